@@ -1,0 +1,83 @@
+// The compiler as one function, from source text to assembly. This header names no LLVM type.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace heddle {
+
+/// The levels that a program passes, in order.
+enum class Level : uint8_t { Tile, Thread, LLVM, Assembly };
+
+struct CompileOptions {
+  std::string target = "sm_90a";
+  int numWarps = 4;
+  int numStages = 3;
+  /// Lets an IEEE f32 product of a tile or tensor program round its operands to tf32. A Triton
+  /// kernel says this for itself, per product.
+  bool allowTf32 = false;
+  bool flushSubnormals = false;
+  /// Lets a Triton kernel's multiply and add become one fused operation.
+  bool fuseMultiplyAdd = true;
+  /// A cap on each thread's registers, or 0 for none.
+  int maxRegisters = 0;
+  /// The bitcode file that defines device math. Only kernels that call such a function need it.
+  std::string mathLibrary;
+  Level stopAfter = Level::Assembly;
+  /// Keeps the text of every level, not only the last.
+  bool keepLevels = false;
+};
+
+/// One parameter of a kernel's signature in the source.
+struct KernelParameter {
+  /// The scalar's or the elements' type as MLIR spells it: "i1", "i32", "bf16", "f8E4M3FN"...
+  /// `index` is "i64". Empty for a pointer to an unknown type.
+  std::string type;
+  bool isArray = false;
+  /// An array's extents, if the source gives them. An extent of -1 is dynamic, and the compiled
+  /// kernel takes it as a 64-bit argument right after the array's address.
+  std::optional<std::vector<int64_t>> shape;
+  /// What the kernel was promised of the integer, or of the address in bytes.
+  int64_t divisibility = 1;
+  /// "file:line:col".
+  std::string location;
+};
+
+struct CompiledKernel {
+  /// The name in the source, and the one in the assembly.
+  std::string name, symbol;
+  std::vector<KernelParameter> parameters;
+  /// Threads per block. A `gpu.func` may leave that to the launch.
+  std::optional<std::array<uint32_t, 3>> block;
+  uint32_t dynamicSharedBytes = 0;
+  std::string location;
+};
+
+struct CompileResult {
+  enum class Status : uint8_t { Success, Refused, InternalError };
+  Status status = Status::Success;
+  /// Lines of the form `file:line:col: error: ...`. A success may carry warnings.
+  std::string diagnostics;
+  /// The choices that were made, with their reasons, a line each.
+  std::string explanation;
+  /// The program's text, indexed by `Level`.
+  std::array<std::string, 4> levels;
+  /// Filled from `Level::LLVM` on.
+  std::vector<CompiledKernel> kernels;
+};
+
+/// Compiles MLIR of any level, recognised by its content. Safe to call from several threads.
+CompileResult compile(std::string_view source, std::string_view fileName,
+                      const CompileOptions &options);
+
+/// The canonical name of a target ("sm_90" is "sm_90a"), if Heddle has it.
+std::optional<std::string> canonicalTarget(std::string_view name);
+std::vector<std::string> knownTargets();
+/// The most shared memory that one block may use on a known target.
+int64_t sharedMemoryLimit(std::string_view target);
+
+} // namespace heddle

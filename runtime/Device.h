@@ -1,0 +1,74 @@
+// What the plan interpreter needs of a GPU driver or of the simulator.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace heddle::runtime {
+
+/// The codes are the exit statuses of the `heddle` command.
+struct [[nodiscard]] Status {
+  enum Code : uint8_t { Ok = 0, Refused = 1, Usage = 2, Fault = 3, Internal = 4 };
+  Code code = Ok;
+  /// Whole lines, `file:line:col: error: ...` wherever a place is known.
+  std::string message;
+
+  bool failed() const { return code != Ok; }
+};
+
+/// One target's code.
+struct CodeImage {
+  std::string_view target;
+  /// Stands for the file in messages about `text`.
+  std::string_view name;
+  /// PTX.
+  std::string_view text;
+  /// A cubin, or empty.
+  std::string_view binary;
+};
+
+/// Device memory that a launch may touch. The simulator refuses every other address.
+struct Region {
+  uint64_t address = 0;
+  uint64_t bytes = 0;
+  /// For reports, such as "argument 2".
+  std::string name;
+};
+
+struct Launch {
+  std::array<uint32_t, 3> grid = {1, 1, 1};
+  std::array<uint32_t, 3> block = {1, 1, 1};
+  uint32_t dynamicSharedBytes = 0;
+  /// The bytes of each parameter, which must match its size in the code.
+  std::span<const std::span<const std::byte>> arguments;
+  std::span<const Region> regions;
+  void *stream = nullptr;
+};
+
+/// A loaded image. It must not outlive its device.
+class Module {
+public:
+  virtual ~Module() = default;
+  virtual Status launch(std::string_view kernel, const Launch &launch) = 0;
+};
+
+class Device {
+public:
+  virtual ~Device() = default;
+  /// For people: "simulator", "NVIDIA H100 80GB HBM3".
+  virtual std::string name() const = 0;
+  virtual bool canRun(std::string_view target) const = 0;
+  virtual Status load(const CodeImage &image, std::unique_ptr<Module> &module) = 0;
+  virtual Status allocate(uint64_t bytes, uint64_t &address) = 0;
+  virtual Status release(uint64_t address) = 0;
+  virtual Status copyIn(uint64_t address, std::span<const std::byte> from, void *stream) = 0;
+  virtual Status copyOut(std::span<std::byte> to, uint64_t address, void *stream) = 0;
+  virtual Status synchronize(void *stream) = 0;
+};
+
+} // namespace heddle::runtime

@@ -1,0 +1,48 @@
+// A CPU that stands in for a GPU: it runs the compiler's last text, and checks every access.
+#pragma once
+
+#include "runtime/Device.h"
+
+#include <optional>
+#include <vector>
+
+namespace heddle::sim {
+
+/// Totals since the last reset.
+struct Counters {
+  uint64_t launches = 0;
+  uint64_t warpInstructions = 0;
+  uint64_t globalSectors = 0;
+  uint64_t copyEngineBytes = 0;
+  uint64_t sharedBankConflicts = 0;
+  uint64_t matrixFlops = 0;
+  uint64_t peakDeviceBytes = 0;
+};
+
+/// A kernel as a PTX file declares it.
+struct EntryPoint {
+  struct Parameter {
+    /// As PTX spells it: "u64", "f32", "b8"...
+    std::string type;
+    uint32_t bytes = 0;
+    uint32_t line = 0;
+  };
+  std::string name;
+  std::vector<Parameter> parameters;
+  std::optional<std::array<uint32_t, 3>> requiredBlock;
+};
+
+/// Reads the `.target` and the kernels of a PTX file.
+runtime::Status describePtx(const runtime::CodeImage &image, std::string &target,
+                            std::vector<EntryPoint> &entries);
+
+/// Its addresses are the host's, so a launch works in place on any memory named in its regions.
+class Simulator : public runtime::Device {
+public:
+  virtual Counters counters() const = 0;
+  virtual void resetCounters() = 0;
+};
+
+std::unique_ptr<Simulator> createSimulator();
+
+} // namespace heddle::sim
