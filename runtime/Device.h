@@ -21,6 +21,13 @@ struct [[nodiscard]] Status {
   bool failed() const { return code != Ok; }
 };
 
+/// Returns a failed status to the caller.
+#define HEDDLE_PROPAGATE(expression)                                                               \
+  do {                                                                                             \
+    if (::heddle::runtime::Status propagated = (expression); propagated.failed())                  \
+      return propagated;                                                                           \
+  } while (false)
+
 /// One target's code.
 struct CodeImage {
   std::string_view target;
@@ -50,11 +57,18 @@ struct Launch {
   void *stream = nullptr;
 };
 
+/// What each thread of a kernel holds. Only a GPU's driver knows; elsewhere these are zero.
+struct KernelUsage {
+  uint32_t registers = 0;
+  uint32_t localBytes = 0;
+};
+
 /// A loaded image. It must not outlive its device.
 class Module {
 public:
   virtual ~Module() = default;
   virtual Status launch(std::string_view kernel, const Launch &launch) = 0;
+  virtual Status usage(std::string_view kernel, KernelUsage &usage) { return {}; }
 };
 
 class Device {

@@ -1,0 +1,246 @@
+#include "runtime/cuda/CudaDevice.h"
+
+#include "runtime/cuda/Driver.h"
+
+#include <charconv>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+namespace heddle::runtime {
+namespace cuda {
+namespace {
+
+/// Runs `body` with `context` current.
+template <typename Body>
+Status within(Context context, Body body) {
+  Context current = nullptr;
+  HEDDLE_PROPAGATE(driver().contextGetCurrent(&current));
+  if (current == context)
+    return body();
+  HEDDLE_PROPAGATE(driver().contextPush(context));
+  Status status = body();
+  Status popped = driver().contextPop(&current);
+  return status.failed() ? status : popped;
+}
+
+/// "sm_90a" is capability 90, with features that no other chip has.
+struct Architecture {
+  int capability = 0;
+  bool specific = false;
+};
+
+std::optional<Architecture> parseArchitecture(std::string_view target) {
+  if (!target.starts_with("sm_"))
+    return std::nullopt;
+  Architecture architecture;
+  auto [rest, error] = std::from_chars(target.begin() + 3, target.end(), architecture.capability);
+  if (error != std::errc())
+    return std::nullopt;
+  architecture.specific = rest != target.end();
+  return architecture;
+}
+
+class GpuModule final : public Module {
+public:
+  GpuModule(Context context, ModuleHandle handle) : context(context), handle(handle) {}
+
+  ~GpuModule() override {
+    // If the context cannot be entered it is gone, and the module with it.
+    (void)within(context, [&] {
+      reportCleanUp(driver().moduleUnload.address(handle), driver().moduleUnload.symbol);
+      return Status();
+    });
+  }
+
+  Status launch(std::string_view kernel, const Launch &launch) override {
+    std::vector<void *> parameters;
+    parameters.reserve(launch.arguments.size());
+    for (std::span<const std::byte> argument : launch.arguments)
+      parameters.push_back(const_cast<std::byte *>(argument.data()));
+
+    return within(context, [&] {
+      for (const Region &region : launch.regions)
+        HEDDLE_PROPAGATE(checkReachable(region));
+      FunctionHandle function = nullptr;
+      HEDDLE_PROPAGATE(prepare(kernel, launch.dynamicSharedBytes, function));
+      return driver().launchKernel(function, launch.grid[0], launch.grid[1], launch.grid[2],
+                                   launch.block[0], launch.block[1], launch.block[2],
+                                   launch.dynamicSharedBytes, launch.stream, parameters.data(),
+                                   nullptr);
+    });
+  }
+
+  Status usage(std::string_view kernel, KernelUsage &usage) override {
+    return within(context, [&] {
+      FunctionHandle function = nullptr;
+      HEDDLE_PROPAGATE(prepare(kernel, 0, function));
+      int registers = 0, localBytes = 0;
+      HEDDLE_PROPAGATE(
+          driver().functionGetAttribute(&registers, FunctionAttribute::Registers, function));
+      HEDDLE_PROPAGATE(
+          driver().functionGetAttribute(&localBytes, FunctionAttribute::LocalBytes, function));
+      usage = {static_cast<uint32_t>(registers), static_cast<uint32_t>(localBytes)};
+      return Status();
+    });
+  }
+
+private:
+  struct Kernel {
+    FunctionHandle handle = nullptr;
+    /// At first, what 48 KB leaves beside the static shared memory.
+    int allowedSharedBytes = 0;
+  };
+
+  /// A host address in a kernel would cost the process its context, so it is stopped here.
+  static Status checkReachable(const Region &region) {
+    uint64_t onDevice = 0;
+    Status status =
+        driver().pointerGetAttribute(&onDevice, PointerAttribute::DevicePointer, region.address);
+    if (status.code == Status::Fault || (!status.failed() && onDevice == region.address))
+      return status;
+    return {Status::Refused,
+            "error: " + region.name +
+                " is not in memory that this GPU can reach; is it a CPU tensor?\n" +
+                status.message};
+  }
+
+  /// Finds a kernel, and opts it into that much shared memory.
+  Status prepare(std::string_view name, uint32_t sharedBytes, FunctionHandle &function) {
+    std::scoped_lock lock(mutex);
+    auto found = kernels.find(name);
+    if (found == kernels.end()) {
+      Kernel kernel;
+      std::string symbol(name);
+      HEDDLE_PROPAGATE(driver().moduleGetFunction(&kernel.handle, handle, symbol.c_str()));
+      HEDDLE_PROPAGATE(driver().functionGetAttribute(
+          &kernel.allowedSharedBytes, FunctionAttribute::MaxDynamicSharedBytes, kernel.handle));
+      found = kernels.emplace(symbol, kernel).first;
+    }
+    Kernel &kernel = found->second;
+    if (sharedBytes > static_cast<uint32_t>(kernel.allowedSharedBytes)) {
+      Status status = driver().functionSetAttribute(
+          kernel.handle, FunctionAttribute::MaxDynamicSharedBytes, static_cast<int>(sharedBytes));
+      if (status.failed())
+        return {status.code, "error: this GPU does not give '" + found->first + "' " +
+                                 std::to_string(sharedBytes) + " bytes of shared memory\n" +
+                                 status.message};
+      kernel.allowedSharedBytes = static_cast<int>(sharedBytes);
+    }
+    function = kernel.handle;
+    return {};
+  }
+
+  Context context;
+  ModuleHandle handle;
+  std::mutex mutex;
+  std::map<std::string, Kernel, std::less<>> kernels;
+};
+
+class Gpu final : public CudaDevice {
+public:
+  ~Gpu() override {
+    const auto &release = driver().primaryContextRelease;
+    if (ownsContext)
+      reportCleanUp(release.address(handle), release.symbol);
+  }
+
+  Status open(int ordinal) {
+    HEDDLE_PROPAGATE(driver().deviceGet(&handle, ordinal));
+    std::array<char, 256> text = {};
+    HEDDLE_PROPAGATE(driver().deviceGetName(text.data(), text.size() - 1, handle));
+    productName = text.data();
+    int major = 0, minor = 0;
+    HEDDLE_PROPAGATE(driver().deviceGetAttribute(&major, DeviceAttribute::CapabilityMajor, handle));
+    HEDDLE_PROPAGATE(driver().deviceGetAttribute(&minor, DeviceAttribute::CapabilityMinor, handle));
+    capability = major * 10 + minor;
+    HEDDLE_PROPAGATE(driver().deviceGetAttribute(&numMultiprocessors,
+                                                 DeviceAttribute::MultiprocessorCount, handle));
+
+    HEDDLE_PROPAGATE(driver().contextGetCurrent(&context));
+    if (context) {
+      int owner = 0;
+      HEDDLE_PROPAGATE(driver().contextGetDevice(&owner));
+      if (owner == handle)
+        return {};
+    }
+    HEDDLE_PROPAGATE(driver().primaryContextRetain(&context, handle));
+    ownsContext = true;
+    return {};
+  }
+
+  std::string name() const override { return productName; }
+  uint32_t multiprocessors() const override { return numMultiprocessors; }
+
+  bool canRun(std::string_view target) const override {
+    std::optional<Architecture> wanted = parseArchitecture(target);
+    return wanted &&
+           (wanted->specific ? wanted->capability == capability : wanted->capability <= capability);
+  }
+
+  Status load(const CodeImage &image, std::unique_ptr<Module> &module) override {
+    // A cubin runs only within its major version. Newer chips compile the PTX.
+    std::optional<Architecture> wanted = parseArchitecture(image.target);
+    bool useBinary = !image.binary.empty() && wanted && wanted->capability / 10 == capability / 10;
+    // The copy ends PTX with a null character, and aligns a cubin.
+    std::string code(useBinary ? image.binary : image.text);
+
+    std::string log(8192, '\0');
+    std::array options = {JitOption::ErrorLog, JitOption::ErrorLogBytes};
+    std::array<void *, 2> values = {log.data(), reinterpret_cast<void *>(log.size() - 1)};
+    ModuleHandle loaded = nullptr;
+    Status status = within(context, [&] {
+      return driver().moduleLoad(&loaded, code.c_str(), options.size(), options.data(),
+                                 values.data());
+    });
+    if (loaded)
+      module = std::make_unique<GpuModule>(context, loaded);
+    log.resize(log.find('\0'));
+    if (status.failed() && !log.empty())
+      status.message += std::string(image.name) + ": note: " + log + "\n";
+    return status;
+  }
+
+  Status allocate(uint64_t bytes, uint64_t &address) override {
+    return within(context, [&] { return driver().allocate(&address, bytes); });
+  }
+
+  Status release(uint64_t address) override {
+    return within(context, [&] { return driver().free(address); });
+  }
+
+  Status copyIn(uint64_t address, std::span<const std::byte> from, void *stream) override {
+    return within(context,
+                  [&] { return driver().copyIn(address, from.data(), from.size(), stream); });
+  }
+
+  Status copyOut(std::span<std::byte> to, uint64_t address, void *stream) override {
+    return within(context, [&] { return driver().copyOut(to.data(), address, to.size(), stream); });
+  }
+
+  Status synchronize(void *stream) override {
+    return within(context, [&] { return driver().streamSynchronize(stream); });
+  }
+
+private:
+  int handle = 0;
+  std::string productName;
+  int capability = 0;
+  int numMultiprocessors = 0;
+  Context context = nullptr;
+  bool ownsContext = false;
+};
+
+} // namespace
+} // namespace cuda
+
+Status openCudaDevice(int ordinal, std::unique_ptr<CudaDevice> &device) {
+  HEDDLE_PROPAGATE(cuda::loadDriver());
+  auto gpu = std::make_unique<cuda::Gpu>();
+  HEDDLE_PROPAGATE(gpu->open(ordinal));
+  device = std::move(gpu);
+  return {};
+}
+
+} // namespace heddle::runtime

@@ -1,0 +1,17 @@
+// An NVIDIA GPU, through its driver.
+#pragma once
+
+#include "runtime/Device.h"
+
+namespace heddle::runtime {
+
+class CudaDevice : public Device {
+public:
+  virtual uint32_t multiprocessors() const = 0;
+};
+
+/// Works in the thread's current context if that is on this GPU, else in the GPU's primary context,
+/// which is also PyTorch's. Every call leaves the current context as it found it.
+Status openCudaDevice(int ordinal, std::unique_ptr<CudaDevice> &device);
+
+} // namespace heddle::runtime

@@ -1,0 +1,79 @@
+// The part of the CUDA driver's API that Heddle calls. It is declared here, and found with
+// `dlopen`, so that neither building nor loading Heddle needs CUDA.
+#pragma once
+
+#include "runtime/Device.h"
+
+namespace heddle::runtime::cuda {
+
+using Result = int;
+using Context = struct OpaqueContext *;
+using ModuleHandle = struct OpaqueModule *;
+using FunctionHandle = struct OpaqueFunction *;
+
+enum class DeviceAttribute : int {
+  MultiprocessorCount = 16,
+  CapabilityMajor = 75,
+  CapabilityMinor = 76,
+};
+enum class FunctionAttribute : int { LocalBytes = 3, Registers = 4, MaxDynamicSharedBytes = 8 };
+enum class PointerAttribute : int { DevicePointer = 3 };
+enum class JitOption : int { ErrorLog = 5, ErrorLogBytes = 6 };
+
+/// Turns a return code into a status. A kernel's fault is `Fault`, whichever call reports it.
+Status check(Result result, const char *function);
+
+/// A function of the driver, which cannot be called without its result being checked.
+template <typename... Parameters>
+struct Entry {
+  const char *symbol;
+  Result (*address)(Parameters...) = nullptr;
+
+  Status operator()(Parameters... arguments) const { return check(address(arguments...), symbol); }
+};
+
+struct Driver {
+  Entry<unsigned> init{"cuInit"};
+  Entry<Result, const char **> getErrorName{"cuGetErrorName"};
+  Entry<Result, const char **> getErrorString{"cuGetErrorString"};
+
+  Entry<int *, int> deviceGet{"cuDeviceGet"};
+  Entry<char *, int, int> deviceGetName{"cuDeviceGetName"};
+  Entry<int *, DeviceAttribute, int> deviceGetAttribute{"cuDeviceGetAttribute"};
+
+  Entry<Context *, int> primaryContextRetain{"cuDevicePrimaryCtxRetain"};
+  Entry<int> primaryContextRelease{"cuDevicePrimaryCtxRelease_v2"};
+  Entry<Context *> contextGetCurrent{"cuCtxGetCurrent"};
+  Entry<int *> contextGetDevice{"cuCtxGetDevice"};
+  Entry<Context> contextPush{"cuCtxPushCurrent_v2"};
+  Entry<Context *> contextPop{"cuCtxPopCurrent_v2"};
+
+  Entry<ModuleHandle *, const void *, unsigned, JitOption *, void **> moduleLoad{
+      "cuModuleLoadDataEx"};
+  Entry<ModuleHandle> moduleUnload{"cuModuleUnload"};
+  Entry<FunctionHandle *, ModuleHandle, const char *> moduleGetFunction{"cuModuleGetFunction"};
+  Entry<int *, FunctionAttribute, FunctionHandle> functionGetAttribute{"cuFuncGetAttribute"};
+  Entry<FunctionHandle, FunctionAttribute, int> functionSetAttribute{"cuFuncSetAttribute"};
+  /// The grid, the block, the shared bytes, the stream, the parameters, and no extras.
+  Entry<FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+        void *, void **, void **>
+      launchKernel{"cuLaunchKernel"};
+
+  Entry<uint64_t *, size_t> allocate{"cuMemAlloc_v2"};
+  Entry<uint64_t> free{"cuMemFree_v2"};
+  Entry<void *, PointerAttribute, uint64_t> pointerGetAttribute{"cuPointerGetAttribute"};
+  Entry<uint64_t, const void *, size_t, void *> copyIn{"cuMemcpyHtoDAsync_v2"};
+  Entry<void *, uint64_t, size_t, void *> copyOut{"cuMemcpyDtoHAsync_v2"};
+  Entry<void *> streamSynchronize{"cuStreamSynchronize"};
+};
+
+/// Loads and initialises the driver, once in a process.
+Status loadDriver();
+/// Usable after `loadDriver` has succeeded.
+const Driver &driver();
+
+/// For destructors, which have no caller to tell: prints a failure, unless it only repeats that the
+/// driver has shut down or that a kernel has faulted.
+void reportCleanUp(Result result, const char *function);
+
+} // namespace heddle::runtime::cuda
