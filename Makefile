@@ -1,0 +1,76 @@
+# Each target installs what it needs. docs/development.md describes them.
+.PHONY: build demo test lint format bench gpu-kit clean product
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+VENV := .venv/bin
+
+BUILD_PACKAGES := ccache clang-22 cmake libcli11-dev libmlir-22-dev libpolly-22-dev lld-22 \
+                  llvm-22-dev mlir-22-tools ninja-build nlohmann-json3-dev python3-dev python3-venv \
+                  libzstd-dev zlib1g-dev
+TEST_PACKAGES := g++ libgmock-dev libgtest-dev llvm-22-tools
+LINT_PACKAGES := clang-format-22 clang-tidy-22
+CXX_SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h')
+
+build: .venv/has-bench .venv/has-test
+	@cmake/install-debian-packages $(TEST_PACKAGES)
+	@grep -qsx HEDDLE_TESTS:BOOL=ON build/CMakeCache.txt || cmake --preset default -DHEDDLE_TESTS=ON
+	cmake --build build -j $(JOBS)
+
+# The command and the Python package alone.
+product: .venv/has-demo
+	@test -f build/build.ninja || cmake --preset default -DHEDDLE_TESTS=OFF
+	cmake --build build -j $(JOBS) --target heddle heddle_native
+
+demo: product
+	$(VENV)/python examples/flash_attention.py
+
+test: build build/triton-3.6/triton
+	ctest --test-dir build --output-on-failure --no-tests=error -j $(JOBS)
+	$(VENV)/lit -sv build/test/lit
+	$(VENV)/pytest -q -n $(JOBS)
+	PYTHONPATH=build/triton-3.6 $(VENV)/pytest -q -n $(JOBS) -m triton_versions
+
+lint: build .venv/has-lint
+	@cmake/install-debian-packages $(LINT_PACKAGES)
+	@clang-format-22 --dry-run --Werror $(CXX_SOURCES)
+	$(VENV)/ruff format --check
+	$(VENV)/ruff check
+	$(VENV)/mypy
+	$(VENV)/python .ci/tidy.py build
+
+format: .venv/has-lint
+	@cmake/install-debian-packages $(LINT_PACKAGES)
+	@clang-format-22 -i $(CXX_SOURCES)
+	$(VENV)/ruff format
+	$(VENV)/ruff check --fix
+
+bench: product .venv/has-bench
+	$(VENV)/python bench/compare.py
+
+gpu-kit: product
+	$(VENV)/python bench/kit/pack.py dist/heddle-gpu-kit.tar.xz
+
+clean:
+	rm -rf build dist python/heddle/*.so
+
+$(VENV)/python:
+	@cmake/install-debian-packages $(BUILD_PACKAGES)
+	$(PYTHON) -m venv .venv
+
+# pip only registers the package. CMake builds its native part in place, in `build`.
+INSTALL = $(VENV)/python -m pip install -q -C wheel.cmake=false -C editable.mode=inplace -e
+
+.venv/has-demo: pyproject.toml | $(VENV)/python
+	@cmake/install-debian-packages $(BUILD_PACKAGES)
+	$(VENV)/python -m pip install -q 'pip>=23.1'
+	$(INSTALL) '.[demo]'
+	@touch $@
+
+.venv/has-%: .venv/has-demo
+	$(INSTALL) '.[$*]'
+	@touch $@
+
+# The oldest Triton that Heddle supports, to put before the environment's on PYTHONPATH.
+build/triton-3.6/triton: | .venv/has-demo
+	$(VENV)/python -m pip install -q --no-deps --no-compile --target $(@D) 'triton==3.6.*'

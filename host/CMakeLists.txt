@@ -1,0 +1,19 @@
+add_library(heddle_toolkit STATIC ${PROJECT_SOURCE_DIR}/compiler/backend/nvidia/Toolkit.cpp)
+target_include_directories(heddle_toolkit SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
+target_link_libraries(heddle_toolkit PUBLIC LLVMSupport)
+
+# The compiler, the runtime and the simulator as one library that knows nothing of Python. The
+# command and the binding are thin, so an edit to a pass costs one link for both, and the GPU kit
+# can build the binding for another Python without MLIR.
+add_library(heddle_host SHARED Compile.cpp Environment.cpp Placement.cpp ScalarType.cpp)
+set_target_properties(heddle_host PROPERTIES
+  OUTPUT_NAME heddle
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+)
+target_link_libraries(heddle_host PRIVATE
+  heddle_compiler heddle_mlir_static heddle_plan heddle_toolkit heddle_runtime heddle_simulator)
+target_link_options(heddle_host PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  LINKER:--as-needed,--gc-sections,--no-undefined,-Bsymbolic
+)
+install(TARGETS heddle_host LIBRARY DESTINATION heddle)

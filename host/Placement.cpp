@@ -1,0 +1,81 @@
+#include "host/Placement.h"
+
+#include "host/Compile.h"
+#include "host/Environment.h"
+#include "runtime/cuda/CudaDevice.h"
+
+#include <algorithm>
+#include <thread>
+
+namespace heddle::host {
+
+static constexpr const char *defaultTarget = "sm_90a";
+
+static Status placeOnGpu(const std::string &target, int ordinal, Placement &placement) {
+  std::unique_ptr<runtime::CudaDevice> gpu;
+  HEDDLE_PROPAGATE(runtime::openCudaDevice(ordinal, gpu));
+  // Known targets come oldest first, so the last that the GPU can run suits it best.
+  std::vector<std::string> candidates = target.empty() ? knownTargets() : std::vector{target};
+  auto best = std::find_if(candidates.rbegin(), candidates.rend(),
+                           [&](const std::string &each) { return gpu->canRun(each); });
+  if (best == candidates.rend())
+    return {Status::Refused,
+            runtime::errorAt({}, gpu->name() + " cannot run code for " + candidates.front())};
+  uint32_t multiprocessors = gpu->multiprocessors();
+  placement = {std::move(gpu), *best, false, multiprocessors};
+  return {};
+}
+
+std::string requestedTarget(std::string_view target) {
+  std::string name = target.empty() ? environmentVariable("HEDDLE_TARGET") : std::string(target);
+  return name.empty() ? name : resolveTarget(name);
+}
+
+std::string targetToCompile(std::string_view target) {
+  if (std::string requested = requestedTarget(target); !requested.empty())
+    return requested;
+  Placement placement;
+  return placeOnGpu({}, 0, placement).failed() ? defaultTarget : placement.target;
+}
+
+Placement place(std::string device, const std::string &target, int ordinal) {
+  if (environmentFlag("HEDDLE_CHECK"))
+    refuse({}, "HEDDLE_CHECK is not supported yet; the simulator always checks bounds");
+  if (std::string chosen = environmentVariable("HEDDLE_DEVICE");
+      device == "auto" && !chosen.empty())
+    device = chosen;
+  if (device == "hip")
+    refuse({}, "the device 'hip' is not supported yet");
+  if (device != "auto" && device != "cuda" && device != "sim")
+    refuse({}, "unknown device '" + device + "'; the devices are auto, cuda and sim",
+           Status::Usage);
+
+  if (device != "sim") {
+    Placement placement;
+    Status status = placeOnGpu(target, ordinal, placement);
+    if (!status.failed())
+      return placement;
+    if (device == "cuda")
+      throw Failure(status);
+  }
+  return {simulator(), target.empty() ? defaultTarget : target, true,
+          std::max(std::thread::hardware_concurrency(), 1U)};
+}
+
+const std::shared_ptr<sim::Simulator> &simulator() {
+  static const std::shared_ptr<sim::Simulator> instance = sim::createSimulator();
+  return instance;
+}
+
+std::vector<std::pair<std::string, uint64_t>> simulatorCounters() {
+  sim::Counters counters = simulator()->counters();
+  return {{"launches", counters.launches},
+          {"warp_instructions", counters.warpInstructions},
+          {"global_sectors", counters.globalSectors},
+          {"copy_engine_bytes", counters.copyEngineBytes},
+          {"shared_bank_conflicts", counters.sharedBankConflicts},
+          {"matrix_flops", counters.matrixFlops},
+          {"peak_device_bytes", counters.peakDeviceBytes}};
+}
+
+} // namespace heddle::host

@@ -1,0 +1,15 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(heddle_native NB_SUPPRESS_WARNINGS binding/Kernel.cpp binding/Module.cpp)
+target_link_libraries(heddle_native PRIVATE heddle_host)
+set_target_properties(heddle_native PROPERTIES OUTPUT_NAME _native INSTALL_RPATH $ORIGIN)
+install(TARGETS heddle_native LIBRARY DESTINATION heddle)
+
+# In a checkout the package is imported from this folder, so a build needs no install step.
+if(NOT SKBUILD)
+  set_target_properties(heddle_native PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/heddle)
+endif()

@@ -1,0 +1,98 @@
+#include "python/binding/Kernel.h"
+
+#include "host/ScalarType.h"
+
+#include <cstring>
+#include <utility>
+
+namespace nb = nanobind;
+using heddle::host::refuse;
+using heddle::runtime::Argument;
+using heddle::runtime::Parameter;
+
+namespace heddle::python {
+
+static std::optional<uint64_t> encodeScalar(const host::ScalarType &type, nb::handle value) {
+  if (nb::isinstance<nb::float_>(value))
+    return type.fromFloat(nb::cast<double>(value));
+  if (nb::isinstance<nb::bytes>(value)) {
+    auto bytes = nb::borrow<nb::bytes>(value);
+    if (bytes.size() != type.bytes)
+      return std::nullopt;
+    uint64_t bits = 0;
+    std::memcpy(&bits, bytes.data(), bytes.size());
+    return bits;
+  }
+  if (int64_t number = 0; nb::try_cast(value, number))
+    return type.fromInteger(number);
+  if (uint64_t number = 0; nb::try_cast(value, number))
+    return type.fromInteger(number);
+  return std::nullopt;
+}
+
+static Argument convert(const Parameter &parameter, size_t index, nb::handle value) {
+  auto mismatch = [&](const std::string &given) {
+    std::string expected = parameter.kind == Parameter::Pointer ? "an array" : parameter.type;
+    refuse(parameter.location,
+           "argument " + std::to_string(index) + " must be " + expected + ", but is " + given);
+  };
+  if (nb::isinstance<nb::tuple>(value)) {
+    if (parameter.kind == Parameter::Scalar)
+      mismatch("an array");
+    auto memory = nb::borrow<nb::tuple>(value);
+    return {.value = nb::cast<uint64_t>(memory[0]),
+            .storageAddress = nb::cast<uint64_t>(memory[1]),
+            .storageBytes = nb::cast<uint64_t>(memory[2]),
+            .needsCopy = nb::cast<bool>(memory[3])};
+  }
+  // Triton lets an integer stand for a pointer.
+  const host::ScalarType &type = parameter.kind == Parameter::Pointer
+                                     ? *host::findScalarType("i64")
+                                     : host::scalarTypeOf(parameter);
+  std::optional<uint64_t> bits = encodeScalar(type, value);
+  if (!bits)
+    mismatch(nb::repr(value).c_str());
+  return {bits.value_or(0)};
+}
+
+static uint32_t narrow(int64_t value, const char *what) {
+  if (!std::in_range<uint32_t>(value))
+    refuse({}, std::to_string(value) + " is no valid " + what);
+  return static_cast<uint32_t>(value);
+}
+
+Kernel::Kernel(std::shared_ptr<runtime::Device> device, runtime::Bundle bundle,
+               const std::string &entry)
+    : device(std::move(device)) {
+  host::check(runtime::Program::load(*this->device, std::move(bundle), program));
+  host::check(program->findFunction(entry, function));
+}
+
+void Kernel::launch(std::array<int64_t, 3> grid, std::array<int64_t, 3> block, int64_t sharedBytes,
+                    uintptr_t stream, const nb::list &values) const try {
+  // If the count is wrong, the runtime says so.
+  std::vector<Argument> arguments(values.size());
+  if (arguments.size() == function->parameters.size())
+    for (size_t i = 0; i < arguments.size(); ++i)
+      arguments[i] = convert(function->parameters[i], i, values[i]);
+
+  runtime::Call call{.arguments = arguments,
+                     .sharedBytes = narrow(sharedBytes, "shared memory size"),
+                     .stream = reinterpret_cast<void *>(stream)};
+  for (size_t axis = 0; axis < 3; ++axis) {
+    call.grid[axis] = narrow(grid[axis], "grid extent");
+    call.block[axis] = narrow(block[axis], "block extent");
+  }
+  nb::gil_scoped_release unlocked;
+  host::check(program->callWithCopies(*function, call));
+} catch (const host::Failure &failure) {
+  throw LaunchFailure(failure);
+}
+
+std::pair<uint32_t, uint32_t> Kernel::usage() const {
+  runtime::KernelUsage usage;
+  host::check(program->usage(*function, usage));
+  return {usage.registers, usage.localBytes};
+}
+
+} // namespace heddle::python

@@ -1,0 +1,137 @@
+// `heddle._native`. heddle/_native.pyi declares it for Python.
+#include "host/Compile.h"
+#include "host/Environment.h"
+#include "host/Placement.h"
+#include "python/binding/Kernel.h"
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using namespace heddle;
+using host::Status;
+using python::Kernel;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+static nb::bytes toBytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
+
+static std::string toString(const nb::bytes &bytes) { return {bytes.c_str(), bytes.size()}; }
+
+static void raise(const char *errorClass, const host::Failure &failure) {
+  std::string_view message = failure.what();
+  if (message.ends_with('\n'))
+    message.remove_suffix(1);
+  // A message may quote a file that is not text.
+  nb::object text = toBytes(message).attr("decode")("utf-8", "replace");
+  PyErr_SetObject(nb::module_::import_("heddle.errors").attr(errorClass).ptr(), text.ptr());
+}
+
+static void translateFailure(const std::exception_ptr &thrown, void *) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const python::LaunchFailure &failure) {
+    raise("KernelFault", failure);
+  } catch (const host::Failure &failure) {
+    raise(failure.code == Status::Internal ? "InternalError" : "CompileError", failure);
+  }
+}
+
+static void bindCompiler(nb::module_ &module) {
+  nb::class_<CompileOptions>(module, "CompileOptions")
+      .def(nb::init<>())
+      .def_rw("target", &CompileOptions::target)
+      .def_rw("num_warps", &CompileOptions::numWarps)
+      .def_rw("num_stages", &CompileOptions::numStages)
+      .def_rw("allow_tf32", &CompileOptions::allowTf32)
+      .def_rw("flush_subnormals", &CompileOptions::flushSubnormals)
+      .def_rw("fuse_multiply_add", &CompileOptions::fuseMultiplyAdd)
+      .def_rw("max_registers", &CompileOptions::maxRegisters)
+      .def_rw("math_library", &CompileOptions::mathLibrary)
+      .def_rw("keep_levels", &CompileOptions::keepLevels);
+
+  nb::class_<CompileResult>(module, "Compilation")
+      .def_ro("warnings", &CompileResult::diagnostics)
+      .def_ro("explanation", &CompileResult::explanation)
+      .def_prop_ro(
+          "shared_bytes",
+          [](const CompileResult &result) { return result.kernels.at(0).dynamicSharedBytes; })
+      .def("text",
+           [](const CompileResult &result, std::string_view kind) {
+             return result.levels[static_cast<size_t>(host::levelToEmit(kind))];
+           })
+      .def("bundle", [](const CompileResult &result, const std::string &target, std::string name,
+                        std::string assembly, const nb::bytes &binary) {
+        runtime::Image image{std::move(name), std::move(assembly), toString(binary)};
+        return toBytes(encode(host::bundleCompiled(result.kernels, target, std::move(image))));
+      });
+
+  module.def(
+      "compile",
+      [](const std::string &source, const std::string &fileName, std::string_view kind,
+         CompileOptions options) {
+        options.stopAfter = host::levelToEmit(kind);
+        return host::compileSource(source, fileName, std::move(options));
+      },
+      WithoutGil());
+
+  nb::class_<nvidia::Toolkit>(module, "Toolkit")
+      .def_ro("ptxas", &nvidia::Toolkit::ptxas)
+      .def_ro("libdevice", &nvidia::Toolkit::libdevice)
+      .def("assemble",
+           [](const nvidia::Toolkit &toolkit, const std::string &ptx, const std::string &target) {
+             std::string cubin, warnings;
+             {
+               nb::gil_scoped_release unlocked;
+               host::check(toolkit.assemble(ptx, target, cubin, warnings));
+             }
+             return std::pair(toBytes(cubin), warnings);
+           });
+
+  module.def("find_toolkit", &host::findToolkit);
+  module.def("known_targets", &knownTargets);
+  module.def("requested_target", &host::requestedTarget);
+  module.def("target_to_compile", &host::targetToCompile);
+  module.def("shared_memory_limit", &sharedMemoryLimit);
+  module.def("environment_flag", &host::environmentFlag);
+  module.def("library_path", [] { return host::libraryPath().string(); });
+}
+
+static void bindRuntime(nb::module_ &module) {
+  nb::class_<host::Placement>(module, "Placement")
+      .def(nb::new_(&host::place))
+      .def_ro("target", &host::Placement::target)
+      .def_ro("simulated", &host::Placement::simulated)
+      .def_ro("multiprocessors", &host::Placement::multiprocessors)
+      .def_prop_ro("name", [](const host::Placement &self) { return self.device->name(); })
+      .def("load",
+           [](const host::Placement &self, const nb::bytes &bytes, const std::string &entry) {
+             std::string encoded = toString(bytes);
+             nb::gil_scoped_release unlocked;
+             runtime::Bundle bundle;
+             host::check(decode(encoded, bundle));
+             return Kernel(self.device, std::move(bundle), entry);
+           });
+
+  nb::class_<Kernel>(module, "Kernel").def("launch", &Kernel::launch).def("usage", &Kernel::usage);
+
+  module.def(
+      "load_ptx",
+      [](const std::string &ptx, const std::string &fileName, const std::string &entry) {
+        return Kernel(host::simulator(), host::bundlePtx(ptx, fileName), entry);
+      },
+      WithoutGil());
+  module.def("counters", &host::simulatorCounters);
+  module.def("reset_counters", [] { host::simulator()->resetCounters(); });
+}
+
+NB_MODULE(_native, module) {
+  // Triton's caches hold kernels until the process ends.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translateFailure);
+  bindCompiler(module);
+  bindRuntime(module);
+}

@@ -1,0 +1,31 @@
+"""Heddle: a GPU kernel compiler that also runs its code on a CPU."""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from heddle._compiler import compile, emit, targets
+from heddle.errors import CompileError, CompileWarning, InternalError, KernelFault
+
+if TYPE_CHECKING:
+    from heddle import _native as _native
+    from heddle import ptx as ptx
+    from heddle import simulator as simulator
+    from heddle import triton as triton
+
+__all__ = [
+    "CompileError",
+    "CompileWarning",
+    "InternalError",
+    "KernelFault",
+    "compile",
+    "emit",
+    "targets",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # Every `import triton` imports this package, and must not pay for loading a compiler.
+    if name in ("_native", "ptx", "simulator", "triton"):
+        return importlib.import_module(f"heddle.{name}")
+    raise AttributeError(f"module 'heddle' has no attribute {name!r}")

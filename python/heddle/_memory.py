@@ -1,0 +1,58 @@
+"""Where an array is, and how much around it a kernel may touch."""
+
+from typing import Any
+
+import numpy as np
+
+from heddle.errors import KernelFault
+
+# The array's address, its storage's address and size, and whether the device needs a copy.
+# It is a plain tuple because one is made for each array of each launch.
+Memory = tuple[int, int, int, bool]
+
+
+def on_simulator(array: Any) -> Memory:
+    """The simulator works in place, on the host's memory."""
+    if isinstance(array, np.ndarray):
+        return _of_numpy(array, needs_copy=False)
+    if hasattr(array, "untyped_storage"):
+        if array.device.type != "cpu":
+            raise KernelFault(
+                f"error: the simulator takes CPU tensors, but one is on '{array.device}'"
+            )
+        storage = array.untyped_storage()
+        return array.data_ptr(), storage.data_ptr(), storage.nbytes(), False
+    if _is_reinterpreted(array):
+        return on_simulator(array.base)
+    raise KernelFault(
+        "error: the simulator takes NumPy arrays and PyTorch tensors, whose bounds it knows, "
+        f"but got {type(array).__name__}"
+    )
+
+
+def on_gpu(array: Any) -> Memory:
+    """A NumPy array travels to the GPU and back; anything else must be there already."""
+    if isinstance(array, np.ndarray):
+        return _of_numpy(array, needs_copy=True)
+    if _is_reinterpreted(array):
+        return on_gpu(array.base)
+    # A GPU checks no bounds. One byte is enough for the runtime to ask whether it can be reached.
+    address = array.data_ptr()
+    return address, address, int(address != 0), False
+
+
+def _is_reinterpreted(array: Any) -> bool:
+    """Whether it came from `triton.reinterpret`, which may not be installed to ask."""
+    return type(array).__name__ == "TensorWrapper"
+
+
+def _of_numpy(array: np.ndarray, needs_copy: bool) -> Memory:
+    if not array.flags.writeable:
+        raise KernelFault("error: a kernel may write to any array, but one is read-only; copy it")
+    if not array.dtype.isnative:
+        raise KernelFault(f"error: an array has the foreign byte order {array.dtype.str}")
+    owner = array
+    while isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    low, high = np.lib.array_utils.byte_bounds(owner)
+    return array.ctypes.data, low, high - low, needs_copy

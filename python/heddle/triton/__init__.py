@@ -1,0 +1,49 @@
+"""Heddle as a back end of Triton.
+
+Triton finds `compiler` and `driver` here while it is itself being imported. So these modules load
+nothing native, and use little of Triton, until they are called.
+"""
+
+from __future__ import annotations
+
+from typing import Self
+
+# First, so that Triton's search for back ends never meets one of ours half imported.
+import triton
+
+from heddle.triton._array import Array, from_numpy
+
+__all__ = ["Activation", "Array", "activate", "from_numpy"]
+
+
+def activate(target: str | None = None, device: str = "auto") -> Activation:
+    """Sends `@triton.jit` kernels through Heddle from now on, or in a `with`, for that block."""
+    return Activation(target, device)
+
+
+class Activation:
+    """Says where kernels now run: `target`, `device` (its name) and `simulated`."""
+
+    def __init__(self, target: str | None, device: str) -> None:
+        from triton.backends import Backend, backends
+
+        from heddle.triton.compiler import HeddleBackend
+        from heddle.triton.driver import HeddleDriver
+
+        driver = HeddleDriver(target, device)
+        placement = driver.get_current_device().placement
+        self.target = placement.target
+        self.device = placement.name
+        self.simulated = placement.simulated
+
+        # The entry point is missing where Heddle is on the path without being installed.
+        backends.setdefault("heddle", Backend(HeddleBackend, HeddleDriver))
+        # Reading `active` would make Triton look for a GPU, and raise if there is none.
+        self._previous = triton.runtime.driver._active
+        triton.runtime.driver.set_active(driver)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        triton.runtime.driver.set_active(self._previous)

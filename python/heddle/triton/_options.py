@@ -1,0 +1,110 @@
+"""Triton's launch options. Each is honoured, refused, or a hint that cannot change a result."""
+
+import dataclasses
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+from triton import knobs
+from triton.runtime.errors import PTXASError
+
+from heddle.errors import CompileError
+
+
+class ConfigurationError(CompileError, PTXASError):  # type: ignore[misc]
+    """A refusal that Triton's autotuner takes as a reason to try its next configuration."""
+
+    def __init__(self, message: str) -> None:
+        RuntimeError.__init__(self, message)
+        self.error_message = message
+
+    def __str__(self) -> str:
+        return self.error_message
+
+
+def _hint(default: object) -> Any:
+    return dataclasses.field(default=default, compare=False)
+
+
+def _unsupported(default: object) -> Any:
+    return dataclasses.field(default=default, metadata={"unsupported": True})
+
+
+@dataclass(frozen=True)
+class Options:
+    """Triton raises on a keyword that is no field here, so NVIDIA's and AMD's are all listed."""
+
+    arch: str
+    # Whether to run ptxas, which the simulator does not need.
+    heddle_cubin: bool
+    enable_fp_fusion: bool
+    num_warps: int = 4
+    num_stages: int = 3
+    maxnreg: int | None = None
+    extern_libs: tuple[tuple[str, str], ...] = ()
+
+    # Triton's own front end reads these.
+    debug: bool = False
+    sanitize_overflow: bool = True
+    default_dot_input_precision: str = "tf32"
+    allowed_dot_input_precisions: tuple[str, ...] = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
+    supported_fp8_dtypes: tuple[str, ...] = ("fp8e4nv", "fp8e5")
+    deprecated_fp8_dot_operand_dtypes: tuple[str, ...] = ()
+    max_num_imprecise_acc_default: int = 0
+    backend_name: str = "heddle"
+
+    # Advice to another compiler's scheduler, or leave to do what Heddle does not.
+    allow_flush_denorm: bool = _hint(False)
+    kpack: int = _hint(1)
+    launch_pdl: bool = _hint(False)
+    matrix_instr_nonkdim: int = _hint(0)
+    sched4reg: bool = _hint(False)
+    schedule_hint: str = _hint("")
+    waves_per_eu: int = _hint(0)
+    wgp_cu_mode: str = _hint("wgp")
+
+    clc: bool = _unsupported(False)
+    enable_reflect_ftz: bool = _unsupported(True)
+    fpsan_homomorphic_casts: bool = _unsupported(False)
+    instrumentation_mode: str = _unsupported("")
+    ir_override: str | None = _unsupported(None)
+    launch_cooperative_grid: bool = _unsupported(False)
+    llvm_fn_attrs: str = _unsupported("")
+    min_shared_mem: int | None = _unsupported(None)
+    num_ctas: int = _unsupported(1)
+    ptx_options: str | None = _unsupported(None)
+    ptx_version: int | None = _unsupported(None)
+    warp_size: int = _unsupported(32)
+
+    def hash(self) -> str:
+        fields = [getattr(self, field.name) for field in dataclasses.fields(self) if field.compare]
+        return hashlib.sha256(repr(fields).encode()).hexdigest()
+
+
+def parse(keywords: dict[str, Any], target: str, on_gpu: bool) -> Options:
+    """The keywords of a launch also hold the kernel's own arguments, which are passed over."""
+    fields = {field.name: field for field in dataclasses.fields(Options)}
+    given = {name: keywords[name] for name in fields if keywords.get(name) is not None}
+    for name, value in given.items():
+        if fields[name].metadata.get("unsupported") and value != fields[name].default:
+            raise ConfigurationError(f"error: Heddle does not support the option {name}={value!r}")
+
+    given["extern_libs"] = tuple(dict(given.get("extern_libs", ())).items())
+    defaults = {
+        "arch": target,
+        "heddle_cubin": on_gpu,
+        "enable_fp_fusion": knobs.language.default_fp_fusion,
+    }
+    if getattr(knobs.language, "force_disable_fp_fusion", False):
+        given["enable_fp_fusion"] = False
+    options = Options(**defaults | given)
+
+    if options.arch != target:
+        raise ConfigurationError(
+            f"error: arch={options.arch!r} contradicts the target {target}; "
+            "choose one with heddle.triton.activate"
+        )
+    for name, _ in options.extern_libs:
+        if name != "libdevice":
+            raise ConfigurationError(f"error: Heddle links no library but libdevice, not {name!r}")
+    return options

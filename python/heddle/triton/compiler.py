@@ -1,0 +1,149 @@
+"""The compiling half of the back end: from Triton's IR to a bundle."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+import uuid
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import triton
+from triton._C.libtriton import ir, passes
+from triton.backends.compiler import BaseBackend, GPUTarget, Language
+
+import heddle
+from heddle import _compiler
+from heddle.errors import CompileError, InternalError
+from heddle.triton import _options
+
+Metadata = dict[str, Any]
+
+
+class HeddleBackend(BaseBackend):  # type: ignore[misc]
+    binary_ext = "bundle"
+
+    @staticmethod
+    def supports_target(target: GPUTarget) -> bool:
+        return bool(target.backend == "heddle")
+
+    def hash(self) -> str:
+        toolkit = _compiler.find_toolkit()
+        parts = [
+            _build_digest(),
+            self.target.arch,
+            *map(_stamp, (toolkit.ptxas, toolkit.libdevice)),
+        ]
+        if os.environ.get("HEDDLE_DUMP"):
+            # A kernel found in Triton's cache would leave nothing to dump.
+            parts.append(uuid.uuid4().hex)
+        return "-".join(parts)
+
+    def parse_options(self, options: dict[str, Any]) -> _options.Options:
+        on_gpu = getattr(triton.runtime.driver._active, "runs_on_gpu", False)
+        target = heddle._native.requested_target(self.target.arch)
+        return _options.parse(options, target, on_gpu)
+
+    def add_stages(
+        self, stages: dict[str, Any], options: _options.Options, language: Language
+    ) -> None:
+        if language != Language.TRITON:
+            raise CompileError("error: Heddle does not take Gluon kernels yet")
+        job = _Job(options)
+        stages["ttir"] = _simplify
+        stages["tile"] = job.compile
+        stages["thread"] = lambda *_: job.compilation.text("thread")
+        stages["llir"] = lambda *_: job.compilation.text("llvm")
+        stages["ptx"] = lambda *_: job.compilation.text("asm")
+        stages[self.binary_ext] = job.bundle
+
+    def pack_metadata(self, metadata: Any) -> tuple[()]:
+        # Triton calls this once for each kernel, whether compiled now or found in its cache.
+        _compiler.report(metadata.warnings, metadata.explanation)
+        return ()
+
+    def load_dialects(self, context: Any) -> None:
+        """Triton's own are enough."""
+
+    def get_codegen_implementation(self, options: _options.Options) -> dict[str, Any]:
+        # Heddle pads a product of any size to fit a matrix instruction.
+        return {"min_dot_size": lambda *_: (1, 1, 1)}
+
+    def get_module_map(self) -> dict[str, ModuleType]:
+        from triton.language.extra.cuda import libdevice
+
+        return {"triton.language.extra.libdevice": libdevice}
+
+
+def _simplify(module: Any, metadata: Metadata) -> Any:
+    """Descriptors are left as they are: they say more than the pointers that would replace them."""
+    manager = ir.pass_manager(module.context)
+    passes.common.add_inliner(manager)
+    if hasattr(passes.ttir, "add_rewrite_tensor_pointer"):
+        passes.ttir.add_rewrite_tensor_pointer(manager)
+    passes.common.add_canonicalizer(manager)
+    passes.ttir.add_combine(manager)
+    passes.common.add_cse(manager)
+    passes.common.add_symbol_dce(manager)
+    passes.ttir.add_loop_unroll(manager)
+    manager.run(module, "simplify")
+    return module
+
+
+class _Job:
+    """Heddle compiles in one call, and Triton's later stages collect the text of each level."""
+
+    compilation: heddle._native.Compilation
+
+    def __init__(self, options: _options.Options) -> None:
+        self.options = options
+        self.toolkit = _compiler.find_toolkit()
+
+    def compile(self, module: Any, metadata: Metadata) -> str:
+        name = module.get_entry_func_name()
+        options = heddle._native.CompileOptions()
+        options.target = self.options.arch
+        options.num_warps = self.options.num_warps
+        # To Triton, both 0 and 1 mean no pipelining.
+        options.num_stages = self.options.num_stages or 1
+        options.fuse_multiply_add = bool(self.options.enable_fp_fusion)
+        options.max_registers = self.options.maxnreg or 0
+        libraries = dict(self.options.extern_libs)
+        options.math_library = libraries.get("libdevice", self.toolkit.libdevice)
+        options.keep_levels = True
+        try:
+            self.compilation = heddle._native.compile(str(module), f"{name}.ttir", "asm", options)
+        except InternalError:
+            raise
+        except CompileError as error:
+            raise _options.ConfigurationError(str(error)) from None
+        metadata.update(
+            name=name,
+            shared=self.compilation.shared_bytes,
+            warnings=self.compilation.warnings,
+            explanation=self.compilation.explanation,
+        )
+        return self.compilation.text("tile")
+
+    def bundle(self, ptx: str, metadata: Metadata) -> bytes:
+        cubin = b""
+        if self.options.heddle_cubin and self.toolkit.ptxas:
+            cubin, warnings = self.toolkit.assemble(ptx, self.options.arch)
+            metadata["warnings"] += warnings
+        return self.compilation.bundle(self.options.arch, f"{metadata['name']}.ptx", ptx, cubin)
+
+
+@functools.cache
+def _build_digest() -> str:
+    """Covers all of Heddle that shapes a compiled kernel."""
+    with open(heddle._native.library_path(), "rb") as library:
+        digest = hashlib.file_digest(library, "sha256")
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()
+
+
+def _stamp(path: str) -> str:
+    return f"{path}@{os.path.getmtime(path)}" if os.path.exists(path) else path

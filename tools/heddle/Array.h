@@ -1,0 +1,33 @@
+// An array in the host's memory, and its form as a .npy file.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace heddle::cli {
+
+struct Array {
+  /// NumPy's code for the elements' kind: 'b', 'i', 'u', 'f', or 'V' for a type that it lacks.
+  char kind = 'f';
+  uint32_t elementBytes = 4;
+  std::vector<int64_t> shape;
+  /// Little-endian, with the last dimension contiguous.
+  std::vector<std::byte> data;
+
+  size_t size() const { return data.size() / elementBytes; }
+  uint64_t bitsAt(size_t index) const;
+  void setBits(size_t index, uint64_t bits);
+  /// As NumPy spells it: "<f4".
+  std::string dtype() const;
+};
+
+/// The size of an array's data, unless that overflows.
+std::optional<size_t> dataBytes(const std::vector<int64_t> &shape, uint32_t elementBytes);
+
+/// `location` is where a failure is reported.
+Array readNpy(const std::string &path, std::string_view location);
+std::string toNpy(const Array &array);
+
+} // namespace heddle::cli

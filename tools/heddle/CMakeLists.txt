@@ -1,0 +1,14 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+add_executable(heddle
+  Array.cpp
+  CompileCommand.cpp
+  Files.cpp
+  Input.cpp
+  RunCommand.cpp
+  Source.cpp
+  main.cpp
+)
+target_link_libraries(heddle PRIVATE heddle_host CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_definitions(heddle PRIVATE HEDDLE_VERSION="${PROJECT_VERSION}")

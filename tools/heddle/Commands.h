@@ -1,0 +1,31 @@
+// The subcommands of `heddle`. Each throws `host::Failure`.
+#pragma once
+
+#include "compiler/driver/Compiler.h"
+#include "runtime/Bundle.h"
+
+namespace heddle::cli {
+
+/// What `compile` and `run` both take.
+struct SourceOptions {
+  std::string file;
+  std::string target;
+  std::string output;
+  CompileOptions compiler;
+  bool explain = false;
+};
+
+struct RunOptions {
+  std::string device = "auto";
+  std::string entry;
+  std::vector<std::string> inputs;
+  /// Up to three extents each, or none.
+  std::vector<uint32_t> grid, block;
+  uint32_t sharedBytes = 0;
+  std::string statsFile;
+};
+
+void compileCommand(const SourceOptions &options, const std::string &kind);
+void runCommand(const SourceOptions &options, const RunOptions &run);
+
+} // namespace heddle::cli

@@ -1,0 +1,209 @@
+#include "tools/heddle/Input.h"
+
+#include <charconv>
+#include <cmath>
+#include <random>
+#include <sstream>
+#include <variant>
+
+using heddle::host::refuse;
+using heddle::host::ScalarType;
+using heddle::runtime::Parameter;
+
+namespace heddle::cli {
+namespace {
+
+using Number = std::variant<host::WideInteger, double>;
+
+template <typename T>
+std::optional<T> parseWhole(std::string_view text) {
+  T value = {};
+  auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
+std::optional<Number> parseNumber(std::string_view text) {
+  if (text == "true" || text == "false")
+    return host::WideInteger{text == "true"};
+  if (text.starts_with('+'))
+    text.remove_prefix(1);
+  if (std::optional integer = parseWhole<int64_t>(text))
+    return host::WideInteger{*integer};
+  if (std::optional integer = parseWhole<uint64_t>(text))
+    return host::WideInteger{*integer};
+  return parseWhole<double>(text);
+}
+
+std::optional<uint64_t> encode(const ScalarType &type, const Number &number) {
+  const auto *integer = std::get_if<host::WideInteger>(&number);
+  return integer ? type.fromInteger(*integer) : type.fromFloat(std::get<double>(number));
+}
+
+bool numpyLacks(const ScalarType &type) {
+  return type.kind == ScalarType::Float && (type.bytes == 1 || type.name == "bf16");
+}
+
+/// The type that a file's dtype means by itself.
+const ScalarType *naturalType(const Array &array) {
+  if (array.kind == 'V')
+    return nullptr;
+  // Of the types that ml_dtypes adds to NumPy, this one alone calls itself a float.
+  if (array.kind == 'f' && array.elementBytes == 1)
+    return host::findScalarType("f8E5M2");
+  return host::findScalarType(array.kind == 'b' ? "i1"
+                                                : (array.kind == 'f' ? "f" : "i") +
+                                                      std::to_string(8 * array.elementBytes));
+}
+
+std::string typeName(const Array &array, const ScalarType *element) {
+  if (!element)
+    return array.dtype();
+  bool isUnsigned = array.kind == 'u' && element->kind == ScalarType::Integer;
+  return (isUnsigned ? "u" : "") + std::string(element->name);
+}
+
+class InputReader {
+public:
+  InputReader(const std::string &text, const Parameter &parameter, size_t index)
+      : text(text), parameter(parameter), index(index) {}
+
+  Input read() const {
+    bool takesArray = parameter.kind != Parameter::Scalar;
+    bool takesNumber = !takesArray || parameter.kind == Parameter::ScalarOrPointer;
+    if (std::optional<Number> number = parseNumber(text)) {
+      if (!takesNumber)
+        mismatch("an array");
+      std::optional<uint64_t> bits = encode(host::scalarTypeOf(parameter), *number);
+      if (!bits)
+        mismatch("a number that fits " + parameter.type);
+      return {*bits};
+    }
+    if (!takesArray)
+      mismatch("a number of type " + parameter.type);
+
+    const ScalarType *wanted =
+        takesNumber || parameter.type.empty() ? nullptr : &host::scalarTypeOf(parameter);
+    bool isRecipe = text.find('=') != std::string::npos && !text.ends_with(".npy");
+    Input input = isRecipe ? generate() : load(wanted);
+    if (wanted && input.element != wanted)
+      mismatch("an array of " + parameter.type,
+               ", an array of " + typeName(input.array.value(), input.element));
+    return input;
+  }
+
+private:
+  [[noreturn]] void mismatch(const std::string &expected, const std::string &detail = {}) const {
+    refuse(parameter.location, "argument " + std::to_string(index) + " must be " + expected +
+                                   ", but --input is '" + text + "'" + detail);
+  }
+
+  Input load(const ScalarType *wanted) const {
+    Array array = readNpy(text, parameter.location);
+    bool standsIn = wanted && numpyLacks(*wanted) && wanted->bytes == array.elementBytes &&
+                    (array.kind == 'V' || array.kind == 'u');
+    const ScalarType *element = standsIn ? wanted : naturalType(array);
+    return {0, std::move(array), element};
+  }
+
+  /// Reads `128x64xf16=random`, or with a number for every element.
+  Input generate() const {
+    std::string_view type = std::string_view(text).substr(0, text.find('='));
+    std::string_view fill = std::string_view(text).substr(type.size() + 1);
+    Array array;
+    while (std::optional extent = parseWhole<int64_t>(type.substr(0, type.find('x')))) {
+      if (*extent < 0 || type.find('x') == std::string::npos)
+        break;
+      array.shape.push_back(*extent);
+      type.remove_prefix(type.find('x') + 1);
+    }
+    bool isUnsigned = type.starts_with("ui");
+    const ScalarType *element = host::findScalarType(type.substr(isUnsigned));
+    if (!element || element->kind == ScalarType::Bits)
+      mismatch("a .npy file, or of the form 128x64xf16=random");
+
+    array.elementBytes = element->bytes;
+    if (element->kind == ScalarType::Float)
+      array.kind = numpyLacks(*element) ? 'V' : 'f';
+    else
+      array.kind = element->kind == ScalarType::Boolean ? 'b' : isUnsigned ? 'u' : 'i';
+    std::optional<size_t> bytes = dataBytes(array.shape, array.elementBytes);
+    if (!bytes)
+      mismatch("an array that fits in memory");
+    array.data.resize(*bytes);
+
+    if (fill == "random") {
+      fillAtRandom(array, *element);
+    } else {
+      std::optional<Number> number = parseNumber(fill);
+      std::optional<uint64_t> bits = number ? encode(*element, *number) : std::nullopt;
+      if (!bits)
+        mismatch("filled with 'random' or a number that fits " + std::string(element->name));
+      for (size_t i = 0; i < array.size(); ++i)
+        array.setBits(i, *bits);
+    }
+    return {0, std::move(array), element};
+  }
+
+  /// The standard fixes what its engines yield but not its distributions, so none is used.
+  void fillAtRandom(Array &array, const ScalarType &element) const {
+    std::mt19937_64 engine(index);
+    for (size_t i = 0; i < array.size(); ++i) {
+      uint64_t draw = engine();
+      if (element.kind == ScalarType::Float)
+        array.setBits(i, element.fromFloat(std::ldexp(draw >> 11, -52) - 1).value_or(0));
+      else
+        array.setBits(i, array.kind == 'i' ? draw % 3 - 1 : draw % 2);
+    }
+  }
+
+  const std::string &text;
+  const Parameter &parameter;
+  size_t index;
+};
+
+double valueAt(const Array &array, const ScalarType *element, size_t index) {
+  uint64_t bits = array.bitsAt(index);
+  if (element && element->kind == ScalarType::Float)
+    return element->toFloat(bits);
+  if (array.kind != 'i')
+    return static_cast<double>(bits);
+  uint32_t unused = 64 - 8 * array.elementBytes;
+  return static_cast<double>(static_cast<int64_t>(bits << unused) >> unused);
+}
+
+} // namespace
+
+Input readInput(const std::string &text, const Parameter &parameter, size_t index) {
+  return InputReader(text, parameter, index).read();
+}
+
+std::string summarize(const Array &array, const ScalarType *element) {
+  std::ostringstream line;
+  for (int64_t extent : array.shape)
+    line << extent << 'x';
+  line << typeName(array, element);
+  if (array.size() == 0)
+    return line.str();
+
+  double least = NAN, most = NAN, sum = 0;
+  size_t numNans = 0;
+  for (size_t i = 0; i < array.size(); ++i) {
+    double value = valueAt(array, element, i);
+    least = std::fmin(least, value);
+    most = std::fmax(most, value);
+    numNans += std::isnan(value);
+    sum += std::isnan(value) ? 0 : value;
+  }
+  if (numNans < array.size())
+    line << "  min " << least << "  max " << most << "  mean "
+         << sum / static_cast<double>(array.size() - numNans);
+  if (numNans != 0)
+    line << "  " << numNans << " NaN";
+  constexpr size_t numShown = 6;
+  for (size_t i = 0; i < std::min(array.size(), numShown); ++i)
+    line << (i == 0 ? "  [" : " ") << valueAt(array, element, i);
+  line << (array.size() > numShown ? " ...]" : "]");
+  return line.str();
+}
+
+} // namespace heddle::cli

@@ -1,0 +1,124 @@
+// The `heddle` command: its options, and how each kind of failure ends it.
+#include "host/Failure.h"
+#include "tools/heddle/Commands.h"
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <filesystem>
+#include <unistd.h>
+
+using namespace heddle;
+using host::Status;
+
+static void addSourceOptions(CLI::App &command, cli::SourceOptions &options) {
+  command.add_option("FILE", options.file, "The program, or - for standard input")->required();
+  command.add_option("--target", options.target,
+                     CLI::detail::join(knownTargets(), ", ") + " [the GPU's, else sm_90a]");
+  command.add_option("--num-warps", options.compiler.numWarps, "Warps in a block [4]")
+      ->check(CLI::IsMember({1, 2, 4, 8, 16, 32}));
+  command.add_option("--num-stages", options.compiler.numStages, "Stages of a loop's loads [3]")
+      ->check(CLI::Range(1, 64));
+  command.add_flag("--allow-tf32", options.compiler.allowTf32, "Let f32 products round to tf32");
+  command.add_flag("--ftz", options.compiler.flushSubnormals, "Flush subnormal floats to zero");
+  command.add_flag("--explain", options.explain, "Print the compiler's choices and their reasons");
+}
+
+/// CLI11's own lists would also take the words that follow, FILE among them.
+static void addExtents(CLI::App &command, const std::string &name, std::vector<uint32_t> &extents,
+                       const std::string &description) {
+  auto parse = [&extents, name](const std::string &text) {
+    for (const std::string &part : CLI::detail::split(text, ','))
+      if (!CLI::detail::lexical_cast(part, extents.emplace_back()) || extents.size() > 3 ||
+          part.find_first_not_of("0123456789") != std::string::npos)
+        throw CLI::ValidationError(name, "expected X[,Y[,Z]], but got '" + text + "'");
+  };
+  command.add_option_function<std::string>(name, parse, description)->type_name("X[,Y[,Z]]");
+}
+
+static void addRunOptions(CLI::App &command, cli::RunOptions &run) {
+  command.add_option("--device", run.device, "auto, cuda or sim [auto]");
+  command.add_option("--entry", run.entry, "The function to run [the only one, else main]");
+  command.add_option("--input", run.inputs, "One per parameter: a.npy, 3, or 128x64xf16=random")
+      ->allow_extra_args(false);
+  addExtents(command, "--grid", run.grid, "Blocks to launch [1]");
+  addExtents(command, "--block", run.block, "Threads in a block, if the kernel leaves that open");
+  command.add_option("--shared", run.sharedBytes, "Bytes of dynamic shared memory [0]");
+  command.add_option("--stats", run.statsFile, "Write the simulator's counters here, as JSON");
+
+  auto unsupported = [](const std::string &name) {
+    return [name](auto...) { host::refuse({}, name + " is not supported yet"); };
+  };
+  command.add_flag_callback("--check", unsupported("--check"))->group("");
+  command.add_option_function<int>("--sim-sms", unsupported("--sim-sms"))->group("");
+}
+
+static int dispatch(int argc, char **argv) {
+  CLI::App app("Compiles GPU kernels, and runs them on a GPU or on the simulator.", "heddle");
+  app.set_version_flag("--version", "heddle " HEDDLE_VERSION);
+  app.require_subcommand(1);
+  app.failure_message([](const CLI::App *, const CLI::Error &error) {
+    return "error: " + std::string(error.what()) + "\nRun with --help for the options.\n";
+  });
+
+  cli::SourceOptions options;
+  std::string kind = "library";
+  CLI::App &compile = *app.add_subcommand("compile", "Compile an MLIR file");
+  addSourceOptions(compile, options);
+  compile.add_option("--emit", kind, "tile, thread, llvm, asm or binary");
+  compile.add_option("-o", options.output, "The output file [standard output]");
+
+  cli::RunOptions runOptions;
+  CLI::App &run = *app.add_subcommand("run", "Run a kernel from an MLIR or PTX file");
+  addSourceOptions(run, options);
+  addRunOptions(run, runOptions);
+  run.add_option("-o", options.output, "A folder for argN.npy [print a summary]");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError &error) {
+    return app.exit(error) == 0 ? Status::Ok : Status::Usage;
+  }
+  if (compile.parsed())
+    cli::compileCommand(options, kind);
+  else
+    cli::runCommand(options, runOptions);
+  return Status::Ok;
+}
+
+/// Whatever the input, a crash is Heddle's own fault, and has its own exit status.
+static void exitOnCrash() {
+  // The handler needs a stack of its own to survive an overflow.
+  static std::array<char, 1 << 16> memory;
+  stack_t stack = {.ss_sp = memory.data(), .ss_size = memory.size()};
+  sigaltstack(&stack, nullptr);
+  struct sigaction action = {};
+  action.sa_flags = SA_ONSTACK;
+  action.sa_handler = [](int) {
+    constexpr std::string_view message =
+        "error: Heddle crashed, which is a bug; please report it with the input\n";
+    (void)write(STDERR_FILENO, message.data(), message.size());
+    _exit(Status::Internal);
+  };
+  for (int signal : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP})
+    sigaction(signal, &action, nullptr);
+}
+
+int main(int argc, char **argv) {
+  exitOnCrash();
+  try {
+    return dispatch(argc, argv);
+  } catch (const host::Failure &failure) {
+    std::cerr << failure.what();
+    return failure.code;
+  } catch (const std::filesystem::filesystem_error &error) {
+    std::cerr << "error: cannot use '" << error.path1().string() << "': " << error.code().message()
+              << "\n";
+    return Status::Refused;
+  } catch (const std::bad_alloc &) {
+    std::cerr << "error: out of memory\n";
+    return Status::Refused;
+  } catch (const std::exception &error) {
+    std::cerr << "error: a bug in Heddle: " << error.what() << "\n";
+    return Status::Internal;
+  }
+}
