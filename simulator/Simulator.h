@@ -17,6 +17,8 @@ struct Counters {
   uint64_t sharedBankConflicts = 0;
   uint64_t matrixFlops = 0;
   uint64_t peakDeviceBytes = 0;
+  /// The bank conflicts made inside an innermost loop that holds matrix instructions.
+  uint64_t loopBankConflicts = 0;
 };
 
 /// A kernel as a PTX file declares it.

@@ -1,0 +1,47 @@
+find_package(Threads REQUIRED)
+
+add_library(heddle_simulator STATIC
+  Async.cpp
+  Block.cpp
+  ControlFlow.cpp
+  Floats.cpp
+  Grid.cpp
+  MatrixProduct.cpp
+  Memory.cpp
+  Paths.cpp
+  Program.cpp
+  Regions.cpp
+  Simulator.cpp
+  Traffic.cpp
+  Warp.cpp
+  Workers.cpp
+  ptx/AsyncCopy.cpp
+  ptx/Atomic.cpp
+  ptx/Bits.cpp
+  ptx/Collective.cpp
+  ptx/Compare.cpp
+  ptx/Control.cpp
+  ptx/Convert.cpp
+  ptx/Decoder.cpp
+  ptx/Float.cpp
+  ptx/Fragments.cpp
+  ptx/FunctionBuilder.cpp
+  ptx/Integer.cpp
+  ptx/Lexer.cpp
+  ptx/LoadStore.cpp
+  ptx/Loader.cpp
+  ptx/Matrix.cpp
+  ptx/Move.cpp
+  ptx/Operands.cpp
+  ptx/Parser.cpp
+  ptx/SpecialRegisters.cpp
+  ptx/Symbols.cpp
+  ptx/SystemCalls.cpp
+  ptx/Target.cpp
+  ptx/Types.cpp
+  ptx/Warpgroup.cpp
+)
+# Results must not depend on whether the host fuses, and errno would keep sqrt from vectorising.
+# Registers and memory are read as whatever type an instruction names.
+target_compile_options(heddle_simulator PRIVATE -ffp-contract=off -fno-math-errno -fno-strict-aliasing)
+target_link_libraries(heddle_simulator PUBLIC Threads::Threads)

@@ -1,0 +1,54 @@
+// How a refusal or a fault travels from where it is found to the device interface.
+#pragma once
+
+#include "runtime/Device.h"
+
+#include <charconv>
+#include <concepts>
+#include <stdexcept>
+#include <utility>
+
+namespace heddle::sim {
+
+/// Never leaves the simulator: each entry point turns it into a Status.
+struct Error : std::runtime_error {
+  Error(runtime::Status::Code code, const std::string &message)
+      : std::runtime_error(message), code(code) {}
+  runtime::Status::Code code;
+};
+
+struct Position {
+  uint32_t line = 0;
+  uint32_t column = 0;
+};
+
+inline void appendTo(std::string &text, std::string_view part) { text += part; }
+void appendTo(std::string &text, std::integral auto part) { text += std::to_string(part); }
+
+/// Joins strings and integers.
+template <typename... Parts>
+std::string concat(const Parts &...parts) {
+  std::string text;
+  (appendTo(text, parts), ...);
+  return text;
+}
+
+inline std::string hex(uint64_t value) {
+  std::array<char, 16> digits{};
+  return "0x" +
+         std::string(digits.data(), std::to_chars(digits.begin(), digits.end(), value, 16).ptr);
+}
+
+/// One line of a report: `file:line:col: severity: message`.
+inline std::string diagnostic(std::string_view file, Position position, std::string_view severity,
+                              std::string_view message) {
+  return concat(file, ":", position.line, ":", position.column, ": ", severity, ": ", message,
+                "\n");
+}
+
+[[noreturn]] inline void refuseAt(std::string_view file, Position position,
+                                  std::string_view message) {
+  throw Error(runtime::Status::Refused, diagnostic(file, position, "error", message));
+}
+
+} // namespace heddle::sim

@@ -1,0 +1,90 @@
+// Floating-point formats that the host lacks, and rounding to them.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+namespace heddle::sim {
+
+/// The first four are in the order of the letters in `.rn`, `.rz`, `.rm` and `.rp`.
+enum class Rounding : uint8_t { NearestEven, Zero, Down, Up, NearestAway };
+
+struct FloatFormat {
+  /// What the highest exponent encodes.
+  enum Specials : uint8_t {
+    InfinityAndNan,
+    /// Numbers, but for a NaN with every bit set.
+    NanOnly,
+    /// Numbers alone.
+    None,
+  };
+  uint8_t exponentBits = 0;
+  uint8_t fractionBits = 0;
+  Specials specials = InfinityAndNan;
+
+  bool operator==(const FloatFormat &) const = default;
+  int bias() const { return (1 << (exponentBits - 1)) - 1; }
+  uint64_t signBit() const { return uint64_t{1} << (exponentBits + fractionBits); }
+  uint64_t infinity() const { return signBit() - (uint64_t{1} << fractionBits); }
+  /// The NaN that GPUs produce. A format with no NaN gives its largest number.
+  uint64_t nan() const { return signBit() - 1; }
+  uint64_t largest() const {
+    return specials == InfinityAndNan ? infinity() - 1 : nan() - (specials == NanOnly ? 1 : 0);
+  }
+
+  /// Exact.
+  double decode(uint64_t bits) const;
+  /// With `finite`, and in a format without infinities, what is too large becomes `largest`.
+  uint64_t encode(double value, Rounding rounding = Rounding::NearestEven,
+                  bool finite = false) const;
+  uint64_t encodeInteger(bool negative, uint64_t magnitude, Rounding rounding) const;
+  /// Turns a subnormal into a zero of its sign.
+  uint64_t flush(uint64_t bits) const { return (bits & infinity()) == 0 ? bits & signBit() : bits; }
+};
+
+constexpr FloatFormat float64{11, 52};
+constexpr FloatFormat float32{8, 23};
+constexpr FloatFormat tensorFloat32{8, 10};
+constexpr FloatFormat float16{5, 10};
+constexpr FloatFormat bfloat16{8, 7};
+constexpr FloatFormat floatE5M2{5, 2};
+constexpr FloatFormat floatE4M3{4, 3, FloatFormat::NanOnly};
+constexpr FloatFormat floatE3M2{3, 2, FloatFormat::None};
+constexpr FloatFormat floatE2M3{2, 3, FloatFormat::None};
+constexpr FloatFormat floatE2M1{2, 1, FloatFormat::None};
+
+/// `a * b + c` for an exact product, rounded so that rounding it again to a much narrower format
+/// gives what one rounding would have.
+double multiplyAddForNarrowing(double a, double b, double c);
+
+double roundToInteger(double value, Rounding rounding);
+
+// The conversions that kernels spend their time in, in forms that vectorise.
+
+inline float halfToFloat(uint16_t half) {
+  uint32_t magnitude = half & 0x7fffU;
+  uint32_t normal = (magnitude << 13) + (magnitude >= 0x7c00 ? 224U << 23 : 112U << 23);
+  auto tiny =
+      std::bit_cast<uint32_t>(static_cast<float>(static_cast<int32_t>(magnitude)) * 0x1p-24F);
+  return std::bit_cast<float>((magnitude < 0x400 ? tiny : normal) | (half & 0x8000U) << 16);
+}
+
+inline uint32_t floatToHalf(float value) {
+  auto bits = std::bit_cast<uint32_t>(value);
+  uint32_t magnitude = bits & 0x7fffffff;
+  uint32_t normal = (magnitude - (112U << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
+  // Floats just above one half are spaced as subnormal halves are, so this sum does the rounding.
+  uint32_t tiny = std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) + 0.5F) & 0x7ff;
+  uint32_t rounded = magnitude < 113U << 23 ? tiny : normal;
+  rounded = magnitude >= 143U << 23 ? 0x7c00 : rounded;
+  return magnitude > 0x7f800000 ? 0x7fff : rounded | (bits >> 16 & 0x8000);
+}
+
+inline float bfloatToFloat(uint16_t bfloat) { return std::bit_cast<float>(uint32_t{bfloat} << 16); }
+
+inline uint32_t floatToBfloat(float value) {
+  auto bits = std::bit_cast<uint32_t>(value);
+  return (bits & 0x7fffffff) > 0x7f800000 ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+} // namespace heddle::sim

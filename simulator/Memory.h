@@ -1,0 +1,61 @@
+// The one gate between a kernel's addresses and the host's memory. Every access is checked and
+// counted here, so this is also where a race checker would watch them.
+#pragma once
+
+#include "simulator/Program.h"
+
+namespace heddle::sim {
+
+enum class Space : uint8_t { Generic, Global, Shared, Local, Constant, Parameter };
+
+/// Shared addresses start here, as on recent GPUs, so a null pointer is out of bounds.
+constexpr uint32_t sharedBase = 1024;
+
+/// The generic address of a space's address 0. A global address is the host's own; the other spaces
+/// have windows where no host has memory.
+constexpr uint64_t windowOf(Space space) {
+  return space <= Space::Global ? 0 : (uint64_t{0x70} + static_cast<uint64_t>(space)) << 56;
+}
+
+constexpr Space spaceOf(uint64_t genericAddress) {
+  for (Space space : {Space::Shared, Space::Local, Space::Constant, Space::Parameter})
+    if (genericAddress >> 32 == windowOf(space) >> 32)
+      return space;
+  return Space::Global;
+}
+
+/// The address of function N is this plus N.
+constexpr uint64_t functionWindow = uint64_t{0x7f} << 56;
+
+/// A register plus a constant.
+struct Address {
+  Register base;
+  bool wide = false;
+  uint64_t offset = 0;
+
+  uint64_t of(const Warp &warp, unsigned lane) const;
+};
+
+struct Access {
+  enum Kind : uint8_t { Load, Store, Atomic };
+  Kind kind = Load;
+  Space space = Space::Generic;
+  uint32_t bytes = 0;
+  /// A power of two.
+  uint32_t alignment = bytes;
+};
+
+/// Where each lane's access lands.
+struct Located {
+  PerLane<std::byte *> pointers;
+  LaneMask global = 0;
+  LaneMask shared = 0;
+};
+
+/// Checks and counts the access of one instruction. Faults if it is misaligned or out of bounds.
+Located locate(Warp &warp, LaneMask lanes, const Address &address, const Access &access);
+
+/// Checks an access by one lane, and leaves the counting to the caller.
+std::byte *locateOne(const Warp &warp, unsigned lane, uint64_t address, const Access &access);
+
+} // namespace heddle::sim

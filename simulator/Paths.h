@@ -1,0 +1,94 @@
+// The lanes of a warp, in groups that run together, and the rules by which the groups meet again.
+//
+// A branch that lanes take differently splits a path in two, and both remember a join: the branch's
+// post-dominator. A path that gets there waits for every other path that holds that join, and they
+// go on as one. Joins are only a preference. Where waiting would starve the warp, as when the
+// holder of a lock waits for the lanes that spin on it, the waiting lanes go on alone.
+#pragma once
+
+#include "simulator/Program.h"
+
+namespace heddle::sim {
+
+/// One activation of a function, for the lanes that made the call together.
+struct Frame {
+  const Function *function = nullptr;
+  Buffer registers;
+  /// Where its part of each lane's local memory starts.
+  uint32_t localBase = 0;
+  unsigned depth = 0;
+  std::shared_ptr<Frame> caller;
+  const Signature *callSite = nullptr;
+  uint32_t returnPc = 0;
+
+  uint32_t localEnd() const { return localBase + function->localBytes; }
+};
+
+/// What lanes that met at a collective instruction brought along.
+struct Meeting {
+  LaneMask lanes = 0;
+  PerLane<uint64_t> values;
+};
+
+struct Path {
+  enum class State : uint8_t {
+    Ready,
+    /// At the innermost of its joins.
+    Joining,
+    /// For the lanes in `awaited`, at a collective instruction.
+    Meeting,
+    /// For the block.
+    AtBarrier,
+    /// For a change that `Block::wakeSleepers` announces.
+    Sleeping,
+  };
+  struct Join {
+    uint64_t id;
+    const Frame *frame;
+    uint32_t pc;
+  };
+
+  LaneMask lanes = 0;
+  uint32_t pc = 0;
+  State state = State::Ready;
+  std::shared_ptr<Frame> frame;
+  /// Innermost last.
+  std::vector<Join> joins;
+  LaneMask awaited = 0;
+  /// The outcome of the meeting that it waited for, until it executes the instruction again.
+  std::shared_ptr<const Meeting> meeting;
+  /// Its sleep was ended because nothing else could run.
+  bool timedOut = false;
+  /// For reports.
+  const Instruction *stoppedAt = nullptr;
+};
+
+/// The paths of a warp that are not running.
+class PathSet {
+public:
+  /// The path added last runs first, unless it has just had its turn.
+  void add(Path path, bool hadItsTurn = false);
+  bool takeReady(Path &path);
+  void clear() { paths.clear(); }
+  const std::vector<Path> &all() const { return paths; }
+  bool anyIs(Path::State state) const;
+  bool allAre(Path::State state) const;
+
+  /// Readies the paths whose join or meeting is complete. `offered` holds each lane's contribution.
+  void settle(LaneMask liveLanes, const PerLane<uint64_t> &offered);
+  /// Lets the lanes at one join go on without the rest. False if none wait at a join.
+  bool abandonJoin();
+  /// Readies every path in `state`. False if there is none.
+  bool wake(Path::State state, bool timedOut = false);
+
+private:
+  bool completeJoin();
+  bool completeMeeting(LaneMask liveLanes, const PerLane<uint64_t> &offered);
+  void leaveJoin(uint64_t id);
+  /// Readies the chosen paths, as one where they stand at the same instruction.
+  void release(const std::function<bool(Path &)> &choose);
+
+  std::vector<Path> paths;
+};
+
+} // namespace heddle::sim

@@ -1,0 +1,26 @@
+#include "simulator/Program.h"
+
+namespace heddle::sim {
+
+static const std::string *fileOf(const Program &program, const SourcePlace &place) {
+  auto file = program.sourceFiles.find(place.file);
+  return place.position.line == 0 || file == program.sourceFiles.end() ? nullptr : &file->second;
+}
+
+std::string Program::report(const Origin &origin, std::string_view severity,
+                            std::string_view message) const {
+  if (const std::string *file = fileOf(*this, origin.source))
+    return diagnostic(*file, origin.source.position, severity, message);
+  return diagnostic(name, origin.position, severity, message);
+}
+
+std::string Program::reportError(const Origin &origin, std::string_view message) const {
+  std::string text = report(origin, "error", message);
+  if (const std::string *file = fileOf(*this, origin.inlinedAt))
+    text += diagnostic(*file, origin.inlinedAt.position, "note", "called from here");
+  if (fileOf(*this, origin.source))
+    text += diagnostic(name, origin.position, "note", "at this instruction");
+  return text;
+}
+
+} // namespace heddle::sim

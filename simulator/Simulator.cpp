@@ -1,0 +1,142 @@
+#include "simulator/Simulator.h"
+
+#include "simulator/Grid.h"
+#include "simulator/ptx/Loader.h"
+#include "simulator/ptx/Target.h"
+
+#include <mutex>
+
+namespace heddle::sim {
+namespace {
+
+using runtime::Status;
+
+template <typename Work>
+Status guarded(Work work) {
+  try {
+    work();
+    return {};
+  } catch (const Error &error) {
+    return {error.code, error.what()};
+  } catch (const std::bad_alloc &) {
+    return {Status::Refused, "error: the simulator is out of memory\n"};
+  } catch (const std::exception &error) {
+    return {Status::Internal, concat("error: the simulator failed: ", error.what(), "\n")};
+  }
+}
+
+class CpuDevice final : public Simulator {
+public:
+  std::string name() const override { return "simulator"; }
+  bool canRun(std::string_view target) const override {
+    return ptx::findTarget(target).has_value();
+  }
+  Status load(const runtime::CodeImage &image, std::unique_ptr<runtime::Module> &module) override;
+
+  Status allocate(uint64_t bytes, uint64_t &address) override {
+    return guarded([&] {
+      if (bytes > maxAllocationBytes)
+        throw std::bad_alloc();
+      // The gap keeps a small overrun from landing in the next allocation.
+      Buffer storage(bytes + Buffer::alignment);
+      storage.poison();
+      address = storage.address();
+      std::scoped_lock lock(mutex);
+      allocations.emplace(address, Allocation{std::move(storage), bytes});
+      allocatedBytes += bytes;
+      totals.peakDeviceBytes = std::max(totals.peakDeviceBytes, allocatedBytes);
+    });
+  }
+
+  Status release(uint64_t address) override {
+    std::scoped_lock lock(mutex);
+    auto allocation = allocations.find(address);
+    if (allocation == allocations.end())
+      return {Status::Usage, concat("error: no allocation starts at ", hex(address), "\n")};
+    allocatedBytes -= allocation->second.bytes;
+    allocations.erase(allocation);
+    return {};
+  }
+
+  Status copyIn(uint64_t address, std::span<const std::byte> from, void *stream) override {
+    return copy(hostPointer(address), from.data(), address, from.size());
+  }
+  Status copyOut(std::span<std::byte> to, uint64_t address, void *stream) override {
+    return copy(to.data(), hostPointer(address), address, to.size());
+  }
+  /// A launch is complete when it returns.
+  Status synchronize(void *stream) override { return {}; }
+
+  Counters counters() const override {
+    std::scoped_lock lock(mutex);
+    return totals;
+  }
+  void resetCounters() override {
+    std::scoped_lock lock(mutex);
+    totals = {.peakDeviceBytes = allocatedBytes};
+  }
+  void record(const Counters &launch) {
+    std::scoped_lock lock(mutex);
+    addCounters(totals, launch);
+  }
+
+private:
+  static constexpr uint64_t maxAllocationBytes = uint64_t{1} << 40;
+
+  struct Allocation {
+    Buffer storage;
+    uint64_t bytes;
+  };
+
+  /// An address outside every allocation is the caller's own memory, and is taken on trust.
+  Status copy(std::byte *to, const std::byte *from, uint64_t deviceAddress, size_t bytes) {
+    if (bytes == 0)
+      return {};
+    std::scoped_lock lock(mutex);
+    if (auto next = allocations.upper_bound(deviceAddress); next != allocations.begin()) {
+      const auto &[start, allocation] = *std::prev(next);
+      uint64_t offset = deviceAddress - start;
+      if (offset < allocation.storage.size() && offset + bytes > allocation.bytes)
+        return {Status::Usage, concat("error: a copy of ", bytes, " bytes at offset ", offset,
+                                      " overruns an allocation of ", allocation.bytes, "\n")};
+    }
+    std::memmove(to, from, bytes);
+    return {};
+  }
+
+  mutable std::mutex mutex;
+  std::map<uint64_t, Allocation> allocations;
+  uint64_t allocatedBytes = 0;
+  Counters totals;
+};
+
+class LoadedModule final : public runtime::Module {
+public:
+  LoadedModule(CpuDevice &device, Program program) : device(device), program(std::move(program)) {}
+
+  Status launch(std::string_view kernel, const runtime::Launch &launch) override {
+    Counters counters;
+    Status status = guarded([&] { runGrid(prepareGrid(program, kernel, launch), counters); });
+    device.record(counters);
+    return status;
+  }
+
+private:
+  CpuDevice &device;
+  Program program;
+};
+
+Status CpuDevice::load(const runtime::CodeImage &image, std::unique_ptr<runtime::Module> &module) {
+  return guarded([&] { module = std::make_unique<LoadedModule>(*this, ptx::load(image)); });
+}
+
+} // namespace
+
+Status describePtx(const runtime::CodeImage &image, std::string &target,
+                   std::vector<EntryPoint> &entries) {
+  return guarded([&] { ptx::describe(image, target, entries); });
+}
+
+std::unique_ptr<Simulator> createSimulator() { return std::make_unique<CpuDevice>(); }
+
+} // namespace heddle::sim

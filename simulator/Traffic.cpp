@@ -1,0 +1,65 @@
+#include "simulator/Traffic.h"
+
+#include "simulator/Warp.h"
+
+#include <algorithm>
+
+namespace heddle::sim {
+
+constexpr unsigned bankCount = 32;
+constexpr unsigned bankBytes = 4;
+
+static unsigned countSectors(const PerLane<std::byte *> &pointers, LaneMask lanes) {
+  PerLane<uintptr_t> sectors;
+  auto end = sectors.begin();
+  uintptr_t highest = 0;
+  for (unsigned lane : EachLane(lanes)) {
+    uintptr_t sector = reinterpret_cast<uintptr_t>(pointers[lane]) / sectorBytes;
+    // Addresses mostly rise with the lane, which saves the search.
+    if (sector > highest || (sector < highest && std::find(sectors.begin(), end, sector) == end))
+      *end++ = sector;
+    highest = std::max(highest, sector);
+  }
+  return end - sectors.begin();
+}
+
+/// The extra wavefronts for lanes that are served together. Each access covers an aligned run of
+/// banks, a unit; lanes conflict when they want different units from the same run.
+static unsigned countConflicts(const PerLane<std::byte *> &pointers, LaneMask lanes,
+                               unsigned unitBytes) {
+  unsigned shift = std::countr_zero(unitBytes);
+  unsigned runMask = (bankCount * bankBytes >> shift) - 1;
+  std::array<uint8_t, bankCount> depths = {};
+  std::array<std::array<uintptr_t, bankCount>, bankCount> units;
+  uint8_t deepest = 1;
+  for (unsigned lane : EachLane(lanes)) {
+    uintptr_t unit = reinterpret_cast<uintptr_t>(pointers[lane]) >> shift;
+    uint8_t &depth = depths[unit & runMask];
+    uintptr_t *wanted = units[unit & runMask].data();
+    if (depth != 0 && std::find(wanted, wanted + depth, unit) != wanted + depth)
+      continue;
+    wanted[depth++] = unit;
+    deepest = std::max(deepest, depth);
+  }
+  return deepest - 1;
+}
+
+void countTraffic(const Warp &warp, const Located &located, uint32_t bytes) {
+  Counters &counters = warp.counters();
+  if (located.global != 0)
+    counters.globalSectors += countSectors(located.pointers, located.global);
+  if (located.shared == 0)
+    return;
+  // A wavefront carries 128 bytes, so wide accesses go by half and quarter warps.
+  unsigned unitBytes = std::max(bytes, bankBytes);
+  unsigned phaseLanes = bankCount * bankBytes / unitBytes;
+  unsigned conflicts = 0;
+  for (unsigned base = 0; base < warp.laneCount(); base += phaseLanes)
+    conflicts +=
+        countConflicts(located.pointers, located.shared & lowLanes(phaseLanes) << base, unitBytes);
+  counters.sharedBankConflicts += conflicts;
+  if (warp.instruction().inMatrixLoop)
+    counters.loopBankConflicts += conflicts;
+}
+
+} // namespace heddle::sim

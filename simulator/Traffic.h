@@ -1,0 +1,14 @@
+// What an access costs the memory system.
+#pragma once
+
+#include "simulator/Memory.h"
+
+namespace heddle::sim {
+
+constexpr unsigned sectorBytes = 32;
+
+/// Counts the global sectors and the shared bank conflicts of one instruction, which accesses
+/// `bytes` in each lane, within one sector.
+void countTraffic(const Warp &warp, const Located &located, uint32_t bytes);
+
+} // namespace heddle::sim

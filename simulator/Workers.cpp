@@ -1,0 +1,150 @@
+// Shares the blocks of a grid among the host's cores.
+#include "simulator/Block.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cfenv>
+#include <mutex>
+#include <thread>
+
+namespace heddle::sim {
+namespace {
+
+/// Blocks that wait for one another need to be under way together. This is more than any GPU holds.
+constexpr uint64_t maxResidentBlocks = 8192;
+constexpr uint64_t maxResidentBytes = uint64_t{2} << 30;
+
+/// The host program may have changed the rounding mode or be flushing subnormals.
+class DefaultFloatEnvironment {
+public:
+  DefaultFloatEnvironment() {
+    std::fegetenv(&saved);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  DefaultFloatEnvironment(const DefaultFloatEnvironment &) = delete;
+  DefaultFloatEnvironment &operator=(const DefaultFloatEnvironment &) = delete;
+  ~DefaultFloatEnvironment() { std::fesetenv(&saved); }
+
+private:
+  std::fenv_t saved{};
+};
+
+class Workers {
+public:
+  Workers(const Grid &grid, Counters &totals)
+      : grid(grid), totals(totals), blockCount(volume(grid.extent)),
+        workerCount(std::clamp<uint64_t>(std::thread::hardware_concurrency(), 1, blockCount)) {}
+
+  void run() {
+    {
+      std::vector<std::jthread> threads;
+      for (uint64_t i = 1; i < workerCount; ++i)
+        threads.emplace_back([this] { work(); });
+      work();
+    }
+    if (failure)
+      std::rethrow_exception(failure);
+  }
+
+private:
+  using Blocks = std::vector<std::unique_ptr<Block>>;
+
+  void work() {
+    DefaultFloatEnvironment environment;
+    Counters counters;
+    uint64_t running = 0;
+    try {
+      runBlocks(counters, running);
+    } catch (...) {
+      std::scoped_lock lock(mutex);
+      // Usually many blocks have the same fault. Naming the first keeps the report steady.
+      if (!failure || running < failedBlock) {
+        failure = std::current_exception();
+        failedBlock = running;
+      }
+      stopped = true;
+    }
+    std::scoped_lock lock(mutex);
+    addCounters(totals, counters);
+  }
+
+  /// Runs one block at a time, but takes on more for as long as all that it has are polling.
+  void runBlocks(Counters &counters, uint64_t &running) {
+    Blocks resident;
+    Blocks spare;
+    bool allPolling = true;
+    while (!stopped) {
+      if (allPolling)
+        admit(resident, spare, counters);
+      if (resident.empty())
+        return;
+      size_t polling = 0;
+      for (std::unique_ptr<Block> &block : resident) {
+        running = block->index();
+        Block::Progress progress = block->run();
+        polling += progress == Block::Progress::Polling ? 1 : 0;
+        if (progress == Block::Progress::Finished)
+          spare.push_back(std::move(block));
+      }
+      allPolling = polling == resident.size();
+      if (allPolling)
+        std::this_thread::yield();
+      std::erase(resident, nullptr);
+      allPolling |= resident.empty();
+    }
+  }
+
+  /// Doubles the resident blocks, so that a barrier across the grid takes few rounds.
+  void admit(Blocks &resident, Blocks &spare, Counters &counters) {
+    uint64_t wanted = std::clamp<uint64_t>(2 * resident.size(), 1, residentLimit());
+    while (resident.size() < wanted) {
+      uint64_t index = nextBlock++;
+      if (index >= blockCount)
+        return;
+      if (spare.empty())
+        spare.push_back(std::make_unique<Block>(grid, counters));
+      resident.push_back(std::move(spare.back()));
+      spare.pop_back();
+      resident.back()->reset(index);
+    }
+  }
+
+  uint64_t residentLimit() const {
+    const Function &function = grid.program.functions[grid.kernel.function];
+    uint64_t warpBytes = sizeof(Warp) + function.registerBytes +
+                         uint64_t{function.localBytes} * grid.program.laneCount;
+    uint64_t blockBytes = grid.sharedBytes() + grid.warpsPerBlock() * warpBytes;
+    return std::min(maxResidentBlocks, maxResidentBytes / blockBytes) / workerCount + 1;
+  }
+
+  const Grid &grid;
+  Counters &totals;
+  uint64_t blockCount;
+  uint64_t workerCount;
+  std::atomic<uint64_t> nextBlock = 0;
+  std::atomic<bool> stopped = false;
+  std::mutex mutex;
+  std::exception_ptr failure;
+  uint64_t failedBlock = 0;
+};
+
+} // namespace
+
+void runGrid(const Grid &grid, Counters &totals) {
+  if (volume(grid.extent) == 0)
+    return;
+  ++totals.launches;
+  Workers(grid, totals).run();
+}
+
+void addCounters(Counters &totals, const Counters &part) {
+  totals.launches += part.launches;
+  totals.warpInstructions += part.warpInstructions;
+  totals.globalSectors += part.globalSectors;
+  totals.copyEngineBytes += part.copyEngineBytes;
+  totals.sharedBankConflicts += part.sharedBankConflicts;
+  totals.loopBankConflicts += part.loopBankConflicts;
+  totals.matrixFlops += part.matrixFlops;
+}
+
+} // namespace heddle::sim

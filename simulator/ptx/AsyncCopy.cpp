@@ -1,0 +1,92 @@
+// `cp.async`: each thread's own copies from global to shared memory.
+#include "simulator/ptx/Instructions.h"
+
+namespace heddle::sim::ptx {
+namespace {
+
+struct Copy {
+  Address to;
+  Address from;
+  uint32_t bytes = 0;
+  /// At most one of these is present.
+  Register sourceBytes;
+  Register ignoresSource;
+
+  void operator()(Warp &warp, LaneMask lanes) const {
+    std::array<uint32_t, warpSize> sizes{};
+    LaneMask whole = 0;
+    LaneMask partial = 0;
+    for (unsigned lane : EachLane(ignoresSource ? lanes & ~warp.test(ignoresSource) : lanes)) {
+      uint32_t size = sizes[lane] = sourceBytes ? warp.values(sourceBytes)[lane] : bytes;
+      if (size > bytes)
+        warp.fault(lane, concat("a copy of ", bytes, " bytes cannot read ", size));
+      (size == bytes ? whole : partial) |= size != 0 ? laneBit(lane) : 0;
+    }
+    Located destinations = locate(warp, lanes, to, {Access::Store, Space::Shared, bytes});
+    // Only the bytes that are read have to be in bounds.
+    for (unsigned lane : EachLane(partial))
+      locateOne(warp, lane, from.of(warp, lane), {Access::Load, Space::Global, sizes[lane], bytes});
+    Located sources;
+    if (partial != 0) {
+      for (unsigned lane : EachLane(whole))
+        locateOne(warp, lane, from.of(warp, lane), {Access::Load, Space::Global, bytes});
+      sources = locate(warp, whole | partial, from, {Access::Load, Space::Global, 1});
+    } else if (whole != 0) {
+      sources = locate(warp, whole, from, {Access::Load, Space::Global, bytes});
+    }
+    for (unsigned lane : EachLane(lanes))
+      warp.asyncCopies().start(lane, destinations.pointers[lane],
+                               sizes[lane] != 0 ? sources.pointers[lane] : nullptr, bytes,
+                               sizes[lane]);
+  }
+};
+
+void decodeCopy(Decoder &decoder) {
+  bool bypassesL1 = decoder.expect("ca cg") == "cg";
+  decoder.expect("shared shared::cta");
+  decoder.expect("global");
+  Space shared = Space::Shared;
+  Space global = Space::Global;
+  Copy copy{decoder.address(shared), decoder.address(global)};
+  uint64_t bytes = decoder.immediate();
+  if (bytes != 16 && (bypassesL1 || (bytes != 4 && bytes != 8)))
+    decoder.refuse(concat("it cannot copy ", bytes, " bytes"));
+  copy.bytes = bytes;
+  if (decoder.operandsLeft() != 0) {
+    unsigned bits = decoder.peekRegisterBits();
+    if (bits == 1)
+      copy.ignoresSource = decoder.source(predicateType);
+    else if (bits != 64 &&
+             (bits != 0 || decoder.operandsLeft() > (decoder.has("L2::cache_hint") ? 1 : 0)))
+      copy.sourceBytes = decoder.source(b32);
+  }
+  takeCacheHints(decoder);
+  decoder.emit(copy);
+}
+
+void decodeAsyncCopy(Decoder &decoder) {
+  decoder.expect("async");
+  decoder.requireCapability(80);
+  if (decoder.has("bulk") || decoder.has("mbarrier")) {
+    decoder.refuseUnknown();
+  } else if (decoder.take("commit_group")) {
+    decoder.emit([](Warp &warp, LaneMask lanes) { warp.asyncCopies().commit(lanes); });
+  } else if (decoder.take("wait_group")) {
+    decoder.emit([pending = decoder.immediate()](Warp &warp, LaneMask lanes) {
+      warp.asyncCopies().wait(lanes, pending);
+    });
+  } else if (decoder.take("wait_all")) {
+    decoder.emit([](Warp &warp, LaneMask lanes) {
+      warp.asyncCopies().commit(lanes);
+      warp.asyncCopies().wait(lanes, 0);
+    });
+  } else {
+    decodeCopy(decoder);
+  }
+}
+
+} // namespace
+
+void addAsyncCopyInstructions(InstructionSet &set) { set["cp"] = decodeAsyncCopy; }
+
+} // namespace heddle::sim::ptx

@@ -1,0 +1,284 @@
+#include "simulator/ptx/Decoder.h"
+
+#include "simulator/ptx/Operands.h"
+
+#include <algorithm>
+
+namespace heddle::sim::ptx {
+
+static bool isAmong(std::string_view word, std::string_view choices) {
+  for (size_t start = 0; start < choices.size();) {
+    size_t end = std::min(choices.find(' ', start), choices.size());
+    if (choices.substr(start, end - start) == word)
+      return true;
+    start = end + 1;
+  }
+  return false;
+}
+
+Decoder::Decoder(FunctionBuilder &builder, const Statement &statement)
+    : builder(builder), statement(statement), modifiers(statement.modifiers) {
+  if (statement.guard)
+    guard = resolve(*statement.guard, predicateType, Exact).reg;
+}
+
+bool Decoder::has(std::string_view choices) const {
+  return std::ranges::any_of(modifiers, [=](auto word) { return isAmong(word, choices); });
+}
+
+std::string_view Decoder::takeAny(std::string_view choices) {
+  auto found = std::ranges::find_if(modifiers, [=](auto word) { return isAmong(word, choices); });
+  if (found == modifiers.end())
+    return {};
+  std::string_view word = *found;
+  modifiers.erase(found);
+  return word;
+}
+
+std::string_view Decoder::expect(std::string_view choices) {
+  std::string_view word = takeAny(choices);
+  if (word.empty())
+    refuseMissing("modifier", choices);
+  return word;
+}
+
+void Decoder::ignore(std::string_view choices) {
+  std::erase_if(modifiers, [=](auto word) { return isAmong(word, choices); });
+}
+
+std::string_view Decoder::takeNumbered(char prefix) {
+  for (std::string_view word : modifiers)
+    if (word.size() > 1 && word[0] == prefix && word[1] >= '0' && word[1] <= '9')
+      return takeAny(word).substr(1);
+  return {};
+}
+
+std::optional<Type> Decoder::peekType() const {
+  for (std::string_view word : modifiers)
+    if (std::optional<Type> type = findType(word))
+      return type;
+  return std::nullopt;
+}
+
+Type Decoder::takeType(std::string_view choices) {
+  std::optional<Type> type = peekType();
+  if (!type || !isAmong(type->name, choices))
+    refuseMissing("type", choices);
+  take(type->name);
+  return *type;
+}
+
+Space Decoder::takeSpace() {
+  std::string_view word = takeAny("global local const shared shared::cta shared::cluster param "
+                                  "param::entry param::func");
+  if (word.empty())
+    return Space::Generic;
+  if (word.starts_with("shared"))
+    return Space::Shared;
+  if (word.starts_with("param"))
+    return builder.syntax.isKernel || word == "param::entry" ? Space::Parameter : Space::Local;
+  if (word == "global")
+    return Space::Global;
+  return word == "local" ? Space::Local : Space::Constant;
+}
+
+std::optional<Rounding> Decoder::takeRounding() {
+  std::string_view word = takeAny("rn rz rm rp");
+  if (word.empty())
+    return std::nullopt;
+  return static_cast<Rounding>(std::string_view("nzmp").find(word[1]));
+}
+
+unsigned Decoder::takeVectorLength() {
+  std::string_view word = takeAny("v2 v4 v8");
+  return word.empty() ? 1 : word[1] - '0';
+}
+
+void Decoder::requireCapability(unsigned capability) const {
+  if (builder.symbols.target.capability < capability)
+    refuse(
+        concat("it needs sm_", capability, ", and the target is ", builder.symbols.syntax.target));
+}
+
+const Operand &Decoder::peek() const {
+  if (operandsLeft() == 0)
+    refuse("too few operands");
+  return statement.operands[nextOperand];
+}
+
+const Operand &Decoder::next() {
+  const Operand &operand = peek();
+  ++nextOperand;
+  return operand;
+}
+
+Binding Decoder::resolve(const Operand &operand, const Type &type, Width width) {
+  if (operand.kind != Operand::Name || operand.generic)
+    refuseOperand(operand, "expected a register");
+  Binding binding = builder.resolve(operand, statement.scope, type.isWide());
+  bool fits = binding.anyWidth
+                  ? type.bits <= 64
+                  : binding.bits == type.bits ||
+                        (width == AtLeast && binding.bits > type.bits && binding.bits <= 64);
+  if (!fits || (operand.negated && type.kind != Type::Predicate) ||
+      (operand.value != 0 && !binding.space))
+    refuseOperand(operand,
+                  concat("'", operand.name, "' cannot be an operand of type .", type.name));
+  return binding;
+}
+
+Register Decoder::source(const Operand &operand, const Type &type, Width width) {
+  if (operand.isLiteral()) {
+    std::optional<uint64_t> bits = literalBits(operand, type);
+    if (!bits || type.bits > 64)
+      refuseOperand(operand, concat("this is not a constant of type .", type.name));
+    return builder.constant(*bits, type.isWide());
+  }
+  Binding binding = resolve(operand, type, width);
+  bool narrows = binding.bits == 64 && !type.isWide();
+  if (!narrows && !operand.negated && operand.value == 0)
+    return binding.reg;
+  Register adjusted = builder.temporary(type.bits);
+  emitHelper([=, from = binding.reg, wide = type.isWide(), offset = operand.value,
+              flip = uint64_t{operand.negated}](Warp &warp, LaneMask lanes) {
+    for (unsigned lane : EachLane(lanes))
+      warp.write(adjusted, wide, lane, (warp.read(from, wide || narrows, lane) + offset) ^ flip);
+  });
+  return adjusted;
+}
+
+Register Decoder::destination(const Operand &operand, const Type &type, Width width) {
+  if (operand.isSink())
+    return builder.temporary(type.bits);
+  Binding binding = resolve(operand, type, width);
+  if (!binding.writable || operand.negated)
+    refuseOperand(operand, concat("'", operand.name, "' cannot be written"));
+  if (binding.bits != 64 || type.isWide())
+    return binding.reg;
+  // The instruction itself extends its result to 32 bits.
+  Register narrow = builder.temporary(type.bits);
+  if (type.isSigned())
+    epilogue.push_back(lanewise([](int32_t a) -> int64_t { return a; }, binding.reg, narrow));
+  else
+    epilogue.push_back(lanewise([](uint32_t a) -> uint64_t { return a; }, binding.reg, narrow));
+  return narrow;
+}
+
+std::pair<Register, Register> Decoder::destinationAndPredicate(const Type &type) {
+  const Operand &operand = next();
+  if (operand.kind != Operand::Pair)
+    return {destination(operand, type), {}};
+  return {destination(operand.items[0], type), destination(operand.items[1], predicateType)};
+}
+
+std::vector<Register> Decoder::vector(const Type &type, size_t count, Width width, bool written) {
+  const Operand &operand = next();
+  std::span<const Operand> items(&operand, 1);
+  if (operand.kind == Operand::Vector)
+    items = operand.items;
+  if (items.size() != count)
+    refuseOperand(operand, concat("expected ", count, " elements, found ", items.size()));
+  std::vector<Register> registers;
+  for (const Operand &item : items) {
+    registers.push_back(written ? destination(item, type, width) : source(item, type, width));
+    if (type.bits == 128)
+      registers.push_back({registers.back().offset + b64.bytes() * warpSize});
+  }
+  return registers;
+}
+
+std::vector<Register> Decoder::sources(const Type &type, size_t count, Width width) {
+  return vector(type, count, width, /*written=*/false);
+}
+
+std::vector<Register> Decoder::destinations(const Type &type, size_t count, Width width) {
+  return vector(type, count, width, /*written=*/true);
+}
+
+uint64_t Decoder::immediate() {
+  const Operand &operand = next();
+  if (operand.kind != Operand::Integer)
+    refuseOperand(operand, "expected an integer constant");
+  return operand.value;
+}
+
+Address Decoder::address(Space &space) {
+  const Operand &operand = next();
+  if (operand.kind != Operand::Memory || operand.items.size() != 1)
+    refuseOperand(operand, "expected an address in brackets");
+  return addressOf(operand.items[0], space);
+}
+
+Address Decoder::addressOf(const Operand &base, Space &space) {
+  if (base.kind == Operand::Integer)
+    return {builder.constant(0, /*wide=*/true), true, base.value};
+  if (base.kind != Operand::Name || base.negated || base.generic)
+    refuseOperand(base, "expected an address");
+  Binding binding = builder.resolve(base, statement.scope, /*wide=*/true);
+  if (binding.space) {
+    bool isCallParameter = space == Space::Parameter && binding.space == Space::Local;
+    if (space != Space::Generic && space != binding.space && !isCallParameter)
+      refuseOperand(base, concat("'", base.name, "' is in another state space"));
+    space = *binding.space;
+    return {binding.reg, true, base.value};
+  }
+  if (binding.bits != 64 && (binding.bits != 32 || space == Space::Generic))
+    refuseOperand(base, concat("'", base.name, "' has the wrong width for an address"));
+  return {binding.reg, binding.bits == 64, base.value};
+}
+
+unsigned Decoder::peekRegisterBits() {
+  const Operand &operand = peek();
+  if (operand.kind != Operand::Name || operand.isSink())
+    return 0;
+  return builder.resolve(operand, statement.scope, /*wide=*/false).bits;
+}
+
+Instruction &Decoder::emitHelper(Action action) {
+  return builder.append({.action = std::move(action),
+                         .guard = guard,
+                         .guardNegated = statement.guard && statement.guard->negated,
+                         .counted = false,
+                         .origin = statement.origin});
+}
+
+Instruction &Decoder::emit(Action action) {
+  Instruction &instruction = emitHelper(std::move(action));
+  instruction.counted = !std::exchange(emitted, true);
+  return instruction;
+}
+
+void Decoder::finish() {
+  if (!modifiers.empty())
+    refuse(concat("the modifier '.", modifiers.front(), "' is not supported here"));
+  if (operandsLeft() != 0)
+    refuseOperand(peek(), "too many operands");
+  for (Action &action : epilogue)
+    emitHelper(std::move(action));
+}
+
+std::string Decoder::spelling() const {
+  std::string text(statement.opcode);
+  for (std::string_view modifier : statement.modifiers)
+    text += concat(".", modifier);
+  return text;
+}
+
+void Decoder::refuse(std::string_view message) const {
+  builder.symbols.refuse(statement.origin.position, concat("in '", spelling(), "': ", message));
+}
+
+void Decoder::refuseUnknown() const {
+  builder.symbols.refuse(statement.origin.position,
+                         concat("unknown instruction '", spelling(), "'"));
+}
+
+void Decoder::refuseOperand(const Operand &operand, std::string_view message) const {
+  builder.symbols.refuse(operand.position, concat("in '", spelling(), "': ", message));
+}
+
+void Decoder::refuseMissing(std::string_view what, std::string_view choices) const {
+  refuse(concat("expected a ", what, " from: ", choices));
+}
+
+} // namespace heddle::sim::ptx

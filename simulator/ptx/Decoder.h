@@ -1,0 +1,97 @@
+// Reads one statement. An instruction takes the modifiers and operands that it understands, in any
+// order, and whatever is left over is refused, so nothing can be ignored by accident.
+#pragma once
+
+#include "simulator/Lanewise.h"
+#include "simulator/ptx/FunctionBuilder.h"
+
+namespace heddle::sim::ptx {
+
+class Decoder {
+public:
+  /// Whether a register may be wider than the type, as it may in `ld`, `st` and `cvt`.
+  enum Width : uint8_t { Exact, AtLeast };
+
+  Decoder(FunctionBuilder &builder, const Statement &statement);
+
+  // Modifiers. A list of choices is a string of words, such as "lo hi wide".
+
+  bool has(std::string_view choices) const;
+  bool take(std::string_view choices) { return !takeAny(choices).empty(); }
+  /// The first of the statement's modifiers that is among the choices; empty if there is none.
+  std::string_view takeAny(std::string_view choices);
+  std::string_view expect(std::string_view choices);
+  /// Takes every one of the choices, which make no difference here.
+  void ignore(std::string_view choices);
+  /// The first modifier that starts with the letter `prefix` and a digit, without the letter.
+  std::string_view takeNumbered(char prefix);
+  /// The first type left among the modifiers, which must be one of the choices.
+  Type takeType(std::string_view choices);
+  std::optional<Type> peekType() const;
+  /// Generic if none is given.
+  Space takeSpace();
+  std::optional<Rounding> takeRounding();
+  /// 1 without `.v2`, `.v4` or `.v8`.
+  unsigned takeVectorLength();
+  void requireCapability(unsigned capability) const;
+
+  // Operands, which are taken from the left.
+
+  size_t operandsLeft() const { return statement.operands.size() - nextOperand; }
+  const Operand &peek() const;
+  const Operand &next();
+  Register source(const Type &type, Width width = Exact) { return source(next(), type, width); }
+  Register source(const Operand &operand, const Type &type, Width width = Exact);
+  Register destination(const Type &type, Width width = Exact) {
+    return destination(next(), type, width);
+  }
+  Register destination(const Operand &operand, const Type &type, Width width = Exact);
+  /// `d` or `d|p`. The second is no register if it is absent.
+  std::pair<Register, Register> destinationAndPredicate(const Type &type);
+  /// A vector; one element needs no braces. A 128-bit element gives two 64-bit registers.
+  std::vector<Register> sources(const Type &type, size_t count, Width width = Exact);
+  std::vector<Register> destinations(const Type &type, size_t count, Width width = Exact);
+  uint64_t immediate();
+  /// `[base + offset]`. A variable's name may turn `space` into the one where it really lives.
+  Address address(Space &space);
+  Address addressOf(const Operand &base, Space &space);
+  /// The bits of the register that the next operand names; 0 for any other operand.
+  unsigned peekRegisterBits();
+
+  // Code.
+
+  /// The first action emitted is the one that counts as the instruction.
+  Instruction &emit(Action action);
+  /// A step that a GPU would not need.
+  Instruction &emitHelper(Action action);
+  /// Takes a destination and as many sources as `op` has parameters, and applies it to each lane.
+  template <typename Op, std::same_as<Type>... Types>
+  void emitLanewise(Op op, const Type &result, const Types &...types) {
+    Register to = destination(result);
+    std::array<Register, sizeof...(Types)> from = {source(types)...};
+    emit(std::apply([&](auto... regs) { return lanewise(op, to, regs...); }, from));
+  }
+  /// Refuses what was not taken.
+  void finish();
+
+  [[noreturn]] void refuse(std::string_view message) const;
+  [[noreturn]] void refuseUnknown() const;
+
+  FunctionBuilder &builder;
+  const Statement &statement;
+
+private:
+  std::string spelling() const;
+  [[noreturn]] void refuseOperand(const Operand &operand, std::string_view message) const;
+  [[noreturn]] void refuseMissing(std::string_view what, std::string_view choices) const;
+  Binding resolve(const Operand &operand, const Type &type, Width width);
+  std::vector<Register> vector(const Type &type, size_t count, Width width, bool written);
+
+  std::vector<std::string_view> modifiers;
+  size_t nextOperand = 0;
+  Register guard;
+  bool emitted = false;
+  std::vector<Action> epilogue;
+};
+
+} // namespace heddle::sim::ptx

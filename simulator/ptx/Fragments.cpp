@@ -1,0 +1,115 @@
+#include "simulator/ptx/Fragments.h"
+
+#include <algorithm>
+
+namespace heddle::sim::ptx {
+
+/// The most sums that a lane holds.
+constexpr unsigned maxSumsPerLane = 128;
+using Words = std::array<uint32_t, warpSize>;
+
+Shape takeShape(Decoder &decoder) {
+  std::string_view text = decoder.takeNumbered('m');
+  Shape shape;
+  const char *at = std::from_chars(text.begin(), text.end(), shape.m).ptr;
+  if (at != text.end() && *at == 'n')
+    at = std::from_chars(at + 1, text.end(), shape.n).ptr;
+  if (at != text.end() && *at == 'k')
+    at = std::from_chars(at + 1, text.end(), shape.k).ptr;
+  if (at != text.end() || shape.flops() == 0)
+    decoder.refuse("expected a shape, such as .m16n8k16");
+  return shape;
+}
+
+std::pair<Type, Type> takeOperandTypes(Decoder &decoder, const Type &result) {
+  if (!result.isFloat())
+    return {decoder.takeType("s8 u8"), decoder.takeType("s8 u8")};
+  Type a = decoder.takeType(result.is("f16") ? "f16 e4m3 e5m2" : "f16 bf16 tf32 e4m3 e5m2");
+  return {a, decoder.takeType(a.bits == 8 ? "e4m3 e5m2" : a.name)};
+}
+
+MatrixElement elementOf(const Type &type) {
+  static const NameMap<MatrixElement> elements = {
+      {"f16", MatrixElement::F16},   {"bf16", MatrixElement::BF16}, {"tf32", MatrixElement::TF32},
+      {"e4m3", MatrixElement::E4M3}, {"e5m2", MatrixElement::E5M2}, {"s8", MatrixElement::S8},
+      {"u8", MatrixElement::U8}};
+  return elements.at(type.name);
+}
+
+static std::byte *dataOf(const Frame &frame, Register reg) {
+  return frame.registers.data() + reg.offset;
+}
+
+void readFragmentA(const Frame &frame, std::span<const Register> registers, MatrixElement element,
+                   unsigned rows, unsigned depth, float *matrix) {
+  size_t tilesDown = rows / tileRows;
+  size_t tilesAcross = registers.size() / tilesDown;
+  std::array<std::byte, 4 * sizeof(Words)> packed;
+  for (size_t i = 0; i < registers.size(); ++i) {
+    size_t top = i % tilesDown * tileRows;
+    for (size_t row = 0; row < tileRows; ++row)
+      std::memcpy(&packed[((top + row) * tilesAcross + i / tilesDown) * tileRowBytes],
+                  dataOf(frame, registers[i]) + row * tileRowBytes, tileRowBytes);
+  }
+  widenElements(element, packed.data(), matrix, size_t{rows} * depth);
+}
+
+/// The elements of one tile that the lanes hold in a register: the even columns, or the odd ones.
+static std::array<float, warpSize> gather(const float *corner, size_t columns) {
+  std::array<float, warpSize> values;
+  for (size_t row = 0; row < tileRows; ++row)
+    for (size_t pair = 0; pair < 4; ++pair)
+      values[4 * row + pair] = corner[row * columns + 2 * pair];
+  return values;
+}
+
+/// The `index`th sum of each lane, as the bits of an f32 or an s32.
+static Words readSums(const Frame &frame, const Type &type, std::span<const Register> registers,
+                      size_t index, LaneMask lanes) {
+  bool packed = type.bits == 16;
+  auto words = readAs<Words>(dataOf(frame, registers[packed ? index / 2 : index]));
+  if (packed)
+    for (uint32_t &word : words)
+      word = toStorage(halfToFloat(word >> 16 * (index % 2)));
+  for (unsigned lane : EachLane(~lanes & lowLanes(warpSize)))
+    words[lane] = 0;
+  return words;
+}
+
+static void addProducts(Words &sums, const std::array<float, warpSize> &products, bool isFloat,
+                        bool saturates) {
+  if (isFloat) {
+    for (unsigned lane = 0; lane < warpSize; ++lane)
+      sums[lane] = toStorage(fromStorage<float>(sums[lane]) + products[lane]);
+    return;
+  }
+  for (unsigned lane = 0; lane < warpSize; ++lane) {
+    int64_t sum = int64_t{fromStorage<int32_t>(sums[lane])} + static_cast<int32_t>(products[lane]);
+    sums[lane] = saturates ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum;
+  }
+}
+
+void Accumulation::apply(const Frame &frame, const float *product, unsigned rows, unsigned columns,
+                         LaneMask addingLanes) const {
+  // Results and addends may be the same registers in another order, so all are read first.
+  std::array<Words, maxSumsPerLane> sums;
+  size_t count = 0;
+  for (size_t left = 0; left < columns; left += tileRows) {
+    for (size_t top = 0; top < rows; top += tileRows) {
+      for (size_t odd = 0; odd < 2; ++odd, ++count) {
+        sums[count] = readSums(frame, addendType, addends, count, addingLanes);
+        addProducts(sums[count], gather(product + top * columns + left + odd, columns),
+                    resultType.isFloat(), saturates);
+      }
+    }
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (resultType.bits == 16)
+      for (unsigned lane = 0; lane < warpSize; ++lane)
+        sums[i][lane] = floatToHalf(fromStorage<float>(sums[2 * i][lane])) |
+                        floatToHalf(fromStorage<float>(sums[2 * i + 1][lane])) << 16;
+    writeAs(dataOf(frame, results[i]), sums[i]);
+  }
+}
+
+} // namespace heddle::sim::ptx

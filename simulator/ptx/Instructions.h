@@ -1,0 +1,40 @@
+// The instruction set, a family to a file. Each entry reads one statement and emits its meaning.
+#pragma once
+
+#include "simulator/ptx/Decoder.h"
+
+namespace heddle::sim::ptx {
+
+/// By opcode: the word before the first dot.
+using InstructionSet = NameMap<void (*)(Decoder &)>;
+
+void addIntegerInstructions(InstructionSet &set);
+void addBitInstructions(InstructionSet &set);
+void addFloatInstructions(InstructionSet &set);
+void addCompareInstructions(InstructionSet &set);
+void addConvertInstructions(InstructionSet &set);
+void addMoveInstructions(InstructionSet &set);
+void addMemoryInstructions(InstructionSet &set);
+void addAtomicInstructions(InstructionSet &set);
+void addControlInstructions(InstructionSet &set);
+void addCollectiveInstructions(InstructionSet &set);
+void addAsyncCopyInstructions(InstructionSet &set);
+void addMatrixInstructions(InstructionSet &set);
+void addWarpgroupInstructions(InstructionSet &set);
+
+// What one family needs of another.
+
+/// For the opcodes that integers and floats share.
+void decodeFloatArithmetic(Decoder &decoder);
+
+/// A conversion with default rounding.
+Action convertAction(const Type &to, Register destination, const Type &from, Register source);
+
+/// Takes the hints about caches, which the simulator lacks, and the policy operand that goes with
+/// one of them. It comes last.
+void takeCacheHints(Decoder &decoder);
+
+/// A function that the driver provides, such as `vprintf`. None for any other name or signature.
+std::optional<Action> systemCall(std::string_view name, const Signature &site);
+
+} // namespace heddle::sim::ptx

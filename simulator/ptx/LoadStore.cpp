@@ -1,0 +1,143 @@
+// Loads, stores and fences.
+#include "simulator/ptx/Instructions.h"
+
+#include <atomic>
+
+namespace heddle::sim::ptx {
+namespace {
+
+constexpr std::string_view memoryTypes =
+    "b8 b16 b32 b64 b128 u8 u16 u32 u64 s8 s16 s32 s64 f32 f64";
+constexpr uint32_t maxAccessBytes = 32;
+
+struct Transfer {
+  Access access;
+  Address address;
+  std::vector<Register> registers;
+  /// Another thread may be watching, or may be watched.
+  bool strong = false;
+};
+
+template <typename T>
+Action load(Transfer transfer) {
+  return [transfer = std::move(transfer)](Warp &warp, LaneMask lanes) {
+    Located located = locate(warp, lanes, transfer.address, transfer.access);
+    for (size_t i = 0; i < transfer.registers.size(); ++i) {
+      auto *values = warp.values<Storage<T>>(transfer.registers[i]);
+      for (unsigned lane : EachLane(lanes))
+        values[lane] = toStorage(readAs<T>(located.pointers[lane] + i * sizeof(T)));
+    }
+    if (transfer.strong) {
+      std::atomic_thread_fence(std::memory_order_acquire);
+      warp.notePoll();
+    }
+  };
+}
+
+template <typename T>
+Action store(Transfer transfer) {
+  return [transfer = std::move(transfer)](Warp &warp, LaneMask lanes) {
+    Located located = locate(warp, lanes, transfer.address, transfer.access);
+    if (transfer.strong)
+      std::atomic_thread_fence(std::memory_order_release);
+    for (size_t i = 0; i < transfer.registers.size(); ++i) {
+      const auto *values = warp.values<Storage<T>>(transfer.registers[i]);
+      for (unsigned lane : EachLane(lanes))
+        writeAs(located.pointers[lane] + i * sizeof(T), static_cast<T>(values[lane]));
+    }
+  };
+}
+
+/// Calls `visit` with the host's type for one register's worth of memory.
+template <typename Visit>
+Action withElementType(const Type &type, Visit visit) {
+  if (type.bits == 8)
+    return type.isSigned() ? visit(int8_t{}) : visit(uint8_t{});
+  if (type.bits == 16)
+    return type.isSigned() ? visit(int16_t{}) : visit(uint16_t{});
+  return type.bits == 32 ? visit(uint32_t{}) : visit(uint64_t{});
+}
+
+void decodeTransfer(Decoder &decoder) {
+  bool stores = decoder.statement.opcode == "st";
+  Transfer transfer;
+  transfer.strong =
+      decoder.take(stores ? "volatile relaxed release" : "volatile relaxed acquire cv");
+  decoder.ignore("weak mmio cta cluster gpu sys");
+  decoder.ignore(stores ? "wb cg cs wt" : "ca cg cs lu nc");
+  bool isParameter = decoder.has("param param::entry param::func");
+  Space space = decoder.takeSpace();
+  unsigned count = decoder.takeVectorLength();
+  Type type = decoder.takeType(memoryTypes);
+  if (count * type.bytes() > maxAccessBytes)
+    decoder.refuse("this vector is too wide");
+  if (count * type.bytes() == maxAccessBytes)
+    decoder.requireCapability(100);
+
+  if (!stores)
+    transfer.registers = decoder.destinations(type, count, Decoder::AtLeast);
+  transfer.address = decoder.address(space);
+  if (stores)
+    transfer.registers = decoder.sources(type, count, Decoder::AtLeast);
+  takeCacheHints(decoder);
+  transfer.access = {stores ? Access::Store : Access::Load, space, count * type.bytes()};
+
+  Action action = withElementType(type, [&]<typename T>(T) {
+    return stores ? store<std::make_unsigned_t<T>>(transfer) : load<T>(transfer);
+  });
+  // Parameters become operands or registers on a GPU, and cost no instruction.
+  if (isParameter)
+    decoder.emitHelper(std::move(action));
+  else
+    decoder.emit(std::move(action));
+}
+
+/// A prefetch never faults.
+void decodePrefetch(Decoder &decoder) {
+  decoder.ignore("L1 L2 L2::evict_last L2::evict_normal tensormap");
+  Space space = decoder.takeSpace();
+  decoder.address(space);
+  if (decoder.statement.opcode == "applypriority" || decoder.statement.opcode == "discard")
+    decoder.immediate();
+  decoder.emit([](Warp &, LaneMask) {});
+}
+
+/// A block runs on one host thread, so only a fence between blocks has anything to do.
+void decodeFence(Decoder &decoder) {
+  bool isProxy = decoder.take("proxy");
+  if (isProxy) {
+    decoder.expect("alias async async::generic tensormap::generic");
+    decoder.ignore("global shared::cta shared::cluster");
+  }
+  decoder.ignore("sc acq_rel acquire release mbarrier_init sync_restrict::shared::cta "
+                 "sync_restrict::shared::cluster");
+  constexpr std::string_view scopes = "cta cluster gl gpu sys";
+  std::string_view scope = isProxy ? decoder.takeAny(scopes) : decoder.expect(scopes);
+  if (isProxy && decoder.operandsLeft() != 0) {
+    Space space = Space::Generic;
+    decoder.address(space);
+    decoder.immediate();
+  }
+  decoder.emit([betweenBlocks = !isProxy && scope != "cta"](Warp &, LaneMask) {
+    if (betweenBlocks)
+      std::atomic_thread_fence(std::memory_order_seq_cst);
+  });
+}
+
+} // namespace
+
+void takeCacheHints(Decoder &decoder) {
+  decoder.ignore(
+      "L1::evict_normal L1::evict_unchanged L1::evict_first L1::evict_last L1::no_allocate "
+      "L2::evict_normal L2::evict_first L2::evict_last L2::64B L2::128B L2::256B");
+  if (decoder.take("L2::cache_hint") && decoder.operandsLeft() != 0)
+    decoder.source(b64);
+}
+
+void addMemoryInstructions(InstructionSet &set) {
+  set["ld"] = set["ldu"] = set["st"] = decodeTransfer;
+  set["prefetch"] = set["prefetchu"] = set["applypriority"] = set["discard"] = decodePrefetch;
+  set["fence"] = set["membar"] = decodeFence;
+}
+
+} // namespace heddle::sim::ptx

@@ -1,0 +1,86 @@
+#include "simulator/ptx/SpecialRegisters.h"
+
+#include "simulator/Block.h"
+#include "simulator/ptx/Syntax.h"
+#include "simulator/ptx/Target.h"
+
+namespace heddle::sim::ptx {
+namespace {
+
+/// Blocks are dealt to this many imaginary multiprocessors.
+constexpr unsigned multiprocessorCount = 132;
+
+using VectorValue = Extent (*)(const Warp &, unsigned lane);
+using ScalarValue = uint64_t (*)(const Warp &, unsigned lane);
+
+Extent blockId(const Warp &warp, unsigned /*lane*/) { return warp.block().coordinates(); }
+Extent gridExtent(const Warp &warp, unsigned /*lane*/) { return warp.block().grid().extent; }
+template <uint64_t Value>
+uint64_t fixed(const Warp & /*warp*/, unsigned /*lane*/) {
+  return Value;
+}
+
+/// Each block is a cluster of its own.
+const NameMap<VectorValue> &vectorRegisters() {
+  static const NameMap<VectorValue> table = {
+      {"%tid",
+       [](const Warp &warp, unsigned lane) {
+         return coordinatesOf(warp.index() * warpSize + lane, warp.block().grid().blockExtent);
+       }},
+      {"%ntid", [](const Warp &warp, unsigned) { return warp.block().grid().blockExtent; }},
+      {"%ctaid", blockId},
+      {"%nctaid", gridExtent},
+      {"%clusterid", blockId},
+      {"%nclusterid", gridExtent},
+      {"%cluster_ctaid", [](const Warp &, unsigned) { return Extent{0, 0, 0}; }},
+      {"%cluster_nctaid", [](const Warp &, unsigned) { return Extent{1, 1, 1}; }},
+  };
+  return table;
+}
+
+const NameMap<ScalarValue> &scalarRegisters() {
+  static const NameMap<ScalarValue> table = {
+      {"%laneid", [](const Warp &, unsigned lane) -> uint64_t { return lane; }},
+      {"%warpid", [](const Warp &warp, unsigned) -> uint64_t { return warp.index(); }},
+      {"%nwarpid", fixed<64>},
+      {"%smid",
+       [](const Warp &warp, unsigned) { return warp.block().index() % multiprocessorCount; }},
+      {"%nsmid", fixed<multiprocessorCount>},
+      {"%gridid", fixed<0>},
+      {"%cluster_ctarank", fixed<0>},
+      {"%cluster_nctarank", fixed<1>},
+      {"%is_explicit_cluster", fixed<0>},
+      {"%lanemask_eq", [](const Warp &, unsigned lane) { return laneBit(lane); }},
+      {"%lanemask_lt", [](const Warp &, unsigned lane) { return lowLanes(lane); }},
+      {"%lanemask_le", [](const Warp &, unsigned lane) { return lowLanes(lane + 1); }},
+      {"%lanemask_ge",
+       [](const Warp &warp, unsigned lane) { return warp.allLanes() ^ lowLanes(lane); }},
+      {"%lanemask_gt",
+       [](const Warp &warp, unsigned lane) { return warp.allLanes() ^ lowLanes(lane + 1); }},
+      {"%dynamic_smem_size",
+       [](const Warp &warp, unsigned) -> uint64_t {
+         return warp.block().grid().dynamicSharedBytes;
+       }},
+      {"%total_smem_size",
+       [](const Warp &warp, unsigned) -> uint64_t { return warp.block().grid().sharedBytes(); }},
+  };
+  return table;
+}
+
+} // namespace
+
+std::function<uint64_t(const Warp &, unsigned)> findSpecialRegister(std::string_view name,
+                                                                    std::string_view component) {
+  if (auto scalar = scalarRegisters().find(name);
+      scalar != scalarRegisters().end() && component.empty())
+    return scalar->second;
+  auto vector = vectorRegisters().find(name);
+  if (vector == vectorRegisters().end() ||
+      (component != "x" && component != "y" && component != "z"))
+    return nullptr;
+  return [value = vector->second, axis = component[0] - 'x'](const Warp &warp, unsigned lane) {
+    return value(warp, lane)[axis];
+  };
+}
+
+} // namespace heddle::sim::ptx

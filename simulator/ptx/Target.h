@@ -1,0 +1,19 @@
+// The NVIDIA chips that the simulator stands in for.
+#pragma once
+
+#include "simulator/Program.h"
+
+namespace heddle::sim::ptx {
+
+constexpr unsigned warpSize = 32;
+
+struct Target {
+  /// 90 for sm_90a.
+  unsigned capability = 0;
+  Limits limits;
+};
+
+/// Takes "sm_90", "sm_90a", "sm_100f" and so on.
+std::optional<Target> findTarget(std::string_view name);
+
+} // namespace heddle::sim::ptx

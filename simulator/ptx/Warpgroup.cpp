@@ -1,0 +1,219 @@
+// `wgmma`. Each of the four warps computes its own 16 rows, at the wait that retires the product:
+// only then does it read shared memory and its registers, and write the result.
+#include "simulator/Block.h"
+#include "simulator/ptx/Fragments.h"
+#include "simulator/ptx/Instructions.h"
+
+#include <algorithm>
+
+namespace heddle::sim::ptx {
+namespace {
+
+constexpr unsigned warpsPerGroup = 4;
+constexpr unsigned rowsPerWarp = 16;
+constexpr unsigned maxColumns = 256;
+/// Every type has the same number of bytes along K.
+constexpr unsigned depthBytes = 32;
+constexpr unsigned maxDepth = depthBytes;
+
+/// An operand in shared memory, as a matrix descriptor gives it. "Rows" run along M or N.
+class SharedMatrix {
+public:
+  SharedMatrix(uint64_t descriptor, bool transposed)
+      : start(field(descriptor, 0)), leading(field(descriptor, 16)), stride(field(descriptor, 32)),
+        baseOffset(descriptor >> 49 & 7),
+        span(descriptor >> 62 == 0 ? tileRowBytes : 256 >> (descriptor >> 62)),
+        transposed(transposed) {}
+
+  /// The addresses of the 16-byte chunks of some rows: row by row, or if transposed, k by k.
+  std::vector<uint32_t> chunks(unsigned firstRow, unsigned rows) const {
+    std::vector<uint32_t> addresses;
+    addresses.reserve(rows * depthBytes / tileRowBytes);
+    if (transposed) {
+      // Only 16-bit types can be, so a chunk has 8 elements.
+      for (unsigned k = 0; k < depthBytes / 2; ++k)
+        for (unsigned row = firstRow; row < firstRow + rows; row += 8)
+          addresses.push_back(swizzle(transposedOffset(2 * row, k)));
+    } else {
+      for (unsigned row = firstRow; row < firstRow + rows; ++row)
+        for (unsigned chunk = 0; chunk < depthBytes / tileRowBytes; ++chunk)
+          addresses.push_back(swizzle(row / 8 * stride + row % 8 * span +
+                                      chunk * (isSwizzled() ? tileRowBytes : leading)));
+    }
+    return addresses;
+  }
+
+private:
+  static uint32_t field(uint64_t descriptor, unsigned shift) {
+    return (descriptor >> shift & 0x3fff) << 4;
+  }
+  bool isSwizzled() const { return span != tileRowBytes; }
+
+  /// The matrix is made of atoms, each 8 values of k by `span` bytes along the rows.
+  uint32_t transposedOffset(unsigned rowByte, unsigned k) const {
+    uint32_t alongRows = isSwizzled() ? leading : stride;
+    uint32_t alongK = isSwizzled() ? stride : leading;
+    return rowByte / span * alongRows + rowByte % span + k / 8 * alongK + k % 8 * span;
+  }
+
+  /// The swizzle works on the address, not on the place in the matrix.
+  uint32_t swizzle(uint32_t offset) const {
+    uint32_t address = start + offset;
+    return address ^ (((address >> 7) - baseOffset) & (span / tileRowBytes - 1)) << 4;
+  }
+
+  uint32_t start;
+  uint32_t leading;
+  uint32_t stride;
+  uint32_t baseOffset;
+  uint32_t span;
+  bool transposed;
+};
+
+/// A or B: in shared memory, or for A in `registers`.
+struct Factor {
+  MatrixElement element{};
+  Register descriptor;
+  std::vector<Register> registers;
+  bool transposed = false;
+};
+
+struct Product {
+  Shape shape;
+  Factor a;
+  Factor b;
+  Register adds;
+  bool negates = false;
+  Accumulation accumulation;
+
+  void operator()(Warp &warp, LaneMask lanes) const {
+    if (!warp.converge(lanes))
+      return;
+    if (alignUp(warp.index() + 1, warpsPerGroup) * warpSize > warp.block().grid().threadsPerBlock())
+      warp.fault(0, "this instruction needs a whole warpgroup of four warps");
+    unsigned firstRow = warp.index() % warpsPerGroup * rowsPerWarp;
+    warp.asyncProducts().start(
+        [this, frame = warp.frame(), shared = warp.block().sharedMemory().data(),
+         addingLanes = warp.test(adds), aChunks = findChunks(warp, a, firstRow, rowsPerWarp),
+         bChunks = findChunks(warp, b, 0, shape.n)] {
+          complete(*frame, shared, aChunks, bChunks, addingLanes);
+        });
+    warp.counters().matrixFlops += shape.flops() / warpsPerGroup;
+  }
+
+private:
+  using Matrix = std::array<float, size_t{maxColumns} * maxDepth>;
+
+  static std::vector<uint32_t> findChunks(const Warp &warp, const Factor &factor, unsigned firstRow,
+                                          unsigned rows) {
+    if (!factor.descriptor)
+      return {};
+    if (LaneMask same = warp.agreeing(warp.allLanes(), factor.descriptor, /*wide=*/true);
+        same != warp.allLanes())
+      warp.fault(firstLane(~same), "the lanes hold different matrix descriptors");
+    SharedMatrix matrix(warp.values<uint64_t>(factor.descriptor)[0], factor.transposed);
+    std::vector<uint32_t> chunks = matrix.chunks(firstRow, rows);
+    auto [lowest, highest] = std::ranges::minmax(chunks);
+    for (uint32_t address : {lowest, highest})
+      locateOne(warp, 0, address, {Access::Load, Space::Shared, tileRowBytes});
+    return chunks;
+  }
+
+  /// Reads a factor with its rows contiguous along K if `alongK`, and else along M or N.
+  void readShared(const Factor &factor, const std::byte *shared,
+                  const std::vector<uint32_t> &chunks, unsigned rows, bool alongK,
+                  Matrix &matrix) const {
+    std::array<std::byte, size_t{maxColumns} * depthBytes> packed;
+    for (size_t i = 0; i < chunks.size(); ++i)
+      std::memcpy(&packed[i * tileRowBytes], shared + (chunks[i] - sharedBase), tileRowBytes);
+    if (factor.transposed != alongK) {
+      widenElements(factor.element, packed.data(), matrix.data(), size_t{rows} * shape.k);
+      return;
+    }
+    Matrix stored;
+    widenElements(factor.element, packed.data(), stored.data(), size_t{rows} * shape.k);
+    transpose(stored.data(), alongK ? shape.k : rows, alongK ? rows : shape.k, matrix.data());
+  }
+
+  void complete(const Frame &frame, const std::byte *shared, const std::vector<uint32_t> &aChunks,
+                const std::vector<uint32_t> &bChunks, LaneMask addingLanes) const {
+    Matrix left;
+    Matrix right;
+    if (a.descriptor)
+      readShared(a, shared, aChunks, rowsPerWarp, /*alongK=*/true, left);
+    else
+      readFragmentA(frame, a.registers, a.element, rowsPerWarp, shape.k, left.data());
+    readShared(b, shared, bChunks, shape.n, /*alongK=*/false, right);
+    for (unsigned i = 0; negates && i < rowsPerWarp * shape.k; ++i)
+      left[i] = -left[i];
+    std::array<float, size_t{rowsPerWarp} * maxColumns> product;
+    multiplyMatrices(left.data(), right.data(), product.data(), rowsPerWarp, shape.n, shape.k);
+    accumulation.apply(frame, product.data(), rowsPerWarp, shape.n, addingLanes);
+  }
+};
+
+/// An immediate that must be `no` or `yes`.
+bool takeSwitch(Decoder &decoder, int64_t no, int64_t yes) {
+  auto value = static_cast<int64_t>(decoder.immediate());
+  if (value != no && value != yes)
+    decoder.refuse(concat("expected ", no, " or ", yes, ", found ", value));
+  return value == yes;
+}
+
+void decodeProduct(Decoder &decoder) {
+  Shape shape = takeShape(decoder);
+  Type result = decoder.takeType("f32 f16 s32");
+  auto [a, b] = takeOperandTypes(decoder, result);
+  unsigned columnStep = result.isFloat() || shape.n <= 32 ? 8 : 16;
+  if (shape.m != warpsPerGroup * rowsPerWarp || shape.n % columnStep != 0 || shape.n > maxColumns ||
+      shape.k != depthBytes / a.bytes())
+    decoder.refuse(concat("there is no such shape for .", a.name));
+
+  Product product{shape, {elementOf(a)}, {elementOf(b)}};
+  Accumulation &sums = product.accumulation;
+  sums = {result, result, !result.isFloat() && decoder.take("satfinite")};
+  sums.addends = sums.results =
+      decoder.destinations(b32, accumulatorRegisters(result, rowsPerWarp, shape.n));
+  if (decoder.peek().kind == Operand::Vector)
+    product.a.registers = decoder.sources(b32, 4);
+  else
+    product.a.descriptor = decoder.source(b64);
+  product.b.descriptor = decoder.source(b64);
+  product.adds = decoder.source(predicateType);
+  if (result.isFloat()) {
+    product.negates = takeSwitch(decoder, 1, -1);
+    product.negates ^= takeSwitch(decoder, 1, -1);
+  }
+  if (a.bits == 16) {
+    product.a.transposed = product.a.descriptor && takeSwitch(decoder, 0, 1);
+    product.b.transposed = takeSwitch(decoder, 0, 1);
+  }
+  decoder.emit(std::move(product)).multipliesMatrices = true;
+}
+
+void decodeWarpgroup(Decoder &decoder) {
+  std::string_view kind = decoder.expect("mma_async fence commit_group wait_group");
+  if (std::string_view target = decoder.builder.symbols.syntax.target; target != "sm_90a")
+    decoder.refuse(concat("it needs sm_90a, and the target is ", target));
+  decoder.expect("sync");
+  decoder.expect("aligned");
+  if (kind == "mma_async") {
+    decodeProduct(decoder);
+  } else if (kind == "wait_group") {
+    decoder.emit([pending = decoder.immediate()](Warp &warp, LaneMask lanes) {
+      if (warp.converge(lanes))
+        warp.asyncProducts().wait(pending);
+    });
+  } else {
+    decoder.emit([commits = kind == "commit_group"](Warp &warp, LaneMask lanes) {
+      if (warp.converge(lanes) && commits)
+        warp.asyncProducts().commit();
+    });
+  }
+}
+
+} // namespace
+
+void addWarpgroupInstructions(InstructionSet &set) { set["wgmma"] = decodeWarpgroup; }
+
+} // namespace heddle::sim::ptx
