@@ -49,7 +49,7 @@ bench: product .venv/has-bench
 	$(VENV)/python bench/compare.py
 
 gpu-kit: product
-	$(VENV)/python bench/kit/pack.py dist/heddle-gpu-kit.tar.xz
+	$(VENV)/python bench/kit/pack.py dist/heddle-gpu-kit.tar.gz
 
 clean:
 	rm -rf build dist python/heddle/*.so
@@ -59,7 +59,7 @@ $(VENV)/python:
 	$(PYTHON) -m venv .venv
 
 # pip only registers the package. CMake builds its native part in place, in `build`.
-INSTALL = $(VENV)/python -m pip install -q -C wheel.cmake=false -C editable.mode=inplace -e
+INSTALL = $(VENV)/python -m pip install -q -C wheel.cmake=false -e
 
 .venv/has-demo: pyproject.toml | $(VENV)/python
 	@cmake/install-debian-packages $(BUILD_PACKAGES)

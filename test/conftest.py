@@ -1,6 +1,8 @@
 """What every pytest suite shares."""
 
 import os
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -26,9 +28,43 @@ def root():
 
 
 @pytest.fixture
-def mock_gpu():
-    """Variables under which a child process finds test/runtime's stand-in for the CUDA driver."""
-    return {"LD_LIBRARY_PATH": str(ROOT / "build/test/runtime/mock")}
+def mock_gpu(tmp_path_factory):
+    """Variables that give a child process test/runtime's mock driver, and a ptxas to match it."""
+    ptxas = tmp_path_factory.mktemp("mock tools") / "ptxas"
+    ptxas.write_text('#!/bin/sh\n{ printf "\\177ELF"; cat "$4"; } > "$6"\n')
+    ptxas.chmod(0o755)
+    return {
+        "LD_LIBRARY_PATH": str(ROOT / "build/test/runtime/mock"),
+        "MOCK_CUDA_FIRST_GPU": "0",
+        "MOCK_CUDA_TRACE": "1",
+        "HEDDLE_PTXAS": str(ptxas),
+    }
+
+
+@pytest.fixture
+def no_gpu(mock_gpu):
+    """Variables that hide the machine's GPUs, if it has any, from a child process."""
+    return {"LD_LIBRARY_PATH": mock_gpu["LD_LIBRARY_PATH"], "MOCK_CUDA_FIRST_GPU": "3"}
+
+
+@pytest.fixture
+def run_heddle(tmp_path, no_gpu):
+    """Runs the command in a folder that holds a copy of test/inputs, and checks its exit status."""
+    shutil.copytree(ROOT / "test/inputs", tmp_path, dirs_exist_ok=True)
+
+    def run(arguments, status=0, stdin=None, **variables):
+        done = subprocess.run(
+            [ROOT / "build/bin/heddle", *shlex.split(arguments)],
+            cwd=tmp_path,
+            env=os.environ | no_gpu | variables,
+            input=stdin,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
 
 
 @pytest.fixture

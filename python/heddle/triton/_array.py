@@ -15,5 +15,5 @@ class Array(np.ndarray):
 
 
 def from_numpy(array: np.ndarray) -> Array:
-    """A view of the array that a kernel can take. On a GPU, each launch copies it there and back."""
+    """A view that a kernel can take. On a GPU, each launch copies the array there and back."""
     return array.view(Array)
