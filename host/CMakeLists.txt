@@ -11,7 +11,9 @@ set_target_properties(heddle_host PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
 )
 target_link_libraries(heddle_host PRIVATE
-  heddle_compiler heddle_mlir_static heddle_plan heddle_toolkit heddle_runtime heddle_simulator)
+  heddle_compiler heddle_mlir_static heddle_plan heddle_toolkit heddle_simulator
+  $<LINK_LIBRARY:WHOLE_ARCHIVE,heddle_runtime>)
+set_property(TARGET heddle_host PROPERTY LINK_LIBRARY_OVERRIDE WHOLE_ARCHIVE,heddle_runtime)
 target_link_options(heddle_host PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   LINKER:--as-needed,--gc-sections,--no-undefined,-Bsymbolic

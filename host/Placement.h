@@ -27,7 +27,7 @@ Placement place(std::string device, const std::string &target, int ordinal = 0);
 /// The process has one, so that its counters cover every launch.
 const std::shared_ptr<sim::Simulator> &simulator();
 
-/// The counters under their public names.
+/// The counters of `--stats`, by name.
 std::vector<std::pair<std::string, uint64_t>> simulatorCounters();
 
 } // namespace heddle::host

@@ -124,7 +124,11 @@ static void bindRuntime(nb::module_ &module) {
         return Kernel(host::simulator(), host::bundlePtx(ptx, fileName), entry);
       },
       WithoutGil());
-  module.def("counters", &host::simulatorCounters);
+  module.def("counters", [] {
+    auto counters = host::simulatorCounters();
+    counters.emplace_back("loop_bank_conflicts", host::simulator()->counters().loopBankConflicts);
+    return counters;
+  });
   module.def("reset_counters", [] { host::simulator()->resetCounters(); });
 }
 

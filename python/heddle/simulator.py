@@ -4,7 +4,10 @@ from heddle import _native
 
 
 def counters() -> dict[str, int]:
-    """The same names and meanings as in `heddle run --stats`."""
+    """Those of `heddle run --stats`, and `loop_bank_conflicts`.
+
+    That one counts the conflicts inside innermost loops that hold matrix instructions.
+    """
     return dict(_native.counters())
 
 

@@ -1,0 +1,22 @@
+# Triton's wheel carries cuda.h, so the tests need no CUDA toolkit.
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c "import importlib.util as u; print(u.find_spec('triton').origin)"
+  OUTPUT_VARIABLE triton_init OUTPUT_STRIP_TRAILING_WHITESPACE)
+cmake_path(GET triton_init PARENT_PATH triton_package)
+find_path(HEDDLE_CUDA_INCLUDE cuda.h REQUIRED
+  HINTS $ENV{CUDA_HOME}/include ${triton_package}/backends/nvidia/include)
+
+add_library(heddle_mock_cuda SHARED MockCuda.cpp)
+set_target_properties(heddle_mock_cuda PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/mock)
+target_include_directories(heddle_mock_cuda SYSTEM PUBLIC ${HEDDLE_CUDA_INCLUDE})
+target_link_libraries(heddle_mock_cuda PRIVATE heddle_simulator)
+target_link_options(heddle_mock_cuda PRIVATE LINKER:--exclude-libs=ALL)
+
+add_executable(heddle_runtime_tests CudaTest.cpp PlanTest.cpp Scale.c)
+set_target_properties(heddle_runtime_tests PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_compile_options(heddle_runtime_tests PRIVATE -O0)
+target_compile_definitions(heddle_runtime_tests PRIVATE
+  HEDDLE_TEST_INPUTS="${PROJECT_SOURCE_DIR}/test/inputs")
+target_link_libraries(heddle_runtime_tests PRIVATE heddle_plan heddle_mock_cuda GTest::gmock_main)
+gtest_discover_tests(heddle_runtime_tests DISCOVERY_MODE PRE_TEST)

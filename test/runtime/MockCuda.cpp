@@ -1,0 +1,331 @@
+// NVIDIA's own header declares these functions, so this file also checks the runtime's copy of
+// their names, signatures and constants.
+#include "test/runtime/MockCuda.h"
+
+#include "simulator/Simulator.h"
+
+#include <algorithm>
+#include <cstring>
+#include <cuda.h>
+#include <functional>
+#include <iostream>
+#include <map>
+#include <utility>
+
+using namespace heddle;
+
+// NOLINTBEGIN(readability-identifier-naming): cuda.h chose these names.
+struct CUctx_st {
+  int capability;
+  int sharedLimit;
+};
+
+struct CUfunc_st {
+  CUmodule module;
+  sim::EntryPoint entry;
+  int allowedSharedBytes = 48 * 1024;
+};
+
+struct CUmod_st {
+  CUcontext context;
+  std::string text;
+  std::unique_ptr<runtime::Module> loaded;
+  std::vector<CUfunc_st> functions;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace {
+
+std::array<CUctx_st, 3> primaryContexts = {{{90, 227 * 1024}, {86, 99 * 1024}, {75, 64 * 1024}}};
+thread_local std::vector<CUcontext> contextStack;
+bool initialized = false;
+std::map<CUdeviceptr, size_t> allocations;
+std::map<CUstream, std::vector<std::function<void()>>> queues;
+
+sim::Simulator &simulator() {
+  static sim::Simulator *instance = sim::createSimulator().release();
+  return *instance;
+}
+
+void record(const std::string &event) {
+  mock::state().events.push_back(event);
+  if (std::getenv("MOCK_CUDA_TRACE"))
+    std::cerr << "mock: " << event << "\n";
+}
+
+CUcontext current() { return contextStack.empty() ? nullptr : contextStack.back(); }
+
+void drain(CUstream stream) {
+  for (const std::function<void()> &work : std::exchange(queues[stream], {}))
+    work();
+}
+
+void drainAll() {
+  for (const auto &[stream, queue] : queues)
+    drain(stream);
+}
+
+bool isAllocated(CUdeviceptr address, size_t bytes) {
+  return std::ranges::any_of(allocations, [&](const auto &allocation) {
+    return allocation.first <= address && address + bytes <= allocation.first + allocation.second;
+  });
+}
+
+CUresult admit() {
+  if (!initialized)
+    return CUDA_ERROR_NOT_INITIALIZED;
+  return ++mock::state().numCalls == mock::state().callToFail ? CUDA_ERROR_UNKNOWN : CUDA_SUCCESS;
+}
+
+CUresult admitInContext() {
+  if (CUresult result = admit())
+    return result;
+  if (!current())
+    return CUDA_ERROR_INVALID_CONTEXT;
+  return mock::state().faulted ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;
+}
+
+} // namespace
+
+#define REQUIRE(admission)                                                                         \
+  if (CUresult result = (admission))                                                               \
+  return result
+
+mock::State &mock::state() {
+  static State *instance = new State;
+  return *instance;
+}
+
+CUresult cuInit(unsigned flags) {
+  initialized = flags == 0;
+  return initialized ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGetErrorName(CUresult error, const char **name) {
+  *name = error == CUDA_ERROR_ILLEGAL_ADDRESS ? "CUDA_ERROR_ILLEGAL_ADDRESS" : "CUDA_ERROR_OTHER";
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult, const char **description) {
+  *description = "the mock driver refuses";
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+  REQUIRE(admit());
+  const char *first = std::getenv("MOCK_CUDA_FIRST_GPU");
+  *device = ordinal + (first ? std::stoi(first) : 0);
+  return *device >= 0 && *device < std::ssize(primaryContexts) ? CUDA_SUCCESS
+                                                               : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceGetName(char *name, int length, CUdevice device) {
+  REQUIRE(admit());
+  std::snprintf(name, length, "Mock GPU %d", primaryContexts.at(device).capability);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+  REQUIRE(admit());
+  int capability = primaryContexts.at(device).capability;
+  if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
+    *value = capability / 10;
+  else if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
+    *value = capability % 10;
+  else if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+    *value = 132;
+  else
+    return CUDA_ERROR_INVALID_VALUE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+  REQUIRE(admit());
+  *context = &primaryContexts.at(device);
+  ++mock::state().numLiveObjects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice) {
+  --mock::state().numLiveObjects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context) {
+  *context = current();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+  REQUIRE(admitInContext());
+  *device = static_cast<CUdevice>(current() - primaryContexts.data());
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  contextStack.push_back(context);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *context) {
+  if (!(*context = current()))
+    return CUDA_ERROR_INVALID_CONTEXT;
+  contextStack.pop_back();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned numOptions,
+                            CUjit_option *options, void **values) {
+  REQUIRE(admitInContext());
+  std::string_view text = static_cast<const char *>(image);
+  bool isCubin = text.starts_with("\177ELF");
+  auto made = std::make_unique<CUmod_st>(current(), std::string(text.substr(isCubin ? 4 : 0)));
+  std::string target;
+  std::vector<sim::EntryPoint> entries;
+  runtime::Status status = sim::describePtx({.name = "ptx", .text = made->text}, target, entries);
+  if (!status.failed())
+    status = simulator().load({target, "ptx", made->text}, made->loaded);
+  if (status.failed()) {
+    std::map<CUjit_option, void *> given;
+    for (unsigned i = 0; i < numOptions; ++i)
+      given[options[i]] = values[i];
+    std::snprintf(static_cast<char *>(given[CU_JIT_ERROR_LOG_BUFFER]),
+                  reinterpret_cast<size_t>(given[CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]), "%s",
+                  status.message.c_str());
+    return CUDA_ERROR_INVALID_PTX;
+  }
+
+  int wanted = std::stoi(target.substr(3)), capability = current()->capability;
+  if (wanted > capability || (target.ends_with('a') && wanted != capability) ||
+      (isCubin && wanted / 10 != capability / 10))
+    return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  for (const sim::EntryPoint &entry : entries)
+    made->functions.push_back({made.get(), entry});
+  record(isCubin ? "load cubin" : "load ptx");
+  ++mock::state().numLiveObjects;
+  *module = made.release();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  if (module->context != current())
+    return CUDA_ERROR_INVALID_CONTEXT;
+  drainAll();
+  delete module;
+  --mock::state().numLiveObjects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+  REQUIRE(admitInContext());
+  for (CUfunc_st &candidate : module->functions) {
+    if (candidate.entry.name == name) {
+      *function = &candidate;
+      return CUDA_SUCCESS;
+    }
+  }
+  return CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function) {
+  REQUIRE(admitInContext());
+  if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+    *value = function->allowedSharedBytes;
+  else if (attribute == CU_FUNC_ATTRIBUTE_NUM_REGS)
+    *value = 40;
+  else if (attribute == CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)
+    *value = 8;
+  else
+    return CUDA_ERROR_INVALID_VALUE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  REQUIRE(admitInContext());
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value < 0 ||
+      value > current()->sharedLimit)
+    return CUDA_ERROR_INVALID_VALUE;
+  record("allow " + std::to_string(value) + " shared bytes");
+  function->allowedSharedBytes = value;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, unsigned gridZ,
+                        unsigned blockX, unsigned blockY, unsigned blockZ, unsigned sharedBytes,
+                        CUstream stream, void **parameters, void **extra) {
+  REQUIRE(admitInContext());
+  if (function->module->context != current())
+    return CUDA_ERROR_INVALID_HANDLE;
+  if (extra || !gridX || !gridY || !gridZ ||
+      sharedBytes > static_cast<unsigned>(function->allowedSharedBytes))
+    return CUDA_ERROR_INVALID_VALUE;
+  record("launch on stream " + std::to_string(reinterpret_cast<uintptr_t>(stream)));
+
+  std::vector<std::vector<std::byte>> copied;
+  for (const sim::EntryPoint::Parameter &parameter : function->entry.parameters) {
+    auto *bytes = static_cast<std::byte *>(*parameters++);
+    copied.emplace_back(bytes, bytes + parameter.bytes);
+  }
+  queues[stream].emplace_back([=] {
+    std::vector<std::span<const std::byte>> arguments(copied.begin(), copied.end());
+    std::vector<runtime::Region> regions;
+    for (auto [address, bytes] : allocations)
+      regions.push_back({address, bytes, "an allocation"});
+    runtime::Launch launch{
+        {gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes, arguments, regions};
+    mock::state().faulted |=
+        function->module->loaded->launch(function->entry.name, launch).failed();
+  });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
+  REQUIRE(admitInContext());
+  if (bytes == 0)
+    return CUDA_ERROR_INVALID_VALUE;
+  uint64_t allocated = 0;
+  if (simulator().allocate(bytes, allocated).failed())
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  allocations[ *address = allocated] = bytes;
+  ++mock::state().numLiveObjects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  if (!current())
+    return CUDA_ERROR_INVALID_CONTEXT;
+  drainAll();
+  if (!allocations.erase(address) || simulator().release(address).failed())
+    return CUDA_ERROR_INVALID_VALUE;
+  --mock::state().numLiveObjects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {
+  REQUIRE(admitInContext());
+  if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_POINTER || !isAllocated(address, 1))
+    return CUDA_ERROR_INVALID_VALUE;
+  *static_cast<CUdeviceptr *>(value) = address;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
+  REQUIRE(admitInContext());
+  if (!isAllocated(to, bytes))
+    return CUDA_ERROR_INVALID_VALUE;
+  queues[stream].emplace_back([=] { std::memcpy(reinterpret_cast<void *>(to), from, bytes); });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  REQUIRE(admitInContext());
+  if (!isAllocated(from, bytes))
+    return CUDA_ERROR_INVALID_VALUE;
+  queues[stream].emplace_back([=] { std::memcpy(to, reinterpret_cast<void *>(from), bytes); });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  drain(stream);
+  return admitInContext();
+}
