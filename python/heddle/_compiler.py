@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -70,7 +71,11 @@ def find_toolkit() -> heddle._native.Toolkit:
 
 def report(warning_lines: str, explanation: str = "") -> None:
     """Passes on to the user what a successful compilation had to say."""
-    if warning_lines:
-        warnings.warn(warning_lines.rstrip(), CompileWarning, stacklevel=3)
+    for line in warning_lines.splitlines():
+        # Python then shows the kernel's own line, and not one of Triton's.
+        if located := re.fullmatch(r"(.+):(\d+):\d+: warning: (.*)", line):
+            warnings.warn_explicit(located[3], CompileWarning, located[1], int(located[2]))
+        else:
+            warnings.warn(line, CompileWarning, stacklevel=3)
     if heddle._native.environment_flag("HEDDLE_EXPLAIN"):
         sys.stderr.write(explanation)

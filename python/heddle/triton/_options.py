@@ -11,7 +11,7 @@ from triton.runtime.errors import PTXASError
 from heddle.errors import CompileError
 
 
-class ConfigurationError(CompileError, PTXASError):  # type: ignore[misc]
+class TritonCompileError(CompileError, PTXASError):  # type: ignore[misc]
     """A refusal that Triton's autotuner takes as a reason to try its next configuration."""
 
     def __init__(self, message: str) -> None:
@@ -87,7 +87,7 @@ def parse(keywords: dict[str, Any], target: str, on_gpu: bool) -> Options:
     given = {name: keywords[name] for name in fields if keywords.get(name) is not None}
     for name, value in given.items():
         if fields[name].metadata.get("unsupported") and value != fields[name].default:
-            raise ConfigurationError(f"error: Heddle does not support the option {name}={value!r}")
+            raise TritonCompileError(f"error: Heddle does not support the option {name}={value!r}")
 
     given["extern_libs"] = tuple(dict(given.get("extern_libs", ())).items())
     defaults = {
@@ -100,11 +100,11 @@ def parse(keywords: dict[str, Any], target: str, on_gpu: bool) -> Options:
     options = Options(**defaults | given)
 
     if options.arch != target:
-        raise ConfigurationError(
+        raise TritonCompileError(
             f"error: arch={options.arch!r} contradicts the target {target}; "
             "choose one with heddle.triton.activate"
         )
     for name, _ in options.extern_libs:
         if name != "libdevice":
-            raise ConfigurationError(f"error: Heddle links no library but libdevice, not {name!r}")
+            raise TritonCompileError(f"error: Heddle links no library but libdevice, not {name!r}")
     return options

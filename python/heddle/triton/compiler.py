@@ -118,7 +118,7 @@ class _Job:
         except InternalError:
             raise
         except CompileError as error:
-            raise _options.ConfigurationError(str(error)) from None
+            raise _options.TritonCompileError(str(error)) from None
         metadata.update(
             name=name,
             shared=self.compilation.shared_bytes,
