@@ -42,6 +42,10 @@ public:
   void commit() { ++committed; }
   /// Does the work of all but the latest `pendingGroups` committed groups.
   void wait(uint64_t pendingGroups);
+  void finish() {
+    commit();
+    wait(0);
+  }
   void clear() { items.clear(); }
 
 private:
@@ -51,6 +55,13 @@ private:
   };
   std::deque<Item> items;
   uint64_t committed = 0;
+};
+
+/// A copy that reports to an object in memory, and is held back until a thread waits on that.
+struct Transfer {
+  const std::byte *signal;
+  uint32_t bytes;
+  std::function<void()> copy;
 };
 
 } // namespace heddle::sim

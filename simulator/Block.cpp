@@ -21,6 +21,7 @@ void Block::reset(uint64_t index) {
   place = coordinatesOf(index, launch.extent);
   shared.poison();
   barriers = {};
+  pendingTransfers.clear();
   liveWarps = warps.size();
   descending = index % 2 != 0;
   timeOuts = 0;

@@ -33,6 +33,7 @@ public:
   uint64_t index() const { return linearIndex; }
   const Extent &coordinates() const { return place; }
   const Buffer &sharedMemory() const { return shared; }
+  std::deque<Transfer> &transfers() { return pendingTransfers; }
   std::string describe() const;
 
   void arrive(Warp &warp, const Arrival &arrival);
@@ -61,6 +62,7 @@ private:
   Buffer shared;
   std::deque<Warp> warps;
   std::array<Barrier, barrierCount> barriers;
+  std::deque<Transfer> pendingTransfers;
   uint32_t liveWarps = 0;
   bool descending = false;
   unsigned pollingLoops = 0;

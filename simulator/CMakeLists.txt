@@ -18,6 +18,7 @@ add_library(heddle_simulator STATIC
   ptx/AsyncCopy.cpp
   ptx/Atomic.cpp
   ptx/Bits.cpp
+  ptx/BulkCopy.cpp
   ptx/Collective.cpp
   ptx/Compare.cpp
   ptx/Control.cpp
@@ -31,6 +32,7 @@ add_library(heddle_simulator STATIC
   ptx/LoadStore.cpp
   ptx/Loader.cpp
   ptx/Matrix.cpp
+  ptx/MemoryBarrier.cpp
   ptx/Move.cpp
   ptx/Operands.cpp
   ptx/Parser.cpp
@@ -38,6 +40,7 @@ add_library(heddle_simulator STATIC
   ptx/Symbols.cpp
   ptx/SystemCalls.cpp
   ptx/Target.cpp
+  ptx/TensorMap.cpp
   ptx/Types.cpp
   ptx/Warpgroup.cpp
 )

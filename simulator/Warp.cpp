@@ -32,6 +32,7 @@ void Warp::reset() {
   gathering.reset();
   copies.clear();
   products.clear();
+  stores.clear();
   waiting.clear();
   path = Path{live};
   current = &kernelFrame->function->code.front();
@@ -46,6 +47,7 @@ void Warp::run() {
     while (path.lanes != 0 && path.state == State::Ready && !turnIsOver)
       runPath();
     path.stoppedAt = current;
+    path.timedOut = false;
     if (path.lanes != 0)
       waiting.add(std::move(path), turnIsOver);
     settle();
@@ -84,6 +86,8 @@ void Warp::runPath() {
 void Warp::settle() {
   waiting.settle(live, offers);
   if (live == 0) {
+    for (auto &[lane, queue] : stores)
+      queue.finish();
     owner.noteExit();
   } else if (gathering && waiting.allAre(State::AtBarrier)) {
     Arrival arrival = *gathering;

@@ -78,6 +78,8 @@ public:
 
   AsyncCopies &asyncCopies() { return copies; }
   AsyncQueue &asyncProducts() { return products; }
+  /// What is left in it is done when the warp exits.
+  AsyncQueue &asyncStores(unsigned lane) { return stores[lane]; }
 
   // For instructions: control.
 
@@ -144,6 +146,7 @@ private:
   Tally tally;
   AsyncCopies copies;
   AsyncQueue products;
+  std::map<unsigned, AsyncQueue> stores;
 };
 
 } // namespace heddle::sim

@@ -67,8 +67,10 @@ void decodeCopy(Decoder &decoder) {
 void decodeAsyncCopy(Decoder &decoder) {
   decoder.expect("async");
   decoder.requireCapability(80);
-  if (decoder.has("bulk") || decoder.has("mbarrier")) {
+  if (decoder.has("reduce prefetch mbarrier")) {
     decoder.refuseUnknown();
+  } else if (decoder.take("bulk")) {
+    decodeBulkCopy(decoder);
   } else if (decoder.take("commit_group")) {
     decoder.emit([](Warp &warp, LaneMask lanes) { warp.asyncCopies().commit(lanes); });
   } else if (decoder.take("wait_group")) {

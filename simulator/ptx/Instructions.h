@@ -19,6 +19,8 @@ void addAtomicInstructions(InstructionSet &set);
 void addControlInstructions(InstructionSet &set);
 void addCollectiveInstructions(InstructionSet &set);
 void addAsyncCopyInstructions(InstructionSet &set);
+void addMemoryBarrierInstructions(InstructionSet &set);
+void addTensorMapInstructions(InstructionSet &set);
 void addMatrixInstructions(InstructionSet &set);
 void addWarpgroupInstructions(InstructionSet &set);
 
@@ -26,6 +28,9 @@ void addWarpgroupInstructions(InstructionSet &set);
 
 /// For the opcodes that integers and floats share.
 void decodeFloatArithmetic(Decoder &decoder);
+
+/// `cp.async.bulk`, once those words are taken.
+void decodeBulkCopy(Decoder &decoder);
 
 /// A conversion with default rounding.
 Action convertAction(const Type &to, Register destination, const Type &from, Register source);

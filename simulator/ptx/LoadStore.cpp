@@ -10,7 +10,7 @@ constexpr std::string_view memoryTypes =
     "b8 b16 b32 b64 b128 u8 u16 u32 u64 s8 s16 s32 s64 f32 f64";
 constexpr uint32_t maxAccessBytes = 32;
 
-struct Transfer {
+struct Movement {
   Access access;
   Address address;
   std::vector<Register> registers;
@@ -19,15 +19,15 @@ struct Transfer {
 };
 
 template <typename T>
-Action load(Transfer transfer) {
-  return [transfer = std::move(transfer)](Warp &warp, LaneMask lanes) {
-    Located located = locate(warp, lanes, transfer.address, transfer.access);
-    for (size_t i = 0; i < transfer.registers.size(); ++i) {
-      auto *values = warp.values<Storage<T>>(transfer.registers[i]);
+Action load(Movement movement) {
+  return [movement = std::move(movement)](Warp &warp, LaneMask lanes) {
+    Located located = locate(warp, lanes, movement.address, movement.access);
+    for (size_t i = 0; i < movement.registers.size(); ++i) {
+      auto *values = warp.values<Storage<T>>(movement.registers[i]);
       for (unsigned lane : EachLane(lanes))
         values[lane] = toStorage(readAs<T>(located.pointers[lane] + i * sizeof(T)));
     }
-    if (transfer.strong) {
+    if (movement.strong) {
       std::atomic_thread_fence(std::memory_order_acquire);
       warp.notePoll();
     }
@@ -35,13 +35,13 @@ Action load(Transfer transfer) {
 }
 
 template <typename T>
-Action store(Transfer transfer) {
-  return [transfer = std::move(transfer)](Warp &warp, LaneMask lanes) {
-    Located located = locate(warp, lanes, transfer.address, transfer.access);
-    if (transfer.strong)
+Action store(Movement movement) {
+  return [movement = std::move(movement)](Warp &warp, LaneMask lanes) {
+    Located located = locate(warp, lanes, movement.address, movement.access);
+    if (movement.strong)
       std::atomic_thread_fence(std::memory_order_release);
-    for (size_t i = 0; i < transfer.registers.size(); ++i) {
-      const auto *values = warp.values<Storage<T>>(transfer.registers[i]);
+    for (size_t i = 0; i < movement.registers.size(); ++i) {
+      const auto *values = warp.values<Storage<T>>(movement.registers[i]);
       for (unsigned lane : EachLane(lanes))
         writeAs(located.pointers[lane] + i * sizeof(T), static_cast<T>(values[lane]));
     }
@@ -58,10 +58,10 @@ Action withElementType(const Type &type, Visit visit) {
   return type.bits == 32 ? visit(uint32_t{}) : visit(uint64_t{});
 }
 
-void decodeTransfer(Decoder &decoder) {
+void decodeLoadOrStore(Decoder &decoder) {
   bool stores = decoder.statement.opcode == "st";
-  Transfer transfer;
-  transfer.strong =
+  Movement movement;
+  movement.strong =
       decoder.take(stores ? "volatile relaxed release" : "volatile relaxed acquire cv");
   decoder.ignore("weak mmio cta cluster gpu sys");
   decoder.ignore(stores ? "wb cg cs wt" : "ca cg cs lu nc");
@@ -75,15 +75,15 @@ void decodeTransfer(Decoder &decoder) {
     decoder.requireCapability(100);
 
   if (!stores)
-    transfer.registers = decoder.destinations(type, count, Decoder::AtLeast);
-  transfer.address = decoder.address(space);
+    movement.registers = decoder.destinations(type, count, Decoder::AtLeast);
+  movement.address = decoder.address(space);
   if (stores)
-    transfer.registers = decoder.sources(type, count, Decoder::AtLeast);
+    movement.registers = decoder.sources(type, count, Decoder::AtLeast);
   takeCacheHints(decoder);
-  transfer.access = {stores ? Access::Store : Access::Load, space, count * type.bytes()};
+  movement.access = {stores ? Access::Store : Access::Load, space, count * type.bytes()};
 
   Action action = withElementType(type, [&]<typename T>(T) {
-    return stores ? store<std::make_unsigned_t<T>>(transfer) : load<T>(transfer);
+    return stores ? store<std::make_unsigned_t<T>>(movement) : load<T>(movement);
   });
   // Parameters become operands or registers on a GPU, and cost no instruction.
   if (isParameter)
@@ -135,7 +135,7 @@ void takeCacheHints(Decoder &decoder) {
 }
 
 void addMemoryInstructions(InstructionSet &set) {
-  set["ld"] = set["ldu"] = set["st"] = decodeTransfer;
+  set["ld"] = set["ldu"] = set["st"] = decodeLoadOrStore;
   set["prefetch"] = set["prefetchu"] = set["applypriority"] = set["discard"] = decodePrefetch;
   set["fence"] = set["membar"] = decodeFence;
 }

@@ -20,6 +20,8 @@ static const InstructionSet &instructionSet() {
     addControlInstructions(all);
     addCollectiveInstructions(all);
     addAsyncCopyInstructions(all);
+    addMemoryBarrierInstructions(all);
+    addTensorMapInstructions(all);
     addMatrixInstructions(all);
     addWarpgroupInstructions(all);
     return all;

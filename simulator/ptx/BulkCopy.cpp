@@ -1,0 +1,232 @@
+// `cp.async.bulk`: the copy engine, for runs of bytes and for boxes of tensors.
+#include "simulator/Traffic.h"
+#include "simulator/ptx/Instructions.h"
+#include "simulator/ptx/MemoryBarrier.h"
+#include "simulator/ptx/TensorMap.h"
+
+#include <algorithm>
+
+namespace heddle::sim::ptx {
+namespace {
+
+constexpr uint32_t chunkBytes = 16;
+constexpr uint32_t boxAlignment = 128;
+constexpr uint32_t maxBoxExtent = 256;
+constexpr uint32_t maxBoxBytes = 1 << 20;
+
+/// One copy, checked and ready. The box is the shared memory as it would be without a swizzle.
+struct Plan {
+  /// A piece of the box that is inside the tensor.
+  struct Run {
+    uint32_t offset;
+    uint32_t bytes;
+    std::byte *global;
+  };
+  std::vector<Run> runs;
+  uint32_t bytes = 0;
+  std::byte *shared = nullptr;
+  uint32_t sharedAddress = 0;
+  uint32_t swizzleMask = 0;
+  bool fillsWithNan = false;
+
+  std::byte *chunkAt(uint32_t offset) const {
+    return shared + (offset ^ ((sharedAddress + offset) >> 7 & swizzleMask) << 4);
+  }
+
+  void load() const {
+    std::vector<std::byte> box(bytes, std::byte(fillsWithNan ? 0xff : 0));
+    for (const Run &run : runs)
+      std::memcpy(&box[run.offset], run.global, run.bytes);
+    for (uint32_t offset = 0; offset < bytes; offset += chunkBytes)
+      std::memcpy(chunkAt(offset), &box[offset], chunkBytes);
+  }
+
+  void store() const {
+    std::vector<std::byte> box(bytes);
+    for (uint32_t offset = 0; offset < bytes; offset += chunkBytes)
+      std::memcpy(&box[offset], chunkAt(offset), chunkBytes);
+    for (const Run &run : runs)
+      std::memcpy(run.global, &box[run.offset], run.bytes);
+  }
+};
+
+/// 0 for the types that are converted or packed on the way.
+uint32_t elementBytes(const TensorMap &map) {
+  constexpr std::array<uint32_t, 11> sizes = {1, 2, 4, 4, 8, 8, 2, 4, 0, 8, 2};
+  return map.elementType < sizes.size() ? sizes[map.elementType] : 0;
+}
+
+/// Empty if the map can be used for a copy of that rank.
+std::string findObjection(const TensorMap &map, size_t rank) {
+  if (map.rankMinusOne != rank - 1)
+    return concat("does not have rank ", rank);
+  if (elementBytes(map) == 0 || map.interleave != 0 || map.swizzle > 3 || map.swizzleAtomicity != 0)
+    return "has an element type or a layout that is not supported";
+  uint64_t bytes = elementBytes(map);
+  for (size_t i = 0; i < rank; bytes *= map.box[i++]) {
+    if (map.steps[i] != 1)
+      return "has an element stride other than 1, which is not supported";
+    if (map.extents[i] == 0 || map.box[i] == 0 || map.box[i] > maxBoxExtent)
+      return concat("has an empty extent, or a box side that is not 1 to ", maxBoxExtent);
+    if ((i == 0 ? map.address : map.strides[i - 1]) % chunkBytes != 0)
+      return "has an address or a stride that is not a multiple of 16";
+  }
+  uint32_t rowBytes = map.box[0] * elementBytes(map);
+  if (rowBytes % chunkBytes != 0 || (map.swizzle != 0 && rowBytes != chunkBytes << map.swizzle))
+    return concat("has rows of ", rowBytes, " bytes, which do not suit its swizzle");
+  return bytes > maxBoxBytes ? "has a box that is larger than shared memory" : "";
+}
+
+struct BulkCopy {
+  bool stores = false;
+  Address shared;
+  /// Of the bytes, or of the tensor map.
+  Address global;
+  /// For a run of bytes.
+  Register size;
+  std::vector<Register> coordinates;
+  Address barrier;
+
+  void operator()(Warp &warp, LaneMask lanes) const {
+    for (unsigned lane : EachLane(lanes)) {
+      Plan plan = size ? planBytes(warp, lane) : planBox(warp, lane);
+      plan.sharedAddress = shared.of(warp, lane);
+      plan.shared = locateOne(warp, lane, plan.sharedAddress,
+                              {stores ? Access::Load : Access::Store, Space::Shared, plan.bytes,
+                               size ? chunkBytes : boxAlignment});
+      count(warp.counters(), plan);
+      if (stores) {
+        warp.asyncStores(lane).start([plan] { plan.store(); });
+      } else {
+        poison(plan.shared, plan.bytes);
+        MemoryBarrier(warp, lane, barrier, Space::Shared).awaitCopy(plan.bytes, [plan] {
+          plan.load();
+        });
+      }
+    }
+  }
+
+private:
+  Access globalAccess(uint32_t bytes) const {
+    return {stores ? Access::Store : Access::Load, Space::Global, bytes, chunkBytes};
+  }
+
+  static void count(Counters &counters, const Plan &plan) {
+    counters.copyEngineBytes += plan.bytes;
+    uintptr_t previous = 0;
+    for (const Plan::Run &run : plan.runs) {
+      uintptr_t first = reinterpret_cast<uintptr_t>(run.global) / sectorBytes;
+      uintptr_t last = reinterpret_cast<uintptr_t>(run.global + run.bytes - 1) / sectorBytes;
+      counters.globalSectors += last - first + (first == previous ? 0 : 1);
+      previous = last;
+    }
+  }
+
+  Plan planBytes(const Warp &warp, unsigned lane) const {
+    uint32_t bytes = warp.values(size)[lane];
+    if (bytes % chunkBytes != 0)
+      warp.fault(lane, concat("a bulk copy of ", bytes, " bytes, which is not a multiple of 16"));
+    if (bytes == 0)
+      return {};
+    return {{{0, bytes, locateOne(warp, lane, global.of(warp, lane), globalAccess(bytes))}}, bytes};
+  }
+
+  Plan planBox(const Warp &warp, unsigned lane) const {
+    auto map = readAs<TensorMap>(
+        locateOne(warp, lane, global.of(warp, lane),
+                  {Access::Load, Space::Generic, TensorMap::bytes, TensorMap::alignment}));
+    size_t rank = coordinates.size();
+    if (std::string objection = findObjection(map, rank); !objection.empty())
+      warp.fault(lane, "the tensor map " + objection);
+    auto corner = [&](size_t i) -> int64_t {
+      return fromStorage<int32_t>(warp.values(coordinates[i])[lane]);
+    };
+    uint32_t element = elementBytes(map);
+    if (corner(0) * element % chunkBytes != 0)
+      warp.fault(lane, "the box does not start at a multiple of 16 bytes");
+    uint32_t rows = 1;
+    for (size_t i = 1; i < rank; ++i)
+      rows *= map.box[i];
+
+    uint32_t rowBytes = map.box[0] * element;
+    Plan plan{.bytes = rows * rowBytes,
+              .swizzleMask = (1U << map.swizzle) - 1,
+              .fillsWithNan = map.fillsWithNan != 0};
+    int64_t left = std::max<int64_t>(corner(0), 0);
+    int64_t right = std::min<int64_t>(corner(0) + map.box[0], map.extents[0]);
+    for (uint32_t row = 0; row < rows && left < right; ++row) {
+      uint64_t address = map.address + left * element;
+      bool inside = true;
+      for (size_t i = 1, rest = row; i < rank; rest /= map.box[i++]) {
+        uint64_t coordinate = corner(i) + rest % map.box[i];
+        inside &= coordinate < map.extents[i];
+        address += coordinate * map.strides[i - 1];
+      }
+      auto bytes = static_cast<uint32_t>((right - left) * element);
+      if (inside)
+        plan.runs.push_back({static_cast<uint32_t>(row * rowBytes + (left - corner(0)) * element),
+                             bytes, locateOne(warp, lane, address, globalAccess(bytes))});
+    }
+    return plan;
+  }
+};
+
+/// `[address]`, or for a tensor `[map, {x, y}]`.
+void takeGlobal(Decoder &decoder, unsigned rank, BulkCopy &copy) {
+  Space space = rank == 0 ? Space::Global : Space::Generic;
+  if (rank == 0) {
+    copy.global = decoder.address(space);
+    return;
+  }
+  const Operand &operand = decoder.next();
+  if (operand.kind != Operand::Memory || operand.items.size() != 2 ||
+      operand.items[1].items.size() != rank)
+    decoder.refuse(concat("expected a tensor map and ", rank, " coordinates in brackets"));
+  copy.global = decoder.addressOf(operand.items[0], space);
+  copy.global.offset += windowOf(space);
+  for (const Operand &coordinate : operand.items[1].items)
+    copy.coordinates.push_back(decoder.source(coordinate, b32));
+}
+
+void decodeCopy(Decoder &decoder) {
+  unsigned rank = decoder.take("tensor") ? decoder.expect("1d 2d 3d 4d 5d")[0] - '0' : 0;
+  decoder.take("tile");
+  BulkCopy copy{.stores = decoder.expect("global shared::cta shared::cluster") == "global"};
+  decoder.expect(copy.stores ? "shared::cta" : "global");
+  decoder.expect(copy.stores ? "bulk_group" : "mbarrier::complete_tx::bytes");
+  Space shared = Space::Shared;
+  if (copy.stores)
+    takeGlobal(decoder, rank, copy);
+  copy.shared = decoder.address(shared);
+  if (!copy.stores)
+    takeGlobal(decoder, rank, copy);
+  if (rank == 0)
+    copy.size = decoder.source(b32);
+  if (!copy.stores)
+    copy.barrier = decoder.address(shared);
+  takeCacheHints(decoder);
+  decoder.emit(std::move(copy));
+}
+
+} // namespace
+
+void decodeBulkCopy(Decoder &decoder) {
+  decoder.requireCapability(90);
+  if (decoder.take("commit_group")) {
+    decoder.emit([](Warp &warp, LaneMask lanes) {
+      for (unsigned lane : EachLane(lanes))
+        warp.asyncStores(lane).commit();
+    });
+  } else if (decoder.take("wait_group")) {
+    // Reading and writing are one step here, so waiting for the first does both.
+    decoder.take("read");
+    decoder.emit([pending = decoder.immediate()](Warp &warp, LaneMask lanes) {
+      for (unsigned lane : EachLane(lanes))
+        warp.asyncStores(lane).wait(pending);
+    });
+  } else {
+    decodeCopy(decoder);
+  }
+}
+
+} // namespace heddle::sim::ptx

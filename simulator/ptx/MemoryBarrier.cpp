@@ -1,0 +1,173 @@
+#include "simulator/ptx/MemoryBarrier.h"
+
+#include "simulator/Block.h"
+#include "simulator/ptx/Instructions.h"
+
+#include <algorithm>
+
+namespace heddle::sim::ptx {
+
+/// Neither zeroed nor poisoned memory has it.
+constexpr uint64_t validMark = 2;
+constexpr int64_t maxCount = (1 << 20) - 1;
+
+MemoryBarrier::MemoryBarrier(Warp &warp, unsigned lane, const Address &address, Space space)
+    : warp(warp), lane(lane) {
+  uint64_t at = address.of(warp, lane);
+  if (space == Space::Generic && spaceOf(at) != Space::Shared)
+    warp.fault(lane, "an mbarrier must be in shared memory");
+  object = locateOne(warp, lane, at, {Access::Atomic, space, sizeof(State)});
+}
+
+MemoryBarrier::State MemoryBarrier::read() const {
+  auto state = readAs<State>(object);
+  if (state.mark != validMark)
+    warp.fault(lane, "the mbarrier is not initialised");
+  return state;
+}
+
+void MemoryBarrier::update(State state) {
+  if (state.pendingArrivals == 0 && state.pendingBytes == 0) {
+    state.phase ^= 1;
+    state.pendingArrivals = state.expectedArrivals;
+    warp.block().wakeSleepers();
+  }
+  writeAs(object, state);
+}
+
+void MemoryBarrier::initialize(uint32_t arrivals) {
+  if (arrivals == 0 || arrivals > maxCount)
+    warp.fault(lane, concat("an mbarrier cannot expect ", arrivals, " arrivals"));
+  writeAs(object, State{0, arrivals, arrivals, 0, validMark});
+}
+
+void MemoryBarrier::invalidate() { poison(object, sizeof(State)); }
+
+uint64_t MemoryBarrier::arrive(uint32_t arrivals, bool drops) {
+  State state = read();
+  if (arrivals > state.pendingArrivals)
+    warp.fault(lane, concat(arrivals, " arrivals at an mbarrier that awaits ",
+                            uint64_t{state.pendingArrivals}));
+  state.pendingArrivals -= arrivals;
+  state.expectedArrivals -= drops ? arrivals : 0;
+  update(state);
+  return state.phase;
+}
+
+void MemoryBarrier::expectBytes(int64_t bytes) {
+  State state = read();
+  if (std::abs(state.pendingBytes + bytes) > maxCount)
+    warp.fault(lane, "the mbarrier's count of bytes overflows");
+  state.pendingBytes += bytes;
+  update(state);
+}
+
+void MemoryBarrier::awaitCopy(uint32_t bytes, std::function<void()> copy) {
+  read();
+  warp.block().transfers().push_back({object, bytes, std::move(copy)});
+  warp.block().wakeSleepers();
+}
+
+bool MemoryBarrier::hasEnded(uint64_t parity) {
+  std::deque<Transfer> &transfers = warp.block().transfers();
+  for (auto next = transfers.begin(); read().phase == parity % 2;) {
+    next = std::ranges::find(next, transfers.end(), object, &Transfer::signal);
+    if (next == transfers.end())
+      return false;
+    next->copy();
+    expectBytes(-int64_t{next->bytes});
+    next = transfers.erase(next);
+  }
+  return true;
+}
+
+namespace {
+
+/// The barrier operand, whose state space is among the modifiers.
+struct BarrierOperand {
+  Space space;
+  Address address;
+
+  explicit BarrierOperand(Decoder &decoder)
+      : space(decoder.takeSpace()), address(decoder.address(space)) {
+    if (space != Space::Shared && space != Space::Generic)
+      decoder.refuse("an mbarrier must be in shared memory");
+  }
+  MemoryBarrier of(Warp &warp, unsigned lane) const { return {warp, lane, address, space}; }
+};
+
+void decodeArrive(Decoder &decoder, bool drops) {
+  bool expectsBytes = decoder.take("expect_tx");
+  decoder.take("noComplete");
+  Register token = decoder.destination(b64);
+  BarrierOperand operand(decoder);
+  Register count = expectsBytes || decoder.operandsLeft() != 0
+                       ? decoder.source(b32)
+                       : decoder.builder.constant(1, /*wide=*/false);
+  decoder.emit([=](Warp &warp, LaneMask lanes) {
+    for (unsigned lane : EachLane(lanes)) {
+      MemoryBarrier barrier = operand.of(warp, lane);
+      uint32_t number = warp.values(count)[lane];
+      if (expectsBytes)
+        barrier.expectBytes(number);
+      warp.values<uint64_t>(token)[lane] = barrier.arrive(expectsBytes ? 1 : number, drops);
+    }
+  });
+}
+
+void decodeWait(Decoder &decoder, bool maySleep) {
+  bool hasToken = !decoder.take("parity");
+  Register ended = decoder.destination(predicateType);
+  BarrierOperand operand(decoder);
+  Register phase = decoder.source(hasToken ? b64 : b32);
+  if (maySleep && decoder.operandsLeft() != 0)
+    decoder.source(b32);
+  decoder.emit([=](Warp &warp, LaneMask lanes) {
+    LaneMask done = 0;
+    for (unsigned lane : EachLane(lanes))
+      done |= operand.of(warp, lane).hasEnded(warp.read(phase, hasToken, lane)) ? laneBit(lane) : 0;
+    if (done == 0 && maySleep && warp.sleep(lanes))
+      return;
+    if (done != lanes)
+      warp.notePoll();
+    for (unsigned lane : EachLane(lanes))
+      warp.values(ended)[lane] = hasLane(done, lane);
+  });
+}
+
+void decodeMemoryBarrier(Decoder &decoder) {
+  decoder.requireCapability(80);
+  std::string_view kind = decoder.takeAny("arrive arrive_drop test_wait try_wait");
+  if (kind.empty())
+    kind = decoder.expect("init inval expect_tx complete_tx");
+  decoder.ignore("relaxed acquire release cta cluster");
+  decoder.takeType("b64");
+  if (kind.starts_with("arrive")) {
+    decodeArrive(decoder, /*drops=*/kind == "arrive_drop");
+    return;
+  }
+  if (kind.ends_with("wait")) {
+    decodeWait(decoder, /*maySleep=*/kind == "try_wait");
+    return;
+  }
+  BarrierOperand operand(decoder);
+  Register count = kind == "inval" ? Register() : decoder.source(b32);
+  decoder.emit([=, initializes = kind == "init",
+                sign = kind == "expect_tx" ? 1 : -1](Warp &warp, LaneMask lanes) {
+    for (unsigned lane : EachLane(lanes)) {
+      MemoryBarrier barrier = operand.of(warp, lane);
+      if (!count)
+        barrier.invalidate();
+      else if (initializes)
+        barrier.initialize(warp.values(count)[lane]);
+      else
+        barrier.expectBytes(int64_t{sign} * warp.values(count)[lane]);
+    }
+  });
+}
+
+} // namespace
+
+void addMemoryBarrierInstructions(InstructionSet &set) { set["mbarrier"] = decodeMemoryBarrier; }
+
+} // namespace heddle::sim::ptx

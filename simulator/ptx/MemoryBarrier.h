@@ -1,0 +1,41 @@
+// The `mbarrier` object: a phase ends when its arrivals and its bytes have all come.
+#pragma once
+
+#include "simulator/Memory.h"
+
+namespace heddle::sim::ptx {
+
+/// One lane's access to a barrier in shared memory. Misuse is a fault.
+class MemoryBarrier {
+public:
+  MemoryBarrier(Warp &warp, unsigned lane, const Address &address, Space space);
+
+  void initialize(uint32_t arrivals);
+  void invalidate();
+  /// `drops` also lowers what later phases expect. Returns a token for `hasEnded`.
+  uint64_t arrive(uint32_t arrivals, bool drops);
+  /// Negative for bytes that have come.
+  void expectBytes(int64_t bytes);
+  /// Holds `copy` back until a thread would otherwise wait on this barrier, then counts its bytes.
+  void awaitCopy(uint32_t bytes, std::function<void()> copy);
+  /// Whether the phase with that parity, the low bit of a token, is over.
+  bool hasEnded(uint64_t parity);
+
+private:
+  struct State {
+    uint64_t phase : 1;
+    uint64_t expectedArrivals : 20;
+    uint64_t pendingArrivals : 20;
+    int64_t pendingBytes : 21;
+    uint64_t mark : 2;
+  };
+
+  State read() const;
+  void update(State state);
+
+  Warp &warp;
+  unsigned lane;
+  std::byte *object;
+};
+
+} // namespace heddle::sim::ptx
