@@ -1,0 +1,18 @@
+add_executable(heddle_simulator_tests
+  ArithmeticTest.cpp
+  AsyncTest.cpp
+  CollectiveTest.cpp
+  ControlTest.cpp
+  CountersTest.cpp
+  FloatsTest.cpp
+  LaunchTest.cpp
+  LoaderTest.cpp
+  MatrixTest.cpp
+  MemoryTest.cpp
+  Rig.cpp
+)
+# The simulator is optimised; the tests only have to build quickly.
+target_compile_options(heddle_simulator_tests PRIVATE -O0)
+target_precompile_headers(heddle_simulator_tests PRIVATE <gtest/gtest.h>)
+target_link_libraries(heddle_simulator_tests PRIVATE heddle_simulator GTest::gtest_main)
+gtest_discover_tests(heddle_simulator_tests PROPERTIES TIMEOUT 120)
