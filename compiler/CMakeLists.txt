@@ -1,1 +1,55 @@
-add_library(heddle_compiler OBJECT driver/Compiler.cpp)
+find_program(HEDDLE_TABLEGEN mlir-tblgen REQUIRED HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH)
+
+# Runs one TableGen back end. Paths are relative to this folder.
+function(heddle_tablegen input output)
+  set(path ${CMAKE_CURRENT_BINARY_DIR}/${output})
+  get_filename_component(folder ${path} DIRECTORY)
+  file(MAKE_DIRECTORY ${folder})
+  add_custom_command(
+    OUTPUT ${path}
+    COMMAND ${HEDDLE_TABLEGEN} ${ARGN} -I ${PROJECT_SOURCE_DIR} -I ${LLVM_INCLUDE_DIR}
+            ${CMAKE_CURRENT_SOURCE_DIR}/${input} --write-if-changed -o ${path} -d ${path}.d
+    DEPENDS ${input}
+    DEPFILE ${path}.d)
+  set_property(DIRECTORY APPEND PROPERTY HEDDLE_GENERATED ${path})
+endfunction()
+
+function(heddle_dialect input prefix dialect)
+  set(kinds dialect enum attrdef typedef op)
+  set(names Dialect Enums Attrs Types Ops)
+  foreach(kind name IN ZIP_LISTS kinds names)
+    set(only -dialect=${dialect} -attrdefs-dialect=${dialect} -typedefs-dialect=${dialect})
+    heddle_tablegen(${input} ${prefix}${name}.h.inc -gen-${kind}-decls ${only})
+    heddle_tablegen(${input} ${prefix}${name}.cpp.inc -gen-${kind}-defs ${only})
+  endforeach()
+endfunction()
+
+function(heddle_passes folder group)
+  heddle_tablegen(${folder}/Passes.td ${folder}/Passes.h.inc -gen-pass-decls -name ${group})
+  heddle_tablegen(${folder}/Passes.td ${folder}/Passes.md -gen-pass-doc)
+endfunction()
+
+heddle_dialect(tile/ir/TileOps.td tile/ir/Tile tile)
+heddle_tablegen(tile/ir/TileOps.td tile/ir/TileInterfaces.h.inc -gen-op-interface-decls)
+heddle_tablegen(tile/ir/TileOps.td tile/ir/TileInterfaces.cpp.inc -gen-op-interface-defs)
+heddle_dialect(frontend/triton/TritonOps.td frontend/triton/Triton tt)
+heddle_tablegen(frontend/triton/TritonOps.td frontend/triton/TritonGpuDialect.h.inc
+                -gen-dialect-decls -dialect=ttg)
+heddle_tablegen(frontend/triton/TritonOps.td frontend/triton/TritonGpuDialect.cpp.inc
+                -gen-dialect-defs -dialect=ttg)
+heddle_passes(frontend Frontend)
+heddle_passes(tile/transforms Tile)
+heddle_passes(thread Thread)
+heddle_passes(backend Backend)
+get_property(generated DIRECTORY PROPERTY HEDDLE_GENERATED)
+add_custom_target(heddle_generated DEPENDS ${generated})
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/compiler/(plan/|backend/nvidia/Toolkit)")
+add_library(heddle_compiler OBJECT ${sources})
+add_dependencies(heddle_compiler heddle_generated)
+target_include_directories(heddle_compiler SYSTEM PUBLIC ${PROJECT_BINARY_DIR} ${LLVM_INCLUDE_DIRS})
+target_precompile_headers(heddle_compiler PRIVATE Upstream.h)
+# Nearly all of a compilation's time is spent in upstream's libraries, so -O2 here buys nothing.
+target_compile_options(heddle_compiler PRIVATE -O1 -fpch-instantiate-templates
+                                               "SHELL:-Xclang -fno-pch-timestamp")

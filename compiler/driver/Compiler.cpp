@@ -1,23 +1,183 @@
 #include "compiler/driver/Compiler.h"
 
+#include "compiler/backend/nvidia/Ptx.h"
+#include "compiler/driver/Pipelines.h"
+#include "compiler/driver/Signature.h"
+#include "compiler/frontend/triton/Triton.h"
+#include "compiler/tile/ir/Kernel.h"
+
+#include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
+
 namespace heddle {
 
-CompileResult compile(std::string_view, std::string_view fileName, const CompileOptions &) {
-  return {CompileResult::Status::Refused,
-          std::string(fileName) + ":1:1: error: no front end is built in\n"};
+namespace {
+
+/// One program on its way down the levels. Each step returns whether to go on.
+class Compilation {
+public:
+  Compilation(StringRef fileName, const CompileOptions &options, CompileResult &result)
+      : options(options), result(result), context(MLIRContext::Threading::DISABLED),
+        reporter(context, fileName, result), start(FileLineColLoc::get(&context, fileName, 1, 1)) {
+    DialectRegistry registry;
+    registerDialects(registry);
+    context.appendDialectRegistry(registry);
+    context.loadDialect<tile::TileDialect>();
+  }
+
+  void run(StringRef source, StringRef fileName) {
+    result.status = CompileResult::Status::Refused;
+    source.consume_front("\xEF\xBB\xBF");
+    // The lexer needs the terminating zero of a string.
+    module = parseSourceString<ModuleOp>(source.str(), &context, fileName);
+    if (!module || !applyOptions())
+      return;
+    bool fromTriton = has<tt::FuncOp>();
+    if (fromTriton && !(runPasses([&](auto &pm) { addTritonPasses(pm, options); }) && succeeded(verify(*module))))
+      return;
+    if (!(has<gpu::GPUModuleOp>() ? enterThreadLevel() : lowerTiles()))
+      return;
+    if (passLevel(Level::Thread))
+      lowerThreads(fromTriton);
+  }
+
+private:
+  template <typename Op>
+  bool has() {
+    return !module->getOps<Op>().empty();
+  }
+
+  bool refuse(Location location, const Twine &message) {
+    emitError(location, message);
+    return false;
+  }
+
+  /// A file that has passed the tile level keeps the warps and the chip that it was laid out for.
+  bool applyOptions() {
+    Builder b(&context);
+    const Chip *chip = findChip(options.target);
+    if (!chip)
+      return refuse(start, "unknown target '" + options.target + "'");
+    if (auto target = (*module)->getAttrOfType<StringAttr>(tile::targetAttr); target && findChip(target) != chip)
+      return refuse(module->getLoc(), "this program is for " + target.getValue() + ", not " + chip->name);
+    NamedAttrList settings;
+    settings.set(tile::targetAttr, b.getStringAttr(chip->name));
+    settings.set(tile::numWarpsAttr, b.getI32IntegerAttr(options.numWarps));
+    settings.set(tile::numStagesAttr, b.getI32IntegerAttr(options.numStages));
+    module->getOperation()->setLoc(start);
+    return llvm::all_of(settings, [&](NamedAttribute setting) {
+      if (!(*module)->hasAttr(setting.getName()))
+        (*module)->setAttr(setting.getName(), setting.getValue());
+      return succeeded(setting.getNameDialect()->verifyOperationAttribute(*module, setting));
+    });
+  }
+
+  bool runPasses(function_ref<void(OpPassManager &)> add) {
+    PassManager passes(&context);
+    // Tests verify after every pass, through heddle-opt. Here the end of each level does.
+    passes.enableVerifier(false);
+    add(passes);
+    return succeeded(passes.run(*module));
+  }
+
+  bool passLevel(Level level) {
+    if (failed(verify(*module))) {
+      result.status = CompileResult::Status::InternalError;
+      return false;
+    }
+    if (options.keepLevels || options.stopAfter == level) {
+      llvm::raw_string_ostream os(result.levels[int(level)]);
+      module->print(os, OpPrintingFlags().assumeVerified());
+    }
+    if (options.stopAfter == level)
+      result.status = CompileResult::Status::Success;
+    return options.stopAfter != level;
+  }
+
+  bool lowerTiles() {
+    auto functions = module->getOps<func::FuncOp>();
+    auto allHave = [&](StringRef name) {
+      return llvm::all_of(functions, [&](func::FuncOp f) { return f->hasAttr(name); });
+    };
+    if (llvm::none_of(functions, [](func::FuncOp f) { return f->hasAttr(tile::kernelAttr); }))
+      return refuse(functions.empty() ? start : (*functions.begin()).getLoc(),
+                    "no kernel found: expected a public tt.func, a tile kernel or a gpu.func; tensor "
+                    "programs are not supported");
+    if (!allHave(tile::sharedBytesAttr) && !runPasses([&](auto &pm) { addTilePasses(pm, options); }))
+      return false;
+    return passLevel(Level::Tile) && runPasses(addTileToThreadPasses);
+  }
+
+  bool enterThreadLevel() {
+    if (options.stopAfter == Level::Tile)
+      return refuse(start, "a gpu.func is already below the tile level");
+    if (!llvm::hasSingleElement(module->getOps<gpu::GPUModuleOp>()))
+      return refuse(start, "a file may hold only one gpu.module");
+    // Host code is the runtime's business.
+    for (Operation &op : llvm::make_early_inc_range(module->getOps()))
+      if (!isa<gpu::GPUModuleOp>(op))
+        op.erase();
+    return runPasses(addThreadPasses);
+  }
+
+  void lowerThreads(bool fromTriton) {
+    gpu::GPUModuleOp kernels = *module->getOps<gpu::GPUModuleOp>().begin();
+    bool fromTiles = true;
+    for (auto function : kernels.getOps<gpu::GPUFuncOp>()) {
+      fromTiles &= function->hasAttr(tile::sharedBytesAttr);
+      if (!function.isKernel())
+        continue;
+      FailureOr<CompiledKernel> signature = takeSignature(function, reporter);
+      if (failed(signature))
+        return;
+      result.kernels.push_back(*signature);
+    }
+    if (result.kernels.empty()) {
+      refuse(kernels.getLoc(), "no gpu.func is marked as a kernel");
+      return;
+    }
+    if (!runPasses([&](auto &pm) { addThreadToLLVMPasses(pm, fromTiles); }))
+      return;
+
+    auto textOf = [&](Level level) {
+      bool wanted = options.stopAfter == level || (options.keepLevels && options.stopAfter > level);
+      return wanted ? &result.levels[int(level)] : nullptr;
+    };
+    nvidia::PtxOptions ptx{options.mathLibrary, options.flushSubnormals, fromTriton, fromTiles,
+                           options.maxRegisters};
+    if (succeeded(nvidia::emitPtx(kernels, tile::chipOf(kernels), ptx, textOf(Level::LLVM),
+                                  textOf(Level::Assembly))))
+      result.status = CompileResult::Status::Success;
+  }
+
+  const CompileOptions &options;
+  CompileResult &result;
+  MLIRContext context;
+  Reporter reporter;
+  Location start;
+  OwningOpRef<ModuleOp> module;
+};
+
+} // namespace
+
+CompileResult compile(std::string_view source, std::string_view fileName, const CompileOptions &options) {
+  CompileResult result;
+  Compilation(fileName, options, result).run(source, fileName);
+  return result;
 }
 
 std::vector<std::string> knownTargets() {
-  return {"sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"};
+  std::vector<std::string> names;
+  for (const Chip &chip : allChips())
+    names.push_back(chip.name.str());
+  return names;
 }
 
 std::optional<std::string> canonicalTarget(std::string_view name) {
-  for (const std::string &target : knownTargets())
-    if (target == name || target == std::string(name) + "a")
-      return target;
-  return std::nullopt;
+  const Chip *chip = findChip(name);
+  return chip ? std::optional(chip->name.str()) : std::nullopt;
 }
 
-int64_t sharedMemoryLimit(std::string_view) { return 227 * 1024; }
+int64_t sharedMemoryLimit(std::string_view target) { return findChip(target)->sharedBytes; }
 
 } // namespace heddle

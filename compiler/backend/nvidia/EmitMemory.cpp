@@ -1,0 +1,156 @@
+// Global accesses, atomics and asynchronous copies.
+#include "compiler/backend/nvidia/InlinePtx.h"
+#include "compiler/backend/nvidia/PtxEmitter.h"
+
+namespace heddle::nvidia {
+
+using namespace tile;
+
+namespace {
+
+/// `.v4.b32`
+std::string shapeOf(ArrayRef<Value> words) {
+  return (words.size() > 1 ? ".v" + std::to_string(words.size()) : "") + ".b" +
+         std::to_string(8 * elementBytes(words[0]));
+}
+
+/// An instruction takes a cache operator or an eviction priority, but not both.
+std::string cacheWords(MemoryHints hints, bool isStore) {
+  constexpr std::array loads = {"", ".ca", ".cg", ".cs", ".cv"}, stores = {"", ".wb", ".cg", ".cs", ".wt"};
+  constexpr std::array evictions = {"", ".L1::evict_first", ".L1::evict_last"};
+  if (hints.caching == Caching::Normal)
+    return evictions[int(hints.eviction)];
+  return (isStore ? stores : loads)[int(hints.caching)];
+}
+
+/// `.add.noftz.f16`, or nothing if there is no such `atom`.
+std::string atomicWords(AtomicKind kind, Type type, const Chip &chip) {
+  using enum AtomicKind;
+  std::string bits = std::to_string(8 * elementBytes(type));
+  bool isWord = elementBytes(type) >= 4;
+  if (kind == Load || kind == Store)
+    return ".b" + bits;
+  if (kind == Cas)
+    return elementBytes(type) >= 2 ? ".cas.b" + bits : "";
+  if (kind == Exchange)
+    return isWord ? ".exch.b" + bits : "";
+  if (kind == Add && type.isBF16())
+    return chip.generation >= 90 ? ".add.noftz.bf16" : "";
+  if (kind == Add && isa<FloatType>(type))
+    return (isWord ? ".add.f" : ".add.noftz.f") + bits;
+  constexpr std::array names = {".and.b", ".or.b",  ".xor.b", ".add.u",
+                                ".max.s", ".min.s", ".max.u", ".min.u"};
+  return isWord && type.isInteger() ? names[int(kind)] + bits : "";
+}
+
+/// LLVM makes a compare-and-swap loop of what has no instruction.
+Value emulateAtomic(ThreadBuilder &b, AtomicOp op, Address at, Value predicate, Value value, Value expected) {
+  using enum LLVM::AtomicBinOp;
+  using Order = LLVM::AtomicOrdering;
+  constexpr std::array integerOps = {_and, _or, _xor, add, max, min, umax, umin, xchg};
+  constexpr std::array floatOps = {xchg, xchg, xchg, fadd, fmax, fmin, fmax, fmin, xchg};
+  constexpr std::array orders = {Order::monotonic, Order::acquire, Order::release, Order::acq_rel};
+  constexpr std::array scopes = {"block", "device", ""};
+  Order order = orders[int(op.getOrdering())];
+  StringRef scope = scopes[int(op.getScope())];
+
+  auto branch = scf::IfOp::create(b, value.getType(), predicate ? predicate : b.integer(b.getI1Type(), 1),
+                                  /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(b, b.constant(b.getZeroAttr(value.getType())));
+  b.setInsertionPointToStart(branch.thenBlock());
+  Value old;
+  if (expected) {
+    old = LLVM::AtomicCmpXchgOp::create(b, b.pointerTo(at), expected, value, order, Order::monotonic, scope);
+    old = LLVM::ExtractValueOp::create(b, old, 0);
+  } else {
+    auto kind = (value.getType().isInteger() ? integerOps : floatOps)[int(op.getKind())];
+    old = LLVM::AtomicRMWOp::create(b, kind, b.pointerTo(at), value, order, scope);
+  }
+  scf::YieldOp::create(b, old);
+  return branch.getResult(0);
+}
+
+} // namespace
+
+// Left to LLVM, the product would be hoisted, and a loop would keep two registers for it, not one.
+Value PtxEmitter::advanceWide(ThreadBuilder &b, Value pointer, Value count, int scale) const {
+  InlinePtx ptx(b);
+  ptx.results(pointer, /*keep=*/false);
+  std::string text = "mad.wide.s32 $0, " + ptx.input(count) + ", " + std::to_string(scale);
+  return ptx.emitPure(text + ", " + ptx.input(pointer) + ";")[0];
+}
+
+Registers PtxEmitter::loadGlobal(ThreadBuilder &b, Address from, Value predicate, ArrayRef<Value> fill,
+                                 MemoryHints hints) const {
+  InlinePtx ptx(b);
+  std::string to = braced(ptx.results(fill, /*keep=*/bool(predicate)));
+  std::string text = ptx.guard(predicate);
+  text += hints.isVolatile ? "ld.volatile.global" : "ld.global" + cacheWords(hints, /*isStore=*/false);
+  return ptx.emit(text + shapeOf(fill) + " " + to + ", " + ptx.address(from) + ";");
+}
+
+void PtxEmitter::storeGlobal(ThreadBuilder &b, Address to, Value predicate, ArrayRef<Value> words,
+                             MemoryHints hints) const {
+  InlinePtx ptx(b);
+  std::string text = ptx.guard(predicate) + "st.global" + cacheWords(hints, /*isStore=*/true);
+  text += shapeOf(words) + " " + ptx.address(to);
+  ptx.emit(text + ", " + ptx.inputs(words) + ";");
+}
+
+Value PtxEmitter::atomic(ThreadBuilder &b, AtomicOp op, Address at, Value predicate, Value value,
+                         Value expected) const {
+  using enum AtomicKind;
+  AtomicKind kind = op.getKind();
+  Type type = op.getType().getElementType();
+  bool onlyMoves = llvm::is_contained({Exchange, Cas, Load, Store}, kind);
+  bool isReal = isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
+  if (type.isInteger(1) || !(onlyMoves || type.isInteger() || (isReal && kind >= Add)))
+    return {};
+  std::string operation = atomicWords(kind, type, chip);
+  if (operation.empty())
+    return emulateAtomic(b, op, at, predicate, value, expected);
+
+  constexpr std::array orders = {".relaxed", ".acquire", ".release", ".acq_rel"};
+  constexpr std::array scopes = {".cta", ".gpu", ".sys"};
+  bool acquires = op.getOrdering() == Ordering::Acquire || op.getOrdering() == Ordering::Both;
+  bool yields = kind != Store && (onlyMoves || acquires || !op.use_empty());
+  Value word = b.pack(value)[0], zero = b.integer(word.getType(), 0);
+  InlinePtx ptx(b);
+  SmallVector<std::string> operands = ptx.results(yields ? ArrayRef(zero) : ArrayRef<Value>(),
+                                                  /*keep=*/predicate && !op.use_empty());
+  operands.push_back(ptx.address(at));
+  if (expected)
+    operands.push_back(ptx.input(b.pack(expected)[0]));
+  if (kind != Load)
+    operands.push_back(ptx.input(word));
+  const char *name = kind == Load ? "ld" : (kind == Store ? "st" : (yields ? "atom" : "red"));
+  Registers old = ptx.emit(ptx.guard(predicate) + name + orders[int(op.getOrdering())] +
+                           scopes[int(op.getScope())] + ".global" + operation + " " +
+                           llvm::join(operands, ", ") + ";");
+  return b.unpack(yields ? old[0] : zero, value.getType())[0];
+}
+
+void PtxEmitter::startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value predicate,
+                           Value enabled, MemoryHints hints) const {
+  // Only a copy of 16 bytes can bypass the first-level cache.
+  bool bypasses = bytes == 16 && hints.caching != Caching::All;
+  InlinePtx ptx(b);
+  std::string text = ptx.guard(enabled) + "cp.async." + (bypasses ? "cg" : "ca") + ".shared.global ";
+  text += ptx.address(to) + ", ";
+  text += ptx.address(from) + ", " + std::to_string(bytes);
+  if (predicate)
+    text += ", " + ptx.input(b.negate(predicate));
+  ptx.emit(text + ";");
+}
+
+void PtxEmitter::commitCopies(ThreadBuilder &b) const { InlinePtx(b).emit("cp.async.commit_group;"); }
+
+void PtxEmitter::waitForCopies(ThreadBuilder &b, int pending) const {
+  InlinePtx(b).emit("cp.async.wait_group " + std::to_string(pending) + ";");
+}
+
+void PtxEmitter::fenceAsync(ThreadBuilder &b) const { InlinePtx(b).emit("fence.proxy.async.shared::cta;"); }
+
+} // namespace heddle::nvidia

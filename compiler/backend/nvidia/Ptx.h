@@ -1,0 +1,26 @@
+// From a `gpu.module` in the LLVM and NVVM dialects to PTX.
+#pragma once
+
+#include "compiler/Upstream.h"
+#include "compiler/chip/Chip.h"
+
+namespace heddle::nvidia {
+
+struct PtxOptions {
+  std::string libdevice;
+  bool flushSubnormals = false;
+  /// Triton flushes them inside libdevice, and only there.
+  bool flushInLibdevice = false;
+  /// Code from tiles is already unrolled and vectorised, and needs few of LLVM's passes.
+  bool fromTiles = true;
+  int maxRegisters = 0;
+};
+
+/// A name as PTX can spell it.
+std::string ptxSymbol(StringRef name);
+
+/// Writes optimised LLVM IR, PTX or both; either may be null.
+LogicalResult emitPtx(gpu::GPUModuleOp module, const Chip &chip, const PtxOptions &options,
+                      std::string *llvmIr, std::string *ptx);
+
+} // namespace heddle::nvidia

@@ -1,0 +1,62 @@
+// What each GPU has. Shared passes ask this description, and never test for a vendor.
+#pragma once
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/SmallVector.h"
+#include "llvm/ADT/StringRef.h"
+
+#include <cstdint>
+#include <vector>
+
+namespace heddle {
+
+/// A point of a matrix product's index space, or a set of its bits: a field for each dimension.
+using ProductBits = uint64_t;
+enum ProductDim : uint8_t { DimM, DimN, DimK, DimBatch };
+constexpr unsigned productFieldBits = 16;
+constexpr ProductBits productBit(ProductDim dim, unsigned bit) {
+  return ProductBits(1) << (dim * productFieldBits + bit);
+}
+
+/// How one operand of a matrix instruction is spread, as the bases of a layout. The registers are
+/// in the order of the instruction's operands.
+struct Fragment {
+  llvm::SmallVector<ProductBits> registers, lanes;
+};
+
+enum class MatrixInput : uint8_t { F16, BF16, TF32, Int8, Float8 };
+
+struct MatrixInstruction {
+  MatrixInput input;
+  /// The smallest product. A group instruction's n may grow up to `maxN`.
+  int m, n, k, maxN;
+  Fragment a, b, c;
+  /// The bases of the warps that work together. If there are any, the instruction is asynchronous
+  /// and reads B, and A unless that is in registers, from shared memory.
+  llvm::SmallVector<ProductBits> groupWarps;
+  /// Whether an operand in shared memory may be adjacent along M or N, and not only along K.
+  bool readsTransposed = false;
+
+  bool isGroup() const { return !groupWarps.empty(); }
+};
+
+struct Chip {
+  llvm::StringRef name;
+  /// The back end's own numbers for the generation and for the least instruction set that has it.
+  int generation, isaVersion;
+  int64_t sharedBytes;
+  std::vector<MatrixInstruction> matrixInstructions;
+  int warpSize = 32;
+  int maxThreads = 1024;
+  /// The widest access of one thread, and the narrowest asynchronous copy.
+  int vectorBytes = 16, minAsyncCopyBytes = 4;
+  bool hasMatrixLoads = true;
+
+  const MatrixInstruction *findMatrixInstruction(MatrixInput input, bool group) const;
+};
+
+llvm::ArrayRef<Chip> allChips();
+/// Also accepts a name without its feature suffix.
+const Chip *findChip(llvm::StringRef name);
+
+} // namespace heddle

@@ -1,0 +1,179 @@
+// The `tt` ops that touch no memory.
+#include "compiler/frontend/triton/Patterns.h"
+
+namespace heddle::tt {
+
+namespace {
+
+Value convertFloat(ImplicitLocOpBuilder &b, Value value, Type type, bool towardZero = false) {
+  auto width = [](Type t) { return getElementTypeOrSelf(t).getIntOrFloatBitWidth(); };
+  if (value.getType() == type)
+    return value;
+  if (width(value.getType()) < width(type))
+    return arith::ExtFOp::create(b, type, value);
+  if (width(value.getType()) == width(type))
+    value = arith::ExtFOp::create(b, withElement(type, b.getF32Type()), value);
+  if (towardZero || width(type) == 8)
+    return tile::NarrowOp::create(b, type, value, towardZero);
+  return arith::TruncFOp::create(b, type, value);
+}
+
+Value constantLike(ImplicitLocOpBuilder &b, Type type, Attribute element) {
+  return arith::ConstantOp::create(b, SplatElementsAttr::get(cast<ShapedType>(type), element));
+}
+
+/// An f32 tile as a sum of `count` tiles, largest first, that tf32 or bf16 holds exactly.
+SmallVector<Value> splitPrecision(ImplicitLocOpBuilder &b, Value value, unsigned count, bool tf32) {
+  Type type = value.getType(), integers = withElement(type, b.getI32Type());
+  SmallVector<Value> parts;
+  while (parts.size() < count) {
+    Value part;
+    if (tf32) {
+      Value mask = constantLike(b, integers, b.getI32IntegerAttr(-(1 << 13)));
+      Value bits = arith::AndIOp::create(b, arith::BitcastOp::create(b, integers, value), mask);
+      part = arith::BitcastOp::create(b, type, bits);
+    } else {
+      part = convertFloat(b, value, withElement(type, b.getBF16Type()));
+    }
+    parts.push_back(part);
+    value = arith::SubFOp::create(b, value, convertFloat(b, part, type));
+  }
+  return parts;
+}
+
+Value convertDot(const Site &site, DotOp op) {
+  ImplicitLocOpBuilder &b = site.b;
+  Value lhs = site[op.getA()], rhs = site[op.getB()], c = site[op.getC()];
+  Precision precision = op.getInputPrecision();
+  bool isF32 = llvm::all_of(op.getOperands(), [](Value v) { return getElementTypeOrSelf(v).isF32(); });
+  int64_t depth = op.getA().getType().getShape().back();
+  bool fullPrecision = op.getMaxNumImpreciseAcc() > 0 && op.getMaxNumImpreciseAcc() <= depth;
+  auto dot = [&](Value x, Value y, Value sum) -> Value {
+    return tile::DotOp::create(b, sum.getType(), x, y, sum, isF32 && precision != Precision::IEEE,
+                               fullPrecision, nullptr);
+  };
+  if (!isF32 || precision == Precision::IEEE || precision == Precision::TF32)
+    return dot(lhs, rhs, c);
+
+  unsigned count = precision == Precision::BF16X6 ? 3 : 2;
+  SmallVector<Value> xs = splitPrecision(b, lhs, count, precision == Precision::TF32X3);
+  SmallVector<Value> ys = splitPrecision(b, rhs, count, precision == Precision::TF32X3);
+  Value zero = constantLike(b, c.getType(), b.getF32FloatAttr(0)), sum = zero;
+  for (unsigned order = count - 1; order > 0; --order)
+    for (unsigned i = 0; i <= order; ++i)
+      sum = dot(xs[i], ys[order - i], sum);
+  // An infinite operand makes the corrections NaN, and the main product alone is then right.
+  Value isNan = arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, sum, sum);
+  sum = arith::SelectOp::create(b, isNan, zero, sum);
+  return arith::AddFOp::create(b, dot(xs[0], ys[0], sum), c);
+}
+
+Results convertReduce(const Site &site, ReduceOp op) {
+  ImplicitLocOpBuilder &b = site.b;
+  SmallVector<Value> sources = site.flatOperands();
+  SmallVector<Type> types;
+  for (Value source : sources) {
+    SmallVector<int64_t> shape(tile::tileOf(source).getShape());
+    if (op.getAxis() < shape.size())
+      shape[op.getAxis()] = 1;
+    types.push_back(tile::tileOf(source).clone(shape));
+  }
+  auto reduce = tile::ReduceOp::create(b, types, sources, op.getAxis(), /*commutative=*/true);
+  site.rewriter.inlineRegionBefore(op.getCombiner(), reduce.getCombiner(),
+                                   reduce.getCombiner().end());
+  Results results;
+  for (auto [kept, original] : llvm::zip(reduce.getResults(), op.getResults())) {
+    Type type = site.resultType(original.getResultNumber());
+    results.push_back(isa<ShapedType>(type) ? Value(tile::ReshapeOp::create(b, type, kept))
+                                            : tile::ExtractOp::create(b, type, kept));
+  }
+  return results;
+}
+
+Results convertScan(const Site &site, ScanOp op) {
+  SmallVector<Value> sources = site.flatOperands();
+  auto scan = tile::ScanOp::create(site.b, ValueRange(sources).getTypes(), sources, ValueRange(),
+                                   op.getAxis(), op.getReverse());
+  site.rewriter.inlineRegionBefore(op.getCombiner(), scan.getCombiner(), scan.getCombiner().end());
+  return scan.getResults();
+}
+
+Value convertCat(const Site &site, CatOp op) {
+  ImplicitLocOpBuilder &b = site.b;
+  Value lhs = site[op.getSrc()];
+  SmallVector<int64_t> shape(tile::tileOf(lhs).getShape());
+  auto order = llvm::to_vector(llvm::seq<int32_t>(int32_t(shape.size())));
+  order.insert(order.begin(), int32_t(shape.size()));
+  shape.push_back(2);
+  Value joined = tile::JoinOp::create(b, tile::tileOf(lhs).clone(shape), lhs, site[op.getRhs()]);
+  return tile::ReshapeOp::create(b, site.resultType(), tile::TransposeOp::create(b, joined, order));
+}
+
+Value convertClamp(const Site &site, ClampOp op) {
+  ImplicitLocOpBuilder &b = site.b;
+  Value x = site[op.getX()], low = site[op.getMin()], high = site[op.getMax()];
+  if (op.getPropagateNan() == Propagate::ALL)
+    return arith::MinimumFOp::create(b, arith::MaximumFOp::create(b, x, low), high);
+  return arith::MinNumFOp::create(b, arith::MaxNumFOp::create(b, x, low), high);
+}
+
+} // namespace
+
+std::optional<Results> convertComputation(const Site &site) {
+  ImplicitLocOpBuilder &b = site.b;
+  SmallVector<Value> in = site.flatOperands();
+  Type type = site.op->getNumResults() ? site.resultType() : Type();
+  auto one = [](Value value) { return Results{value}; };
+  auto all = [](Operation *op) { return Results(op->getResults()); };
+  return TypeSwitch<Operation *, std::optional<Results>>(site.op)
+      .Case([&](GetProgramIdOp op) { return one(tile::ProgramIdOp::create(b, int(op.getAxis()))); })
+      .Case([&](GetNumProgramsOp op) {
+        return one(tile::NumProgramsOp::create(b, int(op.getAxis())));
+      })
+      .Case([&](MakeRangeOp op) {
+        return one(arith::AddIOp::create(b, tile::IotaOp::create(b, type),
+                                         constantLike(b, type, op.getStartAttr())));
+      })
+      .Case<IntToPtrOp, PtrToIntOp>(
+          [&](auto) { return one(tile::PointerCastOp::create(b, type, in[0])); })
+      .Case([&](BitcastOp) {
+        return one(type == in[0].getType() ? in[0] : arith::BitcastOp::create(b, type, in[0]));
+      })
+      .Case([&](FpToFpOp op) {
+        return one(convertFloat(b, in[0], type, op.getRounding() == Rounding::RTZ));
+      })
+      .Case([&](SplatOp) { return one(tile::SplatOp::create(b, type, in[0])); })
+      .Case([&](UnsplatOp) { return one(tile::ExtractOp::create(b, type, in[0])); })
+      .Case([&](BroadcastOp) { return one(tile::BroadcastOp::create(b, type, in[0])); })
+      .Case<ExpandDimsOp, ReshapeOp>(
+          [&](auto) { return one(tile::ReshapeOp::create(b, type, in[0])); })
+      .Case([&](TransOp op) { return one(tile::TransposeOp::create(b, type, in[0], op.getOrder())); })
+      .Case([&](CatOp op) { return one(convertCat(site, op)); })
+      .Case([&](JoinOp) { return one(tile::JoinOp::create(b, type, in[0], in[1])); })
+      .Case([&](SplitOp) { return all(tile::SplitOp::create(b, type, type, in[0])); })
+      .Case([&](GatherOp op) {
+        return one(tile::GatherOp::create(b, type, in[0], in[1], op.getAxis()));
+      })
+      .Case([&](PreciseSqrtOp) { return one(math::SqrtOp::create(b, in[0])); })
+      .Case([&](PreciseDivOp) { return one(arith::DivFOp::create(b, in[0], in[1])); })
+      .Case([&](ApproxDivOp) {
+        return one(arith::DivFOp::create(b, in[0], in[1], arith::FastMathFlags::afn));
+      })
+      .Case([&](MulHiOp) { return one(arith::MulUIExtendedOp::create(b, in[0], in[1]).getHigh()); })
+      .Case([&](ClampOp op) { return one(convertClamp(site, op)); })
+      .Case([&](ExternOp op) {
+        return one(tile::LibraryCallOp::create(b, type, in, op.getSymbol()));
+      })
+      .Case([&](ReduceOp op) { return convertReduce(site, op); })
+      .Case([&](ScanOp op) { return convertScan(site, op); })
+      .Case<ReduceReturnOp, ScanReturnOp>([&](auto) { return all(tile::YieldOp::create(b, in)); })
+      .Case([&](HistogramOp op) {
+        return one(tile::HistogramOp::create(b, type, in[0], site[op.getMask()]));
+      })
+      .Case([&](DotOp op) { return one(convertDot(site, op)); })
+      .Case([&](AssertOp op) { return all(tile::AssertOp::create(b, in[0], op.getMessage())); })
+      .Case([&](ReturnOp) { return all(func::ReturnOp::create(b, in)); })
+      .Default([](Operation *) { return std::nullopt; });
+}
+
+} // namespace heddle::tt

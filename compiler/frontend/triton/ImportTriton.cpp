@@ -1,0 +1,256 @@
+#include "compiler/frontend/Passes.h"
+#include "compiler/frontend/triton/Patterns.h"
+#include "compiler/tile/ir/Kernel.h"
+
+#include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/SCF/Transforms/Patterns.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace heddle::frontend {
+#define GEN_PASS_DEF_IMPORTTRITON
+#include "compiler/frontend/Passes.h.inc"
+} // namespace heddle::frontend
+
+namespace heddle::tt {
+
+ValueRange Site::all(Value original) const {
+  return operands[llvm::find(op->getOperands(), original) - op->operand_begin()];
+}
+
+SmallVector<Value> Site::flatOperands() const {
+  SmallVector<Value> values;
+  for (ValueRange range : operands)
+    llvm::append_range(values, range);
+  return values;
+}
+
+namespace {
+
+class TileTypes : public TypeConverter {
+public:
+  explicit TileTypes(MLIRContext *context) {
+    Type pointer = tile::globalPointerType(context);
+    addConversion([pointer](Type type) {
+      return isa<PointerType>(getElementTypeOrSelf(type)) ? withElement(type, pointer) : type;
+    });
+    addConversion([pointer](DescriptorType type, SmallVectorImpl<Type> &types) {
+      Builder b(type.getContext());
+      types.append({pointer, b.getI1Type()});
+      types.append(type.getBlock().getRank(), b.getI32Type());
+      types.append(type.getBlock().getRank(), b.getI64Type());
+      return success();
+    });
+  }
+};
+
+/// Refuses, by name, what the conversion would stumble over.
+LogicalResult checkConvertible(Operation *op) {
+  if (isa<InlineAsmOp, MapOp, DotScaledOp, PrintOp, DescriptorGatherOp, DescriptorScatterOp>(op))
+    return op->emitOpError("is not supported");
+  if (auto call = dyn_cast<ExternOp>(op); call && !call.getPure())
+    return op->emitOpError("is supported only for pure functions");
+  SmallVector<Type> types(op->getResultTypes());
+  for (Region &region : op->getRegions())
+    llvm::append_range(types, region.getArgumentTypes());
+  for (Type type : types)
+    if (isa<ShapedType>(type) && !tile::isTile(type))
+      return op->emitOpError("has the type ")
+             << type << ", but a tile's extents must be powers of two, with at most "
+             << tile::maxTileElements << " elements in all and no layout";
+  auto rankOf = [](Value descriptor) {
+    return size_t(cast<DescriptorType>(descriptor.getType()).getBlock().getRank());
+  };
+  bool consistent =
+      TypeSwitch<Operation *, bool>(op)
+          .Case([&](MakeDescriptorOp make) { return make.getShape().size() == rankOf(make); })
+          .Case<DescriptorLoadOp, DescriptorStoreOp, DescriptorReduceOp>(
+              [&](auto access) { return access.getIndices().size() == rankOf(access.getDesc()); })
+          .Case([](MakeRangeOp range) {
+            return range.getEnd() - range.getStart() == range.getType().getNumElements();
+          })
+          .Case<ReduceOp, ScanOp>([&](auto) { return op->getNumOperands() == op->getNumResults(); })
+          .Case([](AtomicLoadOp load) { return getElementTypeOrSelf(load).isIntOrFloat(); })
+          .Default(true);
+  return consistent ? success() : op->emitOpError("does not agree with its types");
+}
+
+/// `tl.multiple_of` and its kin leave attributes, which the first fold would lose.
+void keepPromises(Operation *op) {
+  Builder attrs(op->getContext());
+  auto take = [&](StringRef name) -> DenseI64ArrayAttr {
+    auto values = dyn_cast_or_null<DenseIntElementsAttr>(op->removeAttr(name));
+    if (!values)
+      return {};
+    return attrs.getDenseI64ArrayAttr(
+        llvm::map_to_vector(values, [](const APInt &value) { return value.getSExtValue(); }));
+  };
+  auto contiguity = take("tt.contiguity"), divisibility = take("tt.divisibility"),
+       constancy = take("tt.constancy");
+  if (op->getNumResults() != 1 || !(contiguity || divisibility || constancy))
+    return;
+  OpBuilder b(op->getContext());
+  b.setInsertionPointAfter(op);
+  Value value = op->getResult(0);
+  auto assume = tile::AssumeOp::create(b, op->getLoc(), value.getType(), value, contiguity,
+                                       divisibility, constancy);
+  value.replaceAllUsesExcept(assume, assume);
+}
+
+void markFastMath(Operation *op, bool fuseMultiplyAdd) {
+  auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
+  auto set = [&](arith::FastMathFlags flags) {
+    op->setAttr(flagged.getFastMathAttrName(),
+                arith::FastMathFlagsAttr::get(op->getContext(), flags));
+  };
+  if (fuseMultiplyAdd && isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op))
+    set(arith::FastMathFlags::contract);
+  if (isa<arith::DivFOp, math::ExpOp, math::Exp2Op, math::SqrtOp, math::RsqrtOp>(op))
+    set(arith::FastMathFlags::afn);
+}
+
+void convertFunction(const Site &site, FuncOp op, TypeConverter::SignatureConversion &signature) {
+  ImplicitLocOpBuilder &b = site.b;
+  SmallVector<Type> results;
+  (void)site.converter.convertTypes(op.getResultTypes(), results);
+  auto function = func::FuncOp::create(b, op.getName(),
+                                       b.getFunctionType(signature.getConvertedTypes(), results));
+  function.setVisibility(op.getVisibility());
+  if (op.isPublic())
+    function->setAttr(tile::kernelAttr, b.getUnitAttr());
+  for (auto [index, type] : llvm::enumerate(op.getArgumentTypes())) {
+    unsigned first = signature.getInputMapping(index)->inputNo;
+    if (Attribute divisibility = op.getArgAttrOfType<IntegerAttr>(index, "tt.divisibility"))
+      function.setArgAttr(first, tile::divisibilityAttr, divisibility);
+    Type pointee = isa<PointerType>(type) ? site.converter.convertType(pointeesOf(type)) : Type();
+    if (auto descriptor = dyn_cast<DescriptorType>(type))
+      pointee = descriptor.getBlock().getElementType();
+    if (pointee && pointee.isInteger())
+      pointee = b.getIntegerType(pointee.getIntOrFloatBitWidth());
+    if (pointee)
+      function.setArgAttr(first, tile::pointeeAttr, TypeAttr::get(pointee));
+  }
+  site.rewriter.inlineRegionBefore(op.getBody(), function.getBody(), function.end());
+}
+
+/// What lifting branches leaves on paths that never use it.
+Results convertPoison(const Site &site, ArrayRef<Type> types) {
+  ImplicitLocOpBuilder &b = site.b;
+  return llvm::map_to_vector(types, [&](Type type) -> Value {
+    if (TypedAttr zero = b.getZeroAttr(getElementTypeOrSelf(type)) ? b.getZeroAttr(type) : nullptr)
+      return arith::ConstantOp::create(b, zero);
+    Value null = arith::ConstantOp::create(b, b.getZeroAttr(withElement(type, b.getI64Type())));
+    return tile::PointerCastOp::create(b, type, null);
+  });
+}
+
+struct ConvertOp : ConversionPattern {
+  ConvertOp(const TypeConverter &converter, MLIRContext *context)
+      : ConversionPattern(converter, MatchAnyOpTypeTag(), /*benefit=*/0, context) {}
+
+  LogicalResult matchAndRewrite(Operation *op, ArrayRef<ValueRange> operands,
+                                ConversionPatternRewriter &rewriter) const override {
+    ImplicitLocOpBuilder b(op->getLoc(), rewriter);
+    Site site{b, rewriter, *getTypeConverter(), operands, op};
+    std::optional<Results> results = convert(site);
+    if (!results)
+      return failure();
+    SmallVector<SmallVector<Value>> groups;
+    ArrayRef<Value> rest = *results;
+    for (Type type : op->getResultTypes()) {
+      SmallVector<Type> parts;
+      (void)site.converter.convertType(type, parts);
+      groups.emplace_back(rest.take_front(parts.size()));
+      rest = rest.drop_front(parts.size());
+    }
+    rewriter.replaceOpWithMultiple(op, std::move(groups));
+    return success();
+  }
+
+private:
+  static std::optional<Results> convert(const Site &site) {
+    Operation *op = site.op;
+    SmallVector<Type> types;
+    (void)site.converter.convertTypes(op->getResultTypes(), types);
+    for (Region &region : op->getRegions())
+      if (isa<ReduceOp, ScanOp>(op))
+        (void)site.rewriter.convertRegionTypes(&region, site.converter);
+    if (auto function = dyn_cast<FuncOp>(op)) {
+      TypeConverter::SignatureConversion signature(function.getNumArguments());
+      (void)site.converter.convertSignatureArgs(function.getArgumentTypes(), signature);
+      (void)site.rewriter.convertRegionTypes(&function.getBody(), site.converter, &signature);
+      convertFunction(site, function, signature);
+      return Results();
+    }
+    if (auto call = dyn_cast<CallOp>(op))
+      return func::CallOp::create(site.b, call.getCallee(), types, site.flatOperands()).getResults();
+    if (isa<ub::PoisonOp>(op))
+      return convertPoison(site, types);
+    if (isa<LLVM::AssumeOp>(op))
+      return Results();
+    if (auto select = dyn_cast<arith::SelectOp>(op)) {
+      Results chosen;
+      for (auto [yes, no] : llvm::zip(site.operands[1], site.operands[2]))
+        chosen.push_back(arith::SelectOp::create(site.b, site.operands[0][0], yes, no));
+      return chosen;
+    }
+    if (isa<tile::AssumeOp>(op))
+      return tile::AssumeOp::create(site.b, types, site.flatOperands(), op->getAttrs())
+          ->getResults();
+    if (std::optional<Results> results = convertComputation(site))
+      return results;
+    return convertMemoryOp(site);
+  }
+};
+
+struct ImportTriton : frontend::impl::ImportTritonBase<ImportTriton> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (module.walk([](Operation *op) { return WalkResult(checkConvertible(op)); })
+            .wasInterrupted() ||
+        failed(liftBranches(module)))
+      return signalPassFailure();
+    module.walk([&](Operation *op) {
+      markFastMath(op, fuseMultiplyAdd);
+      keepPromises(op);
+      if (Attribute stages = op->removeAttr("tt.num_stages"))
+        op->setAttr(tile::numStagesAttr, stages);
+    });
+
+    TileTypes types(&getContext());
+    ConversionTarget target(getContext());
+    RewritePatternSet patterns(&getContext());
+    target.addIllegalDialect<TTDialect, TTGDialect, ub::UBDialect>();
+    target.addIllegalOp<gpu::BarrierOp, LLVM::AssumeOp>();
+    target.markUnknownOpDynamicallyLegal([&](Operation *op) { return types.isLegal(op); });
+    scf::populateSCFStructuralTypeConversionsAndLegality(types, patterns, target);
+    patterns.add<ConvertOp>(types, &getContext());
+    if (failed(applyPartialConversion(module, target, std::move(patterns))))
+      signalPassFailure();
+  }
+
+  /// An early `return` is the usual source of branches.
+  LogicalResult liftBranches(ModuleOp module) {
+    ControlFlowToSCFTransformation lifting;
+    IRRewriter rewriter(&getContext());
+    auto result = module.walk([&](Operation *op) -> WalkResult {
+      for (Region &region : op->getRegions()) {
+        if (region.empty() || region.hasOneBlock())
+          continue;
+        (void)eraseUnreachableBlocks(rewriter, region);
+        DominanceInfo dominance(op);
+        if (failed(transformCFGToSCF(region, lifting, dominance)))
+          return failure();
+      }
+      return success();
+    });
+    return failure(result.wasInterrupted());
+  }
+};
+
+} // namespace
+} // namespace heddle::tt

@@ -1,0 +1,40 @@
+#include "compiler/layout/Coalescing.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace heddle {
+
+Layout distributeInOrder(Bits all, llvm::ArrayRef<Bits> order, ThreadBits threads) {
+  BitList bases(order);
+  bases.resize(threads.lanes + threads.warps);
+  llvm::ArrayRef<Bits> list = bases;
+  return Layout::distributed(all, list.take_front(threads.lanes), list.take_back(threads.warps));
+}
+
+Layout coalescedLayout(const Shape &shape, Run run, ThreadBits threads) {
+  // A narrower vector is better than idle threads.
+  int64_t perThread = (int64_t(shape.all()) + 1) >> (threads.lanes + threads.warps);
+  Bits vector = shape.leading(run.dim, std::clamp<int64_t>(perThread, 1, run.vector));
+  BitList order = splitBits(shape.field(run.dim) & ~vector);
+  llvm::append_range(order, splitBits(shape.all() & ~shape.field(run.dim)));
+  return distributeInOrder(shape.all(), order, threads);
+}
+
+Bits vectorBits(const Layout &layout, const Shape &shape, Run run) {
+  int64_t width = run.vector;
+  while (shape.leading(run.dim, width) & ~layout.mask(Layout::Register))
+    width /= 2;
+  return shape.leading(run.dim, width);
+}
+
+int64_t globalAccessCost(const Layout &layout, const Shape &shape, Run run, int elementBytes) {
+  constexpr int sectorBytes = 32;
+  Bits sector = shape.leading(run.dim, std::min<int64_t>(run.length, sectorBytes / elementBytes));
+  int64_t instructions = layout.numRegisters() >> std::popcount(vectorBits(layout, shape, run));
+  return instructions * (1 + (1 << std::popcount(layout.mask(Layout::Lane) & ~sector)));
+}
+
+} // namespace heddle

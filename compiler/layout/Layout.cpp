@@ -1,0 +1,107 @@
+#include "compiler/layout/Layout.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+#include <bit>
+
+using llvm::ArrayRef;
+
+namespace heddle {
+
+namespace {
+/// Gaussian elimination that remembers which of the given vectors make up each row.
+class Echelon {
+public:
+  explicit Echelon(ArrayRef<Bits> vectors) {
+    for (auto [i, vector] : llvm::enumerate(vectors))
+      if (Row row = reduce({vector, Bits(1) << i}); row.vector)
+        rows.push_back(row);
+  }
+  unsigned rank() const { return rows.size(); }
+  Bits solve(Bits vector) const { return reduce({vector, 0}).parts; }
+
+private:
+  struct Row {
+    Bits vector, parts;
+  };
+  Row reduce(Row row) const {
+    for (const Row &pivot : rows)
+      if (row.vector & std::bit_floor(pivot.vector))
+        row = {row.vector ^ pivot.vector, row.parts ^ pivot.parts};
+    return row;
+  }
+  llvm::SmallVector<Row, 24> rows;
+};
+} // namespace
+
+unsigned rankOf(ArrayRef<Bits> vectors) { return Echelon(vectors).rank(); }
+
+bool areIndependent(ArrayRef<Bits> vectors) { return rankOf(vectors) == vectors.size(); }
+
+Layout Layout::distributed(Bits all, ArrayRef<Bits> lanes, ArrayRef<Bits> warps) {
+  return Layout({splitBits(all & ~unite(lanes) & ~unite(warps)), BitList(lanes), BitList(warps)});
+}
+
+Layout Layout::shared(ArrayRef<Bits> offsets) {
+  Bases bases;
+  bases[Offset] = BitList(offsets);
+  return Layout(bases);
+}
+
+bool Layout::isDistributedOver(Bits all) const {
+  Bits seen = 0;
+  for (Bits basis : threadBases()) {
+    if (std::popcount(basis) > 1 || (basis & (seen | ~all)))
+      return false;
+    seen |= basis;
+  }
+  return *this == distributed(all, bases(Lane), bases(Warp));
+}
+
+bool Layout::isSharedOver(Bits all) const {
+  ArrayRef<Bits> offsets = bases(Offset);
+  return *this == shared(offsets) && mask(Offset) == all &&
+         int(offsets.size()) == std::popcount(all) && areIndependent(offsets);
+}
+
+BitList Layout::threadBases() const {
+  BitList list = allBases[Lane];
+  llvm::append_range(list, allBases[Warp]);
+  return list;
+}
+
+Bits Layout::redundantThreads() const {
+  Bits threads = 0;
+  for (auto [i, basis] : llvm::enumerate(threadBases()))
+    if (!basis)
+      threads |= Bits(1) << i;
+  return threads;
+}
+
+Bits Layout::offsetOf(Bits element) const { return Echelon(bases(Offset)).solve(element); }
+
+Layout Layout::rename(llvm::function_ref<Bits(Bits)> map) const {
+  Bases renamed = allBases;
+  for (BitList &list : renamed)
+    llvm::transform(list, list.begin(), map);
+  renamed[Register] = splitBits(unite(renamed[Register]));
+  return Layout(renamed);
+}
+
+Layout Layout::without(Bits bits) const {
+  return rename([&](Bits basis) { return compress(basis, ~bits); });
+}
+
+Layout Layout::gathering(Bits bits) const {
+  Layout rest = rename([&](Bits basis) { return basis & ~bits; });
+  return distributed(all(), rest.bases(Lane), rest.bases(Warp));
+}
+
+llvm::hash_code hash_value(const Layout &layout) {
+  llvm::hash_code code(0);
+  for (const BitList &list : layout.allBases)
+    code = llvm::hash_combine(code, ArrayRef(list));
+  return code;
+}
+
+} // namespace heddle

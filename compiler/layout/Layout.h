@@ -1,0 +1,78 @@
+// Where each element of a tile is kept.
+//
+// A layout is a linear map over GF(2), from the bits of a place to the row-major index of the
+// element kept there. It is given by the image of each single bit: its bases. Take a 16x8 tile,
+// whose index is 8 * row + column, as a matrix instruction leaves it in one warp:
+//
+//     register = [1, 64]            column + 1, row + 8
+//     lane     = [2, 4, 8, 16, 32]  column + 2, column + 4, row + 1, row + 2, row + 4
+//
+// Register 3 of lane 5 holds element (1 ^ 64) ^ (2 ^ 8) = 75: row 9, column 3. A basis of zero
+// means that two places hold copies. No basis mentions the shape, so a reshape keeps the layout.
+//
+// In a *distributed* layout each basis is zero or a single bit, and the registers take, lowest
+// first, the bits that no lane or warp takes. So an element's index is a part that depends on
+// the thread plus a constant, and two layouts never differ only in the order of registers.
+//
+// A *shared* layout maps an offset, counted in elements, and is one to one. A basis with several
+// bits is a swizzle.
+#pragma once
+
+#include "compiler/layout/Shape.h"
+
+#include "llvm/ADT/Hashing.h"
+#include "llvm/ADT/STLFunctionalExtras.h"
+
+#include <array>
+
+namespace heddle {
+
+class Layout {
+public:
+  enum Axis : uint8_t { Register, Lane, Warp, Offset, NumAxes };
+  using Bases = std::array<BitList, NumAxes>;
+
+  Layout() = default;
+  explicit Layout(Bases bases) : allBases(std::move(bases)) {}
+  /// `all` is every bit of the tile's index.
+  static Layout distributed(Bits all, llvm::ArrayRef<Bits> lanes, llvm::ArrayRef<Bits> warps);
+  static Layout shared(llvm::ArrayRef<Bits> offsets);
+
+  llvm::ArrayRef<Bits> bases(Axis axis) const { return allBases[axis]; }
+  Bits mask(Axis axis) const { return unite(allBases[axis]); }
+  Bits all() const { return mask(Register) | mask(Lane) | mask(Warp) | mask(Offset); }
+  bool isDistributedOver(Bits all) const;
+  bool isSharedOver(Bits all) const;
+
+  /// The bases of a thread's number: those of the lane, then those of the warp.
+  BitList threadBases() const;
+  /// The bits of a thread's number that only choose among copies.
+  Bits redundantThreads() const;
+  unsigned numRegisters() const { return 1U << allBases[Register].size(); }
+  unsigned registerOf(Bits element) const { return compress(element, mask(Register)); }
+  Bits elementIn(unsigned reg) const { return expand(reg, mask(Register)); }
+  /// The inverse of a shared layout.
+  Bits offsetOf(Bits element) const;
+
+  /// The same places, after a linear map has renamed the elements.
+  Layout rename(llvm::function_ref<Bits(Bits)> map) const;
+  /// The layout of the tile that remains when `bits` are taken out of the index.
+  Layout without(Bits bits) const;
+  /// Each thread holds every element that differs from one of its own only in `bits`. Lanes and
+  /// warps that told those apart now hold copies.
+  Layout gathering(Bits bits) const;
+
+  bool operator==(const Layout &) const = default;
+  // NOLINTNEXTLINE(readability-identifier-naming): LLVM's hashing looks for this name.
+  friend llvm::hash_code hash_value(const Layout &layout);
+
+private:
+  Bases allBases;
+};
+
+/// Whether no vector of the list is an XOR of others.
+bool areIndependent(llvm::ArrayRef<Bits> vectors);
+/// The dimension of the space that the vectors span.
+unsigned rankOf(llvm::ArrayRef<Bits> vectors);
+
+} // namespace heddle

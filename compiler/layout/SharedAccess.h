@@ -1,0 +1,50 @@
+// Moving a distributed tile to and from shared memory: which instructions, at what cost, and which
+// shared layout keeps that cost low.
+#pragma once
+
+#include "compiler/layout/Layout.h"
+
+namespace heddle {
+
+/// One instruction, repeated until it has covered every register.
+struct SharedAccess {
+  enum Kind : uint8_t {
+    /// Each lane moves adjacent elements of its own.
+    Vector,
+    /// Each lane names a 16-byte row of an 8-row matrix, which four lanes then share.
+    Matrix,
+    /// As `Matrix`, but eight lanes share the row.
+    TransposedMatrix
+  };
+  Kind kind = Vector;
+  /// The register bits that one instruction covers, in the order of its operands.
+  BitList registers;
+  /// What each bit of the lane adds to the element whose address the lane gives.
+  BitList addressLanes;
+  /// How many bytes follow each address.
+  int rowBytes = 0;
+};
+
+/// The widest access. With `matrixLoads`, a matrix load covers the bits of `preferred` first.
+SharedAccess planSharedAccess(const Layout &distributed, const Layout &shared, int elementBytes,
+                              bool matrixLoads = false, llvm::ArrayRef<Bits> preferred = {});
+
+/// How many times longer than at best the banks take to serve one instruction.
+int bankConflictFactor(const SharedAccess &access, const Layout &shared, int elementBytes);
+
+/// One warp's instructions plus the passes that the banks make for them.
+int64_t sharedAccessCost(const Layout &distributed, const Layout &shared, int elementBytes,
+                         bool matrixLoads = false);
+
+/// Keeps the elements of `vector` adjacent, and spreads both sides' lanes over the banks.
+Layout swizzleAround(llvm::ArrayRef<Bits> vector, const Layout &writer, const Layout &reader,
+                     int elementBytes);
+
+/// The shared layout through which `writer` becomes `reader`.
+Layout exchangeLayout(const Layout &writer, const Layout &reader, int elementBytes);
+
+/// Cuts the last two dimensions into panels `panelBytes` wide along `major`, and permutes the
+/// 16-byte pieces of each row by the row's number. Matrix units and copy engines know these.
+Layout panelLayout(const Shape &shape, unsigned major, int panelBytes, int elementBytes);
+
+} // namespace heddle

@@ -1,0 +1,77 @@
+// The instructions that differ between vendors. All that decides which to emit, and on which
+// registers, is shared.
+#pragma once
+
+#include "compiler/thread/ThreadBuilder.h"
+
+namespace heddle::thread {
+
+struct MemoryHints {
+  tile::Caching caching = tile::Caching::Normal;
+  tile::Eviction eviction = tile::Eviction::Normal;
+  bool isVolatile = false;
+};
+
+enum class Shuffle : uint8_t { Index, Xor, Up, Down };
+
+/// A or B of one group instruction.
+struct GroupOperand {
+  /// The fragment, if it is in registers.
+  Registers words;
+  /// Else its first element, in a buffer with a `panelLayout`.
+  Address start;
+  int64_t panelBytes = 0, bytesBetweenPanels = 0;
+  /// Whether the panels run along M or N.
+  bool transposed = false;
+};
+
+/// A sum of group instructions that share an accumulator.
+struct GroupChain {
+  SmallVector<std::pair<GroupOperand, GroupOperand>> steps;
+  Registers accumulator;
+};
+
+/// A null predicate is true. Data moves as the words of `ThreadBuilder::pack`.
+class Emitter {
+public:
+  virtual ~Emitter() = default;
+
+  /// `pointer` plus a signed 32-bit count of `scale` bytes.
+  virtual Value advanceWide(ThreadBuilder &b, Value pointer, Value count, int scale) const = 0;
+  /// Yields `fill` if the predicate is false.
+  virtual Registers loadGlobal(ThreadBuilder &b, Address from, Value predicate, ArrayRef<Value> fill,
+                               MemoryHints hints) const = 0;
+  virtual void storeGlobal(ThreadBuilder &b, Address to, Value predicate, ArrayRef<Value> words,
+                           MemoryHints hints) const = 0;
+  /// Null if the chip cannot do it.
+  virtual Value atomic(ThreadBuilder &b, tile::AtomicOp op, Address at, Value predicate, Value value,
+                       Value expected) const = 0;
+
+  /// Does nothing unless `enabled`, and writes zeros unless `predicate`.
+  virtual void startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value predicate,
+                         Value enabled, MemoryHints hints) const = 0;
+  virtual void commitCopies(ThreadBuilder &b) const = 0;
+  virtual void waitForCopies(ThreadBuilder &b, int pending) const = 0;
+  virtual void fenceAsync(ThreadBuilder &b) const = 0;
+
+  virtual Value shuffle(ThreadBuilder &b, Shuffle kind, Value word, Value lane) const = 0;
+  virtual Registers loadMatrices(ThreadBuilder &b, Value row, int count, bool transposed) const = 0;
+
+  virtual Registers multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value> aWords,
+                             ArrayRef<Value> bWords, ArrayRef<Value> accumulator) const = 0;
+  /// Starts all chains as one group, and updates their accumulators. Without `accumulates` those
+  /// start from zero.
+  virtual void startGroupProduct(ThreadBuilder &b, tile::DotOp op, MutableArrayRef<GroupChain> chains,
+                                 bool accumulates) const = 0;
+  virtual Registers waitForProducts(ThreadBuilder &b, ArrayRef<Value> accumulator, int pending) const = 0;
+
+  /// Each converts two values, or yields nothing if the chip has no instruction for it.
+  virtual Registers widenToHalf(ThreadBuilder &b, ArrayRef<Value> pair, Type float8) const = 0;
+  virtual Registers narrowFromFloat(ThreadBuilder &b, ArrayRef<Value> pair, Type to,
+                                    bool towardZero) const = 0;
+};
+
+/// Replaces the module's tile kernels with a `gpu.module`.
+LogicalResult lowerTiles(ModuleOp module, const Emitter &emitter);
+
+} // namespace heddle::thread

@@ -1,0 +1,178 @@
+// Products: on scalar multiply-adds, on a warp's matrix instructions, or on a group's.
+#include "compiler/thread/SharedTile.h"
+#include "compiler/tile/analysis/Product.h"
+
+namespace heddle::thread {
+
+using namespace tile;
+
+namespace {
+
+/// The points that `bases` span, in the order of a fragment's registers.
+SmallVector<ProductBits> pointsOf(ArrayRef<ProductBits> bases) {
+  SmallVector<ProductBits> points{0};
+  for (ProductBits basis : bases)
+    for (size_t i = 0, count = points.size(); i < count; ++i)
+      points.push_back(points[i] | basis);
+  return points;
+}
+
+/// A or B. One in a buffer is loaded piece by piece, as the product comes to need it.
+class Factor {
+public:
+  Factor(Lowering &lowering, DotOp op, const Product &product, Product::Operand operand)
+      : l(lowering), product(product), operand(operand), value(op->getOperand(operand)),
+        layout(product.operandLayout(operand, layoutOf(op))) {
+    const MatrixInstruction *instruction = product.instruction();
+    if (instruction)
+      fragment = (operand == Product::A ? instruction->a : instruction->b).registers;
+    if (!isa<BufferType>(value.getType())) {
+      if (layoutOf(value) != layout || (product.isGroup() && operand == Product::B))
+        l.refuse(op) << "has an operand that is not where its engine reads it";
+    } else if (product.isGroup()) {
+      findPanels(op);
+    } else {
+      shared.emplace(l, value, layout, /*matrixLoads=*/true, product.elementsOf(operand, fragment));
+    }
+  }
+
+  Value at(ProductBits point) {
+    Bits element = product.elementOf(operand, point);
+    return shared ? shared->load(element) : l.element(value, element);
+  }
+
+  Registers wordsAt(ProductBits origin) {
+    return l.b.pack(llvm::map_to_vector(pointsOf(fragment), [&](ProductBits p) { return at(origin | p); }));
+  }
+
+  GroupOperand groupOperandAt(ProductBits origin) {
+    GroupOperand result = panels;
+    if (panels.start.pointer)
+      result.start.offset = bytesTo(product.elementOf(operand, origin));
+    else
+      result.words = wordsAt(origin);
+    return result;
+  }
+
+private:
+  Bits bytesTo(Bits element) const { return layoutOf(value).offsetOf(element) * elementBytes(value); }
+
+  void findPanels(DotOp op) {
+    Shape shape = shapeOf(value);
+    int bytes = elementBytes(value);
+    for (unsigned major : {0, 1})
+      for (int panelBytes : {32, 64, 128})
+        if (shape.extent(major) * bytes >= panelBytes &&
+            layoutOf(value) == panelLayout(shape, major, panelBytes, bytes)) {
+          panels.panelBytes = panelBytes;
+          panels.bytesBetweenPanels = panelBytes * shape.extent(1 - major);
+          panels.transposed = major == (operand == Product::A ? 0 : 1);
+        }
+    if (!panels.panelBytes)
+      l.refuse(op) << "has a buffer whose layout its engine cannot read";
+
+    // The instruction places the warps of a group itself.
+    BitList groups(layout.bases(Layout::Lane).size() + product.instruction()->groupWarps.size());
+    for (Bits basis : llvm::drop_begin(layout.threadBases(), groups.size()))
+      groups.push_back(bytesTo(basis));
+    panels.start.pointer = l.scalar(value);
+    if (unite(groups))
+      panels.start.pointer = l.b.advance(l.scalar(value), l.b.apply(groups, l.warpUniformThreadId()));
+  }
+
+  Lowering &l;
+  const Product &product;
+  Product::Operand operand;
+  Value value;
+  Layout layout;
+  ArrayRef<ProductBits> fragment;
+  std::optional<SharedTile> shared;
+  GroupOperand panels;
+};
+
+class Multiplier {
+public:
+  Multiplier(Lowering &lowering, DotOp op)
+      : l(lowering), op(op), product(op), a(l, op, product, Product::A), b(l, op, product, Product::B),
+        sums(l[op.getC()]) {}
+
+  void run() {
+    if (l.hasFailed())
+      return;
+    if (!product.instruction())
+      multiplyScalars();
+    else if (product.isGroup())
+      multiplyInGroups();
+    else
+      multiplyInWarps();
+    l.define(op, sums);
+  }
+
+private:
+  Value &sumAt(ProductBits point) {
+    return sums[layoutOf(op).registerOf(product.elementOf(Product::C, point))];
+  }
+  Registers sumsAt(ProductBits origin, ArrayRef<ProductBits> fragment) {
+    return llvm::map_to_vector<4>(pointsOf(fragment), [&](ProductBits p) { return sumAt(origin | p); });
+  }
+  void setSums(ProductBits origin, ArrayRef<ProductBits> fragment, ArrayRef<Value> values) {
+    for (auto [point, value] : llvm::zip(pointsOf(fragment), values))
+      sumAt(origin | point) = value;
+  }
+
+  /// The first point of each piece of the thread's result, if a piece has these registers.
+  SmallVector<ProductBits> piecesOf(ArrayRef<ProductBits> fragment) const {
+    Bits rest = layoutOf(op).mask(Layout::Register) & ~unite(product.elementsOf(Product::C, fragment));
+    return llvm::map_to_vector(span(splitBits(rest)), [&](Bits e) { return product.pointOf(e); });
+  }
+  SmallVector<ProductBits> stepsAlongK(int depth) const {
+    return pointsOf(product.bitsOf(DimK, llvm::Log2_32(depth)));
+  }
+
+  void multiplyScalars() {
+    for (ProductBits k : stepsAlongK(1))
+      for (ProductBits point : piecesOf({})) {
+        Value x = a.at(point | k), y = b.at(point | k), &sum = sumAt(point);
+        sum = sum.getType().isInteger() ? l.b.add(l.b.multiply(x, y), sum)
+                                        : LLVM::FMAOp::create(l.b, x, y, sum);
+      }
+  }
+
+  void multiplyInWarps() {
+    ArrayRef<ProductBits> fragment = product.instruction()->c.registers;
+    for (ProductBits k : stepsAlongK(product.instruction()->k))
+      for (ProductBits piece : piecesOf(fragment)) {
+        Registers x = a.wordsAt(piece | k), y = b.wordsAt(piece | k);
+        setSums(piece, fragment, l.emitter.multiply(l.b, op, x, y, sumsAt(piece, fragment)));
+      }
+  }
+
+  void multiplyInGroups() {
+    const MatrixInstruction &instruction = *product.instruction();
+    SmallVector<ProductBits> fragment = instruction.c.registers;
+    for (unsigned bit = llvm::Log2_32(instruction.n); 1 << bit < product.groupWidth(layoutOf(op)); ++bit)
+      fragment.push_back(productBit(DimN, bit));
+    SmallVector<ProductBits> pieces = piecesOf(fragment);
+    SmallVector<GroupChain, 2> chains(pieces.size());
+    for (auto [piece, chain] : llvm::zip(pieces, chains)) {
+      chain.accumulator = sumsAt(piece, fragment);
+      for (ProductBits k : stepsAlongK(instruction.k))
+        chain.steps.push_back({a.groupOperandAt(piece | k), b.groupOperandAt(piece | k)});
+    }
+    l.emitter.startGroupProduct(l.b, op, chains, !isAllZeroBits(op.getC()));
+    for (auto [piece, chain] : llvm::zip(pieces, chains))
+      setSums(piece, fragment, chain.accumulator);
+  }
+
+  Lowering &l;
+  DotOp op;
+  Product product;
+  Factor a, b;
+  Registers sums;
+};
+
+} // namespace
+
+void lowerDot(Lowering &l, DotOp op) { Multiplier(l, op).run(); }
+
+} // namespace heddle::thread

@@ -1,0 +1,137 @@
+// Ops that treat each element alone become one scalar op per register.
+#include "compiler/thread/Float8.h"
+#include "compiler/thread/Lowering.h"
+
+namespace heddle::thread {
+
+using namespace tile;
+
+namespace {
+
+bool isFloat8(Type type) { return getElementTypeOrSelf(type).isFloat(8); }
+
+Value castFloat(ThreadBuilder &b, Value value, Type to) {
+  if (value.getType() == to)
+    return value;
+  if (elementBytes(value) < 4 && elementBytes(to) < 4)
+    return arith::TruncFOp::create(b, to, castFloat(b, value, b.getF32Type()));
+  return arith::ExtFOp::create(b, to, value);
+}
+
+/// Conversion instructions take two values.
+void lowerInPairs(Lowering &l, Operation *op, function_ref<Registers(Registers)> convert) {
+  ArrayRef<Value> source = l[op->getOperand(0)];
+  Registers result;
+  for (size_t i = 0; i < source.size(); i += 2)
+    result.append(convert({source[i], source[std::min(i + 1, source.size() - 1)]}));
+  result.resize(source.size());
+  l.define(op->getResult(0), result);
+}
+
+void lowerWiden(Lowering &l, arith::ExtFOp op) {
+  Type from = getElementTypeOrSelf(op.getIn()), to = getElementTypeOrSelf(op);
+  lowerInPairs(l, op, [&](const Registers &pair) {
+    Registers halves = l.emitter.widenToHalf(l.b, pair, from);
+    if (halves.empty())
+      halves = {widenFloat8(l.b, pair[0], from), widenFloat8(l.b, pair[1], from)};
+    return Registers{castFloat(l.b, halves[0], to), castFloat(l.b, halves[1], to)};
+  });
+}
+
+void lowerNarrow(Lowering &l, NarrowOp op) {
+  Type from = getElementTypeOrSelf(op.getSource()), to = getElementTypeOrSelf(op);
+  lowerInPairs(l, op, [&](Registers pair) {
+    Registers narrow;
+    if (elementBytes(from) <= 4 && elementBytes(from) > elementBytes(to)) {
+      for (Value &value : pair)
+        value = castFloat(l.b, value, l.b.getF32Type());
+      narrow = l.emitter.narrowFromFloat(l.b, pair, to, op.getTowardZero());
+      if (narrow.empty() && isFloat8(to))
+        for (Value value : pair)
+          narrow.push_back(narrowToFloat8(l.b, value, to, op.getTowardZero()));
+    }
+    if (narrow.empty())
+      l.refuse(op) << "cannot round " << from << " to " << to << " in this way";
+    return narrow;
+  });
+}
+
+Value callLibrary(Lowering &l, LibraryCallOp op, ValueRange arguments) {
+  auto module = l.b.threadId().getDefiningOp()->getParentOfType<gpu::GPUModuleOp>();
+  auto type = LLVM::LLVMFunctionType::get(registerType(op.getType()), llvm::to_vector(arguments.getTypes()));
+  Operation *callee = module.lookupSymbol(op.getSymbol());
+  if (!callee) {
+    auto b = ImplicitLocOpBuilder::atBlockBegin(l.b.getLoc(), module.getBody());
+    callee = LLVM::LLVMFuncOp::create(b, op.getSymbol(), type);
+  }
+  auto function = dyn_cast<LLVM::LLVMFuncOp>(callee);
+  if (!function || function.getFunctionType() != type)
+    l.refuse(op) << "names " << op.getSymbolAttr() << ", which already has another type";
+  return LLVM::CallOp::create(l.b, type, op.getSymbol(), arguments).getResult();
+}
+
+Registers lowerOne(Lowering &l, Operation *op, ValueRange in) {
+  ThreadBuilder &b = l.b;
+  if (auto add = dyn_cast<AddPtrOp>(op))
+    return {b.advance(in[0], in[1], int(add.getScale()))};
+  if (isa<PointerCastOp, arith::BitcastOp>(op))
+    return {b.bitcast(in[0], registerType(op->getResult(0).getType()))};
+  if (auto call = dyn_cast<LibraryCallOp>(op))
+    return {callLibrary(l, call, in)};
+  if (isa<math::AbsFOp>(op) && isFloat8(op->getOperand(0).getType()))
+    return {b.mask(in[0], 0x7F)};
+  if (isa<arith::NegFOp>(op) && isFloat8(op->getOperand(0).getType()))
+    return {b.add(in[0], 0x80)};
+  Operation *copy = b.insert(op->clone(Operation::CloneOptions().cloneOperands(false)));
+  copy->setLoc(b.getLoc());
+  copy->setOperands(in);
+  for (Value result : copy->getResults())
+    result.setType(registerType(result.getType()));
+  return copy->getResults();
+}
+
+} // namespace
+
+bool lowerElementwise(Lowering &l, Operation *op) {
+  if (!op->hasTrait<OpTrait::Elementwise>() && !isa<arith::ArithDialect>(op->getDialect()))
+    return false;
+  for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) {
+    Type type = getElementTypeOrSelf(value);
+    bool movesBits = isa<arith::BitcastOp, arith::SelectOp>(op);
+    bool knowsFloat8 = isa<arith::ExtFOp, NarrowOp, math::AbsFOp, arith::NegFOp>(op);
+    if (isa<FloatType>(type) && !isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type) &&
+        !(type.isFloat(8) && (movesBits || (knowsFloat8 && isSupportedFloat8(type))))) {
+      l.refuse(op) << "is not supported on " << type;
+      return true;
+    }
+  }
+  if (auto narrow = dyn_cast<NarrowOp>(op)) {
+    lowerNarrow(l, narrow);
+    return true;
+  }
+  if (auto widen = dyn_cast<arith::ExtFOp>(op); widen && isFloat8(widen.getIn().getType())) {
+    lowerWiden(l, widen);
+    return true;
+  }
+
+  size_t count = tileOf(op->getResult(0)) ? layoutOf(op->getResult(0)).numRegisters() : 1;
+  SmallVector<Registers, 1> results(op->getNumResults());
+  // After a broadcast, many registers hold the same operands.
+  std::map<SmallVector<void *, 3>, Registers> made;
+  for (size_t reg = 0; reg < count; ++reg) {
+    Registers in;
+    SmallVector<void *, 3> key;
+    for (Value operand : op->getOperands())
+      key.push_back(in.emplace_back(l[operand][tileOf(operand) ? reg : 0]).getAsOpaquePointer());
+    Registers &out = made[key];
+    if (out.empty())
+      out = lowerOne(l, op, in);
+    for (auto [result, value] : llvm::zip(results, out))
+      result.push_back(value);
+  }
+  for (auto [result, values] : llvm::zip(op->getResults(), results))
+    l.define(result, values);
+  return true;
+}
+
+} // namespace heddle::thread

@@ -1,0 +1,94 @@
+// Loads, stores, atomics and asynchronous copies.
+#include "compiler/thread/GlobalTile.h"
+#include "compiler/thread/SharedTile.h"
+
+namespace heddle::thread {
+
+using namespace tile;
+
+namespace {
+
+/// Calls `visit` with the elements of each of the thread's vectors.
+void forEachVector(AccessInterface access, function_ref<void(ArrayRef<Bits>)> visit) {
+  const Layout &layout = layoutOf(access.getTile());
+  Bits vector = vectorBits(layout, access.getTile().getShape(), access.getRunOrDefault());
+  for (Bits first : span(splitBits(layout.mask(Layout::Register) & ~vector)))
+    visit(llvm::map_to_vector(span(splitBits(vector)), [&](Bits step) { return first | step; }));
+}
+
+Registers packElements(Lowering &l, Value tile, ArrayRef<Bits> elements) {
+  return l.b.pack(llvm::map_to_vector(elements, [&](Bits e) { return l.element(tile, e); }));
+}
+
+void lowerLoad(Lowering &l, LoadOp op) {
+  GlobalTile global(l, op);
+  Type type = registerType(op.getType());
+  DenseMap<Bits, Value> loaded;
+  forEachVector(op, [&](ArrayRef<Bits> elements) {
+    Type word = l.b.wordType(type, elements.size());
+    Registers fill = op.getFill() ? packElements(l, op.getFill(), elements)
+                                  : Registers(elements.size() * elementBytes(type) / elementBytes(word),
+                                              l.b.integer(word, 0));
+    Address from = global.addressOf(elements[0]);
+    Registers words = l.emitter.loadGlobal(l.b, from, global.predicateOf(elements[0]), fill,
+                                           {op.getCaching(), op.getEviction(), op.getIsVolatile()});
+    for (auto [element, value] : llvm::zip(elements, l.b.unpack(words, type)))
+      loaded[element] = value;
+  });
+  l.define(op, [&](Bits element) { return loaded[element]; });
+}
+
+void lowerStore(Lowering &l, StoreOp op) {
+  GlobalTile global(l, op);
+  Value isFirstCopy = l.b.isFirstCopy(layoutOf(op.getValue()));
+  forEachVector(op, [&](ArrayRef<Bits> elements) {
+    Address to = global.addressOf(elements[0]);
+    Value predicate = l.b.both(isFirstCopy, global.predicateOf(elements[0]));
+    l.emitter.storeGlobal(l.b, to, predicate, packElements(l, op.getValue(), elements),
+                          {op.getCaching(), op.getEviction()});
+  });
+}
+
+void lowerAtomic(Lowering &l, AtomicOp op) {
+  GlobalTile global(l, op);
+  Value isFirstCopy = l.b.isFirstCopy(layoutOf(op));
+  l.define(op, [&](Bits element) {
+    Address at = global.addressOf(element);
+    Value old = l.emitter.atomic(l.b, op, at, l.b.both(isFirstCopy, global.predicateOf(element)),
+                                 l.element(op.getValue(), element), l.element(op.getExpected(), element));
+    if (!old)
+      l.refuse(op) << "cannot do " << stringifyAtomicKind(op.getKind()) << " on "
+                   << op.getType().getElementType() << " on " << l.chip.name;
+    return old;
+  });
+}
+
+void lowerCopy(Lowering &l, AsyncCopyOp op) {
+  const Layout &layout = layoutOf(op.getTile());
+  GlobalTile global(l, op);
+  SharedTile shared(l, op.getBuffer(), layout);
+  Value enabled = l.b.both(l.scalar(op.getEnabled()), l.b.isFirstCopy(layout));
+  forEachVector(op, [&](ArrayRef<Bits> elements) {
+    Address to = shared.addressOf(elements[0]), from = global.addressOf(elements[0]);
+    l.emitter.startCopy(l.b, to, from, int(elements.size()) * elementBytes(op.getTile()),
+                        global.predicateOf(elements[0]), enabled, {op.getCaching(), op.getEviction()});
+  });
+}
+
+} // namespace
+
+bool lowerGlobalAccess(Lowering &l, Operation *op) {
+  bool isKnown = true;
+  TypeSwitch<Operation *>(op)
+      .Case([](BlockOp) { /* Each access reads the block's operands for itself. */ })
+      .Case([&](LoadOp load) { lowerLoad(l, load); })
+      .Case([&](StoreOp store) { lowerStore(l, store); })
+      .Case([&](AtomicOp atomic) { lowerAtomic(l, atomic); })
+      .Case([&](AsyncCopyOp copy) { lowerCopy(l, copy); })
+      .Case([&](AsyncCommitOp) { l.emitter.commitCopies(l.b); })
+      .Case([&](AsyncWaitOp wait) { l.emitter.waitForCopies(l.b, int(wait.getPending())); })
+      .Default([&](Operation *) { isKnown = false; });
+  return isKnown;
+}
+
+} // namespace heddle::thread

@@ -1,0 +1,88 @@
+// Buffers, and the ops that read, write and order them.
+#include "compiler/thread/SharedTile.h"
+
+namespace heddle::thread {
+
+using namespace tile;
+
+namespace {
+
+void lowerAlloc(Lowering &l, AllocOp op) {
+  if (!op.getOffset()) {
+    l.refuse(op) << "has no offset";
+    return;
+  }
+  Value base = LLVM::AddressOfOp::create(l.b, registerType(op.getType()), sharedSymbol);
+  l.define(op, {l.b.pointerTo({base, int64_t(*op.getOffset())})});
+}
+
+/// The address of an element whose index is known only at run time.
+Value pointerTo(Lowering &l, Value buffer, Value element) {
+  const Layout &shared = layoutOf(buffer);
+  auto inverse = llvm::map_to_vector(splitBits(shared.all()), [&](Bits b) { return shared.offsetOf(b); });
+  return l.b.advance(l.scalar(buffer), l.b.apply(inverse, element), elementBytes(buffer));
+}
+
+/// An index outside the axis wraps, and so stays inside the buffer.
+void lowerGather(Lowering &l, GatherOp op) {
+  ThreadBuilder &b = l.b;
+  Shape from = shapeOf(op.getSource()), to = shapeOf(op);
+  Bits axis = from.field(op.getAxis());
+  auto inSource = [&](Bits e) { return expand(compress(e, ~to.field(op.getAxis())), ~axis); };
+  Value own = b.apply(llvm::map_to_vector(layoutOf(op).threadBases(), inSource));
+  Type type = registerType(op.getType());
+  l.define(op, [&](Bits element) {
+    Value index = b.resize(l.element(op.getIndices(), element), b.getI32Type());
+    Value source = b.add(b.add(own, inSource(element)), b.apply(splitBits(axis), index));
+    Value word = LLVM::LoadOp::create(b, b.wordType(type, 1), pointerTo(l, op.getSource(), source));
+    return b.unpack(word, type)[0];
+  });
+}
+
+void lowerCount(Lowering &l, SharedCountOp op) {
+  ThreadBuilder &b = l.b;
+  const Layout &layout = layoutOf(op.getIndices());
+  Value isFirstCopy = b.isFirstCopy(layout);
+  for (Bits element : span(layout.bases(Layout::Register))) {
+    Value index = l.element(op.getIndices(), element);
+    if (elementBytes(index) < 4)
+      index = b.resize(index, b.getI32Type());
+    Value hasBin = b.compare(arith::CmpIPredicate::ult, index, tileOf(op.getBuffer()).getNumElements());
+    b.when(b.both(b.both(isFirstCopy, l.element(op.getMask(), element)), hasBin), [&] {
+      LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::add,
+                                pointerTo(l, op.getBuffer(), b.resize(index, b.getI32Type())), b.i32(1),
+                                LLVM::AtomicOrdering::monotonic);
+    });
+  }
+}
+
+} // namespace
+
+bool lowerSharedAccess(Lowering &l, Operation *op) {
+  if (isa<GatherOp>(op) && !isa<BufferType>(op->getOperand(0).getType()))
+    return false;
+  bool isKnown = true;
+  TypeSwitch<Operation *>(op)
+      .Case([&](AllocOp alloc) { lowerAlloc(l, alloc); })
+      .Case([&](StageOp stage) {
+        l.define(stage, {l.b.advance(l.scalar(stage.getRing()), l.scalar(stage.getIndex()),
+                                     int(stage.getType().getStageBytes()))});
+      })
+      .Case([&](SharedStoreOp store) {
+        SharedTile(l, store.getBuffer(), layoutOf(store.getValue())).store([&](Bits element) {
+          return l.element(store.getValue(), element);
+        });
+      })
+      .Case([&](SharedLoadOp load) {
+        SharedTile tile(l, load.getBuffer(), layoutOf(load), /*matrixLoads=*/true);
+        l.define(load, [&](Bits element) { return tile.load(element); });
+      })
+      .Case([&](GatherOp gather) { lowerGather(l, gather); })
+      .Case([&](SharedCountOp count) { lowerCount(l, count); })
+      .Case([&](BarrierOp) { gpu::BarrierOp::create(l.b); })
+      .Case([&](AsyncFenceOp) { l.emitter.fenceAsync(l.b); })
+      .Default([&](Operation *) { isKnown = false; });
+  return isKnown;
+}
+
+} // namespace heddle::thread

@@ -1,0 +1,194 @@
+#include "compiler/thread/Lowering.h"
+
+#include "mlir/IR/Iterators.h"
+
+namespace heddle::thread {
+
+using namespace tile;
+
+static size_t countRegisters(Type type) {
+  return isa<RankedTensorType>(type) ? layoutOf(type).numRegisters() : 1;
+}
+
+static SmallVector<Type> flattenTypes(TypeRange types) {
+  SmallVector<Type> flat;
+  for (Type type : types)
+    flat.append(countRegisters(type), registerType(type));
+  return flat;
+}
+
+static Location plainLocation(Location location) {
+  FileLineColLoc line = sourceLine(location);
+  return line ? Location(line) : location;
+}
+
+Lowering::Lowering(func::FuncOp source, gpu::GPUFuncOp target, const Emitter &emitter)
+    : b(target), emitter(emitter), chip(chipOf(source)), alignment(source) {}
+
+Value Lowering::element(Value tile, Bits element) const {
+  return tile ? (*this)[tile][layoutOf(tile).registerOf(element)] : Value();
+}
+
+void Lowering::define(Value tile, function_ref<Value(Bits)> element) {
+  define(tile, llvm::map_to_vector<4>(span(layoutOf(tile).bases(Layout::Register)), element));
+}
+
+Registers Lowering::flatten(ValueRange values) const {
+  Registers flat;
+  for (Value value : values)
+    flat.append((*this)[value]);
+  return flat;
+}
+
+void Lowering::defineAll(ValueRange values, ValueRange flat) {
+  for (Value value : values) {
+    size_t count = countRegisters(value.getType());
+    define(value, Registers(flat.take_front(count)));
+    flat = flat.drop_front(count);
+  }
+}
+
+InFlightDiagnostic Lowering::refuse(Operation *op) {
+  InFlightDiagnostic error = op->emitOpError();
+  if (std::exchange(refused, true))
+    error.abandon();
+  return error;
+}
+
+Value Lowering::shuffle(Shuffle kind, Value value, Value lane) {
+  Value word = b.pack(value)[0];
+  Type type = word.getType();
+  Registers parts = type.isInteger(64) ? b.unpack(word, b.getI32Type())
+                                       : Registers{b.resize(word, b.getI32Type())};
+  for (Value &part : parts)
+    part = emitter.shuffle(b, kind, part, lane);
+  word = type.isInteger(64) ? b.bitcast(b.toVector(parts), type) : b.resize(parts[0], type);
+  return b.unpack(word, value.getType())[0];
+}
+
+Value Lowering::warpUniformThreadId() {
+  if (!uniformThread) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointAfterValue(b.threadId());
+    uniformThread = emitter.shuffle(b, Shuffle::Index, b.threadId(), b.i32(0));
+  }
+  return uniformThread;
+}
+
+Registers Lowering::lowerBlock(Block &block, ValueRange arguments) {
+  Location outer = b.getLoc();
+  defineAll(block.getArguments(), arguments);
+  for (Operation &op : block.without_terminator())
+    if (!refused) {
+      b.setLoc(plainLocation(op.getLoc()));
+      lower(&op);
+    }
+  b.setLoc(outer);
+  return refused ? Registers(arguments.take_front(block.getTerminator()->getNumOperands()))
+                 : flatten(block.getTerminator()->getOperands());
+}
+
+/// The same op, with each tile that it takes, carries or yields spelled out as registers.
+void Lowering::lowerControlFlow(Operation *op) {
+  OperationState state(b.getLoc(), op->getName(), flatten(op->getOperands()),
+                       flattenTypes(op->getResultTypes()), op->getAttrDictionary().getValue());
+  state.attributes.erase(numStagesAttr);
+  for (Region &region : op->getRegions()) {
+    Region *lowered = state.addRegion();
+    if (region.empty())
+      continue;
+    OpBuilder::InsertionGuard guard(b);
+    SmallVector<Type> types = flattenTypes(region.getArgumentTypes());
+    Block *block = b.createBlock(lowered, {}, types, SmallVector<Location>(types.size(), b.getLoc()));
+    Registers yielded = lowerBlock(region.front(), block->getArguments());
+    b.create(b.getLoc(), region.front().getTerminator()->getName().getIdentifier(), yielded);
+  }
+  defineAll(op->getResults(), b.create(state)->getResults());
+}
+
+void Lowering::lower(Operation *op) {
+  TypeSwitch<Operation *>(op)
+      .Case<scf::ForOp, scf::WhileOp, scf::IfOp, scf::IndexSwitchOp>(
+          [&](auto) { lowerControlFlow(op); })
+      .Case([&](ConvertLayoutOp convert) { lowerConversion(*this, convert); })
+      .Case([&](ReduceOp reduce) { lowerReduce(*this, reduce); })
+      .Case([&](ScanOp scan) { lowerScan(*this, scan); })
+      .Case([&](DotOp dot) { lowerDot(*this, dot); })
+      .Case([&](DotWaitOp wait) {
+        define(wait, emitter.waitForProducts(b, (*this)[wait.getSource()], int(wait.getPending())));
+      })
+      .Default([&](Operation *) {
+        if (!lowerValueOp(*this, op) && !lowerGlobalAccess(*this, op) &&
+            !lowerSharedAccess(*this, op) && !lowerElementwise(*this, op))
+          refuse(op) << "is not supported in a tile kernel";
+      });
+}
+
+/// What the tile passes guarantee, for a kernel that did not come through them.
+static LogicalResult checkLayouts(func::FuncOp function) {
+  ThreadBits threads = threadBitsOf(function);
+  auto fits = [&](Type type) {
+    auto tile = dyn_cast<RankedTensorType>(type);
+    return !tile || (isTile(tile) && tile.getEncoding() &&
+                     layoutOf(tile).bases(Layout::Lane).size() == threads.lanes &&
+                     layoutOf(tile).bases(Layout::Warp).size() == threads.warps);
+  };
+  WalkResult result = function.walk([&](Operation *op) -> WalkResult {
+    if (llvm::all_of(op->getResultTypes(), fits) && llvm::all_of(op->getOperandTypes(), fits))
+      return success();
+    return op->emitOpError("needs a layout for ") << numWarpsOf(op) << " warps";
+  });
+  return failure(result.wasInterrupted());
+}
+
+static LogicalResult lowerKernel(func::FuncOp source, gpu::GPUModuleOp module, const Emitter &emitter) {
+  if (!source->hasAttr(kernelAttr) || !source.getBody().hasOneBlock() || source.getNumResults())
+    return source.emitError("a kernel must have one block and no results, and every function that "
+                            "it calls must be inlined, which rules out recursion");
+  for (BlockArgument argument : source.getArguments())
+    if (!argument.getType().isIntOrFloat() && !isa<LLVM::LLVMPointerType>(argument.getType()))
+      return emitError(argument.getLoc(), "a kernel cannot take ") << argument.getType();
+  if (failed(checkLayouts(source)))
+    return failure();
+
+  auto b = ImplicitLocOpBuilder::atBlockEnd(plainLocation(source.getLoc()), module.getBody());
+  auto target = gpu::GPUFuncOp::create(b, source.getName(),
+                                       b.getFunctionType(flattenTypes(source.getArgumentTypes()), {}));
+  target->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
+  target.setKnownBlockSize(ArrayRef{numWarpsOf(source) * chipOf(source).warpSize, 1, 1});
+  Attribute sharedBytes = source->getAttr(sharedBytesAttr);
+  target->setAttr(sharedBytesAttr, sharedBytes ? sharedBytes : b.getI64IntegerAttr(0));
+  for (auto [index, argument] : llvm::enumerate(source.getArguments())) {
+    target.setArgAttrs(index, source.getArgAttrDict(index));
+    target.getArgument(index).setLoc(argument.getLoc());
+  }
+
+  Lowering lowering(source, target, emitter);
+  lowering.lowerBlock(source.front(), target.getArguments());
+  gpu::ReturnOp::create(lowering.b);
+  // A vector access reads only its first element's address and mask. Users go before their inputs.
+  target.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (isOpTriviallyDead(op))
+      op->erase();
+  });
+  return failure(lowering.hasFailed());
+}
+
+LogicalResult lowerTiles(ModuleOp module, const Emitter &emitter) {
+  auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
+  auto b = ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody());
+  auto kernels = gpu::GPUModuleOp::create(b, "heddle.kernels");
+  module->setAttr(gpu::GPUDialect::getContainerModuleAttrName(), b.getUnitAttr());
+  b.setInsertionPointToStart(kernels.getBody());
+  LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), 0), /*isConstant=*/false,
+                         LLVM::Linkage::External, sharedSymbol, Attribute(), /*alignment=*/1024,
+                         /*addrSpace=*/3);
+  for (func::FuncOp function : functions) {
+    if (failed(lowerKernel(function, kernels, emitter)))
+      return failure();
+    function.erase();
+  }
+  return success();
+}
+
+} // namespace heddle::thread

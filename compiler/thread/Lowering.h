@@ -1,0 +1,66 @@
+// From a tile kernel to the code of one of its threads. Each tile becomes that thread's registers.
+#pragma once
+
+#include "compiler/thread/Emitter.h"
+#include "compiler/tile/analysis/Alignment.h"
+#include "compiler/tile/ir/Kernel.h"
+
+namespace heddle::thread {
+
+class Lowering {
+public:
+  Lowering(func::FuncOp source, gpu::GPUFuncOp target, const Emitter &emitter);
+
+  const Registers &operator[](Value value) const { return registers.at(value); }
+  Value scalar(Value value) const { return value ? (*this)[value].front() : Value(); }
+  /// The register that holds an element. Null for an absent operand.
+  Value element(Value tile, Bits element) const;
+  void define(Value value, Registers values) { registers[value] = std::move(values); }
+  /// Defines each register of a tile from the element that it holds in thread 0.
+  void define(Value tile, function_ref<Value(Bits)> element);
+
+  /// Lowers a block's ops, all but the terminator, and returns the terminator's operands.
+  Registers lowerBlock(Block &block, ValueRange arguments);
+  /// Moves a value of any type between lanes.
+  Value shuffle(Shuffle kind, Value value, Value lane);
+  /// The thread's number, in a way that shows it to be the same throughout a warp.
+  Value warpUniformThreadId();
+
+  /// Reports an error. Lowering stops after the current op, which need not define its results.
+  InFlightDiagnostic refuse(Operation *op);
+  bool hasFailed() const { return refused; }
+
+  ThreadBuilder b;
+  const Emitter &emitter;
+  const Chip &chip;
+  const tile::AlignmentAnalysis alignment;
+
+private:
+  void lower(Operation *op);
+  void lowerControlFlow(Operation *op);
+  Registers flatten(ValueRange values) const;
+  void defineAll(ValueRange values, ValueRange flat);
+
+  /// Its values keep their addresses as it grows.
+  struct ByAddress {
+    bool operator()(Value x, Value y) const { return x.getImpl() < y.getImpl(); }
+  };
+  std::map<Value, Registers, ByAddress> registers;
+  Value uniformThread;
+  bool refused = false;
+};
+
+/// Each lowers one family of ops, and returns false for any other.
+bool lowerValueOp(Lowering &lowering, Operation *op);
+bool lowerElementwise(Lowering &lowering, Operation *op);
+bool lowerGlobalAccess(Lowering &lowering, Operation *op);
+bool lowerSharedAccess(Lowering &lowering, Operation *op);
+void lowerConversion(Lowering &lowering, tile::ConvertLayoutOp op);
+void lowerReduce(Lowering &lowering, tile::ReduceOp op);
+void lowerScan(Lowering &lowering, tile::ScanOp op);
+void lowerDot(Lowering &lowering, tile::DotOp op);
+
+/// The dynamic shared memory of a `gpu.module`.
+constexpr StringLiteral sharedSymbol = "heddle_shared";
+
+} // namespace heddle::thread

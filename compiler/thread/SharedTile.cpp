@@ -1,0 +1,62 @@
+#include "compiler/thread/SharedTile.h"
+
+namespace heddle::thread {
+
+using namespace tile;
+
+SharedTile::SharedTile(Lowering &lowering, Value buffer, const Layout &distributed, bool matrixLoads,
+                       ArrayRef<Bits> preferred)
+    : l(lowering), buffer(buffer), distributed(distributed),
+      access(planSharedAccess(distributed, layoutOf(buffer), elementBytes(buffer),
+                              matrixLoads && lowering.chip.hasMatrixLoads, preferred)) {
+  BitList offsets;
+  for (Bits basis : llvm::concat<const Bits>(access.addressLanes, distributed.bases(Layout::Warp)))
+    offsets.push_back(layoutOf(buffer).offsetOf(basis) * elementBytes(buffer));
+  threadOffset = l.b.apply(offsets);
+  threadBits = unite(offsets);
+}
+
+Address SharedTile::addressOf(Bits element) {
+  Bits offset = layoutOf(buffer).offsetOf(element) * elementBytes(buffer);
+  Value &base = bases[offset & threadBits];
+  if (!base)
+    base = l.b.advance(l.scalar(buffer),
+                       l.b.createOrFold<arith::XOrIOp>(threadOffset, l.b.i32(offset & threadBits)));
+  return {base, offset & ~threadBits};
+}
+
+Value SharedTile::load(Bits element) {
+  if (Value made = loaded.lookup(element))
+    return made;
+  ThreadBuilder &b = l.b;
+  Type type = registerType(tileOf(buffer));
+  Bits first = element & ~unite(access.registers);
+  SmallVector<Bits> steps = span(access.registers);
+  Type word = b.wordType(type, steps.size());
+  int count = int(steps.size()) * elementBytes(type) / elementBytes(word);
+  Value pointer = b.pointerTo(addressOf(first));
+  Registers words =
+      access.kind == SharedAccess::Vector
+          ? b.fromVector(LLVM::LoadOp::create(b, count > 1 ? VectorType::get(count, word) : word,
+                                              pointer, access.rowBytes))
+          : l.emitter.loadMatrices(b, pointer, count, access.kind == SharedAccess::TransposedMatrix);
+  for (auto [step, value] : llvm::zip(steps, b.unpack(words, type)))
+    loaded[first | step] = value;
+  return loaded[element];
+}
+
+void SharedTile::store(function_ref<Value(Bits)> element) {
+  ThreadBuilder &b = l.b;
+  SmallVector<std::pair<Value, Value>> stores;
+  for (Bits first : span(splitBits(distributed.mask(Layout::Register) & ~unite(access.registers)))) {
+    auto values = llvm::map_to_vector(span(access.registers), [&](Bits step) { return element(first | step); });
+    Value words = b.toVector(b.pack(values));
+    stores.emplace_back(words, b.pointerTo(addressOf(first)));
+  }
+  b.when(b.isFirstCopy(distributed), [&] {
+    for (auto [words, pointer] : stores)
+      LLVM::StoreOp::create(b, words, pointer, access.rowBytes);
+  });
+}
+
+} // namespace heddle::thread

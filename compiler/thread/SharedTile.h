@@ -1,0 +1,34 @@
+// A thread's accesses to a tile in shared memory.
+#pragma once
+
+#include "compiler/layout/SharedAccess.h"
+#include "compiler/thread/Lowering.h"
+
+namespace heddle::thread {
+
+/// Elements are named as thread 0 of the distributed layout holds them.
+class SharedTile {
+public:
+  /// For stores, and for loads too unless `matrixLoads` is set.
+  SharedTile(Lowering &lowering, Value buffer, const Layout &distributed, bool matrixLoads = false,
+             ArrayRef<Bits> preferred = {});
+
+  /// A swizzle leaves a thread a few different bases, and the rest of each address is a constant.
+  Address addressOf(Bits element);
+  /// Emits the instruction that covers the element, the first time that one of its is asked for.
+  Value load(Bits element);
+  /// Only the first copy of each element is written.
+  void store(function_ref<Value(Bits)> element);
+
+private:
+  Lowering &l;
+  Value buffer;
+  Layout distributed;
+  SharedAccess access;
+  Value threadOffset;
+  /// The bits of an offset in bytes that depend on the thread.
+  Bits threadBits;
+  DenseMap<Bits, Value> bases, loaded;
+};
+
+} // namespace heddle::thread

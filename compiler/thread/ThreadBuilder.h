@@ -1,0 +1,72 @@
+// Builds the code of one thread.
+#pragma once
+
+#include "compiler/layout/Layout.h"
+#include "compiler/tile/ir/Tile.h"
+
+namespace heddle::thread {
+
+/// A thread's elements of a tile, by register. A scalar or a buffer's address is one value.
+using Registers = SmallVector<Value, 4>;
+
+/// A pointer and a constant that an instruction can add for free.
+struct Address {
+  Value pointer;
+  int64_t offset = 0;
+};
+
+/// The type of the register for a scalar, or for an element of a tile. An 8-bit float is an i8.
+Type registerType(Type type);
+
+class ThreadBuilder : public ImplicitLocOpBuilder {
+public:
+  explicit ThreadBuilder(gpu::GPUFuncOp function);
+
+  Value constant(TypedAttr value);
+  Value integer(Type type, int64_t value);
+  Value i32(int64_t value) { return integer(getI32Type(), value); }
+  Value add(Value x, Value y) { return createOrFold<arith::AddIOp>(x, y); }
+  Value add(Value x, int64_t y) { return y ? add(x, integer(x.getType(), y)) : x; }
+  Value multiply(Value x, Value y) { return createOrFold<arith::MulIOp>(x, y); }
+  Value mask(Value x, int64_t bits) { return arith::AndIOp::create(*this, x, integer(x.getType(), bits)); }
+  Value compare(arith::CmpIPredicate predicate, Value x, int64_t y);
+  Value select(Value condition, Value yes, Value no);
+  /// A null predicate is true.
+  Value both(Value x, Value y);
+  Value negate(Value predicate);
+  Value bitcast(Value value, Type type);
+  /// Zero-extends or truncates.
+  Value resize(Value value, Type type);
+  Value advance(Value pointer, Value count, int scale = 1);
+  Value pointerTo(Address address);
+  /// Builds `body` under a predicate, which may be null.
+  void when(Value predicate, function_ref<void()> body);
+
+  Value threadId() const { return thread; }
+  /// The XOR of the bases that the bits of `index` select, which is the thread's number if null.
+  Value apply(ArrayRef<Bits> bases, Value index = {});
+  /// The part of a coordinate that depends on the thread.
+  Value coordinate(const Layout &layout, const Shape &shape, unsigned dim);
+  /// Whether the thread holds the first copy of its elements. Null if there are no copies.
+  Value isFirstCopy(const Layout &layout);
+  /// Picks `choice(e)`, where e is the part of the thread's elements' index that lies in `bits`.
+  Value selectByThread(const Layout &layout, Bits bits, function_ref<Value(Bits)> choice);
+
+  /// Elements as the integers of up to 32 bits, or 64 for such elements, that hold them in memory.
+  Registers pack(ArrayRef<Value> elements);
+  Registers unpack(ArrayRef<Value> words, Type element);
+  Type wordType(Type element, size_t count);
+  Value toVector(ArrayRef<Value> values);
+  Registers fromVector(Value vector);
+
+private:
+  Value packWord(ArrayRef<Value> elements, Type word);
+
+  Block *entry;
+  Value thread;
+  DenseMap<Attribute, Value> constants;
+  /// The word and the position that an element came from, so that packing it again is free.
+  DenseMap<Value, std::pair<Value, size_t>> unpackedFrom;
+};
+
+} // namespace heddle::thread

@@ -1,0 +1,366 @@
+#include "compiler/tile/analysis/Alignment.h"
+
+#include "compiler/tile/analysis/Ties.h"
+#include "compiler/tile/ir/Kernel.h"
+
+namespace heddle::tile {
+
+namespace {
+
+using Dim = Alignment::Dim;
+using std::min;
+
+/// Stands for the divisibility of zero.
+constexpr int64_t unbounded = 1 << 30;
+
+int64_t powerOfTwoIn(int64_t value) {
+  return int64_t(1) << std::countr_zero(uint64_t(value) | unbounded);
+}
+
+int64_t times(int64_t a, int64_t b) { return min(a * b, unbounded); }
+
+std::optional<int64_t> constantOf(Value value) {
+  APInt constant;
+  return matchPattern(value, m_ConstantInt(&constant)) ? constant.trySExtValue() : std::nullopt;
+}
+
+SmallVector<int64_t> extentsOf(Value value) {
+  RankedTensorType tile = tileOf(value);
+  return tile ? SmallVector<int64_t>(tile.getShape()) : SmallVector<int64_t>{1};
+}
+
+Alignment build(Value value, function_ref<Dim(unsigned dim, int64_t extent)> dimension) {
+  Alignment result;
+  for (auto [dim, extent] : llvm::enumerate(extentsOf(value))) {
+    Dim d = dimension(dim, extent);
+    result.dims.push_back({min(d.contiguity, extent), min(d.constancy, extent), d.divisibility});
+  }
+  return result;
+}
+
+Alignment uniform(Value value, int64_t divisibility, bool nonNegative) {
+  Alignment result =
+      build(value, [&](unsigned, int64_t extent) { return Dim{1, extent, divisibility}; });
+  result.looksNonNegative = nonNegative;
+  return result;
+}
+
+Alignment withoutRuns(Alignment alignment) {
+  for (auto [dim, d] : llvm::enumerate(alignment.dims))
+    d = {1, d.constancy, alignment.divisibilityOfRuns(dim, 1)};
+  return alignment;
+}
+
+/// What holds of a value that may be either.
+Alignment either(Alignment a, const Alignment &b) {
+  for (auto [dim, d] : llvm::enumerate(a.dims)) {
+    int64_t run = a.step == b.step ? min(d.contiguity, b.dims[dim].contiguity) : 1;
+    d = {run, min(d.constancy, b.dims[dim].constancy),
+         min(a.divisibilityOfRuns(dim, run), b.divisibilityOfRuns(dim, run))};
+  }
+  a.looksNonNegative &= b.looksNonNegative;
+  return a;
+}
+
+Alignment sum(Alignment a, const Alignment &b, bool subtracts = false) {
+  if (a.step != b.step)
+    a = withoutRuns(a);
+  a.step = b.step;
+  for (auto [dim, d] : llvm::enumerate(a.dims)) {
+    const Dim &e = b.dims[dim];
+    int64_t run =
+        std::max(min(d.contiguity, e.constancy), subtracts ? 1 : min(d.constancy, e.contiguity));
+    d = {run, min(d.constancy, e.constancy),
+         min(a.divisibilityOfRuns(dim, run), b.divisibilityOfRuns(dim, run))};
+  }
+  a.looksNonNegative &= b.looksNonNegative && !subtracts;
+  return a;
+}
+
+Alignment inBytes(Alignment offsets, int64_t scale) {
+  for (Dim &d : offsets.dims)
+    d.divisibility = times(d.divisibility, powerOfTwoIn(scale));
+  offsets.step = scale;
+  return offsets;
+}
+
+/// The length of the runs along `dim` in which `values` cross no multiple of a uniform `limit`.
+int64_t runsWithin(const Alignment &values, const Alignment &limit, unsigned dim) {
+  return min({values.dims[dim].contiguity, values.dims[dim].divisibility,
+              limit.dims[dim].constancy, limit.divisibilityOfRuns(dim, 1)});
+}
+
+bool isBelowOrNot(arith::CmpIPredicate predicate) {
+  using enum arith::CmpIPredicate;
+  return llvm::is_contained({slt, ult, sge, uge}, predicate);
+}
+
+Alignment reshape(const Alignment &source, Value from, Value to) {
+  Shape before = shapeOf(from), after = shapeOf(to);
+  Alignment result = build(to, [&](unsigned dim, int64_t extent) {
+    for (auto [old, d] : llvm::enumerate(source.dims))
+      if (extent > 1 && before.extent(old) > 1 && before.shift(old) == after.shift(dim))
+        return Dim{d.contiguity, d.constancy,
+                   source.divisibilityOfRuns(old, min(extent, d.contiguity))};
+    return Dim{1, 1, source.divisibility()};
+  });
+  result.step = source.step;
+  result.looksNonNegative = source.looksNonNegative;
+  return result;
+}
+
+Alignment promise(Alignment alignment, AssumeOp op) {
+  for (auto [dim, d] : llvm::enumerate(alignment.dims)) {
+    auto promised = [&](std::optional<ArrayRef<int64_t>> values, int64_t otherwise) {
+      return values && dim < values->size() ? powerOfTwoIn((*values)[dim]) : otherwise;
+    };
+    int64_t extent = extentsOf(op)[dim], run = min(extent, promised(op.getContiguity(), d.contiguity));
+    d = {run, min(extent, std::max(d.constancy, promised(op.getConstancy(), 1))),
+         std::max(alignment.divisibilityOfRuns(dim, run), promised(op.getDivisibility(), 1))};
+  }
+  return alignment;
+}
+
+} // namespace
+
+int64_t Alignment::divisibilityOfRuns(unsigned dim, int64_t length) const {
+  const Dim &d = dims[dim];
+  return length >= d.contiguity ? d.divisibility : min(d.divisibility, powerOfTwoIn(length * step));
+}
+
+int64_t Alignment::divisibility() const {
+  int64_t best = 1;
+  for (unsigned dim = 0; dim < dims.size(); ++dim)
+    best = std::max(best, divisibilityOfRuns(dim, 1));
+  return best;
+}
+
+AlignmentAnalysis::AlignmentAnalysis(FunctionOpInterface function, bool trustSigns)
+    : trustSigns(trustSigns) {
+  for (auto [index, argument] : llvm::enumerate(function.getArguments()))
+    if (auto given = function.getArgAttrOfType<IntegerAttr>(index, divisibilityAttr))
+      known[argument] = uniform(argument, powerOfTwoIn(given.getValue().getSExtValue()), false);
+  for (Block &block : function)
+    visit(block);
+}
+
+Alignment AlignmentAnalysis::of(Value value) const {
+  auto found = known.find(value);
+  return found != known.end() ? found->second : build(value, [](auto...) { return Dim(); });
+}
+
+bool AlignmentAnalysis::neverWraps(Value first, int64_t count) const {
+  std::optional<int64_t> constant = constantOf(first);
+  return count <= unbounded && (divisibilityOf(first) >= count || (constant && *constant < unbounded));
+}
+
+void AlignmentAnalysis::visit(Block &block) {
+  for (Operation &op : block)
+    if (isa<scf::SCFDialect>(op.getDialect()))
+      visitControlFlow(&op);
+    else if (op.getNumResults() == 1)
+      known.insert_or_assign(op.getResult(0), transfer(&op));
+}
+
+void AlignmentAnalysis::visitControlFlow(Operation *op) {
+  if (auto loop = dyn_cast<scf::ForOp>(op)) {
+    Alignment first = of(loop.getLowerBound());
+    known[loop.getInductionVar()] =
+        uniform(loop.getInductionVar(), min(first.divisibility(), divisibilityOf(loop.getStep())),
+                first.looksNonNegative);
+  }
+  // Start from what enters the op, and weaken it until the regions confirm it.
+  SmallVector<Tie> ties = tiesOf(op);
+  SmallVector<std::optional<Alignment>> facts(ties.size());
+  auto update = [&](function_ref<bool(Operation *)> counts) {
+    bool changed = false;
+    for (auto [tie, fact] : llvm::zip(ties, facts))
+      for (OpOperand *source : tie.sources) {
+        if (!counts(source->getOwner()))
+          continue;
+        Alignment next = fact ? either(*fact, of(source->get())) : of(source->get());
+        changed |= fact != next;
+        fact = next;
+        for (Value value : tie.values)
+          known[value] = next;
+      }
+    return changed;
+  };
+  update([&](Operation *owner) { return owner == op; });
+  for (bool again = true; again;) {
+    again = false;
+    for (Region &region : op->getRegions()) {
+      for (Block &block : region)
+        visit(block);
+      again |= update([&](Operation *owner) { return owner->getParentRegion() == &region; });
+    }
+    again &= isa<LoopLikeOpInterface>(op);
+  }
+}
+
+Alignment AlignmentAnalysis::divide(Operation *op, bool isRemainder, bool isSigned) {
+  Alignment x = of(op->getOperand(0)), y = of(op->getOperand(1));
+  int64_t divisor = constantOf(op->getOperand(1)).value_or(0);
+  bool keepsRuns = !isSigned || (trustSigns && x.looksNonNegative);
+  Alignment result = build(op->getResult(0), [&](unsigned dim, int64_t) {
+    int64_t run = keepsRuns ? runsWithin(x, y, dim) : 1;
+    int64_t constancy = min(x.dims[dim].constancy, y.dims[dim].constancy);
+    if (run > 1 && isSigned)
+      trusted.insert(op->getOperand(0));
+    if (isRemainder)
+      return Dim{run, constancy, min(x.divisibilityOfRuns(dim, run), y.divisibilityOfRuns(dim, 1))};
+    bool exact = divisor > 0 && x.divisibility() % divisor == 0;
+    return Dim{1, std::max(run, constancy), exact ? x.divisibility() / divisor : 1};
+  });
+  result.looksNonNegative = x.looksNonNegative;
+  return result;
+}
+
+Alignment AlignmentAnalysis::describe(BlockOp op) const {
+  BlockDescription block = op.describe();
+  int64_t bytes = elementBytes(op);
+  Alignment result = build(op, [&](unsigned dim, int64_t extent) {
+    Dim d{1, extent, unbounded};
+    bool once = llvm::count(op.getDims(), dim) == 1;
+    for (const auto &term : block.terms) {
+      d.divisibility = min(d.divisibility, divisibilityOf(term.start));
+      for (const auto &axis : term.axes) {
+        bool runs = once && axis.dim == dim && !axis.modulus && constantOf(axis.stride) == 1;
+        d.contiguity = runs ? extent : d.contiguity;
+        d.divisibility = min(d.divisibility, divisibilityOf(runs ? axis.offset : axis.stride));
+      }
+    }
+    d.divisibility = min(times(d.divisibility, bytes), divisibilityOf(block.base));
+    for (const auto &bound : block.bounds)
+      if (bound.dim == dim)
+        d.constancy = isBelowOrNot(bound.predicate)
+                          ? min({d.constancy, divisibilityOf(bound.first), divisibilityOf(bound.limit)})
+                          : 1;
+    return d;
+  });
+  result.step = bytes;
+  return result;
+}
+
+Alignment AlignmentAnalysis::transfer(Operation *op) {
+  Value result = op->getResult(0);
+  SmallVector<Alignment, 3> in;
+  for (Value operand : op->getOperands())
+    // A scalar beside tiles, such as the condition of a select, stands for its splat.
+    in.push_back(tileOf(operand) || !tileOf(result)
+                     ? of(operand)
+                     : uniform(result, divisibilityOf(operand), of(operand).looksNonNegative));
+
+  // Equal operands give equal results, whatever the op.
+  auto elementwise = [&](function_ref<int64_t(unsigned)> divisibility, bool keepsSign = false) {
+    Alignment out = build(result, [&](unsigned dim, int64_t extent) {
+      for (const Alignment &operand : in)
+        extent = min(extent, operand.dims[dim].constancy);
+      return Dim{1, extent, divisibility(dim)};
+    });
+    out.looksNonNegative =
+        keepsSign && llvm::all_of(in, [](const Alignment &a) { return a.looksNonNegative; });
+    return out;
+  };
+  auto each = [&](unsigned operand, unsigned dim) { return in[operand].divisibilityOfRuns(dim, 1); };
+  auto one = [](unsigned) { return 1; };
+  auto shiftFactor = [&] {
+    int64_t shift = constantOf(op->getOperand(1)).value_or(-1);
+    return shift >= 0 ? int64_t(1) << min<int64_t>(shift, 30) : 0;
+  };
+
+  return TypeSwitch<Operation *, Alignment>(op)
+      .Case([&](arith::ConstantOp constant) {
+        if (std::optional<int64_t> value = constantOf(result))
+          return uniform(result, powerOfTwoIn(*value), *value >= 0);
+        return isa<SplatElementsAttr>(constant.getValue())
+                   ? uniform(result, 1, false)
+                   : build(result, [](auto...) { return Dim(); });
+      })
+      .Case<ProgramIdOp, NumProgramsOp>([&](auto) { return uniform(result, 1, true); })
+      .Case([&](IotaOp) {
+        Alignment out = build(result, [&](unsigned dim, int64_t extent) {
+          bool last = dim + 1 == shapeOf(result).rank();
+          return last ? Dim{extent, 1, dim ? extent : unbounded} : Dim();
+        });
+        out.looksNonNegative = true;
+        return out;
+      })
+      .Case<SplatOp, ConvertLayoutOp>([&](auto) { return in[0]; })
+      .Case([&](ExtractOp) { return uniform(result, in[0].divisibility(), false); })
+      .Case([&](ReshapeOp reshaped) { return reshape(in[0], reshaped.getSource(), result); })
+      .Case([&](BroadcastOp broadcast) {
+        for (auto [dim, extent] : llvm::enumerate(extentsOf(result)))
+          if (shapeOf(broadcast.getSource()).extent(dim) == 1)
+            in[0].dims[dim].constancy = extent;
+        return in[0];
+      })
+      .Case([&](TransposeOp transpose) {
+        Alignment out = in[0];
+        for (auto [dim, from] : llvm::enumerate(transpose.getOrder()))
+          out.dims[dim] = in[0].dims[from];
+        return out;
+      })
+      .Case([&](BlockOp block) { return describe(block); })
+      .Case([&](AssumeOp assume) { return promise(in[0], assume); })
+      .Case([&](AddPtrOp add) { return sum(in[0], inBytes(in[1], add.getScale())); })
+      .Case([&](arith::AddIOp) { return sum(in[0], in[1]); })
+      .Case([&](arith::SubIOp) { return sum(in[0], in[1], /*subtracts=*/true); })
+      .Case([&](arith::MulIOp) {
+        return elementwise([&](unsigned d) { return times(each(0, d), each(1, d)); }, true);
+      })
+      .Case([&](arith::ShLIOp) {
+        int64_t factor = std::max<int64_t>(shiftFactor(), 1);
+        return elementwise([&](unsigned d) { return times(each(0, d), factor); }, true);
+      })
+      .Case<arith::ShRSIOp, arith::ShRUIOp>([&](auto) {
+        int64_t factor = shiftFactor() ? shiftFactor() : unbounded;
+        return elementwise([&](unsigned d) { return std::max<int64_t>(each(0, d) / factor, 1); }, true);
+      })
+      .Case([&](arith::AndIOp) {
+        return elementwise([&](unsigned d) { return std::max(each(0, d), each(1, d)); }, true);
+      })
+      .Case<arith::OrIOp, arith::XOrIOp, arith::MinSIOp, arith::MaxSIOp, arith::MinUIOp,
+            arith::MaxUIOp>([&](auto) {
+        return elementwise([&](unsigned d) { return min(each(0, d), each(1, d)); }, true);
+      })
+      .Case<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>([&](auto) {
+        return divide(op, isa<arith::RemSIOp, arith::RemUIOp>(op),
+                      isa<arith::DivSIOp, arith::RemSIOp>(op));
+      })
+      .Case<arith::ExtSIOp, arith::ExtUIOp, arith::TruncIOp>([&](auto) {
+        // A run of a narrow type can be long enough to wrap although it is aligned.
+        bool narrow = elementBytes(op->getOperand(0)) < 4 || elementBytes(result) < 4;
+        return narrow ? withoutRuns(in[0]) : in[0];
+      })
+      .Case([&](PointerCastOp) {
+        return elementwise([&](unsigned d) { return each(0, d); });
+      })
+      .Case([&](arith::SelectOp) {
+        Alignment out = either(in[1], in[2]);
+        for (auto [dim, d] : llvm::enumerate(out.dims)) {
+          int64_t same = in[0].dims[dim].constancy, run = min(d.contiguity, same);
+          d = {run, min(d.constancy, same), out.divisibilityOfRuns(dim, run)};
+        }
+        return out;
+      })
+      .Case([&](arith::CmpIOp compare) {
+        using enum arith::CmpIPredicate;
+        Alignment out = elementwise(one);
+        unsigned left = isBelowOrNot(compare.getPredicate()) ? 0 : 1;
+        if (!llvm::is_contained({eq, ne}, compare.getPredicate()) &&
+            elementBytes(compare.getLhs()) >= 4)
+          for (auto [dim, d] : llvm::enumerate(out.dims))
+            d.constancy = std::max(d.constancy, runsWithin(in[left], in[1 - left], dim));
+        return out;
+      })
+      .Default([&](Operation *) {
+        auto load = dyn_cast<LoadOp>(op);
+        bool repeats = load && !load.getIsVolatile() && !isa<BlockType>(load.getAddress().getType());
+        return repeats || op->hasTrait<OpTrait::Elementwise>()
+                   ? elementwise(one)
+                   : build(result, [](auto...) { return Dim(); });
+      });
+}
+
+} // namespace heddle::tile

@@ -1,0 +1,21 @@
+// Places a function's buffers in shared memory. Those never live together may overlap.
+#pragma once
+
+#include "compiler/tile/ir/Tile.h"
+
+namespace heddle::tile {
+
+struct Allocation {
+  struct Buffer {
+    AllocOp op;
+    int64_t bytes, offset;
+    /// The first and last op during which it is live, counting the function's ops in order.
+    int first, last;
+  };
+  SmallVector<Buffer> buffers;
+  int64_t totalBytes = 0;
+};
+
+Allocation allocateShared(Operation *function);
+
+} // namespace heddle::tile

@@ -1,0 +1,49 @@
+#include "compiler/tile/analysis/Lookahead.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace heddle::tile {
+
+static bool canRepeat(Operation *op) {
+  if (auto load = dyn_cast<LoadOp>(op))
+    return !load.getIsVolatile();
+  // A loop might not end for an iteration that never happens.
+  return isMemoryEffectFree(op) && !op->walk([](Operation *inner) {
+                                        return isa<DotOp, LoopLikeOpInterface>(inner)
+                                                   ? WalkResult::interrupt()
+                                                   : WalkResult::advance();
+                                      }).wasInterrupted();
+}
+
+std::optional<Lookahead> findLookahead(scf::ForOp loop, ArrayRef<AccessInterface> accesses) {
+  SetVector<Value> needed;
+  for (AccessInterface access : accesses) {
+    needed.insert(access.getAddress());
+    if (access.getMask())
+      needed.insert(access.getMask());
+  }
+  Lookahead lookahead;
+  DenseSet<Operation *> ops;
+  for (size_t i = 0; i < needed.size(); ++i) {
+    Value value = needed[i];
+    if (value.getParentBlock() != loop.getBody() || value == loop.getInductionVar())
+      continue;
+    if (auto argument = dyn_cast<BlockArgument>(value)) {
+      lookahead.carried.push_back(argument.getArgNumber() - 1);
+      needed.insert(loop.getTiedLoopYieldedValue(argument)->get());
+      continue;
+    }
+    Operation *op = value.getDefiningOp();
+    if (!canRepeat(op))
+      return std::nullopt;
+    ops.insert(op);
+    needed.insert_range(op->getOperands());
+    getUsedValuesDefinedAbove(op->getRegions(), needed);
+  }
+  for (Operation &op : *loop.getBody())
+    if (ops.contains(&op))
+      lookahead.ops.push_back(&op);
+  return lookahead;
+}
+
+} // namespace heddle::tile

@@ -1,0 +1,19 @@
+// What a loop must compute to know the operands of an access some iterations early.
+#pragma once
+
+#include "compiler/tile/ir/Tile.h"
+
+namespace heddle::tile {
+
+struct Lookahead {
+  /// Ops of the loop's body, in their order.
+  SmallVector<Operation *> ops;
+  /// The numbers of the carried values that they read and update.
+  SmallVector<unsigned> carried;
+};
+
+/// Nothing if the addresses or masks depend on work that cannot be repeated early. They may
+/// depend on loads.
+std::optional<Lookahead> findLookahead(scf::ForOp loop, ArrayRef<AccessInterface> accesses);
+
+} // namespace heddle::tile

@@ -1,0 +1,82 @@
+#include "compiler/tile/analysis/Product.h"
+
+#include "compiler/tile/ir/Kernel.h"
+
+namespace heddle::tile {
+
+std::optional<MatrixInput> matrixInputOf(DotOp op) {
+  Type a = tileOf(op.getA()).getElementType(), b = tileOf(op.getB()).getElementType();
+  Type c = op.getType().getElementType();
+  auto isFloat8 = [](Type type) { return isa<Float8E4M3FNType, Float8E5M2Type>(type); };
+  if (c.isF32() && isFloat8(a) && isFloat8(b))
+    return MatrixInput::Float8;
+  if (a != b)
+    return std::nullopt;
+  if (c.isInteger(32) && a.isInteger(8))
+    return MatrixInput::Int8;
+  if (c.isF32() && (a.isF16() || a.isBF16()))
+    return a.isF16() ? MatrixInput::F16 : MatrixInput::BF16;
+  if (c.isF32() && a.isF32() && op.getTf32())
+    return MatrixInput::TF32;
+  return std::nullopt;
+}
+
+Product::Product(DotOp op) {
+  ArrayRef<int64_t> c = op.getType().getShape();
+  int64_t m = c[c.size() - 2], n = c.back();
+  extents = {m, n, tileOf(op.getA()).getShape().back(), op.getType().getNumElements() / m / n};
+  Engine engine = op.getEngine().value_or(Engine::Scalar);
+  if (std::optional<MatrixInput> input = matrixInputOf(op); input && engine != Engine::Scalar)
+    chosen = chipOf(op).findMatrixInstruction(*input, engine == Engine::Group);
+}
+
+SmallVector<ProductBits> Product::bitsOf(ProductDim dim, unsigned from) const {
+  SmallVector<ProductBits> bits;
+  for (unsigned bit = from; (int64_t(1) << bit) < extents[dim]; ++bit)
+    bits.push_back(productBit(dim, bit));
+  return bits;
+}
+
+Bits Product::elementOf(Operand operand, ProductBits point) const {
+  Bits element = 0;
+  for (ProductDim dim : {DimBatch, operand == B ? DimK : DimM, operand == A ? DimK : DimN})
+    element = element * extents[dim] + ((point >> (dim * productFieldBits)) & (extents[dim] - 1));
+  return element;
+}
+
+BitList Product::elementsOf(Operand operand, ArrayRef<ProductBits> points) const {
+  return llvm::map_to_vector<8>(points, [&](ProductBits p) { return elementOf(operand, p); });
+}
+
+ProductBits Product::pointOf(Bits resultElement) const {
+  ProductBits point = 0;
+  for (ProductDim dim : {DimN, DimM, DimBatch}) {
+    point |= ProductBits(resultElement % extents[dim]) << (dim * productFieldBits);
+    resultElement /= extents[dim];
+  }
+  return point;
+}
+
+Layout Product::layout(Operand operand, ArrayRef<ProductBits> lanes,
+                       ArrayRef<ProductBits> warps) const {
+  return Layout::distributed(elementOf(operand, ~ProductBits(0)), elementsOf(operand, lanes),
+                             elementsOf(operand, warps));
+}
+
+Layout Product::operandLayout(Operand operand, const Layout &result) const {
+  auto points = [&](Layout::Axis axis) {
+    return llvm::map_to_vector(result.bases(axis), [&](Bits basis) { return pointOf(basis); });
+  };
+  if (!chosen)
+    return layout(operand, points(Layout::Lane), points(Layout::Warp));
+  return layout(operand, (operand == A ? chosen->a : chosen->b).lanes, points(Layout::Warp));
+}
+
+int64_t Product::groupWidth(const Layout &result) const {
+  int64_t width = std::min<int64_t>(extents[DimN], chosen->maxN);
+  while ((width - 1) & result.mask(Layout::Warp))
+    width /= 2;
+  return width;
+}
+
+} // namespace heddle::tile

@@ -1,0 +1,63 @@
+#include "compiler/tile/ir/Kernel.h"
+
+namespace heddle::tile {
+
+template <typename Attr>
+static Attr nearest(Operation *op, StringRef name) {
+  for (; op; op = op->getParentOp())
+    if (auto attr = op->getAttrOfType<Attr>(name))
+      return attr;
+  return {};
+}
+
+const Chip &chipOf(Operation *op) {
+  auto name = nearest<StringAttr>(op, targetAttr);
+  return *findChip(name ? name.getValue() : "sm_90a");
+}
+
+int numWarpsOf(Operation *op) {
+  auto count = nearest<IntegerAttr>(op, numWarpsAttr);
+  return count ? int(count.getInt()) : 4;
+}
+
+int numStagesOf(Operation *op) {
+  auto count = nearest<IntegerAttr>(op, numStagesAttr);
+  return count ? std::max(1, int(count.getInt())) : 3;
+}
+
+ThreadBits threadBitsOf(Operation *op) {
+  return {llvm::Log2_32(chipOf(op).warpSize), llvm::Log2_32(numWarpsOf(op))};
+}
+
+FileLineColLoc sourceLine(Location location) {
+  FileLineColLoc found;
+  // A call site lists the callee first.
+  location->walk([&](Location part) {
+    auto line = dyn_cast<FileLineColLoc>(part);
+    if (!line)
+      return WalkResult::advance();
+    found = line;
+    return line.getFilename().getValue().contains("/triton/language/") ? WalkResult::advance()
+                                                                       : WalkResult::interrupt();
+  });
+  return found;
+}
+
+LogicalResult TileDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
+  StringRef name = attribute.getName();
+  if (name == targetAttr) {
+    auto target = dyn_cast<StringAttr>(attribute.getValue());
+    if (!target || !findChip(target))
+      return op->emitError("unknown target ") << attribute.getValue();
+  } else if (name == numWarpsAttr || name == numStagesAttr || name == sharedBytesAttr) {
+    auto count = dyn_cast<IntegerAttr>(attribute.getValue());
+    if (!count || !count.getType().isSignlessInteger() || count.getInt() < 0)
+      return op->emitError() << name << " must be a count";
+    if (name == numWarpsAttr && (!llvm::isPowerOf2_64(count.getInt()) || count.getInt() > 32))
+      return op->emitError("the number of warps must be a power of two up to 32, not ")
+             << count.getInt();
+  }
+  return success();
+}
+
+} // namespace heddle::tile

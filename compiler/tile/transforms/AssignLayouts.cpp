@@ -1,0 +1,265 @@
+#include "compiler/tile/transforms/Passes.h"
+#include "compiler/layout/Conversion.h"
+#include "compiler/tile/analysis/Ties.h"
+#include "compiler/tile/transforms/DotLayout.h"
+#include "compiler/tile/transforms/LayoutTransfer.h"
+#include "compiler/tile/transforms/Rearrange.h"
+
+#include "llvm/ADT/EquivalenceClasses.h"
+
+#include <deque>
+
+namespace heddle::tile {
+#define GEN_PASS_DEF_ASSIGNLAYOUTS
+#include "compiler/tile/transforms/Passes.h.inc"
+
+namespace {
+
+bool isTensor(Value value) { return isa<RankedTensorType>(value.getType()); }
+
+/// Decides. Tiles that must agree form a class, and a class has one layout. So conversions can
+/// only stand where classes meet: at accesses, products, reductions and shape ops.
+class Chooser {
+public:
+  explicit Chooser(func::FuncOp function) : threads(threadBitsOf(function)) {
+    function.walk<WalkOrder::PreOrder>([&](Operation *op) { classify(op); });
+    function.walk([&](Operation *op) { connect(op); });
+
+    DenseSet<Operation *> chained = findChainedDots(function);
+    function.walk([&](DotOp dot) {
+      const Layout &layout = ofOps[dot] = chooseDotLayout(dot, chained.contains(dot));
+      propose(dot, layout);
+      propose(dot.getC(), layout);
+    });
+    spread();
+    seedBySize(function);
+  }
+
+  bool isRecomputed(Value value) const { return recomputed.contains(value); }
+  /// The layout in which an op that takes any would like this tile.
+  Layout ofClass(Value value) const {
+    if (!isRecomputed(value))
+      return ofClasses.at(classes.getLeaderValue(value));
+    return plainLayout(value);
+  }
+
+  /// The tiles that are not recomputed.
+  SmallVector<Value> tiles;
+  /// The layouts in which accesses and products work.
+  DenseMap<Operation *, Layout> ofOps;
+
+private:
+  Layout plainLayout(Value value) const {
+    Shape shape = shapeOf(value);
+    return coalescedLayout(shape, {.dim = shape.rank() - 1, .vector = 4}, threads);
+  }
+
+  Layout preferredLayout(AccessInterface access) const {
+    return coalescedLayout(access.getTile().getShape(), access.getRunOrDefault(), threads);
+  }
+
+  void classify(Operation *op) {
+    bool cheap = (op->hasTrait<OpTrait::Elementwise>() ||
+                  isa<arith::ConstantOp, IotaOp, SplatOp, ReshapeOp, BroadcastOp, TransposeOp>(op)) &&
+                 llvm::all_of(op->getOperands(), [&](Value v) { return !isTensor(v) || isRecomputed(v); });
+    SmallVector<Value> defined(op->getResults());
+    for (Region &region : op->getRegions())
+      llvm::append_range(defined, region.getArguments());
+    for (Value value : llvm::make_filter_range(defined, isTensor)) {
+      if (cheap) {
+        recomputed.insert(value);
+        continue;
+      }
+      tiles.push_back(value);
+      classes.insert(value);
+    }
+  }
+
+  void unite(ValueRange values) {
+    Value first;
+    for (Value value : values)
+      if (classes.contains(value))
+        classes.unionSets(first = first ? first : value, value);
+  }
+
+  void connect(Operation *op) {
+    for (Tie &tie : tiesOf(op)) {
+      for (OpOperand *source : tie.sources)
+        tie.values.push_back(source->get());
+      unite(tie.values);
+    }
+    if (keepsLayout(op))
+      unite(llvm::to_vector(llvm::concat<Value>(op->getOperands(), op->getResults())));
+    if (auto gather = dyn_cast<GatherOp>(op))
+      unite({gather.getIndices(), gather});
+    if (isa<ReduceOp, HistogramOp, JoinOp>(op))
+      unite(op->getOperands());
+    if (isa<ReduceOp, SplitOp>(op))
+      unite(op->getResults());
+  }
+
+  void propose(Value value, const Layout &layout) {
+    if (classes.contains(value) && ofClasses.try_emplace(classes.getLeaderValue(value), layout).second)
+      queue.emplace_back(value, layout);
+  }
+
+  void decide(AccessInterface access, const Layout &layout) {
+    if (!ofOps.try_emplace(access, layout).second)
+      return;
+    for (Value value : llvm::concat<Value>(access->getOperands(), access->getResults()))
+      propose(value, layout);
+  }
+
+  void offer(AccessInterface access, const Layout &layout) {
+    Layout preferred = preferredLayout(access);
+    int bytes = elementBytes(access.getTile());
+    auto cost = [&](const Layout &candidate) {
+      return globalAccessCost(candidate, access.getTile().getShape(), access.getRunOrDefault(), bytes);
+    };
+    if (!ofOps.contains(access) &&
+        cost(layout) <= cost(preferred) + cheapestConversion(layout, preferred, bytes).cost)
+      decide(access, layout);
+  }
+
+  void spread() {
+    while (!queue.empty()) {
+      auto [start, layout] = queue.front();
+      queue.pop_front();
+      for (Value value : classes.members(start)) {
+        Operation *source = value.getDefiningOp();
+        if (auto access = dyn_cast_or_null<AccessInterface>(source))
+          offer(access, layout);
+        else if (auto before = source ? operandLayout(source, layout) : std::nullopt)
+          propose(source->getOperand(0), *before);
+        for (Operation *user : value.getUsers())
+          if (auto access = dyn_cast<AccessInterface>(user))
+            offer(access, layout);
+          else if (std::optional<Layout> after = resultLayout(user, layout))
+            propose(user->getResult(0), *after);
+      }
+    }
+  }
+
+  /// A large tile has the most to lose. Among equals an access goes first, and of those the one
+  /// whose vectors leave the others' coalesced too: the widest, of the widest elements.
+  void seedBySize(func::FuncOp function) {
+    struct Seed {
+      std::tuple<int64_t, int64_t, int> rank;
+      AccessInterface access;
+      Value tile;
+    };
+    SmallVector<Seed> seeds;
+    function.walk([&](AccessInterface access) {
+      int bytes = elementBytes(access.getTile());
+      int64_t vectorBytes = access.getRunOrDefault().vector * bytes;
+      seeds.push_back({{access.getTile().getNumElements(), vectorBytes, bytes}, access});
+    });
+    for (Value tile : tiles)
+      seeds.push_back({{tileOf(tile).getNumElements(), 0, 0}, {}, tile});
+    llvm::stable_sort(seeds, [](const Seed &a, const Seed &b) { return a.rank > b.rank; });
+    for (const Seed &seed : seeds) {
+      if (seed.access)
+        decide(seed.access, preferredLayout(seed.access));
+      else
+        propose(seed.tile, plainLayout(seed.tile));
+      spread();
+    }
+  }
+
+  ThreadBits threads;
+  DenseSet<Value> recomputed;
+  llvm::EquivalenceClasses<Value> classes;
+  DenseMap<Value, Layout> ofClasses;
+  std::deque<std::pair<Value, Layout>> queue;
+};
+
+/// Writes the decisions into the types, and adds the conversions and copies that they need.
+class Applier {
+public:
+  Applier(func::FuncOp function, const Chooser &chosen) : chosen(chosen) {
+    SmallVector<Operation *> originals, users;
+    function.walk([&](Operation *op) {
+      (op->getNumResults() && chosen.isRecomputed(op->getResult(0)) ? originals : users).push_back(op);
+      for (const Tie &tie : tiesOf(op))
+        for (OpOperand *source : tie.sources)
+          tiedTo[source] = tie.values[0];
+    });
+    for (Value tile : chosen.tiles)
+      tile.setType(withLayout(tileOf(tile), producedLayout(tile)));
+    for (Operation *op : users) {
+      // Every layout is settled before any operand changes, since one may depend on another.
+      SmallVector<std::pair<OpOperand *, Layout>> needs;
+      for (OpOperand &operand : op->getOpOperands())
+        if (isTensor(operand.get()))
+          needs.emplace_back(&operand, neededLayout(operand));
+      for (auto &[operand, layout] : needs)
+        operand->set(inLayout(operand->get(), layout));
+    }
+    for (Operation *op : llvm::reverse(originals))
+      op->erase();
+  }
+
+private:
+  Layout commonLayout(ValueRange operands) const {
+    auto placed = llvm::find_if(operands, [&](Value v) { return !chosen.isRecomputed(v); });
+    return chosen.ofClass(placed == operands.end() ? operands[0] : *placed);
+  }
+
+  Layout producedLayout(Value tile) const {
+    Operation *op = tile.getDefiningOp();
+    if (chosen.ofOps.contains(op))
+      return chosen.ofOps.at(op);
+    if (isa_and_nonnull<ReduceOp>(op))
+      return resultLayout(op, commonLayout(op->getOperands())).value_or(Layout());
+    return isa_and_nonnull<JoinOp>(op) ? pairedLayout(chosen.ofClass(tile)) : chosen.ofClass(tile);
+  }
+
+  Layout neededLayout(OpOperand &operand) const {
+    Operation *op = operand.getOwner();
+    Value value = operand.get();
+    unsigned index = operand.getOperandNumber();
+    if (Value tied = tiedTo.lookup(&operand))
+      return layoutOf(tied);
+    if (chosen.ofOps.contains(op) && (!isa<DotOp>(op) || index == 2))
+      return chosen.ofOps.at(op);
+    if (isa<ReduceOp, HistogramOp>(op))
+      return commonLayout(op->getOperands());
+    if (isa<GatherOp>(op) && index == 1)
+      return layoutOf(op->getResult(0));
+    if (op->getNumResults() && isTensor(op->getResult(0)))
+      if (std::optional<Layout> layout = operandLayout(op, layoutOf(op->getResult(0))))
+        return *layout;
+    return chosen.isRecomputed(value) ? chosen.ofClass(value) : layoutOf(value);
+  }
+
+  Value inLayout(Value value, const Layout &layout) {
+    std::pair<Value, Type> key(value, withLayout(tileOf(value), layout));
+    if (Value made = versions.lookup(key))
+      return made;
+    ImplicitLocOpBuilder b(value.getLoc(), value.getContext());
+    b.setInsertionPointAfterValue(value);
+    if (!chosen.isRecomputed(value))
+      return versions[key] = convertLayout(b, value, layout);
+
+    Operation *copy = b.clone(*value.getDefiningOp());
+    for (Value result : copy->getResults())
+      result.setType(withLayout(tileOf(result), layout));
+    if (auto constant = dyn_cast<arith::ConstantOp>(copy))
+      constant.setValueAttr(cast<DenseElementsAttr>(constant.getValue()).reshape(tileOf(constant)));
+    for (OpOperand &operand : copy->getOpOperands())
+      if (isTensor(operand.get()))
+        operand.set(inLayout(operand.get(), operandLayout(copy, layout).value_or(layout)));
+    return versions[key] = copy->getResult(cast<OpResult>(value).getResultNumber());
+  }
+
+  const Chooser &chosen;
+  DenseMap<OpOperand *, Value> tiedTo;
+  DenseMap<std::pair<Value, Type>, Value> versions;
+};
+
+struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
+  void runOnOperation() override { Applier(getOperation(), Chooser(getOperation())); }
+};
+
+} // namespace
+} // namespace heddle::tile

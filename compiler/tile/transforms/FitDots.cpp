@@ -1,0 +1,122 @@
+#include "compiler/tile/transforms/Passes.h"
+#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/transforms/Rearrange.h"
+
+namespace heddle::tile {
+#define GEN_PASS_DEF_FITDOTS
+#include "compiler/tile/transforms/Passes.h.inc"
+
+namespace {
+
+unsigned widthOf(Value value) { return tileOf(value).getElementTypeBitWidth(); }
+
+Value castTo(ImplicitLocOpBuilder &b, Value value, Type element) {
+  Type type = tileOf(value).clone(element);
+  if (type == value.getType())
+    return value;
+  bool widens = widthOf(value) < element.getIntOrFloatBitWidth();
+  if (element.isInteger())
+    return widens ? Value(arith::ExtSIOp::create(b, type, value))
+                  : arith::TruncIOp::create(b, type, value);
+  return widens ? Value(arith::ExtFOp::create(b, type, value))
+                : arith::TruncFOp::create(b, type, value);
+}
+
+/// Repeats a tile along `dim` up to `extent`, and zeroes all but the first copy.
+Value padWithZeros(ImplicitLocOpBuilder &b, Value value, unsigned dim, int64_t extent) {
+  RankedTensorType tile = tileOf(value);
+  SmallVector<int64_t> padded(tile.getShape()), single = padded;
+  padded[dim] = extent;
+  single.insert(single.begin() + dim, 1);
+  SmallVector<int64_t> repeated = single, copies(single.size(), 1);
+  repeated[dim] = copies[dim] = extent / tile.getDimSize(dim);
+
+  Value copy = IotaOp::create(b, RankedTensorType::get(copies, b.getI32Type()));
+  copy = BroadcastOp::create(b, tileOf(copy).clone(repeated), copy);
+  auto zeros = [&](Value like) { return arith::ConstantOp::create(b, b.getZeroAttr(like.getType())); };
+  Value isFirst = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, copy, zeros(copy));
+  value = BroadcastOp::create(b, tile.clone(repeated), reshape(b, value, single));
+  return reshape(b, arith::SelectOp::create(b, isFirst, value, zeros(value)), padded);
+}
+
+/// The fastest instruction for the dot's types as they are, or null.
+const MatrixInstruction *chooseInstruction(DotOp op) {
+  std::optional<MatrixInput> input = matrixInputOf(op);
+  if (!input || op.getEngine() == Engine::Scalar ||
+      (input == MatrixInput::Float8 && op.getFullPrecision()))
+    return nullptr;
+  const Chip &chip = chipOf(op);
+  const MatrixInstruction *group = chip.findMatrixInstruction(*input, /*group=*/true);
+  Product product(op);
+  if (group && op.getEngine() != Engine::Warp && op.getType().getRank() == 2 &&
+      numWarpsOf(op) >= 1 << group->groupWarps.size() && product.extent(DimM) >= group->m &&
+      product.extent(DimN) >= group->n)
+    return group;
+  return chip.findMatrixInstruction(*input, /*group=*/false);
+}
+
+void fit(DotOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto castOperands = [&](Type element) {
+    op.getAMutable().assign(castTo(b, op.getA(), element));
+    op.getBMutable().assign(castTo(b, op.getB(), element));
+  };
+
+  Type result = op.getType().getElementType();
+  unsigned width = std::max({32U, widthOf(op.getA()), widthOf(op.getB()), widthOf(op.getC())});
+  Type sum = result.isInteger() ? b.getIntegerType(width)
+                                : (width == 32 ? Type(b.getF32Type()) : b.getF64Type());
+  if (sum != result) {
+    OpBuilder::InsertionGuard guard(b);
+    op.getCMutable().assign(castTo(b, op.getC(), sum));
+    op.getResult().setType(op.getC().getType());
+    b.setInsertionPointAfter(op);
+    Value narrowed = castTo(b, op, result);
+    op.getResult().replaceAllUsesExcept(narrowed, narrowed.getDefiningOp());
+  }
+
+  // Each of these casts is exact.
+  auto fitsIn = [&](Type type) {
+    return llvm::all_of(ValueRange{op.getA(), op.getB()}, [&](Value value) {
+      return getElementTypeOrSelf(value) == type || widthOf(value) == 8;
+    });
+  };
+  for (Type half : {b.getF16Type(), b.getBF16Type()})
+    if (sum.isF32() && !chooseInstruction(op) && fitsIn(half))
+      castOperands(half);
+  if (!chooseInstruction(op)) {
+    if (sum.isF32() && std::max(widthOf(op.getA()), widthOf(op.getB())) < 32)
+      op.setTf32(true);
+    castOperands(sum);
+  }
+
+  const MatrixInstruction *instruction = chooseInstruction(op);
+  if (!instruction) {
+    op.setEngine(Engine::Scalar);
+    op.emitRemark("product on scalar multiply-adds: no matrix instruction keeps the precision of ")
+        << sum;
+    return;
+  }
+  op.setEngine(instruction->isGroup() ? Engine::Group : Engine::Warp);
+  op.emitRemark("product on ") << stringifyEngine(*op.getEngine()) << " matrix instructions for "
+                               << getElementTypeOrSelf(op.getA());
+  if (Product(op).extent(DimK) < instruction->k) {
+    unsigned last = op.getType().getRank() - 1;
+    op.getAMutable().assign(padWithZeros(b, op.getA(), last, instruction->k));
+    op.getBMutable().assign(padWithZeros(b, op.getB(), last - 1, instruction->k));
+  }
+}
+
+struct FitDots : impl::FitDotsBase<FitDots> {
+  using Base::Base;
+  void runOnOperation() override {
+    getOperation().walk([&](DotOp op) {
+      if (allowTf32)
+        op.setTf32(true);
+      fit(op);
+    });
+  }
+};
+
+} // namespace
+} // namespace heddle::tile

@@ -1,0 +1,104 @@
+#include "compiler/tile/transforms/Passes.h"
+#include "compiler/layout/SharedAccess.h"
+#include "compiler/tile/analysis/Lookahead.h"
+
+namespace heddle::tile {
+#define GEN_PASS_DEF_FORMRINGS
+#include "compiler/tile/transforms/Passes.h.inc"
+
+namespace {
+
+/// Whether a tile reaches A or B of one of the loop's products, by any way but as an address.
+bool feedsProduct(LoadOp load) {
+  SetVector<Value> values;
+  values.insert(load);
+  for (size_t i = 0; i < values.size(); ++i)
+    for (OpOperand &use : values[i].getUses()) {
+      Operation *user = use.getOwner();
+      if (isa<DotOp>(user) && use.getOperandNumber() < 2)
+        return true;
+      if (auto store = dyn_cast<SharedStoreOp>(user))
+        values.insert(store.getBuffer());
+      else if (!isa<DotOp, BlockOp, AccessInterface>(user))
+        values.insert_range(user->getResults());
+    }
+  return false;
+}
+
+BitList vectorOf(LoadOp load) {
+  return splitBits(vectorBits(layoutOf(load), shapeOf(load), load.getRunOrDefault()));
+}
+
+/// Why a load cannot be an asynchronous copy ahead of its iteration, or nothing if it can.
+StringRef findObstacle(scf::ForOp loop, LoadOp load) {
+  auto orders = [](Operation *op) {
+    auto other = dyn_cast<LoadOp>(op);
+    bool found = isa<StoreOp, AtomicOp, BarrierOp>(op) || (other && other.getIsVolatile());
+    return found ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  if (loop.walk(orders).wasInterrupted())
+    return "the loop writes or waits for memory that it may read";
+  if (load.getFill() && !isAllZeroBits(load.getFill()))
+    return "its fill is not zero";
+  if ((elementBytes(load) << vectorOf(load).size()) < chipOf(loop).minAsyncCopyBytes)
+    return "its address or mask is not known to be aligned";
+  if (!findLookahead(loop, {load}))
+    return "its address depends on the loop's results";
+  return {};
+}
+
+/// The ring takes over a buffer that the tile was stored to, if a copy can write that layout.
+void formRing(scf::ForOp loop, LoadOp load) {
+  BitList vector = vectorOf(load);
+  Layout shared = swizzleAround(vector, layoutOf(load), layoutOf(load), elementBytes(load));
+  SharedStoreOp replaced;
+  for (Operation *user : load->getUsers()) {
+    auto store = dyn_cast<SharedStoreOp>(user);
+    if (store && ArrayRef(planSharedAccess(layoutOf(load), layoutOf(store.getBuffer()), elementBytes(load))
+                              .registers)
+                         .take_front(vector.size()) == ArrayRef(vector))
+      replaced = store;
+  }
+  if (replaced)
+    shared = layoutOf(replaced.getBuffer());
+
+  ImplicitLocOpBuilder b(load.getLoc(), loop);
+  auto type = BufferType::get(load.getType(), shared);
+  Value ring = AllocOp::create(b, type.withStages(numStagesOf(loop)));
+  b.setInsertionPoint(load);
+  Value stage = ProduceOp::create(b, type, ring, load.getAddress(), load.getMask(), load.getType(),
+                                  load.getRunAttr(), load.getCaching(), load.getEviction());
+  if (replaced) {
+    Value buffer = replaced.getBuffer();
+    replaced.erase();
+    buffer.replaceAllUsesWith(stage);
+    buffer.getDefiningOp()->erase();
+  }
+  if (!load.use_empty())
+    load.replaceAllUsesWith(SharedLoadOp::create(b, load.getType(), stage).getResult());
+  load.erase();
+}
+
+void formRings(scf::ForOp loop) {
+  SmallVector<AccessInterface> loads;
+  for (LoadOp load : loop.getOps<LoadOp>()) {
+    if (!loop->hasAttr(numStagesAttr) && !feedsProduct(load))
+      continue;
+    if (StringRef obstacle = findObstacle(loop, load); !obstacle.empty())
+      load.emitRemark("this load does not run ahead: ") << obstacle;
+    else
+      loads.push_back(load);
+  }
+  // A load of another's indices has to stay in registers.
+  Lookahead lookahead = findLookahead(loop, loads).value_or(Lookahead());
+  for (AccessInterface load : loads)
+    if (!llvm::is_contained(lookahead.ops, load))
+      formRing(loop, cast<LoadOp>(load));
+}
+
+struct FormRings : impl::FormRingsBase<FormRings> {
+  void runOnOperation() override { getOperation().walk(formRings); }
+};
+
+} // namespace
+} // namespace heddle::tile

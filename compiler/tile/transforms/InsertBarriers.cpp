@@ -1,0 +1,42 @@
+#include "compiler/tile/transforms/Passes.h"
+#include "compiler/tile/analysis/Aliasing.h"
+#include "compiler/tile/analysis/Hazards.h"
+
+namespace heddle::tile {
+#define GEN_PASS_DEF_INSERTBARRIERS
+#include "compiler/tile/transforms/Passes.h.inc"
+
+namespace {
+
+/// Whether an op completes writes that a group product goes on to read. A wait for a whole ring
+/// only ends the ring's life.
+bool needsFence(Operation *op) {
+  auto isGroupProduct = [](Operation *user) {
+    auto dot = dyn_cast<DotOp>(user);
+    return dot && dot.getEngine() == Engine::Group;
+  };
+  return isa<SharedStoreOp, AsyncWaitOp>(op) && llvm::any_of(op->getOperands(), [&](Value operand) {
+           auto type = dyn_cast<BufferType>(operand.getType());
+           return type && type.getStages() == 1 &&
+                  llvm::any_of(usersOfBuffer(allocationOf(operand)), isGroupProduct);
+         });
+}
+
+struct InsertBarriers : impl::InsertBarriersBase<InsertBarriers> {
+  void runOnOperation() override {
+    OpBuilder b(&getContext());
+    for (const Hazard &hazard : findHazards(getOperation())) {
+      b.setInsertionPoint(hazard.barrierBefore);
+      BarrierOp::create(b, hazard.later->getLoc());
+    }
+    getOperation().walk([&](Operation *op) {
+      if (!needsFence(op))
+        return;
+      b.setInsertionPointAfter(op);
+      AsyncFenceOp::create(b, op->getLoc());
+    });
+  }
+};
+
+} // namespace
+} // namespace heddle::tile

@@ -1,0 +1,69 @@
+#include "compiler/tile/transforms/Passes.h"
+#include "compiler/layout/Conversion.h"
+#include "compiler/layout/SharedAccess.h"
+#include "compiler/tile/transforms/Rearrange.h"
+
+namespace heddle::tile {
+#define GEN_PASS_DEF_PLANCONVERSIONS
+#include "compiler/tile/transforms/Passes.h.inc"
+
+namespace {
+
+struct PlanConversions : impl::PlanConversionsBase<PlanConversions> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    SmallVector<ConvertLayoutOp> conversions;
+    getOperation().walk([&](ConvertLayoutOp op) { conversions.push_back(op); });
+    for (ConvertLayoutOp op : conversions) {
+      Route route = cheapestConversion(layoutOf(op.getSource()), layoutOf(op), elementBytes(op)).route;
+      constexpr std::array names = {"in registers", "by shuffles", "through shared memory"};
+      op.emitRemark("a tile of ") << op.getType().getNumElements() << " elements changes layout "
+                                  << names[int(route)];
+      if (route != Route::SharedMemory)
+        continue;
+      ImplicitLocOpBuilder b(op.getLoc(), op);
+      Value result = throughBuffer(b, op.getSource(), layoutOf(op));
+      if (auto load = result.getDefiningOp<SharedLoadOp>())
+        load->moveBefore(endOfGroup(op));
+      op.replaceAllUsesWith(result);
+      op.erase();
+    }
+  }
+
+  /// Neighbouring conversions share one barrier if all store before any loads.
+  Operation *endOfGroup(ConvertLayoutOp op) const {
+    auto joins = [&](Operation *next) {
+      return isa<ConvertLayoutOp>(next) && next->getOperand(0) != op.getResult() &&
+             bytesOf(op) + bytesOf(next->getResult(0)) <= roundBytes;
+    };
+    Operation *next = op->getNextNode();
+    while (joins(next))
+      next = next->getNextNode();
+    return next;
+  }
+
+  static int64_t bytesOf(Value tile) { return tileOf(tile).getNumElements() * elementBytes(tile); }
+
+  Value throughBuffer(ImplicitLocOpBuilder &b, Value value, const Layout &to) const {
+    const Layout &from = layoutOf(value);
+    Bits common = from.mask(Layout::Register) & to.mask(Layout::Register);
+    if (bytesOf(value) <= roundBytes || !common) {
+      Value buffer = storeToBuffer(b, value, exchangeLayout(from, to, elementBytes(value)));
+      return SharedLoadOp::create(b, withLayout(tileOf(value), to), buffer);
+    }
+    // Halves that differ in a bit that both sides keep in registers can go one after the other.
+    Bits bit = std::bit_floor(common);
+    Value pairs = moveBitsLast(b, value, bit);
+    RankedTensorType half = withLayout(tileOf(pairs).clone({tileOf(pairs).getDimSize(0)}), from.without(bit));
+    auto split = SplitOp::create(b, half, half, pairs);
+    Value even = throughBuffer(b, split.getEven(), to.without(bit));
+    Value odd = throughBuffer(b, split.getOdd(), to.without(bit));
+    Layout paired = to.rename([&](Bits basis) { return basis == bit ? 1 : compress(basis, ~bit) << 1; });
+    Value joined = JoinOp::create(b, withLayout(tileOf(pairs), paired), even, odd);
+    return moveBitsBack(b, joined, bit, tileOf(value).getShape());
+  }
+};
+
+} // namespace
+} // namespace heddle::tile

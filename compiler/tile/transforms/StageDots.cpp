@@ -1,0 +1,145 @@
+#include "compiler/tile/transforms/Passes.h"
+#include "compiler/layout/Conversion.h"
+#include "compiler/layout/SharedAccess.h"
+#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/transforms/Rearrange.h"
+
+namespace heddle::tile {
+#define GEN_PASS_DEF_STAGEDOTS
+#include "compiler/tile/transforms/Passes.h.inc"
+
+namespace {
+
+/// What a thread may keep in registers, for a whole loop, of an operand that does not change.
+constexpr int maxInvariantBytes = 128;
+constexpr int maxPanelBytes = 128, minPanelBytes = 32;
+
+bool onlyRenames(Operation *op) { return isa_and_nonnull<ReshapeOp, TransposeOp, ConvertLayoutOp>(op); }
+
+/// The tile from which a value comes with its elements only renamed.
+Value originOf(Value value) {
+  Operation *op = value.getDefiningOp();
+  return onlyRenames(op) ? originOf(op->getOperand(0)) : value;
+}
+
+/// The layout that the origin gives a value if no conversion comes between.
+Layout inheritedLayout(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (!onlyRenames(op))
+    return layoutOf(value);
+  Layout source = inheritedLayout(op->getOperand(0));
+  auto transpose = dyn_cast<TransposeOp>(op);
+  Shape shape = shapeOf(op->getOperand(0));
+  return source.rename([&](Bits b) { return transpose ? shape.transpose(b, transpose.getOrder()) : b; });
+}
+
+/// Of the last two dimensions, the one along which a layout keeps neighbours closest.
+unsigned majorDimension(const Layout &layout, const Shape &shape) {
+  unsigned last = shape.rank() - 1;
+  Bits row = shape.leading(last - 1, 2), column = shape.leading(last, 2);
+  Bits held = layout.mask(Layout::Register) & (row | column);
+  Bits closest = held == row || held == column ? held : layout.bases(Layout::Lane)[0];
+  return closest & shape.field(last - 1) ? last - 1 : last;
+}
+
+Layout chooseGroupBuffer(DotOp op, const Product &product, Product::Operand operand) {
+  Value value = op->getOperand(operand);
+  Shape shape = shapeOf(value);
+  int64_t bytes = elementBytes(value);
+  unsigned k = operand == Product::A ? 1 : 0, major = majorDimension(inheritedLayout(value), shape);
+  // One instruction must cover whole panels of the dimension that it reads transposed.
+  int64_t across = operand == Product::A ? product.instruction()->m : product.groupWidth(layoutOf(op));
+  if (!product.instruction()->readsTransposed || across * bytes < minPanelBytes)
+    major = k;
+  int64_t panelBytes = std::min<int64_t>(maxPanelBytes, bytes * (major == k ? shape.extent(k) : across));
+  return panelLayout(shape, major, int(panelBytes), int(bytes));
+}
+
+/// Keeps the writer's vectors whole, so that an asynchronous copy can fill the buffer too.
+Layout chooseWarpBuffer(Value value, const Layout &reader, const Chip &chip) {
+  Shape shape = shapeOf(value);
+  Layout writer = inheritedLayout(value);
+  int bytes = elementBytes(value);
+  unsigned major = majorDimension(writer, shape);
+  Layout panels = panelLayout(shape, major, maxPanelBytes, bytes);
+  Layout swizzled =
+      swizzleAround(splitBits(shape.leading(major, chip.vectorBytes / bytes)), writer, reader, bytes);
+  auto cost = [&](const Layout &shared) {
+    return sharedAccessCost(writer, shared, bytes) +
+           sharedAccessCost(reader, shared, bytes, chip.hasMatrixLoads);
+  };
+  return cost(swizzled) < cost(panels) ? swizzled : panels;
+}
+
+class Stager {
+public:
+  void stage(DotOp op) {
+    Product product(op);
+    SmallVector<Value> buffers;
+    for (Product::Operand operand : {Product::A, Product::B}) {
+      op->setOperand(operand, place(op, product, operand));
+      if (isa<BufferType>(op->getOperand(operand).getType()))
+        buffers.push_back(op->getOperand(operand));
+    }
+    if (!product.isGroup())
+      return;
+    ImplicitLocOpBuilder b(op.getLoc(), op->getNextNode());
+    auto wait = DotWaitOp::create(b, op.getType(), op, buffers, /*pending=*/0);
+    op.getResult().replaceAllUsesExcept(wait, wait);
+  }
+
+private:
+  Value place(DotOp op, const Product &product, Product::Operand operand) {
+    Value value = op->getOperand(operand);
+    Layout wanted = product.operandLayout(operand, layoutOf(op));
+    int bytes = elementBytes(value);
+    bool isNearby = !originOf(value).getDefiningOp<LoadOp>() &&
+                    cheapestConversion(layoutOf(value), wanted, bytes).route != Route::SharedMemory;
+    auto loop = op->getParentOfType<LoopLikeOpInterface>();
+    bool isWorthKeeping = loop && loop.isDefinedOutsideOfLoop(value) && !product.isGroup() &&
+                          int(wanted.numRegisters()) * bytes <= maxInvariantBytes;
+    if ((isNearby || isWorthKeeping) && !(product.isGroup() && operand == Product::B)) {
+      ImplicitLocOpBuilder b = after(value);
+      return convertLayout(b, value, wanted);
+    }
+    return bufferFor(value, product.isGroup() ? chooseGroupBuffer(op, product, operand)
+                                              : chooseWarpBuffer(value, wanted, chipOf(op)));
+  }
+
+  static ImplicitLocOpBuilder after(Value value) {
+    ImplicitLocOpBuilder b(value.getLoc(), value.getContext());
+    b.setInsertionPointAfterValue(value);
+    return b;
+  }
+
+  /// Stores the origin as soon as it exists. Whatever renames it later renames the buffer.
+  Value bufferFor(Value value, const Layout &shared) {
+    auto type = BufferType::get(tileOf(value), shared);
+    if (Value made = buffers.lookup({value, type}))
+      return made;
+    ImplicitLocOpBuilder b = after(value);
+    Operation *op = value.getDefiningOp();
+    if (!onlyRenames(op))
+      return buffers[{value, type}] = storeToBuffer(b, value, shared);
+    auto transpose = dyn_cast<TransposeOp>(op);
+    Value source = bufferFor(op->getOperand(0), shared.rename([&](Bits basis) {
+      return transpose ? shapeOf(value).transpose(basis, inverseOrder(transpose.getOrder())) : basis;
+    }));
+    return buffers[{value, type}] = ViewOp::create(b, type, source);
+  }
+
+  DenseMap<std::pair<Value, Type>, Value> buffers;
+};
+
+struct StageDots : impl::StageDotsBase<StageDots> {
+  void runOnOperation() override {
+    SmallVector<DotOp> dots;
+    getOperation().walk([&](DotOp op) { dots.push_back(op); });
+    Stager stager;
+    for (DotOp op : dots)
+      stager.stage(op);
+  }
+};
+
+} // namespace
+} // namespace heddle::tile
