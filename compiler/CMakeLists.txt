@@ -50,6 +50,29 @@ add_library(heddle_compiler OBJECT ${sources})
 add_dependencies(heddle_compiler heddle_generated)
 target_include_directories(heddle_compiler SYSTEM PUBLIC ${PROJECT_BINARY_DIR} ${LLVM_INCLUDE_DIRS})
 target_precompile_headers(heddle_compiler PRIVATE Upstream.h)
+# libstdc++ 12 uses a function that it deprecates in every stable sort, and clang warns of that.
+target_compile_definitions(heddle_compiler PRIVATE _GLIBCXX_USE_DEPRECATED=0)
 # Nearly all of a compilation's time is spent in upstream's libraries, so -O2 here buys nothing.
 target_compile_options(heddle_compiler PRIVATE -O1 -fpch-instantiate-templates
                                                "SHELL:-Xclang -fno-pch-timestamp")
+
+# Debian's MLIR targets all depend on the shared LLVM, so the archives are named directly. The
+# linker takes only what is used.
+file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a)
+list(FILTER archives EXCLUDE REGEX "CAPI|Test|SPIRV|Sparse|Tosa|Xe|Lsp|ExecutionEngine")
+llvm_map_components_to_libnames(llvm_archives NVPTXCodeGen Passes Linker IRReader FrontendOpenMP)
+add_library(heddle_mlir_static INTERFACE)
+target_link_libraries(heddle_mlir_static INTERFACE ${archives} ${llvm_archives})
+
+set(references frontend tile/transforms thread backend)
+list(TRANSFORM references REPLACE ".+" "${CMAKE_CURRENT_BINARY_DIR}/\\0/Passes.md")
+set(reference ${PROJECT_BINARY_DIR}/passes.md)
+add_custom_command(
+  OUTPUT ${reference}
+  COMMAND ${CMAKE_COMMAND} -E cat ${CMAKE_CURRENT_SOURCE_DIR}/PassesIntro.md ${references} > ${reference}
+  DEPENDS PassesIntro.md ${references})
+add_custom_target(heddle_pass_reference ALL DEPENDS ${reference})
+add_dependencies(heddle_pass_reference heddle_generated)
+add_custom_target(heddle_pass_docs
+  COMMAND ${CMAKE_COMMAND} -E copy ${reference} ${PROJECT_SOURCE_DIR}/docs/passes.md
+  DEPENDS heddle_pass_reference)

@@ -42,9 +42,9 @@ std::vector<Chip> describeChips() {
 
   constexpr int64_t kib = 1024;
   return {
-      {"sm_80", 80, 80, 163 * kib, ampere},  {"sm_86", 86, 80, 99 * kib, ampere},
-      {"sm_89", 89, 84, 99 * kib, ada},      {"sm_90a", 90, 84, 227 * kib, hopper},
-      {"sm_100", 100, 86, 227 * kib, ada},   {"sm_120", 120, 87, 99 * kib, ada},
+      {"sm_80", 80, 80, 163 * kib, ampere}, {"sm_86", 86, 80, 99 * kib, ampere},
+      {"sm_89", 89, 84, 99 * kib, ada},     {"sm_90a", 90, 84, 227 * kib, hopper},
+      {"sm_100", 100, 86, 227 * kib, ada},  {"sm_120", 120, 87, 99 * kib, ada},
   };
 }
 

@@ -33,7 +33,8 @@ public:
     if (!module || !applyOptions())
       return;
     bool fromTriton = has<tt::FuncOp>();
-    if (fromTriton && !(runPasses([&](auto &pm) { addTritonPasses(pm, options); }) && succeeded(verify(*module))))
+    if (fromTriton &&
+        !(runPasses([&](auto &pm) { addTritonPasses(pm, options); }) && succeeded(verify(*module))))
       return;
     if (!(has<gpu::GPUModuleOp>() ? enterThreadLevel() : lowerTiles()))
       return;
@@ -58,8 +59,10 @@ private:
     const Chip *chip = findChip(options.target);
     if (!chip)
       return refuse(start, "unknown target '" + options.target + "'");
-    if (auto target = (*module)->getAttrOfType<StringAttr>(tile::targetAttr); target && findChip(target) != chip)
-      return refuse(module->getLoc(), "this program is for " + target.getValue() + ", not " + chip->name);
+    if (auto target = (*module)->getAttrOfType<StringAttr>(tile::targetAttr);
+        target && findChip(target) != chip)
+      return refuse(module->getLoc(),
+                    "this program is for " + target.getValue() + ", not " + chip->name);
     NamedAttrList settings;
     settings.set(tile::targetAttr, b.getStringAttr(chip->name));
     settings.set(tile::numWarpsAttr, b.getI32IntegerAttr(options.numWarps));
@@ -100,10 +103,12 @@ private:
       return llvm::all_of(functions, [&](func::FuncOp f) { return f->hasAttr(name); });
     };
     if (llvm::none_of(functions, [](func::FuncOp f) { return f->hasAttr(tile::kernelAttr); }))
-      return refuse(functions.empty() ? start : (*functions.begin()).getLoc(),
-                    "no kernel found: expected a public tt.func, a tile kernel or a gpu.func; tensor "
-                    "programs are not supported");
-    if (!allHave(tile::sharedBytesAttr) && !runPasses([&](auto &pm) { addTilePasses(pm, options); }))
+      return refuse(
+          functions.empty() ? start : (*functions.begin()).getLoc(),
+          "no kernel found: expected a public tt.func, a tile kernel or a gpu.func; tensor "
+          "programs are not supported");
+    if (!allHave(tile::sharedBytesAttr) &&
+        !runPasses([&](auto &pm) { addTilePasses(pm, options); }))
       return false;
     return passLevel(Level::Tile) && runPasses(addTileToThreadPasses);
   }
@@ -160,7 +165,8 @@ private:
 
 } // namespace
 
-CompileResult compile(std::string_view source, std::string_view fileName, const CompileOptions &options) {
+CompileResult compile(std::string_view source, std::string_view fileName,
+                      const CompileOptions &options) {
   CompileResult result;
   Compilation(fileName, options, result).run(source, fileName);
   return result;

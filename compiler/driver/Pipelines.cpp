@@ -62,7 +62,9 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options) {
   kernel.addPass(createInsertBarriers());
 }
 
-void addTileToThreadPasses(OpPassManager &passes) { passes.addPass(backend::createNvidiaLowerTiles()); }
+void addTileToThreadPasses(OpPassManager &passes) {
+  passes.addPass(backend::createNvidiaLowerTiles());
+}
 
 void addThreadPasses(OpPassManager &passes) {
   OpPassManager &module = passes.nest<gpu::GPUModuleOp>();
@@ -105,7 +107,8 @@ void registerPasses() {
   backend::registerBackendPasses();
   PassPipelineRegistration<>("tile-pipeline", "Every pass of the tile level",
                              [](OpPassManager &passes) { addTilePasses(passes, {}); });
-  PassPipelineRegistration<>("thread-pipeline", "Every pass for a hand-written gpu.func", addThreadPasses);
+  PassPipelineRegistration<>("thread-pipeline", "Every pass for a hand-written gpu.func",
+                             addThreadPasses);
 }
 
 } // namespace heddle

@@ -17,7 +17,8 @@ std::string Reporter::place(Location location) const {
   FileLineColLoc line = tile::sourceLine(location);
   if (!line)
     return fileName + ":1:1";
-  return llvm::formatv("{0}:{1}:{2}", line.getFilename().getValue(), line.getLine(), line.getColumn());
+  return llvm::formatv("{0}:{1}:{2}", line.getFilename().getValue(), line.getLine(),
+                       line.getColumn());
 }
 
 void Reporter::report(Diagnostic &diagnostic, std::string &lines) const {

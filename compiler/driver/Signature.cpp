@@ -38,7 +38,8 @@ FailureOr<CompiledKernel> takeSignature(gpu::GPUFuncOp kernel, const Reporter &r
     if (auto memref = dyn_cast<MemRefType>(type))
       llvm::transform(memref.getShape(), std::back_inserter(parameter.shape.emplace()),
                       [](int64_t extent) { return ShapedType::isDynamic(extent) ? -1 : extent; });
-    if (auto promise = dyn_cast_or_null<IntegerAttr>(kernel.removeArgAttr(index, tile::divisibilityAttr)))
+    if (auto promise =
+            dyn_cast_or_null<IntegerAttr>(kernel.removeArgAttr(index, tile::divisibilityAttr)))
       parameter.divisibility = std::max<int64_t>(1, promise.getValue().getSExtValue());
     signature.parameters.push_back(parameter);
   }

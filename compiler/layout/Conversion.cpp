@@ -27,7 +27,8 @@ std::optional<WarpExchange> planWarpExchange(const Layout &from, const Layout &t
       plan.packed |= bit;
       wordBytes *= 2;
     }
-  int64_t words = int64_t(to.numRegisters() >> std::popcount(plan.packed)) * (wordBytes > 4 ? 2 : 1);
+  int64_t words =
+      int64_t(to.numRegisters() >> std::popcount(plan.packed)) * (wordBytes > 4 ? 2 : 1);
   int64_t choices = int64_t(1) << std::popcount(plan.selected);
   // A select costs half an instruction of the memory pipeline, and a shuffle a pass as well.
   plan.cost = words * (choices - 1) / 2 + (plan.shuffles ? 2 * words * choices : 0);

@@ -25,7 +25,8 @@ struct CastAddressSpaces : impl::CastAddressSpacesBase<CastAddressSpaces> {
       for (auto [argument, generic] : llvm::zip(function.getArguments(), inputs)) {
         if (argument.getType() == generic)
           continue;
-        auto cast = memref::MemorySpaceCastOp::create(b, argument.getLoc(), argument.getType(), argument);
+        auto cast =
+            memref::MemorySpaceCastOp::create(b, argument.getLoc(), argument.getType(), argument);
         argument.setType(generic);
         argument.replaceAllUsesExcept(cast, cast);
       }

@@ -39,13 +39,13 @@ public:
   /// `pointer` plus a signed 32-bit count of `scale` bytes.
   virtual Value advanceWide(ThreadBuilder &b, Value pointer, Value count, int scale) const = 0;
   /// Yields `fill` if the predicate is false.
-  virtual Registers loadGlobal(ThreadBuilder &b, Address from, Value predicate, ArrayRef<Value> fill,
-                               MemoryHints hints) const = 0;
+  virtual Registers loadGlobal(ThreadBuilder &b, Address from, Value predicate,
+                               ArrayRef<Value> fill, MemoryHints hints) const = 0;
   virtual void storeGlobal(ThreadBuilder &b, Address to, Value predicate, ArrayRef<Value> words,
                            MemoryHints hints) const = 0;
   /// Null if the chip cannot do it.
-  virtual Value atomic(ThreadBuilder &b, tile::AtomicOp op, Address at, Value predicate, Value value,
-                       Value expected) const = 0;
+  virtual Value atomic(ThreadBuilder &b, tile::AtomicOp op, Address at, Value predicate,
+                       Value value, Value expected) const = 0;
 
   /// Does nothing unless `enabled`, and writes zeros unless `predicate`.
   virtual void startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value predicate,
@@ -61,9 +61,10 @@ public:
                              ArrayRef<Value> bWords, ArrayRef<Value> accumulator) const = 0;
   /// Starts all chains as one group, and updates their accumulators. Without `accumulates` those
   /// start from zero.
-  virtual void startGroupProduct(ThreadBuilder &b, tile::DotOp op, MutableArrayRef<GroupChain> chains,
-                                 bool accumulates) const = 0;
-  virtual Registers waitForProducts(ThreadBuilder &b, ArrayRef<Value> accumulator, int pending) const = 0;
+  virtual void startGroupProduct(ThreadBuilder &b, tile::DotOp op,
+                                 MutableArrayRef<GroupChain> chains, bool accumulates) const = 0;
+  virtual Registers waitForProducts(ThreadBuilder &b, ArrayRef<Value> accumulator,
+                                    int pending) const = 0;
 
   /// Each converts two values, or yields nothing if the chip has no instruction for it.
   virtual Registers widenToHalf(ThreadBuilder &b, ArrayRef<Value> pair, Type float8) const = 0;

@@ -1,8 +1,8 @@
 #include "compiler/thread/Passes.h"
 
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
-#include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
 
 namespace heddle::thread {
 #define GEN_PASS_DEF_EXTRACTADDRESSES
@@ -25,7 +25,8 @@ Parts split(Value index, scf::ForOp loop, OpBuilder &before, OpBuilder &inside) 
   auto add = index.getDefiningOp<arith::AddIOp>();
   if (!add)
     return {{}, index};
-  Parts x = split(add.getLhs(), loop, before, inside), y = split(add.getRhs(), loop, before, inside);
+  Parts x = split(add.getLhs(), loop, before, inside),
+        y = split(add.getRhs(), loop, before, inside);
   auto sum = [&](OpBuilder &b, Value p, Value q) {
     return p && q ? arith::AddIOp::create(b, index.getLoc(), p, q) : (p ? p : q);
   };
@@ -59,10 +60,12 @@ struct ExtractAddresses : impl::ExtractAddressesBase<ExtractAddresses> {
     getOperation().walk([](scf::ForOp loop) { moveLoopInvariantCode(loop); });
     getOperation().walk([](Operation *op) {
       TypeSwitch<Operation *>(op)
-          .Case<memref::LoadOp, memref::StoreOp>(
-              [](auto access) { extract(access, access.getMemrefMutable(), access.getIndicesMutable()); })
-          .Case<vector::LoadOp, vector::StoreOp>(
-              [](auto access) { extract(access, access.getBaseMutable(), access.getIndicesMutable()); })
+          .Case<memref::LoadOp, memref::StoreOp>([](auto access) {
+            extract(access, access.getMemrefMutable(), access.getIndicesMutable());
+          })
+          .Case<vector::LoadOp, vector::StoreOp>([](auto access) {
+            extract(access, access.getBaseMutable(), access.getIndicesMutable());
+          })
           .Case([](nvgpu::LdMatrixOp access) {
             extract(access, access.getSrcMemrefMutable(), access.getIndicesMutable());
           });

@@ -15,7 +15,8 @@ Value widenFloat8(ThreadBuilder &b, Value bits, Type from) {
     return b.bitcast(high, f16);
   // With the fields in place, one multiplication corrects the bias, of subnormals too.
   Value moved = b.mask(arith::ShRSIOp::create(b, high, b.integer(i16, 1)), 0xBFFF);
-  Value scaled = arith::MulFOp::create(b, b.bitcast(moved, f16), b.constant(b.getF16FloatAttr(256)));
+  Value scaled =
+      arith::MulFOp::create(b, b.bitcast(moved, f16), b.constant(b.getF16FloatAttr(256)));
   return b.select(b.compare(Predicate::eq, b.mask(high, 0x7F00), 0x7F00),
                   b.constant(b.getF16FloatAttr(NAN)), scaled);
 }
@@ -30,8 +31,9 @@ Value narrowToFloat8(ThreadBuilder &b, Value value, Type to, bool towardZero) {
   Value bits = b.bitcast(value, b.getI32Type()), magnitude = b.mask(bits, 0x7FFFFFFF);
   Value clamped = arith::MinUIOp::create(b, magnitude, b.i32(largest));
   Value normal = b.add(clamped, -(int64_t(126 + minExponent) << 23));
-  Value units = arith::MulFOp::create(b, b.bitcast(clamped, b.getF32Type()),
-                                      b.constant(b.getF32FloatAttr(std::ldexp(1.F, mantissa - minExponent))));
+  Value units =
+      arith::MulFOp::create(b, b.bitcast(clamped, b.getF32Type()),
+                            b.constant(b.getF32FloatAttr(std::ldexp(1.F, mantissa - minExponent))));
   if (!towardZero) {
     // Just under a half, and one more if the last kept bit is odd.
     normal = b.add(b.add(normal, (1 << (dropped - 1)) - 1), b.mask(shiftRight(normal, dropped), 1));

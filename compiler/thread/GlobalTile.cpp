@@ -29,7 +29,7 @@ GlobalTile::GlobalTile(Lowering &lowering, AccessInterface access)
 
 /// With constant strides, a term is a uniform part plus a small one. If the first is aligned to
 /// more than the second can reach, they never carry, and so never wrap between two elements.
-bool GlobalTile::neverWraps(const Term &term) const {
+bool GlobalTile::neverWraps(const Term &term) {
   int64_t reach = 0, alignment = l.alignment.divisibilityOf(term.start);
   for (const auto &axis : term.axes) {
     int64_t stride = getConstantIntValue(axis.stride).value_or(-1);
@@ -86,8 +86,9 @@ Address GlobalTile::addressOf(Bits element) {
     Value count = termAt(index, element);
     Value &pointer = pointers[{index, element & fields}];
     if (!pointer)
-      pointer = count.getType().isInteger(32) ? l.emitter.advanceWide(b, address.pointer, count, bytes)
-                                              : b.advance(address.pointer, count, bytes);
+      pointer = count.getType().isInteger(32)
+                    ? l.emitter.advanceWide(b, address.pointer, count, bytes)
+                    : b.advance(address.pointer, count, bytes);
     address.pointer = pointer;
   }
   return address;

@@ -17,7 +17,7 @@ public:
 private:
   using Term = tile::BlockDescription::Term;
 
-  bool neverWraps(const Term &term) const;
+  bool neverWraps(const Term &term);
   Value position(unsigned dim, Type type);
   /// A term's value in this thread, plus what the element adds.
   Value termAt(unsigned index, Bits element);

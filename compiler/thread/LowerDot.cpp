@@ -42,7 +42,8 @@ public:
   }
 
   Registers wordsAt(ProductBits origin) {
-    return l.b.pack(llvm::map_to_vector(pointsOf(fragment), [&](ProductBits p) { return at(origin | p); }));
+    return l.b.pack(
+        llvm::map_to_vector(pointsOf(fragment), [&](ProductBits p) { return at(origin | p); }));
   }
 
   GroupOperand groupOperandAt(ProductBits origin) {
@@ -55,7 +56,9 @@ public:
   }
 
 private:
-  Bits bytesTo(Bits element) const { return layoutOf(value).offsetOf(element) * elementBytes(value); }
+  Bits bytesTo(Bits element) const {
+    return layoutOf(value).offsetOf(element) * elementBytes(value);
+  }
 
   void findPanels(DotOp op) {
     Shape shape = shapeOf(value);
@@ -77,7 +80,8 @@ private:
       groups.push_back(bytesTo(basis));
     panels.start.pointer = l.scalar(value);
     if (unite(groups))
-      panels.start.pointer = l.b.advance(l.scalar(value), l.b.apply(groups, l.warpUniformThreadId()));
+      panels.start.pointer =
+          l.b.advance(l.scalar(value), l.b.apply(groups, l.warpUniformThreadId()));
   }
 
   Lowering &l;
@@ -93,8 +97,8 @@ private:
 class Multiplier {
 public:
   Multiplier(Lowering &lowering, DotOp op)
-      : l(lowering), op(op), product(op), a(l, op, product, Product::A), b(l, op, product, Product::B),
-        sums(l[op.getC()]) {}
+      : l(lowering), op(op), product(op), a(l, op, product, Product::A),
+        b(l, op, product, Product::B), sums(l[op.getC()]) {}
 
   void run() {
     if (l.hasFailed())
@@ -113,7 +117,8 @@ private:
     return sums[layoutOf(op).registerOf(product.elementOf(Product::C, point))];
   }
   Registers sumsAt(ProductBits origin, ArrayRef<ProductBits> fragment) {
-    return llvm::map_to_vector<4>(pointsOf(fragment), [&](ProductBits p) { return sumAt(origin | p); });
+    return llvm::map_to_vector<4>(pointsOf(fragment),
+                                  [&](ProductBits p) { return sumAt(origin | p); });
   }
   void setSums(ProductBits origin, ArrayRef<ProductBits> fragment, ArrayRef<Value> values) {
     for (auto [point, value] : llvm::zip(pointsOf(fragment), values))
@@ -121,8 +126,9 @@ private:
   }
 
   /// The first point of each piece of the thread's result, if a piece has these registers.
-  SmallVector<ProductBits> piecesOf(ArrayRef<ProductBits> fragment) const {
-    Bits rest = layoutOf(op).mask(Layout::Register) & ~unite(product.elementsOf(Product::C, fragment));
+  SmallVector<ProductBits> piecesOf(ArrayRef<ProductBits> fragment) {
+    Bits rest =
+        layoutOf(op).mask(Layout::Register) & ~unite(product.elementsOf(Product::C, fragment));
     return llvm::map_to_vector(span(splitBits(rest)), [&](Bits e) { return product.pointOf(e); });
   }
   SmallVector<ProductBits> stepsAlongK(int depth) const {
@@ -150,7 +156,8 @@ private:
   void multiplyInGroups() {
     const MatrixInstruction &instruction = *product.instruction();
     SmallVector<ProductBits> fragment = instruction.c.registers;
-    for (unsigned bit = llvm::Log2_32(instruction.n); 1 << bit < product.groupWidth(layoutOf(op)); ++bit)
+    for (unsigned bit = llvm::Log2_32(instruction.n); 1 << bit < product.groupWidth(layoutOf(op));
+         ++bit)
       fragment.push_back(productBit(DimN, bit));
     SmallVector<ProductBits> pieces = piecesOf(fragment);
     SmallVector<GroupChain, 2> chains(pieces.size());

@@ -58,7 +58,8 @@ void lowerNarrow(Lowering &l, NarrowOp op) {
 
 Value callLibrary(Lowering &l, LibraryCallOp op, ValueRange arguments) {
   auto module = l.b.threadId().getDefiningOp()->getParentOfType<gpu::GPUModuleOp>();
-  auto type = LLVM::LLVMFunctionType::get(registerType(op.getType()), llvm::to_vector(arguments.getTypes()));
+  auto type = LLVM::LLVMFunctionType::get(registerType(op.getType()),
+                                          llvm::to_vector(arguments.getTypes()));
   Operation *callee = module.lookupSymbol(op.getSymbol());
   if (!callee) {
     auto b = ImplicitLocOpBuilder::atBlockBegin(l.b.getLoc(), module.getBody());

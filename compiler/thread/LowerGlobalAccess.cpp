@@ -26,9 +26,10 @@ void lowerLoad(Lowering &l, LoadOp op) {
   DenseMap<Bits, Value> loaded;
   forEachVector(op, [&](ArrayRef<Bits> elements) {
     Type word = l.b.wordType(type, elements.size());
-    Registers fill = op.getFill() ? packElements(l, op.getFill(), elements)
-                                  : Registers(elements.size() * elementBytes(type) / elementBytes(word),
-                                              l.b.integer(word, 0));
+    Registers fill = op.getFill()
+                         ? packElements(l, op.getFill(), elements)
+                         : Registers(elements.size() * elementBytes(type) / elementBytes(word),
+                                     l.b.integer(word, 0));
     Address from = global.addressOf(elements[0]);
     Registers words = l.emitter.loadGlobal(l.b, from, global.predicateOf(elements[0]), fill,
                                            {op.getCaching(), op.getEviction(), op.getIsVolatile()});
@@ -54,8 +55,9 @@ void lowerAtomic(Lowering &l, AtomicOp op) {
   Value isFirstCopy = l.b.isFirstCopy(layoutOf(op));
   l.define(op, [&](Bits element) {
     Address at = global.addressOf(element);
-    Value old = l.emitter.atomic(l.b, op, at, l.b.both(isFirstCopy, global.predicateOf(element)),
-                                 l.element(op.getValue(), element), l.element(op.getExpected(), element));
+    Value old =
+        l.emitter.atomic(l.b, op, at, l.b.both(isFirstCopy, global.predicateOf(element)),
+                         l.element(op.getValue(), element), l.element(op.getExpected(), element));
     if (!old)
       l.refuse(op) << "cannot do " << stringifyAtomicKind(op.getKind()) << " on "
                    << op.getType().getElementType() << " on " << l.chip.name;
@@ -71,7 +73,8 @@ void lowerCopy(Lowering &l, AsyncCopyOp op) {
   forEachVector(op, [&](ArrayRef<Bits> elements) {
     Address to = shared.addressOf(elements[0]), from = global.addressOf(elements[0]);
     l.emitter.startCopy(l.b, to, from, int(elements.size()) * elementBytes(op.getTile()),
-                        global.predicateOf(elements[0]), enabled, {op.getCaching(), op.getEviction()});
+                        global.predicateOf(elements[0]), enabled,
+                        {op.getCaching(), op.getEviction()});
   });
 }
 

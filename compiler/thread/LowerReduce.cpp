@@ -30,9 +30,9 @@ void lowerReduce(Lowering &l, ReduceOp op) {
     }
     ArrayRef<Bits> lanes = layout.bases(Layout::Lane);
     int distance = 1 << (llvm::find(lanes, bit) - lanes.begin());
-    Value isEarlier = op.getCommutative()
-                          ? Value()
-                          : l.b.compare(arith::CmpIPredicate::eq, l.b.mask(l.b.threadId(), distance), 0);
+    Value isEarlier = op.getCommutative() ? Value()
+                                          : l.b.compare(arith::CmpIPredicate::eq,
+                                                        l.b.mask(l.b.threadId(), distance), 0);
     for (auto &[element, own] : tuples) {
       Tuple other = combine.shuffle(Shuffle::Xor, own, l.b.i32(distance));
       Tuple earlier = combine.select(isEarlier, own, other);

@@ -24,7 +24,8 @@ class Scanner {
 public:
   Scanner(Lowering &lowering, ScanOp op)
       : l(lowering), b(lowering.b), op(op), combine(lowering, op.getCombiner()),
-        layout(layoutOf(op.getSources()[0])), axis(shapeOf(op.getSources()[0]).field(op.getAxis())) {}
+        layout(layoutOf(op.getSources()[0])),
+        axis(shapeOf(op.getSources()[0]).field(op.getAxis())) {}
 
   void run() {
     Tuples tuples = combine.read(op.getSources());
@@ -43,7 +44,7 @@ private:
   }
 
   /// The values of a level's bits, in the order of the scan.
-  SmallVector<Bits> stepsOf(Bits level) const {
+  SmallVector<Bits> stepsOf(Bits level) {
     SmallVector<Bits> steps = span(splitBits(level));
     if (op.getReverse())
       std::ranges::reverse(steps);
@@ -63,15 +64,17 @@ private:
   }
 
   Tuple append(const Prefix &prefix, const Tuple &tuple) {
-    return prefix.tuple.empty() ? tuple
-                                : combine.select(prefix.exists, combine(prefix.tuple, tuple), tuple);
+    return prefix.tuple.empty()
+               ? tuple
+               : combine.select(prefix.exists, combine(prefix.tuple, tuple), tuple);
   }
 
   Prefix append(const Prefix &outer, const Prefix &inner) {
     if (outer.tuple.empty() || inner.tuple.empty())
       return outer.tuple.empty() ? inner : outer;
-    Value exists = outer.exists && inner.exists ? arith::OrIOp::create(b, outer.exists, inner.exists)
-                                                : Value();
+    Value exists = outer.exists && inner.exists
+                       ? arith::OrIOp::create(b, outer.exists, inner.exists)
+                       : Value();
     return {combine.select(inner.exists, append(outer, inner.tuple), outer.tuple), exists};
   }
 
@@ -126,7 +129,8 @@ private:
                     b.compare(arith::CmpIPredicate::uge, place, distance)};
     };
 
-    Value last = b.add(b.mask(b.threadId(), (l.chip.warpSize - 1) & ~field), op.getReverse() ? 0 : field);
+    Value last =
+        b.add(b.mask(b.threadId(), (l.chip.warpSize - 1) & ~field), op.getReverse() ? 0 : field);
     Prefixes prefixes;
     for (auto &[element, tuple] : tuples) {
       for (int distance = unit; distance <= field; distance *= 2)
@@ -147,7 +151,9 @@ private:
     Bits done = axis & ~bits, threadBits = bits & ~layout.mask(Layout::Register);
     Layout totals = layout.without(done), gathered = totals.gathering(compress(bits, ~done));
     for (auto [index, buffer] : llvm::enumerate(op.getScratch()))
-      SharedTile(l, buffer, totals).store([&](Bits e) { return tuples.at(expand(e, ~done))[index]; });
+      SharedTile(l, buffer, totals).store([&](Bits e) {
+        return tuples.at(expand(e, ~done))[index];
+      });
     gpu::BarrierOp::create(b);
     Tuples all;
     for (Value buffer : op.getScratch()) {

@@ -19,7 +19,8 @@ void lowerAlloc(Lowering &l, AllocOp op) {
 /// The address of an element whose index is known only at run time.
 Value pointerTo(Lowering &l, Value buffer, Value element) {
   const Layout &shared = layoutOf(buffer);
-  auto inverse = llvm::map_to_vector(splitBits(shared.all()), [&](Bits b) { return shared.offsetOf(b); });
+  auto inverse =
+      llvm::map_to_vector(splitBits(shared.all()), [&](Bits b) { return shared.offsetOf(b); });
   return l.b.advance(l.scalar(buffer), l.b.apply(inverse, element), elementBytes(buffer));
 }
 
@@ -47,11 +48,12 @@ void lowerCount(Lowering &l, SharedCountOp op) {
     Value index = l.element(op.getIndices(), element);
     if (elementBytes(index) < 4)
       index = b.resize(index, b.getI32Type());
-    Value hasBin = b.compare(arith::CmpIPredicate::ult, index, tileOf(op.getBuffer()).getNumElements());
+    Value hasBin =
+        b.compare(arith::CmpIPredicate::ult, index, tileOf(op.getBuffer()).getNumElements());
     b.when(b.both(b.both(isFirstCopy, l.element(op.getMask(), element)), hasBin), [&] {
       LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::add,
-                                pointerTo(l, op.getBuffer(), b.resize(index, b.getI32Type())), b.i32(1),
-                                LLVM::AtomicOrdering::monotonic);
+                                pointerTo(l, op.getBuffer(), b.resize(index, b.getI32Type())),
+                                b.i32(1), LLVM::AtomicOrdering::monotonic);
     });
   }
 }

@@ -35,7 +35,9 @@ bool lowerValueOp(Lowering &l, Operation *op) {
   bool isKnown = true;
   TypeSwitch<Operation *>(op)
       .Case([&](arith::ConstantOp constant) { lowerConstant(l, constant); })
-      .Case([&](ProgramIdOp id) { defineIndex(gpu::BlockIdOp::create(b, gpu::Dimension(id.getAxis()))); })
+      .Case([&](ProgramIdOp id) {
+        defineIndex(gpu::BlockIdOp::create(b, gpu::Dimension(id.getAxis())));
+      })
       .Case([&](NumProgramsOp count) {
         defineIndex(gpu::GridDimOp::create(b, gpu::Dimension(count.getAxis())));
       })
@@ -43,17 +45,22 @@ bool lowerValueOp(Lowering &l, Operation *op) {
         Value own = b.apply(layoutOf(iota).threadBases());
         l.define(iota, [&](Bits element) { return b.add(own, element); });
       })
-      .Case([&](SplatOp splat) { l.define(splat, [&](Bits) { return l.scalar(splat.getScalar()); }); })
-      .Case<ExtractOp, ReshapeOp, ViewOp, AssumeOp>([&](auto same) { l.define(same, l[same.getSource()]); })
+      .Case([&](SplatOp splat) {
+        l.define(splat, [&](Bits) { return l.scalar(splat.getScalar()); });
+      })
+      .Case<ExtractOp, ReshapeOp, ViewOp, AssumeOp>(
+          [&](auto same) { l.define(same, l[same.getSource()]); })
       .Case([&](BroadcastOp broadcast) {
         Bits repeated = shapeOf(broadcast).fieldsMissingFrom(shapeOf(broadcast.getSource()));
-        l.define(broadcast, [&](Bits e) { return l.element(broadcast.getSource(), compress(e, ~repeated)); });
+        l.define(broadcast,
+                 [&](Bits e) { return l.element(broadcast.getSource(), compress(e, ~repeated)); });
       })
       .Case([&](TransposeOp transpose) {
         Value source = transpose.getSource();
         Registers renamed(l[source].size());
         for (auto [reg, value] : llvm::enumerate(l[source])) {
-          Bits element = shapeOf(source).transpose(layoutOf(source).elementIn(reg), transpose.getOrder());
+          Bits element =
+              shapeOf(source).transpose(layoutOf(source).elementIn(reg), transpose.getOrder());
           renamed[layoutOf(transpose).registerOf(element)] = value;
         }
         l.define(transpose, renamed);
@@ -63,7 +70,9 @@ bool lowerValueOp(Lowering &l, Operation *op) {
       })
       .Case([&](SplitOp split) {
         for (OpResult half : split.getResults())
-          l.define(half, [&](Bits e) { return l.element(split.getSource(), 2 * e + half.getResultNumber()); });
+          l.define(half, [&](Bits e) {
+            return l.element(split.getSource(), 2 * e + half.getResultNumber());
+          });
       })
       .Case([&](AssertOp assertion) { lowerAssert(l, assertion); })
       .Default([&](Operation *) { isKnown = false; });

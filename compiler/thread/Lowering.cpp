@@ -99,7 +99,8 @@ void Lowering::lowerControlFlow(Operation *op) {
       continue;
     OpBuilder::InsertionGuard guard(b);
     SmallVector<Type> types = flattenTypes(region.getArgumentTypes());
-    Block *block = b.createBlock(lowered, {}, types, SmallVector<Location>(types.size(), b.getLoc()));
+    Block *block =
+        b.createBlock(lowered, {}, types, SmallVector<Location>(types.size(), b.getLoc()));
     Registers yielded = lowerBlock(region.front(), block->getArguments());
     b.create(b.getLoc(), region.front().getTerminator()->getName().getIdentifier(), yielded);
   }
@@ -141,7 +142,8 @@ static LogicalResult checkLayouts(func::FuncOp function) {
   return failure(result.wasInterrupted());
 }
 
-static LogicalResult lowerKernel(func::FuncOp source, gpu::GPUModuleOp module, const Emitter &emitter) {
+static LogicalResult lowerKernel(func::FuncOp source, gpu::GPUModuleOp module,
+                                 const Emitter &emitter) {
   if (!source->hasAttr(kernelAttr) || !source.getBody().hasOneBlock() || source.getNumResults())
     return source.emitError("a kernel must have one block and no results, and every function that "
                             "it calls must be inlined, which rules out recursion");
@@ -152,8 +154,8 @@ static LogicalResult lowerKernel(func::FuncOp source, gpu::GPUModuleOp module, c
     return failure();
 
   auto b = ImplicitLocOpBuilder::atBlockEnd(plainLocation(source.getLoc()), module.getBody());
-  auto target = gpu::GPUFuncOp::create(b, source.getName(),
-                                       b.getFunctionType(flattenTypes(source.getArgumentTypes()), {}));
+  auto target = gpu::GPUFuncOp::create(
+      b, source.getName(), b.getFunctionType(flattenTypes(source.getArgumentTypes()), {}));
   target->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
   target.setKnownBlockSize(ArrayRef{numWarpsOf(source) * chipOf(source).warpSize, 1, 1});
   Attribute sharedBytes = source->getAttr(sharedBytesAttr);

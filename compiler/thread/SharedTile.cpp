@@ -4,8 +4,8 @@ namespace heddle::thread {
 
 using namespace tile;
 
-SharedTile::SharedTile(Lowering &lowering, Value buffer, const Layout &distributed, bool matrixLoads,
-                       ArrayRef<Bits> preferred)
+SharedTile::SharedTile(Lowering &lowering, Value buffer, const Layout &distributed,
+                       bool matrixLoads, ArrayRef<Bits> preferred)
     : l(lowering), buffer(buffer), distributed(distributed),
       access(planSharedAccess(distributed, layoutOf(buffer), elementBytes(buffer),
                               matrixLoads && lowering.chip.hasMatrixLoads, preferred)) {
@@ -39,7 +39,8 @@ Value SharedTile::load(Bits element) {
       access.kind == SharedAccess::Vector
           ? b.fromVector(LLVM::LoadOp::create(b, count > 1 ? VectorType::get(count, word) : word,
                                               pointer, access.rowBytes))
-          : l.emitter.loadMatrices(b, pointer, count, access.kind == SharedAccess::TransposedMatrix);
+          : l.emitter.loadMatrices(b, pointer, count,
+                                   access.kind == SharedAccess::TransposedMatrix);
   for (auto [step, value] : llvm::zip(steps, b.unpack(words, type)))
     loaded[first | step] = value;
   return loaded[element];
@@ -48,8 +49,10 @@ Value SharedTile::load(Bits element) {
 void SharedTile::store(function_ref<Value(Bits)> element) {
   ThreadBuilder &b = l.b;
   SmallVector<std::pair<Value, Value>> stores;
-  for (Bits first : span(splitBits(distributed.mask(Layout::Register) & ~unite(access.registers)))) {
-    auto values = llvm::map_to_vector(span(access.registers), [&](Bits step) { return element(first | step); });
+  for (Bits first :
+       span(splitBits(distributed.mask(Layout::Register) & ~unite(access.registers)))) {
+    auto values = llvm::map_to_vector(span(access.registers),
+                                      [&](Bits step) { return element(first | step); });
     Value words = b.toVector(b.pack(values));
     stores.emplace_back(words, b.pointerTo(addressOf(first)));
   }

@@ -137,7 +137,8 @@ Type ThreadBuilder::wordType(Type element, size_t count) {
 Value ThreadBuilder::toVector(ArrayRef<Value> values) {
   if (values.size() == 1)
     return values[0];
-  Value vector = LLVM::PoisonOp::create(*this, VectorType::get(int64_t(values.size()), values[0].getType()));
+  Value vector =
+      LLVM::PoisonOp::create(*this, VectorType::get(int64_t(values.size()), values[0].getType()));
   for (auto [index, value] : llvm::enumerate(values))
     vector = LLVM::InsertElementOp::create(*this, vector, value, i32(int64_t(index)));
   return vector;
@@ -154,7 +155,8 @@ Registers ThreadBuilder::fromVector(Value vector) {
 
 Value ThreadBuilder::packWord(ArrayRef<Value> elements, Type word) {
   Value source = unpackedFrom.lookup(elements[0]).first;
-  if (source && source.getType() == word && llvm::all_of(llvm::enumerate(elements), [&](auto element) {
+  if (source && source.getType() == word &&
+      llvm::all_of(llvm::enumerate(elements), [&](auto element) {
         return unpackedFrom.lookup(element.value()) == std::pair(source, element.index());
       }))
     return source;
@@ -181,7 +183,8 @@ Registers ThreadBuilder::unpack(ArrayRef<Value> words, Type element) {
   int perWord = tile::elementBytes(words[0]) / tile::elementBytes(element);
   Registers elements;
   for (Value word : words) {
-    Registers parts = fromVector(bitcast(word, perWord > 1 ? VectorType::get(perWord, stored) : stored));
+    Registers parts =
+        fromVector(bitcast(word, perWord > 1 ? VectorType::get(perWord, stored) : stored));
     for (auto [index, part] : llvm::enumerate(parts))
       unpackedFrom[elements.emplace_back(resize(part, element))] = {word, index};
   }

@@ -28,7 +28,9 @@ public:
   Value add(Value x, Value y) { return createOrFold<arith::AddIOp>(x, y); }
   Value add(Value x, int64_t y) { return y ? add(x, integer(x.getType(), y)) : x; }
   Value multiply(Value x, Value y) { return createOrFold<arith::MulIOp>(x, y); }
-  Value mask(Value x, int64_t bits) { return arith::AndIOp::create(*this, x, integer(x.getType(), bits)); }
+  Value mask(Value x, int64_t bits) {
+    return arith::AndIOp::create(*this, x, integer(x.getType(), bits));
+  }
   Value compare(arith::CmpIPredicate predicate, Value x, int64_t y);
   Value select(Value condition, Value yes, Value no);
   /// A null predicate is true.

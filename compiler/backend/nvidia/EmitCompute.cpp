@@ -19,10 +19,14 @@ std::string operandType(Value operand) {
   return type.isInteger() ? ".s8" : (type.isF32() ? ".tf32" : (type.isF16() ? ".f16" : ".bf16"));
 }
 
-std::string sumType(tile::DotOp op) { return op.getType().getElementType().isInteger() ? ".s32" : ".f32"; }
+std::string sumType(tile::DotOp op) {
+  return op.getType().getElementType().isInteger() ? ".s32" : ".f32";
+}
 
 /// Every instruction covers 32 bytes of K.
-std::string depthOf(tile::DotOp op) { return "k" + std::to_string(32 / tile::elementBytes(op.getA())); }
+std::string depthOf(tile::DotOp op) {
+  return "k" + std::to_string(32 / tile::elementBytes(op.getA()));
+}
 
 /// A `wgmma` matrix descriptor. Its addresses and distances count units of 16 bytes.
 Value describe(ThreadBuilder &b, const GroupOperand &operand) {
@@ -30,8 +34,10 @@ Value describe(ThreadBuilder &b, const GroupOperand &operand) {
   uint64_t betweenEightRows = 8 * operand.panelBytes / 16;
   uint64_t swizzle = operand.panelBytes == 128 ? 1 : (operand.panelBytes == 64 ? 2 : 3);
   uint64_t fixed = leading << 16 | betweenEightRows << 32 | swizzle << 62;
-  Value start = arith::ShRUIOp::create(b, b.bitcast(operand.start.pointer, b.getI32Type()), b.i32(4));
-  return b.add(b.resize(b.mask(start, 0x3FFF), b.getI64Type()), int64_t(fixed + operand.start.offset / 16));
+  Value start =
+      arith::ShRUIOp::create(b, b.bitcast(operand.start.pointer, b.getI32Type()), b.i32(4));
+  return b.add(b.resize(b.mask(start, 0x3FFF), b.getI64Type()),
+               int64_t(fixed + operand.start.offset / 16));
 }
 
 } // namespace
@@ -39,18 +45,17 @@ Value describe(ThreadBuilder &b, const GroupOperand &operand) {
 Value PtxEmitter::shuffle(ThreadBuilder &b, thread::Shuffle kind, Value word, Value lane) const {
   using enum NVVM::ShflKind;
   NVVM::ShflKind mode = std::array{idx, bfly, up, down}[int(kind)];
-  return NVVM::ShflOp::create(b, word.getType(), b.i32(-1), word, lane, b.i32(mode == up ? 0 : 31), mode,
-                              UnitAttr());
+  return NVVM::ShflOp::create(b, word.getType(), b.i32(-1), word, lane, b.i32(mode == up ? 0 : 31),
+                              mode, UnitAttr());
 }
 
 Registers PtxEmitter::loadMatrices(ThreadBuilder &b, Value row, int count, bool transposed) const {
   Type type = b.getI32Type();
   if (count > 1)
     type = LLVM::LLVMStructType::getLiteral(b.getContext(), SmallVector<Type>(count, type));
-  Value loaded = NVVM::LdMatrixOp::create(b, type, row, count,
-                                          transposed ? NVVM::MMALayout::col : NVVM::MMALayout::row,
-                                          NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8),
-                                          NVVM::LdStMatrixEltType::B16);
+  Value loaded = NVVM::LdMatrixOp::create(
+      b, type, row, count, transposed ? NVVM::MMALayout::col : NVVM::MMALayout::row,
+      NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8), NVVM::LdStMatrixEltType::B16);
   return llvm::map_to_vector<4>(llvm::seq(count), [&](int index) {
     return count > 1 ? LLVM::ExtractValueOp::create(b, loaded, index) : loaded;
   });
@@ -69,14 +74,15 @@ Registers PtxEmitter::multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value>
 
 // The fence, the products and the commit are one piece of text, so that LLVM can put no write of
 // their registers between them.
-void PtxEmitter::startGroupProduct(ThreadBuilder &b, tile::DotOp op, MutableArrayRef<GroupChain> chains,
-                                   bool accumulates) const {
+void PtxEmitter::startGroupProduct(ThreadBuilder &b, tile::DotOp op,
+                                   MutableArrayRef<GroupChain> chains, bool accumulates) const {
   InlinePtx ptx(b);
   SmallVector<std::string> sums;
   for (GroupChain &chain : chains)
     sums.push_back(braced(ptx.results(chain.accumulator, /*keep=*/accumulates)));
-  std::string name = "wgmma.mma_async.sync.aligned.m64n" + std::to_string(2 * chains[0].accumulator.size()) +
-                     depthOf(op) + sumType(op) + operandType(op.getA()) + operandType(op.getB());
+  std::string name = "wgmma.mma_async.sync.aligned.m64n" +
+                     std::to_string(2 * chains[0].accumulator.size()) + depthOf(op) + sumType(op) +
+                     operandType(op.getA()) + operandType(op.getB());
 
   std::string text = "wgmma.fence.sync.aligned;\n";
   for (size_t step = 0; step < chains[0].steps.size(); ++step)
@@ -95,10 +101,12 @@ void PtxEmitter::startGroupProduct(ThreadBuilder &b, tile::DotOp op, MutableArra
     }
   Registers results = ptx.emit(text + "\twgmma.commit_group.sync.aligned;");
   for (auto [index, chain] : llvm::enumerate(chains))
-    chain.accumulator = Registers(ArrayRef(results).slice(index * chain.accumulator.size(), chain.accumulator.size()));
+    chain.accumulator = Registers(
+        ArrayRef(results).slice(index * chain.accumulator.size(), chain.accumulator.size()));
 }
 
-Registers PtxEmitter::waitForProducts(ThreadBuilder &b, ArrayRef<Value> accumulator, int pending) const {
+Registers PtxEmitter::waitForProducts(ThreadBuilder &b, ArrayRef<Value> accumulator,
+                                      int pending) const {
   // Passing the registers through the wait keeps their readers behind it. A sum that stays in
   // flight has no readers.
   InlinePtx ptx(b);
@@ -113,10 +121,12 @@ Registers PtxEmitter::widenToHalf(ThreadBuilder &b, ArrayRef<Value> pair, Type f
     return {};
   InlinePtx ptx(b);
   ptx.results(b.i32(0), /*keep=*/false);
-  return b.unpack(ptx.emitPure("cvt.rn.f16x2.e4m3x2 $0, " + ptx.input(b.pack(pair)[0]) + ";"), b.getF16Type());
+  return b.unpack(ptx.emitPure("cvt.rn.f16x2.e4m3x2 $0, " + ptx.input(b.pack(pair)[0]) + ";"),
+                  b.getF16Type());
 }
 
-Registers PtxEmitter::narrowFromFloat(ThreadBuilder &b, ArrayRef<Value> pair, Type to, bool towardZero) const {
+Registers PtxEmitter::narrowFromFloat(ThreadBuilder &b, ArrayRef<Value> pair, Type to,
+                                      bool towardZero) const {
   if (to.isFloat(8) && (towardZero || chip.generation < 89))
     return {};
   std::string text = towardZero ? "cvt.rz." : "cvt.rn.";

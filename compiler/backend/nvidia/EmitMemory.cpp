@@ -16,7 +16,8 @@ std::string shapeOf(ArrayRef<Value> words) {
 
 /// An instruction takes a cache operator or an eviction priority, but not both.
 std::string cacheWords(MemoryHints hints, bool isStore) {
-  constexpr std::array loads = {"", ".ca", ".cg", ".cs", ".cv"}, stores = {"", ".wb", ".cg", ".cs", ".wt"};
+  constexpr std::array loads = {"", ".ca", ".cg", ".cs", ".cv"},
+                       stores = {"", ".wb", ".cg", ".cs", ".wt"};
   constexpr std::array evictions = {"", ".L1::evict_first", ".L1::evict_last"};
   if (hints.caching == Caching::Normal)
     return evictions[int(hints.eviction)];
@@ -44,7 +45,8 @@ std::string atomicWords(AtomicKind kind, Type type, const Chip &chip) {
 }
 
 /// LLVM makes a compare-and-swap loop of what has no instruction.
-Value emulateAtomic(ThreadBuilder &b, AtomicOp op, Address at, Value predicate, Value value, Value expected) {
+Value emulateAtomic(ThreadBuilder &b, AtomicOp op, Address at, Value predicate, Value value,
+                    Value expected) {
   using enum LLVM::AtomicBinOp;
   using Order = LLVM::AtomicOrdering;
   constexpr std::array integerOps = {_and, _or, _xor, add, max, min, umax, umin, xchg};
@@ -54,15 +56,17 @@ Value emulateAtomic(ThreadBuilder &b, AtomicOp op, Address at, Value predicate, 
   Order order = orders[int(op.getOrdering())];
   StringRef scope = scopes[int(op.getScope())];
 
-  auto branch = scf::IfOp::create(b, value.getType(), predicate ? predicate : b.integer(b.getI1Type(), 1),
-                                  /*withElseRegion=*/true);
+  auto branch =
+      scf::IfOp::create(b, value.getType(), predicate ? predicate : b.integer(b.getI1Type(), 1),
+                        /*withElseRegion=*/true);
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(branch.elseBlock());
   scf::YieldOp::create(b, b.constant(b.getZeroAttr(value.getType())));
   b.setInsertionPointToStart(branch.thenBlock());
   Value old;
   if (expected) {
-    old = LLVM::AtomicCmpXchgOp::create(b, b.pointerTo(at), expected, value, order, Order::monotonic, scope);
+    old = LLVM::AtomicCmpXchgOp::create(b, b.pointerTo(at), expected, value, order,
+                                        Order::monotonic, scope);
     old = LLVM::ExtractValueOp::create(b, old, 0);
   } else {
     auto kind = (value.getType().isInteger() ? integerOps : floatOps)[int(op.getKind())];
@@ -82,12 +86,13 @@ Value PtxEmitter::advanceWide(ThreadBuilder &b, Value pointer, Value count, int 
   return ptx.emitPure(text + ", " + ptx.input(pointer) + ";")[0];
 }
 
-Registers PtxEmitter::loadGlobal(ThreadBuilder &b, Address from, Value predicate, ArrayRef<Value> fill,
-                                 MemoryHints hints) const {
+Registers PtxEmitter::loadGlobal(ThreadBuilder &b, Address from, Value predicate,
+                                 ArrayRef<Value> fill, MemoryHints hints) const {
   InlinePtx ptx(b);
   std::string to = braced(ptx.results(fill, /*keep=*/bool(predicate)));
   std::string text = ptx.guard(predicate);
-  text += hints.isVolatile ? "ld.volatile.global" : "ld.global" + cacheWords(hints, /*isStore=*/false);
+  text +=
+      hints.isVolatile ? "ld.volatile.global" : "ld.global" + cacheWords(hints, /*isStore=*/false);
   return ptx.emit(text + shapeOf(fill) + " " + to + ", " + ptx.address(from) + ";");
 }
 
@@ -137,7 +142,8 @@ void PtxEmitter::startCopy(ThreadBuilder &b, Address to, Address from, int bytes
   // Only a copy of 16 bytes can bypass the first-level cache.
   bool bypasses = bytes == 16 && hints.caching != Caching::All;
   InlinePtx ptx(b);
-  std::string text = ptx.guard(enabled) + "cp.async." + (bypasses ? "cg" : "ca") + ".shared.global ";
+  std::string text =
+      ptx.guard(enabled) + "cp.async." + (bypasses ? "cg" : "ca") + ".shared.global ";
   text += ptx.address(to) + ", ";
   text += ptx.address(from) + ", " + std::to_string(bytes);
   if (predicate)
@@ -145,12 +151,16 @@ void PtxEmitter::startCopy(ThreadBuilder &b, Address to, Address from, int bytes
   ptx.emit(text + ";");
 }
 
-void PtxEmitter::commitCopies(ThreadBuilder &b) const { InlinePtx(b).emit("cp.async.commit_group;"); }
+void PtxEmitter::commitCopies(ThreadBuilder &b) const {
+  InlinePtx(b).emit("cp.async.commit_group;");
+}
 
 void PtxEmitter::waitForCopies(ThreadBuilder &b, int pending) const {
   InlinePtx(b).emit("cp.async.wait_group " + std::to_string(pending) + ";");
 }
 
-void PtxEmitter::fenceAsync(ThreadBuilder &b) const { InlinePtx(b).emit("fence.proxy.async.shared::cta;"); }
+void PtxEmitter::fenceAsync(ThreadBuilder &b) const {
+  InlinePtx(b).emit("fence.proxy.async.shared::cta;");
+}
 
 } // namespace heddle::nvidia

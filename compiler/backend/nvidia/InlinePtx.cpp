@@ -3,7 +3,9 @@
 namespace heddle::nvidia {
 
 /// PTX has no 8-bit registers.
-static Type widened(Type type) { return type.isInteger(8) ? IntegerType::get(type.getContext(), 16) : type; }
+static Type widened(Type type) {
+  return type.isInteger(8) ? IntegerType::get(type.getContext(), 16) : type;
+}
 
 static std::string constraintFor(Type type) {
   if (type.isInteger(1))
@@ -12,7 +14,9 @@ static std::string constraintFor(Type type) {
   return bytes <= 2 ? "h" : (bytes == 4 ? "r" : "l");
 }
 
-std::string braced(ArrayRef<std::string> registers) { return "{" + llvm::join(registers, ", ") + "}"; }
+std::string braced(ArrayRef<std::string> registers) {
+  return "{" + llvm::join(registers, ", ") + "}";
+}
 
 SmallVector<std::string> InlinePtx::results(ArrayRef<Value> like, bool keep) {
   SmallVector<std::string> names;
@@ -30,7 +34,8 @@ SmallVector<std::string> InlinePtx::results(ArrayRef<Value> like, bool keep) {
 }
 
 std::string InlinePtx::input(Value value) {
-  if (auto pointer = dyn_cast<LLVM::LLVMPointerType>(value.getType()); pointer && pointer.getAddressSpace() == 3)
+  if (auto pointer = dyn_cast<LLVM::LLVMPointerType>(value.getType());
+      pointer && pointer.getAddressSpace() == 3)
     value = b.bitcast(value, b.getI32Type());
   operands.push_back(b.resize(value, widened(value.getType())));
   inputConstraints.push_back(constraintFor(value.getType()));
@@ -42,19 +47,22 @@ std::string InlinePtx::inputs(ArrayRef<Value> values) {
 }
 
 std::string InlinePtx::address(thread::Address address) {
-  return "[" + input(address.pointer) + (address.offset ? "+" + std::to_string(address.offset) : "") + "]";
+  return "[" + input(address.pointer) +
+         (address.offset ? "+" + std::to_string(address.offset) : "") + "]";
 }
 
-std::string InlinePtx::guard(Value predicate) { return predicate ? "@" + input(predicate) + " " : ""; }
+std::string InlinePtx::guard(Value predicate) {
+  return predicate ? "@" + input(predicate) + " " : "";
+}
 
 thread::Registers InlinePtx::finish(const std::string &text, bool hasEffects) {
   SmallVector<Type> types = llvm::map_to_vector(resultTypes, widened);
   if (types.size() > 1)
     types = {LLVM::LLVMStructType::getLiteral(b.getContext(), types)};
   resultConstraints.append(inputConstraints);
-  auto call = LLVM::InlineAsmOp::create(b, types, operands, text, llvm::join(resultConstraints, ","),
-                                        hasEffects, /*is_align_stack=*/false,
-                                        LLVM::tailcallkind::TailCallKind::None, nullptr, nullptr);
+  auto call = LLVM::InlineAsmOp::create(
+      b, types, operands, text, llvm::join(resultConstraints, ","), hasEffects,
+      /*is_align_stack=*/false, LLVM::tailcallkind::TailCallKind::None, nullptr, nullptr);
   thread::Registers values;
   for (auto [index, type] : llvm::enumerate(resultTypes)) {
     Value value = call.getRes();

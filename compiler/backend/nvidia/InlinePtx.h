@@ -10,7 +10,8 @@ class InlinePtx {
 public:
   explicit InlinePtx(thread::ThreadBuilder &builder) : b(builder) {}
 
-  /// Registers that the code writes. With `keep`, they first hold `like`; else only its types count.
+  /// Registers that the code writes. With `keep`, they first hold `like`; else only its types
+  /// count.
   SmallVector<std::string> results(ArrayRef<Value> like, bool keep);
   std::string input(Value value);
   std::string inputs(ArrayRef<Value> values);

@@ -15,19 +15,23 @@ Value approximate(ImplicitLocOpBuilder &b, Operation *op) {
                        .Case([](math::SqrtOp) { return "sqrt.approx.ftz.f"; })
                        .Case([](math::RsqrtOp) { return "rsqrt.approx.ftz.f"; })
                        .Case([](arith::DivFOp) { return "div.full"; })
-                       .Default("");
+                       .Default(StringRef());
   if (name.empty())
     return {};
   SmallVector<Value> operands(op->getOperands());
   if (isa<math::ExpOp>(op))
     operands[0] = arith::MulFOp::create(
-        b, operands[0], arith::ConstantOp::create(b, b.getF32FloatAttr(std::numbers::log2e_v<float>)));
-  return LLVM::CallIntrinsicOp::create(b, b.getF32Type(), b.getStringAttr("llvm.nvvm." + name), operands)
+        b, operands[0],
+        arith::ConstantOp::create(b, b.getF32FloatAttr(std::numbers::log2e_v<float>)));
+  return LLVM::CallIntrinsicOp::create(b, b.getF32Type(), b.getStringAttr("llvm.nvvm." + name),
+                                       operands)
       .getResult(0);
 }
 
 Value exact(ImplicitLocOpBuilder &b, Operation *op) {
-  auto as = [&]<typename Op>() -> Value { return Op::create(b, op->getResultTypes(), op->getOperands()); };
+  auto as = [&]<typename Op>() -> Value {
+    return Op::create(b, op->getResultTypes(), op->getOperands());
+  };
   return TypeSwitch<Operation *, Value>(op)
       .Case([&](math::AbsFOp) { return as.operator()<LLVM::FAbsOp>(); })
       .Case([&](math::FloorOp) { return as.operator()<LLVM::FFloorOp>(); })
@@ -54,7 +58,8 @@ struct NvidiaLowerMath : impl::NvidiaLowerMathBase<NvidiaLowerMath> {
       ImplicitLocOpBuilder b(op->getLoc(), op);
       auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
       auto flags = flagged ? flagged.getFastMathFlagsAttr() : nullptr;
-      bool mayApproximate = flags && bitEnumContainsAll(flags.getValue(), arith::FastMathFlags::afn) &&
+      bool mayApproximate = flags &&
+                            bitEnumContainsAll(flags.getValue(), arith::FastMathFlags::afn) &&
                             op->getResult(0).getType().isF32();
       Value lowered = mayApproximate ? approximate(b, op) : Value();
       if (!lowered)

@@ -13,7 +13,8 @@ namespace {
 
 struct NvidiaLowerTiles : impl::NvidiaLowerTilesBase<NvidiaLowerTiles> {
   void runOnOperation() override {
-    if (failed(thread::lowerTiles(getOperation(), nvidia::PtxEmitter(tile::chipOf(getOperation())))))
+    if (failed(
+            thread::lowerTiles(getOperation(), nvidia::PtxEmitter(tile::chipOf(getOperation())))))
       signalPassFailure();
   }
 };

@@ -21,7 +21,8 @@ namespace heddle::nvidia {
 namespace {
 
 constexpr StringLiteral tilePipeline =
-    "nvvm-reflect,cgscc(inline,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)),"
+    "nvvm-reflect,cgscc(inline,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)"
+    "),"
     "globaldce,function(loop-mssa(loop-rotate,licm),early-cse,instcombine<no-verify-fixpoint>,adce,"
     "simplifycfg)";
 
@@ -50,7 +51,8 @@ bool isUndefined(const llvm::Function &function) {
          !llvm::is_contained(provided, function.getName());
 }
 
-LogicalResult linkLibdevice(gpu::GPUModuleOp source, llvm::Module &module, const std::string &path) {
+LogicalResult linkLibdevice(gpu::GPUModuleOp source, llvm::Module &module,
+                            const std::string &path) {
   std::unique_ptr<llvm::Module> library;
   for (const llvm::Function &function : llvm::make_filter_range(module, isUndefined)) {
     auto refuse = [&] {
@@ -63,7 +65,8 @@ LogicalResult linkLibdevice(gpu::GPUModuleOp source, llvm::Module &module, const
       return refuse() << "needs libdevice, which comes with Triton and with the CUDA toolkit; "
                          "none was found";
     if (!library && !(library = llvm::getLazyIRFileModule(path, error, module.getContext())))
-      return refuse() << "needs libdevice, but " << path << " cannot be read: " << error.getMessage();
+      return refuse() << "needs libdevice, but " << path
+                      << " cannot be read: " << error.getMessage();
     const llvm::Function *definition = library->getFunction(function.getName());
     if (!definition || definition->getFunctionType() != function.getFunctionType())
       return refuse() << (definition ? "has another type in libdevice" : "is not in libdevice");
@@ -72,7 +75,8 @@ LogicalResult linkLibdevice(gpu::GPUModuleOp source, llvm::Module &module, const
     return success();
   library->setTargetTriple(module.getTargetTriple());
   library->setDataLayout(module.getDataLayout());
-  return failure(llvm::Linker::linkModules(module, std::move(library), llvm::Linker::LinkOnlyNeeded));
+  return failure(
+      llvm::Linker::linkModules(module, std::move(library), llvm::Linker::LinkOnlyNeeded));
 }
 
 /// Says what the MLIR op cannot: effect-free assembly may move, and the rest may be warp-wide.
@@ -147,7 +151,8 @@ struct Forwarder : llvm::DiagnosticHandler {
 std::string ptxSymbol(StringRef name) {
   std::string symbol = name.empty() || llvm::isDigit(name[0]) || name == "_" ? "_$" : "";
   for (char c : name)
-    symbol += llvm::isAlnum(c) || c == '_' ? std::string(1, c) : "_$" + llvm::toHex(StringRef(&c, 1));
+    symbol +=
+        llvm::isAlnum(c) || c == '_' ? std::string(1, c) : "_$" + llvm::toHex(StringRef(&c, 1));
   return symbol;
 }
 

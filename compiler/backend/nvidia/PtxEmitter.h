@@ -21,8 +21,8 @@ public:
                    MemoryHints hints) const override;
   Value atomic(ThreadBuilder &b, tile::AtomicOp op, Address at, Value predicate, Value value,
                Value expected) const override;
-  void startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value predicate, Value enabled,
-                 MemoryHints hints) const override;
+  void startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value predicate,
+                 Value enabled, MemoryHints hints) const override;
   void commitCopies(ThreadBuilder &b) const override;
   void waitForCopies(ThreadBuilder &b, int pending) const override;
   void fenceAsync(ThreadBuilder &b) const override;
@@ -30,13 +30,16 @@ public:
   // EmitCompute.cpp
   Value shuffle(ThreadBuilder &b, thread::Shuffle kind, Value word, Value lane) const override;
   Registers loadMatrices(ThreadBuilder &b, Value row, int count, bool transposed) const override;
-  Registers multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value> aWords, ArrayRef<Value> bWords,
-                     ArrayRef<Value> accumulator) const override;
-  void startGroupProduct(ThreadBuilder &b, tile::DotOp op, MutableArrayRef<thread::GroupChain> chains,
+  Registers multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value> aWords,
+                     ArrayRef<Value> bWords, ArrayRef<Value> accumulator) const override;
+  void startGroupProduct(ThreadBuilder &b, tile::DotOp op,
+                         MutableArrayRef<thread::GroupChain> chains,
                          bool accumulates) const override;
-  Registers waitForProducts(ThreadBuilder &b, ArrayRef<Value> accumulator, int pending) const override;
+  Registers waitForProducts(ThreadBuilder &b, ArrayRef<Value> accumulator,
+                            int pending) const override;
   Registers widenToHalf(ThreadBuilder &b, ArrayRef<Value> pair, Type float8) const override;
-  Registers narrowFromFloat(ThreadBuilder &b, ArrayRef<Value> pair, Type to, bool towardZero) const override;
+  Registers narrowFromFloat(ThreadBuilder &b, ArrayRef<Value> pair, Type to,
+                            bool towardZero) const override;
 
 private:
   const Chip &chip;

@@ -45,7 +45,8 @@ Value convertDot(const Site &site, DotOp op) {
   ImplicitLocOpBuilder &b = site.b;
   Value lhs = site[op.getA()], rhs = site[op.getB()], c = site[op.getC()];
   Precision precision = op.getInputPrecision();
-  bool isF32 = llvm::all_of(op.getOperands(), [](Value v) { return getElementTypeOrSelf(v).isF32(); });
+  bool isF32 =
+      llvm::all_of(op.getOperands(), [](Value v) { return getElementTypeOrSelf(v).isF32(); });
   int64_t depth = op.getA().getType().getShape().back();
   bool fullPrecision = op.getMaxNumImpreciseAcc() > 0 && op.getMaxNumImpreciseAcc() <= depth;
   auto dot = [&](Value x, Value y, Value sum) -> Value {
@@ -147,7 +148,8 @@ std::optional<Results> convertComputation(const Site &site) {
       .Case([&](BroadcastOp) { return one(tile::BroadcastOp::create(b, type, in[0])); })
       .Case<ExpandDimsOp, ReshapeOp>(
           [&](auto) { return one(tile::ReshapeOp::create(b, type, in[0])); })
-      .Case([&](TransOp op) { return one(tile::TransposeOp::create(b, type, in[0], op.getOrder())); })
+      .Case(
+          [&](TransOp op) { return one(tile::TransposeOp::create(b, type, in[0], op.getOrder())); })
       .Case([&](CatOp op) { return one(convertCat(site, op)); })
       .Case([&](JoinOp) { return one(tile::JoinOp::create(b, type, in[0], in[1])); })
       .Case([&](SplitOp) { return all(tile::SplitOp::create(b, type, type, in[0])); })

@@ -107,7 +107,8 @@ std::optional<Results> convertDescriptorReduce(const Site &site, DescriptorReduc
   if (op.getKind() == Reduction::INC || op.getKind() == Reduction::DEC)
     return std::nullopt;
   bool isUnsigned = op.getDesc().getType().getBlock().getElementType().isUnsignedInteger();
-  std::array kinds = {Add, isUnsigned ? Umin : Min, isUnsigned ? Umax : Max, Add, Add, And, Or, Xor};
+  std::array kinds = {Add, isUnsigned ? Umin : Min, isUnsigned ? Umax : Max, Add, Add, And, Or,
+                      Xor};
   auto [block, value] = blockAndValue(site, op);
   tile::AtomicOp::create(site.b, value.getType(), block, value, nullptr, nullptr,
                          kinds[int(op.getKind()) - 1], tile::Ordering::Relaxed, tile::Scope::Device,
@@ -128,10 +129,10 @@ std::optional<Results> convertMemoryOp(const Site &site) {
       })
       .Case([&](LoadOp op) {
         auto [caching, eviction] = hintsOf(op);
-        return asResult(site, tile::LoadOp::create(b, asTile(site.resultType()),
-                                                   tileFor(op.getPtr()), tileFor(op.getMask()),
-                                                   tileFor(op.getOther()), op.getIsVolatile(),
-                                                   nullptr, caching, eviction));
+        return asResult(site,
+                        tile::LoadOp::create(b, asTile(site.resultType()), tileFor(op.getPtr()),
+                                             tileFor(op.getMask()), tileFor(op.getOther()),
+                                             op.getIsVolatile(), nullptr, caching, eviction));
       })
       .Case([&](StoreOp op) {
         auto [caching, eviction] = hintsOf(op);

@@ -185,7 +185,8 @@ private:
       return Results();
     }
     if (auto call = dyn_cast<CallOp>(op))
-      return func::CallOp::create(site.b, call.getCallee(), types, site.flatOperands()).getResults();
+      return func::CallOp::create(site.b, call.getCallee(), types, site.flatOperands())
+          .getResults();
     if (isa<ub::PoisonOp>(op))
       return convertPoison(site, types);
     if (isa<LLVM::AssumeOp>(op))

@@ -60,8 +60,8 @@ Type DescriptorType::parse(AsmParser &parser) {
   if (parser.parseLess() || parser.parseDimensionList(shape, /*allowDynamic=*/false) ||
       parser.parseType(type) || parser.parseGreater())
     return {};
-  auto block = type.isIntOrFloat() ? RankedTensorType::get(shape, type)
-                                   : dyn_cast<RankedTensorType>(type);
+  auto block =
+      type.isIntOrFloat() ? RankedTensorType::get(shape, type) : dyn_cast<RankedTensorType>(type);
   if (block && block.getRank() > 0 && block.getElementType().isIntOrFloat())
     return get(parser.getContext(), block);
   parser.emitError(start, "expected the shape and element type of a block");

@@ -86,8 +86,8 @@ Alignment inBytes(Alignment offsets, int64_t scale) {
 
 /// The length of the runs along `dim` in which `values` cross no multiple of a uniform `limit`.
 int64_t runsWithin(const Alignment &values, const Alignment &limit, unsigned dim) {
-  return min({values.dims[dim].contiguity, values.dims[dim].divisibility,
-              limit.dims[dim].constancy, limit.divisibilityOfRuns(dim, 1)});
+  return min({values.dims[dim].contiguity, values.dims[dim].divisibility, limit.dims[dim].constancy,
+              limit.divisibilityOfRuns(dim, 1)});
 }
 
 bool isBelowOrNot(arith::CmpIPredicate predicate) {
@@ -114,7 +114,8 @@ Alignment promise(Alignment alignment, AssumeOp op) {
     auto promised = [&](std::optional<ArrayRef<int64_t>> values, int64_t otherwise) {
       return values && dim < values->size() ? powerOfTwoIn((*values)[dim]) : otherwise;
     };
-    int64_t extent = extentsOf(op)[dim], run = min(extent, promised(op.getContiguity(), d.contiguity));
+    int64_t extent = extentsOf(op)[dim],
+            run = min(extent, promised(op.getContiguity(), d.contiguity));
     d = {run, min(extent, std::max(d.constancy, promised(op.getConstancy(), 1))),
          std::max(alignment.divisibilityOfRuns(dim, run), promised(op.getDivisibility(), 1))};
   }
@@ -151,7 +152,8 @@ Alignment AlignmentAnalysis::of(Value value) const {
 
 bool AlignmentAnalysis::neverWraps(Value first, int64_t count) const {
   std::optional<int64_t> constant = constantOf(first);
-  return count <= unbounded && (divisibilityOf(first) >= count || (constant && *constant < unbounded));
+  return count <= unbounded &&
+         (divisibilityOf(first) >= count || (constant && *constant < unbounded));
 }
 
 void AlignmentAnalysis::visit(Block &block) {
@@ -233,9 +235,10 @@ Alignment AlignmentAnalysis::describe(BlockOp op) const {
     d.divisibility = min(times(d.divisibility, bytes), divisibilityOf(block.base));
     for (const auto &bound : block.bounds)
       if (bound.dim == dim)
-        d.constancy = isBelowOrNot(bound.predicate)
-                          ? min({d.constancy, divisibilityOf(bound.first), divisibilityOf(bound.limit)})
-                          : 1;
+        d.constancy =
+            isBelowOrNot(bound.predicate)
+                ? min({d.constancy, divisibilityOf(bound.first), divisibilityOf(bound.limit)})
+                : 1;
     return d;
   });
   result.step = bytes;
@@ -262,7 +265,9 @@ Alignment AlignmentAnalysis::transfer(Operation *op) {
         keepsSign && llvm::all_of(in, [](const Alignment &a) { return a.looksNonNegative; });
     return out;
   };
-  auto each = [&](unsigned operand, unsigned dim) { return in[operand].divisibilityOfRuns(dim, 1); };
+  auto each = [&](unsigned operand, unsigned dim) {
+    return in[operand].divisibilityOfRuns(dim, 1);
+  };
   auto one = [](unsigned) { return 1; };
   auto shiftFactor = [&] {
     int64_t shift = constantOf(op->getOperand(1)).value_or(-1);
@@ -315,7 +320,8 @@ Alignment AlignmentAnalysis::transfer(Operation *op) {
       })
       .Case<arith::ShRSIOp, arith::ShRUIOp>([&](auto) {
         int64_t factor = shiftFactor() ? shiftFactor() : unbounded;
-        return elementwise([&](unsigned d) { return std::max<int64_t>(each(0, d) / factor, 1); }, true);
+        return elementwise([&](unsigned d) { return std::max<int64_t>(each(0, d) / factor, 1); },
+                           true);
       })
       .Case([&](arith::AndIOp) {
         return elementwise([&](unsigned d) { return std::max(each(0, d), each(1, d)); }, true);
@@ -333,9 +339,7 @@ Alignment AlignmentAnalysis::transfer(Operation *op) {
         bool narrow = elementBytes(op->getOperand(0)) < 4 || elementBytes(result) < 4;
         return narrow ? withoutRuns(in[0]) : in[0];
       })
-      .Case([&](PointerCastOp) {
-        return elementwise([&](unsigned d) { return each(0, d); });
-      })
+      .Case([&](PointerCastOp) { return elementwise([&](unsigned d) { return each(0, d); }); })
       .Case([&](arith::SelectOp) {
         Alignment out = either(in[1], in[2]);
         for (auto [dim, d] : llvm::enumerate(out.dims)) {
@@ -356,7 +360,8 @@ Alignment AlignmentAnalysis::transfer(Operation *op) {
       })
       .Default([&](Operation *) {
         auto load = dyn_cast<LoadOp>(op);
-        bool repeats = load && !load.getIsVolatile() && !isa<BlockType>(load.getAddress().getType());
+        bool repeats =
+            load && !load.getIsVolatile() && !isa<BlockType>(load.getAddress().getType());
         return repeats || op->hasTrait<OpTrait::Elementwise>()
                    ? elementwise(one)
                    : build(result, [](auto...) { return Dim(); });

@@ -41,7 +41,8 @@ Allocation pack(SmallVector<Buffer> buffers, int64_t unsharedBudget) {
   for (auto [index, buffer] : llvm::enumerate(buffers)) {
     int64_t alignment = std::clamp<int64_t>(buffer.op.getType().getStageBytes(), 16, maxAlignment);
     auto isInTheWay = [&](const Buffer &other) {
-      return (index >= firstUnshared || (other.first <= buffer.last && buffer.first <= other.last)) &&
+      return (index >= firstUnshared ||
+              (other.first <= buffer.last && buffer.first <= other.last)) &&
              other.offset < buffer.offset + buffer.bytes &&
              buffer.offset < other.offset + other.bytes;
     };

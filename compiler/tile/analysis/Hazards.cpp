@@ -29,7 +29,8 @@ bool racesInShared(const Access &earlier, const Access &later) {
   if (isa<AsyncWaitOp, DotWaitOp>(later.op))
     return false;
   AllocOp a = allocationOf(earlier.buffer), b = allocationOf(later.buffer);
-  if (a == b && (earlier.op == later.op || (isRingStage(earlier.buffer) && isRingStage(later.buffer))))
+  if (a == b &&
+      (earlier.op == later.op || (isRingStage(earlier.buffer) && isRingStage(later.buffer))))
     return false;
   return overlap(a, b);
 }
@@ -108,7 +109,8 @@ private:
           if (!races(accesses[earlier], accesses[later], set == &pending.current))
             continue;
           Hazard hazard{accesses[earlier].op, op, op};
-          for (Operation *outer = op; !outer->isAncestor(hazard.earlier); outer = outer->getParentOp())
+          for (Operation *outer = op; !outer->isAncestor(hazard.earlier);
+               outer = outer->getParentOp())
             if (isa<LoopLikeOpInterface>(outer) && !barriers.contains(outer))
               hazard.barrierBefore = outer;
           if (!worst || worst->barrierBefore->isProperAncestor(hazard.barrierBefore))
@@ -132,7 +134,8 @@ private:
         pending = {};
       for (unsigned access : accessesOf.lookup(&op))
         pending.current.set(access);
-      if (isa<scf::SCFDialect>(op.getDialect()) && op.getNumRegions() && !visitRegions(&op, pending))
+      if (isa<scf::SCFDialect>(op.getDialect()) && op.getNumRegions() &&
+          !visitRegions(&op, pending))
         return false;
     }
     return true;

@@ -82,7 +82,8 @@ OpFoldResult ReshapeOp::fold(FoldAdaptor adaptor) {
 
 LogicalResult BroadcastOp::verify() {
   auto fits = [](int64_t from, int64_t to) { return from == 1 || from == to; };
-  return require(*this, llvm::all_of_zip(tileOf(getSource()).getShape(), getType().getShape(), fits),
+  return require(*this,
+                 llvm::all_of_zip(tileOf(getSource()).getShape(), getType().getShape(), fits),
                  "each extent to be 1 or the result's");
 }
 
@@ -98,7 +99,8 @@ void TransposeOp::build(OpBuilder &builder, OperationState &state, Value source,
       tile.getElementType());
   Shape shape = tile.getShape();
   if (tile.getEncoding())
-    type = withLayout(type, layoutOf(tile).rename([&](Bits b) { return shape.transpose(b, order); }));
+    type =
+        withLayout(type, layoutOf(tile).rename([&](Bits b) { return shape.transpose(b, order); }));
   build(builder, state, type, source, order);
 }
 
@@ -136,7 +138,8 @@ LogicalResult GatherOp::verify() {
   SmallVector<int64_t> shape(source.getShape());
   if (getAxis() < shape.size() && source.getRank() == getType().getRank())
     shape[getAxis()] = getType().getDimSize(getAxis());
-  return require(*this, getAxis() < shape.size() && haveSameElements(source.clone(shape), getType()),
+  return require(*this,
+                 getAxis() < shape.size() && haveSameElements(source.clone(shape), getType()),
                  "a source that differs from the result only along the axis");
 }
 
@@ -190,7 +193,8 @@ LogicalResult DotOp::verify() {
     return emitOpError("needs extents of at most ") << (1 << productFieldBits);
   auto isFloat = [](Value value) { return isa<FloatType>(tileOf(value).getElementType()); };
   auto isInteger = [](Value value) { return tileOf(value).getElementType().isInteger(); };
-  return require(*this, llvm::all_of(getOperands(), isFloat) || llvm::all_of(getOperands(), isInteger),
+  return require(*this,
+                 llvm::all_of(getOperands(), isFloat) || llvm::all_of(getOperands(), isInteger),
                  "all floats or all integers");
 }
 

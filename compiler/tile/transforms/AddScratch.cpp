@@ -1,5 +1,5 @@
-#include "compiler/tile/transforms/Passes.h"
 #include "compiler/layout/SharedAccess.h"
+#include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
 
 namespace heddle::tile {
@@ -13,7 +13,8 @@ void addScratch(ImplicitLocOpBuilder &b, ScanOp op) {
   Bits local = op.getLocalBits(), rest = shapeOf(first).field(op.getAxis()) & ~local;
   if (!rest)
     return;
-  Layout totals = layoutOf(first).without(local), gathered = totals.gathering(compress(rest, ~local));
+  Layout totals = layoutOf(first).without(local),
+         gathered = totals.gathering(compress(rest, ~local));
   for (Value source : SmallVector<Value>(op.getSources())) {
     Layout shared = exchangeLayout(totals, gathered, elementBytes(source));
     auto type = BufferType::get(tileOf(source).clone({totals.all() + 1}), shared);
@@ -22,7 +23,8 @@ void addScratch(ImplicitLocOpBuilder &b, ScanOp op) {
 }
 
 void addScratch(ImplicitLocOpBuilder &b, GatherOp op) {
-  op.getSourceMutable().assign(storeToBuffer(b, op.getSource(), rowMajorLayout(tileOf(op.getSource()))));
+  op.getSourceMutable().assign(
+      storeToBuffer(b, op.getSource(), rowMajorLayout(tileOf(op.getSource()))));
 }
 
 void addScratch(ImplicitLocOpBuilder &b, HistogramOp op) {

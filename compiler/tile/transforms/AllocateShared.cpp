@@ -1,5 +1,5 @@
-#include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/analysis/Allocation.h"
+#include "compiler/tile/transforms/Passes.h"
 
 namespace heddle::tile {
 #define GEN_PASS_DEF_ALLOCATESHARED
@@ -15,7 +15,8 @@ struct AllocateShared : impl::AllocateSharedBase<AllocateShared> {
     if (allocation.totalBytes > chip.sharedBytes) {
       InFlightDiagnostic error = function.emitError("the kernel needs ")
                                  << allocation.totalBytes << " bytes of shared memory, but "
-                                 << chip.name << " has " << chip.sharedBytes << "; use smaller tiles";
+                                 << chip.name << " has " << chip.sharedBytes
+                                 << "; use smaller tiles";
       error.attachNote(allocation.buffers[0].op.getLoc())
           << "the largest buffer, of " << allocation.buffers[0].bytes << " bytes, is for this tile";
       return signalPassFailure();

@@ -1,8 +1,8 @@
-#include "compiler/tile/transforms/Passes.h"
 #include "compiler/layout/Conversion.h"
 #include "compiler/tile/analysis/Ties.h"
 #include "compiler/tile/transforms/DotLayout.h"
 #include "compiler/tile/transforms/LayoutTransfer.h"
+#include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
@@ -59,9 +59,10 @@ private:
   }
 
   void classify(Operation *op) {
-    bool cheap = (op->hasTrait<OpTrait::Elementwise>() ||
-                  isa<arith::ConstantOp, IotaOp, SplatOp, ReshapeOp, BroadcastOp, TransposeOp>(op)) &&
-                 llvm::all_of(op->getOperands(), [&](Value v) { return !isTensor(v) || isRecomputed(v); });
+    bool cheap =
+        (op->hasTrait<OpTrait::Elementwise>() ||
+         isa<arith::ConstantOp, IotaOp, SplatOp, ReshapeOp, BroadcastOp, TransposeOp>(op)) &&
+        llvm::all_of(op->getOperands(), [&](Value v) { return !isTensor(v) || isRecomputed(v); });
     SmallVector<Value> defined(op->getResults());
     for (Region &region : op->getRegions())
       llvm::append_range(defined, region.getArguments());
@@ -99,7 +100,8 @@ private:
   }
 
   void propose(Value value, const Layout &layout) {
-    if (classes.contains(value) && ofClasses.try_emplace(classes.getLeaderValue(value), layout).second)
+    if (classes.contains(value) &&
+        ofClasses.try_emplace(classes.getLeaderValue(value), layout).second)
       queue.emplace_back(value, layout);
   }
 
@@ -114,7 +116,8 @@ private:
     Layout preferred = preferredLayout(access);
     int bytes = elementBytes(access.getTile());
     auto cost = [&](const Layout &candidate) {
-      return globalAccessCost(candidate, access.getTile().getShape(), access.getRunOrDefault(), bytes);
+      return globalAccessCost(candidate, access.getTile().getShape(), access.getRunOrDefault(),
+                              bytes);
     };
     if (!ofOps.contains(access) &&
         cost(layout) <= cost(preferred) + cheapestConversion(layout, preferred, bytes).cost)
@@ -179,7 +182,8 @@ public:
   Applier(func::FuncOp function, const Chooser &chosen) : chosen(chosen) {
     SmallVector<Operation *> originals, users;
     function.walk([&](Operation *op) {
-      (op->getNumResults() && chosen.isRecomputed(op->getResult(0)) ? originals : users).push_back(op);
+      (op->getNumResults() && chosen.isRecomputed(op->getResult(0)) ? originals : users)
+          .push_back(op);
       for (const Tie &tie : tiesOf(op))
         for (OpOperand *source : tie.sources)
           tiedTo[source] = tie.values[0];

@@ -37,7 +37,8 @@ std::optional<SmallVector<OpOperand *>> findSteps(Value start, Value value) {
 
 void carryScalar(scf::ForOp loop, unsigned index) {
   BlockArgument argument = loop.getRegionIterArg(index);
-  OpOperand &yielded = *loop.getTiedLoopYieldedValue(argument), &init = *loop.getTiedLoopInit(argument);
+  OpOperand &yielded = *loop.getTiedLoopYieldedValue(argument),
+            &init = *loop.getTiedLoopInit(argument);
   auto tile = dyn_cast<RankedTensorType>(argument.getType());
   auto steps = tile ? findSteps(argument, yielded.get()) : std::nullopt;
   if (!steps || steps->empty())
@@ -65,7 +66,8 @@ void carryScalar(scf::ForOp loop, unsigned index) {
     if (amount.getType() != type)
       amount = arith::ExtSIOp::create(b, type, amount);
     if (auto add = dyn_cast<AddPtrOp>(step->getOwner()))
-      amount = arith::MulIOp::create(b, amount, arith::ConstantIntOp::create(b, type, add.getScale()));
+      amount =
+          arith::MulIOp::create(b, amount, arith::ConstantIntOp::create(b, type, add.getScale()));
     next = arith::AddIOp::create(b, next, amount);
   }
   yielded.set(next);

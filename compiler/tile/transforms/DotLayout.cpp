@@ -13,7 +13,7 @@ DenseSet<Operation *> findChainedDots(Operation *function) {
     for (size_t i = 0; i < values.size(); ++i) {
       Operation *op = values[i].getDefiningOp();
       if (isa_and_nonnull<DotOp>(op))
-        chained.insert({op, second});
+        chained.insert_range(std::array{op, second.getOperation()});
       else if (op && op->hasTrait<OpTrait::Elementwise>())
         values.insert_range(op->getOperands());
     }

@@ -1,5 +1,5 @@
-#include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
 
 namespace heddle::tile {
@@ -33,7 +33,9 @@ Value padWithZeros(ImplicitLocOpBuilder &b, Value value, unsigned dim, int64_t e
 
   Value copy = IotaOp::create(b, RankedTensorType::get(copies, b.getI32Type()));
   copy = BroadcastOp::create(b, tileOf(copy).clone(repeated), copy);
-  auto zeros = [&](Value like) { return arith::ConstantOp::create(b, b.getZeroAttr(like.getType())); };
+  auto zeros = [&](Value like) {
+    return arith::ConstantOp::create(b, b.getZeroAttr(like.getType()));
+  };
   Value isFirst = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, copy, zeros(copy));
   value = BroadcastOp::create(b, tile.clone(repeated), reshape(b, value, single));
   return reshape(b, arith::SelectOp::create(b, isFirst, value, zeros(value)), padded);

@@ -1,5 +1,5 @@
-#include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/analysis/Allocation.h"
+#include "compiler/tile/transforms/Passes.h"
 
 namespace heddle::tile {
 #define GEN_PASS_DEF_FITRINGS

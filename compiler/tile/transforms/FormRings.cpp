@@ -1,6 +1,6 @@
-#include "compiler/tile/transforms/Passes.h"
 #include "compiler/layout/SharedAccess.h"
 #include "compiler/tile/analysis/Lookahead.h"
+#include "compiler/tile/transforms/Passes.h"
 
 namespace heddle::tile {
 #define GEN_PASS_DEF_FORMRINGS
@@ -54,9 +54,10 @@ void formRing(scf::ForOp loop, LoadOp load) {
   SharedStoreOp replaced;
   for (Operation *user : load->getUsers()) {
     auto store = dyn_cast<SharedStoreOp>(user);
-    if (store && ArrayRef(planSharedAccess(layoutOf(load), layoutOf(store.getBuffer()), elementBytes(load))
-                              .registers)
-                         .take_front(vector.size()) == ArrayRef(vector))
+    if (store &&
+        ArrayRef(planSharedAccess(layoutOf(load), layoutOf(store.getBuffer()), elementBytes(load))
+                     .registers)
+                .take_front(vector.size()) == ArrayRef(vector))
       replaced = store;
   }
   if (replaced)

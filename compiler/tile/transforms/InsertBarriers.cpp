@@ -1,6 +1,6 @@
-#include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/Hazards.h"
+#include "compiler/tile/transforms/Passes.h"
 
 namespace heddle::tile {
 #define GEN_PASS_DEF_INSERTBARRIERS

@@ -21,13 +21,15 @@ Layout pairedLayout(const Layout &layout) {
   if (registers.empty() || registers.front() == 1)
     return layout.gathering(1);
   Bits other = registers.front();
-  return layout.rename([&](Bits basis) { return basis == 1 ? other : (basis == other ? 1 : basis); });
+  return layout.rename(
+      [&](Bits basis) { return basis == 1 ? other : (basis == other ? 1 : basis); });
 }
 
 std::optional<Layout> resultLayout(Operation *op, const Layout &operand) {
   return TypeSwitch<Operation *, std::optional<Layout>>(op)
       .Case([&](ReshapeOp) { return operand; })
-      .Case([&](TransposeOp t) { return transposed(operand, shapeOf(t.getSource()), t.getOrder()); })
+      .Case(
+          [&](TransposeOp t) { return transposed(operand, shapeOf(t.getSource()), t.getOrder()); })
       .Case([&](ReduceOp reduce) {
         return operand.without(shapeOf(reduce.getSources()[0]).field(reduce.getAxis()));
       })
@@ -40,7 +42,8 @@ std::optional<Layout> operandLayout(Operation *op, const Layout &result) {
   if (keepsLayout(op) || isa<ReshapeOp>(op))
     return result;
   return TypeSwitch<Operation *, std::optional<Layout>>(op)
-      .Case([&](TransposeOp t) { return transposed(result, shapeOf(t), inverseOrder(t.getOrder())); })
+      .Case(
+          [&](TransposeOp t) { return transposed(result, shapeOf(t), inverseOrder(t.getOrder())); })
       .Case([&](BroadcastOp broadcast) {
         return result.without(shapeOf(broadcast).fieldsMissingFrom(shapeOf(broadcast.getSource())));
       })

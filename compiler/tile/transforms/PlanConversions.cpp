@@ -1,6 +1,6 @@
-#include "compiler/tile/transforms/Passes.h"
 #include "compiler/layout/Conversion.h"
 #include "compiler/layout/SharedAccess.h"
+#include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
 
 namespace heddle::tile {
@@ -16,7 +16,8 @@ struct PlanConversions : impl::PlanConversionsBase<PlanConversions> {
     SmallVector<ConvertLayoutOp> conversions;
     getOperation().walk([&](ConvertLayoutOp op) { conversions.push_back(op); });
     for (ConvertLayoutOp op : conversions) {
-      Route route = cheapestConversion(layoutOf(op.getSource()), layoutOf(op), elementBytes(op)).route;
+      Route route =
+          cheapestConversion(layoutOf(op.getSource()), layoutOf(op), elementBytes(op)).route;
       constexpr std::array names = {"in registers", "by shuffles", "through shared memory"};
       op.emitRemark("a tile of ") << op.getType().getNumElements() << " elements changes layout "
                                   << names[int(route)];
@@ -55,11 +56,13 @@ struct PlanConversions : impl::PlanConversionsBase<PlanConversions> {
     // Halves that differ in a bit that both sides keep in registers can go one after the other.
     Bits bit = std::bit_floor(common);
     Value pairs = moveBitsLast(b, value, bit);
-    RankedTensorType half = withLayout(tileOf(pairs).clone({tileOf(pairs).getDimSize(0)}), from.without(bit));
+    RankedTensorType half =
+        withLayout(tileOf(pairs).clone({tileOf(pairs).getDimSize(0)}), from.without(bit));
     auto split = SplitOp::create(b, half, half, pairs);
     Value even = throughBuffer(b, split.getEven(), to.without(bit));
     Value odd = throughBuffer(b, split.getOdd(), to.without(bit));
-    Layout paired = to.rename([&](Bits basis) { return basis == bit ? 1 : compress(basis, ~bit) << 1; });
+    Layout paired =
+        to.rename([&](Bits basis) { return basis == bit ? 1 : compress(basis, ~bit) << 1; });
     Value joined = JoinOp::create(b, withLayout(tileOf(pairs), paired), even, odd);
     return moveBitsBack(b, joined, bit, tileOf(value).getShape());
   }

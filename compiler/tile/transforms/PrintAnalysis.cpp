@@ -1,8 +1,10 @@
-#include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/Alignment.h"
 #include "compiler/tile/analysis/Allocation.h"
 #include "compiler/tile/analysis/Hazards.h"
+#include "compiler/tile/transforms/Passes.h"
+
+#include "mlir/IR/AsmState.h"
 
 namespace heddle::tile {
 #define GEN_PASS_DEF_PRINTANALYSIS

@@ -6,7 +6,8 @@ namespace heddle::tile {
 static SmallVector<int32_t> orderWithBitsLast(Value value, Bits bits) {
   int32_t rank = std::popcount(shapeOf(value).all());
   auto order = llvm::to_vector(llvm::seq(rank));
-  std::ranges::stable_partition(order, [&](int32_t dim) { return !((bits >> (rank - 1 - dim)) & 1); });
+  std::ranges::stable_partition(order,
+                                [&](int32_t dim) { return !((bits >> (rank - 1 - dim)) & 1); });
   return order;
 }
 

@@ -1,6 +1,6 @@
-#include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/Lookahead.h"
+#include "compiler/tile/transforms/Passes.h"
 
 namespace heddle::tile {
 #define GEN_PASS_DEF_ROTATERINGS
@@ -11,8 +11,8 @@ namespace {
 void startCopy(ImplicitLocOpBuilder &b, ProduceOp produce, Value buffer, const IRMapping &mapping,
                Value enabled) {
   Value mask = produce.getMask() ? mapping.lookupOrDefault(produce.getMask()) : nullptr;
-  AsyncCopyOp::create(b, produce.getLoc(), buffer, mapping.lookupOrDefault(produce.getAddress()), mask,
-                      enabled, produce.getTile(), produce.getRunAttr(), produce.getCaching(),
+  AsyncCopyOp::create(b, produce.getLoc(), buffer, mapping.lookupOrDefault(produce.getAddress()),
+                      mask, enabled, produce.getTile(), produce.getRunAttr(), produce.getCaching(),
                       produce.getEviction());
 }
 
@@ -119,8 +119,8 @@ private:
             load.getMask() ? arith::AndIOp::create(before, mask, load.getMask()) : mask);
       }
     for (ProduceOp produce : produces)
-      startCopy(b, produce, StageOp::create(b, produce.getType(), produce.getRing(), stage), mapping,
-                enabled);
+      startCopy(b, produce, StageOp::create(b, produce.getType(), produce.getRing(), stage),
+                mapping, enabled);
     AsyncCommitOp::create(b);
     return llvm::map_to_vector(lookahead.carried, [&](unsigned number) {
       return mapping.lookupOrDefault(loop.getYieldedValues()[number]);
@@ -159,7 +159,8 @@ private:
 
   void finishProduct(DotWaitOp wait) {
     Value sum = loop.getResult(wait->use_begin()->getOperandNumber());
-    auto buffers = llvm::map_to_vector(wait.getBuffers(), [](Value v) -> Value { return allocationOf(v); });
+    auto buffers =
+        llvm::map_to_vector(wait.getBuffers(), [](Value v) -> Value { return allocationOf(v); });
     auto last = DotWaitOp::create(b, sum.getType(), sum, buffers, /*pending=*/0);
     sum.replaceAllUsesExcept(last, last);
   }
@@ -177,7 +178,8 @@ struct RotateRings : impl::RotateRingsBase<RotateRings> {
       auto produces = llvm::to_vector(loop.getOps<ProduceOp>());
       if (produces.empty())
         return;
-      auto lookahead = findLookahead(loop, SmallVector<AccessInterface>(produces.begin(), produces.end()));
+      auto lookahead =
+          findLookahead(loop, SmallVector<AccessInterface>(produces.begin(), produces.end()));
       if (!lookahead) {
         loop.emitError("a ring's addresses depend on the loop's results");
         return signalPassFailure();

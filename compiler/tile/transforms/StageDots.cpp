@@ -1,7 +1,7 @@
-#include "compiler/tile/transforms/Passes.h"
 #include "compiler/layout/Conversion.h"
 #include "compiler/layout/SharedAccess.h"
 #include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
 
 namespace heddle::tile {
@@ -14,7 +14,9 @@ namespace {
 constexpr int maxInvariantBytes = 128;
 constexpr int maxPanelBytes = 128, minPanelBytes = 32;
 
-bool onlyRenames(Operation *op) { return isa_and_nonnull<ReshapeOp, TransposeOp, ConvertLayoutOp>(op); }
+bool onlyRenames(Operation *op) {
+  return isa_and_nonnull<ReshapeOp, TransposeOp, ConvertLayoutOp>(op);
+}
 
 /// The tile from which a value comes with its elements only renamed.
 Value originOf(Value value) {
@@ -30,7 +32,8 @@ Layout inheritedLayout(Value value) {
   Layout source = inheritedLayout(op->getOperand(0));
   auto transpose = dyn_cast<TransposeOp>(op);
   Shape shape = shapeOf(op->getOperand(0));
-  return source.rename([&](Bits b) { return transpose ? shape.transpose(b, transpose.getOrder()) : b; });
+  return source.rename(
+      [&](Bits b) { return transpose ? shape.transpose(b, transpose.getOrder()) : b; });
 }
 
 /// Of the last two dimensions, the one along which a layout keeps neighbours closest.
@@ -48,10 +51,12 @@ Layout chooseGroupBuffer(DotOp op, const Product &product, Product::Operand oper
   int64_t bytes = elementBytes(value);
   unsigned k = operand == Product::A ? 1 : 0, major = majorDimension(inheritedLayout(value), shape);
   // One instruction must cover whole panels of the dimension that it reads transposed.
-  int64_t across = operand == Product::A ? product.instruction()->m : product.groupWidth(layoutOf(op));
+  int64_t across =
+      operand == Product::A ? product.instruction()->m : product.groupWidth(layoutOf(op));
   if (!product.instruction()->readsTransposed || across * bytes < minPanelBytes)
     major = k;
-  int64_t panelBytes = std::min<int64_t>(maxPanelBytes, bytes * (major == k ? shape.extent(k) : across));
+  int64_t panelBytes =
+      std::min<int64_t>(maxPanelBytes, bytes * (major == k ? shape.extent(k) : across));
   return panelLayout(shape, major, int(panelBytes), int(bytes));
 }
 
@@ -62,8 +67,8 @@ Layout chooseWarpBuffer(Value value, const Layout &reader, const Chip &chip) {
   int bytes = elementBytes(value);
   unsigned major = majorDimension(writer, shape);
   Layout panels = panelLayout(shape, major, maxPanelBytes, bytes);
-  Layout swizzled =
-      swizzleAround(splitBits(shape.leading(major, chip.vectorBytes / bytes)), writer, reader, bytes);
+  Layout swizzled = swizzleAround(splitBits(shape.leading(major, chip.vectorBytes / bytes)), writer,
+                                  reader, bytes);
   auto cost = [&](const Layout &shared) {
     return sharedAccessCost(writer, shared, bytes) +
            sharedAccessCost(reader, shared, bytes, chip.hasMatrixLoads);
@@ -123,7 +128,8 @@ private:
       return buffers[{value, type}] = storeToBuffer(b, value, shared);
     auto transpose = dyn_cast<TransposeOp>(op);
     Value source = bufferFor(op->getOperand(0), shared.rename([&](Bits basis) {
-      return transpose ? shapeOf(value).transpose(basis, inverseOrder(transpose.getOrder())) : basis;
+      return transpose ? shapeOf(value).transpose(basis, inverseOrder(transpose.getOrder()))
+                       : basis;
     }));
     return buffers[{value, type}] = ViewOp::create(b, type, source);
   }
