@@ -22,7 +22,7 @@ Mapping findMapping(const Warp &warp, unsigned lane, Space space, uint64_t addre
   case Space::Shared:
     return mappingAt(sharedBase, warp.block().sharedMemory().data(), grid.sharedBytes());
   case Space::Local:
-    return mappingAt(0, warp.localMemory(lane), warp.frame()->localEnd());
+    return mappingAt(0, warp.localMemory(lane), warp.frame()->localEnd);
   case Space::Constant:
     return mappingAt(0, grid.program.constantMemory.data(), grid.program.constantMemory.size());
   case Space::Parameter:

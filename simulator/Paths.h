@@ -14,14 +14,13 @@ namespace heddle::sim {
 struct Frame {
   const Function *function = nullptr;
   Buffer registers;
-  /// Where its part of each lane's local memory starts.
+  /// Its part of each lane's local memory.
   uint32_t localBase = 0;
+  uint32_t localEnd = 0;
   unsigned depth = 0;
   std::shared_ptr<Frame> caller;
   const Signature *callSite = nullptr;
   uint32_t returnPc = 0;
-
-  uint32_t localEnd() const { return localBase + function->localBytes; }
 };
 
 /// What lanes that met at a collective instruction brought along.

@@ -71,6 +71,9 @@ struct Signature {
   std::vector<Slot> results;
 };
 
+/// Of one thread, over all the functions that it is in.
+constexpr uint32_t maxLocalBytes = 512 << 10;
+
 struct Function {
   /// A register that is set on entry: to `value`, or to what `compute` gives for each lane.
   struct Preset {

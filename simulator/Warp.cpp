@@ -14,7 +14,6 @@ constexpr unsigned iterationsPerTurn = 1 << 14;
 /// How long lanes wait at a join for others that keep looping.
 constexpr unsigned patienceInRounds = 16;
 constexpr unsigned maxCallDepth = 1024;
-constexpr uint32_t maxLocalBytes = 512 << 10;
 
 static std::shared_ptr<Frame> makeFrame(const Function &function) {
   return std::make_shared<Frame>(Frame{&function, Buffer(function.registerBytes)});
@@ -159,12 +158,13 @@ void Warp::isolate(LaneMask lanes) {
   split(path.lanes & ~lanes, path.pc - 1, current->targets.empty() ? path.pc : current->join);
 }
 
-void Warp::reserveLocal(uint32_t bytes) {
-  if (bytes <= localStride)
-    return;
+void Warp::extendFrame(uint64_t bytes) {
   if (bytes > maxLocalBytes)
     fault(firstLane(path.lanes), concat("stack overflow: a thread needs more than ", maxLocalBytes,
                                         " bytes of local memory"));
+  path.frame->localEnd = std::max<uint32_t>(path.frame->localEnd, bytes);
+  if (bytes <= localStride)
+    return;
   uint32_t stride = std::bit_ceil(bytes);
   Buffer grown(size_t{stride} * width);
   for (unsigned lane = 0; lane < width && localStride != 0; ++lane)
@@ -175,13 +175,14 @@ void Warp::reserveLocal(uint32_t bytes) {
 
 void Warp::enter(std::shared_ptr<Frame> frame) {
   const Function &function = *frame->function;
-  reserveLocal(frame->localEnd());
-  if (function.localBytes != 0)
-    for (unsigned lane : EachLane(path.lanes))
-      poison(localMemory(lane) + frame->localBase, function.localBytes);
   frame->registers.poison();
+  frame->localEnd = frame->localBase;
   registers = frame->registers.data();
   path.frame = std::move(frame);
+  extendFrame(path.frame->localBase + function.localBytes);
+  if (function.localBytes != 0)
+    for (unsigned lane : EachLane(path.lanes))
+      poison(localMemory(lane) + path.frame->localBase, function.localBytes);
   path.pc = 0;
   redirected = true;
   for (const Function::Preset &preset : function.presets) {
@@ -217,7 +218,7 @@ void Warp::call(LaneMask lanes, const Function &callee, const Signature &site) {
     fault(firstLane(lanes), concat("stack overflow: calls nest over ", maxCallDepth, " deep"));
   isolate(lanes);
   std::shared_ptr<Frame> frame = makeFrame(callee);
-  frame->localBase = alignUp(path.frame->localEnd(), callee.localAlignment);
+  frame->localBase = alignUp(path.frame->localEnd, callee.localAlignment);
   frame->depth = path.frame->depth + 1;
   frame->caller = path.frame;
   frame->callSite = &site;

@@ -56,6 +56,8 @@ public:
   const std::shared_ptr<Frame> &frame() const { return path.frame; }
   Counters &counters() const { return totals; }
   std::byte *localMemory(unsigned lane) const { return local.data() + size_t{lane} * localStride; }
+  /// Makes the first `bytes` of local memory valid until the function returns.
+  void extendFrame(uint64_t bytes);
 
   /// `T` is as wide as the register's storage: 32 or 64 bits.
   template <typename T = uint32_t>
@@ -109,7 +111,6 @@ private:
   void runPath();
   void settle();
   void enter(std::shared_ptr<Frame> frame);
-  void reserveLocal(uint32_t bytes);
   void copySlots(const Frame &from, const std::vector<Slot> &sources, const Frame &to,
                  const std::vector<Slot> &destinations) const;
   void split(LaneMask others, uint32_t othersPc, uint32_t joinPc);

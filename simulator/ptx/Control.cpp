@@ -1,4 +1,4 @@
-// Branches, calls and the ends of threads.
+// Branches, calls, the stack and the ends of threads.
 #include "simulator/Block.h"
 #include "simulator/ptx/Instructions.h"
 
@@ -114,6 +114,35 @@ void decodeCall(Decoder &decoder) {
   });
 }
 
+void decodeAlloca(Decoder &decoder) {
+  Type type = decoder.takeType("u32 u64");
+  Register to = decoder.destination(type);
+  Register size = decoder.source(type);
+  uint64_t alignment = decoder.operandsLeft() != 0 ? decoder.immediate() : 0;
+  if (alignment > maxLocalBytes)
+    decoder.refuse("this alignment is larger than local memory");
+  alignment = std::max<uint64_t>(alignment, b64.bytes());
+  decoder.emit(
+      [=, top = decoder.builder.stackPointer(), wide = type.isWide()](Warp &warp, LaneMask lanes) {
+        for (unsigned lane : EachLane(lanes)) {
+          uint64_t start = alignUp(warp.values(top)[lane], alignment);
+          uint64_t bytes = std::min<uint64_t>(warp.read(size, wide, lane), UINT32_MAX);
+          warp.extendFrame(start + bytes);
+          poison(warp.localMemory(lane) + start, bytes);
+          warp.values(top)[lane] = start + bytes;
+          warp.write(to, wide, lane, start);
+        }
+      });
+}
+
+void decodeSaveOrRestoreStack(Decoder &decoder) {
+  bool saves = decoder.statement.opcode == "stacksave";
+  Type type = decoder.takeType("u32 u64");
+  Register top = decoder.builder.stackPointer();
+  decoder.emit(saves ? convertAction(type, decoder.destination(type), b32, top)
+                     : convertAction(b32, top, type, decoder.source(type)));
+}
+
 void decodeTrap(Decoder &decoder) {
   decoder
       .emit([](Warp &warp, LaneMask lanes) { warp.fault(firstLane(lanes), "the kernel trapped"); })
@@ -149,6 +178,8 @@ void addControlInstructions(InstructionSet &set) {
   set["brx"] = decodeIndexedBranch;
   set["call"] = decodeCall;
   set["ret"] = decodeReturn;
+  set["alloca"] = decodeAlloca;
+  set["stacksave"] = set["stackrestore"] = decodeSaveOrRestoreStack;
   set["exit"] = decodeExit;
   set["trap"] = set["brkpt"] = decodeTrap;
   set["nanosleep"] = decodeSleep;

@@ -6,7 +6,6 @@
 namespace heddle::sim::ptx {
 
 constexpr uint64_t maxParameterBytes = 32764;
-constexpr uint64_t maxLocalBytes = 512 << 10;
 constexpr uint32_t maxRegisterBytes = 1 << 30;
 
 FunctionBuilder::FunctionBuilder(const Symbols &symbols, const FunctionSyntax &syntax,
@@ -54,6 +53,13 @@ Register FunctionBuilder::carry() {
   if (!carryFlag)
     carryFlag = temporary(1);
   return carryFlag;
+}
+
+Register FunctionBuilder::stackPointer() {
+  if (!stackTop)
+    stackTop =
+        preset(/*wide=*/false, [](const Warp &warp, unsigned) { return warp.frame()->localEnd; });
+  return stackTop;
 }
 
 Register FunctionBuilder::preset(bool wide, Compute compute) {

@@ -41,6 +41,8 @@ public:
   Register constant(uint64_t value, bool wide);
   /// The flag of `add.cc` and its kin.
   Register carry();
+  /// Where the next `alloca` goes.
+  Register stackPointer();
 
   void startStatement() { statementStarts.push_back(function.code.size()); }
   Instruction &append(Instruction instruction) {
@@ -78,6 +80,7 @@ private:
   std::map<const Variable *, uint32_t> parameterOffsets;
   std::map<const Variable *, uint32_t> localOffsets;
   Register carryFlag;
+  Register stackTop;
 };
 
 } // namespace heddle::sim::ptx

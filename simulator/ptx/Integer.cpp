@@ -41,15 +41,18 @@ void emitPacked(Decoder &decoder, const Type &type, Op op) {
       type, type, type);
 }
 
-/// `to = a ± (b + flag)`: the last step of every instruction that reads or sets the carry flag.
+/// The last step of every instruction that reads or sets the carry flag. The ISA speaks of a
+/// borrow, but the hardware subtracts by adding the complement, so the flag is set when there was
+/// none. nvcc's 128-bit division follows `subc.cc` with `addc`, and depends on that.
 void emitWithCarry(Decoder &decoder, const Type &type, std::array<Register, 3> registers,
                    bool subtracts, bool carriesIn) {
   decoder.emit([=, carriesOut = decoder.take("cc"), carry = decoder.builder.carry(),
                 wide = type.isWide(), bits = type.bits](Warp &warp, LaneMask lanes) {
     auto [to, a, b] = registers;
     for (unsigned lane : EachLane(lanes)) {
-      Wide addend = Wide{warp.read(b, wide, lane)} + (carriesIn ? warp.values(carry)[lane] & 1 : 0);
-      Wide sum = warp.read(a, wide, lane) + (subtracts ? -addend : addend);
+      uint64_t addend = warp.read(b, wide, lane) ^ (subtracts ? lowBitsMask(bits) : 0);
+      bool carryIn = carriesIn ? (warp.values(carry)[lane] & 1) != 0 : subtracts;
+      Wide sum = Wide{warp.read(a, wide, lane)} + addend + (carryIn ? 1 : 0);
       warp.write(to, wide, lane, static_cast<uint64_t>(sum));
       if (carriesOut)
         warp.values(carry)[lane] = static_cast<uint32_t>(sum >> bits);

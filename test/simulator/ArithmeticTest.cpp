@@ -66,6 +66,7 @@ TEST(Arithmetic, Carries) {
          {"add.cc.u64 %rd1, -1, -1; addc.cc.u64 %rd1, -1, 0; addc.u64 d64, 0, 0", 1},
          {"sub.cc.u32 %r1, 0, 1; subc.u32 d32, 5, 0", 4},
          {"sub.cc.u32 %r1, 1, 1; subc.u32 d32, 5, 0", 5},
+         {"sub.cc.u32 %r1, 1, 1; addc.u32 d32, 0, 0", 1},
          {"mad.lo.cc.u32 %r1, 0xffffffff, 0xffffffff, 0xffffffff; madc.hi.u32 d32, 0xffffffff, "
           "0xffffffff, 0",
           0xffffffff}});

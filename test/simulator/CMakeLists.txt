@@ -7,6 +7,7 @@ add_executable(heddle_simulator_tests
   FloatsTest.cpp
   LaunchTest.cpp
   LoaderTest.cpp
+  MachineTest.cpp
   MatrixTest.cpp
   MemoryTest.cpp
   Rig.cpp

@@ -68,6 +68,18 @@ TEST(Control, EndlessRecursionIsAFault) {
                        "stack overflow"));
 }
 
+TEST(Control, TheStackGrowsAndShrinks) {
+  // Without the restore, the loop would need twice the local memory that there is.
+  Words out = Rig{.module = std::string(fibonacci)}.run(R"(
+    .param .b32 a; .param .b32 r; mov.u32 %r0, 0; mov.u32 %r1, 0; add.u32 %r2, %t, 1024;
+    loop: stacksave.u32 %r3; alloca.u32 %r4, %r2, 16; st.local.u32 [%r4+1020], %t;
+    st.param.b32 [a], 2; call (r), fib, (a);
+    ld.local.u32 %r5, [%r4+1020]; add.u32 %r0, %r0, %r5; stackrestore.u32 %r3;
+    add.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, 1000; @%p0 bra loop;)");
+  EXPECT_EQ(out, tabulate(32, [](uint32_t t) { return 1000 * t; }));
+  EXPECT_TRUE(contains(Rig().fail(Status::Fault, "alloca.u64 %rd0, -1;"), "stack overflow"));
+}
+
 TEST(Control, CallsThroughATableAndUnderAGuard) {
   Rig rig{.module = R"(
     .func (.reg .b32 y) twice(.reg .b32 x) { add.u32 y, x, x; }
