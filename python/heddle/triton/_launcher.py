@@ -67,8 +67,9 @@ class Launcher:
     def _descriptor(self, value: Any) -> tuple[Any, ...]:
         if getattr(value, "round_f32_to_tf32", False):
             raise KernelFault("error: Heddle does not support descriptors with round_f32_to_tf32")
-        pads_with_nan = int(value.padding == "nan")
-        return (self._locate(value.base), pads_with_nan, *value.shape, *value.strides)
+        geometry = (*value.shape, *value.strides)
+        # After the descriptor itself, Triton declares its `shape` and `strides` as parameters.
+        return (self._locate(value.base), int(value.padding == "nan"), *geometry, *geometry)
 
 
 def _run_time_leaves(source: Any) -> Iterator[tuple[Path, str]]:
