@@ -46,7 +46,9 @@ def main(build: Path) -> int:
         return PASSES / hashlib.sha256(b"".join([settings, flags, *contents])).hexdigest()
 
     def check(source: str) -> bool:
-        done = subprocess.run([TIDY, "--quiet", "-p", build, source], capture_output=True, text=True)
+        done = subprocess.run(
+            [TIDY, "--quiet", "-p", build, source], capture_output=True, text=True
+        )
         if done.returncode == 0:
             verdicts[source].touch()
         else:

@@ -124,10 +124,10 @@ print(sorted({{"heddle._native", "torch"}} & set(sys.modules)))
     assert run_python(script).stdout == "[]\n"
 
 
-def test_the_environment_activates_it_even_beside_a_gpu(run_python, mock_gpu):
+def test_the_environment_activates_it_beside_a_gpu_without_pytorch(run_python, mock_gpu, tmp_path):
+    (tmp_path / "torch.py").write_text("raise ModuleNotFoundError('torch')")
     script = f"""{KERNEL}
 print(launch().metadata.target.arch, triton.backends.backends["nvidia"].driver.is_active())
-assert "torch" not in sys.modules
 """
     variables = {"HEDDLE_DEVICE": "sim", "HEDDLE_TARGET": "sm_89", "HEDDLE_PTXAS": "/bin/false"}
     done = run_python(script, **mock_gpu | variables)

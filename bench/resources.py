@@ -1,0 +1,46 @@
+"""What ptxas makes of a kernel. Both compilers' PTX goes to the same ptxas: stock Triton's."""
+
+import re
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from launch import Launch
+from triton.backends.nvidia.compiler import get_ptxas
+
+import heddle
+
+
+@dataclass(frozen=True)
+class Resources:
+    registers: int
+    spill_bytes: int
+    # Warnings, and notes such as that wgmma was serialised.
+    complaints: list[str]
+
+
+def ptxas_for(target: str) -> str:
+    return str(get_ptxas(int(target.removeprefix("sm_").removesuffix("a"))).path)
+
+
+def assemble(ptx: str, target: str) -> Resources:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernel.ptx").write_text(ptx)
+        command = [ptxas_for(target), "--verbose", "--gpu-name", target, "kernel.ptx"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    log = done.stdout + done.stderr
+    if done.returncode != 0:
+        raise RuntimeError(f"ptxas rejects the PTX for {target}:\n{log}")
+    return Resources(
+        registers=max(map(int, re.findall(r"Used (\d+) registers", log))),
+        spill_bytes=sum(map(int, re.findall(r"(\d+) bytes spill stores", log))),
+        complaints=re.findall(r".*(?:warning|Performance Loss|serialized|\(C75\d\d\)).*", log),
+    )
+
+
+def compile_with_heddle(launch: Launch, target: str) -> Any:
+    with heddle.triton.activate(target, "sim"):
+        keywords = launch.constants | launch.options
+        return launch.kernel.warmup(*launch.args, grid=launch.grid, **keywords)

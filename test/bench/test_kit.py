@@ -1,0 +1,63 @@
+"""The GPU kit, packed, unpacked and run as on a GPU's machine, but on the simulator."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tarfile
+import time
+from functools import partial
+
+import pytest
+from isolation import Failure, run_isolated
+from workloads import WORKLOADS
+
+# What every Linux with a C++ compiler and a package manager has.
+SYSTEM_LIBRARIES = {"ld-linux-x86-64", "libc", "libgcc_s", "libm", "libstdc++", "libz", "libzstd"}
+
+
+@pytest.mark.triton_versions
+def test_the_packed_kit_checks_every_workload(root, tmp_path):
+    archive, report = tmp_path / "kit.tar.gz", tmp_path / "report.json"
+    subprocess.run([sys.executable, root / "bench/kit/pack.py", archive], check=True)
+    assert archive.stat().st_size < 60 * 2**20
+    with tarfile.open(archive) as packed:
+        packed.extractall(tmp_path)
+    kit = tmp_path / "heddle-gpu-kit"
+    dynamic = subprocess.check_output(
+        ["readelf", "-d", kit / "python/heddle/libheddle.so"], text=True
+    )
+    assert set(re.findall(r"NEEDED.*\[(.*)\.so", dynamic)) <= SYSTEM_LIBRARIES
+
+    # Without `site`, the checkout's own package cannot be found by mistake.
+    elsewhere = [folder for folder in sys.path if "site-packages" in folder or "triton" in folder]
+    command = [sys.executable, "-S", kit / "bench/kit/run.py", "--device", "sim", "--json", report]
+    done = subprocess.run(
+        [*command, "--timeout", "300"],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(elsewhere)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert list(kit.glob("python/heddle/_native.*.so"))
+    rows = json.loads(report.read_text())["rows"]
+    assert [row["workload"] for row in rows] == list(WORKLOADS)
+    assert done.stdout.count(" right |") == len(WORKLOADS)
+    for row in rows:
+        assert min(row["heddle"], row["stock"], row["library"]) > 0
+
+
+def test_it_goes_on_after_a_failure_and_says_so(root):
+    options = ["--device", "sim", "--timeout", "0", "--only", "vadd", "softmax"]
+    command = [sys.executable, root / "bench/kit/run.py", *options]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert len(re.findall(r"FAILED \| +hung", done.stdout)) == 2
+
+
+def test_a_crash_a_hang_and_an_error_end_only_their_process():
+    assert run_isolated(300, os.abort) == Failure("crashed", "the process ended with code -6")
+    assert run_isolated(0.2, partial(time.sleep, 3600)).summary == "hung"
+    assert "ValueError" in run_isolated(300, partial(int, "many")).detail
+    assert run_isolated(300, partial(int, "7")) == 7
