@@ -4,16 +4,33 @@
 
 namespace heddle::sim {
 
-/// Nearly every copy has this size, for which a fixed-size move replaces a library call.
-constexpr uint8_t commonBytes = 16;
+void poisonChanges(std::span<const Chunk> early, std::span<Chunk> late) {
+  for (size_t i = 0; i < late.size(); ++i)
+    if (std::memcmp(&early[i], &late[i], sizeof(Chunk)) != 0)
+      poison(late[i].data(), sizeof(Chunk));
+}
+
+/// Nearly every copy is a whole chunk, for which a fixed-size move replaces a library call.
+static void copyBytes(std::byte *to, const std::byte *from, size_t bytes) {
+  if (bytes == sizeof(Chunk))
+    std::memcpy(to, from, sizeof(Chunk));
+  else if (bytes != 0)
+    std::memcpy(to, from, bytes);
+}
+
+static Chunk readChunk(const std::byte *from, size_t bytes) {
+  Chunk chunk = {};
+  copyBytes(chunk.data(), from, bytes);
+  return chunk;
+}
 
 void AsyncCopies::start(unsigned lane, std::byte *to, const std::byte *from, uint8_t bytes,
                         uint8_t readBytes) {
-  if (bytes == commonBytes)
-    poison(to, commonBytes);
-  else
-    poison(to, bytes);
-  copies.push_back({to, from, committed[lane], static_cast<uint8_t>(lane), bytes, readBytes});
+  Chunk poisoned;
+  poison(poisoned.data(), poisoned.size());
+  copyBytes(to, poisoned.data(), bytes);
+  copies.push_back({to, from, readChunk(from, readBytes), committed[lane],
+                    static_cast<uint8_t>(lane), bytes, readBytes});
 }
 
 void AsyncCopies::commit(LaneMask lanes) {
@@ -26,13 +43,11 @@ void AsyncCopies::wait(LaneMask lanes, uint64_t pendingGroups) {
   for (const Copy &copy : copies) {
     if (!hasLane(lanes, copy.lane) || committed[copy.lane] - copy.group <= pendingGroups) {
       copies[kept++] = copy;
-    } else if (copy.readBytes == commonBytes) {
-      std::memcpy(copy.to, copy.from, commonBytes);
-    } else {
-      std::memset(copy.to, 0, copy.bytes);
-      if (copy.readBytes != 0)
-        std::memcpy(copy.to, copy.from, copy.readBytes);
+      continue;
     }
+    Chunk late = readChunk(copy.from, copy.readBytes);
+    poisonChanges({&copy.early, 1}, {&late, 1});
+    copyBytes(copy.to, late.data(), copy.bytes);
   }
   copies.resize(kept);
 }

@@ -1,5 +1,9 @@
-// Asynchronous work, which is held back until the wait that obliges it to be done. A program that
-// lacks a wait then computes a wrong result every time, and not by luck.
+// Asynchronous work, which hardware may do at any time between its start and its wait. So that a
+// program that depends on the moment is wrong every time, and not by luck:
+//
+// - the work is held back until the wait;
+// - memory that it will write is poisoned at the start;
+// - what it reads is read at both ends, and counts as poison where the two differ.
 #pragma once
 
 #include "simulator/Lanes.h"
@@ -7,15 +11,20 @@
 #include <cstddef>
 #include <deque>
 #include <functional>
+#include <span>
 #include <vector>
 
 namespace heddle::sim {
 
+using Chunk = std::array<std::byte, 16>;
+
+/// Poisons each chunk of `late` that is not as it was in `early`.
+void poisonChanges(std::span<const Chunk> early, std::span<Chunk> late);
+
 /// Small copies, which each lane groups and waits for by itself.
 class AsyncCopies {
 public:
-  /// Will read `readBytes` and fill the rest of `bytes` with zeros. Hardware may write at any time
-  /// from now, so `to` is poisoned at once: that exposes a buffer refilled while still in use.
+  /// Will read `readBytes`, and fill the rest of `bytes`, at most a chunk, with zeros.
   void start(unsigned lane, std::byte *to, const std::byte *from, uint8_t bytes, uint8_t readBytes);
   void commit(LaneMask lanes);
   /// Lands all but the latest `pendingGroups` committed groups of each lane.
@@ -26,6 +35,7 @@ private:
   struct Copy {
     std::byte *to;
     const std::byte *from;
+    Chunk early;
     uint32_t group;
     uint8_t lane;
     uint8_t bytes;

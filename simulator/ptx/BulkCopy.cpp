@@ -9,7 +9,7 @@
 namespace heddle::sim::ptx {
 namespace {
 
-constexpr uint32_t chunkBytes = 16;
+constexpr uint32_t chunkBytes = sizeof(Chunk);
 constexpr uint32_t boxAlignment = 128;
 constexpr uint32_t maxBoxExtent = 256;
 constexpr uint32_t maxBoxBytes = 1 << 20;
@@ -33,20 +33,34 @@ struct Plan {
     return shared + (offset ^ ((sharedAddress + offset) >> 7 & swizzleMask) << 4);
   }
 
-  void load() const {
-    std::vector<std::byte> box(bytes, std::byte(fillsWithNan ? 0xff : 0));
+  std::vector<Chunk> read(bool fromShared) const {
+    std::vector<Chunk> box(bytes / chunkBytes);
+    if (fromShared) {
+      for (uint32_t i = 0; i < box.size(); ++i)
+        box[i] = readAs<Chunk>(chunkAt(i * chunkBytes));
+      return box;
+    }
+    std::span<std::byte> flat = std::as_writable_bytes(std::span(box));
+    std::ranges::fill(flat, std::byte(fillsWithNan ? 0xff : 0));
     for (const Run &run : runs)
-      std::memcpy(&box[run.offset], run.global, run.bytes);
-    for (uint32_t offset = 0; offset < bytes; offset += chunkBytes)
-      std::memcpy(chunkAt(offset), &box[offset], chunkBytes);
+      std::memcpy(&flat[run.offset], run.global, run.bytes);
+    return box;
   }
 
-  void store() const {
-    std::vector<std::byte> box(bytes);
-    for (uint32_t offset = 0; offset < bytes; offset += chunkBytes)
-      std::memcpy(&box[offset], chunkAt(offset), chunkBytes);
-    for (const Run &run : runs)
-      std::memcpy(run.global, &box[run.offset], run.bytes);
+  /// Returns the rest of the work.
+  std::function<void()> start(bool stores) const {
+    if (!stores)
+      poison(shared, bytes);
+    return [*this, stores, early = read(stores)] {
+      std::vector<Chunk> box = read(stores);
+      poisonChanges(early, box);
+      if (stores)
+        for (const Run &run : runs)
+          std::memcpy(run.global, &std::as_bytes(std::span(box))[run.offset], run.bytes);
+      else
+        for (uint32_t i = 0; i < box.size(); ++i)
+          writeAs(chunkAt(i * chunkBytes), box[i]);
+    };
   }
 };
 
@@ -95,14 +109,10 @@ struct BulkCopy {
                               {stores ? Access::Load : Access::Store, Space::Shared, plan.bytes,
                                size ? chunkBytes : boxAlignment});
       count(warp.counters(), plan);
-      if (stores) {
-        warp.asyncStores(lane).start([plan] { plan.store(); });
-      } else {
-        poison(plan.shared, plan.bytes);
-        MemoryBarrier(warp, lane, barrier, Space::Shared).awaitCopy(plan.bytes, [plan] {
-          plan.load();
-        });
-      }
+      if (stores)
+        warp.asyncStores(lane).start(plan.start(stores));
+      else
+        MemoryBarrier(warp, lane, barrier, Space::Shared).awaitCopy(plan.bytes, plan.start(stores));
     }
   }
 

@@ -40,18 +40,15 @@ static std::byte *dataOf(const Frame &frame, Register reg) {
   return frame.registers.data() + reg.offset;
 }
 
-void readFragmentA(const Frame &frame, std::span<const Register> registers, MatrixElement element,
-                   unsigned rows, unsigned depth, float *matrix) {
+void findFragmentRows(const Frame &frame, std::span<const Register> registers, unsigned rows,
+                      std::span<const std::byte *> pieces) {
   size_t tilesDown = rows / tileRows;
   size_t tilesAcross = registers.size() / tilesDown;
-  std::array<std::byte, 4 * sizeof(Words)> packed;
-  for (size_t i = 0; i < registers.size(); ++i) {
-    size_t top = i % tilesDown * tileRows;
-    for (size_t row = 0; row < tileRows; ++row)
-      std::memcpy(&packed[((top + row) * tilesAcross + i / tilesDown) * tileRowBytes],
-                  dataOf(frame, registers[i]) + row * tileRowBytes, tileRowBytes);
-  }
-  widenElements(element, packed.data(), matrix, size_t{rows} * depth);
+  for (size_t across = 0; across < tilesAcross; ++across)
+    for (size_t row = 0; row < rows; ++row)
+      pieces[row * tilesAcross + across] =
+          dataOf(frame, registers[across * tilesDown + row / tileRows]) +
+          row % tileRows * tileRowBytes;
 }
 
 /// The elements of one tile that the lanes hold in a register: the even columns, or the odd ones.

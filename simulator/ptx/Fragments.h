@@ -33,9 +33,9 @@ std::pair<Type, Type> takeOperandTypes(Decoder &decoder, const Type &result);
 
 MatrixElement elementOf(const Type &type);
 
-/// Writes A, row-major, to `matrix`.
-void readFragmentA(const Frame &frame, std::span<const Register> registers, MatrixElement element,
-                   unsigned rows, unsigned depth, float *matrix);
+/// Where the 16-byte pieces of A are, in row-major order.
+void findFragmentRows(const Frame &frame, std::span<const Register> registers, unsigned rows,
+                      std::span<const std::byte *> pieces);
 
 /// How a product is added to the registers of an accumulator.
 struct Accumulation {

@@ -77,6 +77,17 @@ void decodeTileMove(Decoder &decoder) {
 constexpr unsigned maxRows = 16;
 constexpr unsigned maxDepth = 32;
 
+/// Writes A, row-major, to `matrix`.
+void readFragment(const Frame &frame, std::span<const Register> registers, MatrixElement element,
+                  unsigned rows, unsigned depth, float *matrix) {
+  std::array<const std::byte *, warpSize> pieces;
+  std::array<Chunk, warpSize> packed;
+  findFragmentRows(frame, registers, rows, pieces);
+  for (size_t i = 0; i < registers.size() * tileRows; ++i)
+    packed[i] = readAs<Chunk>(pieces[i]);
+  widenElements(element, packed.data(), matrix, size_t{rows} * depth);
+}
+
 struct Product {
   Shape shape;
   MatrixElement aElement{};
@@ -93,9 +104,9 @@ struct Product {
     std::array<float, size_t{maxDepth} * tileRows> right;
     std::array<float, size_t{maxRows} * tileRows> product;
     const Frame &frame = *warp.frame();
-    readFragmentA(frame, a, aElement, shape.m, shape.k, left.data());
+    readFragment(frame, a, aElement, shape.m, shape.k, left.data());
     // B is held as its transpose would be as an A.
-    readFragmentA(frame, b, bElement, tileRows, shape.k, columns.data());
+    readFragment(frame, b, bElement, tileRows, shape.k, columns.data());
     transpose(columns.data(), tileRows, shape.k, right.data());
     multiplyMatrices(left.data(), right.data(), product.data(), shape.m, tileRows, shape.k);
     accumulation.apply(frame, product.data(), shape.m, tileRows, lanes);

@@ -1,5 +1,4 @@
-// `wgmma`. Each of the four warps computes its own 16 rows, at the wait that retires the product:
-// only then does it read shared memory and its registers, and write the result.
+// `wgmma`. Each of the four warps computes its own 16 rows, at the wait that retires the product.
 #include "simulator/Block.h"
 #include "simulator/ptx/Fragments.h"
 #include "simulator/ptx/Instructions.h"
@@ -78,6 +77,30 @@ struct Factor {
   bool transposed = false;
 };
 
+/// The chunks of a factor, from the start of a product until it is retired.
+class PendingFactor {
+public:
+  explicit PendingFactor(std::vector<const std::byte *> chunks)
+      : places(std::move(chunks)), early(read()) {}
+
+  std::vector<Chunk> finish() const {
+    std::vector<Chunk> late = read();
+    poisonChanges(early, late);
+    return late;
+  }
+
+private:
+  std::vector<Chunk> read() const {
+    std::vector<Chunk> chunks(places.size());
+    for (size_t i = 0; i < places.size(); ++i)
+      chunks[i] = readAs<Chunk>(places[i]);
+    return chunks;
+  }
+
+  std::vector<const std::byte *> places;
+  std::vector<Chunk> early;
+};
+
 struct Product {
   Shape shape;
   Factor a;
@@ -92,58 +115,55 @@ struct Product {
     if (alignUp(warp.index() + 1, warpsPerGroup) * warpSize > warp.block().grid().threadsPerBlock())
       warp.fault(0, "this instruction needs a whole warpgroup of four warps");
     unsigned firstRow = warp.index() % warpsPerGroup * rowsPerWarp;
-    warp.asyncProducts().start(
-        [this, frame = warp.frame(), shared = warp.block().sharedMemory().data(),
-         addingLanes = warp.test(adds), aChunks = findChunks(warp, a, firstRow, rowsPerWarp),
-         bChunks = findChunks(warp, b, 0, shape.n)] {
-          complete(*frame, shared, aChunks, bChunks, addingLanes);
-        });
+    warp.asyncProducts().start([this, frame = warp.frame(), addingLanes = warp.test(adds),
+                                left = PendingFactor(findChunks(warp, a, firstRow, rowsPerWarp)),
+                                right = PendingFactor(findChunks(warp, b, 0, shape.n))] {
+      complete(*frame, left, right, addingLanes);
+    });
     warp.counters().matrixFlops += shape.flops() / warpsPerGroup;
   }
 
 private:
   using Matrix = std::array<float, size_t{maxColumns} * maxDepth>;
 
-  static std::vector<uint32_t> findChunks(const Warp &warp, const Factor &factor, unsigned firstRow,
-                                          unsigned rows) {
-    if (!factor.descriptor)
-      return {};
+  static std::vector<const std::byte *> findChunks(const Warp &warp, const Factor &factor,
+                                                   unsigned firstRow, unsigned rows) {
+    std::vector<const std::byte *> chunks(size_t{rows} * depthBytes / tileRowBytes);
+    if (!factor.descriptor) {
+      findFragmentRows(*warp.frame(), factor.registers, rows, chunks);
+      return chunks;
+    }
     if (LaneMask same = warp.agreeing(warp.allLanes(), factor.descriptor, /*wide=*/true);
         same != warp.allLanes())
       warp.fault(firstLane(~same), "the lanes hold different matrix descriptors");
     SharedMatrix matrix(warp.values<uint64_t>(factor.descriptor)[0], factor.transposed);
-    std::vector<uint32_t> chunks = matrix.chunks(firstRow, rows);
-    auto [lowest, highest] = std::ranges::minmax(chunks);
-    for (uint32_t address : {lowest, highest})
-      locateOne(warp, 0, address, {Access::Load, Space::Shared, tileRowBytes});
+    std::vector<uint32_t> addresses = matrix.chunks(firstRow, rows);
+    auto [lowest, highest] = std::ranges::minmax(addresses);
+    Access access{Access::Load, Space::Shared, tileRowBytes};
+    const std::byte *first = locateOne(warp, 0, lowest, access);
+    locateOne(warp, 0, highest, access);
+    std::ranges::transform(addresses, chunks.begin(),
+                           [=](uint32_t at) { return first + (at - lowest); });
     return chunks;
   }
 
-  /// Reads a factor with its rows contiguous along K if `alongK`, and else along M or N.
-  void readShared(const Factor &factor, const std::byte *shared,
-                  const std::vector<uint32_t> &chunks, unsigned rows, bool alongK,
-                  Matrix &matrix) const {
-    std::array<std::byte, size_t{maxColumns} * depthBytes> packed;
-    for (size_t i = 0; i < chunks.size(); ++i)
-      std::memcpy(&packed[i * tileRowBytes], shared + (chunks[i] - sharedBase), tileRowBytes);
-    if (factor.transposed != alongK) {
-      widenElements(factor.element, packed.data(), matrix.data(), size_t{rows} * shape.k);
-      return;
-    }
+  /// Gives a factor with its rows contiguous along K if `alongK`, and else along M or N.
+  void widen(const Factor &factor, const PendingFactor &pending, unsigned rows, bool alongK,
+             Matrix &matrix) const {
+    bool turns = factor.transposed == alongK;
     Matrix stored;
-    widenElements(factor.element, packed.data(), stored.data(), size_t{rows} * shape.k);
-    transpose(stored.data(), alongK ? shape.k : rows, alongK ? rows : shape.k, matrix.data());
+    widenElements(factor.element, pending.finish().data(), (turns ? stored : matrix).data(),
+                  size_t{rows} * shape.k);
+    if (turns)
+      transpose(stored.data(), alongK ? shape.k : rows, alongK ? rows : shape.k, matrix.data());
   }
 
-  void complete(const Frame &frame, const std::byte *shared, const std::vector<uint32_t> &aChunks,
-                const std::vector<uint32_t> &bChunks, LaneMask addingLanes) const {
+  void complete(const Frame &frame, const PendingFactor &aChunks, const PendingFactor &bChunks,
+                LaneMask addingLanes) const {
     Matrix left;
     Matrix right;
-    if (a.descriptor)
-      readShared(a, shared, aChunks, rowsPerWarp, /*alongK=*/true, left);
-    else
-      readFragmentA(frame, a.registers, a.element, rowsPerWarp, shape.k, left.data());
-    readShared(b, shared, bChunks, shape.n, /*alongK=*/false, right);
+    widen(a, aChunks, rowsPerWarp, /*alongK=*/true, left);
+    widen(b, bChunks, shape.n, /*alongK=*/false, right);
     for (unsigned i = 0; negates && i < rowsPerWarp * shape.k; ++i)
       left[i] = -left[i];
     std::array<float, size_t{rowsPerWarp} * maxColumns> product;

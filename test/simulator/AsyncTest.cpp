@@ -27,6 +27,15 @@ TEST(Async, ACopyLandsAtTheWaitForItsGroup) {
   EXPECT_EQ(sharedAfter(copies + "cp.async.wait_all;"), (Words{1, 2, 3, 9}));
 }
 
+TEST(Async, ASourceThatChangesBeforeTheWaitGivesNeitherValue) {
+  auto copyAround = [](std::string_view store) {
+    return sharedAfter(
+        concat("cp.async.ca.shared.global [smem], [%in], 8;", store, "cp.async.wait_all;"));
+  };
+  EXPECT_EQ(copyAround("st.global.u32 [%in+8], 7;"), (Words{1, 2, 9, 9}));
+  EXPECT_EQ(copyAround("st.global.u32 [%in], 7;"), (Words{poisoned, poisoned, 9, 9}));
+}
+
 TEST(Async, EachLaneWaitsForItsOwnCopies) {
   Rig rig{.in = tabulate(32, std::identity())};
   Words out = rig.run(R"(
@@ -61,9 +70,9 @@ TEST(Async, ABulkLoadLandsWhenItsBarrierIsAwaited) {
             (Words{1, 2, 3, 4}));
 }
 
-TEST(Async, ABulkStoreReadsAtItsWaitOrAtTheEnd) {
+TEST(Async, ABulkStoreNeedsItsSourceUntilItsWait) {
   for (auto [wait, expected] :
-       {std::pair("cp.async.bulk.wait_group.read 0;", 1U), std::pair("", 2U)}) {
+       {std::pair("cp.async.bulk.wait_group.read 0;", 1U), std::pair("", poisoned)}) {
     Rig rig{.threads = 1, .in = Words(4)};
     rig.run(concat(
         "st.shared.u32 [smem], 1; cp.async.bulk.global.shared::cta.bulk_group [%in], [smem], 16;"

@@ -196,6 +196,7 @@ struct GroupProduct {
   bool transposesA = false;
   bool transposesB = false;
   std::string_view scales = "1, 1, 1";
+  std::string_view before;
   std::string_view after = "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;";
 
   unsigned depth() const { return 32 / type.bytes; }
@@ -239,7 +240,7 @@ struct GroupProduct {
                   "]; add.u32 %r3, %r1, %s; st.shared.u32 [%r3], %r2; add.u32 %r1, %r1, 512; "
                   "setp.lt.u32 %p0, %r1, ",
                   sharedBytes, "; @%p0 bra copy; fence.proxy.async; bar.sync 0;",
-                  moveRecord(false, 4), descriptor("%rd1", 0), descriptor("%rd2", bOffset),
+                  moveRecord(false, 4), descriptor("%rd1", 0), descriptor("%rd2", bOffset), before,
                   "wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n16k", depth(), ".",
                   sum.name, ".", type.name, ".", type.name, " ", operands, ";", after,
                   moveRecord(true, 4), "ret;");
@@ -298,6 +299,20 @@ TEST(Matrix, AWarpgroupProductHappensAtTheWaitThatRetiresIt) {
   EXPECT_FALSE(GroupProduct{.after = "wgmma.commit_group.sync.aligned; st.shared.u32 [smem], 0; "
                                      "wgmma.wait_group.sync.aligned 0;"}
                    .gives(1, 1));
+}
+
+TEST(Matrix, AFactorMustBeInPlaceWhenTheProductStarts) {
+  std::string_view wait = "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;";
+  for (auto [remove, restore] :
+       {std::pair("mov.b32 %r9, x0; mov.b32 x0, 0;", "mov.b32 x0, %r9;"),
+        std::pair("ld.shared.u32 %r9, [smem+16384]; st.shared.u32 [smem+16384], 0;",
+                  "st.shared.u32 [smem+16384], %r9;")}) {
+    EXPECT_TRUE(
+        (GroupProduct{.aInRegisters = true, .before = concat(remove, restore)}.gives(1, 1)));
+    EXPECT_FALSE(
+        (GroupProduct{.aInRegisters = true, .before = remove, .after = concat(restore, wait)}.gives(
+            1, 1)));
+  }
 }
 
 TEST(Matrix, ADescriptorIsCheckedLikeAnAddress) {

@@ -57,6 +57,7 @@ def test_counters_of_a_matmul(name, target, engine_bytes):
         ("transpose", "sm_80", r"bar\.sync\s+0;", ""),
         ("matmul_128x128", "sm_80", r"bar\.sync\s+0;", ""),
         ("matmul_128x128", "sm_80", r"cp\.async\.wait_group\s+[1-9]", "cp.async.wait_group 9"),
+        ("matmul_128x128", "sm_90a", r"cp\.async\.wait_group\s+4", "cp.async.wait_group 6"),
         ("matmul_128x128", "sm_90a", r"wgmma\.wait_group\.sync\.aligned\s+1;", ""),
         ("matmul_128x128", "sm_90a", r"wgmma\.wait_group\.sync\.aligned\s+0;", ""),
         ("matmul_descriptor", "sm_90a", r"wgmma\.wait_group\.sync\.aligned\s+1;", ""),
