@@ -52,7 +52,7 @@ def time_library(machine: Machine, workload: str) -> tuple[float, str]:
     """Also gives the name of what stands for the best that the chip can do."""
     name, run = _library_for(_make_launch(machine, workload, large=not machine.simulated))
     run()
-    return _time(machine, run), name
+    return _time(machine, run), "PyTorch on the CPU" if machine.simulated else name
 
 
 def _library_for(launch: Launch) -> tuple[str, Run]:
