@@ -143,6 +143,7 @@ def test_options_that_are_honoured():
     [
         {"num_ctas": 2},
         {"num_warps": 3},
+        {"maxnreg": -1},
         {"launch_cooperative_grid": True},
         {"ptx_options": "-O0"},
         {"arch": "sm_86"},

@@ -75,12 +75,10 @@ Status Toolkit::assemble(std::string_view ptx, std::string_view target, std::str
     return cannotUse(input, errorToErrorCode(std::move(error)));
 
   std::string problem;
-  bool didNotStart = false;
   int exitCode = sys::ExecuteAndWait(
       ptxas, {ptxas, "--generate-line-info", "--gpu-name", target, input, "-o", output},
-      std::nullopt, {StringRef(), StringRef(logFile), StringRef(logFile)}, 0, 0, &problem,
-      &didNotStart);
-  if (didNotStart)
+      std::nullopt, {StringRef(), StringRef(logFile), StringRef(logFile)}, 0, 0, &problem);
+  if (exitCode == -1)
     return {Status::Refused, "error: cannot run " + ptxas + ": " + problem + "\n"};
 
   std::string log;

@@ -99,6 +99,9 @@ def parse(keywords: dict[str, Any], target: str, on_gpu: bool) -> Options:
         given["enable_fp_fusion"] = False
     options = Options(**defaults | given)
 
+    for name in ("num_stages", "maxnreg"):
+        if given.get(name, 0) < 0:
+            raise TritonCompileError(f"error: {name} cannot be negative, but is {given[name]}")
     if options.arch != target:
         raise TritonCompileError(
             f"error: arch={options.arch!r} contradicts the target {target}; "
