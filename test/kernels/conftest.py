@@ -1,0 +1,50 @@
+"""Kernels go through `@triton.jit` to the simulator, and their PTX through ptxas."""
+
+import heddle.simulator
+import heddle.triton
+import pytest
+import torch
+import triton
+from heddle import _compiler
+
+
+class Runner:
+    """Launches a kernel, and keeps its counters."""
+
+    def __init__(self, target):
+        self.target = target
+        self.assembled = set()
+
+    def __call__(self, kernel, grid, *args, **options):
+        heddle.simulator.reset_counters()
+        compiled = kernel[grid](*args, **options)
+        self.counters = heddle.simulator.counters()
+        self.ptx, self.tile = compiled.asm["ptx"], compiled.asm["tile"]
+        self.shared_bytes = compiled.metadata.shared
+        if self.ptx not in self.assembled:
+            _, warnings = _compiler.find_toolkit().assemble(self.ptx, self.target)
+            assert warnings == ""
+            self.assembled.add(self.ptx)
+
+
+def _runner(target):
+    torch.manual_seed(0)
+    triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8))
+    with heddle.triton.activate(target, "sim"):
+        yield Runner(target)
+
+
+@pytest.fixture
+def run():
+    """For code that is the same on every chip."""
+    yield from _runner("sm_90a")
+
+
+@pytest.fixture(params=["sm_80", "sm_90a"])
+def run_both(request):
+    yield from _runner(request.param)
+
+
+@pytest.fixture(params=["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"])
+def run_all(request):
+    yield from _runner(request.param)

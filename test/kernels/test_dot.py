@@ -1,0 +1,218 @@
+"""Products of every type, shape and orientation."""
+
+import random
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+
+E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
+
+
+@triton.jit
+def tile_at(p, R: tl.constexpr, C: tl.constexpr, TRANSPOSED: tl.constexpr = False):
+    r, c = tl.arange(0, R)[:, None], tl.arange(0, C)[None, :]
+    return p + (r + c * R if TRANSPOSED else r * C + c)
+
+
+@triton.jit
+def product(
+    a, b, c, steps,
+    M: tl.constexpr, N: tl.constexpr, K: tl.constexpr,
+    TA: tl.constexpr, TB: tl.constexpr, PRECISION: tl.constexpr,
+):  # fmt: skip
+    total = tl.load(tile_at(c, M, N))
+    for step in range(steps):
+        x = tl.load(tile_at(a + step * M * K, M, K, TA))
+        y = tl.load(tile_at(b + step * K * N, K, N, TB))
+        total = tl.dot(x, y, total, input_precision=PRECISION, out_dtype=total.dtype)
+    tl.store(tile_at(c, M, N), total)
+
+
+def small_integers(*shape, dtype):
+    """Every type holds these, and every sum of their products, exactly."""
+    return torch.randint(-3, 4, shape).to(dtype)
+
+
+def multiply(run, a, b, c, ta=False, tb=False, precision=None, **options):
+    (steps, m, k), n = a.shape, b.shape[2]
+    expected = (a.double() @ b.double()).sum(0) + c.double()
+    a, b = (x.mT.contiguous() if transposed else x for x, transposed in ((a, ta), (b, tb)))
+    run(product, (1,), a, b, c, steps, m, n, k, ta, tb, precision, **options)
+    return expected
+
+
+def check_exact(run, dtype, m, n, k, *orientation, other=None, steps=3, **options):
+    sums = {torch.int8: torch.int32, torch.float64: torch.float64}.get(dtype, torch.float32)
+    a = small_integers(steps, m, k, dtype=dtype)
+    b = small_integers(steps, k, n, dtype=other or dtype)
+    c = small_integers(m, n, dtype=sums)
+    expected = multiply(run, a, b, c, *orientation, **options)
+    assert torch.equal(c.double(), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.int8, E4M3])
+@pytest.mark.parametrize(("ta", "tb"), [(False, False), (False, True), (True, False), (True, True)])
+def test_types_and_orientations(run_both, dtype, ta, tb):
+    check_exact(run_both, dtype, 64, 64, 64, ta, tb)
+    assert run_both.counters["matrix_flops"] == 3 * 2 * 64**3
+    assert "cp.async" in run_both.ptx
+
+
+@pytest.mark.parametrize(("dtype", "other"), [(E5M2, E5M2), (E4M3, E5M2)])
+def test_float8_is_native_where_the_chip_has_it(run_all, dtype, other):
+    check_exact(run_all, dtype, 64, 32, 64, False, True, other=other)
+    assert (".e5m2 {" in run_all.ptx) == (run_all.target not in ("sm_80", "sm_86"))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("shape", [(64, 32, 16), (2, 4, 8), (16, 128, 4)])
+def test_ieee_uses_no_matrix_instruction(run_both, dtype, shape):
+    m, n, k = shape
+    a, b, c = (torch.randn(*s, dtype=dtype) for s in ((2, m, k), (2, k, n), (m, n)))
+    expected = multiply(run_both, a, b, c, precision="ieee")
+    tolerance = 64 * torch.finfo(dtype).eps
+    torch.testing.assert_close(c.double(), expected, rtol=tolerance, atol=tolerance)
+    assert run_both.counters["matrix_flops"] == 0
+
+
+@pytest.mark.parametrize(
+    ("precision", "error"), [("tf32", 4e-2), ("tf32x3", 1e-4), ("bf16x3", 1e-3), ("bf16x6", 2e-5)]
+)
+def test_split_precisions(run_both, precision, error):
+    a, b, c = torch.randn(2, 64, 32), torch.randn(2, 32, 32), torch.randn(64, 32)
+    expected = multiply(run_both, a, b, c, precision=precision)
+    torch.testing.assert_close(c.double(), expected, rtol=0, atol=error)
+    assert run_both.counters["matrix_flops"] > 0
+
+
+def test_half_accumulator(run_both):
+    a, b, c = (small_integers(*s, dtype=torch.float16) for s in ((2, 64, 32), (2, 32, 16), (64, 16)))
+    expected = multiply(run_both, a, b, c)
+    assert torch.equal(c.double(), expected)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_shapes_are_padded_to_fit(run_both, seed):
+    pick = random.Random(seed).choice
+    dtype = pick([torch.float16, torch.float16, torch.float32, torch.int8, E5M2])
+    m, n, k = pick([1, 2, 8, 16, 64, 128]), pick([1, 4, 8, 16, 32, 128]), pick([1, 4, 16, 32, 64])
+    options = {"num_warps": pick([1, 2, 4, 4, 8, 16]), "num_stages": pick([1, 2, 3, 5])}
+    orientation = pick([False, True]), pick([False, True])
+    check_exact(run_both, dtype, m, n, k, *orientation, steps=pick([0, 2, 7]), **options)
+    assert "mma" in run_both.ptx
+
+
+def test_stages_that_do_not_fit_are_dropped_with_a_warning(run_both):
+    with pytest.warns(match=r"test_dot.py:\d+.*9 stages do not fit.*using [57]"):
+        check_exact(run_both, torch.float16, 128, 128, 64, steps=11, num_stages=9)
+
+
+@triton.jit
+def batched(a, b, c, B: tl.constexpr, S: tl.constexpr):
+    at = tl.arange(0, B)[:, None, None] * S * S + tile_at(0, S, S)[None, :, :]
+    tl.store(c + at, tl.dot(tl.load(a + at), tl.load(b + at)))
+
+
+@pytest.mark.parametrize(("batch", "size"), [(2, 32), (8, 16)])
+def test_batched(run_both, batch, size):
+    a, b = small_integers(2, batch, size, size, dtype=torch.float16)
+    c = torch.full((batch, size, size), torch.nan)
+    run_both(batched, (1,), a, b, c, batch, size)
+    assert torch.equal(c, a.float() @ b.float())
+
+
+@triton.jit
+def chain(a, b, c, out, S: tl.constexpr):
+    x = tl.load(tile_at(a, S, S))
+    first = tl.dot(x, tl.load(tile_at(b, S, S))) > 0
+    tl.store(tile_at(out, S, S), tl.dot(first.to(tl.float32).to(x.dtype), tl.load(tile_at(c, S, S))))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.int8])
+def test_a_product_that_feeds_another_stays_in_registers(run_both, dtype):
+    a, b, c = small_integers(3, 64, 64, dtype=dtype)
+    out = torch.full((64, 64), torch.nan)
+    run_both(chain, (1,), a, b, c, out, 64)
+    assert torch.equal(out, (a.float() @ b.float() > 0).float() @ c.float())
+    assert run_both.tile.count("tile.shared_store") == 3
+
+
+@triton.jit
+def gram_and_sums(a, gram, sums, rows, T: tl.constexpr):
+    product, total = tl.zeros((T, T), tl.float32), tl.zeros((T,), tl.float32)
+    for first in range(0, rows, T):
+        inside = (first + tl.arange(0, T))[:, None] < rows
+        x = tl.load(tile_at(a + first * T, T, T), inside, other=0.0)
+        product += tl.dot(tl.trans(x), x)
+        total += tl.sum(x.to(tl.float32), 0)
+    tl.store(tile_at(gram, T, T), product)
+    tl.store(sums + tl.arange(0, T), total)
+
+
+@pytest.mark.parametrize("stages", [1, 2, 4])
+def test_one_load_with_several_users(run_both, stages):
+    a = small_integers(500, 64, dtype=torch.float16)
+    gram, sums = torch.full((64, 64), torch.nan), torch.full((64,), torch.nan)
+    run_both(gram_and_sums, (1,), a, gram, sums, 500, 64, num_stages=stages)
+    assert torch.equal(gram, a.float().T @ a.float())
+    assert torch.equal(sums, a.float().sum(0))
+
+
+@triton.jit
+def paged(a, pages, table, scales, c, steps, T: tl.constexpr):
+    total = tl.zeros((T, T), tl.float32)
+    for step in range(steps):
+        rows = tl.load(table + step * T + tl.arange(0, T))
+        w = tl.load(pages + rows[:, None] * T + tl.arange(0, T)[None, :])
+        w = w.to(tl.float16) * tl.load(scales + step)
+        total = tl.dot(tl.load(tile_at(a + step * T * T, T, T)), w, total)
+    tl.store(tile_at(c, T, T), total)
+
+
+@pytest.mark.parametrize("steps", [2, 5])
+def test_gathered_and_dequantised_operand_runs_ahead(run_both, steps):
+    a, pages = small_integers(steps, 64, 64, dtype=torch.float16), small_integers(99, 64, dtype=torch.int8)
+    table, scales = torch.randint(99, (steps, 64)), small_integers(steps, dtype=torch.float16)
+    c = torch.full((64, 64), torch.nan)
+    run_both(paged, (1,), a, pages, table, scales, c, steps, 64, num_stages=4)
+    assert torch.equal(c, (a.float() @ (pages[table].float() * scales[:, None, None])).sum(0))
+    assert "xi8, #shared" in run_both.tile
+
+
+@triton.jit
+def powers(a, chain, steps, T: tl.constexpr):
+    x = tl.load(tile_at(a, T, T))
+    for step in range(steps):
+        y = tl.dot(x, tl.load(tile_at(chain + step * T * T, T, T)))
+        tl.store(tile_at(chain + (step + 1) * T * T, T, T), y)
+
+
+def test_nothing_is_prefetched_across_a_store(run_both):
+    a = torch.eye(64)[torch.randperm(64)].half()
+    chain = torch.full((5, 64, 64), torch.nan).half()
+    chain[0] = small_integers(64, 64, dtype=torch.float16)
+    run_both(powers, (1,), a, chain, 4, 64)
+    assert torch.equal(chain[4].float(), torch.matrix_power(a.float(), 4) @ chain[0].float())
+
+
+@triton.jit
+def persistent(a, b, c, tiles, steps, T: tl.constexpr):
+    for tile in range(tiles):
+        total = tl.zeros((T, T), tl.float32)
+        pa, pb = tile_at(a + tile * steps * T * T, T, T), tile_at(b, T, T)
+        for _ in range(steps):
+            total = tl.dot(tl.load(pa), tl.load(pb), total)
+            pa += T * T
+            pb += T * T
+        tl.store(tile_at(c + tile * T * T, T, T), total.to(tl.float16))
+
+
+@pytest.mark.parametrize("warps", [4, 8])
+def test_a_ring_inside_another_loop(run_both, warps):
+    a, b = small_integers(3, 4, 64, 64, dtype=torch.float16), small_integers(4, 64, 64, dtype=torch.float16)
+    c = torch.full((3, 64, 64), torch.nan).half()
+    run_both(persistent, (1,), a, b, c, 3, 4, 64, num_warps=warps)
+    assert torch.equal(c.float(), (a.float() @ b.float()).sum(1))
+    assert "cp.async" in run_both.ptx

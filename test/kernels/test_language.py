@@ -1,0 +1,163 @@
+"""Arithmetic, casts, control flow and calls."""
+
+import heddle
+import ml_dtypes
+import numpy as np
+import pytest
+import torch
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+
+@triton.jit
+def apply(x, y, F: tl.constexpr, T: tl.constexpr):
+    i = tl.arange(0, T)
+    tl.store(y + i, F(tl.load(x + i)))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(
+    "name",
+    ["exp", "exp2", "log", "log2", "sin", "cos", "sqrt", "rsqrt", "erf", "floor", "ceil", "abs"],
+)
+def test_math(run, name, dtype):
+    x, y = torch.rand(256, dtype=dtype) * 5 + 0.01, torch.full((256,), torch.nan, dtype=dtype)
+    run(apply, (1,), x, y, getattr(tl, name), 256)
+    tolerance = 16 * torch.finfo(dtype).eps
+    expected = getattr(torch, name)(x.double()).to(dtype)
+    torch.testing.assert_close(y, expected, rtol=tolerance, atol=tolerance)
+
+
+@triton.jit
+def from_library(x):
+    return libdevice.pow(libdevice.tanh(x), x) + libdevice.isinf(x / 0.0)
+
+
+@pytest.mark.triton_versions
+def test_libdevice(run):
+    x, y = torch.rand(128) + 0.1, torch.full((128,), torch.nan)
+    run(apply, (1,), x, y, from_library, 128)
+    torch.testing.assert_close(y, x.tanh() ** x + 1)
+
+
+@triton.jit
+def same(x):
+    return x
+
+
+FLOAT8 = [(torch.float8_e4m3fn, ml_dtypes.float8_e4m3fn), (torch.float8_e5m2, ml_dtypes.float8_e5m2)]
+
+
+@pytest.mark.parametrize("wide", [torch.float16, torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("narrow", [pair[0] for pair in FLOAT8])
+def test_every_float8_widens_exactly(run_both, narrow, wide):
+    x, y = torch.arange(256).to(torch.uint8).view(narrow), torch.zeros(256, dtype=wide)
+    run_both(apply, (1,), x, y, same, 256)
+    torch.testing.assert_close(y, x.to(wide), rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize(("narrow", "reference"), FLOAT8)
+def test_float8_rounds_once_and_saturates(run_both, narrow, reference):
+    values = np.sort(np.arange(128, dtype=np.uint8).view(reference).astype(np.float32))
+    ties = np.nan_to_num((values[:-1] + values[1:]) / 2, nan=1e9, posinf=1e9)
+    x = np.concatenate([ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), values])
+    x = np.resize(np.concatenate([x, -x, [np.inf]]), 1024).astype(np.float32)
+    y, largest = torch.zeros(1024).to(narrow), float(ml_dtypes.finfo(reference).max)
+    run_both(apply, (1,), torch.from_numpy(x), y, same, 1024)
+    expected = x.clip(-largest, largest).astype(reference).astype(np.float32)
+    np.testing.assert_array_equal(y.float().numpy(), expected)
+
+
+@triton.jit
+def toward_zero(x, y, T: tl.constexpr):
+    i = tl.arange(0, T)
+    tl.store(y + i, tl.load(x + i).to(y.dtype.element_ty, fp_downcast_rounding="rtz"))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float8_e5m2])
+def test_rounding_toward_zero(run, dtype):
+    x, y = torch.randn(512), torch.zeros(512).to(dtype)
+    run(toward_zero, (1,), x, y, 512)
+    nearest = x.to(dtype)
+    bits = nearest.view(torch.int16 if dtype.itemsize == 2 else torch.int8)
+    assert torch.equal(y.view(bits.dtype), bits - (nearest.float().abs() > x.abs()).to(bits.dtype))
+
+
+@triton.jit
+def mixed(x):
+    return (x // 7) ^ (x % 5) + (x >> 2) * tl.minimum(x, 3) - tl.where(x > 0, x << 1, tl.abs(x))
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int16, torch.int32, torch.int64])
+def test_integers(run, dtype):
+    x, y = torch.arange(-128, 128).to(dtype), torch.zeros(256, dtype=dtype)
+    run(apply, (1,), x, y, mixed, 256)
+    rest = x.fmod(5) + (x >> 2) * x.clamp(max=3) - torch.where(x > 0, x << 1, x.abs())
+    assert torch.equal(y, x.div(7, rounding_mode="trunc") ^ rest)
+
+
+@triton.jit(noinline=True)
+def collatz(n):
+    if n % 2 == 0:
+        return n // 2
+    return 3 * n + 1
+
+
+@triton.jit
+def trajectories(out, limit, T: tl.constexpr):
+    n = tl.program_id(0)
+    if n == 0:
+        return
+    p, seen, steps = out + n * T + tl.arange(0, T), tl.full((T,), -1, tl.int32), 0
+    while n != 1:
+        seen = tl.where(tl.arange(0, T) == steps, n, seen)
+        n = collatz(n)
+        steps += 1
+    if steps > limit:
+        return
+    for _ in range(steps, 0, -3):
+        if steps % 2 == 0:
+            seen += 1
+        else:
+            seen += tl.max(seen) * 0
+    tl.store(p, seen)
+
+
+@pytest.mark.triton_versions
+def test_branches_loops_and_calls(run):
+    out, expected = torch.zeros((2, 12, 32), dtype=torch.int32)
+    run(trajectories, (12,), out, 16, 32)
+    for start in range(1, 12):
+        n, path = start, []
+        while n != 1:
+            path.append(n)
+            n = n // 2 if n % 2 == 0 else 3 * n + 1
+        if len(path) <= 16:
+            added = len(range(len(path), 0, -3)) if len(path) % 2 == 0 else 0
+            expected[start] = torch.tensor(path + [-1] * (32 - len(path))) + added
+    assert torch.equal(out, expected)
+
+
+@triton.jit
+def positive(x):
+    tl.device_assert(x > 0, 'needs "x" > 0 %s')
+    return x
+
+
+def test_device_assert(run):
+    x, y = torch.ones(64), torch.zeros(64)
+    run(apply, (1,), x, y, positive, 64, debug=True)
+    x[41] = 0
+    with pytest.raises(heddle.KernelFault, match=r'test_language.py.*needs "x" > 0 %s'):
+        run(apply, (1,), x, y, positive, 64, debug=True)
+
+
+@triton.jit
+def unsupported(x):
+    return tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [x], tl.float32, True, 1)
+
+
+def test_an_unsupported_op_names_its_line(run):
+    with pytest.raises(heddle.CompileError, match=r"test_language.py:\d+:\d+: error.*inline_asm"):
+        run(apply, (1,), torch.ones(64), torch.ones(64), unsupported, 64)
