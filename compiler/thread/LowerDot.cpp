@@ -140,7 +140,7 @@ private:
       for (ProductBits point : piecesOf({})) {
         Value x = a.at(point | k), y = b.at(point | k), &sum = sumAt(point);
         sum = sum.getType().isInteger() ? l.b.add(l.b.multiply(x, y), sum)
-                                        : LLVM::FMAOp::create(l.b, x, y, sum);
+                                        : math::FmaOp::create(l.b, x, y, sum);
       }
   }
 

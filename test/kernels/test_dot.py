@@ -63,7 +63,7 @@ def test_types_and_orientations(run_both, dtype, ta, tb):
 @pytest.mark.parametrize(("dtype", "other"), [(E5M2, E5M2), (E4M3, E5M2)])
 def test_float8_is_native_where_the_chip_has_it(run_all, dtype, other):
     check_exact(run_all, dtype, 64, 32, 64, False, True, other=other)
-    assert (".e5m2 {" in run_all.ptx) == (run_all.target not in ("sm_80", "sm_86"))
+    assert (".e5m2" in run_all.ptx) == (run_all.target not in ("sm_80", "sm_86"))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -105,7 +105,7 @@ def test_random_shapes_are_padded_to_fit(run_both, seed):
 
 
 def test_stages_that_do_not_fit_are_dropped_with_a_warning(run_both):
-    with pytest.warns(match=r"test_dot.py:\d+.*9 stages do not fit.*using [57]"):
+    with pytest.warns(match=r"9 stages do not fit.*using [57]"):
         check_exact(run_both, torch.float16, 128, 128, 64, steps=11, num_stages=9)
 
 

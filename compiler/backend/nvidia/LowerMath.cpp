@@ -8,68 +8,62 @@ namespace heddle::backend {
 
 namespace {
 
-Value approximate(ImplicitLocOpBuilder &b, Operation *op) {
-  StringRef name = TypeSwitch<Operation *, StringRef>(op)
-                       .Case([](math::ExpOp) { return "ex2.approx"; })
-                       .Case([](math::Exp2Op) { return "ex2.approx.ftz"; })
-                       .Case([](math::SqrtOp) { return "sqrt.approx.ftz.f"; })
-                       .Case([](math::RsqrtOp) { return "rsqrt.approx.ftz.f"; })
-                       .Case([](arith::DivFOp) { return "div.full"; })
-                       .Default(StringRef());
-  if (name.empty())
-    return {};
-  SmallVector<Value> operands(op->getOperands());
-  if (isa<math::ExpOp>(op))
-    operands[0] = arith::MulFOp::create(
-        b, operands[0],
-        arith::ConstantOp::create(b, b.getF32FloatAttr(std::numbers::log2e_v<float>)));
-  return LLVM::CallIntrinsicOp::create(b, b.getF32Type(), b.getStringAttr("llvm.nvvm." + name),
-                                       operands)
-      .getResult(0);
+/// The intrinsic for an f32 op that may be approximated.
+StringRef approximation(Operation *op) {
+  return TypeSwitch<Operation *, StringRef>(op)
+      .Case([](math::ExpOp) { return "llvm.nvvm.ex2.approx"; })
+      .Case([](math::Exp2Op) { return "llvm.nvvm.ex2.approx.ftz"; })
+      .Case([](math::SqrtOp) { return "llvm.nvvm.sqrt.approx.ftz.f"; })
+      .Case([](math::RsqrtOp) { return "llvm.nvvm.rsqrt.approx.ftz.f"; })
+      .Case([](arith::DivFOp) { return "llvm.nvvm.div.full"; })
+      .Default(StringRef());
 }
 
-Value exact(ImplicitLocOpBuilder &b, Operation *op) {
-  auto as = [&]<typename Op>() -> Value {
-    return Op::create(b, op->getResultTypes(), op->getOperands());
-  };
-  return TypeSwitch<Operation *, Value>(op)
-      .Case([&](math::AbsFOp) { return as.operator()<LLVM::FAbsOp>(); })
-      .Case([&](math::FloorOp) { return as.operator()<LLVM::FFloorOp>(); })
-      .Case([&](math::CeilOp) { return as.operator()<LLVM::FCeilOp>(); })
-      .Case([&](math::TruncOp) { return as.operator()<LLVM::FTruncOp>(); })
-      .Case([&](math::RoundEvenOp) { return as.operator()<LLVM::RoundEvenOp>(); })
-      .Case([&](math::FmaOp) { return as.operator()<LLVM::FMAOp>(); })
-      .Case([&](math::CopySignOp) { return as.operator()<LLVM::CopySignOp>(); })
-      .Case([&](math::SqrtOp) { return as.operator()<LLVM::SqrtOp>(); })
-      .Case([&](arith::DivFOp) { return as.operator()<LLVM::FDivOp>(); })
-      .Case([&](arith::MaxNumFOp) { return as.operator()<LLVM::MaxNumOp>(); })
-      .Case([&](arith::MinNumFOp) { return as.operator()<LLVM::MinNumOp>(); })
-      .Case([&](math::AbsIOp abs) {
-        return LLVM::AbsOp::create(b, abs.getType(), abs.getOperand(), /*is_int_min_poison=*/false);
-      })
-      .Default(Value());
+/// By name, since upstream's conversion refuses the LLVM dialect's own ops for these.
+StringRef exactIntrinsic(Operation *op) {
+  return TypeSwitch<Operation *, StringRef>(op)
+      .Case([](math::AbsFOp) { return "llvm.fabs"; })
+      .Case([](math::AbsIOp) { return "llvm.abs"; })
+      .Case([](math::FloorOp) { return "llvm.floor"; })
+      .Case([](math::CeilOp) { return "llvm.ceil"; })
+      .Case([](math::TruncOp) { return "llvm.trunc"; })
+      .Case([](math::RoundEvenOp) { return "llvm.roundeven"; })
+      .Case([](math::FmaOp) { return "llvm.fma"; })
+      .Case([](math::CopySignOp) { return "llvm.copysign"; })
+      .Case([](math::SqrtOp) { return "llvm.sqrt"; })
+      .Case([](arith::MaxNumFOp) { return "llvm.maxnum"; })
+      .Case([](arith::MinNumFOp) { return "llvm.minnum"; })
+      .Default(StringRef());
+}
+
+void lower(Operation *op) {
+  Type type = op->getNumResults() == 1 ? op->getResult(0).getType() : Type();
+  if (!type || !type.isIntOrFloat())
+    return;
+  auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
+  auto flags = flagged ? flagged.getFastMathFlagsAttr() : nullptr;
+  StringRef name;
+  if (flags && bitEnumContainsAll(flags.getValue(), arith::FastMathFlags::afn) && type.isF32())
+    name = approximation(op);
+  else if (auto divide = dyn_cast<arith::DivFOp>(op))
+    divide.setFastmath(bitEnumClear(divide.getFastmath(), arith::FastMathFlags::afn));
+  if (name.empty() && (name = exactIntrinsic(op)).empty())
+    return;
+
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  SmallVector<Value> operands(op->getOperands());
+  if (isa<math::ExpOp>(op)) {
+    Value scale = arith::ConstantOp::create(b, b.getF32FloatAttr(std::numbers::log2e_v<float>));
+    operands[0] = arith::MulFOp::create(b, operands[0], scale);
+  }
+  if (isa<math::AbsIOp>(op))
+    operands.push_back(arith::ConstantIntOp::create(b, /*value=*/0, /*width=*/1));
+  op->replaceAllUsesWith(LLVM::CallIntrinsicOp::create(b, type, b.getStringAttr(name), operands));
+  op->erase();
 }
 
 struct NvidiaLowerMath : impl::NvidiaLowerMathBase<NvidiaLowerMath> {
-  void runOnOperation() override {
-    getOperation().walk([](Operation *op) {
-      if (op->getNumResults() != 1 || !op->getResult(0).getType().isIntOrFloat())
-        return;
-      ImplicitLocOpBuilder b(op->getLoc(), op);
-      auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
-      auto flags = flagged ? flagged.getFastMathFlagsAttr() : nullptr;
-      bool mayApproximate = flags &&
-                            bitEnumContainsAll(flags.getValue(), arith::FastMathFlags::afn) &&
-                            op->getResult(0).getType().isF32();
-      Value lowered = mayApproximate ? approximate(b, op) : Value();
-      if (!lowered)
-        lowered = exact(b, op);
-      if (!lowered)
-        return;
-      op->getResult(0).replaceAllUsesWith(lowered);
-      op->erase();
-    });
-  }
+  void runOnOperation() override { getOperation().walk(lower); }
 };
 
 } // namespace

@@ -1,0 +1,40 @@
+// RUN: heddle-opt %s --import-triton --split-input-file --verify-diagnostics
+
+tt.func public @odd_extent() {
+  // expected-error @+1 {{a tile's extents must be powers of two}}
+  %i = tt.make_range {start = 0 : i32, end = 48 : i32} : tensor<48xi32>
+  tt.return
+}
+
+// -----
+
+tt.func public @wrong_range() {
+  // expected-error @+1 {{does not agree with its types}}
+  %i = tt.make_range {start = 0 : i32, end = 32 : i32} : tensor<64xi32>
+  tt.return
+}
+
+// -----
+
+tt.func public @unsupported(%x: i32) {
+  // expected-error @+1 {{'tt.print' op is not supported}}
+  tt.print "x" {hex = false, isSigned = array<i32: 1>} : %x : i32
+  tt.return
+}
+
+// -----
+
+tt.func public @wrong_product(%x: f16, %y: f32) {
+  %a = tt.splat %x : f16 -> tensor<16x32xf16>
+  %c = tt.splat %y : f32 -> tensor<16x16xf32>
+  // expected-error @+1 {{needs the shapes MxK, KxN and MxN}}
+  %d = tt.dot %a, %a, %c : tensor<16x32xf16> * tensor<16x32xf16> -> tensor<16x16xf32>
+  tt.return
+}
+
+// -----
+
+// expected-error @+1 {{block pointers must be rewritten first}}
+tt.func public @block_pointer(%p: !tt.ptr<tensor<8xf32>>) {
+  tt.return
+}
