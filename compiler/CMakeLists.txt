@@ -51,7 +51,7 @@ add_dependencies(heddle_compiler heddle_generated)
 target_include_directories(heddle_compiler SYSTEM PUBLIC ${PROJECT_BINARY_DIR} ${LLVM_INCLUDE_DIRS})
 target_precompile_headers(heddle_compiler PRIVATE Upstream.h)
 # libstdc++ 12 uses a function that it deprecates in every stable sort, and clang warns of that.
-target_compile_definitions(heddle_compiler PRIVATE _GLIBCXX_USE_DEPRECATED=0)
+target_compile_options(heddle_compiler PRIVATE -Wno-deprecated-declarations)
 # Nearly all of a compilation's time is spent in upstream's libraries, so -O2 here buys nothing.
 target_compile_options(heddle_compiler PRIVATE -O1 -fpch-instantiate-templates
                                                "SHELL:-Xclang -fno-pch-timestamp")

@@ -4,43 +4,40 @@ namespace heddle::thread {
 
 using namespace tile;
 
-/// The largest constant that every chip's instructions add to an address.
+/// The most that one axis adds to an address as a constant.
 constexpr int64_t maxOffset = 1 << 23;
 
 GlobalTile::GlobalTile(Lowering &lowering, AccessInterface access)
-    : l(lowering), b(lowering.b), access(access), shape(access.getTile().getShape()),
-      constantStrides(shape.rank()) {
+    : l(lowering), b(lowering.b), access(access), shape(access.getTile().getShape()) {
   auto op = access.getAddress().getDefiningOp<BlockOp>();
   if (!op)
     return;
   block = op.describe();
-  int bytes = elementBytes(access.getTile());
   threadBase = l.scalar(block->base);
-  for (auto [index, term] : llvm::enumerate(block->terms)) {
-    if (!neverWraps(term)) {
-      varyingTerms.push_back(index);
+  for (const Term &term : std::exchange(block->terms, {})) {
+    bool hasModulus = llvm::any_of(term.axes, [](const auto &axis) { return bool(axis.modulus); });
+    if (hasModulus || !(term.start.getType().isInteger(64) || neverWraps(term))) {
+      block->terms.push_back(term);
       continue;
     }
-    threadBase = b.advance(threadBase, termAt(index, 0), bytes);
-    for (const auto &axis : term.axes)
-      constantStrides[axis.dim] += *getConstantIntValue(axis.stride) * bytes;
+    threadBase = b.advance(threadBase, valueInThread(term, 0), elementBytes(access.getTile()));
+    llvm::append_range(linearAxes, term.axes);
   }
 }
 
 /// With constant strides, a term is a uniform part plus a small one. If the first is aligned to
 /// more than the second can reach, they never carry, and so never wrap between two elements.
-bool GlobalTile::neverWraps(const Term &term) {
+bool GlobalTile::neverWraps(const Term &term) const {
   int64_t reach = 0, alignment = l.alignment.divisibilityOf(term.start);
   for (const auto &axis : term.axes) {
     int64_t stride = getConstantIntValue(axis.stride).value_or(-1);
-    if (axis.modulus || stride < 0 || stride > maxOffset)
+    if (stride < 0)
       return false;
     reach += stride * (shape.extent(axis.dim) - 1);
     alignment = std::min(alignment, l.alignment.divisibilityOf(axis.offset) *
                                         l.alignment.divisibilityOf(axis.stride));
   }
-  return reach * elementBytes(access.getAddress()) < maxOffset &&
-         (reach < alignment || term.start.getType().isInteger(64));
+  return reach < alignment;
 }
 
 Value GlobalTile::position(unsigned dim, Type type) {
@@ -50,47 +47,55 @@ Value GlobalTile::position(unsigned dim, Type type) {
   return b.resize(own, type);
 }
 
-Bits GlobalTile::fieldsOf(const Term &term) const {
-  Bits fields = 0;
-  for (const auto &axis : term.axes)
-    fields |= shape.field(axis.dim);
-  return fields;
-}
-
-Value GlobalTile::termAt(unsigned index, Bits element) {
-  const Term &term = block->terms[index];
-  element &= fieldsOf(term);
-  if (Value made = terms.lookup({index, element}))
-    return made;
-  Value sum = l.scalar(term.start);
+Value GlobalTile::valueInThread(const Term &term, Bits element) {
+  // What the element adds comes last, so that the rest is common to all elements.
+  Value common = l.scalar(term.start);
+  Value added = b.integer(common.getType(), 0);
   for (const auto &axis : term.axes) {
-    Value own = b.add(position(axis.dim, sum.getType()), shape.coordinate(element, axis.dim));
-    Value coordinate = b.add(l.scalar(axis.offset), own);
+    Value stride = l.scalar(axis.stride);
+    Value step = b.integer(common.getType(), shape.coordinate(element, axis.dim));
+    Value first = b.add(l.scalar(axis.offset), position(axis.dim, common.getType()));
     if (axis.modulus)
-      coordinate = arith::RemSIOp::create(b, coordinate, l.scalar(axis.modulus));
-    sum = b.add(sum, b.multiply(coordinate, l.scalar(axis.stride)));
+      step = arith::RemSIOp::create(b, b.add(first, step), l.scalar(axis.modulus));
+    else
+      common = b.add(common, b.multiply(first, stride));
+    added = b.add(added, b.multiply(step, stride));
   }
-  return terms[{index, element}] = sum;
+  return b.add(common, added);
 }
 
 Address GlobalTile::addressOf(Bits element) {
   if (!block)
     return {l.element(access.getAddress(), element)};
-  Address address{threadBase};
-  for (auto [dim, stride] : llvm::enumerate(constantStrides))
-    address.offset += stride * shape.coordinate(element, dim);
   int bytes = elementBytes(access.getTile());
-  Bits fields = 0;
-  for (unsigned index : varyingTerms) {
-    fields |= fieldsOf(block->terms[index]);
-    Value count = termAt(index, element);
-    Value &pointer = pointers[{index, element & fields}];
-    if (!pointer)
-      pointer = count.getType().isInteger(32)
-                    ? l.emitter.advanceWide(b, address.pointer, count, bytes)
-                    : b.advance(address.pointer, count, bytes);
+  Address address{threadBase};
+  // Elements that agree in the dimensions seen so far share the pointer made so far.
+  Bits seen = 0;
+  unsigned depth = 0;
+  auto advance = [&](ArrayRef<BlockDescription::Axis> axes, function_ref<Value()> count) {
+    for (const auto &axis : axes)
+      seen |= shape.field(axis.dim);
+    Value &pointer = pointers[{depth++, element & seen}];
+    if (!pointer) {
+      Value amount = count();
+      pointer = amount.getType().isInteger(32) && !isAllZeroBits(amount)
+                    ? l.emitter.advanceWide(b, address.pointer, amount, bytes)
+                    : b.advance(address.pointer, amount, bytes);
+    }
     address.pointer = pointer;
+  };
+
+  for (const auto &axis : linearAxes) {
+    Value stride = l.scalar(axis.stride);
+    int64_t step = shape.coordinate(element, axis.dim);
+    int64_t constant = getConstantIntValue(stride).value_or(-1);
+    if (constant >= 0 && constant < maxOffset / bytes / shape.extent(axis.dim))
+      address.offset += step * constant * bytes;
+    else
+      advance(axis, [&] { return b.multiply(b.integer(stride.getType(), step), stride); });
   }
+  for (const Term &term : block->terms)
+    advance(term.axes, [&] { return valueInThread(term, element); });
   return address;
 }
 

@@ -17,24 +17,21 @@ public:
 private:
   using Term = tile::BlockDescription::Term;
 
-  bool neverWraps(const Term &term);
+  bool neverWraps(const Term &term) const;
   Value position(unsigned dim, Type type);
-  /// A term's value in this thread, plus what the element adds.
-  Value termAt(unsigned index, Bits element);
-  Bits fieldsOf(const Term &term) const;
+  Value valueInThread(const Term &term, Bits element);
 
   Lowering &l;
   ThreadBuilder &b;
   tile::AccessInterface access;
   Shape shape;
+  /// Keeps only the terms that may wrap between two elements.
   std::optional<tile::BlockDescription> block;
-  /// The terms that are not a constant apart from one element to the next.
-  SmallVector<unsigned> varyingTerms;
-  /// For the others, the bytes per step along each dimension.
-  SmallVector<int64_t> constantStrides;
+  /// The base plus the other terms at the thread's first element, and those terms' axes.
   Value threadBase;
+  SmallVector<tile::BlockDescription::Axis> linearAxes;
   DenseMap<unsigned, Value> positions;
-  DenseMap<std::pair<unsigned, Bits>, Value> terms, pointers, bounds;
+  DenseMap<std::pair<unsigned, Bits>, Value> pointers, bounds;
 };
 
 } // namespace heddle::thread

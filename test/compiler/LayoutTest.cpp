@@ -121,7 +121,8 @@ TEST_F(LayoutLaws, ConflictsAreCountedAsTheBanksWouldHaveThem) {
     int bytes = randomBytes();
     Layout shared = Layout::shared(splitBits(all));
     SharedAccess access = planSharedAccess(randomLayout(all), shared, bytes);
-    ASSERT_EQ(size_t(bankConflictFactor(access, shared, bytes)), busiestBank(access, shared, bytes));
+    ASSERT_EQ(size_t(bankConflictFactor(access, shared, bytes)),
+              busiestBank(access, shared, bytes));
   }
 }
 
@@ -147,7 +148,8 @@ TEST(Conversion, TakesTheCheapestRoute) {
   auto route = [](const Layout &a, const Layout &b) { return cheapestConversion(a, b, 4).route; };
   EXPECT_EQ(route(from.gathering(2), from), Route::Registers);
   EXPECT_EQ(route(from, Layout::distributed(255, {1, 2, 8, 16, 32}, {64, 128})), Route::Shuffles);
-  EXPECT_EQ(route(from, Layout::distributed(255, {2, 4, 8, 16, 64}, {32, 128})), Route::SharedMemory);
+  EXPECT_EQ(route(from, Layout::distributed(255, {2, 4, 8, 16, 64}, {32, 128})),
+            Route::SharedMemory);
   // Shuffles could do this one, but would need 32 for each register.
   EXPECT_EQ(route(Layout::distributed(1023, {1, 2, 4, 8, 16}, {0, 0}),
                   Layout::distributed(1023, {32, 64, 128, 256, 512}, {0, 0})),

@@ -1,10 +1,11 @@
 """Kernels go through `@triton.jit` to the simulator, and their PTX through ptxas."""
 
-import heddle.simulator
-import heddle.triton
 import pytest
 import torch
 import triton
+
+import heddle.simulator
+import heddle.triton
 from heddle import _compiler
 
 

@@ -88,7 +88,9 @@ def test_split_precisions(run_both, precision, error):
 
 
 def test_half_accumulator(run_both):
-    a, b, c = (small_integers(*s, dtype=torch.float16) for s in ((2, 64, 32), (2, 32, 16), (64, 16)))
+    a, b, c = (
+        small_integers(*s, dtype=torch.float16) for s in ((2, 64, 32), (2, 32, 16), (64, 16))
+    )
     expected = multiply(run_both, a, b, c)
     assert torch.equal(c.double(), expected)
 
@@ -127,7 +129,9 @@ def test_batched(run_both, batch, size):
 def chain(a, b, c, out, S: tl.constexpr):
     x = tl.load(tile_at(a, S, S))
     first = tl.dot(x, tl.load(tile_at(b, S, S))) > 0
-    tl.store(tile_at(out, S, S), tl.dot(first.to(tl.float32).to(x.dtype), tl.load(tile_at(c, S, S))))
+    tl.store(
+        tile_at(out, S, S), tl.dot(first.to(tl.float32).to(x.dtype), tl.load(tile_at(c, S, S)))
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.int8])
@@ -173,7 +177,10 @@ def paged(a, pages, table, scales, c, steps, T: tl.constexpr):
 
 @pytest.mark.parametrize("steps", [2, 5])
 def test_gathered_and_dequantised_operand_runs_ahead(run_both, steps):
-    a, pages = small_integers(steps, 64, 64, dtype=torch.float16), small_integers(99, 64, dtype=torch.int8)
+    a, pages = (
+        small_integers(steps, 64, 64, dtype=torch.float16),
+        small_integers(99, 64, dtype=torch.int8),
+    )
     table, scales = torch.randint(99, (steps, 64)), small_integers(steps, dtype=torch.float16)
     c = torch.full((64, 64), torch.nan)
     run_both(paged, (1,), a, pages, table, scales, c, steps, 64, num_stages=4)
@@ -211,7 +218,10 @@ def persistent(a, b, c, tiles, steps, T: tl.constexpr):
 
 @pytest.mark.parametrize("warps", [4, 8])
 def test_a_ring_inside_another_loop(run_both, warps):
-    a, b = small_integers(3, 4, 64, 64, dtype=torch.float16), small_integers(4, 64, 64, dtype=torch.float16)
+    a, b = (
+        small_integers(3, 4, 64, 64, dtype=torch.float16),
+        small_integers(4, 64, 64, dtype=torch.float16),
+    )
     c = torch.full((3, 64, 64), torch.nan).half()
     run_both(persistent, (1,), a, b, c, 3, 4, 64, num_warps=warps)
     assert torch.equal(c.float(), (a.float() @ b.float()).sum(1))

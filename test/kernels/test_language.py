@@ -1,6 +1,5 @@
 """Arithmetic, casts, control flow and calls."""
 
-import heddle
 import ml_dtypes
 import numpy as np
 import pytest
@@ -8,6 +7,8 @@ import torch
 import triton
 import triton.language as tl
 from triton.language.extra import libdevice
+
+import heddle
 
 
 @triton.jit
@@ -46,7 +47,10 @@ def same(x):
     return x
 
 
-FLOAT8 = [(torch.float8_e4m3fn, ml_dtypes.float8_e4m3fn), (torch.float8_e5m2, ml_dtypes.float8_e5m2)]
+FLOAT8 = [
+    (torch.float8_e4m3fn, ml_dtypes.float8_e4m3fn),
+    (torch.float8_e5m2, ml_dtypes.float8_e5m2),
+]
 
 
 @pytest.mark.parametrize("wide", [torch.float16, torch.bfloat16, torch.float32])

@@ -1,11 +1,12 @@
 """Addresses, masks, atomics, descriptors, and the order of a program's own accesses."""
 
-import heddle
 import pytest
 import torch
 import triton
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
+
+import heddle
 
 
 @triton.jit

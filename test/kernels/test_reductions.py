@@ -53,7 +53,9 @@ def compose(a1, b1, a2, b2):
 
 
 @triton.jit
-def scans(a, b, sums, SHAPE: tl.constexpr, SIZE: tl.constexpr, AXIS: tl.constexpr, BACK: tl.constexpr):
+def scans(
+    a, b, sums, SHAPE: tl.constexpr, SIZE: tl.constexpr, AXIS: tl.constexpr, BACK: tl.constexpr
+):
     x, y = tl.load(flat(a, SHAPE, SIZE)), tl.load(flat(b, SHAPE, SIZE))
     tl.store(flat(sums, SHAPE, SIZE), tl.cumsum(y, AXIS, reverse=BACK))
     _, y = tl.associative_scan((x, y), AXIS, compose, reverse=BACK)

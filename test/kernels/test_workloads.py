@@ -71,7 +71,9 @@ def test_softmax(run, cols, shift, warps):
     args = (x, shifted(poisoned(3, cols, like=x), shift), cols, cols)
     constants, expected = {"BLOCK": next_power_of_2(cols)}, x.double().softmax(1)
     options, tolerance = {"num_warps": warps}, TOLERANCE[x.dtype]
-    check(run, Launch(kernels.softmax, (3,), args, constants, 1, lambda: expected, tolerance, options))
+    check(
+        run, Launch(kernels.softmax, (3,), args, constants, 1, lambda: expected, tolerance, options)
+    )
 
 
 @pytest.mark.parametrize("rms", [False, True])
@@ -145,7 +147,9 @@ def tiled(kernel, args, output, expected, sizes, tile, warps, stages):
     return Launch(kernel, grid, args, constants, output, lambda: expected, tolerance, options)
 
 
-@pytest.mark.parametrize("kernel", [kernels.matmul, kernels.matmul_tma], ids=["pointer", "descriptor"])
+@pytest.mark.parametrize(
+    "kernel", [kernels.matmul, kernels.matmul_tma], ids=["pointer", "descriptor"]
+)
 @pytest.mark.parametrize(("sizes", "shift", "tile", "warps", "stages"), PRODUCTS)
 def test_matmul(run_both, kernel, sizes, shift, tile, warps, stages):
     m, n, k = sizes
@@ -153,7 +157,10 @@ def test_matmul(run_both, kernel, sizes, shift, tile, warps, stages):
         # A descriptor needs its base and its rows aligned to 16 bytes.
         n, k, shift = cdiv(n, 8) * 8, cdiv(k, 8) * 8, 0
     a, b = shifted(torch.randn(m, k).half(), shift), shifted(torch.randn(k, n).half(), shift)
-    args, expected = (a, b, shifted(poisoned(m, n, like=a), shift), m, n, k), a.double() @ b.double()
+    args, expected = (
+        (a, b, shifted(poisoned(m, n, like=a), shift), m, n, k),
+        a.double() @ b.double(),
+    )
     check(run_both, tiled(kernel, args, 2, expected, (m, n), tile, warps, stages))
     assert run_both.counters["matrix_flops"] >= 2 * m * n * k
 
@@ -185,4 +192,7 @@ def test_attention(run_both, length, dim, shift, bm, bn, warps, stages):
     args = (q, k, v, shifted(poisoned(2, length, dim, like=q), shift), length, dim**-0.5)
     constants, options = {"D": dim, "BM": bm, "BN": bn}, {"num_warps": warps, "num_stages": stages}
     grid = (length // bm, 2)
-    check(run_both, Launch(kernels.attention, grid, args, constants, 3, lambda: expected, 2e-2, options))
+    check(
+        run_both,
+        Launch(kernels.attention, grid, args, constants, 3, lambda: expected, 2e-2, options),
+    )

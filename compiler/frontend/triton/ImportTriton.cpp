@@ -46,15 +46,29 @@ public:
   }
 };
 
+bool isKnownElement(Type type) {
+  if (auto pointer = dyn_cast<PointerType>(type))
+    return isKnownElement(pointer.getPointee());
+  unsigned width = type.isIntOrFloat() ? type.getIntOrFloatBitWidth() : 0;
+  return isa<DescriptorType>(type) || llvm::is_contained({1, 8, 16, 32, 64}, width);
+}
+
 /// Refuses, by name, what the conversion would stumble over.
 LogicalResult checkConvertible(Operation *op) {
   if (isa<InlineAsmOp, MapOp, DotScaledOp, PrintOp, DescriptorGatherOp, DescriptorScatterOp>(op))
     return op->emitOpError("is not supported");
+  if (!llvm::is_contained({"tt", "ttg", "arith", "math", "scf", "cf", "ub"},
+                          op->getName().getDialectNamespace()) &&
+      !isa<ModuleOp, gpu::BarrierOp, LLVM::AssumeOp>(op))
+    return op->emitOpError("is not supported in a Triton kernel");
   if (auto call = dyn_cast<ExternOp>(op); call && !call.getPure())
     return op->emitOpError("is supported only for pure functions");
   SmallVector<Type> types(op->getResultTypes());
   for (Region &region : op->getRegions())
     llvm::append_range(types, region.getArgumentTypes());
+  for (Type type : types)
+    if (!isKnownElement(getElementTypeOrSelf(type)))
+      return op->emitOpError("has the unsupported type ") << type;
   for (Type type : types)
     if (isa<ShapedType>(type) && !tile::isTile(type))
       return op->emitOpError("has the type ")
