@@ -14,11 +14,11 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).parent / "workloads"))
 
 import resources
-import stock_triton
 import table
 import torch
 import triton
 from launch import Launch
+from stock_triton import launch_stock
 from workloads import WORKLOADS
 
 import heddle
@@ -94,7 +94,9 @@ def measure_stock(name: str, target: str, repeats: int) -> Figures:
     launch = fresh_launch(name)
     compiled = launch.compile_with_stock_triton(target)
     figures = measure_compiling(compiled, target, launch.options, repeats)
-    return figures | measure_simulating(launch, lambda: stock_triton.simulate(launch, compiled))
+    return figures | measure_simulating(
+        launch, lambda: launch_stock(compiled, launch.grid, launch.args)
+    )
 
 
 def render(results: Results, columns: dict[str, str]) -> str:

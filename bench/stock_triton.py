@@ -1,19 +1,20 @@
 """Stock Triton's output, used without a GPU."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from launch import Launch
 
 import heddle
 
 
-def simulate(launch: Launch, compiled: Any) -> None:
-    """Runs what `launch.compile_with_stock_triton` gave on Heddle's simulator."""
+def launch_stock(
+    compiled: Any, grid: Sequence[int], args: Sequence[Any], ptx: str | None = None
+) -> None:
+    """Runs a kernel that stock Triton compiled, or an edited copy of its PTX, on the simulator."""
     metadata = compiled.metadata
-    scratch = torch.empty(metadata.global_scratch_size * math.prod(launch.grid), dtype=torch.int8)
-    # Its kernels end with two hidden pointers: scratch memory, and the profiler's.
-    arguments = [*launch.args, scratch, None]
-    kernel = heddle.ptx.Kernel(compiled.asm["ptx"])
-    kernel.launch(launch.grid, 32 * metadata.num_warps, arguments, metadata.shared)
+    scratch = torch.empty(metadata.global_scratch_size * math.prod(grid), dtype=torch.int8)
+    kernel = heddle.ptx.Kernel(ptx or compiled.asm["ptx"])
+    # Its kernels end with two hidden pointers: scratch memory for descriptors, and the profiler's.
+    kernel.launch(grid, 32 * metadata.num_warps, [*args, scratch, None], metadata.shared)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 
 import kernels
-import stock_triton
 import torch
 import torch.nn.functional as F
 import triton
 from launch import Launch
+from stock_triton import launch_stock
 from workloads import WORKLOADS
 
 import heddle
@@ -40,9 +40,8 @@ def time_heddle(machine: Machine, workload: str) -> float:
 def time_stock(machine: Machine, workload: str) -> float:
     def prepare(launch: Launch) -> Run:
         if machine.simulated:
-            return partial(
-                stock_triton.simulate, launch, launch.compile_with_stock_triton(machine.target)
-            )
+            compiled = launch.compile_with_stock_triton(machine.target)
+            return partial(launch_stock, compiled, launch.grid, launch.args)
         return launch.run  # type: ignore[no-any-return]
 
     return _check_and_time(machine, workload, prepare)

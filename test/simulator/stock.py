@@ -2,11 +2,10 @@
 
 import torch
 import triton
+from stock_triton import launch_stock
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.jit import mangle_type
-
-import heddle
 
 
 def compile_stock(kernel, target, args, constants, **options):
@@ -21,15 +20,6 @@ def compile_stock(kernel, target, args, constants, **options):
     )
     capability = int(target.removeprefix("sm_").removesuffix("a"))
     return triton.compile(source, target=GPUTarget("cuda", capability, 32), options=options)
-
-
-def launch_stock(compiled, grid, args, ptx=None):
-    metadata = compiled.metadata
-    scratch = torch.empty(metadata.global_scratch_size * torch.Size(grid).numel(), dtype=torch.int8)
-    # Stock kernels take two more pointers: scratch memory for descriptors, and for the profiler.
-    heddle.ptx.Kernel(ptx or compiled.asm["ptx"]).launch(
-        grid, 32 * metadata.num_warps, [*args, scratch, None], shared_bytes=metadata.shared
-    )
 
 
 def run_stock(kernel, target, args, constants, **options):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 import torch
-from stock import launch_stock
+from stock_triton import launch_stock
 from workloads import WORKLOADS
 
 import heddle
