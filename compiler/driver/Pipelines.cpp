@@ -70,6 +70,7 @@ void addThreadPasses(OpPassManager &passes) {
   OpPassManager &module = passes.nest<gpu::GPUModuleOp>();
   module.addPass(createLowerAffinePass());
   module.addPass(createConvertVectorToSCFPass(VectorTransferToSCFOptions().enableFullUnroll()));
+  module.addPass(thread::createExpandSubgroupOps());
   addCleanUp(module);
   module.addPass(thread::createExtractAddresses());
   module.addPass(thread::createCastAddressSpaces());

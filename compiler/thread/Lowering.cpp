@@ -6,14 +6,23 @@ namespace heddle::thread {
 
 using namespace tile;
 
-static size_t countRegisters(Type type) {
+static size_t countElements(Type type) {
   return isa<RankedTensorType>(type) ? layoutOf(type).numRegisters() : 1;
+}
+
+/// 16-bit elements cross control flow in pairs. That halves their registers, and leaves those of a
+/// running product alone.
+static bool travelsInPairs(Type type) { return countElements(type) > 1 && elementBytes(type) == 2; }
+
+static size_t countRegisters(Type type) {
+  return countElements(type) / (travelsInPairs(type) ? 2 : 1);
 }
 
 static SmallVector<Type> flattenTypes(TypeRange types) {
   SmallVector<Type> flat;
   for (Type type : types)
-    flat.append(countRegisters(type), registerType(type));
+    flat.append(countRegisters(type), travelsInPairs(type) ? IntegerType::get(type.getContext(), 32)
+                                                           : registerType(type));
   return flat;
 }
 
@@ -33,17 +42,19 @@ void Lowering::define(Value tile, function_ref<Value(Bits)> element) {
   define(tile, llvm::map_to_vector<4>(span(layoutOf(tile).bases(Layout::Register)), element));
 }
 
-Registers Lowering::flatten(ValueRange values) const {
+Registers Lowering::flatten(ValueRange values) {
   Registers flat;
   for (Value value : values)
-    flat.append((*this)[value]);
+    flat.append(travelsInPairs(value.getType()) ? b.pack((*this)[value]) : (*this)[value]);
   return flat;
 }
 
 void Lowering::defineAll(ValueRange values, ValueRange flat) {
   for (Value value : values) {
     size_t count = countRegisters(value.getType());
-    define(value, Registers(flat.take_front(count)));
+    Registers own(flat.take_front(count));
+    define(value,
+           travelsInPairs(value.getType()) ? b.unpack(own, registerType(value.getType())) : own);
     flat = flat.drop_front(count);
   }
 }

@@ -38,7 +38,7 @@ public:
 private:
   void lower(Operation *op);
   void lowerControlFlow(Operation *op);
-  Registers flatten(ValueRange values) const;
+  Registers flatten(ValueRange values);
   void defineAll(ValueRange values, ValueRange flat);
 
   /// Its values keep their addresses as it grows.

@@ -38,3 +38,12 @@ def ExtractAddresses : ThreadPass<"extract-addresses"> {
 def ScalarizeMath : ThreadPass<"scalarize-math"> {
   let summary = "Splits math on vectors, for which chips have only scalar instructions";
 }
+
+def ExpandSubgroupOps : ThreadPass<"expand-subgroup-ops"> {
+  let summary = "Rewrites `gpu.subgroup_reduce` as shuffles, and `gpu.subgroup_id` as arithmetic";
+  let description = [{
+    The patterns are upstream's, which has no pass for them. The warp size is the chip's.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::index::IndexDialect",
+                           "::mlir::vector::VectorDialect"];
+}

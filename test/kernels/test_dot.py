@@ -93,6 +93,7 @@ def test_half_accumulator(run_both):
     )
     expected = multiply(run_both, a, b, c)
     assert torch.equal(c.double(), expected)
+    assert ".f16.f16.f16" in run_both.ptx
 
 
 @pytest.mark.parametrize("seed", range(24))

@@ -41,3 +41,11 @@ def test_an_ordered_reduction_from_each_level(run_heddle, tmp_path, rng, warps, 
     for index, factor in enumerate(factors.tolist()):
         expected = (expected * factor + index) % 2**32
     assert np.load(tmp_path / "out/arg0.npy").view(np.uint32)[0] == expected
+
+
+def test_collective_ops_and_globals(run_heddle, tmp_path, rng):
+    x = rng.integers(-9, 9, 64).astype(np.float32)
+    np.save(tmp_path / "x", x)
+    run_heddle("run collectives.mlir --input x.npy --input 3x64xf32=random -o out")
+    expected = np.array([x.reshape(2, 32).sum(1), [x.sum()] * 2, [0, 1.5]]).repeat(32, axis=1)
+    np.testing.assert_array_equal(np.load(tmp_path / "out/arg1.npy"), expected)

@@ -1,5 +1,6 @@
 """Reductions, scans and shape ops, in whatever layouts random shapes and warp counts give."""
 
+import itertools
 import math
 import random
 
@@ -69,7 +70,7 @@ def test_scan(run, seed, reverse):
     a = (torch.randint(2, b.shape) * 2 - 1).to(b.dtype)
     totals, states = b.movedim(axis, 0).clone(), b.movedim(axis, 0).clone()
     order = range(len(states))[:: -1 if reverse else 1]
-    for before, at in zip(order, order[1:], strict=False):
+    for before, at in itertools.pairwise(order):
         totals[at] += totals[before]
         states[at] += states[before] * a.movedim(axis, 0)[at]
     sums, shape = torch.full_like(b, -9999), tuple(map(tl.constexpr, b.shape))

@@ -20,7 +20,17 @@ std::string operandType(Value operand) {
 }
 
 std::string sumType(tile::DotOp op) {
-  return op.getType().getElementType().isInteger() ? ".s32" : ".f32";
+  Type type = op.getType().getElementType();
+  return type.isInteger() ? ".s32" : (type.isF16() ? ".f16" : ".f32");
+}
+
+/// Declares an accumulator as results. A register holds two sums if they are f16.
+std::string declareSums(ThreadBuilder &b, InlinePtx &ptx, ArrayRef<Value> sums, bool keep) {
+  return braced(ptx.results(sums[0].getType().isF16() ? b.pack(sums) : Registers(sums), keep));
+}
+
+Registers readSums(ThreadBuilder &b, ArrayRef<Value> results, Value like) {
+  return like.getType().isF16() ? b.unpack(results, like.getType()) : Registers(results);
 }
 
 /// Every instruction covers 32 bytes of K.
@@ -66,10 +76,11 @@ Registers PtxEmitter::multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value>
   InlinePtx ptx(b);
   std::string text = "mma.sync.aligned.m16n8" + depthOf(op) + ".row.col" + sumType(op) +
                      operandType(op.getA()) + operandType(op.getB()) + sumType(op) + " " +
-                     braced(ptx.results(accumulator, /*keep=*/false));
-  for (ArrayRef<Value> operand : {aWords, bWords, accumulator})
+                     declareSums(b, ptx, accumulator, /*keep=*/false);
+  Registers sums = accumulator[0].getType().isF16() ? b.pack(accumulator) : Registers(accumulator);
+  for (ArrayRef<Value> operand : {aWords, bWords, ArrayRef(sums)})
     text += ", " + ptx.inputs(operand);
-  return ptx.emit(text + ";");
+  return readSums(b, ptx.emit(text + ";"), accumulator[0]);
 }
 
 // The fence, the products and the commit are one piece of text, so that LLVM can put no write of
@@ -79,7 +90,7 @@ void PtxEmitter::startGroupProduct(ThreadBuilder &b, tile::DotOp op,
   InlinePtx ptx(b);
   SmallVector<std::string> sums;
   for (GroupChain &chain : chains)
-    sums.push_back(braced(ptx.results(chain.accumulator, /*keep=*/accumulates)));
+    sums.push_back(declareSums(b, ptx, chain.accumulator, /*keep=*/accumulates));
   std::string name = "wgmma.mma_async.sync.aligned.m64n" +
                      std::to_string(2 * chains[0].accumulator.size()) + depthOf(op) + sumType(op) +
                      operandType(op.getA()) + operandType(op.getB());
@@ -99,7 +110,8 @@ void PtxEmitter::startGroupProduct(ThreadBuilder &b, tile::DotOp op,
           operands.emplace_back(operand->transposed ? "1" : "0");
       text += "\t" + name + " " + llvm::join(operands, ", ") + ";\n";
     }
-  Registers results = ptx.emit(text + "\twgmma.commit_group.sync.aligned;");
+  Registers results =
+      readSums(b, ptx.emit(text + "\twgmma.commit_group.sync.aligned;"), chains[0].accumulator[0]);
   for (auto [index, chain] : llvm::enumerate(chains))
     chain.accumulator = Registers(
         ArrayRef(results).slice(index * chain.accumulator.size(), chain.accumulator.size()));
@@ -111,9 +123,9 @@ Registers PtxEmitter::waitForProducts(ThreadBuilder &b, ArrayRef<Value> accumula
   // flight has no readers.
   InlinePtx ptx(b);
   if (!pending)
-    ptx.results(accumulator, /*keep=*/true);
+    declareSums(b, ptx, accumulator, /*keep=*/true);
   Registers ready = ptx.emit("wgmma.wait_group.sync.aligned " + std::to_string(pending) + ";");
-  return pending ? Registers(accumulator) : ready;
+  return pending ? Registers(accumulator) : readSums(b, ready, accumulator[0]);
 }
 
 Registers PtxEmitter::widenToHalf(ThreadBuilder &b, ArrayRef<Value> pair, Type float8) const {

@@ -94,7 +94,16 @@ void annotateAssembly(llvm::Function &function) {
   }
 }
 
+/// LLVM prints a lone 16-bit float's initialiser as a double, which ptxas takes for zero.
+void storeHalvesAsBits(llvm::Module &module) {
+  for (llvm::GlobalVariable &global : module.globals())
+    if (global.hasInitializer() && global.getValueType()->is16bitFPTy())
+      global.replaceInitializer(llvm::ConstantExpr::getBitCast(
+          global.getInitializer(), llvm::Type::getInt16Ty(module.getContext())));
+}
+
 void prepare(llvm::Module &module, const PtxOptions &options) {
+  storeHalvesAsBits(module);
   module.addModuleFlag(llvm::Module::Override, "nvvm-reflect-ftz",
                        options.flushSubnormals || options.flushInLibdevice);
   for (llvm::Function &function : module) {

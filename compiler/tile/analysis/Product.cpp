@@ -14,8 +14,10 @@ std::optional<MatrixInput> matrixInputOf(DotOp op) {
     return std::nullopt;
   if (c.isInteger(32) && a.isInteger(8))
     return MatrixInput::Int8;
-  if (c.isF32() && (a.isF16() || a.isBF16()))
-    return a.isF16() ? MatrixInput::F16 : MatrixInput::BF16;
+  if ((c.isF32() || c.isF16()) && a.isF16())
+    return MatrixInput::F16;
+  if (c.isF32() && a.isBF16())
+    return MatrixInput::BF16;
   if (c.isF32() && a.isF32() && op.getTf32())
     return MatrixInput::TF32;
   return std::nullopt;

@@ -68,7 +68,7 @@ void fit(DotOp op) {
   unsigned width = std::max({32U, widthOf(op.getA()), widthOf(op.getB()), widthOf(op.getC())});
   Type sum = result.isInteger() ? b.getIntegerType(width)
                                 : (width == 32 ? Type(b.getF32Type()) : b.getF64Type());
-  if (sum != result) {
+  if (sum != result && !chooseInstruction(op)) {
     OpBuilder::InsertionGuard guard(b);
     op.getCMutable().assign(castTo(b, op.getC(), sum));
     op.getResult().setType(op.getC().getType());

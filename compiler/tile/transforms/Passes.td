@@ -33,7 +33,8 @@ def RaiseBlocks : TilePass<"raise-blocks"> {
 def FitDots : TilePass<"fit-dots"> {
   let summary = "Chooses each product's engine, and casts and pads its operands to fit";
   let description = [{
-    Operands are widened to a type that the chip multiplies, a narrow accumulator becomes f32, and
+    Operands are widened to a type that the chip multiplies, a narrow accumulator that it lacks
+    becomes f32, and
     a short K is padded with zeros. A short M or N needs no padding: the layout holds copies.
   }];
   let options = [Option<"allowTf32", "allow-tf32", "bool", "false",
