@@ -24,7 +24,10 @@ static void lowerAssert(Lowering &l, AssertOp op) {
   Value holds;
   for (Value condition : l[op.getCondition()])
     holds = l.b.both(holds, condition);
-  cf::AssertOp::create(l.b, holds, op.getMessage());
+  if (op.getMessage())
+    cf::AssertOp::create(l.b, holds, op.getMessageAttr());
+  else
+    l.b.when(l.b.negate(holds), [&] { LLVM::Trap::create(l.b); });
 }
 
 bool lowerValueOp(Lowering &l, Operation *op) {

@@ -227,3 +227,29 @@ def test_a_ring_inside_another_loop(run_both, warps):
     run_both(persistent, (1,), a, b, c, 3, 4, 64, num_warps=warps)
     assert torch.equal(c.float(), (a.float() @ b.float()).sum(1))
     assert "cp.async" in run_both.ptx
+
+
+@triton.jit
+def wrapping_edges(a, b, c, N, K, T: tl.constexpr):
+    """The columns wrap along B's contiguous dimension, as in Triton's tutorial."""
+    i = tl.arange(0, T)
+    columns = tl.program_id(0) % tl.cdiv(N, T) * T + i
+    pa, pb = a + (i[:, None] * K + i[None, :]), b + (i[:, None] * N + (columns % N)[None, :])
+    total = tl.zeros((T, T), tl.float32)
+    for k in range(0, K, T):
+        x, y = tl.load(pa, i[None, :] < K - k, 0.0), tl.load(pb, i[:, None] < K - k, 0.0)
+        total = tl.dot(x, y, total)
+        pa += T
+        pb += T * N
+    tl.store(c + i[:, None] * N + columns[None, :], total, columns[None, :] < N)
+
+
+def test_wrapped_columns_still_run_ahead(run_both):
+    a, b = (
+        small_integers(64, 208, dtype=torch.float16),
+        small_integers(208, 80, dtype=torch.float16),
+    )
+    c = torch.full((64, 80), torch.nan)
+    run_both(wrapping_edges, (2,), a, b, c, 80, 208, 64)
+    assert torch.equal(c, a.float() @ b.float())
+    assert "ld.global" not in run_both.ptx

@@ -74,7 +74,7 @@ def divided(x, y, n, divisor, T: tl.constexpr):
 
 def test_a_sign_that_was_trusted_is_checked(run):
     x, y = torch.randn(160), torch.zeros(1024)
-    with pytest.raises(heddle.KernelFault, match="negative or has overflowed"):
+    with pytest.raises(heddle.KernelFault, match=r"test_memory.py:\d+:\d+: error: .*trap"):
         run(divided, (1,), x[80:], y, 48, -2, 1024)
 
 

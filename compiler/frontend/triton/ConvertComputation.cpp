@@ -173,7 +173,7 @@ std::optional<Results> convertComputation(const Site &site) {
         return one(tile::HistogramOp::create(b, type, in[0], site[op.getMask()]));
       })
       .Case([&](DotOp op) { return one(convertDot(site, op)); })
-      .Case([&](AssertOp op) { return all(tile::AssertOp::create(b, in[0], op.getMessage())); })
+      .Case([&](AssertOp op) { return all(tile::AssertOp::create(b, in[0], op.getMessageAttr())); })
       .Case([&](ReturnOp) { return all(func::ReturnOp::create(b, in)); })
       .Default([](Operation *) { return std::nullopt; });
 }

@@ -112,9 +112,13 @@ def Tile_AssumeOp : Tile_ElementwiseOp<"assume"> {
 }
 
 def Tile_AssertOp : Tile_Op<"assert", [MemoryEffects<[MemWrite]>]> {
-  let summary = "Stops the kernel with a message unless every element is true";
-  let arguments = (ins AnyTypeOf<[I1, Tile_Mask]>:$condition, StrAttr:$message);
-  let assemblyFormat = "$condition `,` $message attr-dict `:` type($condition)";
+  let summary = "Stops the kernel unless every element is true";
+  let description = [{
+    Without a message it only traps. Printing one takes a call, and a kernel that holds a call
+    cannot keep asynchronous products in flight.
+  }];
+  let arguments = (ins AnyTypeOf<[I1, Tile_Mask]>:$condition, OptionalAttr<StrAttr>:$message);
+  let assemblyFormat = "$condition (`,` $message^)? attr-dict `:` type($condition)";
   let hasCanonicalizeMethod = 1;
 }
 

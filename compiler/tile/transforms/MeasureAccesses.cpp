@@ -34,7 +34,7 @@ void assertNotNegative(Value value) {
   b.setInsertionPointAfterValue(value);
   Value zero = arith::ConstantOp::create(b, b.getZeroAttr(value.getType()));
   AssertOp::create(b, arith::CmpIOp::create(b, arith::CmpIPredicate::sge, value, zero),
-                   "an index made from program ids is negative or has overflowed");
+                   /*message=*/nullptr);
 }
 
 struct MeasureAccesses : impl::MeasureAccessesBase<MeasureAccesses> {
