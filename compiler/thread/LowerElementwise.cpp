@@ -71,6 +71,17 @@ Value callLibrary(Lowering &l, LibraryCallOp op, ValueRange arguments) {
   return LLVM::CallOp::create(l.b, type, op.getSymbol(), arguments).getResult();
 }
 
+/// The bits of a register's number that do not change a tile's value.
+Bits repeatingRegisters(Lowering &l, Value value) {
+  if (!tileOf(value))
+    return 0;
+  Alignment alignment = l.alignment.of(value);
+  Bits same = 0;
+  for (auto [dim, facts] : llvm::enumerate(alignment.dims))
+    same |= shapeOf(value).leading(dim, facts.constancy);
+  return layoutOf(value).registerOf(same);
+}
+
 Registers lowerOne(Lowering &l, Operation *op, ValueRange in) {
   ThreadBuilder &b = l.b;
   if (auto add = dyn_cast<AddPtrOp>(op))
@@ -117,13 +128,15 @@ bool lowerElementwise(Lowering &l, Operation *op) {
 
   size_t count = tileOf(op->getResult(0)) ? layoutOf(op->getResult(0)).numRegisters() : 1;
   SmallVector<Registers, 1> results(op->getNumResults());
-  // After a broadcast, many registers hold the same operands.
+  // After a broadcast, many registers hold the same operands. Others are known to give one result.
+  Bits repeats = repeatingRegisters(l, op->getResult(0));
   std::map<SmallVector<void *, 3>, Registers> made;
   for (size_t reg = 0; reg < count; ++reg) {
     Registers in;
     SmallVector<void *, 3> key;
     for (Value operand : op->getOperands())
-      key.push_back(in.emplace_back(l[operand][tileOf(operand) ? reg : 0]).getAsOpaquePointer());
+      key.push_back(
+          in.emplace_back(l[operand][tileOf(operand) ? reg & ~repeats : 0]).getAsOpaquePointer());
     Registers &out = made[key];
     if (out.empty())
       out = lowerOne(l, op, in);

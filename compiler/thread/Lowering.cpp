@@ -126,6 +126,7 @@ void Lowering::lower(Operation *op) {
       .Case([&](ReduceOp reduce) { lowerReduce(*this, reduce); })
       .Case([&](ScanOp scan) { lowerScan(*this, scan); })
       .Case([&](DotOp dot) { lowerDot(*this, dot); })
+      .Case([&](PrintOp print) { lowerPrint(*this, print); })
       .Case([&](DotWaitOp wait) {
         define(wait, emitter.waitForProducts(b, (*this)[wait.getSource()], int(wait.getPending())));
       })

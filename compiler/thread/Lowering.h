@@ -58,6 +58,7 @@ bool lowerSharedAccess(Lowering &lowering, Operation *op);
 void lowerConversion(Lowering &lowering, tile::ConvertLayoutOp op);
 void lowerReduce(Lowering &lowering, tile::ReduceOp op);
 void lowerScan(Lowering &lowering, tile::ScanOp op);
+void lowerPrint(Lowering &lowering, tile::PrintOp op);
 void lowerDot(Lowering &lowering, tile::DotOp op);
 
 /// The dynamic shared memory of a `gpu.module`.

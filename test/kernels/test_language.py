@@ -158,6 +158,24 @@ def test_device_assert(run):
 
 
 @triton.jit
+def talkative(x):
+    tl.device_print("100%s", x.reshape(2, 16))
+    tl.device_print("least", tl.min(x).to(tl.int8), tl.max(x), hex=True)
+    tl.device_print("done")
+    return x
+
+
+def test_device_print(run, capfd):
+    x = torch.arange(32) - 2.0
+    run(apply, (1,), x, x, talkative, 32)
+    start = "pid (0, 0, 0)"
+    expected = [f"{start} idx ({i // 16}, {i % 16:2}) 100%s: {i - 2:f}" for i in range(32)]
+    expected += [f"{start} idx () least: (operand 0) 0xfe", f"{start} done"]
+    expected += [f"{start} idx () least: (operand 1) 0x41e80000"]
+    assert sorted(capfd.readouterr().out.splitlines()) == sorted(expected)
+
+
+@triton.jit
 def unsupported(x):
     return tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [x], tl.float32, True, 1)
 

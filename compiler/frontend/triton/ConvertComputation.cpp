@@ -110,6 +110,21 @@ Value convertCat(const Site &site, CatOp op) {
   return tile::ReshapeOp::create(b, site.resultType(), tile::TransposeOp::create(b, joined, order));
 }
 
+Results convertPrint(const Site &site, PrintOp op) {
+  if (op.getArgs().empty())
+    tile::PrintOp::create(site.b, Value(), op.getPrefix(), false, false);
+  for (auto [index, value, isSigned] : llvm::enumerate(op.getArgs(), op.getIsSigned())) {
+    std::string label = op.getPrefix().str();
+    if (op.getArgs().size() > 1)
+      label += llvm::formatv("(operand {0}) ", index);
+    Value shown = site[value];
+    if (!op.getHex() && getElementTypeOrSelf(shown).isFloat(8))
+      shown = convertFloat(site.b, shown, withElement(shown.getType(), site.b.getF32Type()));
+    tile::PrintOp::create(site.b, shown, label, isSigned != 0, op.getHex());
+  }
+  return {};
+}
+
 Value convertClamp(const Site &site, ClampOp op) {
   ImplicitLocOpBuilder &b = site.b;
   Value x = site[op.getX()], low = site[op.getMin()], high = site[op.getMax()];
@@ -174,6 +189,7 @@ std::optional<Results> convertComputation(const Site &site) {
       })
       .Case([&](DotOp op) { return one(convertDot(site, op)); })
       .Case([&](AssertOp op) { return all(tile::AssertOp::create(b, in[0], op.getMessageAttr())); })
+      .Case([&](PrintOp op) { return convertPrint(site, op); })
       .Case([&](ReturnOp) { return all(func::ReturnOp::create(b, in)); })
       .Default([](Operation *) { return std::nullopt; });
 }

@@ -46,6 +46,27 @@ public:
   }
 };
 
+/// Whether a function has a body, and so has all that it calls, with no cycle.
+bool canInline(FuncOp function, SetVector<Operation *> &callers) {
+  if (!function || function.isExternal() || !callers.insert(function))
+    return false;
+  WalkResult result = function.walk([&](CallOp call) {
+    auto callee = SymbolTable::lookupNearestSymbolFrom<FuncOp>(call, call.getCalleeAttr());
+    return WalkResult(success(canInline(callee, callers)));
+  });
+  callers.pop_back();
+  return !result.wasInterrupted();
+}
+
+LogicalResult checkFunction(FuncOp function) {
+  if (SetVector<Operation *> callers; !canInline(function, callers))
+    return function.emitOpError("is recursive, or needs a function that has no body");
+  if (function.isPublic() && (function.getNumResults() ||
+                              llvm::any_of(function.getArgumentTypes(), llvm::IsaPred<ShapedType>)))
+    return function.emitOpError("is a kernel, so it can take no tensors and have no results");
+  return success();
+}
+
 bool isKnownElement(Type type) {
   if (auto pointer = dyn_cast<PointerType>(type))
     return isKnownElement(pointer.getPointee());
@@ -55,12 +76,15 @@ bool isKnownElement(Type type) {
 
 /// Refuses, by name, what the conversion would stumble over.
 LogicalResult checkConvertible(Operation *op) {
-  if (isa<InlineAsmOp, MapOp, DotScaledOp, PrintOp, DescriptorGatherOp, DescriptorScatterOp>(op))
+  if (isa<InlineAsmOp, MapOp, DotScaledOp, DescriptorGatherOp, DescriptorScatterOp>(op))
     return op->emitOpError("is not supported");
-  if (!llvm::is_contained({"tt", "ttg", "arith", "math", "scf", "cf", "ub"},
+  if (!llvm::is_contained({"tt", "ttg", "arith", "math", "cf", "ub"},
                           op->getName().getDialectNamespace()) &&
-      !isa<ModuleOp, gpu::BarrierOp, LLVM::AssumeOp>(op))
+      !isa<ModuleOp, scf::ForOp, scf::WhileOp, scf::IfOp, scf::ConditionOp, scf::YieldOp,
+           gpu::BarrierOp, LLVM::AssumeOp>(op))
     return op->emitOpError("is not supported in a Triton kernel");
+  if (auto function = dyn_cast<FuncOp>(op); function && failed(checkFunction(function)))
+    return failure();
   if (auto call = dyn_cast<ExternOp>(op); call && !call.getPure())
     return op->emitOpError("is supported only for pure functions");
   SmallVector<Type> types(op->getResultTypes());
@@ -86,6 +110,7 @@ LogicalResult checkConvertible(Operation *op) {
             return range.getEnd() - range.getStart() == range.getType().getNumElements();
           })
           .Case<ReduceOp, ScanOp>([&](auto) { return op->getNumOperands() == op->getNumResults(); })
+          .Case([](PrintOp print) { return print.getIsSigned().size() == print.getArgs().size(); })
           .Case([](AtomicLoadOp load) { return getElementTypeOrSelf(load).isIntOrFloat(); })
           .Default(true);
   return consistent ? success() : op->emitOpError("does not agree with its types");

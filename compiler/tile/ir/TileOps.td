@@ -122,6 +122,12 @@ def Tile_AssertOp : Tile_Op<"assert", [MemoryEffects<[MemWrite]>]> {
   let hasCanonicalizeMethod = 1;
 }
 
+def Tile_PrintOp : Tile_Op<"print", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Prints a line for each element, with the program's id and the element's position";
+  let arguments = (ins Optional<Tile_Value>:$value, StrAttr:$label, UnitAttr:$is_signed,
+                       UnitAttr:$hex);
+}
+
 //===--- Reductions and products ---===//
 
 def Tile_YieldOp : Tile_Op<"yield", [Pure, Terminator, ParentOneOf<["ReduceOp", "ScanOp"]>]> {

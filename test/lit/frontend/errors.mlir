@@ -17,8 +17,16 @@ tt.func public @wrong_range() {
 // -----
 
 tt.func public @unsupported(%x: i32) {
-  // expected-error @+1 {{'tt.print' op is not supported}}
-  tt.print "x" {hex = false, isSigned = array<i32: 1>} : %x : i32
+  // expected-error @+1 {{'tt.elementwise_inline_asm' op is not supported}}
+  %y = tt.elementwise_inline_asm "" {constraints = "=r,r", packed_element = 1 : i32, pure = true} %x : i32 -> i32
+  tt.return
+}
+
+// -----
+
+// expected-error @+1 {{is recursive}}
+tt.func public @recursive() {
+  tt.call @recursive() : () -> ()
   tt.return
 }
 
