@@ -203,12 +203,14 @@ void AlignmentAnalysis::visitControlFlow(Operation *op) {
 Alignment AlignmentAnalysis::divide(Operation *op, bool isRemainder, bool isSigned) {
   Alignment x = of(op->getOperand(0)), y = of(op->getOperand(1));
   int64_t divisor = constantOf(op->getOperand(1)).value_or(0);
+  // An earlier trip around a loop may have been too hopeful.
+  trusted.remove(op);
   bool keepsRuns = !isSigned || (trustSigns && x.looksNonNegative);
   Alignment result = build(op->getResult(0), [&](unsigned dim, int64_t) {
     int64_t run = keepsRuns ? runsWithin(x, y, dim) : 1;
     int64_t constancy = min(x.dims[dim].constancy, y.dims[dim].constancy);
     if (run > 1 && isSigned)
-      trusted.insert(op->getOperand(0));
+      trusted.insert(op);
     if (isRemainder)
       return Dim{run, constancy, min(x.divisibilityOfRuns(dim, run), y.divisibilityOfRuns(dim, 1))};
     bool exact = divisor > 0 && x.divisibility() % divisor == 0;

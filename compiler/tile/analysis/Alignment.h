@@ -35,12 +35,12 @@ struct Alignment {
 class AlignmentAnalysis {
 public:
   /// A signed remainder or quotient keeps runs only if its dividend is not negative. With
-  /// `trustSigns`, one that looks so is taken to be, and is listed for the caller to check.
+  /// `trustSigns`, one that looks so is taken to be, and its op is listed for the caller to check.
   explicit AlignmentAnalysis(FunctionOpInterface function, bool trustSigns = false);
 
   Alignment of(Value value) const;
   int64_t divisibilityOf(Value value) const { return of(value).divisibility(); }
-  ArrayRef<Value> trustedSigns() const { return trusted.getArrayRef(); }
+  ArrayRef<Operation *> trustedDivisions() const { return trusted.getArrayRef(); }
 
   /// Whether `first + i` stays within its type for all 0 <= i < count.
   bool neverWraps(Value first, int64_t count) const;
@@ -54,7 +54,7 @@ private:
 
   bool trustSigns;
   DenseMap<Value, Alignment> known;
-  SetVector<Value> trusted;
+  SetVector<Operation *> trusted;
 };
 
 } // namespace heddle::tile

@@ -29,8 +29,7 @@ bool racesInShared(const Access &earlier, const Access &later) {
   if (isa<AsyncWaitOp, DotWaitOp>(later.op))
     return false;
   AllocOp a = allocationOf(earlier.buffer), b = allocationOf(later.buffer);
-  if (a == b &&
-      (earlier.op == later.op || (isRingStage(earlier.buffer) && isRingStage(later.buffer))))
+  if (a == b && isRingStage(earlier.buffer) && isRingStage(later.buffer))
     return false;
   return overlap(a, b);
 }

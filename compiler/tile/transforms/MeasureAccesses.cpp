@@ -29,9 +29,9 @@ RunAttr measure(AccessInterface access, const AlignmentAnalysis &analysis) {
   return RunAttr::get(access.getContext(), dim, lengthAlong(dim), vector);
 }
 
-void assertNotNegative(Value value) {
-  ImplicitLocOpBuilder b(value.getLoc(), value.getContext());
-  b.setInsertionPointAfterValue(value);
+void assertDividendNotNegative(Operation *division) {
+  ImplicitLocOpBuilder b(division->getLoc(), division);
+  Value value = division->getOperand(0);
   Value zero = arith::ConstantOp::create(b, b.getZeroAttr(value.getType()));
   AssertOp::create(b, arith::CmpIOp::create(b, arith::CmpIPredicate::sge, value, zero),
                    /*message=*/nullptr);
@@ -48,7 +48,7 @@ struct MeasureAccesses : impl::MeasureAccessesBase<MeasureAccesses> {
       access->setAttr("run", run);
     });
     if (trusted)
-      llvm::for_each(trusting.trustedSigns(), assertNotNegative);
+      llvm::for_each(trusting.trustedDivisions(), assertDividendNotNegative);
     function.walk([](AssumeOp assume) {
       assume.replaceAllUsesWith(assume.getSource());
       assume.erase();

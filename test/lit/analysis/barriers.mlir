@@ -1,6 +1,7 @@
 // RUN: heddle-opt %s --tile-print-analysis=analysis=barriers --verify-diagnostics -o /dev/null
-// RUN: heddle-opt %s --tile-insert-barriers --tile-print-analysis=analysis=barriers 2>&1 | FileCheck %s
-// CHECK-NOT: needs a barrier
+// RUN: heddle-opt %s --tile-insert-barriers --tile-insert-barriers | FileCheck %s
+
+// The second run finds nothing to add.
 // CHECK-COUNT-5: tile.barrier
 // CHECK-NOT: tile.barrier
 
