@@ -1,5 +1,8 @@
 #include "simulator/Block.h"
 
+#include "simulator/Watchdog.h"
+#include "simulator/checks/Checker.h"
+
 #include <algorithm>
 
 namespace heddle::sim {
@@ -10,11 +13,15 @@ constexpr unsigned pollingLoopsPerTurn = 64;
 /// to sleep is deadlocked.
 constexpr unsigned maxTimeOuts = 1000;
 
-Block::Block(const Grid &grid, Counters &counters)
-    : launch(grid), totals(counters), shared(grid.sharedBytes()) {
+Block::Block(const Grid &grid, Counters &counters, Watchdog &watchdog,
+             checks::GridChecks *gridChecks)
+    : launch(grid), totals(counters), watchdog(watchdog), gridChecks(gridChecks),
+      shared(grid.sharedBytes()) {
   for (unsigned index = 0; index < grid.warpsPerBlock(); ++index)
     warps.emplace_back(*this, index);
 }
+
+Block::~Block() = default;
 
 void Block::reset(uint64_t index) {
   linearIndex = index;
@@ -25,6 +32,8 @@ void Block::reset(uint64_t index) {
   liveWarps = warps.size();
   descending = index % 2 != 0;
   timeOuts = 0;
+  if (gridChecks)
+    ownChecker = std::make_unique<checks::Checker>(*this, *gridChecks);
   for (Warp &warp : warps)
     warp.reset();
 }
@@ -53,8 +62,11 @@ bool Block::runRound() {
   }
   if (descending)
     std::ranges::reverse(order);
-  for (Warp *warp : order)
+  for (Warp *warp : order) {
     warp->run();
+    if (const char *reason = watchdog.poll())
+      warp->fault(warp->hasExited() ? 0 : firstLane(warp->liveLanes()), reason);
+  }
   return !order.empty();
 }
 
@@ -77,6 +89,8 @@ void Block::wakeSleepers() {
 
 void Block::arrive(Warp &warp, const Arrival &arrival) {
   Barrier &barrier = barriers[arrival.barrier];
+  if (ownChecker)
+    ownChecker->order.arrive(warp, arrival);
   barrier.expectedThreads = arrival.threads;
   ++barrier.arrivedWarps;
   barrier.tally.yes += std::popcount(arrival.votes);
@@ -86,8 +100,9 @@ void Block::arrive(Warp &warp, const Arrival &arrival) {
   releaseIfComplete(barrier);
 }
 
-void Block::noteExit() {
-  --liveWarps;
+void Block::noteExit(const Warp &warp) {
+  if (--liveWarps == 0 && ownChecker)
+    ownChecker->order.finish(warp);
   for (Barrier &barrier : barriers)
     releaseIfComplete(barrier);
 }
@@ -97,6 +112,8 @@ void Block::releaseIfComplete(Barrier &barrier) {
   uint32_t expectedWarps = barrier.expectedThreads / launch.program.laneCount;
   if (barrier.arrivedWarps < (expectedWarps != 0 ? expectedWarps : liveWarps))
     return;
+  if (ownChecker)
+    ownChecker->order.completeBarrier(&barrier - barriers.data(), barrier.waiters);
   for (Warp *warp : barrier.waiters)
     warp->leaveBarrier(barrier.tally);
   barrier.arrivedWarps = 0;

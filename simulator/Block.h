@@ -8,6 +8,11 @@
 
 namespace heddle::sim {
 
+class Watchdog;
+namespace checks {
+struct GridChecks;
+} // namespace checks
+
 class Block {
 public:
   static constexpr unsigned barrierCount = 16;
@@ -19,7 +24,9 @@ public:
     Polling,
   };
 
-  Block(const Grid &grid, Counters &counters);
+  /// `gridChecks` is null unless the launch is checked.
+  Block(const Grid &grid, Counters &counters, Watchdog &watchdog, checks::GridChecks *gridChecks);
+  ~Block();
   Block(const Block &) = delete;
   Block &operator=(const Block &) = delete;
 
@@ -30,6 +37,7 @@ public:
 
   const Grid &grid() const { return launch; }
   Counters &counters() const { return totals; }
+  checks::Checker *checker() const { return ownChecker.get(); }
   uint64_t index() const { return linearIndex; }
   const Extent &coordinates() const { return place; }
   const Buffer &sharedMemory() const { return shared; }
@@ -37,7 +45,7 @@ public:
   std::string describe() const;
 
   void arrive(Warp &warp, const Arrival &arrival);
-  void noteExit();
+  void noteExit(const Warp &warp);
   void notePollingLoop() { ++pollingLoops; }
   /// Something that sleeping lanes may be waiting for has happened.
   void wakeSleepers();
@@ -57,6 +65,9 @@ private:
 
   const Grid &launch;
   Counters &totals;
+  Watchdog &watchdog;
+  checks::GridChecks *gridChecks;
+  std::unique_ptr<checks::Checker> ownChecker;
   uint64_t linearIndex = 0;
   Extent place = {};
   Buffer shared;

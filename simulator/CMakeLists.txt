@@ -15,6 +15,13 @@ add_library(heddle_simulator STATIC
   Traffic.cpp
   Warp.cpp
   Workers.cpp
+  checks/Checker.cpp
+  checks/Clock.cpp
+  checks/Order.cpp
+  checks/Products.cpp
+  checks/Races.cpp
+  checks/Reports.cpp
+  checks/Uninitialised.cpp
   ptx/AsyncCopy.cpp
   ptx/Atomic.cpp
   ptx/Bits.cpp

@@ -35,7 +35,8 @@ struct Grid {
 Grid prepareGrid(const Program &program, std::string_view kernel, const runtime::Launch &launch);
 
 /// Runs every block, and adds their work to `totals`. Throws the Error of a block that faults.
-void runGrid(const Grid &grid, Counters &totals);
+void runGrid(const Grid &grid, const Options &options, Counters &totals,
+             std::vector<Warning> &warnings);
 
 /// Adds the counters that sum over launches and blocks.
 void addCounters(Counters &totals, const Counters &part);

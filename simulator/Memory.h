@@ -1,5 +1,5 @@
 // The one gate between a kernel's addresses and the host's memory. Every access is checked and
-// counted here, so this is also where a race checker would watch them.
+// counted here.
 #pragma once
 
 #include "simulator/Program.h"

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "simulator/Program.h"
+#include "simulator/checks/RegisterNote.h"
 
 namespace heddle::sim {
 
@@ -21,6 +22,8 @@ struct Frame {
   std::shared_ptr<Frame> caller;
   const Signature *callSite = nullptr;
   uint32_t returnPc = 0;
+  /// Empty unless the launch is checked.
+  checks::RegisterNotes notes;
 };
 
 /// What lanes that met at a collective instruction brought along.

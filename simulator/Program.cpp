@@ -14,8 +14,9 @@ std::string Program::report(const Origin &origin, std::string_view severity,
   return diagnostic(name, origin.position, severity, message);
 }
 
-std::string Program::reportError(const Origin &origin, std::string_view message) const {
-  std::string text = report(origin, "error", message);
+std::string Program::reportInFull(const Origin &origin, std::string_view severity,
+                                  std::string_view message) const {
+  std::string text = report(origin, severity, message);
   if (const std::string *file = fileOf(*this, origin.inlinedAt))
     text += diagnostic(*file, origin.inlinedAt.position, "note", "called from here");
   if (fileOf(*this, origin.source))

@@ -41,6 +41,31 @@ struct Origin {
 
 constexpr uint32_t noInstruction = UINT32_MAX;
 
+/// How an instruction's results follow from its operands.
+enum class Flow : uint8_t {
+  /// Each lane's, from all of that lane's operands.
+  Computes,
+  /// A copy of its one operand.
+  Moves,
+  /// Each lane's, from a part of that lane's operands.
+  Selects,
+  /// From memory that other threads can write.
+  Loads,
+  /// From the operands of any lane.
+  MixesLanes,
+  /// The same, in the background and in place.
+  Asynchronous,
+};
+
+/// The registers that an instruction names, in order, for the checker.
+struct Operands {
+  std::vector<Register> reads;
+  std::vector<Register> writes;
+  /// The base of its first address, which is not among `reads`.
+  Register address;
+  Flow flow = Flow::Computes;
+};
+
 struct Instruction {
   Action action;
   /// Only lanes in which this predicate differs from `guardNegated` execute the action.
@@ -56,6 +81,7 @@ struct Instruction {
   uint32_t join = noInstruction;
   std::vector<uint32_t> targets;
   Origin origin;
+  Operands operands;
 };
 
 /// Where an argument or a result lives: in a register, or else in the function's local memory.
@@ -135,8 +161,9 @@ struct Program {
   /// A line of a report, at the user's source if it is known and else in the image.
   std::string report(const Origin &origin, std::string_view severity,
                      std::string_view message) const;
-  /// An error, with notes that lead to the caller and to the image.
-  std::string reportError(const Origin &origin, std::string_view message) const;
+  /// The same, with notes that lead to the caller and to the image.
+  std::string reportInFull(const Origin &origin, std::string_view severity,
+                           std::string_view message) const;
 };
 
 } // namespace heddle::sim

@@ -25,6 +25,10 @@ AddressRange RegionMap::find(uint64_t address) const {
 std::string RegionMap::describe(uint64_t address) const {
   if (regions.empty())
     return concat("address ", hex(address), ", in a launch that was given no memory");
+  return concat("address ", hex(address), ", ", describeOffset(address));
+}
+
+std::string RegionMap::describeOffset(uint64_t address) const {
   auto distance = [=](const runtime::Region &region) -> uint64_t {
     if (address < region.address)
       return region.address - address;
@@ -33,8 +37,7 @@ std::string RegionMap::describe(uint64_t address) const {
   };
   const runtime::Region &nearest = *std::ranges::min_element(regions, {}, distance);
   auto offset = static_cast<int64_t>(address - nearest.address);
-  return concat("address ", hex(address), ", ",
-                describeOffset(offset, nearest.name, nearest.bytes));
+  return sim::describeOffset(offset, nearest.name, nearest.bytes);
 }
 
 std::string describeOffset(int64_t offset, std::string_view name, uint64_t bytes) {

@@ -25,6 +25,8 @@ public:
   AddressRange find(uint64_t address) const;
   /// For reports: the address as an offset from the nearest region.
   std::string describe(uint64_t address) const;
+  /// The offset alone. There must be a region.
+  std::string describeOffset(uint64_t address) const;
 
 private:
   std::vector<runtime::Region> regions;

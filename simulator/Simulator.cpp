@@ -75,9 +75,23 @@ public:
     std::scoped_lock lock(mutex);
     totals = {.peakDeviceBytes = allocatedBytes};
   }
-  void record(const Counters &launch) {
+  void setOptions(Options chosen) override {
+    std::scoped_lock lock(mutex);
+    settings = std::move(chosen);
+  }
+  std::vector<Warning> takeWarnings() override {
+    std::scoped_lock lock(mutex);
+    return std::exchange(warnings, {});
+  }
+
+  Options options() const {
+    std::scoped_lock lock(mutex);
+    return settings;
+  }
+  void record(const Counters &launch, const std::vector<Warning> &found) {
     std::scoped_lock lock(mutex);
     addCounters(totals, launch);
+    warnings.insert(warnings.end(), found.begin(), found.end());
   }
 
 private:
@@ -108,6 +122,8 @@ private:
   std::map<uint64_t, Allocation> allocations;
   uint64_t allocatedBytes = 0;
   Counters totals;
+  Options settings;
+  std::vector<Warning> warnings;
 };
 
 class LoadedModule final : public runtime::Module {
@@ -116,8 +132,11 @@ public:
 
   Status launch(std::string_view kernel, const runtime::Launch &launch) override {
     Counters counters;
-    Status status = guarded([&] { runGrid(prepareGrid(program, kernel, launch), counters); });
-    device.record(counters);
+    std::vector<Warning> warnings;
+    Status status = guarded([&] {
+      runGrid(prepareGrid(program, kernel, launch), device.options(), counters, warnings);
+    });
+    device.record(counters, warnings);
     return status;
   }
 

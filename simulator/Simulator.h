@@ -3,6 +3,7 @@
 
 #include "runtime/Device.h"
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -20,6 +21,28 @@ struct Counters {
   /// The bank conflicts made inside an innermost loop that holds matrix instructions.
   uint64_t loopBankConflicts = 0;
 };
+
+struct Options {
+  /// Looks for races and for misuse of asynchronous instructions.
+  bool check = false;
+  /// For each launch; 0 for no limit.
+  double timeoutSeconds = 0;
+  /// Asked now and then, on the thread that made the launch. True stops it with a fault.
+  std::function<bool()> interrupted;
+};
+
+/// Something that the checker found, and that working kernels do on purpose or by habit.
+struct Warning {
+  /// One of the names below.
+  std::string name;
+  /// Whole lines, as in a Status.
+  std::string message;
+};
+
+constexpr std::string_view scatterWarning = "scatter";
+constexpr std::string_view scalarUpdateWarning = "scalar-update";
+constexpr std::string_view copyProxyWarning = "cp-async-proxy";
+constexpr std::array warningNames = {scatterWarning, scalarUpdateWarning, copyProxyWarning};
 
 /// A kernel as a PTX file declares it.
 struct EntryPoint {
@@ -43,6 +66,10 @@ class Simulator : public runtime::Device {
 public:
   virtual Counters counters() const = 0;
   virtual void resetCounters() = 0;
+  /// For the launches that follow.
+  virtual void setOptions(Options options) = 0;
+  /// Those since the last call.
+  virtual std::vector<Warning> takeWarnings() = 0;
 };
 
 std::unique_ptr<Simulator> createSimulator();

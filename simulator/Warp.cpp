@@ -1,6 +1,7 @@
 #include "simulator/Warp.h"
 
 #include "simulator/Block.h"
+#include "simulator/checks/Checker.h"
 
 #include <algorithm>
 
@@ -26,6 +27,7 @@ Warp::Warp(Block &block, unsigned index)
 
 void Warp::reset() {
   live = lowLanes(std::min(width, owner.grid().threadsPerBlock() - warpIndex * width));
+  blockChecker = owner.checker();
   polled = false;
   roundsAtJoin = 0;
   gathering.reset();
@@ -44,7 +46,7 @@ void Warp::run() {
   iterations = 0;
   while (!turnIsOver && waiting.takeReady(path)) {
     while (path.lanes != 0 && path.state == State::Ready && !turnIsOver)
-      runPath();
+      blockChecker ? runPath<true>() : runPath<false>();
     path.stoppedAt = current;
     path.timedOut = false;
     if (path.lanes != 0)
@@ -57,10 +59,37 @@ void Warp::notePassingRound() {
   roundsAtJoin = waiting.anyIs(State::Joining) ? roundsAtJoin + 1 : 0;
   if (roundsAtJoin > patienceInRounds) {
     roundsAtJoin = 0;
-    waiting.abandonJoin();
+    abandonJoin();
   }
 }
 
+bool Warp::abandonJoin() {
+  // Lanes may skip a barrier only to exit.
+  if (blockChecker && gathering && gathering->aligned && !canRun()) {
+    for (const Path &other : waiting.all()) {
+      if (other.state != State::Joining)
+        continue;
+      const std::vector<Instruction> &code = other.frame->function->code;
+      const Instruction &next = code[other.pc];
+      if (&next != &code.back() &&
+          (next.fallsThrough || next.targets.size() != 1 || next.targets[0] + 1 != code.size()))
+        reportDivergence(other.lanes, next);
+    }
+  }
+  return waiting.abandonJoin();
+}
+
+void Warp::reportDivergence(LaneMask lanes, const Instruction &instead) const {
+  auto arrived = std::ranges::find(waiting.all(), State::AtBarrier, &Path::state);
+  checks::fail(owner, {"divergent barrier",
+                       {"barrier", gathering->instruction, owner.index(), warpIndex,
+                        firstLane(arrived->lanes)},
+                       "is reached by only a part of its warp",
+                       {"rest of the warp", &instead, owner.index(), warpIndex, firstLane(lanes)},
+                       "all the lanes of a warp must execute the same aligned barrier"});
+}
+
+template <bool Checked>
 void Warp::runPath() {
   const Instruction *code = path.frame->function->code.data();
   registers = path.frame->registers.data();
@@ -77,8 +106,11 @@ void Warp::runPath() {
     LaneMask lanes = path.lanes;
     if (next.guard)
       lanes &= next.guardNegated ? ~test(next.guard) : test(next.guard);
-    if (lanes != 0)
-      next.action(*this, lanes);
+    if (lanes == 0)
+      continue;
+    if constexpr (Checked)
+      blockChecker->step(*this, lanes);
+    next.action(*this, lanes);
   }
 }
 
@@ -87,7 +119,7 @@ void Warp::settle() {
   if (live == 0) {
     for (auto &[lane, queue] : stores)
       queue.finish();
-    owner.noteExit();
+    owner.noteExit(*this);
   } else if (gathering && waiting.allAre(State::AtBarrier)) {
     Arrival arrival = *gathering;
     gathering.reset();
@@ -176,6 +208,8 @@ void Warp::extendFrame(uint64_t bytes) {
 void Warp::enter(std::shared_ptr<Frame> frame) {
   const Function &function = *frame->function;
   frame->registers.poison();
+  if (blockChecker)
+    frame->notes.reset(function);
   frame->localEnd = frame->localBase;
   registers = frame->registers.data();
   path.frame = std::move(frame);
@@ -286,10 +320,14 @@ void Warp::arrive(LaneMask lanes, const Arrival &arrival) {
   if (gathering && gathering->barrier != arrival.barrier)
     fault(firstLane(lanes), concat("lanes of one warp are at barriers ", gathering->barrier,
                                    " and ", arrival.barrier, " at once"));
+  if (blockChecker && gathering && gathering->instruction != current &&
+      (gathering->aligned || arrival.aligned))
+    reportDivergence(lanes, *current);
   isolate(lanes);
   LaneMask earlierVotes = gathering ? gathering->votes : 0;
   gathering = arrival;
   gathering->votes |= earlierVotes;
+  gathering->instruction = current;
   lastBarrier = arrival.barrier;
   path.state = State::AtBarrier;
   redirected = true;
@@ -327,7 +365,8 @@ std::string Warp::describeWaits() const {
 void Warp::fault(unsigned lane, std::string_view message) const {
   std::string text =
       concat(message, " (", owner.describe(), ", warp ", warpIndex, ", lane ", lane, ")");
-  throw Error(runtime::Status::Fault, owner.grid().program.reportError(current->origin, text));
+  throw Error(runtime::Status::Fault,
+              owner.grid().program.reportInFull(current->origin, "error", text));
 }
 
 } // namespace heddle::sim

@@ -8,6 +8,9 @@
 namespace heddle::sim {
 
 class Block;
+namespace checks {
+class Checker;
+} // namespace checks
 
 /// A warp's arrival at one of its block's barriers.
 struct Arrival {
@@ -17,6 +20,9 @@ struct Arrival {
   bool waits = true;
   /// Lanes that vote yes.
   LaneMask votes = 0;
+  /// Whether the lanes of the warp must all arrive by the same instruction.
+  bool aligned = false;
+  const Instruction *instruction = nullptr;
 };
 
 struct Tally {
@@ -39,7 +45,7 @@ public:
   void notePassingRound();
   bool hasExited() const { return live == 0; }
   void leaveBarrier(Tally tally);
-  bool abandonJoin() { return waiting.abandonJoin(); }
+  bool abandonJoin();
   bool wakeSleepers(bool timedOut) { return waiting.wake(Path::State::Sleeping, timedOut); }
   /// A note for each group of lanes, on what it waits for.
   std::string describeWaits() const;
@@ -48,6 +54,8 @@ public:
   // For instructions: state.
 
   Block &block() const { return owner; }
+  /// Null unless the launch is checked.
+  checks::Checker *checker() const { return blockChecker; }
   unsigned index() const { return warpIndex; }
   unsigned laneCount() const { return width; }
   LaneMask allLanes() const { return lowLanes(width); }
@@ -108,7 +116,9 @@ public:
   [[noreturn]] void fault(unsigned lane, std::string_view message) const;
 
 private:
+  template <bool Checked>
   void runPath();
+  [[noreturn]] void reportDivergence(LaneMask lanes, const Instruction &instead) const;
   void settle();
   void enter(std::shared_ptr<Frame> frame);
   void copySlots(const Frame &from, const std::vector<Slot> &sources, const Frame &to,
@@ -119,6 +129,7 @@ private:
 
   Block &owner;
   Counters &totals;
+  checks::Checker *blockChecker = nullptr;
   unsigned warpIndex;
   unsigned width;
   LaneMask live = 0;

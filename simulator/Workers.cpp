@@ -1,11 +1,13 @@
 // Shares the blocks of a grid among the host's cores.
 #include "simulator/Block.h"
+#include "simulator/Watchdog.h"
+#include "simulator/checks/Races.h"
 
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
+#include <future>
 #include <mutex>
-#include <thread>
 
 namespace heddle::sim {
 namespace {
@@ -31,17 +33,26 @@ private:
 
 class Workers {
 public:
-  Workers(const Grid &grid, Counters &totals)
-      : grid(grid), totals(totals), blockCount(volume(grid.extent)),
-        workerCount(std::clamp<uint64_t>(std::thread::hardware_concurrency(), 1, blockCount)) {}
+  Workers(const Grid &grid, const Options &options, Counters &totals,
+          std::vector<Warning> &warnings)
+      : grid(grid), totals(totals), watchdog(options), blockCount(volume(grid.extent)),
+        workerCount(std::clamp<uint64_t>(std::thread::hardware_concurrency(), 1, blockCount)) {
+    if (options.check) {
+      gridChecks = std::make_unique<checks::GridChecks>(checks::Warnings(warnings));
+      // The checker then needs no locks, and its report is the same on every run.
+      workerCount = 1;
+    }
+  }
 
   void run() {
-    {
-      std::vector<std::jthread> threads;
-      for (uint64_t i = 1; i < workerCount; ++i)
-        threads.emplace_back([this] { work(); });
-      work();
-    }
+    std::vector<std::future<void>> others;
+    for (uint64_t i = 1; i < workerCount; ++i)
+      others.push_back(std::async(std::launch::async, [this] { work(); }));
+    work();
+    // Only this thread can learn of an interrupt.
+    for (const std::future<void> &other : others)
+      while (other.wait_for(Watchdog::interval) == std::future_status::timeout)
+        watchdog.poll();
     if (failure)
       std::rethrow_exception(failure);
   }
@@ -102,7 +113,7 @@ private:
       if (index >= blockCount)
         return;
       if (spare.empty())
-        spare.push_back(std::make_unique<Block>(grid, counters));
+        spare.push_back(std::make_unique<Block>(grid, counters, watchdog, gridChecks.get()));
       resident.push_back(std::move(spare.back()));
       spare.pop_back();
       resident.back()->reset(index);
@@ -119,6 +130,8 @@ private:
 
   const Grid &grid;
   Counters &totals;
+  Watchdog watchdog;
+  std::unique_ptr<checks::GridChecks> gridChecks;
   uint64_t blockCount;
   uint64_t workerCount;
   std::atomic<uint64_t> nextBlock = 0;
@@ -130,11 +143,12 @@ private:
 
 } // namespace
 
-void runGrid(const Grid &grid, Counters &totals) {
+void runGrid(const Grid &grid, const Options &options, Counters &totals,
+             std::vector<Warning> &warnings) {
   if (volume(grid.extent) == 0)
     return;
   ++totals.launches;
-  Workers(grid, totals).run();
+  Workers(grid, options, totals, warnings).run();
 }
 
 void addCounters(Counters &totals, const Counters &part) {

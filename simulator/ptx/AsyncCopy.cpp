@@ -1,4 +1,5 @@
 // `cp.async`: each thread's own copies from global to shared memory.
+#include "simulator/checks/Checker.h"
 #include "simulator/ptx/Instructions.h"
 
 namespace heddle::sim::ptx {
@@ -34,12 +35,26 @@ struct Copy {
     } else if (whole != 0) {
       sources = locate(warp, whole, from, {Access::Load, Space::Global, bytes});
     }
+    if (checks::Checker *checker = warp.checker())
+      checker->startCopy(warp, destinations, sources, bytes, sizes);
     for (unsigned lane : EachLane(lanes))
       warp.asyncCopies().start(lane, destinations.pointers[lane],
                                sizes[lane] != 0 ? sources.pointers[lane] : nullptr, bytes,
                                sizes[lane]);
   }
 };
+
+void commitCopies(Warp &warp, LaneMask lanes) {
+  warp.asyncCopies().commit(lanes);
+  if (checks::Checker *checker = warp.checker())
+    checker->order.commit(warp, checks::Queue::Copies, lanes);
+}
+
+void awaitCopies(Warp &warp, LaneMask lanes, uint64_t pendingGroups) {
+  warp.asyncCopies().wait(lanes, pendingGroups);
+  if (checks::Checker *checker = warp.checker())
+    checker->order.wait(warp, checks::Queue::Copies, lanes, pendingGroups);
+}
 
 void decodeCopy(Decoder &decoder) {
   bool bypassesL1 = decoder.expect("ca cg") == "cg";
@@ -72,15 +87,15 @@ void decodeAsyncCopy(Decoder &decoder) {
   } else if (decoder.take("bulk")) {
     decodeBulkCopy(decoder);
   } else if (decoder.take("commit_group")) {
-    decoder.emit([](Warp &warp, LaneMask lanes) { warp.asyncCopies().commit(lanes); });
+    decoder.emit([](Warp &warp, LaneMask lanes) { commitCopies(warp, lanes); });
   } else if (decoder.take("wait_group")) {
     decoder.emit([pending = decoder.immediate()](Warp &warp, LaneMask lanes) {
-      warp.asyncCopies().wait(lanes, pending);
+      awaitCopies(warp, lanes, pending);
     });
   } else if (decoder.take("wait_all")) {
     decoder.emit([](Warp &warp, LaneMask lanes) {
-      warp.asyncCopies().commit(lanes);
-      warp.asyncCopies().wait(lanes, 0);
+      commitCopies(warp, lanes);
+      awaitCopies(warp, lanes, 0);
     });
   } else {
     decodeCopy(decoder);

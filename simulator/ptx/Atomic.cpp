@@ -1,4 +1,5 @@
 // `atom` and `red`, on the host's own atomics, since blocks run on several threads.
+#include "simulator/checks/Checker.h"
 #include "simulator/ptx/FloatRules.h"
 #include "simulator/ptx/Instructions.h"
 
@@ -98,9 +99,12 @@ struct Atomic {
   std::vector<Register> old;
   std::vector<Register> b;
   std::vector<Register> c;
+  /// For the checker: in the simulator every atomic is sequentially consistent.
+  checks::Semantics semantics;
 
   void operator()(Warp &warp, LaneMask lanes) const {
     Located located = locate(warp, lanes, address, access);
+    LaneMask writers = lanes;
     for (unsigned lane : EachLane(lanes)) {
       bool changed = update.type.bits == 128 ? swapPair(warp, lane, located.pointers[lane])
                                              : updateElements(warp, lane, located.pointers[lane],
@@ -108,7 +112,11 @@ struct Atomic {
       // A lock that is taken, or a counter that is only being read.
       if (!changed && !old.empty())
         warp.notePoll();
+      if (!changed && update.operation == Operation::CompareAndSwap)
+        writers &= ~laneBit(lane);
     }
+    if (checks::Checker *checker = warp.checker())
+      checker->update(warp, located, access.bytes, semantics, writers);
   }
 
 private:
@@ -169,8 +177,7 @@ void decodeAtomic(Decoder &decoder) {
   bool returnsOld = decoder.statement.opcode == "atom";
   Atomic atomic{takeUpdate(decoder, returnsOld)};
   const Type &type = atomic.update.type;
-  // Every one is sequentially consistent.
-  decoder.ignore("relaxed acquire release acq_rel cta cluster gpu sys");
+  atomic.semantics = decoder.takeSemantics({checks::Scope::Device});
   if (type.isFloat() && type.elementBits() == 16)
     decoder.expect("noftz");
   unsigned count = type.isFloat() ? decoder.takeVectorLength() : 1;

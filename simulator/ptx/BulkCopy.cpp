@@ -1,5 +1,6 @@
 // `cp.async.bulk`: the copy engine, for runs of bytes and for boxes of tensors.
 #include "simulator/Traffic.h"
+#include "simulator/checks/Checker.h"
 #include "simulator/ptx/Instructions.h"
 #include "simulator/ptx/MemoryBarrier.h"
 #include "simulator/ptx/TensorMap.h"
@@ -109,14 +110,37 @@ struct BulkCopy {
                               {stores ? Access::Load : Access::Store, Space::Shared, plan.bytes,
                                size ? chunkBytes : boxAlignment});
       count(warp.counters(), plan);
-      if (stores)
+      if (stores) {
+        check(warp, lane, plan, nullptr);
         warp.asyncStores(lane).start(plan.start(stores));
-      else
-        MemoryBarrier(warp, lane, barrier, Space::Shared).awaitCopy(plan.bytes, plan.start(stores));
+      } else {
+        MemoryBarrier signal(warp, lane, barrier, Space::Shared);
+        check(warp, lane, plan, signal.place());
+        signal.awaitCopy(plan.bytes, plan.start(stores));
+      }
     }
   }
 
 private:
+  void check(const Warp &warp, unsigned lane, const Plan &plan, const std::byte *signal) const {
+    checks::Checker *checker = warp.checker();
+    if (!checker)
+      return;
+    std::vector<checks::Touch> runs;
+    for (const Plan::Run &run : plan.runs)
+      runs.push_back({laneBit(lane), run.global, run.bytes});
+    checker->startBulkCopy(warp, {laneBit(lane), plan.shared, plan.bytes, /*shared=*/true}, runs,
+                           signal);
+    if (!stores)
+      return;
+    for (const Plan::Run &run : plan.runs)
+      for (uint32_t done = 0; done < run.bytes; done += chunkBytes)
+        checker->uninitialised.copyOut(warp,
+                                       {laneBit(lane), plan.chunkAt(run.offset + done),
+                                        std::min(chunkBytes, run.bytes - done)},
+                                       run.global + done);
+  }
+
   Access globalAccess(uint32_t bytes) const {
     return {stores ? Access::Store : Access::Load, Space::Global, bytes, chunkBytes};
   }
@@ -226,13 +250,21 @@ void decodeBulkCopy(Decoder &decoder) {
     decoder.emit([](Warp &warp, LaneMask lanes) {
       for (unsigned lane : EachLane(lanes))
         warp.asyncStores(lane).commit();
+      if (checks::Checker *checker = warp.checker())
+        for (checks::Queue queue : {checks::Queue::BulkReads, checks::Queue::BulkWrites})
+          checker->order.commit(warp, queue, lanes);
     });
   } else if (decoder.take("wait_group")) {
-    // Reading and writing are one step here, so waiting for the first does both.
-    decoder.take("read");
-    decoder.emit([pending = decoder.immediate()](Warp &warp, LaneMask lanes) {
+    // Reading and writing are one step here, so only the checker tells the two waits apart.
+    decoder.emit([onlyReads = decoder.take("read"), pending = decoder.immediate()](Warp &warp,
+                                                                                   LaneMask lanes) {
       for (unsigned lane : EachLane(lanes))
         warp.asyncStores(lane).wait(pending);
+      if (checks::Checker *checker = warp.checker()) {
+        checker->order.wait(warp, checks::Queue::BulkReads, lanes, pending);
+        if (!onlyReads)
+          checker->order.wait(warp, checks::Queue::BulkWrites, lanes, pending);
+      }
     });
   } else {
     decodeCopy(decoder);

@@ -1,5 +1,6 @@
 // What the lanes of a warp, and the warps of a block, do together.
 #include "simulator/Block.h"
+#include "simulator/checks/Checker.h"
 #include "simulator/ptx/FloatRules.h"
 #include "simulator/ptx/Instructions.h"
 
@@ -158,7 +159,7 @@ void decodeActiveMask(Decoder &decoder) {
   });
 }
 
-void emitArrival(Decoder &decoder, bool waits, bool votes) {
+void emitArrival(Decoder &decoder, bool waits, bool votes, bool aligned) {
   Register barrier = decoder.source(b32);
   bool hasCount = !waits || decoder.operandsLeft() > (votes ? 1 : 0);
   Register count = hasCount ? decoder.source(b32) : Register();
@@ -166,7 +167,7 @@ void emitArrival(Decoder &decoder, bool waits, bool votes) {
   decoder.emit([=](Warp &warp, LaneMask lanes) {
     unsigned lane = firstLane(lanes);
     Arrival arrival{warp.values(barrier)[lane], count ? warp.values(count)[lane] : 0, waits,
-                    vote ? warp.test(vote) & lanes : 0};
+                    vote ? warp.test(vote) & lanes : 0, aligned};
     if (arrival.barrier >= Block::barrierCount)
       warp.fault(lane, concat("there is no barrier ", arrival.barrier));
     if (count && (arrival.threads == 0 || arrival.threads % warpSize != 0))
@@ -179,20 +180,24 @@ void decodeBarrier(Decoder &decoder) {
   if (decoder.statement.opcode == "bar" && decoder.take("warp")) {
     decoder.expect("sync");
     decoder.emit(collective(decoder.source(b32), {}, /*wide=*/false,
-                            [](Warp &, unsigned, const Meeting &, LaneMask) {}));
+                            [](Warp &warp, unsigned lane, const Meeting &, LaneMask partners) {
+                              if (warp.checker() && lane == firstLane(partners))
+                                warp.checker()->order.synchronizeLanes(warp);
+                            }));
     return;
   }
-  decoder.ignore("cta aligned");
+  decoder.ignore("cta");
+  bool aligned = decoder.take("aligned") || decoder.statement.opcode == "bar";
   if (decoder.take("cluster"))
     decoder.refuse("clusters are not supported");
   std::string_view kind = decoder.expect("sync arrive red");
   if (kind != "red") {
-    emitArrival(decoder, /*waits=*/kind == "sync", /*votes=*/false);
+    emitArrival(decoder, /*waits=*/kind == "sync", /*votes=*/false, aligned);
     return;
   }
   std::string_view op = decoder.expect("popc and or");
   Register to = decoder.destination(decoder.takeType(op == "popc" ? "u32" : "pred"));
-  emitArrival(decoder, /*waits=*/true, /*votes=*/true);
+  emitArrival(decoder, /*waits=*/true, /*votes=*/true, aligned);
   decoder.emit([to, counts = op == "popc", needsAll = op == "and"](Warp &warp, LaneMask lanes) {
     Tally tally = warp.barrierTally();
     bool passes = needsAll ? tally.yes == tally.voters : tally.yes != 0;

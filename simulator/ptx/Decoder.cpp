@@ -16,6 +16,21 @@ static bool isAmong(std::string_view word, std::string_view choices) {
   return false;
 }
 
+static Flow flowOf(const Statement &statement, const Operands &named) {
+  std::string_view opcode = statement.opcode;
+  if (isAmong(opcode, "ld ldu atom ldmatrix")) {
+    auto isPrivate = [](auto word) { return word.starts_with("param") || word == "local"; };
+    return std::ranges::any_of(statement.modifiers, isPrivate) ? Flow::Computes : Flow::Loads;
+  }
+  if (opcode == "mov")
+    return named.reads.size() == 1 && named.writes.size() == 1 ? Flow::Moves : Flow::Selects;
+  if (isAmong(opcode, "selp slct and or lop3 prmt bfe bfi shl shr shf"))
+    return Flow::Selects;
+  if (isAmong(opcode, "shfl redux mma movmatrix"))
+    return Flow::MixesLanes;
+  return opcode == "wgmma" ? Flow::Asynchronous : Flow::Computes;
+}
+
 Decoder::Decoder(FunctionBuilder &builder, const Statement &statement)
     : builder(builder), statement(statement), modifiers(statement.modifiers) {
   if (statement.guard)
@@ -89,6 +104,19 @@ std::optional<Rounding> Decoder::takeRounding() {
   return static_cast<Rounding>(std::string_view("nzmp").find(word[1]));
 }
 
+checks::Semantics Decoder::takeSemantics(checks::Semantics absent) {
+  using checks::Scope;
+  checks::Semantics semantics = absent;
+  if (std::string_view order = takeAny("volatile relaxed acquire release acq_rel sc");
+      !order.empty())
+    semantics = {std::max(absent.scope, order == "volatile" ? Scope::Device : Scope::Block),
+                 isAmong(order, "acquire acq_rel sc"), isAmong(order, "release acq_rel sc")};
+  // A launch has no clusters, so each block is one.
+  if (std::string_view scope = takeAny("cta cluster gl gpu sys"); !scope.empty())
+    semantics.scope = isAmong(scope, "cta cluster") ? Scope::Block : Scope::Device;
+  return semantics;
+}
+
 unsigned Decoder::takeVectorLength() {
   std::string_view word = takeAny("v2 v4 v8");
   return word.empty() ? 1 : word[1] - '0';
@@ -132,9 +160,10 @@ Register Decoder::source(const Operand &operand, const Type &type, Width width) 
     std::optional<uint64_t> bits = literalBits(operand, type);
     if (!bits || type.bits > 64)
       refuseOperand(operand, concat("this is not a constant of type .", type.name));
-    return builder.constant(*bits, type.isWide());
+    return named.reads.emplace_back(builder.constant(*bits, type.isWide()));
   }
   Binding binding = resolve(operand, type, width);
+  named.reads.push_back(binding.reg);
   bool narrows = binding.bits == 64 && !type.isWide();
   if (!narrows && !operand.negated && operand.value == 0)
     return binding.reg;
@@ -149,10 +178,11 @@ Register Decoder::source(const Operand &operand, const Type &type, Width width) 
 
 Register Decoder::destination(const Operand &operand, const Type &type, Width width) {
   if (operand.isSink())
-    return builder.temporary(type.bits);
+    return named.writes.emplace_back(builder.temporary(type.bits));
   Binding binding = resolve(operand, type, width);
   if (!binding.writable || operand.negated)
     refuseOperand(operand, concat("'", operand.name, "' cannot be written"));
+  named.writes.push_back(binding.reg);
   if (binding.bits != 64 || type.isWide())
     return binding.reg;
   // The instruction itself extends its result to 32 bits.
@@ -215,6 +245,8 @@ Address Decoder::addressOf(const Operand &base, Space &space) {
   if (base.kind != Operand::Name || base.negated || base.generic)
     refuseOperand(base, "expected an address");
   Binding binding = builder.resolve(base, statement.scope, /*wide=*/true);
+  if (!named.address)
+    named.address = binding.reg;
   if (binding.space) {
     bool isCallParameter = space == Space::Parameter && binding.space == Space::Local;
     if (space != Space::Generic && space != binding.space && !isCallParameter)
@@ -253,6 +285,9 @@ void Decoder::finish() {
     refuse(concat("the modifier '.", modifiers.front(), "' is not supported here"));
   if (operandsLeft() != 0)
     refuseOperand(peek(), "too many operands");
+  named.flow = flowOf(statement, named);
+  if (Instruction *last = builder.lastOfStatement())
+    last->operands = std::move(named);
   for (Action &action : epilogue)
     emitHelper(std::move(action));
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "simulator/Lanewise.h"
+#include "simulator/checks/Event.h"
 #include "simulator/ptx/FunctionBuilder.h"
 
 namespace heddle::sim::ptx {
@@ -31,6 +32,8 @@ public:
   /// Generic if none is given.
   Space takeSpace();
   std::optional<Rounding> takeRounding();
+  /// The memory order and the scope. `absent` stands for whichever is not given.
+  checks::Semantics takeSemantics(checks::Semantics absent);
   /// 1 without `.v2`, `.v4` or `.v8`.
   unsigned takeVectorLength();
   void requireCapability(unsigned capability) const;
@@ -92,6 +95,7 @@ private:
   Register guard;
   bool emitted = false;
   std::vector<Action> epilogue;
+  Operands named;
 };
 
 } // namespace heddle::sim::ptx

@@ -48,6 +48,10 @@ public:
   Instruction &append(Instruction instruction) {
     return function.code.emplace_back(std::move(instruction));
   }
+  /// Null if the statement has emitted none.
+  Instruction *lastOfStatement() {
+    return function.code.size() > statementStarts.back() ? &function.code.back() : nullptr;
+  }
   void finish();
   const std::vector<Kernel::Parameter> &kernelParameters() const { return parameters; }
 

@@ -1,4 +1,5 @@
 // Loads, stores and fences.
+#include "simulator/checks/Checker.h"
 #include "simulator/ptx/Instructions.h"
 
 #include <atomic>
@@ -16,12 +17,27 @@ struct Movement {
   std::vector<Register> registers;
   /// Another thread may be watching, or may be watched.
   bool strong = false;
+  checks::Semantics semantics;
 };
+
+void checkStore(Warp &warp, LaneMask lanes, const Movement &movement, const Located &located) {
+  std::array<std::byte, size_t{maxLanes} * maxAccessBytes> values;
+  size_t bytes = movement.access.bytes / movement.registers.size();
+  for (size_t i = 0; i < movement.registers.size(); ++i) {
+    for (unsigned lane : EachLane(lanes)) {
+      uint64_t value = warp.read(movement.registers[i], bytes == sizeof value, lane);
+      std::memcpy(&values[size_t{lane} * movement.access.bytes + i * bytes], &value, bytes);
+    }
+  }
+  warp.checker()->store(warp, located, movement.access.bytes, movement.semantics, values.data());
+}
 
 template <typename T>
 Action load(Movement movement) {
   return [movement = std::move(movement)](Warp &warp, LaneMask lanes) {
     Located located = locate(warp, lanes, movement.address, movement.access);
+    if (checks::Checker *checker = warp.checker())
+      checker->load(warp, located, movement.access.bytes, movement.semantics);
     for (size_t i = 0; i < movement.registers.size(); ++i) {
       auto *values = warp.values<Storage<T>>(movement.registers[i]);
       for (unsigned lane : EachLane(lanes))
@@ -38,6 +54,8 @@ template <typename T>
 Action store(Movement movement) {
   return [movement = std::move(movement)](Warp &warp, LaneMask lanes) {
     Located located = locate(warp, lanes, movement.address, movement.access);
+    if (warp.checker())
+      checkStore(warp, lanes, movement, located);
     if (movement.strong)
       std::atomic_thread_fence(std::memory_order_release);
     for (size_t i = 0; i < movement.registers.size(); ++i) {
@@ -61,8 +79,10 @@ Action withElementType(const Type &type, Visit visit) {
 void decodeLoadOrStore(Decoder &decoder) {
   bool stores = decoder.statement.opcode == "st";
   Movement movement;
+  if (decoder.has(stores ? "volatile relaxed release" : "volatile relaxed acquire"))
+    movement.semantics = decoder.takeSemantics({});
   movement.strong =
-      decoder.take(stores ? "volatile relaxed release" : "volatile relaxed acquire cv");
+      movement.semantics.scope != checks::Scope::None || (!stores && decoder.take("cv"));
   decoder.ignore("weak mmio cta cluster gpu sys");
   decoder.ignore(stores ? "wb cg cs wt" : "ca cg cs lu nc");
   bool isParameter = decoder.has("param param::entry param::func");
@@ -102,25 +122,41 @@ void decodePrefetch(Decoder &decoder) {
   decoder.emit([](Warp &, LaneMask) {});
 }
 
-/// A block runs on one host thread, so only a fence between blocks has anything to do.
-void decodeFence(Decoder &decoder) {
-  bool isProxy = decoder.take("proxy");
-  if (isProxy) {
-    decoder.expect("alias async async::generic tensormap::generic");
-    decoder.ignore("global shared::cta shared::cluster");
-  }
-  decoder.ignore("sc acq_rel acquire release mbarrier_init sync_restrict::shared::cta "
-                 "sync_restrict::shared::cluster");
-  constexpr std::string_view scopes = "cta cluster gl gpu sys";
-  std::string_view scope = isProxy ? decoder.takeAny(scopes) : decoder.expect(scopes);
-  if (isProxy && decoder.operandsLeft() != 0) {
+/// The simulator's memory has one proxy, so this matters only to the checker.
+void decodeProxyFence(Decoder &decoder) {
+  bool isAsync =
+      decoder.expect("alias async async::generic tensormap::generic").starts_with("async");
+  std::string_view only =
+      decoder.takeAny("global shared::cta shared::cluster "
+                      "sync_restrict::shared::cta sync_restrict::shared::cluster");
+  decoder.takeSemantics({});
+  if (decoder.operandsLeft() != 0) {
     Space space = Space::Generic;
     decoder.address(space);
     decoder.immediate();
   }
-  decoder.emit([betweenBlocks = !isProxy && scope != "cta"](Warp &, LaneMask) {
-    if (betweenBlocks)
+  decoder.emit([shared = isAsync && only != "global",
+                global = isAsync && (only.empty() || only == "global")](Warp &warp, LaneMask) {
+    if (checks::Checker *checker = warp.checker())
+      checker->order.fenceProxy(warp, shared, global);
+  });
+}
+
+void decodeFence(Decoder &decoder) {
+  if (decoder.take("proxy")) {
+    decodeProxyFence(decoder);
+    return;
+  }
+  decoder.ignore("mbarrier_init sync_restrict::shared::cta sync_restrict::shared::cluster");
+  if (constexpr std::string_view scopes = "cta cluster gl gpu sys"; !decoder.has(scopes))
+    decoder.expect(scopes);
+  decoder.emit([semantics = decoder.takeSemantics({.acquires = true, .releases = true})](Warp &warp,
+                                                                                         LaneMask) {
+    // A block runs on one host thread, so only a fence between blocks has anything to do.
+    if (semantics.scope == checks::Scope::Device)
       std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (checks::Checker *checker = warp.checker())
+      checker->order.fence(warp, semantics);
   });
 }
 

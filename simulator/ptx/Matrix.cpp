@@ -1,4 +1,5 @@
 // A warp's matrix instructions: `mma`, and the loads, stores and moves of its fragments.
+#include "simulator/checks/Checker.h"
 #include "simulator/ptx/Fragments.h"
 #include "simulator/ptx/Instructions.h"
 
@@ -46,19 +47,27 @@ void decodeTileTransfer(Decoder &decoder) {
         locate(warp, rows, address, {stores ? Access::Store : Access::Load, space, tileRowBytes});
     if (located.shared != rows)
       warp.fault(firstLane(rows & ~located.shared), "a row of the matrix is not in shared memory");
-    std::byte *const *pointer = located.pointers.data();
-    for (Register reg : registers) {
-      Tile tile;
-      if (stores) {
-        tile = readAs<Tile>(warp.values(reg));
-        for (const auto &row : transposes ? transposed(tile) : tile)
-          writeAs(*pointer++, row);
-      } else {
-        for (auto &row : tile)
-          std::memcpy(row.data(), *pointer++, tileRowBytes);
-        writeAs(warp.values(reg), transposes ? transposed(tile) : tile);
+    checks::Checker *checker = warp.checker();
+    std::array<Tile, 4> tiles;
+    if (stores) {
+      for (unsigned i = 0; i < count; ++i) {
+        Tile tile = readAs<Tile>(warp.values(registers[i]));
+        tiles[i] = transposes ? transposed(tile) : tile;
       }
+      if (checker)
+        checker->store(warp, located, tileRowBytes, {}, std::as_bytes(std::span(tiles)).data(),
+                       /*spreads=*/true);
+      for (unsigned row : EachLane(rows))
+        writeAs(located.pointers[row], tiles[row / tileRows][row % tileRows]);
+      return;
     }
+    if (checker)
+      checker->load(warp, located, tileRowBytes, {}, /*spreads=*/true);
+    for (unsigned row : EachLane(rows))
+      std::memcpy(tiles[row / tileRows][row % tileRows].data(), located.pointers[row],
+                  tileRowBytes);
+    for (unsigned i = 0; i < count; ++i)
+      writeAs(warp.values(registers[i]), transposes ? transposed(tiles[i]) : tiles[i]);
   });
 }
 

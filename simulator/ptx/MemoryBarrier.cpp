@@ -1,6 +1,7 @@
 #include "simulator/ptx/MemoryBarrier.h"
 
 #include "simulator/Block.h"
+#include "simulator/checks/Checker.h"
 #include "simulator/ptx/Instructions.h"
 
 #include <algorithm>
@@ -19,6 +20,12 @@ MemoryBarrier::MemoryBarrier(Warp &warp, unsigned lane, const Address &address, 
   object = locateOne(warp, lane, at, {Access::Atomic, space, sizeof(State)});
 }
 
+void MemoryBarrier::checkAccess(Access::Kind kind) const {
+  if (checks::Checker *checker = warp.checker())
+    checker->accessObject(warp, {laneBit(lane), object, sizeof(State), /*shared=*/true}, kind,
+                          kind == Access::Store ? checks::Scope::None : checks::Scope::Block);
+}
+
 MemoryBarrier::State MemoryBarrier::read() const {
   auto state = readAs<State>(object);
   if (state.mark != validMark)
@@ -31,6 +38,10 @@ void MemoryBarrier::update(State state) {
     state.phase ^= 1;
     state.pendingArrivals = state.expectedArrivals;
     warp.block().wakeSleepers();
+    if (checks::Checker *checker = warp.checker())
+      checker->order.endPhase(
+          warp, lane, object,
+          std::ranges::count(warp.block().transfers(), object, &Transfer::signal) != 0);
   }
   writeAs(object, state);
 }
@@ -38,13 +49,22 @@ void MemoryBarrier::update(State state) {
 void MemoryBarrier::initialize(uint32_t arrivals) {
   if (arrivals == 0 || arrivals > maxCount)
     warp.fault(lane, concat("an mbarrier cannot expect ", arrivals, " arrivals"));
+  checkAccess(Access::Store);
+  if (checks::Checker *checker = warp.checker())
+    checker->order.initialize(object);
   writeAs(object, State{0, arrivals, arrivals, 0, validMark});
 }
 
-void MemoryBarrier::invalidate() { poison(object, sizeof(State)); }
+void MemoryBarrier::invalidate() {
+  checkAccess(Access::Store);
+  poison(object, sizeof(State));
+}
 
-uint64_t MemoryBarrier::arrive(uint32_t arrivals, bool drops) {
+uint64_t MemoryBarrier::arrive(uint32_t arrivals, bool drops, bool releases) {
   State state = read();
+  checkAccess(Access::Atomic);
+  if (checks::Checker *checker = warp.checker())
+    checker->order.arrive(warp, lane, object, releases);
   if (arrivals > state.pendingArrivals)
     warp.fault(lane, concat(arrivals, " arrivals at an mbarrier that awaits ",
                             uint64_t{state.pendingArrivals}));
@@ -64,20 +84,25 @@ void MemoryBarrier::expectBytes(int64_t bytes) {
 
 void MemoryBarrier::awaitCopy(uint32_t bytes, std::function<void()> copy) {
   read();
+  checkAccess(Access::Atomic);
   warp.block().transfers().push_back({object, bytes, std::move(copy)});
   warp.block().wakeSleepers();
 }
 
-bool MemoryBarrier::hasEnded(uint64_t parity) {
+bool MemoryBarrier::hasEnded(uint64_t parity, bool acquires) {
   std::deque<Transfer> &transfers = warp.block().transfers();
   for (auto next = transfers.begin(); read().phase == parity % 2;) {
     next = std::ranges::find(next, transfers.end(), object, &Transfer::signal);
     if (next == transfers.end())
       return false;
     next->copy();
-    expectBytes(-int64_t{next->bytes});
+    int64_t bytes = next->bytes;
     next = transfers.erase(next);
+    expectBytes(-bytes);
   }
+  if (checks::Checker *checker = warp.checker())
+    checker->order.passPhase(warp, object, acquires);
+  checkAccess(Access::Atomic);
   return true;
 }
 
@@ -96,7 +121,7 @@ struct BarrierOperand {
   MemoryBarrier of(Warp &warp, unsigned lane) const { return {warp, lane, address, space}; }
 };
 
-void decodeArrive(Decoder &decoder, bool drops) {
+void decodeArrive(Decoder &decoder, bool drops, bool releases) {
   bool expectsBytes = decoder.take("expect_tx");
   decoder.take("noComplete");
   Register token = decoder.destination(b64);
@@ -110,12 +135,13 @@ void decodeArrive(Decoder &decoder, bool drops) {
       uint32_t number = warp.values(count)[lane];
       if (expectsBytes)
         barrier.expectBytes(number);
-      warp.values<uint64_t>(token)[lane] = barrier.arrive(expectsBytes ? 1 : number, drops);
+      warp.values<uint64_t>(token)[lane] =
+          barrier.arrive(expectsBytes ? 1 : number, drops, releases);
     }
   });
 }
 
-void decodeWait(Decoder &decoder, bool maySleep) {
+void decodeWait(Decoder &decoder, bool maySleep, bool acquires) {
   bool hasToken = !decoder.take("parity");
   Register ended = decoder.destination(predicateType);
   BarrierOperand operand(decoder);
@@ -124,8 +150,13 @@ void decodeWait(Decoder &decoder, bool maySleep) {
     decoder.source(b32);
   decoder.emit([=](Warp &warp, LaneMask lanes) {
     LaneMask done = 0;
-    for (unsigned lane : EachLane(lanes))
-      done |= operand.of(warp, lane).hasEnded(warp.read(phase, hasToken, lane)) ? laneBit(lane) : 0;
+    for (LaneMask rest = lanes, alike; rest != 0; rest &= ~alike) {
+      alike = warp.agreeing(warp.agreeing(rest, phase, hasToken), operand.address.base,
+                            operand.address.wide);
+      unsigned lane = firstLane(alike);
+      done |=
+          operand.of(warp, lane).hasEnded(warp.read(phase, hasToken, lane), acquires) ? alike : 0;
+    }
     if (done == 0 && maySleep && warp.sleep(lanes))
       return;
     if (done != lanes)
@@ -140,14 +171,15 @@ void decodeMemoryBarrier(Decoder &decoder) {
   std::string_view kind = decoder.takeAny("arrive arrive_drop test_wait try_wait");
   if (kind.empty())
     kind = decoder.expect("init inval expect_tx complete_tx");
-  decoder.ignore("relaxed acquire release cta cluster");
+  bool orders = !decoder.take("relaxed");
+  decoder.ignore("acquire release cta cluster");
   decoder.takeType("b64");
   if (kind.starts_with("arrive")) {
-    decodeArrive(decoder, /*drops=*/kind == "arrive_drop");
+    decodeArrive(decoder, /*drops=*/kind == "arrive_drop", orders);
     return;
   }
   if (kind.ends_with("wait")) {
-    decodeWait(decoder, /*maySleep=*/kind == "try_wait");
+    decodeWait(decoder, /*maySleep=*/kind == "try_wait", orders);
     return;
   }
   BarrierOperand operand(decoder);

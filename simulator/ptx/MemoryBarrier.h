@@ -10,16 +10,17 @@ class MemoryBarrier {
 public:
   MemoryBarrier(Warp &warp, unsigned lane, const Address &address, Space space);
 
+  const std::byte *place() const { return object; }
   void initialize(uint32_t arrivals);
   void invalidate();
   /// `drops` also lowers what later phases expect. Returns a token for `hasEnded`.
-  uint64_t arrive(uint32_t arrivals, bool drops);
+  uint64_t arrive(uint32_t arrivals, bool drops, bool releases);
   /// Negative for bytes that have come.
   void expectBytes(int64_t bytes);
   /// Holds `copy` back until a thread would otherwise wait on this barrier, then counts its bytes.
   void awaitCopy(uint32_t bytes, std::function<void()> copy);
   /// Whether the phase with that parity, the low bit of a token, is over.
-  bool hasEnded(uint64_t parity);
+  bool hasEnded(uint64_t parity, bool acquires);
 
 private:
   struct State {
@@ -32,6 +33,8 @@ private:
 
   State read() const;
   void update(State state);
+  /// Initialising is a plain store, which must be ordered with every other use.
+  void checkAccess(Access::Kind kind) const;
 
   Warp &warp;
   unsigned lane;

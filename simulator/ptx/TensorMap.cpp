@@ -1,6 +1,7 @@
 // The instructions with which a kernel makes a tensor map.
 #include "simulator/ptx/TensorMap.h"
 
+#include "simulator/checks/Checker.h"
 #include "simulator/ptx/Instructions.h"
 
 namespace heddle::sim::ptx {
@@ -44,6 +45,10 @@ void decodeReplace(Decoder &decoder) {
     for (unsigned lane : EachLane(lanes)) {
       std::byte *map = locateOne(warp, lane, address.of(warp, lane),
                                  {Access::Store, space, TensorMap::bytes, TensorMap::alignment});
+      bool shared = space == Space::Shared || spaceOf(address.of(warp, lane)) == Space::Shared;
+      if (checks::Checker *checker = warp.checker())
+        checker->accessObject(warp, {laneBit(lane), map + offset, type.bytes(), shared},
+                              Access::Store);
       uint64_t bits = warp.read(value, type.isWide(), lane);
       std::memcpy(map + offset, &bits, type.bytes());
     }
@@ -61,12 +66,21 @@ void decodePublish(Decoder &decoder) {
   if (decoder.immediate() != TensorMap::bytes)
     decoder.refuse("a tensor map has 128 bytes");
   decoder.emit([=](Warp &warp, LaneMask lanes) {
-    if (warp.converge(lanes))
-      std::memcpy(locateOne(warp, 0, to.of(warp, 0),
-                            {Access::Store, global, TensorMap::bytes, TensorMap::alignment}),
-                  locateOne(warp, 0, from.of(warp, 0),
-                            {Access::Load, shared, TensorMap::bytes, TensorMap::alignment}),
-                  TensorMap::bytes);
+    if (!warp.converge(lanes))
+      return;
+    std::byte *map = locateOne(warp, 0, to.of(warp, 0),
+                               {Access::Store, global, TensorMap::bytes, TensorMap::alignment});
+    const std::byte *draft = locateOne(
+        warp, 0, from.of(warp, 0), {Access::Load, shared, TensorMap::bytes, TensorMap::alignment});
+    if (checks::Checker *checker = warp.checker()) {
+      // The warp acts as one, before and after.
+      checker->order.synchronizeLanes(warp);
+      checker->accessObject(warp, {laneBit(0), draft, TensorMap::bytes, /*shared=*/true},
+                            Access::Load);
+      checker->accessObject(warp, {laneBit(0), map, TensorMap::bytes}, Access::Store);
+      checker->order.synchronizeLanes(warp);
+    }
+    std::memcpy(map, draft, TensorMap::bytes);
   });
 }
 

@@ -1,5 +1,6 @@
 // `wgmma`. Each of the four warps computes its own 16 rows, at the wait that retires the product.
 #include "simulator/Block.h"
+#include "simulator/checks/Checker.h"
 #include "simulator/ptx/Fragments.h"
 #include "simulator/ptx/Instructions.h"
 
@@ -115,9 +116,17 @@ struct Product {
     if (alignUp(warp.index() + 1, warpsPerGroup) * warpSize > warp.block().grid().threadsPerBlock())
       warp.fault(0, "this instruction needs a whole warpgroup of four warps");
     unsigned firstRow = warp.index() % warpsPerGroup * rowsPerWarp;
+    std::vector<const std::byte *> aChunks = findChunks(warp, a, firstRow, rowsPerWarp);
+    std::vector<const std::byte *> bChunks = findChunks(warp, b, 0, shape.n);
+    if (checks::Checker *checker = warp.checker()) {
+      checker->productsOf(warp).start(warp, accumulation.results, a.registers);
+      if (a.descriptor)
+        checker->readFactor(warp, aChunks);
+      checker->readFactor(warp, bChunks);
+    }
     warp.asyncProducts().start([this, frame = warp.frame(), addingLanes = warp.test(adds),
-                                left = PendingFactor(findChunks(warp, a, firstRow, rowsPerWarp)),
-                                right = PendingFactor(findChunks(warp, b, 0, shape.n))] {
+                                left = PendingFactor(std::move(aChunks)),
+                                right = PendingFactor(std::move(bChunks))] {
       complete(*frame, left, right, addingLanes);
     });
     warp.counters().matrixFlops += shape.flops() / warpsPerGroup;
@@ -221,13 +230,28 @@ void decodeWarpgroup(Decoder &decoder) {
     decodeProduct(decoder);
   } else if (kind == "wait_group") {
     decoder.emit([pending = decoder.immediate()](Warp &warp, LaneMask lanes) {
-      if (warp.converge(lanes))
-        warp.asyncProducts().wait(pending);
+      if (!warp.converge(lanes))
+        return;
+      warp.asyncProducts().wait(pending);
+      if (checks::Checker *checker = warp.checker()) {
+        checker->productsOf(warp).wait(pending);
+        checker->order.wait(warp, checks::Queue::Products, lanes, pending);
+      }
+    });
+  } else if (kind == "commit_group") {
+    decoder.emit([](Warp &warp, LaneMask lanes) {
+      if (!warp.converge(lanes))
+        return;
+      warp.asyncProducts().commit();
+      if (checks::Checker *checker = warp.checker()) {
+        checker->productsOf(warp).commit();
+        checker->order.commit(warp, checks::Queue::Products, lanes);
+      }
     });
   } else {
-    decoder.emit([commits = kind == "commit_group"](Warp &warp, LaneMask lanes) {
-      if (warp.converge(lanes) && commits)
-        warp.asyncProducts().commit();
+    decoder.emit([](Warp &warp, LaneMask lanes) {
+      if (warp.converge(lanes) && warp.checker())
+        warp.checker()->productsOf(warp).fence();
     });
   }
 }

@@ -1,6 +1,7 @@
 add_executable(heddle_simulator_tests
   ArithmeticTest.cpp
   AsyncTest.cpp
+  CheckerTest.cpp
   CollectiveTest.cpp
   ControlTest.cpp
   CountersTest.cpp

@@ -35,7 +35,8 @@ TEST(Machine, RunsWarpsOfSixtyFourLanes) {
   program.functions.push_back(std::move(function));
 
   Counters counters;
-  runGrid(prepareGrid(program, "k", {.block = {60, 1, 1}}), counters);
+  std::vector<Warning> warnings;
+  runGrid(prepareGrid(program, "k", {.block = {60, 1, 1}}), {}, counters, warnings);
   EXPECT_EQ(masks, std::vector{lowLanes(60)});
   EXPECT_EQ(counters.warpInstructions, 4U);
   for (uint32_t lane = 0; lane < 60; ++lane)

@@ -18,6 +18,7 @@ Status Rig::launch(std::string_view body) {
   if (out.empty())
     out.resize(size_t{blocks} * threads);
   std::unique_ptr<Simulator> simulator = createSimulator();
+  simulator->setOptions(options);
   std::unique_ptr<runtime::Module> loaded;
   std::string text = wrap(body);
   if (Status status = simulator->load({target, "test.ptx", text, ""}, loaded); status.failed())
@@ -31,6 +32,7 @@ Status Rig::launch(std::string_view body) {
   Status status =
       loaded->launch("k", {{blocks, 1, 1}, {threads, 1, 1}, sharedBytes, arguments, regions});
   counters = simulator->counters();
+  warnings = simulator->takeWarnings();
   return status;
 }
 

@@ -36,7 +36,9 @@ struct Rig {
   Words in;
   /// Gets a zero for each thread unless it is filled beforehand.
   Words out;
+  Options options;
   Counters counters;
+  std::vector<Warning> warnings;
 
   std::string wrap(std::string_view body) const;
   Status launch(std::string_view body);

@@ -1,0 +1,132 @@
+#include "simulator/checks/Checker.h"
+
+#include "simulator/Block.h"
+
+namespace heddle::sim::checks {
+
+Checker::Checker(const Block &block, GridChecks &grid)
+    : order(block, grid.order), uninitialised(block), grid(grid),
+      products(block.grid().warpsPerBlock()) {
+  // An earlier block may have had the same memory.
+  grid.shadow.forget(block.sharedMemory());
+}
+
+Products &Checker::productsOf(const Warp &warp) { return products[warp.index()]; }
+
+void Checker::step(const Warp &warp, LaneMask lanes) {
+  productsOf(warp).step(warp, lanes);
+  uninitialised.step(warp, lanes);
+}
+
+void Checker::gather(const Located &located, uint32_t bytes, bool merges) {
+  touches.clear();
+  for (unsigned lane : EachLane(located.global | located.shared)) {
+    if (merges && !touches.empty() && touches.back().pointer == located.pointers[lane])
+      touches.back().lanes |= laneBit(lane);
+    else
+      touches.push_back(
+          {laneBit(lane), located.pointers[lane], bytes, hasLane(located.shared, lane)});
+  }
+}
+
+void Checker::load(const Warp &warp, const Located &located, uint32_t bytes, Semantics semantics,
+                   bool spreads) {
+  gather(located, bytes, /*merges=*/true);
+  if (touches.empty())
+    return;
+  if (semantics.scope != Scope::None)
+    order.observe(warp, located, located.global | located.shared, semantics);
+  EventRef event = order.begin(warp, Access::Load, Engine::Thread, semantics.scope);
+  event->scalar = touches.front().lanes == warp.liveLanes();
+  check(warp, event);
+  for (const Touch &touch : touches)
+    if (touch.shared)
+      uninitialised.load(warp, touch, spreads);
+}
+
+void Checker::store(const Warp &warp, const Located &located, uint32_t bytes, Semantics semantics,
+                    const std::byte *values, bool spreads) {
+  gather(located, bytes, /*merges=*/false);
+  for (Touch &touch : touches)
+    touch.values = values;
+  EventRef event = order.begin(warp, Access::Store, Engine::Thread, semantics.scope);
+  event->scalar = touches.size() == 1;
+  check(warp, event);
+  for (const Touch &touch : touches)
+    uninitialised.store(warp, touch, spreads);
+  if (semantics.scope != Scope::None)
+    order.publish(warp, located, located.global | located.shared, semantics, /*continues=*/false);
+}
+
+void Checker::update(const Warp &warp, const Located &located, uint32_t bytes, Semantics semantics,
+                     LaneMask writers) {
+  LaneMask lanes = located.global | located.shared;
+  order.observe(warp, located, lanes, semantics);
+  gather(located, bytes, /*merges=*/true);
+  check(warp, order.begin(warp, Access::Atomic, Engine::Thread, semantics.scope));
+  for (const Touch &touch : touches) {
+    if (touch.shared)
+      uninitialised.load(warp, touch, /*spreads=*/false);
+    else
+      uninitialised.store(warp, touch, /*spreads=*/false);
+  }
+  order.publish(warp, located, writers & lanes, semantics, /*continues=*/true);
+}
+
+void Checker::accessObject(const Warp &warp, const Touch &touch, Access::Kind kind, Scope scope) {
+  checkAccess(grid, order, warp, order.begin(warp, kind, Engine::Thread, scope), {&touch, 1});
+  if (kind == Access::Store && touch.shared)
+    uninitialised.fill(touch.pointer, touch.bytes);
+}
+
+void Checker::startCopy(const Warp &warp, const Located &to, const Located &from, uint32_t bytes,
+                        std::span<const uint32_t> sizes) {
+  gather(from, bytes, /*merges=*/false);
+  for (Touch &touch : touches)
+    touch.bytes = sizes[firstLane(touch.lanes)];
+  EventRef read = order.begin(warp, Access::Load, Engine::Copy);
+  order.enqueue(warp, Queue::Copies, to.shared, read);
+  check(warp, read);
+
+  gather(to, bytes, /*merges=*/false);
+  for (Touch &touch : touches) {
+    if (unsigned lane = firstLane(touch.lanes); sizes[lane] != 0) {
+      constexpr uint64_t goldenRatio = 0x9e3779b97f4a7c15;
+      uint64_t end = reinterpret_cast<uintptr_t>(from.pointers[lane]) + sizes[lane];
+      touch.source = end * goldenRatio >> 48;
+    }
+    uninitialised.fill(touch.pointer, bytes);
+  }
+  EventRef write = order.begin(warp, Access::Store, Engine::Copy);
+  order.enqueue(warp, Queue::Copies, to.shared, write);
+  check(warp, write);
+}
+
+void Checker::readFactor(const Warp &warp, std::span<const std::byte *const> chunks) {
+  touches.clear();
+  for (const std::byte *chunk : chunks)
+    touches.push_back({warp.allLanes(), chunk, sizeof(Chunk), /*shared=*/true});
+  EventRef event = order.begin(warp, Access::Load, Engine::Product);
+  order.enqueue(warp, Queue::Products, warp.allLanes(), event);
+  check(warp, event);
+  for (const Touch &touch : touches)
+    uninitialised.load(warp, touch, /*spreads=*/true);
+}
+
+void Checker::startBulkCopy(const Warp &warp, const Touch &shared, std::span<const Touch> global,
+                            const std::byte *barrier) {
+  EventRef read = order.begin(warp, Access::Load, Engine::Bulk);
+  EventRef write = order.begin(warp, Access::Store, Engine::Bulk);
+  if (barrier) {
+    order.signal(barrier, firstLane(shared.lanes), read);
+    order.signal(barrier, firstLane(shared.lanes), write);
+    uninitialised.fill(shared.pointer, shared.bytes);
+  } else {
+    order.enqueue(warp, Queue::BulkReads, shared.lanes, read);
+    order.enqueue(warp, Queue::BulkWrites, shared.lanes, write);
+  }
+  checkAccess(grid, order, warp, barrier ? write : read, {&shared, 1});
+  checkAccess(grid, order, warp, barrier ? read : write, global);
+}
+
+} // namespace heddle::sim::checks

@@ -1,0 +1,57 @@
+// One block's checker. Instructions tell it what they are about to do, if the launch has one.
+#pragma once
+
+#include "simulator/checks/Products.h"
+#include "simulator/checks/Uninitialised.h"
+
+namespace heddle::sim::checks {
+
+class Checker {
+public:
+  Checker(const Block &block, GridChecks &grid);
+
+  /// Before every instruction.
+  void step(const Warp &warp, LaneMask lanes);
+
+  // Accesses by threads. With `spreads`, a lane gives the address of data that the warp shares.
+
+  void load(const Warp &warp, const Located &located, uint32_t bytes, Semantics semantics,
+            bool spreads = false);
+  /// `values` has `bytes` for each lane.
+  void store(const Warp &warp, const Located &located, uint32_t bytes, Semantics semantics,
+             const std::byte *values, bool spreads = false);
+  /// Only the lanes in `writers` release: a compare-and-swap that fails writes nothing.
+  void update(const Warp &warp, const Located &located, uint32_t bytes, Semantics semantics,
+              LaneMask writers);
+  /// Of an object that the hardware interprets, such as an mbarrier.
+  void accessObject(const Warp &warp, const Touch &touch, Access::Kind kind,
+                    Scope scope = Scope::None);
+
+  // Accesses in the background.
+
+  /// Each lane reads its `sizes`, and writes `bytes`.
+  void startCopy(const Warp &warp, const Located &to, const Located &from, uint32_t bytes,
+                 std::span<const uint32_t> sizes);
+  void readFactor(const Warp &warp, std::span<const std::byte *const> chunks);
+  /// A load signals `barrier`. A store has none, and belongs to the lane's next group.
+  void startBulkCopy(const Warp &warp, const Touch &shared, std::span<const Touch> global,
+                     const std::byte *barrier);
+
+  Products &productsOf(const Warp &warp);
+
+  Order order;
+  Uninitialised uninitialised;
+
+private:
+  /// If `merges`, neighbouring lanes with one address make one touch.
+  void gather(const Located &located, uint32_t bytes, bool merges);
+  void check(const Warp &warp, const EventRef &event) {
+    checkAccess(grid, order, warp, event, touches);
+  }
+
+  GridChecks &grid;
+  std::vector<Products> products;
+  std::vector<Touch> touches;
+};
+
+} // namespace heddle::sim::checks

@@ -1,0 +1,80 @@
+#include "simulator/checks/Products.h"
+
+#include "simulator/Block.h"
+#include "simulator/checks/Reports.h"
+
+namespace heddle::sim::checks {
+
+static Party earlierIn(const Warp &warp, const Instruction *instruction, unsigned lane,
+                       std::string what) {
+  return {std::move(what), instruction, warp.block().index(), warp.index(), lane};
+}
+
+[[noreturn]] static void reportMissingWait(const Warp &warp, unsigned lane,
+                                           const RegisterNote &note, std::string_view verb) {
+  fail(warp.block(), {"missing wait", partyOf(warp, lane, "instruction"),
+                      concat(verb, note.accumulators != 0 ? " an accumulator" : " an operand",
+                             " of a wgmma that is still in flight"),
+                      earlierIn(warp, note.product, lane, "wgmma"),
+                      "commit its group, and wait for that with wgmma.wait_group"});
+}
+
+void Products::noteUses(const Warp &warp, LaneMask lanes) const {
+  const Instruction &instruction = warp.instruction();
+  const Operands &operands = instruction.operands;
+  if (operands.flow == Flow::Asynchronous)
+    return;
+  RegisterNotes &notes = warp.frame()->notes;
+  // Compilers put moves wherever they tie one register to another, and the assembler merges the
+  // two. So a move is no use of a register: it passes on the last use of its source.
+  bool renames = operands.flow == Flow::Moves;
+  if (renames && operands.reads[0].offset == operands.writes[0].offset)
+    return;
+  for (Register reg : operands.reads) {
+    RegisterNote &note = notes[reg];
+    if (isInFlight(note) && note.accumulators != 0)
+      reportMissingWait(warp, firstLane(lanes), note, "reads");
+    if (!renames && note.writtenAfter != fences) {
+      note.readAfter = fences;
+      note.user = &instruction;
+    }
+  }
+  for (Register reg : operands.writes) {
+    RegisterNote &note = notes[reg];
+    if (isInFlight(note))
+      reportMissingWait(warp, firstLane(lanes), note, "overwrites");
+    note.writtenAfter = renames ? notes[operands.reads[0]].writtenAfter : fences;
+    note.user = renames ? notes[operands.reads[0]].user : &instruction;
+  }
+}
+
+void Products::start(const Warp &warp, std::span<const Register> accumulators,
+                     std::span<const Register> factors) const {
+  if (fences == 0)
+    warp.fault(0, "missing wgmma.fence: there is none before the warp's first wgmma");
+  auto claim = [&](Register reg, uint32_t count) {
+    RegisterNote &note = warp.frame()->notes[reg];
+    // Only products of one shape may follow each other on an accumulator.
+    if (isInFlight(note) && note.accumulators != count)
+      reportMissingWait(warp, 0, note, "uses");
+    if (note.writtenAfter == fences || (count != 0 && note.readAfter == fences))
+      fail(warp.block(),
+           {"missing wgmma.fence", partyOf(warp, 0, "wgmma"),
+            "takes a register that has been used since the last fence",
+            earlierIn(warp, note.user, 0, "use"), "wgmma.fence must come between them"});
+    note.product = &warp.instruction();
+    note.group = committed + 1;
+    note.accumulators = count;
+  };
+  for (Register reg : factors)
+    claim(reg, 0);
+  for (Register reg : accumulators)
+    claim(reg, accumulators.size());
+}
+
+void Products::wait(uint64_t pendingGroups) {
+  if (committed - retired > pendingGroups)
+    retired = committed - pendingGroups;
+}
+
+} // namespace heddle::sim::checks

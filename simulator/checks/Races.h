@@ -1,0 +1,35 @@
+// Compares each access with the earlier ones to the same bytes.
+#pragma once
+
+#include "simulator/checks/Order.h"
+#include "simulator/checks/Reports.h"
+#include "simulator/checks/Shadow.h"
+
+namespace heddle::sim::checks {
+
+/// What the blocks of a checked launch have in common. They all run on one thread of the host.
+struct GridChecks {
+  Warnings warnings;
+  GridOrder order;
+  Shadow shadow;
+  /// Whether a store's address comes from memory.
+  std::unordered_map<const Instruction *, bool> indirectStores;
+};
+
+/// The bytes that some lanes of an event touch.
+struct Touch {
+  LaneMask lanes = 0;
+  const std::byte *pointer = nullptr;
+  uint32_t bytes = 0;
+  bool shared = false;
+  /// Of a plain store that is yet to be made: `bytes` for each lane of the warp.
+  const std::byte *values = nullptr;
+  /// See `Record::source`.
+  uint16_t source = 0;
+};
+
+/// Faults on a race, or leaves a warning, and records the access for those that follow.
+void checkAccess(GridChecks &grid, const Order &order, const Warp &warp, const EventRef &event,
+                 std::span<const Touch> touches);
+
+} // namespace heddle::sim::checks

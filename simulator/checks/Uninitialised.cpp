@@ -1,0 +1,130 @@
+#include "simulator/checks/Uninitialised.h"
+
+#include "simulator/Block.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace heddle::sim::checks {
+
+/// Poison stays a NaN through floating-point arithmetic and conversions.
+static bool looksLikePoison(const std::byte *value, size_t bytes) {
+  if (bytes == 1)
+    return (readAs<uint8_t>(value) & 0x7f) == 0x7f;
+  if (bytes == 2)
+    return (readAs<uint16_t>(value) & 0x7fff) == 0x7fff;
+  for (size_t offset = 0; offset < bytes; offset += sizeof(float))
+    if (std::isnan(readAs<float>(value + offset)) || looksLikePoison(value + offset, 2))
+      return true;
+  return false;
+}
+
+Uninitialised::Uninitialised(const Block &block)
+    : block(block), marks(block.sharedMemory().size(), neverWritten) {}
+
+std::span<Uninitialised::Mark> Uninitialised::marksAt(const std::byte *pointer, size_t bytes) {
+  return std::span(marks).subspan(pointer - block.sharedMemory().data(), bytes);
+}
+
+uint16_t Uninitialised::originOf(const Warp &warp, unsigned lane, const Mark &mark) {
+  if (mark != neverWritten)
+    return mark / 2;
+  auto known = std::ranges::find(origins, &warp.instruction(),
+                                 [](const Origin &origin) { return origin.load.instruction; });
+  if (known != origins.end())
+    return known - origins.begin() + 1;
+  if (origins.size() + 1 < neverWritten / 2)
+    origins.push_back(
+        {partyOf(warp, lane, "shared load"), block.sharedMemory().data() + (&mark - marks.data())});
+  return origins.size();
+}
+
+void Uninitialised::propagate(const Warp &warp, LaneMask lanes) const {
+  const Operands &operands = warp.instruction().operands;
+  RegisterNotes &notes = warp.frame()->notes;
+  RegisterNote result;
+  auto add = [&](Register reg) {
+    const RegisterNote &note = notes[reg];
+    result.suspect |= note.suspect;
+    result.certain |= note.certain;
+    result.origin = (note.suspect & lanes) != 0 ? note.origin : result.origin;
+  };
+  std::ranges::for_each(operands.reads, add);
+  if (operands.flow == Flow::Asynchronous)
+    std::ranges::for_each(operands.writes, add);
+  if (operands.flow != Flow::Computes && operands.flow != Flow::Moves)
+    result.certain = 0;
+  if (operands.flow >= Flow::MixesLanes && result.suspect != 0)
+    result.suspect = lanes;
+  for (Register reg : operands.writes) {
+    RegisterNote &note = notes[reg];
+    note.suspect = (note.suspect & ~lanes) | (result.suspect & lanes);
+    note.certain = (note.certain & ~lanes) | (result.certain & lanes);
+    note.origin = result.origin != 0 ? result.origin : note.origin;
+  }
+}
+
+void Uninitialised::load(const Warp &warp, const Touch &touch, bool spreads) {
+  std::span<const Mark> found = marksAt(touch.pointer, touch.bytes);
+  if (std::reduce(found.begin(), found.end(), Mark{0}, std::bit_or<Mark>()) == 0)
+    return;
+  const std::vector<Register> &registers = warp.instruction().operands.writes;
+  for (size_t i = 0; i < registers.size(); ++i) {
+    size_t bytes = found.size() / registers.size();
+    std::span<const Mark> part = spreads ? found : found.subspan(i * bytes, bytes);
+    const Mark &worst = *std::ranges::max_element(part);
+    if (worst == 0)
+      continue;
+    RegisterNote &note = warp.frame()->notes[registers[i]];
+    note.origin = originOf(warp, firstLane(touch.lanes), worst);
+    note.suspect |= spreads ? warp.allLanes() : touch.lanes;
+    if (!spreads && std::ranges::all_of(part, [](Mark mark) { return mark % 2 != 0; }))
+      note.certain |= touch.lanes;
+  }
+}
+
+void Uninitialised::store(const Warp &warp, const Touch &touch, bool spreads) {
+  if (touch.shared)
+    fill(touch.pointer, touch.bytes);
+  if (origins.empty())
+    return;
+  const std::vector<Register> &registers = warp.instruction().operands.reads;
+  unsigned lane = firstLane(touch.lanes);
+  for (size_t i = 0; i < registers.size(); ++i) {
+    const RegisterNote &note = warp.frame()->notes[registers[i]];
+    if ((note.suspect & (spreads ? warp.allLanes() : touch.lanes)) == 0)
+      continue;
+    bool certain = !spreads && hasLane(note.certain, lane);
+    size_t bytes = spreads ? touch.bytes : touch.bytes / registers.size();
+    size_t offset = spreads ? 0 : i * bytes;
+    if (touch.shared)
+      std::ranges::fill(marksAt(touch.pointer + offset, bytes), 2 * note.origin + certain);
+    else if (certain ||
+             (touch.values &&
+              looksLikePoison(touch.values + size_t{lane} * touch.bytes + offset, bytes)))
+      report(warp, lane, touch.pointer + offset, note.origin);
+  }
+}
+
+void Uninitialised::fill(const std::byte *pointer, size_t bytes) {
+  std::ranges::fill(marksAt(pointer, bytes), 0);
+}
+
+void Uninitialised::copyOut(const Warp &warp, const Touch &touch, const std::byte *to) {
+  std::span<const Mark> found = marksAt(touch.pointer, touch.bytes);
+  unsigned lane = firstLane(touch.lanes);
+  for (size_t i = 0; i < found.size(); ++i)
+    if (found[i] % 2 != 0 || (found[i] != 0 && looksLikePoison(touch.pointer + i / 4 * 4, 4)))
+      report(warp, lane, to + i, originOf(warp, lane, found[i]));
+}
+
+void Uninitialised::report(const Warp &warp, unsigned lane, const std::byte *to,
+                           uint16_t origin) const {
+  const auto &[load, place] = origins[origin - 1];
+  fail(block, {"uninitialised shared memory", partyOf(warp, lane, "global store"),
+               concat("writes a value from it to ", describePlace(block, to, /*shared=*/false)),
+               load, concat("nothing had written ", describePlace(block, place, /*shared=*/true))});
+}
+
+} // namespace heddle::sim::checks

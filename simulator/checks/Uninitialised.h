@@ -1,0 +1,52 @@
+// Follows what a block reads from shared memory that it never wrote, and faults if that is stored
+// to global memory. Reading it is no mistake: padding is often loaded, computed on and masked away.
+//
+// Arithmetic passes the mark on for certain. An instruction that may drop its operand, or that
+// mixes lanes, leaves a suspicion, which counts only if the stored value still looks like poison.
+#pragma once
+
+#include "simulator/checks/Races.h"
+
+namespace heddle::sim::checks {
+
+class Uninitialised {
+public:
+  explicit Uninitialised(const Block &block);
+
+  /// Before every instruction.
+  void step(const Warp &warp, LaneMask lanes) const {
+    if (!origins.empty())
+      propagate(warp, lanes);
+  }
+  /// Into the registers that the instruction writes. They are the lane's own unless `spreads`.
+  void load(const Warp &warp, const Touch &touch, bool spreads);
+  /// Of the registers that the instruction reads, likewise.
+  void store(const Warp &warp, const Touch &touch, bool spreads);
+  /// Shared memory gets data from global memory.
+  void fill(const std::byte *pointer, size_t bytes);
+  /// Shared memory goes straight to `to`, in global memory.
+  void copyOut(const Warp &warp, const Touch &touch, const std::byte *to);
+
+private:
+  /// Of a byte: 0 if it is sound, and else its origin, counting from 1, doubled, plus 1 if certain.
+  using Mark = uint16_t;
+  static constexpr Mark neverWritten = UINT16_MAX;
+
+  struct Origin {
+    Party load;
+    const std::byte *place;
+  };
+
+  void propagate(const Warp &warp, LaneMask lanes) const;
+  std::span<Mark> marksAt(const std::byte *pointer, size_t bytes);
+  uint16_t originOf(const Warp &warp, unsigned lane, const Mark &mark);
+  [[noreturn]] void report(const Warp &warp, unsigned lane, const std::byte *to,
+                           uint16_t origin) const;
+
+  const Block &block;
+  std::vector<Mark> marks;
+  /// One for each instruction that has read such memory.
+  std::vector<Origin> origins;
+};
+
+} // namespace heddle::sim::checks
