@@ -17,6 +17,7 @@ add_library(heddle_simulator STATIC
   Workers.cpp
   checks/Checker.cpp
   checks/Clock.cpp
+  checks/FactorReads.cpp
   checks/Order.cpp
   checks/Products.cpp
   checks/Races.cpp

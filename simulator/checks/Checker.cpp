@@ -29,6 +29,12 @@ void Checker::gather(const Located &located, uint32_t bytes, bool merges) {
   }
 }
 
+void Checker::check(const Warp &warp, const EventRef &event, std::span<const Touch> touched) {
+  if (event->kind != Access::Load)
+    factorReads.expose(grid.shadow, order.clockOf(warp), warp, touched);
+  checkAccess(grid, order, warp, event, touched);
+}
+
 void Checker::load(const Warp &warp, const Located &located, uint32_t bytes, Semantics semantics,
                    bool spreads) {
   gather(located, bytes, /*merges=*/true);
@@ -38,7 +44,7 @@ void Checker::load(const Warp &warp, const Located &located, uint32_t bytes, Sem
     order.observe(warp, located, located.global | located.shared, semantics);
   EventRef event = order.begin(warp, Access::Load, Engine::Thread, semantics.scope);
   event->scalar = touches.front().lanes == warp.liveLanes();
-  check(warp, event);
+  check(warp, event, touches);
   for (const Touch &touch : touches)
     if (touch.shared)
       uninitialised.load(warp, touch, spreads);
@@ -51,7 +57,7 @@ void Checker::store(const Warp &warp, const Located &located, uint32_t bytes, Se
     touch.values = values;
   EventRef event = order.begin(warp, Access::Store, Engine::Thread, semantics.scope);
   event->scalar = touches.size() == 1;
-  check(warp, event);
+  check(warp, event, touches);
   for (const Touch &touch : touches)
     uninitialised.store(warp, touch, spreads);
   if (semantics.scope != Scope::None)
@@ -63,7 +69,7 @@ void Checker::update(const Warp &warp, const Located &located, uint32_t bytes, S
   LaneMask lanes = located.global | located.shared;
   order.observe(warp, located, lanes, semantics);
   gather(located, bytes, /*merges=*/true);
-  check(warp, order.begin(warp, Access::Atomic, Engine::Thread, semantics.scope));
+  check(warp, order.begin(warp, Access::Atomic, Engine::Thread, semantics.scope), touches);
   for (const Touch &touch : touches) {
     if (touch.shared)
       uninitialised.load(warp, touch, /*spreads=*/false);
@@ -74,7 +80,7 @@ void Checker::update(const Warp &warp, const Located &located, uint32_t bytes, S
 }
 
 void Checker::accessObject(const Warp &warp, const Touch &touch, Access::Kind kind, Scope scope) {
-  checkAccess(grid, order, warp, order.begin(warp, kind, Engine::Thread, scope), {&touch, 1});
+  check(warp, order.begin(warp, kind, Engine::Thread, scope), {&touch, 1});
   if (kind == Access::Store && touch.shared)
     uninitialised.fill(touch.pointer, touch.bytes);
 }
@@ -86,7 +92,7 @@ void Checker::startCopy(const Warp &warp, const Located &to, const Located &from
     touch.bytes = sizes[firstLane(touch.lanes)];
   EventRef read = order.begin(warp, Access::Load, Engine::Copy);
   order.enqueue(warp, Queue::Copies, to.shared, read);
-  check(warp, read);
+  check(warp, read, touches);
 
   gather(to, bytes, /*merges=*/false);
   for (Touch &touch : touches) {
@@ -99,18 +105,15 @@ void Checker::startCopy(const Warp &warp, const Located &to, const Located &from
   }
   EventRef write = order.begin(warp, Access::Store, Engine::Copy);
   order.enqueue(warp, Queue::Copies, to.shared, write);
-  check(warp, write);
+  check(warp, write, touches);
 }
 
 void Checker::readFactor(const Warp &warp, std::span<const std::byte *const> chunks) {
-  touches.clear();
-  for (const std::byte *chunk : chunks)
-    touches.push_back({warp.allLanes(), chunk, sizeof(Chunk), /*shared=*/true});
   EventRef event = order.begin(warp, Access::Load, Engine::Product);
   order.enqueue(warp, Queue::Products, warp.allLanes(), event);
-  check(warp, event);
-  for (const Touch &touch : touches)
-    uninitialised.load(warp, touch, /*spreads=*/true);
+  checkFactor(grid, order, warp, event, chunks);
+  factorReads.add(event, chunks);
+  uninitialised.loadFactor(warp, chunks);
 }
 
 void Checker::startBulkCopy(const Warp &warp, const Touch &shared, std::span<const Touch> global,
@@ -125,8 +128,8 @@ void Checker::startBulkCopy(const Warp &warp, const Touch &shared, std::span<con
     order.enqueue(warp, Queue::BulkReads, shared.lanes, read);
     order.enqueue(warp, Queue::BulkWrites, shared.lanes, write);
   }
-  checkAccess(grid, order, warp, barrier ? write : read, {&shared, 1});
-  checkAccess(grid, order, warp, barrier ? read : write, global);
+  check(warp, barrier ? write : read, {&shared, 1});
+  check(warp, barrier ? read : write, global);
 }
 
 } // namespace heddle::sim::checks

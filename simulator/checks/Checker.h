@@ -1,6 +1,7 @@
 // One block's checker. Instructions tell it what they are about to do, if the launch has one.
 #pragma once
 
+#include "simulator/checks/FactorReads.h"
 #include "simulator/checks/Products.h"
 #include "simulator/checks/Uninitialised.h"
 
@@ -45,12 +46,11 @@ public:
 private:
   /// If `merges`, neighbouring lanes with one address make one touch.
   void gather(const Located &located, uint32_t bytes, bool merges);
-  void check(const Warp &warp, const EventRef &event) {
-    checkAccess(grid, order, warp, event, touches);
-  }
+  void check(const Warp &warp, const EventRef &event, std::span<const Touch> touched);
 
   GridChecks &grid;
   std::vector<Products> products;
+  FactorReads factorReads;
   std::vector<Touch> touches;
 };
 

@@ -47,6 +47,26 @@ public:
     }
   }
 
+  void readWithoutRecord(std::span<const std::byte *const> chunks) {
+    const Touch whole{.lanes = warp.allLanes(), .shared = true};
+    touch = &whole;
+    bytes = wholeGranule;
+    // Neighbouring chunks mostly come from one store, which is judged once.
+    const Event *cleared = nullptr;
+    for (const std::byte *chunk : chunks) {
+      granule = reinterpret_cast<uintptr_t>(chunk);
+      for (uint32_t link = shadow.listAt(granule); link != 0; link = shadow[link].next) {
+        Record &record = shadow[link];
+        if (&*record.event == cleared || record.event->kind == Access::Load)
+          continue;
+        resolveConflict(record);
+        if (record.event->pending == 0 && isOrderedLocally(record))
+          cleared = &*record.event;
+      }
+    }
+    touch = nullptr;
+  }
+
 private:
   void visitGranule() {
     uint32_t &list = shadow.listAt(granule);
@@ -291,6 +311,11 @@ void checkAccess(GridChecks &grid, const Order &order, const Warp &warp, const E
   Visit visit(grid, order, warp, event);
   for (const Touch &touch : touches)
     visit.run(touch);
+}
+
+void checkFactor(GridChecks &grid, const Order &order, const Warp &warp, const EventRef &event,
+                 std::span<const std::byte *const> chunks) {
+  Visit(grid, order, warp, event).readWithoutRecord(chunks);
 }
 
 } // namespace heddle::sim::checks

@@ -32,4 +32,8 @@ struct Touch {
 void checkAccess(GridChecks &grid, const Order &order, const Warp &warp, const EventRef &event,
                  std::span<const Touch> touches);
 
+/// The same for a whole warp's read of granules of shared memory, but records nothing.
+void checkFactor(GridChecks &grid, const Order &order, const Warp &warp, const EventRef &event,
+                 std::span<const std::byte *const> chunks);
+
 } // namespace heddle::sim::checks

@@ -10,6 +10,7 @@ namespace heddle::sim::checks {
 constexpr unsigned granuleBytes = 16;
 /// A bit for each byte of a granule.
 using ByteMask = uint16_t;
+constexpr ByteMask wholeGranule = UINT16_MAX;
 
 /// The part of an event that touched one granule.
 struct Record {

@@ -84,6 +84,16 @@ void Uninitialised::load(const Warp &warp, const Touch &touch, bool spreads) {
   }
 }
 
+void Uninitialised::loadFactor(const Warp &warp, std::span<const std::byte *const> chunks) {
+  constexpr std::array<Mark, granuleBytes> sound = {};
+  for (const std::byte *chunk : chunks) {
+    if (std::memcmp(marksAt(chunk, granuleBytes).data(), sound.data(), sizeof sound) != 0) {
+      load(warp, {warp.allLanes(), chunk, granuleBytes, /*shared=*/true}, /*spreads=*/true);
+      return;
+    }
+  }
+}
+
 void Uninitialised::store(const Warp &warp, const Touch &touch, bool spreads) {
   if (touch.shared)
     fill(touch.pointer, touch.bytes);

@@ -20,6 +20,7 @@ public:
   }
   /// Into the registers that the instruction writes. They are the lane's own unless `spreads`.
   void load(const Warp &warp, const Touch &touch, bool spreads);
+  void loadFactor(const Warp &warp, std::span<const std::byte *const> chunks);
   /// Of the registers that the instruction reads, likewise.
   void store(const Warp &warp, const Touch &touch, bool spreads);
   /// Shared memory gets data from global memory.

@@ -1,0 +1,48 @@
+#include "simulator/checks/FactorReads.h"
+
+#include "simulator/Warp.h"
+
+#include <algorithm>
+
+namespace heddle::sim::checks {
+
+void FactorReads::add(const EventRef &event, std::span<const std::byte *const> chunks) {
+  // A loop reads the same stages again and again, and the later read stands for the earlier.
+  auto [first, last] = std::ranges::minmax(chunks);
+  for (Read &read : reads) {
+    if (read.first == first && read.event->warp == event->warp &&
+        std::ranges::equal(read.chunks, chunks)) {
+      read.event = event;
+      return;
+    }
+  }
+  reads.push_back({first, last, event, {chunks.begin(), chunks.end()}});
+}
+
+void FactorReads::expose(Shadow &shadow, const Clock &clock, const Warp &warp,
+                         std::span<const Touch> written) {
+  if (reads.empty())
+    return;
+  uintptr_t begin = UINTPTR_MAX;
+  uintptr_t end = 0;
+  for (const Touch &touch : written) {
+    if (touch.shared) {
+      begin = std::min(begin, reinterpret_cast<uintptr_t>(touch.pointer));
+      end = std::max(end, reinterpret_cast<uintptr_t>(touch.pointer) + touch.bytes);
+    }
+  }
+  std::erase_if(reads, [&](const Read &read) {
+    if (end <= reinterpret_cast<uintptr_t>(read.first) ||
+        begin >= reinterpret_cast<uintptr_t>(read.last) + granuleBytes)
+      return false;
+    const Event &event = *read.event;
+    if (event.pending == 0 && (event.warp == warp.index() || clock.times.covers(event)))
+      return false;
+    for (const std::byte *chunk : read.chunks)
+      shadow.prepend(shadow.listAt(reinterpret_cast<uintptr_t>(chunk)),
+                     {read.event, warp.allLanes(), wholeGranule});
+    return true;
+  });
+}
+
+} // namespace heddle::sim::checks
