@@ -39,8 +39,6 @@ std::string targetToCompile(std::string_view target) {
 }
 
 Placement place(std::string device, const std::string &target, int ordinal) {
-  if (environmentFlag("HEDDLE_CHECK"))
-    refuse({}, "HEDDLE_CHECK is not supported yet; the simulator always checks bounds");
   if (std::string chosen = environmentVariable("HEDDLE_DEVICE");
       device == "auto" && !chosen.empty())
     device = chosen;

@@ -12,7 +12,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 
 # A developer's own settings must not decide where the tests run.
-for variable in ("CHECK", "DEVICE", "DUMP", "EXPLAIN", "TARGET"):
+for variable in ("CHECK", "DEVICE", "DUMP", "EXPLAIN", "SUPPRESS", "TARGET", "TIMEOUT"):
     os.environ.pop(f"HEDDLE_{variable}", None)
 # This is the default, but stock Triton 3.9 warns unless it is told so.
 os.environ["TRITON_DEFAULT_FP_FUSION"] = "1"

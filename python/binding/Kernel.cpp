@@ -1,5 +1,7 @@
 #include "python/binding/Kernel.h"
 
+#include "host/Checks.h"
+
 #include "host/ScalarType.h"
 
 #include <cstring>
@@ -61,6 +63,12 @@ static uint32_t narrow(int64_t value, const char *what) {
   return static_cast<uint32_t>(value);
 }
 
+/// True if one raised, as that of Ctrl-C does. The exception stays set.
+static bool runSignalHandlers() {
+  nb::gil_scoped_acquire locked;
+  return PyErr_CheckSignals() != 0;
+}
+
 Kernel::Kernel(std::shared_ptr<runtime::Device> device, runtime::Bundle bundle,
                const std::string &entry)
     : device(std::move(device)) {
@@ -83,8 +91,20 @@ void Kernel::launch(std::array<int64_t, 3> grid, std::array<int64_t, 3> block, i
     call.grid[axis] = narrow(grid[axis], "grid extent");
     call.block[axis] = narrow(block[axis], "block extent");
   }
-  nb::gil_scoped_release unlocked;
-  host::check(program->callWithCopies(*function, call));
+  host::Checks checks{{.interrupted = runSignalHandlers}};
+  checks.applyTo(*device);
+  host::Status status;
+  {
+    nb::gil_scoped_release unlocked;
+    status = program->callWithCopies(*function, call);
+  }
+  std::vector<std::string> warnings = checks.takeWarnings();
+  if (PyErr_Occurred())
+    throw nb::python_error();
+  host::check(status);
+  for (const std::string &warning : warnings)
+    nb::module_::import_("heddle.errors")
+        .attr("_warn_of_kernel")(nb::bytes(warning.data(), warning.size()));
 } catch (const host::Failure &failure) {
   throw LaunchFailure(failure);
 }

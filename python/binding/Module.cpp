@@ -1,4 +1,5 @@
 // `heddle._native`. heddle/_native.pyi declares it for Python.
+#include "host/Checks.h"
 #include "host/Compile.h"
 #include "host/Environment.h"
 #include "host/Placement.h"
@@ -102,7 +103,12 @@ static void bindCompiler(nb::module_ &module) {
 
 static void bindRuntime(nb::module_ &module) {
   nb::class_<host::Placement>(module, "Placement")
-      .def(nb::new_(&host::place))
+      .def(nb::new_([](const std::string &device, const std::string &target, int ordinal) {
+        host::Placement placement = host::place(device, target, ordinal);
+        // Each launch does this too, but a refusal is more use before anything is compiled.
+        host::Checks().applyTo(*placement.device);
+        return placement;
+      }))
       .def_ro("target", &host::Placement::target)
       .def_ro("simulated", &host::Placement::simulated)
       .def_ro("multiprocessors", &host::Placement::multiprocessors)

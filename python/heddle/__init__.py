@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from heddle._compiler import compile, emit, targets
-from heddle.errors import CompileError, CompileWarning, InternalError, KernelFault
+from heddle.errors import CompileError, CompileWarning, InternalError, KernelFault, KernelWarning
 
 if TYPE_CHECKING:
     from heddle import _native as _native
@@ -18,6 +18,7 @@ __all__ = [
     "CompileWarning",
     "InternalError",
     "KernelFault",
+    "KernelWarning",
     "compile",
     "emit",
     "targets",

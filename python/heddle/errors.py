@@ -1,5 +1,9 @@
 """What Heddle raises. A message is lines of `file:line:col: error: ...` where a place is known."""
 
+import re
+import warnings
+from typing import Any
+
 
 class CompileError(RuntimeError):
     """The program, an option or the device was refused, and nothing ran."""
@@ -10,8 +14,23 @@ class InternalError(CompileError):
 
 
 class KernelFault(RuntimeError):
-    """A launch failed: a wrong argument, a bad access, an assertion or a deadlock."""
+    """A launch failed: a wrong argument, a bad access, an assertion, a deadlock or a race."""
 
 
 class CompileWarning(UserWarning):
     """The kernel was compiled, but not quite as asked."""
+
+
+class KernelWarning(UserWarning):
+    """The checker found something that working kernels also do, on purpose or by habit."""
+
+
+# Lets Python show a warning once, however often its kernel is launched.
+_shown: dict[Any, Any] = {}
+
+
+def _warn_of_kernel(report: bytes) -> None:
+    """Called by the binding, after a launch."""
+    text = report.decode(errors="replace").rstrip()
+    file, line, message = re.split(r":(\d+):\d+: warning: ", text, maxsplit=1)
+    warnings.warn_explicit(message, KernelWarning, file, int(line), registry=_shown)

@@ -71,12 +71,6 @@ def test_a_refused_activation_changes_nothing(keywords, message):
     assert triton.runtime.driver._active is before
 
 
-def test_checks_are_refused_and_not_skipped(monkeypatch):
-    monkeypatch.setenv("HEDDLE_CHECK", "1")
-    with pytest.raises(heddle.CompileError, match="HEDDLE_CHECK"):
-        heddle.triton.activate()
-
-
 def test_explanations_and_dumps_get_past_the_cache(monkeypatch, capsys, tmp_path):
     def square(x):
         at = x + tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)

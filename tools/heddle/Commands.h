@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/driver/Compiler.h"
+#include "host/Checks.h"
 #include "runtime/Bundle.h"
 
 namespace heddle::cli {
@@ -23,6 +24,7 @@ struct RunOptions {
   std::vector<uint32_t> grid, block;
   uint32_t sharedBytes = 0;
   std::string statsFile;
+  host::Checks checks;
 };
 
 void compileCommand(const SourceOptions &options, const std::string &kind);

@@ -41,7 +41,7 @@ static std::array<uint32_t, 3> in3d(std::vector<uint32_t> extents) {
 }
 
 static void launch(const runtime::Program &program, const runtime::Function &function,
-                   std::vector<Input> &inputs, const RunOptions &run) {
+                   std::vector<Input> &inputs, const RunOptions &run, const host::Checks &checks) {
   std::vector<runtime::Argument> arguments;
   for (Input &input : inputs) {
     if (!input.array) {
@@ -56,7 +56,10 @@ static void launch(const runtime::Program &program, const runtime::Function &fun
       .arguments = arguments, .grid = in3d(run.grid), .sharedBytes = run.sharedBytes};
   if (!run.block.empty())
     call.block = in3d(run.block);
-  host::check(program.callWithCopies(function, call));
+  Status status = program.callWithCopies(function, call);
+  for (const std::string &warning : checks.takeWarnings())
+    std::cerr << warning;
+  host::check(status);
 }
 
 static void writeResults(const std::vector<Input> &inputs, const fs::path &folder,
@@ -97,6 +100,8 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
     target = bundle.targets.front().target;
   }
   host::Placement placement = host::place(run.statsFile.empty() ? run.device : "sim", target);
+  host::Checks checks = run.checks;
+  checks.applyTo(*placement.device);
   if (!source.isPtx)
     bundle = compileFor(source, placement);
 
@@ -110,7 +115,7 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
   if (run.device == "auto")
     std::cerr << "note: running " << placement.target << " code on the " << placement.device->name()
               << "\n";
-  launch(*program, *function, inputs, run);
+  launch(*program, *function, inputs, run, checks);
   writeResults(inputs, options.output, run.statsFile);
 }
 

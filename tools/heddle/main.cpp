@@ -44,12 +44,18 @@ static void addRunOptions(CLI::App &command, cli::RunOptions &run) {
   addExtents(command, "--block", run.block, "Threads in a block, if the kernel leaves that open");
   command.add_option("--shared", run.sharedBytes, "Bytes of dynamic shared memory [0]");
   command.add_option("--stats", run.statsFile, "Write the simulator's counters here, as JSON");
+  command.add_flag("--check", run.checks.options.check, "Look for races, on the simulator");
+  command.add_option("--suppress", run.checks.suppressed, "Warnings of --check to leave out")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("NAME[,NAME]");
+  command
+      .add_option("--timeout", run.checks.options.timeoutSeconds,
+                  "Seconds after which the simulator stops a launch")
+      ->check(CLI::PositiveNumber);
 
-  auto unsupported = [](const std::string &name) {
-    return [name](auto...) { host::refuse({}, name + " is not supported yet"); };
-  };
-  command.add_flag_callback("--check", unsupported("--check"))->group("");
-  command.add_option_function<int>("--sim-sms", unsupported("--sim-sms"))->group("");
+  auto unsupported = [](int) { host::refuse({}, "--sim-sms is not supported yet"); };
+  command.add_option_function<int>("--sim-sms", unsupported)->group("");
 }
 
 static int dispatch(int argc, char **argv) {
