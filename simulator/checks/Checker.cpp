@@ -8,7 +8,7 @@ Checker::Checker(const Block &block, GridChecks &grid)
     : order(block, grid.order), uninitialised(block), grid(grid),
       products(block.grid().warpsPerBlock()) {
   // An earlier block may have had the same memory.
-  grid.shadow.forget(block.sharedMemory());
+  grid.shadow.forgetShared(block.sharedMemory());
 }
 
 Products &Checker::productsOf(const Warp &warp) { return products[warp.index()]; }

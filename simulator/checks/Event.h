@@ -36,7 +36,7 @@ struct Event {
   uint32_t owners = 0;
 };
 
-/// Shares an event. There is one for each 16 bytes accessed, so std::shared_ptr's second word and
+/// Shares an event. There is one for each granule accessed, so std::shared_ptr's second word and
 /// atomic count would be much of the checker's cost.
 class EventRef {
 public:

@@ -33,14 +33,14 @@ void FactorReads::expose(Shadow &shadow, const Clock &clock, const Warp &warp,
   }
   std::erase_if(reads, [&](const Read &read) {
     if (end <= reinterpret_cast<uintptr_t>(read.first) ||
-        begin >= reinterpret_cast<uintptr_t>(read.last) + granuleBytes)
+        begin >= reinterpret_cast<uintptr_t>(read.last) + sharedGranuleBytes)
       return false;
     const Event &event = *read.event;
     if (event.pending == 0 && (event.warp == warp.index() || clock.times.covers(event)))
       return false;
     for (const std::byte *chunk : read.chunks)
-      shadow.prepend(shadow.listAt(reinterpret_cast<uintptr_t>(chunk)),
-                     {read.event, warp.allLanes(), wholeGranule});
+      shadow.prepend(*shadow.sharedAt(reinterpret_cast<uintptr_t>(chunk)).list, read.event,
+                     {warp.allLanes(), byteRange(0, sharedGranuleBytes)});
     return true;
   });
 }

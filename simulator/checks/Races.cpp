@@ -35,27 +35,35 @@ public:
       : grid(grid), shadow(grid.shadow), order(order), warp(warp), clock(order.clockOf(warp)),
         reference(event), event(*event) {}
 
-  void run(const Touch &next) {
-    touch = &next;
-    auto begin = reinterpret_cast<uintptr_t>(next.pointer);
-    uintptr_t end = begin + next.bytes;
-    for (granule = begin - begin % granuleBytes; granule < end; granule += granuleBytes) {
-      unsigned from = std::max(begin, granule) - granule;
-      unsigned to = std::min<uintptr_t>(end - granule, granuleBytes);
-      bytes = (1U << to) - (1U << from);
-      visitGranule();
+  void run(std::span<const Touch> touches) {
+    unsigned preferredBytes = chooseGranule(touches);
+    for (const Touch *next = touches.data(), *last = next + touches.size(); next != last;) {
+      touch = next++;
+      auto begin = reinterpret_cast<uintptr_t>(touch->pointer);
+      uintptr_t end = begin + touch->bytes;
+      for (uintptr_t at = begin; at < end; at = granule.begin + granule.bytes) {
+        granule = touch->shared ? shadow.sharedAt(at) : shadow.globalAt(at, preferredBytes);
+        mine = {
+            touch->lanes,
+            byteRange(at - granule.begin, std::min<uintptr_t>(end - granule.begin, granule.bytes)),
+            touch->source, static_cast<int8_t>(begin - granule.begin)};
+        // Global memory is checked between warps, so there one record can stand for many lanes.
+        while (!touch->shared && at == begin && next != last && extendPiece(*next))
+          ++next;
+        visitGranule();
+      }
     }
   }
 
   void readWithoutRecord(std::span<const std::byte *const> chunks) {
-    const Touch whole{.lanes = warp.allLanes(), .shared = true};
+    const Touch whole{.shared = true};
     touch = &whole;
-    bytes = wholeGranule;
+    mine = {warp.allLanes(), byteRange(0, sharedGranuleBytes)};
     // Neighbouring chunks mostly come from one store, which is judged once.
     const Event *cleared = nullptr;
     for (const std::byte *chunk : chunks) {
-      granule = reinterpret_cast<uintptr_t>(chunk);
-      for (uint32_t link = shadow.listAt(granule); link != 0; link = shadow[link].next) {
+      granule = shadow.sharedAt(reinterpret_cast<uintptr_t>(chunk));
+      for (uint32_t link = *granule.list; link != 0; link = shadow[link].next) {
         Record &record = shadow[link];
         if (&*record.event == cleared || record.event->kind == Access::Load)
           continue;
@@ -68,22 +76,46 @@ public:
   }
 
 private:
+  unsigned chooseGranule(std::span<const Touch> touches) const {
+    if (event.kind == Access::Atomic)
+      return sizeof(uint32_t);
+    if (touches.empty() || touches[0].bytes >= maxGranuleBytes)
+      return maxGranuleBytes;
+    ptrdiff_t stride = touches.size() > 1 ? touches[1].pointer - touches[0].pointer : 0;
+    return stride > 0 && stride < maxGranuleBytes ? maxGranuleBytes : sharedGranuleBytes;
+  }
+
+  /// Takes the next lane's access into `mine`, if it keeps the stride and stays in the granule.
+  bool extendPiece(const Touch &next) {
+    uintptr_t offset = reinterpret_cast<uintptr_t>(next.pointer) - granule.begin;
+    const Touch &previous = (&next)[-1];
+    ptrdiff_t stride = next.pointer - previous.pointer;
+    if (offset >= granule.bytes || offset + next.bytes > granule.bytes ||
+        next.lanes != previous.lanes << 1 || stride < previous.bytes ||
+        (mine.stride != 0 && stride != mine.stride))
+      return false;
+    mine.lanes |= next.lanes;
+    mine.bytes |= byteRange(offset, offset + next.bytes);
+    mine.stride = stride;
+    return true;
+  }
+
   void visitGranule() {
-    uint32_t &list = shadow.listAt(granule);
+    uint32_t &list = *granule.list;
     near = far = 0;
     bool recorded = false;
     for (uint32_t *link = &list; *link != 0;) {
       Record &record = shadow[*link];
       const Event &other = *record.event;
-      if ((record.bytes & bytes) == 0) {
+      if ((record.bytes & mine.bytes) == 0) {
         link = &record.next;
         continue;
       }
       if (&other == &event) {
         if (event.kind == Access::Store && event.scope == Scope::None && !storesTheSame(record))
           reportRace(record);
-        if (record.bytes == bytes) {
-          record.lanes |= touch->lanes;
+        if (record.bytes == mine.bytes) {
+          record.lanes |= touch->shared ? mine.lanes : 0;
           recorded = true;
         }
       } else if (conflictsWith(other)) {
@@ -91,11 +123,11 @@ private:
       } else if (other.kind == event.kind && other.scope == event.scope) {
         // Whatever would race with the older access will race with this one.
         if (isOrderedLocally(record))
-          record.bytes &= ~bytes;
+          record.bytes &= ~mine.bytes;
         else if (isOwn(record))
-          record.lanes &= record.bytes == bytes ? ~touch->lanes : record.lanes;
+          record.lanes &= record.bytes == mine.bytes ? ~mine.lanes : record.lanes;
         else if (isOneTooMany(other))
-          record.bytes &= ~bytes;
+          record.bytes &= ~mine.bytes;
       }
       if (record.bytes == 0 || record.lanes == 0)
         shadow.remove(*link);
@@ -103,7 +135,7 @@ private:
         link = &record.next;
     }
     if (!recorded)
-      shadow.prepend(list, {reference, touch->lanes, bytes, touch->source});
+      shadow.prepend(list, reference, mine);
   }
 
   bool isOneTooMany(const Event &other) {
@@ -132,7 +164,7 @@ private:
       return true;
     // In shared memory each lane is a thread of its own, but a whole warp waits for a product.
     return other.agent == event.warp && (!touch->shared || other.engine == Engine::Product ||
-                                         std::has_single_bit(record.lanes | touch->lanes));
+                                         std::has_single_bit(record.lanes | mine.lanes));
   }
 
   bool isOrdered(const Record &record) const {
@@ -150,26 +182,28 @@ private:
     } else {
       // Stores of one value are kept side by side, since a reader may rely on any of them.
       if (other.kind == Access::Store && event.kind == Access::Store && isOneTooMany(other))
-        record.bytes &= ~bytes;
+        record.bytes &= ~mine.bytes;
       return;
     }
     if (event.kind == Access::Store && event.scope == Scope::None)
-      record.bytes &= ~bytes;
+      record.bytes &= ~mine.bytes;
   }
 
   bool storesTheSame(const Record &record) const {
     const Event &other = *record.event;
     if (event.engine == Engine::Copy)
-      return other.engine == Engine::Copy && record.bytes == bytes &&
-             record.source == touch->source;
+      return other.engine == Engine::Copy && record.bytes == mine.bytes &&
+             record.source == mine.source;
     if (!touch->values || other.pending != 0)
       return false;
-    for (unsigned byte : EachLane(record.bytes & bytes)) {
-      const std::byte *place = hostPointer(granule + byte);
-      auto valueOf = [&](LaneMask lanes) {
-        return touch->values[size_t{firstLane(lanes)} * touch->bytes + (place - touch->pointer)];
+    for (unsigned byte : EachLane(record.bytes & mine.bytes)) {
+      auto valueOf = [&](const Piece &piece) {
+        size_t steps = piece.stepsTo(byte);
+        return touch->values[(firstLane(piece.lanes) + steps) * touch->bytes +
+                             (byte - piece.start - steps * piece.stride)];
       };
-      if (valueOf(touch->lanes) != (&other == &event ? valueOf(record.lanes) : *place))
+      if (valueOf(mine) !=
+          (&other == &event ? valueOf(record) : *hostPointer(granule.begin + byte)))
         return false;
     }
     return true;
@@ -184,14 +218,14 @@ private:
       return storesTheSame(record);
     // The stores on record all wrote one value. A load is safe if it follows any of them, and a
     // store if it repeats one that the load was checked against.
-    ByteMask unsettled = record.bytes & bytes;
-    for (uint32_t link = shadow.listAt(granule); link != 0; link = shadow[link].next) {
+    ByteMask unsettled = record.bytes & mine.bytes;
+    for (uint32_t link = *granule.list; link != 0; link = shadow[link].next) {
       const Record &twin = shadow[link];
       if (twin.event->kind != Access::Store || &*twin.event == &event ||
           (twin.bytes & unsettled) == 0)
         continue;
       if (event.kind == Access::Load
-              ? isOrdered(twin) || (isOwn(twin) && (touch->lanes & ~twin.lanes) == 0)
+              ? isOrdered(twin) || (isOwn(twin) && (mine.lanes & ~twin.lanes) == 0)
               : !isOrdered(twin) && storesTheSame(twin))
         unsettled &= ~twin.bytes;
     }
@@ -275,17 +309,20 @@ private:
 
   Finding describe(const Record &record, std::string_view kind, std::string_view verb,
                    std::string advice) const {
+    unsigned byte = std::countr_zero(record.bytes & mine.bytes);
     // Name two different lanes where there is a choice.
-    auto pick = [](LaneMask lanes, LaneMask avoided) {
-      return firstLane((lanes & ~avoided) != 0 ? lanes & ~avoided : lanes);
+    auto pick = [=](const Piece &piece, LaneMask avoided) {
+      if (piece.stride != 0)
+        return firstLane(piece.lanes) + piece.stepsTo(byte);
+      return firstLane((piece.lanes & ~avoided) != 0 ? piece.lanes & ~avoided : piece.lanes);
     };
-    unsigned otherLane = pick(record.lanes, touch->lanes);
+    unsigned otherLane = pick(record, mine.lanes);
     Party earlier = partyOf(*record.event, otherLane, touch->shared);
-    const std::byte *place = hostPointer(granule + firstLane(record.bytes & bytes));
+    const std::byte *place = hostPointer(granule.begin + byte);
     std::string relation = concat(verb, record.event->kind == Access::Atomic ? " an " : " a ",
                                   earlier.what.substr(earlier.what.find(' ') + 1), " at ",
                                   describePlace(warp.block(), place, touch->shared));
-    return {kind, partyOf(event, pick(touch->lanes, laneBit(otherLane)), touch->shared),
+    return {kind, partyOf(event, pick(mine, laneBit(otherLane)), touch->shared),
             std::move(relation), std::move(earlier), std::move(advice)};
   }
 
@@ -297,8 +334,8 @@ private:
   const EventRef &reference;
   const Event &event;
   const Touch *touch = nullptr;
-  uintptr_t granule = 0;
-  ByteMask bytes = 0;
+  Shadow::Granule granule;
+  Piece mine;
   /// The records like this one that have been kept, of this block and of others.
   unsigned near = 0;
   unsigned far = 0;
@@ -308,9 +345,7 @@ private:
 
 void checkAccess(GridChecks &grid, const Order &order, const Warp &warp, const EventRef &event,
                  std::span<const Touch> touches) {
-  Visit visit(grid, order, warp, event);
-  for (const Touch &touch : touches)
-    visit.run(touch);
+  Visit(grid, order, warp, event).run(touches);
 }
 
 void checkFactor(GridChecks &grid, const Order &order, const Warp &warp, const EventRef &event,

@@ -24,7 +24,7 @@ struct Touch {
   bool shared = false;
   /// Of a plain store that is yet to be made: `bytes` for each lane of the warp.
   const std::byte *values = nullptr;
-  /// See `Record::source`.
+  /// See `Piece::source`.
   uint16_t source = 0;
 };
 

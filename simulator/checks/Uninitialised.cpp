@@ -85,10 +85,10 @@ void Uninitialised::load(const Warp &warp, const Touch &touch, bool spreads) {
 }
 
 void Uninitialised::loadFactor(const Warp &warp, std::span<const std::byte *const> chunks) {
-  constexpr std::array<Mark, granuleBytes> sound = {};
+  constexpr std::array<Mark, sharedGranuleBytes> sound = {};
   for (const std::byte *chunk : chunks) {
-    if (std::memcmp(marksAt(chunk, granuleBytes).data(), sound.data(), sizeof sound) != 0) {
-      load(warp, {warp.allLanes(), chunk, granuleBytes, /*shared=*/true}, /*spreads=*/true);
+    if (std::memcmp(marksAt(chunk, sharedGranuleBytes).data(), sound.data(), sizeof sound) != 0) {
+      load(warp, {warp.allLanes(), chunk, sharedGranuleBytes, /*shared=*/true}, /*spreads=*/true);
       return;
     }
   }

@@ -124,6 +124,16 @@ TEST_F(Checker, GlobalMemoryBetweenWarps) {
                {"global-memory race"});
 }
 
+TEST_F(Checker, NamesTheLanesOfAStridedAccess) {
+  std::string report = rig.fail(Status::Fault, R"(
+    mad.wide.u32 %rd0, %t, 6, %in; st.global.u16 [%rd0], %t;
+    setp.eq.u32 %p0, %t, 3; @%p0 ld.global.u8 %r0, [%in+271];)");
+  EXPECT_TRUE(contains(
+      report,
+      "at offset 271 of in, which has 4096 bytes (kernel 'k', block [0, 0, 0], warp 0, lane 3)"));
+  EXPECT_TRUE(contains(report, "store is here (block [0, 0, 0], warp 1, lane 13)"));
+}
+
 TEST_F(Checker, AtomicsRaceOnlyWithPlainAccessesOrOutOfScope) {
   rig.blocks = 4;
   expectClean("red.global.add.u32 [%in], 1; ld.volatile.global.u32 %r0, [%in];");
