@@ -47,6 +47,7 @@ format: .venv/has-lint
 
 bench: product .venv/has-bench
 	$(VENV)/python bench/compare.py
+	$(VENV)/python bench/checker_cost.py
 
 gpu-kit: product
 	$(VENV)/python bench/kit/pack.py dist/heddle-gpu-kit.tar.gz

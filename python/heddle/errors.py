@@ -33,4 +33,9 @@ def _warn_of_kernel(report: bytes) -> None:
     """Called by the binding, after a launch."""
     text = report.decode(errors="replace").rstrip()
     file, line, message = re.split(r":(\d+):\d+: warning: ", text, maxsplit=1)
-    warnings.warn_explicit(message, KernelWarning, file, int(line), registry=_shown)
+    try:
+        warnings.warn_explicit(message, KernelWarning, file, int(line), registry=_shown)
+    except KernelWarning:
+        # A filter made it an error, which every launch must raise.
+        _shown.clear()
+        raise

@@ -310,11 +310,13 @@ private:
   Finding describe(const Record &record, std::string_view kind, std::string_view verb,
                    std::string advice) const {
     unsigned byte = std::countr_zero(record.bytes & mine.bytes);
-    // Name two different lanes where there is a choice.
+    // Within one warp, name two different lanes where there is a choice.
+    bool oneWarp = record.event->block == event.block && record.event->warp == event.warp;
     auto pick = [=](const Piece &piece, LaneMask avoided) {
       if (piece.stride != 0)
         return firstLane(piece.lanes) + piece.stepsTo(byte);
-      return firstLane((piece.lanes & ~avoided) != 0 ? piece.lanes & ~avoided : piece.lanes);
+      return firstLane(oneWarp && (piece.lanes & ~avoided) != 0 ? piece.lanes & ~avoided
+                                                                : piece.lanes);
     };
     unsigned otherLane = pick(record, mine.lanes);
     Party earlier = partyOf(*record.event, otherLane, touch->shared);

@@ -6,7 +6,7 @@ namespace heddle::sim::checks {
 
 Party partyOf(const Event &event, unsigned lane, bool shared) {
   constexpr std::array kinds = {"load", "store", "atomic"};
-  constexpr std::array engines = {"", " of an asynchronous copy", " of a wgmma", " of a bulk copy"};
+  constexpr std::array engines = {"", " by an asynchronous copy", " by a wgmma", " by a bulk copy"};
   return {concat(shared ? "shared " : "global ", kinds[event.kind],
                  engines[static_cast<size_t>(event.engine)]),
           event.instruction, event.block, event.warp, lane};

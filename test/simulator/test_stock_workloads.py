@@ -4,6 +4,7 @@ import re
 
 import pytest
 import torch
+import triton
 from stock_triton import launch_stock
 from workloads import WORKLOADS
 
@@ -19,9 +20,15 @@ def prepare(name, target):
 
 
 @pytest.mark.triton_versions
+@pytest.mark.filterwarnings("error::heddle.KernelWarning")
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("name", WORKLOADS)
-def test_workload(name, target):
+def test_workload(name, target, monkeypatch):
+    """The checker is calibrated with it: right code raises no alarm."""
+    monkeypatch.setenv("HEDDLE_CHECK", "1")
+    if triton.__version__.startswith("3.6"):
+        # It has no fence between its copies and its products.
+        monkeypatch.setenv("HEDDLE_SUPPRESS", "cp-async-proxy")
     launch, compiled = prepare(name, target)
     launch_stock(compiled, launch.grid, launch.args)
     launch.check()
