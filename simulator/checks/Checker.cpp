@@ -18,15 +18,16 @@ void Checker::step(const Warp &warp, LaneMask lanes) {
   uninitialised.step(warp, lanes);
 }
 
-void Checker::gather(const Located &located, uint32_t bytes, bool merges) {
-  touches.clear();
+std::span<Touch> Checker::gather(const Located &located, uint32_t bytes, bool merges) {
+  size_t count = 0;
   for (unsigned lane : EachLane(located.global | located.shared)) {
-    if (merges && !touches.empty() && touches.back().pointer == located.pointers[lane])
-      touches.back().lanes |= laneBit(lane);
+    if (merges && count != 0 && storage[count - 1].pointer == located.pointers[lane])
+      storage[count - 1].lanes |= laneBit(lane);
     else
-      touches.push_back(
-          {laneBit(lane), located.pointers[lane], bytes, hasLane(located.shared, lane)});
+      storage[count++] = {laneBit(lane), located.pointers[lane], bytes,
+                          hasLane(located.shared, lane)};
   }
+  return {storage.data(), count};
 }
 
 void Checker::check(const Warp &warp, const EventRef &event, std::span<const Touch> touched) {
@@ -37,27 +38,21 @@ void Checker::check(const Warp &warp, const EventRef &event, std::span<const Tou
 
 void Checker::load(const Warp &warp, const Located &located, uint32_t bytes, Semantics semantics,
                    bool spreads) {
-  gather(located, bytes, /*merges=*/true);
+  std::span<Touch> touches = gather(located, bytes, /*merges=*/true);
   if (touches.empty())
     return;
   if (semantics.scope != Scope::None)
     order.observe(warp, located, located.global | located.shared, semantics);
-  EventRef event = order.begin(warp, Access::Load, Engine::Thread, semantics.scope);
-  event->scalar = touches.front().lanes == warp.liveLanes();
-  check(warp, event, touches);
-  for (const Touch &touch : touches)
-    if (touch.shared)
-      uninitialised.load(warp, touch, spreads);
+  check(warp, order.begin(warp, Access::Load, Engine::Thread, semantics.scope), touches);
+  uninitialised.load(warp, touches, spreads);
 }
 
 void Checker::store(const Warp &warp, const Located &located, uint32_t bytes, Semantics semantics,
                     const std::byte *values, bool spreads) {
-  gather(located, bytes, /*merges=*/false);
+  std::span<Touch> touches = gather(located, bytes, /*merges=*/false);
   for (Touch &touch : touches)
     touch.values = values;
-  EventRef event = order.begin(warp, Access::Store, Engine::Thread, semantics.scope);
-  event->scalar = touches.size() == 1;
-  check(warp, event, touches);
+  check(warp, order.begin(warp, Access::Store, Engine::Thread, semantics.scope), touches);
   for (const Touch &touch : touches)
     uninitialised.store(warp, touch, spreads);
   if (semantics.scope != Scope::None)
@@ -68,14 +63,12 @@ void Checker::update(const Warp &warp, const Located &located, uint32_t bytes, S
                      LaneMask writers) {
   LaneMask lanes = located.global | located.shared;
   order.observe(warp, located, lanes, semantics);
-  gather(located, bytes, /*merges=*/true);
+  std::span<Touch> touches = gather(located, bytes, /*merges=*/true);
   check(warp, order.begin(warp, Access::Atomic, Engine::Thread, semantics.scope), touches);
-  for (const Touch &touch : touches) {
-    if (touch.shared)
-      uninitialised.load(warp, touch, /*spreads=*/false);
-    else
+  uninitialised.load(warp, touches, /*spreads=*/false);
+  for (const Touch &touch : touches)
+    if (!touch.shared)
       uninitialised.store(warp, touch, /*spreads=*/false);
-  }
   order.publish(warp, located, writers & lanes, semantics, /*continues=*/true);
 }
 
@@ -87,14 +80,14 @@ void Checker::accessObject(const Warp &warp, const Touch &touch, Access::Kind ki
 
 void Checker::startCopy(const Warp &warp, const Located &to, const Located &from, uint32_t bytes,
                         std::span<const uint32_t> sizes) {
-  gather(from, bytes, /*merges=*/false);
+  std::span<Touch> touches = gather(from, bytes, /*merges=*/false);
   for (Touch &touch : touches)
     touch.bytes = sizes[firstLane(touch.lanes)];
   EventRef read = order.begin(warp, Access::Load, Engine::Copy);
   order.enqueue(warp, Queue::Copies, to.shared, read);
   check(warp, read, touches);
 
-  gather(to, bytes, /*merges=*/false);
+  touches = gather(to, bytes, /*merges=*/false);
   for (Touch &touch : touches) {
     if (unsigned lane = firstLane(touch.lanes); sizes[lane] != 0) {
       constexpr uint64_t goldenRatio = 0x9e3779b97f4a7c15;

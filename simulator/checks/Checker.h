@@ -44,14 +44,15 @@ public:
   Uninitialised uninitialised;
 
 private:
-  /// If `merges`, neighbouring lanes with one address make one touch.
-  void gather(const Located &located, uint32_t bytes, bool merges);
+  /// If `merges`, neighbouring lanes with one address make one touch. The next call overwrites
+  /// them.
+  std::span<Touch> gather(const Located &located, uint32_t bytes, bool merges);
   void check(const Warp &warp, const EventRef &event, std::span<const Touch> touched);
 
   GridChecks &grid;
   std::vector<Products> products;
   FactorReads factorReads;
-  std::vector<Touch> touches;
+  PerLane<Touch> storage;
 };
 
 } // namespace heddle::sim::checks

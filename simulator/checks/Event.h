@@ -31,8 +31,8 @@ struct Event {
   Access::Kind kind = Access::Load;
   Engine engine = Engine::Thread;
   Scope scope = Scope::None;
-  /// A load of one address by the whole warp, or a store by a single lane.
-  bool scalar = false;
+  /// Of a store, the load by which its lanes had read the same bytes.
+  const Instruction *updates = nullptr;
   uint32_t owners = 0;
 };
 

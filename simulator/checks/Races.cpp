@@ -102,6 +102,8 @@ private:
 
   void visitGranule() {
     uint32_t &list = *granule.list;
+    if (event.kind == Access::Store && !touch->shared)
+      noteOwnLoad();
     near = far = 0;
     bool recorded = false;
     for (uint32_t *link = &list; *link != 0;) {
@@ -268,12 +270,22 @@ private:
            isIndirect(event) && isIndirect(other);
   }
 
+  /// Several warps hold copies of a value, and one of them stores its update.
   bool isScalarUpdate(const Event &other) const {
     const Event &load = event.kind == Access::Load ? event : other;
     const Event &store = event.kind == Access::Load ? other : event;
-    return !touch->shared && other.block == event.block && load.kind == Access::Load &&
-           store.kind == Access::Store && load.scalar && store.scalar &&
-           load.instruction->origin.position.line <= store.instruction->origin.position.line;
+    return other.block == event.block && store.updates == load.instruction;
+  }
+
+  void noteOwnLoad() {
+    for (uint32_t link = *granule.list; link != 0; link = shadow[link].next) {
+      const Record &record = shadow[link];
+      if (record.event->kind == Access::Load && isOwn(record) && record.start == mine.start &&
+          firstLane(record.lanes) == firstLane(mine.lanes)) {
+        event.updates = record.event->instruction;
+        return;
+      }
+    }
   }
 
   [[gnu::noinline]] void reportRace(const Record &record) const {
@@ -287,7 +299,7 @@ private:
       return warn(scatterWarning, "scatter with repeated indices",
                   "which of the values stays is not defined");
     if (byThreads && isScalarUpdate(other))
-      return warn(scalarUpdateWarning, "scalar update without a barrier",
+      return warn(scalarUpdateWarning, "update without a barrier",
                   "a slow warp may load the new value; a barrier before the store prevents that");
 
     if (&other != &event && (other.pending & record.lanes) != 0)
@@ -334,7 +346,7 @@ private:
   const Warp &warp;
   const Clock &clock;
   const EventRef &reference;
-  const Event &event;
+  Event &event;
   const Touch *touch = nullptr;
   Shadow::Granule granule;
   Piece mine;

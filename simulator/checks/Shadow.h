@@ -56,10 +56,11 @@ public:
   Record &operator[](uint32_t link) { return slabs[link / slabRecords][link % slabRecords]; }
 
   void prepend(uint32_t &list, const EventRef &event, const Piece &piece) {
-    uint32_t link = unused != 0 ? std::exchange(unused, (*this)[unused].next) : count++;
-    if (link / slabRecords == slabs.size())
-      slabs.push_back(std::make_unique<Record[]>(slabRecords));
+    if (unused == 0)
+      addSlab();
+    uint32_t link = unused;
     Record &record = (*this)[link];
+    unused = record.next;
     record.event = event;
     static_cast<Piece &>(record) = piece;
     record.next = std::exchange(list, link);
@@ -87,15 +88,25 @@ private:
     std::vector<uint32_t> lists;
   };
 
+  [[gnu::noinline]] void addSlab() {
+    slabs.push_back(std::make_unique<Record[]>(slabRecords));
+    for (size_t end = slabs.size() * slabRecords, link = end - 1;
+         link != 0 && link >= end - slabRecords; --link)
+      (*this)[link].next = std::exchange(unused, link);
+  }
+
+  [[gnu::noinline]] Page &pageAt(uintptr_t key, unsigned preferredBytes) {
+    Page &page = pages[key];
+    if (page.lists.empty())
+      page = {static_cast<unsigned>(std::countr_zero(preferredBytes)),
+              std::vector<uint32_t>(pageBytes / preferredBytes)};
+    return page;
+  }
+
   Granule find(uintptr_t address, uintptr_t key, unsigned preferredBytes) {
     auto &[recentKey, page] = recentPages[key % recentPages.size()];
-    if (recentKey != key) {
-      recentKey = key;
-      page = &pages[key];
-      if (page->lists.empty())
-        *page = {static_cast<unsigned>(std::countr_zero(preferredBytes)),
-                 std::vector<uint32_t>(pageBytes / preferredBytes)};
-    }
+    if (std::exchange(recentKey, key) != key)
+      page = &pageAt(key, preferredBytes);
     return {address >> page->shift << page->shift, 1U << page->shift,
             &page->lists[address % pageBytes >> page->shift]};
   }
@@ -103,7 +114,6 @@ private:
   std::unordered_map<uintptr_t, Page> pages;
   std::array<std::pair<uintptr_t, Page *>, 1024> recentPages = {};
   std::vector<std::unique_ptr<Record[]>> slabs;
-  uint32_t count = 1;
   uint32_t unused = 0;
 };
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 namespace heddle::sim::checks {
 
@@ -18,6 +17,16 @@ static bool looksLikePoison(const std::byte *value, size_t bytes) {
     if (std::isnan(readAs<float>(value + offset)) || looksLikePoison(value + offset, 2))
       return true;
   return false;
+}
+
+static bool isSound(std::span<const uint16_t> marks) {
+  // Nearly every access is whole words, whose four marks are tested at once.
+  uint64_t any = 0;
+  for (; marks.size() >= 4; marks = marks.subspan(4))
+    any |= readAs<uint64_t>(marks.data());
+  for (uint16_t mark : marks)
+    any |= mark;
+  return any == 0;
 }
 
 Uninitialised::Uninitialised(const Block &block)
@@ -65,10 +74,14 @@ void Uninitialised::propagate(const Warp &warp, LaneMask lanes) const {
   }
 }
 
-void Uninitialised::load(const Warp &warp, const Touch &touch, bool spreads) {
+void Uninitialised::load(const Warp &warp, std::span<const Touch> touches, bool spreads) {
+  for (const Touch &touch : touches)
+    if (touch.shared && !isSound(marksAt(touch.pointer, touch.bytes)))
+      taint(warp, touch, spreads);
+}
+
+void Uninitialised::taint(const Warp &warp, const Touch &touch, bool spreads) {
   std::span<const Mark> found = marksAt(touch.pointer, touch.bytes);
-  if (std::reduce(found.begin(), found.end(), Mark{0}, std::bit_or<Mark>()) == 0)
-    return;
   const std::vector<Register> &registers = warp.instruction().operands.writes;
   for (size_t i = 0; i < registers.size(); ++i) {
     size_t bytes = found.size() / registers.size();
@@ -85,10 +98,9 @@ void Uninitialised::load(const Warp &warp, const Touch &touch, bool spreads) {
 }
 
 void Uninitialised::loadFactor(const Warp &warp, std::span<const std::byte *const> chunks) {
-  constexpr std::array<Mark, sharedGranuleBytes> sound = {};
   for (const std::byte *chunk : chunks) {
-    if (std::memcmp(marksAt(chunk, sharedGranuleBytes).data(), sound.data(), sizeof sound) != 0) {
-      load(warp, {warp.allLanes(), chunk, sharedGranuleBytes, /*shared=*/true}, /*spreads=*/true);
+    if (!isSound(marksAt(chunk, sharedGranuleBytes))) {
+      taint(warp, {warp.allLanes(), chunk, sharedGranuleBytes, /*shared=*/true}, /*spreads=*/true);
       return;
     }
   }

@@ -19,7 +19,7 @@ public:
       propagate(warp, lanes);
   }
   /// Into the registers that the instruction writes. They are the lane's own unless `spreads`.
-  void load(const Warp &warp, const Touch &touch, bool spreads);
+  void load(const Warp &warp, std::span<const Touch> touches, bool spreads);
   void loadFactor(const Warp &warp, std::span<const std::byte *const> chunks);
   /// Of the registers that the instruction reads, likewise.
   void store(const Warp &warp, const Touch &touch, bool spreads);
@@ -38,6 +38,7 @@ private:
     const std::byte *place;
   };
 
+  void taint(const Warp &warp, const Touch &touch, bool spreads);
   void propagate(const Warp &warp, LaneMask lanes) const;
   std::span<Mark> marksAt(const std::byte *pointer, size_t bytes);
   uint16_t originOf(const Warp &warp, unsigned lane, const Mark &mark);

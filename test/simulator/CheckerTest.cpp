@@ -191,6 +191,13 @@ TEST_F(Checker, HabitsAreWarnings) {
   rig.blocks = 1;
   expectWarning("ld.global.u32 %r0, [%in]; add.u32 %r0, %r0, 1; @%p7 st.global.u32 [%in], %r0;",
                 scalarUpdateWarning);
+  expectWarning("and.b32 %r1, %t, 15; mad.wide.u32 %rd0, %r1, 4, %in; ld.global.u32 %r0, [%rd0];"
+                "setp.lt.u32 %p0, %t, 16; @%p0 st.global.u32 [%rd0], %t;",
+                scalarUpdateWarning);
+  expectError(
+      "mad.wide.u32 %rd0, %t, 4, %in; ld.global.u32 %r0, [%rd0]; ld.global.u32 %r1, [%rd0+4];"
+      "st.global.u32 [%rd0], %t;",
+      "global-memory race");
   expectError("@%p7 st.global.u32 [%in], 1;\n ld.global.u32 %r0, [%in];", "global-memory race");
 }
 
