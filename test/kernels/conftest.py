@@ -1,4 +1,6 @@
-"""Kernels go through `@triton.jit` to the simulator, and their PTX through ptxas."""
+"""Kernels go through `@triton.jit` to the simulator's checker, and their PTX through ptxas."""
+
+import warnings
 
 import pytest
 import torch
@@ -26,6 +28,15 @@ class Runner:
             _, warnings = _compiler.find_toolkit().assemble(self.ptx, self.target)
             assert warnings == ""
             self.assembled.add(self.ptx)
+
+
+@pytest.fixture(autouse=True)
+def _checked(monkeypatch):
+    """Heddle's own code gets no leave for habits: a warning fails the test too."""
+    monkeypatch.setenv("HEDDLE_CHECK", "1")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", heddle.KernelWarning)
+        yield
 
 
 def _runner(target):
