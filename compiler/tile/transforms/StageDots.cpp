@@ -1,6 +1,7 @@
 #include "compiler/layout/Conversion.h"
 #include "compiler/layout/SharedAccess.h"
 #include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/transforms/LayoutTransfer.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
 
@@ -30,10 +31,7 @@ Layout inheritedLayout(Value value) {
   if (!onlyRenames(op))
     return layoutOf(value);
   Layout source = inheritedLayout(op->getOperand(0));
-  auto transpose = dyn_cast<TransposeOp>(op);
-  Shape shape = shapeOf(op->getOperand(0));
-  return source.rename(
-      [&](Bits b) { return transpose ? shape.transpose(b, transpose.getOrder()) : b; });
+  return resultLayout(op, source).value_or(source);
 }
 
 /// Of the last two dimensions, the one along which a layout keeps neighbours closest.
@@ -126,11 +124,7 @@ private:
     Operation *op = value.getDefiningOp();
     if (!onlyRenames(op))
       return buffers[{value, type}] = storeToBuffer(b, value, shared);
-    auto transpose = dyn_cast<TransposeOp>(op);
-    Value source = bufferFor(op->getOperand(0), shared.rename([&](Bits basis) {
-      return transpose ? shapeOf(value).transpose(basis, inverseOrder(transpose.getOrder()))
-                       : basis;
-    }));
+    Value source = bufferFor(op->getOperand(0), operandLayout(op, shared).value_or(shared));
     return buffers[{value, type}] = ViewOp::create(b, type, source);
   }
 
