@@ -63,6 +63,27 @@ struct KernelUsage {
   uint32_t localBytes = 0;
 };
 
+/// An array in device memory, as the copy engine addresses it. Dimension 0 is the contiguous one.
+struct TensorView {
+  static constexpr unsigned maxRank = 5;
+  uint64_t address = 0;
+  /// 1, 2, 4 or 8.
+  uint32_t elementBytes = 1;
+  uint32_t rank = 1;
+  std::array<uint64_t, maxRank> extents = {};
+  /// In bytes. The first is unused.
+  std::array<uint64_t, maxRank> strides = {};
+  /// The extents of one copy.
+  std::array<uint32_t, maxRank> box = {};
+  /// 0, 32, 64 or 128.
+  uint32_t swizzleBytes = 0;
+};
+
+/// A device's own encoding of a `TensorView`, which a kernel takes by value.
+struct alignas(64) TensorMap {
+  std::array<std::byte, 128> bytes = {};
+};
+
 /// A loaded image. It must not outlive its device.
 class Module {
 public:
@@ -83,6 +104,12 @@ public:
   virtual Status copyIn(uint64_t address, std::span<const std::byte> from, void *stream) = 0;
   virtual Status copyOut(std::span<std::byte> to, uint64_t address, void *stream) = 0;
   virtual Status synchronize(void *stream) = 0;
+  /// How many blocks can run at once, if each fills a multiprocessor.
+  virtual uint32_t multiprocessors() const { return 1; }
+  /// Elements outside the view read as zero, and are not written.
+  virtual Status encodeTensorMap(const TensorView &view, TensorMap &map) {
+    return {Status::Refused, "error: " + name() + " has no copy engine\n"};
+  }
 };
 
 } // namespace heddle::runtime
