@@ -36,6 +36,8 @@ endfunction()
 heddle_dialect(tile/ir/TileOps.td tile/ir/Tile tile)
 heddle_tablegen(tile/ir/TileOps.td tile/ir/TileInterfaces.h.inc -gen-op-interface-decls)
 heddle_tablegen(tile/ir/TileOps.td tile/ir/TileInterfaces.cpp.inc -gen-op-interface-defs)
+heddle_tablegen(tile/ir/ChannelOps.td tile/ir/ChannelOps.h.inc -gen-op-decls)
+heddle_tablegen(tile/ir/ChannelOps.td tile/ir/ChannelOps.cpp.inc -gen-op-defs)
 heddle_dialect(frontend/triton/TritonOps.td frontend/triton/Triton tt)
 heddle_tablegen(frontend/triton/TritonOps.td frontend/triton/TritonGpuDialect.h.inc
                 -gen-dialect-decls -dialect=ttg)

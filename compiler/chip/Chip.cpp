@@ -31,6 +31,18 @@ MatrixInstruction wgmma(MatrixInstruction instruction) {
   return instruction;
 }
 
+Chip sinceHopper(Chip chip) {
+  chip.hasMatrixStores = true;
+  chip.vectorAtomicBytes = 16;
+  return chip;
+}
+
+Chip withCopyEngine(Chip chip) {
+  chip.copyEngine = {.maxRank = 5, .maxBox = 256, .globalAlignment = 16, .sharedAlignment = 128};
+  chip.clusterBlocks = 2;
+  return chip;
+}
+
 std::vector<Chip> describeChips() {
   using enum MatrixInput;
   std::vector ampere = {mmaSync(F16, 1), mmaSync(BF16, 1), mmaSync(TF32, 0), mmaSync(Int8, 2)};
@@ -42,9 +54,12 @@ std::vector<Chip> describeChips() {
 
   constexpr int64_t kib = 1024;
   return {
-      {"sm_80", 80, 80, 163 * kib, ampere}, {"sm_86", 86, 80, 99 * kib, ampere},
-      {"sm_89", 89, 84, 99 * kib, ada},     {"sm_90a", 90, 84, 227 * kib, hopper},
-      {"sm_100", 100, 86, 227 * kib, ada},  {"sm_120", 120, 87, 99 * kib, ada},
+      {"sm_80", 80, 80, 163 * kib, ampere, /*multiprocessors=*/108},
+      {"sm_86", 86, 80, 99 * kib, ampere, /*multiprocessors=*/84},
+      {"sm_89", 89, 84, 99 * kib, ada, /*multiprocessors=*/128},
+      withCopyEngine(sinceHopper({"sm_90a", 90, 84, 227 * kib, hopper, /*multiprocessors=*/132})),
+      sinceHopper({"sm_100", 100, 86, 227 * kib, ada, /*multiprocessors=*/148}),
+      sinceHopper({"sm_120", 120, 87, 99 * kib, ada, /*multiprocessors=*/170}),
   };
 }
 

@@ -6,6 +6,7 @@
 #include "llvm/ADT/StringRef.h"
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace heddle {
@@ -40,17 +41,33 @@ struct MatrixInstruction {
   bool isGroup() const { return !groupWarps.empty(); }
 };
 
+/// A unit that moves boxes between an array in global memory and a `panelLayout`.
+struct CopyEngine {
+  int maxRank, maxBox;
+  /// Of the array's address, its strides and each box's first element; and of a box in its buffer.
+  int globalAlignment, sharedAlignment;
+};
+
 struct Chip {
   llvm::StringRef name;
   /// The back end's own numbers for the generation and for the least instruction set that has it.
   int generation, isaVersion;
   int64_t sharedBytes;
   std::vector<MatrixInstruction> matrixInstructions;
+  /// In the family's usual card. A launch asks the device itself.
+  int multiprocessors;
   int warpSize = 32;
   int maxThreads = 1024;
   /// The widest access of one thread, and the narrowest asynchronous copy.
   int vectorBytes = 16, minAsyncCopyBytes = 4;
-  bool hasMatrixLoads = true;
+  bool hasMatrixLoads = true, hasMatrixStores = false;
+  /// The widest atomic addition of floats.
+  int vectorAtomicBytes = 4;
+  std::optional<CopyEngine> copyEngine;
+  /// The most blocks that can share a load of the copy engine.
+  int clusterBlocks = 1;
+  /// Of one multiprocessor, and what each block there takes beyond the shared memory it asks for.
+  int registers = 65536, reservedSharedBytes = 1024;
 
   const MatrixInstruction *findMatrixInstruction(MatrixInput input, bool group) const;
 };

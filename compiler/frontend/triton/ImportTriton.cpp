@@ -259,6 +259,10 @@ struct ImportTriton : frontend::impl::ImportTritonBase<ImportTriton> {
       keepPromises(op);
       if (Attribute stages = op->removeAttr("tt.num_stages"))
         op->setAttr(tile::numStagesAttr, stages);
+      if (Attribute asked = op->removeAttr("tt.warp_specialize"))
+        op->setAttr(tile::specializeAttr, asked);
+      if (Attribute factor = op->removeAttr("tt.loop_unroll_factor"))
+        op->setAttr(tile::unrollAttr, factor);
     });
 
     TileTypes types(&getContext());

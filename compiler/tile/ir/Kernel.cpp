@@ -29,6 +29,28 @@ ThreadBits threadBitsOf(Operation *op) {
   return {llvm::Log2_32(chipOf(op).warpSize), llvm::Log2_32(numWarpsOf(op))};
 }
 
+static constexpr std::array<StringLiteral, size_t(Feature::Sinking) + 1> featureNames = {
+    "copy-engine", "bulk-stores", "specialized-warps", "persistent-blocks", "clusters", "overlap",
+    "ping-pong", "matrix-stores", "packed-math", "warp-reductions", "vector-atomics", "cache-hints",
+    "peeling", "unrolling", "ranges", "sinking"};
+
+bool isEnabled(Operation *op, Feature feature) {
+  auto disabled = nearest<ArrayAttr>(op, disabledAttr);
+  return !disabled ||
+         !llvm::is_contained(disabled.getAsValueRange<StringAttr>(), featureNames[int(feature)]);
+}
+
+static LogicalResult verifyDisabled(Operation *op, Attribute value) {
+  auto list = dyn_cast<ArrayAttr>(value);
+  if (!list)
+    return op->emitError() << disabledAttr << " must be a list of names";
+  for (Attribute entry : list)
+    if (auto name = dyn_cast<StringAttr>(entry); !name || !llvm::is_contained(featureNames, name.getValue()))
+      return op->emitError("cannot disable ")
+             << entry << "; the features are " << llvm::join(featureNames, ", ");
+  return success();
+}
+
 FileLineColLoc sourceLine(Location location) {
   FileLineColLoc found;
   // A call site lists the callee first.
@@ -45,11 +67,13 @@ FileLineColLoc sourceLine(Location location) {
 
 LogicalResult TileDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
   StringRef name = attribute.getName();
+  if (name == disabledAttr)
+    return verifyDisabled(op, attribute.getValue());
   if (name == targetAttr) {
     auto target = dyn_cast<StringAttr>(attribute.getValue());
     if (!target || !findChip(target))
       return op->emitError("unknown target ") << attribute.getValue();
-  } else if (name == numWarpsAttr || name == numStagesAttr || name == sharedBytesAttr) {
+  } else if (name == numWarpsAttr || name == numStagesAttr || name == sharedBytesAttr || name == clusterAttr || name == registersAttr) {
     auto count = dyn_cast<IntegerAttr>(attribute.getValue());
     if (!count || !count.getType().isSignlessInteger() || count.getInt() < 0)
       return op->emitError() << name << " must be a count";

@@ -12,6 +12,14 @@ constexpr StringLiteral numStagesAttr = "tile.num_stages";
 /// On a function: it is launched; it has passed the tile level and needs this much memory.
 constexpr StringLiteral kernelAttr = "tile.kernel";
 constexpr StringLiteral sharedBytesAttr = "tile.shared_bytes";
+/// On the module: the names of the `Feature`s that are switched off.
+constexpr StringLiteral disabledAttr = "tile.disabled";
+/// On a loop: its author asks for this many copies of the body, or for specialised warps.
+constexpr StringLiteral unrollAttr = "tile.unroll";
+constexpr StringLiteral specializeAttr = "tile.specialize";
+/// On a function that has passed the tile level: the blocks of a cluster, and a thread's registers.
+constexpr StringLiteral clusterAttr = "tile.cluster_blocks";
+constexpr StringLiteral registersAttr = "tile.registers";
 /// On a parameter.
 constexpr StringLiteral divisibilityAttr = "tile.divisibility";
 constexpr StringLiteral pointeeAttr = "tile.pointee";
@@ -21,6 +29,27 @@ const Chip &chipOf(Operation *op);
 int numWarpsOf(Operation *op);
 int numStagesOf(Operation *op);
 ThreadBits threadBitsOf(Operation *op);
+
+/// What makes code faster and never changes its results, so that each can be timed alone.
+enum class Feature : uint8_t {
+  CopyEngine,
+  BulkStores,
+  SpecializedWarps,
+  PersistentBlocks,
+  Clusters,
+  Overlap,
+  PingPong,
+  MatrixStores,
+  PackedMath,
+  WarpReductions,
+  VectorAtomics,
+  CacheHints,
+  Peeling,
+  Unrolling,
+  Ranges,
+  Sinking
+};
+bool isEnabled(Operation *op, Feature feature);
 
 /// The line to blame: the innermost frame of the location outside the language's own library.
 FileLineColLoc sourceLine(Location location);

@@ -61,6 +61,7 @@ void TileDialect::initialize() {
 #define GET_OP_LIST
 #include "compiler/tile/ir/TileOps.cpp.inc"
       >();
+  addChannelOps();
   addInterfaces<Inliner, Aliases>();
 }
 

@@ -1,0 +1,57 @@
+#include "compiler/tile/ir/Channel.h"
+
+#define GET_OP_CLASSES
+#include "compiler/tile/ir/ChannelOps.cpp.inc"
+
+namespace heddle::tile {
+
+void TileDialect::addChannelOps() {
+  addOperations<
+#define GET_OP_LIST
+#include "compiler/tile/ir/ChannelOps.cpp.inc"
+      >();
+}
+
+LogicalResult WindowOp::verify() {
+  Shape shape = shapeOf(getResult());
+  auto fits = [&](int32_t dim, int64_t box) {
+    return dim >= -1 && dim < int(shape.rank()) && llvm::isPowerOf2_64(box) &&
+           box <= (dim < 0 ? 1 : shape.extent(dim));
+  };
+  if (getCoordinates().size() != getDims().size() || !llvm::all_of_zip(getDims(), getBox(), fits))
+    return emitOpError("needs a coordinate and a box that fits the tile for each dimension");
+  return success();
+}
+
+LogicalResult ProducerOp::verify() {
+  auto kernel = dyn_cast<func::FuncOp>((*this)->getParentOp());
+  if (!kernel || !llvm::hasSingleElement(kernel.getOps<ProducerOp>()))
+    return emitOpError("must stand directly in a kernel, and once");
+  if (numWarpsOf(kernel) % groupWarps || numWarpsOf(kernel) * getBlocks() > 2 * groupWarps)
+    return emitOpError("needs one or two groups of consumers on a multiprocessor");
+  return success();
+}
+
+BufferType channelType(MLIRContext *context, int stages) {
+  return BufferType::get(RankedTensorType::get({2}, IntegerType::get(context, 64)),
+                         Layout::shared({1}), stages);
+}
+
+ProducerOp producerOf(func::FuncOp kernel) {
+  auto producers = kernel.getOps<ProducerOp>();
+  return producers.empty() ? nullptr : *producers.begin();
+}
+
+RegisterShares shareRegisters(ProducerOp producer) {
+  constexpr int granule = 8, most = 248;
+  const Chip &chip = chipOf(producer);
+  int groups = numWarpsOf(producer) / groupWarps, blocks = int(producer.getBlocks());
+  int perThread = chip.registers / chip.warpSize / groupWarps / blocks;
+  int launched = std::min(most, perThread / (groups + 1) / granule * granule);
+  if (launched == most)
+    return {most, most, most};
+  int kept = blocks == 1 ? 40 : 32;
+  return {launched, kept, (launched * (groups + 1) - kept) / groups / granule * granule};
+}
+
+} // namespace heddle::tile
