@@ -29,6 +29,7 @@ void Block::reset(uint64_t index) {
   shared.poison();
   barriers = {};
   pendingTransfers.clear();
+  pool.reset(warps.size(), launch.kernel.registersPerThread);
   liveWarps = warps.size();
   descending = index % 2 != 0;
   timeOuts = 0;
@@ -101,8 +102,11 @@ void Block::arrive(Warp &warp, const Arrival &arrival) {
 }
 
 void Block::noteExit(const Warp &warp) {
-  if (--liveWarps == 0 && ownChecker)
-    ownChecker->order.finish(warp);
+  if (--liveWarps == 0) {
+    pool.finish(warp);
+    if (ownChecker)
+      ownChecker->order.finish(warp);
+  }
   for (Barrier &barrier : barriers)
     releaseIfComplete(barrier);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "simulator/Grid.h"
+#include "simulator/RegisterPool.h"
 #include "simulator/Warp.h"
 
 #include <deque>
@@ -42,6 +43,7 @@ public:
   const Extent &coordinates() const { return place; }
   const Buffer &sharedMemory() const { return shared; }
   std::deque<Transfer> &transfers() { return pendingTransfers; }
+  RegisterPool &registerPool() { return pool; }
   std::string describe() const;
 
   void arrive(Warp &warp, const Arrival &arrival);
@@ -74,6 +76,7 @@ private:
   std::deque<Warp> warps;
   std::array<Barrier, barrierCount> barriers;
   std::deque<Transfer> pendingTransfers;
+  RegisterPool pool;
   uint32_t liveWarps = 0;
   bool descending = false;
   unsigned pollingLoops = 0;

@@ -11,6 +11,7 @@ add_library(heddle_simulator STATIC
   Paths.cpp
   Program.cpp
   Regions.cpp
+  RegisterPool.cpp
   Simulator.cpp
   Traffic.cpp
   Warp.cpp

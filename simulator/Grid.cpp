@@ -40,7 +40,8 @@ static std::string findObjection(const Program &program, const Kernel &kernel,
   return "";
 }
 
-Grid prepareGrid(const Program &program, std::string_view name, const runtime::Launch &launch) {
+Grid prepareGrid(const Program &program, std::string_view name, const runtime::Launch &launch,
+                 Options options) {
   auto found = program.kernels.find(name);
   if (found == program.kernels.end())
     refuseAt(program.name, {1, 1}, concat("there is no kernel named '", name, "'"));
@@ -61,7 +62,8 @@ Grid prepareGrid(const Program &program, std::string_view name, const runtime::L
           launch.block,
           launch.dynamicSharedBytes,
           std::move(parameters),
-          RegionMap(std::move(regions))};
+          RegionMap(std::move(regions)),
+          std::move(options)};
 }
 
 } // namespace heddle::sim

@@ -23,6 +23,7 @@ struct Grid {
   uint32_t dynamicSharedBytes;
   std::vector<std::byte> parameters;
   RegionMap regions;
+  Options options;
 
   uint32_t threadsPerBlock() const { return volume(blockExtent); }
   uint32_t warpsPerBlock() const {
@@ -32,11 +33,11 @@ struct Grid {
 };
 
 /// Checks a launch as a driver would. Throws an Error if it is refused.
-Grid prepareGrid(const Program &program, std::string_view kernel, const runtime::Launch &launch);
+Grid prepareGrid(const Program &program, std::string_view kernel, const runtime::Launch &launch,
+                 Options options);
 
 /// Runs every block, and adds their work to `totals`. Throws the Error of a block that faults.
-void runGrid(const Grid &grid, const Options &options, Counters &totals,
-             std::vector<Warning> &warnings);
+void runGrid(const Grid &grid, Counters &totals, std::vector<Warning> &warnings);
 
 /// Adds the counters that sum over launches and blocks.
 void addCounters(Counters &totals, const Counters &part);

@@ -63,6 +63,7 @@ struct Path {
   bool timedOut = false;
   /// For reports.
   const Instruction *stoppedAt = nullptr;
+  std::string_view sleepsFor;
 };
 
 /// The paths of a warp that are not running.

@@ -130,6 +130,8 @@ struct Kernel {
   std::vector<Parameter> parameters;
   std::optional<Extent> requiredBlock;
   uint64_t maxThreads = UINT64_MAX;
+  /// The most that its directives allow; 0 if they leave that open.
+  uint32_t registersPerThread = 0;
   /// The address of each of the program's shared variables that this kernel can reach.
   std::vector<uint32_t> sharedAddresses;
   /// The dynamic part of shared memory follows at this offset, padding included.

@@ -3,6 +3,7 @@
 #include "simulator/Grid.h"
 #include "simulator/ptx/Loader.h"
 #include "simulator/ptx/Target.h"
+#include "simulator/ptx/TensorMap.h"
 
 #include <mutex>
 
@@ -66,6 +67,10 @@ public:
   }
   /// A launch is complete when it returns.
   Status synchronize(void *stream) override { return {}; }
+  uint32_t multiprocessors() const override { return options().multiprocessors; }
+  Status encodeTensorMap(const runtime::TensorView &view, runtime::TensorMap &map) override {
+    return guarded([&] { writeAs(map.bytes.data(), ptx::TensorMap::encode(view)); });
+  }
 
   Counters counters() const override {
     std::scoped_lock lock(mutex);
@@ -134,7 +139,7 @@ public:
     Counters counters;
     std::vector<Warning> warnings;
     Status status = guarded([&] {
-      runGrid(prepareGrid(program, kernel, launch), device.options(), counters, warnings);
+      runGrid(prepareGrid(program, kernel, launch, device.options()), counters, warnings);
     });
     device.record(counters, warnings);
     return status;

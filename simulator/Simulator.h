@@ -29,6 +29,8 @@ struct Options {
   double timeoutSeconds = 0;
   /// Asked now and then, on the thread that made the launch. True stops it with a fault.
   std::function<bool()> interrupted;
+  /// How many the device claims to have, which sizes a grid of persistent blocks.
+  uint32_t multiprocessors = 132;
 };
 
 /// Something that the checker found, and that working kernels do on purpose or by habit.

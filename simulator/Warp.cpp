@@ -338,12 +338,10 @@ void Warp::leaveBarrier(Tally result) {
   waiting.wake(State::AtBarrier);
 }
 
-bool Warp::sleep(LaneMask lanes) {
-  if (std::exchange(path.timedOut, false))
-    return false;
+void Warp::sleep(LaneMask lanes, std::string_view awaited) {
   isolate(lanes);
+  path.sleepsFor = awaited;
   stopAndRetry(State::Sleeping);
-  return true;
 }
 
 std::string Warp::describeWaits() const {
@@ -352,7 +350,7 @@ std::string Warp::describeWaits() const {
     std::string who = concat("warp ", warpIndex);
     if (stopped.lanes != live)
       who += concat(" (lanes ", hex(stopped.lanes), ")");
-    std::string what = " waits for a phase of a memory barrier";
+    std::string what = concat(" waits for ", stopped.sleepsFor);
     if (stopped.state == State::AtBarrier)
       what = concat(" waits at barrier ", lastBarrier);
     else if (stopped.state == State::Meeting)

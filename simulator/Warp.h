@@ -108,8 +108,10 @@ public:
   void arrive(LaneMask lanes, const Arrival &arrival);
   /// The votes at the barrier that the warp passed last.
   Tally barrierTally() const { return tally; }
-  /// Runs the instruction again after `Block::wakeSleepers`. False, and no sleep, after a time-out.
-  bool sleep(LaneMask lanes);
+  /// Runs the instruction again after `Block::wakeSleepers`. `awaited` is for a report of deadlock.
+  void sleep(LaneMask lanes, std::string_view awaited);
+  /// Whether the last sleep was ended because nothing else could run. It says so once.
+  bool hasTimedOut() { return std::exchange(path.timedOut, false); }
   /// The instruction may be part of a wait for another thread, which therefore gets a turn soon.
   void notePoll() { polled = true; }
 

@@ -33,11 +33,10 @@ private:
 
 class Workers {
 public:
-  Workers(const Grid &grid, const Options &options, Counters &totals,
-          std::vector<Warning> &warnings)
-      : grid(grid), totals(totals), watchdog(options), blockCount(volume(grid.extent)),
+  Workers(const Grid &grid, Counters &totals, std::vector<Warning> &warnings)
+      : grid(grid), totals(totals), watchdog(grid.options), blockCount(volume(grid.extent)),
         workerCount(std::clamp<uint64_t>(std::thread::hardware_concurrency(), 1, blockCount)) {
-    if (options.check) {
+    if (grid.options.check) {
       gridChecks = std::make_unique<checks::GridChecks>(checks::Warnings(warnings));
       // The checker then needs no locks, and its report is the same on every run.
       workerCount = 1;
@@ -143,12 +142,11 @@ private:
 
 } // namespace
 
-void runGrid(const Grid &grid, const Options &options, Counters &totals,
-             std::vector<Warning> &warnings) {
+void runGrid(const Grid &grid, Counters &totals, std::vector<Warning> &warnings) {
   if (volume(grid.extent) == 0)
     return;
   ++totals.launches;
-  Workers(grid, options, totals, warnings).run();
+  Workers(grid, totals, warnings).run();
 }
 
 void addCounters(Counters &totals, const Counters &part) {

@@ -12,8 +12,6 @@ namespace {
 
 constexpr uint32_t chunkBytes = sizeof(Chunk);
 constexpr uint32_t boxAlignment = 128;
-constexpr uint32_t maxBoxExtent = 256;
-constexpr uint32_t maxBoxBytes = 1 << 20;
 
 /// One copy, checked and ready. The box is the shared memory as it would be without a swizzle.
 struct Plan {
@@ -64,33 +62,6 @@ struct Plan {
     };
   }
 };
-
-/// 0 for the types that are converted or packed on the way.
-uint32_t elementBytes(const TensorMap &map) {
-  constexpr std::array<uint32_t, 11> sizes = {1, 2, 4, 4, 8, 8, 2, 4, 0, 8, 2};
-  return map.elementType < sizes.size() ? sizes[map.elementType] : 0;
-}
-
-/// Empty if the map can be used for a copy of that rank.
-std::string findObjection(const TensorMap &map, size_t rank) {
-  if (map.rankMinusOne != rank - 1)
-    return concat("does not have rank ", rank);
-  if (elementBytes(map) == 0 || map.interleave != 0 || map.swizzle > 3 || map.swizzleAtomicity != 0)
-    return "has an element type or a layout that is not supported";
-  uint64_t bytes = elementBytes(map);
-  for (size_t i = 0; i < rank; bytes *= map.box[i++]) {
-    if (map.steps[i] != 1)
-      return "has an element stride other than 1, which is not supported";
-    if (map.extents[i] == 0 || map.box[i] == 0 || map.box[i] > maxBoxExtent)
-      return concat("has an empty extent, or a box side that is not 1 to ", maxBoxExtent);
-    if ((i == 0 ? map.address : map.strides[i - 1]) % chunkBytes != 0)
-      return "has an address or a stride that is not a multiple of 16";
-  }
-  uint32_t rowBytes = map.box[0] * elementBytes(map);
-  if (rowBytes % chunkBytes != 0 || (map.swizzle != 0 && rowBytes != chunkBytes << map.swizzle))
-    return concat("has rows of ", rowBytes, " bytes, which do not suit its swizzle");
-  return bytes > maxBoxBytes ? "has a box that is larger than shared memory" : "";
-}
 
 struct BulkCopy {
   bool stores = false;
@@ -170,12 +141,12 @@ private:
         locateOne(warp, lane, global.of(warp, lane),
                   {Access::Load, Space::Generic, TensorMap::bytes, TensorMap::alignment}));
     size_t rank = coordinates.size();
-    if (std::string objection = findObjection(map, rank); !objection.empty())
+    if (std::string objection = map.findObjection(rank); !objection.empty())
       warp.fault(lane, "the tensor map " + objection);
     auto corner = [&](size_t i) -> int64_t {
       return fromStorage<int32_t>(warp.values(coordinates[i])[lane]);
     };
-    uint32_t element = elementBytes(map);
+    uint32_t element = map.elementBytes();
     if (corner(0) * element % chunkBytes != 0)
       warp.fault(lane, "the box does not start at a multiple of 16 bytes");
     uint32_t rows = 1;

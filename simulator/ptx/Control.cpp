@@ -161,14 +161,22 @@ void decodeGridDependency(Decoder &decoder) {
   decoder.emit([](Warp &, LaneMask) {});
 }
 
-/// Registers are unlimited.
 void decodeSetMaxRegisters(Decoder &decoder) {
   decoder.requireCapability(90);
-  decoder.expect("inc dec");
+  bool grows = decoder.expect("inc dec") == "inc";
   decoder.ignore("sync aligned");
   decoder.takeType("u32");
-  decoder.immediate();
-  decoder.emit([](Warp &warp, LaneMask lanes) { warp.converge(lanes); });
+  uint64_t count = decoder.immediate();
+  if (count < 24 || count > 256 || count % 8 != 0)
+    decoder.refuse("the count must be a multiple of 8 from 24 to 256");
+  decoder.emit([=](Warp &warp, LaneMask lanes) {
+    if (!warp.converge(lanes))
+      return;
+    if (warp.block().registerPool().resize(warp, count, grows))
+      warp.block().wakeSleepers();
+    else
+      warp.sleep(lanes, "registers that no other warp has given back");
+  });
 }
 
 } // namespace

@@ -58,6 +58,16 @@ static std::set<uint32_t> reachableShared(const ModuleSyntax &syntax, const std:
   return shared;
 }
 
+static uint32_t registersPerThread(const FunctionSyntax &kernel) {
+  constexpr uint64_t registerFile = 64 << 10;
+  std::optional<Extent> block = kernel.requiredBlock ? kernel.requiredBlock : kernel.maxBlock;
+  if (!block && !kernel.maxRegisters)
+    return 0;
+  uint64_t threads = alignUp(block ? std::max<uint64_t>(volume(*block), 1) : 1, warpSize);
+  uint64_t fitting = registerFile / threads / kernel.minResidentBlocks / 8 * 8;
+  return std::min(fitting, alignUp(kernel.maxRegisters.value_or(255), 8));
+}
+
 Program load(const runtime::CodeImage &image) {
   ModuleSyntax syntax = parse(image);
   std::optional<Target> target = findTarget(syntax.target);
@@ -94,7 +104,8 @@ Program load(const runtime::CodeImage &image) {
           .position = function.position,
           .parameters = builder.kernelParameters(),
           .requiredBlock = function.requiredBlock,
-          .maxThreads = function.maxBlock ? volume(*function.maxBlock) : UINT64_MAX};
+          .maxThreads = function.maxBlock ? volume(*function.maxBlock) : UINT64_MAX,
+          .registersPerThread = registersPerThread(function)};
   }
   for (auto &[name, kernel] : program.kernels)
     symbols.layOutShared(kernel, reachableShared(syntax, uses, kernel.function));

@@ -157,8 +157,8 @@ void decodeWait(Decoder &decoder, bool maySleep, bool acquires) {
       done |=
           operand.of(warp, lane).hasEnded(warp.read(phase, hasToken, lane), acquires) ? alike : 0;
     }
-    if (done == 0 && maySleep && warp.sleep(lanes))
-      return;
+    if (done == 0 && maySleep && !warp.hasTimedOut())
+      return warp.sleep(lanes, "a phase of a memory barrier");
     if (done != lanes)
       warp.notePoll();
     for (unsigned lane : EachLane(lanes))

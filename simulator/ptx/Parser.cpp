@@ -281,7 +281,11 @@ private:
         function.requiredBlock = parseExtent();
       } else if (word.text == "maxntid") {
         function.maxBlock = parseExtent();
-      } else if (isOneOf(word, {"maxnreg", "minnctapersm", "maxnctapersm", "maxclusterrank"})) {
+      } else if (word.text == "maxnreg") {
+        function.maxRegisters = parseCount(lexer);
+      } else if (word.text == "minnctapersm") {
+        function.minResidentBlocks = std::max<uint32_t>(parseCount(lexer, UINT16_MAX), 1);
+      } else if (isOneOf(word, {"maxnctapersm", "maxclusterrank"})) {
         parseCount(lexer);
       } else if (word.text == "reqnctapercluster") {
         if (parseExtent() != Extent{1, 1, 1})

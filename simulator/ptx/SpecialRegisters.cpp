@@ -7,14 +7,14 @@
 namespace heddle::sim::ptx {
 namespace {
 
-/// Blocks are dealt to this many imaginary multiprocessors.
-constexpr unsigned multiprocessorCount = 132;
-
 using VectorValue = Extent (*)(const Warp &, unsigned lane);
 using ScalarValue = uint64_t (*)(const Warp &, unsigned lane);
 
 Extent blockId(const Warp &warp, unsigned /*lane*/) { return warp.block().coordinates(); }
 Extent gridExtent(const Warp &warp, unsigned /*lane*/) { return warp.block().grid().extent; }
+uint64_t multiprocessors(const Warp &warp, unsigned /*lane*/) {
+  return warp.block().grid().options.multiprocessors;
+}
 template <uint64_t Value>
 uint64_t fixed(const Warp & /*warp*/, unsigned /*lane*/) {
   return Value;
@@ -43,9 +43,9 @@ const NameMap<ScalarValue> &scalarRegisters() {
       {"%laneid", [](const Warp &, unsigned lane) -> uint64_t { return lane; }},
       {"%warpid", [](const Warp &warp, unsigned) -> uint64_t { return warp.index(); }},
       {"%nwarpid", fixed<64>},
-      {"%smid",
-       [](const Warp &warp, unsigned) { return warp.block().index() % multiprocessorCount; }},
-      {"%nsmid", fixed<multiprocessorCount>},
+      {"%smid", [](const Warp &warp,
+                   unsigned lane) { return warp.block().index() % multiprocessors(warp, lane); }},
+      {"%nsmid", multiprocessors},
       // Libraries name these in code that never runs. What they point to is out of bounds.
       {"%reserved_smem_offset_begin", fixed<0>},
       {"%reserved_smem_offset_end", fixed<sharedBase>},

@@ -97,6 +97,9 @@ struct FunctionSyntax {
   std::vector<const Variable *> results;
   std::optional<Extent> requiredBlock;
   std::optional<Extent> maxBlock;
+  std::optional<Extent> cluster;
+  std::optional<uint32_t> maxRegisters;
+  uint32_t minResidentBlocks = 1;
   /// The first holds the parameters.
   std::vector<Scope> scopes;
   std::vector<Statement> statements;

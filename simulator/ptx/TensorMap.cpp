@@ -1,11 +1,36 @@
-// The instructions with which a kernel makes a tensor map.
+// What makes a tensor map valid, and the ways in which the host and a kernel make one.
 #include "simulator/ptx/TensorMap.h"
 
 #include "simulator/checks/Checker.h"
 #include "simulator/ptx/Instructions.h"
 
+#include <algorithm>
+
 namespace heddle::sim::ptx {
 namespace {
+
+constexpr uint32_t chunkBytes = sizeof(Chunk);
+
+/// The driver's documented rules. Empty if the map keeps them.
+std::string findBrokenRule(const TensorMap &map) {
+  constexpr uint32_t maxBoxExtent = 256;
+  if (map.address % chunkBytes != 0)
+    return concat("has the address ", hex(map.address), ", which is not a multiple of 16");
+  for (size_t i = 0; i <= map.rankMinusOne; ++i) {
+    if (map.extents[i] == 0)
+      return concat("has an extent in dimension ", i, " that is not 1 to 2^32");
+    if (map.box[i] == 0 || map.box[i] > maxBoxExtent)
+      return concat("has a box side of ", map.box[i], ", which is not 1 to ", maxBoxExtent);
+    if (i != 0 && (map.strides[i - 1] % chunkBytes != 0 || map.strides[i - 1] >> 40 != 0))
+      return concat("has a stride of ", map.strides[i - 1],
+                    " bytes, which is not a multiple of 16 below 2^40");
+  }
+  uint32_t rowBytes = map.box[0] * map.elementBytes();
+  if (rowBytes % chunkBytes != 0 || (map.swizzle != 0 && rowBytes > chunkBytes << map.swizzle))
+    return concat("has rows of ", rowBytes,
+                  " bytes, which are not a multiple of 16 within the span of its swizzle");
+  return "";
+}
 
 struct Field {
   size_t offset;
@@ -93,6 +118,56 @@ void decodeTensorMap(Decoder &decoder) {
 }
 
 } // namespace
+
+TensorMap TensorMap::encode(const runtime::TensorView &view) {
+  auto refuse = [](std::string_view objection) {
+    throw Error(runtime::Status::Refused, concat("error: the tensor map ", objection, "\n"));
+  };
+  if (view.rank == 0 || view.rank > maxRank)
+    refuse(concat("has rank ", view.rank, ", which is not 1 to ", maxRank));
+  if (!std::has_single_bit(view.elementBytes) || view.elementBytes > sizeof(uint64_t))
+    refuse(concat("cannot have elements of ", view.elementBytes, " bytes"));
+  uint32_t span = view.swizzleBytes;
+  if (span != 0 && span != 32 && span != 64 && span != 128)
+    refuse(concat("cannot have a swizzle of ", span, " bytes"));
+  // The codes of the unsigned types happen to be half their sizes.
+  TensorMap map{.address = view.address,
+                .box = view.box,
+                .rankMinusOne = view.rank - 1,
+                .elementType = view.elementBytes / 2,
+                .swizzle = static_cast<uint32_t>(std::bit_width(span / 32))};
+  map.steps.fill(1);
+  std::ranges::copy(std::span(view.strides).subspan(1), map.strides.begin());
+  // No coordinate reaches the last element of the largest extent.
+  for (size_t i = 0; i < view.rank; ++i)
+    if (view.extents[i] <= uint64_t{1} << 32)
+      map.extents[i] = std::min<uint64_t>(view.extents[i], UINT32_MAX);
+  if (std::string rule = findBrokenRule(map); !rule.empty())
+    refuse(rule);
+  return map;
+}
+
+uint32_t TensorMap::elementBytes() const {
+  constexpr std::array<uint32_t, 11> sizes = {1, 2, 4, 4, 8, 8, 2, 4, 0, 8, 2};
+  return elementType < sizes.size() ? sizes[elementType] : 0;
+}
+
+std::string TensorMap::findObjection(size_t rank) const {
+  constexpr uint32_t maxBoxBytes = 1 << 20;
+  if (rankMinusOne != rank - 1)
+    return concat("does not have rank ", rank);
+  if (elementBytes() == 0 || interleave != 0 || swizzle > 3 || swizzleAtomicity != 0)
+    return "has an element type or a layout that is not supported";
+  if (std::string rule = findBrokenRule(*this); !rule.empty())
+    return rule;
+  uint64_t boxBytes = elementBytes();
+  for (size_t i = 0; i < rank; boxBytes *= box[i++])
+    if (steps[i] != 1)
+      return "has an element stride other than 1, which is not supported";
+  if (swizzle != 0 && box[0] * elementBytes() != chunkBytes << swizzle)
+    return "has rows narrower than its swizzle, which is not supported";
+  return boxBytes > maxBoxBytes ? "has a box that is larger than shared memory" : "";
+}
 
 void addTensorMapInstructions(InstructionSet &set) { set["tensormap"] = decodeTensorMap; }
 

@@ -1,8 +1,7 @@
 // The copy engine's description of a tensor in global memory, and of the box that it copies.
 #pragma once
 
-#include <array>
-#include <cstdint>
+#include "runtime/Device.h"
 
 namespace heddle::sim::ptx {
 
@@ -25,6 +24,13 @@ struct TensorMap {
   uint32_t swizzle;
   uint32_t swizzleAtomicity;
   uint32_t fillsWithNan;
+
+  /// Throws an Error for a view that `cuTensorMapEncodeTiled` would refuse.
+  static TensorMap encode(const runtime::TensorView &view);
+  /// 0 for the types that are converted or packed on the way.
+  uint32_t elementBytes() const;
+  /// Empty if the map can be used for a copy of that rank.
+  std::string findObjection(size_t rank) const;
 };
 static_assert(sizeof(TensorMap) == TensorMap::bytes);
 

@@ -6,6 +6,7 @@ add_executable(heddle_simulator_tests
   ControlTest.cpp
   CountersTest.cpp
   FloatsTest.cpp
+  HopperTest.cpp
   LaunchTest.cpp
   LoaderTest.cpp
   MachineTest.cpp

@@ -36,7 +36,7 @@ TEST(Machine, RunsWarpsOfSixtyFourLanes) {
 
   Counters counters;
   std::vector<Warning> warnings;
-  runGrid(prepareGrid(program, "k", {.block = {60, 1, 1}}), {}, counters, warnings);
+  runGrid(prepareGrid(program, "k", {.block = {60, 1, 1}}, {}), counters, warnings);
   EXPECT_EQ(masks, std::vector{lowLanes(60)});
   EXPECT_EQ(counters.warpInstructions, 4U);
   for (uint32_t lane = 0; lane < 60; ++lane)

@@ -5,7 +5,8 @@ namespace heddle::sim::test {
 std::string Rig::wrap(std::string_view body) const {
   return concat(
       ".version 8.8 .target ", target, " .address_size 64 .extern .shared .align 1024 .b8 smem[]; ",
-      module, "\n.visible .entry k(.param .u64 in, .param .u64 out) ", attributes,
+      module, "\n.visible .entry k(.param .u64 in, .param .u64 out",
+      view ? ", .param .align 64 .b8 map[128]) " : ") ", attributes,
       " { .reg .b64 %in, %out, %mine, %rd<16>; .reg .b32 %t, %b, %s, %n, %r<64>;"
       " .reg .b16 %h<8>; .reg .pred %p<8>; ld.param.u64 %in, [in]; ld.param.u64 %out, [out];"
       " mov.u32 %t, %tid.x; mov.u32 %b, %ctaid.x; mov.u32 %s, smem;"
@@ -26,9 +27,14 @@ Status Rig::launch(std::string_view body) {
   std::array<runtime::Region, 2> regions = {
       {{reinterpret_cast<uintptr_t>(in.data()), 4 * in.size(), "in"},
        {reinterpret_cast<uintptr_t>(out.data()), 4 * out.size(), "out"}}};
-  std::array<std::span<const std::byte>, 2> arguments = {
+  std::vector<std::span<const std::byte>> arguments = {
       std::as_bytes(std::span(&regions[0].address, 1)),
       std::as_bytes(std::span(&regions[1].address, 1))};
+  runtime::TensorMap map;
+  if (view) {
+    HEDDLE_PROPAGATE(simulator->encodeTensorMap(*view, map));
+    arguments.emplace_back(map.bytes);
+  }
   Status status =
       loaded->launch("k", {{blocks, 1, 1}, {threads, 1, 1}, sharedBytes, arguments, regions});
   counters = simulator->counters();

@@ -36,6 +36,8 @@ struct Rig {
   Words in;
   /// Gets a zero for each thread unless it is filled beforehand.
   Words out;
+  /// Passed by value, as the parameter `map`.
+  std::optional<runtime::TensorView> view;
   Options options;
   Counters counters;
   std::vector<Warning> warnings;
