@@ -1,9 +1,11 @@
 #include "compiler/driver/Compiler.h"
 
 #include "compiler/backend/nvidia/Ptx.h"
+#include "compiler/driver/KernelEntries.h"
 #include "compiler/driver/Pipelines.h"
 #include "compiler/driver/Signature.h"
 #include "compiler/frontend/triton/Triton.h"
+#include "compiler/plan/ir/Plan.h"
 #include "compiler/tile/ir/Kernel.h"
 
 #include "mlir/IR/Verifier.h"
@@ -22,7 +24,7 @@ public:
     DialectRegistry registry;
     registerDialects(registry);
     context.appendDialectRegistry(registry);
-    context.loadDialect<tile::TileDialect>();
+    context.loadDialect<tile::TileDialect, plan::PlanDialect>();
   }
 
   void run(StringRef source, StringRef fileName) {
@@ -35,6 +37,8 @@ public:
     bool fromTriton = has<tt::FuncOp>();
     if (fromTriton &&
         !(runPasses([&](auto &pm) { addTritonPasses(pm, options); }) && succeeded(verify(*module))))
+      return;
+    if (failed(addKernelEntries(*module)))
       return;
     if (!(has<gpu::GPUModuleOp>() ? enterThreadLevel() : lowerTiles()))
       return;
@@ -67,6 +71,9 @@ private:
     settings.set(tile::targetAttr, b.getStringAttr(chip->name));
     settings.set(tile::numWarpsAttr, b.getI32IntegerAttr(options.numWarps));
     settings.set(tile::numStagesAttr, b.getI32IntegerAttr(options.numStages));
+    if (!options.disabled.empty())
+      settings.set("tile.disabled",
+                   b.getStrArrayAttr(llvm::to_vector_of<StringRef>(options.disabled)));
     module->getOperation()->setLoc(start);
     return llvm::all_of(settings, [&](NamedAttribute setting) {
       if (!(*module)->hasAttr(setting.getName()))
@@ -120,7 +127,7 @@ private:
       return refuse(start, "a file may hold only one gpu.module");
     // Host code is the runtime's business.
     for (Operation &op : llvm::make_early_inc_range(module->getOps()))
-      if (!isa<gpu::GPUModuleOp>(op))
+      if (!isa<gpu::GPUModuleOp, plan::FuncOp>(op))
         op.erase();
     return runPasses(addThreadPasses);
   }

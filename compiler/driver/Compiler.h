@@ -27,6 +27,12 @@ struct CompileOptions {
   int maxRegisters = 0;
   /// The bitcode file that defines device math. Only kernels that call such a function need it.
   std::string mathLibrary;
+  /// The names of optimisations to switch off.
+  std::vector<std::string> disabled;
+  /// Leaves out the kernels that are marked `plan.fallback`.
+  bool deferFallbacks = false;
+  /// With `deferFallbacks`, compiles this kernel and no other.
+  std::string onlyKernel;
   Level stopAfter = Level::Assembly;
   /// Keeps the text of every level, not only the last.
   bool keepLevels = false;
