@@ -1,5 +1,6 @@
 #include "compiler/driver/Pipelines.h"
 #include "compiler/frontend/triton/Triton.h"
+#include "compiler/tensor/ir/Array.h"
 #include "compiler/tile/ir/Tile.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -33,6 +34,7 @@ void registerDialects(DialectRegistry &registry) {
                   index::IndexDialect, LLVM::LLVMDialect, math::MathDialect, memref::MemRefDialect,
                   nvgpu::NVGPUDialect, NVVM::NVVMDialect, scf::SCFDialect, ub::UBDialect,
                   vector::VectorDialect>();
+  registry.insert<array::ArrayDialect, linalg::LinalgDialect, tensor::TensorDialect>();
   func::registerInlinerExtension(registry);
   LLVM::registerInlinerInterface(registry);
 

@@ -1,0 +1,31 @@
+// The normal form of a tensor program: what every front end makes, and all that fusion reads.
+//
+// A program is one function on ranked tensors of signless integers and floats. An argument or a
+// result that was unsigned has `unsignedAttr`. The function holds only:
+//
+//   - `linalg.generic`, for all work on elements. Its parallel loops come first, and are the
+//     dimensions of each result, in order. Each dimension of an input is one loop, or the constant
+//     zero. Any other access is an `array.read` in the body.
+//   - `tensor.empty`, the `outs` of a generic without reduction loops, which never reads them.
+//     A reduction's `outs` hold its first totals, and its body yields one `array.combine`, which
+//     alone uses them.
+//   - `array.reshape`, `array.scatter`, and constants whose elements are not all equal.
+//   - Host arithmetic on `index` and `i1`, from `tensor.dim` and from `tensor.extract` of a tensor
+//     of rank 0, which is the only read of the device. Sizes known to be equal are one value.
+//   - `array.assert`, `scf.if`, `scf.for` and `scf.while`.
+//
+// A body is scalar `arith` and `math`, `linalg.index`, `array.read`, host values, and `scf.for`
+// loops whose bounds are the same for every element.
+#pragma once
+
+#include "compiler/Upstream.h"
+
+// clang-format off
+#include "compiler/tensor/ir/ArrayDialect.h.inc"
+#define GET_OP_CLASSES
+#include "compiler/tensor/ir/ArrayOps.h.inc"
+// clang-format on
+
+namespace heddle::array {
+constexpr StringLiteral unsignedAttr = "array.unsigned";
+} // namespace heddle::array

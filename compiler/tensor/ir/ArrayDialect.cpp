@@ -1,0 +1,53 @@
+#include "compiler/tensor/ir/Array.h"
+
+// clang-format off
+#include "compiler/tensor/ir/ArrayDialect.cpp.inc"
+#define GET_OP_CLASSES
+#include "compiler/tensor/ir/ArrayOps.cpp.inc"
+// clang-format on
+
+namespace heddle::array {
+
+void ArrayDialect::initialize() {
+  addOperations<ReadOp, CombineOp, YieldOp, ReshapeOp, ScatterOp, AssertOp>();
+}
+
+LogicalResult ReadOp::verify() {
+  RankedTensorType source = getSource().getType();
+  if (std::ssize(getIndices()) != source.getRank())
+    return emitOpError("needs one index for each dimension");
+  if (getType() != source.getElementType() || (getFill() && getFill().getType() != getType()))
+    return emitOpError("yields, and is filled with, the tensor's element type");
+  return success();
+}
+
+LogicalResult CombineOp::verifyRegions() {
+  Block &body = getCombiner().front();
+  auto yield = dyn_cast<YieldOp>(body.back());
+  if (!yield || !llvm::equal(body.getArgumentTypes(), getOperandTypes()) ||
+      !llvm::equal(yield.getOperandTypes(), getResultTypes()) ||
+      !llvm::equal(getTotals().getTypes(), getResultTypes()) ||
+      !llvm::equal(getElements().getTypes(), getResultTypes()))
+    return emitOpError("needs totals, elements, results and a combiner of the same types");
+  return success();
+}
+
+LogicalResult ReshapeOp::verify() {
+  RankedTensorType from = getSource().getType(), to = getType();
+  if (getSizes().size() != to.getNumDynamicDims())
+    return emitOpError("needs one size for each dynamic dimension");
+  if (from.getElementType() != to.getElementType() ||
+      (from.hasStaticShape() && to.hasStaticShape() &&
+       from.getNumElements() != to.getNumElements()))
+    return emitOpError("must keep the number and the type of the elements");
+  return success();
+}
+
+LogicalResult AssertOp::canonicalize(AssertOp op, PatternRewriter &rewriter) {
+  if (!matchPattern(op.getCondition(), m_One()))
+    return failure();
+  rewriter.eraseOp(op);
+  return success();
+}
+
+} // namespace heddle::array
