@@ -1,4 +1,5 @@
 #include "compiler/driver/Pipelines.h"
+#include "compiler/frontend/stablehlo/Stablehlo.h"
 #include "compiler/frontend/triton/Triton.h"
 #include "compiler/tensor/ir/Array.h"
 #include "compiler/tile/ir/Tile.h"
@@ -19,6 +20,7 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/LLVMIR/Transforms/InlinerInterfaceImpl.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "mlir/Dialect/Shape/IR/Shape.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
@@ -35,6 +37,7 @@ void registerDialects(DialectRegistry &registry) {
                   nvgpu::NVGPUDialect, NVVM::NVVMDialect, scf::SCFDialect, ub::UBDialect,
                   vector::VectorDialect>();
   registry.insert<array::ArrayDialect, linalg::LinalgDialect, tensor::TensorDialect>();
+  registry.insert<frontend::StablehloDialect, frontend::ChloDialect, shape::ShapeDialect>();
   func::registerInlinerExtension(registry);
   LLVM::registerInlinerInterface(registry);
 

@@ -19,3 +19,25 @@ def ImportTriton : Pass<"import-triton", "::mlir::ModuleOp"> {
                            "::mlir::math::MathDialect", "::mlir::scf::SCFDialect",
                            "::mlir::cf::ControlFlowDialect", "::mlir::ub::UBDialect"];
 }
+
+def ImportTensors : Pass<"import-tensors", "::mlir::ModuleOp"> {
+  let summary = "Brings StableHLO, or linalg on tensors, to the tensor level's normal form";
+  let description = [{
+    The entry and all that it calls become one function of generics, as
+    `compiler/tensor/ir/Array.h` describes. Broadcasts, transposes and splats vanish into the
+    generics that read them. What computes a size moves to the host, and every equality of sizes
+    that an op needs is asserted there, ahead of the first launch.
+
+    ```mlir
+    %0 = stablehlo.broadcast_in_dim %bias, dims = [1] : (tensor<8xf32>) -> tensor<4x8xf32>
+    %1 = stablehlo.add %x, %0 : tensor<4x8xf32>
+    // becomes
+    %1 = linalg.generic {indexing_maps = [(i, j) -> (i, j), (i, j) -> (j), ...]} ins(%x, %bias)
+    ```
+  }];
+  let options = [Option<"entry", "entry", "std::string", "",
+                        "The function to import, if not the only public one or `main`">];
+  let dependentDialects = ["::heddle::array::ArrayDialect", "::mlir::linalg::LinalgDialect",
+                           "::mlir::math::MathDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::tensor::TensorDialect"];
+}

@@ -28,4 +28,7 @@
 
 namespace heddle::array {
 constexpr StringLiteral unsignedAttr = "array.unsigned";
+/// Marks an argument that takes an array of any rank: flat if it is declared with rank 1, and else
+/// with ones before its shape. Such a result has the highest rank among those arrays.
+constexpr StringLiteral unrankedAttr = "array.unranked";
 } // namespace heddle::array

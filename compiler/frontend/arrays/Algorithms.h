@@ -1,0 +1,46 @@
+// What several ops of the source need, built from formulas and loops on the host.
+#pragma once
+
+#include "compiler/frontend/arrays/Program.h"
+
+namespace heddle::frontend {
+
+/// The index in a tensor with `dilation - 1` holes between its elements, or -1 at a hole.
+Scalar undilate(Scalar position, Scalar dilation);
+
+Array transpose(Array source, ArrayRef<int64_t> order);
+/// Requires that a slice lies within `whole`.
+void requireWithin(Array whole, Index starts, Index sizes, Index strides);
+Array slice(Array source, Index starts, Index sizes, Index strides);
+Array concatenate(ArrayRef<Array> parts, int64_t dim);
+/// `destination` with `update` written at `starts`, which a formula gives.
+Array insertSlice(Array destination, Array update, function_ref<Scalars()> starts, Index strides);
+
+/// The shape that NumPy would broadcast these to.
+Scalars broadcastShape(ProgramBuilder &b, ArrayRef<Scalars> shapes);
+/// Dimension i of the source becomes `dims[i]`, and is repeated if its extent is one.
+Array broadcast(Array source, Index shape, ArrayRef<int64_t> dims);
+
+/// Each element combined with all before it along `dim`, or all after it. The elements beyond the
+/// edge are `padding`.
+Arrays scan(ArrayRef<Array> sources, ArrayRef<Array> padding, int64_t dim, bool reverse,
+            const Accumulation &accumulation);
+
+using Less = function_ref<Scalar(ArrayRef<Scalar> left, ArrayRef<Scalar> right)>;
+/// Sorts several arrays together along `dim`. The sort is stable.
+Arrays sort(ArrayRef<Array> sources, int64_t dim, Less less);
+
+/// Where each element of the updates of a scatter goes.
+struct ScatterMap {
+  /// The element's index in the destination, which may be out of bounds.
+  std::function<Scalars(Index)> target;
+  /// The dimensions of the updates that the indices do not affect, each with the dimension of the
+  /// destination that it equals.
+  SmallVector<int64_t> freeDims, freeTargets;
+  bool unique;
+};
+/// Combines the updates into the destinations, in row-major order and without atomics.
+Arrays scatter(ArrayRef<Array> destinations, ArrayRef<Array> updates, const ScatterMap &map,
+               const Combiner &combine);
+
+} // namespace heddle::frontend

@@ -1,0 +1,163 @@
+// Branches and loops on the host, and the function's end.
+#include "compiler/frontend/arrays/Program.h"
+#include "compiler/tensor/ir/Array.h"
+
+#include "mlir/IR/Iterators.h"
+
+namespace heddle::frontend {
+
+SmallVector<Value> ProgramBuilder::flatten(const State &state) {
+  auto values = llvm::map_to_vector(state.arrays, [](const Array &x) { return x.value; });
+  values.append(valuesOf(state.indices));
+  return values;
+}
+
+static void requireSameKinds(const State &a, const State &b) {
+  auto same = [](const Array &x, const Array &y) {
+    return x.element() == y.element() && x.rank() == y.rank();
+  };
+  if (!llvm::equal(a.arrays, b.arrays, same) || a.indices.size() != b.indices.size())
+    refuse("yields values of other types than it should");
+}
+
+SmallVector<Value> ProgramBuilder::flattenLike(const State &state, const State &model) {
+  requireSameKinds(state, model);
+  State same = state;
+  for (auto [x, like] : llvm::zip(same.arrays, model.arrays)) {
+    requireShape(x.shape(), like.shape());
+    x.value = retype(x, like.value.getType());
+  }
+  return flatten(same);
+}
+
+State ProgramBuilder::unflatten(ValueRange values, const State &model) {
+  State state;
+  for (auto [value, like] : llvm::zip(values, model.arrays))
+    state.arrays.push_back(define(value, like.isUnsigned, like.shape()));
+  for (Value value : values.drop_front(model.arrays.size()))
+    state.indices.emplace_back(this, value);
+  return state;
+}
+
+State ProgramBuilder::branch(Scalar condition, function_ref<State()> yes,
+                             function_ref<State()> no) {
+  if (!condition.isBool())
+    refuse("needs a boolean condition");
+  if (condition.constant())
+    return condition.is(1) ? yes() : no();
+  struct Arm {
+    State state;
+    SmallVector<Scalars> shapes;
+    std::unique_ptr<Region> body;
+  } arms[2];
+  for (auto [arm, build] : llvm::zip(arms, std::array{yes, no}))
+    arm.body = region({}, [&](Block &) {
+      arm.state = build();
+      // The yield keeps the sizes alive, for the types that both arms settle on.
+      SmallVector<Value> kept = flatten(arm.state);
+      for (const Array &x : arm.state.arrays)
+        for (const Scalars &shape : {shapes[x.value], arm.shapes.emplace_back(x.shape())})
+          kept.append(valuesOf(shape));
+      scf::YieldOp::create(*this, kept);
+    });
+  requireSameKinds(arms[0].state, arms[1].state);
+
+  SmallVector<Type> types;
+  for (auto [x, left, right] : llvm::zip(arms[0].state.arrays, arms[0].shapes, arms[1].shapes)) {
+    SmallVector<int64_t> extents;
+    for (auto [a, b] : llvm::zip(left, right))
+      extents.push_back(a.constant() && same(a, b) ? *a.constant() : ShapedType::kDynamic);
+    types.push_back(RankedTensorType::get(extents, signless(x.element())));
+  }
+  types.append(typesOf(arms[0].state.indices));
+  auto op = scf::IfOp::create(*this, types, condition.value, false, false);
+  for (auto [arm, target] : llvm::zip(arms, op->getRegions())) {
+    InsertionGuard guard(*this);
+    Operation *yield = arm.body->front().getTerminator();
+    setInsertionPoint(yield);
+    for (auto [x, type] : llvm::zip(arm.state.arrays, types))
+      x.value = retype(x, type);
+    yield->setOperands(flatten(arm.state));
+    target.takeBody(*arm.body);
+  }
+
+  State results = unflatten(op.getResults().drop_front(arms[0].shapes.size()), {});
+  for (auto [value, x, left, right] :
+       llvm::zip(op.getResults(), arms[0].state.arrays, arms[0].shapes, arms[1].shapes)) {
+    results.arrays.push_back(adopt(value, x.isUnsigned));
+    for (auto [size, a, b] : llvm::zip(shapes[value], left, right))
+      if (same(a, b))
+        size = a;
+  }
+  return results;
+}
+
+State ProgramBuilder::forLoop(Scalar low, Scalar high, Scalar step, const State &first,
+                              function_ref<State(Scalar, const State &)> body) {
+  require(step > 0, [&] { return Message("needs a positive step, not ") << step; });
+  SmallVector<Value> values = flatten(first);
+  SmallVector<Type> types{getIndexType()};
+  llvm::append_range(types, ValueRange(values).getTypes());
+  auto built = region(types, [&](Block &block) {
+    State carried = unflatten(block.getArguments().drop_front(), first);
+    scf::YieldOp::create(*this, flattenLike(body({this, block.getArgument(0)}, carried), first));
+  });
+  auto op = scf::ForOp::create(*this, low.value, high.value, step.value, values);
+  op.getRegion().takeBody(*built);
+  return unflatten(op.getResults(), first);
+}
+
+State ProgramBuilder::whileLoop(const State &first,
+                                function_ref<std::pair<Scalar, State>(const State &)> test,
+                                function_ref<State(const State &)> body) {
+  SmallVector<Value> values = flatten(first), passed;
+  State model;
+  auto before = region(ValueRange(values).getTypes(), [&](Block &block) {
+    Scalar condition;
+    std::tie(condition, model) = test(unflatten(block.getArguments(), first));
+    if (!condition.isBool())
+      refuse("needs a boolean condition");
+    for (const Array &x : model.arrays)
+      for (Scalar size : shapes[x.value])
+        if (size.value.getParentBlock() == &block)
+          refuse("must keep the shapes of what it carries");
+    scf::ConditionOp::create(*this, condition.value, passed = flatten(model));
+  });
+  TypeRange types = ValueRange(passed);
+  auto after = region(types, [&](Block &block) {
+    scf::YieldOp::create(*this, flattenLike(body(unflatten(block.getArguments(), model)), first));
+  });
+  auto op = scf::WhileOp::create(*this, types, values);
+  op.getBefore().takeBody(*before);
+  op.getAfter().takeBody(*after);
+  return unflatten(op.getResults(), model);
+}
+
+void ProgramBuilder::finish(ArrayRef<Array> results) {
+  func::ReturnOp::create(*this, flatten({Arrays(results)}));
+  DenseSet<Operation *> early;
+  auto isEarly = [&](Value value) {
+    return isa<BlockArgument>(value) || early.contains(value.getDefiningOp());
+  };
+  Operation *firstLate = nullptr;
+  for (Operation &op : llvm::make_early_inc_range(*entry)) {
+    if ((isa<arith::ArithDialect>(op.getDialect()) || isa<tensor::DimOp, array::AssertOp>(op)) &&
+        llvm::all_of(op.getOperands(), isEarly)) {
+      early.insert(&op);
+      if (firstLate)
+        op.moveBefore(firstLate);
+    } else if (!firstLate) {
+      firstLate = &op;
+    }
+  }
+  // Now an equality holds even for the ops that were built before it was asserted.
+  for (auto [size, equal] : scopes[0].leaders)
+    if (Value kept = leader(size); isEarly(size) && isEarly(equal) && isEarly(kept))
+      size.replaceUsesWithIf(kept, [&](OpOperand &use) { return !early.contains(use.getOwner()); });
+  entry->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (isOpTriviallyDead(op))
+      op->erase();
+  });
+}
+
+} // namespace heddle::frontend

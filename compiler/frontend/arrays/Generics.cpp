@@ -1,0 +1,288 @@
+// Formulas become generics.
+#include "compiler/frontend/arrays/Program.h"
+#include "compiler/tensor/ir/Array.h"
+
+#include "llvm/Support/SaveAndRestore.h"
+
+namespace heddle::frontend {
+
+Type Array::element() const {
+  Type type = getElementTypeOrSelf(value);
+  return isUnsigned ? builder->getIntegerType(type.getIntOrFloatBitWidth(), false) : type;
+}
+
+Scalar Array::operator()(Index at) const { return builder->read(*this, at, {}); }
+
+Scalar Array::readOr(Index at, const Scalar::Operand &fill) const {
+  return builder->read(*this, at, builder->constant(element(), 0).like(fill).value);
+}
+
+SmallVector<Type> elementsOf(ArrayRef<Array> arrays) {
+  return llvm::map_to_vector(arrays, [](const Array &x) { return x.element(); });
+}
+
+Scalars readAll(ArrayRef<Array> arrays, Index at) {
+  return llvm::map_to_vector<4>(arrays, [&](const Array &x) { return x(at); });
+}
+
+Scalars with(Index at, int64_t dim, Scalar value) {
+  Scalars changed(at);
+  changed[dim] = value;
+  return changed;
+}
+
+Scalars pick(Index at, ArrayRef<int64_t> dims) {
+  return llvm::map_to_vector<4>(dims, [&](int64_t dim) { return at[dim]; });
+}
+
+SmallVector<int64_t> otherDims(int64_t rank, ArrayRef<int64_t> dims) {
+  return llvm::filter_to_vector(llvm::seq(rank),
+                                [&](int64_t dim) { return !llvm::is_contained(dims, dim); });
+}
+
+/// Whether to repeat a producer's formula in each reader: it only moves an element, or is a short
+/// function of the indices.
+static bool isFree(linalg::GenericOp producer) {
+  Block &body = *producer.getBody();
+  if (producer.getNumReductionLoops() || producer.getNumDpsInputs())
+    return llvm::hasSingleElement(body);
+  return llvm::hasNItemsOrLess(body, 16) && llvm::none_of(body, [](Operation &op) {
+           return isa<array::ReadOp>(op) || op.getNumRegions() || op.getNumResults() > 1;
+         });
+}
+
+Value ProgramBuilder::inlined(linalg::GenericOp producer, Value result, Index at) {
+  IRMapping mapping;
+  for (OpOperand *input : producer.getDpsInputOperands()) {
+    Scalars place;
+    for (AffineExpr dim : producer.getMatchingIndexingMap(input).getResults()) {
+      auto loop = dyn_cast<AffineDimExpr>(dim);
+      place.push_back(loop ? at[loop.getPosition()] : index(0));
+    }
+    mapping.map(producer.getMatchingBlockArgument(input), Array{this, input->get()}(place).value);
+  }
+  for (Operation &op : producer.getBody()->without_terminator()) {
+    auto loop = dyn_cast<linalg::IndexOp>(op);
+    Value value = loop ? at[loop.getDim()].value : simplify(clone(op, mapping));
+    mapping.map(op.getResult(0), value);
+  }
+  unsigned number = cast<OpResult>(result).getResultNumber();
+  return mapping.lookupOrDefault(producer.getBody()->getTerminator()->getOperand(number));
+}
+
+/// The body's argument for this read, or nothing if it is not at the loops' own indices.
+Value ProgramBuilder::asInput(Value tensor, Index at) {
+  SmallVector<AffineExpr> dims;
+  for (auto [i, size] : llvm::zip(at, Array{this, tensor}.shape())) {
+    size_t loop = 0;
+    while (loop < nest->loops.size() && nest->loops[loop].value != i.value)
+      ++loop;
+    if (loop < nest->loops.size() && same(size, nest->extents[loop]) &&
+        !llvm::is_contained(dims, getAffineDimExpr(loop)))
+      dims.push_back(getAffineDimExpr(loop));
+    else if (i.is(0) && size.is(1))
+      dims.push_back(getAffineConstantExpr(0));
+    else
+      return {};
+  }
+  auto map = AffineMap::get(nest->loops.size(), 0, dims, getContext());
+  for (size_t input = 0; input < nest->inputs.size(); ++input)
+    if (nest->inputs[input] == tensor && nest->maps[input] == map)
+      return nest->body->getArgument(input);
+  nest->inputs.push_back(tensor);
+  nest->maps.push_back(map);
+  return nest->body->insertArgument(nest->inputs.size() - 1, getElementTypeOrSelf(tensor),
+                                    getLoc());
+}
+
+Scalar ProgramBuilder::read(Array source, Index at, Value fill) {
+  if (std::ssize(at) != source.rank())
+    refuse("needs an operand of rank {0}, not {1}", at.size(), source.rank());
+  auto result = [&](Value value) { return Scalar(this, value, source.isUnsigned); };
+  Scalars shape = source.shape();
+  if (llvm::any_of(shape, [](const Scalar &size) { return size.is(0); }))
+    return fill ? result(fill) : constant(source.element(), 0);
+  if (auto producer = source.value.getDefiningOp<linalg::GenericOp>();
+      producer && (!fill || at.empty()) && isFree(producer))
+    return result(inlined(producer, source.value, at));
+  if (Value argument = asInput(source.value, at))
+    return result(argument);
+  return result(make<array::ReadOp>(source.value, valuesOf(at), fill).value);
+}
+
+/// Gives a combiner its own copy of each constant.
+static void isolate(Region &combiner) {
+  SmallPtrSet<Block *, 2> inside;
+  SmallVector<Operation *> users;
+  combiner.walk([&](Operation *op) {
+    inside.insert(op->getBlock());
+    users.push_back(op);
+  });
+  while (!users.empty())
+    for (OpOperand &use : users.pop_back_val()->getOpOperands()) {
+      if (inside.contains(use.get().getParentBlock()))
+        continue;
+      Operation *outer = use.get().getDefiningOp();
+      if (!outer || outer->getNumResults() != 1 ||
+          !isa<arith::ArithDialect, math::MathDialect>(outer->getDialect()))
+        refuse("needs a combiner that uses only its arguments and constants");
+      users.push_back(outer->clone());
+      combiner.front().push_front(users.back());
+      use.set(users.back()->getResult(0));
+    }
+}
+
+Scalars ProgramBuilder::combineInBody(ArrayRef<Scalar> totals, ArrayRef<Scalar> elements,
+                                      const Accumulation &accumulation) {
+  SmallVector<Type> types = typesOf(totals), arguments = types;
+  arguments.append(types);
+  auto combiner = region(arguments, [&](Block &block) {
+    Scalars both = wrap(block.getArguments(), arguments);
+    Scalars next = accumulation.combine(Index(both).take_front(types.size()),
+                                        Index(both).take_back(types.size()));
+    array::YieldOp::create(*this, valuesOf(convert(next, types)));
+  });
+  isolate(*combiner);
+  SmallVector<Value> values = valuesOf(totals);
+  auto op = array::CombineOp::create(*this, ValueRange(values).getTypes(), values,
+                                     valuesOf(elements), accumulation.commutative);
+  op.getCombiner().takeBody(*combiner);
+  return wrap(op.getResults(), types);
+}
+
+Arrays ProgramBuilder::generic(Index shape, Index reduced, ArrayRef<Array> first,
+                               function_ref<Scalars(Index)> formula,
+                               const Accumulation *accumulation) {
+  Nest built{nullptr, Scalars(shape)};
+  built.extents.append(reduced.begin(), reduced.end());
+  size_t rank = built.extents.size();
+  SmallVector<Type> elements = elementsOf(first);
+  auto body = region(elements, [&](Block &block) {
+    llvm::SaveAndRestore inNest(nest, &built);
+    built.body = &block;
+    for (size_t loop = 0; loop < rank; ++loop)
+      built.loops.emplace_back(this, linalg::IndexOp::create(*this, loop));
+    Scalars results = formula(built.loops);
+    if (accumulation)
+      results = combineInBody(wrap(block.getArguments().take_back(first.size()), elements),
+                              convert(results, elements), *accumulation);
+    for (Scalar &result : results)
+      if (result.type().isIndex())
+        result = result.to(getI64Type());
+    elements = typesOf(results);
+    linalg::YieldOp::create(*this, valuesOf(results));
+  });
+
+  Block &block = body->front();
+  for (size_t input = built.inputs.size(); input-- > 0;)
+    if (block.getArgument(input).use_empty()) {
+      block.eraseArgument(input);
+      built.inputs.erase(built.inputs.begin() + input);
+      built.maps.erase(built.maps.begin() + input);
+    }
+  // Only an operand can give a loop its extent.
+  AffineMap identity = getMultiDimIdentityMap(rank);
+  if (!llvm::all_of(llvm::seq(shape.size(), rank), [&](size_t loop) {
+        return llvm::any_of(built.maps, [&](AffineMap map) { return map.isFunctionOfDim(loop); });
+      })) {
+    block.insertArgument(built.inputs.size(), getI1Type(), getLoc());
+    built.inputs.push_back(splat(boolean(false), reduced).value);
+    built.maps.push_back(identity.getMinorSubMap(reduced.size()));
+  }
+
+  SmallVector<Value> outputs = llvm::map_to_vector(first, [](const Array &x) { return x.value; });
+  for (Type element : ArrayRef(elements).drop_front(first.size())) {
+    SmallVector<Value> sizes;
+    RankedTensorType type = typeFor(shape, element, sizes);
+    outputs.push_back(make<tensor::EmptyOp>(type, sizes).value);
+    block.addArgument(type.getElementType(), getLoc());
+  }
+  built.maps.append(
+      outputs.size(),
+      AffineMap::get(rank, 0, identity.getResults().take_front(shape.size()), getContext()));
+  SmallVector<utils::IteratorType> kinds(shape.size(), utils::IteratorType::parallel);
+  kinds.resize(rank, utils::IteratorType::reduction);
+  auto op = linalg::GenericOp::create(*this, ValueRange(outputs).getTypes(), built.inputs, outputs,
+                                      built.maps, kinds);
+  op.getRegion().takeBody(*body);
+  Arrays results;
+  for (auto [result, element] : llvm::zip(op.getResults(), elements))
+    results.push_back(define(result, element.isUnsignedInteger(), shape));
+  return results;
+}
+
+Arrays ProgramBuilder::generate(Index shape, function_ref<Scalars(Index)> formula) {
+  return generic(shape, {}, {}, formula, nullptr);
+}
+
+Array ProgramBuilder::map(Index shape, function_ref<Scalar(Index)> formula) {
+  return generate(shape, [&](Index i) { return Scalars{formula(i)}; })[0];
+}
+
+Array ProgramBuilder::splat(Scalar element, Index shape) {
+  return map(shape, [&](Index) { return element; });
+}
+
+Arrays ProgramBuilder::reduce(ArrayRef<Array> first, Index extents,
+                              function_ref<Scalars(Index)> formula,
+                              const Accumulation &accumulation) {
+  Scalars shape = commonShape(first);
+  auto converted = [&](ArrayRef<Array> arrays, TypeRange types) {
+    Arrays result(arrays);
+    for (auto [x, type] : llvm::zip(result, types))
+      if (x.element() != type)
+        x = map(shape, [&](Index i) { return x(i).to(type); });
+    return result;
+  };
+  Arrays totals = converted(first, accumulation.types);
+  if (extents.empty())
+    totals = generate(shape, [&](Index i) {
+      return accumulation.combine(readAll(totals, i), convert(formula(i), accumulation.types));
+    });
+  else if (llvm::none_of(extents, [](const Scalar &extent) { return extent.is(0); }))
+    totals = generic(shape, extents, totals, formula, &accumulation);
+  return converted(totals, elementsOf(first));
+}
+
+Accumulation ProgramBuilder::accumulation(const Combiner &combine, TypeRange types) {
+  size_t count = types.size();
+  SmallVector<Type> tried(types);
+  llvm::append_range(tried, types);
+  Accumulation plain{{}, llvm::to_vector(types), true};
+  SmallVector<StringRef> ops;
+  region(tried, [&](Block &block) {
+    Scalars both = wrap(block.getArguments(), tried);
+    Scalars results = combine(Index(both).take_front(count), Index(both).take_back(count));
+    for (auto [i, result] : llvm::enumerate(convert(results, types))) {
+      Operation *op = result.value.getDefiningOp();
+      // An 8-bit float's arithmetic stands between conversions.
+      if (auto select = dyn_cast_or_null<arith::SelectOp>(op); select && result.type().isFloat(8))
+        if (auto narrow = select.getFalseValue().getDefiningOp<arith::TruncFOp>()) {
+          op = narrow.getIn().getDefiningOp();
+          both[i] = both[i].widened(), both[count + i] = both[count + i].widened();
+        }
+      if (!isa_and_nonnull<arith::AddFOp, arith::MulFOp, arith::MaximumFOp, arith::MinimumFOp,
+                           arith::MaxNumFOp, arith::MinNumFOp, arith::AddIOp, arith::MulIOp,
+                           arith::MaxSIOp, arith::MinSIOp, arith::MaxUIOp, arith::MinUIOp,
+                           arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op) ||
+          !llvm::is_contained(op->getOperands(), both[i].value) ||
+          !llvm::is_contained(op->getOperands(), both[count + i].value))
+        break;
+      ops.push_back(op->getName().getStringRef());
+      if (types[i].isFloat(8) || (isNarrowFloat(types[i]) && isa<arith::AddFOp, arith::MulFOp>(op)))
+        plain.types[i] = getF32Type();
+    }
+    scf::YieldOp::create(*this);
+  });
+  if (ops.size() != count)
+    return {combine, llvm::to_vector(types)};
+  plain.combine = [ops](Index totals, Index elements) {
+    Scalars next;
+    for (auto [op, total, element] : llvm::zip(ops, totals, elements))
+      next.push_back(total.apply(op, element));
+    return next;
+  };
+  return plain;
+}
+
+} // namespace heddle::frontend

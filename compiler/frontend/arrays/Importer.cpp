@@ -1,0 +1,262 @@
+#include "compiler/frontend/arrays/Importer.h"
+
+namespace heddle::frontend {
+
+/// Makes an op the subject of what is built. After a refusal it stays so, for the message.
+class Importer::Visit {
+public:
+  Visit(Importer &importer, Operation *op) : b(importer.b), outer(b.getLoc()), subject(b.subject) {
+    LocationAttr caller = importer.frames.back().caller;
+    b.setLoc(caller ? Location(CallSiteLoc::get(op->getLoc(), caller)) : op->getLoc());
+    b.subject = op->getName().getStringRef();
+  }
+  ~Visit() {
+    if (std::uncaught_exceptions())
+      return;
+    b.setLoc(outer);
+    b.subject = subject;
+  }
+
+private:
+  ProgramBuilder &b;
+  Location outer;
+  StringRef subject;
+};
+
+Block &onlyBlock(Region &region, size_t arguments) {
+  if (!region.hasOneBlock() || region.front().empty())
+    refuse("needs a region of one block; write branches with scf");
+  requireCount(region.getNumArguments(), arguments, "arguments in a region");
+  return region.front();
+}
+
+Region &Importer::enter(Attribute callee) {
+  auto name = dyn_cast_or_null<FlatSymbolRefAttr>(callee);
+  auto function = name ? symbols.lookup<func::FuncOp>(name.getAttr()) : nullptr;
+  if (!function || function.isExternal())
+    refuse("names no function with a body");
+  if (llvm::any_of(frames, [&](const Frame &frame) { return frame.function == function; }))
+    refuse("is recursive");
+  frames.emplace_back().function = function;
+  frames.back().caller = b.getLoc();
+  return function.getBody();
+}
+
+Arrays Importer::call(Attribute callee, ArrayRef<Array> arguments) {
+  Arrays results = run(enter(callee), arguments);
+  frames.pop_back();
+  return results;
+}
+
+Scalars Importer::evaluateCall(Attribute callee, ArrayRef<Scalar> arguments) {
+  Scalars results = evaluate(enter(callee), arguments);
+  frames.pop_back();
+  return results;
+}
+
+Array Importer::array(Value value) {
+  Array found = frames.back().arrays.lookup(value);
+  if (!found.value)
+    refuse("uses a value that is not an array there");
+  return found;
+}
+
+Arrays Importer::arrays(ValueRange values) {
+  return llvm::map_to_vector<2>(values, [&](Value value) { return array(value); });
+}
+
+Scalar Importer::scalar(Value value) {
+  Scalar found = frames.back().scalars.lookup(value);
+  if (!found.value)
+    found = array(value)();
+  // An array holds an `index` as i64.
+  return getElementTypeOrSelf(value).isIndex() ? found.to(b.getIndexType()) : found;
+}
+
+Scalars Importer::scalars(ValueRange values) {
+  return llvm::map_to_vector<4>(values, [&](Value value) { return scalar(value); });
+}
+
+Array Importer::conform(Array actual, Type declared) {
+  Type element = getElementTypeOrSelf(declared);
+  if (isa<IntegerType, FloatType>(element) ? element != actual.element()
+                                           : isa<ComplexType, VectorType>(element))
+    refuse("has elements of {0} where {1} is declared", actual.element(), declared);
+  if (auto ranked = dyn_cast<RankedTensorType>(declared)) {
+    Scalars shape = actual.shape(), expected;
+    if (actual.rank() != ranked.getRank())
+      refuse("has rank {0} where {1} is declared", actual.rank(), declared);
+    for (auto [size, extent] : llvm::zip(shape, ranked.getShape()))
+      expected.push_back(ShapedType::isStatic(extent) ? b.index(extent) : size);
+    b.requireShape(shape, expected);
+  }
+  return actual;
+}
+
+Combiner Importer::combiner(Region &region) {
+  return [this, &region](ArrayRef<Scalar> totals, ArrayRef<Scalar> elements) {
+    return evaluate(region, llvm::to_vector(llvm::concat<const Scalar>(totals, elements)));
+  };
+}
+
+Scalar Importer::scalarConstant(Attribute value) {
+  if (auto elements = dyn_cast_or_null<DenseElementsAttr>(value); elements && elements.size() == 1)
+    value = elements.getValues<Attribute>()[0];
+  if (!isa_and_nonnull<IntegerAttr, FloatAttr>(value))
+    refuse("needs one number here");
+  return b.constant(cast<TypedAttr>(value));
+}
+
+Array Importer::constant(Attribute value) {
+  if (!isa_and_nonnull<ElementsAttr>(value))
+    return b.splat(scalarConstant(value));
+  auto type = cast<ElementsAttr>(value).getShapedType();
+  if (!isa<RankedTensorType>(type) || !type.getElementType().isIntOrIndexOrFloat())
+    refuse("is not supported on {0}", type);
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(value)) {
+    bool isSplat;
+    if (resource.getData().empty() ||
+        !DenseElementsAttr::isValidRawBuffer(type, resource.getData(), isSplat))
+      refuse("names a resource that the file does not hold");
+    value = DenseElementsAttr::getFromRawBuffer(type, resource.getData());
+  }
+  if (!isa<DenseElementsAttr>(value))
+    refuse("needs dense elements");
+  return b.dense(cast<DenseElementsAttr>(value));
+}
+
+template <typename Rule>
+static const Rule *ruleFor(const llvm::StringMap<Rule> &rules, Operation *op) {
+  for (StringRef key : {op->getName().getStringRef(), op->getName().getDialectNamespace()})
+    if (auto found = rules.find(key); found != rules.end())
+      return &found->second;
+  return nullptr;
+}
+
+Arrays Importer::elementwise(const Source &op, const ScalarRule &rule) {
+  // A condition or a bound may be one scalar for all elements.
+  Arrays operands = op.operands();
+  Arrays shaped = llvm::filter_to_vector<2>(operands, [](const Array &x) { return x.rank() > 0; });
+  return b.generate(shaped.empty() ? Scalars() : b.commonShape(shaped), [&](Index i) {
+    Scalars elements;
+    for (auto [x, type] : llvm::zip(operands, op.op->getOperandTypes())) {
+      elements.push_back(x.rank() ? x(i) : x());
+      if (getElementTypeOrSelf(type).isIndex())
+        elements.back() = elements.back().to(b.getIndexType());
+    }
+    return rule(op, elements);
+  });
+}
+
+/// An unranked tensor is imported at a rank of our choice, which such an op cannot tell.
+bool Importer::ignoresRank(Operation *op) const {
+  StringRef name = op->getName().getStringRef();
+  if (name == "shape.shape_of")
+    return llvm::all_of(op->getUsers(), [](Operation *user) {
+      return user->getName().getStringRef() == "shape.num_elements" ||
+             (isa<tensor::ReshapeOp>(user) && isa<UnrankedTensorType>(user->getResultTypes()[0]));
+    });
+  if (isa<func::CallOp, tensor::ReshapeOp>(op))
+    return true;
+  return (ruleFor(rules.onScalars, op) || name.starts_with("chlo.broadcast_")) &&
+         llvm::none_of(op->getOperandTypes(), [](Type type) {
+           return isa<RankedTensorType>(type) && cast<ShapedType>(type).getRank() > 0;
+         });
+}
+
+void Importer::import(Operation *op) {
+  Visit visit(*this, op);
+  Source source(op, *this);
+  if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<UnrankedTensorType>) && !ignoresRank(op))
+    refuse("needs ranked tensors: only elementwise functions take unranked ones");
+  Arrays results;
+  Operation *last = b.getBlock()->empty() ? nullptr : &b.getBlock()->back();
+  if (const Rule *rule = ruleFor(rules.onArrays, op))
+    results = (*rule)(source);
+  else if (const ScalarRule *scalarRule = ruleFor(rules.onScalars, op))
+    results = elementwise(source, *scalarRule);
+  else if (const auto *formula = ruleFor(rules.inFormulas, op))
+    results = b.generate({}, [&](Index) { return (*formula)(source); });
+  else
+    refuse("is not supported in a tensor program");
+  requireCount(op->getNumResults(), results.size(), "results");
+  for (auto [value, result] : llvm::zip(op->getResults(), results))
+    frames.back().arrays[value] = conform(result, value.getType());
+
+  if (Attribute strategy = op->getDiscardableAttr("fused.strategy"))
+    for (Operation &made : llvm::reverse(*b.getBlock())) {
+      if (&made == last)
+        break;
+      if (isa<linalg::GenericOp>(made))
+        made.setDiscardableAttr("fused.strategy", strategy);
+    }
+}
+
+Arrays Importer::run(Region &region, ArrayRef<Array> arguments) {
+  Block &block = onlyBlock(region, arguments.size());
+  for (auto [value, argument] : llvm::zip(block.getArguments(), arguments))
+    frames.back().arrays[value] = conform(argument, value.getType());
+  for (Operation &op : llvm::drop_end(block))
+    import(&op);
+  Visit visit(*this, &block.back());
+  if (block.back().getNumResults() || block.back().getNumRegions())
+    refuse("cannot end a region");
+  Arrays results = arrays(block.back().getOperands());
+  // What a branch or a loop has made is gone after it.
+  for (Operation &op : block)
+    for (Value result : op.getResults())
+      frames.back().arrays.erase(result);
+  return results;
+}
+
+void Importer::evaluate(Operation *op) {
+  Visit visit(*this, op);
+  Source source(op, *this);
+  Scalars results;
+  if (const auto *rule = ruleFor(rules.inFormulas, op))
+    results = (*rule)(source);
+  else if (const ScalarRule *scalarRule = ruleFor(rules.onScalars, op))
+    results = (*scalarRule)(source, scalars(op->getOperands()));
+  else
+    refuse("is not supported in a region that computes one element");
+  requireCount(op->getNumResults(), results.size(), "results");
+  for (auto [value, result] : llvm::zip(op->getResults(), results))
+    bind(value, result);
+}
+
+void Importer::forget(Block &block) {
+  for (Operation &op : block)
+    for (Value result : op.getResults())
+      frames.back().scalars.erase(result);
+}
+
+Scalar Importer::demand(Value value, Block &block) {
+  SetVector<Operation *> needed;
+  auto need = [&](Value operand) {
+    Operation *op = operand.getDefiningOp();
+    if (op && op->getBlock() == &block && !frames.back().scalars.contains(operand))
+      needed.insert(op);
+  };
+  need(value);
+  for (size_t i = 0; i < needed.size(); ++i)
+    needed[i]->walk([&](Operation *op) { llvm::for_each(op->getOperands(), need); });
+  for (Operation &op : block)
+    if (needed.contains(&op))
+      evaluate(&op);
+  return scalar(value);
+}
+
+Scalars Importer::evaluate(Region &region, ArrayRef<Scalar> arguments) {
+  Block &block = onlyBlock(region, arguments.size());
+  for (auto [value, argument] : llvm::zip(block.getArguments(), arguments)) {
+    // StableHLO lets a combiner take wider elements than its operands have.
+    bind(value, argument.to(getElementTypeOrSelf(value)));
+  }
+  for (Operation &op : llvm::drop_end(block))
+    evaluate(&op);
+  Scalars results = scalars(block.back().getOperands());
+  forget(block);
+  return results;
+}
+
+} // namespace heddle::frontend

@@ -1,0 +1,113 @@
+// Arrays whose elements are those of others, in other places.
+#include "compiler/frontend/arrays/Algorithms.h"
+
+namespace heddle::frontend {
+
+Scalar undilate(Scalar position, Scalar dilation) {
+  return (position % dilation).eq(0).select(position / dilation, -1);
+}
+
+Array transpose(Array source, ArrayRef<int64_t> order) {
+  if (llvm::is_sorted(order))
+    return source;
+  return source.builder->map(pick(source.shape(), order), [&](Index i) {
+    Scalars at(i);
+    for (auto [place, dim] : llvm::zip(i, order))
+      at[dim] = place;
+    return source(at);
+  });
+}
+
+void requireWithin(Array whole, Index starts, Index sizes, Index strides) {
+  ProgramBuilder &b = *whole.builder;
+  for (auto [start, size, stride, extent] : llvm::zip(starts, sizes, strides, whole.shape())) {
+    if (start.is(0) && stride.is(1) && b.same(size, extent))
+      continue;
+    Scalar last = start + (size - 1) * stride;
+    b.require(size.eq(0) | ((size > 0) & (start.min(last) >= 0) & (start.max(last) < extent)), [&] {
+      return Message("has a slice of shape ") << Scalars(sizes) << " at " << Scalars(starts)
+                                              << " that leaves shape " << whole.shape();
+    });
+  }
+}
+
+static Scalars strided(Index i, Index starts, Index strides) {
+  Scalars at;
+  for (auto [place, start, stride] : llvm::zip(i, starts, strides))
+    at.push_back(place * stride + start);
+  return at;
+}
+
+Array slice(Array source, Index starts, Index sizes, Index strides) {
+  requireWithin(source, starts, sizes, strides);
+  return source.builder->map(sizes, [&](Index i) { return source(strided(i, starts, strides)); });
+}
+
+Array concatenate(ArrayRef<Array> parts, int64_t dim) {
+  ProgramBuilder &b = *parts[0].builder;
+  Scalars starts{b.index(0)};
+  for (const Array &part : parts) {
+    b.requireShape(part.shape(), with(parts[0].shape(), dim, part.size(dim)));
+    starts.push_back(starts.back() + part.size(dim));
+  }
+  return b.map(with(parts[0].shape(), dim, starts.back()), [&](Index i) {
+    Scalar element = b.constant(parts[0].element(), 0);
+    for (auto [part, start] : llvm::zip(parts, starts))
+      element = part.readOr(with(i, dim, i[dim] - start), element);
+    return element;
+  });
+}
+
+Array insertSlice(Array destination, Array update, function_ref<Scalars()> starts, Index strides) {
+  ProgramBuilder &b = *destination.builder;
+  Scalars shape = destination.shape();
+  if (update.element() != destination.element())
+    refuse("mixes elements of {0} and {1}", destination.element(), update.element());
+  // A small array is rewritten whole, which fuses. A large one is updated in place.
+  if (std::optional<int64_t> count = b.product(shape).constant(); count && *count <= 1 << 16)
+    return b.map(shape, [&](Index i) {
+      Scalars at;
+      for (auto [place, start, stride] : llvm::zip(i, starts(), strides))
+        at.push_back(undilate(place - start, stride));
+      return update.readOr(at, destination(i));
+    });
+  Array positions = b.map(
+      update.shape(), [&](Index i) { return b.linearize(strided(i, starts(), strides), shape); });
+  return b.scatter(destination, positions, update);
+}
+
+Scalars broadcastShape(ProgramBuilder &b, ArrayRef<Scalars> shapes) {
+  Scalars result;
+  for (const Scalars &shape : shapes) {
+    Scalars before = result;
+    if (shape.size() > result.size())
+      result.insert(result.begin(), shape.size() - result.size(), b.index(1));
+    for (auto [size, other] : llvm::zip(llvm::reverse(result), llvm::reverse(shape))) {
+      b.require(size.eq(1) | other.eq(1) | size.eq(other),
+                [&] { return Message("cannot broadcast shapes ") << before << " and " << shape; });
+      if (!other.is(1))
+        size = other.constant() ? other : size.eq(1).select(other, size);
+    }
+  }
+  return result;
+}
+
+Array broadcast(Array source, Index shape, ArrayRef<int64_t> dims) {
+  ProgramBuilder &b = *source.builder;
+  Scalars from = source.shape(), steps;
+  for (auto [size, dim] : llvm::zip(from, dims)) {
+    Scalar full = b.same(size, shape[dim]) ? b.boolean(true) : size.eq(shape[dim]);
+    b.require(full | size.eq(1), [&] {
+      return Message("cannot broadcast shape ") << from << " to " << Scalars(shape);
+    });
+    steps.push_back(size.is(1) ? b.index(0) : full.select(b.index(1), 0));
+  }
+  return b.map(shape, [&](Index i) {
+    Scalars at;
+    for (auto [step, dim] : llvm::zip(steps, dims))
+      at.push_back(i[dim] * step);
+    return source(at);
+  });
+}
+
+} // namespace heddle::frontend

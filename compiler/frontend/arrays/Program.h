@@ -1,0 +1,156 @@
+// Builds a tensor program in the normal form of `compiler/tensor/ir/Array.h`.
+//
+// An array is defined by a formula for its element, which may read other arrays anywhere:
+//
+//   Array flipped = b.map(x.shape(), [&](Index i) { return x({x.size(0) - 1 - i[0], i[1]}); });
+//
+// The builder makes a `linalg.generic` of that. A read at the loops' own indices becomes an input,
+// and any other an `array.read`. A read of a splat, an iota, a broadcast or a transpose becomes its
+// formula, so those leave no op behind.
+#pragma once
+
+#include "compiler/frontend/arrays/Scalar.h"
+
+namespace heddle::frontend {
+
+class ProgramBuilder;
+using Index = ArrayRef<Scalar>;
+
+class Array {
+public:
+  int64_t rank() const { return cast<ShapedType>(value.getType()).getRank(); }
+  Scalars shape() const;
+  Scalar size(int64_t dim) const;
+  /// An unsigned integer type where that is meant.
+  Type element() const;
+
+  /// In a formula, the element at an index that is in bounds.
+  Scalar operator()(Index at = {}) const;
+  /// The same, or `fill` if the index is out of bounds.
+  Scalar readOr(Index at, const Scalar::Operand &fill = 0) const;
+
+  ProgramBuilder *builder = nullptr;
+  Value value;
+  bool isUnsigned = false;
+};
+using Arrays = SmallVector<Array, 2>;
+
+SmallVector<Type> elementsOf(ArrayRef<Array> arrays);
+Scalars readAll(ArrayRef<Array> arrays, Index at = {});
+/// `at` with another value in one dimension.
+Scalars with(Index at, int64_t dim, Scalar value);
+/// The entries of `at` that `dims` name.
+Scalars pick(Index at, ArrayRef<int64_t> dims);
+/// The dimensions below `rank` that are not among `dims`.
+SmallVector<int64_t> otherDims(int64_t rank, ArrayRef<int64_t> dims);
+
+/// The text of a shape error, with sizes that may be known only when the program runs.
+struct Message {
+  Message(const char *start = "") : text(start) {}
+  Message &operator<<(StringRef words);
+  Message &operator<<(Scalar size);
+  Message &operator<<(const Scalars &shape);
+
+  std::string text;
+  Scalars values;
+};
+
+/// Takes every total so far and then every element, and gives the new totals.
+using Combiner = std::function<Scalars(ArrayRef<Scalar> totals, ArrayRef<Scalar> elements)>;
+
+/// How a combiner is best run on elements of some types.
+struct Accumulation {
+  Combiner combine;
+  /// Narrow floats are summed and multiplied as f32.
+  SmallVector<Type> types;
+  /// Whether each result is one associative and commutative op on its own total and element.
+  bool commutative = false;
+};
+
+/// What a loop on the host carries.
+struct State {
+  Arrays arrays;
+  Scalars indices = {};
+};
+
+class ProgramBuilder : public ScalarBuilder {
+public:
+  using ScalarBuilder::ScalarBuilder;
+
+  //===--- Arrays ---===//
+
+  /// Takes in a tensor from outside, and measures it.
+  Array adopt(Value tensor, bool isUnsigned);
+  Array dense(DenseElementsAttr elements);
+  Arrays generate(Index shape, function_ref<Scalars(Index)> formula);
+  Array map(Index shape, function_ref<Scalar(Index)> formula);
+  Array splat(Scalar element, Index shape = {});
+  /// Combines into each of `first` the elements over further loops of these `extents`.
+  Arrays reduce(ArrayRef<Array> first, Index extents, function_ref<Scalars(Index)> formula,
+                const Accumulation &accumulation);
+  Accumulation accumulation(const Combiner &combine, TypeRange types);
+  Array reshape(Array source, Index shape);
+  /// `destination` with each value at its row-major position, unless that is negative.
+  Array scatter(Array destination, Array positions, Array values);
+
+  //===--- Sizes ---===//
+
+  /// An integer element as an `index` on the host, or a boolean as `i1`. If it follows from sizes
+  /// and constants alone, the host computes it; otherwise it reads the device. Arithmetic on sizes
+  /// is taken not to overflow, unless it `wraps`.
+  Scalar onHost(Array source, ArrayRef<int64_t> at = {}, bool wraps = false);
+  /// Every element of an integer array of static shape.
+  Scalars allOnHost(Array source);
+  bool same(Scalar a, Scalar b) const { return leader(a.value) == leader(b.value); }
+  void assertThat(Scalar condition, const Message &message);
+  /// The same, but what is false already refuses the op.
+  void require(Scalar condition, function_ref<Message()> message);
+  void requireSizes(const Scalars &shape);
+  void requireShape(Index actual, Index expected);
+  /// The shape that all of `arrays` are required to have.
+  Scalars commonShape(ArrayRef<Array> arrays);
+
+  //===--- Control flow on the host. A loop keeps the shapes of what it carries. ---===//
+
+  State branch(Scalar condition, function_ref<State()> yes, function_ref<State()> no);
+  State forLoop(Scalar low, Scalar high, Scalar step, const State &first,
+                function_ref<State(Scalar, const State &)> body);
+  /// `test` gives the condition, and what the body or the loop's results take.
+  State whileLoop(const State &first, function_ref<std::pair<Scalar, State>(const State &)> test,
+                  function_ref<State(const State &)> body);
+
+  /// Ends the function. The host's checks move ahead of all launches.
+  void finish(ArrayRef<Array> results);
+
+  /// The name of the op that is being imported, for messages.
+  StringRef subject;
+
+private:
+  friend class Array;
+  /// A generic under construction.
+  struct Nest {
+    Block *body;
+    Scalars extents, loops = {};
+    SmallVector<Value> inputs = {};
+    SmallVector<AffineMap> maps = {};
+  };
+
+  Scalar read(Array source, Index at, Value fill);
+  Value asInput(Value tensor, Index at);
+  Value inlined(linalg::GenericOp producer, Value result, Index at);
+  Arrays generic(Index shape, Index extents, ArrayRef<Array> first,
+                 function_ref<Scalars(Index)> formula, const Accumulation *accumulation);
+  Scalars combineInBody(ArrayRef<Scalar> totals, ArrayRef<Scalar> elements, const Accumulation &);
+  Value leader(Value size) const;
+  Array define(Value tensor, bool isUnsigned, Index shape);
+  RankedTensorType typeFor(Index shape, Type element, SmallVectorImpl<Value> &dynamicSizes);
+  Value retype(Array source, Type type);
+  SmallVector<Value> flatten(const State &state);
+  SmallVector<Value> flattenLike(const State &state, const State &model);
+  State unflatten(ValueRange values, const State &model);
+
+  Nest *nest = nullptr;
+  DenseMap<Value, Scalars> shapes;
+};
+
+} // namespace heddle::frontend

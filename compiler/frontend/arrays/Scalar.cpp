@@ -1,0 +1,255 @@
+#include "compiler/frontend/arrays/Scalar.h"
+
+namespace heddle::frontend {
+
+using arith::CmpFPredicate, arith::CmpIPredicate;
+
+Type signless(Type type) {
+  auto integer = dyn_cast<IntegerType>(type);
+  return integer ? IntegerType::get(type.getContext(), integer.getWidth()) : type;
+}
+
+bool isNarrowFloat(Type type) { return isa<FloatType>(type) && type.getIntOrFloatBitWidth() < 32; }
+
+SmallVector<Value> valuesOf(ArrayRef<Scalar> scalars) {
+  return llvm::map_to_vector(scalars, [](const Scalar &x) { return x.value; });
+}
+
+SmallVector<Type> typesOf(ArrayRef<Scalar> scalars) {
+  return llvm::map_to_vector(scalars, [](const Scalar &x) { return x.type(); });
+}
+
+Scalars convert(ArrayRef<Scalar> scalars, TypeRange types) {
+  if (scalars.size() != types.size())
+    refuse("has {0} values where {1} are needed", scalars.size(), types.size());
+  Scalars converted;
+  for (auto [x, type] : llvm::zip(scalars, types))
+    converted.push_back(x.to(type));
+  return converted;
+}
+
+Type Scalar::type() const {
+  return isUnsigned ? builder->getIntegerType(width(), /*isSigned=*/false) : value.getType();
+}
+
+unsigned Scalar::width() const {
+  return value.getType().isIndex() ? 64 : value.getType().getIntOrFloatBitWidth();
+}
+
+std::optional<int64_t> Scalar::constant() const {
+  APInt bits;
+  if (!matchPattern(value, m_ConstantInt(&bits)))
+    return std::nullopt;
+  return isUnsigned || isBool() ? int64_t(bits.getZExtValue()) : bits.getSExtValue();
+}
+
+Scalar Scalar::like(const Operand &operand) const {
+  if (const auto *whole = std::get_if<int64_t>(&operand))
+    return builder->constant(type(), *whole);
+  if (const auto *real = std::get_if<double>(&operand))
+    return builder->constant(builder->getFloatAttr(type(), *real));
+  Scalar other = std::get<Scalar>(operand);
+  if (other.type() != type())
+    refuse("mixes elements of {0} and {1}", type(), other.type());
+  return other;
+}
+
+/// The hardware saturates an 8-bit float, where every other float overflows.
+static Scalar narrowToFloat8(Scalar x, FloatType type) {
+  ScalarBuilder &b = *x.builder;
+  const llvm::fltSemantics &format = type.getFloatSemantics();
+  x = x.to(b.getF32Type());
+  double largest = APFloat::getLargest(format).convertToDouble();
+  double half = std::ldexp(1, std::ilogb(largest) - int(APFloat::semanticsPrecision(format)));
+  auto rounded = [&](double number) { return b.constant(b.getFloatAttr(type, number)); };
+  Scalar size = x.apply("math.absf");
+  Scalar overflows =
+      APFloat::semanticsHasInf(format) ? size >= largest + half : size > largest + half;
+  return overflows.select((x < 0).select(rounded(-2 * largest), rounded(2 * largest)),
+                          b.make<arith::TruncFOp>(type, x.value));
+}
+
+static Scalar floatToFloat(Scalar x, FloatType type) {
+  ScalarBuilder &b = *x.builder;
+  if (type.getWidth() == 8)
+    return narrowToFloat8(x, type);
+  if (x.width() == type.getWidth())
+    x = x.widened();
+  return x.width() < type.getWidth() ? b.make<arith::ExtFOp>(type, x.value)
+                                     : b.make<arith::TruncFOp>(type, x.value);
+}
+
+static Scalar floatToInteger(Scalar x, Type type) {
+  ScalarBuilder &b = *x.builder;
+  x = x.widened();
+  bool isUnsigned = type.isUnsignedInteger();
+  int bits = int(type.getIntOrFloatBitWidth()) - !isUnsigned;
+  auto largest = int64_t(llvm::maxUIntN(bits));
+  Scalar result = isUnsigned ? b.make<arith::FPToUIOp>(signless(type), x.value)
+                             : b.make<arith::FPToSIOp>(signless(type), x.value);
+  result.isUnsigned = isUnsigned;
+  result = (x >= std::ldexp(1, bits)).select(largest, result);
+  result = (x <= (isUnsigned ? 0 : -std::ldexp(1, bits))).select(~largest, result);
+  return x.ne(x).select(0, result);
+}
+
+Scalar Scalar::to(Type target) const {
+  ScalarBuilder &b = *builder;
+  if (target == type())
+    return *this;
+  if (!target.isIntOrIndexOrFloat())
+    refuse("is not supported on {0}", target);
+  if (target.isInteger(1))
+    return ne(0);
+  Type from = value.getType(), plain = signless(target);
+  bool zeroExtends = isUnsigned || isBool();
+  if (isFloat() ? target.isIndex() : from.isIndex() && isa<FloatType>(target))
+    return to(b.getI64Type()).to(target);
+  if (auto real = dyn_cast<FloatType>(target)) {
+    if (isFloat())
+      return floatToFloat(*this, real);
+    if (isNarrowFloat(real))
+      return to(width() > 16 && real.isBF16() ? b.getF64Type() : b.getF32Type()).to(real);
+    return zeroExtends ? b.make<arith::UIToFPOp>(real, value)
+                       : b.make<arith::SIToFPOp>(real, value);
+  }
+  if (isFloat())
+    return floatToInteger(*this, target);
+
+  Scalar result = *this;
+  auto cast = value.getDefiningOp<arith::IndexCastOp>();
+  if (cast && width() == 64 && cast.getIn().getType() == plain)
+    result.value = cast.getIn();
+  else if (plain.isIndex() && zeroExtends && width() < 64)
+    result = to(b.getI64Type()).to(plain);
+  else if (plain.isIndex() || from.isIndex())
+    result = b.make<arith::IndexCastOp>(plain, value);
+  else if (plain.getIntOrFloatBitWidth() < width())
+    result = b.make<arith::TruncIOp>(plain, value);
+  else if (plain != from)
+    result =
+        zeroExtends ? b.make<arith::ExtUIOp>(plain, value) : b.make<arith::ExtSIOp>(plain, value);
+  result.isUnsigned = target.isUnsignedInteger();
+  return result;
+}
+
+Scalar Scalar::bitsAs(Type target) const {
+  return {builder, builder->make<arith::BitcastOp>(signless(target), value).value,
+          target.isUnsignedInteger()};
+}
+
+Scalar Scalar::widened() const { return isNarrowFloat(type()) ? to(builder->getF32Type()) : *this; }
+
+Scalar Scalar::apply(StringRef op, ArrayRef<Scalar> others) const {
+  if (value.getType().isFloat(8))
+    return applyWide(op, others);
+  OperationState state(builder->getLoc(), op, value, value.getType());
+  for (const Scalar &other : others)
+    state.addOperands(like(other).value);
+  return {builder, builder->simplify(builder->OpBuilder::create(state)), isUnsigned};
+}
+
+Scalar Scalar::applyWide(StringRef op, ArrayRef<Scalar> others) const {
+  auto wide = llvm::map_to_vector(others, [&](const Scalar &x) { return like(x).widened(); });
+  return widened().apply(op, wide).to(type());
+}
+
+Scalar Scalar::binary(const Operand &other, StringRef onFloats, StringRef onSigned,
+                      StringRef onUnsigned) const {
+  StringRef op = isFloat() ? onFloats : isUnsigned || isBool() ? onUnsigned : onSigned;
+  if (op.empty())
+    refuse("is not defined on {0}", type());
+  return apply(op, like(other));
+}
+
+Scalar Scalar::operator+(const Operand &other) const {
+  return isBool() ? *this | other : binary(other, "arith.addf", "arith.addi", "arith.addi");
+}
+Scalar Scalar::operator-(const Operand &other) const {
+  return binary(other, "arith.subf", "arith.subi", "arith.subi");
+}
+Scalar Scalar::operator*(const Operand &other) const {
+  return isBool() ? *this & other : binary(other, "arith.mulf", "arith.muli", "arith.muli");
+}
+Scalar Scalar::operator/(const Operand &other) const {
+  return binary(other, "arith.divf", "arith.divsi", "arith.divui");
+}
+Scalar Scalar::operator%(const Operand &other) const {
+  return isFloat() ? applyWide("arith.remf", like(other))
+                   : binary(other, "", "arith.remsi", "arith.remui");
+}
+Scalar Scalar::operator&(const Operand &other) const {
+  return binary(other, "", "arith.andi", "arith.andi");
+}
+Scalar Scalar::operator|(const Operand &other) const {
+  return binary(other, "", "arith.ori", "arith.ori");
+}
+Scalar Scalar::operator^(const Operand &other) const {
+  return binary(other, "", "arith.xori", "arith.xori");
+}
+Scalar Scalar::operator<<(const Operand &other) const {
+  return binary(other, "", "arith.shli", "arith.shli");
+}
+Scalar Scalar::operator>>(const Operand &other) const {
+  return binary(other, "", "arith.shrsi", "arith.shrui");
+}
+Scalar Scalar::operator-() const { return isFloat() ? apply("arith.negf") : like(0) - *this; }
+Scalar Scalar::operator~() const { return *this ^ -1; }
+Scalar Scalar::ceilDiv(const Operand &other) const {
+  return binary(other, "", "arith.ceildivsi", "arith.ceildivui");
+}
+Scalar Scalar::max(const Operand &other) const {
+  return isBool() ? *this | other : binary(other, "arith.maximumf", "arith.maxsi", "arith.maxui");
+}
+Scalar Scalar::min(const Operand &other) const {
+  return isBool() ? *this & other : binary(other, "arith.minimumf", "arith.minsi", "arith.minui");
+}
+Scalar Scalar::clamp(const Operand &low, const Operand &high) const { return max(low).min(high); }
+
+Scalar Scalar::compare(const Operand &operand, CmpFPredicate onFloats, CmpIPredicate onSigned,
+                       CmpIPredicate onUnsigned) const {
+  Scalar x = *this, y = like(operand);
+  if (!isFloat())
+    return builder->make<arith::CmpIOp>(isUnsigned || isBool() ? onUnsigned : onSigned, x.value,
+                                        y.value);
+  if (width() == 8)
+    x = x.widened(), y = y.widened();
+  return builder->make<arith::CmpFOp>(onFloats, x.value, y.value);
+}
+
+Scalar Scalar::eq(const Operand &other) const {
+  return compare(other, CmpFPredicate::OEQ, CmpIPredicate::eq, CmpIPredicate::eq);
+}
+Scalar Scalar::ne(const Operand &other) const {
+  return compare(other, CmpFPredicate::UNE, CmpIPredicate::ne, CmpIPredicate::ne);
+}
+Scalar Scalar::operator<(const Operand &other) const {
+  return compare(other, CmpFPredicate::OLT, CmpIPredicate::slt, CmpIPredicate::ult);
+}
+Scalar Scalar::operator<=(const Operand &other) const {
+  return compare(other, CmpFPredicate::OLE, CmpIPredicate::sle, CmpIPredicate::ule);
+}
+Scalar Scalar::operator>(const Operand &other) const {
+  return compare(other, CmpFPredicate::OGT, CmpIPredicate::sgt, CmpIPredicate::ugt);
+}
+Scalar Scalar::operator>=(const Operand &other) const {
+  return compare(other, CmpFPredicate::OGE, CmpIPredicate::sge, CmpIPredicate::uge);
+}
+
+Scalar Scalar::select(const Operand &yes, const Operand &no) const {
+  if (!isBool())
+    refuse("needs a boolean condition, not {0}", type());
+  Scalar model = std::get<Scalar>(std::holds_alternative<Scalar>(yes) ? yes : no);
+  Scalar ifTrue = model.like(yes), ifFalse = model.like(no);
+  model.value = builder->make<arith::SelectOp>(value, ifTrue.value, ifFalse.value).value;
+  return model;
+}
+
+Scalars Scalar::selectEach(ArrayRef<Scalar> yes, ArrayRef<Scalar> no) const {
+  Scalars chosen;
+  for (auto [ifTrue, ifFalse] : llvm::zip(yes, no))
+    chosen.push_back(select(ifTrue, ifFalse));
+  return chosen;
+}
+
+} // namespace heddle::frontend

@@ -1,0 +1,159 @@
+// Scalar arithmetic, written as C++ expressions that emit IR:
+//
+//   Scalar row = (i * stride - low).clamp(0, height - 1);
+//
+// An operator picks its op by the operands' type, which keeps the signedness that MLIR's integers
+// lack. Each op is folded, and reuses an equal one in scope. So equal sizes are one value, and the
+// same code serves for static and dynamic shapes.
+#pragma once
+
+#include "compiler/Upstream.h"
+
+#include <variant>
+
+namespace heddle::frontend {
+
+/// Why the op that is being imported cannot be.
+struct Refusal {
+  std::string reason;
+};
+
+template <typename... Args>
+[[noreturn]] void refuse(const char *format, Args &&...args) {
+  throw Refusal{llvm::formatv(format, std::forward<Args>(args)...)};
+}
+
+Type signless(Type type);
+bool isNarrowFloat(Type type);
+
+class ScalarBuilder;
+class Scalar;
+using Scalars = SmallVector<Scalar, 4>;
+
+class Scalar {
+public:
+  /// A number takes the type of the scalar that it meets.
+  using Operand = std::variant<Scalar, int64_t, double>;
+
+  Scalar() = default;
+  Scalar(ScalarBuilder *builder, Value value, bool isUnsigned = false)
+      : builder(builder), value(value), isUnsigned(isUnsigned) {}
+
+  /// An unsigned integer type where that is meant.
+  Type type() const;
+  bool isFloat() const { return isa<FloatType>(value.getType()); }
+  bool isBool() const { return value.getType().isInteger(1); }
+  unsigned width() const;
+  std::optional<int64_t> constant() const;
+  bool is(int64_t number) const { return constant() == number; }
+  Scalar like(const Operand &operand) const;
+
+  /// Keeps the number where the type can hold it. A float saturates to an integer, and NaN is zero.
+  Scalar to(Type type) const;
+  Scalar bitsAs(Type type) const;
+  /// A narrow float as f32, and anything else as it is.
+  Scalar widened() const;
+
+  // On booleans, a sum is `or` and a product is `and`. Integer division truncates. Like a shift,
+  // it is undefined where LLVM's is.
+  Scalar operator+(const Operand &other) const;
+  Scalar operator-(const Operand &other) const;
+  Scalar operator*(const Operand &other) const;
+  Scalar operator/(const Operand &other) const;
+  Scalar operator%(const Operand &other) const;
+  Scalar operator&(const Operand &other) const;
+  Scalar operator|(const Operand &other) const;
+  Scalar operator^(const Operand &other) const;
+  Scalar operator<<(const Operand &other) const;
+  Scalar operator>>(const Operand &other) const;
+  Scalar operator-() const;
+  Scalar operator~() const;
+  Scalar ceilDiv(const Operand &other) const;
+  /// A NaN wins.
+  Scalar max(const Operand &other) const;
+  Scalar min(const Operand &other) const;
+  Scalar clamp(const Operand &low, const Operand &high) const;
+
+  Scalar eq(const Operand &other) const;
+  Scalar ne(const Operand &other) const;
+  Scalar operator<(const Operand &other) const;
+  Scalar operator<=(const Operand &other) const;
+  Scalar operator>(const Operand &other) const;
+  Scalar operator>=(const Operand &other) const;
+  /// `yes` where this is true, else `no`. At least one of them is a scalar.
+  Scalar select(const Operand &yes, const Operand &no) const;
+  Scalars selectEach(ArrayRef<Scalar> yes, ArrayRef<Scalar> no) const;
+
+  /// An op whose result has the type of its operands: this, then `others`.
+  Scalar apply(StringRef op, ArrayRef<Scalar> others = {}) const;
+  /// The same, with a narrow float computed as f32.
+  Scalar applyWide(StringRef op, ArrayRef<Scalar> others = {}) const;
+
+  ScalarBuilder *builder = nullptr;
+  Value value;
+  bool isUnsigned = false;
+
+private:
+  Scalar binary(const Operand &other, StringRef onFloats, StringRef onSigned,
+                StringRef onUnsigned) const;
+  Scalar compare(const Operand &other, arith::CmpFPredicate onFloats, arith::CmpIPredicate onSigned,
+                 arith::CmpIPredicate onUnsigned) const;
+};
+
+SmallVector<Value> valuesOf(ArrayRef<Scalar> scalars);
+SmallVector<Type> typesOf(ArrayRef<Scalar> scalars);
+Scalars convert(ArrayRef<Scalar> scalars, TypeRange types);
+
+/// Appends ops to a block, and to regions under construction within it.
+class ScalarBuilder : public ImplicitLocOpBuilder {
+public:
+  ScalarBuilder(Location location, Block *entry);
+
+  Scalar constant(TypedAttr value);
+  Scalar constant(Type type, int64_t number);
+  Scalar index(int64_t number) { return constant(getIndexType(), number); }
+  Scalars indices(ArrayRef<int64_t> numbers);
+  Scalar boolean(bool truth) { return constant(getI1Type(), truth); }
+
+  /// What stands for the result of a pure op that was just created, and may now be gone.
+  Value simplify(Operation *op);
+  template <typename Op, typename... Args>
+  Scalar make(Args &&...args) {
+    return {this, simplify(Op::create(*this, std::forward<Args>(args)...))};
+  }
+
+  /// A region of one block, which `fill` ends with a terminator.
+  std::unique_ptr<Region> region(TypeRange arguments, function_ref<void(Block &)> fill);
+  /// `values` as scalars of the source's `types`.
+  Scalars wrap(ValueRange values, TypeRange types);
+
+  using Step = function_ref<Scalars(Scalar i, ArrayRef<Scalar> carried)>;
+  /// Carries scalars through `count` steps.
+  Scalars loop(Scalar count, ArrayRef<Scalar> first, Step step);
+  using NestStep = function_ref<Scalars(ArrayRef<Scalar> i, ArrayRef<Scalar> carried)>;
+  /// The same over several dimensions, in row-major order.
+  Scalars loops(ArrayRef<Scalar> counts, ArrayRef<Scalar> first, NestStep step);
+
+  Scalar product(ArrayRef<Scalar> sizes);
+  Scalar linearize(ArrayRef<Scalar> at, ArrayRef<Scalar> sizes);
+  Scalars delinearize(Scalar position, ArrayRef<Scalar> sizes);
+
+protected:
+  struct SameOp : DenseMapInfo<Operation *> {
+    static unsigned getHashValue(const Operation *op);
+    static bool isEqual(const Operation *a, const Operation *b);
+  };
+  /// What is known in one region under construction, and in those within it.
+  struct Scope {
+    DenseSet<Operation *, SameOp> ops;
+    /// For a size that was asserted equal to another, that other.
+    llvm::MapVector<Value, Value> leaders;
+  };
+  SmallVector<Scope> scopes{1};
+  Block *entry;
+
+private:
+  DenseMap<Attribute, Value> constants;
+};
+
+} // namespace heddle::frontend

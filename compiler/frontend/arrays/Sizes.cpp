@@ -1,0 +1,194 @@
+// The shapes of arrays, and the checks that the host makes of them.
+#include "compiler/frontend/arrays/Program.h"
+#include "compiler/tensor/ir/Array.h"
+
+namespace heddle::frontend {
+
+Message &Message::operator<<(StringRef words) {
+  text += words;
+  return *this;
+}
+
+Message &Message::operator<<(Scalar size) {
+  if (std::optional<int64_t> number = size.constant())
+    return *this << std::to_string(*number);
+  values.push_back(size);
+  return *this << "{" << std::to_string(values.size() - 1) << "}";
+}
+
+Message &Message::operator<<(const Scalars &shape) {
+  *this << "(";
+  llvm::interleave(shape, [&](Scalar size) { *this << size; }, [&] { *this << ", "; });
+  return *this << ")";
+}
+
+Value ProgramBuilder::leader(Value size) const {
+  for (const Scope &scope : scopes)
+    while (Value next = scope.leaders.lookup(size))
+      size = next;
+  return size;
+}
+
+Scalars Array::shape() const {
+  Scalars sizes = builder->shapes.at(value);
+  for (Scalar &size : sizes)
+    size.value = builder->leader(size.value);
+  return sizes;
+}
+
+Scalar Array::size(int64_t dim) const {
+  if (dim < 0 || dim >= rank())
+    refuse("names dimension {0} of an operand of rank {1}", dim, rank());
+  return shape()[dim];
+}
+
+Array ProgramBuilder::define(Value tensor, bool isUnsigned, Index shape) {
+  shapes[tensor] = Scalars(shape);
+  return {this, tensor, isUnsigned};
+}
+
+Array ProgramBuilder::adopt(Value tensor, bool isUnsigned) {
+  Scalars shape;
+  for (auto [dim, size] : llvm::enumerate(cast<ShapedType>(tensor.getType()).getShape()))
+    shape.push_back(ShapedType::isStatic(size) ? index(size)
+                                               : make<tensor::DimOp>(tensor, index(dim).value));
+  return define(tensor, isUnsigned, shape);
+}
+
+Array ProgramBuilder::dense(DenseElementsAttr elements) {
+  Scalars shape = indices(elements.getType().getShape());
+  Type element = elements.getElementType();
+  if (elements.empty())
+    return splat(constant(element, 0), shape);
+  if (elements.isSplat())
+    return splat(constant(cast<TypedAttr>(elements.getSplatValue<Attribute>())), shape);
+  Type stored = element.isIndex() ? getI64Type() : signless(element);
+  elements = DenseElementsAttr::getFromRawBuffer(
+      RankedTensorType::get(elements.getType().getShape(), stored), elements.getRawData());
+  return define(constant(elements).value, element.isUnsignedInteger(), shape);
+}
+
+RankedTensorType ProgramBuilder::typeFor(Index shape, Type element,
+                                         SmallVectorImpl<Value> &dynamicSizes) {
+  SmallVector<int64_t> extents;
+  int64_t count = 1;
+  for (Scalar size : shape) {
+    size.value = leader(size.value);
+    std::optional<int64_t> extent = size.constant();
+    if (extent && (*extent < 0 || llvm::MulOverflow(count, *extent, count) || count >> 56))
+      refuse("makes an array with a negative size, or too many elements");
+    if (!extent)
+      dynamicSizes.push_back(size.value);
+    extents.push_back(extent.value_or(ShapedType::kDynamic));
+  }
+  return RankedTensorType::get(extents, signless(element));
+}
+
+Array ProgramBuilder::reshape(Array source, Index shape) {
+  Scalars from = source.shape();
+  require(product(from).eq(product(shape)),
+          [&] { return Message("cannot reshape ") << from << " to " << Scalars(shape); });
+  SmallVector<Value> sizes;
+  RankedTensorType type = typeFor(shape, source.element(), sizes);
+  if (type == source.value.getType() &&
+      llvm::equal(from, shape, [&](Scalar a, Scalar b) { return same(a, b); }))
+    return source;
+  if (auto earlier = source.value.getDefiningOp<array::ReshapeOp>())
+    return reshape({this, earlier.getSource(), source.isUnsigned}, shape);
+
+  // To add or drop dimensions of extent one is only a broadcast, which a reader sees through.
+  auto wideDims = [](Index sizes) {
+    return llvm::filter_to_vector(llvm::seq<int64_t>(sizes.size()),
+                                  [&](int64_t dim) { return !sizes[dim].is(1); });
+  };
+  SmallVector<int64_t> before = wideDims(from), after = wideDims(shape);
+  auto producer = source.value.getDefiningOp<linalg::GenericOp>();
+  if (from.size() != shape.size() &&
+      llvm::equal(before, after, [&](int64_t a, int64_t b) { return same(from[a], shape[b]); }))
+    return map(shape, [&](Index i) {
+      Scalars at(from.size(), index(0));
+      for (auto [a, b] : llvm::zip(before, after))
+        at[a] = i[b];
+      return source(at);
+    });
+  if (producer && !producer.getNumDpsInputs() && llvm::hasSingleElement(*producer.getBody()))
+    return map(shape, [&](Index) { return source(Scalars(from.size(), index(0))); });
+  return define(array::ReshapeOp::create(*this, type, source.value, sizes), source.isUnsigned,
+                shape);
+}
+
+Array ProgramBuilder::scatter(Array destination, Array positions, Array values) {
+  Value placed = retype(positions, cast<ShapedType>(values.value.getType()).clone(getI64Type()));
+  return define(array::ScatterOp::create(*this, destination.value.getType(), destination.value,
+                                         placed, values.value),
+                destination.isUnsigned, destination.shape());
+}
+
+/// The same array under a type that has other dimensions static.
+Value ProgramBuilder::retype(Array source, Type type) {
+  if (source.value.getType() == type)
+    return source.value;
+  SmallVector<Value> sizes;
+  for (auto [size, extent] : llvm::zip(source.shape(), cast<ShapedType>(type).getShape()))
+    if (ShapedType::isDynamic(extent))
+      sizes.push_back(size.value);
+  return array::ReshapeOp::create(*this, type, source.value, sizes);
+}
+
+void ProgramBuilder::assertThat(Scalar condition, const Message &message) {
+  if (condition.is(1))
+    return;
+  array::AssertOp::create(*this, condition.value, message.text, valuesOf(message.values));
+  auto equal = condition.value.getDefiningOp<arith::CmpIOp>();
+  if (!equal || equal.getPredicate() != arith::CmpIPredicate::eq)
+    return;
+  Scalar kept(this, leader(equal.getLhs())), dropped(this, leader(equal.getRhs()));
+  Operation *first = kept.value.getDefiningOp(), *second = dropped.value.getDefiningOp();
+  bool droppedIsOlder =
+      first && second && first->getBlock() == second->getBlock() && second->isBeforeInBlock(first);
+  if (!kept.constant() && (dropped.constant() || droppedIsOlder))
+    std::swap(kept, dropped);
+  if (kept.value != dropped.value && !dropped.constant())
+    scopes.back().leaders[dropped.value] = kept.value;
+}
+
+void ProgramBuilder::require(Scalar condition, function_ref<Message()> message) {
+  if (condition.is(1))
+    return;
+  Message made = message();
+  if (condition.is(0)) {
+    for (size_t i = 0; i < made.values.size(); ++i) {
+      std::string slot = "{" + std::to_string(i) + "}";
+      made.text.replace(made.text.find(slot), slot.size(), "?");
+    }
+    throw Refusal{made.text};
+  }
+  made.text = ("'" + subject + "' " + made.text).str();
+  assertThat(condition, made);
+}
+
+void ProgramBuilder::requireSizes(const Scalars &shape) {
+  for (Scalar size : shape)
+    if (!size.value.getDefiningOp<tensor::DimOp>())
+      require(size >= 0, [&] { return Message("has the negative shape ") << shape; });
+}
+
+void ProgramBuilder::requireShape(Index actual, Index expected) {
+  auto message = [&] {
+    return Message("has mismatched shapes ") << Scalars(actual) << " and " << Scalars(expected);
+  };
+  require(boolean(actual.size() == expected.size()), message);
+  for (auto [a, b] : llvm::zip(actual, expected))
+    if (!same(a, b))
+      require(Scalar(this, leader(a.value)).eq(Scalar(this, leader(b.value))), message);
+}
+
+Scalars ProgramBuilder::commonShape(ArrayRef<Array> arrays) {
+  if (arrays.empty())
+    refuse("needs an operand");
+  for (const Array &other : arrays.drop_front())
+    requireShape(arrays[0].shape(), other.shape());
+  return arrays[0].shape();
+}
+
+} // namespace heddle::frontend

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "compiler/frontend/arrays/Importer.h"
+
+namespace heddle::frontend {
+
+/// The element types on which an op is defined.
+enum Domain {
+  Booleans = 1,
+  Wholes = 2,
+  Floats = 4,
+  Bitwise = Booleans | Wholes,
+  Numbers = Wholes | Floats,
+  Anything = Booleans | Numbers
+};
+
+void addElementwise(Rules &rules, StringRef name, size_t operands, Domain domain,
+                    std::function<Scalar(const Source &, ArrayRef<Scalar>)> formula);
+
+/// An integer that orders floats from -NaN to NaN, with -0 before 0.
+Scalar totalOrder(Scalar x);
+
+} // namespace heddle::frontend

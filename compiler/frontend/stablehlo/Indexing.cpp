@@ -1,0 +1,215 @@
+// StableHLO's ops whose indices are data: dynamic slices, gather, scatter and sort.
+#include "compiler/frontend/arrays/Algorithms.h"
+#include "compiler/frontend/stablehlo/Elementwise.h"
+#include "compiler/frontend/stablehlo/Stablehlo.h"
+
+namespace heddle::frontend {
+
+namespace {
+
+Scalar clampedIndex(Scalar i, const Scalar::Operand &low, Scalar high) {
+  if (i.isFloat() || i.isBool())
+    refuse("needs integer indices, not {0}", i.type());
+  if (i.isUnsigned && i.width() == 64)
+    i = i.min(INT64_MAX);
+  return i.to(high.type()).clamp(low, high);
+}
+
+void requireFits(ProgramBuilder &b, const Scalars &window, const Scalars &shape) {
+  requireCount(window.size(), shape.size(), "dimensions in its slice");
+  for (auto [size, extent] : llvm::zip(window, shape))
+    b.require(size <= extent, [&] {
+      return Message("has a slice of shape ") << window << " that exceeds shape " << shape;
+    });
+}
+
+/// The corner of a dynamic slice, moved so that it lies within the operand.
+Scalars clampedStarts(ArrayRef<Array> starts, Index window, Index shape) {
+  requireCount(starts.size(), shape.size(), "start indices");
+  Scalars corner;
+  for (auto [start, size, extent] : llvm::zip(starts, window, shape))
+    corner.push_back((extent - size).is(0) ? extent - size
+                                           : clampedIndex(start(), 0, extent - size));
+  return corner;
+}
+
+Array dynamicSlice(const Source &op) {
+  Scalars shape = op[0].shape(), window = op.sizes("slice_sizes", shape.size());
+  requireFits(op.b, window, shape);
+  return op.b.map(window, [&](Index i) {
+    Scalars at = clampedStarts(op.operands(1), window, shape);
+    for (auto [start, place] : llvm::zip(at, i))
+      start = place + start;
+    return op[0](at);
+  });
+}
+
+Array dynamicUpdateSlice(const Source &op) {
+  Scalars shape = op[0].shape(), window = op[1].shape();
+  requireFits(op.b, window, shape);
+  return insertSlice(
+      op[0], op[1], [&] { return clampedStarts(op.operands(2), window, shape); },
+      Scalars(shape.size(), op.b.index(1)));
+}
+
+/// The dimension numbers of a gather or a scatter. Both pair each element of a *sliced* array (the
+/// gather's result or the scatter's updates) with one of an operand.
+class Slices {
+public:
+  struct Names {
+    StringRef window, collapsed, operandBatching, indexBatching, indexed;
+  };
+
+  Slices(const Source &op, const Names &names, Array operand, Array indices)
+      : operand(operand), indices(indices), vectorDim(op.integer("index_vector_dim", 0)),
+        batching(op.dims(names.operandBatching, operand.rank())),
+        indexBatching(op.dims(names.indexBatching, indices.rank())),
+        indexed(op.dims(names.indexed, operand.rank())) {
+    requireDims(vectorDim, indices.rank() + 1, "index_vector_dim");
+    indexDims = otherDims(indices.rank(), vectorDim);
+    Integers dropped = op.integers(names.collapsed);
+    dropped.append(batching);
+    requireDims(dropped, operand.rank(), names.collapsed);
+    spanned = otherDims(operand.rank(), dropped);
+    int64_t rank = indexDims.size() + spanned.size();
+    window = op.dims(names.window, rank);
+    batch = otherDims(rank, window);
+    requireCount(window.size(), spanned.size(), names.window);
+    requireCount(indexBatching.size(), batching.size(), names.indexBatching);
+    if (llvm::is_contained(indexBatching, vectorDim) ||
+        llvm::any_of(indexed, [&](int64_t dim) { return llvm::is_contained(batching, dim); }))
+      refuse("indexes a batching dimension");
+    op.b.requireShape(pick(operand.shape(), batching), pick(indices.shape(), indexBatching));
+    op.b.requireShape(vectorDim < indices.rank() ? indices.size(vectorDim) : op.b.index(1),
+                      op.b.index(indexed.size()));
+  }
+
+  /// The shape of the sliced array, for slices of these sizes in the operand.
+  Scalars slicedShape(Index sizes) const {
+    Scalars shape(window.size() + batch.size());
+    for (auto [dim, from] : llvm::zip(window, spanned))
+      shape[dim] = sizes[from];
+    for (auto [dim, from] : llvm::zip(batch, indexDims))
+      shape[dim] = indices.size(from);
+    return shape;
+  }
+
+  /// `start` turns the index given for a dimension of the operand into the slice's start.
+  Scalars operandIndex(Index i, function_ref<Scalar(Scalar, int64_t dim)> start) const {
+    ProgramBuilder &b = *operand.builder;
+    Scalars at(operand.rank(), b.index(0)), place(indices.rank());
+    for (auto [dim, from] : llvm::zip(indexDims, batch))
+      place[dim] = i[from];
+    for (auto [dim, from] : llvm::zip(spanned, window))
+      at[dim] = i[from];
+    for (auto [dim, from] : llvm::zip(batching, indexBatching))
+      at[dim] = place[from];
+    for (auto [entry, dim] : llvm::enumerate(indexed)) {
+      if (vectorDim < indices.rank())
+        place[vectorDim] = b.index(entry);
+      at[dim] = at[dim] + start(indices(place), dim);
+    }
+    return at;
+  }
+
+  Array operand, indices;
+  int64_t vectorDim;
+  /// Dimensions of the operand and of the indices.
+  Integers batching, indexBatching, indexed, spanned, indexDims;
+  /// Dimensions of the sliced array. They pair with `spanned` and with `indexDims`.
+  Integers window, batch;
+};
+
+Array gather(const Source &op, const Scalars &sizes) {
+  Slices slices(op,
+                {"offset_dims", "collapsed_slice_dims", "operand_batching_dims",
+                 "start_indices_batching_dims", "start_index_map"},
+                op[0], op[1]);
+  Scalars shape = op[0].shape();
+  requireFits(op.b, sizes, shape);
+  // A collapsed dimension may be given the size 0, and then the operand may be empty.
+  bool inBounds = llvm::all_of(otherDims(shape.size(), slices.spanned),
+                               [&](int64_t dim) { return sizes[dim].is(1); });
+  return op.b.map(slices.slicedShape(sizes), [&](Index i) {
+    Scalars at = slices.operandIndex(i, [&](Scalar start, int64_t dim) {
+      return clampedIndex(start, 0, shape[dim] - sizes[dim]);
+    });
+    return inBounds ? op[0](at) : op[0].readOr(at);
+  });
+}
+
+Arrays scatterOp(const Source &op) {
+  ProgramBuilder &b = op.b;
+  Arrays operands = op.operands();
+  size_t count = operands.size() / 2;
+  requireCount(operands.size(), 2 * std::max(count, 1UL) + 1, "operands");
+  ArrayRef<Array> updates = ArrayRef(operands).take_back(count);
+  Slices slices(op,
+                {"update_window_dims", "inserted_window_dims", "input_batching_dims",
+                 "scatter_indices_batching_dims", "scatter_dims_to_operand_dims"},
+                operands[0], operands[count]);
+  Scalars shape = operands[0].shape(), sizes = shape;
+  ScatterMap map;
+  for (auto [dim, from] : llvm::zip(slices.spanned, slices.window)) {
+    sizes[dim] = updates[0].size(from);
+    if (!llvm::is_contained(slices.indexed, dim)) {
+      map.freeDims.push_back(from);
+      map.freeTargets.push_back(dim);
+    }
+  }
+  requireFits(b, sizes, shape);
+  b.requireShape(updates[0].shape(), slices.slicedShape(sizes));
+  map.unique =
+      op.integer("unique_indices", 0) || b.product(pick(updates[0].shape(), slices.batch)).is(1);
+  // The clamp only keeps the sum from overflowing: what is out of bounds stays so.
+  map.target = [&](Index i) {
+    return slices.operandIndex(
+        i, [&](Scalar start, int64_t dim) { return clampedIndex(start, -shape[dim], shape[dim]); });
+  };
+  return scatter(ArrayRef(operands).take_front(count), updates, map,
+                 op.importer.combiner(op.region()));
+}
+
+Arrays sortOp(const Source &op) {
+  int64_t rank = op[0].rank(), dim = op.integer("dimension", -1);
+  requireDims(dim += dim < 0 ? rank : 0, rank, "dimension");
+  return sort(op.operands(), dim, [&](Index left, Index right) {
+    Scalars pairs;
+    for (auto [x, y] : llvm::zip(left, right))
+      pairs.append({x, y});
+    return convert(op.importer.evaluate(op.region(), pairs), op.b.getI1Type())[0];
+  });
+}
+
+Arrays topK(const Source &op, Scalar k) {
+  ProgramBuilder &b = op.b;
+  Array x = op[0];
+  int64_t dim = x.rank() - 1;
+  requireDims(dim, x.rank(), "dimensions");
+  Array places = b.map(x.shape(), [&](Index i) { return i[dim].to(op.resultElement(1)); });
+  Arrays sorted = sort({x, places}, dim, [](Index left, Index right) {
+    return totalOrder(left[0]) > totalOrder(right[0]);
+  });
+  for (Array &part : sorted)
+    part = slice(part, Scalars(x.rank(), b.index(0)), with(x.shape(), dim, k),
+                 Scalars(x.rank(), b.index(1)));
+  return sorted;
+}
+
+} // namespace
+
+void addHloIndexingRules(Rules &rules) {
+  using Op = const Source &;
+  rules.add("stablehlo.dynamic_slice", dynamicSlice);
+  rules.add("stablehlo.dynamic_update_slice", dynamicUpdateSlice);
+  rules.add("stablehlo.gather",
+            [](Op op) { return gather(op, op.sizes("slice_sizes", op[0].rank())); });
+  rules.add("stablehlo.dynamic_gather", [](Op op) { return gather(op, op.b.allOnHost(op[2])); });
+  rules.add("stablehlo.scatter", scatterOp);
+  rules.add("stablehlo.sort", sortOp);
+  for (StringRef name : {"chlo.top_k", "@mhlo.topk"})
+    rules.add(name, [](Op op) { return topK(op, op.b.index(op.integer("k"))); });
+  rules.add("@stablehlo.dynamic_top_k", [](Op op) { return topK(op, op.b.onHost(op[1])); });
+}
+
+} // namespace heddle::frontend

@@ -1,0 +1,42 @@
+// The dialects that read StableHLO and CHLO, and the rules that convert them.
+//
+// They define no op classes. An op is a name, and its attributes are builtin ones: an enumeration
+// is a string, and a set of dimension numbers a dictionary. Its rule checks it while converting it.
+#pragma once
+
+#include "compiler/Upstream.h"
+
+namespace heddle::frontend {
+
+class HloDialect : public Dialect {
+public:
+  Attribute parseAttribute(DialectAsmParser &parser, Type type) const override;
+  std::optional<ParseOpHook> getParseOperationHook(StringRef name) const override;
+
+protected:
+  HloDialect(StringRef name, MLIRContext *context, TypeID id) : Dialect(name, context, id) {
+    allowUnknownOperations();
+  }
+};
+
+struct StablehloDialect : HloDialect {
+  static constexpr StringLiteral getDialectNamespace() { return "stablehlo"; }
+  explicit StablehloDialect(MLIRContext *context)
+      : HloDialect(getDialectNamespace(), context, TypeID::get<StablehloDialect>()) {}
+};
+
+struct ChloDialect : HloDialect {
+  static constexpr StringLiteral getDialectNamespace() { return "chlo"; }
+  explicit ChloDialect(MLIRContext *context)
+      : HloDialect(getDialectNamespace(), context, TypeID::get<ChloDialect>()) {}
+};
+
+struct Rules;
+void addHloElementwiseRules(Rules &rules);
+void addHloSpecialFunctionRules(Rules &rules);
+void addHloMovementRules(Rules &rules);
+void addHloReductionRules(Rules &rules);
+void addHloIndexingRules(Rules &rules);
+void addHloControlRules(Rules &rules);
+
+} // namespace heddle::frontend
