@@ -2,8 +2,6 @@
 #include "compiler/frontend/arrays/Program.h"
 #include "compiler/tensor/ir/Array.h"
 
-#include "mlir/IR/Iterators.h"
-
 namespace heddle::frontend {
 
 SmallVector<Value> ProgramBuilder::flatten(const State &state) {
@@ -154,10 +152,7 @@ void ProgramBuilder::finish(ArrayRef<Array> results) {
   for (auto [size, equal] : scopes[0].leaders)
     if (Value kept = leader(size); isEarly(size) && isEarly(equal) && isEarly(kept))
       size.replaceUsesWithIf(kept, [&](OpOperand &use) { return !early.contains(use.getOwner()); });
-  entry->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (isOpTriviallyDead(op))
-      op->erase();
-  });
+  sweep(*entry);
 }
 
 } // namespace heddle::frontend

@@ -148,7 +148,10 @@ protected:
     DenseSet<Operation *, SameOp> ops;
     /// For a size that was asserted equal to another, that other.
     llvm::MapVector<Value, Value> leaders;
+    DenseSet<Value> asserted;
   };
+  static void sweep(Block &block);
+
   SmallVector<Scope> scopes{1};
   Block *entry;
 

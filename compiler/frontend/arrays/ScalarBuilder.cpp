@@ -48,7 +48,10 @@ bool ScalarBuilder::SameOp::isEqual(const Operation *a, const Operation *b) {
 Value ScalarBuilder::simplify(Operation *op) {
   auto replaceBy = [&](Value value) { return op->erase(), value; };
   SmallVector<OpFoldResult, 1> folded;
-  if (succeeded(op->fold(folded)) && !folded.empty()) {
+  // A fold in place, which moves a constant to the right, makes way for the others.
+  if (succeeded(op->fold(folded)) && folded.empty())
+    (void)op->fold(folded);
+  if (!folded.empty()) {
     if (auto value = dyn_cast<Value>(folded[0]))
       return replaceBy(value);
     if (auto number = cast<Attribute>(folded[0]); isa<IntegerAttr, FloatAttr>(number))
@@ -72,10 +75,14 @@ std::unique_ptr<Region> ScalarBuilder::region(TypeRange arguments,
   scopes.emplace_back();
   fill(block);
   scopes.pop_back();
+  sweep(block);
+  return result;
+}
+
+void ScalarBuilder::sweep(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
     if (isOpTriviallyDead(&op))
       op.erase();
-  return result;
 }
 
 Scalars ScalarBuilder::wrap(ValueRange values, TypeRange types) {

@@ -136,7 +136,7 @@ Value ProgramBuilder::retype(Array source, Type type) {
 }
 
 void ProgramBuilder::assertThat(Scalar condition, const Message &message) {
-  if (condition.is(1))
+  if (condition.is(1) || !scopes.back().asserted.insert(condition.value).second)
     return;
   array::AssertOp::create(*this, condition.value, message.text, valuesOf(message.values));
   auto equal = condition.value.getDefiningOp<arith::CmpIOp>();

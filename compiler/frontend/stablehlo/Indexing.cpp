@@ -7,12 +7,13 @@ namespace heddle::frontend {
 
 namespace {
 
+/// The bounds lie either side of zero.
 Scalar clampedIndex(Scalar i, const Scalar::Operand &low, Scalar high) {
   if (i.isFloat() || i.isBool())
     refuse("needs integer indices, not {0}", i.type());
   if (i.isUnsigned && i.width() == 64)
     i = i.min(INT64_MAX);
-  return i.to(high.type()).clamp(low, high);
+  return i.is(0) ? high.like(0) : i.to(high.type()).clamp(low, high);
 }
 
 void requireFits(ProgramBuilder &b, const Scalars &window, const Scalars &shape) {
