@@ -1,7 +1,7 @@
 #include "compiler/driver/Pipelines.h"
 #include "compiler/frontend/stablehlo/Stablehlo.h"
 #include "compiler/frontend/triton/Triton.h"
-#include "compiler/tensor/ir/Array.h"
+#include "compiler/tensor/ir/Fused.h"
 #include "compiler/tile/ir/Tile.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -36,7 +36,8 @@ void registerDialects(DialectRegistry &registry) {
                   index::IndexDialect, LLVM::LLVMDialect, math::MathDialect, memref::MemRefDialect,
                   nvgpu::NVGPUDialect, NVVM::NVVMDialect, scf::SCFDialect, ub::UBDialect,
                   vector::VectorDialect>();
-  registry.insert<array::ArrayDialect, linalg::LinalgDialect, tensor::TensorDialect>();
+  registry.insert<array::ArrayDialect, fused::FusedDialect, linalg::LinalgDialect,
+                  tensor::TensorDialect>();
   registry.insert<frontend::StablehloDialect, frontend::ChloDialect, shape::ShapeDialect>();
   func::registerInlinerExtension(registry);
   LLVM::registerInlinerInterface(registry);

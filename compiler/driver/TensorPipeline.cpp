@@ -1,8 +1,35 @@
 #include "compiler/driver/TensorPipeline.h"
 
+#include "compiler/tensor/Passes.h"
+
+#include "mlir/Transforms/Passes.h"
+
 namespace heddle {
 
-void addTensorPasses(mlir::OpPassManager &, const CompileOptions &) {}
-void registerTensorPasses() {}
+void addTensorPasses(OpPassManager &passes, const CompileOptions &options) {
+  using namespace fused;
+  OpPassManager &program = passes.nest<func::FuncOp>();
+  program.addPass(createFormMaps());
+  // Equal sizes must be one value for two loads, or two reductions, to be seen as one.
+  program.addPass(createCSEPass());
+  program.addPass(createFuse());
+
+  // Splits and padding act on a strategy, and make maps that need one.
+  program.addPass(createChooseStrategies({.allowTf32 = options.allowTf32}));
+  program.addPass(createSplitReductions());
+  program.addPass(createPadFactors());
+  program.addPass(createChooseStrategies({.onlyNew = true}));
+
+  passes.addPass(createPlanLaunches());
+  // Where a row is one tile, this leaves one load and one exponential of those of its sweeps.
+  passes.addPass(createCanonicalizerPass());
+  passes.addPass(createCSEPass());
+}
+
+void registerTensorPasses() {
+  fused::registerTensorPasses();
+  PassPipelineRegistration<>("tensor-pipeline", "Every pass of the tensor level",
+                             [](OpPassManager &passes) { addTensorPasses(passes, {}); });
+}
 
 } // namespace heddle

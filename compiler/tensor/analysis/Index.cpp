@@ -1,0 +1,310 @@
+#include "compiler/tensor/analysis/Index.h"
+
+namespace heddle::fused {
+
+using Product = Index::Product;
+
+// Coefficients wrap, as the arithmetic that they stand for does.
+static int64_t times(int64_t x, int64_t y) { return int64_t(uint64_t(x) * uint64_t(y)); }
+
+void Index::add(const Product &product, int64_t coefficient) {
+  int64_t &sum = terms[product];
+  if ((sum = int64_t(uint64_t(sum) + coefficient)) == 0)
+    terms.erase(product);
+}
+
+std::optional<int64_t> Index::constant() const {
+  if (terms.empty())
+    return 0;
+  auto &[product, coefficient] = *terms.rbegin();
+  return product.empty() ? std::optional(coefficient) : std::nullopt;
+}
+
+bool Index::isMultipleOf(int64_t factor) const {
+  return llvm::all_of(terms, [&](const auto &term) { return term.second % factor == 0; });
+}
+
+Index operator+(Index x, const Index &y) {
+  for (const auto &[product, coefficient] : y.terms)
+    x.add(product, coefficient);
+  return x;
+}
+
+Index operator*(const Index &x, const Index &y) {
+  Index result;
+  for (const auto &[p, c] : x.terms)
+    for (const auto &[q, d] : y.terms) {
+      Product both;
+      std::ranges::merge(p, q, std::back_inserter(both));
+      result.add(both, times(c, d));
+    }
+  return result;
+}
+
+Index productOf(ArrayRef<Index> factors) {
+  Index result = 1;
+  for (const Index &factor : factors)
+    result = result * factor;
+  return result;
+}
+
+static Product without(const Product &product, const Product &factors) {
+  Product rest;
+  std::ranges::set_difference(product, factors, std::back_inserter(rest));
+  return rest;
+}
+
+/// The terms that a divisor of one term divides, divided, and then the others.
+static std::pair<Index, Index> divideTerms(const Index &dividend, const Index &divisor) {
+  if (divisor.terms.size() != 1 || divisor.terms.begin()->second < 0)
+    return {0, dividend};
+  auto &[factors, scale] = *divisor.terms.begin();
+  Index quotient;
+  for (const auto &[product, coefficient] : dividend.terms)
+    if (std::ranges::includes(product, factors) && (coefficient % scale == 0 || product.empty()))
+      quotient.add(without(product, factors), llvm::divideFloorSigned(coefficient, scale));
+  return {quotient, dividend - quotient * divisor};
+}
+
+Index Algebra::intern(const Atom &atom) {
+  auto same = llvm::find_if(atoms, [&](const Atom &other) {
+    return other.kind == atom.kind && other.value == atom.value &&
+           other.dividend == atom.dividend && other.divisor == atom.divisor;
+  });
+  unsigned id = same - atoms.begin();
+  if (id == atoms.size())
+    atoms.push_back(atom);
+  return {{id}, 1};
+}
+
+Index Algebra::variable(Value value, const Index &extent) {
+  return extent == 1 ? 0 : intern({Atom::Variable, value, 0, extent});
+}
+
+Index Algebra::of(Value value) {
+  if (auto found = known.find(value); found != known.end())
+    return found->second;
+  Index index = read(value);
+  return known[value] = index;
+}
+
+Index Algebra::read(Value value) {
+  if (std::optional<int64_t> constant = getConstantIntValue(value))
+    return *constant;
+  Operation *op = value.getDefiningOp(), *owner = value.getParentBlock()->getParentOp();
+  if (!op && isa<MapOp, ReduceOp, AttendOp>(owner))
+    return variable(value,
+                    ofSizes(owner->getOperand(cast<BlockArgument>(value).getArgNumber())).front());
+  if (isa_and_nonnull<arith::MulIOp>(op))
+    return of(op->getOperand(0)) * of(op->getOperand(1));
+  // A sum on the host stays whole, so that every size is one term.
+  if (!value.getParentRegion()->getParentOfType<MapOp>())
+    return intern({Atom::Host, value, 0, 0, isa_and_nonnull<tensor::DimOp>(op)});
+  if (isa_and_nonnull<arith::AddIOp>(op))
+    return of(op->getOperand(0)) + of(op->getOperand(1));
+  if (isa_and_nonnull<arith::SubIOp>(op))
+    return of(op->getOperand(0)) - of(op->getOperand(1));
+  if (isa_and_nonnull<arith::DivUIOp, arith::RemUIOp, arith::DivSIOp, arith::RemSIOp>(op)) {
+    Index x = of(op->getOperand(0)), y = of(op->getOperand(1));
+    if (isa<arith::DivUIOp, arith::RemUIOp>(op) || (isAtMost(0, x) && isAtMost(0, y))) {
+      auto [quotient, remainder] = divide(x, y);
+      return isa<arith::DivUIOp, arith::DivSIOp>(op) ? quotient : remainder;
+    }
+  }
+  return intern({Atom::Opaque, value});
+}
+
+SmallVector<Index> Algebra::ofSizes(ValueRange sizes) {
+  return llvm::map_to_vector(sizes, [&](Value value) {
+    Index size = of(value);
+    if (size.terms.size() == 1)
+      if (auto &[product, scale] = *size.terms.begin(); product.size() == 1 && scale > 0)
+        atoms[product[0]].isSize = true;
+    return size;
+  });
+}
+
+SmallVector<Index> Algebra::sizesOf(LoadOp load) {
+  SmallVector<Index> dynamic = ofSizes(load.getSizes());
+  const Index *next = dynamic.begin();
+  return llvm::map_to_vector(load.getSource().getType().getShape(), [&](int64_t size) {
+    return ShapedType::isDynamic(size) ? *next++ : Index(size);
+  });
+}
+
+Index Algebra::positionOf(LoadOp load) {
+  SmallVector<Index> sizes = sizesOf(load);
+  return flatten(llvm::map_to_vector(load.getIndices(), [&](Value v) { return of(v); }), sizes);
+}
+
+Index Algebra::positionOf(MapOp map) {
+  return flatten(llvm::map_to_vector(map.getBody()->getArguments(), [&](Value v) { return of(v); }),
+                 ofSizes(map.getExtents()));
+}
+
+std::pair<Index, Index> Algebra::divide(const Index &dividend, const Index &divisor) {
+  // No index into an empty tensor is ever used.
+  if (divisor == 0)
+    return {0, 0};
+  auto [quotient, rest] = divideTerms(dividend, divisor);
+  if (!isAtMost(0, rest))
+    std::tie(quotient, rest) = std::pair(Index(), dividend);
+  else if (rest == 0 || isAtMost(rest + 1, divisor))
+    return {quotient, rest};
+  return {quotient + intern({Atom::Quotient, {}, rest, divisor}),
+          intern({Atom::Remainder, {}, rest, divisor})};
+}
+
+SmallVector<Index> Algebra::unflatten(Index position, ArrayRef<Index> sizes) {
+  SmallVector<Index> indices(sizes.size());
+  size_t first = llvm::find_if(sizes, [](const Index &size) { return size != 1; }) - sizes.begin();
+  for (size_t dim = sizes.size(); dim-- > first;)
+    if (dim == first)
+      indices[dim] = position;
+    else
+      std::tie(position, indices[dim]) = divide(position, sizes[dim]);
+  return indices;
+}
+
+Index Algebra::flatten(ArrayRef<Index> indices, ArrayRef<Index> sizes) {
+  Index position;
+  for (auto [index, size] : llvm::zip(indices, sizes))
+    position = position * size + index;
+  // c (x % d) + c d (x / d) is c x.
+  auto joinOne = [&] {
+    for (const auto &[product, coefficient] : position.terms)
+      for (unsigned id : product) {
+        Atom atom = atoms[id];
+        if (atom.kind != Atom::Remainder)
+          continue;
+        atom.kind = Atom::Quotient;
+        Index scale(without(product, {id}), coefficient);
+        Index parts = scale * (intern(atom) * atom.divisor + Index({id}, 1));
+        if (std::ranges::includes(position.terms, parts.terms)) {
+          position = position - parts + scale * atom.dividend;
+          return true;
+        }
+      }
+    return false;
+  };
+  while (joinOne())
+    continue;
+  return position;
+}
+
+bool Algebra::mentions(const Index &index, Value variable) const {
+  return llvm::any_of(index.terms, [&](const auto &term) {
+    return llvm::any_of(term.first, [&](unsigned id) {
+      return atoms[id].value == variable || mentions(atoms[id].dividend, variable);
+    });
+  });
+}
+
+std::optional<Index> Algebra::strideOf(const Index &index, Value variable) {
+  auto [stride, rest] = divideTerms(index, of(variable));
+  return mentions(stride, variable) || mentions(rest, variable) ? std::nullopt
+                                                                : std::optional(stride);
+}
+
+bool Algebra::runsAlong(const Index &position, Value variable) {
+  return llvm::any_of(position.terms, [&](const auto &term) {
+    if (term.first.size() != 1 || (term.second != 1 && term.second != -1))
+      return false;
+    const Atom &atom = atoms[term.first[0]];
+    return atom.value == variable ||
+           (atom.kind == Atom::Remainder && runsAlong(atom.dividend, variable));
+  });
+}
+
+std::optional<Algebra::Bounds> Algebra::boundsOf(Atom atom) {
+  if (atom.kind == Atom::Host)
+    return atom.isSize ? std::optional(Bounds{of(atom.value), of(atom.value)}) : std::nullopt;
+  std::optional<Bounds> divisor = boundsOf(atom.divisor);
+  if (atom.kind == Atom::Opaque || !divisor)
+    return std::nullopt;
+  if (atom.kind != Atom::Quotient)
+    return Bounds{0, divisor->most - 1};
+  std::optional<Bounds> dividend = boundsOf(atom.dividend);
+  if (!dividend || divisor->least != divisor->most)
+    return std::nullopt;
+  auto [quotient, rest] = divideTerms(dividend->most + 1, atom.divisor);
+  if (rest == 0)
+    return Bounds{0, quotient - 1};
+  return Bounds{0, rest.constant() && atom.divisor.constant() ? quotient : dividend->most};
+}
+
+std::optional<Algebra::Bounds> Algebra::boundsOf(const Index &index) {
+  Bounds sum;
+  for (const auto &[product, coefficient] : index.terms) {
+    Bounds term{coefficient, coefficient};
+    // Past this, a product of the bounds could wrap.
+    double magnitude = std::abs(double(coefficient));
+    if (llvm::all_of(product, [&](unsigned id) { return atoms[id].kind == Atom::Host; }))
+      term = {{product, coefficient}, {product, coefficient}};
+    else
+      for (unsigned id : product) {
+        std::optional<Bounds> factor = boundsOf(atoms[id]);
+        if (!factor || (magnitude *= double(factor->most.constant().value_or(1))) > 0x1p60)
+          return std::nullopt;
+        term = {term.least * factor->least, term.most * factor->most};
+      }
+    if (coefficient < 0)
+      std::swap(term.least, term.most);
+    sum = {sum.least + term.least, sum.most + term.most};
+  }
+  return sum;
+}
+
+bool Algebra::isAtMost(const Index &x, const Index &y) {
+  std::optional<Bounds> gap = boundsOf(y - x);
+  return gap && llvm::all_of(gap->least.terms, [&](const auto &term) {
+           return term.second > 0 &&
+                  llvm::all_of(term.first, [&](unsigned id) { return atoms[id].isSize; });
+         });
+}
+
+unsigned Algebra::depthOf(const Product &product) const {
+  unsigned deepest = 0;
+  for (unsigned id : product) {
+    unsigned depth = 0;
+    if (Value value = atoms[id].value)
+      for (Operation *op = value.getParentBlock()->getParentOp(); op; op = op->getParentOp())
+        ++depth;
+    for (const auto &term : atoms[id].dividend.terms)
+      depth = std::max(depth, depthOf(term.first));
+    deepest = std::max(deepest, depth);
+  }
+  return deepest;
+}
+
+Value Algebra::emit(ImplicitLocOpBuilder &b, const Index &index, Type type,
+                    function_ref<Value(Value)> valueFor) {
+  auto constant = [&](int64_t value) -> Value {
+    return arith::ConstantOp::create(b, b.getIntegerAttr(type, value));
+  };
+  auto emitAtom = [&](const Atom &atom) -> Value {
+    if (atom.value)
+      return valueFor(atom.value);
+    Value x = emit(b, atom.dividend, type, valueFor), y = emit(b, atom.divisor, type, valueFor);
+    return atom.kind == Atom::Quotient ? Value(arith::DivUIOp::create(b, x, y))
+                                       : arith::RemUIOp::create(b, x, y);
+  };
+  std::vector<std::pair<Product, int64_t>> terms(index.terms.begin(), index.terms.end());
+  std::ranges::stable_sort(terms, {}, [&](const auto &term) { return depthOf(term.first); });
+  Value sum;
+  for (const auto &[product, coefficient] : terms) {
+    Value term = coefficient != 1 || product.empty() ? constant(coefficient) : Value();
+    for (unsigned id : product) {
+      Value factor = emitAtom(atoms[id]);
+      term = term ? arith::MulIOp::create(b, factor, term) : factor;
+    }
+    sum = sum ? arith::AddIOp::create(b, sum, term) : term;
+  }
+  return sum ? sum : constant(0);
+}
+
+Value Algebra::emit(ImplicitLocOpBuilder &b, const Index &index) {
+  return emit(b, index, b.getIndexType(), [](Value value) { return value; });
+}
+
+} // namespace heddle::fused

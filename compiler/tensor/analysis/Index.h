@@ -1,0 +1,90 @@
+// Index arithmetic as polynomials, so that what a reshape does another can undo.
+//
+// To read `x: [?, 64]` through a reshape to `[?, 4, 16]` at (r, h, d) is to read it at
+// (p / 64, p % 64), where p = 64 r + 16 h + d. The ranges of h and d reduce that to (r, 16 h + d).
+// The other way round, when a kernel runs (h, d) as one index f, they are (f / 16, f % 16), and
+// the address 16 h + d becomes f again. Sizes may be values of the host.
+#pragma once
+
+#include "compiler/tensor/ir/Fused.h"
+
+namespace heddle::fused {
+
+/// A sum of terms. Each is a coefficient times a product of an `Algebra`'s atoms.
+struct Index {
+  using Product = SmallVector<unsigned, 2>;
+  std::map<Product, int64_t> terms;
+
+  Index(int64_t constant = 0) { add({}, constant); }
+  Index(const Product &product, int64_t coefficient) { add(product, coefficient); }
+  void add(const Product &product, int64_t coefficient);
+
+  std::optional<int64_t> constant() const;
+  bool isMultipleOf(int64_t factor) const;
+  bool operator==(const Index &) const = default;
+};
+
+Index operator+(Index x, const Index &y);
+Index operator*(const Index &x, const Index &y);
+inline Index operator-(const Index &x, const Index &y) { return x + y * -1; }
+Index productOf(ArrayRef<Index> factors);
+
+/// Remembers values, so it must not outlive a change to the ops that it has read.
+class Algebra {
+public:
+  struct Atom {
+    enum Kind : uint8_t { Variable, Host, Opaque, Quotient, Remainder } kind;
+    Value value;
+    /// A variable is below its divisor. A dividend is not negative wherever it matters.
+    Index dividend, divisor;
+    bool isSize = false;
+  };
+  /// Both are reached, and hold only values of the host.
+  struct Bounds {
+    Index least, most;
+  };
+
+  Index of(Value value);
+  /// Also notes that the values are not negative.
+  SmallVector<Index> ofSizes(ValueRange sizes);
+  SmallVector<Index> sizesOf(LoadOp load);
+  /// The row-major position that a load reads, and that a map's body computes.
+  Index positionOf(LoadOp load);
+  Index positionOf(MapOp map);
+
+  Index variable(Value value, const Index &extent);
+  /// Must come before any use of the value.
+  void substitute(Value value, const Index &index) { known[value] = index; }
+
+  Index flatten(ArrayRef<Index> indices, ArrayRef<Index> sizes);
+  SmallVector<Index> unflatten(Index position, ArrayRef<Index> sizes);
+  /// What is added for each step of a variable, or nothing if that is not always the same.
+  std::optional<Index> strideOf(const Index &index, Value variable);
+  /// Whether neighbouring values of the variable mostly give neighbouring positions.
+  bool runsAlong(const Index &position, Value variable);
+
+  std::optional<Bounds> boundsOf(const Index &index);
+  bool isAtMost(const Index &x, const Index &y);
+  bool isWithin(const Index &x, const Index &size) {
+    return isAtMost(0, x) && isAtMost(x + 1, size);
+  }
+
+  const Atom &atom(unsigned id) const { return atoms[id]; }
+  /// Equal indices become equal ops, with the terms of outer loops first.
+  Value emit(ImplicitLocOpBuilder &b, const Index &index, Type type,
+             function_ref<Value(Value)> valueFor);
+  Value emit(ImplicitLocOpBuilder &b, const Index &index);
+
+private:
+  Index read(Value value);
+  Index intern(const Atom &atom);
+  std::pair<Index, Index> divide(const Index &dividend, const Index &divisor);
+  std::optional<Bounds> boundsOf(Atom atom);
+  bool mentions(const Index &index, Value variable) const;
+  unsigned depthOf(const Index::Product &product) const;
+
+  std::vector<Atom> atoms;
+  DenseMap<Value, Index> known;
+};
+
+} // namespace heddle::fused

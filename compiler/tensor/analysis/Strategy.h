@@ -1,0 +1,49 @@
+// How a kernel shares out its work, and the cost model that chooses.
+#pragma once
+
+#include "compiler/tensor/analysis/Nest.h"
+
+namespace heddle::fused {
+
+struct Strategy {
+  /// The tile, along the nest's rows, its columns and its reductions.
+  int64_t rows = 1, columns = 1, depth = 1;
+  int64_t warps = 4, stages = 1;
+  /// The blocks that share each reduction.
+  int64_t splits = 1;
+
+  using Field = std::pair<StringLiteral, int64_t Strategy::*>;
+  static constexpr std::array<Field, 6> fields = {{{"rows", &Strategy::rows},
+                                                   {"columns", &Strategy::columns},
+                                                   {"depth", &Strategy::depth},
+                                                   {"warps", &Strategy::warps},
+                                                   {"stages", &Strategy::stages},
+                                                   {"splits", &Strategy::splits}}};
+
+  /// With the fields that a dictionary has in place of its own.
+  Strategy with(DictionaryAttr given) const;
+  DictionaryAttr toAttribute(MLIRContext *context) const;
+  /// As `rows=128,columns=64,...`.
+  std::string toString() const;
+  bool operator==(const Strategy &) const = default;
+};
+
+inline Strategy strategyOf(MapOp map) { return Strategy().with(map.getStrategyAttr()); }
+
+struct Choices {
+  /// Best first. All of them fit, unless what the user has fixed leaves none that does.
+  SmallVector<Strategy> strategies;
+  /// Why the first one is best.
+  std::string reason;
+};
+Choices rankStrategies(Nest &nest, DictionaryAttr fixed);
+
+/// Why the kernel cannot run in this way on its chip, or nothing.
+std::string findMisfit(Nest &nest, const Strategy &strategy);
+
+/// Whether a block for each row would leave most of the chip idle for long.
+bool areFewAndLong(Operation *op, const Index &rows, const Index &length);
+/// The tile along the depth of the product of a query and a key.
+int64_t headTileOf(const Index &extent);
+
+} // namespace heddle::fused

@@ -1,0 +1,159 @@
+// Arithmetic, indices and loads, at whatever the indices are bound to.
+#include "compiler/tensor/kernel/KernelWriter.h"
+
+namespace heddle::fused {
+
+using Atom = Algebra::Atom;
+
+Tiles KernelWriter::evaluate(ValueRange values) {
+  return llvm::map_to_vector(values, [&](Value value) { return evaluate(value); });
+}
+
+Tile KernelWriter::evaluate(Value value) {
+  if (!value.getType().isIndex())
+    return evaluateAsGiven(value);
+  return evaluate(algebra.of(value), b.getI64Type());
+}
+
+Tile KernelWriter::evaluateAsGiven(Value value) {
+  if (Tile tile = known.lookup(value))
+    return tile;
+  if (TypedAttr constant; matchPattern(value, m_Constant(&constant)))
+    return b.constant(constant);
+  Operation *op = value.getDefiningOp();
+  if (!op || !map->isAncestor(op))
+    return parameter(value, value.getType());
+  for (auto [result, tile] : llvm::zip(op->getResults(), compute(op)))
+    known[result] = tile;
+  return known[value];
+}
+
+Tiles KernelWriter::compute(Operation *op) {
+  Location outer = b.getLoc();
+  b.setLoc(op->getLoc());
+  Tiles results = TypeSwitch<Operation *, Tiles>(op)
+                      .Case([&](LoadOp each) { return Tiles{load(each)}; })
+                      .Case([&](ReduceOp each) { return reduce(each); })
+                      .Case([&](AttendOp each) { return Tiles{attend(each)}; })
+                      .Case([&](scf::ForOp each) { return repeat(each); })
+                      .Default([&](Operation *) { return computeElementwise(op); });
+  b.setLoc(outer);
+  return results;
+}
+
+/// Whether the op's error of two units in the last place is lost in a rounding to 16 bits.
+static bool mayApproximate(Operation *op, MapOp map) {
+  auto isNarrowFloat = [](Type type) {
+    return isa<FloatType>(getElementTypeOrSelf(type)) && bytesOf(type) < 4;
+  };
+  if (isa<math::ExpOp>(op))
+    return llvm::all_of(map.getResultTypes(), isNarrowFloat);
+  // A quotient of two narrow floats is how their own division is done, and that stays exact.
+  return isa<arith::DivFOp>(op) && !op->getOperand(0).getDefiningOp<arith::ExtFOp>() &&
+         llvm::all_of(op->getUsers(), llvm::IsaPred<arith::TruncFOp>);
+}
+
+Tiles KernelWriter::computeElementwise(Operation *op) {
+  if (!op->hasTrait<OpTrait::Elementwise>())
+    return refuse(op, "'" + op->getName().getStringRef() + "'");
+  Type type = lowered(op->getResult(0).getType());
+  if (isa<arith::IndexCastOp>(op) && op->getOperand(0).getType().isIndex())
+    return {evaluate(algebra.of(op->getOperand(0)), type)};
+  if (auto compare = dyn_cast<arith::CmpIOp>(op); compare && compare.getLhs().getType().isIndex()) {
+    Index x = algebra.of(compare.getLhs()), y = algebra.of(compare.getRhs());
+    Type common = fits(x) && fits(y) ? indexType : b.getI64Type();
+    Tile lhs = evaluate(x, common);
+    return {b.compare<arith::CmpIOp>(compare.getPredicate(), lhs, evaluate(y, common))};
+  }
+
+  Tiles operands = evaluate(op->getOperands());
+  Axes axes = 0;
+  for (Tile operand : operands)
+    axes |= operand.axes;
+  if (isa<arith::IndexCastOp, arith::IndexCastUIOp>(op))
+    return {{castInteger(b, operands[0].value, type, isa<arith::IndexCastOp>(op)), axes}};
+  auto values = llvm::map_to_vector(operands, [&](Tile tile) { return b.spread(tile, axes); });
+  if (isa<arith::TruncFOp>(op) && type.isFloat(8))
+    return {{tile::NarrowOp::create(b, b.typeOf(type, axes), values[0], false), axes}};
+  Operation *copy = b.clone(*op);
+  copy->setOperands(values);
+  if (type.isF32() && mayApproximate(op, map))
+    copy->setAttr("fastmath", b.getAttr<arith::FastMathFlagsAttr>(arith::FastMathFlags::afn));
+  bool keepsZero = isa<arith::ExtFOp, arith::TruncFOp, arith::ExtSIOp, arith::SIToFPOp>(op);
+  Tiles results;
+  for (Value result : copy->getResults()) {
+    result.setType(b.typeOf(lowered(result.getType()), axes));
+    results.emplace_back(result, axes, keepsZero ? operands[0].zeroed : 0);
+  }
+  return results;
+}
+
+Tile KernelWriter::address(Value tensor, const Index &position) {
+  Value base = parameter(withoutReshapes(tensor), tile::globalPointerType(b.getContext()));
+  return b.advance(base, termsOf(position, indexType), getElementTypeOrSelf(tensor));
+}
+
+Tile KernelWriter::load(LoadOp op) {
+  assumeSmall(productOf(algebra.sizesOf(op)));
+  Tile pointers = address(op.getSource(), algebra.positionOf(op));
+  Tile guard = b.both(op.getGuard() ? evaluate(op.getGuard()) : Tile(), running);
+  Tile fill = op.getFill() && !tile::isAllZeroBits(op.getFill()) ? evaluate(op.getFill()) : Tile();
+
+  llvm::SaveAndRestore ranges(b.ranges);
+  if (op.getPadded()) {
+    Index length = algebra.sizesOf(op).back();
+    Axis axis = Axis(std::countr_zero(evaluate(op.getIndices().back()).axes));
+    b.ranges[axis].limit = limitOf(axis, length);
+  }
+  Axes masked = pointers.axes | guard.axes;
+  Tile result = b.load(pointers, op.getType(), b.both(b.inside(masked), guard), fill);
+  result.zeroed = fill ? 0 : masked;
+  return result;
+}
+
+Tile KernelWriter::evaluate(const Index &index, Type type) {
+  Type own = fits(index) ? indexType : b.getI64Type();
+  Tile sum = b.constant(own, 0);
+  for (Tile term : termsOf(index, own))
+    sum = b.apply<arith::AddIOp>(term, sum);
+  return b.cast(sum, type);
+}
+
+Tiles KernelWriter::termsOf(const Index &index, Type type) {
+  std::map<Axes, Tile> sums;
+  for (const auto &[product, coefficient] : index.terms) {
+    Tiles factors = llvm::map_to_vector(
+        product, [&](unsigned id) { return evaluate(Atom(algebra.atom(id)), type); });
+    std::ranges::stable_sort(factors, {}, &Tile::axes);
+    Tile term = b.cast(b.constant(b.getI64Type(), coefficient), type);
+    for (Tile factor : factors)
+      term = b.apply<arith::MulIOp>(factor, term);
+    Tile &sum = sums[term.axes];
+    sum = sum ? b.apply<arith::AddIOp>(sum, term) : term;
+  }
+  return Tiles(llvm::make_second_range(sums));
+}
+
+Tile KernelWriter::evaluate(const Atom &atom, Type type) {
+  if (atom.kind == Atom::Host)
+    return parameter(atom.value, type);
+  if (atom.value)
+    return b.cast(evaluateAsGiven(atom.value), type);
+  Type own = fits(atom.dividend) && fits(atom.divisor) ? indexType : b.getI64Type();
+  Tile dividend = evaluate(atom.dividend, own), divisor = evaluate(atom.divisor, own);
+  auto divide = [&](Tile x) {
+    return atom.kind == Atom::Quotient ? b.apply<arith::DivUIOp>(x, divisor)
+                                       : b.apply<arith::RemUIOp>(x, divisor);
+  };
+  // A tile that never straddles a multiple of the divisor has one quotient. This is what makes a
+  // convolution's window position a scalar, and its channels a plain range.
+  for (auto [axis, range] : llvm::enumerate(b.ranges))
+    if (dividend.axes == 1U << axis && dividend.value == coordinates[axis] && !divisor.axes &&
+        atom.divisor.isMultipleOf(range.size)) {
+      Tile first = divide(range.origin);
+      return b.cast(atom.kind == Atom::Quotient ? first : b.count(Axis(axis), first.value), type);
+    }
+  return b.cast(divide(dividend), type);
+}
+
+} // namespace heddle::fused

@@ -1,0 +1,112 @@
+// Writes a map as a tile kernel, by running its scalar body on tiles.
+//
+// Each index is bound to an axis of the block's tile, or to a scalar. A value is then a tile along
+// the axes of what it is computed from: a row's maximum has one dimension, and a bias another.
+// Everything is written when first needed, so that an epilogue's loads follow the product's loop.
+#pragma once
+
+#include "compiler/tensor/analysis/Strategy.h"
+#include "compiler/tensor/kernel/TileBuilder.h"
+
+#include "llvm/Support/SaveAndRestore.h"
+
+namespace heddle::fused {
+
+/// What a kernel may take for granted, since its launch tests it.
+struct Assumptions {
+  /// Positions fit in 32 bits.
+  bool isNarrow = true;
+  /// Rows of dynamic length are whole vectors.
+  bool isAligned = false;
+};
+
+class KernelWriter {
+public:
+  KernelWriter(MapOp map, Assumptions assumptions);
+  /// The kernel belongs to no module yet. It is null after an error.
+  OwningOpRef<func::FuncOp> write();
+
+  /// For each parameter: a tensor or a scalar of the host.
+  SmallVector<Value> arguments;
+  /// Whether the assumptions hold, and the size of the grid, as new values of the host.
+  Value emitCondition(ImplicitLocOpBuilder &host);
+  Value emitBlocks(ImplicitLocOpBuilder &host);
+  bool assumesAlignment() const { return !alignments.empty(); }
+
+private:
+  // KernelWriter.cpp: the block's place, its parameters, and its results.
+  void findAlignments();
+  void placeBlock();
+  void storeResults();
+  Value parameter(Value host, Type type);
+  /// Gives stand-ins for the op's results, so that the writing can come to its end.
+  Tiles refuse(Operation *op, const Twine &what);
+  Type lowered(Type type) { return type.isIndex() ? b.getI64Type() : type; }
+  /// Whether 32 bits hold the index. For a dynamic one, that becomes an assumption.
+  bool fits(const Index &index);
+  void assumeSmall(const Index &index);
+
+  // Expressions.cpp: values at the indices that are bound.
+  Tile evaluate(Value value);
+  Tiles evaluate(ValueRange values);
+  /// Without asking the algebra what an index is.
+  Tile evaluateAsGiven(Value value);
+  Tiles compute(Operation *op);
+  Tiles computeElementwise(Operation *op);
+  Tile load(LoadOp op);
+  Tile address(Value tensor, const Index &position);
+  Tile evaluate(const Index &index, Type type);
+  /// The index's terms, summed for each set of axes, fewest first.
+  Tiles termsOf(const Index &index, Type type);
+  Tile evaluate(const Algebra::Atom &atom, Type type);
+  Value scalar(const Index &index) { return evaluate(index, indexType).value; }
+
+  // Loops.cpp: whatever sweeps an axis.
+  using Step = function_ref<Tiles(ArrayRef<Tile>)>;
+  void bind(Axis axis, Value variable, Value origin, Value limit);
+  Value limitOf(Axis axis, const Index &extent);
+  Tiles sweep(Axis axis, Value variable, Value from, Value to, Value limit, ArrayRef<Tile> carried,
+              Step step);
+  Tiles sweep(Axis axis, Value variable, const Index &extent, ArrayRef<Tile> carried, Step step);
+  /// Evaluates, in front of a loop, what it takes from outside.
+  void prepare(Operation *loop);
+  Axes axesOf(Operation *op);
+  Tile filled(TypedAttr value, Axes axes) { return {b.spread(b.constant(value), axes), axes}; }
+  Tiles combine(ReduceOp op, ArrayRef<Tile> earlier, ArrayRef<Tile> later);
+  Tile reduceFromNeutral(ReduceOp op, TypedAttr neutral);
+  Tiles reduceInOrder(ReduceOp op);
+  Tiles reduce(ReduceOp op);
+  Tile multiply(ReduceOp op);
+  Tiles repeat(scf::ForOp op);
+
+  // OnlineSoftmax.cpp
+  Tile attend(AttendOp op);
+  Tiles attendToTile(AttendOp op, ArrayRef<Tile> state, bool crossesLimit);
+
+  MapOp map;
+  Nest nest;
+  Strategy strategy;
+  Assumptions assumptions;
+  TileBuilder b;
+  Type indexType;
+  func::FuncOp kernel;
+  bool hasFailed = false;
+
+  /// Here the map's indices are functions of three variables, which are this block's arguments.
+  Algebra algebra;
+  Block sides;
+  Value batchVariable, rowVariable, columnVariable;
+  Index batches, rows, columns;
+  /// A copy is restored at the end of each loop.
+  DenseMap<Value, Tile> known;
+  /// The tile that each axis's variable was last bound to.
+  std::array<Value, NumAxes> coordinates;
+  /// In a loop whose elements end at different times: those that still run.
+  Tile running;
+
+  DenseMap<std::pair<Value, Type>, Value> parameters;
+  SmallVector<Index> assumedSmall;
+  llvm::MapVector<Value, int64_t> alignments;
+};
+
+} // namespace heddle::fused

@@ -1,0 +1,186 @@
+// Reductions, products and a body's own loops.
+#include "compiler/tensor/kernel/KernelWriter.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace heddle::fused {
+
+/// A window of this many single steps is written out, so that its offsets are constants.
+constexpr int64_t maxUnrolledSteps = 16;
+
+void KernelWriter::bind(Axis axis, Value variable, Value origin, Value limit) {
+  b.ranges[axis].origin = origin;
+  b.ranges[axis].limit = limit;
+  coordinates[axis] = (known[variable] = b.count(axis, origin)).value;
+}
+
+Value KernelWriter::limitOf(Axis axis, const Index &extent) {
+  return extent.isMultipleOf(b.ranges[axis].size) ? Value() : scalar(extent);
+}
+
+Tiles KernelWriter::sweep(Axis axis, Value variable, Value from, Value to, Value limit,
+                          ArrayRef<Tile> carried, Step step) {
+  auto visit = [&](Value origin, ArrayRef<Tile> state) {
+    llvm::SaveAndRestore scope(known);
+    bind(axis, variable, origin, limit);
+    return step(state);
+  };
+  int64_t size = b.ranges[axis].size;
+  std::optional<int64_t> first = getConstantIntValue(from), last = getConstantIntValue(to);
+  if (!first || !last || *last - *first > (size == 1 ? maxUnrolledSteps : size))
+    return b.loop(from, to, b.constant(indexType, size).value, carried, visit);
+  Tiles state(carried);
+  for (int64_t origin = *first; origin < *last; origin += size)
+    state = visit(b.constant(indexType, origin).value, state);
+  return state;
+}
+
+Tiles KernelWriter::sweep(Axis axis, Value variable, const Index &extent, ArrayRef<Tile> carried,
+                          Step step) {
+  // The extent of a part of a split reduction has no bounds, but its factors' sizes cover it.
+  if (std::optional<Algebra::Bounds> bounds = algebra.boundsOf(extent))
+    assumeSmall(bounds->most);
+  Value from = scalar(0), to = scalar(extent);
+  return sweep(axis, variable, from, to, limitOf(axis, extent), carried, step);
+}
+
+void KernelWriter::prepare(Operation *loop) {
+  visitUsedValuesDefinedAbove(loop->getRegions(), [&](OpOperand *use) {
+    Operation *source = use->get().getDefiningOp();
+    if (source && map->isProperAncestor(source))
+      evaluate(use->get());
+  });
+}
+
+Axes KernelWriter::axesOf(Operation *op) {
+  Variables variables = nest.dependence.of(op);
+  return (variables & nest.rows ? b.bit(Row) : 0) | (variables & nest.columns ? b.bit(Column) : 0) |
+         (variables >> maxRank & 1 ? b.bit(Depth) : 0) |
+         (variables >> maxRank & 2 ? b.bit(Head) : 0);
+}
+
+Tiles KernelWriter::combine(ReduceOp op, ArrayRef<Tile> earlier, ArrayRef<Tile> later) {
+  llvm::SaveAndRestore scope(known);
+  for (auto [argument, tile] :
+       llvm::zip(op.getCombiner().getArguments(), llvm::concat<const Tile>(earlier, later)))
+    known[argument] = tile;
+  return evaluate(yielded(op.getCombiner()));
+}
+
+/// Each thread keeps totals of its own, and they meet once, at the end.
+Tile KernelWriter::reduceFromNeutral(ReduceOp op, TypedAttr neutral) {
+  bool isSum = isa<arith::AddFOp, arith::AddIOp>(combiningOp(op));
+  // Adding +0 would lose the sign of a zero, so it could not be folded away.
+  if (isa<arith::AddFOp>(combiningOp(op)))
+    neutral = b.getFloatAttr(neutral.getType(), -0.0);
+  Tiles totals = sweep(Depth, op.getElements().getArgument(0), algebra.of(op.getExtent()),
+                       filled(neutral, axesOf(op) | b.bit(Depth)), [&](ArrayRef<Tile> sofar) {
+                         Tile element = evaluate(yielded(op.getElements())[0]);
+                         if (!isSum || !(element.zeroed & b.bit(Depth)))
+                           element = b.select(b.inside(b.bit(Depth)), element, b.constant(neutral));
+                         return combine(op, sofar, element);
+                       });
+  return b.reduce(Depth, totals, true, [&](auto x, auto y) { return combine(op, x, y); })[0];
+}
+
+/// With no neutral value to pad with, each element says whether it is there. Those that are not
+/// come last, so they are only ever the later of two.
+Tiles KernelWriter::reduceInOrder(ReduceOp op) {
+  auto choose = [&](Tile condition, Tiles yes, ArrayRef<Tile> no) {
+    for (auto [tile, otherwise] : llvm::zip(yes, no))
+      tile = b.select(condition, tile, otherwise);
+    return yes;
+  };
+  auto reduceTile = [&] {
+    Tiles elements = evaluate(yielded(op.getElements()));
+    Tile isThere = b.inside(b.bit(Depth));
+    if (!isThere)
+      return b.reduce(Depth, elements, op.getCommutative(),
+                      [&](auto x, auto y) { return combine(op, x, y); });
+    elements.push_back(isThere);
+    Tiles part = b.reduce(Depth, elements, false, [&](ArrayRef<Tile> x, ArrayRef<Tile> y) {
+      Tiles both = choose(y.back(), combine(op, x.drop_back(), y.drop_back()), x);
+      both.push_back(x.back());
+      return both;
+    });
+    part.pop_back();
+    return part;
+  };
+
+  Tiles firsts = evaluate(op.getFirsts());
+  if (firsts.empty())
+    for (Type type : op.getResultTypes())
+      firsts.push_back(b.constant(b.getZeroAttr(type)));
+  for (Tile &first : firsts)
+    first = {b.spread(first, axesOf(op)), axesOf(op)};
+  return sweep(Depth, op.getElements().getArgument(0), algebra.of(op.getExtent()), firsts,
+               [&](ArrayRef<Tile> sofar) {
+                 Tiles part = reduceTile(), totals = combine(op, sofar, part);
+                 return op.getFirsts().empty()
+                            ? choose(b.isBelow(scalar(0), b.ranges[Depth].origin), totals, part)
+                            : totals;
+               });
+}
+
+Tile KernelWriter::multiply(ReduceOp op) {
+  bool isScore = isa<AttendOp>(op->getParentOp());
+  Axis depth = isScore ? Head : Depth, across = isScore ? Depth : Column;
+  Index extent = algebra.of(op.getExtent());
+  if (isScore)
+    b.ranges[Head].size = headTileOf(extent);
+  auto [left, right] = *factorsOf(op);
+  if (nest.dependence.of(left) & (isScore ? Variables(1) << maxRank : nest.columns))
+    std::swap(left, right);
+  // A narrow integer sum wraps to the same bits.
+  Type type = op.getType(0), wide = bytesOf(type) < 4 ? b.getI32Type() : type;
+  Tile sum =
+      sweep(depth, op.getElements().getArgument(0), extent,
+            filled(b.getZeroAttr(wide), b.bit(Row) | b.bit(across)), [&](ArrayRef<Tile> sofar) {
+              Tile a = evaluate(left);
+              return Tiles{b.dot(depth, a, evaluate(right), sofar[0])};
+            })[0];
+  return b.cast(sum, type);
+}
+
+Tiles KernelWriter::reduce(ReduceOp op) {
+  prepare(op);
+  Operation *combiner = combiningOp(op);
+  std::optional<TypedAttr> neutral = combiner ? arith::getNeutralElement(combiner) : std::nullopt;
+  if (!neutral)
+    return reduceInOrder(op);
+  Tile total = nest.multiplies() ? multiply(op) : reduceFromNeutral(op, *neutral);
+  if (op.getFirsts().empty() || (nest.multiplies() && tile::isAllZeroBits(op.getFirsts()[0])))
+    return {total};
+  return combine(op, evaluate(op.getFirsts()), total);
+}
+
+Tiles KernelWriter::repeat(scf::ForOp op) {
+  prepare(op);
+  Tile from = evaluate(op.getLowerBound()), to = evaluate(op.getUpperBound());
+  Tile step = evaluate(op.getStep());
+  if (from.axes || step.axes || op.getUnsignedCmp())
+    return refuse(op, "a loop that is unsigned, or whose start or step varies,");
+  // The tile runs until its last element has finished.
+  Tile longest = to = b.select(b.both(b.inside(to.axes), running), to, from);
+  for (Axis axis : {Row, Head, Depth, Column})
+    if (longest.axes & b.bit(axis))
+      longest = b.reduce<arith::MaxSIOp>(axis, longest);
+  Axes axes = axesOf(op) | to.axes;
+  Tiles firsts = evaluate(op.getInitArgs());
+  for (Tile &first : firsts)
+    first = {b.spread(first, axes), axes};
+  return b.loop(from.value, longest.value, step.value, firsts,
+                [&](Value index, ArrayRef<Tile> state) {
+                  llvm::SaveAndRestore scope(known);
+                  llvm::SaveAndRestore active(running, to.axes ? b.isBelow(index, to) : Tile());
+                  known[op.getInductionVar()] = index;
+                  for (auto [argument, tile] : llvm::zip(op.getRegionIterArgs(), state))
+                    known[argument] = tile;
+                  Tiles next = evaluate(op.getYieldedValues());
+                  for (auto [tile, before] : llvm::zip(next, state))
+                    tile = b.select(running, tile, before);
+                  return next;
+                });
+}
+
+} // namespace heddle::fused

@@ -1,0 +1,170 @@
+#include "compiler/tensor/kernel/TileBuilder.h"
+
+#include "compiler/tensor/analysis/Nest.h"
+
+namespace heddle::fused {
+
+static Type withElement(Type type, Type element) {
+  auto shaped = dyn_cast<ShapedType>(type);
+  return shaped ? shaped.clone(element) : element;
+}
+
+static Type storedType(Type element) {
+  return element.isInteger() ? IntegerType::get(element.getContext(), 8 * bytesOf(element))
+                             : element;
+}
+
+Value castInteger(ImplicitLocOpBuilder &b, Value value, Type element, bool isSigned) {
+  Type type = withElement(value.getType(), element);
+  if (type == value.getType())
+    return value;
+  if (getElementTypeOrSelf(value).getIntOrFloatBitWidth() > element.getIntOrFloatBitWidth())
+    return b.createOrFold<arith::TruncIOp>(type, value);
+  return isSigned ? b.createOrFold<arith::ExtSIOp>(type, value)
+                  : b.createOrFold<arith::ExtUIOp>(type, value);
+}
+
+SmallVector<int64_t> TileBuilder::shapeOf(Axes axes, Axes present) const {
+  SmallVector<int64_t> shape;
+  for (auto [axis, range] : llvm::enumerate(ranges))
+    if (axes >> axis & 1)
+      shape.push_back(present >> axis & 1 ? range.size : 1);
+  return shape;
+}
+
+Type TileBuilder::typeOf(Type element, Axes axes) const {
+  return axes ? RankedTensorType::get(shapeOf(axes, axes), element) : element;
+}
+
+Value TileBuilder::spread(Tile tile, Axes axes) {
+  if (tile.axes == axes)
+    return tile.value;
+  Type type = typeOf(tile.element(), axes);
+  if (!tile.axes)
+    return createOrFold<tile::SplatOp>(type, tile.value);
+  Value flat = tile::ReshapeOp::create(
+      *this, RankedTensorType::get(shapeOf(axes, tile.axes), tile.element()), tile.value);
+  return tile::BroadcastOp::create(*this, type, flat);
+}
+
+Value TileBuilder::asTile(Tile tile, Axes axes) {
+  if (!tile || axes)
+    return tile ? spread(tile, axes) : Value();
+  return tile::SplatOp::create(*this, RankedTensorType::get({1}, tile.element()), tile.value);
+}
+
+Tile TileBuilder::count(Axis axis, Value origin) {
+  if (!bit(axis))
+    return origin;
+  Tile steps(tile::IotaOp::create(*this, typeOf(getI32Type(), bit(axis))), bit(axis));
+  return apply<arith::AddIOp>(cast(steps, origin.getType()), origin);
+}
+
+Tile TileBuilder::inside(Axes axes) {
+  Tile mask;
+  for (auto [axis, range] : llvm::enumerate(ranges))
+    if ((axes >> axis & 1) && range.limit)
+      mask = both(mask, isBelow(count(Axis(axis), range.origin), range.limit));
+  return mask;
+}
+
+Tile TileBuilder::advance(Value base, ArrayRef<Tile> offsets, Type element) {
+  Tile pointers = base;
+  for (Tile offset : offsets) {
+    Axes axes = pointers.axes | offset.axes;
+    Value from = spread(pointers, axes);
+    pointers = {tile::AddPtrOp::create(*this, from, spread(offset, axes), int(bytesOf(element))),
+                axes};
+  }
+  return pointers;
+}
+
+Tile TileBuilder::load(Tile pointers, Type element, Tile mask, Tile fill) {
+  Axes axes = pointers.axes | mask.axes | fill.axes;
+  Type stored = storedType(element);
+  Value address = asTile(pointers, axes), condition = asTile(mask, axes);
+  Value other = fill ? castInteger(*this, asTile(fill, axes), stored, false) : Value();
+  Value value = tile::LoadOp::create(*this, withElement(address.getType(), stored), address,
+                                     condition, other, /*is_volatile=*/false, nullptr);
+  if (!axes)
+    value = tile::ExtractOp::create(*this, stored, value);
+  if (!element.isInteger(1))
+    return {castInteger(*this, value, element), axes};
+  return compare<arith::CmpIOp>(arith::CmpIPredicate::ne, {value, axes}, constant(stored, 0));
+}
+
+void TileBuilder::store(Tile pointers, Tile value, Tile mask) {
+  Axes axes = pointers.axes | value.axes | mask.axes;
+  value.value = castInteger(*this, value.value, storedType(value.element()), false);
+  Value address = asTile(pointers, axes), stored = asTile(value, axes);
+  tile::StoreOp::create(*this, address, stored, asTile(mask, axes), nullptr);
+}
+
+Tiles TileBuilder::reduce(Axis axis, ArrayRef<Tile> sources, bool commutative, Combiner combine) {
+  if (!bit(axis))
+    return Tiles(sources);
+  Axes axes = bit(axis);
+  for (Tile source : sources)
+    axes |= source.axes;
+  Axes rest = axes & ~bit(axis);
+  SmallVector<Value> tiles;
+  SmallVector<Type> types, elements;
+  for (Tile source : sources) {
+    tiles.push_back(spread(source, axes));
+    types.push_back(RankedTensorType::get(shapeOf(axes, rest), source.element()));
+    elements.push_back(source.element());
+  }
+  auto op = tile::ReduceOp::create(*this, types, tiles, std::popcount(axes & (bit(axis) - 1)),
+                                   commutative);
+  {
+    InsertionGuard guard(*this);
+    Block *block = createBlock(&op.getCombiner());
+    std::array<Tiles, 2> sides;
+    for (Tiles &side : sides)
+      for (Type element : elements)
+        side.emplace_back(block->addArgument(element, getLoc()));
+    tile::YieldOp::create(*this, llvm::map_to_vector(combine(sides[0], sides[1]),
+                                                     [](Tile tile) { return tile.value; }));
+  }
+  Tiles totals;
+  for (auto [kept, element] : llvm::zip(op.getResults(), elements))
+    totals.emplace_back(rest ? Value(tile::ReshapeOp::create(*this, typeOf(element, rest), kept))
+                             : tile::ExtractOp::create(*this, element, kept),
+                        rest);
+  return totals;
+}
+
+Tile TileBuilder::dot(Axis depth, Tile a, Tile b, Tile sum) {
+  auto factor = [&](Tile tile, Axes side) {
+    if (!(tile.zeroed & bit(depth)))
+      tile = select(inside(bit(depth)), tile, constant(getZeroAttr(tile.element())));
+    return spread(tile, side | bit(depth));
+  };
+  Value lhs = factor(a, bit(Row)), rhs = factor(b, sum.axes & ~bit(Row));
+  return {
+      tile::DotOp::create(*this, sum.value.getType(), lhs, rhs, sum.value, false, false, nullptr),
+      sum.axes};
+}
+
+Tiles TileBuilder::loop(Value from, Value to, Value step, ArrayRef<Tile> carried,
+                        function_ref<Tiles(Value, ArrayRef<Tile>)> body) {
+  auto like = [&](ValueRange values) {
+    Tiles tiles;
+    for (auto [value, first] : llvm::zip(values, carried))
+      tiles.emplace_back(value, first.axes);
+    return tiles;
+  };
+  auto op = scf::ForOp::create(*this, from, to, step,
+                               llvm::map_to_vector(carried, [](Tile tile) { return tile.value; }),
+                               [](auto &&...) {});
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.getBody());
+  SmallVector<Value> next;
+  for (auto [tile, first] :
+       llvm::zip(body(op.getInductionVar(), like(op.getRegionIterArgs())), carried))
+    next.push_back(spread(tile, first.axes));
+  scf::YieldOp::create(*this, next);
+  return like(op.getResults());
+}
+
+} // namespace heddle::fused

@@ -1,0 +1,226 @@
+#include "compiler/tensor/Passes.h"
+#include "compiler/tensor/analysis/Strategy.h"
+#include "compiler/tensor/transforms/Attention.h"
+#include "compiler/tensor/transforms/Inline.h"
+
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+namespace heddle::fused {
+#define GEN_PASS_DEF_FUSE
+#include "compiler/tensor/Passes.h.inc"
+
+namespace {
+
+/// These bound a kernel's compile time and its parameters.
+constexpr size_t maxOps = 2000, maxLoads = 128;
+/// What may be computed more than once, in `Facts`' units.
+constexpr int maxRepeatedWork = 6, maxRepeatedLoads = 3;
+
+/// Of a map as the program has it, before anything is inlined into it.
+struct Facts {
+  /// With all that it would take along if it were inlined. A simple operation is one unit.
+  int work = 0, loads = 0;
+  bool reduces = false;
+  /// It only picks an element, or none.
+  bool isView = false;
+  /// It is a reduction, or would run as the end of one's kernel.
+  bool endsReduction = false;
+  /// It may be the weights of an attention.
+  bool exponentiates = false;
+
+  bool isCheap() const {
+    return !endsReduction && work <= maxRepeatedWork && loads <= maxRepeatedLoads;
+  }
+};
+
+int workOf(Operation *op) {
+  if (isa<LoadOp, YieldOp, arith::ConstantOp, arith::SelectOp, arith::IndexCastOp>(op) ||
+      llvm::all_of(op->getOperandTypes(), [](Type t) { return t.isIndex() || t.isInteger(1); }))
+    return 0;
+  return isa<math::MathDialect>(op->getDialect()) || isa<arith::DivFOp>(op) ? 4 : 1;
+}
+
+bool isDirect(LoadOp load) {
+  return !load.getGuard() && llvm::all_of(load.getIndices(), [](Value index) {
+    return isa<BlockArgument>(index) || isZeroInteger(index);
+  });
+}
+
+MapOp kernelOf(Operation *op) { return op->getParentOfType<MapOp>(); }
+
+class Fuser {
+public:
+  void describe(Operation *op) {
+    if (auto reshape = dyn_cast<array::ReshapeOp>(op)) {
+      Facts source = factsOf(reshape.getSource());
+      source.endsReduction = false;
+      facts[op] = source;
+      return;
+    }
+    auto map = cast<MapOp>(op);
+    Facts own;
+    SmallVector<LoadOp> loads = opsIn<LoadOp>(map);
+    for (Operation *inner : opsIn<Operation *>(map)) {
+      own.work += workOf(inner);
+      own.reduces |= isa<ReduceOp>(inner);
+      own.exponentiates |= isa<math::ExpOp>(inner);
+    }
+    own.isView = !own.work && !own.reduces && loads.size() <= 1;
+    own.endsReduction = own.reduces;
+    for (LoadOp load : loads) {
+      Facts source = factsOf(load.getSource());
+      bool isStored = source.reduces || source.endsReduction;
+      own.work = std::min(own.work + (isStored ? 0 : source.work), INT16_MAX);
+      own.loads = std::min(own.loads + (isStored ? 1 : source.loads), INT16_MAX);
+      own.endsReduction |= source.endsReduction && isDirect(load);
+      own.exponentiates |= source.exponentiates && !source.reduces;
+    }
+    // A kernel can store its result transposed for nothing, which leaves its readers plain rows.
+    if (own.isView && own.endsReduction && loads[0].getSource().hasOneUse() &&
+        loads[0].getIndices().size() == map.getExtents().size() &&
+        Dependence().of(loads[0].getResult()) == Nest(map).all)
+      own.isView = false;
+    facts[op] = own;
+  }
+
+  /// Every user has been decided, so each load of the op stands in a kernel.
+  void decide(Operation *op) {
+    SmallVector<LoadOp> loads;
+    SetVector<MapOp> kernels;
+    for (Operation *user : op->getUsers())
+      if (auto load = dyn_cast<LoadOp>(user)) {
+        loads.push_back(load);
+        kernels.insert(kernelOf(load));
+      }
+    auto map = dyn_cast<MapOp>(op);
+    if (!loads.empty() && (map ? shouldInline(map, loads, kernels.size()) : true)) {
+      llvm::for_each(loads, inlineLoad);
+      llvm::for_each(kernels, tidy);
+      if (map && map.getStrategy() && !MapOp(kernels[0]).getStrategy())
+        MapOp(kernels[0]).setStrategyAttr(map.getStrategyAttr());
+      if (map && facts[map].reduces)
+        lookForAttention(kernels[0]);
+    }
+    if (op->use_empty())
+      op->erase();
+    else if (map && facts[map].reduces)
+      lookForAttention(map);
+  }
+
+private:
+  Facts factsOf(Value tensor) const {
+    auto found = facts.find(tensor.getDefiningOp());
+    return found == facts.end() ? Facts{.loads = 1} : found->second;
+  }
+
+  bool shouldInline(MapOp map, ArrayRef<LoadOp> loads, size_t kernels) {
+    const Facts &own = facts[map];
+    if (map.getInto() || !opsIn<scf::ForOp>(map).empty() ||
+        llvm::any_of(loads, [&](LoadOp load) { return readsWhatItWrites(map, kernelOf(load)); }))
+      return false;
+    bool isStoredAnyway = !llvm::all_of(map->getUsers(), llvm::IsaPred<LoadOp>);
+    if (own.isView || (own.isCheap() && (!isStoredAnyway || !own.loads)))
+      return own.isView || hasRoom(kernelOf(loads[0]));
+    MapOp kernel = kernelOf(loads[0]);
+    if (isStoredAnyway || kernels > 1 || kernel->getBlock() != map->getBlock() || !hasRoom(kernel))
+      return false;
+
+    // Each element must be computed about once: or once in each sweep of a row, which is one place
+    // if the row fits in a tile.
+    Dependence dependence;
+    DenseMap<Block *, LoadOp> firstIn;
+    for (LoadOp load : loads) {
+      LoadOp first = firstIn.try_emplace(load->getBlock(), load).first->second;
+      if (!llvm::equal(first.getIndices(), load.getIndices()) || isReused(load, dependence))
+        return false;
+    }
+    return !own.reduces || (firstIn.size() == 1 && admitsReduction(kernel, map, loads));
+  }
+
+  static bool hasRoom(MapOp kernel) {
+    return opsIn<Operation *>(kernel).size() < maxOps && opsIn<LoadOp>(kernel).size() < maxLoads;
+  }
+
+  /// A scatter could then not work in place.
+  static bool readsWhatItWrites(MapOp map, MapOp kernel) {
+    return kernel.getInto() && llvm::any_of(opsIn<LoadOp>(map), [&](LoadOp load) {
+             return withoutReshapes(load.getSource()) == withoutReshapes(kernel.getInto());
+           });
+  }
+
+  /// Whether several blocks need the same element in their loops, as with a product's factor.
+  static bool isReused(LoadOp load, Dependence &dependence) {
+    for (Operation *loop = load->getParentOp(); !isa<MapOp>(loop); loop = loop->getParentOp())
+      if (dependence.parallel(loop) & ~dependence.of(load))
+        return true;
+    return false;
+  }
+
+  static bool admitsReduction(MapOp kernel, MapOp map, ArrayRef<LoadOp> loads) {
+    LoadOp load = loads[0];
+    if (load->getBlock() != kernel.getBody() ||
+        llvm::any_of(loads, [](LoadOp each) { return bool(each.getGuard()); }))
+      return false;
+    Nest outer(kernel), inner(map);
+    Variables rows = outer.dependence.of(load);
+    if (outer.multiplies() ||
+        !outer.algebra.isAtMost(outer.countOf(rows), productOf(outer.algebra.sizesOf(load))))
+      return false;
+    if (inner.multiplies()) {
+      // The product's sides must stay apart under the kernel's indices.
+      auto side = [&](Variables variables) {
+        Variables mapped = 0;
+        for (auto [dim, index] : llvm::enumerate(load.getIndices()))
+          mapped |= variables >> dim & 1 ? outer.dependence.of(index) : 0;
+        return mapped;
+      };
+      Variables m = side(inner.rows), n = side(inner.columns), batch = side(inner.batch);
+      return outer.reductions.empty() && rows == outer.all && !(m & n) && !((m | n) & batch);
+    }
+    if (outer.reductions.empty() && rows == outer.all)
+      return true;
+    return llvm::all_of(outer.reductions,
+                        [&](Operation *other) { return outer.dependence.of(other) == rows; }) &&
+           !areFewAndLong(kernel, outer.countOf(rows), outer.countOf(outer.all & ~rows)) &&
+           !areFewAndLong(kernel, outer.countOf(rows),
+                          inner.algebra.of(inner.reductions[0]->getOperand(0)));
+  }
+
+  void lookForAttention(MapOp kernel) {
+    Nest nest(kernel);
+    auto product = nest.reductions.size() == 1 ? dyn_cast<ReduceOp>(nest.reductions[0]) : nullptr;
+    if (!product || !factorsOf(product))
+      return;
+    auto [a, b] = *factorsOf(product);
+    for (auto [weight, value] : {std::pair(a, b), std::pair(b, a)}) {
+      Variables ofValues = nest.dependence.parallel(value) & ~nest.dependence.of(weight);
+      if (ofValues && llvm::any_of(opsIn<LoadOp>(product), [&](LoadOp load) {
+            return !(nest.dependence.of(load) & ofValues) &&
+                   factsOf(load.getSource()).exponentiates;
+          }))
+        return tryAttention(kernel, ofValues);
+    }
+  }
+
+  DenseMap<Operation *, Facts> facts;
+};
+
+struct Fuse : impl::FuseBase<Fuse> {
+  void runOnOperation() override {
+    SmallVector<Operation *> ops = llvm::filter_to_vector(opsIn<Operation *>(getOperation()),
+                                                          llvm::IsaPred<MapOp, array::ReshapeOp>);
+    Fuser fuser;
+    for (Operation *op : ops)
+      fuser.describe(op);
+    for (Operation *op : llvm::reverse(ops))
+      fuser.decide(op);
+
+    // Folding leaves a mask as the comparison that it is.
+    (void)applyPatternsGreedily(getOperation(), {});
+    llvm::for_each(opsIn<AttendOp>(getOperation()), limitKeys);
+    llvm::for_each(opsIn<MapOp>(getOperation()), tidy);
+  }
+};
+
+} // namespace
+} // namespace heddle::fused

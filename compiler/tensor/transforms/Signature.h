@@ -1,0 +1,32 @@
+// A tensor program's parameters and results, as its caller sees them.
+#pragma once
+
+#include "compiler/plan/ir/Plan.h"
+
+namespace heddle::fused {
+
+/// Makes the `plan.func` for a function, and leaves the builder in it.
+class Signature {
+public:
+  Signature(ImplicitLocOpBuilder &b, func::FuncOp function);
+
+  Value scalar(BlockArgument argument) { return parameterOf(argument); }
+  Value address(BlockArgument argument);
+  /// Also requires that the caller's array has the sizes that the type fixes.
+  SmallVector<Value> checkedSizes(BlockArgument argument);
+
+  bool isDonated(BlockArgument argument, unsigned result);
+  /// The memory for a result, which is the donor's if there is one.
+  Value result(unsigned index, ValueRange sizes, BlockArgument donor);
+
+private:
+  Value parameterOf(BlockArgument argument) {
+    return entry.getBody()->getArgument(argument.getArgNumber());
+  }
+
+  ImplicitLocOpBuilder &b;
+  func::FuncOp function;
+  plan::FuncOp entry;
+};
+
+} // namespace heddle::fused
