@@ -1,4 +1,4 @@
-// One block of threads: its shared memory, its barriers, and the order in which its warps run.
+// One block of threads, and its barriers.
 #pragma once
 
 #include "simulator/Grid.h"
@@ -9,48 +9,29 @@
 
 namespace heddle::sim {
 
-class Watchdog;
-namespace checks {
-struct GridChecks;
-} // namespace checks
-
 class Block {
 public:
   static constexpr unsigned barrierCount = 16;
 
-  enum class Progress : uint8_t {
-    Finished,
-    Working,
-    /// It keeps reading memory that only another block may be able to change.
-    Polling,
-  };
-
-  /// `gridChecks` is null unless the launch is checked.
-  Block(const Grid &grid, Counters &counters, Watchdog &watchdog, checks::GridChecks *gridChecks);
-  ~Block();
+  Block(Cluster &cluster, unsigned rank);
   Block(const Block &) = delete;
   Block &operator=(const Block &) = delete;
 
-  /// Becomes the block with that index, not yet begun. This saves allocating one for each.
-  void reset(uint64_t index);
-  /// Runs for a while. Throws an Error on a fault or a deadlock.
-  Progress run();
+  /// Takes its place in the cluster, which has been reset.
+  void reset();
 
+  Cluster &cluster() const { return owner; }
   const Grid &grid() const { return launch; }
-  Counters &counters() const { return totals; }
-  checks::Checker *checker() const { return ownChecker.get(); }
-  uint64_t index() const { return linearIndex; }
+  unsigned rank() const { return rankInCluster; }
   const Extent &coordinates() const { return place; }
-  const Buffer &sharedMemory() const { return shared; }
-  std::deque<Transfer> &transfers() { return pendingTransfers; }
+  bool hasExited() const { return liveWarps == 0; }
   RegisterPool &registerPool() { return pool; }
   std::string describe() const;
 
   void arrive(Warp &warp, const Arrival &arrival);
   void noteExit(const Warp &warp);
-  void notePollingLoop() { ++pollingLoops; }
-  /// Something that sleeping lanes may be waiting for has happened.
-  void wakeSleepers();
+
+  std::deque<Warp> warps;
 
 private:
   struct Barrier {
@@ -61,26 +42,14 @@ private:
   };
 
   void releaseIfComplete(Barrier &barrier);
-  bool runRound();
-  bool unblock();
-  [[noreturn]] void reportDeadlock() const;
 
+  Cluster &owner;
   const Grid &launch;
-  Counters &totals;
-  Watchdog &watchdog;
-  checks::GridChecks *gridChecks;
-  std::unique_ptr<checks::Checker> ownChecker;
-  uint64_t linearIndex = 0;
+  unsigned rankInCluster;
   Extent place = {};
-  Buffer shared;
-  std::deque<Warp> warps;
   std::array<Barrier, barrierCount> barriers;
-  std::deque<Transfer> pendingTransfers;
   RegisterPool pool;
   uint32_t liveWarps = 0;
-  bool descending = false;
-  unsigned pollingLoops = 0;
-  unsigned timeOuts = 0;
 };
 
 } // namespace heddle::sim

@@ -3,6 +3,7 @@ find_package(Threads REQUIRED)
 add_library(heddle_simulator STATIC
   Async.cpp
   Block.cpp
+  Cluster.cpp
   ControlFlow.cpp
   Floats.cpp
   Grid.cpp
@@ -20,14 +21,17 @@ add_library(heddle_simulator STATIC
   checks/Clock.cpp
   checks/FactorReads.cpp
   checks/Order.cpp
+  checks/Phases.cpp
   checks/Products.cpp
   checks/Races.cpp
   checks/Reports.cpp
+  checks/TensorMaps.cpp
   checks/Uninitialised.cpp
   ptx/AsyncCopy.cpp
   ptx/Atomic.cpp
   ptx/Bits.cpp
   ptx/BulkCopy.cpp
+  ptx/Clusters.cpp
   ptx/Collective.cpp
   ptx/Compare.cpp
   ptx/Control.cpp

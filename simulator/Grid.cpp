@@ -26,6 +26,10 @@ static std::string findObjection(const Program &program, const Kernel &kernel,
   if (!fits(launch.grid, limits.grid))
     return concat("a grid of ", describe(launch.grid), " blocks exceeds the limit of ",
                   describe(limits.grid));
+  for (size_t axis = 0; axis < launch.grid.size(); ++axis)
+    if (launch.grid[axis] % kernel.cluster[axis] != 0)
+      return concat("a grid of ", describe(launch.grid),
+                    " blocks is not made of whole clusters of ", describe(kernel.cluster));
   uint64_t sharedBytes = uint64_t{kernel.staticSharedBytes} + launch.dynamicSharedBytes;
   if (sharedBytes > limits.sharedBytes)
     return concat("it needs ", sharedBytes, " bytes of shared memory, but ", program.target,
@@ -38,6 +42,19 @@ static std::string findObjection(const Program &program, const Kernel &kernel,
       return concat("parameter ", i, " has ", kernel.parameters[i].bytes,
                     " bytes, but its argument has ", launch.arguments[i].size());
   return "";
+}
+
+Extent Grid::clusters() const {
+  const Extent &each = kernel.cluster;
+  return {extent[0] / each[0], extent[1] / each[1], extent[2] / each[2]};
+}
+
+Extent Grid::placeOfBlock(uint64_t cluster, unsigned rank) const {
+  Extent place = coordinatesOf(rank, kernel.cluster);
+  Extent outer = coordinatesOf(cluster, clusters());
+  for (size_t axis = 0; axis < place.size(); ++axis)
+    place[axis] += outer[axis] * kernel.cluster[axis];
+  return place;
 }
 
 Grid prepareGrid(const Program &program, std::string_view name, const runtime::Launch &launch,

@@ -15,6 +15,10 @@ inline Extent coordinatesOf(uint64_t index, const Extent &extent) {
           static_cast<uint32_t>(index / extent[0] / extent[1])};
 }
 
+inline std::string describeBlock(const Extent &place) {
+  return concat("block [", place[0], ", ", place[1], ", ", place[2], "]");
+}
+
 struct Grid {
   const Program &program;
   const Kernel &kernel;
@@ -30,6 +34,25 @@ struct Grid {
     return alignUp(threadsPerBlock(), program.laneCount) / program.laneCount;
   }
   uint32_t sharedBytes() const { return kernel.staticSharedBytes + dynamicSharedBytes; }
+  uint32_t blocksPerCluster() const { return volume(kernel.cluster); }
+  uint32_t warpsPerCluster() const { return blocksPerCluster() * warpsPerBlock(); }
+  /// In clusters.
+  Extent clusters() const;
+  Extent placeOfBlock(uint64_t cluster, unsigned rank) const;
+};
+
+/// The counters of a launch: a set for each of `Program::lines` if it is profiled, and else one.
+class Tallies {
+public:
+  explicit Tallies(const Grid &grid)
+      : byLine(grid.options.profile ? grid.program.lines.size() : 1),
+        mask(grid.options.profile ? UINT32_MAX : 0) {}
+  Counters &of(const Instruction &instruction) { return byLine[instruction.line & mask]; }
+
+  std::vector<Counters> byLine;
+
+private:
+  uint32_t mask;
 };
 
 /// Checks a launch as a driver would. Throws an Error if it is refused.
@@ -37,9 +60,6 @@ Grid prepareGrid(const Program &program, std::string_view kernel, const runtime:
                  Options options);
 
 /// Runs every block, and adds their work to `totals`. Throws the Error of a block that faults.
-void runGrid(const Grid &grid, Counters &totals, std::vector<Warning> &warnings);
-
-/// Adds the counters that sum over launches and blocks.
-void addCounters(Counters &totals, const Counters &part);
+void runGrid(const Grid &grid, Tallies &totals, std::vector<Warning> &warnings);
 
 } // namespace heddle::sim

@@ -1,6 +1,6 @@
 #include "simulator/Memory.h"
 
-#include "simulator/Block.h"
+#include "simulator/Cluster.h"
 #include "simulator/Traffic.h"
 
 namespace heddle::sim {
@@ -19,8 +19,19 @@ Mapping mappingAt(uint64_t begin, const std::byte *data, uint64_t bytes) {
 Mapping findMapping(const Warp &warp, unsigned lane, Space space, uint64_t address) {
   const Grid &grid = warp.block().grid();
   switch (space) {
+  case Space::Cluster:
+    if (uint64_t rank = (address >> rankShift) - 1; rank < warp.cluster().size()) {
+      if (warp.cluster().block(rank).hasExited())
+        warp.fault(lane, concat("access to the shared memory of ",
+                                describeBlock(warp.cluster().block(rank).coordinates()),
+                                ", which has exited"));
+      return mappingAt(addressInBlock(sharedBase, rank), warp.cluster().sharedMemoryOf(rank),
+                       grid.sharedBytes());
+    }
+    [[fallthrough]];
   case Space::Shared:
-    return mappingAt(sharedBase, warp.block().sharedMemory().data(), grid.sharedBytes());
+    return mappingAt(sharedBase, warp.cluster().sharedMemoryOf(warp.block().rank()),
+                     grid.sharedBytes());
   case Space::Local:
     return mappingAt(0, warp.localMemory(lane), warp.frame()->localEnd);
   case Space::Constant:
@@ -34,7 +45,8 @@ Mapping findMapping(const Warp &warp, unsigned lane, Space space, uint64_t addre
 
 [[noreturn]] void reportAccess(const Warp &warp, unsigned lane, std::string_view problem,
                                Space space, uint64_t address, const Access &access) {
-  constexpr std::array spaces = {"generic", "global", "shared", "local", "constant", "parameter"};
+  constexpr std::array spaces = {"generic",  "global",    "shared", "local",
+                                 "constant", "parameter", "shared"};
   constexpr std::array kinds = {"load", "store", "atomic"};
   const char *name = spaces[static_cast<size_t>(space)];
   AddressRange range = findMapping(warp, lane, space, address).range;
@@ -46,12 +58,25 @@ Mapping findMapping(const Warp &warp, unsigned lane, Space space, uint64_t addre
                           " bytes at ", place));
 }
 
+bool isShared(Space space) { return space == Space::Shared || space == Space::Cluster; }
+
+/// The space that an access reaches at that address.
+Space resolve(Space space, uint64_t address) {
+  if (space != Space::Generic)
+    return space;
+  return spaceOf(address) == Space::Shared ? Space::Cluster : spaceOf(address);
+}
+
 bool permits(Space space, Access::Kind kind) {
-  return kind == Access::Load || space == Space::Global || space == Space::Shared ||
+  return kind == Access::Load || space == Space::Global || isShared(space) ||
          (kind == Access::Store && space == Space::Local);
 }
 
 } // namespace
+
+unsigned rankOf(const Warp &warp, uint32_t address) {
+  return address >> rankShift != 0 ? (address >> rankShift) - 1 : warp.block().rank();
+}
 
 uint64_t Address::of(const Warp &warp, unsigned lane) const {
   uint64_t sum = warp.read(base, wide, lane) + offset;
@@ -59,11 +84,10 @@ uint64_t Address::of(const Warp &warp, unsigned lane) const {
 }
 
 std::byte *locateOne(const Warp &warp, unsigned lane, uint64_t address, const Access &access) {
-  Space space = access.space;
-  if (space == Space::Generic) {
-    space = spaceOf(address);
+  Space space = resolve(access.space, address);
+  if (access.space == Space::Generic) {
     address -= windowOf(space);
-  } else if (space == Space::Shared) {
+  } else if (isShared(space)) {
     // The hardware's shared addresses have 32 bits, whatever register holds them.
     address = static_cast<uint32_t>(address);
   }
@@ -106,14 +130,11 @@ Located locate(Warp &warp, LaneMask lanes, const Address &address, const Access 
   Located located;
   auto note = [&](Space space, LaneMask members) {
     located.global |= space == Space::Global ? members : 0;
-    located.shared |= space == Space::Shared ? members : 0;
-  };
-  auto spaceAt = [&](uint64_t at) {
-    return access.space == Space::Generic ? spaceOf(at) : access.space;
+    located.shared |= isShared(space) ? members : 0;
   };
 
   uint64_t first = address.of(warp, firstLane(lanes));
-  Space space = spaceAt(first);
+  Space space = resolve(access.space, first);
   uint64_t window = access.space == Space::Generic ? windowOf(space) : 0;
   Mapping mapping = findMapping(warp, firstLane(lanes), space, first - window);
   LaneMask done = 0;
@@ -126,7 +147,7 @@ Located locate(Warp &warp, LaneMask lanes, const Address &address, const Access 
   for (unsigned lane : EachLane(lanes & ~done)) {
     uint64_t at = address.of(warp, lane);
     located.pointers[lane] = locateOne(warp, lane, at, access);
-    note(spaceAt(at), laneBit(lane));
+    note(resolve(access.space, at), laneBit(lane));
   }
   countTraffic(warp, located, access.bytes);
   return located;

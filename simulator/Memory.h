@@ -6,14 +6,27 @@
 
 namespace heddle::sim {
 
-enum class Space : uint8_t { Generic, Global, Shared, Local, Constant, Parameter };
+/// `Cluster` is the shared memory of any block of the cluster, and holds `Shared`.
+enum class Space : uint8_t { Generic, Global, Shared, Local, Constant, Parameter, Cluster };
 
 /// Shared addresses start here, as on recent GPUs, so a null pointer is out of bounds.
 constexpr uint32_t sharedBase = 1024;
 
+/// The top byte of a shared address is 0 for the block's own memory, and else one more than a rank.
+constexpr unsigned rankShift = 24;
+
+constexpr uint32_t addressInBlock(uint32_t address, unsigned rank) {
+  return address % (1U << rankShift) + ((rank + 1) << rankShift);
+}
+
+/// Of the block that holds a shared address.
+unsigned rankOf(const Warp &warp, uint32_t address);
+
 /// The generic address of a space's address 0. A global address is the host's own; the other spaces
 /// have windows where no host has memory.
 constexpr uint64_t windowOf(Space space) {
+  if (space == Space::Cluster)
+    space = Space::Shared;
   return space <= Space::Global ? 0 : (uint64_t{0x70} + static_cast<uint64_t>(space)) << 56;
 }
 

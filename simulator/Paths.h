@@ -41,7 +41,7 @@ struct Path {
     Meeting,
     /// For the block.
     AtBarrier,
-    /// For a change that `Block::wakeSleepers` announces.
+    /// For a change that `Cluster::wakeSleepers` announces.
     Sleeping,
   };
   struct Join {

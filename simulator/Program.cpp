@@ -7,6 +7,23 @@ static const std::string *fileOf(const Program &program, const SourcePlace &plac
   return place.position.line == 0 || file == program.sourceFiles.end() ? nullptr : &file->second;
 }
 
+void Program::numberLines() {
+  std::map<std::pair<const std::string *, uint32_t>, uint32_t> numbers;
+  for (Function &function : functions) {
+    for (Instruction &instruction : function.code) {
+      const Origin &origin = instruction.origin;
+      const std::string *file = fileOf(*this, origin.source);
+      uint32_t line = file ? origin.source.position.line : 0;
+      if (sourceFiles.empty())
+        line = origin.position.line;
+      auto [entry, isNew] = numbers.try_emplace({file, line}, lines.size());
+      if (isNew)
+        lines.push_back({file ? *file : name, line});
+      instruction.line = entry->second;
+    }
+  }
+}
+
 std::string Program::report(const Origin &origin, std::string_view severity,
                             std::string_view message) const {
   if (const std::string *file = fileOf(*this, origin.source))

@@ -4,6 +4,7 @@
 #include "simulator/Action.h"
 #include "simulator/Buffer.h"
 #include "simulator/Error.h"
+#include "simulator/Simulator.h"
 
 #include <functional>
 #include <map>
@@ -79,6 +80,8 @@ struct Instruction {
   bool inMatrixLoop = false;
   /// Where lanes that part here meet again. Set by `analyzeControlFlow`.
   uint32_t join = noInstruction;
+  /// An index into `Program::lines`.
+  uint32_t line = 0;
   std::vector<uint32_t> targets;
   Origin origin;
   Operands operands;
@@ -130,6 +133,8 @@ struct Kernel {
   std::vector<Parameter> parameters;
   std::optional<Extent> requiredBlock;
   uint64_t maxThreads = UINT64_MAX;
+  /// In blocks.
+  Extent cluster = {1, 1, 1};
   /// The most that its directives allow; 0 if they leave that open.
   uint32_t registersPerThread = 0;
   /// The address of each of the program's shared variables that this kernel can reach.
@@ -155,11 +160,15 @@ struct Program {
   std::vector<Function> functions;
   std::map<std::string, Kernel, std::less<>> kernels;
   std::map<uint32_t, std::string> sourceFiles;
+  /// The lines that instructions come from, as `numberLines` leaves them.
+  std::vector<SourceLine> lines;
   std::vector<std::byte> constantMemory;
   /// Global variables, which keep their values from launch to launch.
   std::vector<Buffer> globalStorage;
   std::vector<runtime::Region> globalRegions;
 
+  /// They are the image's own only if it names no source.
+  void numberLines();
   /// A line of a report, at the user's source if it is known and else in the image.
   std::string report(const Origin &origin, std::string_view severity,
                      std::string_view message) const;

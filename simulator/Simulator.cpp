@@ -88,14 +88,24 @@ public:
     std::scoped_lock lock(mutex);
     return std::exchange(warnings, {});
   }
+  Profile takeProfile() override {
+    std::scoped_lock lock(mutex);
+    return std::exchange(profile, {});
+  }
 
   Options options() const {
     std::scoped_lock lock(mutex);
     return settings;
   }
-  void record(const Counters &launch, const std::vector<Warning> &found) {
+  void record(const Grid &grid, const Tallies &tallies, const std::vector<Warning> &found) {
     std::scoped_lock lock(mutex);
-    addCounters(totals, launch);
+    totals.launches += volume(grid.extent) != 0 ? 1 : 0;
+    for (size_t line = 0; line < tallies.byLine.size(); ++line) {
+      const Counters &counters = tallies.byLine[line];
+      totals += counters;
+      if (grid.options.profile && counters.warpInstructions != 0)
+        profile[grid.program.lines[line]] += counters;
+    }
     warnings.insert(warnings.end(), found.begin(), found.end());
   }
 
@@ -129,6 +139,7 @@ private:
   Counters totals;
   Options settings;
   std::vector<Warning> warnings;
+  Profile profile;
 };
 
 class LoadedModule final : public runtime::Module {
@@ -136,12 +147,13 @@ public:
   LoadedModule(CpuDevice &device, Program program) : device(device), program(std::move(program)) {}
 
   Status launch(std::string_view kernel, const runtime::Launch &launch) override {
-    Counters counters;
+    std::optional<Grid> grid;
+    HEDDLE_PROPAGATE(
+        guarded([&] { grid.emplace(prepareGrid(program, kernel, launch, device.options())); }));
+    Tallies tallies(*grid);
     std::vector<Warning> warnings;
-    Status status = guarded([&] {
-      runGrid(prepareGrid(program, kernel, launch, device.options()), counters, warnings);
-    });
-    device.record(counters, warnings);
+    Status status = guarded([&] { runGrid(*grid, tallies, warnings); });
+    device.record(*grid, tallies, warnings);
     return status;
   }
 
@@ -155,6 +167,14 @@ Status CpuDevice::load(const runtime::CodeImage &image, std::unique_ptr<runtime:
 }
 
 } // namespace
+
+Counters &Counters::operator+=(const Counters &part) {
+  for (auto sum : {&Counters::launches, &Counters::warpInstructions, &Counters::globalSectors,
+                   &Counters::copyEngineBytes, &Counters::sharedBankConflicts,
+                   &Counters::matrixFlops, &Counters::loopBankConflicts, &Counters::usedSectors})
+    this->*sum += part.*sum;
+  return *this;
+}
 
 Status describePtx(const runtime::CodeImage &image, std::string &target,
                    std::vector<EntryPoint> &entries) {

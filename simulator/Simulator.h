@@ -4,6 +4,7 @@
 #include "runtime/Device.h"
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -20,7 +21,22 @@ struct Counters {
   uint64_t peakDeviceBytes = 0;
   /// The bank conflicts made inside an innermost loop that holds matrix instructions.
   uint64_t loopBankConflicts = 0;
+  /// The fewest sectors that could hold the bytes of each access. Only a profile counts them.
+  uint64_t usedSectors = 0;
+
+  /// Adds those that sum over launches and blocks.
+  Counters &operator+=(const Counters &part);
 };
+
+/// Line 0 stands for instructions that the compiler gave no line.
+struct SourceLine {
+  std::string file;
+  uint32_t line = 0;
+
+  auto operator<=>(const SourceLine &) const = default;
+};
+
+using Profile = std::map<SourceLine, Counters>;
 
 struct Options {
   /// Looks for races and for misuse of asynchronous instructions.
@@ -31,6 +47,10 @@ struct Options {
   std::function<bool()> interrupted;
   /// How many the device claims to have, which sizes a grid of persistent blocks.
   uint32_t multiprocessors = 132;
+  /// Keeps counters for each line of source.
+  bool profile = false;
+  /// Given a line of text now and then once a launch has taken long, and an empty one at its end.
+  std::function<void(std::string_view)> showProgress;
 };
 
 /// Something that the checker found, and that working kernels do on purpose or by habit.
@@ -72,6 +92,7 @@ public:
   virtual void setOptions(Options options) = 0;
   /// Those since the last call.
   virtual std::vector<Warning> takeWarnings() = 0;
+  virtual Profile takeProfile() = 0;
 };
 
 std::unique_ptr<Simulator> createSimulator();

@@ -1,6 +1,6 @@
 #include "simulator/Traffic.h"
 
-#include "simulator/Warp.h"
+#include "simulator/Block.h"
 
 #include <algorithm>
 
@@ -9,18 +9,20 @@ namespace heddle::sim {
 constexpr unsigned bankCount = 32;
 constexpr unsigned bankBytes = 4;
 
-static unsigned countSectors(const PerLane<std::byte *> &pointers, LaneMask lanes) {
-  PerLane<uintptr_t> sectors;
-  auto end = sectors.begin();
+/// The distinct aligned units of that size that the lanes point into.
+static unsigned countUnits(const PerLane<std::byte *> &pointers, LaneMask lanes, unsigned bytes) {
+  unsigned shift = std::countr_zero(bytes);
+  PerLane<uintptr_t> units;
+  auto end = units.begin();
   uintptr_t highest = 0;
   for (unsigned lane : EachLane(lanes)) {
-    uintptr_t sector = reinterpret_cast<uintptr_t>(pointers[lane]) / sectorBytes;
+    uintptr_t unit = reinterpret_cast<uintptr_t>(pointers[lane]) >> shift;
     // Addresses mostly rise with the lane, which saves the search.
-    if (sector > highest || (sector < highest && std::find(sectors.begin(), end, sector) == end))
-      *end++ = sector;
-    highest = std::max(highest, sector);
+    if (unit > highest || (unit < highest && std::find(units.begin(), end, unit) == end))
+      *end++ = unit;
+    highest = std::max(highest, unit);
   }
-  return end - sectors.begin();
+  return end - units.begin();
 }
 
 /// The extra wavefronts for lanes that are served together. Each access covers an aligned run of
@@ -47,7 +49,9 @@ static unsigned countConflicts(const PerLane<std::byte *> &pointers, LaneMask la
 void countTraffic(const Warp &warp, const Located &located, uint32_t bytes) {
   Counters &counters = warp.counters();
   if (located.global != 0)
-    counters.globalSectors += countSectors(located.pointers, located.global);
+    counters.globalSectors += countUnits(located.pointers, located.global, sectorBytes);
+  if (warp.block().grid().options.profile)
+    counters.usedSectors += sectorsFor(countUnits(located.pointers, located.global, bytes) * bytes);
   if (located.shared == 0)
     return;
   // A wavefront carries 128 bytes, so wide accesses go by half and quarter warps.

@@ -7,6 +7,8 @@ namespace heddle::sim {
 
 constexpr unsigned sectorBytes = 32;
 
+constexpr uint64_t sectorsFor(uint64_t bytes) { return alignUp(bytes, sectorBytes) / sectorBytes; }
+
 /// Counts the global sectors and the shared bank conflicts of one instruction, which accesses
 /// `bytes` in each lane, within one sector.
 void countTraffic(const Warp &warp, const Located &located, uint32_t bytes);

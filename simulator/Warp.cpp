@@ -1,6 +1,6 @@
 #include "simulator/Warp.h"
 
-#include "simulator/Block.h"
+#include "simulator/Cluster.h"
 #include "simulator/checks/Checker.h"
 
 #include <algorithm>
@@ -21,13 +21,17 @@ static std::shared_ptr<Frame> makeFrame(const Function &function) {
 }
 
 Warp::Warp(Block &block, unsigned index)
-    : owner(block), totals(block.counters()), warpIndex(index),
+    : owner(block), tallies(block.cluster().tallies()), warpIndex(index),
+      seatInCluster(block.rank() * block.grid().warpsPerBlock() + index),
       width(block.grid().program.laneCount),
       kernelFrame(makeFrame(block.grid().program.functions[block.grid().kernel.function])) {}
 
+Cluster &Warp::cluster() const { return owner.cluster(); }
+
 void Warp::reset() {
+  executed = 0;
   live = lowLanes(std::min(width, owner.grid().threadsPerBlock() - warpIndex * width));
-  blockChecker = owner.checker();
+  blockChecker = cluster().checker();
   polled = false;
   roundsAtJoin = 0;
   gathering.reset();
@@ -81,12 +85,20 @@ bool Warp::abandonJoin() {
 
 void Warp::reportDivergence(LaneMask lanes, const Instruction &instead) const {
   auto arrived = std::ranges::find(waiting.all(), State::AtBarrier, &Path::state);
-  checks::fail(owner, {"divergent barrier",
-                       {"barrier", gathering->instruction, owner.index(), warpIndex,
-                        firstLane(arrived->lanes)},
-                       "is reached by only a part of its warp",
-                       {"rest of the warp", &instead, owner.index(), warpIndex, firstLane(lanes)},
-                       "all the lanes of a warp must execute the same aligned barrier"});
+  checks::fail(cluster(),
+               {"divergent barrier",
+                {"barrier", gathering->instruction, cluster().index(), seatInCluster,
+                 firstLane(arrived->lanes)},
+                "is reached by only a part of its warp",
+                {"rest of the warp", &instead, cluster().index(), seatInCluster, firstLane(lanes)},
+                "all the lanes of a warp must execute the same aligned barrier"});
+}
+
+void Warp::count(int step) {
+  if (current->counted) {
+    counters().warpInstructions += step;
+    executed += step;
+  }
 }
 
 template <bool Checked>
@@ -102,7 +114,7 @@ void Warp::runPath() {
     }
     const Instruction &next = code[path.pc++];
     current = &next;
-    totals.warpInstructions += next.counted ? 1 : 0;
+    count(1);
     LaneMask lanes = path.lanes;
     if (next.guard)
       lanes &= next.guardNegated ? ~test(next.guard) : test(next.guard);
@@ -178,7 +190,7 @@ void Warp::branch(LaneMask lanes, uint32_t target) {
 
 void Warp::endIteration() {
   if (polled)
-    owner.notePollingLoop();
+    cluster().notePollingLoop();
   if (std::exchange(polled, false) || ++iterations == iterationsPerTurn)
     turnIsOver = redirected = true;
 }
@@ -186,7 +198,7 @@ void Warp::endIteration() {
 void Warp::isolate(LaneMask lanes) {
   if (lanes == path.lanes)
     return;
-  totals.warpInstructions -= current->counted ? 1 : 0;
+  count(-1);
   split(path.lanes & ~lanes, path.pc - 1, current->targets.empty() ? path.pc : current->join);
 }
 
@@ -281,7 +293,7 @@ void Warp::exit(LaneMask lanes) {
 
 void Warp::stopAndRetry(State state) {
   --path.pc;
-  totals.warpInstructions -= current->counted ? 1 : 0;
+  count(-1);
   path.state = state;
   redirected = true;
 }
@@ -348,6 +360,8 @@ std::string Warp::describeWaits() const {
   std::string notes;
   for (const Path &stopped : waiting.all()) {
     std::string who = concat("warp ", warpIndex);
+    if (cluster().size() > 1)
+      who += " of " + describeBlock(owner.coordinates());
     if (stopped.lanes != live)
       who += concat(" (lanes ", hex(stopped.lanes), ")");
     std::string what = concat(" waits for ", stopped.sleepsFor);

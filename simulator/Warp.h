@@ -2,12 +2,13 @@
 #pragma once
 
 #include "simulator/Async.h"
+#include "simulator/Grid.h"
 #include "simulator/Paths.h"
-#include "simulator/Simulator.h"
 
 namespace heddle::sim {
 
 class Block;
+class Cluster;
 namespace checks {
 class Checker;
 } // namespace checks
@@ -54,15 +55,20 @@ public:
   // For instructions: state.
 
   Block &block() const { return owner; }
+  Cluster &cluster() const;
   /// Null unless the launch is checked.
   checks::Checker *checker() const { return blockChecker; }
   unsigned index() const { return warpIndex; }
+  /// Its number among all the warps of its cluster.
+  unsigned seat() const { return seatInCluster; }
   unsigned laneCount() const { return width; }
   LaneMask allLanes() const { return lowLanes(width); }
   LaneMask liveLanes() const { return live; }
   const Instruction &instruction() const { return *current; }
   const std::shared_ptr<Frame> &frame() const { return path.frame; }
-  Counters &counters() const { return totals; }
+  Counters &counters() const { return tallies.of(*current); }
+  /// Its own part of `Counters::warpInstructions`.
+  uint64_t instructionCount() const { return executed; }
   std::byte *localMemory(unsigned lane) const { return local.data() + size_t{lane} * localStride; }
   /// Makes the first `bytes` of local memory valid until the function returns.
   void extendFrame(uint64_t bytes);
@@ -108,7 +114,8 @@ public:
   void arrive(LaneMask lanes, const Arrival &arrival);
   /// The votes at the barrier that the warp passed last.
   Tally barrierTally() const { return tally; }
-  /// Runs the instruction again after `Block::wakeSleepers`. `awaited` is for a report of deadlock.
+  /// Runs the instruction again after `Cluster::wakeSleepers`. `awaited` is for a report of
+  /// deadlock.
   void sleep(LaneMask lanes, std::string_view awaited);
   /// Whether the last sleep was ended because nothing else could run. It says so once.
   bool hasTimedOut() { return std::exchange(path.timedOut, false); }
@@ -121,6 +128,8 @@ private:
   template <bool Checked>
   void runPath();
   [[noreturn]] void reportDivergence(LaneMask lanes, const Instruction &instead) const;
+  /// A negative step takes back an instruction that will run again.
+  void count(int step);
   void settle();
   void enter(std::shared_ptr<Frame> frame);
   void copySlots(const Frame &from, const std::vector<Slot> &sources, const Frame &to,
@@ -130,9 +139,11 @@ private:
   void endIteration();
 
   Block &owner;
-  Counters &totals;
+  Tallies &tallies;
+  uint64_t executed = 0;
   checks::Checker *blockChecker = nullptr;
   unsigned warpIndex;
+  unsigned seatInCluster;
   unsigned width;
   LaneMask live = 0;
 

@@ -1,5 +1,5 @@
 // Shares the blocks of a grid among the host's cores.
-#include "simulator/Block.h"
+#include "simulator/Cluster.h"
 #include "simulator/Watchdog.h"
 #include "simulator/checks/Races.h"
 
@@ -33,9 +33,9 @@ private:
 
 class Workers {
 public:
-  Workers(const Grid &grid, Counters &totals, std::vector<Warning> &warnings)
-      : grid(grid), totals(totals), watchdog(grid.options), blockCount(volume(grid.extent)),
-        workerCount(std::clamp<uint64_t>(std::thread::hardware_concurrency(), 1, blockCount)) {
+  Workers(const Grid &grid, Tallies &totals, std::vector<Warning> &warnings)
+      : grid(grid), totals(totals), watchdog(grid), clusterCount(volume(grid.clusters())),
+        workerCount(std::clamp<uint64_t>(std::thread::hardware_concurrency(), 1, clusterCount)) {
     if (grid.options.check) {
       gridChecks = std::make_unique<checks::GridChecks>(checks::Warnings(warnings));
       // The checker then needs no locks, and its report is the same on every run.
@@ -57,44 +57,47 @@ public:
   }
 
 private:
-  using Blocks = std::vector<std::unique_ptr<Block>>;
+  using Clusters = std::vector<std::unique_ptr<Cluster>>;
 
   void work() {
     DefaultFloatEnvironment environment;
-    Counters counters;
+    Tallies tallies(grid);
     uint64_t running = 0;
     try {
-      runBlocks(counters, running);
+      runClusters(tallies, running);
     } catch (...) {
       std::scoped_lock lock(mutex);
       // Usually many blocks have the same fault. Naming the first keeps the report steady.
-      if (!failure || running < failedBlock) {
+      if (!failure || running < failedCluster) {
         failure = std::current_exception();
-        failedBlock = running;
+        failedCluster = running;
       }
       stopped = true;
     }
     std::scoped_lock lock(mutex);
-    addCounters(totals, counters);
+    for (size_t line = 0; line < tallies.byLine.size(); ++line)
+      totals.byLine[line] += tallies.byLine[line];
   }
 
-  /// Runs one block at a time, but takes on more for as long as all that it has are polling.
-  void runBlocks(Counters &counters, uint64_t &running) {
-    Blocks resident;
-    Blocks spare;
+  /// Runs one cluster at a time, but takes on more for as long as all that it has are polling.
+  void runClusters(Tallies &tallies, uint64_t &running) {
+    Clusters resident;
+    Clusters spare;
     bool allPolling = true;
     while (!stopped) {
       if (allPolling)
-        admit(resident, spare, counters);
+        admit(resident, spare, tallies);
       if (resident.empty())
         return;
       size_t polling = 0;
-      for (std::unique_ptr<Block> &block : resident) {
-        running = block->index();
-        Block::Progress progress = block->run();
-        polling += progress == Block::Progress::Polling ? 1 : 0;
-        if (progress == Block::Progress::Finished)
-          spare.push_back(std::move(block));
+      for (std::unique_ptr<Cluster> &cluster : resident) {
+        running = cluster->index();
+        Cluster::Progress progress = cluster->run();
+        polling += progress == Cluster::Progress::Polling ? 1 : 0;
+        if (progress == Cluster::Progress::Finished) {
+          spare.push_back(std::move(cluster));
+          watchdog.noteFinishedCluster();
+        }
       }
       allPolling = polling == resident.size();
       if (allPolling)
@@ -104,15 +107,15 @@ private:
     }
   }
 
-  /// Doubles the resident blocks, so that a barrier across the grid takes few rounds.
-  void admit(Blocks &resident, Blocks &spare, Counters &counters) {
+  /// Doubles the resident clusters, so that a barrier across the grid takes few rounds.
+  void admit(Clusters &resident, Clusters &spare, Tallies &tallies) {
     uint64_t wanted = std::clamp<uint64_t>(2 * resident.size(), 1, residentLimit());
     while (resident.size() < wanted) {
-      uint64_t index = nextBlock++;
-      if (index >= blockCount)
+      uint64_t index = nextCluster++;
+      if (index >= clusterCount)
         return;
       if (spare.empty())
-        spare.push_back(std::make_unique<Block>(grid, counters, watchdog, gridChecks.get()));
+        spare.push_back(std::make_unique<Cluster>(grid, tallies, watchdog, gridChecks.get()));
       resident.push_back(std::move(spare.back()));
       spare.pop_back();
       resident.back()->reset(index);
@@ -124,39 +127,29 @@ private:
     uint64_t warpBytes = sizeof(Warp) + function.registerBytes +
                          uint64_t{function.localBytes} * grid.program.laneCount;
     uint64_t blockBytes = grid.sharedBytes() + grid.warpsPerBlock() * warpBytes;
-    return std::min(maxResidentBlocks, maxResidentBytes / blockBytes) / workerCount + 1;
+    return std::min(maxResidentBlocks, maxResidentBytes / blockBytes) / grid.blocksPerCluster() /
+               workerCount +
+           1;
   }
 
   const Grid &grid;
-  Counters &totals;
+  Tallies &totals;
   Watchdog watchdog;
   std::unique_ptr<checks::GridChecks> gridChecks;
-  uint64_t blockCount;
+  uint64_t clusterCount;
   uint64_t workerCount;
-  std::atomic<uint64_t> nextBlock = 0;
+  std::atomic<uint64_t> nextCluster = 0;
   std::atomic<bool> stopped = false;
   std::mutex mutex;
   std::exception_ptr failure;
-  uint64_t failedBlock = 0;
+  uint64_t failedCluster = 0;
 };
 
 } // namespace
 
-void runGrid(const Grid &grid, Counters &totals, std::vector<Warning> &warnings) {
-  if (volume(grid.extent) == 0)
-    return;
-  ++totals.launches;
-  Workers(grid, totals, warnings).run();
-}
-
-void addCounters(Counters &totals, const Counters &part) {
-  totals.launches += part.launches;
-  totals.warpInstructions += part.warpInstructions;
-  totals.globalSectors += part.globalSectors;
-  totals.copyEngineBytes += part.copyEngineBytes;
-  totals.sharedBankConflicts += part.sharedBankConflicts;
-  totals.loopBankConflicts += part.loopBankConflicts;
-  totals.matrixFlops += part.matrixFlops;
+void runGrid(const Grid &grid, Tallies &totals, std::vector<Warning> &warnings) {
+  if (volume(grid.extent) != 0)
+    Workers(grid, totals, warnings).run();
 }
 
 } // namespace heddle::sim

@@ -1,17 +1,17 @@
 #include "simulator/checks/Checker.h"
 
-#include "simulator/Block.h"
+#include "simulator/Cluster.h"
 
 namespace heddle::sim::checks {
 
-Checker::Checker(const Block &block, GridChecks &grid)
-    : order(block, grid.order), uninitialised(block), grid(grid),
-      products(block.grid().warpsPerBlock()) {
-  // An earlier block may have had the same memory.
-  grid.shadow.forgetShared(block.sharedMemory());
+Checker::Checker(const Cluster &cluster, GridChecks &grid)
+    : order(cluster, grid.order), uninitialised(cluster), tensorMaps(order, grid.tensorMaps),
+      grid(grid), products(cluster.grid().warpsPerCluster()) {
+  // An earlier cluster may have had the same memory.
+  grid.shadow.forgetShared(cluster.sharedMemory());
 }
 
-Products &Checker::productsOf(const Warp &warp) { return products[warp.index()]; }
+Products &Checker::productsOf(const Warp &warp) { return products[warp.seat()]; }
 
 void Checker::step(const Warp &warp, LaneMask lanes) {
   productsOf(warp).step(warp, lanes);
@@ -31,6 +31,11 @@ std::span<Touch> Checker::gather(const Located &located, uint32_t bytes, bool me
 }
 
 void Checker::check(const Warp &warp, const EventRef &event, std::span<const Touch> touched) {
+  if (warp.cluster().size() > 1)
+    for (const Touch &touch : touched)
+      if (unsigned rank = touch.shared ? warp.cluster().rankAt(touch.pointer) : warp.block().rank();
+          rank != warp.block().rank())
+        order.visitPeer(warp, firstLane(touch.lanes), rank, event);
   if (event->kind != Access::Load)
     factorReads.expose(grid.shadow, order.clockOf(warp), warp, touched);
   checkAccess(grid, order, warp, event, touched);
@@ -109,20 +114,30 @@ void Checker::readFactor(const Warp &warp, std::span<const std::byte *const> chu
   uninitialised.loadFactor(warp, chunks);
 }
 
-void Checker::startBulkCopy(const Warp &warp, const Touch &shared, std::span<const Touch> global,
+void Checker::startBulkLoad(const Warp &warp, const Touch &shared, std::span<const Touch> global,
                             const std::byte *barrier) {
+  auto start = [&](Access::Kind kind, Scope scope, std::span<const Touch> touches) {
+    EventRef event = order.begin(warp, kind, Engine::Bulk, scope);
+    order.signal(warp, firstLane(shared.lanes), barrier, event);
+    check(warp, event, touches);
+  };
+  const Touch signal{shared.lanes, barrier, sizeof(uint64_t), /*shared=*/true};
+  start(Access::Atomic, Scope::Cluster, {&signal, 1});
+  start(Access::Load, Scope::None, global);
+  start(Access::Store, Scope::None, {&shared, 1});
+  uninitialised.fill(shared.pointer, shared.bytes);
+  order.requireEndOfPhase(warp, firstLane(shared.lanes), barrier, "bulk copy");
+}
+
+void Checker::startBulkStore(const Warp &warp, const Touch &shared, std::span<const Touch> global,
+                             bool reduces) {
   EventRef read = order.begin(warp, Access::Load, Engine::Bulk);
-  EventRef write = order.begin(warp, Access::Store, Engine::Bulk);
-  if (barrier) {
-    order.signal(barrier, firstLane(shared.lanes), read);
-    order.signal(barrier, firstLane(shared.lanes), write);
-    uninitialised.fill(shared.pointer, shared.bytes);
-  } else {
-    order.enqueue(warp, Queue::BulkReads, shared.lanes, read);
-    order.enqueue(warp, Queue::BulkWrites, shared.lanes, write);
-  }
-  check(warp, barrier ? write : read, {&shared, 1});
-  check(warp, barrier ? read : write, global);
+  EventRef write = reduces ? order.begin(warp, Access::Atomic, Engine::Bulk, Scope::Device)
+                           : order.begin(warp, Access::Store, Engine::Bulk);
+  order.enqueue(warp, Queue::BulkReads, shared.lanes, read);
+  order.enqueue(warp, Queue::BulkWrites, shared.lanes, write);
+  check(warp, read, {&shared, 1});
+  check(warp, write, global);
 }
 
 } // namespace heddle::sim::checks

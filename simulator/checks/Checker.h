@@ -1,15 +1,16 @@
-// One block's checker. Instructions tell it what they are about to do, if the launch has one.
+// One cluster's checker. Instructions tell it what they are about to do, if the launch has one.
 #pragma once
 
 #include "simulator/checks/FactorReads.h"
 #include "simulator/checks/Products.h"
+#include "simulator/checks/TensorMaps.h"
 #include "simulator/checks/Uninitialised.h"
 
 namespace heddle::sim::checks {
 
 class Checker {
 public:
-  Checker(const Block &block, GridChecks &grid);
+  Checker(const Cluster &cluster, GridChecks &grid);
 
   /// Before every instruction.
   void step(const Warp &warp, LaneMask lanes);
@@ -34,14 +35,17 @@ public:
   void startCopy(const Warp &warp, const Located &to, const Located &from, uint32_t bytes,
                  std::span<const uint32_t> sizes);
   void readFactor(const Warp &warp, std::span<const std::byte *const> chunks);
-  /// A load signals `barrier`. A store has none, and belongs to the lane's next group.
-  void startBulkCopy(const Warp &warp, const Touch &shared, std::span<const Touch> global,
+  void startBulkLoad(const Warp &warp, const Touch &shared, std::span<const Touch> global,
                      const std::byte *barrier);
+  /// It belongs to the lane's next group.
+  void startBulkStore(const Warp &warp, const Touch &shared, std::span<const Touch> global,
+                      bool reduces);
 
   Products &productsOf(const Warp &warp);
 
   Order order;
   Uninitialised uninitialised;
+  TensorMaps tensorMaps;
 
 private:
   /// If `merges`, neighbouring lanes with one address make one touch. The next call overwrites

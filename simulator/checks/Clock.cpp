@@ -17,8 +17,8 @@ void Times::join(const Times &other) {
     times[agent] = std::max(times[agent], other.times[agent]);
 }
 
-History::Node History::release(uint64_t block, Times times, Node earlier) {
-  releases.emplace_back(block, std::move(times));
+History::Node History::release(uint64_t cluster, Times times, Node earlier) {
+  releases.emplace_back(cluster, std::move(times));
   nodes.push_back({earlier, 0, static_cast<uint32_t>(releases.size())});
   return size() - 1;
 }
@@ -39,7 +39,7 @@ bool History::covers(Node node, const Event &event) {
     search = {.start = node};
     search.frontier.push(node);
   }
-  const Times &known = search.found[event.block];
+  const Times &known = search.found[event.cluster];
   // Links lead to older nodes, and one that is older than the event cannot know of it.
   while (!known.covers(event) && !search.frontier.empty() && search.frontier.top() >= event.since) {
     Node next = search.frontier.top();
@@ -50,8 +50,8 @@ bool History::covers(Node node, const Event &event) {
       if (link != 0)
         search.frontier.push(link);
     if (links.release != 0) {
-      const auto &[block, times] = releases[links.release - 1];
-      search.found[block].join(times);
+      const auto &[cluster, times] = releases[links.release - 1];
+      search.found[cluster].join(times);
     }
   }
   return known.covers(event);
@@ -61,7 +61,13 @@ void Clock::join(const Clock &other, History &history) {
   times.join(other.times);
   fencedShared.join(other.fencedShared);
   fencedGlobal.join(other.fencedGlobal);
+  executed.join(other.executed);
   acquired = history.join(acquired, other.acquired);
+}
+
+void Clock::follow(const Clock &other) {
+  executed.join(other.times);
+  executed.join(other.executed);
 }
 
 } // namespace heddle::sim::checks

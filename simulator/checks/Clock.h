@@ -1,11 +1,11 @@
 // Happens-before, in two parts.
 //
-// Within a block it is a vector clock. Its agents are the warps, whose time advances whenever they
-// synchronise, and the mbarriers, whose time is their count of phases.
+// Within a cluster it is a vector clock. Its agents are the warps, whose time advances whenever
+// they synchronise, and the mbarriers, whose time is their count of phases.
 //
-// Order that passes through atomics may come from any block. Vectors over the whole grid would make
-// each atomic cost as much as the grid is large, so that order is kept as a graph, the `History`,
-// which is searched only when two accesses would otherwise race.
+// Order that passes through atomics may come from any cluster. Vectors over the whole grid would
+// make each atomic cost as much as the grid is large, so that order is kept as a graph, the
+// `History`, which is searched only when two accesses would otherwise race.
 #pragma once
 
 #include "simulator/checks/Event.h"
@@ -15,7 +15,7 @@
 
 namespace heddle::sim::checks {
 
-/// The latest time of each agent of one block.
+/// The latest time of each agent of one cluster.
 class Times {
 public:
   bool covers(const Event &event) const { return at(event.agent) >= event.time; }
@@ -33,7 +33,7 @@ public:
   using Node = uint32_t;
 
   uint32_t size() const { return nodes.size(); }
-  Node release(uint64_t block, Times times, Node earlier);
+  Node release(uint64_t cluster, Times times, Node earlier);
   Node join(Node a, Node b);
   bool covers(Node node, const Event &event);
 
@@ -62,9 +62,13 @@ struct Clock {
   /// The part of it that a proxy fence has since made visible to the asynchronous proxy.
   Times fencedShared;
   Times fencedGlobal;
+  /// What has been executed, though a relaxed step on the way leaves its effects unseen.
+  Times executed;
   History::Node acquired = 0;
 
   void join(const Clock &other, History &history);
+  /// Learns only that all of `other` has been executed.
+  void follow(const Clock &other);
 };
 
 } // namespace heddle::sim::checks

@@ -6,7 +6,7 @@
 namespace heddle::sim::checks {
 
 /// The threads to which an access is atomic, or a fence applies. A plain access has none.
-enum class Scope : uint8_t { None, Block, Device };
+enum class Scope : uint8_t { None, Block, Cluster, Device };
 
 struct Semantics {
   Scope scope = Scope::None;
@@ -19,7 +19,8 @@ enum class Engine : uint8_t { Thread, Copy, Product, Bulk };
 
 struct Event {
   const Instruction *instruction = nullptr;
-  uint64_t block = 0;
+  uint64_t cluster = 0;
+  /// Its seat in the cluster.
   uint32_t warp = 0;
   /// It is over at this time of this agent: see `Clock`.
   uint32_t agent = 0;

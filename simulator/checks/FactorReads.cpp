@@ -36,7 +36,7 @@ void FactorReads::expose(Shadow &shadow, const Clock &clock, const Warp &warp,
         begin >= reinterpret_cast<uintptr_t>(read.last) + sharedGranuleBytes)
       return false;
     const Event &event = *read.event;
-    if (event.pending == 0 && (event.warp == warp.index() || clock.times.covers(event)))
+    if (event.pending == 0 && (event.warp == warp.seat() || clock.times.covers(event)))
       return false;
     for (const std::byte *chunk : read.chunks)
       shadow.prepend(*shadow.sharedAt(reinterpret_cast<uintptr_t>(chunk)).list, read.event,

@@ -1,15 +1,16 @@
-// Follows the synchronisation of one block, and keeps each warp's clock.
+// Follows the synchronisation of one cluster, and keeps each warp's clock.
 //
 // The lanes of a warp share a clock. Its entry for the warp itself says how far they know of one
 // another's accesses, and so lags behind the warp's own time until they synchronise.
 #pragma once
 
 #include "simulator/checks/Clock.h"
+#include "simulator/checks/Reports.h"
 
 #include <map>
 
 namespace heddle::sim {
-class Block;
+class Cluster;
 struct Arrival;
 } // namespace heddle::sim
 
@@ -18,15 +19,15 @@ namespace heddle::sim::checks {
 /// Releases that have been left somewhere for others to acquire.
 struct Released {
   History::Node toDevice = 0;
-  History::Node toBlock = 0;
+  History::Node toCluster = 0;
 };
 
 /// What the blocks of a launch learn from one another.
 struct GridOrder {
   struct Flag {
     Released released;
-    /// The one that `released.toBlock` is for.
-    uint64_t block = 0;
+    /// The one that `released.toCluster` is for.
+    uint64_t cluster = 0;
   };
   History history;
   std::unordered_map<const std::byte *, Flag> flags;
@@ -37,19 +38,24 @@ enum class Queue : uint8_t { Copies, Products, BulkReads, BulkWrites };
 
 class Order {
 public:
-  Order(const Block &block, GridOrder &grid);
+  Order(const Cluster &cluster, GridOrder &grid);
 
   const Clock &clockOf(const Warp &warp) const;
   /// An access by the instruction that the warp is executing.
   EventRef begin(const Warp &warp, Access::Kind kind, Engine engine = Engine::Thread,
                  Scope scope = Scope::None) const;
   bool hasAcquired(const Warp &warp, const Event &event) const;
+  /// Whether the event has been executed by now, seen or not.
+  bool follows(const Warp &warp, const Event &event) const;
 
   // Barriers.
 
   void synchronizeLanes(const Warp &warp);
   void arrive(const Warp &warp, const Arrival &arrival);
-  void completeBarrier(uint32_t barrier, std::span<Warp *const> waiters);
+  void completeBarrier(unsigned rank, uint32_t barrier, std::span<Warp *const> waiters);
+  void arriveAtCluster(const Warp &warp, bool releases);
+  void completeClusterBarrier();
+  void passClusterBarrier(const Warp &warp);
 
   // Atomics, flags and fences.
 
@@ -71,12 +77,19 @@ public:
   void initialize(const std::byte *barrier);
   void arrive(const Warp &warp, unsigned lane, const std::byte *barrier, bool releases);
   /// The event is over when the barrier's current phase is.
-  void signal(const std::byte *barrier, unsigned lane, const EventRef &event);
+  void signal(const Warp &warp, unsigned lane, const std::byte *barrier, const EventRef &event);
+  /// Nothing else keeps an arrival or a copy from counting towards the phase before.
+  void requireEndOfPhase(const Warp &warp, unsigned lane, const std::byte *barrier,
+                         const char *what);
   /// `early` if a copy that signals the barrier has not been counted.
   void endPhase(const Warp &warp, unsigned lane, const std::byte *barrier, bool early);
-  void passPhase(const Warp &warp, const std::byte *barrier, bool acquires);
+  void passPhase(const Warp &warp, unsigned lane, const std::byte *barrier, bool acquires);
 
-  /// The warp is the block's last to exit.
+  // The life of a block.
+
+  /// The event touches the shared memory of another block, which must be running.
+  void visitPeer(const Warp &warp, unsigned lane, unsigned rank, const EventRef &event);
+  /// The warp is its block's last to exit.
   void finish(const Warp &warp) const;
 
 private:
@@ -85,11 +98,20 @@ private:
     LaneMask lanes;
     uint64_t commits = 0;
   };
+  struct Step {
+    EventRef event;
+    unsigned lane = 0;
+
+    Party party(const char *what) const {
+      return {what, event->instruction, event->cluster, event->warp, lane};
+    }
+  };
   struct WarpState {
     uint32_t now = 1;
     Clock clock;
     /// By its last fence, for relaxed writes to pass on.
     Released fenced;
+    Clock atFence;
     /// By relaxed reads, for its next fence to acquire.
     Released observed;
     std::array<std::vector<Background>, 4> queues;
@@ -108,17 +130,28 @@ private:
     Clock gathering;
     Clock completed;
     std::vector<Background> copies;
-    EventRef lastArrival;
-    unsigned lastLane = 0;
+    Step lastArrival;
+    /// The waits that have passed since the last phase ended, by seat.
+    std::map<unsigned, Step> waits;
   };
 
+  /// The cluster's barrier is the agent after the warps, and mbarriers come after it.
+  uint32_t clusterAgent() const { return warps.size(); }
+  bool hasExecuted(const Clock &clock, const Event &event) const;
   void releaseInto(const Warp &warp, Clock &clock);
+  /// Passes on only what the warp's last fence released.
+  void relaxInto(const Warp &warp, Clock &clock);
   History::Node release(const Warp &warp);
 
-  const Block &block;
+  const Cluster &cluster;
   GridOrder &grid;
   std::vector<WarpState> warps;
-  std::map<uint32_t, Barrier> barriers;
+  /// By the block's rank and the barrier's number.
+  std::map<std::pair<unsigned, uint32_t>, Barrier> barriers;
+  Clock clusterGathering;
+  Clock clusterCompleted;
+  /// The last access to each block's shared memory by each warp of another, by rank and seat.
+  std::map<std::pair<unsigned, unsigned>, Step> visits;
   std::map<const std::byte *, PhasedBarrier> phasedBarriers;
 };
 

@@ -1,22 +1,22 @@
 #include "simulator/checks/Products.h"
 
-#include "simulator/Block.h"
+#include "simulator/Cluster.h"
 #include "simulator/checks/Reports.h"
 
 namespace heddle::sim::checks {
 
 static Party earlierIn(const Warp &warp, const Instruction *instruction, unsigned lane,
                        std::string what) {
-  return {std::move(what), instruction, warp.block().index(), warp.index(), lane};
+  return {std::move(what), instruction, warp.cluster().index(), warp.seat(), lane};
 }
 
 [[noreturn]] static void reportMissingWait(const Warp &warp, unsigned lane,
                                            const RegisterNote &note, std::string_view verb) {
-  fail(warp.block(), {"missing wait", partyOf(warp, lane, "instruction"),
-                      concat(verb, note.accumulators != 0 ? " an accumulator" : " an operand",
-                             " of a wgmma that is still in flight"),
-                      earlierIn(warp, note.product, lane, "wgmma"),
-                      "commit its group, and wait for that with wgmma.wait_group"});
+  fail(warp.cluster(), {"missing wait", partyOf(warp, lane, "instruction"),
+                        concat(verb, note.accumulators != 0 ? " an accumulator" : " an operand",
+                               " of a wgmma that is still in flight"),
+                        earlierIn(warp, note.product, lane, "wgmma"),
+                        "commit its group, and wait for that with wgmma.wait_group"});
 }
 
 void Products::noteUses(const Warp &warp, LaneMask lanes) const {
@@ -58,7 +58,7 @@ void Products::start(const Warp &warp, std::span<const Register> accumulators,
     if (isInFlight(note) && note.accumulators != count)
       reportMissingWait(warp, 0, note, "uses");
     if (note.writtenAfter == fences || (count != 0 && note.readAfter == fences))
-      fail(warp.block(),
+      fail(warp.cluster(),
            {"missing wgmma.fence", partyOf(warp, 0, "wgmma"),
             "takes a register that has been used since the last fence",
             earlierIn(warp, note.user, 0, "use"), "wgmma.fence must come between them"});

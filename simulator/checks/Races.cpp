@@ -1,6 +1,6 @@
 #include "simulator/checks/Races.h"
 
-#include "simulator/Block.h"
+#include "simulator/Cluster.h"
 
 #include <algorithm>
 
@@ -9,8 +9,8 @@ namespace {
 
 /// How many accesses of one kind to the same bytes are kept when none is ordered after another.
 /// Without a limit, a word that every block reads would make checking quadratic in the grid.
-constexpr unsigned keptOfOtherBlocks = 2;
-constexpr unsigned keptOfThisBlock = 64;
+constexpr unsigned keptOfOtherClusters = 2;
+constexpr unsigned keptOfThisCluster = 64;
 
 /// Ignores the order of the instructions, which is exact for code that assigns a register once.
 bool addressComesFromMemory(const Program &program, const Instruction &store) {
@@ -141,26 +141,35 @@ private:
   }
 
   bool isOneTooMany(const Event &other) {
-    return other.block == event.block ? ++near > keptOfThisBlock : ++far > keptOfOtherBlocks;
+    return other.cluster == event.cluster ? ++near > keptOfThisCluster
+                                          : ++far > keptOfOtherClusters;
+  }
+
+  bool isOfThisBlock(const Event &other) const {
+    const Block &block = warp.block();
+    return other.cluster == event.cluster &&
+           other.warp - (event.warp - warp.index()) < block.grid().warpsPerBlock();
   }
 
   bool conflictsWith(const Event &other) const {
     if (other.kind == Access::Load && event.kind == Access::Load)
       return false;
-    Scope needed = other.block == event.block ? Scope::Block : Scope::Device;
+    Scope needed = Scope::Device;
+    if (other.cluster == event.cluster)
+      needed = isOfThisBlock(other) ? Scope::Block : Scope::Cluster;
     return std::min(other.scope, event.scope) < needed;
   }
 
   /// Whether this warp made the access, and it is over.
   bool isOwn(const Record &record) const {
     const Event &other = *record.event;
-    return other.block == event.block && other.agent == event.warp &&
+    return other.cluster == event.cluster && other.agent == event.warp &&
            (other.pending & record.lanes) == 0;
   }
 
   bool isOrderedLocally(const Record &record) const {
     const Event &other = *record.event;
-    if (other.block != event.block || (other.pending & record.lanes) != 0)
+    if (other.cluster != event.cluster || (other.pending & record.lanes) != 0)
       return false;
     if (clock.times.covers(other))
       return true;
@@ -246,9 +255,9 @@ private:
                       "fence.proxy.async must come between them, after any wait for the store");
     };
     if (other.engine != Engine::Copy || event.engine != Engine::Product)
-      fail(warp.block(), finding());
+      fail(warp.cluster(), finding());
     if (grid.warnings.isNew(copyProxyWarning, *event.instruction))
-      grid.warnings.add(copyProxyWarning, warp.block(), finding());
+      grid.warnings.add(copyProxyWarning, warp.cluster(), finding());
   }
 
   bool isIndirect(const Event &store) const {
@@ -274,7 +283,7 @@ private:
   bool isScalarUpdate(const Event &other) const {
     const Event &load = event.kind == Access::Load ? event : other;
     const Event &store = event.kind == Access::Load ? other : event;
-    return other.block == event.block && store.updates == load.instruction;
+    return isOfThisBlock(other) && store.updates == load.instruction;
   }
 
   void noteOwnLoad() {
@@ -292,7 +301,7 @@ private:
     const Event &other = *record.event;
     auto warn = [&](std::string_view name, std::string_view kind, const char *advice) {
       if (grid.warnings.isNew(name, *(event.kind == Access::Store ? event : other).instruction))
-        grid.warnings.add(name, warp.block(), describe(record, kind, "races with", advice));
+        grid.warnings.add(name, warp.cluster(), describe(record, kind, "races with", advice));
     };
     bool byThreads = event.engine == Engine::Thread && other.engine == Engine::Thread;
     if (byThreads && isScatter(other))
@@ -304,26 +313,27 @@ private:
 
     if (&other != &event && (other.pending & record.lanes) != 0)
       fail(
-          warp.block(),
+          warp.cluster(),
           describe(record, other.kind == Access::Load ? "overwritten while in use" : "missing wait",
                    "comes before the wait for",
                    "wait for it first, and then pass a barrier if another thread did the waiting"));
     const char *advice = "no barrier, and no release and acquire, comes between them";
-    if (other.block != event.block)
+    if (other.cluster != event.cluster)
       advice = "blocks are ordered only by a release and an acquire whose scope holds both";
     else if (other.agent != other.warp)
       advice = "nothing orders this thread after the phase of the copy's mbarrier";
     else if (other.engine != Engine::Thread)
       advice = "a barrier must follow the wait, which holds only for the thread that waits";
-    fail(warp.block(), describe(record, touch->shared ? "shared-memory race" : "global-memory race",
-                                "races with", advice));
+    fail(warp.cluster(),
+         describe(record, touch->shared ? "shared-memory race" : "global-memory race", "races with",
+                  advice));
   }
 
   Finding describe(const Record &record, std::string_view kind, std::string_view verb,
                    std::string advice) const {
     unsigned byte = std::countr_zero(record.bytes & mine.bytes);
     // Within one warp, name two different lanes where there is a choice.
-    bool oneWarp = record.event->block == event.block && record.event->warp == event.warp;
+    bool oneWarp = record.event->cluster == event.cluster && record.event->warp == event.warp;
     auto pick = [=](const Piece &piece, LaneMask avoided) {
       if (piece.stride != 0)
         return firstLane(piece.lanes) + piece.stepsTo(byte);
@@ -335,7 +345,7 @@ private:
     const std::byte *place = hostPointer(granule.begin + byte);
     std::string relation = concat(verb, record.event->kind == Access::Atomic ? " an " : " a ",
                                   earlier.what.substr(earlier.what.find(' ') + 1), " at ",
-                                  describePlace(warp.block(), place, touch->shared));
+                                  describePlace(warp.cluster(), place, touch->shared));
     return {kind, partyOf(event, pick(mine, laneBit(otherLane)), touch->shared),
             std::move(relation), std::move(earlier), std::move(advice)};
   }
@@ -350,7 +360,7 @@ private:
   const Touch *touch = nullptr;
   Shadow::Granule granule;
   Piece mine;
-  /// The records like this one that have been kept, of this block and of others.
+  /// The records like this one that have been kept, of this cluster and of others.
   unsigned near = 0;
   unsigned far = 0;
 };

@@ -4,6 +4,7 @@
 #include "simulator/checks/Order.h"
 #include "simulator/checks/Reports.h"
 #include "simulator/checks/Shadow.h"
+#include "simulator/checks/TensorMaps.h"
 
 namespace heddle::sim::checks {
 
@@ -12,6 +13,7 @@ struct GridChecks {
   Warnings warnings;
   GridOrder order;
   Shadow shadow;
+  TensorMaps::Writes tensorMaps;
   /// Whether a store's address comes from memory.
   std::unordered_map<const Instruction *, bool> indirectStores;
 };

@@ -1,6 +1,6 @@
 #include "simulator/checks/Reports.h"
 
-#include "simulator/Block.h"
+#include "simulator/Cluster.h"
 
 namespace heddle::sim::checks {
 
@@ -9,27 +9,31 @@ Party partyOf(const Event &event, unsigned lane, bool shared) {
   constexpr std::array engines = {"", " by an asynchronous copy", " by a wgmma", " by a bulk copy"};
   return {concat(shared ? "shared " : "global ", kinds[event.kind],
                  engines[static_cast<size_t>(event.engine)]),
-          event.instruction, event.block, event.warp, lane};
+          event.instruction, event.cluster, event.warp, lane};
 }
 
 Party partyOf(const Warp &warp, unsigned lane, std::string what) {
-  return {std::move(what), &warp.instruction(), warp.block().index(), warp.index(), lane};
+  return {std::move(what), &warp.instruction(), warp.cluster().index(), warp.seat(), lane};
 }
 
-std::string describePlace(const Block &block, const std::byte *pointer, bool shared) {
-  const Buffer &memory = block.sharedMemory();
-  return shared ? describeOffset(pointer - memory.data(), "shared memory", memory.size())
-                : block.grid().regions.describeOffset(reinterpret_cast<uintptr_t>(pointer));
+std::string describePlace(const Cluster &cluster, const std::byte *pointer, bool shared) {
+  if (!shared)
+    return cluster.grid().regions.describeOffset(reinterpret_cast<uintptr_t>(pointer));
+  unsigned rank = cluster.rankAt(pointer);
+  std::string name = "shared memory";
+  if (cluster.size() > 1)
+    name = "the shared memory of " + describeBlock(cluster.block(rank).coordinates());
+  return describeOffset(pointer - cluster.sharedMemoryOf(rank), name, cluster.grid().sharedBytes());
 }
 
-static std::string word(const Block &block, const Finding &finding, std::string_view severity,
+static std::string word(const Cluster &cluster, const Finding &finding, std::string_view severity,
                         std::string_view tag) {
-  const Grid &grid = block.grid();
+  const Grid &grid = cluster.grid();
   const Program &program = grid.program;
   auto who = [&](const Party &party) {
-    Extent place = coordinatesOf(party.block, grid.extent);
-    return concat("block [", place[0], ", ", place[1], ", ", place[2], "], warp ", party.warp,
-                  ", lane ", party.lane);
+    Extent place = grid.placeOfBlock(party.cluster, party.warp / grid.warpsPerBlock());
+    return concat(describeBlock(place), ", warp ", party.warp % grid.warpsPerBlock(), ", lane ",
+                  party.lane);
   };
   const auto &[kind, later, relation, earlier, advice] = finding;
   return program.reportInFull(later.instruction->origin, severity,
@@ -41,8 +45,8 @@ static std::string word(const Block &block, const Finding &finding, std::string_
          program.report(later.instruction->origin, "note", advice);
 }
 
-void fail(const Block &block, const Finding &finding) {
-  throw Error(runtime::Status::Fault, word(block, finding, "error", ""));
+void fail(const Cluster &cluster, const Finding &finding) {
+  throw Error(runtime::Status::Fault, word(cluster, finding, "error", ""));
 }
 
 bool Warnings::isNew(std::string_view name, const Instruction &instruction) {
@@ -51,8 +55,8 @@ bool Warnings::isNew(std::string_view name, const Instruction &instruction) {
   return seen.insert({name, origin.source.file, line != 0 ? line : origin.position.line}).second;
 }
 
-void Warnings::add(std::string_view name, const Block &block, const Finding &finding) {
-  list.push_back({std::string(name), word(block, finding, "warning", concat(" [", name, "]"))});
+void Warnings::add(std::string_view name, const Cluster &cluster, const Finding &finding) {
+  list.push_back({std::string(name), word(cluster, finding, "warning", concat(" [", name, "]"))});
 }
 
 } // namespace heddle::sim::checks

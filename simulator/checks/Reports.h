@@ -7,7 +7,7 @@
 #include <set>
 
 namespace heddle::sim {
-class Block;
+class Cluster;
 } // namespace heddle::sim
 
 namespace heddle::sim::checks {
@@ -16,7 +16,7 @@ namespace heddle::sim::checks {
 struct Party {
   std::string what;
   const Instruction *instruction;
-  uint64_t block;
+  uint64_t cluster;
   uint32_t warp;
   unsigned lane;
 };
@@ -26,7 +26,7 @@ Party partyOf(const Event &event, unsigned lane, bool shared);
 Party partyOf(const Warp &warp, unsigned lane, std::string what);
 
 /// "offset 64 of shared memory, which has 4096 bytes"
-std::string describePlace(const Block &block, const std::byte *pointer, bool shared);
+std::string describePlace(const Cluster &cluster, const std::byte *pointer, bool shared);
 
 /// Reads "kind: `later` `relation` `earlier`", and then where each of them is.
 struct Finding {
@@ -37,7 +37,7 @@ struct Finding {
   std::string advice;
 };
 
-[[noreturn]] void fail(const Block &block, const Finding &finding);
+[[noreturn]] void fail(const Cluster &cluster, const Finding &finding);
 
 /// Those of one launch, with one for each name and line of source.
 class Warnings {
@@ -45,7 +45,7 @@ public:
   explicit Warnings(std::vector<Warning> &list) : list(list) {}
   /// A finding is costly to word, so ask this first.
   bool isNew(std::string_view name, const Instruction &instruction);
-  void add(std::string_view name, const Block &block, const Finding &finding);
+  void add(std::string_view name, const Cluster &cluster, const Finding &finding);
 
 private:
   std::vector<Warning> &list;

@@ -1,6 +1,6 @@
 #include "simulator/checks/Uninitialised.h"
 
-#include "simulator/Block.h"
+#include "simulator/Cluster.h"
 
 #include <algorithm>
 #include <cmath>
@@ -29,11 +29,11 @@ static bool isSound(std::span<const uint16_t> marks) {
   return any == 0;
 }
 
-Uninitialised::Uninitialised(const Block &block)
-    : block(block), marks(block.sharedMemory().size(), neverWritten) {}
+Uninitialised::Uninitialised(const Cluster &cluster)
+    : cluster(cluster), marks(cluster.sharedMemory().size(), neverWritten) {}
 
 std::span<Uninitialised::Mark> Uninitialised::marksAt(const std::byte *pointer, size_t bytes) {
-  return std::span(marks).subspan(pointer - block.sharedMemory().data(), bytes);
+  return std::span(marks).subspan(pointer - cluster.sharedMemory().data(), bytes);
 }
 
 uint16_t Uninitialised::originOf(const Warp &warp, unsigned lane, const Mark &mark) {
@@ -44,8 +44,8 @@ uint16_t Uninitialised::originOf(const Warp &warp, unsigned lane, const Mark &ma
   if (known != origins.end())
     return known - origins.begin() + 1;
   if (origins.size() + 1 < neverWritten / 2)
-    origins.push_back(
-        {partyOf(warp, lane, "shared load"), block.sharedMemory().data() + (&mark - marks.data())});
+    origins.push_back({partyOf(warp, lane, "shared load"),
+                       cluster.sharedMemory().data() + (&mark - marks.data())});
   return origins.size();
 }
 
@@ -144,9 +144,10 @@ void Uninitialised::copyOut(const Warp &warp, const Touch &touch, const std::byt
 void Uninitialised::report(const Warp &warp, unsigned lane, const std::byte *to,
                            uint16_t origin) const {
   const auto &[load, place] = origins[origin - 1];
-  fail(block, {"uninitialised shared memory", partyOf(warp, lane, "global store"),
-               concat("writes a value from it to ", describePlace(block, to, /*shared=*/false)),
-               load, concat("nothing had written ", describePlace(block, place, /*shared=*/true))});
+  fail(cluster,
+       {"uninitialised shared memory", partyOf(warp, lane, "global store"),
+        concat("writes a value from it to ", describePlace(cluster, to, /*shared=*/false)), load,
+        concat("nothing had written ", describePlace(cluster, place, /*shared=*/true))});
 }
 
 } // namespace heddle::sim::checks

@@ -11,7 +11,7 @@ namespace heddle::sim::checks {
 
 class Uninitialised {
 public:
-  explicit Uninitialised(const Block &block);
+  explicit Uninitialised(const Cluster &cluster);
 
   /// Before every instruction.
   void step(const Warp &warp, LaneMask lanes) const {
@@ -45,7 +45,7 @@ private:
   [[noreturn]] void report(const Warp &warp, unsigned lane, const std::byte *to,
                            uint16_t origin) const;
 
-  const Block &block;
+  const Cluster &cluster;
   std::vector<Mark> marks;
   /// One for each instruction that has read such memory.
   std::vector<Origin> origins;

@@ -1,4 +1,5 @@
 // `cp.async`: each thread's own copies from global to shared memory.
+#include "simulator/Traffic.h"
 #include "simulator/checks/Checker.h"
 #include "simulator/ptx/Instructions.h"
 
@@ -24,14 +25,14 @@ struct Copy {
       (size == bytes ? whole : partial) |= size != 0 ? laneBit(lane) : 0;
     }
     Located destinations = locate(warp, lanes, to, {Access::Store, Space::Shared, bytes});
-    // Only the bytes that are read have to be in bounds.
-    for (unsigned lane : EachLane(partial))
-      locateOne(warp, lane, from.of(warp, lane), {Access::Load, Space::Global, sizes[lane], bytes});
     Located sources;
     if (partial != 0) {
-      for (unsigned lane : EachLane(whole))
-        locateOne(warp, lane, from.of(warp, lane), {Access::Load, Space::Global, bytes});
-      sources = locate(warp, whole | partial, from, {Access::Load, Space::Global, 1});
+      // Only the bytes that are read have to be in bounds.
+      sources.global = whole | partial;
+      for (unsigned lane : EachLane(sources.global))
+        sources.pointers[lane] = locateOne(warp, lane, from.of(warp, lane),
+                                           {Access::Load, Space::Global, sizes[lane], bytes});
+      countTraffic(warp, sources, bytes);
     } else if (whole != 0) {
       sources = locate(warp, whole, from, {Access::Load, Space::Global, bytes});
     }
@@ -82,7 +83,7 @@ void decodeCopy(Decoder &decoder) {
 void decodeAsyncCopy(Decoder &decoder) {
   decoder.expect("async");
   decoder.requireCapability(80);
-  if (decoder.has("reduce prefetch mbarrier")) {
+  if (decoder.has("mbarrier")) {
     decoder.refuseUnknown();
   } else if (decoder.take("bulk")) {
     decodeBulkCopy(decoder);

@@ -58,8 +58,16 @@ struct Update {
   }
 
   /// Returns the old value. `changed` is set if the memory now holds another.
-  template <typename T>
   uint64_t perform(std::byte *pointer, uint64_t b, uint64_t c, bool global, bool &changed) const {
+    if (type.bits == 16)
+      return performAs<uint16_t>(pointer, b, c, global, changed);
+    return type.isWide() ? performAs<uint64_t>(pointer, b, c, global, changed)
+                         : performAs<uint32_t>(pointer, b, c, global, changed);
+  }
+
+private:
+  template <typename T>
+  uint64_t performAs(std::byte *pointer, uint64_t b, uint64_t c, bool global, bool &changed) const {
     std::atomic_ref<T> cell(*reinterpret_cast<T *>(pointer));
     T old = cell.load();
     while (true) {
@@ -71,7 +79,6 @@ struct Update {
     }
   }
 
-private:
   uint64_t applyToFloats(uint64_t old, uint64_t b, bool global) const {
     const FloatFormat &format = type.format;
     // The adder in front of global memory has no single-precision subnormals.
@@ -122,13 +129,11 @@ struct Atomic {
 private:
   bool updateElements(Warp &warp, unsigned lane, std::byte *pointer, bool global) const {
     bool wide = update.type.isWide();
-    auto perform = wide ? &Update::perform<uint64_t> : &Update::perform<uint32_t>;
-    perform = update.type.bits == 16 ? &Update::perform<uint16_t> : perform;
     bool changed = false;
     std::array<uint64_t, 8> found;
     for (size_t i = 0; i < b.size(); ++i, pointer += update.type.bytes())
-      found[i] = (update.*perform)(pointer, warp.read(b[i], wide, lane),
-                                   warp.read(c[i], wide, lane), global, changed);
+      found[i] = update.perform(pointer, warp.read(b[i], wide, lane), warp.read(c[i], wide, lane),
+                                global, changed);
     for (size_t i = 0; i < old.size(); ++i)
       warp.write(old[i], wide, lane, found[i]);
     return changed;
@@ -150,11 +155,12 @@ private:
   }
 };
 
-Update takeUpdate(Decoder &decoder, bool returnsOld) {
-  struct Row {
-    Operation operation;
-    std::string_view types;
-  };
+struct Row {
+  Operation operation;
+  std::string_view types;
+};
+
+const Row &rowOf(std::string_view operation) {
   constexpr std::string_view ordered = "u32 u64 s32 s64 f16 bf16 f16x2 bf16x2";
   constexpr std::string_view bitwise = "b32 b64 u32 u64 s32 s64";
   static const NameMap<Row> rows = {
@@ -168,8 +174,12 @@ Update takeUpdate(Decoder &decoder, bool returnsOld) {
       {"dec", {Operation::Decrement, "u32"}},
       {"exch", {Operation::Exchange, "b32 b64 b128"}},
       {"cas", {Operation::CompareAndSwap, "b16 b32 b64 b128"}}};
-  const Row &row = rows.at(decoder.expect(returnsOld ? "add min max and or xor inc dec exch cas"
-                                                     : "add min max and or xor inc dec"));
+  return rows.at(operation);
+}
+
+Update takeUpdate(Decoder &decoder, bool returnsOld) {
+  const Row &row = rowOf(decoder.expect(returnsOld ? "add min max and or xor inc dec exch cas"
+                                                   : "add min max and or xor inc dec"));
   return {row.operation, decoder.takeType(row.types)};
 }
 
@@ -198,6 +208,20 @@ void decodeAtomic(Decoder &decoder) {
 }
 
 } // namespace
+
+bool reduceInto(std::string_view operation, const Type &type, std::byte *to,
+                std::span<const std::byte> from) {
+  const Row &row = rowOf(operation);
+  if (!isAmong(type.name, row.types))
+    return false;
+  for (size_t offset = 0; offset < from.size(); offset += type.bytes()) {
+    uint64_t value = 0;
+    std::memcpy(&value, &from[offset], type.bytes());
+    bool changed = false;
+    Update{row.operation, type}.perform(to + offset, value, value, /*global=*/true, changed);
+  }
+  return true;
+}
 
 void addAtomicInstructions(InstructionSet &set) { set["atom"] = set["red"] = decodeAtomic; }
 

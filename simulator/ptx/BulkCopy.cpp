@@ -1,4 +1,5 @@
 // `cp.async.bulk`: the copy engine, for runs of bytes and for boxes of tensors.
+#include "simulator/Cluster.h"
 #include "simulator/Traffic.h"
 #include "simulator/checks/Checker.h"
 #include "simulator/ptx/Instructions.h"
@@ -27,6 +28,17 @@ struct Plan {
   uint32_t sharedAddress = 0;
   uint32_t swizzleMask = 0;
   bool fillsWithNan = false;
+  Type element = b32;
+
+  checks::Touch sharedTouch(unsigned lane) const {
+    return {laneBit(lane), shared, bytes, /*shared=*/true};
+  }
+  std::vector<checks::Touch> globalTouches(unsigned lane) const {
+    std::vector<checks::Touch> touches;
+    for (const Run &run : runs)
+      touches.push_back({laneBit(lane), run.global, run.bytes});
+    return touches;
+  }
 
   std::byte *chunkAt(uint32_t offset) const {
     return shared + (offset ^ ((sharedAddress + offset) >> 7 & swizzleMask) << 4);
@@ -46,19 +58,27 @@ struct Plan {
     return box;
   }
 
-  /// Returns the rest of the work.
-  std::function<void()> start(bool stores) const {
-    if (!stores)
-      poison(shared, bytes);
-    return [*this, stores, early = read(stores)] {
-      std::vector<Chunk> box = read(stores);
+  /// Each returns the rest of the work.
+  std::function<void()> startLoad() const {
+    poison(shared, bytes);
+    return [*this, early = read(/*fromShared=*/false)] {
+      std::vector<Chunk> box = read(/*fromShared=*/false);
       poisonChanges(early, box);
-      if (stores)
-        for (const Run &run : runs)
-          std::memcpy(run.global, &std::as_bytes(std::span(box))[run.offset], run.bytes);
-      else
-        for (uint32_t i = 0; i < box.size(); ++i)
-          writeAs(chunkAt(i * chunkBytes), box[i]);
+      for (uint32_t i = 0; i < box.size(); ++i)
+        writeAs(chunkAt(i * chunkBytes), box[i]);
+    };
+  }
+  std::function<void()> startStore(const std::string &reduction) const {
+    return [*this, reduction, early = read(/*fromShared=*/true)] {
+      std::vector<Chunk> box = read(/*fromShared=*/true);
+      poisonChanges(early, box);
+      for (const Run &run : runs) {
+        std::span from = std::as_bytes(std::span(box)).subspan(run.offset, run.bytes);
+        if (reduction.empty())
+          std::ranges::copy(from, run.global);
+        else
+          reduceInto(reduction, element, run.global, from);
+      }
     };
   }
 };
@@ -71,45 +91,69 @@ struct BulkCopy {
   /// For a run of bytes.
   Register size;
   std::vector<Register> coordinates;
+  /// For a load. The mask of a multicast has a bit for each block that gets the data.
   Address barrier;
+  Space sharedSpace = Space::Shared;
+  Register multicast;
+  /// For a store that combines: "add" or the like, and without a tensor map the type.
+  std::string reduction;
+  Type element = b32;
 
   void operator()(Warp &warp, LaneMask lanes) const {
     for (unsigned lane : EachLane(lanes)) {
       Plan plan = size ? planBytes(warp, lane) : planBox(warp, lane);
-      plan.sharedAddress = shared.of(warp, lane);
-      plan.shared = locateOne(warp, lane, plan.sharedAddress,
-                              {stores ? Access::Load : Access::Store, Space::Shared, plan.bytes,
-                               size ? chunkBytes : boxAlignment});
       count(warp.counters(), plan);
+      uint32_t address = shared.of(warp, lane);
       if (stores) {
-        check(warp, lane, plan, nullptr);
-        warp.asyncStores(lane).start(plan.start(stores));
+        store(warp, lane, plan, address);
+      } else if (!multicast) {
+        load(warp, lane, plan, address, barrier.of(warp, lane));
       } else {
-        MemoryBarrier signal(warp, lane, barrier, Space::Shared);
-        check(warp, lane, plan, signal.place());
-        signal.awaitCopy(plan.bytes, plan.start(stores));
+        auto ranks = static_cast<uint16_t>(warp.values(multicast)[lane]);
+        if (ranks >> warp.cluster().size() != 0)
+          warp.fault(lane, concat("the multicast mask ", hex(ranks), " exceeds a cluster of ",
+                                  warp.cluster().size(), " blocks"));
+        for (unsigned rank : EachLane(ranks))
+          load(warp, lane, plan, addressInBlock(address, rank),
+               addressInBlock(barrier.of(warp, lane), rank));
       }
     }
   }
 
 private:
-  void check(const Warp &warp, unsigned lane, const Plan &plan, const std::byte *signal) const {
-    checks::Checker *checker = warp.checker();
-    if (!checker)
-      return;
-    std::vector<checks::Touch> runs;
-    for (const Plan::Run &run : plan.runs)
-      runs.push_back({laneBit(lane), run.global, run.bytes});
-    checker->startBulkCopy(warp, {laneBit(lane), plan.shared, plan.bytes, /*shared=*/true}, runs,
-                           signal);
-    if (!stores)
-      return;
-    for (const Plan::Run &run : plan.runs)
-      for (uint32_t done = 0; done < run.bytes; done += chunkBytes)
-        checker->uninitialised.copyOut(warp,
-                                       {laneBit(lane), plan.chunkAt(run.offset + done),
-                                        std::min(chunkBytes, run.bytes - done)},
-                                       run.global + done);
+  void place(const Warp &warp, unsigned lane, Plan &plan, uint32_t address) const {
+    plan.sharedAddress = address;
+    plan.shared = locateOne(warp, lane, address,
+                            {stores ? Access::Load : Access::Store, sharedSpace, plan.bytes,
+                             size ? chunkBytes : boxAlignment});
+  }
+
+  void load(Warp &warp, unsigned lane, Plan &plan, uint32_t to, uint32_t barrierAddress) const {
+    place(warp, lane, plan, to);
+    MemoryBarrier signal(warp, lane, barrierAddress, sharedSpace);
+    if (rankOf(warp, to) != rankOf(warp, barrierAddress))
+      warp.fault(lane, "a bulk copy must signal an mbarrier in the block that gets its data");
+    if (checks::Checker *checker = warp.checker())
+      checker->startBulkLoad(warp, plan.sharedTouch(lane), plan.globalTouches(lane),
+                             signal.place());
+    signal.awaitCopy(plan.bytes, plan.startLoad());
+  }
+
+  void store(Warp &warp, unsigned lane, Plan &plan, uint32_t from) const {
+    place(warp, lane, plan, from);
+    if (!reduction.empty() && !reduceInto(reduction, plan.element, nullptr, {}))
+      warp.fault(lane, concat("a bulk copy cannot apply .", reduction, " to .", plan.element.name));
+    if (checks::Checker *checker = warp.checker()) {
+      checker->startBulkStore(warp, plan.sharedTouch(lane), plan.globalTouches(lane),
+                              /*reduces=*/!reduction.empty());
+      for (const Plan::Run &run : plan.runs)
+        for (uint32_t done = 0; done < run.bytes; done += chunkBytes)
+          checker->uninitialised.copyOut(warp,
+                                         {laneBit(lane), plan.chunkAt(run.offset + done),
+                                          std::min(chunkBytes, run.bytes - done)},
+                                         run.global + done);
+    }
+    warp.asyncStores(lane).start(plan.startStore(reduction));
   }
 
   Access globalAccess(uint32_t bytes) const {
@@ -119,12 +163,15 @@ private:
   static void count(Counters &counters, const Plan &plan) {
     counters.copyEngineBytes += plan.bytes;
     uintptr_t previous = 0;
+    uint64_t used = 0;
     for (const Plan::Run &run : plan.runs) {
       uintptr_t first = reinterpret_cast<uintptr_t>(run.global) / sectorBytes;
       uintptr_t last = reinterpret_cast<uintptr_t>(run.global + run.bytes - 1) / sectorBytes;
       counters.globalSectors += last - first + (first == previous ? 0 : 1);
       previous = last;
+      used += run.bytes;
     }
+    counters.usedSectors += sectorsFor(used);
   }
 
   Plan planBytes(const Warp &warp, unsigned lane) const {
@@ -132,44 +179,52 @@ private:
     if (bytes % chunkBytes != 0)
       warp.fault(lane, concat("a bulk copy of ", bytes, " bytes, which is not a multiple of 16"));
     if (bytes == 0)
-      return {};
-    return {{{0, bytes, locateOne(warp, lane, global.of(warp, lane), globalAccess(bytes))}}, bytes};
+      return {.element = element};
+    return {.runs = {{0, bytes, locateOne(warp, lane, global.of(warp, lane), globalAccess(bytes))}},
+            .bytes = bytes,
+            .element = element};
   }
 
   Plan planBox(const Warp &warp, unsigned lane) const {
-    auto map = readAs<TensorMap>(
+    const std::byte *encoded =
         locateOne(warp, lane, global.of(warp, lane),
-                  {Access::Load, Space::Generic, TensorMap::bytes, TensorMap::alignment}));
+                  {Access::Load, Space::Generic, TensorMap::bytes, TensorMap::alignment});
+    if (warp.checker() && spaceOf(global.of(warp, lane)) == Space::Global) {
+      warp.checker()->accessObject(warp, {laneBit(lane), encoded, TensorMap::bytes}, Access::Load);
+      warp.checker()->tensorMaps.use(warp, lane, encoded);
+    }
+    auto map = readAs<TensorMap>(encoded);
     size_t rank = coordinates.size();
     if (std::string objection = map.findObjection(rank); !objection.empty())
       warp.fault(lane, "the tensor map " + objection);
     auto corner = [&](size_t i) -> int64_t {
       return fromStorage<int32_t>(warp.values(coordinates[i])[lane]);
     };
-    uint32_t element = map.elementBytes();
-    if (corner(0) * element % chunkBytes != 0)
+    uint32_t width = map.element()->bytes();
+    if (corner(0) * width % chunkBytes != 0)
       warp.fault(lane, "the box does not start at a multiple of 16 bytes");
     uint32_t rows = 1;
     for (size_t i = 1; i < rank; ++i)
       rows *= map.box[i];
 
-    uint32_t rowBytes = map.box[0] * element;
+    uint32_t rowBytes = map.box[0] * width;
     Plan plan{.bytes = rows * rowBytes,
               .swizzleMask = (1U << map.swizzle) - 1,
-              .fillsWithNan = map.fillsWithNan != 0};
+              .fillsWithNan = map.fillsWithNan != 0,
+              .element = *map.element()};
     int64_t left = std::max<int64_t>(corner(0), 0);
     int64_t right = std::min<int64_t>(corner(0) + map.box[0], map.extents[0]);
     for (uint32_t row = 0; row < rows && left < right; ++row) {
-      uint64_t address = map.address + left * element;
+      uint64_t address = map.address + left * width;
       bool inside = true;
       for (size_t i = 1, rest = row; i < rank; rest /= map.box[i++]) {
         uint64_t coordinate = corner(i) + rest % map.box[i];
         inside &= coordinate < map.extents[i];
         address += coordinate * map.strides[i - 1];
       }
-      auto bytes = static_cast<uint32_t>((right - left) * element);
+      auto bytes = static_cast<uint32_t>((right - left) * width);
       if (inside)
-        plan.runs.push_back({static_cast<uint32_t>(row * rowBytes + (left - corner(0)) * element),
+        plan.runs.push_back({static_cast<uint32_t>(row * rowBytes + (left - corner(0)) * width),
                              bytes, locateOne(warp, lane, address, globalAccess(bytes))});
     }
     return plan;
@@ -196,21 +251,39 @@ void takeGlobal(Decoder &decoder, unsigned rank, BulkCopy &copy) {
 void decodeCopy(Decoder &decoder) {
   unsigned rank = decoder.take("tensor") ? decoder.expect("1d 2d 3d 4d 5d")[0] - '0' : 0;
   decoder.take("tile");
-  BulkCopy copy{.stores = decoder.expect("global shared::cta shared::cluster") == "global"};
+  BulkCopy copy;
+  // There is no cache to fill.
+  bool prefetches = decoder.take("prefetch");
+  std::string_view to = decoder.expect(prefetches ? "L2" : "global shared::cta shared::cluster");
+  copy.stores = to == "global";
+  copy.sharedSpace = to == "shared::cluster" ? Space::Cluster : Space::Shared;
   decoder.expect(copy.stores ? "shared::cta" : "global");
-  decoder.expect(copy.stores ? "bulk_group" : "mbarrier::complete_tx::bytes");
-  Space shared = Space::Shared;
+  if (!prefetches)
+    decoder.expect(copy.stores ? "bulk_group" : "mbarrier::complete_tx::bytes");
+  if (copy.stores && decoder.take("reduce")) {
+    copy.reduction = decoder.expect("add min max and or xor inc dec");
+    decoder.take("noftz");
+    if (rank == 0)
+      copy.element = decoder.takeType("f16 bf16 b32 u32 s32 b64 u64 s64 f32 f64");
+  }
+  auto takeShared = [&] {
+    Space space = Space::Shared;
+    return decoder.address(space);
+  };
+  bool loads = !copy.stores && !prefetches;
+  if (loads)
+    copy.shared = takeShared();
+  takeGlobal(decoder, rank, copy);
   if (copy.stores)
-    takeGlobal(decoder, rank, copy);
-  copy.shared = decoder.address(shared);
-  if (!copy.stores)
-    takeGlobal(decoder, rank, copy);
+    copy.shared = takeShared();
   if (rank == 0)
     copy.size = decoder.source(b32);
-  if (!copy.stores)
-    copy.barrier = decoder.address(shared);
+  if (loads)
+    copy.barrier = takeShared();
+  if (copy.sharedSpace == Space::Cluster && decoder.take("multicast::cluster"))
+    copy.multicast = decoder.source(bitsType(16));
   takeCacheHints(decoder);
-  decoder.emit(std::move(copy));
+  decoder.emit(prefetches ? Action([](Warp &, LaneMask) {}) : Action(std::move(copy)));
 }
 
 } // namespace

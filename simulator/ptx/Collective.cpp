@@ -186,10 +186,10 @@ void decodeBarrier(Decoder &decoder) {
                             }));
     return;
   }
+  if (decoder.take("cluster"))
+    return decodeClusterBarrier(decoder);
   decoder.ignore("cta");
   bool aligned = decoder.take("aligned") || decoder.statement.opcode == "bar";
-  if (decoder.take("cluster"))
-    decoder.refuse("clusters are not supported");
   std::string_view kind = decoder.expect("sync arrive red");
   if (kind != "red") {
     emitArrival(decoder, /*waits=*/kind == "sync", /*votes=*/false, aligned);

@@ -1,5 +1,5 @@
 // Branches, calls, the stack and the ends of threads.
-#include "simulator/Block.h"
+#include "simulator/Cluster.h"
 #include "simulator/ptx/Instructions.h"
 
 namespace heddle::sim::ptx {
@@ -173,7 +173,7 @@ void decodeSetMaxRegisters(Decoder &decoder) {
     if (!warp.converge(lanes))
       return;
     if (warp.block().registerPool().resize(warp, count, grows))
-      warp.block().wakeSleepers();
+      warp.cluster().wakeSleepers();
     else
       warp.sleep(lanes, "registers that no other warp has given back");
   });

@@ -6,7 +6,7 @@
 
 namespace heddle::sim::ptx {
 
-static bool isAmong(std::string_view word, std::string_view choices) {
+bool isAmong(std::string_view word, std::string_view choices) {
   for (size_t start = 0; start < choices.size();) {
     size_t end = std::min(choices.find(' ', start), choices.size());
     if (choices.substr(start, end - start) == word)
@@ -89,7 +89,7 @@ Space Decoder::takeSpace() {
   if (word.empty())
     return Space::Generic;
   if (word.starts_with("shared"))
-    return Space::Shared;
+    return word == "shared::cluster" ? Space::Cluster : Space::Shared;
   if (word.starts_with("param"))
     return builder.syntax.isKernel || word == "param::entry" ? Space::Parameter : Space::Local;
   if (word == "global")
@@ -111,9 +111,10 @@ checks::Semantics Decoder::takeSemantics(checks::Semantics absent) {
       !order.empty())
     semantics = {std::max(absent.scope, order == "volatile" ? Scope::Device : Scope::Block),
                  isAmong(order, "acquire acq_rel sc"), isAmong(order, "release acq_rel sc")};
-  // A launch has no clusters, so each block is one.
   if (std::string_view scope = takeAny("cta cluster gl gpu sys"); !scope.empty())
-    semantics.scope = isAmong(scope, "cta cluster") ? Scope::Block : Scope::Device;
+    semantics.scope = scope == "cta"       ? Scope::Block
+                      : scope == "cluster" ? Scope::Cluster
+                                           : Scope::Device;
   return semantics;
 }
 
@@ -249,7 +250,7 @@ Address Decoder::addressOf(const Operand &base, Space &space) {
     named.address = binding.reg;
   if (binding.space) {
     bool isCallParameter = space == Space::Parameter && binding.space == Space::Local;
-    if (space != Space::Generic && space != binding.space && !isCallParameter)
+    if (space != Space::Generic && windowOf(space) != windowOf(*binding.space) && !isCallParameter)
       refuseOperand(base, concat("'", base.name, "' is in another state space"));
     space = *binding.space;
     return {binding.reg, true, base.value};

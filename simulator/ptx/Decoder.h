@@ -8,6 +8,9 @@
 
 namespace heddle::sim::ptx {
 
+/// A list of choices is a string of words, such as "lo hi wide".
+bool isAmong(std::string_view word, std::string_view choices);
+
 class Decoder {
 public:
   /// Whether a register may be wider than the type, as it may in `ld`, `st` and `cvt`.
@@ -15,7 +18,7 @@ public:
 
   Decoder(FunctionBuilder &builder, const Statement &statement);
 
-  // Modifiers. A list of choices is a string of words, such as "lo hi wide".
+  // Modifiers.
 
   bool has(std::string_view choices) const;
   bool take(std::string_view choices) { return !takeAny(choices).empty(); }

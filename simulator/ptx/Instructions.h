@@ -18,6 +18,7 @@ void addMemoryInstructions(InstructionSet &set);
 void addAtomicInstructions(InstructionSet &set);
 void addControlInstructions(InstructionSet &set);
 void addCollectiveInstructions(InstructionSet &set);
+void addClusterInstructions(InstructionSet &set);
 void addAsyncCopyInstructions(InstructionSet &set);
 void addMemoryBarrierInstructions(InstructionSet &set);
 void addTensorMapInstructions(InstructionSet &set);
@@ -31,6 +32,14 @@ void decodeFloatArithmetic(Decoder &decoder);
 
 /// `cp.async.bulk`, once those words are taken.
 void decodeBulkCopy(Decoder &decoder);
+
+/// `barrier.cluster`, likewise.
+void decodeClusterBarrier(Decoder &decoder);
+
+/// Atomically combines the elements at `from` into those at `to`, in global memory. False if the
+/// operation, such as "add", does not take that type.
+bool reduceInto(std::string_view operation, const Type &type, std::byte *to,
+                std::span<const std::byte> from);
 
 /// A conversion with default rounding.
 Action convertAction(const Type &to, Register destination, const Type &from, Register source);

@@ -122,19 +122,33 @@ void decodePrefetch(Decoder &decoder) {
   decoder.emit([](Warp &, LaneMask) {});
 }
 
+void decodeTensorMapFence(Decoder &decoder) {
+  if (decoder.takeSemantics({}).releases) {
+    decoder.emit([](Warp &warp, LaneMask) {
+      if (checks::Checker *checker = warp.checker())
+        checker->tensorMaps.release(warp);
+    });
+    return;
+  }
+  Space space = Space::Generic;
+  Address map = decoder.address(space);
+  decoder.immediate();
+  decoder.emit([map](Warp &warp, LaneMask lanes) {
+    if (checks::Checker *checker = warp.checker())
+      for (unsigned lane : EachLane(lanes))
+        checker->tensorMaps.acquire(warp, hostPointer(map.of(warp, lane)));
+  });
+}
+
 /// The simulator's memory has one proxy, so this matters only to the checker.
 void decodeProxyFence(Decoder &decoder) {
-  bool isAsync =
-      decoder.expect("alias async async::generic tensormap::generic").starts_with("async");
+  if (decoder.take("tensormap::generic"))
+    return decodeTensorMapFence(decoder);
+  bool isAsync = decoder.expect("alias async async::generic").starts_with("async");
   std::string_view only =
       decoder.takeAny("global shared::cta shared::cluster "
                       "sync_restrict::shared::cta sync_restrict::shared::cluster");
   decoder.takeSemantics({});
-  if (decoder.operandsLeft() != 0) {
-    Space space = Space::Generic;
-    decoder.address(space);
-    decoder.immediate();
-  }
   decoder.emit([shared = isAsync && only != "global",
                 global = isAsync && (only.empty() || only == "global")](Warp &warp, LaneMask) {
     if (checks::Checker *checker = warp.checker())

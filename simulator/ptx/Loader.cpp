@@ -19,6 +19,7 @@ static const InstructionSet &instructionSet() {
     addAtomicInstructions(all);
     addControlInstructions(all);
     addCollectiveInstructions(all);
+    addClusterInstructions(all);
     addAsyncCopyInstructions(all);
     addMemoryBarrierInstructions(all);
     addTensorMapInstructions(all);
@@ -105,10 +106,12 @@ Program load(const runtime::CodeImage &image) {
           .parameters = builder.kernelParameters(),
           .requiredBlock = function.requiredBlock,
           .maxThreads = function.maxBlock ? volume(*function.maxBlock) : UINT64_MAX,
+          .cluster = function.cluster,
           .registersPerThread = registersPerThread(function)};
   }
   for (auto &[name, kernel] : program.kernels)
     symbols.layOutShared(kernel, reachableShared(syntax, uses, kernel.function));
+  program.numberLines();
   return program;
 }
 

@@ -1,6 +1,6 @@
 #include "simulator/ptx/MemoryBarrier.h"
 
-#include "simulator/Block.h"
+#include "simulator/Cluster.h"
 #include "simulator/checks/Checker.h"
 #include "simulator/ptx/Instructions.h"
 
@@ -12,18 +12,22 @@ namespace heddle::sim::ptx {
 constexpr uint64_t validMark = 2;
 constexpr int64_t maxCount = (1 << 20) - 1;
 
-MemoryBarrier::MemoryBarrier(Warp &warp, unsigned lane, const Address &address, Space space)
+MemoryBarrier::MemoryBarrier(Warp &warp, unsigned lane, uint64_t address, Space space)
     : warp(warp), lane(lane) {
-  uint64_t at = address.of(warp, lane);
-  if (space == Space::Generic && spaceOf(at) != Space::Shared)
+  if (space == Space::Generic && spaceOf(address) != Space::Shared)
     warp.fault(lane, "an mbarrier must be in shared memory");
-  object = locateOne(warp, lane, at, {Access::Atomic, space, sizeof(State)});
+  object = locateOne(warp, lane, address, {Access::Atomic, space, sizeof(State)});
+}
+
+void MemoryBarrier::requireOwn() const {
+  if (warp.cluster().rankAt(object) != warp.block().rank())
+    warp.fault(lane, "only its own block can initialise, invalidate or wait on an mbarrier");
 }
 
 void MemoryBarrier::checkAccess(Access::Kind kind) const {
   if (checks::Checker *checker = warp.checker())
     checker->accessObject(warp, {laneBit(lane), object, sizeof(State), /*shared=*/true}, kind,
-                          kind == Access::Store ? checks::Scope::None : checks::Scope::Block);
+                          kind == Access::Store ? checks::Scope::None : checks::Scope::Cluster);
 }
 
 MemoryBarrier::State MemoryBarrier::read() const {
@@ -37,16 +41,17 @@ void MemoryBarrier::update(State state) {
   if (state.pendingArrivals == 0 && state.pendingBytes == 0) {
     state.phase ^= 1;
     state.pendingArrivals = state.expectedArrivals;
-    warp.block().wakeSleepers();
+    warp.cluster().wakeSleepers();
     if (checks::Checker *checker = warp.checker())
       checker->order.endPhase(
           warp, lane, object,
-          std::ranges::count(warp.block().transfers(), object, &Transfer::signal) != 0);
+          std::ranges::count(warp.cluster().transfers(), object, &Transfer::signal) != 0);
   }
   writeAs(object, state);
 }
 
 void MemoryBarrier::initialize(uint32_t arrivals) {
+  requireOwn();
   if (arrivals == 0 || arrivals > maxCount)
     warp.fault(lane, concat("an mbarrier cannot expect ", arrivals, " arrivals"));
   checkAccess(Access::Store);
@@ -56,6 +61,7 @@ void MemoryBarrier::initialize(uint32_t arrivals) {
 }
 
 void MemoryBarrier::invalidate() {
+  requireOwn();
   checkAccess(Access::Store);
   poison(object, sizeof(State));
 }
@@ -84,13 +90,13 @@ void MemoryBarrier::expectBytes(int64_t bytes) {
 
 void MemoryBarrier::awaitCopy(uint32_t bytes, std::function<void()> copy) {
   read();
-  checkAccess(Access::Atomic);
-  warp.block().transfers().push_back({object, bytes, std::move(copy)});
-  warp.block().wakeSleepers();
+  warp.cluster().transfers().push_back({object, bytes, std::move(copy)});
+  warp.cluster().wakeSleepers();
 }
 
 bool MemoryBarrier::hasEnded(uint64_t parity, bool acquires) {
-  std::deque<Transfer> &transfers = warp.block().transfers();
+  requireOwn();
+  std::deque<Transfer> &transfers = warp.cluster().transfers();
   for (auto next = transfers.begin(); read().phase == parity % 2;) {
     next = std::ranges::find(next, transfers.end(), object, &Transfer::signal);
     if (next == transfers.end())
@@ -101,7 +107,7 @@ bool MemoryBarrier::hasEnded(uint64_t parity, bool acquires) {
     expectBytes(-bytes);
   }
   if (checks::Checker *checker = warp.checker())
-    checker->order.passPhase(warp, object, acquires);
+    checker->order.passPhase(warp, lane, object, acquires);
   checkAccess(Access::Atomic);
   return true;
 }
@@ -115,10 +121,12 @@ struct BarrierOperand {
 
   explicit BarrierOperand(Decoder &decoder)
       : space(decoder.takeSpace()), address(decoder.address(space)) {
-    if (space != Space::Shared && space != Space::Generic)
+    if (windowOf(space) != windowOf(Space::Shared) && space != Space::Generic)
       decoder.refuse("an mbarrier must be in shared memory");
   }
-  MemoryBarrier of(Warp &warp, unsigned lane) const { return {warp, lane, address, space}; }
+  MemoryBarrier of(Warp &warp, unsigned lane) const {
+    return {warp, lane, address.of(warp, lane), space};
+  }
 };
 
 void decodeArrive(Decoder &decoder, bool drops, bool releases) {

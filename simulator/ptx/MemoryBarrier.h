@@ -8,7 +8,7 @@ namespace heddle::sim::ptx {
 /// One lane's access to a barrier in shared memory. Misuse is a fault.
 class MemoryBarrier {
 public:
-  MemoryBarrier(Warp &warp, unsigned lane, const Address &address, Space space);
+  MemoryBarrier(Warp &warp, unsigned lane, uint64_t address, Space space);
 
   const std::byte *place() const { return object; }
   void initialize(uint32_t arrivals);
@@ -33,6 +33,8 @@ private:
 
   State read() const;
   void update(State state);
+  /// Only arrivals and bytes may come from another block.
+  void requireOwn() const;
   /// Initialising is a plain store, which must be ordered with every other use.
   void checkAccess(Access::Kind kind) const;
 

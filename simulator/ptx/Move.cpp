@@ -1,4 +1,5 @@
 // Moves between registers, and between the address spaces' views of an address.
+#include "simulator/Block.h"
 #include "simulator/ptx/Instructions.h"
 
 #include <chrono>
@@ -45,18 +46,18 @@ void decodeRepack(Decoder &decoder, const Type &type, size_t count, bool packs) 
   });
 }
 
-/// Every clock counts the host's nanoseconds.
+/// The global timer is the host's. There are no cycles, so a clock counts the warp's instructions.
 bool decodeClock(Decoder &decoder, const Type &type, Register to) {
   std::string_view name = decoder.peek().name;
   if (name != "%clock" && name != "%clock64" && name != "%clock_hi" && name != "%globaltimer" &&
       name != "%globaltimer_lo" && name != "%globaltimer_hi")
     return false;
   decoder.next();
-  decoder.emit([to, wide = type.isWide(), shift = name.ends_with("_hi") ? 32 : 0](Warp &warp,
-                                                                                  LaneMask lanes) {
+  decoder.emit([to, wide = type.isWide(), isClock = name.starts_with("%clock"),
+                shift = name.ends_with("_hi") ? 32 : 0](Warp &warp, LaneMask lanes) {
     std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
     for (unsigned lane : EachLane(lanes))
-      warp.write(to, wide, lane, now.count() >> shift);
+      warp.write(to, wide, lane, (isClock ? warp.instructionCount() : now.count()) >> shift);
   });
   return true;
 }
@@ -94,9 +95,16 @@ void decodeConvertAddress(Decoder &decoder) {
 }
 
 void decodeIsInSpace(Decoder &decoder) {
-  decoder.emitLanewise(
-      [space = expectSpace(decoder)](uint64_t address) { return spaceOf(address) == space; },
-      predicateType, b64);
+  Space space = expectSpace(decoder);
+  Register result = decoder.destination(predicateType);
+  decoder.emit([=, from = decoder.source(b64)](Warp &warp, LaneMask lanes) {
+    for (unsigned lane : EachLane(lanes)) {
+      uint64_t address = warp.read(from, /*wide=*/true, lane);
+      warp.values(result)[lane] =
+          windowOf(spaceOf(address)) == windowOf(space) &&
+          (space != Space::Shared || rankOf(warp, address) == warp.block().rank());
+    }
+  });
 }
 
 /// There are no caches, so every policy is the same.

@@ -1,4 +1,5 @@
 // Directives, declarations and the statements of functions.
+#include "simulator/Grid.h"
 #include "simulator/ptx/Operands.h"
 
 #include <algorithm>
@@ -8,6 +9,7 @@ namespace {
 
 constexpr uint64_t maxElements = uint64_t{1} << 34;
 constexpr size_t maxDimensions = 16;
+constexpr uint64_t maxClusterBlocks = 16;
 
 bool isOneOf(const Token &token, std::initializer_list<std::string_view> words) {
   return token.kind == Token::Dotted && std::ranges::count(words, token.text) != 0;
@@ -288,8 +290,9 @@ private:
       } else if (isOneOf(word, {"maxnctapersm", "maxclusterrank"})) {
         parseCount(lexer);
       } else if (word.text == "reqnctapercluster") {
-        if (parseExtent() != Extent{1, 1, 1})
-          lexer.refuse(word.position, "clusters of several blocks are not supported");
+        function.cluster = parseExtent();
+        if (uint64_t blocks = volume(function.cluster); blocks == 0 || blocks > maxClusterBlocks)
+          lexer.refuse(word.position, concat("a cluster has 1 to ", maxClusterBlocks, " blocks"));
       } else if (!isOneOf(word, {"noreturn", "explicitcluster"})) {
         lexer.refuse(word.position, concat("unknown directive '.", word.text, "'"));
       }

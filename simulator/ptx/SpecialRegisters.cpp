@@ -1,6 +1,6 @@
 #include "simulator/ptx/SpecialRegisters.h"
 
-#include "simulator/Block.h"
+#include "simulator/Cluster.h"
 #include "simulator/ptx/Syntax.h"
 #include "simulator/ptx/Target.h"
 
@@ -10,8 +10,6 @@ namespace {
 using VectorValue = Extent (*)(const Warp &, unsigned lane);
 using ScalarValue = uint64_t (*)(const Warp &, unsigned lane);
 
-Extent blockId(const Warp &warp, unsigned /*lane*/) { return warp.block().coordinates(); }
-Extent gridExtent(const Warp &warp, unsigned /*lane*/) { return warp.block().grid().extent; }
 uint64_t multiprocessors(const Warp &warp, unsigned /*lane*/) {
   return warp.block().grid().options.multiprocessors;
 }
@@ -20,7 +18,6 @@ uint64_t fixed(const Warp & /*warp*/, unsigned /*lane*/) {
   return Value;
 }
 
-/// Each block is a cluster of its own.
 const NameMap<VectorValue> &vectorRegisters() {
   static const NameMap<VectorValue> table = {
       {"%tid",
@@ -28,12 +25,19 @@ const NameMap<VectorValue> &vectorRegisters() {
          return coordinatesOf(warp.index() * warpSize + lane, warp.block().grid().blockExtent);
        }},
       {"%ntid", [](const Warp &warp, unsigned) { return warp.block().grid().blockExtent; }},
-      {"%ctaid", blockId},
-      {"%nctaid", gridExtent},
-      {"%clusterid", blockId},
-      {"%nclusterid", gridExtent},
-      {"%cluster_ctaid", [](const Warp &, unsigned) { return Extent{0, 0, 0}; }},
-      {"%cluster_nctaid", [](const Warp &, unsigned) { return Extent{1, 1, 1}; }},
+      {"%ctaid", [](const Warp &warp, unsigned) { return warp.block().coordinates(); }},
+      {"%nctaid", [](const Warp &warp, unsigned) { return warp.block().grid().extent; }},
+      {"%clusterid",
+       [](const Warp &warp, unsigned) {
+         return coordinatesOf(warp.cluster().index(), warp.block().grid().clusters());
+       }},
+      {"%nclusterid", [](const Warp &warp, unsigned) { return warp.block().grid().clusters(); }},
+      {"%cluster_ctaid",
+       [](const Warp &warp, unsigned) {
+         return coordinatesOf(warp.block().rank(), warp.block().grid().kernel.cluster);
+       }},
+      {"%cluster_nctaid",
+       [](const Warp &warp, unsigned) { return warp.block().grid().kernel.cluster; }},
   };
   return table;
 }
@@ -43,8 +47,11 @@ const NameMap<ScalarValue> &scalarRegisters() {
       {"%laneid", [](const Warp &, unsigned lane) -> uint64_t { return lane; }},
       {"%warpid", [](const Warp &warp, unsigned) -> uint64_t { return warp.index(); }},
       {"%nwarpid", fixed<64>},
-      {"%smid", [](const Warp &warp,
-                   unsigned lane) { return warp.block().index() % multiprocessors(warp, lane); }},
+      {"%smid",
+       [](const Warp &warp, unsigned lane) {
+         return (warp.cluster().index() * warp.cluster().size() + warp.block().rank()) %
+                multiprocessors(warp, lane);
+       }},
       {"%nsmid", multiprocessors},
       // Libraries name these in code that never runs. What they point to is out of bounds.
       {"%reserved_smem_offset_begin", fixed<0>},
@@ -55,9 +62,12 @@ const NameMap<ScalarValue> &scalarRegisters() {
       {"%envreg1", fixed<0>},
       {"%envreg2", fixed<0>},
       {"%gridid", fixed<0>},
-      {"%cluster_ctarank", fixed<0>},
-      {"%cluster_nctarank", fixed<1>},
-      {"%is_explicit_cluster", fixed<0>},
+      {"%cluster_ctarank",
+       [](const Warp &warp, unsigned) -> uint64_t { return warp.block().rank(); }},
+      {"%cluster_nctarank",
+       [](const Warp &warp, unsigned) -> uint64_t { return warp.cluster().size(); }},
+      {"%is_explicit_cluster",
+       [](const Warp &warp, unsigned) -> uint64_t { return warp.cluster().size() > 1; }},
       {"%lanemask_eq", [](const Warp &, unsigned lane) { return laneBit(lane); }},
       {"%lanemask_lt", [](const Warp &, unsigned lane) { return lowLanes(lane); }},
       {"%lanemask_le", [](const Warp &, unsigned lane) { return lowLanes(lane + 1); }},

@@ -97,7 +97,7 @@ struct FunctionSyntax {
   std::vector<const Variable *> results;
   std::optional<Extent> requiredBlock;
   std::optional<Extent> maxBlock;
-  std::optional<Extent> cluster;
+  Extent cluster = {1, 1, 1};
   std::optional<uint32_t> maxRegisters;
   uint32_t minResidentBlocks = 1;
   /// The first holds the parameters.

@@ -25,7 +25,7 @@ std::string findBrokenRule(const TensorMap &map) {
       return concat("has a stride of ", map.strides[i - 1],
                     " bytes, which is not a multiple of 16 below 2^40");
   }
-  uint32_t rowBytes = map.box[0] * map.elementBytes();
+  uint32_t rowBytes = map.box[0] * map.element()->bytes();
   if (rowBytes % chunkBytes != 0 || (map.swizzle != 0 && rowBytes > chunkBytes << map.swizzle))
     return concat("has rows of ", rowBytes,
                   " bytes, which are not a multiple of 16 within the span of its swizzle");
@@ -71,9 +71,12 @@ void decodeReplace(Decoder &decoder) {
       std::byte *map = locateOne(warp, lane, address.of(warp, lane),
                                  {Access::Store, space, TensorMap::bytes, TensorMap::alignment});
       bool shared = space == Space::Shared || spaceOf(address.of(warp, lane)) == Space::Shared;
-      if (checks::Checker *checker = warp.checker())
+      if (checks::Checker *checker = warp.checker()) {
         checker->accessObject(warp, {laneBit(lane), map + offset, type.bytes(), shared},
                               Access::Store);
+        if (!shared)
+          checker->tensorMaps.write(warp, lane, map);
+      }
       uint64_t bits = warp.read(value, type.isWide(), lane);
       std::memcpy(map + offset, &bits, type.bytes());
     }
@@ -103,6 +106,8 @@ void decodePublish(Decoder &decoder) {
       checker->accessObject(warp, {laneBit(0), draft, TensorMap::bytes, /*shared=*/true},
                             Access::Load);
       checker->accessObject(warp, {laneBit(0), map, TensorMap::bytes}, Access::Store);
+      checker->tensorMaps.write(warp, 0, map);
+      checker->tensorMaps.release(warp);
       checker->order.synchronizeLanes(warp);
     }
     std::memcpy(map, draft, TensorMap::bytes);
@@ -147,24 +152,25 @@ TensorMap TensorMap::encode(const runtime::TensorView &view) {
   return map;
 }
 
-uint32_t TensorMap::elementBytes() const {
-  constexpr std::array<uint32_t, 11> sizes = {1, 2, 4, 4, 8, 8, 2, 4, 0, 8, 2};
-  return elementType < sizes.size() ? sizes[elementType] : 0;
+std::optional<Type> TensorMap::element() const {
+  constexpr std::array names = {"u8",  "u16", "u32", "s32", "u64", "s64",
+                                "f16", "f32", "",    "f64", "bf16"};
+  return findType(elementType < names.size() ? names[elementType] : "");
 }
 
 std::string TensorMap::findObjection(size_t rank) const {
   constexpr uint32_t maxBoxBytes = 1 << 20;
   if (rankMinusOne != rank - 1)
     return concat("does not have rank ", rank);
-  if (elementBytes() == 0 || interleave != 0 || swizzle > 3 || swizzleAtomicity != 0)
+  if (!element() || interleave != 0 || swizzle > 3 || swizzleAtomicity != 0)
     return "has an element type or a layout that is not supported";
   if (std::string rule = findBrokenRule(*this); !rule.empty())
     return rule;
-  uint64_t boxBytes = elementBytes();
+  uint64_t boxBytes = element()->bytes();
   for (size_t i = 0; i < rank; boxBytes *= box[i++])
     if (steps[i] != 1)
       return "has an element stride other than 1, which is not supported";
-  if (swizzle != 0 && box[0] * elementBytes() != chunkBytes << swizzle)
+  if (swizzle != 0 && box[0] * element()->bytes() != chunkBytes << swizzle)
     return "has rows narrower than its swizzle, which is not supported";
   return boxBytes > maxBoxBytes ? "has a box that is larger than shared memory" : "";
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/Device.h"
+#include "simulator/ptx/Types.h"
 
 namespace heddle::sim::ptx {
 
@@ -27,8 +28,8 @@ struct TensorMap {
 
   /// Throws an Error for a view that `cuTensorMapEncodeTiled` would refuse.
   static TensorMap encode(const runtime::TensorView &view);
-  /// 0 for the types that are converted or packed on the way.
-  uint32_t elementBytes() const;
+  /// None for the types that are converted or packed on the way.
+  std::optional<Type> element() const;
   /// Empty if the map can be used for a copy of that rank.
   std::string findObjection(size_t rank) const;
 };

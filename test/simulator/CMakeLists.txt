@@ -2,6 +2,7 @@ add_executable(heddle_simulator_tests
   ArithmeticTest.cpp
   AsyncTest.cpp
   CheckerTest.cpp
+  ClusterTest.cpp
   CollectiveTest.cpp
   ControlTest.cpp
   CountersTest.cpp

@@ -1,66 +1,8 @@
-// Most kernels here are right as they stand, and each of their numbered pieces, `<0 ... >`, is
-// needed.
-#include "Rig.h"
+// What the checker finds within a block and between blocks.
+#include "CheckerRig.h"
 
 namespace heddle::sim::test {
 namespace {
-
-/// Drops the marks, and with them the piece with that number.
-std::string without(std::string_view body, int dropped) {
-  std::string text;
-  bool skips = false;
-  for (size_t i = 0; i < body.size(); ++i) {
-    if (body[i] == '<')
-      skips = body[++i] - '0' == dropped;
-    else if (body[i] == '>')
-      skips = false;
-    else if (!skips)
-      text += body[i];
-  }
-  return text;
-}
-
-class Checker : public testing::Test {
-protected:
-  void SetUp() override {
-    rig.options.check = true;
-    rig.threads = 64;
-    rig.in = Words(1024);
-  }
-
-  void expectClean(std::string_view body) {
-    Rig copy = rig;
-    copy.run(concat(prologue, body));
-    for (const Warning &warning : copy.warnings)
-      ADD_FAILURE() << warning.message;
-  }
-
-  void expectError(std::string_view body, std::string_view kind) {
-    EXPECT_TRUE(
-        contains(Rig(rig).fail(Status::Fault, concat(prologue, body)), concat("error: ", kind)))
-        << body;
-  }
-
-  void expectWarning(std::string_view body, std::string_view name) {
-    Rig copy = rig;
-    copy.run(concat(prologue, body));
-    ASSERT_EQ(copy.warnings.size(), 1U);
-    EXPECT_EQ(copy.warnings[0].name, name);
-    EXPECT_TRUE(contains(copy.warnings[0].message, ": warning: "));
-  }
-
-  /// `kinds` has the error to expect without each piece.
-  void expectNeeded(std::string_view body, const std::vector<std::string_view> &kinds) {
-    expectClean(without(body, -1));
-    for (size_t piece = 0; piece < kinds.size(); ++piece)
-      expectError(without(body, piece), kinds[piece]);
-  }
-
-  /// Gives %p7 to thread 0, and in %r9 and %r8 a shared word of its own and one of another warp's.
-  static constexpr std::string_view prologue =
-      "setp.eq.u32 %p7, %t, 0; mad.lo.u32 %r9, %t, 4, %s; xor.b32 %r8, %r9, 128; mov.u32 %r0, 0;";
-  Rig rig;
-};
 
 TEST_F(Checker, NamesBothAccessesAndTheirSourceLines) {
   rig.module = ".file 1 \"user.py\"";
@@ -240,14 +182,6 @@ TEST_F(Checker, ACopyIntoAProductWantsAProxyFence) {
   expectWarning(without(body, 0), copyProxyWarning);
 }
 
-/// A bulk copy needs more alignment than a vector promises.
-constexpr std::string_view alignedInput = "add.u64 %rd1, %in, 15; and.b64 %rd1, %rd1, -16;";
-
-std::string awaitPhase(int parity) {
-  return concat("{ again: mbarrier.try_wait.parity.shared.b64 %p0, [%s+1024], ", parity,
-                "; @!%p0 bra again; }");
-}
-
 std::string bulkLoad(int expectedBytes) {
   return concat("@%p7 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%s], "
                 "[%rd1], 256, [%s+1024];",
@@ -287,6 +221,45 @@ TEST_F(Checker, MemoryBarriers) {
   expectError(without(exchange(16), 9), "mbarrier misuse");
 }
 
+TEST_F(Checker, AWaiterMustNotFallTwoPhasesBehind) {
+  std::string arrive = "@%p7 mbarrier.arrive.shared.b64 _, [%s+1024];";
+  // Without the barrier, only the delay lets the second warp see the first phase.
+  std::string delay = "mov.u32 %r1, 0; delay: nanosleep.u32 1; add.u32 %r1, %r1, 1;"
+                      "setp.lt.and.u32 %p1, %r1, 4, %p7; @%p1 bra delay;";
+  expectNeeded(concat("@%p7 mbarrier.init.shared.b64 [%s+1024], 1; bar.sync 0;", arrive,
+                      awaitPhase(0), delay, "<0 bar.sync 0;>", arrive),
+               {"mbarrier misuse"});
+}
+
+TEST_F(Checker, BulkReductionsAreAtomic) {
+  rig.blocks = 3;
+  rig.in = Words(64, 5);
+  std::string body = R"(
+    st.shared.u32 [%r9], %t; fence.proxy.async; bar.sync 0;
+    @%p7 cp<0.reduce>.async.bulk.global.shared::cta.bulk_group<0.add.u32> [%in], [%s], 256;
+    cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;)";
+  expectNeeded(body, {"global-memory race"});
+  rig.run(concat(prologue, without(body, -1)));
+  EXPECT_EQ(rig.in, tabulate(64, [](uint32_t t) { return 5 + 3 * t; }));
+}
+
+TEST_F(Checker, ATensorMapNeedsItsFences) {
+  rig.threads = 1;
+  std::string body = "add.u64 %rd1, %in, 127; and.b64 %rd1, %rd1, -128;"
+                     "tensormap.replace.tile.global_address.global.b1024.b64 [%rd1], %in;";
+  for (const char *field : {"global_dim", "box_dim", "element_stride"})
+    body += concat("tensormap.replace.tile.", field, ".global.b1024.b32 [%rd1], 0, ",
+                   field[0] == 'e' ? 1 : 16, ";");
+  expectNeeded(concat(body, R"(
+    <0 fence.proxy.tensormap::generic.release.gpu;>
+    <1 fence.proxy.tensormap::generic.acquire.gpu [%rd1], 128;>
+    mbarrier.init.shared.b64 [%s+1024], 1; mbarrier.arrive.expect_tx.shared.b64 _, [%s+1024], 16;
+    cp.async.bulk.tensor.1d.shared::cta.global.mbarrier::complete_tx::bytes
+        [%s], [%rd1, {0}], [%s+1024];)",
+                      awaitPhase(0)),
+               {"missing proxy fence", "missing proxy fence"});
+}
+
 TEST_F(Checker, UninitialisedMemoryMattersOnlyInAnOutput) {
   const char *kind = "uninitialised shared memory";
   expectClean("ld.shared.u32 %r1, [%r9]; add.u32 %r1, %r1, 1; setp.gt.u32 %p0, %t, 99; selp.b32 "
@@ -322,6 +295,18 @@ TEST(Watchdog, StopsAnEndlessKernel) {
   rig.options = {.interrupted = [] { return true; }};
   EXPECT_TRUE(contains(rig.fail(Status::Fault, "setp.eq.u32 %p0, %b, 3; again: @%p0 bra again;"),
                        "error: interrupted"));
+}
+
+TEST(Watchdog, ShowsTheProgressOfALongLaunch) {
+  std::vector<std::string> shown;
+  Rig rig;
+  rig.options.showProgress = [&](std::string_view line) { shown.emplace_back(line); };
+  rig.run("");
+  EXPECT_TRUE(shown.empty());
+  rig.options.interrupted = [&] { return !shown.empty(); };
+  rig.fail(Status::Fault, "again: bra again;");
+  EXPECT_TRUE(contains(shown.front(), "simulating 'k': 0 of 1 blocks in "));
+  EXPECT_EQ(shown.back(), "");
 }
 
 } // namespace

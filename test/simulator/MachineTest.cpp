@@ -34,11 +34,12 @@ TEST(Machine, RunsWarpsOfSixtyFourLanes) {
       .laneCount = 64, .limits = {64, 0, {64, 1, 1}, {1, 1, 1}}, .kernels = {{"k", {}}}};
   program.functions.push_back(std::move(function));
 
-  Counters counters;
   std::vector<Warning> warnings;
-  runGrid(prepareGrid(program, "k", {.block = {60, 1, 1}}, {}), counters, warnings);
+  Grid grid = prepareGrid(program, "k", {.block = {60, 1, 1}}, {});
+  Tallies tallies(grid);
+  runGrid(grid, tallies, warnings);
   EXPECT_EQ(masks, std::vector{lowLanes(60)});
-  EXPECT_EQ(counters.warpInstructions, 4U);
+  EXPECT_EQ(tallies.byLine[0].warpInstructions, 4U);
   for (uint32_t lane = 0; lane < 60; ++lane)
     EXPECT_EQ(values.at(lane), lane % 3 == 0 ? lane : 2 * lane);
 }
