@@ -27,6 +27,9 @@ add_library(heddle_simulator STATIC
   checks/Reports.cpp
   checks/TensorMaps.cpp
   checks/Uninitialised.cpp
+  probes/Clocks.cpp
+  probes/Guards.cpp
+  probes/Rewriter.cpp
   ptx/AsyncCopy.cpp
   ptx/Atomic.cpp
   ptx/Bits.cpp

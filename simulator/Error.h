@@ -10,7 +10,7 @@
 
 namespace heddle::sim {
 
-/// Never leaves the simulator: each entry point turns it into a Status.
+/// Never leaves the simulator: each entry point is `guarded`.
 struct Error : std::runtime_error {
   Error(runtime::Status::Code code, const std::string &message)
       : std::runtime_error(message), code(code) {}
@@ -31,6 +31,21 @@ std::string concat(const Parts &...parts) {
   std::string text;
   (appendTo(text, parts), ...);
   return text;
+}
+
+template <typename Work>
+runtime::Status guarded(Work work) {
+  using runtime::Status;
+  try {
+    work();
+    return {};
+  } catch (const Error &error) {
+    return {error.code, error.what()};
+  } catch (const std::bad_alloc &) {
+    return {Status::Refused, "error: the simulator is out of memory\n"};
+  } catch (const std::exception &error) {
+    return {Status::Internal, concat("error: the simulator failed: ", error.what(), "\n")};
+  }
 }
 
 inline std::string hex(uint64_t value) {

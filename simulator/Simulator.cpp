@@ -12,20 +12,6 @@ namespace {
 
 using runtime::Status;
 
-template <typename Work>
-Status guarded(Work work) {
-  try {
-    work();
-    return {};
-  } catch (const Error &error) {
-    return {error.code, error.what()};
-  } catch (const std::bad_alloc &) {
-    return {Status::Refused, "error: the simulator is out of memory\n"};
-  } catch (const std::exception &error) {
-    return {Status::Internal, concat("error: the simulator failed: ", error.what(), "\n")};
-  }
-}
-
 class CpuDevice final : public Simulator {
 public:
   std::string name() const override { return "simulator"; }

@@ -62,6 +62,7 @@ public:
     module.targetPosition = lexer.peek().position;
     do {
       std::string_view word = lexer.expect(Token::Name, "a target").text;
+      module.headerEnd = word.end();
       if (module.target.empty() || word.starts_with("sm_"))
         module.target = word;
     } while (lexer.takeSymbol(","));
@@ -74,6 +75,7 @@ private:
   void parseTopLevel() {
     Position position = lexer.peek().position;
     if (lexer.takeDotted("address_size")) {
+      module.headerEnd = lexer.peek().text.end();
       if (parseCount(lexer) != 64)
         lexer.refuse(position, "only 64-bit addresses are supported");
     } else if (lexer.takeDotted("section")) {
@@ -327,7 +329,9 @@ private:
     if (!lexer.at(Token::Symbol, "{"))
       lexer.refuseNext("'{'");
     uint32_t scope = 0;
+    const char *start = lexer.peek().text.data();
     do {
+      function.body = {start, lexer.peek().text.end()};
       if (lexer.takeSymbol("{")) {
         function.scopes.push_back({scope});
         scope = function.scopes.size() - 1;

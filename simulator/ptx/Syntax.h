@@ -93,6 +93,8 @@ struct FunctionSyntax {
   Position position;
   bool isKernel = false;
   bool hasBody = false;
+  /// With its braces.
+  std::string_view body;
   std::vector<const Variable *> parameters;
   std::vector<const Variable *> results;
   std::optional<Extent> requiredBlock;
@@ -108,6 +110,8 @@ struct FunctionSyntax {
 struct ModuleSyntax {
   std::string_view target;
   Position targetPosition;
+  /// Where the first declaration may stand.
+  const char *headerEnd = nullptr;
   /// Of every scope.
   std::deque<Variable> variables;
   Scope globals;

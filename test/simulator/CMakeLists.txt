@@ -13,6 +13,7 @@ add_executable(heddle_simulator_tests
   MachineTest.cpp
   MatrixTest.cpp
   MemoryTest.cpp
+  ProbeTest.cpp
   Rig.cpp
 )
 # The simulator is optimised; the tests only have to build quickly.

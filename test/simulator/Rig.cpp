@@ -22,8 +22,8 @@ Status Rig::launch(std::string_view body) {
   simulator->setOptions(options);
   std::unique_ptr<runtime::Module> loaded;
   std::string text = wrap(body);
-  if (Status status = simulator->load({target, "test.ptx", text, ""}, loaded); status.failed())
-    return status;
+  runtime::CodeImage image{target, "test.ptx", text, ""};
+  HEDDLE_PROPAGATE(simulator->load(image, loaded));
   std::array<runtime::Region, 2> regions = {
       {{reinterpret_cast<uintptr_t>(in.data()), 4 * in.size(), "in"},
        {reinterpret_cast<uintptr_t>(out.data()), 4 * out.size(), "out"}}};
@@ -35,8 +35,9 @@ Status Rig::launch(std::string_view body) {
     HEDDLE_PROPAGATE(simulator->encodeTensorMap(*view, map));
     arguments.emplace_back(map.bytes);
   }
-  Status status =
-      loaded->launch("k", {{blocks, 1, 1}, {threads, 1, 1}, sharedBytes, arguments, regions});
+  runtime::Launch launch{{blocks, 1, 1}, {threads, 1, 1}, sharedBytes, arguments, regions};
+  Status status = probe ? probe({*simulator, image, "k", launch}) : loaded->launch("k", launch);
+  profile = simulator->takeProfile();
   counters = simulator->counters();
   warnings = simulator->takeWarnings();
   return status;

@@ -3,6 +3,7 @@
 
 #include "simulator/Error.h"
 #include "simulator/Simulator.h"
+#include "simulator/probes/Probes.h"
 
 #include <gtest/gtest.h>
 
@@ -39,8 +40,11 @@ struct Rig {
   /// Passed by value, as the parameter `map`.
   std::optional<runtime::TensorView> view;
   Options options;
+  /// Makes the launch, if it is not to be a plain one.
+  std::function<Status(const probes::Request &)> probe;
   Counters counters;
   std::vector<Warning> warnings;
+  Profile profile;
 
   std::string wrap(std::string_view body) const;
   Status launch(std::string_view body);

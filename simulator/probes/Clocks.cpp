@@ -1,0 +1,165 @@
+// Turns the marks in a kernel into reads of the clock. Each warp keeps its first marks in shared
+// memory that no other block could have used, and writes the rest straight to the buffer.
+#include "simulator/Grid.h"
+#include "simulator/probes/Rewriter.h"
+#include "simulator/ptx/Target.h"
+
+#include <algorithm>
+
+namespace heddle::sim::probes {
+namespace {
+
+constexpr std::string_view beginMark = "// heddle.begin ";
+constexpr std::string_view endMark = "// heddle.end";
+
+struct Mark {
+  /// 0 for a slot that was never reached, 1 for an end, and else 2 more than a label's number.
+  uint32_t tag;
+  uint32_t clock;
+};
+constexpr uint32_t endTag = 1;
+constexpr uint32_t firstLabelTag = 2;
+
+/// A warp that is not timed has no room, near or far. Lanes all write the same, so any may be idle.
+constexpr std::string_view prologue = R"(
+  .reg .b32 %heddle_count, %heddle_near, %heddle_far, %heddle_shared; .reg .b64 %heddle_global;
+  { .reg .b32 %warp, %x, %n; .reg .b64 %block, %wide; .reg .pred %timed;
+  mov.u32 %warp, %tid.z; mov.u32 %n, %ntid.y; mov.u32 %x, %tid.y; mad.lo.u32 %warp, %warp, %n, %x;
+  mov.u32 %n, %ntid.x; mov.u32 %x, %tid.x; mad.lo.u32 %warp, %warp, %n, %x; shr.u32 %warp, %warp, 5;
+  mov.u32 %x, %ctaid.z; mov.u32 %n, %ctaid.y; mad.lo.u32 %x, %x, {{rows}}, %n;
+  mov.u32 %n, %ctaid.x; cvt.u64.u32 %wide, %n; mad.wide.u32 %block, %x, {{columns}}, %wide;
+  setp.lt.u64 %timed, %block, {{blocks}}; mov.u32 %heddle_count, 0;
+  selp.u32 %heddle_near, {{near}}, 0, %timed; selp.u32 %heddle_far, {{far}}, 0, %timed;
+  mov.u32 %x, heddle_marks; add.u32 %x, %x, {{offset}}; mad.lo.u32 %heddle_shared, %warp, {{near}} * 8, %x;
+  cvt.u32.u64 %x, %block; mad.lo.u32 %x, %x, {{warps}}, %warp;
+  mad.wide.u32 %heddle_global, %x, {{far}} * 8, {{buffer}}; })";
+
+constexpr std::string_view readClock = R"({
+  .reg .b32 %now, %near; .reg .b64 %far; .reg .pred %isNear, %isFar; mov.u32 %now, %clock;
+  setp.lt.u32 %isNear, %heddle_count, %heddle_near; setp.ge.u32 %isFar, %heddle_count, %heddle_near;
+  setp.lt.and.u32 %isFar, %heddle_count, %heddle_far, %isFar;
+  mad.lo.u32 %near, %heddle_count, 8, %heddle_shared; @%isNear st.shared.v2.u32 [%near], { {{tag}}, %now};
+  mad.wide.u32 %far, %heddle_count, 8, %heddle_global; @%isFar st.global.v2.u32 [%far], { {{tag}}, %now};
+  add.u32 %heddle_count, %heddle_count, 1; } )";
+constexpr int64_t instructionsPerMark = 9;
+
+constexpr std::string_view epilogue = R"({
+  .reg .b32 %heddle_left, %near, %tag, %now; .reg .b64 %far; .reg .pred %isDone;
+  mov.u32 %heddle_left, 0; {{guard}}min.u32 %heddle_left, %heddle_count, %heddle_near;
+again:
+  setp.eq.u32 %isDone, %heddle_left, 0; @%isDone bra done; sub.u32 %heddle_left, %heddle_left, 1;
+  mad.lo.u32 %near, %heddle_left, 8, %heddle_shared; ld.shared.v2.u32 {%tag, %now}, [%near];
+  mad.wide.u32 %far, %heddle_left, 8, %heddle_global; st.global.v2.u32 [%far], {%tag, %now};
+  bra again;
+done: } )";
+
+/// What a block can add without lowering the number of blocks that a multiprocessor holds.
+uint32_t spareSharedBytes(const ptx::ModuleSyntax &syntax, uint32_t used, uint32_t threads) {
+  constexpr uint32_t maxResidentThreads = 2048;
+  std::optional<ptx::Target> target = ptx::findTarget(syntax.target);
+  auto isStatic = [](const ptx::Variable &variable) {
+    return variable.space == Space::Shared && !variable.isExtern;
+  };
+  if (!target || used > target->limits.sharedBytes ||
+      std::ranges::any_of(syntax.variables, isStatic))
+    return 0;
+  uint32_t all = target->limits.sharedBytes + sharedBase;
+  uint32_t resident = std::clamp(maxResidentThreads / threads, 1U, all / (used + sharedBase));
+  // It is given out in units of 128 bytes.
+  return std::max(all / resident / 128 * 128, used + sharedBase) - used - sharedBase;
+}
+
+/// Returns the labels.
+std::vector<std::string_view> addProbes(Rewriter &rewriter, const ptx::FunctionSyntax &kernel) {
+  std::vector<std::string_view> labels;
+  std::string_view body = kernel.body;
+  for (size_t at = 0; (at = body.find("// heddle.", at + 1)) != std::string_view::npos;) {
+    std::string_view line = body.substr(at, body.find_first_of("\r\n", at) - at);
+    if (line.starts_with(beginMark)) {
+      rewriter.insert(line.data(), readClock, {{"tag", concat(firstLabelTag + labels.size())}});
+      labels.push_back(line.substr(beginMark.size()));
+    } else if (line.starts_with(endMark)) {
+      rewriter.insert(line.data(), readClock, {{"tag", concat(endTag)}});
+    }
+  }
+  for (const ptx::Statement &statement : kernel.statements)
+    if (statement.opcode == "ret" || statement.opcode == "exit")
+      rewriter.insert(rewriter.textOf(statement).data(), epilogue, {{"guard", guardOf(statement)}});
+  rewriter.insert(&body.back(), epilogue, {{"guard", ""}});
+  return labels;
+}
+
+void addSpans(Timeline &timeline, uint32_t block, std::span<const Mark> marks,
+              std::span<const std::string_view> labels, int64_t overhead) {
+  size_t firstSpan = timeline.spans.size();
+  std::optional<uint32_t> origin;
+  for (uint32_t warp = 0; !marks.empty();
+       ++warp, marks = marks.subspan(Timeline::maxMarksPerWarp)) {
+    std::vector<size_t> open;
+    int64_t now = 0;
+    uint32_t index = 0;
+    for (; index < Timeline::maxMarksPerWarp && marks[index].tag != 0; ++index) {
+      auto [tag, clock] = marks[index];
+      // The clock has 32 bits, and wraps.
+      origin = origin.value_or(clock);
+      now += index == 0 ? static_cast<int32_t>(clock - *origin)
+                        : clock - marks[index - 1].clock - overhead;
+      for (size_t span : open)
+        timeline.spans[span].length = now - timeline.spans[span].start;
+      if (tag - firstLabelTag < labels.size()) {
+        open.push_back(timeline.spans.size());
+        timeline.spans.push_back({labels[tag - firstLabelTag], block, warp, now, 0});
+      } else if (!open.empty()) {
+        open.pop_back();
+      }
+    }
+    timeline.isTruncated |= index == Timeline::maxMarksPerWarp;
+  }
+  std::span spans = std::span(timeline.spans).subspan(firstSpan);
+  if (spans.empty())
+    return;
+  int64_t earliest = std::ranges::min(spans, {}, &Timeline::Span::start).start;
+  for (Timeline::Span &span : spans)
+    span.start -= earliest;
+}
+
+void runTimed(const Request &request, bool countsInstructions, Timeline &timeline) {
+  const runtime::Launch &launch = request.launch;
+  uint32_t warps = std::clamp<uint64_t>(
+      alignUp(volume(launch.block), ptx::warpSize) / ptx::warpSize, 1, Timeline::maxWarps);
+  timeline.blocks = std::clamp<uint64_t>(volume(launch.grid), 1, Timeline::maxWarps / warps);
+  size_t marksPerBlock = size_t{warps} * Timeline::maxMarksPerWarp;
+  std::vector<Mark> marks(timeline.blocks * marksPerBlock);
+  Rewriter rewriter(request, marks.size() * sizeof(Mark));
+  const ptx::ModuleSyntax &syntax = rewriter.syntax;
+  const ptx::FunctionSyntax &kernel = syntax.functions[syntax.functionIndices.at(request.kernel)];
+
+  uint32_t offset = alignUp(launch.dynamicSharedBytes, sizeof(Mark));
+  timeline.marksInShared = std::min<uint32_t>(
+      spareSharedBytes(syntax, offset, warps * ptx::warpSize) / warps / sizeof(Mark),
+      Timeline::maxMarksPerWarp);
+  // Every external array starts where dynamic shared memory does.
+  rewriter.insert(syntax.headerEnd, " .extern .shared .align 8 .b8 heddle_marks[];");
+  rewriter.insert(kernel.body.data() + 1, prologue,
+                  {{"columns", concat(launch.grid[0])},
+                   {"rows", concat(launch.grid[1])},
+                   {"blocks", concat(timeline.blocks)},
+                   {"warps", concat(warps)},
+                   {"near", concat(timeline.marksInShared)},
+                   {"far", concat(Timeline::maxMarksPerWarp)},
+                   {"offset", concat(offset)}});
+  std::vector<std::string_view> labels = addProbes(rewriter, kernel);
+  rewriter.run(std::as_writable_bytes(std::span(marks)),
+               offset + timeline.marksInShared * warps * sizeof(Mark));
+  for (uint32_t block = 0; block < timeline.blocks; ++block)
+    addSpans(timeline, block, std::span(marks).subspan(block * marksPerBlock, marksPerBlock),
+             labels, countsInstructions ? instructionsPerMark : 0);
+}
+
+} // namespace
+
+runtime::Status launchTimed(const Request &request, bool countsInstructions, Timeline &timeline) {
+  return guarded([&] { runTimed(request, countsInstructions, timeline); });
+}
+
+} // namespace heddle::sim::probes
