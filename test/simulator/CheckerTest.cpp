@@ -245,8 +245,8 @@ TEST_F(Checker, BulkReductionsAreAtomic) {
 
 TEST_F(Checker, ATensorMapNeedsItsFences) {
   rig.threads = 1;
-  std::string body = "add.u64 %rd1, %in, 127; and.b64 %rd1, %rd1, -128;"
-                     "tensormap.replace.tile.global_address.global.b1024.b64 [%rd1], %in;";
+  std::string body = "add.u64 %rd1, %in, 127; and.b64 %rd1, %rd1, -128; add.u64 %rd2, %rd1, 128;"
+                     "tensormap.replace.tile.global_address.global.b1024.b64 [%rd1], %rd2;";
   for (const char *field : {"global_dim", "box_dim", "element_stride"})
     body += concat("tensormap.replace.tile.", field, ".global.b1024.b32 [%rd1], 0, ",
                    field[0] == 'e' ? 1 : 16, ";");
