@@ -129,8 +129,8 @@ void inlineLoad(LoadOp load) {
 
 void tidy(MapOp map) {
   simplifyIndices(map);
-  map.getRegion().walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (isOpTriviallyDead(op))
+  map.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    if (op != map && isOpTriviallyDead(op))
       op->erase();
   });
   hoist(*map.getBody(), map.getBody());
