@@ -1,6 +1,6 @@
 #include "host/Compile.h"
 
-#include "compiler/plan/KernelPlan.h"
+#include "host/Cache.h"
 #include "host/Environment.h"
 #include "host/ScalarType.h"
 #include "simulator/Simulator.h"
@@ -9,9 +9,10 @@
 #include "llvm/Support/xxhash.h"
 
 #include <fstream>
+#include <iostream>
+#include <nlohmann/json.hpp>
 
 namespace fs = std::filesystem;
-using heddle::plan::KernelSignature;
 using heddle::runtime::Parameter;
 
 namespace heddle::host {
@@ -59,74 +60,159 @@ static void dump(const fs::path &folder, std::string_view source, const std::str
     save(extensions[level], result.levels[level]);
 }
 
-CompileResult compileSource(std::string_view source, const std::string &fileName,
-                            CompileOptions options) {
+void addEnvironment(Job &job, const std::string &tritonPackage) {
+  llvm::append_range(job.options.disabled, environmentList("HEDDLE_DISABLE"));
+  job.options.mathLibrary = findToolkit(tritonPackage).libdevice;
+}
+
+CompileResult compileSource(Job job) {
   std::string dumpFolder = environmentVariable("HEDDLE_DUMP");
+  CompileOptions options = job.options;
   options.keepLevels |= !dumpFolder.empty();
-  CompileResult result = compile(source, fileName, options);
+  CompileResult result = compile(job.source, job.fileName, options);
   if (!dumpFolder.empty())
-    dump(dumpFolder, source, fileName, options, result);
+    dump(dumpFolder, job.source, job.fileName, options, result);
   if (result.status != CompileResult::Status::Success)
     throw Failure(
         {result.status == CompileResult::Status::Refused ? Status::Refused : Status::Internal,
          result.diagnostics});
+  job.options.keepLevels = false;
+  if (llvm::any_of(result.code.images, [](const runtime::Image &image) { return image.deferred; }))
+    result.code.recipe = encode(job);
   return result;
 }
 
-static KernelSignature::Parameter describe(const KernelParameter &parameter) {
-  Parameter declared{Parameter::Pointer, parameter.type, {}, parameter.location};
-  uint32_t bytes = sizeof(uint64_t);
-  if (parameter.shape) {
-    declared.kind = Parameter::ShapedArray;
-    declared.shape = *parameter.shape;
-  } else if (!parameter.isArray) {
-    declared.kind = Parameter::Scalar;
-    bytes = scalarTypeOf(declared).bytes;
-  }
-  return {declared, bytes, parameter.divisibility};
+std::string assemble(const std::string &assembler, std::string_view ptx, std::string_view target,
+                     std::string &warnings) {
+  nvidia::Toolkit toolkit({});
+  toolkit.ptxas = assembler;
+  std::string cubin;
+  check(toolkit.assemble(ptx, target, cubin, warnings));
+  return cubin;
 }
 
-runtime::Bundle bundleCompiled(std::span<const CompiledKernel> kernels, const std::string &target,
-                               runtime::Image image) {
-  std::vector<KernelSignature> signatures;
-  for (const CompiledKernel &kernel : kernels) {
-    signatures.push_back(
-        {kernel.name, kernel.symbol, kernel.location, {}, kernel.block, kernel.dynamicSharedBytes});
-    for (const KernelParameter &parameter : kernel.parameters)
-      signatures.back().parameters.push_back(describe(parameter));
-  }
-  return plan::bundleKernels(target, std::move(image), signatures);
+void addImage(CompileResult &result, const Job &job, std::string ptx) {
+  if (result.kernels.empty())
+    return;
+  runtime::Image &image = result.code.images.front();
+  image = {job.fileName + ".ptx", std::move(ptx)};
+  if (!job.assembler.empty())
+    image.binary = assemble(job.assembler, image.text, result.code.target, result.diagnostics);
 }
 
-static KernelSignature::Parameter describe(const sim::EntryPoint::Parameter &parameter,
-                                           const std::string &fileName) {
+CompileResult compileCode(const Job &job) {
+  CompileResult result = compileSource(job);
+  addImage(result, job, result.levels.back());
+  return result;
+}
+
+CompileResult compileCached(const Job &job) {
+  using nlohmann::json;
+  std::string key = encode(job) + stampOf(job.assembler) + stampOf(job.options.mathLibrary);
+  CompileResult result;
+  // What is found in the cache leaves nothing to dump.
+  if (auto entry = readCache(key); entry && environmentVariable("HEDDLE_DUMP").empty()) {
+    json fields = json::from_cbor(*entry);
+    runtime::Bundle bundle;
+    check(decode(fields["bundle"].get<std::string>(), bundle));
+    result.code = std::move(bundle.targets.at(0));
+    result.diagnostics = fields["diagnostics"];
+    result.explanation = fields["explanation"];
+    for (const json &kernel : fields["kernels"])
+      result.kernels.push_back({.name = kernel[0],
+                                .block = kernel[1].get<std::array<uint32_t, 3>>(),
+                                .dynamicSharedBytes = kernel[2]});
+    return result;
+  }
+  result = compileCode(job);
+  json fields = {{"bundle", encode(runtime::Bundle{{result.code}})},
+                 {"diagnostics", result.diagnostics},
+                 {"explanation", result.explanation}};
+  for (const plan::KernelInfo &kernel : result.kernels)
+    if (kernel.block)
+      fields["kernels"].push_back({kernel.name, *kernel.block, kernel.dynamicSharedBytes});
+  std::string entry;
+  json::to_cbor(fields, entry);
+  writeCache(key, entry);
+  return result;
+}
+
+static Status compileDeferred(const runtime::TargetCode &code, const std::string &kernel,
+                              runtime::LateKernel &late) try {
+  Job job = decodeJob(code.recipe);
+  job.options.onlyKernel = kernel;
+  CompileResult result = compileCached(job);
+  if (environmentFlag("HEDDLE_EXPLAIN"))
+    std::cerr << result.explanation;
+  if (result.kernels.size() != 1 || result.kernels[0].name != kernel)
+    refuse(job.fileName + ":1:1", "a launch needs the kernel '" + kernel + "', which is missing");
+  late = {result.code.images.front(), result.kernels[0].block.value(),
+          result.kernels[0].dynamicSharedBytes};
+  return {};
+} catch (const Failure &failure) {
+  return {failure.code, failure.what()};
+}
+
+std::unique_ptr<runtime::Program> load(runtime::Device &device, runtime::Bundle bundle) {
+  std::unique_ptr<runtime::Program> program;
+  check(runtime::Program::load(device, std::move(bundle), program, {compileDeferred}));
+  return program;
+}
+
+runtime::Bundle withEveryVariant(runtime::Bundle bundle) {
+  for (runtime::TargetCode &code : bundle.targets) {
+    if (code.recipe.empty())
+      continue;
+    Job job = decodeJob(code.recipe);
+    job.options.deferFallbacks = false;
+    code = compileCached(job).code;
+  }
+  return bundle;
+}
+
+static Parameter describe(const sim::EntryPoint::Parameter &parameter,
+                          const std::string &fileName) {
   Parameter declared{.location = fileName + ":" + std::to_string(parameter.line) + ":1"};
   std::string width = std::to_string(8 * parameter.bytes);
   // A small structure is an array of bytes, which is as good as an integer of its size.
   bool isFloat = parameter.type == "f" + width;
   bool isInteger = parameter.type == "u" + width || parameter.type == "s" + width;
   declared.type = (isFloat ? "f" : isInteger ? "i" : "b") + width;
-  if (!findScalarType(declared.type))
-    refuse(declared.location,
-           "a parameter of " + std::to_string(parameter.bytes) + " bytes cannot be passed");
   if (parameter.bytes == sizeof(uint64_t) && !isFloat)
     declared.kind = Parameter::ScalarOrPointer;
-  return {declared, parameter.bytes};
+  return declared;
 }
 
 runtime::Bundle bundlePtx(const std::string &ptx, const std::string &fileName) {
-  std::string target;
+  runtime::TargetCode code{.images = {{fileName, ptx}}};
   std::vector<sim::EntryPoint> entries;
-  check(sim::describePtx({.name = fileName, .text = ptx}, target, entries));
-  std::vector<KernelSignature> signatures;
+  check(sim::describePtx({.name = fileName, .text = ptx}, code.target, entries));
+  std::string obstacle;
   for (const sim::EntryPoint &entry : entries) {
     // A kernel's line is not known, but its first parameter is on that line or the next.
     uint32_t line = entry.parameters.empty() ? 1 : entry.parameters.front().line;
-    signatures.push_back({entry.name, entry.name, fileName + ":" + std::to_string(line) + ":1"});
-    for (const sim::EntryPoint::Parameter &parameter : entry.parameters)
-      signatures.back().parameters.push_back(describe(parameter, fileName));
+    runtime::Function function{entry.name, fileName + ":" + std::to_string(line) + ":1"};
+    plan::KernelInfo kernel{entry.name, entry.name};
+    for (const sim::EntryPoint::Parameter &parameter : entry.parameters) {
+      Parameter declared = describe(parameter, fileName);
+      if (!findScalarType(declared.type)) {
+        obstacle = runtime::errorAt(declared.location, "a parameter of " +
+                                                           std::to_string(parameter.bytes) +
+                                                           " bytes cannot be passed");
+        break;
+      }
+      function.parameters.push_back(declared);
+      kernel.parameterBytes.push_back(parameter.bytes);
+    }
+    // A variant that takes tensor maps must not keep the file's other kernels from running.
+    if (function.parameters.size() != entry.parameters.size())
+      continue;
+    plan::StepWriter(function).passThrough(kernel);
+    code.functions.push_back(std::move(function));
   }
-  return plan::bundleKernels(target, {fileName, ptx}, signatures);
+  if (code.functions.empty() && !obstacle.empty())
+    throw Failure({Status::Refused, obstacle});
+  return {{std::move(code)}};
 }
 
 } // namespace heddle::host

@@ -1,8 +1,9 @@
 // From a user's file to a bundle.
 #pragma once
 
-#include "compiler/driver/Compiler.h"
 #include "host/Failure.h"
+#include "host/Job.h"
+#include "runtime/Program.h"
 
 namespace heddle::host {
 
@@ -12,13 +13,30 @@ std::string resolveTarget(std::string_view name);
 /// The level at which to stop for `--emit kind`. A binary is assembled from the last.
 Level levelToEmit(std::string_view kind);
 
-/// Throws the compiler's errors. If HEDDLE_DUMP is set, saves each level that was reached there.
-CompileResult compileSource(std::string_view source, const std::string &fileName,
-                            CompileOptions options);
+/// Adds what the environment says: HEDDLE_DISABLE, and where libdevice is.
+void addEnvironment(Job &job, const std::string &tritonPackage = {});
 
-/// `image` holds the assembly of these kernels.
-runtime::Bundle bundleCompiled(std::span<const CompiledKernel> kernels, const std::string &target,
-                               runtime::Image image);
+/// Throws the compiler's errors. If HEDDLE_DUMP is set, saves each level that was reached there.
+CompileResult compileSource(Job job);
+
+/// A cubin. What ptxas has to say is appended to `warnings`.
+std::string assemble(const std::string &assembler, std::string_view ptx, std::string_view target,
+                     std::string &warnings);
+
+/// Makes the result's `code` whole, with this text for its kernels.
+void addImage(CompileResult &result, const Job &job, std::string ptx);
+
+/// Both of the steps above.
+CompileResult compileCode(const Job &job);
+
+/// As `compileCode`, through the cache, which keeps no levels.
+CompileResult compileCached(const Job &job);
+
+/// A program that compiles each deferred kernel when a call first needs it.
+std::unique_ptr<runtime::Program> load(runtime::Device &device, runtime::Bundle bundle);
+
+/// A bundle that needs no compiler.
+runtime::Bundle withEveryVariant(runtime::Bundle bundle);
 
 /// Wraps PTX from any compiler. Its target is the one that the text names.
 runtime::Bundle bundlePtx(const std::string &ptx, const std::string &fileName);

@@ -1,5 +1,11 @@
 #include "host/Environment.h"
 
+#include "host/Failure.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Object/BuildID.h"
+#include "llvm/Object/ObjectFile.h"
+
 #include <cstdlib>
 #include <dlfcn.h>
 
@@ -16,6 +22,34 @@ bool environmentFlag(const char *name) {
   std::string value = environmentVariable(name);
   return !value.empty() && value != "0";
 }
+
+uint64_t environmentCount(const char *name, uint64_t otherwise) {
+  std::string text = environmentVariable(name);
+  if (!text.empty() && !llvm::to_integer(text, otherwise, 10))
+    refuse({}, name + (" must be a whole number, not '" + text + "'"), Status::Usage);
+  return otherwise;
+}
+
+std::vector<std::string> environmentList(const char *name) {
+  std::string text = environmentVariable(name);
+  llvm::SmallVector<llvm::StringRef> names;
+  llvm::SplitString(text, names, ", ");
+  return {names.begin(), names.end()};
+}
+
+std::string stampOf(const std::string &path) {
+  std::error_code absent;
+  return path + " " + std::to_string(fs::file_size(path, absent)) + " " +
+         std::to_string(fs::last_write_time(path, absent).time_since_epoch().count());
+}
+
+// Read as the library is loaded, since a later build may replace the file.
+static const std::string ownBuildId = [] {
+  auto library = llvm::cantFail(llvm::object::ObjectFile::createObjectFile(libraryPath().string()));
+  return llvm::toHex(llvm::object::getBuildID(library.getBinary()), /*LowerCase=*/true);
+}();
+
+const std::string &buildId() { return ownBuildId; }
 
 fs::path libraryPath() {
   static const char anchor = 0;

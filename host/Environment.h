@@ -13,6 +13,18 @@ std::string environmentVariable(const char *name);
 /// Whether a switch such as HEDDLE_EXPLAIN is set to anything but 0.
 bool environmentFlag(const char *name);
 
+/// A whole number such as HEDDLE_SIM_SMS, or `otherwise` if it is not set.
+uint64_t environmentCount(const char *name, uint64_t otherwise);
+
+/// The names in a list such as HEDDLE_DISABLE, which has commas between them.
+std::vector<std::string> environmentList(const char *name);
+
+/// Differs between any two builds of the compiler.
+const std::string &buildId();
+
+/// Changes when a file does.
+std::string stampOf(const std::string &path);
+
 /// The shared library that holds the compiler.
 std::filesystem::path libraryPath();
 

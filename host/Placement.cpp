@@ -5,14 +5,13 @@
 #include "runtime/cuda/CudaDevice.h"
 
 #include <algorithm>
-#include <thread>
 
 namespace heddle::host {
 
 static constexpr const char *defaultTarget = "sm_90a";
 
 static Status placeOnGpu(const std::string &target, int ordinal, Placement &placement) {
-  std::unique_ptr<runtime::CudaDevice> gpu;
+  std::unique_ptr<runtime::Device> gpu;
   HEDDLE_PROPAGATE(runtime::openCudaDevice(ordinal, gpu));
   // Known targets come oldest first, so the last that the GPU can run suits it best.
   std::vector<std::string> candidates = target.empty() ? knownTargets() : std::vector{target};
@@ -38,7 +37,12 @@ std::string targetToCompile(std::string_view target) {
   return placeOnGpu({}, 0, placement).failed() ? defaultTarget : placement.target;
 }
 
-Placement place(std::string device, const std::string &target, int ordinal) {
+Placement place(std::string device, const std::string &target, int ordinal,
+                uint32_t multiprocessors) {
+  if (multiprocessors != 0 && device == "auto")
+    device = "sim";
+  if (multiprocessors != 0 && device != "sim")
+    refuse({}, "--sim-sms needs the simulator", Status::Usage);
   if (std::string chosen = environmentVariable("HEDDLE_DEVICE");
       device == "auto" && !chosen.empty())
     device = chosen;
@@ -57,7 +61,16 @@ Placement place(std::string device, const std::string &target, int ordinal) {
       throw Failure(status);
   }
   return {simulator(), target.empty() ? defaultTarget : target, true,
-          std::max(std::thread::hardware_concurrency(), 1U)};
+          simulatedMultiprocessors(multiprocessors)};
+}
+
+uint32_t simulatedMultiprocessors(uint32_t asked) {
+  uint64_t count =
+      asked ? asked : environmentCount("HEDDLE_SIM_SMS", sim::Options().multiprocessors);
+  if (count < 1 || count > 65535)
+    refuse({}, "the simulator cannot have " + std::to_string(count) + " multiprocessors",
+           Status::Usage);
+  return static_cast<uint32_t>(count);
 }
 
 const std::shared_ptr<sim::Simulator> &simulator() {

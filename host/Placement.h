@@ -10,7 +10,6 @@ struct Placement {
   std::shared_ptr<runtime::Device> device;
   std::string target;
   bool simulated = false;
-  /// On the simulator, the cores that run blocks.
   uint32_t multiprocessors = 0;
 };
 
@@ -22,7 +21,13 @@ std::string targetToCompile(std::string_view target);
 
 /// `device` is "cuda", "sim" or "auto", which stands for HEDDLE_DEVICE if that is set, else for a
 /// GPU that can run the target, else for the simulator. An empty target is left to the device.
-Placement place(std::string device, const std::string &target, int ordinal = 0);
+/// Asking for a number of multiprocessors is asking for the simulator.
+Placement place(std::string device, const std::string &target, int ordinal = 0,
+                uint32_t multiprocessors = 0);
+
+/// How many the simulator has: `asked` unless that is 0, or else HEDDLE_SIM_SMS, or else its
+/// default.
+uint32_t simulatedMultiprocessors(uint32_t asked);
 
 /// The process has one, so that its counters cover every launch.
 const std::shared_ptr<sim::Simulator> &simulator();

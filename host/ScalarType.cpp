@@ -69,7 +69,7 @@ const ScalarType *findScalarType(std::string_view name) {
 }
 
 const ScalarType &scalarTypeOf(const runtime::Parameter &parameter) {
-  const ScalarType *type = findScalarType(parameter.type);
+  const ScalarType *type = findScalarType(parameter.type.substr(parameter.type.starts_with("ui")));
   if (!type)
     refuse(parameter.location, "a value of type '" + parameter.type + "' cannot be passed");
   return *type;

@@ -3,7 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(heddle_native NB_SUPPRESS_WARNINGS binding/Kernel.cpp binding/Module.cpp)
+nanobind_add_module(heddle_native NB_SUPPRESS_WARNINGS 
+  binding/Kernel.cpp binding/Launcher.cpp binding/Module.cpp binding/TensorCall.cpp)
 target_link_libraries(heddle_native PRIVATE heddle_host)
 set_target_properties(heddle_native PROPERTIES OUTPUT_NAME _native INSTALL_RPATH $ORIGIN)
 install(TARGETS heddle_native LIBRARY DESTINATION heddle)

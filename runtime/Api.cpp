@@ -34,9 +34,9 @@ static HeddleStatus guarded(const HeddleContext *context, Body body) {
 HeddleStatus heddleOpenCudaDevice(const HeddleContext *context, int ordinal,
                                   HeddleDevice **device) {
   return guarded(context, [&] {
-    std::unique_ptr<CudaDevice> opened;
+    std::unique_ptr<Device> opened;
     Status status = openCudaDevice(ordinal, opened);
-    *device = reinterpret_cast<HeddleDevice *>(static_cast<Device *>(opened.release()));
+    *device = reinterpret_cast<HeddleDevice *>(opened.release());
     return status;
   });
 }

@@ -1,5 +1,6 @@
 #include "runtime/Bundle.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <nlohmann/json.hpp>
@@ -22,18 +23,42 @@ Step readStep(size_t kind, const json &fields) {
     return readStep<Kind + 1>(kind, fields);
 }
 
+json writeBytes(const std::string &bytes) {
+  return json::binary(std::vector<uint8_t>(bytes.begin(), bytes.end()));
+}
+
+std::string readBytes(const json &in) { return {in.get_binary().begin(), in.get_binary().end()}; }
+
 } // namespace
+
+// A field that an older version lacks keeps its default.
+#define FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
 
 // NOLINTBEGIN(readability-identifier-naming): the library's hooks.
 namespace step {
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Constant, value)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReadArgument, parameter)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReadExtent, parameter, dimension)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReadGeometry, field)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Arithmetic, op, lhs, rhs)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Require, condition, code, text, values)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchKernel::Operand, value, bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchKernel, image, symbol, grid, block, sharedBytes, operands)
+FIELDS(Constant, value)
+FIELDS(ReadArgument, parameter)
+FIELDS(ReadExtent, parameter, dimension)
+FIELDS(ReadGeometry, field)
+FIELDS(Arithmetic, op, lhs, rhs, bits)
+FIELDS(Require, condition, code, text, values, shapes)
+FIELDS(LaunchKernel::Operand, value, bytes)
+FIELDS(LaunchKernel, image, symbol, grid, block, sharedBytes, operands)
+FIELDS(Select, condition, ifTrue, ifFalse)
+FIELDS(Jump, target, unless)
+FIELDS(Assign, variable, value)
+FIELDS(ReadRank, parameter)
+FIELDS(ReadExtentAt, parameter, dimension)
+FIELDS(ReadKernel, image, field)
+FIELDS(FindConstant, constant)
+FIELDS(Allocate, bytes)
+FIELDS(Release, address)
+FIELDS(AddExtent, result, extent)
+FIELDS(PlaceResult, result, elementBytes, over)
+FIELDS(Copy, to, from, bytes)
+FIELDS(Clear, address, bytes)
+FIELDS(ReadMemory, address, bytes)
+FIELDS(EncodeTensorMap, address, extents, strides, box, elementBytes, swizzleBytes)
 
 void to_json(json &out, const Step &step) {
   std::visit([&](const auto &fields) { out = json::array({step.index(), fields}); }, step);
@@ -43,21 +68,36 @@ void from_json(const json &in, Step &step) { step = readStep(in.at(0).get<size_t
 } // namespace step
 
 void to_json(json &out, const Image &image) {
-  out["name"] = image.name;
-  out["text"] = image.text;
-  out["binary"] = json::binary(std::vector<uint8_t>(image.binary.begin(), image.binary.end()));
+  out = {{"name", image.name},
+         {"text", image.text},
+         {"binary", writeBytes(image.binary)},
+         {"deferred", image.deferred}};
 }
 
 void from_json(const json &in, Image &image) {
-  in.at("name").get_to(image.name);
-  in.at("text").get_to(image.text);
-  const json::binary_t &binary = in.at("binary").get_binary();
-  image.binary.assign(binary.begin(), binary.end());
+  image = {in.at("name"), in.at("text"), readBytes(in.at("binary")), in.value("deferred", false)};
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, kind, type, shape, location)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Function, name, location, parameters, plan)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TargetCode, target, images, functions)
+FIELDS(Parameter, kind, type, shape, location, name)
+FIELDS(Function, name, location, parameters, plan, results, takesGrid, block)
+
+void to_json(json &out, const TargetCode &code) {
+  out = {{"target", code.target},
+         {"images", code.images},
+         {"functions", code.functions},
+         {"recipe", writeBytes(code.recipe)}};
+  for (const std::string &constant : code.constants)
+    out["constants"].push_back(writeBytes(constant));
+}
+
+void from_json(const json &in, TargetCode &code) {
+  code = {in.at("target"), in.at("images"), in.at("functions")};
+  if (in.contains("constants"))
+    std::ranges::transform(in["constants"], std::back_inserter(code.constants), readBytes);
+  if (in.contains("recipe"))
+    code.recipe = readBytes(in["recipe"]);
+}
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Bundle, targets)
 // NOLINTEND(readability-identifier-naming)
 
@@ -74,9 +114,9 @@ Status decode(std::string_view bytes, Bundle &bundle) {
   if (!bytes.starts_with(magic) || bytes.size() < magic.size() + sizeof version)
     return {Status::Refused, "error: this is not a Heddle bundle\n"};
   std::memcpy(&version, bytes.data() + magic.size(), sizeof version);
-  if (version != bundleVersion)
+  if (version < 1 || version > bundleVersion)
     return {Status::Refused, "error: the bundle has version " + std::to_string(version) +
-                                 ", and this runtime reads version " +
+                                 ", and this runtime reads versions 1 to " +
                                  std::to_string(bundleVersion) + "; compile it again\n"};
   try {
     json::from_cbor(bytes.substr(magic.size() + sizeof version)).get_to(bundle);

@@ -13,12 +13,11 @@
 #include "runtime/Device.h"
 
 #include <variant>
-#include <vector>
 
 namespace heddle::runtime {
 
-/// Raised whenever the encoding or the meaning of a step changes.
-constexpr uint32_t bundleVersion = 1;
+/// Raised whenever the encoding or the meaning of a step changes. Version 2 only adds to version 1.
+constexpr uint32_t bundleVersion = 2;
 
 namespace step {
 
@@ -39,18 +38,48 @@ struct ReadExtent {
   uint32_t dimension = 0;
 };
 
-/// What the caller asked for beside the arguments.
+/// What the caller asked for beside the arguments, and what the device has.
 struct ReadGeometry {
-  enum Field : uint8_t { GridX, GridY, GridZ, BlockX, BlockY, BlockZ, SharedBytes };
+  enum Field : uint8_t {
+    GridX,
+    GridY,
+    GridZ,
+    BlockX,
+    BlockY,
+    BlockZ,
+    SharedBytes,
+    Multiprocessors
+  };
   Field field = GridX;
 };
 
-/// Signed, and wrapping. A comparison yields 0 or 1.
+/// Wrapping, and signed unless the name says otherwise. A comparison yields 0 or 1.
 struct Arithmetic {
-  enum Operator : uint8_t { Add, Multiply, Remainder, Equal, Less, Or };
+  enum Operator : uint8_t {
+    Add,
+    Multiply,
+    Remainder,
+    Equal,
+    Less,
+    Or,
+    Subtract,
+    Divide,
+    DivideUp,
+    DivideDown,
+    DivideUnsigned,
+    RemainderUnsigned,
+    LessUnsigned,
+    And,
+    Xor,
+    ShiftLeft,
+    ShiftRight,
+    ShiftRightUnsigned,
+  };
   Operator op = Add;
   Value lhs = 0;
   Value rhs = 0;
+  /// The result is cut to this width. Its sign is then extended, unless one bit is all it has.
+  uint8_t bits = 64;
 };
 
 /// Ends the call if `condition` is zero. The message is `text[0] values[0] text[1] ...`.
@@ -58,12 +87,14 @@ struct Require {
   Value condition = 0;
   Status::Code code = Status::Fault;
   std::vector<std::string> text;
+  /// A `ReadRank` step is shown as its parameter's shape, if its position here is in `shapes`.
   std::vector<Value> values;
+  std::vector<uint32_t> shapes;
 };
 
 /// Does nothing if the grid is empty.
 struct LaunchKernel {
-  /// The low `bytes` bytes of a value.
+  /// The low `bytes` bytes of a value, or the 128 of an `EncodeTensorMap`.
   struct Operand {
     Value value = 0;
     uint32_t bytes = 0;
@@ -76,13 +107,105 @@ struct LaunchKernel {
   std::vector<Operand> operands;
 };
 
+struct Select {
+  Value condition = 0;
+  Value ifTrue = 0;
+  Value ifFalse = 0;
+};
+
+/// Goes on at `target` if `unless` is zero.
+struct Jump {
+  uint32_t target = 0;
+  Value unless = 0;
+};
+
+/// Overwrites what a `Constant` yielded, which is how a value leaves a branch or goes round a loop.
+struct Assign {
+  Value variable = 0;
+  Value value = 0;
+};
+
+struct ReadRank {
+  uint32_t parameter = 0;
+};
+
+/// A `ReadExtent` of a computed dimension. It is 1 if the argument lacks that dimension.
+struct ReadExtentAt {
+  uint32_t parameter = 0;
+  Value dimension = 0;
+};
+
+/// The block size or the shared bytes of a deferred image's kernel, which it compiles if need be.
+struct ReadKernel {
+  uint32_t image = 0;
+  ReadGeometry::Field field = ReadGeometry::BlockX;
+};
+
+/// The address of one of the target's constants.
+struct FindConstant {
+  uint32_t constant = 0;
+};
+
+/// No bytes have the address zero.
+struct Allocate {
+  Value bytes = 0;
+};
+
+struct Release {
+  Value address = 0;
+};
+
+struct AddExtent {
+  uint32_t result = 0;
+  Value extent = 0;
+};
+
+/// Yields the address of a result whose extents have all been added.
+struct PlaceResult {
+  uint32_t result = 0;
+  uint32_t elementBytes = 0;
+  /// The donated parameter whose memory it takes, or -1.
+  int32_t over = -1;
+};
+
+struct Copy {
+  Value to = 0;
+  Value from = 0;
+  Value bytes = 0;
+};
+
+struct Clear {
+  Value address = 0;
+  Value bytes = 0;
+};
+
+/// Waits for the stream, and yields up to 8 bytes of the device's memory.
+struct ReadMemory {
+  Value address = 0;
+  uint32_t bytes = 0;
+};
+
+/// The fields are those of `TensorView`, but the strides start with dimension 1.
+struct EncodeTensorMap {
+  Value address = 0;
+  std::vector<Value> extents;
+  std::vector<Value> strides;
+  std::vector<uint32_t> box;
+  uint32_t elementBytes = 0;
+  uint32_t swizzleBytes = 0;
+};
+
 } // namespace step
 
 /// A step's position in this list is its code in a bundle, so new kinds go at the end.
 using Step = std::variant<step::Constant, step::ReadArgument, step::ReadExtent, step::ReadGeometry,
-                          step::Arithmetic, step::Require, step::LaunchKernel>;
+                          step::Arithmetic, step::Require, step::LaunchKernel, step::Select,
+                          step::Jump, step::Assign, step::ReadRank, step::ReadExtentAt,
+                          step::ReadKernel, step::FindConstant, step::Allocate, step::Release,
+                          step::AddExtent, step::PlaceResult, step::Copy, step::Clear,
+                          step::ReadMemory, step::EncodeTensorMap>;
 
-/// One parameter of a function, as its source declares it.
+/// One parameter or result of a function, as its source declares it.
 struct Parameter {
   enum Kind : uint8_t {
     Scalar,
@@ -92,6 +215,8 @@ struct Parameter {
     ShapedArray,
     /// PTX does not tell a pointer from a 64-bit integer.
     ScalarOrPointer,
+    /// An address with any number of extents.
+    UnrankedArray,
   };
   Kind kind = Scalar;
   /// The scalar's or the elements' type as MLIR spells it, "b32" and the like for plain bits, or
@@ -101,6 +226,8 @@ struct Parameter {
   std::vector<int64_t> shape;
   /// "file:line:col".
   std::string location;
+  /// Empty if the source gives none.
+  std::string name;
 };
 
 struct Function {
@@ -108,6 +235,11 @@ struct Function {
   std::string location;
   std::vector<Parameter> parameters;
   std::vector<Step> plan;
+  std::vector<Parameter> results;
+  /// A kernel, as opposed to a tensor program.
+  bool takesGrid = true;
+  /// If not zero, the only block size that a caller may ask for.
+  std::array<uint32_t, 3> block = {};
 };
 
 /// A `CodeImage` that owns its bytes.
@@ -115,6 +247,8 @@ struct Image {
   std::string name;
   std::string text;
   std::string binary;
+  /// It holds no code yet, and `name` is that of the one kernel which it will hold.
+  bool deferred = false;
 };
 
 /// Plans differ between targets as much as code does, so each target has its own.
@@ -122,6 +256,10 @@ struct TargetCode {
   std::string target;
   std::vector<Image> images;
   std::vector<Function> functions;
+  /// Read-only data for the device.
+  std::vector<std::string> constants;
+  /// What the compiler needs in order to make the deferred images. The runtime does not read it.
+  std::string recipe;
 };
 
 struct Bundle {

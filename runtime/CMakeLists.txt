@@ -3,8 +3,13 @@ find_package(nlohmann_json REQUIRED)
 add_library(heddle_runtime STATIC
   Api.cpp
   Bundle.cpp
+  Call.cpp
+  Elements.cpp
+  LoadedCode.cpp
+  Memory.cpp
   Plan.cpp
   Program.cpp
+  VerifyPlan.cpp
   cuda/CudaDevice.cpp
   cuda/Driver.cpp
 )

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace heddle::runtime {
 
@@ -20,6 +21,12 @@ struct [[nodiscard]] Status {
 
   bool failed() const { return code != Ok; }
 };
+
+/// `file:line:col: error: text` and a line break. The location may be empty.
+inline std::string errorAt(std::string_view location, std::string_view text) {
+  return std::string(location) + (location.empty() ? "error: " : ": error: ") + std::string(text) +
+         "\n";
+}
 
 /// Returns a failed status to the caller.
 #define HEDDLE_PROPAGATE(expression)                                                               \
@@ -45,6 +52,10 @@ struct Region {
   uint64_t bytes = 0;
   /// For reports, such as "argument 2".
   std::string name;
+  /// The device is known to reach it, so a GPU need not ask its driver.
+  bool reachable = false;
+  /// Its elements' type as MLIR spells it, if that is known.
+  std::string_view type;
 };
 
 struct Launch {
@@ -77,6 +88,8 @@ struct TensorView {
   std::array<uint32_t, maxRank> box = {};
   /// 0, 32, 64 or 128.
   uint32_t swizzleBytes = 0;
+
+  bool operator==(const TensorView &) const = default;
 };
 
 /// A device's own encoding of a `TensorView`, which a kernel takes by value.
@@ -92,6 +105,14 @@ public:
   virtual Status usage(std::string_view kernel, KernelUsage &usage) { return {}; }
 };
 
+/// Makes a plan's launches in its place, to instrument or watch them.
+class Observer {
+public:
+  virtual ~Observer() = default;
+  virtual Status launch(const CodeImage &image, Module &module, std::string_view kernel,
+                        const Launch &launch) = 0;
+};
+
 class Device {
 public:
   virtual ~Device() = default;
@@ -104,6 +125,24 @@ public:
   virtual Status copyIn(uint64_t address, std::span<const std::byte> from, void *stream) = 0;
   virtual Status copyOut(std::span<std::byte> to, uint64_t address, void *stream) = 0;
   virtual Status synchronize(void *stream) = 0;
+  /// As `allocate` and `release`, but in a stream's order, with no wait.
+  virtual Status allocateOn(void *stream, uint64_t bytes, uint64_t &address) {
+    return allocate(bytes, address);
+  }
+  virtual Status releaseOn(void *stream, uint64_t address) { return release(address); }
+  /// The defaults suit a device whose copies are done when they return.
+  virtual Status copyWithin(uint64_t to, uint64_t from, uint64_t bytes, void *stream) {
+    std::vector<std::byte> staged(bytes);
+    HEDDLE_PROPAGATE(copyOut(staged, from, stream));
+    return copyIn(to, staged, stream);
+  }
+  virtual Status clear(uint64_t address, uint64_t bytes, void *stream) {
+    return copyIn(address, std::vector<std::byte>(bytes), stream);
+  }
+  /// What a kernel may touch through a pointer that came without a size.
+  virtual Region storageAround(uint64_t address) const { return {address, uint64_t{1} << 46}; }
+  /// A GPU's number, or -1 if the device works in the host's memory.
+  virtual int ordinal() const { return -1; }
   /// How many blocks can run at once, if each fills a multiprocessor.
   virtual uint32_t multiprocessors() const { return 1; }
   /// Elements outside the view read as zero, and are not written.

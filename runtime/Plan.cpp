@@ -1,207 +1,337 @@
 #include "runtime/Plan.h"
 
+#include "runtime/Arithmetic.h"
+
 #include <algorithm>
-#include <functional>
 #include <utility>
 
 namespace heddle::runtime {
 namespace {
 
-struct Verifier {
-  const Function &function;
-  size_t numImages;
-  size_t position = 0;
-
-  bool defined(step::Value value) const { return value < position; }
-  bool defined(std::span<const step::Value> values) const {
-    return std::ranges::all_of(values, [&](step::Value value) { return defined(value); });
-  }
-
-  bool operator()(const step::Constant &) const { return true; }
-  bool operator()(const step::ReadArgument &read) const {
-    return read.parameter < function.parameters.size();
-  }
-  bool operator()(const step::ReadExtent &read) const {
-    return read.parameter < function.parameters.size() &&
-           function.parameters[read.parameter].kind == Parameter::ShapedArray &&
-           read.dimension < function.parameters[read.parameter].shape.size();
-  }
-  bool operator()(const step::ReadGeometry &read) const {
-    return read.field <= step::ReadGeometry::SharedBytes;
-  }
-  bool operator()(const step::Arithmetic &arithmetic) const {
-    return arithmetic.op <= step::Arithmetic::Or && defined(arithmetic.lhs) &&
-           defined(arithmetic.rhs);
-  }
-  bool operator()(const step::Require &require) const {
-    return require.code != Status::Ok && require.code <= Status::Internal &&
-           defined(require.condition) && defined(require.values) &&
-           require.text.size() == require.values.size() + 1;
-  }
-  bool operator()(const step::LaunchKernel &launch) const {
-    return launch.image < numImages && defined(launch.grid) && defined(launch.block) &&
-           defined(launch.sharedBytes) &&
-           std::ranges::all_of(
-               launch.operands,
-               [&](step::LaunchKernel::Operand operand) {
-                 return defined(operand.value) && operand.bytes <= sizeof(int64_t);
-               });
-  }
-};
-
+/// A step that only computes returns nothing, and any other a `Status`.
 class Interpreter {
 public:
-  Interpreter(const Function &function, std::span<const std::unique_ptr<Module>> modules,
-              const Call &call)
-      : function(function), modules(modules), call(call), values(function.plan.size()) {}
+  Interpreter(const Function &function, const LoadedCode &code, const Call &call, bool rehearsing)
+      : function(function), code(code), device(code.device), call(call), rehearsing(rehearsing),
+        values(function.plan.size()), shapes(call.results.size()), devices(device, call.stream),
+        allocator(call.allocator ? *call.allocator : devices), results(allocator),
+        temporaries(call.workspace ? *call.workspace : allocator) {}
 
   Status run() {
-    HEDDLE_PROPAGATE(bindArguments());
-    for (size_t i = 0; i < values.size(); ++i)
-      HEDDLE_PROPAGATE(
-          std::visit([&](const auto &step) { return take(step, values[i]); }, function.plan[i]));
+    HEDDLE_PROPAGATE(checkCall(function, call));
+    regions.reserve(call.arguments.size());
+    for (size_t i = 0; i < call.arguments.size(); ++i)
+      if (const Argument &argument = call.arguments[i]; argument.storageBytes != 0)
+        regions.push_back({argument.storageAddress, argument.storageBytes,
+                           "argument " + std::to_string(i), false, function.parameters[i].type});
+
+    while (next < values.size() && !outcome.failed()) {
+      size_t position = next++;
+      std::visit([&](const auto &step) { takeChecked(step, values[position]); },
+                 function.plan[position]);
+    }
+    HEDDLE_PROPAGATE(std::move(outcome));
+    for (const Handover &handover : handovers)
+      HEDDLE_PROPAGATE(device.copyWithin(handover.to, handover.from, handover.bytes, call.stream));
+    HEDDLE_PROPAGATE(temporaries.releaseAll());
+    results.disown();
     return {};
   }
 
 private:
-  Status bindArguments() {
-    if (call.arguments.size() != function.parameters.size())
-      return {Status::Refused,
-              errorAt(function.location, "'" + function.name + "' takes " +
-                                             std::to_string(function.parameters.size()) +
-                                             " arguments, but got " +
-                                             std::to_string(call.arguments.size()))};
-    for (size_t i = 0; i < call.arguments.size(); ++i) {
-      const Argument &argument = call.arguments[i];
-      const Parameter &parameter = function.parameters[i];
-      auto name = [&] { return "argument " + std::to_string(i); };
-      if (parameter.kind == Parameter::ShapedArray &&
-          argument.shape.size() != parameter.shape.size())
-        return {Status::Refused,
-                errorAt(parameter.location,
-                        name() + " must have rank " + std::to_string(parameter.shape.size()) +
-                            ", but has rank " + std::to_string(argument.shape.size()))};
-      if (argument.storageBytes != 0)
-        regions.push_back({argument.storageAddress, argument.storageBytes, name()});
-    }
-    return {};
+  template <typename Kind>
+  void takeChecked(const Kind &step, int64_t &result) {
+    if constexpr (std::is_void_v<decltype(take(step, result))>)
+      take(step, result);
+    else if (Status status = take(step, result); status.failed())
+      outcome = std::move(status);
   }
 
-  Status take(const step::Constant &constant, int64_t &result) {
-    result = constant.value;
-    return {};
+  Status fail(Status::Code kind, const std::string &text) const {
+    return {kind, errorAt(function.location, text)};
   }
 
-  Status take(const step::ReadArgument &read, int64_t &result) {
+  void take(const step::Constant &constant, int64_t &result) { result = constant.value; }
+
+  void take(const step::ReadArgument &read, int64_t &result) {
     result = static_cast<int64_t>(call.arguments[read.parameter].value);
-    return {};
   }
 
-  Status take(const step::ReadExtent &read, int64_t &result) {
+  void take(const step::ReadRank &read, int64_t &result) {
+    result = std::ssize(call.arguments[read.parameter].shape);
+  }
+
+  void take(const step::ReadExtent &read, int64_t &result) {
     result = call.arguments[read.parameter].shape[read.dimension];
-    return {};
   }
 
-  Status take(const step::ReadGeometry &read, int64_t &result) {
+  void take(const step::ReadExtentAt &read, int64_t &result) {
+    std::span shape = call.arguments[read.parameter].shape;
+    size_t dimension = values[read.dimension];
+    result = dimension < shape.size() ? shape[dimension] : 1;
+  }
+
+  void take(const step::ReadGeometry &read, int64_t &result) {
     std::array fields = {call.grid[0],  call.grid[1],  call.grid[2],    call.block[0],
                          call.block[1], call.block[2], call.sharedBytes};
-    result = fields[read.field];
-    return {};
+    result = read.field < fields.size() ? fields[read.field] : device.multiprocessors();
   }
 
-  Status take(const step::Arithmetic &arithmetic, int64_t &result) {
-    int64_t lhs = values[arithmetic.lhs], rhs = values[arithmetic.rhs];
-    auto wrapping = [&](auto op) {
-      return static_cast<int64_t>(op(static_cast<uint64_t>(lhs), static_cast<uint64_t>(rhs)));
-    };
-    switch (arithmetic.op) {
-    case step::Arithmetic::Add:
-      result = wrapping(std::plus());
-      break;
-    case step::Arithmetic::Multiply:
-      result = wrapping(std::multiplies());
-      break;
-    case step::Arithmetic::Remainder:
-      if (rhs == 0)
-        return {Status::Fault, errorAt(function.location, "the launch plan divides by zero")};
-      // The processor traps on the least integer divided by -1.
-      result = rhs == -1 ? 0 : lhs % rhs;
-      break;
-    case step::Arithmetic::Equal:
-      result = lhs == rhs;
-      break;
-    case step::Arithmetic::Less:
-      result = lhs < rhs;
-      break;
-    case step::Arithmetic::Or:
-      result = lhs | rhs;
-      break;
-    }
-    return {};
-  }
-
-  Status take(const step::Require &require, int64_t &) {
-    if (values[require.condition] != 0)
+  Status take(const step::ReadKernel &read, int64_t &result) {
+    if (rehearsing)
       return {};
-    std::string message = require.text.front();
-    for (size_t i = 0; i < require.values.size(); ++i)
-      message += std::to_string(values[require.values[i]]) + require.text[i + 1];
-    return {require.code, message};
+    const LoadedCode::Slot *slot = nullptr;
+    HEDDLE_PROPAGATE(code.findImage(read.image, slot));
+    size_t axis = read.field - step::ReadGeometry::BlockX;
+    result = axis < 3 ? slot->late.block[axis] : slot->late.sharedBytes;
+    return {};
+  }
+
+  void take(const step::Arithmetic &arithmetic, int64_t &result) {
+    if (auto value = evaluate(arithmetic.op, values[arithmetic.lhs], values[arithmetic.rhs]))
+      result = wrap(*value, arithmetic.bits);
+    else
+      outcome = fail(Status::Fault, "the launch plan divides by zero");
+  }
+
+  void take(const step::Select &select, int64_t &result) {
+    result = values[values[select.condition] ? select.ifTrue : select.ifFalse];
+  }
+
+  void take(const step::Jump &jump, int64_t &) {
+    if (values[jump.unless] == 0)
+      next = jump.target;
+  }
+
+  void take(const step::Assign &assign, int64_t &) {
+    values[assign.variable] = values[assign.value];
+  }
+
+  void take(const step::Require &require, int64_t &) {
+    if (values[require.condition] != 0)
+      return;
+    outcome = {require.code, require.text.front()};
+    for (size_t i = 0; i < require.values.size(); ++i) {
+      step::Value value = require.values[i];
+      if (std::ranges::count(require.shapes, i) != 0)
+        outcome.message += formatShape(
+            call.arguments[std::get<step::ReadRank>(function.plan[value]).parameter].shape);
+      else
+        outcome.message += std::to_string(values[value]);
+      outcome.message += require.text[i + 1];
+    }
+  }
+
+  void take(const step::FindConstant &find, int64_t &result) {
+    const Region &constant = code.constant(find.constant);
+    result = static_cast<int64_t>(constant.address);
+    if (std::ranges::count(regions, constant.address, &Region::address) == 0)
+      regions.push_back(constant);
+  }
+
+  Status take(const step::Allocate &allocate, int64_t &result) {
+    if (values[allocate.bytes] < 0)
+      return fail(Status::Fault, "a temporary array has a negative or an overflowing size");
+    uint64_t bytes = values[allocate.bytes], address = 0;
+    if (!rehearsing || call.workspace)
+      HEDDLE_PROPAGATE(temporaries.allocate(bytes, address));
+    if (address != 0)
+      regions.push_back({address, bytes, "a temporary array", /*reachable=*/true});
+    result = static_cast<int64_t>(address);
+    return {};
+  }
+
+  Status take(const step::Release &release, int64_t &) {
+    uint64_t address = values[release.address];
+    std::erase_if(regions, [&](const Region &region) { return region.address == address; });
+    return temporaries.release(address);
+  }
+
+  void take(const step::AddExtent &add, int64_t &) {
+    shapes[add.result].push_back(values[add.extent]);
+  }
+
+  Status take(const step::PlaceResult &place, int64_t &address) {
+    Result &result = call.results[place.result];
+    std::vector<int64_t> &shape = shapes[place.result];
+    std::string name = "result " + std::to_string(place.result);
+    int64_t bytes = place.elementBytes;
+    for (int64_t extent : shape)
+      if (extent < 0 || __builtin_mul_overflow(bytes, extent, &bytes))
+        return fail(Status::Fault, name + " cannot have the shape " + formatShape(shape));
+    bool given = result.address != 0 && !rehearsing;
+    if (given && result.shape != shape)
+      return fail(Status::Fault, name + " has the shape " + formatShape(shape) +
+                                     ", but its place has " + formatShape(result.shape));
+    result.shape = std::exchange(shape, {});
+    result.bytes = bytes;
+    if (rehearsing || bytes == 0)
+      return {};
+
+    uint64_t where = place.over >= 0 ? call.arguments[place.over].value : result.address;
+    if (where != 0) {
+      HEDDLE_PROPAGATE(checkPlace(name, where, bytes, place.over));
+    } else {
+      HEDDLE_PROPAGATE(results.allocate(bytes, where));
+      result.allocated = true;
+    }
+    if (!given)
+      result.address = where;
+    else if (result.address != where)
+      handovers.push_back({result.address, where, result.bytes});
+    if (place.over < 0)
+      regions.push_back(
+          {where, result.bytes, name, result.allocated, function.results[place.result].type});
+    address = static_cast<int64_t>(where);
+    return {};
+  }
+
+  /// Kernels take it that nothing else is where they write. `donor` is the parameter whose place
+  /// it is, or -1.
+  Status checkPlace(const std::string &name, uint64_t address, uint64_t bytes, int donor) const {
+    if (address % arrayAlignment != 0)
+      return fail(Status::Refused, name + " must be aligned to 16 bytes");
+    std::string own = "argument " + std::to_string(donor);
+    for (const Region &other : regions)
+      if (other.name != own && other.address < address + bytes &&
+          address < other.address + other.bytes)
+        return fail(Status::Refused,
+                    (donor < 0 ? name : "the donated " + own) + " overlaps " + other.name);
+    return {};
+  }
+
+  Status take(const step::Copy &copy, int64_t &) {
+    if (rehearsing || values[copy.bytes] <= 0 || values[copy.to] == values[copy.from])
+      return {};
+    return device.copyWithin(values[copy.to], values[copy.from], values[copy.bytes], call.stream);
+  }
+
+  Status take(const step::Clear &clear, int64_t &) {
+    if (rehearsing || values[clear.bytes] <= 0)
+      return {};
+    return device.clear(values[clear.address], values[clear.bytes], call.stream);
+  }
+
+  Status take(const step::ReadMemory &read, int64_t &result) {
+    if (rehearsing)
+      return endRehearsal();
+    result = 0;
+    HEDDLE_PROPAGATE(device.copyOut(std::as_writable_bytes(std::span(&result, 1)).first(read.bytes),
+                                    values[read.address], call.stream));
+    return device.synchronize(call.stream);
+  }
+
+  /// What comes after a read of the device's memory cannot be rehearsed. It may still be known.
+  Status endRehearsal() {
+    size_t first = next;
+    for (size_t i = values.size(); i-- > first;)
+      if (const auto *jump = std::get_if<step::Jump>(&function.plan[i]))
+        first = std::min<size_t>(first, jump->target);
+    for (const Step &later : std::span(function.plan).subspan(first)) {
+      if (call.workspace && std::holds_alternative<step::Allocate>(later))
+        return fail(Status::Refused, "the workspace's size depends on the arrays' contents");
+      if (const auto *place = std::get_if<step::PlaceResult>(&later)) {
+        const Parameter &declared = function.results[place->result];
+        if (declared.kind != Parameter::ShapedArray || std::ranges::count(declared.shape, -1) != 0)
+          return fail(Status::Refused, "a result's shape depends on the arrays' contents");
+        shapes[place->result] = declared.shape;
+        int64_t unused = 0;
+        HEDDLE_PROPAGATE(take(*place, unused));
+      }
+    }
+    next = values.size();
+    return {};
+  }
+
+  /// Yields one more than the map's index, and so takes the same place in each turn of a loop.
+  Status take(const step::EncodeTensorMap &map, int64_t &result) {
+    if (rehearsing)
+      return {};
+    TensorView view{.address = static_cast<uint64_t>(values[map.address]),
+                    .elementBytes = map.elementBytes,
+                    .rank = static_cast<uint32_t>(map.extents.size()),
+                    .swizzleBytes = map.swizzleBytes};
+    for (size_t i = 0; i < view.rank; ++i) {
+      view.extents[i] = values[map.extents[i]];
+      view.strides[i] = i == 0 ? 0 : values[map.strides[i - 1]];
+      view.box[i] = map.box[i];
+    }
+    if (result == 0) {
+      maps.reserve(4);
+      maps.emplace_back();
+      result = std::ssize(maps);
+    }
+    return code.encodeTensorMap(view, maps[result - 1]);
   }
 
   Status take(const step::LaunchKernel &kernel, int64_t &) {
     Launch launch{.regions = regions, .stream = call.stream};
     for (size_t axis = 0; axis < 3; ++axis) {
-      HEDDLE_PROPAGATE(narrow(kernel.grid[axis], "grid extent", launch.grid[axis]));
-      HEDDLE_PROPAGATE(narrow(kernel.block[axis], "block extent", launch.block[axis]));
+      narrow(kernel.grid[axis], "grid extent", launch.grid[axis]);
+      narrow(kernel.block[axis], "block extent", launch.block[axis]);
     }
-    HEDDLE_PROPAGATE(narrow(kernel.sharedBytes, "shared memory size", launch.dynamicSharedBytes));
-    if (std::ranges::count(launch.grid, 0U) != 0)
+    narrow(kernel.sharedBytes, "shared memory size", launch.dynamicSharedBytes);
+    if (rehearsing || outcome.failed() || std::ranges::count(launch.grid, 0U) != 0)
       return {};
 
-    std::vector<std::span<const std::byte>> operands;
+    operands.clear();
     operands.reserve(kernel.operands.size());
-    for (step::LaunchKernel::Operand operand : kernel.operands)
-      operands.push_back(std::as_bytes(std::span(&values[operand.value], 1)).first(operand.bytes));
+    for (auto [value, bytes] : kernel.operands)
+      operands.push_back(bytes == sizeof(TensorMap)
+                             ? maps.at(values[value] - 1).bytes
+                             : std::as_bytes(std::span(&values[value], 1)).first(bytes));
     launch.arguments = operands;
-    return modules[kernel.image]->launch(kernel.symbol, launch);
-  }
-
-  Status narrow(step::Value value, const char *what, uint32_t &result) const {
-    if (!std::in_range<uint32_t>(values[value]))
-      return {Status::Refused,
-              errorAt(function.location, std::to_string(values[value]) + " is no valid " + what)};
-    result = static_cast<uint32_t>(values[value]);
+    const LoadedCode::Slot *slot = nullptr;
+    HEDDLE_PROPAGATE(code.findImage(kernel.image, slot));
+    HEDDLE_PROPAGATE(call.observer
+                         ? call.observer->launch(slot->image, *slot->module, kernel.symbol, launch)
+                         : slot->module->launch(kernel.symbol, launch));
+    for (Region &region : regions)
+      region.reachable = true;
     return {};
   }
 
+  void narrow(step::Value value, const char *what, uint32_t &result) {
+    result = static_cast<uint32_t>(values[value]);
+    if (!std::in_range<uint32_t>(values[value]))
+      outcome = fail(Status::Refused, std::to_string(values[value]) + " is no valid " + what);
+  }
+
+  /// A result that is made over a donated argument, for a caller who wants it elsewhere.
+  struct Handover {
+    uint64_t to, from, bytes;
+  };
+
   const Function &function;
-  std::span<const std::unique_ptr<Module>> modules;
+  const LoadedCode &code;
+  Device &device;
   const Call &call;
+  bool rehearsing;
+  size_t next = 0;
+  Status outcome;
   std::vector<int64_t> values;
+  std::vector<std::vector<int64_t>> shapes;
+  std::vector<TensorMap> maps;
+  std::vector<std::span<const std::byte>> operands;
   std::vector<Region> regions;
+  std::vector<Handover> handovers;
+  DeviceAllocator devices;
+  Allocator &allocator;
+  Allocations results, temporaries;
 };
 
 } // namespace
 
-Status verifyPlan(const Function &function, size_t numImages) {
-  for (Verifier verifier{function, numImages}; verifier.position < function.plan.size();
-       ++verifier.position)
-    if (!std::visit(verifier, function.plan[verifier.position]))
-      return {Status::Refused,
-              errorAt({}, "the bundle is damaged: step " + std::to_string(verifier.position) +
-                              " of '" + function.name + "' is malformed")};
-  return {};
+Status runPlan(const Function &function, const LoadedCode &code, const Call &call) {
+  Status status = Interpreter(function, code, call, /*rehearsing=*/false).run();
+  for (Result &result : call.results)
+    if (status.failed() && result.allocated)
+      result = {};
+  return status;
 }
 
-Status runPlan(const Function &function, std::span<const std::unique_ptr<Module>> modules,
-               const Call &call) {
-  return Interpreter(function, modules, call).run();
-}
-
-std::string errorAt(std::string_view location, std::string_view text) {
-  return std::string(location) + (location.empty() ? "error: " : ": error: ") + std::string(text) +
-         "\n";
+Status rehearsePlan(const Function &function, const LoadedCode &code, const Call &call) {
+  return Interpreter(function, code, call, /*rehearsing=*/true).run();
 }
 
 } // namespace heddle::runtime

@@ -1,68 +1,79 @@
 #include "runtime/Program.h"
 
 #include <algorithm>
-#include <map>
+#include <utility>
 
 namespace heddle::runtime {
 namespace {
 
-/// The device's copies of the host's arrays, for one call.
+/// The device's copies of the host's arrays, for one call. A tensor program only reads its
+/// arguments, unless it owns them, so each has a copy to itself that does not come back.
 class Copies {
 public:
-  Copies(Device &device, void *stream) : device(device), stream(stream) {}
+  Copies(Device &device, void *stream, bool forKernel)
+      : device(device), stream(stream), forKernel(forKernel), allocator(device, stream),
+        memory(allocator) {}
 
   /// Points the argument at a copy of its storage.
   Status add(Argument &argument) {
-    std::pair storage(argument.storageAddress, argument.storageBytes);
-    // An address keeps its low bits, as the kernel may have been specialised on them.
-    uint64_t padding = argument.storageAddress % 16;
-    if (!copies.contains(storage)) {
-      uint64_t allocation = 0;
+    std::span host(reinterpret_cast<std::byte *>(argument.storageAddress), argument.storageBytes);
+    auto shared = std::ranges::find_if(copies, [&](const Copy &copy) {
+      return copy.host.data() == host.data() && copy.host.size() == host.size();
+    });
+    uint64_t address = 0;
+    if (shared != copies.end()) {
+      address = shared->address;
+    } else {
+      // An address keeps its low bits, as a kernel may have been specialised on them.
+      uint64_t padding = forKernel ? argument.storageAddress % 16 : 0;
       HEDDLE_PROPAGATE(
-          device.allocate(std::max<uint64_t>(padding + argument.storageBytes, 1), allocation));
-      std::span host(reinterpret_cast<std::byte *>(argument.storageAddress), argument.storageBytes);
-      copies[storage] = {host, allocation, allocation + padding};
+          memory.allocate(std::max<uint64_t>(padding + host.size(), forKernel), address));
+      address += padding;
+      if (forKernel)
+        copies.push_back({host, address});
       if (!host.empty())
-        HEDDLE_PROPAGATE(device.copyIn(allocation + padding, host, stream));
+        HEDDLE_PROPAGATE(device.copyIn(address, host, stream));
     }
-    uint64_t address = copies[storage].address;
     argument.value += address - argument.storageAddress;
     argument.storageAddress = address;
     return {};
   }
 
+  void add(Result &result) {
+    result.onHost.resize(result.bytes);
+    copies.push_back({result.onHost, result.address});
+  }
+
+  /// Gives up the copy at this address, if there is one: a result was written over it.
+  bool handOver(uint64_t address) { return memory.disown(address); }
+
   Status copyBack() {
     // A kernel's fault shows here, before any of the caller's data is overwritten.
     HEDDLE_PROPAGATE(device.synchronize(stream));
-    for (const auto &[storage, copy] : copies)
+    for (const Copy &copy : copies)
       if (!copy.host.empty())
         HEDDLE_PROPAGATE(device.copyOut(copy.host, copy.address, stream));
-    return device.synchronize(stream);
-  }
-
-  /// Frees all copies, and returns the first failure: `outcome`'s, or else its own.
-  Status release(Status outcome) {
-    for (const auto &[storage, copy] : copies)
-      if (Status status = device.release(copy.allocation); !outcome.failed())
-        outcome = std::move(status);
-    return outcome;
+    return memory.releaseAll();
   }
 
 private:
   struct Copy {
     std::span<std::byte> host;
-    uint64_t allocation = 0;
     uint64_t address = 0;
   };
 
   Device &device;
   void *stream;
-  std::map<std::pair<uint64_t, uint64_t>, Copy> copies;
+  bool forKernel;
+  DeviceAllocator allocator;
+  Allocations memory;
+  std::vector<Copy> copies;
 };
 
 } // namespace
 
-Status Program::load(Device &device, Bundle bundle, std::unique_ptr<Program> &program) {
+Status Program::load(Device &device, Bundle bundle, std::unique_ptr<Program> &program,
+                     LoadOptions options) {
   auto chosen = std::find_if(bundle.targets.rbegin(), bundle.targets.rend(),
                              [&](const TargetCode &code) { return device.canRun(code.target); });
   if (chosen == bundle.targets.rend()) {
@@ -72,21 +83,18 @@ Status Program::load(Device &device, Bundle bundle, std::unique_ptr<Program> &pr
     return {Status::Refused, errorAt({}, device.name() + " cannot run code for " + targets)};
   }
 
-  std::unique_ptr<Program> loaded(new Program(device, std::move(*chosen)));
-  const TargetCode &code = loaded->code;
-  for (const Function &function : code.functions)
-    HEDDLE_PROPAGATE(verifyPlan(function, code.images.size()));
-  for (const Image &image : code.images)
-    HEDDLE_PROPAGATE(device.load({code.target, image.name, image.text, image.binary},
-                                 loaded->modules.emplace_back()));
-  program = std::move(loaded);
+  for (const Function &function : chosen->functions)
+    HEDDLE_PROPAGATE(verifyPlan(function, *chosen));
+  std::unique_ptr<Program> made(new Program(device, std::move(*chosen), std::move(options)));
+  HEDDLE_PROPAGATE(made->loaded.load());
+  program = std::move(made);
   return {};
 }
 
 Status Program::findFunction(std::string_view name, const Function *&function) const {
   std::string names;
-  for (const Function &candidate : code.functions) {
-    if (name.empty() ? code.functions.size() == 1 || candidate.name == "main"
+  for (const Function &candidate : functions()) {
+    if (name.empty() ? functions().size() == 1 || candidate.name == "main"
                      : candidate.name == name) {
       function = &candidate;
       return {};
@@ -101,10 +109,11 @@ Status Program::findFunction(std::string_view name, const Function *&function) c
 }
 
 Status Program::callWithCopies(const Function &function, const Call &call) const {
-  if (std::ranges::none_of(call.arguments, &Argument::needsCopy))
-    return runPlan(function, modules, call);
+  if (std::ranges::none_of(call.arguments, &Argument::needsCopy) &&
+      std::ranges::none_of(call.results, &Result::needsCopy))
+    return runPlan(function, loaded, call);
 
-  Copies copies(device, call.stream);
+  Copies copies(device(), call.stream, function.takesGrid);
   auto run = [&] {
     std::vector arguments(call.arguments.begin(), call.arguments.end());
     for (Argument &argument : arguments)
@@ -112,20 +121,36 @@ Status Program::callWithCopies(const Function &function, const Call &call) const
         HEDDLE_PROPAGATE(copies.add(argument));
     Call onDevice = call;
     onDevice.arguments = arguments;
-    HEDDLE_PROPAGATE(runPlan(function, modules, onDevice));
+    HEDDLE_PROPAGATE(runPlan(function, loaded, onDevice));
+    for (Result &result : call.results)
+      if (result.needsCopy)
+        copies.add(result);
+      else if (copies.handOver(result.address))
+        result.allocated = true;
     return copies.copyBack();
   };
-  return copies.release(run());
+  Status status = run();
+  auto note = [&](Status later) { status = status.failed() ? status : std::move(later); };
+  DeviceAllocator devices(device(), call.stream);
+  for (Result &result : call.results)
+    if ((result.needsCopy || status.failed()) && std::exchange(result.allocated, false))
+      note((call.allocator ? *call.allocator : devices).release(result.address));
+  // Even after a failure, no copy may be left to touch the caller's memory.
+  note(device().synchronize(call.stream));
+  return status;
 }
 
 Status Program::usage(const Function &function, KernelUsage &usage) const {
   for (const Step &step : function.plan) {
-    if (const auto *launch = std::get_if<step::LaunchKernel>(&step)) {
-      KernelUsage kernel;
-      HEDDLE_PROPAGATE(modules[launch->image]->usage(launch->symbol, kernel));
-      usage.registers = std::max(usage.registers, kernel.registers);
-      usage.localBytes = std::max(usage.localBytes, kernel.localBytes);
-    }
+    const auto *launch = std::get_if<step::LaunchKernel>(&step);
+    if (!launch || loaded.code.images[launch->image].deferred)
+      continue;
+    const LoadedCode::Slot *slot = nullptr;
+    HEDDLE_PROPAGATE(loaded.findImage(launch->image, slot));
+    KernelUsage kernel;
+    HEDDLE_PROPAGATE(slot->module->usage(launch->symbol, kernel));
+    usage.registers = std::max(usage.registers, kernel.registers);
+    usage.localBytes = std::max(usage.localBytes, kernel.localBytes);
   }
   return {};
 }

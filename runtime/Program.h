@@ -10,31 +10,39 @@ class Program {
 public:
   /// Takes the last of the bundle's targets that the device can run, so a bundle lists them from
   /// the most portable to the most specific.
-  static Status load(Device &device, Bundle bundle, std::unique_ptr<Program> &program);
+  static Status load(Device &device, Bundle bundle, std::unique_ptr<Program> &program,
+                     LoadOptions options = {});
 
-  std::span<const Function> functions() const { return code.functions; }
+  Device &device() const { return loaded.device; }
+  const std::string &target() const { return loaded.code.target; }
+  std::span<const Function> functions() const { return loaded.code.functions; }
 
   /// An empty name stands for the only function, or else for `main`.
   Status findFunction(std::string_view name, const Function *&function) const;
 
   /// Queues the function's launches on the call's stream. Arrays must be in the device's memory.
+  /// After a failure, all that was allocated is released.
   Status call(const Function &function, const Call &call) const {
-    return runPlan(function, modules, call);
+    return runPlan(function, loaded, call);
   }
 
-  /// As `call`, but arrays marked `needsCopy` go to the device first and come back afterwards, for
-  /// which it waits. Arrays that share their storage share the copy.
+  /// As `call`, but arrays marked `needsCopy` go to the device first. A kernel's come back
+  /// afterwards, as do results so marked, and it waits for that.
   Status callWithCopies(const Function &function, const Call &call) const;
 
-  /// The most that any of the function's kernels holds.
+  /// See `rehearsePlan`.
+  Status rehearse(const Function &function, const Call &call) const {
+    return rehearsePlan(function, loaded, call);
+  }
+
+  /// The most that any of the function's kernels holds, of those that were not deferred.
   Status usage(const Function &function, KernelUsage &usage) const;
 
 private:
-  Program(Device &device, TargetCode code) : device(device), code(std::move(code)) {}
+  Program(Device &device, TargetCode code, LoadOptions options)
+      : loaded(device, std::move(code), std::move(options)) {}
 
-  Device &device;
-  TargetCode code;
-  std::vector<std::unique_ptr<Module>> modules;
+  LoadedCode loaded;
 };
 
 } // namespace heddle::runtime

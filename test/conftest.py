@@ -12,16 +12,19 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 
 # A developer's own settings must not decide where the tests run.
-for variable in ("CHECK", "DEVICE", "DUMP", "EXPLAIN", "SUPPRESS", "TARGET", "TIMEOUT"):
+SETTINGS = "CACHE_BYTES CHECK DEVICE DISABLE DUMP EXPLAIN SIM_SMS SUPPRESS TARGET TIMEOUT"
+for variable in SETTINGS.split():
     os.environ.pop(f"HEDDLE_{variable}", None)
+os.environ["HEDDLE_CHECK"] = "1"
 # This is the default, but stock Triton 3.9 warns unless it is told so.
 os.environ["TRITON_DEFAULT_FP_FUSION"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_triton_cache(tmp_path_factory):
+def _private_caches(tmp_path_factory):
     """Every run compiles afresh, and leaves nothing in the user's cache."""
     os.environ["TRITON_CACHE_DIR"] = str(tmp_path_factory.mktemp("triton-cache"))
+    os.environ["HEDDLE_CACHE_DIR"] = str(tmp_path_factory.mktemp("heddle-cache"))
 
 
 @pytest.fixture(scope="session")
@@ -40,6 +43,7 @@ def mock_gpu(tmp_path_factory):
         "MOCK_CUDA_FIRST_GPU": "0",
         "MOCK_CUDA_TRACE": "1",
         "HEDDLE_PTXAS": str(ptxas),
+        "HEDDLE_CHECK": "0",
     }
 
 

@@ -3,7 +3,10 @@
 #include "compiler/backend/nvidia/Ptx.h"
 #include "compiler/driver/KernelEntries.h"
 #include "compiler/driver/Pipelines.h"
+#include "compiler/driver/Reporter.h"
 #include "compiler/driver/Signature.h"
+#include "compiler/driver/TensorPipeline.h"
+#include "compiler/frontend/Passes.h"
 #include "compiler/frontend/triton/Triton.h"
 #include "compiler/plan/ir/Plan.h"
 #include "compiler/tile/ir/Kernel.h"
@@ -30,13 +33,17 @@ public:
   void run(StringRef source, StringRef fileName) {
     result.status = CompileResult::Status::Refused;
     source.consume_front("\xEF\xBB\xBF");
-    // The lexer needs the terminating zero of a string.
-    module = parseSourceString<ModuleOp>(source.str(), &context, fileName);
+    std::string text = source.str();
+    frontend::packBooleanConstants(text);
+    module = parseSourceString<ModuleOp>(text, &context, fileName);
     if (!module || !applyOptions())
       return;
     bool fromTriton = has<tt::FuncOp>();
     if (fromTriton &&
         !(runPasses([&](auto &pm) { addTritonPasses(pm, options); }) && succeeded(verify(*module))))
+      return;
+    if (!fromTriton && !has<gpu::GPUModuleOp>() && frontend::isTensorProgram(*module) &&
+        !lowerTensors())
       return;
     if (failed(addKernelEntries(*module)))
       return;
@@ -104,16 +111,22 @@ private:
     return options.stopAfter != level;
   }
 
+  bool lowerTensors() {
+    return runPasses([&](OpPassManager &passes) {
+      passes.addPass(frontend::createImportTensors({options.entry}));
+      addTensorPasses(passes, options);
+    });
+  }
+
   bool lowerTiles() {
     auto functions = module->getOps<func::FuncOp>();
     auto allHave = [&](StringRef name) {
       return llvm::all_of(functions, [&](func::FuncOp f) { return f->hasAttr(name); });
     };
-    if (llvm::none_of(functions, [](func::FuncOp f) { return f->hasAttr(tile::kernelAttr); }))
-      return refuse(
-          functions.empty() ? start : (*functions.begin()).getLoc(),
-          "no kernel found: expected a public tt.func, a tile kernel or a gpu.func; tensor "
-          "programs are not supported");
+    if (!has<plan::FuncOp>())
+      return refuse(functions.empty() ? start : (*functions.begin()).getLoc(),
+                    "no kernel found: expected a public tt.func, a tile kernel, a gpu.func or a "
+                    "function on tensors");
     if (!allHave(tile::sharedBytesAttr) &&
         !runPasses([&](auto &pm) { addTilePasses(pm, options); }))
       return false;
@@ -132,22 +145,33 @@ private:
     return runPasses(addThreadPasses);
   }
 
+  /// Turns the host functions into a bundle's, and leaves the kernels alone in the module.
+  bool takePlans() {
+    result.code.target = tile::chipOf(*module).name;
+    if (!result.kernels.empty())
+      result.code.images.emplace_back();
+    auto place = [&](Location location) { return reporter.place(location); };
+    if (failed(plan::writeSteps(*module, {result.kernels, nvidia::ptxSymbol, place}, result.code)))
+      return false;
+    for (auto function : llvm::make_early_inc_range(module->getOps<plan::FuncOp>()))
+      function.erase();
+    return true;
+  }
+
   void lowerThreads(bool fromTriton) {
     gpu::GPUModuleOp kernels = *module->getOps<gpu::GPUModuleOp>().begin();
     bool fromTiles = true;
     for (auto function : kernels.getOps<gpu::GPUFuncOp>()) {
       fromTiles &= function->hasAttr(tile::sharedBytesAttr);
-      if (!function.isKernel())
-        continue;
-      FailureOr<CompiledKernel> signature = takeSignature(function, reporter);
-      if (failed(signature))
-        return;
-      result.kernels.push_back(*signature);
+      if (function.isKernel())
+        result.kernels.push_back(takeSignature(function));
     }
-    if (result.kernels.empty()) {
+    if (!has<plan::FuncOp>()) {
       refuse(kernels.getLoc(), "no gpu.func is marked as a kernel");
       return;
     }
+    if (!takePlans())
+      return;
     if (!runPasses([&](auto &pm) { addThreadToLLVMPasses(pm, fromTiles); }))
       return;
 

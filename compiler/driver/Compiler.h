@@ -1,5 +1,8 @@
-// The compiler as one function, from source text to assembly. This header names no LLVM type.
+// The compiler as one function, from source text to assembly and plans. This header names no LLVM
+// type.
 #pragma once
+
+#include "compiler/plan/steps/StepWriter.h"
 
 #include <array>
 #include <cstdint>
@@ -13,8 +16,11 @@ namespace heddle {
 /// The levels that a program passes, in order.
 enum class Level : uint8_t { Tile, Thread, LLVM, Assembly };
 
+/// host/Job.cpp lists these too.
 struct CompileOptions {
   std::string target = "sm_90a";
+  /// The function of a tensor program to compile. Empty means the only public one, else `main`.
+  std::string entry;
   int numWarps = 4;
   int numStages = 3;
   /// Lets an IEEE f32 product of a tile or tensor program round its operands to tf32. A Triton
@@ -38,31 +44,6 @@ struct CompileOptions {
   bool keepLevels = false;
 };
 
-/// One parameter of a kernel's signature in the source.
-struct KernelParameter {
-  /// The scalar's or the elements' type as MLIR spells it: "i1", "i32", "bf16", "f8E4M3FN"...
-  /// `index` is "i64". Empty for a pointer to an unknown type.
-  std::string type;
-  bool isArray = false;
-  /// An array's extents, if the source gives them. An extent of -1 is dynamic, and the compiled
-  /// kernel takes it as a 64-bit argument right after the array's address.
-  std::optional<std::vector<int64_t>> shape;
-  /// What the kernel was promised of the integer, or of the address in bytes.
-  int64_t divisibility = 1;
-  /// "file:line:col".
-  std::string location;
-};
-
-struct CompiledKernel {
-  /// The name in the source, and the one in the assembly.
-  std::string name, symbol;
-  std::vector<KernelParameter> parameters;
-  /// Threads per block. A `gpu.func` may leave that to the launch.
-  std::optional<std::array<uint32_t, 3>> block;
-  uint32_t dynamicSharedBytes = 0;
-  std::string location;
-};
-
 struct CompileResult {
   enum class Status : uint8_t { Success, Refused, InternalError };
   Status status = Status::Success;
@@ -72,8 +53,10 @@ struct CompileResult {
   std::string explanation;
   /// The program's text, indexed by `Level`.
   std::array<std::string, 4> levels;
-  /// Filled from `Level::LLVM` on.
-  std::vector<CompiledKernel> kernels;
+  /// These are filled from `Level::LLVM` on. The first image is the kernels', if there are any, and
+  /// lacks its text.
+  std::vector<plan::KernelInfo> kernels;
+  runtime::TargetCode code;
 };
 
 /// Compiles MLIR of any level, recognised by its content. Safe to call from several threads.

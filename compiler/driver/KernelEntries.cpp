@@ -29,7 +29,8 @@ void checkDivisibility(ImplicitLocOpBuilder &b, Value value, int64_t divisor, co
   Value rest = arith::RemSIOp::create(b, value, plan::constant(b, divisor));
   if (isAddress)
     requireEqual(b, rest, 0,
-                 name + " must be aligned to " + Twine(divisor) + " bytes, but is off by {0}", rest);
+                 name + " must be aligned to " + Twine(divisor) + " bytes, but is off by {0}",
+                 rest);
   else
     requireEqual(b, rest, 0, name + " must be a multiple of " + Twine(divisor) + ", but is {0}",
                  value);
@@ -55,6 +56,12 @@ LogicalResult addEntry(ModuleOp module, FunctionOpInterface kernel) {
   auto b = ImplicitLocOpBuilder::atBlockEnd(kernel.getLoc(), module.getBody());
   auto entry = plan::FuncOp::create(b, kernel.getName(), kernel.getArgumentTypes(), TypeRange());
   entry.setTakesGrid(true);
+  if (auto threads = dyn_cast<gpu::GPUFuncOp>(*kernel); !threads)
+    entry->setAttr(
+        plan::blockAttr,
+        b.getDenseI32ArrayAttr({tile::numWarpsOf(kernel) * tile::chipOf(kernel).warpSize, 1, 1}));
+  else if (Attribute block = threads.getKnownBlockSizeAttr())
+    entry->setAttr(plan::blockAttr, block);
   b.setInsertionPointToStart(entry.getBody());
 
   SmallVector<Value> operands;
@@ -65,7 +72,8 @@ LogicalResult addEntry(ModuleOp module, FunctionOpInterface kernel) {
     std::string name = "argument " + std::to_string(index);
     Type type = parameter.getType();
     size_t first = operands.size();
-    if (auto array = dyn_cast<TypedValue<MemRefType>>(Value(parameter)))
+    if (auto array = dyn_cast<TypedValue<MemRefType>>(Value(parameter));
+        array && array.getType().getElementType().isIntOrIndexOrFloat())
       passArray(b, array, name, operands);
     else if (type.isIntOrIndexOrFloat() || isa<LLVM::LLVMPointerType>(type))
       operands.push_back(parameter);

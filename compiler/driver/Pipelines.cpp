@@ -101,15 +101,4 @@ void addThreadToLLVMPasses(OpPassManager &passes, bool fromTiles) {
   passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass({LLVM::DIEmissionKind::DebugDirectivesOnly}));
 }
 
-void registerPasses() {
-  frontend::registerFrontendPasses();
-  tile::registerTilePasses();
-  thread::registerThreadPasses();
-  backend::registerBackendPasses();
-  PassPipelineRegistration<>("tile-pipeline", "Every pass of the tile level",
-                             [](OpPassManager &passes) { addTilePasses(passes, {}); });
-  PassPipelineRegistration<>("thread-pipeline", "Every pass for a hand-written gpu.func",
-                             addThreadPasses);
-}
-
 } // namespace heddle

@@ -1,11 +1,11 @@
-// What a caller must know to launch a kernel.
+// What a launch must know of a kernel.
 #pragma once
 
-#include "compiler/driver/Reporter.h"
+#include "compiler/plan/steps/WriteSteps.h"
 
 namespace heddle {
 
 /// Reads a kernel at the thread level, and removes the attributes that carried the facts there.
-FailureOr<CompiledKernel> takeSignature(gpu::GPUFuncOp kernel, const Reporter &reporter);
+plan::KernelInfo takeSignature(gpu::GPUFuncOp kernel);
 
 } // namespace heddle

@@ -1,8 +1,7 @@
 #include "python/binding/Kernel.h"
 
-#include "host/Checks.h"
-
-#include "host/ScalarType.h"
+#include "host/Compile.h"
+#include "host/Placement.h"
 
 #include <cstring>
 #include <utility>
@@ -32,9 +31,16 @@ static std::optional<uint64_t> encodeScalar(const host::ScalarType &type, nb::ha
   return std::nullopt;
 }
 
-static Argument convert(const Parameter &parameter, size_t index, nb::handle value) {
+Argument Kernel::convert(size_t index, nb::handle value) const {
+  // If the count is wrong, the runtime says so.
+  if (index >= scalarTypes.size())
+    return {};
+  const Parameter &parameter = function->parameters[index];
   auto mismatch = [&](const std::string &given) {
-    std::string expected = parameter.kind == Parameter::Pointer ? "an array" : parameter.type;
+    std::string expected =
+        parameter.kind == Parameter::Scalar || parameter.kind == Parameter::ScalarOrPointer
+            ? parameter.type
+            : "an array";
     refuse(parameter.location,
            "argument " + std::to_string(index) + " must be " + expected + ", but is " + given);
   };
@@ -47,17 +53,14 @@ static Argument convert(const Parameter &parameter, size_t index, nb::handle val
             .storageBytes = nb::cast<uint64_t>(memory[2]),
             .needsCopy = nb::cast<bool>(memory[3])};
   }
-  // Triton lets an integer stand for a pointer.
-  const host::ScalarType &type = parameter.kind == Parameter::Pointer
-                                     ? *host::findScalarType("i64")
-                                     : host::scalarTypeOf(parameter);
-  std::optional<uint64_t> bits = encodeScalar(type, value);
+  const host::ScalarType *type = scalarTypes[index];
+  std::optional<uint64_t> bits = type ? encodeScalar(*type, value) : std::nullopt;
   if (!bits)
     mismatch(nb::repr(value).c_str());
   return {bits.value_or(0)};
 }
 
-static uint32_t narrow(int64_t value, const char *what) {
+uint32_t narrow(int64_t value, const char *what) {
   if (!std::in_range<uint32_t>(value))
     refuse({}, std::to_string(value) + " is no valid " + what);
   return static_cast<uint32_t>(value);
@@ -70,19 +73,26 @@ static bool runSignalHandlers() {
 }
 
 Kernel::Kernel(std::shared_ptr<runtime::Device> device, runtime::Bundle bundle,
-               const std::string &entry)
-    : device(std::move(device)) {
-  host::check(runtime::Program::load(*this->device, std::move(bundle), program));
+               const std::string &entry, uint32_t multiprocessors)
+    : device(std::move(device)), program(host::load(*this->device, std::move(bundle))),
+      multiprocessors(multiprocessors) {
   host::check(program->findFunction(entry, function));
+  for (const Parameter &parameter : function->parameters) {
+    bool hasShape =
+        parameter.kind == Parameter::ShapedArray || parameter.kind == Parameter::UnrankedArray;
+    // Triton lets an integer stand for a pointer.
+    scalarTypes.push_back(hasShape                               ? nullptr
+                          : parameter.kind == Parameter::Pointer ? host::findScalarType("i64")
+                                                                 : &host::scalarTypeOf(parameter));
+  }
 }
 
 void Kernel::launch(std::array<int64_t, 3> grid, std::array<int64_t, 3> block, int64_t sharedBytes,
                     uintptr_t stream, const nb::list &values) const try {
-  // If the count is wrong, the runtime says so.
   std::vector<Argument> arguments(values.size());
   if (arguments.size() == function->parameters.size())
     for (size_t i = 0; i < arguments.size(); ++i)
-      arguments[i] = convert(function->parameters[i], i, values[i]);
+      arguments[i] = convert(i, values[i]);
 
   runtime::Call call{.arguments = arguments,
                      .sharedBytes = narrow(sharedBytes, "shared memory size"),
@@ -91,8 +101,21 @@ void Kernel::launch(std::array<int64_t, 3> grid, std::array<int64_t, 3> block, i
     call.grid[axis] = narrow(grid[axis], "grid extent");
     call.block[axis] = narrow(block[axis], "block extent");
   }
+  host::Checks checks = prepare();
+  run(checks, call);
+} catch (const host::Failure &failure) {
+  throw LaunchFailure(failure);
+}
+
+host::Checks Kernel::prepare() const {
   host::Checks checks{{.interrupted = runSignalHandlers}};
+  if (device->ordinal() < 0)
+    checks.options.multiprocessors = host::simulatedMultiprocessors(multiprocessors);
   checks.applyTo(*device);
+  return checks;
+}
+
+void Kernel::run(host::Checks &checks, runtime::Call &call) const {
   host::Status status;
   {
     nb::gil_scoped_release unlocked;
@@ -105,8 +128,6 @@ void Kernel::launch(std::array<int64_t, 3> grid, std::array<int64_t, 3> block, i
   for (const std::string &warning : warnings)
     nb::module_::import_("heddle.errors")
         .attr("_warn_of_kernel")(nb::bytes(warning.data(), warning.size()));
-} catch (const host::Failure &failure) {
-  throw LaunchFailure(failure);
 }
 
 std::pair<uint32_t, uint32_t> Kernel::usage() const {

@@ -1,7 +1,8 @@
 // A loaded function that takes Python's values.
 #pragma once
 
-#include "host/Failure.h"
+#include "host/Checks.h"
+#include "host/ScalarType.h"
 #include "runtime/Program.h"
 
 #include <nanobind/nanobind.h>
@@ -15,7 +16,9 @@ struct LaunchFailure : host::Failure {
 
 class Kernel {
 public:
-  Kernel(std::shared_ptr<runtime::Device> device, runtime::Bundle bundle, const std::string &entry);
+  /// `multiprocessors` is for the simulator, where 0 leaves its default.
+  Kernel(std::shared_ptr<runtime::Device> device, runtime::Bundle bundle, const std::string &entry,
+         uint32_t multiprocessors = 0);
 
   /// An argument is a number, the `bytes` of one, or a `heddle._memory.Memory`.
   void launch(std::array<int64_t, 3> grid, std::array<int64_t, 3> block, int64_t sharedBytes,
@@ -24,10 +27,26 @@ public:
   /// Registers and bytes of local memory, per thread.
   std::pair<uint32_t, uint32_t> usage() const;
 
-private:
+  /// The parts of a launch.
+  host::Checks prepare() const;
+  runtime::Argument convert(size_t index, nanobind::handle value) const;
+  void run(host::Checks &checks, runtime::Call &call) const;
+
   std::shared_ptr<runtime::Device> device;
   std::unique_ptr<runtime::Program> program;
   const runtime::Function *function = nullptr;
+
+private:
+  uint32_t multiprocessors;
+  /// For each parameter, the type of a number that stands for it, if one can.
+  std::vector<const host::ScalarType *> scalarTypes;
 };
+
+/// Refuses what is negative or too large. `what` is for the message.
+uint32_t narrow(int64_t value, const char *what);
+
+/// Each of these adds its file's part of the module.
+void bindLauncher(nanobind::module_ &module);
+void bindTensorCalls(nanobind::class_<Kernel> &kernel);
 
 } // namespace heddle::python

@@ -45,6 +45,7 @@ static void bindCompiler(nb::module_ &module) {
   nb::class_<CompileOptions>(module, "CompileOptions")
       .def(nb::init<>())
       .def_rw("target", &CompileOptions::target)
+      .def_rw("entry", &CompileOptions::entry)
       .def_rw("num_warps", &CompileOptions::numWarps)
       .def_rw("num_stages", &CompileOptions::numStages)
       .def_rw("allow_tf32", &CompileOptions::allowTf32)
@@ -52,7 +53,20 @@ static void bindCompiler(nb::module_ &module) {
       .def_rw("fuse_multiply_add", &CompileOptions::fuseMultiplyAdd)
       .def_rw("max_registers", &CompileOptions::maxRegisters)
       .def_rw("math_library", &CompileOptions::mathLibrary)
+      .def_rw("disabled", &CompileOptions::disabled)
+      .def_rw("defer_fallbacks", &CompileOptions::deferFallbacks)
       .def_rw("keep_levels", &CompileOptions::keepLevels);
+
+  nb::class_<host::Job>(module, "Job")
+      .def(nb::new_([](std::string source, std::string fileName, CompileOptions options,
+                       const std::string &tritonPackage) {
+        host::Job job{std::move(source), std::move(fileName), std::move(options)};
+        host::addEnvironment(job, tritonPackage);
+        return job;
+      }))
+      .def_ro("file_name", &host::Job::fileName)
+      .def_rw("options", &host::Job::options)
+      .def_rw("assembler", &host::Job::assembler);
 
   nb::class_<CompileResult>(module, "Compilation")
       .def_ro("warnings", &CompileResult::diagnostics)
@@ -60,24 +74,31 @@ static void bindCompiler(nb::module_ &module) {
       .def_prop_ro(
           "shared_bytes",
           [](const CompileResult &result) { return result.kernels.at(0).dynamicSharedBytes; })
+      .def_prop_ro(
+          "takes_grid",
+          [](const CompileResult &result) { return result.code.functions.at(0).takesGrid; })
       .def("text",
            [](const CompileResult &result, std::string_view kind) {
              return result.levels[static_cast<size_t>(host::levelToEmit(kind))];
            })
-      .def("bundle", [](const CompileResult &result, const std::string &target, std::string name,
-                        std::string assembly, const nb::bytes &binary) {
-        runtime::Image image{std::move(name), std::move(assembly), toString(binary)};
-        return toBytes(encode(host::bundleCompiled(result.kernels, target, std::move(image))));
+      .def("add_image", &host::addImage, WithoutGil())
+      .def("bundle", [](const CompileResult &result) {
+        return toBytes(encode(runtime::Bundle{{result.code}}));
       });
 
   module.def(
       "compile",
-      [](const std::string &source, const std::string &fileName, std::string_view kind,
-         CompileOptions options) {
-        options.stopAfter = host::levelToEmit(kind);
-        return host::compileSource(source, fileName, std::move(options));
+      [](host::Job job, std::string_view kind) {
+        job.options.stopAfter = host::levelToEmit(kind);
+        return host::compileSource(std::move(job));
       },
       WithoutGil());
+  module.def("compile_cached", &host::compileCached, WithoutGil());
+  module.def("with_every_variant", [](const nb::bytes &bytes) {
+    runtime::Bundle bundle;
+    host::check(decode(toString(bytes), bundle));
+    return toBytes(encode(host::withEveryVariant(std::move(bundle))));
+  });
 
   nb::class_<nvidia::Toolkit>(module, "Toolkit")
       .def_ro("ptxas", &nvidia::Toolkit::ptxas)
@@ -87,7 +108,7 @@ static void bindCompiler(nb::module_ &module) {
              std::string cubin, warnings;
              {
                nb::gil_scoped_release unlocked;
-               host::check(toolkit.assemble(ptx, target, cubin, warnings));
+               cubin = host::assemble(toolkit.ptxas, ptx, target, warnings);
              }
              return std::pair(toBytes(cubin), warnings);
            });
@@ -99,12 +120,15 @@ static void bindCompiler(nb::module_ &module) {
   module.def("shared_memory_limit", &sharedMemoryLimit);
   module.def("environment_flag", &host::environmentFlag);
   module.def("library_path", [] { return host::libraryPath().string(); });
+  module.def("build_id", &host::buildId);
+  module.def("stamp_of", &host::stampOf);
 }
 
 static void bindRuntime(nb::module_ &module) {
   nb::class_<host::Placement>(module, "Placement")
-      .def(nb::new_([](const std::string &device, const std::string &target, int ordinal) {
-        host::Placement placement = host::place(device, target, ordinal);
+      .def(nb::new_([](const std::string &device, const std::string &target, int ordinal,
+                       uint32_t multiprocessors) {
+        host::Placement placement = host::place(device, target, ordinal, multiprocessors);
         // Each launch does this too, but a refusal is more use before anything is compiled.
         host::Checks().applyTo(*placement.device);
         return placement;
@@ -119,10 +143,13 @@ static void bindRuntime(nb::module_ &module) {
              nb::gil_scoped_release unlocked;
              runtime::Bundle bundle;
              host::check(decode(encoded, bundle));
-             return Kernel(self.device, std::move(bundle), entry);
+             return Kernel(self.device, std::move(bundle), entry, self.multiprocessors);
            });
 
-  nb::class_<Kernel>(module, "Kernel").def("launch", &Kernel::launch).def("usage", &Kernel::usage);
+  nb::class_<Kernel> kernel(module, "Kernel");
+  kernel.def("launch", &Kernel::launch).def("usage", &Kernel::usage);
+  python::bindTensorCalls(kernel);
+  python::bindLauncher(module);
 
   module.def(
       "load_ptx",

@@ -4,7 +4,8 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from heddle._compiler import compile, emit, targets
+from heddle._compiler import emit, targets
+from heddle._program import Program, compile
 from heddle.errors import CompileError, CompileWarning, InternalError, KernelFault, KernelWarning
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ __all__ = [
     "InternalError",
     "KernelFault",
     "KernelWarning",
+    "Program",
     "compile",
     "emit",
     "targets",

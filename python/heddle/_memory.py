@@ -7,7 +7,6 @@ import numpy as np
 from heddle.errors import KernelFault
 
 # The array's address, its storage's address and size, and whether the device needs a copy.
-# It is a plain tuple because one is made for each array of each launch.
 Memory = tuple[int, int, int, bool]
 
 
@@ -20,8 +19,7 @@ def on_simulator(array: Any) -> Memory:
             raise KernelFault(
                 f"error: the simulator takes CPU tensors, but one is on '{array.device}'"
             )
-        storage = array.untyped_storage()
-        return array.data_ptr(), storage.data_ptr(), storage.nbytes(), False
+        return _of_torch(array)
     if _is_reinterpreted(array):
         return on_simulator(array.base)
     raise KernelFault(
@@ -36,7 +34,9 @@ def on_gpu(array: Any) -> Memory:
         return _of_numpy(array, needs_copy=True)
     if _is_reinterpreted(array):
         return on_gpu(array.base)
-    # A GPU checks no bounds. One byte is enough for the runtime to ask whether it can be reached.
+    if hasattr(array, "untyped_storage"):
+        return _of_torch(array)
+    # One byte is enough for the runtime to ask whether it can be reached.
     address = array.data_ptr()
     return address, address, int(address != 0), False
 
@@ -44,6 +44,11 @@ def on_gpu(array: Any) -> Memory:
 def _is_reinterpreted(array: Any) -> bool:
     """Whether it came from `triton.reinterpret`, which may not be installed to ask."""
     return type(array).__name__ == "TensorWrapper"
+
+
+def _of_torch(tensor: Any) -> Memory:
+    storage = tensor.untyped_storage()
+    return tensor.data_ptr(), storage.data_ptr(), storage.nbytes(), False
 
 
 def _of_numpy(array: np.ndarray, needs_copy: bool) -> Memory:

@@ -2,6 +2,7 @@
 
 #include "runtime/cuda/Driver.h"
 
+#include <bit>
 #include <charconv>
 #include <map>
 #include <mutex>
@@ -62,7 +63,8 @@ public:
 
     return within(context, [&] {
       for (const Region &region : launch.regions)
-        HEDDLE_PROPAGATE(checkReachable(region));
+        if (!region.reachable)
+          HEDDLE_PROPAGATE(checkReachable(region));
       FunctionHandle function = nullptr;
       HEDDLE_PROPAGATE(prepare(kernel, launch.dynamicSharedBytes, function));
       return driver().launchKernel(function, launch.grid[0], launch.grid[1], launch.grid[2],
@@ -138,7 +140,7 @@ private:
   std::map<std::string, Kernel, std::less<>> kernels;
 };
 
-class Gpu final : public CudaDevice {
+class Gpu final : public Device {
 public:
   ~Gpu() override {
     const auto &release = driver().primaryContextRelease;
@@ -147,6 +149,8 @@ public:
   }
 
   Status open(int ordinal) {
+    number = ordinal;
+    HEDDLE_PROPAGATE(driver().getVersion(&driverVersion));
     HEDDLE_PROPAGATE(driver().deviceGet(&handle, ordinal));
     std::array<char, 256> text = {};
     HEDDLE_PROPAGATE(driver().deviceGetName(text.data(), text.size() - 1, handle));
@@ -157,6 +161,8 @@ public:
     capability = major * 10 + minor;
     HEDDLE_PROPAGATE(driver().deviceGetAttribute(&numMultiprocessors,
                                                  DeviceAttribute::MultiprocessorCount, handle));
+    HEDDLE_PROPAGATE(
+        driver().deviceGetAttribute(&hasPools, DeviceAttribute::MemoryPoolsSupported, handle));
 
     HEDDLE_PROPAGATE(driver().contextGetCurrent(&context));
     if (context) {
@@ -172,6 +178,7 @@ public:
 
   std::string name() const override { return productName; }
   uint32_t multiprocessors() const override { return numMultiprocessors; }
+  int ordinal() const override { return number; }
 
   bool canRun(std::string_view target) const override {
     std::optional<Architecture> wanted = parseArchitecture(target);
@@ -210,6 +217,26 @@ public:
     return within(context, [&] { return driver().free(address); });
   }
 
+  Status allocateOn(void *stream, uint64_t bytes, uint64_t &address) override {
+    if (!hasPools)
+      return allocate(bytes, address);
+    return within(context, [&] { return driver().allocateOn(&address, bytes, stream); });
+  }
+
+  Status releaseOn(void *stream, uint64_t address) override {
+    if (!hasPools)
+      return release(address);
+    return within(context, [&] { return driver().freeOn(address, stream); });
+  }
+
+  Status copyWithin(uint64_t to, uint64_t from, uint64_t bytes, void *stream) override {
+    return within(context, [&] { return driver().copyWithin(to, from, bytes, stream); });
+  }
+
+  Status clear(uint64_t address, uint64_t bytes, void *stream) override {
+    return within(context, [&] { return driver().fill(address, 0, bytes, stream); });
+  }
+
   Status copyIn(uint64_t address, std::span<const std::byte> from, void *stream) override {
     return within(context,
                   [&] { return driver().copyIn(address, from.data(), from.size(), stream); });
@@ -223,7 +250,32 @@ public:
     return within(context, [&] { return driver().streamSynchronize(stream); });
   }
 
+  Status encodeTensorMap(const TensorView &view, TensorMap &map) override {
+    if (capability < 90 || !driver().encodeTensorMap.address)
+      return Device::encodeTensorMap(view, map);
+    // Elements are only moved, so their size is all that matters.
+    auto type = static_cast<TensorMapType>(view.elementBytes / 2);
+    int swizzle = std::bit_width(view.swizzleBytes / 32);
+    constexpr std::array<uint32_t, TensorView::maxRank> steps = {1, 1, 1, 1, 1};
+    HEDDLE_PROPAGATE(within(context, [&] {
+      return driver().encodeTensorMap(&map, type, view.rank, view.address, view.extents.data(),
+                                      &view.strides[1], view.box.data(), steps.data(), 0, swizzle,
+                                      TensorMapPromotion::L2By128, 0);
+    }));
+    // Drivers up to CUDA 13.1 set a bit that is wrong for a view of less than 128 KB. CUTLASS and
+    // Triton clear it too.
+    uint64_t span = view.elementBytes * (view.extents[0] - 1) + 1;
+    for (size_t i = 1; i < view.rank; ++i)
+      span += (view.extents[i] - 1) * view.strides[i];
+    if (driverVersion <= 13010 && span < 128 * 1024)
+      map.bytes[10] &= ~std::byte{0x20};
+    return {};
+  }
+
 private:
+  int number = 0;
+  int driverVersion = 0;
+  int hasPools = 0;
   int handle = 0;
   std::string productName;
   int capability = 0;
@@ -235,7 +287,7 @@ private:
 } // namespace
 } // namespace cuda
 
-Status openCudaDevice(int ordinal, std::unique_ptr<CudaDevice> &device) {
+Status openCudaDevice(int ordinal, std::unique_ptr<Device> &device) {
   HEDDLE_PROPAGATE(cuda::loadDriver());
   auto gpu = std::make_unique<cuda::Gpu>();
   HEDDLE_PROPAGATE(gpu->open(ordinal));

@@ -5,13 +5,8 @@
 
 namespace heddle::runtime {
 
-class CudaDevice : public Device {
-public:
-  virtual uint32_t multiprocessors() const = 0;
-};
-
 /// Works in the thread's current context if that is on this GPU, else in the GPU's primary context,
 /// which is also PyTorch's. Every call leaves the current context as it found it.
-Status openCudaDevice(int ordinal, std::unique_ptr<CudaDevice> &device);
+Status openCudaDevice(int ordinal, std::unique_ptr<Device> &device);
 
 } // namespace heddle::runtime

@@ -15,10 +15,13 @@ enum class DeviceAttribute : int {
   MultiprocessorCount = 16,
   CapabilityMajor = 75,
   CapabilityMinor = 76,
+  MemoryPoolsSupported = 115,
 };
 enum class FunctionAttribute : int { LocalBytes = 3, Registers = 4, MaxDynamicSharedBytes = 8 };
 enum class PointerAttribute : int { DevicePointer = 3 };
 enum class JitOption : int { ErrorLog = 5, ErrorLogBytes = 6 };
+enum class TensorMapType : int { Uint8 = 0, Uint16 = 1, Uint32 = 2, Uint64 = 4 };
+enum class TensorMapPromotion : int { L2By128 = 2 };
 
 /// Turns a return code into a status. A kernel's fault is `Fault`, whichever call reports it.
 Status check(Result result, const char *function);
@@ -34,6 +37,7 @@ struct Entry {
 
 struct Driver {
   Entry<unsigned> init{"cuInit"};
+  Entry<int *> getVersion{"cuDriverGetVersion"};
   Entry<Result, const char **> getErrorName{"cuGetErrorName"};
   Entry<Result, const char **> getErrorString{"cuGetErrorString"};
 
@@ -61,10 +65,19 @@ struct Driver {
 
   Entry<uint64_t *, size_t> allocate{"cuMemAlloc_v2"};
   Entry<uint64_t> free{"cuMemFree_v2"};
+  Entry<uint64_t *, size_t, void *> allocateOn{"cuMemAllocAsync"};
+  Entry<uint64_t, void *> freeOn{"cuMemFreeAsync"};
   Entry<void *, PointerAttribute, uint64_t> pointerGetAttribute{"cuPointerGetAttribute"};
   Entry<uint64_t, const void *, size_t, void *> copyIn{"cuMemcpyHtoDAsync_v2"};
   Entry<void *, uint64_t, size_t, void *> copyOut{"cuMemcpyDtoHAsync_v2"};
+  Entry<uint64_t, uint64_t, size_t, void *> copyWithin{"cuMemcpyDtoDAsync_v2"};
+  Entry<uint64_t, unsigned char, size_t, void *> fill{"cuMemsetD8Async"};
   Entry<void *> streamSynchronize{"cuStreamSynchronize"};
+
+  /// After the address: extents, strides, the box, steps, interleave, swizzle, promotion and fill.
+  Entry<TensorMap *, TensorMapType, uint32_t, uint64_t, const uint64_t *, const uint64_t *,
+        const uint32_t *, const uint32_t *, int, int, TensorMapPromotion, int>
+      encodeTensorMap{"cuTensorMapEncodeTiled"};
 };
 
 /// Loads and initialises the driver, once in a process.

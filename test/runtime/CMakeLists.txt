@@ -18,5 +18,5 @@ set_target_properties(heddle_runtime_tests PROPERTIES C_STANDARD 99 C_EXTENSIONS
 target_compile_options(heddle_runtime_tests PRIVATE -O0)
 target_compile_definitions(heddle_runtime_tests PRIVATE
   HEDDLE_TEST_INPUTS="${PROJECT_SOURCE_DIR}/test/inputs")
-target_link_libraries(heddle_runtime_tests PRIVATE heddle_plan heddle_mock_cuda GTest::gmock_main)
+target_link_libraries(heddle_runtime_tests PRIVATE heddle_runtime heddle_mock_cuda GTest::gmock_main)
 gtest_discover_tests(heddle_runtime_tests DISCOVERY_MODE PRE_TEST)

@@ -27,7 +27,7 @@ struct CudaTest : testing::Test {
 
   /// Triples the first `count` elements of `data`, `numCalls` times.
   Status scale(int ordinal, const Bundle &bundle, uint32_t count = 40, int numCalls = 1) {
-    std::unique_ptr<CudaDevice> device;
+    std::unique_ptr<Device> device;
     HEDDLE_PROPAGATE(openCudaDevice(ordinal, device));
     std::unique_ptr<Program> program;
     HEDDLE_PROPAGATE(Program::load(*device, bundle, program));
@@ -65,7 +65,7 @@ TEST_F(CudaTest, TakesACubinOnlyWithinItsMajorVersion) {
 }
 
 TEST_F(CudaTest, KnowsWhichTargetsAGpuRuns) {
-  std::unique_ptr<CudaDevice> hopper, ampere;
+  std::unique_ptr<Device> hopper, ampere;
   ASSERT_FALSE(openCudaDevice(0, hopper).failed() || openCudaDevice(1, ampere).failed());
   EXPECT_TRUE(hopper->canRun("sm_90a") && hopper->canRun("sm_80") && ampere->canRun("sm_86"));
   EXPECT_FALSE(hopper->canRun("sm_100") || hopper->canRun("gfx942") || ampere->canRun("sm_89"));
@@ -75,7 +75,7 @@ TEST_F(CudaTest, KnowsWhichTargetsAGpuRuns) {
 }
 
 TEST_F(CudaTest, OptsIntoLargeSharedMemoryOnce) {
-  plan::KernelSignature signature = test::scaleSignature();
+  plan::KernelInfo signature = test::scaleKernel();
   signature.dynamicSharedBytes = 120000;
   EXPECT_EQ(scale(0, test::scaleBundle(signature), 40, 2).message, "");
   EXPECT_THAT(mock::state().events, ElementsAre("load ptx", "allow 120000 shared bytes",
@@ -90,7 +90,7 @@ TEST_F(CudaTest, UsesTheCurrentContextAndLeavesItCurrent) {
   ASSERT_EQ(cuDevicePrimaryCtxRetain(&own, 1), CUDA_SUCCESS);
   ASSERT_EQ(cuCtxPushCurrent(own), CUDA_SUCCESS);
   {
-    std::unique_ptr<CudaDevice> device;
+    std::unique_ptr<Device> device;
     ASSERT_FALSE(openCudaDevice(1, device).failed());
     EXPECT_EQ(mock::state().numLiveObjects, 1) << "it retained a context of its own";
   }

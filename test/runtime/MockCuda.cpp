@@ -85,6 +85,26 @@ CUresult admitInContext() {
   return mock::state().faulted ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;
 }
 
+/// For what waits, or acts outside a stream's order.
+CUresult admitOutsideCapture() {
+  return mock::state().capturing ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : admitInContext();
+}
+
+CUresult allocate(CUdeviceptr *address, size_t bytes) {
+  if (bytes == 0)
+    return CUDA_ERROR_INVALID_VALUE;
+  uint64_t allocated = 0;
+  if (simulator().allocate(bytes, allocated).failed())
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  allocations[ *address = allocated] = bytes;
+  ++mock::state().numLiveObjects;
+  return CUDA_SUCCESS;
+}
+
+bool release(CUdeviceptr address) {
+  return allocations.erase(address) && !simulator().release(address).failed();
+}
+
 } // namespace
 
 #define REQUIRE(admission)                                                                         \
@@ -99,6 +119,11 @@ mock::State &mock::state() {
 CUresult cuInit(unsigned flags) {
   initialized = flags == 0;
   return initialized ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuDriverGetVersion(int *version) {
+  *version = 13020;
+  return CUDA_SUCCESS;
 }
 
 CUresult cuGetErrorName(CUresult error, const char **name) {
@@ -134,6 +159,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     *value = capability % 10;
   else if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
     *value = 132;
+  else if (attribute == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)
+    *value = capability >= 90;
   else
     return CUDA_ERROR_INVALID_VALUE;
   return CUDA_SUCCESS;
@@ -280,23 +307,33 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, uns
 }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
+  REQUIRE(admitOutsideCapture());
+  return allocate(address, bytes);
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream) {
   REQUIRE(admitInContext());
-  if (bytes == 0)
-    return CUDA_ERROR_INVALID_VALUE;
-  uint64_t allocated = 0;
-  if (simulator().allocate(bytes, allocated).failed())
-    return CUDA_ERROR_OUT_OF_MEMORY;
-  allocations[ *address = allocated] = bytes;
-  ++mock::state().numLiveObjects;
-  return CUDA_SUCCESS;
+  return current()->capability >= 90 ? allocate(address, bytes) : CUDA_ERROR_NOT_SUPPORTED;
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
   if (!current())
     return CUDA_ERROR_INVALID_CONTEXT;
+  if (mock::state().capturing)
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   drainAll();
-  if (!allocations.erase(address) || simulator().release(address).failed())
+  if (!release(address))
     return CUDA_ERROR_INVALID_VALUE;
+  --mock::state().numLiveObjects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+  if (!current())
+    return CUDA_ERROR_INVALID_CONTEXT;
+  if (!allocations.contains(address))
+    return CUDA_ERROR_INVALID_VALUE;
+  queues[stream].emplace_back([=] { mock::state().faulted |= !release(address); });
   --mock::state().numLiveObjects;
   return CUDA_SUCCESS;
 }
@@ -325,7 +362,56 @@ CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream st
   return CUDA_SUCCESS;
 }
 
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  REQUIRE(isAllocated(to, bytes) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE);
+  return cuMemcpyDtoHAsync(reinterpret_cast<void *>(to), from, bytes, stream);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t bytes, CUstream stream) {
+  REQUIRE(admitInContext());
+  if (!isAllocated(to, bytes))
+    return CUDA_ERROR_INVALID_VALUE;
+  queues[stream].emplace_back([=] { std::memset(reinterpret_cast<void *>(to), byte, bytes); });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank,
+                                void *address, const cuuint64_t *extents, const cuuint64_t *strides,
+                                const cuuint32_t *box, const cuuint32_t *steps,
+                                CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+  REQUIRE(admitInContext());
+  if (current()->capability < 90)
+    return CUDA_ERROR_NOT_SUPPORTED;
+  std::map<CUtensorMapDataType, uint32_t> sizes = {{CU_TENSOR_MAP_DATA_TYPE_UINT8, 1},
+                                                   {CU_TENSOR_MAP_DATA_TYPE_UINT16, 2},
+                                                   {CU_TENSOR_MAP_DATA_TYPE_UINT32, 4},
+                                                   {CU_TENSOR_MAP_DATA_TYPE_UINT64, 8}};
+  std::map<CUtensorMapSwizzle, uint32_t> spans = {{CU_TENSOR_MAP_SWIZZLE_NONE, 0},
+                                                  {CU_TENSOR_MAP_SWIZZLE_32B, 32},
+                                                  {CU_TENSOR_MAP_SWIZZLE_64B, 64},
+                                                  {CU_TENSOR_MAP_SWIZZLE_128B, 128}};
+  if (reinterpret_cast<uintptr_t>(map) % 64 != 0 || rank < 1 || rank > 5 || !sizes.contains(type) ||
+      !spans.contains(swizzle) || interleave != CU_TENSOR_MAP_INTERLEAVE_NONE ||
+      promotion > CU_TENSOR_MAP_L2_PROMOTION_L2_256B || fill != CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE ||
+      std::count(steps, steps + rank, 1) != rank)
+    return CUDA_ERROR_INVALID_VALUE;
+  runtime::TensorView view{.address = reinterpret_cast<uint64_t>(address),
+                           .elementBytes = sizes[type],
+                           .rank = rank,
+                           .swizzleBytes = spans[swizzle]};
+  std::copy_n(extents, rank, view.extents.begin());
+  std::copy_n(strides, rank - 1, view.strides.begin() + 1);
+  std::copy_n(box, rank, view.box.begin());
+  record("encode a tensor map");
+  // The simulator holds the view to the documented limits.
+  return simulator().encodeTensorMap(view, *reinterpret_cast<runtime::TensorMap *>(map)).failed()
+             ? CUDA_ERROR_INVALID_VALUE
+             : CUDA_SUCCESS;
+}
+
 CUresult cuStreamSynchronize(CUstream stream) {
-  drain(stream);
-  return admitInContext();
+  if (!mock::state().capturing)
+    drain(stream);
+  return admitOutsideCapture();
 }

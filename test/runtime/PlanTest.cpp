@@ -64,7 +64,7 @@ struct PlanTest : testing::Test, Device {
     return program->call(*function, call);
   }
 
-  plan::KernelSignature signature = test::scaleSignature();
+  plan::KernelInfo signature = test::scaleKernel();
   std::vector<Argument> valid = {{4096}, {48}, {7}};
   std::vector<Recorded> launches;
   std::string loadedTarget;
@@ -87,32 +87,21 @@ TEST_F(PlanTest, AnEmptyGridLaunchesNothing) {
   EXPECT_TRUE(launches.empty());
 }
 
-TEST_F(PlanTest, HoldsArgumentsToTheirPromises) {
-  signature.parameters[0].divisibility = signature.parameters[1].divisibility = 16;
-  Bundle bundle = test::scaleBundle(signature);
-  EXPECT_EQ(run(bundle, {{4100}, {48}, {}}).message,
-            "scale.py:1:2: error: argument 0 must be aligned to 16 bytes, but is off by 4\n");
-  EXPECT_EQ(run(bundle, {{4096}, {static_cast<uint64_t>(-3)}, {}}).message,
-            "scale.py:1:3: error: argument 1 must be a multiple of 16, but is -3\n");
-  EXPECT_EQ(run(bundle, {{4096}}).message,
-            "scale.py:1:1: error: 'scale' takes 3 arguments, but got 1\n");
+TEST_F(PlanTest, RunsABundleOfVersionOne) {
+  std::string bytes = test::readInput("axpy.version1.bundle");
+  ASSERT_EQ(bytes[8], 1);
+  Bundle bundle;
+  ASSERT_EQ(decode(bytes, bundle).message, "");
+  EXPECT_THAT(bundle.targets.at(0).images.at(0).text, HasSubstr(".entry axpy"));
+  EXPECT_THAT(run(bundle, {{7}, {4100}, {8192}, {48}}).message,
+              HasSubstr("error: argument 1 must be aligned to 16 bytes, but is off by 4\n"));
+  EXPECT_THAT(run(bundle, {{7}}).message, HasSubstr("'axpy' takes 4 arguments, but got 1"));
   EXPECT_TRUE(launches.empty());
-  EXPECT_FALSE(run(bundle, valid).failed());
-}
-
-TEST_F(PlanTest, ChecksStaticExtentsAndPassesDynamicOnes) {
-  signature.parameters[0].declared.kind = Parameter::ShapedArray;
-  signature.parameters[0].declared.shape = {-1, 8, -1};
-  Bundle bundle = test::scaleBundle(signature);
-  EXPECT_THAT(run(bundle, valid).message, HasSubstr("must have rank 3, but has rank 0"));
-  std::array<int64_t, 3> shape = {3, 9, 5};
-  valid[0].shape = shape;
-  EXPECT_THAT(run(bundle, valid).message,
-              HasSubstr("dimension 1 of argument 0 must be 8, but is 9"));
-  shape[1] = 8;
-  ASSERT_FALSE(run(bundle, valid).failed());
+  ASSERT_EQ(run(bundle, {{7}, {4096}, {8192}, {48}}, {.grid = {3, 1, 1}}).message, "");
+  EXPECT_THAT(launches.at(0).grid, ElementsAre(3, 1, 1));
+  EXPECT_THAT(launches.at(0).block, ElementsAre(128, 1, 1));
   EXPECT_THAT(launches.at(0).operands,
-              ElementsAre(Pair(4096, 8), Pair(3, 8), Pair(5, 8), Pair(48, 4), Pair(7, 4)));
+              ElementsAre(Pair(7, 4), Pair(4096, 8), Pair(8192, 8), Pair(48, 4)));
 }
 
 TEST_F(PlanTest, TheBlockComesFromTheKernelOrTheCaller) {

@@ -18,11 +18,11 @@ struct SourceOptions {
 
 struct RunOptions {
   std::string device = "auto";
-  std::string entry;
   std::vector<std::string> inputs;
   /// Up to three extents each, or none.
   std::vector<uint32_t> grid, block;
   uint32_t sharedBytes = 0;
+  uint32_t multiprocessors = 0;
   std::string statsFile;
   host::Checks checks;
 };

@@ -1,4 +1,5 @@
 #include "host/Compile.h"
+#include "host/Environment.h"
 #include "host/Placement.h"
 #include "tools/heddle/Files.h"
 #include "tools/heddle/Source.h"
@@ -16,11 +17,16 @@ void compileCommand(const SourceOptions &options, const std::string &kind) {
   Source source(options);
   if (source.isPtx)
     host::refuse(source.name + ":1:1", "PTX is compiled already; `heddle run` takes it");
-  std::string text = source.compile(target, level).levels[static_cast<size_t>(level)];
+  host::Job job = source.job(target);
+  job.options.stopAfter = level;
+  CompileResult result = host::compileSource(job);
+  std::string text = result.levels[static_cast<size_t>(level)];
+  if (kind == "binary")
+    text = host::assemble(host::findToolkit().ptxas, text, target, result.diagnostics);
+  source.report(result.diagnostics, result.explanation);
 
   OutputFiles files;
-  files.write(options.output.empty() ? "-" : options.output,
-              kind == "binary" ? source.assemble(text, target) : text);
+  files.write(options.output.empty() ? "-" : options.output, text);
   files.commit();
 }
 

@@ -71,6 +71,8 @@ public:
     bool takesArray = parameter.kind != Parameter::Scalar;
     bool takesNumber = !takesArray || parameter.kind == Parameter::ScalarOrPointer;
     if (std::optional<Number> number = parseNumber(text)) {
+      if (parameter.kind == Parameter::ShapedArray && parameter.shape.empty())
+        return generate(parameter.type + "=" + text);
       if (!takesNumber)
         mismatch("an array");
       std::optional<uint64_t> bits = encode(host::scalarTypeOf(parameter), *number);
@@ -84,7 +86,7 @@ public:
     const ScalarType *wanted =
         takesNumber || parameter.type.empty() ? nullptr : &host::scalarTypeOf(parameter);
     bool isRecipe = text.find('=') != std::string::npos && !text.ends_with(".npy");
-    Input input = isRecipe ? generate() : load(wanted);
+    Input input = isRecipe ? generate(text) : load(wanted);
     if (wanted && input.element != wanted)
       mismatch("an array of " + parameter.type,
                ", an array of " + typeName(input.array.value(), input.element));
@@ -106,26 +108,22 @@ private:
   }
 
   /// Reads `128x64xf16=random`, or with a number for every element.
-  Input generate() const {
-    std::string_view type = std::string_view(text).substr(0, text.find('='));
-    std::string_view fill = std::string_view(text).substr(type.size() + 1);
-    Array array;
+  Input generate(std::string_view recipe) const {
+    std::string_view type = recipe.substr(0, recipe.find('='));
+    std::string_view fill = recipe.substr(type.size() + 1);
+    std::vector<int64_t> shape;
     while (std::optional extent = parseWhole<int64_t>(type.substr(0, type.find('x')))) {
       if (*extent < 0 || type.find('x') == std::string::npos)
         break;
-      array.shape.push_back(*extent);
+      shape.push_back(*extent);
       type.remove_prefix(type.find('x') + 1);
     }
-    bool isUnsigned = type.starts_with("ui");
-    const ScalarType *element = host::findScalarType(type.substr(isUnsigned));
+    const ScalarType *element = host::findScalarType(type.substr(type.starts_with("ui")));
     if (!element || element->kind == ScalarType::Bits)
       mismatch("a .npy file, or of the form 128x64xf16=random");
 
-    array.elementBytes = element->bytes;
-    if (element->kind == ScalarType::Float)
-      array.kind = numpyLacks(*element) ? 'V' : 'f';
-    else
-      array.kind = element->kind == ScalarType::Boolean ? 'b' : isUnsigned ? 'u' : 'i';
+    Array array = *typedArray(type, *element).array;
+    array.shape = shape;
     std::optional<size_t> bytes = dataBytes(array.shape, array.elementBytes);
     if (!bytes)
       mismatch("an array that fits in memory");
@@ -172,6 +170,15 @@ double valueAt(const Array &array, const ScalarType *element, size_t index) {
 }
 
 } // namespace
+
+Input typedArray(std::string_view name, const ScalarType &element) {
+  Array array{.elementBytes = element.bytes};
+  if (element.kind == ScalarType::Float)
+    array.kind = numpyLacks(element) ? 'V' : 'f';
+  else
+    array.kind = element.kind == ScalarType::Boolean ? 'b' : name.starts_with('u') ? 'u' : 'i';
+  return {0, std::move(array), &element};
+}
 
 Input readInput(const std::string &text, const Parameter &parameter, size_t index) {
   return InputReader(text, parameter, index).read();

@@ -18,6 +18,9 @@ struct Input {
 /// check.
 Input readInput(const std::string &text, const runtime::Parameter &parameter, size_t index);
 
+/// An array with no extents or data yet. `name` is the type's, with the `u` of an unsigned one.
+Input typedArray(std::string_view name, const host::ScalarType &element);
+
 /// One line: the shape and type, the range, the mean and the first values.
 std::string summarize(const Array &array, const host::ScalarType *element);
 

@@ -14,12 +14,16 @@ using heddle::host::Status;
 
 namespace heddle::cli {
 
+using Outputs = std::vector<std::pair<std::string, Input>>;
+
 static runtime::Bundle compileFor(const Source &source, const host::Placement &placement) {
-  CompileResult result = source.compile(placement.target, Level::Assembly);
-  runtime::Image image{source.name + ".ptx", result.levels.back()};
-  if (!placement.simulated && !host::findToolkit().ptxas.empty())
-    image.binary = source.assemble(image.text, placement.target);
-  return host::bundleCompiled(result.kernels, placement.target, std::move(image));
+  host::Job job = source.job(placement.target);
+  job.options.deferFallbacks = true;
+  if (!placement.simulated)
+    job.assembler = host::findToolkit().ptxas;
+  CompileResult result = host::compileCached(job);
+  source.report(result.diagnostics, result.explanation);
+  return {{std::move(result.code)}};
 }
 
 static std::vector<Input> readInputs(const runtime::Function &function,
@@ -40,8 +44,10 @@ static std::array<uint32_t, 3> in3d(std::vector<uint32_t> extents) {
   return {extents[0], extents[1], extents[2]};
 }
 
-static void launch(const runtime::Program &program, const runtime::Function &function,
-                   std::vector<Input> &inputs, const RunOptions &run, const host::Checks &checks) {
+/// Gives the arrays to show, by name: a tensor program's results, or a kernel's arguments.
+static Outputs launch(const runtime::Program &program, const runtime::Function &function,
+                      std::vector<Input> &inputs, const RunOptions &run,
+                      const host::Checks &checks) {
   std::vector<runtime::Argument> arguments;
   for (Input &input : inputs) {
     if (!input.array) {
@@ -52,17 +58,34 @@ static void launch(const runtime::Program &program, const runtime::Function &fun
     arguments.push_back(
         {address, input.array->shape, address, input.array->data.size(), /*needsCopy=*/true});
   }
-  runtime::Call call{
-      .arguments = arguments, .grid = in3d(run.grid), .sharedBytes = run.sharedBytes};
+  if (!function.takesGrid && (!run.grid.empty() || !run.block.empty() || run.sharedBytes))
+    host::refuse({}, "a tensor program takes no --grid, --block or --shared", Status::Usage);
+  std::vector<runtime::Result> results(function.results.size(), {.needsCopy = true});
+  runtime::Call call{.arguments = arguments,
+                     .grid = in3d(run.grid),
+                     .sharedBytes = run.sharedBytes,
+                     .results = results};
   if (!run.block.empty())
     call.block = in3d(run.block);
   Status status = program.callWithCopies(function, call);
   for (const std::string &warning : checks.takeWarnings())
     std::cerr << warning;
   host::check(status);
+
+  Outputs outputs;
+  for (size_t i = 0; i < results.size(); ++i) {
+    Input output = typedArray(function.results[i].type, host::scalarTypeOf(function.results[i]));
+    output.array->shape = results[i].shape;
+    output.array->data = std::move(results[i].onHost);
+    outputs.emplace_back("result" + std::to_string(i), std::move(output));
+  }
+  for (size_t i = 0; i < inputs.size() && function.takesGrid; ++i)
+    if (inputs[i].array)
+      outputs.emplace_back("arg" + std::to_string(i), std::move(inputs[i]));
+  return outputs;
 }
 
-static void writeResults(const std::vector<Input> &inputs, const fs::path &folder,
+static void writeResults(const Outputs &outputs, const fs::path &folder,
                          const std::string &statsFile) {
   OutputFiles files;
   if (!folder.empty())
@@ -73,13 +96,11 @@ static void writeResults(const std::vector<Input> &inputs, const fs::path &folde
       stats[name] = count;
     files.write(statsFile, stats.dump(2) + "\n");
   }
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const std::optional<Array> &array = inputs[i].array;
-    std::string name = "arg" + std::to_string(i);
-    if (array && folder.empty())
-      files.write("-", name + ": " + summarize(*array, inputs[i].element) + "\n");
-    else if (array)
-      files.write(folder / (name + ".npy"), toNpy(*array));
+  for (const auto &[name, output] : outputs) {
+    if (folder.empty())
+      files.write("-", name + ": " + summarize(*output.array, output.element) + "\n");
+    else
+      files.write(folder / (name + ".npy"), toNpy(*output.array));
   }
   files.commit();
 }
@@ -99,24 +120,24 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
     bundle = host::bundlePtx(source.text, source.name);
     target = bundle.targets.front().target;
   }
-  host::Placement placement = host::place(run.statsFile.empty() ? run.device : "sim", target);
+  host::Placement placement =
+      host::place(run.statsFile.empty() ? run.device : "sim", target, 0, run.multiprocessors);
   host::Checks checks = run.checks;
+  checks.options.multiprocessors = placement.multiprocessors;
   checks.applyTo(*placement.device);
   if (!source.isPtx)
     bundle = compileFor(source, placement);
 
-  std::unique_ptr<runtime::Program> program;
-  host::check(runtime::Program::load(*placement.device, std::move(bundle), program));
+  std::unique_ptr<runtime::Program> program = host::load(*placement.device, std::move(bundle));
   const runtime::Function *function = nullptr;
-  if (Status found = program->findFunction(run.entry, function); found.failed())
+  if (Status found = program->findFunction(options.compiler.entry, function); found.failed())
     throw host::Failure({found.code, source.name + ":1:1: " + found.message});
   std::vector<Input> inputs = readInputs(*function, run.inputs);
 
   if (run.device == "auto")
     std::cerr << "note: running " << placement.target << " code on the " << placement.device->name()
               << "\n";
-  launch(*program, *function, inputs, run, checks);
-  writeResults(inputs, options.output, run.statsFile);
+  writeResults(launch(*program, *function, inputs, run, checks), options.output, run.statsFile);
 }
 
 } // namespace heddle::cli

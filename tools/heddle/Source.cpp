@@ -28,23 +28,17 @@ Source::Source(const SourceOptions &options)
     host::refuse(name + ":1:1", "LLVM IR is not supported yet");
 }
 
-CompileResult Source::compile(const std::string &target, Level stopAfter) const {
-  CompileOptions compiler = options.compiler;
-  compiler.target = target;
-  compiler.stopAfter = stopAfter;
-  compiler.mathLibrary = host::findToolkit().libdevice;
-  CompileResult result = host::compileSource(text, name, compiler);
-  std::cerr << result.diagnostics;
-  if (options.explain || host::environmentFlag("HEDDLE_EXPLAIN"))
-    std::cerr << result.explanation;
-  return result;
+host::Job Source::job(const std::string &target) const {
+  host::Job job{text, name, options.compiler};
+  job.options.target = target;
+  host::addEnvironment(job);
+  return job;
 }
 
-std::string Source::assemble(const std::string &ptx, const std::string &target) const {
-  std::string cubin, warnings;
-  host::check(host::findToolkit().assemble(ptx, target, cubin, warnings));
+void Source::report(const std::string &warnings, const std::string &explanation) const {
   std::cerr << warnings;
-  return cubin;
+  if (options.explain || host::environmentFlag("HEDDLE_EXPLAIN"))
+    std::cerr << explanation;
 }
 
 } // namespace heddle::cli

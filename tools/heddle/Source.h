@@ -1,6 +1,7 @@
 // The FILE of a command.
 #pragma once
 
+#include "host/Job.h"
 #include "tools/heddle/Commands.h"
 
 namespace heddle::cli {
@@ -10,9 +11,9 @@ public:
   /// Reads the file, and refuses the kinds that Heddle does not take yet.
   explicit Source(const SourceOptions &options);
 
-  /// These print warnings and, if asked, the explanation.
-  CompileResult compile(const std::string &target, Level stopAfter) const;
-  std::string assemble(const std::string &ptx, const std::string &target) const;
+  host::Job job(const std::string &target) const;
+  /// Prints warnings and, if asked, the explanation.
+  void report(const std::string &warnings, const std::string &explanation) const;
 
   /// For messages.
   std::string name;

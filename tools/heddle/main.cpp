@@ -20,6 +20,11 @@ static void addSourceOptions(CLI::App &command, cli::SourceOptions &options) {
       ->check(CLI::Range(1, 64));
   command.add_flag("--allow-tf32", options.compiler.allowTf32, "Let f32 products round to tf32");
   command.add_flag("--ftz", options.compiler.flushSubnormals, "Flush subnormal floats to zero");
+  command.add_option("--disable", options.compiler.disabled, "Optimisations to switch off")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("NAME[,NAME]");
+  command.add_option("--entry", options.compiler.entry, "The function [the only one, else main]");
   command.add_flag("--explain", options.explain, "Print the compiler's choices and their reasons");
 }
 
@@ -37,7 +42,6 @@ static void addExtents(CLI::App &command, const std::string &name, std::vector<u
 
 static void addRunOptions(CLI::App &command, cli::RunOptions &run) {
   command.add_option("--device", run.device, "auto, cuda or sim [auto]");
-  command.add_option("--entry", run.entry, "The function to run [the only one, else main]");
   command.add_option("--input", run.inputs, "One per parameter: a.npy, 3, or 128x64xf16=random")
       ->allow_extra_args(false);
   addExtents(command, "--grid", run.grid, "Blocks to launch [1]");
@@ -53,9 +57,8 @@ static void addRunOptions(CLI::App &command, cli::RunOptions &run) {
       .add_option("--timeout", run.checks.options.timeoutSeconds,
                   "Seconds after which the simulator stops a launch")
       ->check(CLI::PositiveNumber);
-
-  auto unsupported = [](int) { host::refuse({}, "--sim-sms is not supported yet"); };
-  command.add_option_function<int>("--sim-sms", unsupported)->group("");
+  command.add_option("--sim-sms", run.multiprocessors, "The simulator's multiprocessors [132]")
+      ->check(CLI::Range(1, 65535));
 }
 
 static int dispatch(int argc, char **argv) {
@@ -71,13 +74,15 @@ static int dispatch(int argc, char **argv) {
   CLI::App &compile = *app.add_subcommand("compile", "Compile an MLIR file");
   addSourceOptions(compile, options);
   compile.add_option("--emit", kind, "tile, thread, llvm, asm or binary");
+  compile.add_flag("--no-fallbacks", options.compiler.deferFallbacks,
+                   "Only the variants that the JIT compiles before a first launch");
   compile.add_option("-o", options.output, "The output file [standard output]");
 
   cli::RunOptions runOptions;
-  CLI::App &run = *app.add_subcommand("run", "Run a kernel from an MLIR or PTX file");
+  CLI::App &run = *app.add_subcommand("run", "Run a program or a kernel");
   addSourceOptions(run, options);
   addRunOptions(run, runOptions);
-  run.add_option("-o", options.output, "A folder for argN.npy [print a summary]");
+  run.add_option("-o", options.output, "A folder for resultN.npy or argN.npy [print a summary]");
 
   try {
     app.parse(argc, argv);

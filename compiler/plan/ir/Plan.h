@@ -18,6 +18,8 @@ namespace heddle::plan {
 constexpr StringLiteral fallbackAttr = "plan.fallback";
 /// On a launch: its kernel is a fallback that this compilation has left out.
 constexpr StringLiteral deferredAttr = "plan.deferred";
+/// On a `plan.func`: the only block size that a caller may ask for.
+constexpr StringLiteral blockAttr = "plan.block";
 /// On a `plan.func`'s address parameter.
 constexpr StringLiteral pointeeAttr = "plan.pointee";
 

@@ -139,13 +139,6 @@ def Plan_ConstantOp : Plan_Op<"constant", [Pure]> {
   let assemblyFormat = "$value attr-dict";
 }
 
-def Plan_BorrowOp : Plan_Op<"borrow"> {
-  let summary = "Memory that the caller lends under a name, and keeps: a profiler's records";
-  let arguments = (ins StrAttr:$name, I64:$bytes);
-  let results = (outs Plan_Address);
-  let assemblyFormat = "$name `,` $bytes attr-dict";
-}
-
 def Plan_ResultOp : Plan_Op<"result"> {
   let summary = "Gives one of the function's results its extents, and yields its memory";
   let description = [{

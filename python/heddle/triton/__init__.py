@@ -16,21 +16,23 @@ from heddle.triton._array import Array, from_numpy
 __all__ = ["Activation", "Array", "activate", "from_numpy"]
 
 
-def activate(target: str | None = None, device: str = "auto") -> Activation:
+def activate(
+    target: str | None = None, device: str = "auto", *, sim_sms: int | None = None
+) -> Activation:
     """Sends `@triton.jit` kernels through Heddle from now on, or in a `with`, for that block."""
-    return Activation(target, device)
+    return Activation(target, device, sim_sms)
 
 
 class Activation:
     """Says where kernels now run: `target`, `device` (its name) and `simulated`."""
 
-    def __init__(self, target: str | None, device: str) -> None:
+    def __init__(self, target: str | None, device: str, sim_sms: int | None = None) -> None:
         from triton.backends import Backend, backends
 
         from heddle.triton.compiler import HeddleBackend
         from heddle.triton.driver import HeddleDriver
 
-        driver = HeddleDriver(target, device)
+        driver = HeddleDriver(target, device, sim_sms)
         placement = driver.get_current_device().placement
         self.target = placement.target
         self.device = placement.name

@@ -1,9 +1,9 @@
-"""Turns the arguments of a Triton launch into those of the compiled kernel."""
+"""Tells the binding's launcher where the compiled kernel's arguments are among a launch's."""
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
 from typing import Any
 
 import heddle
@@ -12,64 +12,32 @@ from heddle.errors import KernelFault
 
 # Where a value is among the arguments: an index, then one more for each tuple around it.
 Path = tuple[int, ...]
-# Gives the kernel's arguments that one value stands for.
-Expand = Callable[[Any], tuple[Any, ...]]
 
 
-class Launcher:
-    def __init__(self, source: Any, simulated: bool) -> None:
-        self._locate = _memory.on_simulator if simulated else _memory.on_gpu
-        self._leaves = [
-            (path[0], path[1:], self._expansion(kind)) for path, kind in _run_time_leaves(source)
-        ]
+def make_launcher(source: Any, simulated: bool) -> heddle._native.Launcher:
+    locate = _memory.on_simulator if simulated else _memory.on_gpu
 
-    def __call__(
-        self,
-        grid_x: int,
-        grid_y: int,
-        grid_z: int,
-        stream: int | None,
-        kernel: heddle._native.Kernel,
-        packed_metadata: object,
-        launch_metadata: object,
-        enter_hook: Callable[[object], None] | None,
-        exit_hook: Callable[[object], None] | None,
-        *values: Any,
-    ) -> None:
-        arguments: list[Any] = []
-        for index, inner_path, expand in self._leaves:
-            value = values[index]
-            for step in inner_path:
-                value = value[step]
-            arguments += expand(value)
-        if enter_hook is not None:
-            enter_hook(launch_metadata)
-        kernel.launch((grid_x, grid_y, grid_z), (0, 0, 0), 0, stream or 0, arguments)
-        if exit_hook is not None:
-            exit_hook(launch_metadata)
-
-    def _expansion(self, kind: str) -> Expand:
-        if kind.startswith("*"):
-            return self._pointer
-        if kind.startswith("tensordesc"):
-            return self._descriptor
-        if kind.startswith(("f", "bf")):
-            return lambda value: (float(value),)
-        if kind in ("i1", "u1"):
-            return lambda value: (int(bool(value)),)
-        return lambda value: (operator.index(value),)
-
-    def _pointer(self, value: Any) -> tuple[Any, ...]:
-        if value is None or isinstance(value, int):
-            return (value or 0,)
-        return (self._locate(value),)
-
-    def _descriptor(self, value: Any) -> tuple[Any, ...]:
-        if getattr(value, "round_f32_to_tf32", False):
+    def expand(descriptor: Any) -> tuple[Any, ...]:
+        if getattr(descriptor, "round_f32_to_tf32", False):
             raise KernelFault("error: Heddle does not support descriptors with round_f32_to_tf32")
-        geometry = (*value.shape, *value.strides)
+        geometry = (*descriptor.shape, *descriptor.strides)
         # After the descriptor itself, Triton declares its `shape` and `strides` as parameters.
-        return (self._locate(value.base), int(value.padding == "nan"), *geometry, *geometry)
+        return (locate(descriptor.base), int(descriptor.padding == "nan"), *geometry, *geometry)
+
+    leaves = [(path, _kind_of(name)) for path, name in _run_time_leaves(source)]
+    direct = None if simulated else getattr(sys.modules.get("torch"), "Tensor", None)
+    return heddle._native.Launcher(leaves, locate, expand, direct)
+
+
+def _kind_of(name: str) -> heddle._native.Kind:
+    kinds = heddle._native.Kind
+    if name.startswith("*"):
+        return kinds.POINTER
+    if name.startswith("tensordesc"):
+        return kinds.DESCRIPTOR
+    if name.startswith(("f", "bf")):
+        return kinds.FLOAT
+    return kinds.BOOLEAN if name in ("i1", "u1") else kinds.INTEGER
 
 
 def _run_time_leaves(source: Any) -> Iterator[tuple[Path, str]]:

@@ -8,6 +8,7 @@ from typing import Any
 from triton import knobs
 from triton.runtime.errors import PTXASError
 
+from heddle._compiler import names_in
 from heddle.errors import CompileError
 
 
@@ -42,6 +43,8 @@ class Options:
     num_stages: int = 3
     maxnreg: int | None = None
     extern_libs: tuple[tuple[str, str], ...] = ()
+    # The optimisations to switch off.
+    heddle_disable: tuple[str, ...] = ()
 
     # Triton's own front end reads these.
     debug: bool = False
@@ -90,6 +93,7 @@ def parse(keywords: dict[str, Any], target: str, on_gpu: bool) -> Options:
             raise TritonCompileError(f"error: Heddle does not support the option {name}={value!r}")
 
     given["extern_libs"] = tuple(dict(given.get("extern_libs", ())).items())
+    given["heddle_disable"] = tuple(names_in(given.get("heddle_disable", ())))
     defaults = {
         "arch": target,
         "heddle_cubin": on_gpu,

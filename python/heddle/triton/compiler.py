@@ -23,7 +23,8 @@ Metadata = dict[str, Any]
 
 
 class HeddleBackend(BaseBackend):  # type: ignore[misc]
-    binary_ext = "bundle"
+    # A bundle whose fallbacks are still to be compiled.
+    binary_ext = "jit"
 
     @staticmethod
     def supports_target(target: GPUTarget) -> bool:
@@ -34,7 +35,8 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
         parts = [
             _build_digest(),
             self.target.arch,
-            *map(_stamp, (toolkit.ptxas, toolkit.libdevice)),
+            os.environ.get("HEDDLE_DISABLE", ""),
+            *map(heddle._native.stamp_of, (toolkit.ptxas, toolkit.libdevice)),
         ]
         if os.environ.get("HEDDLE_DUMP"):
             # A kernel found in Triton's cache would leave nothing to dump.
@@ -92,29 +94,35 @@ def _simplify(module: Any, metadata: Metadata) -> Any:
     return module
 
 
+def make_job(text: str, name: str, options: _options.Options) -> heddle._native.Job:
+    job = _compiler.make_job(text, options.arch, options.heddle_disable, name)
+    job.options.num_warps = options.num_warps
+    # To Triton, both 0 and 1 mean no pipelining.
+    job.options.num_stages = options.num_stages or 1
+    job.options.fuse_multiply_add = bool(options.enable_fp_fusion)
+    job.options.max_registers = options.maxnreg or 0
+    job.options.math_library = dict(options.extern_libs).get("libdevice", job.options.math_library)
+    if options.heddle_cubin:
+        job.assembler = _compiler.find_toolkit().ptxas
+    return job
+
+
 class _Job:
     """Heddle compiles in one call, and Triton's later stages collect the text of each level."""
 
+    job: heddle._native.Job
     compilation: heddle._native.Compilation
 
     def __init__(self, options: _options.Options) -> None:
         self.options = options
-        self.toolkit = _compiler.find_toolkit()
 
     def compile(self, module: Any, metadata: Metadata) -> str:
         name = module.get_entry_func_name()
-        options = heddle._native.CompileOptions()
-        options.target = self.options.arch
-        options.num_warps = self.options.num_warps
-        # To Triton, both 0 and 1 mean no pipelining.
-        options.num_stages = self.options.num_stages or 1
-        options.fuse_multiply_add = bool(self.options.enable_fp_fusion)
-        options.max_registers = self.options.maxnreg or 0
-        libraries = dict(self.options.extern_libs)
-        options.math_library = libraries.get("libdevice", self.toolkit.libdevice)
-        options.keep_levels = True
+        self.job = make_job(str(module), f"{name}.ttir", self.options)
+        self.job.options.defer_fallbacks = True
+        self.job.options.keep_levels = True
         try:
-            self.compilation = heddle._native.compile(str(module), f"{name}.ttir", "asm", options)
+            self.compilation = heddle._native.compile(self.job, "asm")
         except InternalError:
             raise
         except CompileError as error:
@@ -128,22 +136,15 @@ class _Job:
         return self.compilation.text("tile")
 
     def bundle(self, ptx: str, metadata: Metadata) -> bytes:
-        cubin = b""
-        if self.options.heddle_cubin and self.toolkit.ptxas:
-            cubin, warnings = self.toolkit.assemble(ptx, self.options.arch)
-            metadata["warnings"] += warnings
-        return self.compilation.bundle(self.options.arch, f"{metadata['name']}.ptx", ptx, cubin)
+        self.compilation.add_image(self.job, ptx)
+        metadata["warnings"] = self.compilation.warnings
+        return self.compilation.bundle()
 
 
 @functools.cache
 def _build_digest() -> str:
     """Covers all of Heddle that shapes a compiled kernel."""
-    with open(heddle._native.library_path(), "rb") as library:
-        digest = hashlib.file_digest(library, "sha256")
+    digest = hashlib.sha256(heddle._native.build_id().encode())
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()
-
-
-def _stamp(path: str) -> str:
-    return f"{path}@{os.path.getmtime(path)}" if os.path.exists(path) else path

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import sys
 from typing import Any
 
 import triton
@@ -12,9 +11,10 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
 
 import heddle
+from heddle._compiler import current_ordinal, torch_with_cuda
 from heddle.errors import CompileError
 from heddle.triton import _timing
-from heddle.triton._launcher import Launcher
+from heddle.triton._launcher import make_launcher
 
 
 class DeviceIndex(int):
@@ -28,21 +28,25 @@ class DeviceIndex(int):
     __hash__ = object.__hash__
 
 
-_indices: dict[tuple[bool, str, int], DeviceIndex] = {}
+_indices: dict[tuple[bool, str, int, int], DeviceIndex] = {}
 
 
-def _place(device: str, target: str, ordinal: int) -> DeviceIndex:
+def _place(device: str, target: str, ordinal: int, sim_sms: int = 0) -> DeviceIndex:
     """Equal placements share an index, so activating again compiles and loads nothing again."""
     index = DeviceIndex(ordinal)
-    index.placement = heddle._native.Placement(device, target, ordinal)
-    return _indices.setdefault((index.placement.simulated, index.placement.target, ordinal), index)
+    index.placement = where = heddle._native.Placement(device, target, ordinal, sim_sms)
+    key = (where.simulated, where.target, ordinal, where.multiprocessors)
+    return _indices.setdefault(key, index)
 
 
 class HeddleDriver(DriverBase):  # type: ignore[misc]
-    def __init__(self, target: str | None = None, device: str = "auto") -> None:
+    def __init__(
+        self, target: str | None = None, device: str = "auto", sim_sms: int | None = None
+    ) -> None:
         _keep_other_drivers_from_unloading()
+        _offer_whole_bundles()
         self._target = heddle._native.requested_target(target or "")
-        self._first = _place(device, self._target, _current_ordinal())
+        self._first = _place(device, self._target, current_ordinal(), sim_sms or 0)
         self._gpus = {int(self._first): self._first}
         self.runs_on_gpu = not self._first.placement.simulated
         self.utils = self
@@ -54,13 +58,13 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
     def get_current_device(self) -> DeviceIndex:
         if not self.runs_on_gpu:
             return self._first
-        ordinal = _current_ordinal()
+        ordinal = current_ordinal()
         if ordinal not in self._gpus:
             self._gpus[ordinal] = _place("cuda", self._target, ordinal)
         return self._gpus[ordinal]
 
     def get_current_stream(self, device: int | None = None) -> int:
-        if not self.runs_on_gpu or not (torch := _torch_with_cuda()):
+        if not self.runs_on_gpu or not (torch := torch_with_cuda()):
             return 0
         ordinal = torch.cuda.current_device() if device is None else int(device)
         return int(torch._C._cuda_getCurrentRawStream(ordinal))
@@ -75,8 +79,8 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
             return torch.device("cuda", int(self.get_current_device()))
         return torch.device("cpu")
 
-    def launcher_cls(self, source: Any, metadata: Any) -> Launcher:
-        return Launcher(source, simulated=not self.runs_on_gpu)
+    def launcher_cls(self, source: Any, metadata: Any) -> heddle._native.Launcher:
+        return make_launcher(source, simulated=not self.runs_on_gpu)
 
     def map_python_to_cpp_type(self, ty: str) -> str:
         raise CompileError("error: Heddle does not support Triton's ahead-of-time tools")
@@ -128,17 +132,6 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
             cache.zero_()
 
 
-def _torch_with_cuda() -> Any:
-    """PyTorch, if it has started CUDA. Until then it cannot have chosen a device or a stream."""
-    torch = sys.modules.get("torch")
-    return torch if torch is not None and torch.cuda.is_initialized() else None
-
-
-def _current_ordinal() -> int:
-    torch = _torch_with_cuda()
-    return int(torch.cuda.current_device()) if torch else 0
-
-
 @functools.cache
 def _keep_other_drivers_from_unloading() -> None:
     """Since 3.8, Triton hands a dying kernel to whichever driver is active by then, if any."""
@@ -151,6 +144,20 @@ def _keep_other_drivers_from_unloading() -> None:
                 unload(kernel)
 
         compiled.__del__ = unload_unless_ours
+
+
+@functools.cache
+def _offer_whole_bundles() -> None:
+    """`kernel.asm["bundle"]` holds every variant, so it is made only when it is asked for."""
+    texts = triton.compiler.compiler.AsmDict
+    missing = texts.__missing__
+
+    def whole_bundle(asm: dict[str, Any], key: str) -> Any:
+        if key == "bundle" and "jit" in asm:
+            return asm.setdefault(key, heddle._native.with_every_variant(asm["jit"]))
+        return missing(asm, key)
+
+    texts.__missing__ = whole_bundle
 
 
 if HeddleDriver.is_active():

@@ -1,0 +1,259 @@
+#include "compiler/plan/steps/WriteSteps.h"
+
+#include "compiler/plan/ir/Plan.h"
+#include "compiler/plan/steps/ScalarWriter.h"
+
+#include "mlir/IR/DialectResourceBlobManager.h"
+
+namespace step = heddle::runtime::step;
+using heddle::runtime::Parameter;
+
+namespace heddle::plan {
+
+uint32_t operandBytes(Type type) {
+  if (isa<TensorMapType>(type))
+    return sizeof(runtime::TensorMap);
+  return type.isIntOrFloat() ? llvm::PowerOf2Ceil(llvm::divideCeil(type.getIntOrFloatBitWidth(), 8))
+                             : sizeof(uint64_t);
+}
+
+namespace {
+
+std::string spell(Type type) {
+  if (type.isIndex() || isa<LLVM::LLVMPointerType>(type))
+    return "i64";
+  std::string text;
+  llvm::raw_string_ostream(text) << type;
+  return text;
+}
+
+Parameter describe(Type type, std::string location) {
+  Parameter parameter{
+      Parameter::Scalar, spell(getElementTypeOrSelf(type)), {}, std::move(location)};
+  if (isa<LLVM::LLVMPointerType>(type)) {
+    parameter.kind = Parameter::Pointer;
+    parameter.type.clear();
+  } else if (auto array = dyn_cast<MemRefType>(type)) {
+    parameter.kind = Parameter::ShapedArray;
+    for (int64_t extent : array.getShape())
+      parameter.shape.push_back(ShapedType::isDynamic(extent) ? -1 : extent);
+  } else if (isa<UnrankedMemRefType>(type)) {
+    parameter.kind = Parameter::UnrankedArray;
+  }
+  return parameter;
+}
+
+/// The elements in order, as the device reads them.
+FailureOr<std::string> bytesOf(ElementsAttr value) {
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(value)) {
+    ArrayRef<char> data = resource.getData();
+    if (data.size() != size_t(value.size()) * operandBytes(value.getElementType()))
+      return failure();
+    return std::string(data.begin(), data.end());
+  }
+  auto dense = dyn_cast<DenseIntOrFPElementsAttr>(value);
+  if (!dense)
+    return failure();
+  std::string bytes;
+  if (dense.getElementType().isInteger(1))
+    llvm::append_range(bytes, dense.getValues<bool>());
+  else
+    for (int64_t copies = dense.isSplat() ? dense.size() : 1; copies > 0; --copies)
+      llvm::append_range(bytes, dense.getRawData());
+  return bytes;
+}
+
+class FunctionWriter : public ScalarWriter {
+public:
+  FunctionWriter(const Linkage &linkage, runtime::TargetCode &code)
+      : ScalarWriter(code.functions.emplace_back()), linkage(linkage), code(code) {}
+
+  LogicalResult write(FuncOp op) {
+    source = op;
+    function.name = op.getName();
+    function.location = linkage.place(op.getLoc());
+    function.takesGrid = op.getTakesGrid();
+    if (auto block = op->getAttrOfType<DenseI32ArrayAttr>(blockAttr); block && block.size() == 3)
+      llvm::copy(block.asArrayRef(), function.block.begin());
+    for (Type type : op.getOutputs().getAsValueRange<TypeAttr>())
+      function.results.push_back(describe(type, function.location));
+    writeConstants(*op.getBody());
+    for (BlockArgument argument : op.getBody()->getArguments())
+      writeParameter(argument);
+    return writeBlock(*op.getBody());
+  }
+
+private:
+  void writeParameter(BlockArgument argument) {
+    uint32_t index = argument.getArgNumber();
+    Type type = argument.getType();
+    Parameter parameter = describe(type, linkage.place(argument.getLoc()));
+    if (ArrayAttr all = source.getArgAttrsAttr())
+      if (auto pointee = cast<DictionaryAttr>(all[index]).getAs<TypeAttr>(pointeeAttr))
+        parameter.type = spell(pointee.getValue());
+    if (auto named = dyn_cast<NameLoc>(argument.getLoc()))
+      parameter.name = named.getName().str();
+    function.parameters.push_back(parameter);
+    Value value = add(step::ReadArgument{index});
+    values[argument] = type.isInteger() ? fitted(value, type) : value;
+  }
+
+  FailureOr<uint32_t> parameterOf(mlir::Value array) const {
+    auto argument = dyn_cast<BlockArgument>(array);
+    if (!argument || argument.getOwner()->getParentOp() != source)
+      return emitError(array.getLoc(), "only a parameter of the function has a shape");
+    return argument.getArgNumber();
+  }
+
+  LogicalResult writeOther(Operation *op) override {
+    auto yield = [&](Value value) {
+      if (op->getNumResults())
+        values[op->getResult(0)] = value;
+      return success();
+    };
+    auto append = [&](runtime::Step step) { return yield(add(std::move(step))); };
+    return TypeSwitch<Operation *, LogicalResult>(op)
+        .Case([&](GridOp grid) { return yield(geometry(Geometry::GridX, int(grid.getAxis()))); })
+        .Case([&](MultiprocessorsOp) { return yield(geometry(Geometry::Multiprocessors)); })
+        .Case([&](AddressOp address) { return yield(of(address.getArray())); })
+        .Case([&](RankOp rank) {
+          FailureOr<uint32_t> index = parameterOf(rank.getArray());
+          return failed(index) ? failure() : append(step::ReadRank{*index});
+        })
+        .Case([&](ExtentOp extent) {
+          FailureOr<uint32_t> index = parameterOf(extent.getArray());
+          return failed(index) ? failure()
+                               : append(step::ReadExtentAt{*index, of(extent.getDimension())});
+        })
+        .Case([&](AllocateOp each) { return append(step::Allocate{of(each.getBytes())}); })
+        .Case([&](ReleaseOp each) { return append(step::Release{of(each.getAddress())}); })
+        .Case([&](AddExtentOp each) {
+          return append(step::AddExtent{each.getIndex(), of(each.getExtent())});
+        })
+        .Case([&](CopyOp each) {
+          return append(step::Copy{of(each.getTo()), of(each.getFrom()), of(each.getBytes())});
+        })
+        .Case([&](ClearOp each) {
+          return append(step::Clear{of(each.getAddress()), of(each.getBytes())});
+        })
+        .Case([&](ReadOp read) {
+          Value bits = add(step::ReadMemory{of(read.getAddress()), operandBytes(read.getType())});
+          return yield(fitted(bits, read.getType()));
+        })
+        .Case([&](TensorMapOp map) {
+          return append(step::EncodeTensorMap{of(map.getAddress()),
+                                              of(map.getExtents()),
+                                              of(map.getStrides()),
+                                              {map.getBox().begin(), map.getBox().end()},
+                                              map.getElementBytes(),
+                                              map.getSwizzleBytes()});
+        })
+        .Case<ConstantOp, ResultOp, RequireOp, LaunchOp>([&](auto each) { return write(each); })
+        .Default([&](Operation *) { return op->emitOpError("cannot run on the host"); });
+  }
+
+  LogicalResult write(ConstantOp op) {
+    FailureOr<std::string> bytes = bytesOf(op.getValue());
+    if (failed(bytes))
+      return op.emitError("this constant's data is missing, or is not dense");
+    auto index = uint32_t(llvm::find(code.constants, *bytes) - code.constants.begin());
+    if (index == code.constants.size())
+      code.constants.push_back(std::move(*bytes));
+    values[op] = add(step::FindConstant{index});
+    return success();
+  }
+
+  LogicalResult write(ResultOp op) {
+    if (op.getIndex() >= function.results.size())
+      return op.emitOpError("names a result that the function lacks");
+    for (Value extent : of(op.getExtents()))
+      add(step::AddExtent{op.getIndex(), extent});
+    Type type = cast<TypeAttr>(source.getOutputs()[op.getIndex()]).getValue();
+    values[op] = add(step::PlaceResult{op.getIndex(), operandBytes(getElementTypeOrSelf(type)),
+                                       int32_t(op.getOver().value_or(-1))});
+    return success();
+  }
+
+  LogicalResult write(RequireOp op) {
+    step::Require require{of(op.getCondition()), runtime::Status::Code(op.getStatus())};
+    require.text = {linkage.place(op.getLoc()) + ": error: "};
+    for (StringRef rest = op.getMessage(); !rest.empty();) {
+      StringRef after = rest;
+      size_t index = 0;
+      if (!after.consume_front("{") || after.consumeInteger(10, index) ||
+          !after.consume_front("}") || index >= op.getValues().size()) {
+        require.text.back() += rest.front();
+        rest = rest.drop_front();
+        continue;
+      }
+      rest = after;
+      require.text.emplace_back();
+      mlir::Value value = op.getValues()[index];
+      if (!isa<BaseMemRefType>(value.getType())) {
+        require.values.push_back(of(value));
+        continue;
+      }
+      FailureOr<uint32_t> parameter = parameterOf(value);
+      if (failed(parameter))
+        return failure();
+      require.shapes.push_back(require.values.size());
+      require.values.push_back(add(step::ReadRank{*parameter}));
+    }
+    require.text.back() += '\n';
+    add(std::move(require));
+    return success();
+  }
+
+  LogicalResult write(LaunchOp op) {
+    step::LaunchKernel launch{.grid = {of(op.getGridX()), of(op.getGridY()), of(op.getGridZ())}};
+    for (mlir::Value argument : op.getArguments())
+      launch.operands.push_back({of(argument), operandBytes(argument.getType())});
+    if (op->hasAttr(deferredAttr))
+      return writeDeferred(op.getKernel(), std::move(launch));
+
+    if (kernels.empty())
+      for (const KernelInfo &kernel : linkage.kernels)
+        kernels[kernel.name] = &kernel;
+    const KernelInfo *kernel = kernels.lookup(op.getKernel());
+    if (!kernel)
+      return op.emitOpError("names no kernel");
+    if (!std::ranges::equal(launch.operands, kernel->parameterBytes, {},
+                            &step::LaunchKernel::Operand::bytes))
+      return op.emitOpError("has arguments that do not match the parameters of ")
+             << op.getKernelAttr();
+    describeKernel(*kernel, launch);
+    addLaunch(std::move(launch));
+    return success();
+  }
+
+  LogicalResult writeDeferred(StringRef kernel, step::LaunchKernel launch) {
+    auto holds = [&](const runtime::Image &image) {
+      return image.deferred && image.name == kernel;
+    };
+    launch.image = uint32_t(llvm::find_if(code.images, holds) - code.images.begin());
+    if (launch.image == code.images.size())
+      code.images.push_back({.name = kernel.str(), .deferred = true});
+    launch.symbol = linkage.symbolOf(kernel);
+    for (int axis = 0; axis < 3; ++axis)
+      launch.block[axis] =
+          add(step::ReadKernel{launch.image, Geometry::Field(Geometry::BlockX + axis)});
+    launch.sharedBytes = add(step::ReadKernel{launch.image, Geometry::SharedBytes});
+    addLaunch(std::move(launch));
+    return success();
+  }
+
+  const Linkage &linkage;
+  runtime::TargetCode &code;
+  FuncOp source;
+  llvm::StringMap<const KernelInfo *> kernels;
+};
+
+} // namespace
+
+LogicalResult writeSteps(ModuleOp module, const Linkage &linkage, runtime::TargetCode &code) {
+  return success(llvm::all_of(module.getOps<FuncOp>(), [&](FuncOp function) {
+    return succeeded(FunctionWriter(linkage, code).write(function));
+  }));
+}
+
+} // namespace heddle::plan

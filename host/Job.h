@@ -1,0 +1,21 @@
+// All that decides what a compilation gives, as a value that can be stored and compared.
+#pragma once
+
+#include "compiler/driver/Compiler.h"
+
+namespace heddle::host {
+
+struct Job {
+  std::string source;
+  /// For messages.
+  std::string fileName;
+  CompileOptions options;
+  /// The path of ptxas, or empty for no cubin.
+  std::string assembler;
+};
+
+/// The bytes last only as long as a build of Heddle.
+std::string encode(const Job &job);
+Job decodeJob(std::string_view bytes);
+
+} // namespace heddle::host

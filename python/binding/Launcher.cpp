@@ -1,0 +1,107 @@
+// What Triton calls for each launch. heddle/triton/_launcher.py says where the arguments are.
+#include "python/binding/Kernel.h"
+
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+namespace nb = nanobind;
+
+namespace heddle::python {
+namespace {
+
+class Launcher {
+public:
+  enum class Kind : uint8_t { Pointer, Integer, Boolean, Float, Descriptor };
+  /// Where a value is among the arguments (an index, then one more for each tuple around it).
+  using Leaf = std::tuple<std::vector<size_t>, Kind>;
+
+  /// `locate` turns an array into a `Memory`, and `expand` a descriptor into its arguments. For an
+  /// array of the class `direct`, its `data_ptr()` is enough.
+  Launcher(std::vector<Leaf> leaves, nb::object locate, nb::object expand, nb::object direct)
+      : leaves(std::move(leaves)), locate(std::move(locate)), expand(std::move(expand)),
+        direct(std::move(direct)), dataPointer(nb::steal(PyUnicode_InternFromString("data_ptr"))) {}
+
+  void call(int64_t x, int64_t y, int64_t z, nb::handle stream, const Kernel &kernel, nb::handle,
+            nb::handle metadata, nb::handle enterHook, nb::handle exitHook,
+            const nb::args &values) const try {
+    host::Checks checks = kernel.prepare();
+    runtime::Call call{
+        .grid = {narrow(x, "grid extent"), narrow(y, "grid extent"), narrow(z, "grid extent")},
+        .stream =
+            stream.is_none() ? nullptr : reinterpret_cast<void *>(nb::cast<uint64_t>(stream))};
+    // Checks need each array's bounds.
+    bool needsBounds = checks.options.check;
+    std::vector<runtime::Argument> arguments;
+    arguments.reserve(kernel.function->parameters.size());
+    for (const auto &[path, kind] : leaves) {
+      nb::object value = values;
+      for (size_t index : path)
+        value = value[index];
+      append(kernel, kind, value, needsBounds, arguments);
+    }
+    call.arguments = arguments;
+    if (!enterHook.is_none())
+      enterHook(metadata);
+    kernel.run(checks, call);
+    if (!exitHook.is_none())
+      exitHook(metadata);
+  } catch (const host::Failure &failure) {
+    throw LaunchFailure(failure);
+  }
+
+private:
+  void append(const Kernel &kernel, Kind kind, nb::handle value, bool needsBounds,
+              std::vector<runtime::Argument> &arguments) const {
+    auto add = [&](nb::handle each) {
+      arguments.push_back(kernel.convert(arguments.size(), each));
+    };
+    switch (kind) {
+    case Kind::Pointer:
+      if (!needsBounds && !direct.is_none() &&
+          PyObject_TypeCheck(value.ptr(), reinterpret_cast<PyTypeObject *>(direct.ptr()))) {
+        // One byte is enough for the runtime to ask whether the GPU can reach it.
+        auto address = nb::cast<uint64_t>(value.attr(dataPointer)());
+        return arguments.push_back({address, {}, address, address != 0});
+      }
+      if (value.is_none())
+        return add(nb::int_(0));
+      return nb::isinstance<nb::int_>(value) ? add(value) : add(locate(value));
+    case Kind::Integer: {
+      nb::object integer = nb::steal(PyNumber_Index(value.ptr()));
+      if (!integer.is_valid())
+        throw nb::python_error();
+      return add(integer);
+    }
+    case Kind::Boolean:
+      return add(nb::int_(int{bool(nb::bool_(value))}));
+    case Kind::Float:
+      return add(nb::float_(value));
+    case Kind::Descriptor:
+      for (nb::handle each : expand(value))
+        add(each);
+    }
+  }
+
+  std::vector<Leaf> leaves;
+  nb::object locate, expand, direct, dataPointer;
+};
+
+} // namespace
+
+void bindLauncher(nb::module_ &module) {
+  using namespace nb::literals;
+  nb::enum_<Launcher::Kind>(module, "Kind")
+      .value("POINTER", Launcher::Kind::Pointer)
+      .value("INTEGER", Launcher::Kind::Integer)
+      .value("BOOLEAN", Launcher::Kind::Boolean)
+      .value("FLOAT", Launcher::Kind::Float)
+      .value("DESCRIPTOR", Launcher::Kind::Descriptor);
+  nb::class_<Launcher>(module, "Launcher")
+      .def(nb::init<std::vector<Launcher::Leaf>, nb::object, nb::object, nb::object>(), "leaves"_a,
+           "locate"_a, "expand"_a, "direct"_a.none())
+      .def("__call__", &Launcher::call, "x"_a, "y"_a, "z"_a, "stream"_a.none(), "kernel"_a,
+           "packed"_a.none(), "metadata"_a.none(), "enter_hook"_a.none(), "exit_hook"_a.none(),
+           "values"_a);
+}
+
+} // namespace heddle::python

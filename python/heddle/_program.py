@@ -1,0 +1,194 @@
+"""Tensor programs: compiled once, and called on arrays of any framework."""
+
+from __future__ import annotations
+
+import importlib
+import numbers
+import os
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import heddle
+from heddle import _compiler
+from heddle.errors import CompileError, KernelFault
+
+if TYPE_CHECKING:
+    import numpy as np
+
+# MLIR's names for the types that NumPy, ml_dtypes and PyTorch agree on.
+_DTYPES = {
+    "i1": "bool",
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"ui{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "bf16": "bfloat16",
+    "f8E4M3FN": "float8_e4m3fn",
+    "f8E5M2": "float8_e5m2",
+}
+_TYPES = {dtype: name for name, dtype in _DTYPES.items()}
+_DLPACK_CUDA = 2
+
+
+def compile(
+    source: Any,
+    target: str | None = None,
+    device: str = "auto",
+    *,
+    entry: str | None = None,
+    num_warps: int = 4,
+    num_stages: int = 3,
+    allow_tf32: bool = False,
+    ftz: bool = False,
+    disable: str | Iterable[str] = (),
+    sim_sms: int | None = None,
+) -> Program:
+    """Compiles StableHLO or linalg, given as text, a path, or what JAX lowers or exports."""
+    native = heddle._native
+    requested = native.requested_target(target or "")
+    placement = native.Placement(device, requested, _compiler.current_ordinal(), sim_sms or 0)
+    job = _compiler.make_job(source, placement.target, disable)
+    job.options.entry = entry or ""
+    job.options.num_warps = num_warps
+    job.options.num_stages = num_stages
+    job.options.allow_tf32 = allow_tf32
+    job.options.flush_subnormals = ftz
+    job.options.defer_fallbacks = True
+    if not placement.simulated:
+        job.assembler = _compiler.find_toolkit().ptxas
+    compilation = native.compile_cached(job)
+    _compiler.report(compilation.warnings, compilation.explanation)
+    if compilation.takes_grid:
+        raise CompileError(
+            f"{job.file_name}:1:1: error: heddle.compile takes tensor programs, and this is a "
+            "kernel; use heddle.triton.activate or heddle.emit"
+        )
+    return Program(placement, placement.load(compilation.bundle(), entry or ""), source)
+
+
+class Program:
+    """A compiled function. `target`, `device` (its name) and `simulated` say where it runs."""
+
+    def __init__(
+        self, placement: heddle._native.Placement, kernel: heddle._native.Kernel, source: Any
+    ) -> None:
+        self.target = placement.target
+        self.device = placement.name
+        self.simulated = placement.simulated
+        self._kernel = kernel
+        self._from_jax = None if isinstance(source, str | os.PathLike) else source
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """One result comes back alone and several as a tuple, or as JAX's function nests them."""
+        values = self._flatten(args, kwargs)
+        parameters = self._kernel.parameters
+        if len(values) != len(parameters):
+            raise KernelFault(
+                f"error: the program takes {len(parameters)} arguments, but got {len(values)}"
+            )
+        arrays = [value for value in values if hasattr(value, "__dlpack__")]
+        on_gpu = [array for array in arrays if _is_on_gpu(array)]
+        framework = _framework_of((on_gpu or arrays or [None])[0])
+        in_torch = bool(on_gpu) and framework.__name__ == "torch"
+        stream = framework.cuda.current_stream(on_gpu[0].device).cuda_stream if in_torch else 0
+
+        arguments = [
+            _to_array(value, name, stream) if is_array else _to_scalar(value)
+            for value, (name, is_array) in zip(values, parameters, strict=True)
+        ]
+        # Only PyTorch is known to go on with the stream that the results are made on.
+        made = self._kernel.call(arguments, stream, not in_torch)
+        results = [
+            framework.from_dlpack(result) if on_gpu else _from_host(*result, name, framework)
+            for result, (name, _) in zip(made, self._kernel.results, strict=True)
+        ]
+        if self._from_jax is not None:
+            return self._from_jax.out_tree.unflatten(results)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        if self._from_jax is None:
+            if kwargs:
+                raise TypeError("this program takes no keywords")
+            return list(args)
+        leaves = sys.modules["jax"].tree.leaves((args, kwargs))
+        if len(leaves) != self._from_jax.in_tree.num_leaves:
+            raise KernelFault(
+                f"error: the program takes {self._from_jax.in_tree.num_leaves} arguments, "
+                f"but got {len(leaves)}"
+            )
+        # JAX leaves out of the module the arguments that the function does not use.
+        if hasattr(self._from_jax, "module_kept_var_idx"):
+            kept = self._from_jax.module_kept_var_idx
+        else:
+            kept = self._from_jax._lowering.compile_args["kept_var_idx"]
+        return [leaves[index] for index in sorted(kept)]
+
+
+def _is_on_gpu(value: Any) -> bool:
+    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _DLPACK_CUDA
+
+
+def _is_torch(value: Any) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def _framework_of(array: Any) -> Any:
+    """The module whose `from_dlpack` makes arrays of this kind."""
+    if _is_torch(array):
+        return sys.modules["torch"]
+    if hasattr(array, "__array_namespace__"):
+        return array.__array_namespace__()
+    package = sys.modules[type(array).__module__.partition(".")[0]]
+    return package if hasattr(package, "from_dlpack") else importlib.import_module("numpy")
+
+
+def _numpy_dtype(name: str) -> np.dtype[Any]:
+    import numpy as np
+
+    if name.startswith(("bf", "f8")):
+        return np.dtype(getattr(importlib.import_module("ml_dtypes"), _DTYPES[name]))
+    return np.dtype(_DTYPES[name])
+
+
+def _to_scalar(value: Any) -> Any:
+    return value.item() if hasattr(value, "item") else value
+
+
+def _to_array(value: Any, declared: str, stream: int) -> tuple[Any, str]:
+    """Something that the binding can read, and the name of its type if that is in disguise."""
+    import numpy as np
+
+    if _is_torch(value):
+        value = value.detach().resolve_neg().contiguous()
+        if not value.is_cuda:
+            return value, ""
+        if value.data_ptr() % 16:
+            value = value.clone()
+    if _is_on_gpu(value):
+        # To DLPack, the default stream is 1.
+        return value.__dlpack__(stream=stream or 1), ""
+    if isinstance(value, numbers.Number) and not isinstance(value, np.generic):
+        value = np.array(value, _numpy_dtype(declared))
+    elif not hasattr(value, "__array__"):
+        if not hasattr(value, "__dlpack__"):
+            raise KernelFault(f"error: a program takes arrays, but got {type(value).__name__}")
+        value = np.from_dlpack(value)
+    array = np.asarray(value)
+    array = np.asarray(array, array.dtype.newbyteorder("="), order="C")
+    if array.dtype.name not in _TYPES:
+        raise KernelFault(f"error: a program cannot take an array of {array.dtype}")
+    # NumPy exports no bfloat16 or fp8.
+    return array.view(f"u{array.itemsize}"), _TYPES[array.dtype.name]
+
+
+def _from_host(data: np.ndarray, shape: list[int], name: str, framework: Any) -> Any:
+    if framework.__name__ == "torch":
+        dtype = getattr(framework, _DTYPES[name])
+        if not data.size:
+            return framework.empty(shape, dtype=dtype)
+        return framework.from_numpy(data).view(dtype).reshape(shape)
+    array = data.view(_numpy_dtype(name)).reshape(shape)
+    return (
+        framework.asarray(array) if hasattr(framework, "asarray") else framework.from_dlpack(array)
+    )

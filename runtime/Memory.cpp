@@ -1,0 +1,56 @@
+#include "runtime/Memory.h"
+
+#include <algorithm>
+
+namespace heddle::runtime {
+
+Status Arena::allocate(uint64_t bytes, uint64_t &address) {
+  uint64_t offset = 0;
+  for (auto [begin, end] : parts) {
+    if (bytes <= begin - offset)
+      break;
+    offset = (end + allocationAlignment - 1) & ~(allocationAlignment - 1);
+  }
+  if (offset > size || bytes > size - offset)
+    return {Status::Refused, errorAt({}, "the workspace has " + std::to_string(size) +
+                                             " bytes, and this call needs at least " +
+                                             std::to_string(offset + bytes))};
+  parts[offset] = offset + bytes;
+  highest = std::max(highest, offset + bytes);
+  address = start + offset;
+  return {};
+}
+
+Status Arena::release(uint64_t address) {
+  parts.erase(address - start);
+  return {};
+}
+
+Status Allocations::allocate(uint64_t bytes, uint64_t &address) {
+  address = 0;
+  if (bytes == 0)
+    return {};
+  // The room comes first, so that nothing can fail between getting memory and noting it.
+  live.reserve(live.size() + 1);
+  HEDDLE_PROPAGATE(allocator.allocate(bytes, address));
+  live.push_back(address);
+  return {};
+}
+
+Status Allocations::release(uint64_t address) {
+  if (address == 0)
+    return {};
+  if (std::erase(live, address) == 0)
+    return {Status::Internal, errorAt({}, "the launch plan releases memory that it does not hold")};
+  return allocator.release(address);
+}
+
+Status Allocations::releaseAll() {
+  Status first;
+  for (; !live.empty(); live.pop_back())
+    if (Status status = allocator.release(live.back()); !first.failed())
+      first = std::move(status);
+  return first;
+}
+
+} // namespace heddle::runtime
