@@ -39,6 +39,7 @@ void registerDialects(DialectRegistry &registry) {
   registry.insert<array::ArrayDialect, fused::FusedDialect, linalg::LinalgDialect,
                   tensor::TensorDialect>();
   registry.insert<frontend::StablehloDialect, frontend::ChloDialect, shape::ShapeDialect>();
+  registry.insert<plan::PlanDialect>();
   func::registerInlinerExtension(registry);
   LLVM::registerInlinerInterface(registry);
 
