@@ -1,6 +1,7 @@
 #include "compiler/driver/Pipelines.h"
 #include "compiler/frontend/stablehlo/Stablehlo.h"
 #include "compiler/frontend/triton/Triton.h"
+#include "compiler/plan/ir/Plan.h"
 #include "compiler/tensor/ir/Fused.h"
 #include "compiler/tile/ir/Tile.h"
 
