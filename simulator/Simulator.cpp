@@ -53,6 +53,13 @@ public:
   }
   /// A launch is complete when it returns.
   Status synchronize(void *stream) override { return {}; }
+  runtime::Region storageAround(uint64_t address) const override {
+    std::scoped_lock lock(mutex);
+    if (auto next = allocations.upper_bound(address); next != allocations.begin())
+      if (const auto &[start, allocation] = *std::prev(next); address - start < allocation.bytes)
+        return {start, allocation.bytes};
+    return Device::storageAround(address);
+  }
   uint32_t multiprocessors() const override { return options().multiprocessors; }
   Status encodeTensorMap(const runtime::TensorView &view, runtime::TensorMap &map) override {
     return guarded([&] { writeAs(map.bytes.data(), ptx::TensorMap::encode(view)); });
