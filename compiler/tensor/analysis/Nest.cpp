@@ -85,8 +85,10 @@ Nest::Nest(MapOp map) : map(map), reductions(reductionsIn(map.getBody())) {
   for (auto [index, extent] : llvm::enumerate(algebra.ofSizes(map.getExtents())))
     all |= extent == 1 ? 0 : only(index);
   if (reductions.empty()) {
-    if (!findTranspose())
-      findElementwise();
+    if (!findTranspose()) {
+      columns = contiguousPart(all, /*divides=*/false);
+      rows = ~columns;
+    }
   } else if (auto attend = dyn_cast<AttendOp>(reductions[0])) {
     findAttention(attend);
   } else if (!findProduct()) {
@@ -158,6 +160,8 @@ void Nest::findReduction() {
                   algebra.of(reductions[0]->getOperand(0)).constant().value_or(INT_MAX) <= 64;
   kind = (rows & all) && (isWindow || !algebra.runsAlong(position, step)) ? Kind::ColumnReduction
                                                                           : Kind::RowReduction;
+  if (kind == Kind::ColumnReduction)
+    rows = contiguousPart(rows & all, /*divides=*/true);
 }
 
 bool Nest::findTranspose() {
@@ -171,31 +175,33 @@ bool Nest::findTranspose() {
     for (unsigned index = 0; index < last; ++index)
       if (algebra.runsAlong(position, variable(index))) {
         kind = Kind::Transpose;
-        rows = only(index + 1) - 1;
-        columns = ~rows;
+        columns = ~(only(index + 1) - 1);
+        rows = contiguousPart(all & ~columns, /*divides=*/true);
         return true;
       }
   }
   return false;
 }
 
-/// The columns are the last indices, as far as running them as one takes no division.
-void Nest::findElementwise() {
-  constexpr int64_t fewestColumns = 32;
+/// The last of some indices, as far as a tile of them has runs that the back end can see: where
+/// running them as one takes no division, or where the runs are whole warps.
+Variables Nest::contiguousPart(Variables variables, bool divides) {
+  constexpr int64_t warp = 32;
   auto positions = llvm::map_to_vector(opsIn<LoadOp>(map),
                                        [&](LoadOp load) { return algebra.positionOf(load); });
-  for (rows = all; rows; rows &= ~columns) {
-    unsigned next = lastOf(rows);
-    Index count = countOf(columns);
+  Variables part = 0;
+  while (Variables rest = variables & ~part) {
+    Index count = countOf(part);
     auto continues = [&](const Index &position) {
-      std::optional<Index> inner = algebra.strideOf(position, variable(lastOf(all)));
-      return inner && algebra.strideOf(position, variable(next)) == *inner * count;
+      std::optional<Index> inner = algebra.strideOf(position, variable(lastOf(variables)));
+      return inner && algebra.strideOf(position, variable(lastOf(rest))) == *inner * count;
     };
-    if (count.constant().value_or(fewestColumns) >= fewestColumns &&
+    if (count.constant().value_or(warp) >= warp && !(divides && count.isMultipleOf(warp)) &&
         !llvm::all_of(positions, continues))
       break;
-    columns |= only(next);
+    part |= only(lastOf(rest));
   }
+  return part;
 }
 
 } // namespace heddle::fused

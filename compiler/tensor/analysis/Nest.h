@@ -70,7 +70,7 @@ private:
   void findAttention(AttendOp attend);
   void findReduction();
   bool findTranspose();
-  void findElementwise();
+  Variables contiguousPart(Variables variables, bool divides);
   Value variable(unsigned index) { return map.getBody()->getArgument(index); }
 };
 

@@ -4,11 +4,34 @@
 
 namespace heddle::fused {
 
-Strategy Strategy::with(DictionaryAttr given) const {
+constexpr std::array<std::pair<const char *, int64_t Strategy::*>, 6> fields = {
+    {{"rows", &Strategy::rows},
+     {"columns", &Strategy::columns},
+     {"depth", &Strategy::depth},
+     {"warps", &Strategy::warps},
+     {"stages", &Strategy::stages},
+     {"splits", &Strategy::splits}}};
+
+Strategy Strategy::with(const StrategyFields &given) const {
   Strategy result = *this;
   for (auto [name, field] : fields)
-    if (auto value = given ? given.getAs<IntegerAttr>(name) : nullptr)
-      result.*field = value.getValue().getSExtValue();
+    if (given.contains(name))
+      result.*field = given.at(name);
+  return result;
+}
+
+StrategyFields Strategy::toFields() const {
+  StrategyFields all;
+  for (auto [name, field] : fields)
+    all[name] = this->*field;
+  return all;
+}
+
+Strategy strategyOf(MapOp map) {
+  Strategy result;
+  for (auto [name, field] : fields)
+    if (auto value = map.getStrategy() ? map.getStrategy()->getAs<IntegerAttr>(name) : nullptr)
+      result.*field = value.getInt();
   return result;
 }
 
@@ -67,7 +90,7 @@ public:
       findInstruction();
   }
 
-  SmallVector<Strategy> candidates(DictionaryAttr fixed) {
+  SmallVector<Strategy> candidates(const StrategyFields &fixed) {
     SmallVector<Strategy> all;
     auto add = [&](Strategy s) {
       // What follows from the tile follows from the user's.
@@ -90,13 +113,17 @@ public:
     return all;
   }
 
-  std::string describe(const Strategy &s) {
+  std::string explain(const Strategy &s, ArrayRef<Strategy> ranked) {
+    bool isKnown = isDepthKnown && nest.countOf(nest.all).constant();
     std::string text =
-        llvm::formatv("about {0} blocks for {1} multiprocessors", blocks(s), chip.multiprocessors);
+        llvm::formatv("{0} blocks for {1} multiprocessors", blocks(s), chip.multiprocessors);
+    if (!isKnown)
+      text += llvm::formatv(", if a dynamic size is {0}", typicalSize);
     if (nest.multiplies())
-      text +=
-          llvm::formatv("; of the tiles that fit, this has the least estimated time, {0} cycles",
-                        int64_t(cycles(s)));
+      text += llvm::formatv(
+          "; an estimated {0} cycles, where the {1} strategies that fit take {2} to {3}",
+          int64_t(cycles(s)), ranked.size(), int64_t(cycles(ranked.front())),
+          int64_t(cycles(ranked.back())));
     if (s.splits > 1)
       text += "; the reduction is split, since there are too few tiles to fill the chip";
     else if (nest.isReduction() && nest.columns)
@@ -275,21 +302,19 @@ private:
 
 } // namespace
 
-Choices rankStrategies(Nest &nest, DictionaryAttr fixed) {
-  Model model(nest);
+SmallVector<Strategy> rankStrategies(Nest &nest, const StrategyFields &fixed) {
   // The model divides by these.
-  Strategy given = Strategy().with(fixed);
-  if (llvm::any_of(Strategy::fields, [&](const Strategy::Field &field) {
-        return given.*field.second < 1 || given.*field.second > maxTile;
-      }))
-    return {{given}};
+  if (llvm::any_of(llvm::make_second_range(fixed), [](int64_t n) { return n < 1 || n > maxTile; }))
+    return {Strategy().with(fixed)};
+  Model model(nest);
   SmallVector<Strategy> all = model.candidates(fixed);
-  Choices choices{
-      llvm::filter_to_vector(all, [&](const Strategy &s) { return model.findMisfit(s).empty(); })};
-  if (choices.strategies.empty())
-    choices.strategies.push_back(all[0]);
-  choices.reason = model.describe(choices.strategies[0]);
-  return choices;
+  auto fitting =
+      llvm::filter_to_vector(all, [&](const Strategy &s) { return model.findMisfit(s).empty(); });
+  return fitting.empty() ? SmallVector<Strategy>{all[0]} : fitting;
+}
+
+std::string explain(Nest &nest, const Strategy &strategy, ArrayRef<Strategy> ranked) {
+  return Model(nest).explain(strategy, ranked);
 }
 
 std::string findMisfit(Nest &nest, const Strategy &strategy) {

@@ -1,6 +1,7 @@
 // How a kernel shares out its work, and the cost model that chooses.
 #pragma once
 
+#include "compiler/tensor/Tuning.h"
 #include "compiler/tensor/analysis/Nest.h"
 
 namespace heddle::fused {
@@ -12,32 +13,21 @@ struct Strategy {
   /// The blocks that share each reduction.
   int64_t splits = 1;
 
-  using Field = std::pair<StringLiteral, int64_t Strategy::*>;
-  static constexpr std::array<Field, 6> fields = {{{"rows", &Strategy::rows},
-                                                   {"columns", &Strategy::columns},
-                                                   {"depth", &Strategy::depth},
-                                                   {"warps", &Strategy::warps},
-                                                   {"stages", &Strategy::stages},
-                                                   {"splits", &Strategy::splits}}};
-
-  /// With the fields that a dictionary has in place of its own.
-  Strategy with(DictionaryAttr given) const;
+  /// With the given fields in place of its own.
+  Strategy with(const StrategyFields &given) const;
+  StrategyFields toFields() const;
   DictionaryAttr toAttribute(MLIRContext *context) const;
   /// As `rows=128,columns=64,...`.
   std::string toString() const;
   bool operator==(const Strategy &) const = default;
 };
 
-inline Strategy strategyOf(MapOp map) { return Strategy().with(map.getStrategyAttr()); }
+Strategy strategyOf(MapOp map);
 
-struct Choices {
-  /// Best first. All of them fit, unless what the user has fixed leaves none that does.
-  SmallVector<Strategy> strategies;
-  /// Why the first one is best.
-  std::string reason;
-};
-Choices rankStrategies(Nest &nest, DictionaryAttr fixed);
-
+/// Best first. All of them fit, unless what the user has fixed leaves none that does.
+SmallVector<Strategy> rankStrategies(Nest &nest, const StrategyFields &fixed);
+/// What speaks for a strategy, among those that were ranked.
+std::string explain(Nest &nest, const Strategy &strategy, ArrayRef<Strategy> ranked);
 /// Why the kernel cannot run in this way on its chip, or nothing.
 std::string findMisfit(Nest &nest, const Strategy &strategy);
 

@@ -2,8 +2,6 @@
 // weights and of weighted values relative to that, which it scales down when a greater one comes.
 #include "compiler/tensor/kernel/KernelWriter.h"
 
-#include "mlir/Dialect/Arith/Utils/Utils.h"
-
 #include <numbers>
 
 namespace heddle::fused {
@@ -40,8 +38,9 @@ Tiles KernelWriter::attendToTile(AttendOp op, ArrayRef<Tile> state, bool crosses
   Tile total = b.apply<AddFOp>(b.apply<MulFOp>(state[1], decay), b.reduce<AddFOp>(Depth, weights));
 
   Tile values = evaluate(yielded(op.getElements())[1]);
-  weights.value = convertScalarToDtype(b, b.getLoc(), weights.value,
-                                       b.typeOf(values.element(), weights.axes), false);
+  if (values.element() != weights.element())
+    weights.value =
+        arith::TruncFOp::create(b, b.typeOf(values.element(), weights.axes), weights.value);
   weights.zeroed = b.bit(Depth);
   return {top, total, b.dot(Depth, weights, values, b.apply<MulFOp>(state[2], decay))};
 }

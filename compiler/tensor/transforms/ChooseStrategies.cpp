@@ -1,52 +1,118 @@
 #include "compiler/tensor/Passes.h"
 #include "compiler/tensor/analysis/Strategy.h"
 
+#include "llvm/Support/xxhash.h"
+
 namespace heddle::fused {
 #define GEN_PASS_DEF_CHOOSESTRATEGIES
 #include "compiler/tensor/Passes.h.inc"
 
 namespace {
 
-LogicalResult checkFields(Operation *op, DictionaryAttr fixed) {
-  for (NamedAttribute entry : fixed ? fixed.getValue() : ArrayRef<NamedAttribute>()) {
+FailureOr<StrategyFields> readFields(Operation *op, Attribute attribute) {
+  StrategyFields fields;
+  auto dictionary = dyn_cast_or_null<DictionaryAttr>(attribute);
+  bool isValid = !attribute || dictionary;
+  for (NamedAttribute entry : dictionary ? dictionary.getValue() : ArrayRef<NamedAttribute>()) {
     auto number = dyn_cast<IntegerAttr>(entry.getValue());
-    if (!number || number.getValue().getBitWidth() > 64 ||
-        !llvm::is_contained(llvm::make_first_range(Strategy::fields), entry.getName()))
-      return op->emitError("a strategy holds integers named rows, columns, depth, warps, stages "
-                           "and splits, and not ")
-             << entry.getName() << " = " << entry.getValue();
+    isValid &= number && Strategy().toFields().contains(entry.getName().str());
+    fields[entry.getName().str()] = number ? number.getValue().trySExtValue().value_or(0) : 0;
   }
-  return success();
+  if (isValid)
+    return fields;
+  return op->emitError("a strategy holds integers named rows, columns, depth, warps, stages and "
+                       "splits, but this is ")
+         << attribute;
 }
 
-LogicalResult choose(MapOp map, DictionaryAttr fixed) {
-  if (failed(checkFields(map, fixed)))
-    return failure();
-  Nest nest(map);
-  Choices choices = rankStrategies(nest, fixed);
-  const Strategy &best = choices.strategies[0];
-  if (std::string misfit = findMisfit(nest, best); !misfit.empty())
-    return map.emitError("the strategy ")
-           << best.toString() << " does not fit this " << nameOf(nest.kind) << ": " << misfit;
-  map.setStrategyAttr(best.toAttribute(map.getContext()));
-  map.emitRemark() << nameOf(nest.kind) << " kernel with " << best.toString() << ": "
-                   << (fixed ? "as given, as far as that goes; " : "") << choices.reason;
-  return success();
+/// The same for equal kernels in any program, wherever they stand in it.
+std::string keyOf(MapOp map) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  os << tile::chipOf(map).name << map->getParentOfType<func::FuncOp>()->hasAttr(allowTf32Attr);
+  DenseMap<Value, size_t> numbers;
+  auto name = [&](Value value) {
+    if (Attribute constant;
+        matchPattern(value, m_Constant(&constant)) && !isa<ElementsAttr>(constant))
+      os << constant;
+    else
+      os << '%' << numbers.try_emplace(value, numbers.size()).first->second << value.getType();
+  };
+  map.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (isa<arith::ConstantOp>(op))
+      return;
+    os << op->getName();
+    if (op != map)
+      os << op->getAttrDictionary();
+    llvm::for_each(llvm::concat<Value>(op->getOperands(), op->getResults()), name);
+    for (Region &region : op->getRegions())
+      llvm::for_each(region.getArguments(), name);
+  });
+  return llvm::utohexstr(llvm::xxh3_64bits(text), /*LowerCase=*/true, 16);
 }
 
 struct ChooseStrategies : impl::ChooseStrategiesBase<ChooseStrategies> {
   using Base::Base;
+
+  LogicalResult choose(MapOp map, const StrategyFields &fixed) {
+    Nest nest(map);
+    std::string key = keyOf(map),
+                origin = fixed.empty() || onlyNew ? "" : "as given, as far as that goes; ";
+    SmallVector<Strategy> ranked = rankStrategies(nest, fixed);
+    Strategy best = ranked[0];
+    if (std::string misfit = findMisfit(nest, best); !misfit.empty())
+      return map.emitError("the strategy ")
+             << best.toString() << " does not fit this " << nameOf(nest.kind) << ": " << misfit;
+
+    if (auto found = tuned.find(key); found != tuned.end()) {
+      Strategy saved = best.with(found->second).with(fixed);
+      if (std::string misfit = findMisfit(nest, saved); misfit.empty())
+        std::tie(best, origin) = std::pair(saved, "from the tuning file; ");
+      else
+        map.emitWarning("the tuned strategy ") << saved.toString() << " is ignored: " << misfit;
+    }
+    if (choices && llvm::none_of(*choices, [&](const KernelChoice &c) { return c.key == key; })) {
+      FileLineColLoc line = tile::sourceLine(map.getLoc());
+      choices->push_back({key, nameOf(nest.kind).str(),
+                          line ? llvm::formatv("{0}:{1}:{2}", line.getFilename().getValue(),
+                                               line.getLine(), line.getColumn())
+                               : std::string()});
+      for (const Strategy &strategy : ranked)
+        choices->back().candidates.push_back(strategy.toFields());
+    }
+    map.setStrategyAttr(best.toAttribute(map.getContext()));
+    map.emitRemark() << nameOf(nest.kind) << " kernel with " << best.toString() << ": " << origin
+                     << explain(nest, best, ranked);
+    return success();
+  }
+
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     if (allowTf32)
       function->setAttr(allowTf32Attr, UnitAttr::get(&getContext()));
-    auto forAll = dyn_cast_or_null<DictionaryAttr>(function->removeAttr(strategyAttr));
-    for (MapOp map : opsIn<MapOp>(function))
-      if (!(onlyNew && map.getStrategy()) &&
-          failed(choose(map, map.getStrategy().value_or(forAll))))
+    Attribute forAll = function->removeAttr(strategyAttr);
+    for (MapOp map : opsIn<MapOp>(function)) {
+      if (onlyNew && map.getStrategy())
+        continue;
+      FailureOr<StrategyFields> fixed =
+          readFields(map, map.getStrategy() ? *map.getStrategy() : forAll);
+      if (failed(fixed) || failed(choose(map, onlyNew ? StrategyFields{{"splits", 1}} : *fixed)))
         return signalPassFailure();
+    }
   }
+
+  TunedStrategies tuned;
+  std::vector<KernelChoice> *choices = nullptr;
 };
 
 } // namespace
+
+std::unique_ptr<Pass> createChooseStrategies(ChooseStrategiesOptions options, TunedStrategies tuned,
+                                             std::vector<KernelChoice> *choices) {
+  auto pass = std::make_unique<ChooseStrategies>(options);
+  pass->tuned = std::move(tuned);
+  pass->choices = choices;
+  return pass;
+}
+
 } // namespace heddle::fused

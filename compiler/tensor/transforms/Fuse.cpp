@@ -25,8 +25,8 @@ struct Facts {
   bool isView = false;
   /// It is a reduction, or would run as the end of one's kernel.
   bool endsReduction = false;
-  /// It may be the weights of an attention.
-  bool exponentiates = false;
+  /// The map with the last exponential that it is made of, and that of the reduction that it ends.
+  Operation *exponential = nullptr, *summedExponential = nullptr;
 
   bool isCheap() const {
     return !endsReduction && work <= maxRepeatedWork && loads <= maxRepeatedLoads;
@@ -63,7 +63,8 @@ public:
     for (Operation *inner : opsIn<Operation *>(map)) {
       own.work += workOf(inner);
       own.reduces |= isa<ReduceOp>(inner);
-      own.exponentiates |= isa<math::ExpOp>(inner);
+      if (isa<math::ExpOp>(inner))
+        own.exponential = op;
     }
     own.isView = !own.work && !own.reduces && loads.size() <= 1;
     own.endsReduction = own.reduces;
@@ -73,8 +74,13 @@ public:
       own.work = std::min(own.work + (isStored ? 0 : source.work), INT16_MAX);
       own.loads = std::min(own.loads + (isStored ? 1 : source.loads), INT16_MAX);
       own.endsReduction |= source.endsReduction && isDirect(load);
-      own.exponentiates |= source.exponentiates && !source.reduces;
+      if (!own.exponential)
+        own.exponential = source.exponential;
+      if (source.summedExponential)
+        own.summedExponential = source.summedExponential;
     }
+    if (own.reduces)
+      own.summedExponential = std::exchange(own.exponential, nullptr);
     // A kernel can store its result transposed for nothing, which leaves its readers plain rows.
     if (own.isView && own.endsReduction && loads[0].getSource().hasOneUse() &&
         loads[0].getIndices().size() == map.getExtents().size() &&
@@ -91,6 +97,12 @@ public:
       if (auto load = dyn_cast<LoadOp>(user)) {
         loads.push_back(load);
         kernels.insert(kernelOf(load));
+      }
+    // Attention leaves behind a sum that has been kept.
+    for (MapOp kernel : kernels)
+      if (kernel->use_empty()) {
+        kernel.erase();
+        return decide(op);
       }
     auto map = dyn_cast<MapOp>(op);
     if (!loads.empty() && (map ? shouldInline(map, loads, kernels.size()) : true)) {
@@ -156,7 +168,7 @@ private:
     return false;
   }
 
-  static bool admitsReduction(MapOp kernel, MapOp map, ArrayRef<LoadOp> loads) {
+  bool admitsReduction(MapOp kernel, MapOp map, ArrayRef<LoadOp> loads) {
     LoadOp load = loads[0];
     if (load->getBlock() != kernel.getBody() ||
         llvm::any_of(loads, [](LoadOp each) { return bool(each.getGuard()); }))
@@ -179,6 +191,13 @@ private:
     }
     if (outer.reductions.empty() && rows == outer.all)
       return true;
+    // Where attention divides last, its sum must leave the kernel free for its product.
+    Operation *weights = facts[map].summedExponential;
+    if (weights && llvm::any_of(kernel.getOps<LoadOp>(), [&](LoadOp other) {
+          return outer.dependence.of(other) == outer.all &&
+                 factsOf(other.getSource()).summedExponential == weights;
+        }))
+      return false;
     return llvm::all_of(outer.reductions,
                         [&](Operation *other) { return outer.dependence.of(other) == rows; }) &&
            !areFewAndLong(kernel, outer.countOf(rows), outer.countOf(outer.all & ~rows)) &&
@@ -195,8 +214,7 @@ private:
     for (auto [weight, value] : {std::pair(a, b), std::pair(b, a)}) {
       Variables ofValues = nest.dependence.parallel(value) & ~nest.dependence.of(weight);
       if (ofValues && llvm::any_of(opsIn<LoadOp>(product), [&](LoadOp load) {
-            return !(nest.dependence.of(load) & ofValues) &&
-                   factsOf(load.getSource()).exponentiates;
+            return !(nest.dependence.of(load) & ofValues) && factsOf(load.getSource()).exponential;
           }))
         return tryAttention(kernel, ofValues);
     }

@@ -134,6 +134,7 @@ private:
     if (best == released.end())
       return {plan::AllocateOp::create(b, bytes), owner, false, bytes};
     Buffer buffer = best->second;
+    buffer.owner = owner;
     best->first->erase();
     released.erase(best);
     return buffer;
