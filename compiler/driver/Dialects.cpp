@@ -1,4 +1,5 @@
 #include "compiler/driver/Pipelines.h"
+#include "compiler/frontend/proton/Proton.h"
 #include "compiler/frontend/stablehlo/Stablehlo.h"
 #include "compiler/frontend/triton/Triton.h"
 #include "compiler/plan/ir/Plan.h"
@@ -41,6 +42,7 @@ void registerDialects(DialectRegistry &registry) {
                   tensor::TensorDialect>();
   registry.insert<frontend::StablehloDialect, frontend::ChloDialect, shape::ShapeDialect>();
   registry.insert<plan::PlanDialect>();
+  registry.insert<proton::ProtonDialect>();
   func::registerInlinerExtension(registry);
   LLVM::registerInlinerInterface(registry);
 
