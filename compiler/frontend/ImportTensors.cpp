@@ -1,5 +1,6 @@
 #include "compiler/frontend/Passes.h"
 #include "compiler/frontend/linalg/Linalg.h"
+#include "compiler/frontend/linalg/Unranked.h"
 #include "compiler/frontend/stablehlo/Stablehlo.h"
 #include "compiler/tensor/ir/Array.h"
 
@@ -50,38 +51,13 @@ LogicalResult checkTypes(func::FuncOp function) {
                      .wasInterrupted());
 }
 
-constexpr int highestRank = 8;
-
-/// Arguments of one shape, which is the usual case, are taken flat.
-Arrays runUnranked(Importer &importer, func::FuncOp source, const Arrays &arguments,
-                   ArrayRef<unsigned> unranked) {
-  ProgramBuilder &b = importer.b;
-  Scalars shape = arguments[unranked[0]].shape();
-  Scalar alike = b.boolean(true);
-  for (unsigned number : unranked)
-    for (auto [size, other] : llvm::zip(shape, arguments[number].shape()))
-      alike = alike & size.eq(other);
-  auto flat = [&] {
-    Arrays flattened = arguments;
-    for (unsigned number : unranked)
-      flattened[number] = b.reshape(arguments[number], b.product(shape));
-    Arrays results = importer.run(source.getBody(), flattened);
-    for (auto [x, type] : llvm::zip(results, source.getResultTypes()))
-      if (isa<UnrankedTensorType>(type))
-        x = b.reshape(x, shape);
-    return State{results};
-  };
-  return b.branch(alike, flat, [&] { return State{importer.run(source.getBody(), arguments)}; })
-      .arrays;
-}
-
 class ImportTensors : public impl::ImportTensorsBase<ImportTensors> {
 public:
   using ImportTensorsBase::ImportTensorsBase;
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    func::FuncOp source = findEntry();
+    func::FuncOp source = findEntry(module, entry);
     if (!source || llvm::any_of(module.getOps<func::FuncOp>(),
                                 [](func::FuncOp function) { return failed(checkTypes(function)); }))
       return signalPassFailure();
@@ -99,29 +75,16 @@ public:
   }
 
 private:
-  func::FuncOp findEntry() {
-    auto functions = llvm::to_vector(getOperation().getOps<func::FuncOp>());
-    llvm::erase_if(functions, [](func::FuncOp f) { return f.isExternal(); });
-    auto exposed = llvm::filter_to_vector(functions, [](func::FuncOp f) { return f.isPublic(); });
-    if (entry.empty() && exposed.size() == 1)
-      return exposed[0];
-    std::string name = entry.empty() ? std::string("main") : entry;
-    for (func::FuncOp function : functions)
-      if (function.getName() == name)
-        return function;
-    emitError(getOperation().getLoc()) << "no function is named '" << name << "'; choose the entry";
-    return {};
-  }
-
   void import(ProgramBuilder &b, func::FuncOp source, func::FuncOp function) {
     static const AllRules rules;
     Importer importer(b, rules, getOperation());
     Block &block = function.front();
     Arrays arguments;
-    // One unranked tensor is taken flat. Several may be broadcast against each other.
     auto unranked = llvm::filter_to_vector(llvm::seq(source.getNumArguments()), [&](unsigned i) {
       return isa<UnrankedTensorType>(source.getArgumentTypes()[i]);
     });
+    if (!unranked.empty())
+      requireRankBlind(b, rules, getOperation());
     Integers anyShape(unranked.size() > 1 ? highestRank : 1, ShapedType::kDynamic);
     for (BlockArgument argument : source.getArguments()) {
       Type type = argument.getType(), element = getElementTypeOrSelf(type);
@@ -142,9 +105,9 @@ private:
     function.setPublic();
     for (unsigned number : unranked)
       function.setArgAttr(number, array::unrankedAttr, b.getUnitAttr());
-    for (auto [number, type] : llvm::enumerate(source.getResultTypes()))
-      if (isa<UnrankedTensorType>(type) && !unranked.empty())
-        function.setResultAttr(number, array::unrankedAttr, b.getUnitAttr());
+    for (auto [number, result] : llvm::enumerate(source.front().back().getOperands()))
+      if (SmallVector<int32_t> sources = unrankedSources(result); !sources.empty())
+        function.setResultAttr(number, array::unrankedAttr, b.getDenseI32ArrayAttr(sources));
     for (auto [number, x] : llvm::enumerate(arguments))
       if (x.isUnsigned)
         function.setArgAttr(number, array::unsignedAttr, b.getUnitAttr());
@@ -155,13 +118,4 @@ private:
 };
 
 } // namespace
-
-bool isTensorProgram(ModuleOp module) {
-  return llvm::any_of(module.getOps<func::FuncOp>(), [](func::FuncOp function) {
-    return function.isPublic() &&
-           (function.getNumResults() ||
-            llvm::any_of(function.getArgumentTypes(), llvm::IsaPred<TensorType>));
-  });
-}
-
 } // namespace heddle::frontend

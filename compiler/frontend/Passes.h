@@ -9,6 +9,12 @@ namespace heddle::frontend {
 
 /// Whether the module is work for `import-tensors`.
 bool isTensorProgram(ModuleOp module);
+/// Whether it is work for `launch-loops`.
+bool isLoopProgram(ModuleOp module);
+
+/// The function of that name; without one, the only public function, or else `main`. If there is
+/// none, this reports it and gives null.
+func::FuncOp findEntry(ModuleOp module, StringRef name);
 
 /// StableHLO spells a boolean constant in hex with a byte for each element, where MLIR's parser
 /// expects a bit. Rewrites those in a file's text, and keeps every line and column.

@@ -20,6 +20,9 @@ def ImportTriton : Pass<"import-triton", "::mlir::ModuleOp"> {
                            "::mlir::cf::ControlFlowDialect", "::mlir::ub::UBDialect"];
 }
 
+defvar entryOption = Option<"entry", "entry", "std::string", "",
+                            "The function to compile, if not the only public one or `main`">;
+
 def ImportTensors : Pass<"import-tensors", "::mlir::ModuleOp"> {
   let summary = "Brings StableHLO, or linalg on tensors, to the tensor level's normal form";
   let description = [{
@@ -35,9 +38,40 @@ def ImportTensors : Pass<"import-tensors", "::mlir::ModuleOp"> {
     %1 = linalg.generic {indexing_maps = [(i, j) -> (i, j), (i, j) -> (j), ...]} ins(%x, %bias)
     ```
   }];
-  let options = [Option<"entry", "entry", "std::string", "",
-                        "The function to import, if not the only public one or `main`">];
+  let options = [entryOption];
   let dependentDialects = ["::heddle::array::ArrayDialect", "::mlir::linalg::LinalgDialect",
                            "::mlir::math::MathDialect", "::mlir::scf::SCFDialect",
                            "::mlir::tensor::TensorDialect"];
+}
+
+def FuseParallelLoops : Pass<"fuse-parallel-loops"> {
+  let summary = "Fuses neighbouring `scf.parallel` loops, at every depth";
+  let description = [{
+    Two loops fuse if they have the same bounds, and each iteration keeps to its own slice of any
+    array that both use and one writes. A function's arrays are taken not to overlap.
+
+    ```mlir
+    scf.parallel (%j) = ... { memref.store %x, %t[%i, %j] }
+    scf.parallel (%j) = ... { %y = memref.load %t[%i, %j] }
+    // becomes
+    scf.parallel (%j) = ... { memref.store %x, %t[%i, %j]  %y = memref.load %t[%i, %j] }
+    ```
+  }];
+}
+
+def LaunchLoops : Pass<"launch-loops", "::mlir::ModuleOp"> {
+  let summary = "Turns a function on memrefs into kernels, and a plan that launches them";
+  let description = [{
+    Each outermost `scf.parallel` is mapped to a grid. The host keeps allocations, and the loops
+    and branches around nests. Any other stretch of code runs as a kernel of one thread.
+
+    ```mlir
+    scf.parallel (%i) = (%c0) to (%n) step (%c1) { ... }
+    // becomes
+    plan.launch @f_0(%x, %n) grid(%blocks, %one, %one)
+    ```
+  }];
+  let options = [entryOption];
+  let dependentDialects = ["::heddle::plan::PlanDialect", "::mlir::gpu::GPUDialect",
+                           "::mlir::memref::MemRefDialect"];
 }

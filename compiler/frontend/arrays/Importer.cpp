@@ -148,27 +148,9 @@ Arrays Importer::elementwise(const Source &op, const ScalarRule &rule) {
   });
 }
 
-/// An unranked tensor is imported at a rank of our choice, which such an op cannot tell.
-bool Importer::ignoresRank(Operation *op) const {
-  StringRef name = op->getName().getStringRef();
-  if (name == "shape.shape_of")
-    return llvm::all_of(op->getUsers(), [](Operation *user) {
-      return user->getName().getStringRef() == "shape.num_elements" ||
-             (isa<tensor::ReshapeOp>(user) && isa<UnrankedTensorType>(user->getResultTypes()[0]));
-    });
-  if (isa<func::CallOp, tensor::ReshapeOp>(op))
-    return true;
-  return (ruleFor(rules.onScalars, op) || name.starts_with("chlo.broadcast_")) &&
-         llvm::none_of(op->getOperandTypes(), [](Type type) {
-           return isa<RankedTensorType>(type) && cast<ShapedType>(type).getRank() > 0;
-         });
-}
-
 void Importer::import(Operation *op) {
   Visit visit(*this, op);
   Source source(op, *this);
-  if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<UnrankedTensorType>) && !ignoresRank(op))
-    refuse("needs ranked tensors: only elementwise functions take unranked ones");
   Arrays results;
   Operation *last = b.getBlock()->empty() ? nullptr : &b.getBlock()->back();
   if (const Rule *rule = ruleFor(rules.onArrays, op))

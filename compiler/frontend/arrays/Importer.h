@@ -113,7 +113,6 @@ private:
   void import(Operation *op);
   void evaluate(Operation *op);
   Arrays elementwise(const Source &op, const ScalarRule &rule);
-  bool ignoresRank(Operation *op) const;
   Region &enter(Attribute callee);
 
   const Rules &rules;

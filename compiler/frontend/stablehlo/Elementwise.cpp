@@ -36,8 +36,12 @@ Scalar power(Scalar x, Scalar y) {
 
 Scalar inRange(Scalar amount) { return withSign(amount, true) < int64_t(amount.width()); }
 
+/// Without this mask, LLVM takes a guarded shift for the chip's own, which reads only 32 bits of
+/// the amount.
+Scalar masked(Scalar amount) { return amount & int64_t(amount.width() - 1); }
+
 Scalar shiftRight(Scalar x, Scalar y, bool logical) {
-  Scalar amount = inRange(y).select(y, int64_t(x.width() - 1));
+  Scalar amount = masked(logical ? y : inRange(y).select(y, -1));
   Scalar shifted = withSign(withSign(x, logical) >> withSign(amount, logical), x.isUnsigned);
   return logical ? inRange(y).select(shifted, 0) : shifted;
 }
@@ -163,7 +167,7 @@ void addHloElementwiseRules(Rules &rules) {
   binary("and", Bitwise, [](X x, X y) { return x & y; });
   binary("or", Bitwise, [](X x, X y) { return x | y; });
   binary("xor", Bitwise, [](X x, X y) { return x ^ y; });
-  binary("shift_left", Wholes, [](X x, X y) { return inRange(y).select(x << y, 0); });
+  binary("shift_left", Wholes, [](X x, X y) { return inRange(y).select(x << masked(y), 0); });
   binary("shift_right_logical", Wholes, [](X x, X y) { return shiftRight(x, y, true); });
   binary("shift_right_arithmetic", Wholes, [](X x, X y) { return shiftRight(x, y, false); });
 

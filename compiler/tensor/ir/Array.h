@@ -29,6 +29,6 @@
 namespace heddle::array {
 constexpr StringLiteral unsignedAttr = "array.unsigned";
 /// Marks an argument that takes an array of any rank: flat if it is declared with rank 1, and else
-/// with ones before its shape. Such a result has the highest rank among those arrays.
+/// with ones before its shape. On a result, it lists the arguments whose highest rank that has.
 constexpr StringLiteral unrankedAttr = "array.unranked";
 } // namespace heddle::array

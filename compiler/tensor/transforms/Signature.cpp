@@ -12,6 +12,8 @@ static Type callerType(Type type, DictionaryAttr attributes) {
   if (attributes && attributes.contains(array::unsignedAttr))
     element =
         IntegerType::get(type.getContext(), element.getIntOrFloatBitWidth(), IntegerType::Unsigned);
+  if (attributes && attributes.contains(array::unrankedAttr))
+    return UnrankedMemRefType::get(element, Attribute());
   return MemRefType::get(tensor.getShape(), element);
 }
 
@@ -31,25 +33,46 @@ Value Signature::address(BlockArgument argument) {
   return plan::AddressOp::create(b, parameterOf(argument));
 }
 
+/// Folds `step` over the extents of an unranked parameter.
+static Value foldExtents(ImplicitLocOpBuilder &b, Value array,
+                         function_ref<Value(Value total, Value extent)> step) {
+  Value zero = plan::constant(b, 0), one = plan::constant(b, 1);
+  auto loop = scf::ForOp::create(b, zero, plan::RankOp::create(b, array), one, one);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(loop.getBody());
+  Value extent = plan::ExtentOp::create(b, array, loop.getInductionVar());
+  scf::YieldOp::create(b, step(loop.getRegionIterArg(0), extent));
+  return loop.getResult(0);
+}
+
+SmallVector<Value> Signature::sizesAtRank(BlockArgument argument, int64_t rank) {
+  Value array = parameterOf(argument);
+  if (rank == 1)
+    return {foldExtents(b, array, [&](Value total, Value extent) -> Value {
+      return arith::MulIOp::create(b, total, extent);
+    })};
+  Value given = plan::RankOp::create(b, array);
+  Value fits = arith::CmpIOp::create(b, arith::CmpIPredicate::sle, given, plan::constant(b, rank));
+  plan::RequireOp::create(b, fits, plan::Failure::Fault,
+                          "argument " + std::to_string(argument.getArgNumber()) +
+                              " has shape {0}, but the program takes ranks up to " +
+                              std::to_string(rank),
+                          array);
+  return llvm::map_to_vector(llvm::seq(rank), [&](int64_t dim) -> Value {
+    return plan::ExtentOp::create(b, array,
+                                  arith::AddIOp::create(b, given, plan::constant(b, dim - rank)));
+  });
+}
+
 SmallVector<Value> Signature::checkedSizes(BlockArgument argument) {
+  if (isa<UnrankedMemRefType>(parameterOf(argument).getType()))
+    return sizesAtRank(argument, cast<ShapedType>(argument.getType()).getRank());
   SmallVector<Value> sizes;
-  SmallVector<std::string> expected;
-  Value matches;
-  for (auto [dim, size] : llvm::enumerate(cast<ShapedType>(argument.getType()).getShape())) {
-    Value given = plan::ExtentOp::create(b, parameterOf(argument), plan::constant(b, int64_t(dim)));
-    sizes.push_back(ShapedType::isDynamic(size) ? given : plan::constant(b, size));
-    expected.push_back(ShapedType::isDynamic(size) ? "?" : std::to_string(size));
-    if (ShapedType::isDynamic(size))
-      continue;
-    Value same = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, given, sizes.back());
-    matches = matches ? arith::AndIOp::create(b, matches, same) : same;
-  }
-  if (matches)
-    plan::RequireOp::create(b, matches, plan::Failure::Fault,
-                            "argument " + std::to_string(argument.getArgNumber()) +
-                                " has shape {0}, but the program takes " +
-                                llvm::join(expected, "x"),
-                            parameterOf(argument));
+  for (auto [dim, size] : llvm::enumerate(cast<ShapedType>(argument.getType()).getShape()))
+    sizes.push_back(
+        ShapedType::isStatic(size)
+            ? plan::constant(b, size)
+            : plan::ExtentOp::create(b, parameterOf(argument), plan::constant(b, int64_t(dim))));
   return sizes;
 }
 
@@ -61,7 +84,29 @@ bool Signature::isDonated(BlockArgument argument, unsigned result) {
          (alias ? alias.getValue() == result : donor && donor.getValue());
 }
 
+void Signature::addExtents(unsigned index, ValueRange sizes, ArrayRef<int32_t> sources) {
+  if (sizes.size() == 1) {
+    foldExtents(b, parameterOf(function.getArgument(sources[0])), [&](Value total, Value extent) {
+      plan::AddExtentOp::create(b, index, extent);
+      return total;
+    });
+    return;
+  }
+  Value rank = plan::constant(b, 0);
+  for (int32_t source : sources)
+    rank = arith::MaxSIOp::create(
+        b, rank, plan::RankOp::create(b, parameterOf(function.getArgument(source))));
+  for (auto [dim, size] : llvm::enumerate(sizes)) {
+    Value has = arith::CmpIOp::create(b, arith::CmpIPredicate::sge, rank,
+                                      plan::constant(b, int64_t(sizes.size() - dim)));
+    OpBuilder inside = scf::IfOp::create(b, has).getThenBodyBuilder();
+    plan::AddExtentOp::create(inside, b.getLoc(), index, size);
+  }
+}
+
 Value Signature::result(unsigned index, ValueRange sizes, BlockArgument donor) {
+  if (auto sources = function.getResultAttrOfType<DenseI32ArrayAttr>(index, array::unrankedAttr))
+    addExtents(index, std::exchange(sizes, ValueRange()), sources);
   return plan::ResultOp::create(b, index, sizes,
                                 donor ? b.getI32IntegerAttr(int(donor.getArgNumber())) : nullptr);
 }

@@ -12,7 +12,7 @@ public:
 
   Value scalar(BlockArgument argument) { return parameterOf(argument); }
   Value address(BlockArgument argument);
-  /// Also requires that the caller's array has the sizes that the type fixes.
+  /// The runtime has checked those that the type fixes.
   SmallVector<Value> checkedSizes(BlockArgument argument);
 
   bool isDonated(BlockArgument argument, unsigned result);
@@ -20,6 +20,8 @@ public:
   Value result(unsigned index, ValueRange sizes, BlockArgument donor);
 
 private:
+  SmallVector<Value> sizesAtRank(BlockArgument unranked, int64_t rank);
+  void addExtents(unsigned index, ValueRange sizes, ArrayRef<int32_t> sources);
   Value parameterOf(BlockArgument argument) {
     return entry.getBody()->getArgument(argument.getArgNumber());
   }
