@@ -1,14 +1,14 @@
 # Each target installs what it needs. docs/development.md describes them.
-.PHONY: build demo test lint format bench gpu-kit clean product
+.PHONY: build demo test lint format bench gpu-kit wheel test-wheel clean product
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 VENV := .venv/bin
 
-BUILD_PACKAGES := ccache clang-22 cmake libcli11-dev libmlir-22-dev libpolly-22-dev lld-22 \
+BUILD_PACKAGES := ccache clang-22 cmake libcli11-dev libdlpack-dev libmlir-22-dev libpolly-22-dev lld-22 \
                   llvm-22-dev mlir-22-tools ninja-build nlohmann-json3-dev python3-dev python3-venv \
                   libzstd-dev zlib1g-dev
-TEST_PACKAGES := g++ libgmock-dev libgtest-dev llvm-22-tools
+TEST_PACKAGES := g++ libclang-rt-22-dev libgmock-dev libgtest-dev llvm-22-tools pkgconf
 LINT_PACKAGES := clang-format-22 clang-tidy-22
 CXX_SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h')
 
@@ -17,10 +17,10 @@ build: .venv/has-bench .venv/has-test
 	@grep -qsx HEDDLE_TESTS:BOOL=ON build/CMakeCache.txt || cmake --preset default -DHEDDLE_TESTS=ON
 	cmake --build build -j $(JOBS)
 
-# The command and the Python package alone.
+# The command, the Python package and the C package alone.
 product: .venv/has-demo
 	@test -f build/build.ninja || cmake --preset default -DHEDDLE_TESTS=OFF
-	cmake --build build -j $(JOBS) --target heddle heddle_native
+	cmake --build build -j $(JOBS) --target heddle_package heddle_native
 
 demo: product
 	$(VENV)/python examples/flash_attention.py
@@ -52,8 +52,14 @@ bench: product .venv/has-bench
 gpu-kit: product
 	$(VENV)/python bench/kit/pack.py dist/heddle-gpu-kit.tar.gz
 
+wheel: .venv/has-demo
+	$(VENV)/python -m pip wheel -q --no-deps -w dist .
+
+test-wheel: wheel .venv/has-test
+	$(VENV)/pytest -q test/wheel/installations.py
+
 clean:
-	rm -rf build dist python/heddle/*.so
+	rm -rf build build-wheel dist python/heddle/*.so
 
 $(VENV)/python:
 	@cmake/install-debian-packages $(BUILD_PACKAGES)

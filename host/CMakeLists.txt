@@ -5,7 +5,8 @@ target_link_libraries(heddle_toolkit PUBLIC LLVMSupport)
 # The compiler, the runtime and the simulator as one library that knows nothing of Python. The
 # command and the binding are thin, so an edit to a pass costs one link for both, and the GPU kit
 # can build the binding for another Python without MLIR.
-add_library(heddle_host SHARED Cache.cpp Checks.cpp Compile.cpp Environment.cpp Job.cpp Placement.cpp ScalarType.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(heddle_host SHARED ${sources})
 set_target_properties(heddle_host PROPERTIES
   OUTPUT_NAME heddle
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
@@ -20,4 +21,4 @@ target_link_options(heddle_host PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   LINKER:--as-needed,--gc-sections,--no-undefined,-Bsymbolic,--build-id
 )
-install(TARGETS heddle_host LIBRARY DESTINATION heddle)
+install(TARGETS heddle_host LIBRARY DESTINATION lib)

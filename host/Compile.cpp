@@ -33,12 +33,12 @@ Level levelToEmit(std::string_view kind) {
     return Level::Thread;
   if (kind == "llvm")
     return Level::LLVM;
-  if (kind == "asm" || kind == "binary")
+  if (llvm::is_contained<std::string_view>({"asm", "binary", "library", "object", "fatbin"}, kind))
     return Level::Assembly;
-  std::string choices = "; emit one of tile, thread, llvm, asm and binary";
-  if (kind == "library" || kind == "object" || kind == "fatbin")
-    refuse({}, "the output kind '" + std::string(kind) + "' is not supported yet" + choices);
-  refuse({}, "unknown output kind '" + std::string(kind) + "'" + choices, Status::Usage);
+  refuse({},
+         "unknown output kind '" + std::string(kind) +
+             "'; emit one of library, object, tile, thread, llvm, asm, binary and fatbin",
+         Status::Usage);
 }
 
 static void dump(const fs::path &folder, std::string_view source, const std::string &fileName,
@@ -62,7 +62,9 @@ static void dump(const fs::path &folder, std::string_view source, const std::str
 
 void addEnvironment(Job &job, const std::string &tritonPackage) {
   llvm::append_range(job.options.disabled, environmentList("HEDDLE_DISABLE"));
-  job.options.mathLibrary = findToolkit(tritonPackage).libdevice;
+  nvidia::Toolkit toolkit = findToolkit(tritonPackage);
+  job.options.mathLibrary = toolkit.libdevice;
+  job.assembler = toolkit.ptxas;
 }
 
 CompileResult compileSource(Job job) {

@@ -62,11 +62,11 @@ nvidia::Toolkit findToolkit(const std::string &tritonPackage) {
   if (!tritonPackage.empty())
     return nvidia::Toolkit({tritonPackage});
 
-  // The library is in site-packages/heddle when installed, and in build/lib in a checkout.
-  fs::path above = libraryPath().parent_path().parent_path();
+  // The library is in site-packages/heddle/lib when installed, and in build/lib in a checkout.
+  fs::path above = libraryPath().parent_path().parent_path().parent_path();
   std::vector<std::string> packages = {above / "triton"};
   for (const fs::path &environment :
-       {fs::path(environmentVariable("VIRTUAL_ENV")), above.parent_path() / ".venv"}) {
+       {fs::path(environmentVariable("VIRTUAL_ENV")), above / ".venv"}) {
     std::error_code absent;
     if (!environment.empty())
       for (const fs::path &python : fs::directory_iterator(environment / "lib", absent))

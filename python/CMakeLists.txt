@@ -6,11 +6,12 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(heddle_native NB_SUPPRESS_WARNINGS 
   binding/Kernel.cpp binding/Launcher.cpp binding/Module.cpp binding/TensorCall.cpp)
 target_link_libraries(heddle_native PRIVATE heddle_host)
-set_target_properties(heddle_native PROPERTIES OUTPUT_NAME _native INSTALL_RPATH $ORIGIN)
-install(TARGETS heddle_native LIBRARY DESTINATION heddle)
+set_target_properties(heddle_native PROPERTIES OUTPUT_NAME _native INSTALL_RPATH $ORIGIN/lib)
 
 # In a checkout the package is imported from this folder, so a build needs no install step.
-if(NOT SKBUILD)
+if(SKBUILD)
+  install(TARGETS heddle_native LIBRARY DESTINATION .)
+else()
   set_target_properties(heddle_native PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/heddle)
 endif()

@@ -1,39 +1,48 @@
-#include "runtime/Program.h"
-#include "runtime/cuda/CudaDevice.h"
-#include "runtime/heddle.h"
+// heddle.h
+#include "runtime/Api.h"
 
-#include <algorithm>
+#include "runtime/cuda/CudaDevice.h"
 
 using namespace heddle::runtime;
+using Context = const HeddleContext &;
 
-static Device *unwrap(HeddleDevice *device) { return reinterpret_cast<Device *>(device); }
-
-static const Program *unwrap(const HeddleProgram *program) {
-  return reinterpret_cast<const Program *>(program);
+Status ContextAllocator::allocate(uint64_t bytes, uint64_t &address) {
+  if (!context.allocate)
+    return device.allocateOn(context.stream, bytes, address);
+  address = reinterpret_cast<uint64_t>(
+      context.allocate(context.user, bytes, allocationAlignment, context.stream));
+  if (address == 0)
+    return {Status::Refused,
+            errorAt({}, "the allocator could not give " + std::to_string(bytes) + " bytes")};
+  if (address % allocationAlignment == 0)
+    return {};
+  HEDDLE_PROPAGATE(release(address));
+  return {Status::Usage, errorAt({}, "the allocator gave memory that is not aligned as asked")};
 }
 
-/// The edge between C and C++: no exception passes it, and each message goes to the callback.
-template <typename Body>
-static HeddleStatus guarded(const HeddleContext *context, Body body) {
-  // The other fields of a context from another version may mean anything.
-  if (!context || context->abiVersion != HEDDLE_ABI_VERSION)
-    return HeddleWrongUsage;
-  auto report = [&](HeddleStatus status, const char *message) {
-    if (status != HeddleOk && context->onError)
-      context->onError(context->user, status, message);
-    return status;
-  };
-  try {
-    Status status = body();
-    return report(static_cast<HeddleStatus>(status.code), status.message.c_str());
-  } catch (const std::exception &error) {
-    return report(HeddleInternalError, error.what());
-  }
+Status ContextAllocator::release(uint64_t address) {
+  if (!context.release)
+    return device.releaseOn(context.stream, address);
+  context.release(context.user, reinterpret_cast<void *>(address), context.stream);
+  return {};
+}
+
+Status heddle::runtime::callIn(Context context, const Program &program, const Function &function,
+                               Call call) {
+  auto start = reinterpret_cast<uint64_t>(context.workspace);
+  if (start % allocationAlignment != 0)
+    return {Status::Usage, errorAt({}, "the workspace must be aligned to 256 bytes")};
+  ContextAllocator allocator(context, program.device());
+  Arena workspace(start, context.workspaceBytes);
+  call.stream = context.stream;
+  call.allocator = &allocator;
+  call.workspace = start ? &workspace : nullptr;
+  return program.call(function, call);
 }
 
 HeddleStatus heddleOpenCudaDevice(const HeddleContext *context, int ordinal,
                                   HeddleDevice **device) {
-  return guarded(context, [&] {
+  return guarded(context, [&](Context) {
     std::unique_ptr<Device> opened;
     Status status = openCudaDevice(ordinal, opened);
     *device = reinterpret_cast<HeddleDevice *>(opened.release());
@@ -45,40 +54,48 @@ void heddleCloseDevice(HeddleDevice *device) { delete unwrap(device); }
 
 HeddleStatus heddleAllocate(const HeddleContext *context, HeddleDevice *device, uint64_t bytes,
                             uint64_t *address) {
-  return guarded(context, [&] { return unwrap(device)->allocate(bytes, *address); });
+  return guarded(context, [&](Context own) {
+    return own.allocate ? ContextAllocator(own, *unwrap(device)).allocate(bytes, *address)
+                        : unwrap(device)->allocate(bytes, *address);
+  });
 }
 
 HeddleStatus heddleRelease(const HeddleContext *context, HeddleDevice *device, uint64_t address) {
-  return guarded(context, [&] { return unwrap(device)->release(address); });
+  return guarded(context, [&](Context own) {
+    return own.release ? ContextAllocator(own, *unwrap(device)).release(address)
+                       : unwrap(device)->release(address);
+  });
 }
 
 HeddleStatus heddleCopyIn(const HeddleContext *context, HeddleDevice *device, uint64_t to,
                           const void *from, size_t bytes) {
-  return guarded(context, [&] {
-    return unwrap(device)->copyIn(to, {static_cast<const std::byte *>(from), bytes},
-                                  context->stream);
+  return guarded(context, [&](Context own) {
+    return unwrap(device)->copyIn(to, {static_cast<const std::byte *>(from), bytes}, own.stream);
   });
 }
 
 HeddleStatus heddleCopyOut(const HeddleContext *context, HeddleDevice *device, void *to,
                            uint64_t from, size_t bytes) {
-  return guarded(context, [&] {
-    return unwrap(device)->copyOut({static_cast<std::byte *>(to), bytes}, from, context->stream);
+  return guarded(context, [&](Context own) {
+    return unwrap(device)->copyOut({static_cast<std::byte *>(to), bytes}, from, own.stream);
   });
 }
 
 HeddleStatus heddleSynchronize(const HeddleContext *context, HeddleDevice *device) {
-  return guarded(context, [&] { return unwrap(device)->synchronize(context->stream); });
+  return guarded(context, [&](Context own) { return unwrap(device)->synchronize(own.stream); });
 }
 
 HeddleStatus heddleLoadProgram(const HeddleContext *context, HeddleDevice *device,
                                const void *bundle, size_t bytes, HeddleProgram **program) {
-  return guarded(context, [&] {
+  return guarded(context, [&](Context own) {
     *program = nullptr;
     Bundle decoded;
     HEDDLE_PROPAGATE(decode({static_cast<const char *>(bundle), bytes}, decoded));
+    LoadOptions options{.stream = own.stream};
+    if (own.allocate)
+      options.allocator = std::make_shared<ContextAllocator>(own, *unwrap(device));
     std::unique_ptr<Program> loaded;
-    Status status = Program::load(*unwrap(device), std::move(decoded), loaded);
+    Status status = Program::load(*unwrap(device), std::move(decoded), loaded, options);
     *program = reinterpret_cast<HeddleProgram *>(loaded.release());
     return status;
   });
@@ -88,7 +105,7 @@ void heddleUnloadProgram(HeddleProgram *program) { delete unwrap(program); }
 
 HeddleStatus heddleFindFunction(const HeddleContext *context, const HeddleProgram *program,
                                 const char *name, const HeddleFunction **function) {
-  return guarded(context, [&] {
+  return guarded(context, [&](Context) {
     const Function *found = nullptr;
     Status status = unwrap(program)->findFunction(name ? name : "", found);
     *function = reinterpret_cast<const HeddleFunction *>(found);
@@ -99,14 +116,14 @@ HeddleStatus heddleFindFunction(const HeddleContext *context, const HeddleProgra
 HeddleStatus heddleCall(const HeddleContext *context, const HeddleProgram *program,
                         const HeddleFunction *function, const HeddleGeometry *geometry,
                         const HeddleArgument *arguments, size_t numArguments) {
-  return guarded(context, [&] {
+  return guarded(context, [&](Context own) {
     std::vector<Argument> converted;
     converted.reserve(numArguments);
     for (const HeddleArgument &argument : std::span(arguments, numArguments))
       converted.push_back(
           {argument.value, {argument.shape, argument.rank}, argument.value, argument.bytes});
-    Call call{converted, std::to_array(geometry->grid), std::to_array(geometry->block),
-              geometry->sharedBytes, context->stream};
-    return unwrap(program)->call(*reinterpret_cast<const Function *>(function), call);
+    return callIn(own, *unwrap(program), *reinterpret_cast<const Function *>(function),
+                  {converted, std::to_array(geometry->grid), std::to_array(geometry->block),
+                   geometry->sharedBytes});
   });
 }

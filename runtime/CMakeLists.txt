@@ -1,16 +1,11 @@
 find_package(nlohmann_json REQUIRED)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 
-add_library(heddle_runtime STATIC
-  Api.cpp
-  Bundle.cpp
-  Call.cpp
-  Elements.cpp
-  LoadedCode.cpp
-  Memory.cpp
-  Plan.cpp
-  Program.cpp
-  VerifyPlan.cpp
-  cuda/CudaDevice.cpp
-  cuda/Driver.cpp
-)
-target_link_libraries(heddle_runtime PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+# The tests build it again under each sanitizer.
+function(heddle_add_runtime name)
+  get_directory_property(sources DIRECTORY ${PROJECT_SOURCE_DIR}/runtime DEFINITION sources)
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
+endfunction()
+
+heddle_add_runtime(heddle_runtime)

@@ -23,6 +23,8 @@ struct Result {
   uint64_t address = 0;
   std::vector<int64_t> shape;
   uint64_t bytes = 0;
+  /// The most that the caller has room to describe.
+  size_t mostDimensions = SIZE_MAX;
   /// The memory came from the call's allocator, and is now the caller's to release.
   bool allocated = false;
   /// Asks `callWithCopies` to bring the elements into `onHost`, and leave nothing on the device.

@@ -41,6 +41,13 @@ const ElementType *findElementType(uint8_t code, uint8_t bits) {
   return findIf([&](const ElementType &type) { return type.code == code && type.bits == bits; });
 }
 
+Status requireElementType(const Parameter &declared, const ElementType *&type) {
+  if ((type = findElementType(declared.type)))
+    return {};
+  return {Status::Refused,
+          errorAt(declared.location, "a value of type '" + declared.type + "' cannot be passed")};
+}
+
 Status measure(const ArrayView &array, const Parameter &declared, const std::string &name,
                uint64_t &bytes) {
   auto refuse = [&](const std::string &text) {

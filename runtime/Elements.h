@@ -17,6 +17,9 @@ struct ElementType {
 const ElementType *findElementType(std::string_view name);
 const ElementType *findElementType(uint8_t code, uint8_t bits);
 
+/// Refuses a parameter or a result of any other type.
+Status requireElementType(const Parameter &declared, const ElementType *&type);
+
 /// An array as DLPack describes it.
 struct ArrayView {
   uint64_t address = 0;

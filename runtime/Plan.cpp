@@ -159,6 +159,8 @@ private:
     for (int64_t extent : shape)
       if (extent < 0 || __builtin_mul_overflow(bytes, extent, &bytes))
         return fail(Status::Fault, name + " cannot have the shape " + formatShape(shape));
+    if (shape.size() > result.mostDimensions)
+      return fail(Status::Usage, "the shape of " + name + " needs room for " + formatShape(shape));
     bool given = result.address != 0 && !rehearsing;
     if (given && result.shape != shape)
       return fail(Status::Fault, name + " has the shape " + formatShape(shape) +

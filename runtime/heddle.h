@@ -12,7 +12,8 @@
 extern "C" {
 #endif
 
-#define HEDDLE_ABI_VERSION 1
+/* The runtime takes a context or a library of this version or of an earlier one. */
+#define HEDDLE_ABI_VERSION 2
 
 /* The values are the exit statuses of the `heddle` command. */
 typedef enum HeddleStatus {
@@ -31,10 +32,19 @@ typedef struct HeddleContext {
   /* If set, it gets the message of a failure before the call returns. The text is not to be kept.
    */
   void (*onError)(void *user, HeddleStatus status, const char *message);
+  /* Handed to each callback. */
   void *user;
+  /* If these are set, all of the device's memory comes from them. `allocate` returns null for a
+   * failure. Work on the stream may still be using the memory at its `release`, as with
+   * cuMemFreeAsync. A program keeps the pair that it was loaded with, to free its constants. */
+  void *(*allocate)(void *user, size_t bytes, size_t alignment, void *stream);
+  void (*release)(void *user, void *address, void *stream);
+  /* If set, a call's temporaries go here, and none is allocated. It is aligned to 256 bytes. */
+  void *workspace;
+  uint64_t workspaceBytes;
 } HeddleContext;
 
-#define HEDDLE_CONTEXT_INIT {HEDDLE_ABI_VERSION, NULL, NULL, NULL}
+#define HEDDLE_CONTEXT_INIT {HEDDLE_ABI_VERSION, NULL, NULL, NULL, NULL, NULL, NULL, 0}
 
 typedef struct HeddleArgument {
   /* An array's address on the device, an integer extended to 64 bits, or the bits of a float. */
@@ -61,6 +71,9 @@ typedef struct HeddleFunction HeddleFunction;
 /* Works in the thread's current CUDA context if that is on this GPU, else in the GPU's primary
  * context. No call changes which context is current. */
 HeddleStatus heddleOpenCudaDevice(const HeddleContext *context, int ordinal, HeddleDevice **device);
+/* Runs code on the CPU, in the host's memory. With `check`, a race is a fault. This one function is
+ * in the library heddle_simulator. */
+HeddleStatus heddleOpenSimulator(const HeddleContext *context, int check, HeddleDevice **device);
 void heddleCloseDevice(HeddleDevice *device);
 
 HeddleStatus heddleAllocate(const HeddleContext *context, HeddleDevice *device, uint64_t bytes,

@@ -1,11 +1,13 @@
 // `heddle._native`. heddle/_native.pyi declares it for Python.
 #include "host/Checks.h"
 #include "host/Compile.h"
+#include "host/Emit.h"
 #include "host/Environment.h"
 #include "host/Placement.h"
 #include "python/binding/Kernel.h"
 
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -86,13 +88,7 @@ static void bindCompiler(nb::module_ &module) {
         return toBytes(encode(runtime::Bundle{{result.code}}));
       });
 
-  module.def(
-      "compile",
-      [](host::Job job, std::string_view kind) {
-        job.options.stopAfter = host::levelToEmit(kind);
-        return host::compileSource(std::move(job));
-      },
-      WithoutGil());
+  module.def("compile", &host::compileSource, WithoutGil());
   module.def("compile_cached", &host::compileCached, WithoutGil());
   module.def("with_every_variant", [](const nb::bytes &bytes) {
     runtime::Bundle bundle;
@@ -102,16 +98,14 @@ static void bindCompiler(nb::module_ &module) {
 
   nb::class_<nvidia::Toolkit>(module, "Toolkit")
       .def_ro("ptxas", &nvidia::Toolkit::ptxas)
-      .def_ro("libdevice", &nvidia::Toolkit::libdevice)
-      .def("assemble",
-           [](const nvidia::Toolkit &toolkit, const std::string &ptx, const std::string &target) {
-             std::string cubin, warnings;
-             {
-               nb::gil_scoped_release unlocked;
-               cubin = host::assemble(toolkit.ptxas, ptx, target, warnings);
-             }
-             return std::pair(toBytes(cubin), warnings);
-           });
+      .def_ro("libdevice", &nvidia::Toolkit::libdevice);
+
+  nb::class_<host::Emitted>(module, "Emitted")
+      .def_prop_ro("data", [](const host::Emitted &emitted) { return toBytes(emitted.bytes); })
+      .def_ro("warnings", &host::Emitted::warnings)
+      .def_ro("explanation", &host::Emitted::explanation)
+      .def("save", &host::save);
+  module.def("emit", &host::emit, WithoutGil());
 
   module.def("find_toolkit", &host::findToolkit);
   module.def("known_targets", &knownTargets);

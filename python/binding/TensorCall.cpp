@@ -87,9 +87,8 @@ nb::list callOnTensors(const Kernel &kernel, const nb::list &values, uintptr_t s
     arguments.push_back(bindArray(kernel, index, arrays.back(), nb::cast<std::string>(value[1])));
     onHost &= arguments.back().needsCopy;
   }
-  for (const Parameter &declared : function.results)
-    if (!runtime::findElementType(declared.type))
-      host::refuse(declared.location, "a result of type '" + declared.type + "' cannot be passed");
+  for (const runtime::ElementType *type = nullptr; const Parameter &declared : function.results)
+    host::check(requireElementType(declared, type));
 
   std::vector<runtime::Result> results(function.results.size(), {.needsCopy = onHost});
   runtime::Call call{

@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from heddle._compiler import emit, targets
+from heddle._compiler import emit, export, targets
 from heddle._program import Program, compile
 from heddle.errors import CompileError, CompileWarning, InternalError, KernelFault, KernelWarning
 
@@ -23,6 +23,7 @@ __all__ = [
     "Program",
     "compile",
     "emit",
+    "export",
     "targets",
 ]
 

@@ -9,10 +9,21 @@ import sys
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import heddle
 from heddle.errors import CompileError, CompileWarning
+
+
+class Settings(TypedDict, total=False):
+    """The command's options of these names."""
+
+    entry: str | None
+    num_warps: int
+    num_stages: int
+    allow_tf32: bool
+    ftz: bool
+    disable: str | Iterable[str]
 
 
 def emit(
@@ -28,29 +39,40 @@ def emit(
     disable: str | Iterable[str] = (),
     fallbacks: bool = True,
 ) -> bytes:
-    """Compiles MLIR to "tile", "thread", "llvm", "asm" or "binary". Nothing is cached.
+    """Compiles to "tile", "thread", "llvm", "asm", "binary" or "fatbin". Nothing is cached.
 
     Without `fallbacks`, the result is only what the JIT compiles before a first launch.
     """
-    job = make_job(source, heddle._native.target_to_compile(target or ""), disable)
-    job.options.entry = entry or ""
-    job.options.num_warps = num_warps
-    job.options.num_stages = num_stages
-    job.options.allow_tf32 = allow_tf32
-    job.options.flush_subnormals = ftz
+    if kind in ("library", "object"):
+        raise CompileError(f"error: a {kind} comes with a header; write both with heddle.export")
+    settings = Settings(num_warps=num_warps, num_stages=num_stages, allow_tf32=allow_tf32, ftz=ftz)
+    job = make_job(source, **settings | Settings(entry=entry, disable=disable))
     job.options.defer_fallbacks = not fallbacks
+    emitted = heddle._native.emit(job, kind, target or "", "")
+    report(emitted.warnings, emitted.explanation)
+    return emitted.data
 
-    compilation = heddle._native.compile(job, kind)
-    report(compilation.warnings, compilation.explanation)
-    if kind != "binary":
-        return compilation.text(kind).encode()
-    cubin, assembler_warnings = find_toolkit().assemble(compilation.text("asm"), job.options.target)
-    report(assembler_warnings)
-    return cubin
+
+def export(
+    source: Any,
+    path: str | os.PathLike[str],
+    target: str | Iterable[str] | None = None,
+    **settings: Unpack[Settings],
+) -> None:
+    """Writes `libNAME.so`, or for a path that ends in `.o` an object file, and `NAME.h`."""
+    save_library(make_job(source, **settings), path, names_in(target or ()))
+
+
+def save_library(job: heddle._native.Job, path: str | os.PathLike[str], targets: list[str]) -> None:
+    output = os.fspath(path)
+    kind = "object" if output.endswith(".o") else "library"
+    emitted = heddle._native.emit(job, kind, ",".join(targets), output)
+    report(emitted.warnings, emitted.explanation)
+    emitted.save(output)
 
 
 def make_job(
-    source: Any, target: str, disable: str | Iterable[str] = (), name: str = "<source>"
+    source: Any, target: str = "", name: str = "<source>", /, **settings: Unpack[Settings]
 ) -> heddle._native.Job:
     """The source is text, a path, or what JAX lowers or exports."""
     if isinstance(source, str):
@@ -66,9 +88,16 @@ def make_job(
             "error: a program is text, a path, or what JAX lowers or exports, "
             f"not {type(source).__name__}"
         )
+    if unknown := settings.keys() - Settings.__annotations__.keys():
+        raise TypeError(f"there is no option {min(unknown)!r}")
     options = heddle._native.CompileOptions()
     options.target = target
-    options.disabled = names_in(disable)
+    options.entry = settings.get("entry") or ""
+    options.num_warps = settings.get("num_warps", options.num_warps)
+    options.num_stages = settings.get("num_stages", options.num_stages)
+    options.allow_tf32 = settings.get("allow_tf32", False)
+    options.flush_subnormals = settings.get("ftz", False)
+    options.disabled = names_in(settings.get("disable", ()))
     return heddle._native.Job(text, name, options, _triton_package())
 
 

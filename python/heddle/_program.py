@@ -6,8 +6,7 @@ import importlib
 import numbers
 import os
 import sys
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import heddle
 from heddle import _compiler
@@ -35,27 +34,17 @@ def compile(
     target: str | None = None,
     device: str = "auto",
     *,
-    entry: str | None = None,
-    num_warps: int = 4,
-    num_stages: int = 3,
-    allow_tf32: bool = False,
-    ftz: bool = False,
-    disable: str | Iterable[str] = (),
     sim_sms: int | None = None,
+    **settings: Unpack[_compiler.Settings],
 ) -> Program:
     """Compiles StableHLO or linalg, given as text, a path, or what JAX lowers or exports."""
     native = heddle._native
     requested = native.requested_target(target or "")
     placement = native.Placement(device, requested, _compiler.current_ordinal(), sim_sms or 0)
-    job = _compiler.make_job(source, placement.target, disable)
-    job.options.entry = entry or ""
-    job.options.num_warps = num_warps
-    job.options.num_stages = num_stages
-    job.options.allow_tf32 = allow_tf32
-    job.options.flush_subnormals = ftz
+    job = _compiler.make_job(source, placement.target, **settings)
     job.options.defer_fallbacks = True
-    if not placement.simulated:
-        job.assembler = _compiler.find_toolkit().ptxas
+    if placement.simulated:
+        job.assembler = ""
     compilation = native.compile_cached(job)
     _compiler.report(compilation.warnings, compilation.explanation)
     if compilation.takes_grid:
@@ -63,7 +52,7 @@ def compile(
             f"{job.file_name}:1:1: error: heddle.compile takes tensor programs, and this is a "
             "kernel; use heddle.triton.activate or heddle.emit"
         )
-    return Program(placement, placement.load(compilation.bundle(), entry or ""), source)
+    return Program(placement, placement.load(compilation.bundle(), job.options.entry), source)
 
 
 class Program:

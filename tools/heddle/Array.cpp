@@ -1,7 +1,7 @@
 #include "tools/heddle/Array.h"
 
 #include "host/Failure.h"
-#include "tools/heddle/Files.h"
+#include "host/Files.h"
 
 #include <algorithm>
 #include <cstring>
@@ -50,7 +50,7 @@ static Array fromFortranOrder(const Array &saved) {
 }
 
 Array readNpy(const std::string &path, std::string_view location) {
-  std::string file = readFile(path, location);
+  std::string file = host::readFile(path, location);
   auto expect = [&](bool holds, const std::string &otherwise) {
     if (!holds)
       host::refuse(location, "'" + path + "' " + otherwise);

@@ -1,8 +1,8 @@
 #include "host/Compile.h"
 #include "host/Environment.h"
+#include "host/Files.h"
 #include "host/Placement.h"
-#include "runtime/Program.h"
-#include "tools/heddle/Files.h"
+#include "host/library/Elf.h"
 #include "tools/heddle/Input.h"
 #include "tools/heddle/Source.h"
 
@@ -19,11 +19,23 @@ using Outputs = std::vector<std::pair<std::string, Input>>;
 static runtime::Bundle compileFor(const Source &source, const host::Placement &placement) {
   host::Job job = source.job(placement.target);
   job.options.deferFallbacks = true;
-  if (!placement.simulated)
-    job.assembler = host::findToolkit().ptxas;
+  if (placement.simulated)
+    job.assembler.clear();
   CompileResult result = host::compileCached(job);
   source.report(result.diagnostics, result.explanation);
   return {{std::move(result.code)}};
+}
+
+/// With no target, the device picks among a library's.
+static void keepTarget(runtime::Bundle &bundle, const std::string &target,
+                       const std::string &name) {
+  std::string held;
+  for (const runtime::TargetCode &code : bundle.targets)
+    held += (held.empty() ? "" : ", ") + code.target;
+  if (!target.empty())
+    std::erase_if(bundle.targets, [&](const auto &code) { return code.target != target; });
+  if (bundle.targets.empty())
+    host::refuse(name + ":1:1", "the library has code for " + held + ", not " + target);
 }
 
 static std::vector<Input> readInputs(const runtime::Function &function,
@@ -87,7 +99,7 @@ static Outputs launch(const runtime::Program &program, const runtime::Function &
 
 static void writeResults(const Outputs &outputs, const fs::path &folder,
                          const std::string &statsFile) {
-  OutputFiles files;
+  host::OutputFiles files;
   if (!folder.empty())
     fs::create_directories(folder);
   if (!statsFile.empty()) {
@@ -120,12 +132,16 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
     bundle = host::bundlePtx(source.text, source.name);
     target = bundle.targets.front().target;
   }
+  if (source.isLibrary) {
+    bundle = host::unwrapBundle(source.text, source.name);
+    keepTarget(bundle, target, source.name);
+  }
   host::Placement placement =
       host::place(run.statsFile.empty() ? run.device : "sim", target, 0, run.multiprocessors);
   host::Checks checks = run.checks;
   checks.options.multiprocessors = placement.multiprocessors;
   checks.applyTo(*placement.device);
-  if (!source.isPtx)
+  if (!source.isPtx && !source.isLibrary)
     bundle = compileFor(source, placement);
 
   std::unique_ptr<runtime::Program> program = host::load(*placement.device, std::move(bundle));
@@ -135,8 +151,8 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
   std::vector<Input> inputs = readInputs(*function, run.inputs);
 
   if (run.device == "auto")
-    std::cerr << "note: running " << placement.target << " code on the " << placement.device->name()
-              << "\n";
+    std::cerr << "note: running " << program->target() << " code on the "
+              << placement.device->name() << "\n";
   writeResults(launch(*program, *function, inputs, run, checks), options.output, run.statsFile);
 }
 

@@ -2,7 +2,7 @@
 
 #include "host/Compile.h"
 #include "host/Environment.h"
-#include "tools/heddle/Files.h"
+#include "host/Files.h"
 
 #include <iostream>
 #include <sstream>
@@ -20,11 +20,10 @@ static bool hasLineStarting(const std::string &text, std::string_view word) {
 
 Source::Source(const SourceOptions &options)
     : name(options.file == "-" ? "<stdin>" : options.file),
-      text(readFile(options.file, name + ":1:1")),
-      isPtx(name.ends_with(".ptx") || hasLineStarting(text, ".version")), options(options) {
-  if (text.starts_with("\177ELF"))
-    host::refuse(name + ":1:1", "compiled libraries and binaries are not supported yet");
-  if (hasLineStarting(text, "target triple"))
+      text(host::readFile(options.file, name + ":1:1")), isLibrary(text.starts_with("\177ELF")),
+      isPtx(!isLibrary && (name.ends_with(".ptx") || hasLineStarting(text, ".version"))),
+      options(options) {
+  if (!isLibrary && hasLineStarting(text, "target triple"))
     host::refuse(name + ":1:1", "LLVM IR is not supported yet");
 }
 

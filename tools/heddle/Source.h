@@ -18,6 +18,7 @@ public:
   /// For messages.
   std::string name;
   std::string text;
+  bool isLibrary = false;
   bool isPtx = false;
 
 private:

@@ -73,7 +73,8 @@ static int dispatch(int argc, char **argv) {
   std::string kind = "library";
   CLI::App &compile = *app.add_subcommand("compile", "Compile an MLIR file");
   addSourceOptions(compile, options);
-  compile.add_option("--emit", kind, "tile, thread, llvm, asm or binary");
+  compile.add_option("--emit", kind,
+                     "library, object, tile, thread, llvm, asm, binary or fatbin [library]");
   compile.add_flag("--no-fallbacks", options.compiler.deferFallbacks,
                    "Only the variants that the JIT compiles before a first launch");
   compile.add_option("-o", options.output, "The output file [standard output]");

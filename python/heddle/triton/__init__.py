@@ -6,14 +6,18 @@ nothing native, and use little of Triton, until they are called.
 
 from __future__ import annotations
 
-from typing import Self
+import importlib
+from typing import TYPE_CHECKING, Any, Self
 
 # First, so that Triton's search for back ends never meets one of ours half imported.
 import triton
 
 from heddle.triton._array import Array, from_numpy
 
-__all__ = ["Activation", "Array", "activate", "from_numpy"]
+if TYPE_CHECKING:
+    from heddle.triton._export import export
+
+__all__ = ["Activation", "Array", "activate", "export", "from_numpy"]
 
 
 def activate(
@@ -21,6 +25,12 @@ def activate(
 ) -> Activation:
     """Sends `@triton.jit` kernels through Heddle from now on, or in a `with`, for that block."""
     return Activation(target, device, sim_sms)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "export":
+        return importlib.import_module("heddle.triton._export").export
+    raise AttributeError(f"module 'heddle.triton' has no attribute {name!r}")
 
 
 class Activation:

@@ -54,7 +54,7 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
         if language != Language.TRITON:
             raise CompileError("error: Heddle does not take Gluon kernels yet")
         job = _Job(options)
-        stages["ttir"] = _simplify
+        stages["ttir"] = simplify
         stages["tile"] = job.compile
         stages["thread"] = lambda *_: job.compilation.text("thread")
         stages["llir"] = lambda *_: job.compilation.text("llvm")
@@ -79,7 +79,7 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
         return {"triton.language.extra.libdevice": libdevice}
 
 
-def _simplify(module: Any, metadata: Metadata) -> Any:
+def simplify(module: Any, metadata: Metadata) -> Any:
     """Descriptors are left as they are: they say more than the pointers that would replace them."""
     manager = ir.pass_manager(module.context)
     passes.common.add_inliner(manager)
@@ -95,15 +95,16 @@ def _simplify(module: Any, metadata: Metadata) -> Any:
 
 
 def make_job(text: str, name: str, options: _options.Options) -> heddle._native.Job:
-    job = _compiler.make_job(text, options.arch, options.heddle_disable, name)
-    job.options.num_warps = options.num_warps
+    job = _compiler.make_job(
+        text, options.arch, name, disable=options.heddle_disable, num_warps=options.num_warps
+    )
     # To Triton, both 0 and 1 mean no pipelining.
     job.options.num_stages = options.num_stages or 1
     job.options.fuse_multiply_add = bool(options.enable_fp_fusion)
     job.options.max_registers = options.maxnreg or 0
     job.options.math_library = dict(options.extern_libs).get("libdevice", job.options.math_library)
-    if options.heddle_cubin:
-        job.assembler = _compiler.find_toolkit().ptxas
+    if not options.heddle_cubin:
+        job.assembler = ""
     return job
 
 
@@ -122,7 +123,7 @@ class _Job:
         self.job.options.defer_fallbacks = True
         self.job.options.keep_levels = True
         try:
-            self.compilation = heddle._native.compile(self.job, "asm")
+            self.compilation = heddle._native.compile(self.job)
         except InternalError:
             raise
         except CompileError as error:

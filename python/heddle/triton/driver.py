@@ -13,7 +13,7 @@ from triton.backends.driver import DriverBase
 import heddle
 from heddle._compiler import current_ordinal, torch_with_cuda
 from heddle.errors import CompileError
-from heddle.triton import _timing
+from heddle.triton import _autotuning, _timing
 from heddle.triton._launcher import make_launcher
 
 
@@ -45,6 +45,7 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
     ) -> None:
         _keep_other_drivers_from_unloading()
         _offer_whole_bundles()
+        _autotuning.compile_in_parallel(HeddleDriver)
         self._target = heddle._native.requested_target(target or "")
         self._first = _place(device, self._target, current_ordinal(), sim_sms or 0)
         self._gpus = {int(self._first): self._first}
@@ -62,6 +63,11 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
         if ordinal not in self._gpus:
             self._gpus[ordinal] = _place("cuda", self._target, ordinal)
         return self._gpus[ordinal]
+
+    def enter(self, device: DeviceIndex) -> None:
+        """Makes a device current on this thread."""
+        if self.runs_on_gpu and (torch := torch_with_cuda()):
+            torch.cuda.set_device(int(device))
 
     def get_current_stream(self, device: int | None = None) -> int:
         if not self.runs_on_gpu or not (torch := torch_with_cuda()):

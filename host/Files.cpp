@@ -1,7 +1,8 @@
-#include "tools/heddle/Files.h"
+#include "host/Files.h"
 
 #include "host/Failure.h"
 
+#include <atomic>
 #include <cstring>
 #include <fstream>
 #include <iostream>
@@ -9,7 +10,7 @@
 
 namespace fs = std::filesystem;
 
-namespace heddle::cli {
+namespace heddle::host {
 
 std::string readFile(const std::string &path, std::string_view location) {
   std::ifstream opened;
@@ -21,13 +22,13 @@ std::string readFile(const std::string &path, std::string_view location) {
   while (file.read(chunk.data(), chunk.size()) || file.gcount() > 0)
     bytes.append(chunk.data(), file.gcount());
   if (!file.eof() || (path != "-" && !opened.is_open()))
-    host::refuse(location, "cannot read '" + path + "': " + std::strerror(errno));
+    refuse(location, "cannot read '" + path + "': " + std::strerror(errno));
   return bytes;
 }
 
 static void writeAll(std::ostream &&out, std::string_view bytes, const fs::path &name) {
   if (!(out << bytes << std::flush))
-    host::refuse({}, "cannot write '" + name.string() + "': " + std::strerror(errno));
+    refuse({}, "cannot write '" + name.string() + "': " + std::strerror(errno));
 }
 
 OutputFiles::~OutputFiles() {
@@ -42,9 +43,10 @@ void OutputFiles::write(const fs::path &path, std::string_view bytes) {
   // A pipe or a device such as /dev/null must be written to, never replaced.
   if (fs::exists(path) && !fs::is_regular_file(path))
     return writeAll(std::ofstream(path, std::ios::binary), bytes, path);
-  fs::path resolved = fs::weakly_canonical(path);
-  fs::path temporary = resolved.parent_path() / (".heddle-" + std::to_string(getpid()) + "-" +
-                                                 std::to_string(pending.size()));
+  fs::path resolved = fs::weakly_canonical(fs::absolute(path));
+  static std::atomic<uint64_t> count;
+  fs::path temporary = resolved.parent_path() /
+                       (".heddle-" + std::to_string(getpid()) + "-" + std::to_string(count++));
   pending.push_back({temporary, resolved});
   writeAll(std::ofstream(temporary, std::ios::binary), bytes, path);
 }
@@ -55,4 +57,4 @@ void OutputFiles::commit() {
   pending.clear();
 }
 
-} // namespace heddle::cli
+} // namespace heddle::host

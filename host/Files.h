@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace heddle::cli {
+namespace heddle::host {
 
 /// "-" is standard input. `location` is where a failure is reported.
 std::string readFile(const std::string &path, std::string_view location);
@@ -29,4 +29,4 @@ private:
   std::vector<Pending> pending;
 };
 
-} // namespace heddle::cli
+} // namespace heddle::host

@@ -1,0 +1,119 @@
+#include "host/Emit.h"
+
+#include "host/Compile.h"
+#include "host/Files.h"
+#include "host/Placement.h"
+#include "host/library/Elf.h"
+#include "host/library/Fatbin.h"
+#include "host/library/Interface.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+#include <future>
+
+namespace fs = std::filesystem;
+
+namespace heddle::host {
+
+/// Its PTX runs on every later chip: none has less shared memory, and it has fp8.
+static constexpr std::string_view portableTarget = "sm_89";
+
+bool isText(std::string_view kind) { return levelToEmit(kind) != Level::Assembly || kind == "asm"; }
+
+/// "model", for libmodel.so.2 or model.o.
+static std::string nameOf(const fs::path &output) {
+  fs::path file = output.filename();
+  std::string name = file.string().substr(0, file.string().rfind(".so."));
+  if (name == file)
+    name = file.stem();
+  return name.starts_with("lib") && name != "lib" && file.extension() != ".o" ? name.substr(3)
+                                                                              : name;
+}
+
+/// In the order of a bundle, each once.
+static std::vector<std::string> resolveTargets(const std::string &list) {
+  llvm::SmallVector<llvm::StringRef> names;
+  llvm::SplitString(list, names, ",");
+  std::vector<std::string> asked, targets = knownTargets();
+  for (llvm::StringRef name : names)
+    asked.push_back(resolveTarget(name.trim()));
+  if (asked.empty())
+    return {targetToCompile({})};
+  std::erase_if(targets, [&](const std::string &each) { return !llvm::is_contained(asked, each); });
+  return targets;
+}
+
+static runtime::Bundle compileForEach(Job job, const std::vector<std::string> &targets,
+                                      Emitted &emitted) {
+  job.options.deferFallbacks = false;
+  std::vector<std::future<CompileResult>> results;
+  for (const std::string &target : targets) {
+    job.options.target = target;
+    results.push_back(std::async(std::launch::async, compileCode, job));
+  }
+  auto isNvidia = [](const std::string &target) { return target.starts_with("sm_"); };
+  auto isPortable = [&](const std::string &target) {
+    return isNvidia(target) && !target.ends_with('a');
+  };
+  if (llvm::any_of(targets, isNvidia) && job.assembler.empty())
+    emitted.warnings += "warning: there is no ptxas, so the driver will compile PTX at each load\n";
+
+  runtime::Bundle bundle;
+  if (llvm::any_of(targets, isNvidia) && llvm::none_of(targets, isPortable)) {
+    job.options.target = portableTarget;
+    job.assembler.clear();
+    try {
+      bundle.targets.push_back(compileCode(job).code);
+    } catch (const Failure &) {
+      emitted.warnings += "warning: the program does not compile for " + job.options.target +
+                          ", so the output has no PTX for newer chips\n";
+    }
+  }
+  for (std::future<CompileResult> &pending : results) {
+    CompileResult result = pending.get();
+    emitted.warnings += result.diagnostics;
+    emitted.explanation += result.explanation;
+    bundle.targets.push_back(std::move(result.code));
+  }
+  return bundle;
+}
+
+Emitted emit(Job job, std::string_view kind, const std::string &targetList,
+             const fs::path &output) {
+  job.options.stopAfter = levelToEmit(kind);
+  bool takesSeveral = !isText(kind) && kind != "binary";
+  if (!takesSeveral && targetList.find(',') != std::string::npos)
+    refuse({}, "--emit " + std::string(kind) + " takes one target", Status::Usage);
+  std::vector<std::string> targets = resolveTargets(targetList);
+  Emitted emitted;
+  if (!takesSeveral) {
+    job.options.target = targets.front();
+    CompileResult result = compileSource(job);
+    emitted = {result.levels[static_cast<size_t>(job.options.stopAfter)], "", result.diagnostics,
+               result.explanation};
+    if (kind == "binary")
+      emitted.bytes = assemble(job.assembler, emitted.bytes, targets.front(), emitted.warnings);
+    return emitted;
+  }
+
+  runtime::Bundle bundle = compileForEach(std::move(job), targets, emitted);
+  if (kind == "fatbin") {
+    emitted.bytes = writeFatbin(bundle);
+    return emitted;
+  }
+  Interface interface = writeInterface(nameOf(output), bundle.targets.back().functions);
+  emitted.header = interface.header;
+  emitted.bytes = wrapBundle(bundle, interface.source, kind == "library" ? output.filename() : "");
+  return emitted;
+}
+
+void save(const Emitted &emitted, const fs::path &output) {
+  OutputFiles files;
+  files.write(output, emitted.bytes);
+  // Nothing belongs beside a pipe or /dev/null.
+  if (!emitted.header.empty() && output != "-" && !fs::is_other(output))
+    files.write(output.parent_path() / (nameOf(output) + ".h"), emitted.header);
+  files.commit();
+}
+
+} // namespace heddle::host

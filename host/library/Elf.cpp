@@ -1,0 +1,72 @@
+#include "host/library/Elf.h"
+
+#include "host/Environment.h"
+#include "host/Failure.h"
+#include "host/Files.h"
+#include "host/library/Interface.h"
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Object/ObjectFile.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Program.h"
+
+namespace fs = std::filesystem;
+
+namespace heddle::host {
+
+std::string wrapBundle(const runtime::Bundle &bundle, const std::string &source,
+                       const std::string &soname) {
+  std::string chosen = environmentVariable("CC");
+  llvm::SmallVector<llvm::StringRef> command;
+  llvm::SplitString(chosen, command);
+  if (command.empty())
+    command.push_back("cc");
+  llvm::ErrorOr<std::string> compiler = llvm::sys::findProgramByName(command[0]);
+  if (!compiler)
+    refuse({}, "a library needs a C compiler, and there is no '" + command[0].str() + "'; set CC");
+
+  llvm::SmallString<128> made;
+  if (std::error_code error = llvm::sys::fs::createUniqueDirectory("heddle", made))
+    refuse({}, "cannot use the temporary folder: " + error.message());
+  llvm::scope_exit removeFolder([&] { (void)llvm::sys::fs::remove_directories(made); });
+  std::string folder(made), input = folder + "/library.c", output = folder + "/output",
+                            log = folder + "/log";
+  OutputFiles files;
+  files.write(fs::path(folder) / embeddedFile, encode(bundle));
+  files.write(input, source);
+  files.commit();
+
+  std::string runtime = libraryPath().parent_path() / "libheddle_runtime.so.1";
+  command.append({"-std=gnu99", "-O1", "-fPIC", "-I", folder, input, "-o", output});
+  if (soname.empty())
+    command.push_back("-c");
+  else
+    command.append({"-shared", "-Xlinker", "-soname", "-Xlinker", soname, runtime});
+  std::string problem;
+  if (llvm::sys::ExecuteAndWait(*compiler, command, std::nullopt, {"", log, log}, 0, 0, &problem))
+    refuse({}, *compiler + " could not build the library\n" +
+                   (problem.empty() ? readFile(log, {}) : problem));
+  return readFile(output, {});
+}
+
+runtime::Bundle unwrapBundle(std::string_view file, const std::string &fileName) {
+  std::string location = fileName + ":1:1";
+  auto valid = [&](auto expected) {
+    if (!expected)
+      refuse(location, "the file is damaged: " + toString(expected.takeError()));
+    return std::move(*expected);
+  };
+  auto object = valid(llvm::object::ObjectFile::createObjectFile({file, fileName}));
+  for (llvm::object::SectionRef section : object->sections()) {
+    if (valid(section.getName()) != llvm::StringRef(bundleSection))
+      continue;
+    runtime::Bundle bundle;
+    if (Status status = decode(valid(section.getContents()), bundle); status.failed())
+      throw Failure({status.code, location + ": " + status.message});
+    return bundle;
+  }
+  refuse(location, "this binary is not a library from `heddle compile`");
+}
+
+} // namespace heddle::host

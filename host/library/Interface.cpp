@@ -1,0 +1,191 @@
+#include "host/library/Interface.h"
+
+#include "host/Failure.h"
+#include "runtime/Elements.h"
+#include "runtime/heddle.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <set>
+
+using heddle::runtime::Function;
+using heddle::runtime::Parameter;
+using llvm::formatv;
+
+namespace heddle::host {
+namespace {
+
+/// Hands out identifiers that C and C++ both take, each once.
+class Names {
+public:
+  std::string take(std::string_view wish) {
+    // Runs of underscores, and one in front, are the C compiler's.
+    std::string name;
+    for (char c : wish)
+      if (llvm::isAlnum(c) || !(name.empty() || name.ends_with('_')))
+        name += llvm::isAlnum(c) ? c : '_';
+    if (name.empty() || llvm::isDigit(name[0]))
+      name.insert(0, "x");
+    while (name.ends_with("_t") || !taken.insert(name).second)
+      name += '1';
+    return name;
+  }
+
+private:
+  /// Every name here has an underscore, so only these keywords can be met.
+  std::set<std::string> taken = {"and_eq",           "co_await",     "co_return",    "co_yield",
+                                 "const_cast",       "dynamic_cast", "not_eq",       "or_eq",
+                                 "static_assert",    "static_cast",  "thread_local", "xor_eq",
+                                 "reinterpret_cast", "typeof_unqual"};
+};
+
+std::string quoted(std::string_view text) {
+  std::string literal = "\"";
+  for (unsigned char c : text)
+    literal += llvm::isAlnum(c) || c == '_'
+                   ? std::string(1, static_cast<char>(c))
+                   : formatv("\\{0}{1}{2}", c >> 6, c >> 3 & 7, c & 7).str();
+  return literal + '"';
+}
+
+/// "f16" for a scalar, "?x64 of f16" for an array.
+std::string describe(const Parameter &value) {
+  std::string type = runtime::findElementType(value.type) ? value.type : "anything";
+  if (value.kind == Parameter::ShapedArray)
+    return runtime::formatShape(value.shape) + " of " + type;
+  if (value.kind == Parameter::UnrankedArray)
+    return "any shape of " + type;
+  return value.kind == Parameter::Pointer ? "a pointer to " + type : type;
+}
+
+template <typename Kind, typename Test>
+const Kind *findStep(const Function &function, Test test) {
+  for (const runtime::Step &step : function.plan)
+    if (const auto *each = std::get_if<Kind>(&step); each && test(*each))
+      return each;
+  return nullptr;
+}
+
+class InterfaceWriter {
+public:
+  explicit InterfaceWriter(std::string_view name) : prefix(Names().take(name)) {}
+
+  Interface write(std::span<const Function> functions) && {
+    header = formatv(R"(/* Written by Heddle. heddle_library.h says how tensors are passed. */
+#ifndef HEDDLE_COMPILED_{0}
+#define HEDDLE_COMPILED_{0}
+
+#include <heddle_library.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+/* Picks the code that suits the device. heddleUnloadProgram frees the result. */
+)",
+                     prefix);
+    source = formatv(R"(#include <stddef.h>
+#include <stdint.h>
+
+typedef int HeddleStatus;
+typedef void HeddleContext, HeddleDevice, HeddleProgram, DLTensor;
+int heddleLoadLibrary(const void *, void *, uint32_t, const void *, size_t, void **);
+int heddleInvoke(const void *, const void *, const char *, const uint32_t *, const void *const *, size_t);
+int heddleQuery(const void *, const void *, const char *, const void *const *, size_t, uint64_t *);
+
+__asm__(".pushsection {0}, \"a\"\nheddleStart: .incbin \"{1}\"\nheddleEnd:\n.popsection");
+extern const char heddleStart[] __attribute__((visibility("hidden")));
+extern const char heddleEnd[] __attribute__((visibility("hidden")));
+
+)",
+                     bundleSection, embeddedFile);
+    define(symbol("load"), {"HeddleDevice *device", "HeddleProgram **program"},
+           formatv("return heddleLoadLibrary(context, device, {0}, heddleStart, "
+                   "heddleEnd - heddleStart, program);",
+                   HEDDLE_ABI_VERSION));
+    for (const Function &function : functions)
+      writeFunction(function);
+    return {header + "#ifdef __cplusplus\n}\n#endif\n\n#endif\n", source};
+  }
+
+private:
+  std::string symbol(const std::string &name) { return symbols.take(prefix + "_" + name); }
+
+  void define(const std::string &name, const std::vector<std::string> &parameters,
+              const std::string &body) {
+    std::string signature = "HeddleStatus " + name + "(\n    const HeddleContext *context,\n    " +
+                            llvm::join(parameters, ",\n    ") + ")";
+    header += signature + ";\n\n";
+    source += signature + " {\n" + body + "\n}\n\n";
+  }
+
+  void writeFunction(const Function &function) {
+    std::vector<std::string> parameters = {"const HeddleProgram *program"};
+    using runtime::step::ReadGeometry;
+    bool takesGrid = findStep<ReadGeometry>(
+        function, [](const ReadGeometry &read) { return read.field <= ReadGeometry::GridZ; });
+    if (takesGrid)
+      parameters.emplace_back("uint32_t gridX, uint32_t gridY, uint32_t gridZ");
+
+    Names names;
+    std::string values;
+    // The underscore keeps a user's name clear of keywords and macros.
+    auto add = [&](const std::string &type, const std::string &wish, bool isTensor,
+                   const std::string &comment) {
+      std::string name = names.take(wish + "_");
+      parameters.push_back(formatv("{0}{1} /* {2} */", type, name, comment));
+      values += (isTensor ? "" : "&") + name + ", ";
+    };
+    for (auto [index, parameter] : llvm::enumerate(function.parameters)) {
+      std::string wish = parameter.name.empty() ? "arg" + std::to_string(index) : parameter.name;
+      const runtime::ElementType *element = runtime::findElementType(parameter.type);
+      if (parameter.kind == Parameter::Pointer) {
+        // Half floats have several types in C and C++, and an integer may have either sign.
+        bool isPlain = parameter.type == "f32" || parameter.type == "f64";
+        add(std::string(isPlain ? element->inC : "void") + " *", wish, false, describe(parameter));
+        continue;
+      }
+      check(requireElementType(parameter, element));
+      bool isScalar = parameter.kind == Parameter::Scalar;
+      add(isScalar ? std::string(element->inC) + " " : "const DLTensor *", wish, !isScalar,
+          describe(parameter));
+    }
+    for (size_t index = 0; index < function.results.size(); ++index) {
+      using runtime::step::PlaceResult;
+      std::string comment = describe(function.results[index]);
+      if (const auto *donated = findStep<PlaceResult>(function, [&](const PlaceResult &place) {
+            return place.result == index && place.over >= 0;
+          }))
+        comment += ", written over argument " + std::to_string(donated->over);
+      add("DLTensor *", "result" + std::to_string(index), true, comment);
+    }
+
+    std::string opening = "const void *values[] = {" + values + "0};\nreturn ";
+    std::string name = quoted(function.name);
+    size_t count = function.parameters.size() + function.results.size();
+    define(symbol(function.name), parameters,
+           opening + formatv("heddleInvoke(context, program, {0}, {1}, values, {2});", name,
+                             takesGrid ? "(uint32_t[]){gridX, gridY, gridZ}" : "0", count)
+                         .str());
+    if (function.takesGrid)
+      return;
+    header += "/* The results' shapes, and the size of a workspace, for such a call. */\n";
+    parameters.emplace_back("uint64_t *workspaceBytes");
+    define(symbol(function.name + "_query"), parameters,
+           opening + formatv("heddleQuery(context, program, {0}, values, {1}, workspaceBytes);",
+                             name, count)
+                         .str());
+  }
+
+  std::string prefix, header, source;
+  Names symbols;
+};
+
+} // namespace
+
+Interface writeInterface(std::string_view name, std::span<const Function> functions) {
+  return InterfaceWriter(name).write(functions);
+}
+
+} // namespace heddle::host

@@ -1,0 +1,13 @@
+"""The `heddle` command of an installed package, which stands aside for the real one."""
+
+import os
+import sys
+from pathlib import Path
+
+import heddle
+
+
+def main() -> None:
+    # In a checkout as in a wheel, `bin` is beside the library's folder.
+    program = Path(heddle._native.library_path()).parent.parent / "bin/heddle"
+    os.execv(program, [program, *sys.argv[1:]])

@@ -1,0 +1,192 @@
+// heddle_library.h
+#include "runtime/Api.h"
+#include "runtime/Elements.h"
+#include "runtime/heddle_library.h"
+
+#include <algorithm>
+#include <utility>
+
+using namespace heddle::runtime;
+using Context = const HeddleContext &;
+
+namespace {
+
+/// The `values` of one call, in the runtime's terms.
+class Invocation {
+public:
+  /// A query's tensors need no data.
+  Invocation(const HeddleProgram *handle, const void *const *values, size_t count, bool isQuery)
+      : program(unwrap(handle)), values(values, count), isQuery(isQuery) {}
+
+  Status bind(const char *name) {
+    if (!program)
+      return {Status::Usage, errorAt({}, "the program is not loaded")};
+    HEDDLE_PROPAGATE(program->findFunction(name ? name : "", function));
+    size_t expected = function->parameters.size() + function->results.size();
+    if (values.size() != expected || std::ranges::count(values, nullptr) != 0)
+      return {Status::Usage, errorAt(function->location,
+                                     "'" + function->name + "' needs " + std::to_string(expected) +
+                                         " arguments and results, none of them null")};
+    arguments.resize(function->parameters.size());
+    results.resize(function->results.size());
+    for (size_t i = 0; i < arguments.size(); ++i)
+      HEDDLE_PROPAGATE(bindArgument(i));
+    for (size_t i = 0; i < results.size(); ++i)
+      HEDDLE_PROPAGATE(bindResult(i));
+    call = {.arguments = arguments, .results = results};
+    return {};
+  }
+
+  /// Describes each result that the caller left open.
+  void finish() const {
+    for (size_t i = 0; i < results.size(); ++i) {
+      DLTensor &tensor = resultTensor(i);
+      if (tensor.data && !isQuery)
+        continue;
+      const ElementType &element = *findElementType(function->results[i].type);
+      std::ranges::copy(results[i].shape, tensor.shape);
+      tensor = {isQuery ? tensor.data : reinterpret_cast<void *>(results[i].address),
+                place(),
+                static_cast<int>(results[i].shape.size()),
+                {element.code, element.bits, 1},
+                tensor.shape};
+    }
+  }
+
+  const Program *program;
+  const Function *function = nullptr;
+  Call call;
+
+private:
+  DLDevice place() const {
+    int ordinal = program->device().ordinal();
+    if (ordinal < 0)
+      return {kDLCPU, 0};
+    return {program->target().starts_with("gfx") ? kDLROCM : kDLCUDA, ordinal};
+  }
+
+  DLTensor &resultTensor(size_t index) const {
+    return *static_cast<DLTensor *>(const_cast<void *>(values[arguments.size() + index]));
+  }
+
+  Status bindTensor(const DLTensor &tensor, const Parameter &declared, const std::string &name,
+                    Argument &argument) const {
+    if (tensor.ndim < 0 || (tensor.ndim > 0 && !tensor.shape))
+      return {Status::Usage, errorAt(declared.location, name + " has no shape")};
+    uint64_t address = reinterpret_cast<uint64_t>(tensor.data) + tensor.byte_offset, bytes = 0;
+    ArrayView view{address,
+                   tensor.dtype.lanes == 1 ? findElementType(tensor.dtype.code, tensor.dtype.bits)
+                                           : nullptr,
+                   {tensor.shape, static_cast<size_t>(tensor.ndim)},
+                   tensor.strides};
+    HEDDLE_PROPAGATE(measure(view, declared, name, bytes));
+    argument = {address, view.shape, address, isQuery ? 0 : bytes};
+    if (argument.storageBytes == 0)
+      return {};
+    if (!tensor.data)
+      return {Status::Usage, errorAt(declared.location, name + " has no data")};
+    if (DLDevice own = place();
+        tensor.device.device_type != kDLCUDAManaged &&
+        (tensor.device.device_type != own.device_type || tensor.device.device_id != own.device_id))
+      return {Status::Refused,
+              errorAt(declared.location, name + " is on another device than the program (" +
+                                             program->device().name() + ")")};
+    return {};
+  }
+
+  Status bindArgument(size_t index) {
+    const Parameter &declared = function->parameters[index];
+    Argument &argument = arguments[index];
+    if (declared.kind == Parameter::ShapedArray || declared.kind == Parameter::UnrankedArray)
+      return bindTensor(*static_cast<const DLTensor *>(values[index]), declared,
+                        "argument " + std::to_string(index), argument);
+    if (declared.kind == Parameter::Scalar) {
+      const ElementType *type = nullptr;
+      HEDDLE_PROPAGATE(requireElementType(declared, type));
+      std::memcpy(&argument.value, values[index], type->bits / 8);
+      return {};
+    }
+    std::memcpy(&argument.value, values[index], sizeof(void *));
+    if (argument.value != 0) {
+      Region storage = program->device().storageAround(argument.value);
+      argument.storageAddress = storage.address;
+      argument.storageBytes = storage.bytes;
+    }
+    return {};
+  }
+
+  Status bindResult(size_t index) {
+    const Parameter &declared = function->results[index];
+    const DLTensor &tensor = resultTensor(index);
+    std::string name = "result " + std::to_string(index);
+    const ElementType *type = nullptr;
+    HEDDLE_PROPAGATE(requireElementType(declared, type));
+    if (tensor.data && !isQuery) {
+      Argument given;
+      HEDDLE_PROPAGATE(bindTensor(tensor, declared, name, given));
+      results[index] = {given.value, {given.shape.begin(), given.shape.end()}};
+      return {};
+    }
+    results[index].mostDimensions = tensor.shape ? std::max(tensor.ndim, 0) : 0;
+    return {};
+  }
+
+  std::span<const void *const> values;
+  bool isQuery;
+  std::vector<Argument> arguments;
+  std::vector<Result> results;
+};
+
+} // namespace
+
+HeddleStatus heddleLoadLibrary(const HeddleContext *context, HeddleDevice *device,
+                               uint32_t abiVersion, const void *bundle, size_t bytes,
+                               HeddleProgram **program) {
+  if (abiVersion <= HEDDLE_ABI_VERSION)
+    return heddleLoadProgram(context, device, bundle, bytes, program);
+  return guarded(context, [&](Context) {
+    *program = nullptr;
+    return Status{Status::Refused,
+                  errorAt({}, "the library needs version " + std::to_string(abiVersion) +
+                                  " of Heddle's ABI, and this runtime has version " +
+                                  std::to_string(HEDDLE_ABI_VERSION))};
+  });
+}
+
+HeddleStatus heddleInvoke(const HeddleContext *context, const HeddleProgram *program,
+                          const char *name, const uint32_t *grid, const void *const *values,
+                          size_t numValues) {
+  return guarded(context, [&](Context own) {
+    Invocation invocation(program, values, numValues, /*isQuery=*/false);
+    HEDDLE_PROPAGATE(invocation.bind(name));
+    if (grid)
+      std::copy_n(grid, 3, invocation.call.grid.begin());
+    HEDDLE_PROPAGATE(callIn(own, *invocation.program, *invocation.function, invocation.call));
+    invocation.finish();
+    return Status();
+  });
+}
+
+HeddleStatus heddleQuery(const HeddleContext *context, const HeddleProgram *program,
+                         const char *name, const void *const *values, size_t numValues,
+                         uint64_t *workspaceBytes) {
+  return guarded(context, [&](Context) {
+    Invocation invocation(program, values, numValues, /*isQuery=*/true);
+    HEDDLE_PROPAGATE(invocation.bind(name));
+    Arena workspace;
+    invocation.call.workspace = workspaceBytes ? &workspace : nullptr;
+    HEDDLE_PROPAGATE(invocation.program->rehearse(*invocation.function, invocation.call));
+    invocation.finish();
+    if (workspaceBytes)
+      *workspaceBytes = workspace.bytesNeeded();
+    return Status();
+  });
+}
+
+HeddleStatus heddleReleaseResult(const HeddleContext *context, HeddleDevice *device,
+                                 DLTensor *result) {
+  return guarded(context, [&](Context own) {
+    auto address = reinterpret_cast<uint64_t>(std::exchange(result->data, nullptr));
+    return address ? ContextAllocator(own, *unwrap(device)).release(address) : Status();
+  });
+}
