@@ -2,9 +2,12 @@
 
 #include "host/Environment.h"
 #include "host/Placement.h"
+#include "host/profiler/Watcher.h"
 
 #include <algorithm>
-#include <sstream>
+#include <atomic>
+#include <iostream>
+#include <unistd.h>
 
 namespace heddle::host {
 
@@ -26,24 +29,48 @@ static void validateWarningName(const std::string &name) {
   refuse({}, "there is no warning named '" + name + "'; the names are " + known, Status::Usage);
 }
 
-void Checks::applyTo(const runtime::Device &device) {
+static void showOnTerminal(std::string_view line) {
+  if (isatty(STDERR_FILENO))
+    std::cerr << "\r\033[K" << line << std::flush;
+}
+
+static std::atomic<bool> checksGpu = false;
+
+void Checks::applyTo(runtime::Device &device) {
   options.check |= environmentFlag("HEDDLE_CHECK");
+  printsBuffers |= environmentFlag("HEDDLE_PRINT_BUFFERS");
   if (options.timeoutSeconds == 0)
     options.timeoutSeconds = timeoutFromEnvironment();
-  if (std::string names = environmentVariable("HEDDLE_SUPPRESS"); !names.empty()) {
-    std::istringstream list(names);
-    for (std::string name; std::getline(list, name, ',');)
-      suppressed.push_back(name);
-  }
+  std::ranges::move(environmentList("HEDDLE_SUPPRESS"), std::back_inserter(suppressed));
   std::ranges::for_each(suppressed, validateWarningName);
 
-  if (&device == simulator().get())
+  Probes probes = recorder().probes();
+  bool simulated = &device == simulator().get();
+  bool guards = !simulated && (options.check || options.timeoutSeconds != 0);
+  checksGpu = guards && options.check;
+  if (simulated) {
+    options.profile = probes == Probes::Layouts;
+    options.showProgress = showOnTerminal;
     simulator()->setOptions(options);
-  else if (options.check || options.timeoutSeconds != 0)
-    refuse({}, std::string(options.check ? "--check and HEDDLE_CHECK"
-                                         : "--timeout and HEDDLE_TIMEOUT") +
-                   " do not work on a GPU (" + device.name() +
-                   "); choose the simulator with --device sim or HEDDLE_DEVICE=sim");
+  } else if (probes == Probes::Layouts) {
+    refuse({}, "a profile needs the simulator; choose it with --device sim or HEDDLE_DEVICE=sim");
+  } else if (guards && probes != Probes::None) {
+    refuse({}, "on a GPU, a trace would time the checks; leave out --check and --timeout");
+  }
+  if (guards || printsBuffers || probes != Probes::None)
+    observer = watchLaunches(
+        device,
+        {simulated, probes, printsBuffers,
+         guards ? std::optional(sim::probes::Guards{.checksBounds = options.check,
+                                                    .launchSeconds = options.timeoutSeconds})
+                : std::nullopt});
+}
+
+void addProbes(CompileOptions &options) {
+  options.probes = recorder().probes();
+  // The copy engine's addresses never pass through a thread, where they could be checked.
+  if (checksGpu)
+    options.disabled.emplace_back("copy-engine");
 }
 
 std::vector<std::string> Checks::takeWarnings() const {

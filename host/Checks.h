@@ -1,6 +1,7 @@
-// The user's choice of checks and limits for launches on the simulator.
+// The user's choice of checks and limits for launches, and what makes them on each device.
 #pragma once
 
+#include "compiler/driver/Compiler.h"
 #include "host/Failure.h"
 #include "simulator/Simulator.h"
 
@@ -10,12 +11,18 @@ struct Checks {
   sim::Options options;
   /// The names of warnings to leave out.
   std::vector<std::string> suppressed;
+  bool printsBuffers = false;
+  /// For the calls that follow `applyTo`; null if launches need no watching.
+  std::shared_ptr<runtime::Observer> observer;
 
-  /// Adds HEDDLE_CHECK, HEDDLE_TIMEOUT and HEDDLE_SUPPRESS as they are now, and applies the result
-  /// to the device. Refuses what a GPU cannot do.
-  void applyTo(const runtime::Device &device);
+  /// Adds HEDDLE_CHECK, HEDDLE_TIMEOUT, HEDDLE_SUPPRESS and HEDDLE_PRINT_BUFFERS as they are now,
+  /// and applies the result to the device.
+  void applyTo(runtime::Device &device);
   /// Those of the launches since the last call, each as whole lines.
   std::vector<std::string> takeWarnings() const;
 };
+
+/// Adds what the profiler, and the checks last applied, need of the compiler.
+void addProbes(CompileOptions &options);
 
 } // namespace heddle::host

@@ -1,6 +1,7 @@
 #include "host/Compile.h"
 
 #include "host/Cache.h"
+#include "host/Checks.h"
 #include "host/Environment.h"
 #include "host/ScalarType.h"
 #include "simulator/Simulator.h"
@@ -62,6 +63,7 @@ static void dump(const fs::path &folder, std::string_view source, const std::str
 
 void addEnvironment(Job &job, const std::string &tritonPackage) {
   llvm::append_range(job.options.disabled, environmentList("HEDDLE_DISABLE"));
+  addProbes(job.options);
   nvidia::Toolkit toolkit = findToolkit(tritonPackage);
   job.options.mathLibrary = toolkit.libdevice;
   job.assembler = toolkit.ptxas;

@@ -4,7 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(heddle_native NB_SUPPRESS_WARNINGS 
-  binding/Kernel.cpp binding/Launcher.cpp binding/Module.cpp binding/TensorCall.cpp)
+  binding/Kernel.cpp binding/Launcher.cpp binding/Module.cpp binding/Profiler.cpp binding/TensorCall.cpp)
 target_link_libraries(heddle_native PRIVATE heddle_host)
 set_target_properties(heddle_native PROPERTIES OUTPUT_NAME _native INSTALL_RPATH $ORIGIN/lib)
 

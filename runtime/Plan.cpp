@@ -8,6 +8,11 @@
 namespace heddle::runtime {
 namespace {
 
+/// The type of a parameter of PTX is that of the address.
+std::string_view elementsOf(const Parameter &array) {
+  return array.kind == Parameter::ScalarOrPointer ? std::string_view() : array.type;
+}
+
 /// A step that only computes returns nothing, and any other a `Status`.
 class Interpreter {
 public:
@@ -23,7 +28,8 @@ public:
     for (size_t i = 0; i < call.arguments.size(); ++i)
       if (const Argument &argument = call.arguments[i]; argument.storageBytes != 0)
         regions.push_back({argument.storageAddress, argument.storageBytes,
-                           "argument " + std::to_string(i), false, function.parameters[i].type});
+                           "argument " + std::to_string(i), false,
+                           elementsOf(function.parameters[i])});
 
     while (next < values.size() && !outcome.failed()) {
       size_t position = next++;

@@ -8,6 +8,7 @@
 #include "compiler/driver/TensorPipeline.h"
 #include "compiler/frontend/Passes.h"
 #include "compiler/frontend/triton/Triton.h"
+#include "compiler/instrument/Passes.h"
 #include "compiler/plan/ir/Plan.h"
 #include "compiler/tile/ir/Kernel.h"
 
@@ -39,8 +40,11 @@ public:
     if (!module || !applyOptions())
       return;
     bool fromTriton = has<tt::FuncOp>();
-    if (fromTriton &&
-        !(runPasses([&](auto &pm) { addTritonPasses(pm, options); }) && succeeded(verify(*module))))
+    if (fromTriton && !(runPasses([&](auto &pm) {
+                          pm.addPass(instrument::createFoldScopes());
+                          addTritonPasses(pm, options);
+                        }) &&
+                        succeeded(verify(*module))))
       return;
     if (!fromTriton && !has<gpu::GPUModuleOp>() && frontend::isTensorProgram(*module) &&
         !lowerTensors())
@@ -130,6 +134,13 @@ private:
     if (!allHave(tile::sharedBytesAttr) &&
         !runPasses([&](auto &pm) { addTilePasses(pm, options); }))
       return false;
+    if (options.probes == Probes::Layouts)
+      layouts = instrument::describeTiles(*module, nvidia::ptxSymbol);
+    if (options.probes >= Probes::Scopes && !runPasses([&](OpPassManager &pm) {
+          pm.addNestedPass<func::FuncOp>(
+              instrument::createPlaceMarks({options.probes == Probes::Loops}));
+        }))
+      return false;
     return passLevel(Level::Tile) && runPasses(addTileToThreadPasses);
   }
 
@@ -184,6 +195,8 @@ private:
     if (succeeded(nvidia::emitPtx(kernels, tile::chipOf(kernels), ptx, textOf(Level::LLVM),
                                   textOf(Level::Assembly))))
       result.status = CompileResult::Status::Success;
+    if (std::string *assembly = textOf(Level::Assembly))
+      *assembly += layouts;
   }
 
   const CompileOptions &options;
@@ -192,6 +205,7 @@ private:
   Reporter reporter;
   Location start;
   OwningOpRef<ModuleOp> module;
+  std::string layouts;
 };
 
 } // namespace

@@ -17,6 +17,9 @@ namespace heddle {
 enum class Level : uint8_t { Tile, Thread, LLVM, Assembly };
 
 /// host/Job.cpp lists these too.
+/// What the profiler wants noted in the assembly. `Loops` includes `Scopes`.
+enum class Probes : uint8_t { None, Layouts, Scopes, Loops };
+
 struct CompileOptions {
   std::string target = "sm_90a";
   /// The function of a tensor program to compile. Empty means the only public one, else `main`.
@@ -39,6 +42,7 @@ struct CompileOptions {
   bool deferFallbacks = false;
   /// With `deferFallbacks`, compiles this kernel and no other.
   std::string onlyKernel;
+  Probes probes = Probes::None;
   Level stopAfter = Level::Assembly;
   /// Keeps the text of every level, not only the last.
   bool keepLevels = false;

@@ -2,6 +2,7 @@
 #include "compiler/driver/Pipelines.h"
 #include "compiler/driver/TensorPipeline.h"
 #include "compiler/frontend/Passes.h"
+#include "compiler/instrument/Passes.h"
 #include "compiler/plan/transforms/Passes.h"
 #include "compiler/thread/Passes.h"
 #include "compiler/tile/transforms/Passes.h"
@@ -11,6 +12,7 @@ namespace heddle {
 void registerPasses() {
   frontend::registerFrontendPasses();
   registerTensorPasses();
+  instrument::registerInstrumentPasses();
   plan::registerPlanPasses();
   tile::registerTilePasses();
   thread::registerThreadPasses();

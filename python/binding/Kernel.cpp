@@ -116,6 +116,7 @@ host::Checks Kernel::prepare() const {
 }
 
 void Kernel::run(host::Checks &checks, runtime::Call &call) const {
+  call.observer = checks.observer.get();
   host::Status status;
   {
     nb::gil_scoped_release unlocked;

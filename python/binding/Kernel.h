@@ -47,6 +47,7 @@ uint32_t narrow(int64_t value, const char *what);
 
 /// Each of these adds its file's part of the module.
 void bindLauncher(nanobind::module_ &module);
+void bindProfiler(nanobind::module_ &module);
 void bindTensorCalls(nanobind::class_<Kernel> &kernel);
 
 } // namespace heddle::python

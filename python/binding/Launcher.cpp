@@ -30,7 +30,7 @@ public:
         .stream =
             stream.is_none() ? nullptr : reinterpret_cast<void *>(nb::cast<uint64_t>(stream))};
     // Checks need each array's bounds.
-    bool needsBounds = checks.options.check;
+    bool needsBounds = checks.observer != nullptr;
     std::vector<runtime::Argument> arguments;
     arguments.reserve(kernel.function->parameters.size());
     for (const auto &[path, kind] : leaves) {

@@ -144,6 +144,7 @@ static void bindRuntime(nb::module_ &module) {
   kernel.def("launch", &Kernel::launch).def("usage", &Kernel::usage);
   python::bindTensorCalls(kernel);
   python::bindLauncher(module);
+  python::bindProfiler(module);
 
   module.def(
       "load_ptx",

@@ -90,14 +90,3 @@ except KeyboardInterrupt:
     print("stopped")
 """
     assert run_python(script, HEDDLE_TIMEOUT="100").stdout == "stopped\n"
-
-
-def test_on_a_gpu_it_is_refused_and_not_skipped(run_python, mock_gpu):
-    script = """
-import heddle
-try:
-    heddle.triton.activate()
-except heddle.CompileError as refusal:
-    print(refusal)
-"""
-    assert "do not work on a GPU" in run_python(script, HEDDLE_CHECK="1", **mock_gpu).stdout

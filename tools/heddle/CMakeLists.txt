@@ -5,6 +5,7 @@ add_executable(heddle
   Array.cpp
   CompileCommand.cpp
   Input.cpp
+  Profile.cpp
   RunCommand.cpp
   Source.cpp
   main.cpp

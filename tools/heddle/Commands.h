@@ -4,6 +4,7 @@
 #include "compiler/driver/Compiler.h"
 #include "host/Checks.h"
 #include "runtime/Bundle.h"
+#include "tools/heddle/Profile.h"
 
 namespace heddle::cli {
 
@@ -25,6 +26,7 @@ struct RunOptions {
   uint32_t multiprocessors = 0;
   std::string statsFile;
   host::Checks checks;
+  ProfileOptions profile;
 };
 
 void compileCommand(const SourceOptions &options, const std::string &kind);

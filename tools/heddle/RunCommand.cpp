@@ -77,6 +77,7 @@ static Outputs launch(const runtime::Program &program, const runtime::Function &
                      .grid = in3d(run.grid),
                      .sharedBytes = run.sharedBytes,
                      .results = results};
+  call.observer = checks.observer.get();
   if (!run.block.empty())
     call.block = in3d(run.block);
   Status status = program.callWithCopies(function, call);
@@ -97,16 +98,15 @@ static Outputs launch(const runtime::Program &program, const runtime::Function &
   return outputs;
 }
 
-static void writeResults(const Outputs &outputs, const fs::path &folder,
-                         const std::string &statsFile) {
+static void writeResults(const Outputs &outputs, const fs::path &folder, const RunOptions &run) {
   host::OutputFiles files;
   if (!folder.empty())
     fs::create_directories(folder);
-  if (!statsFile.empty()) {
+  if (!run.statsFile.empty()) {
     nlohmann::ordered_json stats;
     for (const auto &[name, count] : host::simulatorCounters())
       stats[name] = count;
-    files.write(statsFile, stats.dump(2) + "\n");
+    files.write(run.statsFile, stats.dump(2) + "\n");
   }
   for (const auto &[name, output] : outputs) {
     if (folder.empty())
@@ -114,6 +114,7 @@ static void writeResults(const Outputs &outputs, const fs::path &folder,
     else
       files.write(folder / (name + ".npy"), toNpy(*output.array));
   }
+  run.profile.finish(files);
   files.commit();
 }
 
@@ -124,6 +125,7 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
     host::refuse({}, "--stats needs the simulator", Status::Usage);
   std::string target = host::requestedTarget(options.target);
 
+  run.profile.start(options.file);
   Source source(options);
   runtime::Bundle bundle;
   if (source.isPtx) {
@@ -136,8 +138,9 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
     bundle = host::unwrapBundle(source.text, source.name);
     keepTarget(bundle, target, source.name);
   }
-  host::Placement placement =
-      host::place(run.statsFile.empty() ? run.device : "sim", target, 0, run.multiprocessors);
+  host::Placement placement = host::place(
+      run.statsFile.empty() && !(run.profile.byLine && run.device == "auto") ? run.device : "sim",
+      target, 0, run.multiprocessors);
   host::Checks checks = run.checks;
   checks.options.multiprocessors = placement.multiprocessors;
   checks.applyTo(*placement.device);
@@ -151,9 +154,10 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
   std::vector<Input> inputs = readInputs(*function, run.inputs);
 
   if (run.device == "auto")
-    std::cerr << "note: running " << program->target() << " code on the "
-              << placement.device->name() << "\n";
-  writeResults(launch(*program, *function, inputs, run, checks), options.output, run.statsFile);
+    std::cerr << "note: running " << program->target() << " code on the " << placement.device->name()
+              << "\n";
+  Outputs outputs = launch(*program, *function, inputs, run, checks);
+  writeResults(run.profile.byLine ? Outputs() : std::move(outputs), options.output, run);
 }
 
 } // namespace heddle::cli

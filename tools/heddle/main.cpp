@@ -48,14 +48,16 @@ static void addRunOptions(CLI::App &command, cli::RunOptions &run) {
   addExtents(command, "--block", run.block, "Threads in a block, if the kernel leaves that open");
   command.add_option("--shared", run.sharedBytes, "Bytes of dynamic shared memory [0]");
   command.add_option("--stats", run.statsFile, "Write the simulator's counters here, as JSON");
-  command.add_flag("--check", run.checks.options.check, "Look for races, on the simulator");
+  command.add_flag("--check", run.checks.options.check,
+                   "Look for races; on a GPU, for stray accesses and hangs");
+  command.add_flag("--print-buffers", run.checks.printsBuffers, "Print arrays after each launch");
   command.add_option("--suppress", run.checks.suppressed, "Warnings of --check to leave out")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("NAME[,NAME]");
   command
       .add_option("--timeout", run.checks.options.timeoutSeconds,
-                  "Seconds after which the simulator stops a launch")
+                  "Seconds after which a launch is stopped")
       ->check(CLI::PositiveNumber);
   command.add_option("--sim-sms", run.multiprocessors, "The simulator's multiprocessors [132]")
       ->check(CLI::Range(1, 65535));
@@ -84,12 +86,22 @@ static int dispatch(int argc, char **argv) {
   addSourceOptions(run, options);
   addRunOptions(run, runOptions);
   run.add_option("-o", options.output, "A folder for resultN.npy or argN.npy [print a summary]");
+  CLI::Option *trace = run.add_option("--trace", runOptions.profile.traceFile,
+                                      "Time the kernel's scopes into this file, for Chrome");
+  run.add_flag("--trace-loops", runOptions.profile.tracesLoops, "Time loops and their steps too")
+      ->needs(trace);
+
+  CLI::App &profile = *app.add_subcommand("profile", "Count each line's work, on the simulator");
+  addSourceOptions(profile, options);
+  addRunOptions(profile, runOptions);
+  profile.add_option("-o", runOptions.profile.pageFile, "A page of HTML, with each tile's layout");
 
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError &error) {
     return app.exit(error) == 0 ? Status::Ok : Status::Usage;
   }
+  runOptions.profile.byLine = profile.parsed();
   if (compile.parsed())
     cli::compileCommand(options, kind);
   else

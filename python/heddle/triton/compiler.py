@@ -17,7 +17,7 @@ from triton.backends.compiler import BaseBackend, GPUTarget, Language
 import heddle
 from heddle import _compiler
 from heddle.errors import CompileError, InternalError
-from heddle.triton import _options
+from heddle.triton import _options, _probes
 
 Metadata = dict[str, Any]
 
@@ -36,6 +36,7 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
             _build_digest(),
             self.target.arch,
             os.environ.get("HEDDLE_DISABLE", ""),
+            heddle._native.probes_key(),
             *map(heddle._native.stamp_of, (toolkit.ptxas, toolkit.libdevice)),
         ]
         if os.environ.get("HEDDLE_DUMP"):
@@ -67,7 +68,7 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
         return ()
 
     def load_dialects(self, context: Any) -> None:
-        """Triton's own are enough."""
+        _probes.admit_scopes(context)
 
     def get_codegen_implementation(self, options: _options.Options) -> dict[str, Any]:
         # Heddle pads a product of any size to fit a matrix instruction.

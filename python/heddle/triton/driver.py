@@ -28,14 +28,20 @@ class DeviceIndex(int):
     __hash__ = object.__hash__
 
 
-_indices: dict[tuple[bool, str, int, int], DeviceIndex] = {}
+_indices: dict[tuple[bool, str, int, int, str], DeviceIndex] = {}
 
 
 def _place(device: str, target: str, ordinal: int, sim_sms: int = 0) -> DeviceIndex:
     """Equal placements share an index, so activating again compiles and loads nothing again."""
     index = DeviceIndex(ordinal)
     index.placement = where = heddle._native.Placement(device, target, ordinal, sim_sms)
-    key = (where.simulated, where.target, ordinal, where.multiprocessors)
+    key = (
+        where.simulated,
+        where.target,
+        ordinal,
+        where.multiprocessors,
+        heddle._native.probes_key(),
+    )
     return _indices.setdefault(key, index)
 
 

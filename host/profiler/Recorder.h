@@ -1,0 +1,78 @@
+// What the profiler collects from the launches of a process, while it is asked to.
+#pragma once
+
+#include "compiler/driver/Compiler.h"
+#include "simulator/Simulator.h"
+#include "simulator/probes/Probes.h"
+
+#include <mutex>
+
+namespace heddle::host {
+
+/// The launches of one compiled kernel.
+struct KernelProfile {
+  std::string name;
+  std::string target;
+  /// The whole image, which may describe the kernel's tiles.
+  std::string assembly;
+  uint64_t launches = 0;
+  sim::Profile lines;
+
+  sim::Counters total() const;
+};
+
+/// Gives the text of a file of source, or nothing if it is gone.
+using SourceReader = std::function<std::string(const std::string &path)>;
+
+struct ProfileReport {
+  std::string table;
+  /// HTML that needs no other file.
+  std::string page;
+  /// What the page is drawn from.
+  std::string json;
+};
+
+ProfileReport reportProfile(std::span<const KernelProfile> kernels, const SourceReader &read);
+
+struct TraceReport {
+  /// In Chrome's format.
+  std::string json;
+  /// Whole lines, on what is missing from it.
+  std::string notes;
+};
+
+class Recorder {
+public:
+  /// Compilations and launches from now on follow this.
+  void choose(Probes wanted);
+  Probes probes() const;
+
+  void addProfile(const runtime::CodeImage &image, std::string_view kernel,
+                  const sim::Profile &lines);
+  /// Launches the kernel, and keeps its timeline in place of that of its last launch.
+  runtime::Status trace(const sim::probes::Request &request, bool simulated);
+
+  /// Each forgets what it returns.
+  std::vector<KernelProfile> takeProfiles();
+  TraceReport takeTrace();
+
+private:
+  struct KernelTrace {
+    std::string name;
+    /// The timeline's labels are views of it.
+    std::unique_ptr<std::string> assembly;
+    std::array<uint32_t, 3> grid;
+    bool simulated;
+    sim::probes::Timeline timeline;
+  };
+
+  mutable std::mutex mutex;
+  Probes chosen;
+  std::vector<KernelProfile> profiles;
+  std::vector<KernelTrace> traces;
+};
+
+/// The process has one, as it has one simulator.
+Recorder &recorder();
+
+} // namespace heddle::host
