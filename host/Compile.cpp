@@ -4,6 +4,7 @@
 #include "host/Checks.h"
 #include "host/Environment.h"
 #include "host/ScalarType.h"
+#include "host/Tuning.h"
 #include "simulator/Simulator.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -63,6 +64,8 @@ static void dump(const fs::path &folder, std::string_view source, const std::str
 
 void addEnvironment(Job &job, const std::string &tritonPackage) {
   llvm::append_range(job.options.disabled, environmentList("HEDDLE_DISABLE"));
+  if (std::string file = environmentVariable("HEDDLE_TUNING"); !file.empty())
+    job.options.tuned = strategiesIn(readTuning(file));
   addProbes(job.options);
   nvidia::Toolkit toolkit = findToolkit(tritonPackage);
   job.options.mathLibrary = toolkit.libdevice;

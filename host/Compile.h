@@ -13,7 +13,8 @@ std::string resolveTarget(std::string_view name);
 /// The level at which to stop for `--emit kind`. A binary is assembled from the last.
 Level levelToEmit(std::string_view kind);
 
-/// Adds what the environment says: HEDDLE_DISABLE, and where ptxas and libdevice are.
+/// Adds what the environment says: HEDDLE_DISABLE, HEDDLE_TUNING, and where ptxas and libdevice
+/// are.
 void addEnvironment(Job &job, const std::string &tritonPackage = {});
 
 /// Throws the compiler's errors. If HEDDLE_DUMP is set, saves each level that was reached there.

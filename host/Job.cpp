@@ -9,7 +9,7 @@ namespace heddle {
 // The cache is keyed on these, so the list must be whole.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompileOptions, target, entry, numWarps, numStages, allowTf32,
                                    flushSubnormals, fuseMultiplyAdd, maxRegisters, mathLibrary,
-                                   disabled, deferFallbacks, onlyKernel, probes, stopAfter,
+                                   disabled, tuned, deferFallbacks, onlyKernel, probes, stopAfter,
                                    keepLevels)
 } // namespace heddle
 

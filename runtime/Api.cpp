@@ -10,11 +10,11 @@ Status ContextAllocator::allocate(uint64_t bytes, uint64_t &address) {
   if (!context.allocate)
     return device.allocateOn(context.stream, bytes, address);
   address = reinterpret_cast<uint64_t>(
-      context.allocate(context.user, bytes, allocationAlignment, context.stream));
+      context.allocate(context.user, bytes, arrayAlignment, context.stream));
   if (address == 0)
     return {Status::Refused,
             errorAt({}, "the allocator could not give " + std::to_string(bytes) + " bytes")};
-  if (address % allocationAlignment == 0)
+  if (address % arrayAlignment == 0)
     return {};
   HEDDLE_PROPAGATE(release(address));
   return {Status::Usage, errorAt({}, "the allocator gave memory that is not aligned as asked")};
@@ -30,8 +30,8 @@ Status ContextAllocator::release(uint64_t address) {
 Status heddle::runtime::callIn(Context context, const Program &program, const Function &function,
                                Call call) {
   auto start = reinterpret_cast<uint64_t>(context.workspace);
-  if (start % allocationAlignment != 0)
-    return {Status::Usage, errorAt({}, "the workspace must be aligned to 256 bytes")};
+  if (start % arrayAlignment != 0)
+    return {Status::Usage, errorAt({}, "the workspace must be aligned to 16 bytes")};
   ContextAllocator allocator(context, program.device());
   Arena workspace(start, context.workspaceBytes);
   call.stream = context.stream;

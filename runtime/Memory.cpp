@@ -9,7 +9,7 @@ Status Arena::allocate(uint64_t bytes, uint64_t &address) {
   for (auto [begin, end] : parts) {
     if (bytes <= begin - offset)
       break;
-    offset = (end + allocationAlignment - 1) & ~(allocationAlignment - 1);
+    offset = (end + spacing - 1) & ~(spacing - 1);
   }
   if (offset > size || bytes > size - offset)
     return {Status::Refused, errorAt({}, "the workspace has " + std::to_string(size) +

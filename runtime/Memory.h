@@ -7,10 +7,8 @@
 
 namespace heddle::runtime {
 
-/// What a tensor program assumes of its arguments and results.
+/// What a tensor program assumes of every array.
 constexpr uint64_t arrayAlignment = 16;
-/// What it assumes of temporaries and constants.
-constexpr uint64_t allocationAlignment = 256;
 
 /// Its memory is used in the order of one stream, so a release comes before the work is done.
 class Allocator {
@@ -38,7 +36,10 @@ private:
 /// same places in any block, so a run on no memory at all tells how large a block must be.
 class Arena final : public Allocator {
 public:
-  explicit Arena(uint64_t start = allocationAlignment, uint64_t size = uint64_t{1} << 62)
+  /// Parts start at multiples of this from the block's start, so that none shares a line of cache.
+  static constexpr uint64_t spacing = 256;
+
+  explicit Arena(uint64_t start = spacing, uint64_t size = uint64_t{1} << 62)
       : start(start), size(size) {}
   Status allocate(uint64_t bytes, uint64_t &address) override;
   Status release(uint64_t address) override;

@@ -39,7 +39,7 @@ typedef struct HeddleContext {
    * cuMemFreeAsync. A program keeps the pair that it was loaded with, to free its constants. */
   void *(*allocate)(void *user, size_t bytes, size_t alignment, void *stream);
   void (*release)(void *user, void *address, void *stream);
-  /* If set, a call's temporaries go here, and none is allocated. It is aligned to 256 bytes. */
+  /* If set, a call's temporaries go here, and none is allocated. It is aligned to 16 bytes. */
   void *workspace;
   uint64_t workspaceBytes;
 } HeddleContext;

@@ -115,10 +115,20 @@ private:
     return options.stopAfter != level;
   }
 
+  /// An exported kernel comes with its plan, which is not Triton's, and waits outside.
+  bool importTriton() {
+    Block plans;
+    for (auto function : llvm::make_early_inc_range(module->getOps<plan::FuncOp>()))
+      function->moveBefore(&plans, plans.end());
+    bool imported = runPasses([&](auto &pm) { addTritonPasses(pm, options); });
+    module->getBody()->getOperations().splice(module->getBody()->end(), plans.getOperations());
+    return imported && succeeded(verify(*module));
+  }
+
   bool lowerTensors() {
     return runPasses([&](OpPassManager &passes) {
       passes.addPass(frontend::createImportTensors({options.entry}));
-      addTensorPasses(passes, options);
+      addTensorPasses(passes, options, &result.choices);
     });
   }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/plan/steps/StepWriter.h"
+#include "compiler/tensor/Tuning.h"
 
 #include <array>
 #include <cstdint>
@@ -38,6 +39,8 @@ struct CompileOptions {
   std::string mathLibrary;
   /// The names of optimisations to switch off.
   std::vector<std::string> disabled;
+  /// What `heddle tune` has found for the kernels of tensor programs.
+  TunedStrategies tuned;
   /// Leaves out the kernels that are marked `plan.fallback`.
   bool deferFallbacks = false;
   /// With `deferFallbacks`, compiles this kernel and no other.
@@ -55,6 +58,8 @@ struct CompileResult {
   std::string diagnostics;
   /// The choices that were made, with their reasons, a line each.
   std::string explanation;
+  /// For each distinct kernel of a tensor program, the strategies that a tuner could try.
+  std::vector<KernelChoice> choices;
   /// The program's text, indexed by `Level`.
   std::array<std::string, 4> levels;
   /// These are filled from `Level::LLVM` on. The first image is the kernels', if there are any, and

@@ -6,7 +6,8 @@
 
 namespace heddle {
 
-void addTensorPasses(OpPassManager &passes, const CompileOptions &options) {
+void addTensorPasses(OpPassManager &passes, const CompileOptions &options,
+                     std::vector<KernelChoice> *choices) {
   using namespace fused;
   OpPassManager &program = passes.nest<func::FuncOp>();
   program.addPass(createFormMaps());
@@ -15,7 +16,7 @@ void addTensorPasses(OpPassManager &passes, const CompileOptions &options) {
   program.addPass(createFuse());
 
   // Splits and padding act on a strategy, and make maps that need one.
-  program.addPass(createChooseStrategies({.allowTf32 = options.allowTf32}));
+  program.addPass(createChooseStrategies({.allowTf32 = options.allowTf32}, options.tuned, choices));
   program.addPass(createSplitReductions());
   program.addPass(createPadFactors());
   program.addPass(createChooseStrategies({.onlyNew = true}));

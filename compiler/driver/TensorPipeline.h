@@ -10,8 +10,9 @@ class OpPassManager;
 namespace heddle {
 
 /// From the function that `import-tensors` leaves, to tile kernels and the `plan.func` that
-/// launches them.
-void addTensorPasses(mlir::OpPassManager &passes, const CompileOptions &options);
+/// launches them. `choices` gets what a tuner could try.
+void addTensorPasses(mlir::OpPassManager &passes, const CompileOptions &options,
+                     std::vector<KernelChoice> *choices = nullptr);
 /// Each of those passes, and `tensor-pipeline`, for `heddle-opt`.
 void registerTensorPasses();
 

@@ -8,6 +8,7 @@ add_executable(heddle
   Profile.cpp
   RunCommand.cpp
   Source.cpp
+  TuneCommand.cpp
   main.cpp
 )
 target_link_libraries(heddle PRIVATE heddle_host CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -13,6 +13,7 @@ struct SourceOptions {
   std::string file;
   std::string target;
   std::string output;
+  std::string tuningFile;
   CompileOptions compiler;
   bool explain = false;
 };
@@ -31,5 +32,7 @@ struct RunOptions {
 
 void compileCommand(const SourceOptions &options, const std::string &kind);
 void runCommand(const SourceOptions &options, const RunOptions &run);
+/// Tries at most that many strategies for each kernel.
+void tuneCommand(const SourceOptions &options, const RunOptions &run, size_t candidates);
 
 } // namespace heddle::cli

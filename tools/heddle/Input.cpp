@@ -213,4 +213,31 @@ std::string summarize(const Array &array, const ScalarType *element) {
   return line.str();
 }
 
+std::vector<Input> readInputs(const runtime::Function &function,
+                              const std::vector<std::string> &texts) {
+  if (texts.size() != function.parameters.size())
+    host::refuse(function.location, "'" + function.name + "' needs one --input for each of its " +
+                                        std::to_string(function.parameters.size()) +
+                                        " parameters, but got " + std::to_string(texts.size()));
+  std::vector<Input> inputs;
+  inputs.reserve(texts.size());
+  for (size_t i = 0; i < texts.size(); ++i)
+    inputs.push_back(readInput(texts[i], function.parameters[i], i));
+  return inputs;
+}
+
+std::vector<runtime::Argument> argumentsOf(std::vector<Input> &inputs) {
+  std::vector<runtime::Argument> arguments;
+  for (Input &input : inputs) {
+    if (!input.array) {
+      arguments.push_back({input.bits});
+      continue;
+    }
+    auto address = reinterpret_cast<uint64_t>(input.array->data.data());
+    arguments.push_back(
+        {address, input.array->shape, address, input.array->data.size(), /*needsCopy=*/true});
+  }
+  return arguments;
+}
+
 } // namespace heddle::cli

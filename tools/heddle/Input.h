@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/ScalarType.h"
+#include "runtime/Call.h"
 #include "tools/heddle/Array.h"
 
 namespace heddle::cli {
@@ -17,6 +18,10 @@ struct Input {
 /// `index` counts parameters, and seeds random data. Extents and divisibility are the plan's to
 /// check.
 Input readInput(const std::string &text, const runtime::Parameter &parameter, size_t index);
+std::vector<Input> readInputs(const runtime::Function &function,
+                              const std::vector<std::string> &texts);
+/// They point into `inputs`.
+std::vector<runtime::Argument> argumentsOf(std::vector<Input> &inputs);
 
 /// An array with no extents or data yet. `name` is the type's, with the `u` of an unsigned one.
 Input typedArray(std::string_view name, const host::ScalarType &element);

@@ -29,7 +29,7 @@ static std::string readSource(const std::string &path) {
   return text.str();
 }
 
-void ProfileOptions::finish(OutputFiles &files) const {
+void ProfileOptions::finish(host::OutputFiles &files) const {
   if (byLine) {
     host::ProfileReport report = host::reportProfile(host::recorder().takeProfiles(), readSource);
     if (!pageFile.empty())

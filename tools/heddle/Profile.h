@@ -1,7 +1,7 @@
 // The profiler's part in `heddle run` and `heddle profile`.
 #pragma once
 
-#include "tools/heddle/Files.h"
+#include "host/Files.h"
 
 namespace heddle::cli {
 
@@ -14,7 +14,7 @@ struct ProfileOptions {
 
   /// Before `file` is compiled.
   void start(const std::string &file) const;
-  void finish(OutputFiles &files) const;
+  void finish(host::OutputFiles &files) const;
 };
 
 } // namespace heddle::cli

@@ -38,19 +38,6 @@ static void keepTarget(runtime::Bundle &bundle, const std::string &target,
     host::refuse(name + ":1:1", "the library has code for " + held + ", not " + target);
 }
 
-static std::vector<Input> readInputs(const runtime::Function &function,
-                                     const std::vector<std::string> &texts) {
-  if (texts.size() != function.parameters.size())
-    host::refuse(function.location, "'" + function.name + "' needs one --input for each of its " +
-                                        std::to_string(function.parameters.size()) +
-                                        " parameters, but got " + std::to_string(texts.size()));
-  std::vector<Input> inputs;
-  inputs.reserve(texts.size());
-  for (size_t i = 0; i < texts.size(); ++i)
-    inputs.push_back(readInput(texts[i], function.parameters[i], i));
-  return inputs;
-}
-
 static std::array<uint32_t, 3> in3d(std::vector<uint32_t> extents) {
   extents.resize(3, 1);
   return {extents[0], extents[1], extents[2]};
@@ -60,16 +47,7 @@ static std::array<uint32_t, 3> in3d(std::vector<uint32_t> extents) {
 static Outputs launch(const runtime::Program &program, const runtime::Function &function,
                       std::vector<Input> &inputs, const RunOptions &run,
                       const host::Checks &checks) {
-  std::vector<runtime::Argument> arguments;
-  for (Input &input : inputs) {
-    if (!input.array) {
-      arguments.push_back({input.bits});
-      continue;
-    }
-    auto address = reinterpret_cast<uint64_t>(input.array->data.data());
-    arguments.push_back(
-        {address, input.array->shape, address, input.array->data.size(), /*needsCopy=*/true});
-  }
+  std::vector<runtime::Argument> arguments = argumentsOf(inputs);
   if (!function.takesGrid && (!run.grid.empty() || !run.block.empty() || run.sharedBytes))
     host::refuse({}, "a tensor program takes no --grid, --block or --shared", Status::Usage);
   std::vector<runtime::Result> results(function.results.size(), {.needsCopy = true});
@@ -154,8 +132,8 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
   std::vector<Input> inputs = readInputs(*function, run.inputs);
 
   if (run.device == "auto")
-    std::cerr << "note: running " << program->target() << " code on the " << placement.device->name()
-              << "\n";
+    std::cerr << "note: running " << program->target() << " code on the "
+              << placement.device->name() << "\n";
   Outputs outputs = launch(*program, *function, inputs, run, checks);
   writeResults(run.profile.byLine ? Outputs() : std::move(outputs), options.output, run);
 }

@@ -3,6 +3,7 @@
 #include "host/Compile.h"
 #include "host/Environment.h"
 #include "host/Files.h"
+#include "host/Tuning.h"
 
 #include <iostream>
 #include <sstream>
@@ -31,6 +32,8 @@ host::Job Source::job(const std::string &target) const {
   host::Job job{text, name, options.compiler};
   job.options.target = target;
   host::addEnvironment(job);
+  if (!options.tuningFile.empty())
+    job.options.tuned = host::strategiesIn(host::readTuning(options.tuningFile));
   return job;
 }
 

@@ -25,6 +25,7 @@ static void addSourceOptions(CLI::App &command, cli::SourceOptions &options) {
       ->allow_extra_args(false)
       ->type_name("NAME[,NAME]");
   command.add_option("--entry", options.compiler.entry, "The function [the only one, else main]");
+  command.add_option("--tuning", options.tuningFile, "Strategies that `heddle tune` has saved");
   command.add_flag("--explain", options.explain, "Print the compiler's choices and their reasons");
 }
 
@@ -40,10 +41,16 @@ static void addExtents(CLI::App &command, const std::string &name, std::vector<u
   command.add_option_function<std::string>(name, parse, description)->type_name("X[,Y[,Z]]");
 }
 
-static void addRunOptions(CLI::App &command, cli::RunOptions &run) {
+static void addDeviceOptions(CLI::App &command, cli::RunOptions &run) {
   command.add_option("--device", run.device, "auto, cuda or sim [auto]");
   command.add_option("--input", run.inputs, "One per parameter: a.npy, 3, or 128x64xf16=random")
       ->allow_extra_args(false);
+  command.add_option("--sim-sms", run.multiprocessors, "The simulator's multiprocessors [132]")
+      ->check(CLI::Range(1, 65535));
+}
+
+static void addRunOptions(CLI::App &command, cli::RunOptions &run) {
+  addDeviceOptions(command, run);
   addExtents(command, "--grid", run.grid, "Blocks to launch [1]");
   addExtents(command, "--block", run.block, "Threads in a block, if the kernel leaves that open");
   command.add_option("--shared", run.sharedBytes, "Bytes of dynamic shared memory [0]");
@@ -59,8 +66,6 @@ static void addRunOptions(CLI::App &command, cli::RunOptions &run) {
       .add_option("--timeout", run.checks.options.timeoutSeconds,
                   "Seconds after which a launch is stopped")
       ->check(CLI::PositiveNumber);
-  command.add_option("--sim-sms", run.multiprocessors, "The simulator's multiprocessors [132]")
-      ->check(CLI::Range(1, 65535));
 }
 
 static int dispatch(int argc, char **argv) {
@@ -96,6 +101,14 @@ static int dispatch(int argc, char **argv) {
   addRunOptions(profile, runOptions);
   profile.add_option("-o", runOptions.profile.pageFile, "A page of HTML, with each tile's layout");
 
+  size_t candidates = 12;
+  CLI::App &tune = *app.add_subcommand("tune", "Search strategies for a tensor program's kernels");
+  addSourceOptions(tune, options);
+  addDeviceOptions(tune, runOptions);
+  tune.add_option("--candidates", candidates, "Strategies to try for each kernel [12]")
+      ->check(CLI::PositiveNumber);
+  tune.add_option("-o", options.output, "The JSON file to write, or to add to")->required();
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError &error) {
@@ -104,6 +117,8 @@ static int dispatch(int argc, char **argv) {
   runOptions.profile.byLine = profile.parsed();
   if (compile.parsed())
     cli::compileCommand(options, kind);
+  else if (tune.parsed())
+    cli::tuneCommand(options, runOptions, candidates);
   else
     cli::runCommand(options, runOptions);
   return Status::Ok;

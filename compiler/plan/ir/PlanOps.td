@@ -120,7 +120,7 @@ def Plan_RequireOp : Plan_Op<"require"> {
 //===--- Memory. Everything is in the order of the call's stream. ---===//
 
 def Plan_AllocateOp : Plan_Op<"allocate"> {
-  let summary = "Uninitialised bytes, aligned to 256, that last until their release or the return";
+  let summary = "Uninitialised bytes, aligned to 16, that last until their release or the return";
   let arguments = (ins I64:$bytes);
   let results = (outs Res<Plan_Address, "", [MemAlloc]>:$address);
   let assemblyFormat = "$bytes attr-dict";
