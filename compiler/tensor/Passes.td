@@ -21,6 +21,14 @@ def Fuse : TensorPass<"fuse"> {
   }];
 }
 
+def MergeSiblings : TensorPass<"merge-siblings"> {
+  let summary = "Makes one kernel of maps of one shape that read the same elements";
+  let description = [{
+    An optimiser's step returns three tensors, and training keeps a product beside its activation.
+    Inlining cannot join these, since each is stored. At most one of the maps may reduce.
+  }];
+}
+
 def ChooseStrategies : TensorPass<"choose-strategies"> {
   let summary = "Gives each map its tile, warps, stages and splits";
   let description = [{

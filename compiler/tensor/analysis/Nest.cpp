@@ -84,6 +84,7 @@ StringRef nameOf(Kind kind) {
 Nest::Nest(MapOp map) : map(map), reductions(reductionsIn(map.getBody())) {
   for (auto [index, extent] : llvm::enumerate(algebra.ofSizes(map.getExtents())))
     all |= extent == 1 ? 0 : only(index);
+  std::ranges::stable_partition(reductions, llvm::IsaPred<AttendOp>);
   if (reductions.empty()) {
     if (!findTranspose()) {
       columns = contiguousPart(all, /*divides=*/false);
@@ -125,17 +126,27 @@ bool Nest::findProduct() {
          !isBelow(algebra.of(reduce.getExtent()), 4);
 }
 
+std::optional<std::array<Value, 2>> Nest::queryAndKeyOf(ReduceOp reduce) {
+  auto factors = factorsOf(reduce);
+  auto variesWithKey = [&](int side) {
+    return (dependence.of((*factors)[side]) & only(maxRank)) != 0;
+  };
+  if (!isa<AttendOp>(reduce->getParentOp()) || !factors || variesWithKey(0) == variesWithKey(1))
+    return std::nullopt;
+  if (variesWithKey(0))
+    std::ranges::reverse(*factors);
+  return factors;
+}
+
 void Nest::findAttention(AttendOp attend) {
   kind = Kind::Attention;
   Variables score = dependence.parallel(yielded(attend.getElements())[0]);
   Variables value = dependence.parallel(yielded(attend.getElements())[1]);
   columns = value & ~score;
   rows = score & ~value;
-  Variables key = dependence.of(attend.getElements().getArgument(0));
   for (ReduceOp product : opsIn<ReduceOp>(attend))
-    if (auto factors = factorsOf(product))
-      for (Value factor : *factors)
-        rows &= dependence.of(factor) & key ? ~dependence.of(factor) : dependence.of(factor);
+    if (auto factors = queryAndKeyOf(product))
+      rows &= dependence.of((*factors)[0]) & ~dependence.of((*factors)[1]);
   if (attend.getLimit())
     rows &= dependence.of(attend.getLimit());
 }

@@ -57,12 +57,16 @@ struct Nest {
   SmallVector<Index> extentsOf(Variables variables);
   Index countOf(Variables variables) { return productOf(extentsOf(variables)); }
 
+  /// The factors of a product in an attention's scores, if just one varies with the key.
+  std::optional<std::array<Value, 2>> queryAndKeyOf(ReduceOp reduce);
+
   MapOp map;
   Algebra algebra;
   Dependence dependence;
   Kind kind = Kind::Elementwise;
   /// `all` is the three together: every index whose extent is not one.
   Variables all = 0, batch = 0, rows = 0, columns = 0;
+  /// An attention comes first.
   SmallVector<Operation *> reductions;
 
 private:

@@ -58,6 +58,8 @@ using llvm::divideCeilSigned;
 constexpr int64_t typicalSize = 1024, typicalTotal = 1 << 22;
 /// The elements that one block streams in about the time that a second launch costs.
 constexpr int64_t longRow = 1 << 17;
+/// The fewest adjacent elements that are worth loading at once.
+constexpr int64_t fewestAdjacent = 32;
 /// The longest row that a block keeps in registers.
 constexpr int64_t maxResidentRow = 1 << 14;
 constexpr int64_t minProductTile = 16, maxTile = 1 << 16, maxElementsPerThread = 512;
@@ -180,7 +182,7 @@ private:
     Strategy s;
     switch (nest.kind) {
     case Kind::Transpose:
-      s.columns = cover(columns, 2 * elements / cover(rows, 32));
+      s.columns = cover(columns, 2 * elements / cover(rows, fewestAdjacent));
       s.rows = cover(rows, 4 * elements / std::max<int64_t>(s.columns, 1));
       s.columns = cover(columns, 4 * elements / std::max<int64_t>(s.rows, 64));
       break;
@@ -194,6 +196,8 @@ private:
     case Kind::ColumnReduction:
       // A thread sweeps its own elements if there are enough of them, and needs no other thread.
       s.rows = cover(rows, depth <= 32 ? elements / 2 : elements / 16);
+      if (nest.columns && blocks(s) < chip.multiprocessors)
+        s.rows = std::min(s.rows, fewestAdjacent);
       s.depth = depth <= 32 && s.rows >= 128 ? 1 : cover(depth, 2 * elements / s.rows);
       s.columns = cover(columns, 2 * elements / s.rows);
       break;
@@ -321,9 +325,11 @@ std::string findMisfit(Nest &nest, const Strategy &strategy) {
   return Model(nest).findMisfit(strategy);
 }
 
-bool areFewAndLong(Operation *op, const Index &rows, const Index &length) {
-  return estimate(rows) < tile::chipOf(op).multiprocessors &&
-         (length.constant() || rows != 1 ? estimate(length) : typicalTotal) >= longRow;
+bool areFewAndLong(const Nest &nest, const Index &rows, const Index &length) {
+  int64_t perBlock =
+      nest.kind == Kind::ColumnReduction ? std::min(estimate(rows), fewestAdjacent) : 1;
+  return estimate(rows) / perBlock < tile::chipOf(nest.map).multiprocessors / 2 &&
+         perBlock * (length.constant() || rows != 1 ? estimate(length) : typicalTotal) >= longRow;
 }
 
 int64_t headTileOf(const Index &extent) {

@@ -31,8 +31,8 @@ std::string explain(Nest &nest, const Strategy &strategy, ArrayRef<Strategy> ran
 /// Why the kernel cannot run in this way on its chip, or nothing.
 std::string findMisfit(Nest &nest, const Strategy &strategy);
 
-/// Whether a block for each row would leave most of the chip idle for long.
-bool areFewAndLong(Operation *op, const Index &rows, const Index &length);
+/// Whether to reduce whole rows in each block would leave most of the chip idle for long.
+bool areFewAndLong(const Nest &nest, const Index &rows, const Index &length);
 /// The tile along the depth of the product of a query and a key.
 int64_t headTileOf(const Index &extent);
 

@@ -26,6 +26,9 @@ LoadOp createLoad(ImplicitLocOpBuilder &b, Value source, ValueRange indices, Val
 /// Gives a reduction's region its block, and leaves `b` there. Returns the index.
 Value startElements(ImplicitLocOpBuilder &b, Region &region);
 
+/// Copies a region's ops for the given arguments, and returns what it yields.
+SmallVector<Value> cloneBody(OpBuilder &b, Region &region, ValueRange arguments);
+
 inline OperandRange yielded(Region &region) { return region.front().back().getOperands(); }
 
 /// The ops of one kind anywhere inside another op.

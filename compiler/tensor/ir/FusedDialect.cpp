@@ -102,6 +102,14 @@ LoadOp createLoad(ImplicitLocOpBuilder &b, Value source, ValueRange indices, Val
   return LoadOp::create(b, type.getElementType(), source, indices, dynamic, guard, fill, false);
 }
 
+SmallVector<Value> cloneBody(OpBuilder &b, Region &region, ValueRange arguments) {
+  IRMapping mapping;
+  mapping.map(region.getArguments(), arguments);
+  for (Operation &op : region.front().without_terminator())
+    b.clone(op, mapping);
+  return llvm::map_to_vector(yielded(region), [&](Value v) { return mapping.lookupOrDefault(v); });
+}
+
 Value startElements(ImplicitLocOpBuilder &b, Region &region) {
   return b.createBlock(&region, {}, b.getIndexType(), b.getLoc())->getArgument(0);
 }

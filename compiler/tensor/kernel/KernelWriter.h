@@ -73,10 +73,11 @@ private:
   Axes axesOf(Operation *op);
   Tile filled(TypedAttr value, Axes axes) { return {b.spread(b.constant(value), axes), axes}; }
   Tiles combine(ReduceOp op, ArrayRef<Tile> earlier, ArrayRef<Tile> later);
-  Tile reduceFromNeutral(ReduceOp op, TypedAttr neutral);
-  Tiles reduceInOrder(ReduceOp op);
+  Tile reduceFromNeutral(ReduceOp op, Axis axis, TypedAttr neutral);
+  Tiles reduceInOrder(ReduceOp op, Axis axis);
   Tiles reduce(ReduceOp op);
-  Tile multiply(ReduceOp op);
+  /// The first factor is the one with the rows.
+  Tile multiply(ReduceOp op, Axis axis, std::array<Value, 2> factors);
   Tiles repeat(scf::ForOp op);
 
   // OnlineSoftmax.cpp

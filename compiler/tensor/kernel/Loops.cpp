@@ -68,24 +68,24 @@ Tiles KernelWriter::combine(ReduceOp op, ArrayRef<Tile> earlier, ArrayRef<Tile> 
 }
 
 /// Each thread keeps totals of its own, and they meet once, at the end.
-Tile KernelWriter::reduceFromNeutral(ReduceOp op, TypedAttr neutral) {
+Tile KernelWriter::reduceFromNeutral(ReduceOp op, Axis axis, TypedAttr neutral) {
   bool isSum = isa<arith::AddFOp, arith::AddIOp>(combiningOp(op));
   // Adding +0 would lose the sign of a zero, so it could not be folded away.
   if (isa<arith::AddFOp>(combiningOp(op)))
     neutral = b.getFloatAttr(neutral.getType(), -0.0);
-  Tiles totals = sweep(Depth, op.getElements().getArgument(0), algebra.of(op.getExtent()),
-                       filled(neutral, axesOf(op) | b.bit(Depth)), [&](ArrayRef<Tile> sofar) {
+  Tiles totals = sweep(axis, op.getElements().getArgument(0), algebra.of(op.getExtent()),
+                       filled(neutral, axesOf(op) | b.bit(axis)), [&](ArrayRef<Tile> sofar) {
                          Tile element = evaluate(yielded(op.getElements())[0]);
-                         if (!isSum || !(element.zeroed & b.bit(Depth)))
-                           element = b.select(b.inside(b.bit(Depth)), element, b.constant(neutral));
+                         if (!isSum || !(element.zeroed & b.bit(axis)))
+                           element = b.select(b.inside(b.bit(axis)), element, b.constant(neutral));
                          return combine(op, sofar, element);
                        });
-  return b.reduce(Depth, totals, true, [&](auto x, auto y) { return combine(op, x, y); })[0];
+  return b.reduce(axis, totals, true, [&](auto x, auto y) { return combine(op, x, y); })[0];
 }
 
 /// With no neutral value to pad with, each element says whether it is there. Those that are not
 /// come last, so they are only ever the later of two.
-Tiles KernelWriter::reduceInOrder(ReduceOp op) {
+Tiles KernelWriter::reduceInOrder(ReduceOp op, Axis axis) {
   auto choose = [&](Tile condition, Tiles yes, ArrayRef<Tile> no) {
     for (auto [tile, otherwise] : llvm::zip(yes, no))
       tile = b.select(condition, tile, otherwise);
@@ -93,12 +93,12 @@ Tiles KernelWriter::reduceInOrder(ReduceOp op) {
   };
   auto reduceTile = [&] {
     Tiles elements = evaluate(yielded(op.getElements()));
-    Tile isThere = b.inside(b.bit(Depth));
+    Tile isThere = b.inside(b.bit(axis));
     if (!isThere)
-      return b.reduce(Depth, elements, op.getCommutative(),
+      return b.reduce(axis, elements, op.getCommutative(),
                       [&](auto x, auto y) { return combine(op, x, y); });
     elements.push_back(isThere);
-    Tiles part = b.reduce(Depth, elements, false, [&](ArrayRef<Tile> x, ArrayRef<Tile> y) {
+    Tiles part = b.reduce(axis, elements, false, [&](ArrayRef<Tile> x, ArrayRef<Tile> y) {
       Tiles both = choose(y.back(), combine(op, x.drop_back(), y.drop_back()), x);
       both.push_back(x.back());
       return both;
@@ -113,43 +113,42 @@ Tiles KernelWriter::reduceInOrder(ReduceOp op) {
       firsts.push_back(b.constant(b.getZeroAttr(type)));
   for (Tile &first : firsts)
     first = {b.spread(first, axesOf(op)), axesOf(op)};
-  return sweep(Depth, op.getElements().getArgument(0), algebra.of(op.getExtent()), firsts,
+  return sweep(axis, op.getElements().getArgument(0), algebra.of(op.getExtent()), firsts,
                [&](ArrayRef<Tile> sofar) {
                  Tiles part = reduceTile(), totals = combine(op, sofar, part);
                  return op.getFirsts().empty()
-                            ? choose(b.isBelow(scalar(0), b.ranges[Depth].origin), totals, part)
+                            ? choose(b.isBelow(scalar(0), b.ranges[axis].origin), totals, part)
                             : totals;
                });
 }
 
-Tile KernelWriter::multiply(ReduceOp op) {
-  bool isScore = isa<AttendOp>(op->getParentOp());
-  Axis depth = isScore ? Head : Depth, across = isScore ? Depth : Column;
-  Index extent = algebra.of(op.getExtent());
-  if (isScore)
-    b.ranges[Head].size = headTileOf(extent);
-  auto [left, right] = *factorsOf(op);
-  if (nest.dependence.of(left) & (isScore ? Variables(1) << maxRank : nest.columns))
-    std::swap(left, right);
+Tile KernelWriter::multiply(ReduceOp op, Axis axis, std::array<Value, 2> factors) {
   // A narrow integer sum wraps to the same bits.
   Type type = op.getType(0), wide = bytesOf(type) < 4 ? b.getI32Type() : type;
-  Tile sum =
-      sweep(depth, op.getElements().getArgument(0), extent,
-            filled(b.getZeroAttr(wide), b.bit(Row) | b.bit(across)), [&](ArrayRef<Tile> sofar) {
-              Tile a = evaluate(left);
-              return Tiles{b.dot(depth, a, evaluate(right), sofar[0])};
-            })[0];
-  return b.cast(sum, type);
+  Tile zeros = filled(b.getZeroAttr(wide), b.bit(Row) | b.bit(axis == Head ? Depth : Column));
+  Tiles sum = sweep(axis, op.getElements().getArgument(0), algebra.of(op.getExtent()), zeros,
+                    [&](ArrayRef<Tile> sofar) {
+                      Tiles tiles = evaluate(factors);
+                      return Tiles{b.dot(axis, tiles[0], tiles[1], sofar[0])};
+                    });
+  return b.cast(sum[0], type);
 }
 
 Tiles KernelWriter::reduce(ReduceOp op) {
   prepare(op);
+  Axis axis = isa<AttendOp>(op->getParentOp()) ? Head : Depth;
+  auto factors = nest.kind == Kind::Matmul ? factorsOf(op) : nest.queryAndKeyOf(op);
+  if (axis == Head)
+    b.ranges[Head].size = factors ? headTileOf(algebra.of(op.getExtent())) : 1;
+  else if (factors && nest.dependence.of((*factors)[0]) & nest.columns)
+    std::ranges::reverse(*factors);
+
   Operation *combiner = combiningOp(op);
   std::optional<TypedAttr> neutral = combiner ? arith::getNeutralElement(combiner) : std::nullopt;
   if (!neutral)
-    return reduceInOrder(op);
-  Tile total = nest.multiplies() ? multiply(op) : reduceFromNeutral(op, *neutral);
-  if (op.getFirsts().empty() || (nest.multiplies() && tile::isAllZeroBits(op.getFirsts()[0])))
+    return reduceInOrder(op, axis);
+  Tile total = factors ? multiply(op, axis, *factors) : reduceFromNeutral(op, axis, *neutral);
+  if (op.getFirsts().empty() || (factors && tile::isAllZeroBits(op.getFirsts()[0])))
     return {total};
   return combine(op, evaluate(op.getFirsts()), total);
 }

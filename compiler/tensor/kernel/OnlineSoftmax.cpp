@@ -51,14 +51,12 @@ Tile KernelWriter::attend(AttendOp op) {
   for (ReduceOp product : opsIn<ReduceOp>(op)) {
     Index head = algebra.of(product.getExtent());
     b.ranges[Head].size = headTileOf(head);
-    if (!algebra.isAtMost(head, b.ranges[Head].size))
-      continue;
-    // The queries are one tile, which is loaded once.
-    bind(Head, product.getElements().getArgument(0), scalar(0), limitOf(Head, head));
-    std::array factors = *factorsOf(product);
-    for (Value factor : factors)
-      if (!(nest.dependence.of(factor) & nest.dependence.of(key)))
-        evaluate(factor);
+    // Queries that are one tile are loaded once.
+    if (auto factors = nest.queryAndKeyOf(product);
+        factors && algebra.isAtMost(head, headTileOf(head))) {
+      bind(Head, product.getElements().getArgument(0), scalar(0), limitOf(Head, head));
+      evaluate((*factors)[0]);
+    }
   }
 
   // The greatest score starts finite, so that a tile of hidden keys weighs zero and not NaN.

@@ -174,16 +174,10 @@ bool formAttend(MapOp map, Variables ofValues) {
        roundsWeights ? value : convertScalarToDtype(b, b.getLoc(), value, type, false)});
   tidy(map);
 
-  // Each product in a score must be of a query and a key.
   Nest nest(map);
-  Variables key = nest.dependence.of(attend.getElements().getArgument(0));
   SmallVector<ReduceOp> inner = opsIn<ReduceOp>(attend);
   return nest.reductions.size() == 1 && nest.rows && nest.columns && !inner.empty() &&
-         llvm::all_of(inner, [&](ReduceOp reduce) {
-           auto factors = factorsOf(reduce);
-           return factors && reduce->getParentOp() == attend &&
-                  ((nest.dependence.of((*factors)[0]) ^ nest.dependence.of((*factors)[1])) & key);
-         });
+         llvm::all_of(inner, [&](ReduceOp reduce) { return nest.queryAndKeyOf(reduce); });
 }
 
 /// An integer that a program has made of indices, as masks are.

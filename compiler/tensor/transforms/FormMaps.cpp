@@ -36,6 +36,12 @@ public:
     });
     Algebra algebra;
     SmallVector<Index> reduced = algebra.ofSizes(ArrayRef(extents).drop_front(parallel.size()));
+    if (productOf(reduced) == 1) {
+      loops.resize(extents.size(), algebra.emit(b, 0));
+      llvm::append_range(firsts, copyBody(op, extents, combine.getElements()));
+      YieldOp::create(b, cloneBody(b, combine.getCombiner(), firsts));
+      return map;
+    }
     auto reduce = ReduceOp::create(b, combine.getResultTypes(), algebra.emit(b, productOf(reduced)),
                                    firsts, combine.getCommutative());
     YieldOp::create(b, reduce.getResults());

@@ -23,13 +23,14 @@ struct Facts {
   bool reduces = false;
   /// It only picks an element, or none.
   bool isView = false;
-  /// It is a reduction, or would run as the end of one's kernel.
-  bool endsReduction = false;
+  /// It is a reduction, or would run as the end of one's kernel. As an epilogue, it has a reduction
+  /// for each of its elements, which would otherwise be stored in its place.
+  bool endsReduction = false, isEpilogue = false;
   /// The map with the last exponential that it is made of, and that of the reduction that it ends.
   Operation *exponential = nullptr, *summedExponential = nullptr;
 
   bool isCheap() const {
-    return !endsReduction && work <= maxRepeatedWork && loads <= maxRepeatedLoads;
+    return !isEpilogue && work <= maxRepeatedWork && loads <= maxRepeatedLoads;
   }
 };
 
@@ -53,7 +54,7 @@ public:
   void describe(Operation *op) {
     if (auto reshape = dyn_cast<array::ReshapeOp>(op)) {
       Facts source = factsOf(reshape.getSource());
-      source.endsReduction = false;
+      source.endsReduction = source.isEpilogue = false;
       facts[op] = source;
       return;
     }
@@ -67,13 +68,15 @@ public:
         own.exponential = op;
     }
     own.isView = !own.work && !own.reduces && loads.size() <= 1;
-    own.endsReduction = own.reduces;
+    own.endsReduction = own.isEpilogue = own.reduces;
+    Nest nest(map);
     for (LoadOp load : loads) {
       Facts source = factsOf(load.getSource());
-      bool isStored = source.reduces || source.endsReduction;
+      bool isStored = source.isEpilogue;
       own.work = std::min(own.work + (isStored ? 0 : source.work), INT16_MAX);
       own.loads = std::min(own.loads + (isStored ? 1 : source.loads), INT16_MAX);
       own.endsReduction |= source.endsReduction && isDirect(load);
+      own.isEpilogue |= source.isEpilogue && isDirect(load) && nest.dependence.of(load) == nest.all;
       if (!own.exponential)
         own.exponential = source.exponential;
       if (source.summedExponential)
@@ -84,7 +87,7 @@ public:
     // A kernel can store its result transposed for nothing, which leaves its readers plain rows.
     if (own.isView && own.endsReduction && loads[0].getSource().hasOneUse() &&
         loads[0].getIndices().size() == map.getExtents().size() &&
-        Dependence().of(loads[0].getResult()) == Nest(map).all)
+        nest.dependence.of(loads[0]) == nest.all)
       own.isView = false;
     facts[op] = own;
   }
@@ -131,19 +134,22 @@ private:
         llvm::any_of(loads, [&](LoadOp load) { return readsWhatItWrites(map, kernelOf(load)); }))
       return false;
     bool isStoredAnyway = !llvm::all_of(map->getUsers(), llvm::IsaPred<LoadOp>);
-    if (own.isView || (own.isCheap() && (!isStoredAnyway || !own.loads)))
+    Dependence dependence;
+    bool isFactor = llvm::any_of(loads, [&](LoadOp load) { return isReused(load, dependence); });
+    if (own.isView ||
+        (own.isCheap() && !(isFactor && own.endsReduction) && (!isStoredAnyway || !own.loads)))
       return own.isView || hasRoom(kernelOf(loads[0]));
     MapOp kernel = kernelOf(loads[0]);
-    if (isStoredAnyway || kernels > 1 || kernel->getBlock() != map->getBlock() || !hasRoom(kernel))
+    if (isStoredAnyway || isFactor || kernels > 1 || kernel->getBlock() != map->getBlock() ||
+        !hasRoom(kernel))
       return false;
 
     // Each element must be computed about once: or once in each sweep of a row, which is one place
     // if the row fits in a tile.
-    Dependence dependence;
     DenseMap<Block *, LoadOp> firstIn;
     for (LoadOp load : loads) {
       LoadOp first = firstIn.try_emplace(load->getBlock(), load).first->second;
-      if (!llvm::equal(first.getIndices(), load.getIndices()) || isReused(load, dependence))
+      if (!llvm::equal(first.getIndices(), load.getIndices()))
         return false;
     }
     return !own.reduces || (firstIn.size() == 1 && admitsReduction(kernel, map, loads));
@@ -200,8 +206,8 @@ private:
       return false;
     return llvm::all_of(outer.reductions,
                         [&](Operation *other) { return outer.dependence.of(other) == rows; }) &&
-           !areFewAndLong(kernel, outer.countOf(rows), outer.countOf(outer.all & ~rows)) &&
-           !areFewAndLong(kernel, outer.countOf(rows),
+           !areFewAndLong(inner, outer.countOf(rows), outer.countOf(outer.all & ~rows)) &&
+           !areFewAndLong(inner, outer.countOf(rows),
                           inner.algebra.of(inner.reductions[0]->getOperand(0)));
   }
 

@@ -26,16 +26,15 @@ Value loadThroughReshape(LoadOp load, array::ReshapeOp reshape) {
 
 Value computeElement(LoadOp load, MapOp source) {
   ImplicitLocOpBuilder b(load.getLoc(), load);
-  IRMapping mapping;
-  mapping.map(source.getBody()->getArguments(), load.getIndices());
-  SmallVector<LoadOp> loads;
-  for (Operation &op : source.getBody()->without_terminator())
-    b.clone(op, mapping)->walk([&](LoadOp inner) { loads.push_back(inner); });
+  Operation *before = load->getPrevNode();
   unsigned result = cast<OpResult>(load.getSource()).getResultNumber();
-  Value element = mapping.lookupOrDefault(yielded(source.getRegion())[result]);
+  Value element = cloneBody(b, source.getRegion(), load.getIndices())[result];
   if (!load.getGuard())
     return element;
 
+  SmallVector<LoadOp> loads;
+  for (Operation *op = load->getPrevNode(); op != before; op = op->getPrevNode())
+    op->walk([&](LoadOp inner) { loads.push_back(inner); });
   auto direct = element.getDefiningOp<LoadOp>();
   if (direct && !direct.getGuard()) {
     if (load.getFill())

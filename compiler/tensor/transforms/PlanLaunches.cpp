@@ -305,18 +305,20 @@ private:
   void planLike(Operation *op) {
     OperationState state(b.getLoc(), op->getName(), handOver(op), passedTypes(op->getResultTypes()),
                          op->getAttrDictionary().getValue());
-    for (Region &region : op->getRegions()) {
-      Region *copy = state.addRegion();
+    for (unsigned count = op->getNumRegions(); count--;)
+      state.addRegion();
+    Operation *made = b.create(state);
+    for (auto [region, copy] : llvm::zip(op->getRegions(), made->getRegions())) {
       if (region.empty())
         continue;
       OpBuilder::InsertionGuard guard(b);
       SmallVector<Type> types = passedTypes(region.getArgumentTypes());
       Block *block =
-          b.createBlock(copy, {}, types, SmallVector<Location>(types.size(), b.getLoc()));
+          b.createBlock(&copy, {}, types, SmallVector<Location>(types.size(), b.getLoc()));
       receive(region.getArguments(), block->getArguments());
       planBlock(&region.front());
     }
-    receive(op->getResults(), b.create(state)->getResults());
+    receive(op->getResults(), made->getResults());
   }
 
   void planOp(Operation *op) {

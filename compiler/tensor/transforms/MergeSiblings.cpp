@@ -1,0 +1,96 @@
+#include "compiler/tensor/Passes.h"
+#include "compiler/tensor/transforms/Inline.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace heddle::fused {
+#define GEN_PASS_DEF_MERGESIBLINGS
+#include "compiler/tensor/Passes.h.inc"
+
+namespace {
+
+/// Each tensor takes registers, for as long as the kernel's loads are in flight.
+constexpr size_t maxTensors = 16;
+
+/// The loads of the very element that the map computes.
+SmallVector<LoadOp> loadsInPlace(MapOp map) {
+  Algebra algebra;
+  return llvm::filter_to_vector(map.getOps<LoadOp>(), [&](LoadOp load) {
+    return !load.getGuard() && algebra.positionOf(load) == algebra.positionOf(map) &&
+           algebra.sizesOf(load) == algebra.ofSizes(map.getExtents());
+  });
+}
+
+/// Where one map could stand for both, or null if they must stay apart.
+Operation *findMeeting(MapOp first, MapOp second) {
+  Algebra algebra;
+  if (first.getInto() || second.getInto() || second.getStrategy() ||
+      algebra.ofSizes(first.getExtents()) != algebra.ofSizes(second.getExtents()) ||
+      opsIn<LoadOp>(first).size() + opsIn<LoadOp>(second).size() + first.getNumResults() >=
+          maxTensors ||
+      Nest(second).kind != Kind::Elementwise)
+    return nullptr;
+  bool isNeededBetween = false;
+  SmallVector<LoadOp> inPlace = loadsInPlace(second);
+  for (Operation *user : first->getUsers()) {
+    Operation *place = first->getBlock()->findAncestorOpInBlock(*user);
+    if (place == second && !llvm::is_contained(inPlace, user))
+      return nullptr;
+    isNeededBetween |= place->isBeforeInBlock(second);
+  }
+  if (!isNeededBetween)
+    return second;
+  SetVector<Value> inputs;
+  getUsedValuesDefinedAbove(second.getRegion(), inputs);
+  return llvm::all_of(inputs,
+                      [&](Value input) {
+                        Operation *source = input.getDefiningOp();
+                        return !source || source->getBlock() != first->getBlock() ||
+                               !first->isBeforeInBlock(source);
+                      })
+             ? first
+             : nullptr;
+}
+
+void merge(MapOp first, MapOp second, Operation *place) {
+  ImplicitLocOpBuilder b(first.getLoc(), place);
+  SmallVector<Type> types(first.getResultTypes());
+  llvm::append_range(types, second.getResultTypes());
+  auto both = MapOp::create(b, types, first.getExtents());
+  both.setStrategyAttr(first.getStrategyAttr());
+  b.setInsertionPointToStart(both.getBody());
+  SmallVector<Value> elements = cloneBody(b, first.getRegion(), both.getBody()->getArguments());
+  llvm::append_range(elements, cloneBody(b, second.getRegion(), both.getBody()->getArguments()));
+  auto yield = YieldOp::create(b, elements);
+  for (LoadOp load : opsIn<LoadOp>(both))
+    if (load.getSource().getDefiningOp() == first)
+      load.replaceAllUsesWith(yield.getOperand(cast<OpResult>(load.getSource()).getResultNumber()));
+  tidy(both);
+  second.replaceAllUsesWith(both.getResults().drop_front(first.getNumResults()));
+  second.erase();
+  first.replaceAllUsesWith(both.getResults().take_front(first.getNumResults()));
+  first.erase();
+}
+
+/// With an earlier map that makes, or also reads, elements that this one reads.
+void mergeWithSibling(MapOp map) {
+  SetVector<MapOp> siblings;
+  for (LoadOp load : loadsInPlace(map)) {
+    if (auto source = load.getSource().getDefiningOp<MapOp>())
+      siblings.insert(source);
+    for (Operation *user : load.getSource().getUsers())
+      if (auto reader = dyn_cast<MapOp>(user->getParentOp()))
+        siblings.insert(reader);
+  }
+  for (MapOp sibling : siblings)
+    if (sibling->getBlock() == map->getBlock() && sibling->isBeforeInBlock(map))
+      if (Operation *place = findMeeting(sibling, map))
+        return merge(sibling, map, place);
+}
+
+struct MergeSiblings : impl::MergeSiblingsBase<MergeSiblings> {
+  void runOnOperation() override { llvm::for_each(opsIn<MapOp>(getOperation()), mergeWithSibling); }
+};
+
+} // namespace
+} // namespace heddle::fused
