@@ -14,6 +14,7 @@ void addTensorPasses(OpPassManager &passes, const CompileOptions &options,
   // Equal sizes must be one value for two loads, or two reductions, to be seen as one.
   program.addPass(createCSEPass());
   program.addPass(createFuse());
+  program.addPass(createMergeSiblings());
 
   // Splits and padding act on a strategy, and make maps that need one.
   program.addPass(createChooseStrategies({.allowTf32 = options.allowTf32}, options.tuned, choices));

@@ -1,4 +1,4 @@
-// RUN: heddle-opt %s --split-input-file --import-tensors --tensor-form-maps --cse --tensor-fuse | FileCheck %s
+// RUN: heddle-opt %s --split-input-file --import-tensors --tensor-form-maps --cse --tensor-fuse --canonicalize --cse | FileCheck %s
 
 // Two reshapes undo each other, so no division is left.
 // CHECK-LABEL: @reshapes
