@@ -46,6 +46,16 @@ Scalar shiftRight(Scalar x, Scalar y, bool logical) {
   return logical ? inRange(y).select(shifted, 0) : shifted;
 }
 
+/// The upper half of a product, by long multiplication.
+Scalar multiplyHigh(Scalar x, Scalar y) {
+  int64_t half = x.width() / 2, low = (1L << half) - 1;
+  Scalar u = withSign(x, true), v = withSign(y, true);
+  Scalar first = (u >> half) * (v & low) + ((u & low) * (v & low) >> half);
+  Scalar second = (u & low) * (v >> half) + (first & low);
+  Scalar high = (u >> half) * (v >> half) + (first >> half) + (second >> half);
+  return withSign(high, x.isUnsigned) - (x < 0).select(y, 0) - (y < 0).select(x, 0);
+}
+
 Scalar sign(Scalar x) {
   if (!x.isFloat())
     return x.isUnsigned ? x.min(1) : x.clamp(-1, 1);
@@ -128,7 +138,9 @@ void addElementwise(Rules &rules, StringRef name, size_t operands, Domain domain
                     std::function<Scalar(const Source &, ArrayRef<Scalar>)> formula) {
   rules.onScalars[name] = [=](const Source &op, ArrayRef<Scalar> x) {
     requireCount(x.size(), operands, "operands");
-    if (!(domain & (x.back().isFloat() ? Floats : x.back().isBool() ? Booleans : Wholes)))
+    if (x.back().type().isIndex() || !(domain & (x.back().isFloat()  ? Floats
+                                                 : x.back().isBool() ? Booleans
+                                                                     : Wholes)))
       refuse("is not defined on {0}", x.back().type());
     return Scalars{formula(op, x)};
   };
@@ -186,6 +198,8 @@ void addHloElementwiseRules(Rules &rules) {
     requireCount(op.b.constant(type, 0).width(), x[0].width(), "bits in its result");
     return x[0].bitsAs(type);
   });
+  addElementwise(rules, "chlo.mulhi", 2, Wholes,
+                 [](const Source &, Index x) { return multiplyHigh(x[0], x[0].like(x[1])); });
   addElementwise(rules, "chlo.square", 1, Numbers,
                  [](const Source &, Index x) { return x[0] * x[0]; });
   addElementwise(rules, "chlo.constant_like", 1, Anything, [](const Source &op, Index) {

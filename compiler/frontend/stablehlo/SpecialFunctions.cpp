@@ -12,6 +12,7 @@ using std::numbers::pi;
 
 Scalar abs(Scalar x) { return x.apply("math.absf"); }
 Scalar log(Scalar x) { return x.apply("math.log"); }
+Scalar precise(Scalar x) { return x.to(x.builder->getF64Type()); }
 Scalar reciprocal(Scalar x) { return x.like(1) / x; }
 
 /// The highest power's coefficient comes first.
@@ -70,6 +71,46 @@ Scalar digamma(Scalar x) {
   return isPole(x).select(double(NAN), y);
 }
 
+/// Hurwitz's: the first terms, and the Euler-Maclaurin formula for the rest.
+Scalar zeta(Scalar s, Scalar q) {
+  ScalarBuilder &b = *s.builder;
+  auto power = [&](Scalar base) { return base.apply("math.powf", -s); };
+  Scalar sum = b.loop(b.index(recurrences), s.like(0), [&](Scalar k, Index total) {
+    return Scalars{total[0] + power(q + k.to(q.type()))};
+  })[0];
+  Scalar a = q + recurrences, rest = a / (s - 1) + 0.5, factor = s / a;
+  int order = 1;
+  for (double divisor : {12., -720., 30240., -1209600., 47900160., -1307674368000. / 691,
+                         74724249600., -10670622842880000. / 3617}) {
+    rest = rest + factor / divisor;
+    factor = factor * (s + order) * (s + (order + 1)) / (a * a);
+    order += 2;
+  }
+  Scalar undefined = (s < 1) | (isPole(q) & (s % 2).ne(0));
+  return s.eq(1).select(HUGE_VAL, undefined.select(double(NAN), sum + rest * power(a)));
+}
+
+Scalar polygamma(Scalar n, Scalar x) {
+  Scalar y = logGamma(n + 1).apply("math.exp") * zeta(n + 1, x);
+  y = n.eq(0).select(digamma(x), (n % 2).eq(0).select(-y, y));
+  return isPole(-n).select(y, double(NAN));
+}
+
+/// The modified Bessel function of order one, over e^|x|: its power series, or far from zero its
+/// asymptotic one.
+Scalar scaledBessel(Scalar x) {
+  ScalarBuilder &b = *x.builder;
+  Scalar size = abs(x), near = size < 20;
+  Scalars series = b.loop(b.index(40), {x.like(1), x.like(1)}, [&](Scalar i, Index s) {
+    Scalar k = i.to(x.type()) + 1, odd = k * 2 - 1;
+    Scalar term = s[1] * near.select(size * size / (k + 1), (odd * odd - 4) / (size * 2)) / (k * 4);
+    return Scalars{s[0] + term, term};
+  });
+  Scalar scale =
+      near.select(size / 2 * (-size).apply("math.exp"), (size * (2 * pi)).apply("math.rsqrt"));
+  return (series[0] * scale).apply("math.copysign", x);
+}
+
 Scalar nextAfter(Scalar x, Scalar y) {
   Type integer = x.builder->getIntegerType(x.width());
   Scalar bits = x.bitsAs(integer), least = (y.bitsAs(integer) & llvm::minIntN(x.width())) | 1;
@@ -107,8 +148,13 @@ void addHloSpecialFunctionRules(Rules &rules) {
   add("chlo.is_pos_inf", [](Scalar x) { return x.eq(HUGE_VAL); });
   add("chlo.is_neg_inf", [](Scalar x) { return x.eq(-HUGE_VAL); });
   add("chlo.erf_inv", inverseErf);
-  add("chlo.lgamma", [](Scalar x) { return logGamma(x.to(x.builder->getF64Type())); });
-  add("chlo.digamma", [](Scalar x) { return digamma(x.to(x.builder->getF64Type())); });
+  add("chlo.lgamma", [](Scalar x) { return logGamma(precise(x)); });
+  add("chlo.digamma", [](Scalar x) { return digamma(precise(x)); });
+  add("chlo.bessel_i1e", [](Scalar x) { return scaledBessel(precise(x)); });
+  for (auto [name, formula] : {std::pair("chlo.zeta", &zeta), {"chlo.polygamma", polygamma}})
+    addElementwise(rules, name, 2, Floats, [formula](const Source &, Index x) {
+      return formula(precise(x[0]), precise(x[0].like(x[1]))).to(x[0].type());
+    });
   addElementwise(rules, "chlo.next_after", 2, Floats,
                  [](const Source &, Index x) { return nextAfter(x[0], x[0].like(x[1])); });
 }

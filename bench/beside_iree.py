@@ -1,0 +1,129 @@
+"""Compile time and kernel count beside IREE's, on the same StableHLO files, for sm_80.
+
+Each compiler is a command that goes from the file to PTX on one thread. Its time is the least
+processor time of a few runs, start-up included.
+"""
+
+import argparse
+import json
+import re
+import resource
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import geometric_mean
+
+import table
+
+ROOT = Path(__file__).resolve().parent.parent
+HEDDLE = ROOT / "build/bin/heddle"
+BLOCK, STACK = "gpt2_block", "gpt2_block_x10"
+
+
+@dataclass(frozen=True)
+class Figures:
+    seconds: float
+    launches: int
+    kernels: int
+
+
+def parameter_types(text: str) -> list[str]:
+    return re.findall(r"tensor<(.*?)>", re.findall(r"@main\((.*?)\) ->", text)[0])
+
+
+def stack(block: str, count: int) -> str:
+    """That many blocks in a row, each with its own weights."""
+    types = [f"tensor<{each}>" for each in parameter_types(block)]
+    parameters, calls = [f"%x0: {types[0]}"], []
+    for i in range(count):
+        names = [f"%w{i}_{j}" for j in range(1, len(types))]
+        parameters += map("{}: {}".format, names, types[1:])
+        operands = ", ".join([f"%x{i}", *names])
+        calls.append(f"%x{i + 1} = call @block({operands}) : ({', '.join(types)}) -> {types[0]}")
+    body = "\n".join([*calls, f"return %x{count} : {types[0]}"])
+    main = f"func.func public @main({', '.join(parameters)}) -> {types[0]} {{\n{body}\n}}\n"
+    return block.replace("func.func public @main", f"{main}func.func private @block")
+
+
+def time(command: list[str | Path], repeats: int) -> float:
+    def once() -> float:
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        subprocess.run(command, check=True, capture_output=True)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+    return min(once() for _ in range(repeats))
+
+
+def measure_heddle(path: Path, repeats: int) -> Figures:
+    ptx, stats = path.with_suffix(".ptx"), path.with_suffix(".json")
+    options: list[str | Path] = [path, "--target", "sm_80"]
+    seconds = time([HEDDLE, "compile", *options, "--emit", "asm", "-o", ptx], repeats)
+    for each in parameter_types(path.read_text()):
+        options += ["--input", each.replace("?", "8") + "=0"]
+    run = [HEDDLE, "run", *options, "--device", "sim", "--stats", stats]
+    subprocess.run(run, check=True, capture_output=True)
+    launches = json.loads(stats.read_text())["launches"]
+    return Figures(seconds, launches, ptx.read_text().count(".entry "))
+
+
+def measure_iree(path: Path, repeats: int) -> Figures | None:
+    """None if it refuses the file."""
+    from iree.compiler.tools.binaries import find_tool
+
+    stats = path.with_suffix(".json")
+    command = [
+        *(find_tool("iree-compile"), path, "-o", path.with_suffix(".vmfb")),
+        *("--iree-hal-target-device=cuda", "--iree-cuda-target=sm_80", "--mlir-disable-threading"),
+        "--iree-scheduling-dump-statistics-format=json",
+        f"--iree-scheduling-dump-statistics-file={stats}",
+    ]
+    try:
+        seconds = time(command, repeats)
+    except subprocess.CalledProcessError:
+        return None
+    counts = json.loads(stats.read_text())["stream-aggregate"]
+    launches, kernels = (
+        counts["execution"]["dispatch-count"],
+        counts["executable"]["executable-count"],
+    )
+    return Figures(seconds, launches, kernels)
+
+
+def main() -> None:
+    texts = {path.stem: path.read_text() for path in (ROOT / "bench/programs").glob("*.mlir")}
+    texts[STACK] = stack(texts[BLOCK], 10)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=texts, default=sorted(texts), metavar="NAME")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--alone", action="store_true", help="leave IREE out")
+    arguments = parser.parse_args()
+
+    rows, ratios, seconds = [], [], {}
+    with tempfile.TemporaryDirectory() as folder:
+        for name in arguments.only:
+            path = Path(folder, f"{name}.mlir")
+            path.write_text(texts[name])
+            ours = measure_heddle(path, arguments.repeats)
+            theirs = None if arguments.alone else measure_iree(path, arguments.repeats)
+            seconds[name] = ours.seconds
+            cells = [
+                (f"{each.seconds * 1e3:,.0f}", each.launches, each.kernels) if each else "---"
+                for each in (ours, theirs)
+            ]
+            if theirs:
+                ratios.append(theirs.seconds / ours.seconds)
+            pairs = map("{} / {}".format, *cells)
+            rows.append([name, *pairs, f"{ratios[-1]:.1f}" if theirs else "-"])
+
+    print("Each cell is Heddle's figure, then IREE's. A dash means that it gave no code.\n")
+    print(table.render(["Program", "Milliseconds", "Launches", "Kernels", "Times as fast"], rows))
+    if ratios:
+        print(f"\nHeddle is {geometric_mean(ratios):.1f} times as fast, by the geometric mean.")
+    if {BLOCK, STACK} <= seconds.keys():
+        print(f"Ten blocks take Heddle {seconds[STACK] / seconds[BLOCK]:.1f} times as long as one.")
+
+
+if __name__ == "__main__":
+    main()

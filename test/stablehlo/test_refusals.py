@@ -1,0 +1,72 @@
+"""What is malformed or unsupported gets an error that names its place, and never a crash."""
+
+import random
+import re
+import subprocess
+
+import pytest
+
+import heddle
+
+TYPES = "!v = tensor<4xf32>  !m = tensor<4x4xf32>  !i = tensor<4xi32>  !s = tensor<f32>"
+REFUSED = {
+    "stablehlo.fft %m, type = RFFT, length = [4] : (!m) -> !v": "'stablehlo.fft' is not supported",
+    "stablehlo.custom_call @qr(%m) : (!m) -> !v": "calls 'qr', which Heddle does not have",
+    "stablehlo.add %v : !v": "has 1 operands, but needs 2",
+    "stablehlo.add %v, %i : (!v, !i) -> !v": "mixes elements of f32 and i32",
+    "stablehlo.add %v, %m : (!v, !m) -> !v": r"mismatched shapes \(4\) and \(4, 4\)",
+    "stablehlo.not %v : !v": "is not defined on f32",
+    "stablehlo.compare UP, %v, %v : (!v, !v) -> !v": "unknown comparison direction",
+    "stablehlo.transpose %m, dims = [1, 1] : (!m) -> !v": "needs distinct permutation below 2",
+    "stablehlo.reshape %m : (!m) -> !v": r"cannot reshape \(4, 4\) to \(4\)",
+    "stablehlo.slice %v [2:6] : (!v) -> !v": r"slice of shape \(4\) at \(2\) that leaves shape",
+    "stablehlo.iota : !v": "expected",
+    '"stablehlo.iota"() : () -> !v': "values for 'iota_dimension'",
+    '"stablehlo.sort"(%v) : (!v) -> !v': "lacks a region",
+    "stablehlo.convert %i : (!i) -> tensor<4xcomplex<f32>>": "tensors of .*complex.* not supported",
+    "stablehlo.convert %i : (!i) -> tensor<4xi4>": "tensors of .*i4.* are not supported",
+    "func.call @main(%v, %m, %i) : (!v, !m, !i) -> !v": "is recursive",
+}
+
+
+@pytest.mark.parametrize("line", REFUSED)
+def test_a_refusal_is_located(line):
+    text = f"""{TYPES}
+    func.func @main(%v: !v, %m: !m, %i: !i) -> !v {{
+      %r = {line}
+      return %v : !v
+    }}"""
+    with pytest.raises(heddle.CompileError, match=rf":3:\d+: error: .*{REFUSED[line]}"):
+        heddle.emit(text, "tile", "sm_90a")
+
+
+def test_only_elementwise_functions_take_unranked_tensors():
+    text = """func.func @main(%x: tensor<*xf32>) -> index {
+      %rank = tensor.rank %x : tensor<*xf32>
+      return %rank : index
+    }"""
+    with pytest.raises(heddle.CompileError, match=r":2:\d+: error: .*needs ranked tensors"):
+        heddle.emit(text, "tile", "sm_90a")
+
+
+def mutate(text, rng):
+    """Swaps one number, value, op or type for another of its kind."""
+    kind = rng.choice([r"(?<=[\[ ])-?\d+(?=[,\]> ])", r"%\w+", r"stablehlo\.\w+", r"tensor<.*?>"])
+    old, new = rng.choices(list(re.finditer(kind, text)), k=2)
+    if old[0].startswith("tensor"):
+        return text.replace(old[0], new[0])
+    return text[: old.start()] + new[0] + text[old.end() :]
+
+
+@pytest.mark.parametrize("name", ["attention", "conv_block", "embed_symbolic"])
+def test_damaged_programs_are_refused_or_valid(root, name):
+    text, rng = (root / f"bench/programs/{name}.mlir").read_text(), random.Random(0)
+    done = subprocess.run(
+        [root / "build/bin/heddle-opt", "--split-input-file", "--import-tensors"],
+        input="\n// -----\n".join(mutate(text, rng) for _ in range(300)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1, done.stderr
+    assert "error: 'stablehlo." in done.stderr
+    assert not re.search(r"error: '(arith|array|linalg|tensor)\.", done.stderr)
