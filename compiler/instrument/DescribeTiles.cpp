@@ -8,7 +8,7 @@ namespace heddle::instrument {
 
 /// The tiles that say most about a line's cost.
 static bool isPrincipal(Operation *op) {
-  return isa<tile::AccessInterface, tile::DotOp, tile::AllocOp, tile::SharedLoadOp>(op);
+  return isa<tile::AccessInterface, tile::DotOp, tile::SharedLoadOp>(op);
 }
 
 static std::string describeTile(RankedTensorType type) {

@@ -37,8 +37,8 @@ class Sources {
 public:
   explicit Sources(const SourceReader &read) : read(read) {}
 
-  /// None past the end of the file. Control characters would drive a terminal, and become spaces.
-  std::optional<std::string> text(const sim::SourceLine &place) {
+  /// Empty past the end of the file. Control characters would drive a terminal, and become spaces.
+  std::string text(const sim::SourceLine &place) {
     auto [entry, isNew] = files.try_emplace(place.file);
     if (isNew) {
       std::string all = read(place.file);
@@ -47,7 +47,7 @@ public:
         entry->second.push_back(printable(rest.split('\n').first.rtrim()));
     }
     if (place.line == 0 || place.line > entry->second.size())
-      return std::nullopt;
+      return "";
     return entry->second[place.line - 1];
   }
 
@@ -102,7 +102,7 @@ std::string tabulate(const KernelProfile &kernel, Sources &sources) {
     std::string file = Sources::printable(place.file);
     rows.push_back(rowOf(
         counters, place.line ? concat(llvm::sys::path::filename(file), ":", place.line) : "no line",
-        shorten(sources.text(place).value_or(""))));
+        shorten(sources.text(place))));
     for (const std::string &advice : advise(counters, total))
       notes += concat(file, ":", place.line, ": note: ", advice, "\n");
   }
@@ -156,7 +156,7 @@ json::Object describe(const KernelProfile &kernel, Sources &sources) {
     shown.insert(place);
     for (uint32_t line = std::max(place.line, context) - context;
          place.line != 0 && line <= place.line + context; ++line)
-      if (sources.text({place.file, line}))
+      if (!sources.text({place.file, line}).empty())
         shown.insert({place.file, line});
   };
   llvm::for_each(llvm::make_first_range(kernel.lines), show);
@@ -169,7 +169,7 @@ json::Object describe(const KernelProfile &kernel, Sources &sources) {
     json::Object line = describe(counters);
     line["file"] = json::fixUTF8(place.file);
     line["line"] = place.line;
-    line["text"] = sources.text(place).value_or("");
+    line["text"] = sources.text(place);
     line["advice"] = json::Array(advise(counters, total));
     line["tiles"] = std::move(tiles[place]);
     lines.push_back(std::move(line));

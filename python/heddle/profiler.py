@@ -59,11 +59,10 @@ def trace(path: str | os.PathLike[str], loops: bool = False) -> Iterator[None]:
         try:
             yield
         finally:
-            _save_trace(path)
+            _save_trace(path, *_native.take_trace())
 
 
-def _save_trace(path: str | os.PathLike[str]) -> None:
-    events, notes = _native.take_trace()
+def _save_trace(path: str | os.PathLike[str], events: str, notes: str) -> None:
     Path(path).write_text(events, encoding="utf-8")
     sys.stderr.write(notes)
 
@@ -84,11 +83,14 @@ def _recording(probes: _native.Probes) -> Iterator[None]:
 
 
 def _report_for_environment() -> None:
-    """Called by the binding, at exit."""
+    """Called by the binding, at exit. A child process that launched nothing writes nothing."""
     if page := os.environ.get("HEDDLE_PROFILE"):
         result = Profile()
         result._collect()
         print(result, file=sys.stderr)
-        result.save(page)
+        if result.kernels:
+            result.save(page)
     else:
-        _save_trace(os.environ["HEDDLE_TRACE"])
+        events, notes = _native.take_trace()
+        if notes:
+            _save_trace(os.environ["HEDDLE_TRACE"], events, notes)
