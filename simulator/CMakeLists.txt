@@ -64,3 +64,5 @@ add_library(heddle_simulator STATIC
 # Registers and memory are read as whatever type an instruction names.
 target_compile_options(heddle_simulator PRIVATE -ffp-contract=off -fno-math-errno -fno-strict-aliasing)
 target_link_libraries(heddle_simulator PUBLIC Threads::Threads)
+
+add_subdirectory(amdgpu)

@@ -149,7 +149,7 @@ Located locate(Warp &warp, LaneMask lanes, const Address &address, const Access 
     located.pointers[lane] = locateOne(warp, lane, at, access);
     note(resolve(access.space, at), laneBit(lane));
   }
-  countTraffic(warp, located, access.bytes);
+  countTraffic(warp, located, access.bytes, access.banking);
   return located;
 }
 

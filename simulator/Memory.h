@@ -49,6 +49,12 @@ struct Address {
   uint64_t of(const Warp &warp, unsigned lane) const;
 };
 
+/// How shared memory serves a warp: in phases, each for a set of lanes, from banks of 4 bytes.
+struct Banking {
+  unsigned banks = 0;
+  std::vector<LaneMask> phases;
+};
+
 struct Access {
   enum Kind : uint8_t { Load, Store, Atomic };
   Kind kind = Load;
@@ -56,6 +62,8 @@ struct Access {
   uint32_t bytes = 0;
   /// A power of two.
   uint32_t alignment = bytes;
+  /// Null for 32 banks that serve the lanes in their order.
+  const Banking *banking = nullptr;
 };
 
 /// Where each lane's access lands.

@@ -1,6 +1,8 @@
 #include "simulator/Simulator.h"
 
 #include "simulator/Grid.h"
+#include "simulator/amdgpu/Chip.h"
+#include "simulator/amdgpu/Loader.h"
 #include "simulator/ptx/Loader.h"
 #include "simulator/ptx/Target.h"
 #include "simulator/ptx/TensorMap.h"
@@ -16,7 +18,7 @@ class CpuDevice final : public Simulator {
 public:
   std::string name() const override { return "simulator"; }
   bool canRun(std::string_view target) const override {
-    return ptx::findTarget(target).has_value();
+    return ptx::findTarget(target) || amdgpu::findChip(target);
   }
   Status load(const runtime::CodeImage &image, std::unique_ptr<runtime::Module> &module) override;
 
@@ -156,7 +158,8 @@ private:
 };
 
 Status CpuDevice::load(const runtime::CodeImage &image, std::unique_ptr<runtime::Module> &module) {
-  return guarded([&] { module = std::make_unique<LoadedModule>(*this, ptx::load(image)); });
+  auto load = amdgpu::findChip(image.target) ? amdgpu::load : ptx::load;
+  return guarded([&] { module = std::make_unique<LoadedModule>(*this, load(image)); });
 }
 
 } // namespace
@@ -172,6 +175,11 @@ Counters &Counters::operator+=(const Counters &part) {
 Status describePtx(const runtime::CodeImage &image, std::string &target,
                    std::vector<EntryPoint> &entries) {
   return guarded([&] { ptx::describe(image, target, entries); });
+}
+
+Status describeLlvmIr(const runtime::CodeImage &image, std::string &target,
+                      std::vector<EntryPoint> &entries) {
+  return guarded([&] { amdgpu::describe(image, target, entries); });
 }
 
 std::unique_ptr<Simulator> createSimulator() { return std::make_unique<CpuDevice>(); }

@@ -66,7 +66,7 @@ constexpr std::string_view scalarUpdateWarning = "scalar-update";
 constexpr std::string_view copyProxyWarning = "cp-async-proxy";
 constexpr std::array warningNames = {scatterWarning, scalarUpdateWarning, copyProxyWarning};
 
-/// A kernel as a PTX file declares it.
+/// A kernel as its file declares it.
 struct EntryPoint {
   struct Parameter {
     /// As PTX spells it: "u64", "f32", "b8"...
@@ -82,6 +82,9 @@ struct EntryPoint {
 /// Reads the `.target` and the kernels of a PTX file.
 runtime::Status describePtx(const runtime::CodeImage &image, std::string &target,
                             std::vector<EntryPoint> &entries);
+/// The same for AMDGPU LLVM IR. If it names no chip, the image must have a target.
+runtime::Status describeLlvmIr(const runtime::CodeImage &image, std::string &target,
+                               std::vector<EntryPoint> &entries);
 
 /// Its addresses are the host's, so a launch works in place on any memory named in its regions.
 class Simulator : public runtime::Device {

@@ -7,6 +7,7 @@
 namespace heddle::sim {
 
 constexpr unsigned bankCount = 32;
+constexpr unsigned maxBanks = 64;
 constexpr unsigned bankBytes = 4;
 
 /// The distinct aligned units of that size that the lanes point into.
@@ -28,11 +29,11 @@ static unsigned countUnits(const PerLane<std::byte *> &pointers, LaneMask lanes,
 /// The extra wavefronts for lanes that are served together. Each access covers an aligned run of
 /// banks, a unit; lanes conflict when they want different units from the same run.
 static unsigned countConflicts(const PerLane<std::byte *> &pointers, LaneMask lanes,
-                               unsigned unitBytes) {
+                               unsigned unitBytes, unsigned banks) {
   unsigned shift = std::countr_zero(unitBytes);
-  unsigned runMask = (bankCount * bankBytes >> shift) - 1;
-  std::array<uint8_t, bankCount> depths = {};
-  std::array<std::array<uintptr_t, bankCount>, bankCount> units;
+  unsigned runMask = (banks * bankBytes >> shift) - 1;
+  std::array<uint8_t, maxBanks> depths = {};
+  std::array<std::array<uintptr_t, maxLanes>, maxBanks> units;
   uint8_t deepest = 1;
   for (unsigned lane : EachLane(lanes)) {
     uintptr_t unit = reinterpret_cast<uintptr_t>(pointers[lane]) >> shift;
@@ -46,7 +47,8 @@ static unsigned countConflicts(const PerLane<std::byte *> &pointers, LaneMask la
   return deepest - 1;
 }
 
-void countTraffic(const Warp &warp, const Located &located, uint32_t bytes) {
+void countTraffic(const Warp &warp, const Located &located, uint32_t bytes,
+                  const Banking *banking) {
   Counters &counters = warp.counters();
   if (located.global != 0)
     counters.globalSectors += countUnits(located.pointers, located.global, sectorBytes);
@@ -54,13 +56,20 @@ void countTraffic(const Warp &warp, const Located &located, uint32_t bytes) {
     counters.usedSectors += sectorsFor(countUnits(located.pointers, located.global, bytes) * bytes);
   if (located.shared == 0)
     return;
-  // A wavefront carries 128 bytes, so wide accesses go by half and quarter warps.
-  unsigned unitBytes = std::max(bytes, bankBytes);
-  unsigned phaseLanes = bankCount * bankBytes / unitBytes;
+  unsigned unitBytes = std::bit_ceil(std::max(bytes, bankBytes));
   unsigned conflicts = 0;
-  for (unsigned base = 0; base < warp.laneCount(); base += phaseLanes)
-    conflicts +=
-        countConflicts(located.pointers, located.shared & lowLanes(phaseLanes) << base, unitBytes);
+  auto serve = [&](LaneMask phase, unsigned banks) {
+    conflicts += countConflicts(located.pointers, located.shared & phase, unitBytes, banks);
+  };
+  if (banking) {
+    for (LaneMask phase : banking->phases)
+      serve(phase, banking->banks);
+  } else {
+    // A wavefront carries 128 bytes, so wide accesses go by half and quarter warps.
+    unsigned phaseLanes = bankCount * bankBytes / unitBytes;
+    for (unsigned base = 0; base < warp.laneCount(); base += phaseLanes)
+      serve(lowLanes(phaseLanes) << base, bankCount);
+  }
   counters.sharedBankConflicts += conflicts;
   if (warp.instruction().inMatrixLoop)
     counters.loopBankConflicts += conflicts;

@@ -11,6 +11,7 @@ constexpr uint64_t sectorsFor(uint64_t bytes) { return alignUp(bytes, sectorByte
 
 /// Counts the global sectors and the shared bank conflicts of one instruction, which accesses
 /// `bytes` in each lane, within one sector.
-void countTraffic(const Warp &warp, const Located &located, uint32_t bytes);
+void countTraffic(const Warp &warp, const Located &located, uint32_t bytes,
+                  const Banking *banking = nullptr);
 
 } // namespace heddle::sim

@@ -1,0 +1,30 @@
+// What the simulator knows of each AMD GPU.
+#pragma once
+
+#include "simulator/Memory.h"
+
+namespace heddle::sim::amdgpu {
+
+/// A set of chips, a bit for each.
+using Chips = unsigned;
+constexpr Chips gfx90a = 1, gfx942 = 2, gfx950 = 4, gfx1100 = 8, gfx1201 = 16;
+constexpr Chips cdna = gfx90a | gfx942 | gfx950;
+constexpr Chips rdna = gfx1100 | gfx1201;
+constexpr Chips anyChip = cdna | rdna;
+
+struct Chip {
+  std::string_view name;
+  Chips bit;
+  unsigned laneCount;
+  uint32_t ldsBytes;
+
+  bool isAmong(Chips chips) const { return (bit & chips) != 0; }
+  /// For an LDS access of that many bytes in each lane. Null if lanes go in their order over 32
+  /// banks, which is the machine's own rule.
+  const Banking *banking(Access::Kind kind, uint32_t bytes) const;
+};
+
+/// Null if there is none of that name.
+const Chip *findChip(std::string_view name);
+
+} // namespace heddle::sim::amdgpu

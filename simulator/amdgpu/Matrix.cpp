@@ -1,0 +1,239 @@
+// MFMA and WMMA: D = A * B + C on square tiles, by a whole wave.
+//
+// With tiles of side S, lane L holds a run of row L % S of A and of column L % S of B. The groups
+// of S lanes hold different runs, but on gfx1100, where each holds all of k. Of C and D, it holds
+// part of column L % S: see `Product::rowOf`.
+#include "simulator/MatrixProduct.h"
+#include "simulator/amdgpu/Float8.h"
+#include "simulator/amdgpu/Operations.h"
+
+#include <algorithm>
+
+namespace heddle::sim::amdgpu {
+namespace {
+
+constexpr size_t maxSide = 32;
+constexpr size_t maxFactorElements = 2048;
+
+/// Emits a factor's elements as floats, which hold each of them exactly.
+using Widen = std::function<Value(Emitter &, const Value &)>;
+
+Widen floats(Scalar type) {
+  return [type](Emitter &emitter, const Value &packed) {
+    Value elements = emitter.regroup(packed, type);
+    for (Part &element : elements)
+      element = convertFloat(emitter, element, type == f64 ? f64 : f32);
+    return elements;
+  };
+}
+
+template <typename Op>
+Value widenEach(Emitter &emitter, const Value &packed, Scalar type, Op op) {
+  Value elements = emitter.regroup(packed, type);
+  for (Part &element : elements)
+    element = emitter.assist(f32, op, element);
+  return elements;
+}
+
+Widen bytes(bool isSigned) {
+  return [sign = isSigned ? 0x80 : 0](Emitter &emitter, const Value &packed) {
+    return widenEach(emitter, packed, i8,
+                     [sign](int32_t a) { return static_cast<float>((a ^ sign) - sign); });
+  };
+}
+
+Widen float8s(bool isBf8) {
+  return [isBf8](Emitter &emitter, const Value &packed) {
+    return widenEach(emitter, packed, i8, [format = Float8(emitter.chip, isBf8)](uint8_t a) {
+      return format.decode(a);
+    });
+  };
+}
+
+Value tensorFloats(Emitter &emitter, const Value &packed) {
+  return widenEach(emitter, packed, f32, [](uint32_t bits) { return bits & ~0x1fffU; });
+}
+
+struct Product {
+  Value a, b, c, d;
+  size_t side;
+  /// How many rows in a run of D belong to one lane.
+  size_t run;
+  bool repeatsFactors;
+  bool saturates;
+
+  size_t rowOf(size_t element, size_t group, size_t groups) const {
+    return (element / run * groups + group) * run + element % run;
+  }
+
+  /// Lays a factor out with a row for each k.
+  template <typename T>
+  void gather(const Warp &warp, const Value &factor, T *rows) const {
+    for (size_t i = 0; i < factor.size(); ++i) {
+      const T *values = warp.values<T>(factor[i].reg);
+      if (repeatsFactors && std::memcmp(values, values + side, side * sizeof(T)) != 0)
+        warp.fault(side, "the two halves of the wave must hold the same factors for a WMMA");
+      for (size_t group = 0; group < (repeatsFactors ? 1 : warp.laneCount() / side); ++group)
+        std::copy_n(values + group * side, side, rows + (group * factor.size() + i) * side);
+    }
+  }
+
+  template <typename T>
+  void multiply(const Warp &warp, size_t depth, T *product) const {
+    std::array<T, maxFactorElements> left, right, turned;
+    gather(warp, a, turned.data());
+    gather(warp, b, right.data());
+    for (size_t row = 0; row < side; ++row)
+      for (size_t k = 0; k < depth; ++k)
+        left[row * depth + k] = turned[k * side + row];
+    if constexpr (std::is_same_v<T, float>) {
+      multiplyMatrices(left.data(), right.data(), product, side, side, depth);
+    } else {
+      std::fill_n(product, side * side, 0);
+      for (size_t i = 0; i < side * side; ++i)
+        for (size_t k = 0; k < depth; ++k)
+          product[i] += left[i / side * depth + k] * right[k * side + i % side];
+    }
+  }
+
+  template <typename T, typename Sum>
+  void accumulate(Warp &warp) const {
+    size_t groups = warp.laneCount() / side;
+    size_t depth = a.size() * (repeatsFactors ? 1 : groups);
+    std::array<T, maxSide * maxSide> product;
+    multiply(warp, depth, product.data());
+    for (size_t i = 0; i < d.size(); ++i) {
+      for (size_t group = 0; group < groups; ++group) {
+        const T *row = &product[rowOf(i, group, groups) * side];
+        const Sum *from = warp.values<Sum>(c[i].reg) + group * side;
+        Sum *to = warp.values<Sum>(d[i].reg) + group * side;
+        for (size_t column = 0; column < side; ++column) {
+          if constexpr (std::is_integral_v<Sum>) {
+            int64_t sum = from[column] + static_cast<int64_t>(row[column]);
+            to[column] = saturates ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum;
+          } else {
+            to[column] = from[column] + row[column];
+          }
+        }
+      }
+    }
+    warp.counters().matrixFlops += 2 * side * side * depth;
+  }
+
+  void operator()(Warp &warp, LaneMask lanes) const {
+    if (!warp.converge(lanes))
+      return;
+    if (d[0].type == f64)
+      accumulate<double, double>(warp);
+    else
+      d[0].type == f32 ? accumulate<float, float>(warp) : accumulate<float, int32_t>(warp);
+  }
+};
+
+Value emitProduct(Emitter &emitter, size_t side, size_t depth, Value a, Value b, const Value &c,
+                  bool saturates = false) {
+  const Chip &chip = emitter.chip;
+  bool repeats = chip.bit == gfx1100;
+  if (a.size() != (repeats ? depth : side * depth / chip.laneCount) || b.size() != a.size() ||
+      c.size() * chip.laneCount != side * side)
+    emitter.refuse(concat("these are not the operands that ", chip.name, " takes"));
+  size_t run = repeats || c[0].type == f64 ? 1 : chip.bit == gfx1201 ? 8 : 4;
+  Value d = emitter.fresh(shapeOf(c));
+  Operands operands{registersOf(c), registersOf(d), {}, Flow::MixesLanes};
+  for (const Value *factor : {&a, &b})
+    for (const Part &part : *factor)
+      operands.reads.push_back(part.reg);
+  Product product{std::move(a), std::move(b), c, d, side, run, repeats, saturates};
+  emitter.emit(std::move(product), std::move(operands)).multipliesMatrices = true;
+  return d;
+}
+
+Handler mfma(size_t side, size_t depth, Widen widenA, Widen widenB) {
+  return [=](Emitter &emitter, const Operation &op) {
+    if (op.immediate(3) != 0 || op.immediate(4) != 0 || op.immediate(5) != 0)
+      emitter.refuse("the simulator does not support an MFMA's broadcasts");
+    return emitProduct(emitter, side, depth, widenA(emitter, op.operands[0]),
+                       widenB(emitter, op.operands[1]), op.operands[2]);
+  };
+}
+
+/// LLVM takes scales that are both zero to mean the form without scales.
+Handler mfmaWithScales(size_t side, size_t depth) {
+  return [=](Emitter &emitter, const Operation &op) {
+    auto isOne = [&](size_t at) {
+      return op[at].known && (*op[at].known >> op.immediate(at - 1) % 4 * 8 & 0xff) == 127;
+    };
+    if (op.immediate(3) > 1 || op.immediate(4) > 1 ||
+        !((op[6].known == 0 && op[8].known == 0) || (isOne(6) && isOne(8))))
+      emitter.refuse("the simulator supports this MFMA only on 8-bit floats without scales");
+    return emitProduct(emitter, side, depth, float8s(op.immediate(3) == 1)(emitter, op.operands[0]),
+                       float8s(op.immediate(4) == 1)(emitter, op.operands[1]), op.operands[2]);
+  };
+}
+
+/// On gfx1100 a 16-bit sum fills the half of each register that the last operand names.
+Handler wmma(Widen widenA, Widen widenB, Scalar sum) {
+  return [=](Emitter &emitter, const Operation &op) {
+    Value result = emitter.regroup(op.operands[2], sum);
+    size_t step = emitter.chip.bit == gfx1100 && sum.bits == 16 ? 2 : 1;
+    size_t first = step == 2 ? op.immediate(3) : 0;
+    Value c;
+    for (size_t i = first; i < result.size(); i += step)
+      c.push_back(convertFloat(emitter, result[i], f32));
+    Value d = emitProduct(emitter, 16, 16, widenA(emitter, op.operands[0]),
+                          widenB(emitter, op.operands[1]), c);
+    for (size_t i = 0; i < d.size(); ++i)
+      result[first + i * step] = convertFloat(emitter, d[i], sum);
+    return emitter.regroup(result, op.result);
+  };
+}
+
+Value wmmaOfBytes(Emitter &emitter, const Operation &op) {
+  return emitProduct(emitter, 16, 16, bytes(op.immediate(0) != 0)(emitter, op.operands[1]),
+                     bytes(op.immediate(2) != 0)(emitter, op.operands[3]), op.operands[4],
+                     op.immediate(5) != 0);
+}
+
+} // namespace
+
+void addMatrixOperations(OperationSet &set) {
+  constexpr Scalar bf16{16, Scalar::Bfloat};
+  // Each form has a tile of side 16, and one of side 32 that is half as deep.
+  auto addMfma = [&](const char *sum, size_t depth, std::string_view suffix, const Widen &a,
+                     const Widen &b, Chips chips) {
+    for (size_t side : {16, 32})
+      set[concat("amdgcn.mfma.", sum, ".", side, "x", side, "x", depth * 16 / side, suffix)] = {
+          mfma(side, depth * 16 / side, a, b), chips};
+  };
+  addMfma("f32", 4, "f32", floats(f32), floats(f32), cdna);
+  addMfma("f32", 8, ".xf32", tensorFloats, tensorFloats, gfx942);
+  addMfma("f32", 16, "f16", floats(f16), floats(f16), cdna);
+  addMfma("f32", 32, ".f16", floats(f16), floats(f16), gfx950);
+  addMfma("f32", 8, "bf16", floats(bf16), floats(bf16), gfx90a);
+  addMfma("f32", 16, "bf16.1k", floats(bf16), floats(bf16), cdna);
+  addMfma("f32", 32, ".bf16", floats(bf16), floats(bf16), gfx950);
+  addMfma("i32", 16, "i8", bytes(true), bytes(true), gfx90a);
+  addMfma("i32", 32, ".i8", bytes(true), bytes(true), gfx942 | gfx950);
+  addMfma("i32", 64, ".i8", bytes(true), bytes(true), gfx950);
+  set["amdgcn.mfma.f64.16x16x4f64"] = {mfma(16, 4, floats(f64), floats(f64)), cdna};
+  set["amdgcn.mfma.scale.f32.16x16x128.f8f6f4"] = {mfmaWithScales(16, 128), gfx950};
+  set["amdgcn.mfma.scale.f32.32x32x64.f8f6f4"] = {mfmaWithScales(32, 64), gfx950};
+
+  for (auto [name, type] : {std::pair{"f16", f16}, {"bf16", bf16}}) {
+    set[concat("amdgcn.wmma.f32.16x16x16.", name)] = {wmma(floats(type), floats(type), f32), rdna};
+    std::string narrow = concat("amdgcn.wmma.", name, ".16x16x16.", name);
+    set[narrow] = {wmma(floats(type), floats(type), type), rdna};
+    set[narrow + ".tied"] = {set[narrow].handler, gfx1100};
+  }
+  set["amdgcn.wmma.i32.16x16x16.iu8"] = {wmmaOfBytes, rdna};
+
+  for (bool a : {false, true}) {
+    for (bool b : {false, true}) {
+      std::string suffix = concat(a ? ".bf8" : ".fp8", b ? ".bf8" : ".fp8");
+      addMfma("f32", 32, suffix, float8s(a), float8s(b), gfx942 | gfx950);
+      set["amdgcn.wmma.f32.16x16x16" + suffix] = {wmma(float8s(a), float8s(b), f32), gfx1201};
+    }
+  }
+}
+
+} // namespace heddle::sim::amdgpu
