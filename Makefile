@@ -45,9 +45,10 @@ format: .venv/has-lint
 	$(VENV)/ruff format
 	$(VENV)/ruff check --fix
 
-bench: product .venv/has-bench
+bench: product .venv/has-bench .venv/has-iree
 	$(VENV)/python bench/compare.py
 	$(VENV)/python bench/checker_cost.py
+	$(VENV)/python bench/launch_cost.py
 
 gpu-kit: product
 	$(VENV)/python bench/kit/pack.py dist/heddle-gpu-kit.tar.gz

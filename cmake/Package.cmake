@@ -11,7 +11,7 @@ function(heddle_shared name)
   target_include_directories(heddle_${name}_shared INTERFACE $<INSTALL_INTERFACE:include/heddle>)
   target_link_options(heddle_${name}_shared PRIVATE
     LINKER:--version-script=${exports},--gc-sections,--no-undefined,--strip-all)
-  install(TARGETS heddle_${name}_shared EXPORT Heddle LIBRARY DESTINATION lib)
+  install(TARGETS heddle_${name}_shared EXPORT Heddle LIBRARY DESTINATION lib COMPONENT runtime)
   configure_file(cmake/heddle.pc.in heddle-${name}.pc @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/heddle-${name}.pc DESTINATION lib/pkgconfig)
 endfunction()

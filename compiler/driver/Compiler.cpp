@@ -40,11 +40,7 @@ public:
     if (!module || !applyOptions())
       return;
     bool fromTriton = has<tt::FuncOp>();
-    if (fromTriton && !(runPasses([&](auto &pm) {
-                          pm.addPass(instrument::createFoldScopes());
-                          addTritonPasses(pm, options);
-                        }) &&
-                        succeeded(verify(*module))))
+    if (fromTriton && !importTriton())
       return;
     if (!fromTriton && !has<gpu::GPUModuleOp>() && frontend::isTensorProgram(*module) &&
         !lowerTensors())
@@ -120,7 +116,10 @@ private:
     Block plans;
     for (auto function : llvm::make_early_inc_range(module->getOps<plan::FuncOp>()))
       function->moveBefore(&plans, plans.end());
-    bool imported = runPasses([&](auto &pm) { addTritonPasses(pm, options); });
+    bool imported = runPasses([&](OpPassManager &passes) {
+      passes.addPass(instrument::createFoldScopes());
+      addTritonPasses(passes, options);
+    });
     module->getBody()->getOperations().splice(module->getBody()->end(), plans.getOperations());
     return imported && succeeded(verify(*module));
   }

@@ -143,7 +143,7 @@ def test_an_access_out_of_bounds_is_located(run_heddle, tmp_path, arguments, pla
         (f"{SCALE} --device hip", 1, "'hip' is not supported yet"),
         (f"{SCALE} --suppress scatter,typo", 2, "there is no warning named 'typo'"),
         (f"{SCALE} --timeout -1", 2, "--timeout"),
-        (f"{SCALE} --sim-sms 2", 1, "--sim-sms is not supported yet"),
+        (f"{SCALE} --sim-sms 2 --device cuda", 2, "--sim-sms needs the simulator"),
         (f"{SCALE} --entry other", 1, "scale.ptx:1:1: error: there is no function 'other'"),
         ("run rows.mlir", 1, "the program has last_row, choose"),
         ("run rows.mlir --entry last_row --input 2x4xbf16=0 --input 4xf32=0", 2, "needs a block"),

@@ -27,7 +27,7 @@ def test_threads_get_the_same_bytes(axpy):
     ("keywords", "message"),
     [
         ({"kind": "prose"}, "unknown output kind"),
-        ({"kind": "library"}, "not supported yet"),
+        ({"kind": "library"}, "heddle.export"),
         ({"target": "sm_10"}, "unknown target"),
         ({"num_warps": 3}, "warps"),
         ({"source": "module {\n  nonsense\n}"}, "^<source>:2:3: error: "),
@@ -38,6 +38,6 @@ def test_refusals(axpy, keywords, message):
         heddle.emit(**{"source": axpy, "kind": "asm"} | keywords)
 
 
-def test_tensor_programs_are_refused():
-    with pytest.raises(heddle.CompileError, match="not supported yet"):
-        heddle.compile("module {}")
+def test_compile_refuses_a_kernel(axpy):
+    with pytest.raises(heddle.CompileError, match="this is a kernel"):
+        heddle.compile(axpy)

@@ -2,6 +2,7 @@
 
 import gc
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -165,6 +166,6 @@ def test_tritons_cache_is_keyed_on_the_build(run_python, root, tmp_path):
     variables = {"HEDDLE_DEVICE": "sim", "LD_LIBRARY_PATH": str(tmp_path)}
     original = run_python(script, HEDDLE_DEVICE="sim").stdout
     assert run_python(script, **variables).stdout == original
-    with open(library, "ab") as file:
-        file.write(b"another build")
+    contents, build = Path(library).read_bytes(), bytes.fromhex(heddle._native.build_id())
+    Path(library).write_bytes(contents.replace(build, build[::-1]))
     assert run_python(script, **variables).stdout != original

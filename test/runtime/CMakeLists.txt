@@ -20,3 +20,10 @@ target_compile_definitions(heddle_runtime_tests PRIVATE
   HEDDLE_TEST_INPUTS="${PROJECT_SOURCE_DIR}/test/inputs")
 target_link_libraries(heddle_runtime_tests PRIVATE heddle_runtime heddle_mock_cuda GTest::gmock_main)
 gtest_discover_tests(heddle_runtime_tests DISCOVERY_MODE PRE_TEST)
+
+# test/library links these into a program of its own.
+get_target_property(sources heddle_runtime SOURCES)
+foreach(sanitizer address thread)
+  add_library(heddle_runtime_${sanitizer} STATIC ${sources})
+  target_compile_options(heddle_runtime_${sanitizer} PRIVATE -O0 -fsanitize=${sanitizer})
+endforeach()

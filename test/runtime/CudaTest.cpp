@@ -133,6 +133,64 @@ TEST_F(CudaTest, ReportsAFailureOfEachCallAndLeaksNothing) {
   }
 }
 
+/// Scales a temporary of zeros, after it has made a map of it with this stride.
+Bundle bundleWithAMap(int64_t stride) {
+  Bundle bundle = test::scaleBundle();
+  Function &function = bundle.targets[0].functions[0];
+  function.parameters.clear();
+  function.plan.clear();
+  plan::StepWriter steps(function);
+  step::Value one = steps.constant(1), count = steps.constant(32), bytes = steps.constant(128);
+  step::Value data = steps.add(step::Allocate{bytes});
+  steps.add(step::Clear{data, bytes});
+  steps.add(step::EncodeTensorMap{data, {count, one}, {steps.constant(stride)}, {32, 1}, 4, 128});
+  step::LaunchKernel launch{.grid = {one, one, one}, .operands = {{data, 8}, {count, 4}, {one, 4}}};
+  steps.describeKernel(test::scaleKernel(), launch);
+  steps.addLaunch(launch);
+  return bundle;
+}
+
+TEST_F(CudaTest, ACallCanBeCapturedAndEncodesEachMapOnce) {
+  std::unique_ptr<Device> device;
+  std::unique_ptr<Program> program;
+  ASSERT_FALSE(openCudaDevice(0, device).failed());
+  ASSERT_FALSE(Program::load(*device, bundleWithAMap(128), program).failed());
+  mock::state().capturing = true;
+  EXPECT_EQ(program->call(program->functions()[0], {}).message, "");
+  mock::state().capturing = false;
+
+  uint64_t memory = 0;
+  ASSERT_FALSE(device->allocate(128, memory).failed());
+  mock::state().events.clear();
+  Arena workspace(memory, 128);
+  for (int i = 0; i < 2; ++i)
+    EXPECT_EQ(program->call(program->functions()[0], {.workspace = &workspace}).message, "");
+  EXPECT_THAT(mock::state().events,
+              ElementsAre("encode a tensor map", "launch on stream 0", "launch on stream 0"));
+  EXPECT_EQ(device->synchronize(nullptr).message + device->release(memory).message, "");
+}
+
+TEST_F(CudaTest, AMapThatTheDriverRefusesEndsTheCall) {
+  for (auto [ordinal, stride, message] : {std::tuple(0, 136, "cuTensorMapEncodeTiled failed"),
+                                          std::tuple(1, 128, "has no copy engine")}) {
+    std::unique_ptr<Device> device;
+    std::unique_ptr<Program> program;
+    ASSERT_FALSE(openCudaDevice(ordinal, device).failed());
+    ASSERT_FALSE(Program::load(*device, bundleWithAMap(stride), program).failed());
+    EXPECT_THAT(program->call(program->functions()[0], {}).message, HasSubstr(message));
+    EXPECT_EQ(device->synchronize(nullptr).message, "");
+  }
+}
+
+TEST_F(CudaTest, TheCApiReadsNoMoreOfAContextThanItsVersionHas) {
+  std::string bundle = encode(test::scaleBundle());
+  HeddleContext context = HEDDLE_CONTEXT_INIT;
+  context.abiVersion = 1;
+  context.allocate = [](void *, size_t, size_t, void *) -> void * { return nullptr; };
+  EXPECT_EQ(scaleThroughC(&context, bundle.data(), bundle.size(), data.data(), 40, 3), HeddleOk);
+  EXPECT_THAT(data, Each(6));
+}
+
 TEST_F(CudaTest, TheCApiRunsABundle) {
   std::string bundle = encode(test::scaleBundle());
   HeddleContext context = HEDDLE_CONTEXT_INIT;

@@ -1,0 +1,31 @@
+/* A libcuda.so.1 with one H100 that does nothing, so that only the host's work takes time. */
+#include <stdint.h>
+
+#define IDLE(name)                                                                                 \
+  int name(void) { return 0; }
+/* clang-format off */
+IDLE(cuInit) IDLE(cuGetErrorName) IDLE(cuGetErrorString) IDLE(cuDriverGetVersion) IDLE(cuDeviceGet)
+IDLE(cuDeviceGetName) IDLE(cuDevicePrimaryCtxRetain) IDLE(cuDevicePrimaryCtxRelease_v2)
+IDLE(cuCtxGetCurrent) IDLE(cuCtxGetDevice) IDLE(cuCtxPushCurrent_v2) IDLE(cuCtxPopCurrent_v2)
+IDLE(cuModuleUnload) IDLE(cuModuleGetFunction) IDLE(cuFuncGetAttribute) IDLE(cuFuncSetAttribute)
+IDLE(cuLaunchKernel) IDLE(cuMemAlloc_v2) IDLE(cuMemFree_v2) IDLE(cuMemAllocAsync)
+IDLE(cuMemFreeAsync) IDLE(cuMemcpyHtoDAsync_v2) IDLE(cuMemcpyDtoHAsync_v2)
+IDLE(cuMemcpyDtoDAsync_v2) IDLE(cuMemsetD8Async) IDLE(cuStreamSynchronize)
+IDLE(cuTensorMapEncodeTiled)
+
+int cuDeviceGetAttribute(int *value, int attribute) {
+  /* clang-format on */
+  enum { Multiprocessors = 16, CapabilityMajor = 75 };
+  *value = attribute == CapabilityMajor ? 9 : attribute == Multiprocessors ? 132 : 0;
+  return 0;
+}
+
+int cuModuleLoadDataEx(void **module) {
+  *module = module;
+  return 0;
+}
+
+int cuPointerGetAttribute(uint64_t *value, int attribute, uint64_t address) {
+  *value = address;
+  return 0;
+}

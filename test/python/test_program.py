@@ -1,0 +1,137 @@
+"""`heddle.compile`, and the cache behind it."""
+
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import ml_dtypes
+import numpy as np
+import pytest
+import torch
+
+import heddle
+
+ADD = """func.func @main(%x: tensor<?x3xTYPE>, %y: tensor<?x3xTYPE>) -> tensor<?x3xTYPE> {
+  %sum = stablehlo.add %x, %y : tensor<?x3xTYPE>
+  return %sum : tensor<?x3xTYPE>
+}"""
+X = np.arange(12, dtype="f").reshape(4, 3)
+
+
+class OnlyDlpack:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "kind"),
+    [
+        ("f32", np.asfortranarray, np.ndarray),
+        ("f32", OnlyDlpack, np.ndarray),
+        ("f32", jnp.asarray, jax.Array),
+        ("ui8", lambda x: x.astype("u1"), np.ndarray),
+        ("bf16", lambda x: x.astype(ml_dtypes.bfloat16), np.ndarray),
+        ("bf16", lambda x: torch.tensor(x, requires_grad=True).bfloat16(), torch.Tensor),
+    ],
+)
+def test_results_are_of_the_arguments_kind(name, make, kind):
+    program = heddle.compile(ADD.replace("TYPE", name))
+    for x in (X, X[:0]):
+        result = program(make(x), make(2 * x))
+        assert isinstance(result, kind) and tuple(result.shape) == x.shape
+        assert result.dtype == getattr(make(x), "dtype", x.dtype)
+        assert result.tolist() == (3 * x).tolist()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((X,), "takes 2 arguments, but got 1"),
+        ((X, X.T), r"must have the shape \?x3, but has 3x4"),
+        ((X, X[:2]), "4.*2|2.*4"),
+        ((X, X.astype("d")), "must have elements of f32, but has f64"),
+        ((X, "text"), "takes arrays"),
+    ],
+)
+def test_wrong_arguments(arguments, message):
+    with pytest.raises(heddle.KernelFault, match=message):
+        heddle.compile(ADD.replace("TYPE", "f32"))(*arguments)
+
+
+@pytest.mark.parametrize("exports", [False, True])
+def test_it_follows_the_structure_of_a_jax_function(exports):
+    jitted = jax.jit(lambda unused, p, scale: {"y": p["x"] * scale, "sum": (p["x"].sum(),)})
+    arguments, keywords = (X[0], {"x": X}), {"scale": 2.0}
+    source = (jax.export.export(jitted) if exports else jitted.lower)(*arguments, **keywords)
+    result = heddle.compile(source)(*arguments, **keywords)
+    jax.tree.map(np.testing.assert_array_equal, result, jitted(*arguments, **keywords))
+
+
+def test_a_result_is_written_over_a_donated_input():
+    x, peaks = np.ones(1024, "f"), []
+    for donated in ((), (0,)):
+        program = heddle.compile(jax.jit(lambda x: x + 1, donate_argnums=donated).lower(x))
+        heddle.simulator.reset_counters()
+        before = heddle.simulator.counters()["peak_device_bytes"]
+        assert (program(x) == 2).all() and (x == 1).all()
+        peaks.append(heddle.simulator.counters()["peak_device_bytes"] - before)
+    assert peaks == [2 * x.nbytes, x.nbytes]
+
+
+SCRIPT = f"""
+import numpy as np, heddle
+x = np.ones((2, 3), "f")
+assert (heddle.compile({ADD.replace("TYPE", "f32")!r})(x, x) == 2).all()
+"""
+
+
+def test_it_runs_on_a_gpu(run_python, mock_gpu):
+    assert "mock: launch on stream 0" in run_python(SCRIPT, **mock_gpu).stderr
+
+
+@pytest.fixture
+def entries(tmp_path, monkeypatch):
+    """Each entry of an empty cache, and which file it is."""
+    monkeypatch.setenv("HEDDLE_CACHE_DIR", str(tmp_path / "cache"))
+    return lambda: {path: path.stat().st_ino for path in tmp_path.glob("cache/llvmcache-*")}
+
+
+def test_the_cache_is_keyed_on_the_source_and_the_options(entries):
+    for _ in range(2):
+        before = entries()
+        for name, options in [("f32", {}), ("f16", {}), ("f32", {"ftz": True})]:
+            for target in ("sm_80", "sm_90a"):
+                heddle.compile(ADD.replace("TYPE", name), target, **options)
+    assert entries() == before and len(before) == 6
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b"", lambda b: b[:-9], lambda b: b.replace(b"add", b"sub")]
+)
+def test_a_damaged_entry_is_rebuilt(entries, damage):
+    heddle.compile(ADD.replace("TYPE", "f32"))
+    [entry] = entries()
+    whole = entry.read_bytes()
+    entry.write_bytes(damage(whole))
+    assert (heddle.compile(ADD.replace("TYPE", "f32"))(X, X) == 2 * X).all()
+    assert entry.read_bytes() == whole
+
+
+def test_the_cache_keeps_to_its_limit_and_may_be_unusable(entries, monkeypatch):
+    heddle.compile(ADD.replace("TYPE", "f32"))
+    [first] = entries()
+    limit = 3 * first.stat().st_size
+    monkeypatch.setenv("HEDDLE_CACHE_BYTES", str(limit))
+    first.with_name(first.name + ".left-by-a-kill").write_bytes(bytes(limit))
+    for name in ("f16", "f64", "i8", "i16", "i32", "i64"):
+        heddle.compile(ADD.replace("TYPE", name))
+    assert 0 < sum(entry.stat().st_size for entry in entries()) <= limit
+    monkeypatch.setenv("HEDDLE_CACHE_DIR", "/dev/null/cache")
+    heddle.compile(ADD.replace("TYPE", "f32"))
+
+
+def test_processes_share_the_cache(entries):
+    processes = [subprocess.Popen([sys.executable, "-c", SCRIPT]) for _ in range(4)]
+    assert [process.wait() for process in processes] == [0] * 4
+    assert len(entries()) == 1
