@@ -190,10 +190,11 @@ static Parameter describe(const sim::EntryPoint::Parameter &parameter,
   return declared;
 }
 
-runtime::Bundle bundlePtx(const std::string &ptx, const std::string &fileName) {
-  runtime::TargetCode code{.images = {{fileName, ptx}}};
+static runtime::Bundle bundleText(const std::string &text, const std::string &fileName,
+                                  std::string_view target, decltype(sim::describePtx) read) {
+  runtime::TargetCode code{.images = {{fileName, text}}};
   std::vector<sim::EntryPoint> entries;
-  check(sim::describePtx({.name = fileName, .text = ptx}, code.target, entries));
+  check(read({target, fileName, text}, code.target, entries));
   std::string obstacle;
   for (const sim::EntryPoint &entry : entries) {
     // A kernel's line is not known, but its first parameter is on that line or the next.
@@ -220,6 +221,15 @@ runtime::Bundle bundlePtx(const std::string &ptx, const std::string &fileName) {
   if (code.functions.empty() && !obstacle.empty())
     throw Failure({Status::Refused, obstacle});
   return {{std::move(code)}};
+}
+
+runtime::Bundle bundlePtx(const std::string &ptx, const std::string &fileName) {
+  return bundleText(ptx, fileName, {}, sim::describePtx);
+}
+
+runtime::Bundle bundleLlvmIr(const std::string &text, const std::string &fileName,
+                             std::string_view target) {
+  return bundleText(text, fileName, target, sim::describeLlvmIr);
 }
 
 } // namespace heddle::host

@@ -3,6 +3,7 @@
 #include "host/Compile.h"
 #include "host/Environment.h"
 #include "runtime/cuda/CudaDevice.h"
+#include "runtime/hip/HipDevice.h"
 
 #include <algorithm>
 
@@ -10,9 +11,18 @@ namespace heddle::host {
 
 static constexpr const char *defaultTarget = "sm_90a";
 
-static Status placeOnGpu(const std::string &target, int ordinal, Placement &placement) {
+/// With "auto" as the device, NVIDIA's GPU comes before AMD's.
+static Status placeOnGpu(const std::string &device, const std::string &target, int ordinal,
+                         Placement &placement) {
+  if (device == "auto") {
+    if (!target.starts_with("gfx") && !placeOnGpu("cuda", target, ordinal, placement).failed())
+      return {};
+    return target.starts_with("sm_") ? Status{Status::Refused}
+                                     : placeOnGpu("hip", target, ordinal, placement);
+  }
   std::unique_ptr<runtime::Device> gpu;
-  HEDDLE_PROPAGATE(runtime::openCudaDevice(ordinal, gpu));
+  HEDDLE_PROPAGATE(device == "hip" ? runtime::openHipDevice(ordinal, gpu)
+                                   : runtime::openCudaDevice(ordinal, gpu));
   // Known targets come oldest first, so the last that the GPU can run suits it best.
   std::vector<std::string> candidates = target.empty() ? knownTargets() : std::vector{target};
   auto best = std::find_if(candidates.rbegin(), candidates.rend(),
@@ -34,7 +44,7 @@ std::string targetToCompile(std::string_view target) {
   if (std::string requested = requestedTarget(target); !requested.empty())
     return requested;
   Placement placement;
-  return placeOnGpu({}, 0, placement).failed() ? defaultTarget : placement.target;
+  return placeOnGpu("auto", {}, 0, placement).failed() ? defaultTarget : placement.target;
 }
 
 Placement place(std::string device, const std::string &target, int ordinal,
@@ -46,18 +56,16 @@ Placement place(std::string device, const std::string &target, int ordinal,
   if (std::string chosen = environmentVariable("HEDDLE_DEVICE");
       device == "auto" && !chosen.empty())
     device = chosen;
-  if (device == "hip")
-    refuse({}, "the device 'hip' is not supported yet");
-  if (device != "auto" && device != "cuda" && device != "sim")
-    refuse({}, "unknown device '" + device + "'; the devices are auto, cuda and sim",
+  if (device != "auto" && device != "cuda" && device != "hip" && device != "sim")
+    refuse({}, "unknown device '" + device + "'; the devices are auto, cuda, hip and sim",
            Status::Usage);
 
   if (device != "sim") {
     Placement placement;
-    Status status = placeOnGpu(target, ordinal, placement);
+    Status status = placeOnGpu(device, target, ordinal, placement);
     if (!status.failed())
       return placement;
-    if (device == "cuda")
+    if (device != "auto")
       throw Failure(status);
   }
   return {simulator(), target.empty() ? defaultTarget : target, true,

@@ -2,6 +2,7 @@
 #include "runtime/Api.h"
 
 #include "runtime/cuda/CudaDevice.h"
+#include "runtime/hip/HipDevice.h"
 
 using namespace heddle::runtime;
 using Context = const HeddleContext &;
@@ -40,14 +41,23 @@ Status heddle::runtime::callIn(Context context, const Program &program, const Fu
   return program.call(function, call);
 }
 
-HeddleStatus heddleOpenCudaDevice(const HeddleContext *context, int ordinal,
-                                  HeddleDevice **device) {
+static HeddleStatus openGpu(const HeddleContext *context, decltype(openCudaDevice) open,
+                            int ordinal, HeddleDevice **device) {
   return guarded(context, [&](Context) {
     std::unique_ptr<Device> opened;
-    Status status = openCudaDevice(ordinal, opened);
+    Status status = open(ordinal, opened);
     *device = reinterpret_cast<HeddleDevice *>(opened.release());
     return status;
   });
+}
+
+HeddleStatus heddleOpenCudaDevice(const HeddleContext *context, int ordinal,
+                                  HeddleDevice **device) {
+  return openGpu(context, openCudaDevice, ordinal, device);
+}
+
+HeddleStatus heddleOpenHipDevice(const HeddleContext *context, int ordinal, HeddleDevice **device) {
+  return openGpu(context, openHipDevice, ordinal, device);
 }
 
 void heddleCloseDevice(HeddleDevice *device) { delete unwrap(device); }

@@ -71,6 +71,8 @@ typedef struct HeddleFunction HeddleFunction;
 /* Works in the thread's current CUDA context if that is on this GPU, else in the GPU's primary
  * context. No call changes which context is current. */
 HeddleStatus heddleOpenCudaDevice(const HeddleContext *context, int ordinal, HeddleDevice **device);
+/* An AMD GPU, through HIP 6 or later. No call changes which device is current. */
+HeddleStatus heddleOpenHipDevice(const HeddleContext *context, int ordinal, HeddleDevice **device);
 /* Runs code on the CPU, in the host's memory. With `check`, a race is a fault. This one function is
  * in the library heddle_simulator. */
 HeddleStatus heddleOpenSimulator(const HeddleContext *context, int check, HeddleDevice **device);

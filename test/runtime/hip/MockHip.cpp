@@ -1,0 +1,263 @@
+// AMD's own header declares these functions, so this file also checks the runtime's copy of their
+// names, signatures and constants.
+#include "test/runtime/hip/MockHip.h"
+
+#include "simulator/Simulator.h"
+
+#include <algorithm>
+#include <cstring>
+#include <hip/hip_runtime_api.h>
+#include <utility>
+
+using namespace heddle;
+using mock::hipState;
+
+// NOLINTBEGIN(readability-identifier-naming): HIP's header chose these names.
+struct ihipModuleSymbol_t {
+  hipModule_t module;
+  sim::EntryPoint entry;
+};
+
+struct ihipModule_t {
+  int device;
+  std::unique_ptr<runtime::Module> loaded;
+  std::vector<ihipModuleSymbol_t> functions;
+  int numQueued = 0;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace {
+
+thread_local int current = 0;
+thread_local hipError_t lastError = hipSuccess;
+std::map<uint64_t, size_t> allocations;
+std::map<hipStream_t, std::vector<std::function<void()>>> queues;
+
+sim::Simulator &simulator() {
+  static sim::Simulator *instance = sim::createSimulator().release();
+  return *instance;
+}
+
+bool exists(int device) { return device >= 0 && device < std::ssize(hipState().chips); }
+bool hasPools(int device) { return hipState().chips[device].starts_with("gfx9"); }
+
+void drain(hipStream_t stream) {
+  for (const std::function<void()> &work : std::exchange(queues[stream], {}))
+    work();
+}
+
+bool isAllocated(const void *pointer, size_t bytes) {
+  auto address = reinterpret_cast<uint64_t>(pointer);
+  return std::ranges::any_of(allocations, [&](const auto &allocation) {
+    return allocation.first <= address && address + bytes <= allocation.first + allocation.second;
+  });
+}
+
+hipError_t admit() {
+  if (++hipState().numCalls == hipState().callToFail)
+    return hipErrorUnknown;
+  return hipState().faulted ? hipErrorIllegalAddress : hipSuccess;
+}
+
+bool release(void *pointer) {
+  auto address = reinterpret_cast<uint64_t>(pointer);
+  return allocations.erase(address) && !simulator().release(address).failed();
+}
+
+} // namespace
+
+#define REQUIRE(condition, error)                                                                  \
+  if (!(condition))                                                                                \
+  return lastError = (error)
+#define ADMIT()                                                                                    \
+  if (hipError_t result = admit())                                                                 \
+  return lastError = result
+
+mock::HipState &mock::hipState() {
+  static HipState *instance = new HipState;
+  return *instance;
+}
+
+hipError_t hipInit(unsigned flags) {
+  REQUIRE(flags == 0, hipErrorInvalidValue);
+  REQUIRE(exists(0), hipErrorNoDevice);
+  return hipSuccess;
+}
+
+hipError_t hipGetLastError() { return std::exchange(lastError, hipSuccess); }
+
+const char *hipGetErrorString(hipError_t) { return "the mock runtime refuses"; }
+
+hipError_t hipGetDevice(int *device) {
+  *device = current;
+  return hipSuccess;
+}
+
+hipError_t hipSetDevice(int device) {
+  REQUIRE(exists(device), hipErrorInvalidDevice);
+  current = device;
+  return hipSuccess;
+}
+
+hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
+  ADMIT();
+  REQUIRE(exists(device), hipErrorInvalidDevice);
+  std::memset(properties, 0x55, sizeof *properties);
+  const char *chip = hipState().chips[device].c_str();
+  std::snprintf(properties->name, sizeof properties->name, "Mock %s", chip);
+  std::snprintf(properties->gcnArchName, sizeof properties->gcnArchName, "%s%s", chip,
+                hasPools(device) ? ":sramecc+:xnack-" : "");
+  properties->multiProcessorCount = 304;
+  properties->memoryPoolsSupported = hasPools(device);
+  return hipSuccess;
+}
+
+hipError_t hipModuleLoadData(hipModule_t *module, const void *image) {
+  ADMIT();
+  std::string_view text = static_cast<const char *>(image);
+  REQUIRE(text.starts_with("\177ELF"), hipErrorInvalidImage);
+  runtime::CodeImage code{hipState().chips[current], "code object", text.substr(4)};
+  auto made = std::make_unique<ihipModule_t>(current);
+  std::string target;
+  std::vector<sim::EntryPoint> entries;
+  REQUIRE(!sim::describeLlvmIr(code, target, entries).failed(), hipErrorNoBinaryForGpu);
+  REQUIRE(!simulator().load(code, made->loaded).failed(), hipErrorInvalidImage);
+  for (const sim::EntryPoint &entry : entries)
+    made->functions.push_back({made.get(), entry});
+  ++hipState().numLiveObjects;
+  *module = made.release();
+  return hipSuccess;
+}
+
+hipError_t hipModuleUnload(hipModule_t module) {
+  REQUIRE(module->numQueued == 0, hipErrorIllegalState);
+  delete module;
+  --hipState().numLiveObjects;
+  return hipSuccess;
+}
+
+hipError_t hipModuleGetFunction(hipFunction_t *function, hipModule_t module, const char *name) {
+  ADMIT();
+  auto found = std::ranges::find(module->functions, name,
+                                 [](const ihipModuleSymbol_t &each) { return each.entry.name; });
+  REQUIRE(found != module->functions.end(), hipErrorNotFound);
+  *function = &*found;
+  return hipSuccess;
+}
+
+hipError_t hipFuncGetAttribute(int *value, hipFunction_attribute attribute, hipFunction_t) {
+  ADMIT();
+  bool asksRegisters = attribute == HIP_FUNC_ATTRIBUTE_NUM_REGS;
+  REQUIRE(asksRegisters || attribute == HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, hipErrorInvalidValue);
+  *value = asksRegisters ? 40 : 8;
+  return hipSuccess;
+}
+
+hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned gridX, unsigned gridY,
+                                 unsigned gridZ, unsigned blockX, unsigned blockY, unsigned blockZ,
+                                 unsigned sharedBytes, hipStream_t stream, void **parameters,
+                                 void **extra) {
+  ADMIT();
+  REQUIRE(function->module->device == current, hipErrorInvalidHandle);
+  REQUIRE(!extra, hipErrorInvalidValue);
+  for (uint64_t threads :
+       {uint64_t{gridX} * blockX, uint64_t{gridY} * blockY, uint64_t{gridZ} * blockZ})
+    REQUIRE(threads != 0 && threads <= UINT32_MAX, hipErrorInvalidValue);
+  hipState().events.push_back("launch on GPU " + std::to_string(current) + ", stream " +
+                              std::to_string(reinterpret_cast<uintptr_t>(stream)));
+
+  std::vector<std::vector<std::byte>> copied;
+  for (const sim::EntryPoint::Parameter &parameter : function->entry.parameters) {
+    auto *bytes = static_cast<std::byte *>(*parameters++);
+    copied.emplace_back(bytes, bytes + parameter.bytes);
+  }
+  ++function->module->numQueued;
+  queues[stream].emplace_back([=] {
+    std::vector<std::span<const std::byte>> arguments(copied.begin(), copied.end());
+    std::vector<runtime::Region> regions;
+    for (auto [address, bytes] : allocations)
+      regions.push_back({address, bytes, "an allocation"});
+    runtime::Launch launch{
+        {gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes, arguments, regions};
+    hipState().faulted |= function->module->loaded->launch(function->entry.name, launch).failed();
+    --function->module->numQueued;
+  });
+  return hipSuccess;
+}
+
+hipError_t hipMalloc(void **pointer, size_t bytes) {
+  ADMIT();
+  uint64_t address = 0;
+  REQUIRE(!simulator().allocate(bytes, address).failed(), hipErrorOutOfMemory);
+  allocations[address] = bytes;
+  *pointer = reinterpret_cast<void *>(address);
+  ++hipState().numLiveObjects;
+  return hipSuccess;
+}
+
+hipError_t hipMallocAsync(void **pointer, size_t bytes, hipStream_t) {
+  REQUIRE(hasPools(current), hipErrorNotSupported);
+  return hipMalloc(pointer, bytes);
+}
+
+hipError_t hipFree(void *pointer) {
+  (void)hipDeviceSynchronize();
+  REQUIRE(release(pointer), hipErrorInvalidValue);
+  --hipState().numLiveObjects;
+  return hipSuccess;
+}
+
+hipError_t hipFreeAsync(void *pointer, hipStream_t stream) {
+  REQUIRE(hasPools(current), hipErrorNotSupported);
+  REQUIRE(isAllocated(pointer, 0), hipErrorInvalidValue);
+  queues[stream].emplace_back([=] { hipState().faulted |= !release(pointer); });
+  --hipState().numLiveObjects;
+  return hipSuccess;
+}
+
+hipError_t hipPointerGetAttribute(void *value, hipPointer_attribute attribute, void *pointer) {
+  ADMIT();
+  REQUIRE(attribute == HIP_POINTER_ATTRIBUTE_DEVICE_POINTER && isAllocated(pointer, 1),
+          hipErrorInvalidValue);
+  *static_cast<void **>(value) = pointer;
+  return hipSuccess;
+}
+
+hipError_t hipMemcpyHtoDAsync(void *to, const void *from, size_t bytes, hipStream_t stream) {
+  ADMIT();
+  REQUIRE(isAllocated(to, bytes), hipErrorInvalidValue);
+  queues[stream].emplace_back([=] { std::memcpy(to, from, bytes); });
+  return hipSuccess;
+}
+
+hipError_t hipMemcpyDtoHAsync(void *to, void *from, size_t bytes, hipStream_t stream) {
+  ADMIT();
+  REQUIRE(isAllocated(from, bytes), hipErrorInvalidValue);
+  queues[stream].emplace_back([=] { std::memcpy(to, from, bytes); });
+  return hipSuccess;
+}
+
+hipError_t hipMemcpyDtoDAsync(void *to, void *from, size_t bytes, hipStream_t stream) {
+  REQUIRE(isAllocated(to, bytes), hipErrorInvalidValue);
+  return hipMemcpyDtoHAsync(to, from, bytes, stream);
+}
+
+hipError_t hipMemsetD8Async(void *to, unsigned char byte, size_t bytes, hipStream_t stream) {
+  ADMIT();
+  REQUIRE(isAllocated(to, bytes), hipErrorInvalidValue);
+  queues[stream].emplace_back([=] { std::memset(to, byte, bytes); });
+  return hipSuccess;
+}
+
+hipError_t hipStreamSynchronize(hipStream_t stream) {
+  drain(stream);
+  ADMIT();
+  return hipSuccess;
+}
+
+hipError_t hipDeviceSynchronize() {
+  for (const auto &[stream, queue] : queues)
+    drain(stream);
+  REQUIRE(!hipState().faulted, hipErrorIllegalAddress);
+  return hipSuccess;
+}

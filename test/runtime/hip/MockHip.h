@@ -1,0 +1,29 @@
+// A stand-in for libamdhip64.so that runs kernels on the simulator and enforces HIP's rules: a
+// module belongs to the device that was current when it was loaded, a code object fits one chip, a
+// grid has fewer than 2^32 threads on an axis, work waits in its stream until someone synchronises,
+// an error stays until it is read, and a fault spoils the device for good.
+//
+// A "code object" is ELF's magic number followed by LLVM IR. Only CDNA chips have memory pools.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace mock {
+
+struct HipState {
+  /// There are none at first, so that a process which finds this library has no AMD GPU.
+  std::vector<std::string> chips;
+  /// "launch on GPU 0, stream 0"...
+  std::vector<std::string> events;
+  /// Allocations and modules.
+  int numLiveObjects = 0;
+  /// The call with this number fails, counting from 1 those that acquire or queue something.
+  int callToFail = 0;
+  int numCalls = 0;
+  bool faulted = false;
+};
+
+HipState &hipState();
+
+} // namespace mock
