@@ -1,4 +1,4 @@
-"""Generated kernels beside the hand-written ones with the same tiles, by the simulator's counters."""
+"""Generated kernels beside hand-written ones with the same tiles, by the simulator's counters."""
 
 import argparse
 import sys

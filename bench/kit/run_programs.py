@@ -1,6 +1,6 @@
 """Checks each tensor program under Heddle, and times it beside a library, torch.compile and JAX.
 
-The exit status is 0 if Heddle got every program right. A peer that is not installed shows as failed.
+The exit status is 0 if Heddle got every program right. A missing peer shows as failed.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Random chains of movement, arithmetic, reductions and products, on integers, so they are exact."""
+"""Random chains of movement, arithmetic, reductions and products, exact on integers."""
 
 import math
 import os
@@ -73,6 +73,9 @@ def test_random_program(run, seed):
     declared = list(shape)
     if seed % 3 == 0:
         declared[seed // 3 % 3] = jax.export.symbolic_shape("n")[0]
-    exported = jax.export.export(jax.jit(function))(jax.ShapeDtypeStruct(declared, np.int32))
+    spec = jax.ShapeDtypeStruct(declared, np.int32)
+    # Small tiles make even these tensors take many blocks and steps.
+    strategy = {"rows": 16, "columns": 16, "depth": 16} if seed % 2 else {}
     x = run.random(*shape, dtype="int32")
-    run.check(run.compile(exported.mlir_module())(x), exported.call(x))
+    expected = jax.export.export(jax.jit(function))(spec).call(x)
+    run.check(run.compile(run.source(function, spec, **strategy))(x), expected)

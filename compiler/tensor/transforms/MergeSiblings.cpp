@@ -1,4 +1,5 @@
 #include "compiler/tensor/Passes.h"
+#include "compiler/tensor/analysis/Uses.h"
 #include "compiler/tensor/transforms/Inline.h"
 
 #include "mlir/Transforms/RegionUtils.h"
@@ -11,15 +12,6 @@ namespace {
 
 /// Each tensor takes registers, for as long as the kernel's loads are in flight.
 constexpr size_t maxTensors = 16;
-
-/// The loads of the very element that the map computes.
-SmallVector<LoadOp> loadsInPlace(MapOp map) {
-  Algebra algebra;
-  return llvm::filter_to_vector(map.getOps<LoadOp>(), [&](LoadOp load) {
-    return !load.getGuard() && algebra.positionOf(load) == algebra.positionOf(map) &&
-           algebra.sizesOf(load) == algebra.ofSizes(map.getExtents());
-  });
-}
 
 /// Where one map could stand for both, or null if they must stay apart.
 Operation *findMeeting(MapOp first, MapOp second) {

@@ -5,11 +5,10 @@
 // without copying, and only a tensor that is still needed where it came from is copied.
 #include "compiler/tensor/Passes.h"
 #include "compiler/tensor/analysis/Nest.h"
+#include "compiler/tensor/analysis/Uses.h"
 #include "compiler/tensor/kernel/Launch.h"
 #include "compiler/tensor/kernel/TileBuilder.h"
 #include "compiler/tensor/transforms/Signature.h"
-
-#include "mlir/Transforms/RegionUtils.h"
 
 namespace heddle::fused {
 #define GEN_PASS_DEF_PLANLAUNCHES
@@ -18,36 +17,6 @@ namespace heddle::fused {
 namespace {
 
 bool isTensor(Value value) { return isa<TensorType>(value.getType()); }
-
-/// The last op of a block that needs a tensor's elements, under any shape. Null if there is none.
-Operation *lastUse(Value tensor, Block *block) {
-  Operation *last = nullptr;
-  for (Operation *user : tensor.getUsers()) {
-    Operation *use = isa<array::ReshapeOp>(user) ? lastUse(user->getResult(0), block)
-                     : isa<tensor::DimOp>(user)  ? nullptr
-                                                 : block->findAncestorOpInBlock(*user);
-    if (use && (!last || last->isBeforeInBlock(use)))
-      last = use;
-  }
-  return last;
-}
-
-/// Whether an op's regions read a tensor, under any shape.
-bool capturedBy(Operation *op, Value tensor) {
-  bool found = false;
-  visitUsedValuesDefinedAbove(
-      op->getRegions(), [&](OpOperand *use) { found |= withoutReshapes(use->get()) == tensor; });
-  return found;
-}
-
-/// Whether a map reads each element of a tensor only to compute the same element of its results.
-bool readsInPlace(MapOp map, Value tensor) {
-  Algebra algebra;
-  return !map.getInto() && llvm::all_of(opsIn<LoadOp>(map), [&](LoadOp load) {
-    return withoutReshapes(load.getSource()) != tensor ||
-           (load->getParentOp() == map && algebra.positionOf(load) == algebra.positionOf(map));
-  });
-}
 
 /// Shapes and their errors come before the launches, as far as the next wait for the device. So a
 /// call that fails has written nothing, and a result's shape is known when its kernel starts.
@@ -161,10 +130,6 @@ private:
     return nullptr;
   }
 
-  static bool mayOverwrite(Operation *op, Value tensor) {
-    return lastUse(tensor, tensor.getParentBlock()) == op && !capturedBy(op, tensor);
-  }
-
   /// The sizes with which a tensor is returned, if they are known by now.
   std::optional<SmallVector<Value>> returnedSizes(Value returned) {
     if (sizes.contains(returned))
@@ -189,7 +154,7 @@ private:
       bool isScatteredInto = map && map.getInto() && withoutReshapes(map.getInto()) == argument;
       if (!last || last->isBeforeInBlock(op) ||
           (last == op && map &&
-           (isScatteredInto ? !capturedBy(op, argument) : readsInPlace(map, argument)))) {
+           (isScatteredInto ? mayOverwrite(op, argument) : readsOnlyInPlace(map, argument)))) {
         donors.insert(argument);
         return argument;
       }
