@@ -41,5 +41,8 @@ runtime::Bundle withEveryVariant(runtime::Bundle bundle);
 
 /// Wraps PTX from any compiler. Its target is the one that the text names.
 runtime::Bundle bundlePtx(const std::string &ptx, const std::string &fileName);
+/// The same for AMDGPU LLVM IR, which needs `target` only if it names no chip.
+runtime::Bundle bundleLlvmIr(const std::string &text, const std::string &fileName,
+                             std::string_view target);
 
 } // namespace heddle::host

@@ -19,9 +19,9 @@ std::string requestedTarget(std::string_view target);
 /// The requested target, or else the GPU's, or else sm_90a.
 std::string targetToCompile(std::string_view target);
 
-/// `device` is "cuda", "sim" or "auto", which stands for HEDDLE_DEVICE if that is set, else for a
-/// GPU that can run the target, else for the simulator. An empty target is left to the device.
-/// Asking for a number of multiprocessors is asking for the simulator.
+/// `device` is "cuda", "hip", "sim" or "auto", which stands for HEDDLE_DEVICE if that is set, else
+/// for a GPU that can run the target, else for the simulator. An empty target is left to the
+/// device. Asking for a number of multiprocessors is asking for the simulator.
 Placement place(std::string device, const std::string &target, int ordinal = 0,
                 uint32_t multiprocessors = 0);
 

@@ -152,6 +152,13 @@ static void bindRuntime(nb::module_ &module) {
         return Kernel(host::simulator(), host::bundlePtx(ptx, fileName), entry);
       },
       WithoutGil());
+  module.def(
+      "load_llvm_ir",
+      [](const std::string &text, const std::string &fileName, const std::string &target,
+         const std::string &entry) {
+        return Kernel(host::simulator(), host::bundleLlvmIr(text, fileName, target), entry);
+      },
+      WithoutGil());
   module.def("counters", [] {
     auto counters = host::simulatorCounters();
     counters.emplace_back("loop_bank_conflicts", host::simulator()->counters().loopBankConflicts);

@@ -10,6 +10,7 @@ from heddle.errors import CompileError, CompileWarning, InternalError, KernelFau
 
 if TYPE_CHECKING:
     from heddle import _native as _native
+    from heddle import amdgpu as amdgpu
     from heddle import profiler as profiler
     from heddle import ptx as ptx
     from heddle import simulator as simulator
@@ -31,6 +32,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     # Every `import triton` imports this package, and must not pay for loading a compiler.
-    if name in ("_native", "profiler", "ptx", "simulator", "triton"):
+    if name in ("_native", "amdgpu", "profiler", "ptx", "simulator", "triton"):
         return importlib.import_module(f"heddle.{name}")
     raise AttributeError(f"module 'heddle' has no attribute {name!r}")

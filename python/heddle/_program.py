@@ -26,7 +26,7 @@ _DTYPES = {
     "f8E5M2": "float8_e5m2",
 }
 _TYPES = {dtype: name for name, dtype in _DTYPES.items()}
-_DLPACK_CUDA = 2
+_DLPACK_GPUS = (2, 10)  # CUDA and ROCm
 
 
 def compile(
@@ -115,7 +115,7 @@ class Program:
 
 
 def _is_on_gpu(value: Any) -> bool:
-    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _DLPACK_CUDA
+    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _DLPACK_GPUS
 
 
 def _is_torch(value: Any) -> bool:

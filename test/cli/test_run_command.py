@@ -140,7 +140,7 @@ def test_an_access_out_of_bounds_is_located(run_heddle, tmp_path, arguments, pla
         (f"{SCALE} --device cuda --stats s", 2, "--stats needs the simulator"),
         (f"{SCALE} --device abacus", 2, "unknown device 'abacus'"),
         (f"{SCALE} --device cuda", 1, "cuDeviceGet failed"),
-        (f"{SCALE} --device hip", 1, "'hip' is not supported yet"),
+        (f"{SCALE} --device hip", 1, "hipInit failed"),
         (f"{SCALE} --suppress scatter,typo", 2, "there is no warning named 'typo'"),
         (f"{SCALE} --timeout -1", 2, "--timeout"),
         (f"{SCALE} --sim-sms 2 --device cuda", 2, "--sim-sms needs the simulator"),

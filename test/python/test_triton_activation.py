@@ -62,7 +62,6 @@ def test_a_kernel_may_outlive_its_activation():
     [
         ({"target": "sm_10"}, "unknown target"),
         ({"target": "gfx942"}, "not supported yet"),
-        ({"device": "hip"}, "not supported yet"),
     ],
 )
 def test_a_refused_activation_changes_nothing(keywords, message):

@@ -27,3 +27,5 @@ foreach(sanitizer address thread)
   add_library(heddle_runtime_${sanitizer} STATIC ${sources})
   target_compile_options(heddle_runtime_${sanitizer} PRIVATE -O0 -fsanitize=${sanitizer})
 endforeach()
+
+add_subdirectory(hip)

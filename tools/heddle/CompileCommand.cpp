@@ -8,6 +8,8 @@ void compileCommand(const SourceOptions &options, const std::string &kind) {
   if (!host::isText(kind) && options.output.empty())
     host::refuse({}, "--emit " + kind + " needs -o", host::Status::Usage);
   Source source(options);
+  if (source.isLlvmIr)
+    host::refuse(source.name + ":1:1", "LLVM IR is compiled already; `heddle run` takes AMD's");
   if (source.isPtx || source.isLibrary)
     host::refuse(source.name + ":1:1", std::string(source.isPtx ? "PTX" : "a library") +
                                            " is compiled already; `heddle run` takes it");

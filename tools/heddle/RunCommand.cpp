@@ -101,28 +101,31 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
     host::refuse({}, "`heddle run` takes one target", Status::Usage);
   if (!run.statsFile.empty() && run.device != "auto" && run.device != "sim")
     host::refuse({}, "--stats needs the simulator", Status::Usage);
-  std::string target = host::requestedTarget(options.target);
 
   run.profile.start(options.file);
   Source source(options);
+  std::string target = source.isLlvmIr ? options.target : host::requestedTarget(options.target);
   runtime::Bundle bundle;
-  if (source.isPtx) {
+  if (source.isPtx || source.isLlvmIr) {
     if (run.block.empty())
-      host::refuse(source.name + ":1:1", "a PTX file needs --block", Status::Usage);
-    bundle = host::bundlePtx(source.text, source.name);
+      host::refuse(source.name + ":1:1",
+                   source.isPtx ? "a PTX file needs --block" : "LLVM IR needs --block",
+                   Status::Usage);
+    bundle = source.isPtx ? host::bundlePtx(source.text, source.name)
+                          : host::bundleLlvmIr(source.text, source.name, target);
     target = bundle.targets.front().target;
   }
   if (source.isLibrary) {
     bundle = host::unwrapBundle(source.text, source.name);
     keepTarget(bundle, target, source.name);
   }
+  bool needsSimulator = !run.statsFile.empty() || run.profile.byLine || source.isLlvmIr;
   host::Placement placement = host::place(
-      run.statsFile.empty() && !(run.profile.byLine && run.device == "auto") ? run.device : "sim",
-      target, 0, run.multiprocessors);
+      needsSimulator && run.device == "auto" ? "sim" : run.device, target, 0, run.multiprocessors);
   host::Checks checks = run.checks;
   checks.options.multiprocessors = placement.multiprocessors;
   checks.applyTo(*placement.device);
-  if (!source.isPtx && !source.isLibrary)
+  if (!source.isPtx && !source.isLlvmIr && !source.isLibrary)
     bundle = compileFor(source, placement);
 
   std::unique_ptr<runtime::Program> program = host::load(*placement.device, std::move(bundle));

@@ -23,10 +23,8 @@ Source::Source(const SourceOptions &options)
     : name(options.file == "-" ? "<stdin>" : options.file),
       text(host::readFile(options.file, name + ":1:1")), isLibrary(text.starts_with("\177ELF")),
       isPtx(!isLibrary && (name.ends_with(".ptx") || hasLineStarting(text, ".version"))),
-      options(options) {
-  if (!isLibrary && hasLineStarting(text, "target triple"))
-    host::refuse(name + ":1:1", "LLVM IR is not supported yet");
-}
+      isLlvmIr(!isLibrary && (name.ends_with(".ll") || hasLineStarting(text, "target triple"))),
+      options(options) {}
 
 host::Job Source::job(const std::string &target) const {
   host::Job job{text, name, options.compiler};

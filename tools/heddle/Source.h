@@ -20,6 +20,7 @@ public:
   std::string text;
   bool isLibrary = false;
   bool isPtx = false;
+  bool isLlvmIr = false;
 
 private:
   const SourceOptions &options;

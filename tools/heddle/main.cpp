@@ -42,7 +42,7 @@ static void addExtents(CLI::App &command, const std::string &name, std::vector<u
 }
 
 static void addDeviceOptions(CLI::App &command, cli::RunOptions &run) {
-  command.add_option("--device", run.device, "auto, cuda or sim [auto]");
+  command.add_option("--device", run.device, "auto, cuda, hip or sim [auto]");
   command.add_option("--input", run.inputs, "One per parameter: a.npy, 3, or 128x64xf16=random")
       ->allow_extra_args(false);
   command.add_option("--sim-sms", run.multiprocessors, "The simulator's multiprocessors [132]")

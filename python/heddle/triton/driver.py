@@ -56,6 +56,7 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
         self._first = _place(device, self._target, current_ordinal(), sim_sms or 0)
         self._gpus = {int(self._first): self._first}
         self.runs_on_gpu = not self._first.placement.simulated
+        self.gpu_kind = "hip" if self._first.placement.target.startswith("gfx") else "cuda"
         self.utils = self
 
     @classmethod
@@ -67,7 +68,7 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
             return self._first
         ordinal = current_ordinal()
         if ordinal not in self._gpus:
-            self._gpus[ordinal] = _place("cuda", self._target, ordinal)
+            self._gpus[ordinal] = _place(self.gpu_kind, self._target, ordinal)
         return self._gpus[ordinal]
 
     def enter(self, device: DeviceIndex) -> None:
