@@ -67,22 +67,43 @@ void Order::arrive(const Warp &warp, const Arrival &arrival) {
   Barrier &barrier = barriers[{warp.block().rank(), arrival.barrier}];
   uint32_t threads =
       arrival.threads != 0 ? arrival.threads : cluster.grid().warpsPerBlock() * warp.laneCount();
-  if (!barrier.first)
-    barrier = {{}, arrival.instruction, warp.seat(), threads};
-  if (barrier.threads != threads)
+  auto refuse = [&](const Event &other, std::string_view relation, const char *advice) {
     fail(cluster, {"divergent barrier",
                    {"arrival", arrival.instruction, cluster.index(), warp.seat(), 0},
-                   concat("at barrier ", arrival.barrier, " counts ", threads,
-                          " threads, and another counts ", barrier.threads),
-                   {"other arrival", barrier.first, cluster.index(), barrier.firstWarp, 0},
-                   "warps that meet at a barrier must agree on their number"});
+                   concat("at barrier ", arrival.barrier, " ", relation),
+                   {"other arrival", other.instruction, other.cluster, other.warp, 0},
+                   advice});
+  };
+  if (!barrier.arrivals.empty() && barrier.threads != threads)
+    refuse(barrier.arrivals.front(),
+           concat("counts ", threads, " threads, and another counts ", barrier.threads),
+           "warps that meet at a barrier must agree on their number");
+  constexpr std::string_view early = "may be counted with those of its use before";
+  constexpr const char *advice = "a barrier must be known to be complete before it is used again";
+  for (const Event &other : barrier.arrivals)
+    if (other.warp == warp.seat())
+      refuse(other, early, advice);
+  for (const Event &other : barrier.previous)
+    if (!follows(warp, other))
+      refuse(other, early, advice);
+  barrier.threads = threads;
+  barrier.arrivals.push_back({.instruction = arrival.instruction,
+                              .cluster = cluster.index(),
+                              .warp = warp.seat(),
+                              .agent = warp.seat(),
+                              .time = warps[warp.seat()].now,
+                              .since = grid.history.size()});
   releaseInto(warp, barrier.clock);
 }
 
-void Order::completeBarrier(unsigned rank, uint32_t barrier, std::span<Warp *const> waiters) {
+void Order::completeBarrier(unsigned rank, uint32_t number, std::span<Warp *const> waiters) {
+  Barrier &barrier = barriers[{rank, number}];
+  // An exit completes every barrier that nobody is at.
+  if (barrier.arrivals.empty())
+    return;
   for (const Warp *warp : waiters)
-    warps[warp->seat()].clock.join(barriers[{rank, barrier}].clock, grid.history);
-  barriers.erase({rank, barrier});
+    warps[warp->seat()].clock.join(barrier.clock, grid.history);
+  barrier = {.previous = std::move(barrier.arrivals)};
 }
 
 void Order::arriveAtCluster(const Warp &warp, bool releases) {

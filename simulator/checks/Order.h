@@ -52,7 +52,7 @@ public:
 
   void synchronizeLanes(const Warp &warp);
   void arrive(const Warp &warp, const Arrival &arrival);
-  void completeBarrier(unsigned rank, uint32_t barrier, std::span<Warp *const> waiters);
+  void completeBarrier(unsigned rank, uint32_t number, std::span<Warp *const> waiters);
   void arriveAtCluster(const Warp &warp, bool releases);
   void completeClusterBarrier();
   void passClusterBarrier(const Warp &warp);
@@ -118,8 +118,9 @@ private:
   };
   struct Barrier {
     Clock clock;
-    const Instruction *first = nullptr;
-    uint32_t firstWarp = 0;
+    /// Those so far, and those that completed it last.
+    std::vector<Event> arrivals;
+    std::vector<Event> previous;
     uint32_t threads = 0;
   };
   struct PhasedBarrier {

@@ -46,6 +46,13 @@ TEST_F(Checker, AnArrivalOrdersOneWay) {
   expectError(concat(handOver, "@%p0 st.shared.u32 [%r9], 99;"), "shared-memory race");
 }
 
+TEST_F(Checker, ABarrierMustCompleteBeforeItsNextUse) {
+  std::string handOver = "@%p0 bar.arrive 1, 64; @!%p0 bar.sync 1, 64;";
+  for (const char *giver : {"lt", "ge"})
+    expectNeeded(concat("setp.", giver, ".u32 %p0, %t, 32;", handOver, "<0 bar.sync 0;>", handOver),
+                 {"divergent barrier"});
+}
+
 TEST_F(Checker, NeighbouringBytesDoNotRace) {
   expectClean("add.u32 %r1, %s, %t; st.shared.u8 [%r1], %t; ld.shared.u8 %r0, [%r1];");
 }
