@@ -40,7 +40,8 @@ void registerDialects(DialectRegistry &registry) {
                   vector::VectorDialect>();
   registry.insert<array::ArrayDialect, fused::FusedDialect, linalg::LinalgDialect,
                   tensor::TensorDialect>();
-  registry.insert<frontend::StablehloDialect, frontend::ChloDialect, shape::ShapeDialect>();
+  registry.insert<frontend::StablehloDialect, frontend::ChloDialect, frontend::ShardyDialect,
+                  shape::ShapeDialect>();
   registry.insert<plan::PlanDialect>();
   registry.insert<proton::ProtonDialect>();
   func::registerInlinerExtension(registry);

@@ -82,6 +82,15 @@ def test_symbolic(rng, name):
         program(np.zeros((1, 3), np.float32))
 
 
+def test_shardings_are_dropped(rng):
+    mesh = jax.sharding.Mesh(jax.devices()[:1], ["rows"])
+    sharding = jax.NamedSharding(mesh, jax.P("rows"))
+    function = jax.jit(lambda x: lax.with_sharding_constraint(x * 2, sharding))
+    x = rng.standard_normal((4, 3), np.float32)
+    lowered = function.lower(jax.device_put(x, sharding))
+    compare(heddle.compile(lowered, "sm_90a", "sim"), function, x)
+
+
 def test_an_unsupported_op_names_its_line_of_python():
     def draw(x):
         return lax.rng_uniform(x, x + 1, (4,))

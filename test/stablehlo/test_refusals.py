@@ -40,6 +40,17 @@ def test_a_refusal_is_located(line):
         heddle.emit(text, "tile", "sm_90a")
 
 
+def test_a_combiner_cannot_capture_an_array():
+    text = f"""{TYPES}
+    func.func @main(%v: !v, %s: !s) -> !s {{
+      %r = stablehlo.reduce(%v init: %s) across dimensions = [0] : (!v, !s) -> !s
+        reducer(%a: !s, %b: !s) {{ stablehlo.return %s : !s }}
+      return %r : !s
+    }}"""
+    with pytest.raises(heddle.CompileError, match="uses only its arguments and constants"):
+        heddle.emit(text, "tile", "sm_90a")
+
+
 def test_only_elementwise_functions_take_unranked_tensors():
     text = """func.func @main(%x: tensor<*xf32>) -> index {
       %rank = tensor.rank %x : tensor<*xf32>

@@ -40,6 +40,10 @@ SmallVector<int64_t> otherDims(int64_t rank, ArrayRef<int64_t> dims) {
                                 [&](int64_t dim) { return !llvm::is_contained(dims, dim); });
 }
 
+[[noreturn]] static void refuseCapture() {
+  refuse("needs a combiner that uses only its arguments and constants");
+}
+
 /// Whether to repeat a producer's formula in each reader: it only moves an element, or is a short
 /// function of the indices.
 static bool isFree(linalg::GenericOp producer) {
@@ -105,6 +109,8 @@ Scalar ProgramBuilder::read(Array source, Index at, Value fill) {
   if (auto producer = source.value.getDefiningOp<linalg::GenericOp>();
       producer && (!fill || at.empty()) && isFree(producer))
     return result(inlined(producer, source.value, at));
+  if (!nest)
+    refuseCapture();
   if (Value argument = asInput(source.value, at))
     return result(argument);
   return result(make<array::ReadOp>(source.value, valuesOf(at), fill).value);
@@ -125,7 +131,7 @@ static void isolate(Region &combiner) {
       Operation *outer = use.get().getDefiningOp();
       if (!outer || outer->getNumResults() != 1 ||
           !isa<arith::ArithDialect, math::MathDialect>(outer->getDialect()))
-        refuse("needs a combiner that uses only its arguments and constants");
+        refuseCapture();
       users.push_back(outer->clone());
       combiner.front().push_front(users.back());
       use.set(users.back()->getResult(0));

@@ -151,7 +151,8 @@ void addHloControlRules(Rules &rules) {
     return rule->second(op);
   });
   rules.add("@shape_assertion", assertShapes);
-  for (StringRef name : {"stablehlo.optimization_barrier", "@Sharding"})
+  for (StringRef name :
+       {"stablehlo.optimization_barrier", "sdy.sharding_constraint", "sdy.reshard", "@Sharding"})
     rules.add(name, [](Op op) { return op.operands(); });
 }
 

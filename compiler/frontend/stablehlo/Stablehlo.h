@@ -31,6 +31,15 @@ struct ChloDialect : HloDialect {
       : HloDialect(getDialectNamespace(), context, TypeID::get<ChloDialect>()) {}
 };
 
+/// Says how arrays are spread over devices. That changes no value, so it is read and dropped.
+struct ShardyDialect : HloDialect {
+  static constexpr StringLiteral getDialectNamespace() { return "sdy"; }
+  explicit ShardyDialect(MLIRContext *context)
+      : HloDialect(getDialectNamespace(), context, TypeID::get<ShardyDialect>()) {}
+  Attribute parseAttribute(DialectAsmParser &parser, Type type) const override;
+  std::optional<ParseOpHook> getParseOperationHook(StringRef name) const override;
+};
+
 struct Rules;
 void addHloElementwiseRules(Rules &rules);
 void addHloSpecialFunctionRules(Rules &rules);
