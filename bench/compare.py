@@ -18,6 +18,7 @@ import table
 import torch
 import triton
 from launch import Launch
+from steady_state import instructions_per_megaflop
 from stock_triton import launch_stock
 from workloads import WORKLOADS
 
@@ -40,6 +41,8 @@ SIMULATING = {
     "global_sectors": "global sectors",
     "shared_bank_conflicts": "bank conflicts",
     "matrix_flops": "matrix FLOPs",
+    "copy_engine_bytes": "copy engine bytes",
+    "loop_instructions": "loop instructions per MFLOP",
     "simulation_ms": "simulation, ms",
 }
 
@@ -67,13 +70,17 @@ def measure_compiling(compiled: Any, target: str, options: dict[str, Any], repea
     }
 
 
-def measure_simulating(launch: Launch, run: Callable[[], None]) -> Figures:
+def measure_simulating(launch: Launch, run: Callable[[Launch], None]) -> Figures:
     heddle.simulator.reset_counters()
     start = time.perf_counter()
-    run()
+    run(launch)
     elapsed = time.perf_counter() - start
     launch.check()
-    return {**heddle.simulator.counters(), "simulation_ms": elapsed * 1e3}
+    return {
+        **heddle.simulator.counters(),
+        "simulation_ms": elapsed * 1e3,
+        "loop_instructions": instructions_per_megaflop(launch, run),
+    }
 
 
 def fresh_launch(name: str) -> Launch:
@@ -87,7 +94,7 @@ def measure_heddle(name: str, target: str, repeats: int) -> Figures:
     compiled = resources.compile_with_heddle(launch, target)
     figures = measure_compiling(compiled, target, launch.options | {"heddle_cubin": True}, repeats)
     with heddle.triton.activate(target, "sim"):
-        return figures | measure_simulating(launch, launch.run)
+        return figures | measure_simulating(launch, Launch.run)
 
 
 def measure_stock(name: str, target: str, repeats: int) -> Figures:
@@ -95,7 +102,7 @@ def measure_stock(name: str, target: str, repeats: int) -> Figures:
     compiled = launch.compile_with_stock_triton(target)
     figures = measure_compiling(compiled, target, launch.options, repeats)
     return figures | measure_simulating(
-        launch, lambda: launch_stock(compiled, launch.grid, launch.args)
+        launch, lambda changed: launch_stock(compiled, changed.grid, changed.args)
     )
 
 

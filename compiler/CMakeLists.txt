@@ -48,7 +48,6 @@ heddle_dialect(frontend/stablehlo/ChloOps.td frontend/stablehlo/Chlo chlo)
 heddle_dialect(frontend/proton/ProtonOps.td frontend/proton/Proton proton)
 heddle_dialect(tensor/ir/ArrayOps.td tensor/ir/Array array)
 heddle_dialect(tensor/ir/FusedOps.td tensor/ir/Fused fused)
-heddle_dialect(instrument/ProbeOps.td instrument/Probe probe)
 heddle_dialect(plan/ir/PlanOps.td plan/ir/Plan plan)
 heddle_passes(frontend Frontend)
 heddle_passes(tensor Tensor)
@@ -75,12 +74,12 @@ target_compile_options(heddle_compiler PRIVATE -O1 -fpch-instantiate-templates
 # Debian's MLIR targets all depend on the shared LLVM, so the archives are named directly. The
 # linker takes only what is used.
 file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a)
-list(FILTER archives EXCLUDE REGEX "CAPI|Test|SPIRV|Sparse|Tosa|Xe|Lsp|ExecutionEngine")
+list(FILTER archives EXCLUDE REGEX "CAPI|Test|SPIRV|Tosa|Xe|Lsp|ExecutionEngine")
 llvm_map_components_to_libnames(llvm_archives NVPTXCodeGen Passes Linker IRReader FrontendOpenMP)
 add_library(heddle_mlir_static INTERFACE)
 target_link_libraries(heddle_mlir_static INTERFACE ${archives} ${llvm_archives})
 
-set(references frontend tile/transforms thread backend)
+set(references frontend tensor tile/transforms instrument plan/transforms thread backend)
 list(TRANSFORM references REPLACE ".+" "${CMAKE_CURRENT_BINARY_DIR}/\\0/Passes.md")
 set(reference ${PROJECT_BINARY_DIR}/passes.md)
 add_custom_command(

@@ -49,9 +49,9 @@ def time_stock(machine: Machine, workload: str) -> float:
 
 def time_library(machine: Machine, workload: str) -> tuple[float, str]:
     """Also gives the name of what stands for the best that the chip can do."""
-    name, run = _library_for(_make_launch(machine, workload, large=not machine.simulated))
+    name, run = _library_for(make_launch(machine, workload, large=not machine.simulated))
     run()
-    return _time(machine, run), "PyTorch on the CPU" if machine.simulated else name
+    return time_run(machine, run), "PyTorch on the CPU" if machine.simulated else name
 
 
 def _library_for(launch: Launch) -> tuple[str, Run]:
@@ -70,7 +70,7 @@ def _library_for(launch: Launch) -> tuple[str, Run]:
     return "copy", partial(torch.empty_like(source).copy_, source)
 
 
-def _make_launch(machine: Machine, workload: str, large: bool) -> Launch:
+def make_launch(machine: Machine, workload: str, large: bool) -> Launch:
     torch.manual_seed(0)
     return WORKLOADS[workload](large, "cpu" if machine.simulated else "cuda")
 
@@ -78,14 +78,14 @@ def _make_launch(machine: Machine, workload: str, large: bool) -> Launch:
 def _check_and_time(machine: Machine, workload: str, prepare: Callable[[Launch], Run]) -> float:
     # Only the small sizes have ragged edges, and only the large ones fill a GPU.
     for large in (False,) if machine.simulated else (False, True):
-        launch = _make_launch(machine, workload, large)
+        launch = make_launch(machine, workload, large)
         run = prepare(launch)
         run()
         launch.check()
-    return _time(machine, run)
+    return time_run(machine, run)
 
 
-def _time(machine: Machine, run: Run) -> float:
+def time_run(machine: Machine, run: Run) -> float:
     if not machine.simulated:
         return float(triton.testing.do_bench(run, warmup=50, rep=300, return_mode="median"))
     start = time.perf_counter()

@@ -56,6 +56,7 @@ def main() -> int:
     os.environ.pop("HEDDLE_DEVICE", None)
     import contenders
     import table
+    import variants
     from workloads import WORKLOADS
 
     parser = argparse.ArgumentParser(description=__doc__)
@@ -64,6 +65,9 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=WORKLOADS, metavar="NAME")
     parser.add_argument("--timeout", type=float, default=60, help="seconds for one measurement")
     parser.add_argument("--json", type=Path, help="also write the results here, as they come")
+    parser.add_argument(
+        "--variants", action="store_true", help="also time each optimisation switched off"
+    )
     arguments = parser.parse_args()
 
     binding.build_if_missing(BENCH.parent / "python/heddle", BENCH.parent)
@@ -74,6 +78,8 @@ def main() -> int:
         sys.exit(f"{machine.detail}\nThe device cannot be used. Without a GPU, pass --device sim.")
 
     rows = []
+    ratios: dict[str, dict[str, float]] = {}
+    wrong_variants = False
     for workload in arguments.only:
         print(f"{workload}...", file=sys.stderr, flush=True)
         ours = run_isolated(arguments.timeout, partial(contenders.time_heddle, machine, workload))
@@ -84,15 +90,26 @@ def main() -> int:
                 print(f"{workload}: {who} {time.summary}: {time.detail}", file=sys.stderr)
         library, name = (best, "") if isinstance(best, Failure) else best
         rows.append(Row(workload, ours, stock, library, name))
+        if arguments.variants:
+            found = run_isolated(
+                4 * arguments.timeout, partial(variants.time_variants, machine, workload)
+            )
+            if isinstance(found, Failure):
+                print(f"{workload}: a variant {found.summary}: {found.detail}", file=sys.stderr)
+                wrong_variants = True
+            else:
+                ratios[workload] = found
         if arguments.json:
-            report = {"machine": machine, "rows": rows}
+            report = {"machine": machine, "rows": rows, "variants": ratios}
             arguments.json.write_text(json.dumps(report, default=vars, indent=2) + "\n")
 
     print(f"{machine.name}, {machine.target}, {machine.versions}. Above 1, Heddle is faster.")
     if machine.simulated:
         print("These are a CPU's times at small sizes. They say nothing about a GPU's.")
     print(table.render(HEADER, [row.cells() for row in rows]))
-    return int(any(isinstance(row.heddle, Failure) for row in rows))
+    if ratios:
+        print("\nAbove 1, the optimisation pays.", variants.render(ratios), sep="\n")
+    return int(wrong_variants or any(isinstance(row.heddle, Failure) for row in rows))
 
 
 if __name__ == "__main__":

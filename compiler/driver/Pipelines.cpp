@@ -2,6 +2,8 @@
 
 #include "compiler/backend/Passes.h"
 #include "compiler/frontend/Passes.h"
+#include "compiler/plan/ir/Plan.h"
+#include "compiler/plan/transforms/Passes.h"
 #include "compiler/thread/Passes.h"
 #include "compiler/tile/transforms/Passes.h"
 
@@ -32,34 +34,55 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options) {
   using namespace tile;
   passes.addPass(createInlinerPass());
   passes.addPass(createSymbolDCEPass());
-  OpPassManager &kernel = passes.nest<func::FuncOp>();
 
   // Addresses. They are measured as the user wrote them, with the user's promises in place.
-  kernel.addPass(createMeasureAccesses());
-  kernel.addPass(createCarryScalars());
-  kernel.addPass(createRaiseBlocks());
-  kernel.addPass(createFitDots({options.allowTf32}));
+  OpPassManager &early = passes.nest<func::FuncOp>();
+  early.addPass(createMeasureAccesses());
+  early.addPass(createCarryScalars());
+  early.addPass(createRaiseBlocks());
+  early.addPass(createFitDots({options.allowTf32}));
   // A tile that is hoisted out of a loop is also converted or staged only once.
-  kernel.addPass(createLoopInvariantCodeMotionPass());
-  addCleanUp(kernel);
+  early.addPass(createLoopInvariantCodeMotionPass());
+  addCleanUp(early);
+  early.addPass(createMarkUnusedWraps());
+  early.addPass(createPeelLoops());
+  early.addPass(createUnrollLoops());
+  early.addPass(createSimplifyRanges());
+  addCleanUp(early);
 
   // Layouts, and then every exchange between warps becomes a store and a load on a buffer.
-  kernel.addPass(createAssignLayouts());
-  kernel.addPass(createSplitReductions());
-  kernel.addPass(createStageDots());
-  kernel.addPass(createAddScratch());
-  addCleanUp(kernel);
-  kernel.addPass(createPlanConversions());
+  early.addPass(createAssignLayouts());
+  early.addPass(createSplitReductions());
+  early.addPass(createStageDots());
+  early.addPass(createAddScratch());
+  addCleanUp(early);
+
+  // A tensor map depends on its buffer's layout, so the variants part only here.
+  passes.addPass(createUseCopyEngine());
+  if (options.deferFallbacks)
+    passes.addPass(plan::createSelectKernels({options.onlyKernel}));
 
   // Rings take over some of those buffers, and get the room that the others leave.
-  kernel.addPass(createFormRings());
-  kernel.addPass(createFitRings());
-  kernel.addPass(createRotateRings());
-  addCleanUp(kernel);
+  OpPassManager &rings = passes.nest<func::FuncOp>();
+  rings.addPass(createCanonicalizerPass());
+  rings.addPass(createPlanConversions());
+  rings.addPass(createSinkOps());
+  rings.addPass(createFormRings());
+  rings.addPass(createFitRings());
+
+  // Schedules. What a producer has not taken, the consumers fetch ahead for themselves.
+  rings.addPass(createSpecializeWarps({options.maxRegisters > 0}));
+  passes.addPass(createPersistBlocks());
+  OpPassManager &late = passes.nest<func::FuncOp>();
+  late.addPass(createOverlapProducts());
+  late.addPass(createPrefetchChannels());
+  late.addPass(createRotateRings());
+  addCleanUp(late);
 
   // Hazards depend on which buffers overlap.
-  kernel.addPass(createAllocateShared());
-  kernel.addPass(createInsertBarriers());
+  late.addPass(createAllocateShared());
+  late.addPass(createInsertBarriers());
+  addCleanUp(passes.nest<plan::FuncOp>());
 }
 
 void addTileToThreadPasses(OpPassManager &passes) {

@@ -31,10 +31,11 @@ Bits vectorBits(const Layout &layout, const Shape &shape, Run run) {
 }
 
 int64_t globalAccessCost(const Layout &layout, const Shape &shape, Run run, int elementBytes) {
-  constexpr int sectorBytes = 32;
+  // An instruction brings an address and a predicate with it, and a sector is slower than a bank.
+  constexpr int sectorBytes = 32, weight = 3;
   Bits sector = shape.leading(run.dim, std::min<int64_t>(run.length, sectorBytes / elementBytes));
   int64_t instructions = layout.numRegisters() >> std::popcount(vectorBits(layout, shape, run));
-  return instructions * (1 + (1 << std::popcount(layout.mask(Layout::Lane) & ~sector)));
+  return weight * instructions * (1 + (1 << std::popcount(layout.mask(Layout::Lane) & ~sector)));
 }
 
 } // namespace heddle

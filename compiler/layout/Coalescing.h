@@ -26,7 +26,8 @@ Layout coalescedLayout(const Shape &shape, Run run, ThreadBits threads);
 /// The bits that tell apart the elements of the widest vector that `layout` allows.
 Bits vectorBits(const Layout &layout, const Shape &shape, Run run);
 
-/// One warp's instructions plus the 32-byte sectors that they touch.
+/// One warp's instructions plus the 32-byte sectors that they touch, in the units of
+/// `sharedAccessCost`.
 int64_t globalAccessCost(const Layout &layout, const Shape &shape, Run run, int elementBytes);
 
 } // namespace heddle

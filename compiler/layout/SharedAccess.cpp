@@ -32,8 +32,8 @@ ArrayRef<Bits> lanesServedTogether(ArrayRef<Bits> lanes, int rowBytes) {
   return lanes.take_front(bitsIn(allBanksBytes, std::max(rowBytes, wordBytes)));
 }
 
-std::optional<SharedAccess> planMatrixLoad(const Layout &distributed, ArrayRef<Bits> offsets,
-                                           int elementBytes, ArrayRef<Bits> preferred) {
+std::optional<SharedAccess> planMatrixAccess(const Layout &distributed, ArrayRef<Bits> offsets,
+                                             int elementBytes, ArrayRef<Bits> preferred) {
   unsigned rowBits = bitsIn(vectorBytes, elementBytes);
   if (elementBytes > wordBytes || !isPlainPrefix(offsets, rowBits))
     return std::nullopt;
@@ -67,14 +67,14 @@ std::optional<SharedAccess> planMatrixLoad(const Layout &distributed, ArrayRef<B
 } // namespace
 
 SharedAccess planSharedAccess(const Layout &distributed, const Layout &shared, int elementBytes,
-                              bool matrixLoads, ArrayRef<Bits> preferred) {
+                              bool matrices, ArrayRef<Bits> preferred) {
   ArrayRef<Bits> offsets = shared.bases(Layout::Offset);
   unsigned width = bitsIn(vectorBytes, elementBytes);
   while (!isPlainPrefix(offsets, width) ||
          (unite(offsets.take_front(width)) & ~distributed.mask(Layout::Register)))
     --width;
-  if (matrixLoads)
-    if (auto matrix = planMatrixLoad(distributed, offsets, elementBytes, preferred);
+  if (matrices)
+    if (auto matrix = planMatrixAccess(distributed, offsets, elementBytes, preferred);
         matrix && matrix->registers.size() > width)
       return *matrix;
   return {SharedAccess::Vector, BitList(offsets.take_front(width)),
@@ -91,8 +91,8 @@ int bankConflictFactor(const SharedAccess &access, const Layout &shared, int ele
 }
 
 int64_t sharedAccessCost(const Layout &distributed, const Layout &shared, int elementBytes,
-                         bool matrixLoads) {
-  SharedAccess access = planSharedAccess(distributed, shared, elementBytes, matrixLoads);
+                         bool matrices) {
+  SharedAccess access = planSharedAccess(distributed, shared, elementBytes, matrices);
   int64_t passes = std::max(1, (elementBytes << access.registers.size()) / wordBytes);
   return (distributed.numRegisters() >> access.registers.size()) *
          (1 + passes * bankConflictFactor(access, shared, elementBytes));

@@ -25,16 +25,16 @@ struct SharedAccess {
   int rowBytes = 0;
 };
 
-/// The widest access. With `matrixLoads`, a matrix load covers the bits of `preferred` first.
+/// The widest access. With `matrices`, a matrix access covers the bits of `preferred` first.
 SharedAccess planSharedAccess(const Layout &distributed, const Layout &shared, int elementBytes,
-                              bool matrixLoads = false, llvm::ArrayRef<Bits> preferred = {});
+                              bool matrices = false, llvm::ArrayRef<Bits> preferred = {});
 
 /// How many times longer than at best the banks take to serve one instruction.
 int bankConflictFactor(const SharedAccess &access, const Layout &shared, int elementBytes);
 
 /// One warp's instructions plus the passes that the banks make for them.
 int64_t sharedAccessCost(const Layout &distributed, const Layout &shared, int elementBytes,
-                         bool matrixLoads = false);
+                         bool matrices = false);
 
 /// Keeps the elements of `vector` adjacent, and spreads both sides' lanes over the banks.
 Layout swizzleAround(llvm::ArrayRef<Bits> vector, const Layout &writer, const Layout &reader,

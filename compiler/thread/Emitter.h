@@ -10,6 +10,8 @@ struct MemoryHints {
   tile::Caching caching = tile::Caching::Normal;
   tile::Eviction eviction = tile::Eviction::Normal;
   bool isVolatile = false;
+  /// Whether a copy tells the second-level cache what to keep, and to fetch whole lines.
+  bool advises = false;
 };
 
 enum class Shuffle : uint8_t { Index, Xor, Up, Down };
@@ -31,6 +33,14 @@ struct GroupChain {
   Registers accumulator;
 };
 
+/// One box, between its place in a buffer and its coordinates in a tensor map.
+struct BoxCopy {
+  Address shared;
+  Value map;
+  Registers coordinates;
+  tile::Eviction eviction = tile::Eviction::Normal;
+};
+
 /// A null predicate is true. Data moves as the words of `ThreadBuilder::pack`.
 class Emitter {
 public:
@@ -46,6 +56,9 @@ public:
   /// Null if the chip cannot do it.
   virtual Value atomic(ThreadBuilder &b, tile::AtomicOp op, Address at, Value predicate,
                        Value value, Value expected) const = 0;
+  /// Adds a vector of floats, each atomically. Yields nothing if the chip cannot do it.
+  virtual Registers addVector(ThreadBuilder &b, tile::AtomicOp op, Address at, Value predicate,
+                              ArrayRef<Value> values) const = 0;
 
   /// Does nothing unless `enabled`, and writes zeros unless `predicate`.
   virtual void startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value predicate,
@@ -54,8 +67,33 @@ public:
   virtual void waitForCopies(ThreadBuilder &b, int pending) const = 0;
   virtual void fenceAsync(ThreadBuilder &b) const = 0;
 
+  virtual void initSignal(ThreadBuilder &b, Address signal, int arrivals) const = 0;
+  /// Waits for the end of the phase with that parity.
+  virtual void waitForSignal(ThreadBuilder &b, Address signal, Value parity) const = 0;
+  /// Arrives, and keeps the phase open until the copy engine has brought so many bytes.
+  virtual void expectBytes(ThreadBuilder &b, Address signal, int bytes) const = 0;
+  /// Arrives. With `block`, at the same address in the cluster's block of that rank.
+  virtual void signal(ThreadBuilder &b, Address signal, Value predicate, Value block) const = 0;
+  virtual void prefetchMap(ThreadBuilder &b, Value map) const = 0;
+  virtual void startBulkLoad(ThreadBuilder &b, const BoxCopy &box, Address signal,
+                             bool multicast) const = 0;
+  virtual void startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes) const = 0;
+  virtual void waitForBulkStores(ThreadBuilder &b, bool written) const = 0;
+
+  /// True in one lane of the warp.
+  virtual Value electLane(ThreadBuilder &b) const = 0;
+  virtual void setRegisters(ThreadBuilder &b, int count, bool grows) const = 0;
+  virtual void synchronizeWarp(ThreadBuilder &b) const = 0;
+  /// A numbered barrier for some of the block's threads.
+  virtual void meet(ThreadBuilder &b, Value barrier, int threads, bool waits) const = 0;
+  virtual void meetCluster(ThreadBuilder &b) const = 0;
+
   virtual Value shuffle(ThreadBuilder &b, Shuffle kind, Value word, Value lane) const = 0;
   virtual Registers loadMatrices(ThreadBuilder &b, Value row, int count, bool transposed) const = 0;
+  virtual void storeMatrices(ThreadBuilder &b, Value row, ArrayRef<Value> words,
+                             bool transposed) const = 0;
+  /// Combines an i32 over the whole warp, or yields null if the chip has no instruction for that.
+  virtual Value reduceInWarp(ThreadBuilder &b, Operation *combiner, Value value) const = 0;
 
   virtual Registers multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value> aWords,
                              ArrayRef<Value> bWords, ArrayRef<Value> accumulator) const = 0;
@@ -63,7 +101,8 @@ public:
   /// start from zero.
   virtual void startGroupProduct(ThreadBuilder &b, tile::DotOp op,
                                  MutableArrayRef<GroupChain> chains, bool accumulates) const = 0;
-  virtual Registers waitForProducts(ThreadBuilder &b, ArrayRef<Value> accumulator,
+  /// Returns the sums that the wait retires. `factors` are registers that their product read.
+  virtual Registers waitForProducts(ThreadBuilder &b, ArrayRef<Value> sums, ArrayRef<Value> factors,
                                     int pending) const = 0;
 
   /// Each converts two values, or yields nothing if the chip has no instruction for it.

@@ -32,7 +32,8 @@ public:
     } else if (product.isGroup()) {
       findPanels(op);
     } else {
-      shared.emplace(l, value, layout, /*matrixLoads=*/true, product.elementsOf(operand, fragment));
+      shared.emplace(l, value, layout, l.chip.hasMatrixLoads,
+                     product.elementsOf(operand, fragment));
     }
   }
 
@@ -181,5 +182,22 @@ private:
 } // namespace
 
 void lowerDot(Lowering &l, DotOp op) { Multiplier(l, op).run(); }
+
+void lowerDotWait(Lowering &l, DotWaitOp op) {
+  auto dot = op.getSource().getDefiningOp<DotOp>();
+  int64_t younger = 0;
+  if (dot && dot->getBlock() == op->getBlock())
+    younger =
+        std::count_if(dot->getNextNode()->getIterator(), op->getIterator(), llvm::IsaPred<DotOp>);
+  // A sum that stays in flight has no readers.
+  bool retires = younger >= op.getPending();
+  Registers factors;
+  if (retires && dot && !isa<BufferType>(dot.getA().getType()))
+    factors = l.b.pack(l[dot.getA()]);
+  Registers sums = l[op.getSource()];
+  Registers ready =
+      l.emitter.waitForProducts(l.b, retires ? sums : Registers(), factors, int(op.getPending()));
+  l.define(op, retires ? ready : sums);
+}
 
 } // namespace heddle::thread

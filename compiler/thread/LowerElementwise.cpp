@@ -56,6 +56,19 @@ void lowerNarrow(Lowering &l, NarrowOp op) {
   });
 }
 
+/// One instruction works on both halves of a register.
+void lowerPacked(Lowering &l, Operation *op) {
+  ThreadBuilder &b = l.b;
+  Type element = registerType(op->getResult(0).getType()), pair = VectorType::get(2, element);
+  Registers words;
+  for (auto [x, y] : llvm::zip(b.pack(l[op->getOperand(0)]), b.pack(l[op->getOperand(1)]))) {
+    Operation *packed = b.create(b.getLoc(), op->getName().getIdentifier(),
+                                 {b.bitcast(x, pair), b.bitcast(y, pair)}, pair, op->getAttrs());
+    words.push_back(b.bitcast(packed->getResult(0), b.getI32Type()));
+  }
+  l.define(op->getResult(0), b.unpack(words, element));
+}
+
 Value callLibrary(Lowering &l, LibraryCallOp op, ValueRange arguments) {
   auto module = l.b.threadId().getDefiningOp()->getParentOfType<gpu::GPUModuleOp>();
   auto type = LLVM::LLVMFunctionType::get(registerType(op.getType()),
@@ -127,6 +140,11 @@ bool lowerElementwise(Lowering &l, Operation *op) {
   }
 
   size_t count = tileOf(op->getResult(0)) ? layoutOf(op->getResult(0)).numRegisters() : 1;
+  if (count > 1 && isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op) &&
+      elementBytes(op->getResult(0)) == 2 && isEnabled(op, Feature::PackedMath)) {
+    lowerPacked(l, op);
+    return true;
+  }
   SmallVector<Registers, 1> results(op->getNumResults());
   // After a broadcast, many registers hold the same operands. Others are known to give one result.
   Bits repeats = repeatingRegisters(l, op->getResult(0));

@@ -53,16 +53,25 @@ void lowerStore(Lowering &l, StoreOp op) {
 void lowerAtomic(Lowering &l, AtomicOp op) {
   GlobalTile global(l, op);
   Value isFirstCopy = l.b.isFirstCopy(layoutOf(op));
-  l.define(op, [&](Bits element) {
-    Address at = global.addressOf(element);
-    Value old =
-        l.emitter.atomic(l.b, op, at, l.b.both(isFirstCopy, global.predicateOf(element)),
-                         l.element(op.getValue(), element), l.element(op.getExpected(), element));
-    if (!old)
+  DenseMap<Bits, Value> old;
+  forEachVector(op, [&](ArrayRef<Bits> elements) {
+    Value predicate = l.b.both(isFirstCopy, global.predicateOf(elements[0]));
+    auto values =
+        llvm::map_to_vector(elements, [&](Bits e) { return l.element(op.getValue(), e); });
+    Registers results;
+    if (elements.size() > 1 && op.getKind() == AtomicKind::Add)
+      results = l.emitter.addVector(l.b, op, global.addressOf(elements[0]), predicate, values);
+    for (Bits element : elements.drop_front(results.size()))
+      results.push_back(l.emitter.atomic(l.b, op, global.addressOf(element), predicate,
+                                         l.element(op.getValue(), element),
+                                         l.element(op.getExpected(), element)));
+    if (!results[0])
       l.refuse(op) << "cannot do " << stringifyAtomicKind(op.getKind()) << " on "
                    << op.getType().getElementType() << " on " << l.chip.name;
-    return old;
+    for (auto [element, value] : llvm::zip(elements, results))
+      old[element] = value;
   });
+  l.define(op, [&](Bits element) { return old[element]; });
 }
 
 void lowerCopy(Lowering &l, AsyncCopyOp op) {
@@ -72,9 +81,10 @@ void lowerCopy(Lowering &l, AsyncCopyOp op) {
   Value enabled = l.b.both(l.scalar(op.getEnabled()), l.b.isFirstCopy(layout));
   forEachVector(op, [&](ArrayRef<Bits> elements) {
     Address to = shared.addressOf(elements[0]), from = global.addressOf(elements[0]);
-    l.emitter.startCopy(l.b, to, from, int(elements.size()) * elementBytes(op.getTile()),
-                        global.predicateOf(elements[0]), enabled,
-                        {op.getCaching(), op.getEviction()});
+    l.emitter.startCopy(
+        l.b, to, from, int(elements.size()) * elementBytes(op.getTile()),
+        global.predicateOf(elements[0]), enabled,
+        {op.getCaching(), op.getEviction(), false, isEnabled(op, Feature::CacheHints)});
   });
 }
 

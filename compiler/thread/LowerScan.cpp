@@ -154,7 +154,7 @@ private:
       SharedTile(l, buffer, totals).store([&](Bits e) {
         return tuples.at(expand(e, ~done))[index];
       });
-    gpu::BarrierOp::create(b);
+    l.barrier();
     Tuples all;
     for (Value buffer : op.getScratch()) {
       SharedTile tile(l, buffer, gathered);

@@ -16,6 +16,19 @@ void lowerAlloc(Lowering &l, AllocOp op) {
   l.define(op, {l.b.pointerTo({base, int64_t(*op.getOffset())})});
 }
 
+void lowerStore(Lowering &l, SharedStoreOp op) {
+  const Layout &layout = layoutOf(op.getValue()), &shared = layoutOf(op.getBuffer());
+  auto cost = [&](bool matrices) {
+    return sharedAccessCost(layout, shared, elementBytes(op.getValue()), matrices);
+  };
+  // Every lane takes part in a store of matrices, so none may hold a copy.
+  bool matrices = l.chip.hasMatrixStores && isEnabled(op, Feature::MatrixStores) &&
+                  !llvm::is_contained(layout.bases(Layout::Lane), 0) && cost(true) < cost(false);
+  SharedTile(l, op.getBuffer(), layout, matrices).store([&](Bits element) {
+    return l.element(op.getValue(), element);
+  });
+}
+
 /// The address of an element whose index is known only at run time.
 Value pointerTo(Lowering &l, Value buffer, Value element) {
   const Layout &shared = layoutOf(buffer);
@@ -70,18 +83,14 @@ bool lowerSharedAccess(Lowering &l, Operation *op) {
         l.define(stage, {l.b.advance(l.scalar(stage.getRing()), l.scalar(stage.getIndex()),
                                      int(stage.getType().getStageBytes()))});
       })
-      .Case([&](SharedStoreOp store) {
-        SharedTile(l, store.getBuffer(), layoutOf(store.getValue())).store([&](Bits element) {
-          return l.element(store.getValue(), element);
-        });
-      })
+      .Case([&](SharedStoreOp store) { lowerStore(l, store); })
       .Case([&](SharedLoadOp load) {
-        SharedTile tile(l, load.getBuffer(), layoutOf(load), /*matrixLoads=*/true);
+        SharedTile tile(l, load.getBuffer(), layoutOf(load), l.chip.hasMatrixLoads);
         l.define(load, [&](Bits element) { return tile.load(element); });
       })
       .Case([&](GatherOp gather) { lowerGather(l, gather); })
       .Case([&](SharedCountOp count) { lowerCount(l, count); })
-      .Case([&](BarrierOp) { gpu::BarrierOp::create(l.b); })
+      .Case([&](BarrierOp) { l.barrier(); })
       .Case([&](AsyncFenceOp) { l.emitter.fenceAsync(l.b); })
       .Default([&](Operation *) { isKnown = false; });
   return isKnown;

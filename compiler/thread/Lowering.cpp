@@ -1,5 +1,7 @@
 #include "compiler/thread/Lowering.h"
 
+#include "compiler/tile/ir/Channel.h"
+
 #include "mlir/IR/Iterators.h"
 
 namespace heddle::thread {
@@ -32,7 +34,7 @@ static Location plainLocation(Location location) {
 }
 
 Lowering::Lowering(func::FuncOp source, gpu::GPUFuncOp target, const Emitter &emitter)
-    : b(target), emitter(emitter), chip(chipOf(source)), alignment(source) {}
+    : b(target), emitter(emitter), chip(chipOf(source)), alignment(source), source(source) {}
 
 Value Lowering::element(Value tile, Bits element) const {
   return tile ? (*this)[tile][layoutOf(tile).registerOf(element)] : Value();
@@ -86,15 +88,30 @@ Value Lowering::warpUniformThreadId() {
   return uniformThread;
 }
 
-Registers Lowering::lowerBlock(Block &block, ValueRange arguments) {
+void Lowering::barrier() {
+  if (role == Everyone)
+    gpu::BarrierOp::create(b);
+  else
+    emitter.meet(b, b.i32(1), numWarpsOf(source) * chip.warpSize, /*waits=*/true);
+}
+
+Value Lowering::isLeader() {
+  return role == Producer ? Value() : b.compare(arith::CmpIPredicate::eq, b.threadId(), 0);
+}
+
+void Lowering::lowerOps(Block &block) {
   Location outer = b.getLoc();
-  defineAll(block.getArguments(), arguments);
-  for (Operation &op : block.without_terminator())
-    if (!refused) {
+  for (Operation &op : block)
+    if (!refused && !op.hasTrait<OpTrait::IsTerminator>()) {
       b.setLoc(plainLocation(op.getLoc()));
       lower(&op);
     }
   b.setLoc(outer);
+}
+
+Registers Lowering::lowerBlock(Block &block, ValueRange arguments) {
+  defineAll(block.getArguments(), arguments);
+  lowerOps(block);
   return refused ? Registers(arguments.take_front(block.getTerminator()->getNumOperands()))
                  : flatten(block.getTerminator()->getOperands());
 }
@@ -126,13 +143,13 @@ void Lowering::lower(Operation *op) {
       .Case([&](ReduceOp reduce) { lowerReduce(*this, reduce); })
       .Case([&](ScanOp scan) { lowerScan(*this, scan); })
       .Case([&](DotOp dot) { lowerDot(*this, dot); })
+      .Case([&](LLVM::InlineAsmOp mark) { b.clone(*mark)->setLoc(b.getLoc()); })
       .Case([&](PrintOp print) { lowerPrint(*this, print); })
-      .Case([&](DotWaitOp wait) {
-        define(wait, emitter.waitForProducts(b, (*this)[wait.getSource()], int(wait.getPending())));
-      })
+      .Case([&](DotWaitOp wait) { lowerDotWait(*this, wait); })
       .Default([&](Operation *) {
         if (!lowerValueOp(*this, op) && !lowerGlobalAccess(*this, op) &&
-            !lowerSharedAccess(*this, op) && !lowerElementwise(*this, op))
+            !lowerSharedAccess(*this, op) && !lowerChannelOp(*this, op) &&
+            !lowerElementwise(*this, op))
           refuse(op) << "is not supported in a tile kernel";
       });
 }
@@ -169,16 +186,30 @@ static LogicalResult lowerKernel(func::FuncOp source, gpu::GPUModuleOp module,
   auto target = gpu::GPUFuncOp::create(
       b, source.getName(), b.getFunctionType(flattenTypes(source.getArgumentTypes()), {}));
   target->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
-  target.setKnownBlockSize(ArrayRef{numWarpsOf(source) * chipOf(source).warpSize, 1, 1});
+  ProducerOp producer = producerOf(source);
+  int warps = numWarpsOf(source) + (producer ? groupWarps : 0);
+  target.setKnownBlockSize(ArrayRef{warps * chipOf(source).warpSize, 1, 1});
+  if (producer)
+    target->setAttr(registersAttr, b.getI32IntegerAttr(shareRegisters(producer).launched));
+  if (!source.getOps<ClusterBarrierOp>().empty())
+    target->setAttr(clusterAttr, b.getI32IntegerAttr(2));
   Attribute sharedBytes = source->getAttr(sharedBytesAttr);
   target->setAttr(sharedBytesAttr, sharedBytes ? sharedBytes : b.getI64IntegerAttr(0));
+  SmallVector<int32_t> maps;
   for (auto [index, argument] : llvm::enumerate(source.getArguments())) {
+    if (source.getArgAttr(index, "llvm.byval"))
+      maps.push_back(int32_t(index));
     target.setArgAttrs(index, source.getArgAttrDict(index));
     target.getArgument(index).setLoc(argument.getLoc());
   }
 
+  // Upstream's conversion to LLVM drops the parameters' own mark.
+  if (!maps.empty())
+    target->setAttr(mapsAttr, b.getDenseI32ArrayAttr(maps));
+
   Lowering lowering(source, target, emitter);
   lowering.lowerBlock(source.front(), target.getArguments());
+  lowering.b.setInsertionPointToEnd(&target.front());
   gpu::ReturnOp::create(lowering.b);
   // A vector access reads only its first element's address and mask. Users go before their inputs.
   target.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {

@@ -21,10 +21,15 @@ public:
 
   /// Lowers a block's ops, all but the terminator, and returns the terminator's operands.
   Registers lowerBlock(Block &block, ValueRange arguments);
+  void lowerOps(Block &block);
   /// Moves a value of any type between lanes.
   Value shuffle(Shuffle kind, Value value, Value lane);
   /// The thread's number, in a way that shows it to be the same throughout a warp.
   Value warpUniformThreadId();
+  /// All threads of the current role meet.
+  void barrier();
+  /// True in the thread that acts for the others. Null in the producer, which is alone.
+  Value isLeader();
 
   /// Reports an error. Lowering stops after the current op, which need not define its results.
   InFlightDiagnostic refuse(Operation *op);
@@ -34,6 +39,9 @@ public:
   const Emitter &emitter;
   const Chip &chip;
   const tile::AlignmentAnalysis alignment;
+  const func::FuncOp source;
+  /// Who runs the code that is being built.
+  enum : uint8_t { Everyone, Producer, Consumer } role = Everyone;
 
 private:
   void lower(Operation *op);
@@ -55,11 +63,13 @@ bool lowerValueOp(Lowering &lowering, Operation *op);
 bool lowerElementwise(Lowering &lowering, Operation *op);
 bool lowerGlobalAccess(Lowering &lowering, Operation *op);
 bool lowerSharedAccess(Lowering &lowering, Operation *op);
+bool lowerChannelOp(Lowering &lowering, Operation *op);
 void lowerConversion(Lowering &lowering, tile::ConvertLayoutOp op);
 void lowerReduce(Lowering &lowering, tile::ReduceOp op);
 void lowerScan(Lowering &lowering, tile::ScanOp op);
 void lowerPrint(Lowering &lowering, tile::PrintOp op);
 void lowerDot(Lowering &lowering, tile::DotOp op);
+void lowerDotWait(Lowering &lowering, tile::DotWaitOp op);
 
 /// The dynamic shared memory of a `gpu.module`.
 constexpr StringLiteral sharedSymbol = "heddle_shared";

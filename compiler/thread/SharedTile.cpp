@@ -4,11 +4,11 @@ namespace heddle::thread {
 
 using namespace tile;
 
-SharedTile::SharedTile(Lowering &lowering, Value buffer, const Layout &distributed,
-                       bool matrixLoads, ArrayRef<Bits> preferred)
+SharedTile::SharedTile(Lowering &lowering, Value buffer, const Layout &distributed, bool matrices,
+                       ArrayRef<Bits> preferred)
     : l(lowering), buffer(buffer), distributed(distributed),
-      access(planSharedAccess(distributed, layoutOf(buffer), elementBytes(buffer),
-                              matrixLoads && lowering.chip.hasMatrixLoads, preferred)) {
+      access(planSharedAccess(distributed, layoutOf(buffer), elementBytes(buffer), matrices,
+                              preferred)) {
   BitList offsets;
   for (Bits basis : llvm::concat<const Bits>(access.addressLanes, distributed.bases(Layout::Warp)))
     offsets.push_back(layoutOf(buffer).offsetOf(basis) * elementBytes(buffer));
@@ -48,17 +48,19 @@ Value SharedTile::load(Bits element) {
 
 void SharedTile::store(function_ref<Value(Bits)> element) {
   ThreadBuilder &b = l.b;
-  SmallVector<std::pair<Value, Value>> stores;
+  SmallVector<std::pair<Registers, Value>> stores;
   for (Bits first :
        span(splitBits(distributed.mask(Layout::Register) & ~unite(access.registers)))) {
     auto values = llvm::map_to_vector(span(access.registers),
                                       [&](Bits step) { return element(first | step); });
-    Value words = b.toVector(b.pack(values));
-    stores.emplace_back(words, b.pointerTo(addressOf(first)));
+    stores.emplace_back(b.pack(values), b.pointerTo(addressOf(first)));
   }
   b.when(b.isFirstCopy(distributed), [&] {
-    for (auto [words, pointer] : stores)
-      LLVM::StoreOp::create(b, words, pointer, access.rowBytes);
+    for (const auto &[words, pointer] : stores)
+      if (access.kind == SharedAccess::Vector)
+        LLVM::StoreOp::create(b, b.toVector(words), pointer, access.rowBytes);
+      else
+        l.emitter.storeMatrices(b, pointer, words, access.kind == SharedAccess::TransposedMatrix);
   });
 }
 

@@ -9,8 +9,8 @@ namespace heddle::thread {
 /// Elements are named as thread 0 of the distributed layout holds them.
 class SharedTile {
 public:
-  /// For stores, and for loads too unless `matrixLoads` is set.
-  SharedTile(Lowering &lowering, Value buffer, const Layout &distributed, bool matrixLoads = false,
+  /// With `matrices`, it may move whole matrices, and serves for loads or for stores but no copies.
+  SharedTile(Lowering &lowering, Value buffer, const Layout &distributed, bool matrices = false,
              ArrayRef<Bits> preferred = {});
 
   /// A swizzle leaves a thread a few different bases, and the rest of each address is a constant.

@@ -78,6 +78,14 @@ Value ThreadBuilder::pointerTo(Address address) {
   return advance(address.pointer, i32(address.offset));
 }
 
+Value ThreadBuilder::variable(Value initial) {
+  ImplicitLocOpBuilder top(getLoc(), thread.getDefiningOp());
+  Value address = LLVM::AllocaOp::create(top, LLVM::LLVMPointerType::get(getContext()),
+                                         initial.getType(), i32(1));
+  LLVM::StoreOp::create(*this, initial, address);
+  return address;
+}
+
 void ThreadBuilder::when(Value predicate, function_ref<void()> body) {
   if (!predicate)
     return body();

@@ -41,6 +41,8 @@ public:
   Value resize(Value value, Type type);
   Value advance(Value pointer, Value count, int scale = 1);
   Value pointerTo(Address address);
+  /// The address of a value that changes, which LLVM then keeps in a register.
+  Value variable(Value initial);
   /// Builds `body` under a predicate, which may be null.
   void when(Value predicate, function_ref<void()> body);
 

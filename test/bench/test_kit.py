@@ -11,7 +11,10 @@ from functools import partial
 
 import pytest
 from isolation import Failure, run_isolated
+from variants import FEATURES
 from workloads import WORKLOADS
+
+import heddle
 
 # What every Linux with a C++ compiler and a package manager has.
 SYSTEM_LIBRARIES = {"ld-linux-x86-64", "libc", "libgcc_s", "libm", "libstdc++", "libz", "libzstd"}
@@ -54,6 +57,25 @@ def test_it_goes_on_after_a_failure_and_says_so(root):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1
     assert len(re.findall(r"FAILED \| +hung", done.stdout)) == 2
+
+
+def test_it_times_each_variant_that_differs(root, tmp_path):
+    options = ["--device", "sim", "--variants", "--only", "attention_128", "--timeout", "300"]
+    subprocess.run(
+        [sys.executable, root / "bench/kit/run.py", *options, "--json", tmp_path / "report"],
+        check=True,
+    )
+    ratios = json.loads((tmp_path / "report").read_text())["variants"]["attention_128"]
+    assert {"copy-engine", "specialized-warps", "overlap", "ping-pong"} <= set(ratios)
+    assert "vector-atomics" not in ratios
+    assert min(ratios.values()) > 0
+
+
+def test_it_knows_every_feature(root):
+    with pytest.raises(heddle.CompileError, match="cannot disable") as refusal:
+        heddle.emit(root / "test/inputs/axpy.ttir", "tile", disable="nonsense")
+    assert f"are {', '.join(FEATURES)}\n" in f"{refusal.value}\n"
+    assert all(f"| `{name}` |" in (root / "docs/optimisations.md").read_text() for name in FEATURES)
 
 
 def test_a_crash_a_hang_and_an_error_end_only_their_process():

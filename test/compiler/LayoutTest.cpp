@@ -1,4 +1,5 @@
 // The laws of the layout algebra, on random layouts, against brute force.
+#include "compiler/layout/Boxes.h"
 #include "compiler/layout/Coalescing.h"
 #include "compiler/layout/Conversion.h"
 #include "compiler/layout/SharedAccess.h"
@@ -168,14 +169,29 @@ TEST(Panels, XorThePiecesOfARowWithTheLineThatHoldsIt) {
   }
 }
 
+TEST(Boxes, AreOnePanelWideAndAsTallAsAllowed) {
+  using Sides = llvm::SmallVector<std::pair<unsigned, int64_t>>;
+  Shape shape({512, 128});
+  for (unsigned inner : {0, 1})
+    for (int width : {32, 64, 128}) {
+      Boxes boxes = cutIntoBoxes(panelLayout(shape, inner, width, 2), shape, inner, 2, 256).value();
+      EXPECT_EQ(boxes.swizzleBytes, width);
+      EXPECT_EQ(boxes.sides, (Sides{{inner, width / 2}, {1 - inner, inner ? 256 : 128}}));
+      EXPECT_FALSE(cutIntoBoxes(panelLayout(shape, inner, width, 2), shape, 1 - inner, 2, 256));
+    }
+  Boxes plain = cutIntoBoxes(Layout::shared(splitBits(shape.all())), shape, 1, 2, 256).value();
+  EXPECT_EQ(plain.swizzleBytes, 0);
+  EXPECT_EQ(plain.sides, (Sides{{1, 128}, {0, 256}}));
+}
+
 TEST(Coalescing, GivesNeighbouringLanesNeighbouringVectors) {
   Shape shape({64, 32});
   heddle::Run down{.dim = 0, .length = 64, .vector = 4};
   Layout layout = coalescedLayout(shape, down, threads);
   EXPECT_EQ(vectorBits(layout, shape, down), 3U * 32);
   EXPECT_EQ(layout.bases(Layout::Lane)[0], 4U * 32);
-  // Four instructions, each of sixteen sectors.
-  EXPECT_EQ(globalAccessCost(layout, shape, down, 4), 4 * (1 + 16));
+  // Four instructions, each of sixteen sectors, and each of those as dear as three banks' passes.
+  EXPECT_EQ(globalAccessCost(layout, shape, down, 4), 3 * 4 * (1 + 16));
 }
 
 } // namespace

@@ -35,11 +35,14 @@ def useful_flops(launch):
 def test_workload(run_both, name):
     launch = WORKLOADS[name](False, "cpu")
     check(run_both, launch)
-    assert "tile.block" in run_both.tile
+    specialised = "BM" in launch.constants and run_both.target == "sm_90a"
+    assert ("tile.window" if specialised else "tile.block") in run_both.tile
+    assert (run_both.counters["copy_engine_bytes"] > 0) == specialised
+    assert ("tile.producer" in run_both.tile) == specialised
     if "BM" in launch.constants:
         assert run_both.counters["matrix_flops"] >= useful_flops(launch)
         assert run_both.counters["shared_bank_conflicts"] == 0
-        assert "cp.async.wait_group" in run_both.ptx
+        assert ("mbarrier.try_wait" if specialised else "cp.async.wait_group") in run_both.ptx
         assert f"stages = {launch.options['num_stages']}" in run_both.tile
         assert ("wgmma" in run_both.ptx) == (run_both.target == "sm_90a")
 

@@ -71,6 +71,31 @@ Registers PtxEmitter::loadMatrices(ThreadBuilder &b, Value row, int count, bool 
   });
 }
 
+void PtxEmitter::storeMatrices(ThreadBuilder &b, Value row, ArrayRef<Value> words,
+                               bool transposed) const {
+  NVVM::StMatrixOp::create(b, row, words, transposed ? NVVM::MMALayout::col : NVVM::MMALayout::row,
+                           NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8),
+                           NVVM::LdStMatrixEltType::B16);
+}
+
+Value PtxEmitter::reduceInWarp(ThreadBuilder &b, Operation *combiner, Value value) const {
+  std::string words = llvm::StringSwitch<std::string>(combiner->getName().stripDialect())
+                          .Case("addi", "add.s32")
+                          .Case("minsi", "min.s32")
+                          .Case("maxsi", "max.s32")
+                          .Case("minui", "min.u32")
+                          .Case("maxui", "max.u32")
+                          .Case("andi", "and.b32")
+                          .Case("ori", "or.b32")
+                          .Case("xori", "xor.b32")
+                          .Default("");
+  if (words.empty())
+    return {};
+  InlinePtx ptx(b);
+  ptx.results(value, /*keep=*/false);
+  return ptx.emit("redux.sync." + words + " $0, " + ptx.input(value) + ", 0xffffffff;")[0];
+}
+
 Registers PtxEmitter::multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value> aWords,
                                ArrayRef<Value> bWords, ArrayRef<Value> accumulator) const {
   InlinePtx ptx(b);
@@ -117,15 +142,16 @@ void PtxEmitter::startGroupProduct(ThreadBuilder &b, tile::DotOp op,
         ArrayRef(results).slice(index * chain.accumulator.size(), chain.accumulator.size()));
 }
 
-Registers PtxEmitter::waitForProducts(ThreadBuilder &b, ArrayRef<Value> accumulator,
-                                      int pending) const {
-  // Passing the registers through the wait keeps their readers behind it. A sum that stays in
-  // flight has no readers.
+Registers PtxEmitter::waitForProducts(ThreadBuilder &b, ArrayRef<Value> sums,
+                                      ArrayRef<Value> factors, int pending) const {
+  // Passing the sums through the wait keeps their readers behind it, and passing the factors keeps
+  // other values out of their registers.
   InlinePtx ptx(b);
-  if (!pending)
-    declareSums(b, ptx, accumulator, /*keep=*/true);
+  if (!sums.empty())
+    declareSums(b, ptx, sums, /*keep=*/true);
+  ptx.inputs(factors);
   Registers ready = ptx.emit("wgmma.wait_group.sync.aligned " + std::to_string(pending) + ";");
-  return pending ? Registers(accumulator) : readSums(b, ready, accumulator[0]);
+  return sums.empty() ? ready : readSums(b, ready, sums[0]);
 }
 
 Registers PtxEmitter::widenToHalf(ThreadBuilder &b, ArrayRef<Value> pair, Type float8) const {

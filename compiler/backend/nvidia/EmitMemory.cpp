@@ -24,6 +24,17 @@ std::string cacheWords(MemoryHints hints, bool isStore) {
   return (isStore ? stores : loads)[int(hints.caching)];
 }
 
+bool acquires(AtomicOp op) {
+  return op.getOrdering() == Ordering::Acquire || op.getOrdering() == Ordering::Both;
+}
+
+/// `.relaxed.gpu`
+std::string orderWords(AtomicOp op) {
+  constexpr std::array orders = {".relaxed", ".acquire", ".release", ".acq_rel"};
+  constexpr std::array scopes = {".cta", ".gpu", ".sys"};
+  return std::string(orders[int(op.getOrdering())]) + scopes[int(op.getScope())];
+}
+
 /// `.add.noftz.f16`, or nothing if there is no such `atom`.
 std::string atomicWords(AtomicKind kind, Type type, const Chip &chip) {
   using enum AtomicKind;
@@ -117,10 +128,7 @@ Value PtxEmitter::atomic(ThreadBuilder &b, AtomicOp op, Address at, Value predic
   if (operation.empty())
     return emulateAtomic(b, op, at, predicate, value, expected);
 
-  constexpr std::array orders = {".relaxed", ".acquire", ".release", ".acq_rel"};
-  constexpr std::array scopes = {".cta", ".gpu", ".sys"};
-  bool acquires = op.getOrdering() == Ordering::Acquire || op.getOrdering() == Ordering::Both;
-  bool yields = kind != Store && (onlyMoves || acquires || !op.use_empty());
+  bool yields = kind != Store && (onlyMoves || acquires(op) || !op.use_empty());
   Value word = b.pack(value)[0], zero = b.integer(word.getType(), 0);
   InlinePtx ptx(b);
   SmallVector<std::string> operands = ptx.results(yields ? ArrayRef(zero) : ArrayRef<Value>(),
@@ -131,23 +139,57 @@ Value PtxEmitter::atomic(ThreadBuilder &b, AtomicOp op, Address at, Value predic
   if (kind != Load)
     operands.push_back(ptx.input(word));
   const char *name = kind == Load ? "ld" : (kind == Store ? "st" : (yields ? "atom" : "red"));
-  Registers old = ptx.emit(ptx.guard(predicate) + name + orders[int(op.getOrdering())] +
-                           scopes[int(op.getScope())] + ".global" + operation + " " +
-                           llvm::join(operands, ", ") + ";");
+  Registers old = ptx.emit(ptx.guard(predicate) + name + orderWords(op) + ".global" + operation +
+                           " " + llvm::join(operands, ", ") + ";");
   return b.unpack(yields ? old[0] : zero, value.getType())[0];
+}
+
+Registers PtxEmitter::addVector(ThreadBuilder &b, AtomicOp op, Address at, Value predicate,
+                                ArrayRef<Value> values) const {
+  Type type = values[0].getType();
+  if (!type.isF32() && !type.isF16() && !(type.isBF16() && chip.generation >= 90))
+    return {};
+  Registers words = b.pack(values), zeros(words.size(), b.i32(0));
+  bool yields = acquires(op) || !op.use_empty(), isVector = words.size() > 1;
+  InlinePtx ptx(b);
+  SmallVector<std::string> operands =
+      ptx.results(yields ? zeros : Registers(), /*keep=*/predicate && !op.use_empty());
+  if (yields && isVector)
+    operands = {braced(operands)};
+  operands.push_back(ptx.address(at));
+  operands.push_back(isVector ? ptx.inputs(words) : ptx.input(words[0]));
+  std::string text = ptx.guard(predicate) + (yields ? "atom" : "red") + orderWords(op) +
+                     ".global.add" + (type.isF32() ? "" : ".noftz") +
+                     (isVector ? ".v" + std::to_string(words.size()) : "") +
+                     (type.isF32() ? ".f32 " : (type.isF16() ? ".f16x2 " : ".bf16x2 "));
+  Registers old = ptx.emit(text + llvm::join(operands, ", ") + ";");
+  return b.unpack(yields ? old : zeros, type);
+}
+
+Value PtxEmitter::cachePolicy(ThreadBuilder &b, Eviction eviction) {
+  if (eviction == Eviction::Normal)
+    return {};
+  InlinePtx ptx(b);
+  ptx.results(b.integer(b.getI64Type(), 0), /*keep=*/false);
+  return ptx.emitPure(llvm::formatv("createpolicy.fractional.L2::evict_{0}.b64 $0, 1.0;",
+                                    stringifyEviction(eviction)))[0];
 }
 
 void PtxEmitter::startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value predicate,
                            Value enabled, MemoryHints hints) const {
   // Only a copy of 16 bytes can bypass the first-level cache.
   bool bypasses = bytes == 16 && hints.caching != Caching::All;
+  Value policy = hints.advises ? cachePolicy(b, hints.eviction) : nullptr;
   InlinePtx ptx(b);
-  std::string text =
-      ptx.guard(enabled) + "cp.async." + (bypasses ? "cg" : "ca") + ".shared.global ";
+  std::string text = ptx.guard(enabled) + "cp.async." + (bypasses ? "cg" : "ca") +
+                     ".shared.global" + (policy ? ".L2::cache_hint" : "") +
+                     (hints.advises && bypasses ? ".L2::128B " : " ");
   text += ptx.address(to) + ", ";
   text += ptx.address(from) + ", " + std::to_string(bytes);
   if (predicate)
     text += ", " + ptx.input(b.negate(predicate));
+  if (policy)
+    text += ", " + ptx.input(policy);
   ptx.emit(text + ";");
 }
 

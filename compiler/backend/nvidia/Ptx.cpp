@@ -1,5 +1,7 @@
 #include "compiler/backend/nvidia/Ptx.h"
 
+#include "compiler/tile/ir/Channel.h"
+
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
@@ -77,6 +79,22 @@ LogicalResult linkLibdevice(gpu::GPUModuleOp source, llvm::Module &module,
   library->setDataLayout(module.getDataLayout());
   return failure(
       llvm::Linker::linkModules(module, std::move(library), llvm::Linker::LinkOnlyNeeded));
+}
+
+/// What the tile level has settled about a launch, in NVVM's words.
+void spellLaunchSettings(LLVM::LLVMFuncOp kernel) {
+  Builder b(kernel);
+  if (Attribute registers = kernel->removeAttr(tile::registersAttr))
+    kernel->setAttr("nvvm.maxnreg", registers);
+  if (auto blocks = dyn_cast_or_null<IntegerAttr>(kernel->removeAttr(tile::clusterAttr)))
+    kernel->setAttr("nvvm.cluster_dim", b.getDenseI32ArrayAttr({int(blocks.getInt()), 1, 1}));
+  // The copy engine reads a tensor map where the launch left it.
+  if (auto maps = dyn_cast_or_null<DenseI32ArrayAttr>(kernel->removeAttr(tile::mapsAttr)))
+    for (int index : maps.asArrayRef()) {
+      kernel.setArgAttr(index, "llvm.byval",
+                        TypeAttr::get(LLVM::LLVMArrayType::get(b.getI8Type(), 128)));
+      kernel.setArgAttr(index, "nvvm.grid_constant", b.getUnitAttr());
+    }
 }
 
 /// Says what the MLIR op cannot: effect-free assembly may move, and the rest may be warp-wide.
@@ -173,6 +191,8 @@ LogicalResult emitPtx(gpu::GPUModuleOp source, const Chip &chip, const PtxOption
                   b.getStringAttr(machine->createDataLayout().getStringRepresentation()));
   source->setAttr(LLVM::LLVMDialect::getTargetTripleAttrName(),
                   b.getStringAttr(machine->getTargetTriple().str()));
+  if (options.fromTiles)
+    llvm::for_each(source.getOps<LLVM::LLVMFuncOp>(), spellLaunchSettings);
   llvm::LLVMContext context;
   context.setDiagnosticHandler(std::make_unique<Forwarder>(source.getLoc()));
   std::unique_ptr<llvm::Module> module = translateModuleToLLVMIR(source, context, "heddle");

@@ -5,6 +5,7 @@
 namespace heddle::nvidia {
 
 using thread::Address;
+using thread::BoxCopy;
 using thread::MemoryHints;
 using thread::Registers;
 using thread::ThreadBuilder;
@@ -21,27 +22,50 @@ public:
                    MemoryHints hints) const override;
   Value atomic(ThreadBuilder &b, tile::AtomicOp op, Address at, Value predicate, Value value,
                Value expected) const override;
+  Registers addVector(ThreadBuilder &b, tile::AtomicOp op, Address at, Value predicate,
+                      ArrayRef<Value> values) const override;
   void startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value predicate,
                  Value enabled, MemoryHints hints) const override;
   void commitCopies(ThreadBuilder &b) const override;
   void waitForCopies(ThreadBuilder &b, int pending) const override;
   void fenceAsync(ThreadBuilder &b) const override;
 
+  // EmitChannels.cpp
+  void initSignal(ThreadBuilder &b, Address signal, int arrivals) const override;
+  void waitForSignal(ThreadBuilder &b, Address signal, Value parity) const override;
+  void expectBytes(ThreadBuilder &b, Address signal, int bytes) const override;
+  void signal(ThreadBuilder &b, Address signal, Value predicate, Value block) const override;
+  void prefetchMap(ThreadBuilder &b, Value map) const override;
+  void startBulkLoad(ThreadBuilder &b, const BoxCopy &box, Address signal,
+                     bool multicast) const override;
+  void startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes) const override;
+  void waitForBulkStores(ThreadBuilder &b, bool written) const override;
+  Value electLane(ThreadBuilder &b) const override;
+  void setRegisters(ThreadBuilder &b, int count, bool grows) const override;
+  void synchronizeWarp(ThreadBuilder &b) const override;
+  void meet(ThreadBuilder &b, Value barrier, int threads, bool waits) const override;
+  void meetCluster(ThreadBuilder &b) const override;
+
   // EmitCompute.cpp
   Value shuffle(ThreadBuilder &b, thread::Shuffle kind, Value word, Value lane) const override;
   Registers loadMatrices(ThreadBuilder &b, Value row, int count, bool transposed) const override;
+  void storeMatrices(ThreadBuilder &b, Value row, ArrayRef<Value> words,
+                     bool transposed) const override;
+  Value reduceInWarp(ThreadBuilder &b, Operation *combiner, Value value) const override;
   Registers multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value> aWords,
                      ArrayRef<Value> bWords, ArrayRef<Value> accumulator) const override;
   void startGroupProduct(ThreadBuilder &b, tile::DotOp op,
                          MutableArrayRef<thread::GroupChain> chains,
                          bool accumulates) const override;
-  Registers waitForProducts(ThreadBuilder &b, ArrayRef<Value> accumulator,
+  Registers waitForProducts(ThreadBuilder &b, ArrayRef<Value> sums, ArrayRef<Value> factors,
                             int pending) const override;
   Registers widenToHalf(ThreadBuilder &b, ArrayRef<Value> pair, Type float8) const override;
   Registers narrowFromFloat(ThreadBuilder &b, ArrayRef<Value> pair, Type to,
                             bool towardZero) const override;
 
 private:
+  /// For the second-level cache. Null for the normal one.
+  static Value cachePolicy(ThreadBuilder &b, tile::Eviction eviction);
   const Chip &chip;
 };
 

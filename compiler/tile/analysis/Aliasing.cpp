@@ -52,4 +52,18 @@ Origins originsOf(Value address) {
   return origins;
 }
 
+bool ordersLoads(Operation *op) {
+  auto load = dyn_cast<LoadOp>(op);
+  return isa<StoreOp, AtomicOp, BarrierOp>(op) || (load && load.getIsVolatile());
+}
+
+bool mayPrecede(Operation *earlier, Operation *later) {
+  Operation *outer = earlier;
+  while (!outer->getParentOp()->isProperAncestor(later))
+    outer = outer->getParentOp();
+  Operation *sibling = outer->getBlock()->findAncestorOpInBlock(*later);
+  return outer->getParentOfType<LoopLikeOpInterface>() ||
+         (sibling && outer->isBeforeInBlock(sibling));
+}
+
 } // namespace heddle::tile

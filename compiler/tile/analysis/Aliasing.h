@@ -23,4 +23,9 @@ struct Origins {
 };
 Origins originsOf(Value address);
 
+/// Whether a load must stay behind the op: a write, a barrier, or a read that may be a wait.
+bool ordersLoads(Operation *op);
+/// Whether `earlier` may run before `later` in one program.
+bool mayPrecede(Operation *earlier, Operation *later);
+
 } // namespace heddle::tile

@@ -1,7 +1,7 @@
 #include "compiler/tile/analysis/Allocation.h"
 
 #include "compiler/tile/analysis/Aliasing.h"
-#include "compiler/tile/ir/Kernel.h"
+#include "compiler/tile/ir/Channel.h"
 
 namespace heddle::tile {
 
@@ -15,15 +15,19 @@ constexpr int64_t maxAlignment = 1024;
 /// Reusing memory takes a barrier, so small buffers get their own, up to this much in all.
 constexpr int64_t unsharedBytes = 2048;
 
-SmallVector<Buffer> findLiveRanges(Operation *function) {
+SmallVector<Buffer> findLiveRanges(Operation *function, bool repeats) {
   // In post-order, a loop's number is the end of all that it holds.
   DenseMap<Operation *, int> position;
   function->walk([&](Operation *op) { position.try_emplace(op, position.size()); });
   SmallVector<Buffer> buffers;
   function->walk([&](AllocOp alloc) {
     int last = position[alloc];
-    for (Operation *user : usersOfBuffer(alloc))
+    for (Operation *user : usersOfBuffer(alloc)) {
       last = std::max(last, position[alloc->getBlock()->findAncestorOpInBlock(*user)]);
+      // Signals would have to be closed before their bytes held anything else.
+      if (isa<OpenChannelOp>(user) || (repeats && isa<BulkLoadOp>(user)))
+        last = position[function];
+    }
     BufferType type = alloc.getType();
     buffers.push_back({alloc, type.getStageBytes() * type.getStages(), 0, position[alloc], last});
   });
@@ -56,10 +60,14 @@ Allocation pack(SmallVector<Buffer> buffers, int64_t unsharedBudget) {
 
 } // namespace
 
-Allocation allocateShared(Operation *function) {
-  SmallVector<Buffer> buffers = findLiveRanges(function);
+Allocation allocateShared(Operation *function, bool repeats) {
+  SmallVector<Buffer> buffers = findLiveRanges(function, repeats);
   Allocation roomy = pack(buffers, unsharedBytes);
   return roomy.totalBytes <= chipOf(function).sharedBytes ? roomy : pack(buffers, 0);
+}
+
+int64_t blocksThatFit(const Chip &chip, int64_t sharedBytes) {
+  return (chip.sharedBytes + chip.reservedSharedBytes) / (sharedBytes + chip.reservedSharedBytes);
 }
 
 } // namespace heddle::tile

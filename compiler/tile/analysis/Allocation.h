@@ -16,6 +16,10 @@ struct Allocation {
   int64_t totalBytes = 0;
 };
 
-Allocation allocateShared(Operation *function);
+/// With `repeats`, as if all that follows the kernel's producer stood in a loop.
+Allocation allocateShared(Operation *function, bool repeats = false);
+
+/// How many blocks one multiprocessor's shared memory holds.
+int64_t blocksThatFit(const Chip &chip, int64_t sharedBytes);
 
 } // namespace heddle::tile

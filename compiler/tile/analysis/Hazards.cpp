@@ -1,6 +1,7 @@
 #include "compiler/tile/analysis/Hazards.h"
 
 #include "compiler/tile/analysis/Aliasing.h"
+#include "compiler/tile/ir/Channel.h"
 
 #include "llvm/ADT/SparseBitVector.h"
 
@@ -26,7 +27,7 @@ bool overlap(AllocOp a, AllocOp b) {
 
 bool racesInShared(const Access &earlier, const Access &later) {
   // A wait starts nothing. It marks the point at which an earlier access really happens.
-  if (isa<AsyncWaitOp, DotWaitOp>(later.op))
+  if (isa<AsyncWaitOp, DotWaitOp, BulkWaitOp>(later.op))
     return false;
   AllocOp a = allocationOf(earlier.buffer), b = allocationOf(later.buffer);
   if (a == b && isRingStage(earlier.buffer) && isRingStage(later.buffer))
@@ -120,7 +121,7 @@ private:
 
   bool visit(Region &region, Pending &pending) {
     for (Operation &op : region.getOps()) {
-      if (isa<BarrierOp>(op) || barriers.contains(&op))
+      if (isa<BarrierOp, ClusterBarrierOp>(op) || barriers.contains(&op))
         pending = {};
       if (std::optional<Hazard> hazard = check(&op, pending)) {
         hazards.push_back(*hazard);

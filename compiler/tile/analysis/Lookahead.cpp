@@ -16,12 +16,17 @@ static bool canRepeat(Operation *op) {
 }
 
 std::optional<Lookahead> findLookahead(scf::ForOp loop, ArrayRef<AccessInterface> accesses) {
-  SetVector<Value> needed;
+  SmallVector<Value> values;
   for (AccessInterface access : accesses) {
-    needed.insert(access.getAddress());
+    values.push_back(access.getAddress());
     if (access.getMask())
-      needed.insert(access.getMask());
+      values.push_back(access.getMask());
   }
+  return findLookahead(loop, values);
+}
+
+std::optional<Lookahead> findLookahead(scf::ForOp loop, ArrayRef<Value> values) {
+  SetVector<Value> needed(llvm::from_range, values);
   Lookahead lookahead;
   DenseSet<Operation *> ops;
   for (size_t i = 0; i < needed.size(); ++i) {

@@ -15,5 +15,6 @@ struct Lookahead {
 /// Nothing if the addresses or masks depend on work that cannot be repeated early. They may
 /// depend on loads.
 std::optional<Lookahead> findLookahead(scf::ForOp loop, ArrayRef<AccessInterface> accesses);
+std::optional<Lookahead> findLookahead(scf::ForOp loop, ArrayRef<Value> values);
 
 } // namespace heddle::tile

@@ -81,4 +81,20 @@ int64_t Product::groupWidth(const Layout &result) const {
   return width;
 }
 
+bool feedsProduct(LoadOp load) {
+  SetVector<Value> values;
+  values.insert(load);
+  for (size_t i = 0; i < values.size(); ++i)
+    for (OpOperand &use : values[i].getUses()) {
+      Operation *user = use.getOwner();
+      if (isa<DotOp>(user) && use.getOperandNumber() < 2)
+        return true;
+      if (auto store = dyn_cast<SharedStoreOp>(user))
+        values.insert(store.getBuffer());
+      else if (!isa<DotOp, BlockOp, AccessInterface>(user))
+        values.insert_range(user->getResults());
+    }
+  return false;
+}
+
 } // namespace heddle::tile

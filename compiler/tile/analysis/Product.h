@@ -8,6 +8,9 @@ namespace heddle::tile {
 /// The kind of matrix instruction that takes a dot's types as they are, if any does.
 std::optional<MatrixInput> matrixInputOf(DotOp op);
 
+/// Whether a tile reaches A or B of a product, by any way but as an address.
+bool feedsProduct(LoadOp load);
+
 class Product {
 public:
   enum Operand : uint8_t { A, B, C };

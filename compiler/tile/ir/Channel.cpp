@@ -54,4 +54,18 @@ RegisterShares shareRegisters(ProducerOp producer) {
   return {launched, kept, (launched * (groups + 1) - kept) / groups / granule * granule};
 }
 
+SmallVector<Operation *> fillOf(ReserveOp reserve) {
+  SmallVector<Operation *> ops{reserve};
+  llvm::append_range(ops, reserve->getUsers());
+  llvm::sort(ops, [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
+  return ops;
+}
+
+Value addParameter(func::FuncOp kernel, Type type, ArrayRef<NamedAttribute> attributes) {
+  (void)kernel.insertArgument(kernel.getNumArguments(), type,
+                              DictionaryAttr::get(kernel.getContext(), attributes),
+                              kernel.getLoc());
+  return kernel.getArguments().back();
+}
+
 } // namespace heddle::tile

@@ -14,6 +14,9 @@ BufferType channelType(MLIRContext *context, int stages);
 /// The kernel's producer, or null.
 ProducerOp producerOf(func::FuncOp kernel);
 
+/// On a kernel at the thread level: the numbers of its tensor maps among its parameters.
+constexpr StringLiteral mapsAttr = "tile.maps";
+
 /// The warps that run a matrix instruction together. Registers change hands in such groups.
 constexpr int groupWarps = 4;
 
@@ -22,5 +25,10 @@ struct RegisterShares {
   int launched, producer, consumer;
 };
 RegisterShares shareRegisters(ProducerOp producer);
+
+/// The ops that fill one stage, in order: the reservation, and the stages and loads that use it.
+SmallVector<Operation *> fillOf(ReserveOp reserve);
+
+Value addParameter(func::FuncOp kernel, Type type, ArrayRef<NamedAttribute> attributes = {});
 
 } // namespace heddle::tile

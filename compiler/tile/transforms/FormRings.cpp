@@ -1,5 +1,7 @@
 #include "compiler/layout/SharedAccess.h"
+#include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/Lookahead.h"
+#include "compiler/tile/analysis/Product.h"
 #include "compiler/tile/transforms/Passes.h"
 
 namespace heddle::tile {
@@ -8,41 +10,20 @@ namespace heddle::tile {
 
 namespace {
 
-/// Whether a tile reaches A or B of one of the loop's products, by any way but as an address.
-bool feedsProduct(LoadOp load) {
-  SetVector<Value> values;
-  values.insert(load);
-  for (size_t i = 0; i < values.size(); ++i)
-    for (OpOperand &use : values[i].getUses()) {
-      Operation *user = use.getOwner();
-      if (isa<DotOp>(user) && use.getOperandNumber() < 2)
-        return true;
-      if (auto store = dyn_cast<SharedStoreOp>(user))
-        values.insert(store.getBuffer());
-      else if (!isa<DotOp, BlockOp, AccessInterface>(user))
-        values.insert_range(user->getResults());
-    }
-  return false;
-}
-
 BitList vectorOf(LoadOp load) {
   return splitBits(vectorBits(layoutOf(load), shapeOf(load), load.getRunOrDefault()));
 }
 
 /// Why a load cannot be an asynchronous copy ahead of its iteration, or nothing if it can.
 StringRef findObstacle(scf::ForOp loop, LoadOp load) {
-  auto orders = [](Operation *op) {
-    auto other = dyn_cast<LoadOp>(op);
-    bool found = isa<StoreOp, AtomicOp, BarrierOp>(op) || (other && other.getIsVolatile());
-    return found ? WalkResult::interrupt() : WalkResult::advance();
-  };
+  auto orders = [](Operation *op) { return WalkResult(failure(ordersLoads(op))); };
   if (loop.walk(orders).wasInterrupted())
     return "the loop writes or waits for memory that it may read";
   if (load.getFill() && !isAllZeroBits(load.getFill()))
     return "its fill is not zero";
   if ((elementBytes(load) << vectorOf(load).size()) < chipOf(loop).minAsyncCopyBytes)
     return "its address or mask is not known to be aligned";
-  if (!findLookahead(loop, {load}))
+  if (!findLookahead(loop, ArrayRef<AccessInterface>{load}))
     return "its address depends on the loop's results";
   return {};
 }

@@ -1,5 +1,6 @@
 #include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/Hazards.h"
+#include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/Passes.h"
 
 namespace heddle::tile {
@@ -8,17 +9,17 @@ namespace heddle::tile {
 
 namespace {
 
-/// Whether an op completes writes that a group product goes on to read. A wait for a whole ring
-/// only ends the ring's life.
+/// Whether an op completes writes that a group product or the copy engine goes on to read. A wait
+/// for a whole ring only ends the ring's life.
 bool needsFence(Operation *op) {
-  auto isGroupProduct = [](Operation *user) {
+  auto readsAsynchronously = [](Operation *user) {
     auto dot = dyn_cast<DotOp>(user);
-    return dot && dot.getEngine() == Engine::Group;
+    return isa<BulkStoreOp>(user) || (dot && dot.getEngine() == Engine::Group);
   };
   return isa<SharedStoreOp, AsyncWaitOp>(op) && llvm::any_of(op->getOperands(), [&](Value operand) {
            auto type = dyn_cast<BufferType>(operand.getType());
            return type && type.getStages() == 1 &&
-                  llvm::any_of(usersOfBuffer(allocationOf(operand)), isGroupProduct);
+                  llvm::any_of(usersOfBuffer(allocationOf(operand)), readsAsynchronously);
          });
 }
 

@@ -24,9 +24,13 @@ RunAttr measure(AccessInterface access, const AlignmentAnalysis &analysis) {
     vector = std::min(vector, address.dims[dim].constancy);
   if (Value mask = access.getMask())
     vector = std::min(vector, analysis.of(mask).dims[dim].constancy);
-  if (vector < 1 || isa<AtomicOp>(access))
-    vector = 1;
-  return RunAttr::get(access.getContext(), dim, lengthAlong(dim), vector);
+  if (auto atomic = dyn_cast<AtomicOp>(*access)) {
+    bool addsFloats = atomic.getKind() == AtomicKind::Add && bytes <= 4 &&
+                      isa<FloatType>(getElementTypeOrSelf(atomic)) &&
+                      isEnabled(atomic, Feature::VectorAtomics);
+    vector = std::min(vector, addsFloats ? chipOf(access).vectorAtomicBytes / bytes : 1);
+  }
+  return RunAttr::get(access.getContext(), dim, lengthAlong(dim), std::max<int64_t>(vector, 1));
 }
 
 void assertDividendNotNegative(Operation *division) {

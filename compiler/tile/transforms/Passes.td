@@ -4,6 +4,10 @@ class TilePass<string name> : Pass<"tile-" # name, "::mlir::func::FuncOp"> {
   let dependentDialects = ["::heddle::tile::TileDialect"];
 }
 
+class LaunchPass<string name> : Pass<"tile-" # name, "::mlir::ModuleOp"> {
+  let dependentDialects = ["::heddle::tile::TileDialect", "::mlir::scf::SCFDialect"];
+}
+
 def MeasureAccesses : TilePass<"measure-accesses"> {
   let summary = "Records on each global access how wide a vector may move";
   let description = [{
@@ -27,6 +31,35 @@ def RaiseBlocks : TilePass<"raise-blocks"> {
     An address that is affine in each position, with or without a remainder, becomes a
     `tile.block`. Each part of the mask that compares a position with a scalar becomes a bound.
     Anything else stays as it is.
+  }];
+}
+
+def SimplifyRanges : TilePass<"simplify-ranges"> {
+  let summary = "Folds comparisons and narrows indices, by the ranges of ids, iotas and loops";
+}
+
+def PeelLoops : TilePass<"peel-loops"> {
+  let summary = "Runs a loop's ragged last trip apart, so that the others need no bounds";
+  let description = [{
+    A bound of the form `k + i < K`, in a loop of `k` up to `K` in steps of the tile, holds in every
+    trip but the last. A loop of products is left whole: its loads run ahead, and a last trip on its
+    own would wait for them.
+  }];
+}
+
+def UnrollLoops : TilePass<"unroll-loops"> {
+  let summary = "Unrolls a loop as its author asks, or whole if it has a few small trips";
+}
+
+def SinkOps : TilePass<"sink-ops"> {
+  let summary = "Moves an op that takes more registers than it frees down to its first use";
+}
+
+def MarkUnusedWraps : TilePass<"mark-unused-wraps"> {
+  let summary = "Finds the loads whose wrapped rows or columns reach only masked stores";
+  let description = [{
+    A matmul often reads row `m % M` and stores row `m` only if `m < M`. The copy engine cannot wrap,
+    but may then read zeros.
   }];
 }
 
@@ -68,6 +101,16 @@ def AddScratch : TilePass<"add-scratch"> {
   let summary = "Gives buffers to scans, gathers, histograms and atomics whose threads must talk";
 }
 
+def UseCopyEngine : LaunchPass<"use-copy-engine"> {
+  let summary = "Makes a variant of a kernel in which the copy engine loads and stores tiles";
+  let description = [{
+    It takes the loads that feed products, and the stores that would change layout, if they are
+    windows on arrays that the host can describe. Each launch tests the conditions for that, makes
+    the tensor maps, and otherwise takes the original kernel. The engine keeps no order, so where a
+    program could see its own writes, the launch also tests that the arrays are apart.
+  }];
+}
+
 def PlanConversions : TilePass<"plan-conversions"> {
   let summary = "Sends a conversion through shared memory where that is cheapest";
   let description = [{
@@ -90,6 +133,38 @@ def FitRings : TilePass<"fit-rings"> {
   let summary = "Takes stages from rings until the kernel fits in shared memory, with a warning";
 }
 
+def SpecializeWarps : TilePass<"specialize-warps"> {
+  let summary = "Moves the filling of channels, and the loops around it, to a producer";
+  let description = [{
+    It does so if a loop asks, or else if products are asynchronous, the consumers keep the
+    registers that they need, and no crowd of small blocks would share the multiprocessor.
+  }];
+  let options = [Option<"capsRegisters", "caps-registers", "bool", "false",
+                        "The user has limited each thread's registers">];
+}
+
+def PersistBlocks : LaunchPass<"persist-blocks"> {
+  let summary = "Has each block of a specialised kernel run many programs, and pairs the blocks";
+  let description = [{
+    The producer then loads for the next program while the consumers finish this one. Programs keep
+    their ids and their count. If all take the same number of stages, two blocks form a cluster, and
+    fetch a window once whenever both have the same coordinates.
+  }];
+}
+
+def OverlapProducts : TilePass<"overlap-products"> {
+  let summary = "Keeps the matrix unit busy across the trips of a loop that reads channels";
+  let description = [{
+    A product that only accumulates runs until the next has started. In a loop with two chained
+    products, such as attention, the second is put off by a trip and runs beside the softmax, and
+    two groups of consumers take turns to start theirs.
+  }];
+}
+
+def PrefetchChannels : TilePass<"prefetch-channels"> {
+  let summary = "Without a producer, has one consumer fill each stage some trips ahead";
+}
+
 def RotateRings : TilePass<"rotate-rings"> {
   let summary = "Schedules rings as a rotated loop with asynchronous copies";
   let description = [{
@@ -104,7 +179,7 @@ def AllocateShared : TilePass<"allocate-shared"> {
 }
 
 def InsertBarriers : TilePass<"insert-barriers"> {
-  let summary = "Adds a barrier at each hazard, and a fence after writes that a group product reads";
+  let summary = "Adds a barrier at each hazard, and a fence after writes that are read asynchronously";
 }
 
 def PrintAnalysis : TilePass<"print-analysis"> {

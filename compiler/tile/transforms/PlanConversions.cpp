@@ -55,15 +55,13 @@ struct PlanConversions : impl::PlanConversionsBase<PlanConversions> {
     }
     // Halves that differ in a bit that both sides keep in registers can go one after the other.
     Bits bit = std::bit_floor(common);
-    Value pairs = moveBitsLast(b, value, bit);
-    RankedTensorType half =
-        withLayout(tileOf(pairs).clone({tileOf(pairs).getDimSize(0)}), from.without(bit));
-    auto split = SplitOp::create(b, half, half, pairs);
-    Value even = throughBuffer(b, split.getEven(), to.without(bit));
-    Value odd = throughBuffer(b, split.getOdd(), to.without(bit));
+    ValueRange halves = splitAtBit(b, value, bit);
+    Value even = throughBuffer(b, halves[0], to.without(bit));
+    Value odd = throughBuffer(b, halves[1], to.without(bit));
+    RankedTensorType pairs = tileOf(value).clone({tileOf(even).getNumElements(), 2});
     Layout paired =
         to.rename([&](Bits basis) { return basis == bit ? 1 : compress(basis, ~bit) << 1; });
-    Value joined = JoinOp::create(b, withLayout(tileOf(pairs), paired), even, odd);
+    Value joined = JoinOp::create(b, withLayout(pairs, paired), even, odd);
     return moveBitsBack(b, joined, bit, tileOf(value).getShape());
   }
 };

@@ -31,6 +31,13 @@ Value moveBitsBack(ImplicitLocOpBuilder &b, Value value, Bits bits, ArrayRef<int
   return reshape(b, permuteBits(b, value, inverseOrder(orderWithBitsLast(value, bits))), shape);
 }
 
+ValueRange splitAtBit(ImplicitLocOpBuilder &b, Value value, Bits bit) {
+  RankedTensorType tile = tileOf(value);
+  RankedTensorType half =
+      withLayout(tile.clone({tile.getNumElements() / 2}), layoutOf(value).without(bit));
+  return SplitOp::create(b, half, half, moveBitsLast(b, value, bit)).getResults();
+}
+
 Value convertLayout(ImplicitLocOpBuilder &b, Value value, const Layout &layout) {
   if (layoutOf(value) == layout)
     return value;
@@ -52,6 +59,15 @@ SmallVector<int32_t> inverseOrder(ArrayRef<int32_t> order) {
   for (auto [dim, from] : llvm::enumerate(order))
     inverse[from] = int32_t(dim);
   return inverse;
+}
+
+void eraseBounds(BlockOp block, function_ref<bool(const BlockDescription::Bound &)> holds) {
+  BlockDescription description = block.describe();
+  if (llvm::none_of(description.bounds, holds))
+    return;
+  llvm::erase_if(description.bounds, holds);
+  ImplicitLocOpBuilder b(block.getLoc(), block);
+  block.replaceAllUsesWith(BlockOp::create(b, tileOf(block), description).getResult());
 }
 
 } // namespace heddle::tile

@@ -1,0 +1,113 @@
+// TMA, mbarriers, named and cluster barriers, and registers that change hands.
+#include "compiler/backend/nvidia/InlinePtx.h"
+#include "compiler/backend/nvidia/PtxEmitter.h"
+
+namespace heddle::nvidia {
+
+/// `[map, {x, y}]`
+static std::string tensorOperand(InlinePtx &ptx, const BoxCopy &box) {
+  std::string text = "[" + ptx.input(box.map) + ", ";
+  return text + ptx.inputs(box.coordinates) + "]";
+}
+
+static std::string bulkCopy(const BoxCopy &box) {
+  return "cp.async.bulk.tensor." + std::to_string(box.coordinates.size()) + "d";
+}
+
+void PtxEmitter::initSignal(ThreadBuilder &b, Address signal, int arrivals) const {
+  InlinePtx ptx(b);
+  ptx.emit("mbarrier.init.shared::cta.b64 " + ptx.address(signal) + ", " +
+           std::to_string(arrivals) + ";");
+}
+
+void PtxEmitter::waitForSignal(ThreadBuilder &b, Address signal, Value parity) const {
+  InlinePtx ptx(b);
+  std::string text =
+      "{\n\t.reg .pred done;\n\tpoll:\n\tmbarrier.try_wait.parity.shared::cta.b64 done, " +
+      ptx.address(signal);
+  ptx.emit(text + ", " + ptx.input(parity) + ";\n\t@!done bra poll;\n\t}");
+}
+
+void PtxEmitter::expectBytes(ThreadBuilder &b, Address signal, int bytes) const {
+  InlinePtx ptx(b);
+  ptx.emit("mbarrier.arrive.expect_tx.shared::cta.b64 _, " + ptx.address(signal) + ", " +
+           std::to_string(bytes) + ";");
+}
+
+void PtxEmitter::signal(ThreadBuilder &b, Address signal, Value predicate, Value block) const {
+  if (block) {
+    InlinePtx map(b);
+    map.results(b.i32(0), /*keep=*/false);
+    std::string text = "mapa.shared::cluster.u32 $0, " + map.input(signal.pointer);
+    signal.pointer = map.emitPure(text + ", " + map.input(block) + ";")[0];
+  }
+  InlinePtx ptx(b);
+  std::string text =
+      ptx.guard(predicate) + "mbarrier.arrive.shared::" + (block ? "cluster" : "cta");
+  ptx.emit(text + ".b64 _, " + ptx.address(signal) + ";");
+}
+
+void PtxEmitter::prefetchMap(ThreadBuilder &b, Value map) const {
+  InlinePtx ptx(b);
+  ptx.emit("prefetch.tensormap " + ptx.address({map}) + ";");
+}
+
+void PtxEmitter::startBulkLoad(ThreadBuilder &b, const BoxCopy &box, Address signal,
+                               bool multicast) const {
+  Value policy = cachePolicy(b, box.eviction);
+  InlinePtx ptx(b);
+  std::string text = bulkCopy(box) + ".shared::cluster.global.mbarrier::complete_tx::bytes" +
+                     (multicast ? ".multicast::cluster" : "") + (policy ? ".L2::cache_hint " : " ");
+  text += ptx.address(box.shared) + ", ";
+  text += tensorOperand(ptx, box) + ", ";
+  text += ptx.address(signal);
+  if (multicast)
+    text += ", " + ptx.input(b.integer(b.getI16Type(), 0b11));
+  ptx.emit(text + (policy ? ", " + ptx.input(policy) : "") + ";");
+}
+
+void PtxEmitter::startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes) const {
+  for (const BoxCopy &box : boxes) {
+    Value policy = cachePolicy(b, box.eviction);
+    InlinePtx ptx(b);
+    std::string text =
+        bulkCopy(box) + ".global.shared::cta.bulk_group" + (policy ? ".L2::cache_hint " : " ");
+    text += tensorOperand(ptx, box) + ", ";
+    text += ptx.address(box.shared);
+    ptx.emit(text + (policy ? ", " + ptx.input(policy) : "") + ";");
+  }
+  InlinePtx(b).emit("cp.async.bulk.commit_group;");
+}
+
+void PtxEmitter::waitForBulkStores(ThreadBuilder &b, bool written) const {
+  InlinePtx(b).emit(written ? "cp.async.bulk.wait_group 0;" : "cp.async.bulk.wait_group.read 0;");
+}
+
+Value PtxEmitter::electLane(ThreadBuilder &b) const {
+  InlinePtx ptx(b);
+  ptx.results(b.integer(b.getI1Type(), 0), /*keep=*/false);
+  return ptx.emit("elect.sync _|$0, 0xffffffff;")[0];
+}
+
+void PtxEmitter::setRegisters(ThreadBuilder &b, int count, bool grows) const {
+  InlinePtx(b).emit(
+      llvm::formatv("setmaxnreg.{0}.sync.aligned.u32 {1};", grows ? "inc" : "dec", count));
+}
+
+void PtxEmitter::synchronizeWarp(ThreadBuilder &b) const {
+  InlinePtx(b).emit("bar.warp.sync 0xffffffff;");
+}
+
+void PtxEmitter::meet(ThreadBuilder &b, Value barrier, int threads, bool waits) const {
+  InlinePtx ptx(b);
+  std::optional<int64_t> fixed = getConstantIntValue(barrier);
+  ptx.emit((waits ? "bar.sync " : "bar.arrive ") +
+           (fixed ? std::to_string(*fixed) : ptx.input(barrier)) + ", " + std::to_string(threads) +
+           ";");
+}
+
+void PtxEmitter::meetCluster(ThreadBuilder &b) const {
+  InlinePtx(b).emit("barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;");
+}
+
+} // namespace heddle::nvidia

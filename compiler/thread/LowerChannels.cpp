@@ -1,0 +1,199 @@
+// The copy engine, the signals that go with it, and warps with roles.
+#include "compiler/thread/Lowering.h"
+#include "compiler/tile/ir/Channel.h"
+
+namespace heddle::thread {
+
+using namespace tile;
+using arith::CmpIPredicate;
+
+namespace {
+
+constexpr int signalBytes = 8;
+/// Barriers 0 and 1 are those of all threads and of all consumers.
+constexpr int firstTurnBarrier = 2;
+
+enum Signal : uint8_t { Full, Free };
+
+/// Beside a channel's address, each thread keeps the stage that it will fill and the one that it
+/// will read next, each with the parity of the signal's phase.
+enum Part : uint8_t { Signals, FillIndex, FillParity, ReadIndex, ReadParity };
+
+Address signalOf(Lowering &l, Value channel, Value index, Signal which) {
+  return {l.b.advance(l[channel][Signals], index, 2 * signalBytes), which * signalBytes};
+}
+
+void lowerOpen(Lowering &l, OpenChannelOp op) {
+  ThreadBuilder &b = l.b;
+  Registers parts{l.scalar(op.getChannel())};
+  // A new signal counts as having ended a phase of parity one, so every stage starts free.
+  for (int initial : {0, 1, 0, 0})
+    parts.push_back(b.variable(b.i32(initial)));
+  l.define(op.getChannel(), parts);
+  b.when(l.isLeader(), [&] {
+    for (int stage = 0; stage < op.getChannel().getType().getStages(); ++stage) {
+      l.emitter.initSignal(b, signalOf(l, op.getChannel(), b.i32(stage), Full), 1);
+      l.emitter.initSignal(b, signalOf(l, op.getChannel(), b.i32(stage), Free),
+                           int(op.getReaders()));
+    }
+    // One fence shows every channel to the engine.
+    auto later = llvm::make_range(std::next(op->getIterator()), op->getBlock()->end());
+    if (llvm::none_of(later, llvm::IsaPred<OpenChannelOp>))
+      l.emitter.fenceAsync(b);
+  });
+}
+
+/// Returns the stage's index and parity, and moves on to the next.
+std::pair<Value, Value> takeStage(Lowering &l, TypedValue<BufferType> channel, Part part) {
+  ThreadBuilder &b = l.b;
+  Value indexAt = l[channel][part], parityAt = l[channel][part + 1];
+  int stages = channel.getType().getStages();
+  Value index = stages > 1 ? LLVM::LoadOp::create(b, b.getI32Type(), indexAt) : b.i32(0);
+  Value parity = LLVM::LoadOp::create(b, b.getI32Type(), parityAt);
+  Value wraps = b.compare(CmpIPredicate::eq, index, stages - 1);
+  LLVM::StoreOp::create(b, b.select(wraps, b.i32(0), b.add(index, 1)), indexAt);
+  LLVM::StoreOp::create(b, arith::XOrIOp::create(b, parity, b.resize(wraps, b.getI32Type())),
+                        parityAt);
+  return {index, parity};
+}
+
+void lowerReserve(Lowering &l, ReserveOp op) {
+  auto [index, parity] = takeStage(l, op.getChannel(), FillIndex);
+  l.b.when(l.isLeader(), [&] {
+    l.emitter.waitForSignal(l.b, signalOf(l, op.getChannel(), index, Free), parity);
+    l.emitter.expectBytes(l.b, signalOf(l, op.getChannel(), index, Full), int(op.getBytes()));
+  });
+  l.define(op, {index});
+}
+
+void lowerReceive(Lowering &l, ReceiveOp op) {
+  auto [index, parity] = takeStage(l, op.getChannel(), ReadIndex);
+  l.emitter.waitForSignal(l.b, signalOf(l, op.getChannel(), index, Full), parity);
+  l.define(op, {index});
+}
+
+Value rankInCluster(ThreadBuilder &b) {
+  Value block = gpu::BlockIdOp::create(b, gpu::Dimension::x);
+  return b.mask(arith::IndexCastUIOp::create(b, b.getI32Type(), block), 1);
+}
+
+/// One lane signals for its warp, and another tells the partner.
+void lowerRelease(Lowering &l, ReleaseOp op) {
+  ThreadBuilder &b = l.b;
+  Value index = l.scalar(op.getIndex()), lane = b.mask(b.threadId(), l.chip.warpSize - 1);
+  Value signals = b.compare(CmpIPredicate::ult, lane, op.getPartner() ? 2 : 1);
+  if (!op.getIndex().getDefiningOp<ReceiveOp>())
+    signals = b.both(signals, b.compare(CmpIPredicate::sge, index, 0));
+  Value block;
+  if (op.getPartner())
+    block = b.select(b.compare(CmpIPredicate::eq, lane, 0), rankInCluster(b),
+                     l.scalar(op.getPartner()));
+  if (op.getAfterLoads())
+    l.emitter.synchronizeWarp(b);
+  l.emitter.signal(b, signalOf(l, op.getChannel(), index, Free), signals, block);
+}
+
+/// The copies that move a buffer. Each box's first element is a multiple of the box.
+SmallVector<BoxCopy> boxesOf(Lowering &l, Value buffer, Value block, Eviction eviction) {
+  auto window = block.getDefiningOp<WindowOp>();
+  if (!window) {
+    l.refuse(*block.user_begin()) << "needs a window";
+    return {};
+  }
+  Shape shape = shapeOf(buffer);
+  Bits box = 0;
+  for (auto [dim, side] : llvm::zip(window.getDims(), window.getBox()))
+    box |= dim < 0 ? 0 : shape.leading(dim, side);
+  return llvm::map_to_vector(span(splitBits(shape.all() & ~box)), [&](Bits first) {
+    BoxCopy copy{{l.scalar(buffer), layoutOf(buffer).offsetOf(first) * elementBytes(buffer)},
+                 l.scalar(window.getMap())};
+    for (auto [dim, coordinate] : llvm::zip(window.getDims(), window.getCoordinates()))
+      copy.coordinates.push_back(
+          l.b.add(l.scalar(coordinate), dim < 0 ? 0 : shape.coordinate(first, dim)));
+    copy.eviction = isEnabled(window, Feature::CacheHints) ? eviction : Eviction::Normal;
+    return copy;
+  });
+}
+
+void lowerBulkLoad(Lowering &l, BulkLoadOp op) {
+  ThreadBuilder &b = l.b;
+  SmallVector<BoxCopy> boxes = boxesOf(l, op.getBuffer(), op.getWindow(), op.getEviction());
+  Address full = signalOf(l, op.getChannel(), l.scalar(op.getIndex()), Full);
+  Value shared = l.scalar(op.getShared());
+  b.when(b.both(l.isLeader(), shared ? b.negate(shared) : nullptr), [&] {
+    for (const BoxCopy &box : boxes)
+      l.emitter.startBulkLoad(b, box, full, /*multicast=*/false);
+  });
+  for (size_t rank = 0; shared && rank < std::min<size_t>(2, boxes.size()); ++rank)
+    b.when(b.both(b.both(l.isLeader(), shared),
+                  b.compare(CmpIPredicate::eq, rankInCluster(b), int64_t(rank))),
+           [&] {
+             for (size_t index = rank; index < boxes.size(); index += 2)
+               l.emitter.startBulkLoad(b, boxes[index], full, /*multicast=*/true);
+           });
+}
+
+/// Leaves the builder on the consumers' side of the branch.
+void lowerProducer(Lowering &l, ProducerOp op) {
+  ThreadBuilder &b = l.b;
+  RegisterShares shares = shareRegisters(op);
+  int consumers = numWarpsOf(op) * l.chip.warpSize;
+  Value first = l.warpUniformThreadId();
+  auto branch = scf::IfOp::create(b, b.compare(CmpIPredicate::uge, first, consumers),
+                                  /*withElseRegion=*/true);
+  b.setInsertionPoint(branch.thenYield());
+  if (shares.producer != shares.launched)
+    l.emitter.setRegisters(b, shares.producer, /*grows=*/false);
+  l.role = Lowering::Producer;
+  b.when(b.compare(CmpIPredicate::eq, first, consumers), [&] {
+    b.when(l.emitter.electLane(b), [&] {
+      for (Value map : op->getParentOfType<func::FuncOp>().getArguments())
+        if (llvm::any_of(map.getUsers(), llvm::IsaPred<WindowOp>))
+          l.emitter.prefetchMap(b, l.scalar(map));
+      l.lowerOps(*op.getBody());
+    });
+  });
+  b.setInsertionPoint(branch.elseYield());
+  if (shares.consumer != shares.launched)
+    l.emitter.setRegisters(b, shares.consumer, /*grows=*/true);
+  l.role = Lowering::Consumer;
+}
+
+/// Each group waits at a barrier of its own, at which the other only arrives.
+void lowerTurn(Lowering &l, bool takes, bool once) {
+  ThreadBuilder &b = l.b;
+  int threads = groupWarps * l.chip.warpSize;
+  Value group = b.apply({1}, arith::DivUIOp::create(b, l.warpUniformThreadId(), b.i32(threads)));
+  Value owner = takes ? group : arith::XOrIOp::create(b, group, b.i32(1));
+  b.when(once ? b.compare(CmpIPredicate::eq, owner, 0) : nullptr,
+         [&] { l.emitter.meet(b, b.add(owner, firstTurnBarrier), 2 * threads, /*waits=*/takes); });
+}
+
+} // namespace
+
+bool lowerChannelOp(Lowering &l, Operation *op) {
+  ThreadBuilder &b = l.b;
+  bool isKnown = true;
+  TypeSwitch<Operation *>(op)
+      .Case([](WindowOp) { /* Each copy reads the window's operands for itself. */ })
+      .Case([&](OpenChannelOp open) { lowerOpen(l, open); })
+      .Case([&](ReserveOp reserve) { lowerReserve(l, reserve); })
+      .Case([&](ReceiveOp receive) { lowerReceive(l, receive); })
+      .Case([&](ReleaseOp release) { lowerRelease(l, release); })
+      .Case([&](BulkLoadOp load) { lowerBulkLoad(l, load); })
+      .Case([&](BulkStoreOp store) {
+        b.when(l.isLeader(), [&] {
+          l.emitter.startBulkStores(
+              b, boxesOf(l, store.getBuffer(), store.getWindow(), store.getEviction()));
+        });
+      })
+      .Case([&](BulkWaitOp wait) { l.emitter.waitForBulkStores(b, wait.getWritten()); })
+      .Case([&](ProducerOp producer) { lowerProducer(l, producer); })
+      .Case([&](ClusterBarrierOp) { l.emitter.meetCluster(b); })
+      .Case([&](TakeTurnOp take) { lowerTurn(l, /*takes=*/true, take.getEnds()); })
+      .Case([&](PassTurnOp pass) { lowerTurn(l, /*takes=*/false, pass.getBegins()); })
+      .Default([&](Operation *) { isKnown = false; });
+  return isKnown;
+}
+
+} // namespace heddle::thread

@@ -1,0 +1,221 @@
+#include "compiler/tile/analysis/Aliasing.h"
+#include "compiler/tile/analysis/Pressure.h"
+#include "compiler/tile/analysis/Scalars.h"
+#include "compiler/tile/ir/Channel.h"
+#include "compiler/tile/transforms/Passes.h"
+#include "compiler/tile/transforms/RunAhead.h"
+
+#include "mlir/Analysis/SliceAnalysis.h"
+
+namespace heddle::tile {
+#define GEN_PASS_DEF_OVERLAPPRODUCTS
+#include "compiler/tile/transforms/Passes.h.inc"
+
+namespace {
+
+/// A product that stays in flight reads its stage for one more trip.
+void releaseLate(scf::ForOp loop) {
+  auto releases = llvm::to_vector(loop.getOps<ReleaseOp>());
+  auto hasSpare = [](ReleaseOp release) { return release.getChannel().getType().getStages() > 1; };
+  Operation *after = loop->getNextNode();
+  if (!llvm::all_of(releases, hasSpare) || !keepProductsInFlight(loop))
+    return;
+  loop.emitRemark("each product runs until the next has started");
+  for (ReleaseOp release : releases) {
+    ImplicitLocOpBuilder b(release.getLoc(), loop);
+    BlockArgument previous = carry(loop, arith::ConstantIntOp::create(b, -1, 32));
+    passOn(previous, release.getIndex());
+    release.getIndexMutable().assign(previous);
+    release->moveBefore(loop.getBody()->getTerminator());
+    b.setInsertionPoint(after);
+    cast<ReleaseOp>(b.clone(*release)).getIndexMutable().assign(loop.getResults().back());
+  }
+}
+
+/// A loop in the shape of attention: a first product, work on its result, and a second product of
+/// that into a carried sum. Each trip's second product is put off until the next trip's first has
+/// started, so that the work between them runs beside it.
+class Stagger {
+public:
+  explicit Stagger(scf::ForOp loop) : loop(loop), b(loop.getLoc(), loop) {}
+
+  bool match() {
+    auto waits = llvm::to_vector(loop.getOps<DotWaitOp>());
+    size_t products = 0;
+    loop.walk([&](DotOp) { ++products; });
+    if (products != 2 || waits.size() != 2 || !waits[1]->hasOneUse() ||
+        *waits[1]->user_begin() != loop.getBody()->getTerminator())
+      return false;
+    std::tie(firstWait, secondWait) = std::pair(waits[0], waits[1]);
+    first = firstWait.getSource().getDefiningOp<DotOp>();
+    second = secondWait.getSource().getDefiningOp<DotOp>();
+    slot = secondWait->use_begin()->getOperandNumber();
+    return first && second && !isa<BufferType>(second.getA().getType()) && findTail() &&
+           findLateWork();
+  }
+
+  int registers() { return registersNeeded(loop) + registersOf(second.getA()); }
+  bool canTakeTurns() { return readsLastingBuffers(first, loop); }
+
+  void apply(bool takesTurns) {
+    auto branch =
+        scf::IfOp::create(b, loop.getResultTypes(), runsAtAll(b, loop), /*withElseRegion=*/true);
+    loop.replaceAllUsesWith(branch);
+    b.setInsertionPointToEnd(branch.elseBlock());
+    scf::YieldOp::create(b, loop.getInitArgs());
+    loop->moveBefore(branch.thenBlock(), branch.thenBlock()->end());
+    b.setInsertionPoint(loop);
+
+    // The sum's slot now carries what the second product adds to, and new ones its operands.
+    passOn(loop.getRegionIterArg(slot), second.getC());
+    IRMapping peeled = peelFirstTrip();
+    for (Value input : {second.getA(), Value(receive)}) {
+      BlockArgument previous = carry(loop, peeled.lookupOrDefault(input));
+      input.replaceUsesWithIf(
+          previous, [&](OpOperand &use) { return llvm::is_contained(tail, use.getOwner()); });
+      passOn(previous, input);
+    }
+    BlockArgument sum = loop.getRegionIterArg(slot);
+    sum.replaceAllUsesWith(secondWait);
+    second.getCMutable().assign(sum);
+    reorder(takesTurns);
+
+    b.setInsertionPointAfter(loop);
+    IRMapping last;
+    last.map(loop.getRegionIterArgs(), loop.getResults());
+    for (Operation *op : tail)
+      b.clone(*op, last);
+    SmallVector<Value> results = loop.getResults().drop_back(2);
+    results[slot] = last.lookup(secondWait.getResult());
+    scf::YieldOp::create(b, results);
+  }
+
+private:
+  /// What uses the second product's stage, which nothing else may read. The wait for that stage
+  /// stays in its trip: its branch keeps an assembler from moving the tail's wait up, past the
+  /// work.
+  bool findTail() {
+    Value buffer = second.getB();
+    for (; isa_and_nonnull<ViewOp>(buffer.getDefiningOp());
+         buffer = buffer.getDefiningOp()->getOperand(0))
+      ;
+    auto stage = buffer.getDefiningOp<StageOp>();
+    receive = stage ? stage.getIndex().getDefiningOp<ReceiveOp>() : nullptr;
+    if (!receive || receive->getParentOp() != loop ||
+        receive.getChannel().getType().getStages() < 2)
+      return false;
+    SmallVector<Operation *> users = usersOfBuffer(receive);
+    for (Operation &op : *loop.getBody())
+      if (llvm::is_contained(users, &op))
+        tail.push_back(&op);
+    return tail.size() == users.size() && llvm::all_of(users, [&](Operation *op) {
+             return op == second || op == secondWait || isa<StageOp, ViewOp, ReleaseOp>(op);
+           });
+  }
+
+  /// What reads the sum has to wait for the second product, and so should what overwrites its
+  /// operand.
+  bool findLateWork() {
+    ForwardSliceOptions options;
+    options.filter = [&](Operation *op) {
+      return op != second && op != loop.getBody()->getTerminator();
+    };
+    getForwardSlice(loop.getRegionIterArg(slot), &late, options);
+    Operation *cast = second.getA().getDefiningOp();
+    if (!cast || cast->getParentOp() != loop)
+      return false;
+    if (cast->hasOneUse() && isPure(cast))
+      late.insert(cast);
+    return llvm::all_of(late, [&](Operation *op) {
+      return op->getParentOp() == loop && isPure(op) && !isa<DotOp>(op);
+    });
+  }
+
+  IRMapping peelFirstTrip() {
+    IRMapping mapping;
+    mapping.map(loop.getInductionVar(), loop.getLowerBound());
+    mapping.map(loop.getRegionIterArgs(), loop.getInitArgs());
+    for (Operation &op : loop.getBody()->without_terminator())
+      if (!llvm::is_contained(tail, &op))
+        b.clone(op, mapping);
+    loop.getInitArgsMutable().assign(llvm::map_to_vector(
+        loop.getYieldedValues(), [&](Value v) { return mapping.lookupOrDefault(v); }));
+    loop.setLowerBound(arith::AddIOp::create(b, loop.getLowerBound(), loop.getStep()));
+    return mapping;
+  }
+
+  void reorder(bool takesTurns) {
+    Operation *yield = loop.getBody()->getTerminator();
+    receive->moveBefore(yield);
+    for (Operation *op : tail)
+      op->moveBefore(op == second ? firstWait : (isa<DotWaitOp, ReleaseOp>(op) ? yield : first));
+    firstWait.setPending(1);
+    for (Operation &op : llvm::make_early_inc_range(
+             llvm::make_range(loop.getBody()->begin(), secondWait->getIterator())))
+      if (late.contains(&op))
+        op.moveBefore(yield);
+    if (!takesTurns)
+      return;
+    b.setInsertionPoint(first);
+    TakeTurnOp::create(b);
+    b.setInsertionPoint(firstWait);
+    PassTurnOp::create(b);
+  }
+
+  scf::ForOp loop;
+  ImplicitLocOpBuilder b;
+  DotOp first, second;
+  ReceiveOp receive;
+  DotWaitOp firstWait, secondWait;
+  unsigned slot = 0;
+  SmallVector<Operation *> tail;
+  SetVector<Operation *> late;
+};
+
+/// Two trips leave too little to overlap to be worth a copy of the body.
+bool isKnownToBeShort(scf::ForOp loop) {
+  HostCode host(loop->getParentOfType<func::FuncOp>());
+  Scalars scalars(host);
+  std::optional<int64_t> step = getConstantIntValue(loop.getStep());
+  Polynomial end = scalars.modular(loop.getUpperBound());
+  std::optional<int64_t> span = (end - scalars.modular(loop.getLowerBound())).asConstant();
+  return step && span && *span / 2 <= *step;
+}
+
+struct OverlapProducts : impl::OverlapProductsBase<OverlapProducts> {
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    if (!isEnabled(kernel, Feature::Overlap))
+      return;
+    ProducerOp producer = producerOf(kernel);
+    bool hasTwoGroups =
+        numWarpsOf(kernel) == 2 * groupWarps && isEnabled(kernel, Feature::PingPong);
+    bool hasTurns = false;
+    kernel.walk([&](scf::ForOp loop) {
+      if (loop.getOps<ReceiveOp>().empty() || !loop.getOps<ProduceOp>().empty())
+        return;
+      Stagger stagger(loop);
+      if (!producer || !stagger.match() || isKnownToBeShort(loop))
+        return releaseLate(loop);
+      if (stagger.registers() > shareRegisters(producer).consumer) {
+        loop.emitRemark(
+            "the two products do not overlap: that would take more registers than there are");
+        return;
+      }
+      bool takesTurns = hasTwoGroups && stagger.canTakeTurns();
+      loop.emitRemark("the work between the two products runs beside the previous trip's second")
+          << (takesTurns ? ", and two groups of warps take turns at the matrix unit" : "");
+      stagger.apply(takesTurns);
+      hasTurns |= takesTurns;
+    });
+    if (!hasTurns)
+      return;
+    ImplicitLocOpBuilder b(kernel.getLoc(), producer->getNextNode());
+    PassTurnOp::create(b, /*begins=*/true);
+    b.setInsertionPoint(kernel.front().getTerminator());
+    TakeTurnOp::create(b, /*ends=*/true);
+  }
+};
+
+} // namespace
+} // namespace heddle::tile

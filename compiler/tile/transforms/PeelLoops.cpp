@@ -1,0 +1,73 @@
+#include "compiler/tile/transforms/Passes.h"
+#include "compiler/tile/transforms/Rearrange.h"
+
+namespace heddle::tile {
+#define GEN_PASS_DEF_PEELLOOPS
+#include "compiler/tile/transforms/Passes.h.inc"
+
+namespace {
+
+/// `k + i < end` or `i < end - k`, for a tile no longer than the step.
+bool holdsInWholeTrips(scf::ForOp loop, Value end, BlockOp block,
+                       const BlockDescription::Bound &bound) {
+  Value k = loop.getInductionVar();
+  auto left = bound.limit.getDefiningOp<arith::SubIOp>();
+  return bound.predicate == arith::CmpIPredicate::slt &&
+         shapeOf(block).extent(bound.dim) <= getConstantIntValue(loop.getStep()).value_or(0) &&
+         (bound.first == k
+              ? bound.limit == end
+              : isAllZeroBits(bound.first) && left && left.getLhs() == end && left.getRhs() == k);
+}
+
+void peel(scf::ForOp loop) {
+  Value end = loop.getUpperBound();
+  SmallVector<BlockOp> blocks;
+  WalkResult scan = loop.getBody()->walk([&](Operation *op) {
+    if (auto block = dyn_cast<BlockOp>(op);
+        block && llvm::any_of(block.describe().bounds, [&](auto &bound) {
+          return holdsInWholeTrips(loop, end, block, bound);
+        }))
+      blocks.push_back(block);
+    return WalkResult(failure(isa<DotOp, LoopLikeOpInterface>(op)));
+  });
+  // A known start at or above zero keeps `end - k` from wrapping.
+  if (scan.wasInterrupted() || blocks.empty() || loop.getUnsignedCmp() ||
+      getConstantIntValue(loop.getLowerBound()).value_or(-1) < 0)
+    return;
+
+  loop.emitRemark("the last trip runs apart, so the others need no bounds");
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  Value first = loop.getLowerBound();
+  Value span = b.createOrFold<arith::SubIOp>(b.createOrFold<arith::MaxSIOp>(end, first), first);
+  Value whole =
+      b.createOrFold<arith::SubIOp>(span, b.createOrFold<arith::RemUIOp>(span, loop.getStep()));
+  Value last = b.createOrFold<arith::AddIOp>(first, whole);
+
+  b.setInsertionPointAfter(loop);
+  auto ragged = scf::IfOp::create(
+      b, loop.getResultTypes(), b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt, last, end),
+      /*addThenBlock=*/true, /*addElseBlock=*/true);
+  loop.replaceAllUsesWith(ragged);
+  b.setInsertionPointToEnd(ragged.elseBlock());
+  scf::YieldOp::create(b, loop.getResults());
+  IRMapping mapping;
+  mapping.map(loop.getInductionVar(), last);
+  mapping.map(loop.getRegionIterArgs(), loop.getResults());
+  b.setInsertionPointToEnd(ragged.thenBlock());
+  for (Operation &op : *loop.getBody())
+    b.clone(op, mapping);
+
+  loop.setUpperBound(last);
+  for (BlockOp block : blocks)
+    eraseBounds(block, [&](auto &bound) { return holdsInWholeTrips(loop, end, block, bound); });
+}
+
+struct PeelLoops : impl::PeelLoopsBase<PeelLoops> {
+  void runOnOperation() override {
+    if (isEnabled(getOperation(), Feature::Peeling))
+      getOperation().walk(peel);
+  }
+};
+
+} // namespace
+} // namespace heddle::tile

@@ -1,0 +1,212 @@
+#include "compiler/plan/ir/Plan.h"
+#include "compiler/tile/analysis/Allocation.h"
+#include "compiler/tile/analysis/HostCode.h"
+#include "compiler/tile/ir/Channel.h"
+#include "compiler/tile/transforms/Passes.h"
+
+namespace heddle::tile {
+#define GEN_PASS_DEF_PERSISTBLOCKS
+#include "compiler/tile/transforms/Passes.h.inc"
+
+namespace {
+
+using namespace arith;
+
+template <typename Op>
+bool any(Operation *root, function_ref<bool(Op)> test) {
+  return root->walk([&](Op op) { return WalkResult(failure(test(op))); }).wasInterrupted();
+}
+
+StringRef findObstacle(func::FuncOp kernel, ProducerOp producer) {
+  if (!isEnabled(kernel, Feature::PersistentBlocks))
+    return "that is disabled";
+  if (any<AtomicOp>(kernel,
+                    [](AtomicOp op) {
+                      return op.getOrdering() == Ordering::Acquire ||
+                             op.getOrdering() == Ordering::Both || !op.use_empty();
+                    }) ||
+      any<LoadOp>(kernel, [](LoadOp op) { return op.getIsVolatile(); }))
+    return "its programs may wait for one another";
+  if (any<Operation *>(producer,
+                       llvm::IsaPred<LoadOp, scf::IfOp, scf::WhileOp, scf::IndexSwitchOp>))
+    return "its programs' work is not known in advance, so the hardware shares it out better";
+  int64_t bytes = allocateShared(kernel, /*repeats=*/true).totalBytes;
+  if (blocksThatFit(chipOf(kernel), bytes) < producer.getBlocks())
+    return "its last buffers need the rings' memory";
+  return {};
+}
+
+/// Two blocks can share stages only if both take the same number of them.
+bool canPair(func::FuncOp kernel, ProducerOp producer) {
+  Uniformity isUniform;
+  return chipOf(kernel).clusterBlocks > 1 && isEnabled(kernel, Feature::Clusters) &&
+         !any<ReleaseOp>(kernel, [](ReleaseOp op) { return op.getAfterLoads(); }) &&
+         !any<scf::ForOp>(producer, [&](scf::ForOp loop) {
+           return !llvm::all_of(loop->getOperands().take_front(3), std::ref(isUniform));
+         });
+}
+
+/// Runs some ops for each of a block's programs. In round r of a grid of G blocks, block b takes
+/// program r G + b, or r G + G - 1 - b if r is odd: so work that grows with the id evens out.
+class ProgramLoop {
+public:
+  ProgramLoop(Block::iterator begin, Block::iterator end, ArrayRef<Value> grid)
+      : b(begin->getLoc(), &*begin), grid(grid) {
+    Value blocks = NumProgramsOp::create(b, 0), block = ProgramIdOp::create(b, 0);
+    Value mirrored = SubIOp::create(b, SubIOp::create(b, blocks, number(1)), block);
+    auto placeIn = [&](Value round) -> Value {
+      return SelectOp::create(b, TruncIOp::create(b, b.getI1Type(), round), mirrored, block);
+    };
+    rank = AndIOp::create(b, block, number(1));
+    programs = MulIOp::create(b, MulIOp::create(b, grid[0], grid[1]), grid[2]);
+    Value whole = DivUIOp::create(b, programs, blocks);
+    Value left = SubIOp::create(b, programs, MulIOp::create(b, whole, blocks));
+    Value hasLast = CmpIOp::create(b, CmpIPredicate::ult, placeIn(whole), left);
+    Value rounds = AddIOp::create(b, whole, ExtUIOp::create(b, b.getI32Type(), hasLast));
+    loop = scf::ForOp::create(b, number(0), rounds, number(1));
+
+    Operation *yield = loop.getBody()->getTerminator();
+    loop.getBody()->getOperations().splice(yield->getIterator(), loop->getBlock()->getOperations(),
+                                           begin, end);
+    b.setInsertionPointToStart(loop.getBody());
+    Value round = loop.getInductionVar();
+    program = AddIOp::create(b, MulIOp::create(b, round, blocks), placeIn(round));
+    Value row = DivUIOp::create(b, program, grid[0]);
+    std::array<Value, 3> ids = {RemUIOp::create(b, program, grid[0]),
+                                RemUIOp::create(b, row, grid[1]), DivUIOp::create(b, row, grid[1])};
+    loop.walk([&](Operation *op) {
+      if (auto id = dyn_cast<ProgramIdOp>(op))
+        id.replaceAllUsesWith(ids[id.getAxis()]);
+      else if (auto count = dyn_cast<NumProgramsOp>(op))
+        count.replaceAllUsesWith(grid[count.getAxis()]);
+    });
+  }
+
+  /// A cluster's blocks take programs that differ in the lowest bit. The last may have no partner.
+  void pair(const DenseSet<Value> &channels) {
+    b.setInsertionPointAfterValue(program);
+    Value other = XOrIOp::create(b, program, number(1));
+    Value paired = CmpIOp::create(b, CmpIPredicate::ult, other, programs);
+    ofPartner[program] = SelectOp::create(b, paired, other, program);
+    Value partner = XOrIOp::create(b, rank, ExtUIOp::create(b, b.getI32Type(), paired));
+    loop.walk([&](ReleaseOp release) {
+      if (channels.contains(release.getChannel()))
+        release.getPartnerMutable().assign(partner);
+    });
+    loop.walk([&](BulkLoadOp load) {
+      if (!channels.contains(load.getChannel()))
+        return;
+      Value same = paired;
+      for (Value coordinate : load.getWindow().getDefiningOp<WindowOp>().getCoordinates()) {
+        Value theirs = forPartner(coordinate);
+        if (!theirs)
+          return;
+        b.setInsertionPoint(load);
+        same = b.createOrFold<AndIOp>(
+            same, b.createOrFold<CmpIOp>(CmpIPredicate::eq, coordinate, theirs));
+      }
+      load.getSharedMutable().assign(same);
+    });
+  }
+
+private:
+  Value number(int value) { return ConstantIntOp::create(b, value, 32); }
+
+  /// What a scalar is in the partner's program, at the same trip. Null if a loop carries it.
+  Value forPartner(Value value) {
+    if (auto found = ofPartner.find(value); found != ofPartner.end())
+      return found->second;
+    Operation *op = value.getDefiningOp();
+    if (loop.isDefinedOutsideOfLoop(value) || scf::getForInductionVarOwner(value))
+      return value;
+    if (!op || isa<scf::ForOp>(op))
+      return {};
+    IRMapping mapping;
+    for (Value input : op->getOperands()) {
+      Value theirs = forPartner(input);
+      if (!theirs)
+        return ofPartner[value] = {};
+      mapping.map(input, theirs);
+    }
+    b.setInsertionPointAfter(op);
+    b.clone(*op, mapping);
+    return ofPartner[value] = mapping.lookup(value);
+  }
+
+  ImplicitLocOpBuilder b;
+  ArrayRef<Value> grid;
+  scf::ForOp loop;
+  Value programs, program, rank;
+  DenseMap<Value, Value> ofPartner;
+};
+
+/// As many blocks as run at once, in whole clusters. The caller's grid goes in as arguments.
+void relaunch(plan::LaunchOp launch, int blocksPerProcessor, int clusterBlocks) {
+  ImplicitLocOpBuilder b(launch.getLoc(), launch);
+  auto number = [&](int64_t value) { return plan::constant(b, value); };
+  Value programs = number(1);
+  for (Value extent : launch.getGrid()) {
+    programs = MulIOp::create(b, programs, extent);
+    launch.getArgumentsMutable().append(TruncIOp::create(b, b.getI32Type(), extent).getResult());
+  }
+  Value resident = MulIOp::create(b, plan::MultiprocessorsOp::create(b, b.getI64Type()),
+                                  number(blocksPerProcessor));
+  Value wanted = AddIOp::create(b, programs, number(clusterBlocks - 1));
+  Value blocks = MinSIOp::create(b, wanted, MaxSIOp::create(b, resident, number(clusterBlocks)));
+  launch->setOperands(0, 3,
+                      {AndIOp::create(b, blocks, number(-clusterBlocks)), number(1), number(1)});
+}
+
+void persist(func::FuncOp kernel, ProducerOp producer) {
+  bool pairs = canPair(kernel, producer);
+  kernel.emitRemark("blocks are persistent, ")
+      << producer.getBlocks() << " on each multiprocessor"
+      << (pairs ? ", in clusters of two that fetch once what both load" : "");
+  for (plan::LaunchOp launch : plan::launchesOf(kernel))
+    relaunch(launch, int(producer.getBlocks()), pairs ? 2 : 1);
+  SmallVector<Value> grid;
+  for (int axis = 0; axis < 3; ++axis)
+    grid.push_back(addParameter(kernel, IntegerType::get(kernel.getContext(), 32)));
+  DenseSet<Value> channels;
+  producer.walk([&](ReserveOp reserve) {
+    if (reserve->getParentOp() != producer)
+      channels.insert(reserve.getChannel());
+  });
+
+  Operation *end = kernel.front().getTerminator();
+  if (isa<BulkWaitOp>(end->getPrevNode()))
+    end = end->getPrevNode();
+  ProgramLoop filling(producer.getBody()->begin(), producer.getBody()->end(), grid);
+  ProgramLoop consuming(std::next(producer->getIterator()), end->getIterator(), grid);
+  if (!pairs)
+    return;
+  filling.pair(channels);
+  consuming.pair(channels);
+  for (OpenChannelOp open : kernel.getOps<OpenChannelOp>())
+    if (channels.contains(open.getChannel()))
+      open.setReaders(2 * open.getReaders());
+  // No block may signal one that has not opened its channels, or that has ended.
+  BarrierOp opened = *kernel.getOps<BarrierOp>().begin();
+  for (Operation *place : {opened.getOperation(), kernel.front().getTerminator()}) {
+    ImplicitLocOpBuilder b(kernel.getLoc(), place);
+    ClusterBarrierOp::create(b);
+  }
+  opened.erase();
+}
+
+struct PersistBlocks : impl::PersistBlocksBase<PersistBlocks> {
+  void runOnOperation() override {
+    for (func::FuncOp kernel : getOperation().getOps<func::FuncOp>()) {
+      ProducerOp producer = producerOf(kernel);
+      if (!producer)
+        continue;
+      if (StringRef obstacle = findObstacle(kernel, producer); !obstacle.empty())
+        kernel.emitRemark("blocks are not persistent: ") << obstacle;
+      else
+        persist(kernel, producer);
+    }
+  }
+};
+
+} // namespace
+} // namespace heddle::tile

@@ -1,0 +1,106 @@
+#include "compiler/tile/transforms/RunAhead.h"
+
+#include "compiler/tile/analysis/Aliasing.h"
+
+namespace heddle::tile {
+
+BlockArgument carry(scf::ForOp &loop, Value initial) {
+  IRRewriter rewriter(loop.getContext());
+  loop = cast<scf::ForOp>(*loop.replaceWithAdditionalIterOperands(rewriter, initial, false));
+  return loop.getRegionIterArgs().back();
+}
+
+void passOn(BlockArgument carried, Value next) {
+  carried.getOwner()->getTerminator()->setOperand(carried.getArgNumber() - 1, next);
+}
+
+Value runsAtAll(ImplicitLocOpBuilder &b, scf::ForOp loop) {
+  auto below = loop.getUnsignedCmp() ? arith::CmpIPredicate::ult : arith::CmpIPredicate::slt;
+  return arith::CmpIOp::create(b, below, loop.getLowerBound(), loop.getUpperBound());
+}
+
+Value RunAhead::steps(int count) {
+  Value factor = arith::ConstantOp::create(b, b.getIntegerAttr(loop.getStep().getType(), count));
+  return b.createOrFold<arith::MulIOp>(loop.getStep(), factor);
+}
+
+/// Whether `count` more trips follow one that runs. The difference cannot overflow.
+Value RunAhead::hasTrips(Value iteration, int count) {
+  Value left = arith::SubIOp::create(b, loop.getUpperBound(), iteration);
+  return arith::CmpIOp::create(b, arith::CmpIPredicate::ugt, left, steps(count));
+}
+
+/// Returns the state for the trip after.
+SmallVector<Value> RunAhead::issue(Value iteration, int ahead, ValueRange state, Value exists,
+                                   Start start) {
+  IRMapping mapping;
+  mapping.map(loop.getInductionVar(), b.createOrFold<arith::AddIOp>(iteration, steps(ahead)));
+  for (auto [number, value] : llvm::zip(lookahead.carried, state))
+    mapping.map(loop.getRegionIterArg(number), value);
+  for (Operation *op : lookahead.ops)
+    if (auto load = dyn_cast<LoadOp>(b.clone(*op, mapping))) {
+      ImplicitLocOpBuilder before(load.getLoc(), load);
+      Value mask = SplatOp::create(before, load.getType().clone(b.getI1Type()), exists);
+      load.getMaskMutable().assign(
+          load.getMask() ? arith::AndIOp::create(before, mask, load.getMask()) : mask);
+    }
+  start(mapping, exists);
+  return llvm::map_to_vector(lookahead.carried, [&](unsigned number) {
+    return mapping.lookupOrDefault(loop.getYieldedValues()[number]);
+  });
+}
+
+void RunAhead::prime(Start start) {
+  b.setInsertionPoint(loop);
+  SmallVector<Value> state = llvm::map_to_vector(
+      lookahead.carried, [&](unsigned number) -> Value { return loop.getInitArgs()[number]; });
+  Value first = loop.getLowerBound(), runs = runsAtAll(b, loop);
+  for (int trip = 0; trip < distance; ++trip)
+    state = issue(first, trip, state,
+                  trip ? arith::AndIOp::create(b, runs, hasTrips(first, trip)) : runs, start);
+  size_t known = loop.getNumResults();
+  for (Value value : state)
+    carry(loop, value);
+  llvm::append_range(carried, loop.getRegionIterArgs().drop_front(known));
+  b.setInsertionPoint(loop);
+}
+
+void RunAhead::advance(Start start) {
+  Value now = loop.getInductionVar();
+  SmallVector<Value> next = issue(now, distance, ArrayRef(carried), hasTrips(now, distance), start);
+  for (auto [argument, value] : llvm::zip(carried, next))
+    passOn(argument, value);
+}
+
+bool readsLastingBuffers(DotOp dot, scf::ForOp loop) {
+  return llvm::all_of(ValueRange{dot.getA(), dot.getB()}, [&](Value operand) {
+    return isa<BufferType>(operand.getType()) && loop.isDefinedOutsideOfLoop(allocationOf(operand));
+  });
+}
+
+bool keepProductsInFlight(scf::ForOp loop) {
+  SmallVector<DotWaitOp> waits;
+  WalkResult result = loop.walk([&](DotWaitOp wait) {
+    auto dot = wait.getSource().getDefiningOp<DotOp>();
+    auto sum = dot ? dyn_cast<BlockArgument>(dot.getC()) : nullptr;
+    waits.push_back(wait);
+    return WalkResult(success(sum && sum.getOwner() == loop.getBody() && sum.hasOneUse() &&
+                              wait->hasOneUse() && readsLastingBuffers(dot, loop) &&
+                              loop.getTiedLoopYieldedValue(sum)->get() == wait.getResult()));
+  });
+  if (result.wasInterrupted() || waits.empty())
+    return false;
+  ImplicitLocOpBuilder b(loop.getLoc(), loop->getNextNode());
+  for (DotWaitOp wait : waits) {
+    wait.setPending(waits.size());
+    wait->moveBefore(loop.getBody()->getTerminator());
+    Value sum = loop.getResult(wait->use_begin()->getOperandNumber());
+    auto buffers =
+        llvm::map_to_vector(wait.getBuffers(), [](Value v) -> Value { return allocationOf(v); });
+    auto last = DotWaitOp::create(b, sum.getType(), sum, buffers, /*pending=*/0);
+    sum.replaceAllUsesExcept(last, last);
+  }
+  return true;
+}
+
+} // namespace heddle::tile

@@ -1,0 +1,47 @@
+// What schedules share: loops that carry more, work for a later trip, and products left running.
+#pragma once
+
+#include "compiler/tile/analysis/Lookahead.h"
+
+namespace heddle::tile {
+
+/// Replaces the loop by one that also carries a value, unchanged until `passOn` says otherwise.
+BlockArgument carry(scf::ForOp &loop, Value initial);
+void passOn(BlockArgument carried, Value next);
+/// Whether the loop has a first trip.
+Value runsAtAll(ImplicitLocOpBuilder &b, scf::ForOp loop);
+
+/// Starts some of a loop's work `distance` trips early.
+class RunAhead {
+public:
+  /// Builds that work for one trip, if it exists. The mapping has its values.
+  using Start = function_ref<void(IRMapping &, Value exists)>;
+
+  RunAhead(ImplicitLocOpBuilder &b, scf::ForOp &loop, Lookahead lookahead, int distance)
+      : b(b), loop(loop), lookahead(std::move(lookahead)), distance(distance) {}
+
+  /// Starts the first trips before the loop, which is replaced.
+  void prime(Start start);
+  /// Starts one more, at the builder's place in the body.
+  void advance(Start start);
+
+private:
+  Value steps(int count);
+  Value hasTrips(Value iteration, int count);
+  SmallVector<Value> issue(Value iteration, int ahead, ValueRange state, Value exists, Start start);
+
+  ImplicitLocOpBuilder &b;
+  scf::ForOp &loop;
+  Lookahead lookahead;
+  int distance;
+  SmallVector<BlockArgument> carried;
+};
+
+/// Whether a product reads only buffers that outlive the trip.
+bool readsLastingBuffers(DotOp dot, scf::ForOp loop);
+
+/// If each of the loop's group products only adds to a carried tile, lets it run until the next
+/// trip's has started. The waits then end the body, and one more follows the loop.
+bool keepProductsInFlight(scf::ForOp loop);
+
+} // namespace heddle::tile

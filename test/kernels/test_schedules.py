@@ -1,0 +1,163 @@
+"""Specialised warps, persistent blocks, clusters and overlap, each with and without the others."""
+
+import kernels
+import pytest
+import torch
+import torch.nn.functional as F
+import triton
+import triton.language as tl
+from launch import poisoned
+from triton import cdiv
+from workloads import WORKLOADS
+
+# Each feature, and what shows it in the PTX of which workload.
+FEATURES = [
+    ("copy-engine", "matmul_128x256", "cp.async.bulk.tensor"),
+    ("bulk-stores", "matmul_128x256", "bulk_group"),
+    ("specialized-warps", "matmul_128x256", "setmaxnreg"),
+    ("specialized-warps", "attention_128", "setmaxnreg"),
+    ("persistent-blocks", "linear_gelu", "%nctaid.x"),
+    ("persistent-blocks", "attention_64", "%nctaid.x"),
+    ("clusters", "matmul_128x128", "multicast"),
+    ("overlap", "matmul_128x128", "wgmma.wait_group.sync.aligned 1"),
+    ("overlap", "attention_128", "wgmma.wait_group.sync.aligned 1"),
+    ("ping-pong", "attention_128", "bar.arrive"),
+    ("matrix-stores", "attention_64", "stmatrix"),
+]
+
+
+@pytest.mark.parametrize(("feature", "workload", "sign"), FEATURES)
+def test_a_feature_can_be_switched_off(run, monkeypatch, feature, workload, sign):
+    monkeypatch.setenv("HEDDLE_SIM_SMS", "2")
+    for disable in ("", feature):
+        launch = WORKLOADS[workload](False, "cpu")
+        options = launch.constants | launch.options
+        run(launch.kernel, launch.grid, *launch.args, **options, heddle_disable=disable)
+        launch.check()
+        assert (sign in run.ptx) == (not disable)
+
+
+SIZES = [
+    # Odd and even grids, several programs for each block, and fewer trips than stages.
+    (1, (272, 528, 80)),
+    (2, (128, 16, 16)),
+    (3, (656, 80, 208)),
+    (4, (1168, 272, 64)),
+    (132, (144, 528, 336)),
+]
+
+
+@pytest.mark.parametrize(("sms", "sizes"), SIZES)
+@pytest.mark.parametrize(
+    "workload", ["matmul_128x128", "matmul_128x256", "matmul_descriptor", "linear_gelu"]
+)
+def test_products_at_any_size_on_any_device(run, monkeypatch, workload, sms, sizes):
+    monkeypatch.setenv("HEDDLE_SIM_SMS", str(sms))
+    launch, (m, n, k) = WORKLOADS[workload](False, "cpu"), sizes
+    a, b = (torch.randint(-2, 3, shape).to(launch.args[0].dtype) for shape in ((m, k), (k, n)))
+    c, expected = poisoned(m, n, like=a), a.double() @ b.double()
+    args = (a, b, c, m, n, k)
+    if workload == "linear_gelu":
+        bias = torch.randn(n).bfloat16()
+        args, expected = (a, b.T.contiguous(), bias, c, m, n, k, k, k, n), F.gelu(expected + bias)
+    grid = (cdiv(m, 128) * cdiv(n, launch.constants["BN"]),)
+    run(launch.kernel, grid, *args, **launch.constants, **launch.options)
+    torch.testing.assert_close(c, expected.to(c.dtype))
+    assert run.counters["copy_engine_bytes"] >= a.nbytes + b.nbytes + c.nbytes
+
+
+@pytest.mark.parametrize(("sms", "heads", "length"), [(1, 3, 384), (2, 1, 128), (4, 1, 896)])
+@pytest.mark.parametrize("workload", ["attention_64", "attention_128"])
+def test_attention_on_any_device(run, monkeypatch, workload, sms, heads, length):
+    monkeypatch.setenv("HEDDLE_SIM_SMS", str(sms))
+    launch = WORKLOADS[workload](False, "cpu")
+    dim = launch.constants["D"]
+    q, k, v = torch.randn(3, heads, length, dim).half()
+    out = poisoned(heads, length, dim, like=q)
+    args = (q, k, v, out, length, dim**-0.5)
+    run(kernels.attention, (length // 128, heads), *args, **launch.constants, **launch.options)
+    expected = F.scaled_dot_product_attention(q.double(), k.double(), v.double(), is_causal=True)
+    torch.testing.assert_close(out.double(), expected, rtol=0, atol=4e-3)
+    assert run.counters["copy_engine_bytes"] >= 4 * q.nbytes
+
+
+def test_a_cluster_fetches_a_common_operand_once(run):
+    a, b = torch.randn(256, 512).half(), torch.randn(512, 256).half()
+    sectors = {}
+    for disable in ("", "clusters"):
+        c = poisoned(256, 256, like=a)
+        run(
+            kernels.matmul,
+            (2,),
+            a,
+            b,
+            c,
+            256,
+            256,
+            512,
+            128,
+            256,
+            64,
+            num_warps=8,
+            heddle_disable=disable,
+        )
+        sectors[disable] = run.counters["global_sectors"]
+    assert sectors["clusters"] - sectors[""] == b.nbytes // 32
+
+
+@triton.jit
+def identify(a, out, counter, K, ATOMIC: tl.constexpr):
+    i, acc = tl.arange(0, 128), tl.zeros((128, 128), tl.float32)
+    for k in range(K):
+        tile = tl.load(a + (k * 128 + i[:, None]) * 128 + i[None, :])
+        acc = tl.dot(tile, tile, acc)
+    x, y, z = tl.program_id(0), tl.program_id(1), tl.program_id(2)
+    place = (z * tl.num_programs(1) + y) * tl.num_programs(0) + x
+    if ATOMIC:
+        tl.atomic_add(counter, 1, sem="acquire")
+    tl.store(out + place, tl.max(acc) + x + 10 * y + 100 * z + 1000 * tl.num_programs(2))
+
+
+@pytest.mark.parametrize("may_wait", [False, True])
+def test_programs_keep_their_ids(run, monkeypatch, may_wait):
+    monkeypatch.setenv("HEDDLE_SIM_SMS", "4")
+    out, counter = torch.zeros(3, 3, 3), torch.zeros(1, dtype=torch.int32)
+    run(identify, (3, 3, 3), torch.ones(256, 128).half(), out, counter, 2, may_wait)
+    z, y, x = torch.meshgrid(*[torch.arange(3.0)] * 3, indexing="ij")
+    assert torch.equal(out, 256 + x + 10 * y + 100 * z + 3000)
+    assert "tile.producer" in run.tile
+    assert ("tile.cluster_barrier" in run.tile) == (not may_wait)
+
+
+@triton.jit
+def own_scheduler(a, b, c, M, K):
+    """A kernel that is persistent by its own hand."""
+    n = tl.arange(0, 128)[None, :]
+    for tile in range(tl.program_id(0), tl.cdiv(M, 128), tl.num_programs(0)):
+        m, acc = tile * 128 + tl.arange(0, 128)[:, None], tl.zeros((128, 128), tl.float32)
+        for k0 in range(0, K, 64):
+            k = k0 + tl.arange(0, 64)
+            x = tl.load(a + m * K + k[None, :], m < M)
+            acc = tl.dot(x, tl.load(b + k[:, None] * 128 + n), acc)
+        tl.store(c + m * 128 + n, acc.to(tl.float16), m < M)
+
+
+@pytest.mark.parametrize("disable", ["", "specialized-warps", "overlap"])
+@pytest.mark.parametrize("stages", [1, 2, 4])
+def test_rings_go_on_across_an_outer_loop(run, stages, disable):
+    a, b = (torch.randint(-2, 3, shape).half() for shape in ((592, 192), (192, 128)))
+    c = poisoned(592, 128, like=a)
+    run(
+        own_scheduler,
+        (2,),
+        a,
+        b,
+        c,
+        592,
+        192,
+        num_stages=stages,
+        num_warps=8,
+        heddle_disable=disable,
+    )
+    assert torch.equal(c.float(), a.float() @ b.float())
+    assert run.counters["copy_engine_bytes"] >= a.nbytes + c.nbytes
