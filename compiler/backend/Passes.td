@@ -19,3 +19,25 @@ def NvidiaLowerMath : Pass<"nvidia-lower-math", "::mlir::gpu::GPUModuleOp"> {
   }];
   let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::arith::ArithDialect"];
 }
+
+def NvidiaDistributeContractions
+    : Pass<"nvidia-distribute-contractions", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "Turns a warp's `vector.contract` into matrix instructions";
+  let description = [{
+    It applies where every lane of a warp would compute the same product. Factors are taken before
+    they were extended, narrow sums are kept in 32 bits, and every extent is padded to the
+    instruction's. If some product of a kernel cannot be shared out, a warning says why, and each
+    thread computes them all.
+
+    ```mlir
+    %c = vector.contract {...} %a, %b, %zero : vector<16x16xf16>, vector<16x8xf16> into vector<16x8xf32>
+    // becomes a lane's loads, and
+    %c = nvvm.mma.sync A[%a0, %a1, %a2, %a3] B[%b0, %b1] C[...]
+    ```
+  }];
+  let options = [Option<"allowTf32", "allow-tf32", "bool", "false",
+                        "Let f32 factors lose their low 13 bits">];
+  let dependentDialects = ["::mlir::NVVM::NVVMDialect", "::mlir::arith::ArithDialect",
+                           "::mlir::cf::ControlFlowDialect", "::mlir::memref::MemRefDialect",
+                           "::mlir::scf::SCFDialect"];
+}

@@ -24,6 +24,9 @@ StringRef exactIntrinsic(Operation *op) {
   return TypeSwitch<Operation *, StringRef>(op)
       .Case([](math::AbsFOp) { return "llvm.fabs"; })
       .Case([](math::AbsIOp) { return "llvm.abs"; })
+      .Case([](math::CtPopOp) { return "llvm.ctpop"; })
+      .Case([](math::CountLeadingZerosOp) { return "llvm.ctlz"; })
+      .Case([](math::CountTrailingZerosOp) { return "llvm.cttz"; })
       .Case([](math::FloorOp) { return "llvm.floor"; })
       .Case([](math::CeilOp) { return "llvm.ceil"; })
       .Case([](math::TruncOp) { return "llvm.trunc"; })
@@ -56,7 +59,7 @@ void lower(Operation *op) {
     Value scale = arith::ConstantOp::create(b, b.getF32FloatAttr(std::numbers::log2e_v<float>));
     operands[0] = arith::MulFOp::create(b, operands[0], scale);
   }
-  if (isa<math::AbsIOp>(op))
+  if (isa<math::AbsIOp, math::CountLeadingZerosOp, math::CountTrailingZerosOp>(op))
     operands.push_back(arith::ConstantIntOp::create(b, /*value=*/0, /*width=*/1));
   op->replaceAllUsesWith(LLVM::CallIntrinsicOp::create(b, type, b.getStringAttr(name), operands));
   op->erase();
