@@ -30,11 +30,12 @@ void lowerOpen(Lowering &l, OpenChannelOp op) {
   for (int initial : {0, 1, 0, 0})
     parts.push_back(b.variable(b.i32(initial)));
   l.define(op.getChannel(), parts);
+  int blocks = op.getPaired() ? 2 : 1;
   b.when(l.isLeader(), [&] {
     for (int stage = 0; stage < op.getChannel().getType().getStages(); ++stage) {
-      l.emitter.initSignal(b, signalOf(l, op.getChannel(), b.i32(stage), Full), 1);
+      l.emitter.initSignal(b, signalOf(l, op.getChannel(), b.i32(stage), Full), blocks);
       l.emitter.initSignal(b, signalOf(l, op.getChannel(), b.i32(stage), Free),
-                           int(op.getReaders()));
+                           blocks * numWarpsOf(op));
     }
     // One fence shows every channel to the engine.
     auto later = llvm::make_range(std::next(op->getIterator()), op->getBlock()->end());
@@ -61,7 +62,11 @@ void lowerReserve(Lowering &l, ReserveOp op) {
   auto [index, parity] = takeStage(l, op.getChannel(), FillIndex);
   l.b.when(l.isLeader(), [&] {
     l.emitter.waitForSignal(l.b, signalOf(l, op.getChannel(), index, Free), parity);
-    l.emitter.expectBytes(l.b, signalOf(l, op.getChannel(), index, Full), int(op.getBytes()));
+    Address full = signalOf(l, op.getChannel(), index, Full);
+    l.emitter.expectBytes(l.b, full, int(op.getBytes()));
+    // Else a partner that shares no load could release this stage again before it was seen free.
+    if (op.getPartner())
+      l.emitter.signal(l.b, full, /*predicate=*/nullptr, l.scalar(op.getPartner()));
   });
   l.define(op, {index});
 }

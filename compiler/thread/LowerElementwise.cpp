@@ -56,17 +56,29 @@ void lowerNarrow(Lowering &l, NarrowOp op) {
   });
 }
 
-/// One instruction works on both halves of a register.
+/// One instruction works on, or rounds to, both halves of a register.
 void lowerPacked(Lowering &l, Operation *op) {
   ThreadBuilder &b = l.b;
   Type element = registerType(op->getResult(0).getType()), pair = VectorType::get(2, element);
   Registers words;
-  for (auto [x, y] : llvm::zip(b.pack(l[op->getOperand(0)]), b.pack(l[op->getOperand(1)]))) {
-    Operation *packed = b.create(b.getLoc(), op->getName().getIdentifier(),
-                                 {b.bitcast(x, pair), b.bitcast(y, pair)}, pair, op->getAttrs());
+  for (size_t first = 0; first < l[op->getOperand(0)].size(); first += 2) {
+    auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+      ArrayRef<Value> both = ArrayRef(l[operand]).slice(first, 2);
+      return elementBytes(operand) == 2 ? b.bitcast(b.pack(both)[0], pair) : b.toVector(both);
+    });
+    Operation *packed =
+        b.create(b.getLoc(), op->getName().getIdentifier(), operands, pair, op->getAttrs());
     words.push_back(b.bitcast(packed->getResult(0), b.getI32Type()));
   }
   l.define(op->getResult(0), b.unpack(words, element));
+}
+
+bool canPack(Operation *op) {
+  if (elementBytes(op->getResult(0)) != 2)
+    return false;
+  if (auto narrow = dyn_cast<arith::TruncFOp>(op))
+    return elementBytes(narrow.getIn()) == 4 && !narrow.getRoundingmode();
+  return isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op) && isEnabled(op, Feature::PackedMath);
 }
 
 Value callLibrary(Lowering &l, LibraryCallOp op, ValueRange arguments) {
@@ -140,8 +152,7 @@ bool lowerElementwise(Lowering &l, Operation *op) {
   }
 
   size_t count = tileOf(op->getResult(0)) ? layoutOf(op->getResult(0)).numRegisters() : 1;
-  if (count > 1 && isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op) &&
-      elementBytes(op->getResult(0)) == 2 && isEnabled(op, Feature::PackedMath)) {
+  if (count > 1 && canPack(op)) {
     lowerPacked(l, op);
     return true;
   }

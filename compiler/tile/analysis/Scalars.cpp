@@ -124,17 +124,20 @@ std::optional<Scalars::Range> Scalars::rangeOf(const Polynomial &polynomial) {
   for (const auto &[monomial, coefficient] : polynomial.terms()) {
     if (!llvm::isInt<32>(coefficient))
       return std::nullopt;
+    bool varies = !isUniform({monomial, 1});
     Range product{host.constant(1), host.constant(1)};
     for (auto [index, number] : llvm::enumerate(monomial)) {
       std::optional<Range> factor = rangeOfAtom(atoms[number]);
       if (!factor)
         return std::nullopt;
-      if (monomial.size() > 1)
+      if (monomial.size() > 1 && varies)
         requireOrder(host.constant(0), factor->low);
       product = {host.apply<MulIOp>(factor->low, product.low),
                  host.apply<MulIOp>(factor->high, product.high)};
-      if (index)
+      if (index && varies)
         requireOrder(product.high, host.constant(INT32_MAX));
+      else if (index)
+        requireInt32(product, /*natural=*/false);
     }
     if (coefficient < 0)
       std::swap(product.low, product.high);

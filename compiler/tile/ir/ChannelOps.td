@@ -36,15 +36,16 @@ def Tile_OpenChannelOp : Channel_Op<"open_channel"> {
   let summary = "Prepares the signals by which the stages of some rings change hands";
   let description = [{
     A channel is a ring of signals, with as many stages as those rings. It is opened once, at the
-    kernel's top, before a barrier. Each of `readers` releases each stage. With none, the schedule
-    has its own way to know that a stage is free.
+    kernel's top, before a barrier. Each warp releases each stage. If the channel is `paired`, two
+    blocks go through their stages in step: both reserve each, and both release each.
   }];
-  let arguments = (ins Tile_BufferType:$channel, I32Attr:$readers);
+  let arguments = (ins Tile_BufferType:$channel, UnitAttr:$paired);
 }
 
 def Tile_ReserveOp : Channel_Op<"reserve"> {
   let summary = "Waits until the next stage to fill is free, and announces the bytes that will come";
-  let arguments = (ins Tile_BufferType:$channel, I32Attr:$bytes);
+  let description = "`partner` is as for a release.";
+  let arguments = (ins Tile_BufferType:$channel, Optional<I32>:$partner, I32Attr:$bytes);
   let results = (outs I32:$index);
 }
 

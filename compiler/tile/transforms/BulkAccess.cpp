@@ -97,7 +97,7 @@ public:
     int64_t bytes = 0;
     for (Value ring : channel.rings)
       bytes += cast<BufferType>(ring.getType()).getStageBytes();
-    Value filled = ReserveOp::create(b, b.getI32Type(), channel.signals, bytes);
+    Value filled = ReserveOp::create(b, b.getI32Type(), channel.signals, Value(), bytes);
     for (auto [bulk, ring, window] : llvm::zip(loads, channel.rings, windows)) {
       auto load = cast<LoadOp>(bulk->window.access);
       BulkLoadOp::create(b, load.getLoc(), stageOf(ring, filled), window, channel.signals, filled,
@@ -168,7 +168,7 @@ private:
         channel->rings.push_back(
             AllocOp::create(top, bulk->window.access.getLoc(), cast<BufferType>(type)));
       channel->signals = AllocOp::create(top, channelType(top.getContext(), stages));
-      OpenChannelOp::create(top, channel->signals, numWarpsOf(need));
+      OpenChannelOp::create(top, channel->signals);
     }
     channel->owners.push_back(owner);
     return *channel;

@@ -89,9 +89,11 @@ public:
     Value paired = CmpIOp::create(b, CmpIPredicate::ult, other, programs);
     ofPartner[program] = SelectOp::create(b, paired, other, program);
     Value partner = XOrIOp::create(b, rank, ExtUIOp::create(b, b.getI32Type(), paired));
-    loop.walk([&](ReleaseOp release) {
-      if (channels.contains(release.getChannel()))
-        release.getPartnerMutable().assign(partner);
+    loop.walk([&](Operation *op) {
+      TypeSwitch<Operation *>(op).Case<ReserveOp, ReleaseOp>([&](auto signal) {
+        if (channels.contains(signal.getChannel()))
+          signal.getPartnerMutable().assign(partner);
+      });
     });
     loop.walk([&](BulkLoadOp load) {
       if (!channels.contains(load.getChannel()))
@@ -183,8 +185,7 @@ void persist(func::FuncOp kernel, ProducerOp producer) {
   filling.pair(channels);
   consuming.pair(channels);
   for (OpenChannelOp open : kernel.getOps<OpenChannelOp>())
-    if (channels.contains(open.getChannel()))
-      open.setReaders(2 * open.getReaders());
+    open.setPaired(channels.contains(open.getChannel()));
   // No block may signal one that has not opened its channels, or that has ended.
   BarrierOp opened = *kernel.getOps<BarrierOp>().begin();
   for (Operation *place : {opened.getOperation(), kernel.front().getTerminator()}) {

@@ -11,7 +11,7 @@
 
 // A stage is filled and read in one place, until a schedule parts the two.
 // BULK-LABEL: func.func @square_bulk
-// BULK: tile.open_channel %[[CHANNEL:.*]] {readers = 4
+// BULK: tile.open_channel %[[CHANNEL:[0-9]+]]
 // BULK-NEXT: tile.barrier
 // BULK: scf.for
 // BULK: tile.window {{.*}}box = array<i64: 64, 128>, dims = array<i32: 1, 0>
@@ -47,7 +47,7 @@
 // ROLES-NEXT: tile.release
 
 // PERSIST-LABEL: func.func @square_bulk
-// PERSIST: tile.open_channel {{.*}}readers = 8
+// PERSIST: tile.open_channel {{.*}}paired
 // PERSIST-NEXT: tile.cluster_barrier
 // PERSIST-NEXT: tile.producer
 // PERSIST-COUNT-2: scf.for
