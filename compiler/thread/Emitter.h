@@ -33,6 +33,11 @@ struct GroupChain {
   Registers accumulator;
 };
 
+struct GroupProduct {
+  tile::DotOp op;
+  SmallVector<GroupChain, 2> chains;
+};
+
 /// One box, between its place in a buffer and its coordinates in a tensor map.
 struct BoxCopy {
   Address shared;
@@ -97,10 +102,9 @@ public:
 
   virtual Registers multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value> aWords,
                              ArrayRef<Value> bWords, ArrayRef<Value> accumulator) const = 0;
-  /// Starts all chains as one group, and updates their accumulators. Without `accumulates` those
-  /// start from zero.
-  virtual void startGroupProduct(ThreadBuilder &b, tile::DotOp op,
-                                 MutableArrayRef<GroupChain> chains, bool accumulates) const = 0;
+  /// Starts each product's chains as one group, and updates their accumulators.
+  virtual void startGroupProducts(ThreadBuilder &b,
+                                  MutableArrayRef<GroupProduct> products) const = 0;
   /// Returns the sums that the wait retires. `factors` are registers that their product read.
   virtual Registers waitForProducts(ThreadBuilder &b, ArrayRef<Value> sums, ArrayRef<Value> factors,
                                     int pending) const = 0;

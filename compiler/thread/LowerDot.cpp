@@ -2,6 +2,8 @@
 #include "compiler/thread/SharedTile.h"
 #include "compiler/tile/analysis/Product.h"
 
+#include <list>
+
 namespace heddle::thread {
 
 using namespace tile;
@@ -101,15 +103,30 @@ public:
       : l(lowering), op(op), product(op), a(l, op, product, Product::A),
         b(l, op, product, Product::B), sums(l[op.getC()]) {}
 
-  void run() {
-    if (l.hasFailed())
-      return;
-    if (!product.instruction())
-      multiplyScalars();
-    else if (product.isGroup())
-      multiplyInGroups();
-    else
+  void multiplyAtOnce() {
+    if (product.instruction())
       multiplyInWarps();
+    else
+      multiplyScalars();
+    l.define(op, sums);
+  }
+
+  GroupProduct describeGroup() {
+    SmallVector<ProductBits> fragment = groupFragment();
+    GroupProduct group{op};
+    for (ProductBits piece : piecesOf(fragment)) {
+      GroupChain &chain = group.chains.emplace_back();
+      chain.accumulator = sumsAt(piece, fragment);
+      for (ProductBits k : stepsAlongK(product.instruction()->k))
+        chain.steps.push_back({a.groupOperandAt(piece | k), b.groupOperandAt(piece | k)});
+    }
+    return group;
+  }
+
+  void takeSums(const GroupProduct &group) {
+    SmallVector<ProductBits> fragment = groupFragment();
+    for (auto [piece, chain] : llvm::zip(piecesOf(fragment), group.chains))
+      setSums(piece, fragment, chain.accumulator);
     l.define(op, sums);
   }
 
@@ -154,22 +171,12 @@ private:
       }
   }
 
-  void multiplyInGroups() {
-    const MatrixInstruction &instruction = *product.instruction();
-    SmallVector<ProductBits> fragment = instruction.c.registers;
-    for (unsigned bit = llvm::Log2_32(instruction.n); 1 << bit < product.groupWidth(layoutOf(op));
-         ++bit)
+  SmallVector<ProductBits> groupFragment() {
+    SmallVector<ProductBits> fragment = product.instruction()->c.registers;
+    for (unsigned bit = llvm::Log2_32(product.instruction()->n);
+         1 << bit < product.groupWidth(layoutOf(op)); ++bit)
       fragment.push_back(productBit(DimN, bit));
-    SmallVector<ProductBits> pieces = piecesOf(fragment);
-    SmallVector<GroupChain, 2> chains(pieces.size());
-    for (auto [piece, chain] : llvm::zip(pieces, chains)) {
-      chain.accumulator = sumsAt(piece, fragment);
-      for (ProductBits k : stepsAlongK(instruction.k))
-        chain.steps.push_back({a.groupOperandAt(piece | k), b.groupOperandAt(piece | k)});
-    }
-    l.emitter.startGroupProduct(l.b, op, chains, !isAllZeroBits(op.getC()));
-    for (auto [piece, chain] : llvm::zip(pieces, chains))
-      setSums(piece, fragment, chain.accumulator);
+    return fragment;
   }
 
   Lowering &l;
@@ -179,9 +186,35 @@ private:
   Registers sums;
 };
 
+/// Group products that follow one another start together, behind one fence.
+bool startsWithNext(Operation *op) {
+  auto isGroup = [](Operation *other) {
+    return isa_and_nonnull<DotOp>(other) && Product(cast<DotOp>(other)).isGroup();
+  };
+  return isGroup(op) && isGroup(op->getNextNode()) &&
+         llvm::none_of(op->getUsers(), llvm::IsaPred<DotOp>);
+}
+
 } // namespace
 
-void lowerDot(Lowering &l, DotOp op) { Multiplier(l, op).run(); }
+void lowerDot(Lowering &l, DotOp op) {
+  if (startsWithNext(op))
+    return;
+  std::list<Multiplier> multipliers;
+  multipliers.emplace_front(l, op);
+  for (Operation *earlier = op->getPrevNode(); startsWithNext(earlier);
+       earlier = earlier->getPrevNode())
+    multipliers.emplace_front(l, cast<DotOp>(earlier));
+  if (l.hasFailed())
+    return;
+  if (!Product(op).isGroup())
+    return multipliers.front().multiplyAtOnce();
+  auto groups =
+      llvm::map_to_vector<2>(multipliers, [](Multiplier &m) { return m.describeGroup(); });
+  l.emitter.startGroupProducts(l.b, groups);
+  for (auto [multiplier, group] : llvm::zip(multipliers, groups))
+    multiplier.takeSums(group);
+}
 
 void lowerDotWait(Lowering &l, DotWaitOp op) {
   auto dot = op.getSource().getDefiningOp<DotOp>();

@@ -289,7 +289,14 @@ def test_host_descriptors(run, padding):
         TensorDescriptor.from_tensor(b, [32, 64]),
         TensorDescriptor.from_tensor(c, [1, 128, 64]),
     )
-    run(described, (3,), *descriptors, torch.tensor([160, -1, 32], dtype=torch.int32), 128, num_warps=8)
+    run(
+        described,
+        (3,),
+        *descriptors,
+        torch.tensor([160, -1, 32], dtype=torch.int32),
+        128,
+        num_warps=8,
+    )
     expected = torch.full_like(c, 0 if padding == "zero" else float("nan"))
     expected[0, 8:108], expected[1], expected[2, 8:108] = a[0] @ b, 77, a[2, :, :32] @ b[:32]
     torch.testing.assert_close(c, expected, rtol=0, atol=0, equal_nan=True)

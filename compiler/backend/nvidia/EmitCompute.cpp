@@ -8,6 +8,7 @@ namespace heddle::nvidia {
 
 using thread::GroupChain;
 using thread::GroupOperand;
+using thread::GroupProduct;
 
 namespace {
 
@@ -48,6 +49,29 @@ Value describe(ThreadBuilder &b, const GroupOperand &operand) {
       arith::ShRUIOp::create(b, b.bitcast(operand.start.pointer, b.getI32Type()), b.i32(4));
   return b.add(b.resize(b.mask(start, 0x3FFF), b.getI64Type()),
                int64_t(fixed + operand.start.offset / 16));
+}
+
+std::string spellGroup(ThreadBuilder &b, InlinePtx &ptx, GroupProduct &product,
+                       ArrayRef<std::string> sums) {
+  auto &[op, chains] = product;
+  std::string text, name = "wgmma.mma_async.sync.aligned.m64n" +
+                           std::to_string(2 * chains[0].accumulator.size()) + depthOf(op) +
+                           sumType(op) + operandType(op.getA()) + operandType(op.getB());
+  for (size_t step = 0; step < chains[0].steps.size(); ++step)
+    for (auto [chain, sum] : llvm::zip(chains, sums)) {
+      auto &[x, y] = chain.steps[step];
+      SmallVector<std::string> operands{sum};
+      operands.push_back(x.words.empty() ? ptx.input(describe(b, x)) : ptx.inputs(x.words));
+      operands.push_back(ptx.input(describe(b, y)));
+      operands.emplace_back(step || !tile::isAllZeroBits(op.getC()) ? "1" : "0");
+      if (!op.getType().getElementType().isInteger())
+        operands.append({"1", "1"});
+      for (const GroupOperand *operand : {&x, &y})
+        if (tile::elementBytes(op.getA()) == 2 && operand->words.empty())
+          operands.emplace_back(operand->transposed ? "1" : "0");
+      text += "\n\t" + name + " " + llvm::join(operands, ", ") + ";";
+    }
+  return text + "\n\twgmma.commit_group.sync.aligned;";
 }
 
 } // namespace
@@ -108,38 +132,30 @@ Registers PtxEmitter::multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value>
   return readSums(b, ptx.emit(text + ";"), accumulator[0]);
 }
 
-// The fence, the products and the commit are one piece of text, so that LLVM can put no write of
+// The fence, the products and the commits are one piece of text, so that LLVM can put no write of
 // their registers between them.
-void PtxEmitter::startGroupProduct(ThreadBuilder &b, tile::DotOp op,
-                                   MutableArrayRef<GroupChain> chains, bool accumulates) const {
+void PtxEmitter::startGroupProducts(ThreadBuilder &b,
+                                    MutableArrayRef<GroupProduct> products) const {
   InlinePtx ptx(b);
   SmallVector<std::string> sums;
-  for (GroupChain &chain : chains)
-    sums.push_back(declareSums(b, ptx, chain.accumulator, /*keep=*/accumulates));
-  std::string name = "wgmma.mma_async.sync.aligned.m64n" +
-                     std::to_string(2 * chains[0].accumulator.size()) + depthOf(op) + sumType(op) +
-                     operandType(op.getA()) + operandType(op.getB());
-
-  std::string text = "wgmma.fence.sync.aligned;\n";
-  for (size_t step = 0; step < chains[0].steps.size(); ++step)
-    for (auto [chain, sum] : llvm::zip(chains, sums)) {
-      auto &[x, y] = chain.steps[step];
-      SmallVector<std::string> operands{sum};
-      operands.push_back(x.words.empty() ? ptx.input(describe(b, x)) : ptx.inputs(x.words));
-      operands.push_back(ptx.input(describe(b, y)));
-      operands.emplace_back(accumulates || step ? "1" : "0");
-      if (!op.getType().getElementType().isInteger())
-        operands.append({"1", "1"});
-      for (const GroupOperand *operand : {&x, &y})
-        if (tile::elementBytes(op.getA()) == 2 && operand->words.empty())
-          operands.emplace_back(operand->transposed ? "1" : "0");
-      text += "\t" + name + " " + llvm::join(operands, ", ") + ";\n";
+  for (GroupProduct &product : products)
+    for (GroupChain &chain : product.chains)
+      sums.push_back(
+          declareSums(b, ptx, chain.accumulator, /*keep=*/!tile::isAllZeroBits(product.op.getC())));
+  std::string text = "wgmma.fence.sync.aligned;";
+  ArrayRef<std::string> names = sums;
+  for (GroupProduct &product : products) {
+    text += spellGroup(b, ptx, product, names.take_front(product.chains.size()));
+    names = names.drop_front(product.chains.size());
+  }
+  Registers results = ptx.emit(text);
+  ArrayRef<Value> rest = results;
+  for (GroupProduct &product : products)
+    for (GroupChain &chain : product.chains) {
+      size_t words = chain.accumulator.size() * tile::elementBytes(product.op) / 4;
+      chain.accumulator = readSums(b, rest.take_front(words), chain.accumulator[0]);
+      rest = rest.drop_front(words);
     }
-  Registers results =
-      readSums(b, ptx.emit(text + "\twgmma.commit_group.sync.aligned;"), chains[0].accumulator[0]);
-  for (auto [index, chain] : llvm::enumerate(chains))
-    chain.accumulator = Registers(
-        ArrayRef(results).slice(index * chain.accumulator.size(), chain.accumulator.size()));
 }
 
 Registers PtxEmitter::waitForProducts(ThreadBuilder &b, ArrayRef<Value> sums,

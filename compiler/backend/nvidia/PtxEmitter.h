@@ -54,9 +54,8 @@ public:
   Value reduceInWarp(ThreadBuilder &b, Operation *combiner, Value value) const override;
   Registers multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value> aWords,
                      ArrayRef<Value> bWords, ArrayRef<Value> accumulator) const override;
-  void startGroupProduct(ThreadBuilder &b, tile::DotOp op,
-                         MutableArrayRef<thread::GroupChain> chains,
-                         bool accumulates) const override;
+  void startGroupProducts(ThreadBuilder &b,
+                          MutableArrayRef<thread::GroupProduct> products) const override;
   Registers waitForProducts(ThreadBuilder &b, ArrayRef<Value> sums, ArrayRef<Value> factors,
                             int pending) const override;
   Registers widenToHalf(ThreadBuilder &b, ArrayRef<Value> pair, Type float8) const override;

@@ -1,6 +1,7 @@
 #include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/Allocation.h"
 #include "compiler/tile/analysis/Pressure.h"
+#include "compiler/tile/analysis/Product.h"
 #include "compiler/tile/analysis/Ties.h"
 #include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/Passes.h"
@@ -13,6 +14,17 @@ namespace {
 
 /// With room for this many blocks, they hide each other's waits better than a producer would.
 constexpr int crowdedBlocks = 4;
+
+/// The barrier that follows the opening of the channels.
+BarrierOp openingOf(func::FuncOp kernel) { return *kernel.getOps<BarrierOp>().begin(); }
+
+bool canRunEarly(LoadOp load, func::FuncOp kernel) {
+  auto holdsBack = [&](Operation *other) {
+    return WalkResult(
+        failure(ordersLoads(other) && other != openingOf(kernel) && mayPrecede(other, load)));
+  };
+  return !load.getIsVolatile() && !kernel.walk(holdsBack).wasInterrupted();
+}
 
 /// What filling the rings needs of a kernel: some ops, and some of the values that control flow
 /// passes on.
@@ -50,12 +62,7 @@ struct Slice {
                         }) &&
            llvm::all_of(ops, [&](Operation *op) {
              if (auto load = dyn_cast<LoadOp>(op))
-               return !kernel
-                           .walk([&](Operation *other) {
-                             return WalkResult(failure(ordersLoads(other) &&
-                                                       (other == load || mayPrecede(other, load))));
-                           })
-                           .wasInterrupted();
+               return canRunEarly(load, kernel);
              return isa<scf::SCFDialect>(op->getDialect()) ||
                     isa<AllocOp, ReserveOp, BulkLoadOp>(op) ||
                     (isMemoryEffectFree(op) && !op->getNumRegions());
@@ -96,6 +103,18 @@ void copySlice(ImplicitLocOpBuilder &b, const Slice &slice, Operation *op, IRMap
   }
 }
 
+/// An assembler wants each instruction to fit the registers that a thread is launched with.
+int64_t widestInstruction(func::FuncOp kernel) {
+  constexpr int others = 32;
+  int64_t most = 0;
+  kernel.walk([&](DotOp dot) {
+    if (Product product(dot); product.isGroup())
+      most = std::max(most, product.instruction()->m * product.groupWidth(layoutOf(dot)) /
+                                groupWarps / chipOf(dot).warpSize);
+  });
+  return most + others;
+}
+
 struct SpecializeWarps : impl::SpecializeWarpsBase<SpecializeWarps> {
   using Base::Base;
 
@@ -115,7 +134,7 @@ struct SpecializeWarps : impl::SpecializeWarpsBase<SpecializeWarps> {
     }
 
     ImplicitLocOpBuilder b(kernel.getLoc(), kernel.getContext());
-    b.setInsertionPointAfter(*kernel.getOps<BarrierOp>().begin());
+    b.setInsertionPointAfter(openingOf(kernel));
     int64_t room = blocksThatFit(chipOf(kernel), allocateShared(kernel).totalBytes);
     int needed = registersNeeded(kernel);
     auto producer = ProducerOp::create(b, room > 1 && numWarpsOf(kernel) == groupWarps ? 2 : 1);
@@ -133,7 +152,8 @@ struct SpecializeWarps : impl::SpecializeWarpsBase<SpecializeWarps> {
       kernel.emitRemark("specialised warps would not pay: ") << loss;
       return producer.erase();
     }
-    if (needed > shareRegisters(producer).consumer)
+    if (needed > shareRegisters(producer).consumer ||
+        widestInstruction(kernel) > shareRegisters(producer).launched)
       producer.setBlocks(1);
     fill(producer, slice);
     kernel.emitRemark("one producer fills the rings for ")
