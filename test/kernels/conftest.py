@@ -3,12 +3,12 @@
 import warnings
 
 import pytest
+import resources
 import torch
 import triton
 
 import heddle.simulator
 import heddle.triton
-from heddle import _compiler
 
 
 class Runner:
@@ -25,8 +25,7 @@ class Runner:
         self.ptx, self.tile = compiled.asm["ptx"], compiled.asm["tile"]
         self.shared_bytes = compiled.metadata.shared
         if self.ptx not in self.assembled:
-            _, warnings = _compiler.find_toolkit().assemble(self.ptx, self.target)
-            assert warnings == ""
+            assert resources.assemble(self.ptx, self.target).complaints == []
             self.assembled.add(self.ptx)
 
 
