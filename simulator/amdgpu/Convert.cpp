@@ -22,6 +22,13 @@ Part convertFloat(Emitter &emitter, const Part &from, Scalar to) {
     return emitter.assist(to, [](float a) { return double{a}; }, from);
   if (to == f32)
     return emitter.assist(to, [](double a) { return static_cast<float>(a); }, from);
+  if (to == f16 && emitter.saturates)
+    return emitter.assist(
+        to,
+        [](double a, bool saturates) -> uint32_t {
+          return float16.encode(a, Rounding::NearestEven, saturates && std::isfinite(a));
+        },
+        convertFloat(emitter, from, f64), *emitter.saturates);
   if (from.type == f64)
     return emitter.assist(
         to, [format = formatOf(to)](double a) -> uint32_t { return format.encode(a); }, from);
@@ -103,14 +110,25 @@ Handler widenBytes(bool isBf8) {
 /// Replaces the half of `old` that the last operand names.
 Value narrowPair(Emitter &emitter, const Operation &operation, bool isBf8, const Value &old,
                  const Value &pair, const Part &scale) {
-  auto body = [format = Float8(emitter.chip, isBf8)](float a, float b, uint32_t by) -> uint32_t {
-    return format.encode(a / powerOf(by)) | format.encode(b / powerOf(by)) << 8;
+  auto body = [format = Float8(emitter.chip, isBf8)](float a, float b, uint32_t by,
+                                                     bool saturates) -> uint32_t {
+    return format.encode(a / powerOf(by), saturates) | format.encode(b / powerOf(by), saturates)
+                                                           << 8;
   };
   Value halves = emitter.regroup(old, i16);
   halves[operation.immediate(operation.operands.size() - 1)] = emitter.compute(
-      i16, body, convertFloat(emitter, pair[0], f32), convertFloat(emitter, pair[1], f32), scale);
+      i16, body, convertFloat(emitter, pair[0], f32), convertFloat(emitter, pair[1], f32), scale,
+      emitter.saturates.value_or(emitter.constant(i1, 0)));
   emitter.last().operands.flow = Flow::Selects;
   return emitter.regroup(halves, operation.result);
+}
+
+Value setMode(Emitter &emitter, const Operation &operation) {
+  constexpr uint64_t overflowBitOfMode = 1 | 23 << 6;
+  if (operation.immediate(0) != overflowBitOfMode || !emitter.saturates)
+    emitter.refuse("the simulator lets only a kernel use s.setreg, and only to set FP16_OVFL");
+  emitter.move(*emitter.saturates, operation[1]);
+  return {};
 }
 
 void addFloat8(OperationSet &set, std::string_view name, bool isBf8) {
@@ -149,6 +167,7 @@ void addConversions(OperationSet &set) {
   set["fptoui"] = set["fptoui.sat"] = {floatToInteger(/*isSigned=*/false)};
   set["sitofp"] = {integerToFloat(/*isSigned=*/true)};
   set["uitofp"] = {integerToFloat(/*isSigned=*/false)};
+  set["amdgcn.s.setreg"] = {setMode};
   set["amdgcn.cvt.pkrtz"] = {packTowardZero};
   addFloat8(set, "fp8", /*isBf8=*/false);
   addFloat8(set, "bf8", /*isBf8=*/true);

@@ -106,6 +106,9 @@ public:
   Origin origin;
   /// Whether f32 arithmetic takes subnormals for zero.
   bool flushes = false;
+  /// The mode in which f16 and 8-bit floats overflow to their largest number, if this is a kernel
+  /// that can set it.
+  std::optional<Part> saturates;
   /// Whether direct loads are grouped by marks, and not counted one by one.
   bool usesMarks = false;
 

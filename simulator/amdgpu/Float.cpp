@@ -134,6 +134,22 @@ void addExponents(OperationSet &set) {
   }};
 }
 
+/// A run of 53 bits of 2 / pi, from where they matter in reducing `angle`, at their own scale.
+double segmentOfTwoOverPi(uint64_t angle, uint32_t segment) {
+  static constexpr std::array<uint64_t, 19> words = {
+      0xa2f9836e4e441529, 0xfc2757d1f534ddc0, 0xdb6295993c439041, 0xfe5163abdebbc561,
+      0xb7246e3a424dd2e0, 0x06492eea09d1921c, 0xfe1deb1cb129a73e, 0xe88235f52ebb4484,
+      0xe99c7026b45f7e41, 0x3991d639835339f4, 0x9c845f8bbdf9283b, 0x1ff897ffde05980f,
+      0xef2f118b5a0a6d1f, 0x6d367ecf27cb09b7, 0x4f463f669e5fea2d, 0x7527bac7ebe5f17b,
+      0x3d0739f78a5292ea, 0x6bfb5fb11f8d5d08, 0x56033046fc7b0000};
+  int exponent = static_cast<int>(angle >> 52 & 0x7ff);
+  int first = static_cast<int>(segment % 32 * 53) + std::max(exponent - 1077, 0);
+  uint64_t bits = 0;
+  for (size_t at = first; std::cmp_less(at, first + 53); ++at)
+    bits = bits << 1 | (at / 64 < words.size() ? words[at / 64] >> (63 - at % 64) & 1 : 0);
+  return std::ldexp(static_cast<double>(bits), (exponent >= 1968 ? 128 : 0) - 53 - first);
+}
+
 void addFunctions(OperationSet &set) {
   auto both = [&](const char *name, const char *native, auto op) {
     set[name] = {real<1>(op)};
@@ -151,6 +167,12 @@ void addFunctions(OperationSet &set) {
   set["sin"] = {real<1>([](auto a) { return std::sin(a); })};
   set["cos"] = {real<1>([](auto a) { return std::cos(a); })};
   set["pow"] = {real<2>([](auto a, auto b) { return std::pow(a, b); })};
+  set["amdgcn.trig.preop"] = {elementwise([](Emitter &emitter, Scalar type, const Value &x) {
+    if (type != f64)
+      emitter.refuse("this operation exists only for f64");
+    return emitter.compute(
+        type, [](uint64_t a, uint32_t b) { return segmentOfTwoOverPi(a, b); }, x[0], x[1]);
+  })};
   // The hardware measures angles in turns.
   constexpr double turn = 2 * std::numbers::pi;
   set["amdgcn.sin"] = {real<1>([](auto a) -> decltype(a) { return std::sin(turn * a); })};

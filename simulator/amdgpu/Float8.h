@@ -24,13 +24,14 @@ public:
     return bits == sign ? NAN : static_cast<float>(format.decode(bits) / 2);
   }
 
-  /// What is too large becomes an infinity, or a NaN where there is none.
-  uint8_t encode(double value) const {
+  /// What is too large becomes an infinity, or a NaN where there is none, unless it `saturates`.
+  uint8_t encode(double value, bool saturates) const {
     value *= isOcp ? 1 : 2;
-    uint8_t bits = format.encode(value);
+    saturates &= std::isfinite(value);
+    uint8_t bits = format.encode(value, Rounding::NearestEven, saturates);
     FloatFormat unbounded{float32.exponentBits, format.fractionBits};
-    bool fits =
-        unbounded.decode(unbounded.encode(std::abs(value))) <= format.decode(format.largest());
+    bool fits = saturates || unbounded.decode(unbounded.encode(std::abs(value))) <=
+                                 format.decode(format.largest());
     if (!isOcp)
       return !fits ? sign : bits == sign ? 0 : bits;
     return fits || format == floatE5M2 ? bits : bits | format.nan();

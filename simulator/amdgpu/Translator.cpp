@@ -84,6 +84,12 @@ void Translator::takeArguments() {
     }
     return;
   }
+  if (const llvm::Function *setter = source.getParent()->getFunction("llvm.amdgcn.s.setreg");
+      setter && llvm::any_of(setter->users(), [&](const llvm::User *user) {
+        auto *call = llvm::dyn_cast<llvm::CallInst>(user);
+        return call && call->getFunction() == &source;
+      }))
+    emitter.saturates = emitter.preset(i1, [](const Warp &, unsigned) { return 0; });
   for (auto [argument, place] : llvm::zip(source.args(), symbols.source.parametersOf(source))) {
     Value address = {emitter.constant(i64, windowOf(Space::Parameter) + place.offset)};
     values[&argument] = argument.hasByRefAttr()
@@ -173,6 +179,8 @@ Value Translator::call(const llvm::CallInst &call) {
   }
   if (callee->isDeclaration() || callee->isVarArg())
     emitter.refuse(concat("'", callee->getName(), "' is not defined in this file"));
+  if (emitter.saturates)
+    emitter.refuse("the simulator does not support calls in a kernel that uses s.setreg");
 
   Operation operation = operationOf(call);
   Value arguments;
