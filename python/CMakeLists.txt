@@ -5,6 +5,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(heddle_native NB_SUPPRESS_WARNINGS 
   binding/Kernel.cpp binding/Launcher.cpp binding/Module.cpp binding/Profiler.cpp binding/TensorCall.cpp)
+# Without it, nanobind asks who holds the GIL at each reference that a launch counts.
+target_compile_definitions(heddle_native PRIVATE NDEBUG)
 target_link_libraries(heddle_native PRIVATE heddle_host)
 set_target_properties(heddle_native PROPERTIES OUTPUT_NAME _native INSTALL_RPATH $ORIGIN/lib)
 

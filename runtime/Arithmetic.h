@@ -47,6 +47,9 @@ inline std::optional<int64_t> evaluate(step::Arithmetic::Operator op, int64_t lh
   // The processor traps on the least integer divided by -1.
   if (rhs == -1)
     return op == Arithmetic::Remainder ? 0 : -left;
+  // Nearly every remainder is a test of alignment.
+  if (op == Arithmetic::Remainder && lhs >= 0 && rhs > 0 && (rhs & (rhs - 1)) == 0)
+    return lhs & (rhs - 1);
   int64_t quotient = lhs / rhs, rest = lhs % rhs;
   if (op == Arithmetic::Remainder)
     return rest;

@@ -33,8 +33,10 @@ public:
 
     while (next < values.size() && !outcome.failed()) {
       size_t position = next++;
-      std::visit([&](const auto &step) { takeChecked(step, values[position]); },
-                 function.plan[position]);
+      // Most of a launch's steps are of these kinds, and a visit would be an indirect call each.
+      if (!takeIfAny<step::Arithmetic, step::Constant, step::ReadArgument>(position))
+        std::visit([&](const auto &step) { takeChecked(step, values[position]); },
+                   function.plan[position]);
     }
     HEDDLE_PROPAGATE(std::move(outcome));
     for (const Handover &handover : handovers)
@@ -45,6 +47,12 @@ public:
   }
 
 private:
+  template <typename... Kinds>
+  bool takeIfAny(size_t position) {
+    auto takeIf = [&](const auto *step) { return step && (take(*step, values[position]), true); };
+    return (takeIf(std::get_if<Kinds>(&function.plan[position])) || ...);
+  }
+
   template <typename Kind>
   void takeChecked(const Kind &step, int64_t &result) {
     if constexpr (std::is_void_v<decltype(take(step, result))>)

@@ -19,7 +19,7 @@ public:
   /// array of the class `direct`, its `data_ptr()` is enough.
   Launcher(std::vector<Leaf> leaves, nb::object locate, nb::object expand, nb::object direct)
       : leaves(std::move(leaves)), locate(std::move(locate)), expand(std::move(expand)),
-        direct(std::move(direct)), dataPointer(nb::steal(PyUnicode_InternFromString("data_ptr"))) {}
+        direct(std::move(direct)) {}
 
   void call(int64_t x, int64_t y, int64_t z, nb::handle stream, const Kernel &kernel, nb::handle,
             nb::handle metadata, nb::handle enterHook, nb::handle exitHook,
@@ -34,22 +34,31 @@ public:
     std::vector<runtime::Argument> arguments;
     arguments.reserve(kernel.function->parameters.size());
     for (const auto &[path, kind] : leaves) {
-      nb::object value = values;
-      for (size_t index : path)
+      if (path[0] >= values.size())
+        break;
+      nb::object value = values[path[0]];
+      for (size_t index : std::span(path).subspan(1))
         value = value[index];
       append(kernel, kind, value, needsBounds, arguments);
     }
     call.arguments = arguments;
-    if (!enterHook.is_none())
-      enterHook(metadata);
+    callHook(enterHook, metadata);
     kernel.run(checks, call);
-    if (!exitHook.is_none())
-      exitHook(metadata);
+    callHook(exitHook, metadata);
   } catch (const host::Failure &failure) {
     throw LaunchFailure(failure);
   }
 
 private:
+  /// Triton's chain of hooks is slow to call even when it is empty.
+  void callHook(nb::handle hook, nb::handle metadata) const {
+    if (hook.is_none())
+      return;
+    nb::object chain = nb::getattr(hook, calls, nb::none());
+    if (!PyList_CheckExact(chain.ptr()) || PyList_GET_SIZE(chain.ptr()) != 0)
+      hook(metadata);
+  }
+
   void append(const Kernel &kernel, Kind kind, nb::handle value, bool needsBounds,
               std::vector<runtime::Argument> &arguments) const {
     auto add = [&](nb::handle each) {
@@ -67,6 +76,8 @@ private:
         return add(nb::int_(0));
       return nb::isinstance<nb::int_>(value) ? add(value) : add(locate(value));
     case Kind::Integer: {
+      if (PyLong_CheckExact(value.ptr()))
+        return add(value);
       nb::object integer = nb::steal(PyNumber_Index(value.ptr()));
       if (!integer.is_valid())
         throw nb::python_error();
@@ -83,7 +94,9 @@ private:
   }
 
   std::vector<Leaf> leaves;
-  nb::object locate, expand, direct, dataPointer;
+  nb::object locate, expand, direct;
+  nb::object dataPointer = nb::steal(PyUnicode_InternFromString("data_ptr"));
+  nb::object calls = nb::steal(PyUnicode_InternFromString("calls"));
 };
 
 } // namespace
@@ -99,7 +112,7 @@ void bindLauncher(nb::module_ &module) {
   nb::class_<Launcher>(module, "Launcher")
       .def(nb::init<std::vector<Launcher::Leaf>, nb::object, nb::object, nb::object>(), "leaves"_a,
            "locate"_a, "expand"_a, "direct"_a.none())
-      .def("__call__", &Launcher::call, "x"_a, "y"_a, "z"_a, "stream"_a.none(), "kernel"_a,
+      .def("launch", &Launcher::call, "x"_a, "y"_a, "z"_a, "stream"_a.none(), "kernel"_a,
            "packed"_a.none(), "metadata"_a.none(), "enter_hook"_a.none(), "exit_hook"_a.none(),
            "values"_a);
 }

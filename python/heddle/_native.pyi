@@ -68,6 +68,7 @@ class Launcher:
         expand: Callable[[Any], Iterable[int | Memory]],
         direct: type | None,
     ) -> None: ...
+    def launch(self, *arguments: Any) -> None: ...
 
 class Kernel:
     parameters: list[tuple[str, bool]]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Callable
 from typing import Any
 
 import triton
@@ -92,7 +93,7 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
             return torch.device("cuda", int(self.get_current_device()))
         return torch.device("cpu")
 
-    def launcher_cls(self, source: Any, metadata: Any) -> heddle._native.Launcher:
+    def launcher_cls(self, source: Any, metadata: Any) -> Callable[..., None]:
         return make_launcher(source, simulated=not self.runs_on_gpu)
 
     def map_python_to_cpp_type(self, ty: str) -> str:
