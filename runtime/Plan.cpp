@@ -3,6 +3,7 @@
 #include "runtime/Arithmetic.h"
 
 #include <algorithm>
+#include <memory_resource>
 #include <utility>
 
 namespace heddle::runtime {
@@ -18,9 +19,9 @@ class Interpreter {
 public:
   Interpreter(const Function &function, const LoadedCode &code, const Call &call, bool rehearsing)
       : function(function), code(code), device(code.device), call(call), rehearsing(rehearsing),
-        values(function.plan.size()), shapes(call.results.size()), devices(device, call.stream),
-        allocator(call.allocator ? *call.allocator : devices), results(allocator),
-        temporaries(call.workspace ? *call.workspace : allocator) {}
+        values(function.plan.size(), &scratch), shapes(call.results.size()),
+        devices(device, call.stream), allocator(call.allocator ? *call.allocator : devices),
+        results(allocator), temporaries(call.workspace ? *call.workspace : allocator) {}
 
   Status run() {
     HEDDLE_PROPAGATE(checkCall(function, call));
@@ -325,11 +326,14 @@ private:
   bool rehearsing;
   size_t next = 0;
   Status outcome;
-  std::vector<int64_t> values;
+  /// A kernel's call fits here, and so takes nothing from the heap.
+  std::array<std::byte, 8192> room;
+  std::pmr::monotonic_buffer_resource scratch{room.data(), room.size()};
+  std::pmr::vector<int64_t> values;
   std::vector<std::vector<int64_t>> shapes;
-  std::vector<TensorMap> maps;
-  std::vector<std::span<const std::byte>> operands;
-  std::vector<Region> regions;
+  std::pmr::vector<TensorMap> maps{&scratch};
+  std::pmr::vector<std::span<const std::byte>> operands{&scratch};
+  std::pmr::vector<Region> regions{&scratch};
   std::vector<Handover> handovers;
   DeviceAllocator devices;
   Allocator &allocator;

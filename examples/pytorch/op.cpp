@@ -1,5 +1,5 @@
 // A compiled library as a PyTorch operator, which works on PyTorch's stream and in its memory.
-// CUDA tensors go to their GPU, and CPU tensors to the simulator. run.py builds and calls it.
+// CUDA tensors go to their GPU, and CPU tensors to the simulator. call_op.py builds and calls it.
 #include <ATen/DLConvertor.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/library.h>

@@ -3,11 +3,20 @@
 
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 namespace nb = nanobind;
 
 namespace heddle::python {
 namespace {
+
+/// Changes when a variable is set or removed, since each entry then has a new address.
+uintptr_t fingerprintEnvironment() {
+  uintptr_t sum = 1;
+  for (char **entry = environ; *entry; ++entry)
+    sum = sum * 31 + reinterpret_cast<uintptr_t>(*entry);
+  return sum;
+}
 
 class Launcher {
 public:
@@ -24,7 +33,10 @@ public:
   void call(int64_t x, int64_t y, int64_t z, nb::handle stream, const Kernel &kernel, nb::handle,
             nb::handle metadata, nb::handle enterHook, nb::handle exitHook,
             const nb::args &values) const try {
-    host::Checks checks = kernel.prepare();
+    uintptr_t environment = fingerprintEnvironment();
+    host::Checks checks = environment == quietEnvironment ? host::Checks() : kernel.prepare();
+    if (!checks.observer && kernel.device->ordinal() >= 0)
+      quietEnvironment = environment;
     runtime::Call call{
         .grid = {narrow(x, "grid extent"), narrow(y, "grid extent"), narrow(z, "grid extent")},
         .stream =
@@ -94,6 +106,8 @@ private:
   }
 
   std::vector<Leaf> leaves;
+  /// One in which a launch on a GPU was found to need no checks. Looking again takes too long.
+  mutable uintptr_t quietEnvironment = 0;
   nb::object locate, expand, direct;
   nb::object dataPointer = nb::steal(PyUnicode_InternFromString("data_ptr"));
   nb::object calls = nb::steal(PyUnicode_InternFromString("calls"));

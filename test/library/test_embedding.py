@@ -56,6 +56,6 @@ def test_failing_allocators_and_eight_threads(root, prefix, call, tmp_path, sani
 
 
 def test_the_pytorch_example(root, prefix, call, tmp_path):
-    script = root / "examples/pytorch/run.py"
+    script = root / "examples/pytorch/call_op.py"
     output = call(sys.executable, script, tmp_path, PKG_CONFIG_PATH=f"{prefix}/lib/pkgconfig")
     assert "is right" in output

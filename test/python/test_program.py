@@ -90,6 +90,59 @@ def test_it_runs_on_a_gpu(run_python, mock_gpu):
     assert "mock: launch on stream 0" in run_python(SCRIPT, **mock_gpu).stderr
 
 
+ON_THE_GPU = """
+import ctypes, numpy as np, heddle
+from ctypes import c_void_p, py_object, pythonapi
+pythonapi.PyCapsule_GetPointer.restype = c_void_p
+cuda = ctypes.CDLL("libcuda.so.1")
+
+def tensor_in(capsule):
+    return pythonapi.PyCapsule_GetPointer(py_object(capsule), b"dltensor")
+
+class GpuArray:
+    "The least of a framework. The mock GPU's memory can be read from the host."
+    def __init__(self, export): self.__dlpack__ = lambda stream=None: export()
+    def __dlpack_device__(self): return 2, 0
+    def __array_namespace__(self): return GpuArray
+    from_dlpack = staticmethod(lambda other: GpuArray(other.__dlpack__))
+    def address(self):
+        capsule = self.__dlpack__()
+        return c_void_p.from_address(tensor_in(capsule)).value
+    def tolist(self): return list((ctypes.c_float * 6).from_address(self.address()))
+
+def upload(values):
+    context, address = c_void_p(), c_void_p()
+    cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+    cuda.cuCtxPushCurrent_v2(context)
+    assert cuda.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(24)) == 0
+    array = np.ctypeslib.as_array((ctypes.c_float * 6).from_address(address.value))
+    array[:] = values
+    def export():
+        capsule = array.reshape(2, 3).__dlpack__()
+        ctypes.c_int.from_address(tensor_in(capsule) + 8).value = 2
+        return capsule
+    return GpuArray(export)
+
+add, add_in_place = heddle.compile(TEXT), heddle.compile(
+    TEXT.replace("f32>,", "f32> {tf.aliasing_output = 0 : i32},", 1))
+x = upload(range(6))
+y = add(x, x)
+z = add_in_place(y, np.ones((2, 3), "f"))
+assert z.address() == y.address() != x.address()
+del y
+assert add(z, x).tolist() == [3 * i + 1 for i in range(6)]
+try:
+    add_in_place(x, x)
+except heddle.KernelFault as fault:
+    print(fault)
+"""
+
+
+def test_arrays_on_a_gpu_stay_there(run_python, mock_gpu):
+    script = f"TEXT = {ADD.replace('TYPE', 'f32')!r}\n{ON_THE_GPU}"
+    assert "the donated argument 0 overlaps argument 1" in run_python(script, **mock_gpu).stdout
+
+
 @pytest.fixture
 def entries(tmp_path, monkeypatch):
     """Each entry of an empty cache, and which file it is."""

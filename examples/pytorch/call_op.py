@@ -1,6 +1,6 @@
 """Compiles a JAX function to an object file, links it into op.cpp, and calls that from PyTorch.
 
-python run.py FOLDER, with Heddle's lib/pkgconfig on PKG_CONFIG_PATH
+python call_op.py FOLDER, with Heddle's lib/pkgconfig on PKG_CONFIG_PATH
 """
 
 import shlex
