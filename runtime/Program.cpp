@@ -113,7 +113,7 @@ Status Program::callWithCopies(const Function &function, const Call &call) const
       std::ranges::none_of(call.results, &Result::needsCopy))
     return runPlan(function, loaded, call);
 
-  Copies copies(device(), call.stream, function.takesGrid);
+  Copies copies(device(), call.stream, function.takesGrid || function.results.empty());
   auto run = [&] {
     std::vector arguments(call.arguments.begin(), call.arguments.end());
     for (Argument &argument : arguments)

@@ -1,7 +1,9 @@
 #include "compiler/driver/Compiler.h"
 
+#include "compiler/backend/Passes.h"
 #include "compiler/backend/nvidia/Ptx.h"
 #include "compiler/driver/KernelEntries.h"
+#include "compiler/driver/LoopPipeline.h"
 #include "compiler/driver/Pipelines.h"
 #include "compiler/driver/Reporter.h"
 #include "compiler/driver/Signature.h"
@@ -44,6 +46,9 @@ public:
       return;
     if (!fromTriton && !has<gpu::GPUModuleOp>() && frontend::isTensorProgram(*module) &&
         !lowerTensors())
+      return;
+    if (frontend::isLoopProgram(*module) &&
+        !runPasses([&](auto &pm) { addLoopPasses(pm, options.entry); }))
       return;
     if (failed(addKernelEntries(*module)))
       return;
@@ -162,7 +167,11 @@ private:
     for (Operation &op : llvm::make_early_inc_range(module->getOps()))
       if (!isa<gpu::GPUModuleOp, plan::FuncOp>(op))
         op.erase();
-    return runPasses(addThreadPasses);
+    return runPasses([&](OpPassManager &pm) {
+      pm.addNestedPass<gpu::GPUModuleOp>(
+          backend::createNvidiaDistributeContractions({options.allowTf32}));
+      addThreadPasses(pm);
+    });
   }
 
   /// Turns the host functions into a bundle's, and leaves the kernels alone in the module.

@@ -52,7 +52,14 @@ def compile(
             f"{job.file_name}:1:1: error: heddle.compile takes tensor programs, and this is a "
             "kernel; use heddle.triton.activate or heddle.emit"
         )
-    return Program(placement, placement.load(compilation.bundle(), job.options.entry), source)
+    kernel = placement.load(compilation.bundle(), job.options.entry)
+    # A call may copy its arrays, and would then lose what is written to them.
+    if not kernel.results:
+        raise CompileError(
+            f"{job.file_name}:1:1: error: heddle.compile takes functions that return arrays; "
+            "use heddle run, or a library, for one that writes its arguments"
+        )
+    return Program(placement, kernel, source)
 
 
 class Program:

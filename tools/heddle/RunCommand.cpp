@@ -70,7 +70,7 @@ static Outputs launch(const runtime::Program &program, const runtime::Function &
     output.array->data = std::move(results[i].onHost);
     outputs.emplace_back("result" + std::to_string(i), std::move(output));
   }
-  for (size_t i = 0; i < inputs.size() && function.takesGrid; ++i)
+  for (size_t i = 0; i < inputs.size() && (function.takesGrid || function.results.empty()); ++i)
     if (inputs[i].array)
       outputs.emplace_back("arg" + std::to_string(i), std::move(inputs[i]));
   return outputs;
