@@ -21,7 +21,7 @@ def main() -> int:
 
     search = os.pathsep.join([str(package.parent), *sys.path])
     with tempfile.TemporaryDirectory() as folder:
-        export = [sys.executable, *["-S"] * sys.flags.no_site, example / "export.py", folder]
+        export = [sys.executable, *["-S"] * sys.flags.no_site, f"{example}/export.py", folder]
         subprocess.run(
             export, env=os.environ | {"PYTHONPATH": search, "JAX_PLATFORMS": "cpu"}, check=True
         )

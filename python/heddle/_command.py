@@ -10,4 +10,4 @@ import heddle
 def main() -> None:
     # In a checkout as in a wheel, `bin` is beside the library's folder.
     program = Path(heddle._native.library_path()).parent.parent / "bin/heddle"
-    os.execv(program, [program, *sys.argv[1:]])
+    os.execv(program, [str(program), *sys.argv[1:]])

@@ -95,7 +95,7 @@ class Program:
         # Only PyTorch is known to go on with the stream that the results are made on.
         made = self._kernel.call(arguments, stream, not in_torch)
         results = [
-            framework.from_dlpack(result) if on_gpu else _from_host(*result, name, framework)
+            framework.from_dlpack(result) if on_gpu else _from_host(result, name, framework)
             for result, (name, _) in zip(made, self._kernel.results, strict=True)
         ]
         if self._from_jax is not None:
@@ -139,7 +139,7 @@ def _framework_of(array: Any) -> Any:
     return package if hasattr(package, "from_dlpack") else importlib.import_module("numpy")
 
 
-def _numpy_dtype(name: str) -> np.dtype[Any]:
+def _numpy_dtype(name: str) -> Any:
     import numpy as np
 
     if name.startswith(("bf", "f8")):
@@ -178,7 +178,8 @@ def _to_array(value: Any, declared: str, stream: int) -> tuple[Any, str]:
     return array.view(f"u{array.itemsize}"), _TYPES[array.dtype.name]
 
 
-def _from_host(data: np.ndarray, shape: list[int], name: str, framework: Any) -> Any:
+def _from_host(result: tuple[np.ndarray, list[int]], name: str, framework: Any) -> Any:
+    data, shape = result
     if framework.__name__ == "torch":
         dtype = getattr(framework, _DTYPES[name])
         if not data.size:

@@ -48,5 +48,5 @@ def _warm_up(kernel: Any, configs: Any, args: tuple[Any, ...], meta: dict[str, A
     # Made on first use, which the threads must not race for.
     jitted.device_caches[device]
     workers = len(os.sched_getaffinity(0))
-    with ThreadPoolExecutor(workers, initializer=driver.enter, initargs=[device]) as pool:
+    with ThreadPoolExecutor(workers, initializer=driver.enter, initargs=(device,)) as pool:
         list(pool.map(compile_one, launches))

@@ -45,7 +45,7 @@ class Value:
     __floordiv__, __rfloordiv__ = _binary("floordivsi"), _binary("floordivsi", reflected=True)
     __lshift__, __rshift__ = _binary("shli"), _binary("shrsi")
 
-    def __mod__(self, other: Any) -> Value:
+    def __mod__(self, other: Value | int) -> Value:
         return self - self // other * other
 
     def __neg__(self) -> Value:
