@@ -45,9 +45,6 @@ def is_redundant(ptx, found):
         return previous.startswith("mbarrier.init") or (
             not in_inner_loop(ptx, found) and "fence.proxy" in after.partition("wgmma.mma")[0]
         )
-    if statement.startswith("wgmma.fence"):
-        # Between two products in flight. It is needed only if LLVM sinks arithmetic to there.
-        return previous.startswith("wgmma.commit")
     if in_inner_loop(ptx, found):
         return False
     if re.fullmatch(r"cp\.async\.wait_group\s+0", statement):

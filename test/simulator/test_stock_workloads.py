@@ -25,7 +25,6 @@ def prepare(name, target):
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_workload(name, target, monkeypatch):
     """The checker is calibrated with it: right code raises no alarm."""
-    monkeypatch.setenv("HEDDLE_CHECK", "1")
     if triton.__version__.startswith("3.6"):
         # It has no fence between its copies and its products.
         monkeypatch.setenv("HEDDLE_SUPPRESS", "cp-async-proxy")
@@ -70,7 +69,11 @@ def test_counters_of_a_matmul(name, target, engine_bytes):
         ("matmul_descriptor", "sm_90a", r"wgmma\.wait_group\.sync\.aligned\s+1;", ""),
     ],
 )
-def test_missing_synchronisation_gives_a_wrong_result(name, target, pattern, replacement):
+def test_missing_synchronisation_gives_a_wrong_result(
+    name, target, pattern, replacement, monkeypatch
+):
+    """Even without the checker, which would stop the launch."""
+    monkeypatch.setenv("HEDDLE_CHECK", "0")
     launch, compiled = prepare(name, target)
     ptx, changes = re.subn(pattern, replacement, compiled.asm["ptx"])
     assert changes > 0
