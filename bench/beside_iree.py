@@ -5,6 +5,7 @@ processor time of a few runs, start-up included.
 """
 
 import argparse
+import importlib
 import json
 import re
 import resource
@@ -70,8 +71,8 @@ def measure_heddle(path: Path, repeats: int) -> Figures:
 
 def measure_iree(path: Path, repeats: int) -> Figures | None:
     """None if it refuses the file."""
-    from iree.compiler.tools.binaries import find_tool
-
+    # The command on the path is a Python script, whose start-up is not the compiler's.
+    find_tool = importlib.import_module("iree.compiler.tools.binaries").find_tool
     stats = path.with_suffix(".json")
     command = [
         *(find_tool("iree-compile"), path, "-o", path.with_suffix(".vmfb")),

@@ -37,6 +37,19 @@ int64_t fieldOf(ProductBits bits, ProductDim dim) {
   return int64_t(bits >> (dim * productFieldBits) & ((1 << productFieldBits) - 1));
 }
 
+/// A scalar or a vector, with elements of another width.
+Value castTo(ImplicitLocOpBuilder &b, Value x, Type element) {
+  Type from = getElementTypeOrSelf(x);
+  if (from == element)
+    return x;
+  auto vector = dyn_cast<VectorType>(x.getType());
+  Type type = vector ? vector.clone(element) : element;
+  bool widens = from.getIntOrFloatBitWidth() < element.getIntOrFloatBitWidth();
+  if (element.isInteger())
+    return widens ? Value(arith::ExtSIOp::create(b, type, x)) : arith::TruncIOp::create(b, type, x);
+  return widens ? Value(arith::ExtFOp::create(b, type, x)) : arith::TruncFOp::create(b, type, x);
+}
+
 class Distributor {
 public:
   Distributor(gpu::GPUFuncOp kernel, const Chip &chip, bool allowTf32)
@@ -270,16 +283,6 @@ private:
     return copy->getResult(0);
   }
 
-  Value castTo(Value x, Type type) {
-    if (x.getType() == type)
-      return x;
-    bool widens = x.getType().getIntOrFloatBitWidth() < type.getIntOrFloatBitWidth();
-    if (type.isInteger())
-      return widens ? Value(arith::ExtSIOp::create(b, type, x))
-                    : arith::TruncIOp::create(b, type, x);
-    return widens ? Value(arith::ExtFOp::create(b, type, x)) : arith::TruncFOp::create(b, type, x);
-  }
-
   /// A factor before it was extended for the sake of the sum.
   static Value narrowest(Value factor) {
     while (isa_and_nonnull<arith::ExtFOp, arith::ExtSIOp>(factor.getDefiningOp()))
@@ -339,7 +342,7 @@ private:
         Value inside = below(valueOf(place[1]), index(depth));
         if (outer[side])
           std::swap(place[0], place[1]);
-        Value x = castTo(element(factors[side], place), choice.factor);
+        Value x = castTo(b, element(factors[side], place), choice.factor);
         elements.push_back(
             k + mma.k <= depth ? x : arith::SelectOp::create(b, inside, x, zero(choice.factor)));
       }
@@ -360,7 +363,7 @@ private:
     for (ArrayRef<Place> rest = places; !rest.empty(); rest = rest.drop_front(registers)) {
       Scalars totals;
       for (const Place &place : rest.take_front(registers))
-        totals.push_back(castTo(element(op.getAcc(), place), choice.sum));
+        totals.push_back(castTo(b, element(op.getAcc(), place), choice.sum));
       for (int64_t k = 0; k < depth; k += mma.k) {
         Scalars left = words(0, rest[0][0].offset, k), right = words(1, rest[0][1].offset, k);
         Value next = NVVM::MmaOp::create(
@@ -372,7 +375,7 @@ private:
           total = LLVM::ExtractValueOp::create(b, next, int64_t(number));
       }
       for (Value total : totals)
-        results.push_back(castTo(total, getElementTypeOrSelf(op.getResultType())));
+        results.push_back(castTo(b, total, getElementTypeOrSelf(op.getResultType())));
     }
     return results;
   }
@@ -454,6 +457,13 @@ private:
   std::map<SmallVector<std::pair<void *, int64_t>>, Value> recomputed;
 };
 
+/// Upstream lowers a thread's own product only if its factors have the type of its sum.
+void extendFactors(vector::ContractionOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  for (OpOperand *factor : {&op.getLhsMutable(), &op.getRhsMutable()})
+    factor->set(castTo(b, factor->get(), getElementTypeOrSelf(op.getResultType())));
+}
+
 struct NvidiaDistributeContractions
     : impl::NvidiaDistributeContractionsBase<NvidiaDistributeContractions> {
   using NvidiaDistributeContractionsBase::NvidiaDistributeContractionsBase;
@@ -469,6 +479,7 @@ struct NvidiaDistributeContractions
         Distributor(*copy, tile::chipOf(kernel), allowTf32).run();
         kernel.getBody().takeBody(copy->getBody());
       } catch (const Obstacle &obstacle) {
+        kernel.walk(extendFactors);
         emitWarning(obstacle.location)
             << "each thread computes the products of '" << kernel.getName()
             << "' alone, without matrix instructions: " << obstacle.reason;
