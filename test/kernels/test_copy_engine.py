@@ -336,3 +336,11 @@ def test_a_store_in_rounds(run):
     assert torch.equal(c.float(), a.float() @ b.float())
     assert run.tile.count("tile.bulk_store") == 2
     assert "stages = 4" in run.tile
+
+
+def test_a_store_does_not_cost_a_resident_block(run):
+    (a, b), c = integers(2, 256, 256), poisoned(256, 256, like=integers(1))
+    run(kernels.matmul, (4,), a, b, c, 256, 256, 256, 128, 128, 32, num_warps=4, num_stages=7)
+    assert torch.equal(c.float(), a.float() @ b.float())
+    assert "tile.bulk_store" not in run.tile
+    assert "blocks = 2" in run.tile

@@ -63,6 +63,14 @@ SmallVector<Operation *> readersOf(Value buffer) {
   return readers;
 }
 
+void explain(BulkAccess &bulk) {
+  Operation *op = bulk.window.access;
+  InFlightDiagnostic remark = op->emitRemark("this ") << op->getName().stripDialect()
+                                                      << " takes the copy engine, in boxes of ";
+  llvm::interleave(
+      bulk.boxes.sides, [&](auto side) { remark << side.second; }, [&] { remark << "x"; });
+}
+
 /// `shift` moves it along the contiguous dimension.
 Value createWindow(ImplicitLocOpBuilder &b, const BulkAccess &bulk, RankedTensorType tile,
                    int64_t shift = 0) {
@@ -100,6 +108,7 @@ public:
     Value filled = ReserveOp::create(b, b.getI32Type(), channel.signals, Value(), bytes);
     for (auto [bulk, ring, window] : llvm::zip(loads, channel.rings, windows)) {
       auto load = cast<LoadOp>(bulk->window.access);
+      explain(*bulk);
       BulkLoadOp::create(b, load.getLoc(), stageOf(ring, filled), window, channel.signals, filled,
                          Value(), load.getEviction());
     }
@@ -190,15 +199,23 @@ public:
   void make(BulkAccess &bulk) {
     auto store = cast<StoreOp>(bulk.window.access);
     ImplicitLocOpBuilder b(store.getLoc(), store);
-    // The buffer should not cost a resident block.
     const Chip &chip = chipOf(kernel);
     int64_t used = allocateShared(kernel).totalBytes;
-    int64_t blocks = numWarpsOf(kernel) > groupWarps
-                         ? 1
-                         : std::clamp<int64_t>(blocksThatFit(chip, used + minRoundBytes), 1, 2);
-    int64_t bytes = store.getTile().getNumElements() * elementBytes(store.getTile());
-    while (bytes > minRoundBytes && blocksThatFit(chip, used + bytes) < blocks)
+    int64_t blocks =
+        std::min<int64_t>(blocksThatFit(chip, used), numWarpsOf(kernel) > groupWarps ? 1 : 2);
+    auto type = BufferType::get(store.getTile(), bulk.shared);
+    int64_t bytes = type.getStageBytes();
+    auto leaves = [&](int64_t count) {
+      return buffers.contains(type) || blocksThatFit(chip, used + bytes) >= count;
+    };
+    while (bytes > minRoundBytes && !leaves(std::max<int64_t>(blocks, 1)))
       bytes /= 2;
+    if (!leaves(blocks)) {
+      store.emitRemark(
+          "this store misses the copy engine: its buffer would cost a stage or a resident block");
+      return;
+    }
+    explain(bulk);
     storeInRounds(b, bulk, storedTile(store), bulk.shared, 0, bytes);
     store.erase();
   }

@@ -49,7 +49,9 @@ struct FitRings : impl::FitRingsBase<FitRings> {
     }
 
     for (Rings &rings : llvm::make_second_range(owners)) {
-      rings.loop->emitRemark() << rings.rings.size() << " loads go through rings of "
+      rings.loop->emitRemark() << rings.rings.size()
+                               << (rings.rings.size() > 1 ? " loads go through rings of "
+                                                          : " load goes through a ring of ")
                                << rings.stages << " stages, with " << rings.stageBytes
                                << " bytes per stage";
       if (rings.stages < rings.asked)

@@ -50,17 +50,13 @@ public:
 private:
   void consider(AccessInterface access, SmallVectorImpl<BulkAccess *> &list) {
     BulkAccess &bulk = chosen.emplace_back(BulkAccess{Window(host, alignment, access)});
-    StringRef kind = isa<LoadOp>(access) ? "load" : "store";
     if (StringRef obstacle = findObstacle(bulk); !obstacle.empty()) {
-      access->emitRemark("this ") << kind << " misses the copy engine: " << obstacle;
+      access->emitRemark("this ") << access->getName().stripDialect()
+                                  << " misses the copy engine: " << obstacle;
       chosen.pop_back();
       return;
     }
     list.push_back(&bulk);
-    InFlightDiagnostic remark = access->emitRemark("this ")
-                                << kind << " takes the copy engine, in boxes of ";
-    llvm::interleave(
-        bulk.boxes.sides, [&](auto side) { remark << side.second; }, [&] { remark << "x"; });
   }
 
   StringRef findObstacle(BulkAccess &bulk) {
