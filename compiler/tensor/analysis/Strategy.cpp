@@ -88,8 +88,10 @@ public:
           std::max(depth, isTotal ? std::max(typicalTotal / rows, typicalSize) : estimate(extent));
       isDepthKnown &= extent.constant().has_value();
     }
-    if (nest.multiplies())
+    if (nest.multiplies()) {
       findInstruction();
+      sumsPerThread = (instruction ? 128 : 256 / bytes) / (hasHeavyEpilogue() ? 2 : 1);
+    }
   }
 
   SmallVector<Strategy> candidates(const StrategyFields &fixed) {
@@ -117,15 +119,15 @@ public:
 
   std::string explain(const Strategy &s, ArrayRef<Strategy> ranked) {
     bool isKnown = isDepthKnown && nest.countOf(nest.all).constant();
-    std::string text =
-        llvm::formatv("{0} blocks for {1} multiprocessors", blocks(s), chip.multiprocessors);
+    std::string text = llvm::formatv("{0} block{1} for {2} multiprocessors", blocks(s),
+                                     blocks(s) == 1 ? "" : "s", chip.multiprocessors);
     if (!isKnown)
       text += llvm::formatv(", if a dynamic size is {0}", typicalSize);
     if (nest.multiplies())
-      text += llvm::formatv(
-          "; an estimated {0} cycles, where the {1} strategies that fit take {2} to {3}",
-          int64_t(cycles(s)), ranked.size(), int64_t(cycles(ranked.front())),
-          int64_t(cycles(ranked.back())));
+      text += llvm::formatv("; an estimated {0} cycles", int64_t(cycles(s)));
+    if (nest.multiplies() && ranked.size() > 1)
+      text += llvm::formatv(", where the {0} strategies that fit take {1} to {2}", ranked.size(),
+                            int64_t(cycles(ranked.front())), int64_t(cycles(ranked.back())));
     if (s.splits > 1)
       text += "; the reduction is split, since there are too few tiles to fill the chip";
     else if (nest.isReduction() && nest.columns)
@@ -173,7 +175,7 @@ private:
     if (nest.kind == Kind::Attention)
       return elements > (instruction ? 128 * 64 : 64 * 64) ? 8 : 4;
     if (nest.kind == Kind::Matmul)
-      return elements > (instruction ? 128 * 128 : 64 * 64) ? 8 : 4;
+      return elements > (instruction ? sumsPerThread : 32) * 4 * chip.warpSize ? 8 : 4;
     return std::max(cover(elements / 128, 4), cover(elements / 512, 16));
   }
 
@@ -235,9 +237,20 @@ private:
       instruction = chip.findMatrixInstruction(*input, /*group=*/false);
   }
 
+  /// A whole second tile and the temporaries of a math function do not fit beside the most sums.
+  bool hasHeavyEpilogue() {
+    Block &body = *nest.map.getBody();
+    return nest.kind == Kind::Matmul &&
+           llvm::any_of(body,
+                        [](Operation &op) { return isa<math::MathDialect>(op.getDialect()); }) &&
+           llvm::any_of(body.getOps<LoadOp>(), [&](LoadOp load) {
+             return nest.dependence.of(load) & nest.rows && nest.dependence.of(load) & nest.columns;
+           });
+  }
+
   void listProducts(function_ref<void(Strategy)> add) const {
     bool isAttention = nest.kind == Kind::Attention;
-    int64_t mostSums = (instruction ? 128 * 256 : 128 * 128 * 4 / bytes) / (isAttention ? 2 : 1);
+    int64_t mostSums = sumsPerThread * 8 * chip.warpSize / (isAttention ? 2 : 1);
     int64_t step = !instruction ? 16 : (instruction->isGroup() ? 128 : 64) / bytes;
     for (int64_t m : {128, 256, 64, 32, 16})
       for (int64_t n : {256, 128, 64, 32, 16})
@@ -271,11 +284,13 @@ private:
     return total;
   }
 
-  /// The rings, and one more copy of each factor, in case it is computed or converted.
+  /// The rings, and unless they hold plain windows on the factors, one more copy of each factor.
   int64_t sharedBytes(const Strategy &s) {
     int64_t factors = (s.rows + s.columns) * s.depth * bytes, step = loadedBytes(s, true);
-    bool isDirect = nest.kind == Kind::Matmul && step == factors;
-    return s.stages * step + loadedBytes(s, false) + (isDirect ? 0 : factors);
+    bool isPlain = nest.kind == Kind::Matmul && step == factors &&
+                   llvm::none_of(opsIn<LoadOp>(nest.reductions[0]),
+                                 [](LoadOp load) { return bool(load.getGuard()); });
+    return s.stages * step + loadedBytes(s, false) + (isPlain ? 0 : factors);
   }
 
   /// A multiprocessor's rates are rough, and only their ratios matter.
@@ -300,7 +315,7 @@ private:
   int64_t batch, rows, columns, depth = 1;
   bool isDepthKnown = true;
   /// Of a product: the size of a factor's element, and what multiplies, if not scalar units.
-  int64_t bytes = 4;
+  int64_t bytes = 4, sumsPerThread = 0;
   const MatrixInstruction *instruction = nullptr;
 };
 

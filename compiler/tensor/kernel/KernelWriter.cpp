@@ -94,11 +94,12 @@ void KernelWriter::placeBlock() {
 
   Tile row = number(0), column = id;
   int64_t height = getConstantIntValue(down.value).value_or(bandHeight + 1);
-  if (nest.kind == Kind::Matmul && height > bandHeight && !isOneInteger(across.value)) {
-    Tile perBand = b.apply<MulIOp>(across, number(bandHeight));
-    Tile top = b.apply<MulIOp>(b.apply<DivUIOp>(id, perBand), number(bandHeight));
-    Tile place = b.apply<RemUIOp>(id, perBand), tall = number(bandHeight);
-    if (height % bandHeight)
+  if (nest.kind == Kind::Matmul && height > 1 && !isOneInteger(across.value)) {
+    int64_t band = std::min(height, bandHeight);
+    Tile tall = number(band), perBand = b.apply<MulIOp>(across, tall);
+    Tile top = b.apply<MulIOp>(b.apply<DivUIOp>(id, perBand), tall);
+    Tile place = b.apply<RemUIOp>(id, perBand);
+    if (height % band)
       tall = b.apply<arith::MinSIOp>(b.apply<SubIOp>(down, top), tall);
     row = b.apply<AddIOp>(top, b.apply<RemUIOp>(place, tall));
     column = b.apply<DivUIOp>(place, tall);
