@@ -58,7 +58,7 @@ class Runner:
         assert launches in (None, self.counters["launches"])
 
     def tile(self):
-        return heddle.emit(self.text, "tile", self.target).decode()
+        return heddle.emit(self.text, "tile", self.target, fallbacks=False).decode()
 
     @staticmethod
     def check(results, expected):
