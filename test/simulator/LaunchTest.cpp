@@ -111,9 +111,9 @@ TEST_F(Device, TracksAllocations) {
 }
 
 TEST_F(Device, KnowsItsTargets) {
-  for (std::string_view target : {"sm_80", "sm_90", "sm_90a", "sm_120"})
+  for (std::string_view target : {"sm_80", "sm_90", "sm_90a", "sm_120", "gfx942"})
     EXPECT_TRUE(device->canRun(target)) << target;
-  EXPECT_FALSE(device->canRun("gfx942"));
+  EXPECT_FALSE(device->canRun("sm_35"));
 }
 
 } // namespace
