@@ -20,7 +20,7 @@ def reactivate(default_device: str) -> Iterator[None]:
     target, device, sim_sms = None, default_device, None
     if isinstance(active := triton.runtime.driver._active, HeddleDriver):
         placement = active.get_current_device().placement
-        target, device = placement.target, "sim" if placement.simulated else "cuda"
+        target, device = placement.target, "sim" if placement.simulated else active.gpu_kind
         sim_sms = placement.multiprocessors if placement.simulated else None
     with heddle.triton.activate(target, device, sim_sms=sim_sms):
         try:
