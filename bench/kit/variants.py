@@ -8,9 +8,24 @@ from launch import Launch
 
 import heddle
 
-FEATURES = """copy-engine bulk-stores specialized-warps persistent-blocks clusters overlap ping-pong
-matrix-stores packed-math warp-reductions vector-atomics cache-hints peeling unrolling ranges
-sinking""".split()
+FEATURES = [
+    "copy-engine",
+    "bulk-stores",
+    "specialized-warps",
+    "persistent-blocks",
+    "clusters",
+    "overlap",
+    "ping-pong",
+    "matrix-stores",
+    "packed-math",
+    "warp-reductions",
+    "vector-atomics",
+    "cache-hints",
+    "peeling",
+    "unrolling",
+    "ranges",
+    "sinking",
+]
 
 
 def time_variants(machine: contenders.Machine, workload: str) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""Which accesses take the copy engine, and that the others, and every condition's far side, stay right."""
+"""Which accesses take the copy engine, and that the far side of each condition stays right."""
 
 import kernels
 import pytest
@@ -269,7 +269,7 @@ def test_a_store_that_is_read_back(run):
 
 @triton.jit
 def described(a, b, c, lengths, M: tl.constexpr):
-    """The host's descriptors, with coordinates, a trip count and an early exit that come from memory."""
+    """Descriptors from the host, with a trip count and an early exit that come from memory."""
     batch = tl.program_id(0)
     length = tl.load(lengths + batch)
     if length < 0:
