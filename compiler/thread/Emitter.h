@@ -53,6 +53,8 @@ public:
 
   /// `pointer` plus a signed 32-bit count of `scale` bytes.
   virtual Value advanceWide(ThreadBuilder &b, Value pointer, Value count, int scale) const = 0;
+  /// The same integer, in a way that keeps all that is computed from it at this place.
+  virtual Value pin(ThreadBuilder &b, Value value) const = 0;
   /// Yields `fill` if the predicate is false.
   virtual Registers loadGlobal(ThreadBuilder &b, Address from, Value predicate,
                                ArrayRef<Value> fill, MemoryHints hints) const = 0;

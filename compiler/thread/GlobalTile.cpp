@@ -7,12 +7,21 @@ using namespace tile;
 /// The most that one axis adds to an address as a constant.
 constexpr int64_t maxOffset = 1 << 23;
 
+/// The most accesses of one thread whose addresses and bounds are worth hoisting out of a loop.
+constexpr unsigned maxHoisted = 16;
+
 GlobalTile::GlobalTile(Lowering &lowering, AccessInterface access)
     : l(lowering), b(lowering.b), access(access), shape(access.getTile().getShape()) {
+  const Layout &layout = layoutOf(access.getTile());
+  isCrowded = access->getParentOfType<LoopLikeOpInterface>() &&
+              layout.numRegisters() >>
+                  std::popcount(vectorBits(layout, shape, access.getRunOrDefault())) > maxHoisted;
   auto op = access.getAddress().getDefiningOp<BlockOp>();
   if (!op)
     return;
   block = op.describe();
+  // A remainder costs more than a spill.
+  isCrowded &= llvm::all_of(op.getModuli(), isAllZeroBits);
   threadBase = l.scalar(block->base);
   for (const Term &term : std::exchange(block->terms, {})) {
     bool hasModulus = llvm::any_of(term.axes, [](const auto &axis) { return bool(axis.modulus); });
@@ -40,10 +49,17 @@ bool GlobalTile::neverWraps(const Term &term) const {
   return reach < alignment;
 }
 
+Value GlobalTile::local(Value value) {
+  if (!isCrowded || getConstantIntValue(value))
+    return value;
+  Value &made = pinned[value];
+  return made ? made : made = l.emitter.pin(b, value);
+}
+
 Value GlobalTile::position(unsigned dim, Type type) {
   Value &own = positions[dim];
   if (!own)
-    own = b.coordinate(layoutOf(access.getTile()), shape, dim);
+    own = local(b.coordinate(layoutOf(access.getTile()), shape, dim));
   return b.resize(own, type);
 }
 
@@ -52,7 +68,7 @@ Value GlobalTile::valueInThread(const Term &term, Bits element) {
   Value common = l.scalar(term.start);
   Value added = b.integer(common.getType(), 0);
   for (const auto &axis : term.axes) {
-    Value stride = l.scalar(axis.stride);
+    Value stride = local(l.scalar(axis.stride));
     Value step = b.integer(common.getType(), shape.coordinate(element, axis.dim));
     Value first = b.add(l.scalar(axis.offset), position(axis.dim, common.getType()));
     if (axis.modulus)
@@ -86,7 +102,7 @@ Address GlobalTile::addressOf(Bits element) {
   };
 
   for (const auto &axis : linearAxes) {
-    Value stride = l.scalar(axis.stride);
+    Value stride = local(l.scalar(axis.stride));
     int64_t step = shape.coordinate(element, axis.dim);
     int64_t constant = getConstantIntValue(stride).value_or(-1);
     if (constant >= 0 && constant < maxOffset / bytes / shape.extent(axis.dim))

@@ -18,6 +18,7 @@ private:
   using Term = tile::BlockDescription::Term;
 
   bool neverWraps(const Term &term) const;
+  Value local(Value value);
   Value position(unsigned dim, Type type);
   Value valueInThread(const Term &term, Bits element);
 
@@ -30,6 +31,9 @@ private:
   /// The base plus the other terms at the thread's first element, and those terms' axes.
   Value threadBase;
   SmallVector<tile::BlockDescription::Axis> linearAxes;
+  /// Whether the addresses are too many to be kept in registers across a loop.
+  bool isCrowded;
+  DenseMap<Value, Value> pinned;
   DenseMap<unsigned, Value> positions;
   DenseMap<std::pair<unsigned, Bits>, Value> pointers, bounds;
 };

@@ -97,6 +97,12 @@ Value PtxEmitter::advanceWide(ThreadBuilder &b, Value pointer, Value count, int 
   return ptx.emitPure(text + ", " + ptx.input(pointer) + ";")[0];
 }
 
+Value PtxEmitter::pin(ThreadBuilder &b, Value value) const {
+  InlinePtx ptx(b);
+  ptx.results(value, /*keep=*/true);
+  return ptx.emit("")[0];
+}
+
 Registers PtxEmitter::loadGlobal(ThreadBuilder &b, Address from, Value predicate,
                                  ArrayRef<Value> fill, MemoryHints hints) const {
   InlinePtx ptx(b);

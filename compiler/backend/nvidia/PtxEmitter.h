@@ -16,6 +16,7 @@ public:
 
   // EmitMemory.cpp
   Value advanceWide(ThreadBuilder &b, Value pointer, Value count, int scale) const override;
+  Value pin(ThreadBuilder &b, Value value) const override;
   Registers loadGlobal(ThreadBuilder &b, Address from, Value predicate, ArrayRef<Value> fill,
                        MemoryHints hints) const override;
   void storeGlobal(ThreadBuilder &b, Address to, Value predicate, ArrayRef<Value> words,
