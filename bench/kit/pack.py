@@ -28,6 +28,13 @@ def contents(library: Path) -> Iterator[tuple[Path, Path]]:
     ours = [*ROOT.glob("python/heddle/**/*.py"), *ROOT.glob("bench/**/*.py"), ROOT / "LICENSE"]
     for path in sorted([*ours, *binding_files()]):
         yield path, path.relative_to(ROOT)
+    for path in ROOT.glob("examples/c/*.*"):
+        yield path, path.relative_to(ROOT)
+    for path in ROOT.glob("runtime/heddle*.h"):
+        yield path, Path("include", path.name)
+    yield Path("/usr/include/dlpack/dlpack.h"), Path("include/dlpack/dlpack.h")
+    for path in ROOT.glob("build/lib/libheddle_*.so.1"):
+        yield path, Path("python/heddle", path.name)
     yield library, Path("python/heddle", library.name)
     yield ROOT / "docs/performance.md", Path("README.md")
     for folder in ("include", "src", "ext"):
@@ -55,6 +62,7 @@ def main() -> None:
         sys.exit(f"The kit would take {size:.1f} MiB, and must stay under {LIMIT_MIB}.")
     print(f"Packed {archive}, {size:.1f} MiB. On the GPU's machine:")
     print(f"  tar xf {archive.name} && python3 heddle-gpu-kit/bench/kit/run.py")
+    print("  python3 heddle-gpu-kit/bench/kit/embedding.py")
 
 
 if __name__ == "__main__":

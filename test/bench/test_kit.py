@@ -50,6 +50,11 @@ def test_the_packed_kit_checks_every_workload(root, tmp_path):
     for row in rows:
         assert min(row["heddle"], row["stock"], row["library"]) > 0
 
+    command = [sys.executable, "-S", kit / "bench/kit/embedding.py", "--device", "sim"]
+    variables = {"PYTHONPATH": os.pathsep.join(elsewhere), "HEDDLE_PTXAS": ""}
+    output = subprocess.check_output(command, env=os.environ | variables, text=True)
+    assert output.count("are right") == 4
+
 
 def test_it_goes_on_after_a_failure_and_says_so(root):
     options = ["--device", "sim", "--timeout", "0", "--only", "vadd", "softmax"]
