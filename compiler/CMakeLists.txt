@@ -2,10 +2,6 @@ find_program(HEDDLE_TABLEGEN mlir-tblgen REQUIRED HINTS ${LLVM_TOOLS_BINARY_DIR}
 
 # Runs one TableGen back end. Paths are relative to this folder.
 function(heddle_tablegen input output)
-  file(GLOB present CONFIGURE_DEPENDS ${input})
-  if(NOT present)
-    return()
-  endif()
   set(path ${CMAKE_CURRENT_BINARY_DIR}/${output})
   get_filename_component(folder ${path} DIRECTORY)
   file(MAKE_DIRECTORY ${folder})
@@ -43,8 +39,6 @@ heddle_tablegen(frontend/triton/TritonOps.td frontend/triton/TritonGpuDialect.h.
                 -gen-dialect-decls -dialect=ttg)
 heddle_tablegen(frontend/triton/TritonOps.td frontend/triton/TritonGpuDialect.cpp.inc
                 -gen-dialect-defs -dialect=ttg)
-heddle_dialect(frontend/stablehlo/StablehloOps.td frontend/stablehlo/Stablehlo stablehlo)
-heddle_dialect(frontend/stablehlo/ChloOps.td frontend/stablehlo/Chlo chlo)
 heddle_dialect(frontend/proton/ProtonOps.td frontend/proton/Proton proton)
 heddle_dialect(tensor/ir/ArrayOps.td tensor/ir/Array array)
 heddle_dialect(tensor/ir/FusedOps.td tensor/ir/Fused fused)

@@ -45,7 +45,7 @@ void carryScalar(scf::ForOp loop, unsigned index) {
     return;
 
   // A pointer advances by bytes, in 64 bits. An integer advances, and wraps, in its own type.
-  ImplicitLocOpBuilder b(argument.getLoc(), loop);
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
   bool isPointer = !tile.getElementType().isInteger();
   Type type = isPointer ? b.getI64Type() : tile.getElementType();
   Value start = init.get();
