@@ -4,6 +4,8 @@
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/hip/HipDevice.h"
 
+#include <algorithm>
+
 using namespace heddle::runtime;
 using Context = const HeddleContext &;
 
@@ -127,12 +129,16 @@ HeddleStatus heddleCall(const HeddleContext *context, const HeddleProgram *progr
                         const HeddleFunction *function, const HeddleGeometry *geometry,
                         const HeddleArgument *arguments, size_t numArguments) {
   return guarded(context, [&](Context own) {
+    const auto *called = reinterpret_cast<const Function *>(function);
+    if (std::ranges::none_of(unwrap(program)->functions(),
+                             [&](const Function &each) { return &each == called; }))
+      return Status{Status::Usage, errorAt({}, "the function is not one of this program's")};
     std::vector<Argument> converted;
     converted.reserve(numArguments);
     for (const HeddleArgument &argument : std::span(arguments, numArguments))
       converted.push_back(
           {argument.value, {argument.shape, argument.rank}, argument.value, argument.bytes});
-    return callIn(own, *unwrap(program), *reinterpret_cast<const Function *>(function),
+    return callIn(own, *unwrap(program), *called,
                   {converted, std::to_array(geometry->grid), std::to_array(geometry->block),
                    geometry->sharedBytes});
   });

@@ -14,6 +14,8 @@ LoadedCode::~LoadedCode() {
 }
 
 Status LoadedCode::load() {
+  for (const Function &function : code.functions)
+    packed.push_back(pack(function.plan));
   for (size_t i = 0; i < slots.size(); ++i)
     if (!code.images[i].deferred)
       HEDDLE_PROPAGATE(loadImage(code.images[i], slots[i]));

@@ -1,7 +1,7 @@
 // What a target's plans need on a device: its images, its constants, and tensor maps.
 #pragma once
 
-#include "runtime/Bundle.h"
+#include "runtime/Arithmetic.h"
 #include "runtime/Memory.h"
 
 #include <atomic>
@@ -43,6 +43,9 @@ public:
   };
   /// Compiles and loads the image first, if it was deferred.
   Status findImage(uint32_t image, const Slot *&slot) const;
+  const PackedStep *packedSteps(const Function &function) const {
+    return packed[&function - code.functions.data()].data();
+  }
   const Region &constant(uint32_t index) const { return constants[index]; }
   /// A model's calls keep naming the same arrays, so maps are remembered.
   Status encodeTensorMap(const TensorView &view, TensorMap &map) const;
@@ -61,6 +64,7 @@ private:
   Status loadConstants();
 
   LoadOptions options;
+  std::vector<std::vector<PackedStep>> packed;
   uint64_t constantMemory = 0;
   std::vector<Region> constants;
   mutable std::vector<Slot> slots;

@@ -1,7 +1,5 @@
 #include "runtime/Plan.h"
 
-#include "runtime/Arithmetic.h"
-
 #include <algorithm>
 #include <memory_resource>
 #include <utility>
@@ -32,12 +30,11 @@ public:
                            "argument " + std::to_string(i), false,
                            elementsOf(function.parameters[i])});
 
-    while (next < values.size() && !outcome.failed()) {
+    const PackedStep *packed = code.packedSteps(function);
+    while (!outcome.failed() && (next = computeFrom(next, packed, values.data())) < values.size()) {
       size_t position = next++;
-      // Most of a launch's steps are of these kinds, and a visit would be an indirect call each.
-      if (!takeIfAny<step::Arithmetic, step::Constant, step::ReadArgument>(position))
-        std::visit([&](const auto &step) { takeChecked(step, values[position]); },
-                   function.plan[position]);
+      std::visit([&](const auto &step) { takeChecked(step, values[position]); },
+                 function.plan[position]);
     }
     HEDDLE_PROPAGATE(std::move(outcome));
     for (const Handover &handover : handovers)
@@ -48,12 +45,6 @@ public:
   }
 
 private:
-  template <typename... Kinds>
-  bool takeIfAny(size_t position) {
-    auto takeIf = [&](const auto *step) { return step && (take(*step, values[position]), true); };
-    return (takeIf(std::get_if<Kinds>(&function.plan[position])) || ...);
-  }
-
   template <typename Kind>
   void takeChecked(const Kind &step, int64_t &result) {
     if constexpr (std::is_void_v<decltype(take(step, result))>)
@@ -66,7 +57,11 @@ private:
     return {kind, errorAt(function.location, text)};
   }
 
-  void take(const step::Constant &constant, int64_t &result) { result = constant.value; }
+  /// `computeFrom` takes these two kinds, and leaves only what it cannot compute.
+  void take(const step::Constant &, int64_t &) {}
+  Status take(const step::Arithmetic &, int64_t &) {
+    return fail(Status::Fault, "the launch plan divides by zero");
+  }
 
   void take(const step::ReadArgument &read, int64_t &result) {
     result = static_cast<int64_t>(call.arguments[read.parameter].value);
@@ -100,13 +95,6 @@ private:
     size_t axis = read.field - step::ReadGeometry::BlockX;
     result = axis < 3 ? slot->late.block[axis] : slot->late.sharedBytes;
     return {};
-  }
-
-  void take(const step::Arithmetic &arithmetic, int64_t &result) {
-    if (auto value = evaluate(arithmetic.op, values[arithmetic.lhs], values[arithmetic.rhs]))
-      result = wrap(*value, arithmetic.bits);
-    else
-      outcome = fail(Status::Fault, "the launch plan divides by zero");
   }
 
   void take(const step::Select &select, int64_t &result) {

@@ -100,7 +100,7 @@ void heddleUnloadProgram(HeddleProgram *program);
 HeddleStatus heddleFindFunction(const HeddleContext *context, const HeddleProgram *program,
                                 const char *name, const HeddleFunction **function);
 
-/* Checks the arguments, and queues the function's launches on the stream. */
+/* Checks the arguments, and queues the launches of one of the program's functions on the stream. */
 HeddleStatus heddleCall(const HeddleContext *context, const HeddleProgram *program,
                         const HeddleFunction *function, const HeddleGeometry *geometry,
                         const HeddleArgument *arguments, size_t numArguments);

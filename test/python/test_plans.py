@@ -16,7 +16,7 @@ def evaluate(parameters, body, count):
     """A function that gives `%r0`, `%r1`... of a plan, which come out in its error's message."""
     holes = " ".join(f"{{{i}}}" for i in range(count))
     values, types = ", ".join(f"%r{i}" for i in range(count)), ", ".join(["i64"] * count)
-    program = heddle.compile(f"""plan.func "main"({parameters}) {{
+    program = heddle.compile(f"""plan.func "main"({parameters}) -> (memref<i32>) {{
       {body}
       %never = arith.constant false
       plan.require %never, fault "= {holes}" ({values} : {types})
