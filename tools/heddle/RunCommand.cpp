@@ -104,7 +104,11 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
 
   run.profile.start(options.file);
   Source source(options);
-  std::string target = source.isLlvmIr ? options.target : host::requestedTarget(options.target);
+  std::string target =
+      options.target.empty() ? host::environmentVariable("HEDDLE_TARGET") : options.target;
+  // The simulator knows chips that the compiler does not.
+  if (!source.isLlvmIr)
+    target = host::requestedTarget(target);
   runtime::Bundle bundle;
   if (source.isPtx || source.isLlvmIr) {
     if (run.block.empty())
