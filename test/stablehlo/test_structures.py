@@ -174,17 +174,17 @@ def test_both_spellings_of_a_boolean_constant(rng, packed, generic):
 
 
 @pytest.mark.parametrize(
-    ("line", "shapes"),
+    "line",
     [
-        ("stablehlo.add %a, %b : $a", r"\(2, 3\) and \(4, 3\)"),
-        ("stablehlo.dot %a, %b : ($a, $a) -> $a", r"\(2, 3\) and \(4, 3\)"),
-        ("stablehlo.concatenate %a, %b, dim = 1 : ($a, $a) -> $a", r"\(2, 3\) and \(4, 3\)"),
-        ("chlo.broadcast_add %a, %b : ($a, $a) -> $a", r"\(2, 3\) and \(4, 3\)"),
+        "stablehlo.add %a, %b : $a",
+        "stablehlo.dot %a, %b : ($a, $a) -> $a",
+        "stablehlo.concatenate %a, %b, dim = 1 : ($a, $a) -> $a",
+        "chlo.broadcast_add %a, %b : ($a, $a) -> $a",
     ],
 )
-def test_a_mismatch_names_both_shapes_and_launches_nothing(rng, line, shapes):
+def test_a_mismatch_names_both_shapes_and_launches_nothing(rng, line):
     text = f"func.func @f(%a: $a, %b: $a) -> $a {{\n %r = {line}\n return %r : $a }}"
     heddle.simulator.reset_counters()
-    with pytest.raises(heddle.KernelFault, match=rf":2:\d+: error: .*{shapes}"):
+    with pytest.raises(heddle.KernelFault, match=r":2:\d+: error: .*\(2, 3\) and \(4, 3\)"):
         run(text.replace("$a", "tensor<?x?xf32>"), whole(rng, 2, 3), whole(rng, 4, 3))
     assert heddle.simulator.counters()["launches"] == 0

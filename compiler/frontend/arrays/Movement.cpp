@@ -47,7 +47,12 @@ Array concatenate(ArrayRef<Array> parts, int64_t dim) {
   ProgramBuilder &b = *parts[0].builder;
   Scalars starts{b.index(0)};
   for (const Array &part : parts) {
-    b.requireShape(part.shape(), with(parts[0].shape(), dim, part.size(dim)));
+    auto message = [&] {
+      return Message("cannot join shapes ") << parts[0].shape() << " and " << part.shape();
+    };
+    b.require(b.boolean(part.rank() == parts[0].rank()), message);
+    for (int64_t other : otherDims(part.rank(), dim))
+      b.require(parts[0].size(other).eq(part.size(other)), message);
     starts.push_back(starts.back() + part.size(dim));
   }
   return b.map(with(parts[0].shape(), dim, starts.back()), [&](Index i) {
