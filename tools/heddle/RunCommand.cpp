@@ -142,7 +142,9 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
     std::cerr << "note: running " << program->target() << " code on the "
               << placement.device->name() << "\n";
   Outputs outputs = launch(*program, *function, inputs, run, checks);
-  writeResults(run.profile.byLine ? Outputs() : std::move(outputs), options.output, run);
+  if (run.profile.byLine)
+    outputs.clear();
+  writeResults(outputs, options.output, run);
 }
 
 } // namespace heddle::cli
