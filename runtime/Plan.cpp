@@ -33,8 +33,13 @@ public:
     const PackedStep *packed = code.packedSteps(function);
     while (!outcome.failed() && (next = computeFrom(next, packed, values.data())) < values.size()) {
       size_t position = next++;
-      std::visit([&](const auto &step) { takeChecked(step, values[position]); },
-                 function.plan[position]);
+      const Step &step = function.plan[position];
+      // A kernel's call has one or two of these for each argument, and a visit is an indirect call.
+      if (const auto *read = std::get_if<step::ReadArgument>(&step))
+        take(*read, values[position]);
+      else if (const auto *check = std::get_if<step::Require>(&step);
+               !check || !values[check->condition])
+        std::visit([&](const auto &each) { takeChecked(each, values[position]); }, step);
     }
     HEDDLE_PROPAGATE(std::move(outcome));
     for (const Handover &handover : handovers)

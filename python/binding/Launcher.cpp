@@ -30,17 +30,26 @@ public:
       : leaves(std::move(leaves)), locate(std::move(locate)), expand(std::move(expand)),
         direct(std::move(direct)) {}
 
-  void call(int64_t x, int64_t y, int64_t z, nb::handle stream, const Kernel &kernel, nb::handle,
-            nb::handle metadata, nb::handle enterHook, nb::handle exitHook,
-            const nb::args &values) const try {
+  /// Triton's own arguments, which come before the kernel's.
+  enum : uint8_t { X, Y, Z, Stream, Function, Packed, Metadata, EnterHook, ExitHook, NumFixed };
+
+  void call(std::span<PyObject *const> given) const try {
+    if (given.size() < NumFixed)
+      throw nb::type_error("a launch needs a grid, a stream, a kernel, metadata and hooks");
+    std::span values = given.subspan(NumFixed);
+    nb::handle stream = given[Stream];
+    const auto &kernel = nb::cast<const Kernel &>(nb::handle(given[Function]));
+    auto extent = [&](size_t axis) {
+      return narrow(nb::cast<int64_t>(nb::handle(given[axis])), "grid extent");
+    };
     uintptr_t environment = fingerprintEnvironment();
     host::Checks checks = environment == quietEnvironment ? host::Checks() : kernel.prepare();
     if (!checks.observer && kernel.device->ordinal() >= 0)
       quietEnvironment = environment;
-    runtime::Call call{
-        .grid = {narrow(x, "grid extent"), narrow(y, "grid extent"), narrow(z, "grid extent")},
-        .stream =
-            stream.is_none() ? nullptr : reinterpret_cast<void *>(nb::cast<uint64_t>(stream))};
+    runtime::Call call{.grid = {extent(X), extent(Y), extent(Z)},
+                       .stream = stream.is_none()
+                                     ? nullptr
+                                     : reinterpret_cast<void *>(nb::cast<uint64_t>(stream))};
     // Checks need each array's bounds.
     bool needsBounds = checks.observer != nullptr;
     std::vector<runtime::Argument> arguments;
@@ -48,15 +57,15 @@ public:
     for (const auto &[path, kind] : leaves) {
       if (path[0] >= values.size())
         break;
-      nb::object value = values[path[0]];
+      nb::object value = nb::borrow(values[path[0]]);
       for (size_t index : std::span(path).subspan(1))
         value = value[index];
       append(kernel, kind, value, needsBounds, arguments);
     }
     call.arguments = arguments;
-    callHook(enterHook, metadata);
+    callHook(given[EnterHook], given[Metadata]);
     kernel.run(checks, call);
-    callHook(exitHook, metadata);
+    callHook(given[ExitHook], given[Metadata]);
   } catch (const host::Failure &failure) {
     throw LaunchFailure(failure);
   }
@@ -81,7 +90,9 @@ private:
       if (!needsBounds && !direct.is_none() &&
           PyObject_TypeCheck(value.ptr(), reinterpret_cast<PyTypeObject *>(direct.ptr()))) {
         // One byte is enough for the runtime to ask whether the GPU can reach it.
-        auto address = nb::cast<uint64_t>(value.attr(dataPointer)());
+        bool isPlain = value.type().is(direct);
+        auto address =
+            nb::cast<uint64_t>(isPlain ? plainPointer(value) : value.attr(dataPointer)());
         return arguments.push_back({address, {}, address, address != 0});
       }
       if (value.is_none())
@@ -110,8 +121,21 @@ private:
   mutable uintptr_t quietEnvironment = 0;
   nb::object locate, expand, direct;
   nb::object dataPointer = nb::steal(PyUnicode_InternFromString("data_ptr"));
+  /// Looked up once. A subclass may have its own.
+  nb::object plainPointer = nb::getattr(direct, dataPointer, nb::none());
   nb::object calls = nb::steal(PyUnicode_InternFromString("calls"));
 };
+
+/// In Python's own convention, since nanobind would first copy the arguments to a tuple.
+PyObject *launch(PyObject *self, PyObject *const *arguments, Py_ssize_t count) try {
+  nb::inst_ptr<Launcher>(self)->call({arguments, size_t(count)});
+  Py_RETURN_NONE;
+} catch (...) {
+  // A function of nanobind's turns the exception into Python's.
+  return PyObject_CallNoArgs(nb::cpp_function([] { throw; }).ptr());
+}
+
+PyMethodDef launchMethod = {"launch", _PyCFunction_CAST(launch), METH_FASTCALL, nullptr};
 
 } // namespace
 
@@ -126,9 +150,9 @@ void bindLauncher(nb::module_ &module) {
   nb::class_<Launcher>(module, "Launcher")
       .def(nb::init<std::vector<Launcher::Leaf>, nb::object, nb::object, nb::object>(), "leaves"_a,
            "locate"_a, "expand"_a, "direct"_a.none())
-      .def("launch", &Launcher::call, "x"_a, "y"_a, "z"_a, "stream"_a.none(), "kernel"_a,
-           "packed"_a.none(), "metadata"_a.none(), "enter_hook"_a.none(), "exit_hook"_a.none(),
-           "values"_a);
+      .def_prop_ro("launch", [](nb::handle_t<Launcher> self) {
+        return nb::steal(PyCFunction_New(&launchMethod, self.ptr()));
+      });
 }
 
 } // namespace heddle::python

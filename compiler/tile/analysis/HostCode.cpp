@@ -27,8 +27,10 @@ bool Uniformity::operator()(Value value) {
 HostCode::HostCode(func::FuncOp kernel) : b(kernel.getLoc(), kernel.getContext()) {
   for (Value parameter : kernel.getArguments())
     fromKernel.map(parameter, block.addArgument(parameter.getType(), b.getLoc()));
+  // The runtime refuses a launch with any other extent.
+  auto extents = ConstantIntRanges::fromUnsigned(APInt(64, 0), APInt(64, UINT32_MAX));
   for (int axis = 0; axis < 3; ++axis)
-    block.addArgument(b.getI64Type(), b.getLoc());
+    ranges.try_emplace(block.addArgument(b.getI64Type(), b.getLoc()), extents);
   b.setInsertionPointToEnd(&block);
 }
 
@@ -41,7 +43,23 @@ Value HostCode::unique(Value value) {
                                    value.getType().getAsOpaquePointer()};
   for (Value operand : op->getOperands())
     key.push_back(operand.getAsOpaquePointer());
-  return expressions.try_emplace(key, value).first->second;
+  auto [entry, isNew] = expressions.try_emplace(key, value);
+  if (auto inferring = dyn_cast<InferIntRangeInterface>(op); inferring && isNew) {
+    inferring.inferResultRanges(
+        llvm::map_to_vector(op->getOperands(), [&](Value v) { return rangeOf(v); }),
+        [&](Value result, const ConstantIntRanges &range) { ranges.try_emplace(result, range); });
+    if (std::optional<APInt> truth = rangeOf(value).getConstantValue();
+        truth && isa<arith::CmpIOp>(op))
+      entry->second = arith::ConstantIntOp::create(b, truth->isOne(), 1);
+  }
+  return entry->second;
+}
+
+ConstantIntRanges HostCode::rangeOf(Value value) const {
+  auto found = ranges.find(value);
+  return found != ranges.end()
+             ? found->second
+             : ConstantIntRanges::maxRange(value.getType().getIntOrFloatBitWidth());
 }
 
 Value HostCode::copyOf(Value uniform) {

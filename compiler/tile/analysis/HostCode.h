@@ -39,13 +39,16 @@ public:
 
 private:
   Value copyOf(Value uniform);
-  /// Equal expressions are one value, so that a condition is tested once.
+  /// Equal expressions are one value, so that a condition is tested once, and one that the types
+  /// decide is not tested at all.
   Value unique(Value value);
+  ConstantIntRanges rangeOf(Value value) const;
 
   Block block;
   ImplicitLocOpBuilder b;
   IRMapping fromKernel;
   std::map<SmallVector<const void *, 4>, Value> expressions;
+  DenseMap<Value, ConstantIntRanges> ranges;
 };
 
 } // namespace heddle::tile

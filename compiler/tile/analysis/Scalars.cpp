@@ -238,6 +238,15 @@ void Scalars::require(Value condition) {
     required.push_back(condition);
 }
 
+void Scalars::requireOrder(Value low, Value high) {
+  // One side is a constant, and a strict comparison is a step less for the host.
+  if (matchPattern(low, m_Constant()))
+    low = host.apply<SubIOp>(low, host.constant(1));
+  else
+    high = host.apply<AddIOp>(high, host.constant(1));
+  require(host.compare(CmpIPredicate::slt, low, high));
+}
+
 void Scalars::requireMultiple(Value value, int64_t powerOfTwo) {
   require(host.compare(CmpIPredicate::eq, host.apply<AndIOp>(value, host.constant(powerOfTwo - 1)),
                        host.constant(0)));

@@ -40,9 +40,7 @@ public:
   Value inKernel(ImplicitLocOpBuilder &b, const Polynomial &polynomial) const;
 
   void require(Value condition);
-  void requireOrder(Value low, Value high) {
-    require(host.compare(arith::CmpIPredicate::sle, low, high));
-  }
+  void requireOrder(Value low, Value high);
   void requireMultiple(Value value, int64_t powerOfTwo);
   ArrayRef<Value> conditions() const { return required; }
   /// Whether some condition is false whatever the arguments.

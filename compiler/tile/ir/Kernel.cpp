@@ -30,9 +30,10 @@ ThreadBits threadBitsOf(Operation *op) {
 }
 
 static constexpr std::array<StringLiteral, size_t(Feature::Sinking) + 1> featureNames = {
-    "copy-engine", "bulk-stores", "specialized-warps", "persistent-blocks", "clusters", "overlap",
-    "ping-pong", "matrix-stores", "packed-math", "warp-reductions", "vector-atomics", "cache-hints",
-    "peeling", "unrolling", "ranges", "sinking"};
+    "copy-engine",    "bulk-stores", "specialized-warps", "persistent-blocks", "clusters",
+    "overlap",        "ping-pong",   "matrix-stores",     "packed-math",       "warp-reductions",
+    "vector-atomics", "cache-hints", "peeling",           "unrolling",         "ranges",
+    "sinking"};
 
 bool isEnabled(Operation *op, Feature feature) {
   auto disabled = nearest<ArrayAttr>(op, disabledAttr);
@@ -45,7 +46,8 @@ static LogicalResult verifyDisabled(Operation *op, Attribute value) {
   if (!list)
     return op->emitError() << disabledAttr << " must be a list of names";
   for (Attribute entry : list)
-    if (auto name = dyn_cast<StringAttr>(entry); !name || !llvm::is_contained(featureNames, name.getValue()))
+    if (auto name = dyn_cast<StringAttr>(entry);
+        !name || !llvm::is_contained(featureNames, name.getValue()))
       return op->emitError("cannot disable ")
              << entry << "; the features are " << llvm::join(featureNames, ", ");
   return success();
@@ -73,7 +75,8 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op, NamedAttribut
     auto target = dyn_cast<StringAttr>(attribute.getValue());
     if (!target || !findChip(target))
       return op->emitError("unknown target ") << attribute.getValue();
-  } else if (name == numWarpsAttr || name == numStagesAttr || name == sharedBytesAttr || name == clusterAttr || name == registersAttr) {
+  } else if (name == numWarpsAttr || name == numStagesAttr || name == sharedBytesAttr ||
+             name == clusterAttr || name == registersAttr) {
     auto count = dyn_cast<IntegerAttr>(attribute.getValue());
     if (!count || !count.getType().isSignlessInteger() || count.getInt() < 0)
       return op->emitError() << name << " must be a count";
