@@ -42,7 +42,9 @@ std::optional<Boxes> cutIntoBoxes(const Layout &shared, const Shape &shape, unsi
       continue;
     while (llvm::any_of(llvm::seq(shape.rank()), [&](unsigned d) { return takeSide(d, maxSide); }))
       ;
-    return boxes;
+    // The engine permutes by the address, so each box must hold the whole pattern, of eight rows.
+    if (boxes.elements() * elementBytes >= 8 * swizzleBytes)
+      return boxes;
   }
   return std::nullopt;
 }

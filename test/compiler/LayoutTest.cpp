@@ -179,6 +179,8 @@ TEST(Boxes, AreOnePanelWideAndAsTallAsAllowed) {
       EXPECT_EQ(boxes.sides, (Sides{{inner, width / 2}, {1 - inner, inner ? 256 : 128}}));
       EXPECT_FALSE(cutIntoBoxes(panelLayout(shape, inner, width, 2), shape, 1 - inner, 2, 256));
     }
+  // Two rows would start in the middle of the pattern in every other stage of a ring.
+  EXPECT_FALSE(cutIntoBoxes(panelLayout(Shape({2, 64}), 1, 128, 2), Shape({2, 64}), 1, 2, 256));
   Boxes plain = cutIntoBoxes(Layout::shared(splitBits(shape.all())), shape, 1, 2, 256).value();
   EXPECT_EQ(plain.swizzleBytes, 0);
   EXPECT_EQ(plain.sides, (Sides{{1, 128}, {0, 256}}));
