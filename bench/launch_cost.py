@@ -5,6 +5,8 @@ launcher that returns at once, which leaves Triton's Python alone.
 """
 
 import ctypes
+import itertools
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,6 +21,8 @@ BENCH = Path(__file__).resolve().parent
 sys.path.append(str(BENCH / "workloads"))
 
 LAUNCHES, ROUNDS = 200, 100
+# More lists of arguments than a kernel remembers launches.
+UNREMEMBERED = 1000
 
 
 def load_idle_driver() -> None:
@@ -35,17 +39,30 @@ def measure(name: str) -> list[str]:
     launch = WORKLOADS[name](False, "cpu")
     start, keywords = launch.kernel[launch.grid], launch.constants | launch.options
     compiled = start(*launch.args, **keywords)
-    timer = timeit.Timer(lambda: start(*launch.args, **keywords))
-    # A function in C, so that the dispatch is not charged for a frame of Python's.
-    launchers = ["".format, compiled.run]
-    best = [float("inf")] * 2
-    for _ in range(ROUNDS):
-        for index, launcher in enumerate(launchers):
-            compiled._run = launcher
-            best[index] = min(best[index], timer.timeit(LAUNCHES) / LAUNCHES * 1e6)
-    dispatch, whole = best
+    count = next(i for i, argument in enumerate(launch.args) if isinstance(argument, int))
+    before, number, after = launch.args[:count], launch.args[count], launch.args[count + 1 :]
+
+    def cost(distinct: int) -> tuple[float, float]:
+        lists = itertools.cycle([(*before, number + 16 * i, *after) for i in range(distinct)])
+        timer = timeit.Timer(lambda: start(*next(lists), **keywords))
+        # A function in C, so that the dispatch is not charged for a frame of Python's.
+        launchers = ["".format, launcher]
+        rounds = []
+        for _ in range(ROUNDS):
+            times = []
+            for compiled._run in launchers:
+                times.append(timer.timeit(LAUNCHES) / LAUNCHES * 1e6)
+            rounds.append(times)
+        # A shared machine has slow spells, which stretch both alike.
+        dispatch = min(alone for alone, _ in rounds)
+        return dispatch, dispatch * (
+            statistics.median(whole / alone for alone, whole in rounds) - 1
+        )
+
+    launcher = compiled.run
+    (dispatch, repeated), (_, fresh) = cost(1), cost(UNREMEMBERED)
     maps = str(compiled.asm["tile"].count("plan.tensor_map "))
-    return [name, maps, f"{dispatch:.2f}", f"{whole:.2f}", f"{whole - dispatch:.2f}"]
+    return [name, maps, f"{dispatch:.1f}", f"{repeated:.2f}", f"{fresh:.2f}"]
 
 
 def main() -> None:
@@ -54,7 +71,8 @@ def main() -> None:
     load_idle_driver()
     with heddle.triton.activate("sm_90a", "cuda"):
         rows = [measure(name) for name in sys.argv[1:] or WORKLOADS]
-    print(table.render(["workload", "tensor maps", "dispatch µs", "launch µs", "Heddle µs"], rows))
+    header = ["workload", "tensor maps", "dispatch µs", "Heddle µs", "with new arguments"]
+    print(table.render(header, rows))
 
 
 if __name__ == "__main__":

@@ -3,8 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(heddle_native NB_SUPPRESS_WARNINGS 
-  binding/Kernel.cpp binding/Launcher.cpp binding/Module.cpp binding/Profiler.cpp binding/TensorCall.cpp)
+nanobind_add_module(heddle_native NB_SUPPRESS_WARNINGS binding/Kernel.cpp binding/Launcher.cpp
+  binding/Module.cpp binding/Profiler.cpp binding/Repeats.cpp binding/TensorCall.cpp)
 # Without it, nanobind asks who holds the GIL at each reference that a launch counts.
 target_compile_definitions(heddle_native PRIVATE NDEBUG)
 target_link_libraries(heddle_native PRIVATE heddle_host)

@@ -3,6 +3,7 @@
 #include "host/Compile.h"
 #include "host/Placement.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -77,6 +78,8 @@ Kernel::Kernel(std::shared_ptr<runtime::Device> device, runtime::Bundle bundle,
     : device(std::move(device)), program(host::load(*this->device, std::move(bundle))),
       multiprocessors(multiprocessors) {
   host::check(program->findFunction(entry, function));
+  if (this->device->ordinal() >= 0 && Repeat::suits(*function))
+    repeats = std::make_unique<Repeats>();
   for (const Parameter &parameter : function->parameters) {
     bool hasShape =
         parameter.kind == Parameter::ShapedArray || parameter.kind == Parameter::UnrankedArray;
@@ -115,13 +118,30 @@ host::Checks Kernel::prepare() const {
   return checks;
 }
 
+host::Status Kernel::runOrRepeat(runtime::Call &call) const {
+  auto runPlan = [&] {
+    nb::gil_scoped_release unlocked;
+    return program->callWithCopies(*function, call);
+  };
+  if (!repeats || call.observer || std::ranges::any_of(call.arguments, &Argument::needsCopy))
+    return runPlan();
+  std::shared_ptr<Repeat> &place = repeats->placeOf(call);
+  if (std::shared_ptr<Repeat> known = place; known && known->matches(call)) {
+    nb::gil_scoped_release unlocked;
+    return known->again(call.stream);
+  }
+  std::shared_ptr<Repeat> repeat =
+      place.use_count() == 1 ? std::move(place) : std::make_shared<Repeat>();
+  repeat->watch(call);
+  host::Status status = runPlan();
+  if (!status.failed())
+    place = std::move(repeat);
+  return status;
+}
+
 void Kernel::run(host::Checks &checks, runtime::Call &call) const {
   call.observer = checks.observer.get();
-  host::Status status;
-  {
-    nb::gil_scoped_release unlocked;
-    status = program->callWithCopies(*function, call);
-  }
+  host::Status status = runOrRepeat(call);
   std::vector<std::string> warnings = checks.takeWarnings();
   if (PyErr_Occurred())
     throw nb::python_error();

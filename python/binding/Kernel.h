@@ -3,6 +3,7 @@
 
 #include "host/Checks.h"
 #include "host/ScalarType.h"
+#include "python/binding/Repeats.h"
 #include "runtime/Program.h"
 
 #include <nanobind/nanobind.h>
@@ -37,6 +38,10 @@ public:
   const runtime::Function *function = nullptr;
 
 private:
+  host::Status runOrRepeat(runtime::Call &call) const;
+
+  /// Null if the function's calls cannot be repeated.
+  std::unique_ptr<Repeats> repeats;
   uint32_t multiprocessors;
   /// For each parameter, the type of a number that stands for it, if one can.
   std::vector<const host::ScalarType *> scalarTypes;

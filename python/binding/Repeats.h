@@ -1,0 +1,46 @@
+// A model launches each kernel with the same few argument lists, over and over. A kernel's plan
+// depends on nothing else, so what it worked out for one of those can go straight to the driver.
+#pragma once
+
+#include "runtime/Call.h"
+
+namespace heddle::python {
+
+/// Watches one call, and can then make its launch again.
+class Repeat : public runtime::Observer {
+public:
+  /// Whether the function's plan only computes, checks and launches.
+  static bool suits(const runtime::Function &function);
+
+  /// Forgets the last launch.
+  void watch(runtime::Call &call);
+  bool matches(const runtime::Call &call) const;
+  runtime::Status again(void *stream) const;
+
+private:
+  runtime::Status launch(const runtime::CodeImage &image, runtime::Module &module,
+                         std::string_view kernel, const runtime::Launch &launch) override;
+
+  std::vector<runtime::Argument> given;
+  std::array<uint32_t, 3> grid = {}, block = {};
+  uint32_t sharedBytes = 0;
+
+  int launches = 0;
+  runtime::Module *module = nullptr;
+  std::string_view kernel;
+  runtime::Launch made;
+  std::vector<runtime::Region> regions;
+  std::vector<runtime::TensorMap> bytes;
+  std::vector<std::span<const std::byte>> operands;
+};
+
+/// The latest call for each hash. The GIL guards it, and a launch holds on to its own entry.
+class Repeats {
+public:
+  std::shared_ptr<Repeat> &placeOf(const runtime::Call &call);
+
+private:
+  std::array<std::shared_ptr<Repeat>, 256> places;
+};
+
+} // namespace heddle::python
