@@ -1,6 +1,7 @@
 #include "python/binding/Repeats.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace heddle::python {
 
@@ -44,13 +45,17 @@ Status Repeat::launch(const CodeImage &, Module &target, std::string_view name,
   kernel = name;
   made = launch;
   regions.assign(launch.regions.begin(), launch.regions.end());
-  // No operand is larger, or more aligned, than a tensor map.
-  bytes.resize(launch.arguments.size());
+  auto wordsIn = [](std::span<const std::byte> operand) { return (operand.size() + 7) / 8; };
+  size_t used = 0;
+  for (std::span<const std::byte> operand : launch.arguments)
+    used += wordsIn(operand);
+  words.resize(std::exchange(used, 0));
   operands.clear();
   for (std::span<const std::byte> operand : launch.arguments) {
-    std::span place = bytes[operands.size()].bytes;
+    std::span place = std::as_writable_bytes(std::span(words).subspan(used)).first(operand.size());
     std::ranges::copy(operand, place.begin());
-    operands.push_back(place.first(operand.size()));
+    operands.push_back(place);
+    used += wordsIn(operand);
   }
   made.regions = regions;
   made.arguments = operands;

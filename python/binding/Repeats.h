@@ -30,7 +30,7 @@ private:
   std::string_view kernel;
   runtime::Launch made;
   std::vector<runtime::Region> regions;
-  std::vector<runtime::TensorMap> bytes;
+  std::vector<uint64_t> words;
   std::vector<std::span<const std::byte>> operands;
 };
 

@@ -40,7 +40,7 @@ void FactorReads::expose(Shadow &shadow, const Clock &clock, const Warp &warp,
       return false;
     for (const std::byte *chunk : read.chunks)
       shadow.prepend(*shadow.sharedAt(reinterpret_cast<uintptr_t>(chunk)).list, read.event,
-                     {warp.allLanes(), byteRange(0, sharedGranuleBytes)});
+                     {warp.allLanes(), byteRange(0, sharedGranuleBytes)}, /*shared=*/true);
     return true;
   });
 }

@@ -59,8 +59,6 @@ public:
     const Touch whole{.shared = true};
     touch = &whole;
     mine = {warp.allLanes(), byteRange(0, sharedGranuleBytes)};
-    // Neighbouring chunks mostly come from one store, which is judged once.
-    const Event *cleared = nullptr;
     for (const std::byte *chunk : chunks) {
       granule = shadow.sharedAt(reinterpret_cast<uintptr_t>(chunk));
       for (uint32_t link = *granule.list; link != 0; link = shadow[link].next) {
@@ -109,7 +107,7 @@ private:
     for (uint32_t *link = &list; *link != 0;) {
       Record &record = shadow[*link];
       const Event &other = *record.event;
-      if ((record.bytes & mine.bytes) == 0) {
+      if ((record.bytes & mine.bytes) == 0 || &other == cleared) {
         link = &record.next;
         continue;
       }
@@ -121,7 +119,8 @@ private:
           recorded = true;
         }
       } else if (conflictsWith(other)) {
-        resolveConflict(record);
+        if (!clears(other))
+          resolveConflict(record);
       } else if (other.kind == event.kind && other.scope == event.scope) {
         // Whatever would race with the older access will race with this one.
         if (isOrderedLocally(record))
@@ -137,7 +136,17 @@ private:
         link = &record.next;
     }
     if (!recorded)
-      shadow.prepend(list, reference, mine);
+      shadow.prepend(list, reference, mine, touch->shared);
+  }
+
+  /// The usual case: a thread loads what was stored before a barrier. Neighbouring lanes mostly
+  /// read from one store, which is then judged once.
+  bool clears(const Event &other) {
+    if (event.kind != Access::Load || event.engine != Engine::Thread || other.pending != 0 ||
+        other.cluster != event.cluster || !clock.times.covers(other))
+      return false;
+    cleared = &other;
+    return true;
   }
 
   bool isOneTooMany(const Event &other) {
@@ -362,6 +371,8 @@ private:
   Piece mine;
   /// The records like this one that have been kept, of this cluster and of others.
   unsigned near = 0;
+  /// A store that is known to come before this load.
+  const Event *cleared = nullptr;
   unsigned far = 0;
 };
 

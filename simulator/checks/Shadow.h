@@ -55,12 +55,12 @@ public:
 
   Record &operator[](uint32_t link) { return slabs[link / slabRecords][link % slabRecords]; }
 
-  void prepend(uint32_t &list, const EventRef &event, const Piece &piece) {
-    if (unused == 0)
-      addSlab();
-    uint32_t link = unused;
+  void prepend(uint32_t &list, const EventRef &event, const Piece &piece, bool shared) {
+    if (unused[shared] == 0)
+      addSlab(shared);
+    uint32_t link = unused[shared];
     Record &record = (*this)[link];
-    unused = record.next;
+    unused[shared] = record.next;
     record.event = event;
     static_cast<Piece &>(record) = piece;
     record.next = std::exchange(list, link);
@@ -70,7 +70,8 @@ public:
   void remove(uint32_t &link) {
     Record &record = (*this)[link];
     record.event = {};
-    unused = std::exchange(link, std::exchange(record.next, unused));
+    uint32_t &first = unused[holdsShared[link / slabRecords]];
+    first = std::exchange(link, std::exchange(record.next, first));
   }
 
   void forgetShared(const Buffer &memory) {
@@ -88,11 +89,12 @@ private:
     std::vector<uint32_t> lists;
   };
 
-  [[gnu::noinline]] void addSlab() {
+  [[gnu::noinline]] void addSlab(bool shared) {
+    holdsShared.push_back(shared);
     slabs.push_back(std::make_unique<Record[]>(slabRecords));
     for (size_t end = slabs.size() * slabRecords, link = end - 1;
          link != 0 && link >= end - slabRecords; --link)
-      (*this)[link].next = std::exchange(unused, link);
+      (*this)[link].next = std::exchange(unused[shared], link);
   }
 
   [[gnu::noinline]] Page &pageAt(uintptr_t key, unsigned preferredBytes) {
@@ -114,7 +116,9 @@ private:
   std::unordered_map<uintptr_t, Page> pages;
   std::array<std::pair<uintptr_t, Page *>, 1024> recentPages = {};
   std::vector<std::unique_ptr<Record[]>> slabs;
-  uint32_t unused = 0;
+  /// Records of shared memory come and go with each block. Kept apart, they stay in the cache.
+  std::vector<uint8_t> holdsShared;
+  std::array<uint32_t, 2> unused = {};
 };
 
 } // namespace heddle::sim::checks
