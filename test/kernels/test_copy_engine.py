@@ -181,6 +181,23 @@ def test_a_wrap_that_matters(run, rows, qualifies):
 
 
 @triton.jit
+def running_sums(a, b, c, M, trips):
+    n, acc = tl.arange(0, 64)[None, :], tl.zeros((64, 64), tl.float32)
+    for t in range(trips):
+        m = (trips - 1 - t) * 64 + tl.arange(0, 64)
+        x = tl.load(a + (m % M)[:, None] * 64 + n)
+        acc = tl.dot(x, tl.load(b + tl.arange(0, 64)[:, None] * 64 + n), acc)
+        tl.store(c + m[:, None] * 64 + n, acc, m[:, None] < M)
+
+
+def test_wrapped_rows_that_a_later_trip_stores(run):
+    a, b, c = integers(80, 64), integers(64, 64), torch.empty(80, 64)
+    run(running_sums, (1,), a, b, c, 80, 2)
+    products = a[torch.arange(128) % 80].float() @ b.float()
+    assert torch.equal(c, torch.cat([products[:64] + products[64:], products[64:80]]))
+
+
+@triton.jit
 def wrapping_offsets(a, b, c, big, K):
     i, acc = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
     for k0 in range(0, K, 64):

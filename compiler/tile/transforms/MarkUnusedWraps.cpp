@@ -20,16 +20,23 @@ bool masksOut(AccessInterface access, unsigned dim, const BlockDescription::Axis
 }
 
 /// Adds what a use makes of the wrapped elements, unless it may mix them with others.
-bool spread(OpOperand &use, unsigned dim, SetVector<Taint> &taints) {
+bool spread(OpOperand &use, unsigned dim, const BlockDescription::Axis &wrapping,
+            SetVector<Taint> &taints) {
   Operation *op = use.getOwner();
   auto reaches = [&](ValueRange values, unsigned along) {
     for (Value value : values)
       taints.insert({value, along});
     return true;
   };
-  for (const Tie &tie : tiesOf(op->hasTrait<OpTrait::IsTerminator>() ? op->getParentOp() : op))
+  Operation *flow = op->hasTrait<OpTrait::IsTerminator>() ? op->getParentOp() : op;
+  // In a loop's next trip, a mask of the same values would stand for other elements.
+  auto variesInside = [&](Value value) {
+    return flow->isAncestor(value.getParentBlock()->getParentOp());
+  };
+  for (const Tie &tie : tiesOf(flow))
     if (llvm::is_contained(tie.sources, &use))
-      return reaches(tie.values, dim);
+      return !variesInside(wrapping.offset) && !variesInside(wrapping.modulus) &&
+             reaches(tie.values, dim);
   unsigned last = shapeOf(use.get()).rank() - 1;
   if (isa<DotOp>(op))
     return dim + use.getOperandNumber() != last || use.getOperandNumber() == 2
@@ -50,7 +57,7 @@ bool isUnused(LoadOp load, const BlockDescription::Axis &wrapping) {
     for (OpOperand &use : value.getUses()) {
       bool stores = isa<StoreOp, AtomicOp>(use.getOwner()) && use.getOperandNumber() == 1;
       if (stores ? !masksOut(cast<AccessInterface>(use.getOwner()), dim, wrapping)
-                 : !spread(use, dim, taints))
+                 : !spread(use, dim, wrapping, taints))
         return false;
     }
   }
