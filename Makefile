@@ -5,9 +5,9 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 VENV := .venv/bin
 
-BUILD_PACKAGES := ccache clang-22 cmake libcli11-dev libdlpack-dev libmlir-22-dev libpolly-22-dev lld-22 \
-                  llvm-22-dev mlir-22-tools ninja-build nlohmann-json3-dev python3-dev python3-venv \
-                  libzstd-dev zlib1g-dev
+BUILD_PACKAGES := ccache clang-22 cmake libcli11-dev libdlpack-dev liblld-22-dev libmlir-22-dev \
+                  libpolly-22-dev libzstd-dev lld-22 llvm-22-dev mlir-22-tools ninja-build \
+                  nlohmann-json3-dev python3-dev python3-venv zlib1g-dev
 TEST_PACKAGES := g++ libclang-rt-22-dev libgmock-dev libgtest-dev llvm-22-tools pkgconf
 LINT_PACKAGES := clang-format-22 clang-tidy-22
 CXX_SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h')
