@@ -9,7 +9,7 @@ BUILD_PACKAGES := ccache clang-22 cmake libcli11-dev libdlpack-dev liblld-22-dev
                   libpolly-22-dev libzstd-dev lld-22 llvm-22-dev mlir-22-tools ninja-build \
                   nlohmann-json3-dev python3-dev python3-venv zlib1g-dev
 TEST_PACKAGES := g++ libclang-rt-22-dev libgmock-dev libgtest-dev llvm-22-tools pkgconf
-LINT_PACKAGES := clang-format-22 clang-tidy-22
+LINT_PACKAGES := clang-format-22 clang-tidy-22 libclang-22-dev
 CXX_SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h')
 
 build: .venv/has-bench .venv/has-test
@@ -31,7 +31,7 @@ test: build build/triton-3.6/triton
 	$(VENV)/pytest -q -n $(JOBS)
 	PYTHONPATH=build/triton-3.6 $(VENV)/pytest -q -n $(JOBS) -m triton_versions
 
-lint: build .venv/has-lint
+lint: build .venv/has-lint build/OwnCodeOnly.so
 	@cmake/install-debian-packages $(LINT_PACKAGES)
 	@clang-format-22 --dry-run --Werror $(CXX_SOURCES)
 	$(VENV)/ruff format --check
@@ -78,6 +78,10 @@ INSTALL = $(VENV)/python -m pip install -q -C wheel.cmake=false -e
 .venv/has-%: .venv/has-demo
 	$(INSTALL) '.[$*]'
 	@touch $@
+
+build/OwnCodeOnly.so: .ci/OwnCodeOnly.cpp | build
+	@cmake/install-debian-packages $(LINT_PACKAGES)
+	clang++-22 -std=c++20 -shared -fPIC -isystem /usr/lib/llvm-22/include $< -o $@
 
 # The oldest Triton that Heddle supports, to put before the environment's on PYTHONPATH.
 build/triton-3.6/triton: | .venv/has-demo

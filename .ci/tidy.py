@@ -46,9 +46,8 @@ def main(build: Path) -> int:
         return PASSES / hashlib.sha256(b"".join([settings, flags, *contents])).hexdigest()
 
     def check(source: str) -> bool:
-        done = subprocess.run(
-            [TIDY, "--quiet", "-p", build, source], capture_output=True, text=True
-        )
+        command = [TIDY, "--quiet", f"--load={build}/OwnCodeOnly.so", "-p", str(build), source]
+        done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode == 0:
             verdicts[source].touch()
         else:
