@@ -1,5 +1,7 @@
 #include "compiler/layout/Boxes.h"
 
+#include "compiler/layout/SharedAccess.h"
+
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"
 #include "llvm/Support/MathExtras.h"
@@ -46,6 +48,31 @@ std::optional<Boxes> cutIntoBoxes(const Layout &shared, const Shape &shape, unsi
     if (boxes.elements() * elementBytes >= 8 * swizzleBytes)
       return boxes;
   }
+  return std::nullopt;
+}
+
+std::optional<Panels> findPanels(const Layout &shared, const Shape &shape, int elementBytes,
+                                 int maxSide) {
+  constexpr int patternRows = 8;
+  if (shape.rank() != 2 || !shared.bases(Layout::Padding).empty())
+    return std::nullopt;
+  for (unsigned major : {1, 0})
+    for (int bytes : {128, 64, 32}) {
+      Bits width = bytes / elementBytes, pattern = patternRows * width;
+      Layout one = panelLayout(Shape({maxSide, width}), 1, bytes, elementBytes);
+      Bits between = shape.extent(major) > width ? shared.offsetOf(width << shape.shift(major))
+                                                 : width * shape.extent(1 - major);
+      auto fits = [&](Bits element) {
+        Bits column = shape.coordinate(element, major), row = shape.coordinate(element, 1 - major);
+        Bits offset = shared.offsetOf(element);
+        if (column < width && int(row) < maxSide)
+          return offset == one.offsetOf(row * width + column);
+        return std::has_single_bit(offset) && offset >= pattern &&
+               (row || int(column) >= maxSide || offset == between * (column / width));
+      };
+      if (shape.extent(1 - major) >= patternRows && llvm::all_of(splitBits(shape.all()), fits))
+        return Panels{major, bytes, int64_t(between) * elementBytes};
+    }
   return std::nullopt;
 }
 

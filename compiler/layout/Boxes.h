@@ -1,4 +1,4 @@
-// A shared layout as the copy engine fills it: box by box.
+// A shared layout as the copy engine fills it, box by box, and as a matrix unit reads it.
 #pragma once
 
 #include "compiler/layout/Layout.h"
@@ -19,5 +19,17 @@ struct Boxes {
 /// Nothing unless the layout is a row of like boxes, each with `inner` as its contiguous dimension.
 std::optional<Boxes> cutIntoBoxes(const Layout &shared, const Shape &shape, unsigned inner,
                                   int elementBytes, int maxSide);
+
+/// The panels of a `panelLayout`.
+struct Panels {
+  /// The dimension that is contiguous within a panel.
+  unsigned major;
+  int64_t bytes, bytesBetween;
+};
+
+/// Nothing unless each part of a matrix that one instruction may read, up to `maxSide` along either
+/// dimension, lies in evenly spaced panels. The matrix may be a slice, and narrower than a panel.
+std::optional<Panels> findPanels(const Layout &shared, const Shape &shape, int elementBytes,
+                                 int maxSide);
 
 } // namespace heddle

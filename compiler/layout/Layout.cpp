@@ -42,9 +42,10 @@ Layout Layout::distributed(Bits all, ArrayRef<Bits> lanes, ArrayRef<Bits> warps)
   return Layout({splitBits(all & ~unite(lanes) & ~unite(warps)), BitList(lanes), BitList(warps)});
 }
 
-Layout Layout::shared(ArrayRef<Bits> offsets) {
+Layout Layout::shared(ArrayRef<Bits> offsets, ArrayRef<Bits> padding) {
   Bases bases;
   bases[Offset] = BitList(offsets);
+  bases[Padding] = BitList(padding);
   return Layout(bases);
 }
 
@@ -60,7 +61,7 @@ bool Layout::isDistributedOver(Bits all) const {
 
 bool Layout::isSharedOver(Bits all) const {
   ArrayRef<Bits> offsets = bases(Offset);
-  return *this == shared(offsets) && mask(Offset) == all &&
+  return *this == shared(offsets, bases(Padding)) && mask(Offset) == all &&
          int(offsets.size()) == std::popcount(all) && areIndependent(offsets);
 }
 
@@ -80,9 +81,32 @@ Bits Layout::redundantThreads() const {
 
 Bits Layout::offsetOf(Bits element) const { return Echelon(bases(Offset)).solve(element); }
 
+Bits Layout::paddingBefore(Bits offset) const {
+  Bits total = 0;
+  for (Bits gap : bases(Padding)) {
+    total += offset * gap;
+    offset /= 2;
+  }
+  return total;
+}
+
+Bits Layout::unpaddedRun() const {
+  Bits breaks = Bits(1) << bases(Offset).size();
+  for (auto [bit, gap] : llvm::enumerate(bases(Padding)))
+    breaks |= gap ? gap | Bits(1) << bit : 0;
+  return breaks & -breaks;
+}
+
+Bits Layout::entangledWith(Bits slice) const {
+  Bits inside = 0, outside = 0;
+  for (Bits bit : splitBits(all()))
+    (bit & slice ? inside : outside) |= offsetOf(bit);
+  return inside & outside;
+}
+
 Layout Layout::rename(llvm::function_ref<Bits(Bits)> map) const {
   Bases renamed = allBases;
-  for (BitList &list : renamed)
+  for (BitList &list : llvm::drop_end(renamed))
     llvm::transform(list, list.begin(), map);
   renamed[Register] = splitBits(unite(renamed[Register]));
   return Layout(renamed);

@@ -15,7 +15,10 @@
 // the thread plus a constant, and two layouts never differ only in the order of registers.
 //
 // A *shared* layout maps an offset, counted in elements, and is one to one. A basis with several
-// bits is a swizzle.
+// bits is a swizzle. Only a buffer that a user has laid out has either of these:
+//
+//   - Padding. Entry i of that list is the gap, in elements, after every 2^i offsets.
+//   - More bits than its tile. The tile is then a slice, and those bits number the other slices.
 #pragma once
 
 #include "compiler/layout/Shape.h"
@@ -29,14 +32,14 @@ namespace heddle {
 
 class Layout {
 public:
-  enum Axis : uint8_t { Register, Lane, Warp, Offset, NumAxes };
+  enum Axis : uint8_t { Register, Lane, Warp, Offset, Padding, NumAxes };
   using Bases = std::array<BitList, NumAxes>;
 
   Layout() = default;
   explicit Layout(Bases bases) : allBases(std::move(bases)) {}
   /// `all` is every bit of the tile's index.
   static Layout distributed(Bits all, llvm::ArrayRef<Bits> lanes, llvm::ArrayRef<Bits> warps);
-  static Layout shared(llvm::ArrayRef<Bits> offsets);
+  static Layout shared(llvm::ArrayRef<Bits> offsets, llvm::ArrayRef<Bits> padding = {});
 
   llvm::ArrayRef<Bits> bases(Axis axis) const { return allBases[axis]; }
   Bits mask(Axis axis) const { return unite(allBases[axis]); }
@@ -53,6 +56,12 @@ public:
   Bits elementIn(unsigned reg) const { return expand(reg, mask(Register)); }
   /// The inverse of a shared layout.
   Bits offsetOf(Bits element) const;
+  /// The gaps before an offset. Those of offsets with no bit in common add up.
+  Bits paddingBefore(Bits offset) const;
+  /// The most neighbouring offsets that padding neither parts nor misaligns.
+  Bits unpaddedRun() const;
+  /// The bits of an offset that depend both on an element's bits in `slice` and on its others.
+  Bits entangledWith(Bits slice) const;
 
   /// The same places, after a linear map has renamed the elements.
   Layout rename(llvm::function_ref<Bits(Bits)> map) const;
