@@ -51,9 +51,8 @@ std::optional<Boxes> cutIntoBoxes(const Layout &shared, const Shape &shape, unsi
   return std::nullopt;
 }
 
-std::optional<Panels> findPanels(const Layout &shared, const Shape &shape, int elementBytes,
-                                 int maxSide) {
-  constexpr int patternRows = 8;
+std::optional<Panels> findPanels(const Layout &shared, const Shape &shape, int elementBytes) {
+  constexpr int patternRows = 8, maxSide = 256;
   if (shape.rank() != 2 || !shared.bases(Layout::Padding).empty())
     return std::nullopt;
   for (unsigned major : {1, 0})

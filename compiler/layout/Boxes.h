@@ -27,9 +27,8 @@ struct Panels {
   int64_t bytes, bytesBetween;
 };
 
-/// Nothing unless each part of a matrix that one instruction may read, up to `maxSide` along either
-/// dimension, lies in evenly spaced panels. The matrix may be a slice, and narrower than a panel.
-std::optional<Panels> findPanels(const Layout &shared, const Shape &shape, int elementBytes,
-                                 int maxSide);
+/// Nothing unless each part of a matrix that one instruction may read lies in evenly spaced
+/// panels. The matrix may be a slice, and narrower than a panel.
+std::optional<Panels> findPanels(const Layout &shared, const Shape &shape, int elementBytes);
 
 } // namespace heddle
