@@ -66,6 +66,8 @@ struct Launch {
   std::span<const std::span<const std::byte>> arguments;
   std::span<const Region> regions;
   void *stream = nullptr;
+  /// All blocks run at once, so each may wait for any other. A GPU refuses more than it can hold.
+  bool cooperative = false;
 };
 
 /// What each thread of a kernel holds. Only a GPU's driver knows; elsewhere these are zero.

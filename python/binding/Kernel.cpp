@@ -139,8 +139,40 @@ host::Status Kernel::runOrRepeat(runtime::Call &call) const {
   return status;
 }
 
-void Kernel::run(host::Checks &checks, runtime::Call &call) const {
-  call.observer = checks.observer.get();
+std::vector<runtime::Region> &reachableMemory() {
+  static std::vector<runtime::Region> regions;
+  return regions;
+}
+
+namespace {
+
+/// Adds to each launch of a plan what only the caller knows.
+struct Amendments : runtime::Observer {
+  host::Status launch(const runtime::CodeImage &image, runtime::Module &module,
+                      std::string_view kernel, const runtime::Launch &planned) override {
+    std::vector regions = reachable;
+    regions.insert(regions.end(), planned.regions.begin(), planned.regions.end());
+    runtime::Launch amended = planned;
+    amended.regions = regions;
+    amended.cooperative = cooperative;
+    return next ? next->launch(image, module, kernel, amended) : module.launch(kernel, amended);
+  }
+
+  runtime::Observer *next = nullptr;
+  std::vector<runtime::Region> reachable;
+  bool cooperative = false;
+};
+
+} // namespace
+
+void Kernel::run(host::Checks &checks, runtime::Call &call, bool cooperative) const {
+  Amendments amendments;
+  amendments.next = call.observer = checks.observer.get();
+  amendments.cooperative = cooperative;
+  if (call.observer || device->ordinal() < 0)
+    amendments.reachable = reachableMemory();
+  if (cooperative || !amendments.reachable.empty())
+    call.observer = &amendments;
   host::Status status = runOrRepeat(call);
   std::vector<std::string> warnings = checks.takeWarnings();
   if (PyErr_Occurred())

@@ -31,7 +31,7 @@ public:
   /// The parts of a launch.
   host::Checks prepare() const;
   runtime::Argument convert(size_t index, nanobind::handle value) const;
-  void run(host::Checks &checks, runtime::Call &call) const;
+  void run(host::Checks &checks, runtime::Call &call, bool cooperative = false) const;
 
   std::shared_ptr<runtime::Device> device;
   std::unique_ptr<runtime::Program> program;
@@ -46,6 +46,9 @@ private:
   /// For each parameter, the type of a number that stands for it, if one can.
   std::vector<const host::ScalarType *> scalarTypes;
 };
+
+/// Memory that every checked launch may touch, besides that of its arguments. The GIL guards it.
+std::vector<runtime::Region> &reachableMemory();
 
 /// Refuses what is negative or too large. `what` is for the message.
 uint32_t narrow(int64_t value, const char *what);

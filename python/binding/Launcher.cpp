@@ -26,9 +26,10 @@ public:
 
   /// `locate` turns an array into a `Memory`, and `expand` a descriptor into its arguments. For an
   /// array of the class `direct`, its `data_ptr()` is enough.
-  Launcher(std::vector<Leaf> leaves, nb::object locate, nb::object expand, nb::object direct)
+  Launcher(std::vector<Leaf> leaves, nb::object locate, nb::object expand, nb::object direct,
+           bool cooperative)
       : leaves(std::move(leaves)), locate(std::move(locate)), expand(std::move(expand)),
-        direct(std::move(direct)) {}
+        direct(std::move(direct)), cooperative(cooperative) {}
 
   /// Triton's own arguments, which come before the kernel's.
   enum : uint8_t { X, Y, Z, Stream, Function, Packed, Metadata, EnterHook, ExitHook, NumFixed };
@@ -64,7 +65,7 @@ public:
     }
     call.arguments = arguments;
     callHook(given[EnterHook], given[Metadata]);
-    kernel.run(checks, call);
+    kernel.run(checks, call, cooperative);
     callHook(given[ExitHook], given[Metadata]);
   } catch (const host::Failure &failure) {
     throw LaunchFailure(failure);
@@ -120,6 +121,7 @@ private:
   /// One in which a launch on a GPU was found to need no checks. Looking again takes too long.
   mutable uintptr_t quietEnvironment = 0;
   nb::object locate, expand, direct;
+  bool cooperative;
   nb::object dataPointer = nb::steal(PyUnicode_InternFromString("data_ptr"));
   /// Looked up once. A subclass may have its own.
   nb::object plainPointer = nb::getattr(direct, dataPointer, nb::none());
@@ -147,9 +149,14 @@ void bindLauncher(nb::module_ &module) {
       .value("BOOLEAN", Launcher::Kind::Boolean)
       .value("FLOAT", Launcher::Kind::Float)
       .value("DESCRIPTOR", Launcher::Kind::Descriptor);
+  module.def("set_reachable", [](const std::vector<std::tuple<uint64_t, uint64_t>> &storages) {
+    reachableMemory().clear();
+    for (auto [address, bytes] : storages)
+      reachableMemory().push_back({address, bytes, "an array marked as reachable", true});
+  });
   nb::class_<Launcher>(module, "Launcher")
-      .def(nb::init<std::vector<Launcher::Leaf>, nb::object, nb::object, nb::object>(), "leaves"_a,
-           "locate"_a, "expand"_a, "direct"_a.none())
+      .def(nb::init<std::vector<Launcher::Leaf>, nb::object, nb::object, nb::object, bool>(),
+           "leaves"_a, "locate"_a, "expand"_a, "direct"_a.none(), "cooperative"_a)
       .def_prop_ro("launch", [](nb::handle_t<Launcher> self) {
         return nb::steal(PyCFunction_New(&launchMethod, self.ptr()));
       });

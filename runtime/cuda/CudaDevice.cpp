@@ -67,10 +67,13 @@ public:
           HEDDLE_PROPAGATE(checkReachable(region));
       FunctionHandle function = nullptr;
       HEDDLE_PROPAGATE(prepare(kernel, launch.dynamicSharedBytes, function));
-      return driver().launchKernel(function, launch.grid[0], launch.grid[1], launch.grid[2],
-                                   launch.block[0], launch.block[1], launch.block[2],
-                                   launch.dynamicSharedBytes, launch.stream, parameters.data(),
-                                   nullptr);
+      auto start = [&](const auto &entry, auto... extras) {
+        return entry(function, launch.grid[0], launch.grid[1], launch.grid[2], launch.block[0],
+                     launch.block[1], launch.block[2], launch.dynamicSharedBytes, launch.stream,
+                     parameters.data(), extras...);
+      };
+      return launch.cooperative ? start(driver().launchCooperative)
+                                : start(driver().launchKernel, nullptr);
     });
   }
 

@@ -44,8 +44,8 @@ Status load() {
       d.deviceGetAttribute, d.primaryContextRetain, d.primaryContextRelease, d.contextGetCurrent,
       d.contextGetDevice, d.contextPush, d.contextPop, d.moduleLoad, d.moduleUnload,
       d.moduleGetFunction, d.functionGetAttribute, d.functionSetAttribute, d.launchKernel,
-      d.allocate, d.free, d.pointerGetAttribute, d.copyIn, d.copyOut, d.streamSynchronize,
-      d.getVersion, d.allocateOn, d.freeOn, d.copyWithin, d.fill));
+      d.launchCooperative, d.allocate, d.free, d.pointerGetAttribute, d.copyIn, d.copyOut,
+      d.streamSynchronize, d.getVersion, d.allocateOn, d.freeOn, d.copyWithin, d.fill));
   // Drivers before CUDA 12 lack it, and have no GPU that could use it.
   (void)resolve(library, d.encodeTensorMap);
   return d.init(0);

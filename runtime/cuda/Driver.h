@@ -62,6 +62,9 @@ struct Driver {
   Entry<FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
         void *, void **, void **>
       launchKernel{"cuLaunchKernel"};
+  Entry<FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+        void *, void **>
+      launchCooperative{"cuLaunchCooperativeKernel"};
 
   Entry<uint64_t *, size_t> allocate{"cuMemAlloc_v2"};
   Entry<uint64_t> free{"cuMemFree_v2"};

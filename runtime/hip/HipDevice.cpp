@@ -59,10 +59,13 @@ public:
           HEDDLE_PROPAGATE(checkReachable(region));
       FunctionHandle function = nullptr;
       HEDDLE_PROPAGATE(find(kernel, function));
-      return library().launchKernel(function, launch.grid[0], launch.grid[1], launch.grid[2],
-                                    launch.block[0], launch.block[1], launch.block[2],
-                                    launch.dynamicSharedBytes, launch.stream, parameters.data(),
-                                    nullptr);
+      auto start = [&](const auto &entry, auto... extras) {
+        return entry(function, launch.grid[0], launch.grid[1], launch.grid[2], launch.block[0],
+                     launch.block[1], launch.block[2], launch.dynamicSharedBytes, launch.stream,
+                     parameters.data(), extras...);
+      };
+      return launch.cooperative ? start(library().launchCooperative)
+                                : start(library().launchKernel, nullptr);
     });
   }
 

@@ -54,6 +54,9 @@ struct Library {
   Entry<FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
         void *, void **, void **>
       launchKernel{"hipModuleLaunchKernel"};
+  Entry<FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+        void *, void **>
+      launchCooperative{"hipModuleLaunchCooperativeKernel"};
 
   Entry<uint64_t *, size_t> allocate{"hipMalloc"};
   Entry<uint64_t> free{"hipFree"};

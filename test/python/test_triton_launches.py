@@ -135,16 +135,16 @@ def test_options_that_are_honoured():
     assert ".maxnreg 40" in ptx(maxnreg=40)
     assert "fma.rn" in ptx(enable_fp_fusion=True)
     assert "mul.rn" in ptx(enable_fp_fusion=False)
-    assert ptx(waves_per_eu=2, matrix_instr_nonkdim=16, kpack=2, num_ctas=1) == ptx()
+    assert ptx(waves_per_eu=2, matrix_instr_nonkdim=16, kpack=2, num_ctas=2) == ptx()
 
 
 @pytest.mark.parametrize(
     "option",
     [
-        {"num_ctas": 2},
+        {"num_ctas": 3},
         {"num_warps": 3},
         {"maxnreg": -1},
-        {"launch_cooperative_grid": True},
+        {"warp_size": 64},
         {"ptx_options": "-O0"},
         {"arch": "sm_86"},
         {"extern_libs": {"mine": "mine.bc"}},
@@ -155,9 +155,29 @@ def test_options_that_are_refused(option):
         double[(1,)](torch.ones(4), 4, **option)
 
 
+def test_a_cooperative_grid_goes_to_the_driver_as_one(run_python, mock_gpu):
+    script = """
+import numpy as np, triton, triton.language as tl, heddle
+@triton.jit
+def count(x):
+    tl.atomic_add(x, 1)
+heddle.triton.activate("sm_90a", "cuda")
+x = heddle.triton.from_numpy(np.zeros(1, np.int32))
+count[(3,)](x)
+count[(4,)](x, launch_cooperative_grid=True)
+try:
+    count[(10**6,)](x, launch_cooperative_grid=True)
+except heddle.KernelFault as fault:
+    print(x[0], fault)
+"""
+    done = run_python(script, **mock_gpu)
+    assert done.stderr.count("keep all blocks resident") == 1
+    assert done.stdout.startswith("7 error: cuLaunchCooperativeKernel")
+
+
 def test_the_autotuner_skips_what_is_refused_and_takes_the_least_work():
     configs = [
-        triton.Config({"BLOCK": 256}, num_ctas=2),
+        triton.Config({"BLOCK": 256}, num_warps=64),
         triton.Config({"BLOCK": 4}),
         triton.Config({"BLOCK": 256}),
     ]

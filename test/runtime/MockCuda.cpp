@@ -306,6 +306,17 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, uns
   return CUDA_SUCCESS;
 }
 
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned gridX, unsigned gridY,
+                                   unsigned gridZ, unsigned blockX, unsigned blockY,
+                                   unsigned blockZ, unsigned sharedBytes, CUstream stream,
+                                   void **parameters) {
+  if (uint64_t{gridX} * gridY * gridZ * blockX * blockY * blockZ > 132 * 2048)
+    return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
+  record("keep all blocks resident");
+  return cuLaunchKernel(function, gridX, gridY, gridZ, blockX, blockY, blockZ, sharedBytes, stream,
+                        parameters, nullptr);
+}
+
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
   REQUIRE(admitOutsideCapture());
   return allocate(address, bytes);

@@ -52,11 +52,15 @@ def export(
             "pass `kernel.fn` and `**kernel.best_config.all_kwargs()`"
         )
     targets = _compiler.names_in(target or ()) or [heddle._native.target_to_compile("")]
-    backend = compiler.HeddleBackend(GPUTarget("heddle", targets[0], 32))
+    backend = compiler.HeddleBackend(
+        GPUTarget("heddle", targets[0], _options.warp_size_of(targets[0]))
+    )
     declared = {name: keywords.pop(name) for name in kernel.arg_names if name in keywords}
     if unknown := keywords.keys() - _options.Options.__dataclass_fields__.keys():
         raise TypeError(f"{kernel.__name__} has no parameter or option {min(unknown)!r}")
     options = backend.parse_options({"debug": kernel.debug, "heddle_cubin": True} | keywords)
+    if options.launch_cooperative_grid:
+        raise CompileError("error: a library cannot launch a cooperative grid")
 
     bound = [kernel.signature.bind(*example, **declared) for example in examples]
     described = [_describe(kernel, arguments) for arguments in bound]

@@ -14,7 +14,7 @@ from heddle.errors import KernelFault
 Path = tuple[int, ...]
 
 
-def make_launcher(source: Any, simulated: bool) -> Callable[..., None]:
+def make_launcher(source: Any, simulated: bool, cooperative: bool) -> Callable[..., None]:
     locate = _memory.on_simulator if simulated else _memory.on_gpu
 
     def expand(descriptor: Any) -> tuple[Any, ...]:
@@ -26,7 +26,7 @@ def make_launcher(source: Any, simulated: bool) -> Callable[..., None]:
 
     leaves = [(path, _kind_of(name)) for path, name in _run_time_leaves(source)]
     direct = None if simulated else getattr(sys.modules.get("torch"), "Tensor", None)
-    return heddle._native.Launcher(leaves, locate, expand, direct).launch
+    return heddle._native.Launcher(leaves, locate, expand, direct, cooperative).launch
 
 
 def _kind_of(name: str) -> heddle._native.Kind:

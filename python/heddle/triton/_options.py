@@ -23,6 +23,10 @@ class TritonCompileError(CompileError, PTXASError):  # type: ignore[misc]
         return self.error_message
 
 
+class BadCount(TritonCompileError, AssertionError):
+    """Triton's own back ends assert that a count is a power of two, and callers catch that."""
+
+
 def _hint(default: object) -> Any:
     return dataclasses.field(default=default, compare=False)
 
@@ -39,19 +43,21 @@ class Options:
     # Whether to run ptxas, which the simulator does not need.
     heddle_cubin: bool
     enable_fp_fusion: bool
+    warp_size: int
+    num_stages: int
+    default_dot_input_precision: str
     num_warps: int = 4
-    num_stages: int = 3
     maxnreg: int | None = None
+    launch_cooperative_grid: bool = False
     extern_libs: tuple[tuple[str, str], ...] = ()
     # The optimisations to switch off.
     heddle_disable: tuple[str, ...] = ()
 
-    # Triton's own front end reads these.
+    # Triton's own front end reads these. What a chip lacks in hardware, Heddle does in software.
     debug: bool = False
     sanitize_overflow: bool = True
-    default_dot_input_precision: str = "tf32"
     allowed_dot_input_precisions: tuple[str, ...] = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
-    supported_fp8_dtypes: tuple[str, ...] = ("fp8e4nv", "fp8e5")
+    supported_fp8_dtypes: tuple[str, ...] = ("fp8e4nv", "fp8e5", "fp8e4b8", "fp8e5b16", "fp8e4b15")
     deprecated_fp8_dot_operand_dtypes: tuple[str, ...] = ()
     max_num_imprecise_acc_default: int = 0
     backend_name: str = "heddle"
@@ -61,6 +67,7 @@ class Options:
     kpack: int = _hint(1)
     launch_pdl: bool = _hint(False)
     matrix_instr_nonkdim: int = _hint(0)
+    num_ctas: int = _hint(1)
     sched4reg: bool = _hint(False)
     schedule_hint: str = _hint("")
     waves_per_eu: int = _hint(0)
@@ -71,17 +78,22 @@ class Options:
     fpsan_homomorphic_casts: bool = _unsupported(False)
     instrumentation_mode: str = _unsupported("")
     ir_override: str | None = _unsupported(None)
-    launch_cooperative_grid: bool = _unsupported(False)
     llvm_fn_attrs: str = _unsupported("")
     min_shared_mem: int | None = _unsupported(None)
-    num_ctas: int = _unsupported(1)
     ptx_options: str | None = _unsupported(None)
     ptx_version: int | None = _unsupported(None)
-    warp_size: int = _unsupported(32)
 
     def hash(self) -> str:
         fields = [getattr(self, field.name) for field in dataclasses.fields(self) if field.compare]
         return hashlib.sha256(repr(fields).encode()).hexdigest()
+
+
+def is_amd(target: str) -> bool:
+    return target.startswith("gfx")
+
+
+def warp_size_of(target: str) -> int:
+    return 64 if target.startswith("gfx9") else 32
 
 
 def parse(keywords: dict[str, Any], target: str, on_gpu: bool) -> Options:
@@ -98,6 +110,10 @@ def parse(keywords: dict[str, Any], target: str, on_gpu: bool) -> Options:
         "arch": target,
         "heddle_cubin": on_gpu,
         "enable_fp_fusion": knobs.language.default_fp_fusion,
+        "warp_size": warp_size_of(target),
+        # As each vendor's own back end has them.
+        "num_stages": 2 if is_amd(target) else 3,
+        "default_dot_input_precision": "ieee" if is_amd(target) else "tf32",
     }
     if getattr(knobs.language, "force_disable_fp_fusion", False):
         given["enable_fp_fusion"] = False
@@ -106,11 +122,15 @@ def parse(keywords: dict[str, Any], target: str, on_gpu: bool) -> Options:
     for name in ("num_stages", "maxnreg"):
         if given.get(name, 0) < 0:
             raise TritonCompileError(f"error: {name} cannot be negative, but is {given[name]}")
-    if options.arch != target:
-        raise TritonCompileError(
-            f"error: arch={options.arch!r} contradicts the target {target}; "
-            "choose one with heddle.triton.activate"
-        )
+    for name in ("num_warps", "num_ctas"):
+        if (count := getattr(options, name)) < 1 or count & (count - 1):
+            raise BadCount(f"error: {name} must be a power of 2, but is {count}")
+    for name in ("arch", "warp_size"):
+        if given.get(name, defaults[name]) != defaults[name]:
+            raise TritonCompileError(
+                f"error: {name}={given[name]!r} contradicts the target {target}; "
+                "choose one with heddle.triton.activate"
+            )
     for name, _ in options.extern_libs:
         if name != "libdevice":
             raise TritonCompileError(f"error: Heddle links no library but libdevice, not {name!r}")

@@ -14,7 +14,7 @@ from triton.backends.driver import DriverBase
 import heddle
 from heddle._compiler import current_ordinal, torch_with_cuda
 from heddle.errors import CompileError
-from heddle.triton import _autotuning, _timing
+from heddle.triton import _autotuning, _options, _timing
 from heddle.triton._launcher import make_launcher
 
 
@@ -57,7 +57,7 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
         self._first = _place(device, self._target, current_ordinal(), sim_sms or 0)
         self._gpus = {int(self._first): self._first}
         self.runs_on_gpu = not self._first.placement.simulated
-        self.gpu_kind = "hip" if self._first.placement.target.startswith("gfx") else "cuda"
+        self.gpu_kind = "hip" if _options.is_amd(self._first.placement.target) else "cuda"
         self.utils = self
 
     @classmethod
@@ -84,7 +84,8 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
         return int(torch._C._cuda_getCurrentRawStream(ordinal))
 
     def get_current_target(self) -> GPUTarget:
-        return GPUTarget("heddle", self.get_current_device().placement.target, 32)
+        target = self.get_current_device().placement.target
+        return GPUTarget("heddle", target, _options.warp_size_of(target))
 
     def get_active_torch_device(self) -> Any:
         import torch
@@ -94,7 +95,7 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
         return torch.device("cpu")
 
     def launcher_cls(self, source: Any, metadata: Any) -> Callable[..., None]:
-        return make_launcher(source, simulated=not self.runs_on_gpu)
+        return make_launcher(source, not self.runs_on_gpu, metadata.launch_cooperative_grid)
 
     def map_python_to_cpp_type(self, ty: str) -> str:
         raise CompileError("error: Heddle does not support Triton's ahead-of-time tools")
@@ -120,7 +121,7 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
             "max_shared_mem": heddle._native.shared_memory_limit(placement.target),
             "max_num_regs": 65536,
             "multiprocessor_count": placement.multiprocessors,
-            "warpSize": 32,
+            "warpSize": _options.warp_size_of(placement.target),
         }
 
     def get_benchmarker(self) -> Any:

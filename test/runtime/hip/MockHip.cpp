@@ -185,6 +185,15 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned gridX, unsigne
   return hipSuccess;
 }
 
+hipError_t hipModuleLaunchCooperativeKernel(hipFunction_t function, unsigned gridX, unsigned gridY,
+                                            unsigned gridZ, unsigned blockX, unsigned blockY,
+                                            unsigned blockZ, unsigned sharedBytes,
+                                            hipStream_t stream, void **parameters) {
+  hipState().events.emplace_back("keep all blocks resident");
+  return hipModuleLaunchKernel(function, gridX, gridY, gridZ, blockX, blockY, blockZ, sharedBytes,
+                               stream, parameters, nullptr);
+}
+
 hipError_t hipMalloc(void **pointer, size_t bytes) {
   ADMIT();
   uint64_t address = 0;
