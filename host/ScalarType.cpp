@@ -20,6 +20,8 @@ constexpr std::array rows = {
     Row{{"i64", ScalarType::Integer, 8}},
     Row{{"f8E4M3FN", ScalarType::Float, 1}, APFloat::S_Float8E4M3FN},
     Row{{"f8E5M2", ScalarType::Float, 1}, APFloat::S_Float8E5M2},
+    Row{{"f8E4M3FNUZ", ScalarType::Float, 1}, APFloat::S_Float8E4M3FNUZ},
+    Row{{"f8E5M2FNUZ", ScalarType::Float, 1}, APFloat::S_Float8E5M2FNUZ},
     Row{{"bf16", ScalarType::Float, 2}, APFloat::S_BFloat},
     Row{{"f16", ScalarType::Float, 2}, APFloat::S_IEEEhalf},
     Row{{"f32", ScalarType::Float, 4}, APFloat::S_IEEEsingle},

@@ -7,7 +7,7 @@ namespace {
 
 // DLPack 1.1's codes.
 constexpr uint8_t signedCode = 0, unsignedCode = 1, floatCode = 2;
-constexpr std::array<ElementType, 15> types = {{
+constexpr std::array<ElementType, 17> types = {{
     {"i1", 6, 8, "uint8_t"},
     {"i8", signedCode, 8, "int8_t"},
     {"i16", signedCode, 16, "int16_t"},
@@ -19,6 +19,8 @@ constexpr std::array<ElementType, 15> types = {{
     {"ui64", unsignedCode, 64, "uint64_t"},
     {"f8E4M3FN", 10, 8, "uint8_t"},
     {"f8E5M2", 12, 8, "uint8_t"},
+    {"f8E4M3FNUZ", 11, 8, "uint8_t"},
+    {"f8E5M2FNUZ", 13, 8, "uint8_t"},
     {"bf16", 4, 16, "uint16_t"},
     {"f16", floatCode, 16, "uint16_t"},
     {"f32", floatCode, 32, "float"},

@@ -14,7 +14,9 @@ def ImportTriton : Pass<"import-triton", "::mlir::ModuleOp"> {
     ```
   }];
   let options = [Option<"fuseMultiplyAdd", "fuse-multiply-add", "bool", "true",
-                        "Let a multiply and an add become one operation">];
+                        "Let a multiply and an add become one operation">,
+                 Option<"flushInLibrary", "flush-in-library", "bool", "true",
+                        "Let math functions take subnormals for zero">];
   let dependentDialects = ["::heddle::tile::TileDialect", "::mlir::func::FuncDialect",
                            "::mlir::math::MathDialect", "::mlir::scf::SCFDialect",
                            "::mlir::cf::ControlFlowDialect", "::mlir::ub::UBDialect"];

@@ -6,7 +6,11 @@ namespace heddle::thread {
 
 using Predicate = arith::CmpIPredicate;
 
-bool isSupportedFloat8(Type type) { return isa<Float8E4M3FNType, Float8E5M2Type>(type); }
+bool isSupportedFloat8(Type type) {
+  return isa<Float8E4M3FNType, Float8E5M2Type, Float8E4M3FNUZType, Float8E5M2FNUZType>(type);
+}
+
+bool hasNegativeZero(Type float8) { return !isa<Float8E4M3FNUZType, Float8E5M2FNUZType>(float8); }
 
 Value widenFloat8(ThreadBuilder &b, Value bits, Type from) {
   Type i16 = b.getI16Type(), f16 = b.getF16Type();
@@ -14,11 +18,21 @@ Value widenFloat8(ThreadBuilder &b, Value bits, Type from) {
   if (isa<Float8E5M2Type>(from))
     return b.bitcast(high, f16);
   // With the fields in place, one multiplication corrects the bias, of subnormals too.
-  Value moved = b.mask(arith::ShRSIOp::create(b, high, b.integer(i16, 1)), 0xBFFF);
-  Value scaled =
-      arith::MulFOp::create(b, b.bitcast(moved, f16), b.constant(b.getF16FloatAttr(256)));
-  return b.select(b.compare(Predicate::eq, b.mask(high, 0x7F00), 0x7F00),
-                  b.constant(b.getF16FloatAttr(NAN)), scaled);
+  auto scale = [&](Value fields, float factor) -> Value {
+    return arith::MulFOp::create(b, b.bitcast(fields, f16), b.constant(b.getF16FloatAttr(factor)));
+  };
+  Value wide;
+  if (isa<Float8E5M2FNUZType>(from)) {
+    // Its largest exponent would be f16's infinity.
+    Value isLargest = b.compare(Predicate::eq, b.mask(high, 0x7C00), 0x7C00);
+    wide = b.select(isLargest, b.bitcast(b.add(high, -0x400), f16), scale(high, 0.5));
+  } else {
+    Value moved = b.mask(arith::ShRSIOp::create(b, high, b.integer(i16, 1)), 0xBFFF);
+    wide = scale(moved, hasNegativeZero(from) ? 256 : 128);
+  }
+  Value isNan = hasNegativeZero(from) ? b.compare(Predicate::eq, b.mask(high, 0x7F00), 0x7F00)
+                                      : b.compare(Predicate::eq, high, 0x8000);
+  return b.select(isNan, b.constant(b.getF16FloatAttr(NAN)), wide);
 }
 
 Value narrowToFloat8(ThreadBuilder &b, Value value, Type to, bool towardZero) {
@@ -42,9 +56,26 @@ Value narrowToFloat8(ThreadBuilder &b, Value value, Type to, bool towardZero) {
   Value isSubnormal = b.compare(Predicate::ult, clamped, int64_t(127 + minExponent) << 23);
   Value result = b.select(isSubnormal, arith::FPToSIOp::create(b, b.getI32Type(), units),
                           shiftRight(normal, dropped));
-  result = arith::OrIOp::create(b, result, b.mask(shiftRight(bits, 24), 0x80));
-  result = b.select(b.compare(Predicate::ugt, magnitude, 0x7F800000), b.i32(0x7F), result);
+  Value withSign = arith::OrIOp::create(b, result, b.mask(shiftRight(bits, 24), 0x80));
+  result = hasNegativeZero(to) ? withSign
+                               : b.select(b.compare(Predicate::eq, result, 0), result, withSign);
+  result = b.select(b.compare(Predicate::ugt, magnitude, 0x7F800000),
+                    b.i32(hasNegativeZero(to) ? 0x7F : 0x80), result);
   return b.resize(result, b.getI8Type());
+}
+
+Value truncateFloat(ThreadBuilder &b, Value value, Type to, bool toOdd) {
+  Type word = b.getIntegerType(to.getIntOrFloatBitWidth());
+  Value nearest = arith::TruncFOp::create(b, to, value);
+  Value rounded = math::AbsFOp::create(b, arith::ExtFOp::create(b, value.getType(), nearest));
+  Value exact = math::AbsFOp::create(b, value);
+  auto oneIf = [&](arith::CmpFPredicate relation) {
+    return b.resize(arith::CmpFOp::create(b, relation, rounded, exact), word);
+  };
+  Value bits = arith::SubIOp::create(b, b.bitcast(nearest, word), oneIf(arith::CmpFPredicate::OGT));
+  if (toOdd)
+    bits = arith::OrIOp::create(b, bits, oneIf(arith::CmpFPredicate::ONE));
+  return b.bitcast(bits, to);
 }
 
 } // namespace heddle::thread

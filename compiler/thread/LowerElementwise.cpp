@@ -1,4 +1,4 @@
-// Ops that treat each element alone become one scalar op per register.
+// Ops that treat each element alone become one scalar op, or one copy of a body, per register.
 #include "compiler/thread/Float8.h"
 #include "compiler/thread/Lowering.h"
 
@@ -39,19 +39,22 @@ void lowerWiden(Lowering &l, arith::ExtFOp op) {
 }
 
 void lowerNarrow(Lowering &l, NarrowOp op) {
+  ThreadBuilder &b = l.b;
   Type from = getElementTypeOrSelf(op.getSource()), to = getElementTypeOrSelf(op);
+  bool towardZero = op.getTowardZero();
+  if (elementBytes(from) <= elementBytes(to) || !(towardZero || isFloat8(to))) {
+    l.refuse(op) << "cannot round " << from << " to " << to << " in this way";
+    return;
+  }
   lowerInPairs(l, op, [&](Registers pair) {
-    Registers narrow;
-    if (elementBytes(from) <= 4 && elementBytes(from) > elementBytes(to)) {
-      for (Value &value : pair)
-        value = castFloat(l.b, value, l.b.getF32Type());
-      narrow = l.emitter.narrowFromFloat(l.b, pair, to, op.getTowardZero());
-      if (narrow.empty() && isFloat8(to))
-        for (Value value : pair)
-          narrow.push_back(narrowToFloat8(l.b, value, to, op.getTowardZero()));
-    }
+    for (Value &value : pair)
+      value = from.isF64() ? truncateFloat(b, value, b.getF32Type(), /*toOdd=*/!towardZero)
+                           : castFloat(b, value, b.getF32Type());
+    Registers narrow = to.isF32() ? pair : l.emitter.narrowFromFloat(b, pair, to, towardZero);
     if (narrow.empty())
-      l.refuse(op) << "cannot round " << from << " to " << to << " in this way";
+      for (Value value : pair)
+        narrow.push_back(isFloat8(to) ? narrowToFloat8(b, value, to, towardZero)
+                                      : truncateFloat(b, value, to));
     return narrow;
   });
 }
@@ -115,10 +118,12 @@ Registers lowerOne(Lowering &l, Operation *op, ValueRange in) {
     return {b.bitcast(in[0], registerType(op->getResult(0).getType()))};
   if (auto call = dyn_cast<LibraryCallOp>(op))
     return {callLibrary(l, call, in)};
-  if (isa<math::AbsFOp>(op) && isFloat8(op->getOperand(0).getType()))
-    return {b.mask(in[0], 0x7F)};
-  if (isa<arith::NegFOp>(op) && isFloat8(op->getOperand(0).getType()))
-    return {b.add(in[0], 0x80)};
+  if (isa<math::AbsFOp, arith::NegFOp>(op) && isFloat8(op->getOperand(0).getType())) {
+    Value changed = isa<math::AbsFOp>(op) ? b.mask(in[0], 0x7F) : b.add(in[0], 0x80);
+    if (hasNegativeZero(getElementTypeOrSelf(op->getOperand(0))))
+      return {changed};
+    return {b.select(b.compare(arith::CmpIPredicate::eq, b.mask(in[0], 0x7F), 0), in[0], changed)};
+  }
   Operation *copy = b.insert(op->clone(Operation::CloneOptions().cloneOperands(false)));
   copy->setLoc(b.getLoc());
   copy->setOperands(in);
@@ -127,9 +132,43 @@ Registers lowerOne(Lowering &l, Operation *op, ValueRange in) {
   return copy->getResults();
 }
 
+void lowerMap(Lowering &l, MapOp op) {
+  size_t count = layoutOf(op.getResult(0)).numRegisters(), pack = op.getPack();
+  SmallVector<Registers, 1> results(op.getNumResults());
+  for (size_t first = 0; first < count && !l.hasFailed(); first += pack) {
+    Registers in;
+    for (Value source : op.getSources())
+      for (size_t reg = first; reg < first + pack; ++reg)
+        in.push_back(l[source][std::min(reg, count - 1)]);
+    for (auto [index, value] : llvm::enumerate(l.lowerBlock(op.getBody().front(), in)))
+      if (first + index % pack < count)
+        results[index / pack].push_back(value);
+  }
+  for (auto [result, values] : llvm::zip(op.getResults(), results))
+    l.define(result, values);
+}
+
+void copyAsItIs(Lowering &l, Operation *op) {
+  IRMapping mapping;
+  for (Value operand : op->getOperands())
+    mapping.map(operand, l.scalar(operand));
+  Operation *copy = l.b.clone(*op, mapping);
+  copy->setLoc(l.b.getLoc());
+  for (auto [result, value] : llvm::zip(op->getResults(), copy->getResults()))
+    l.define(result, {value});
+}
+
 } // namespace
 
 bool lowerElementwise(Lowering &l, Operation *op) {
+  if (auto map = dyn_cast<MapOp>(op)) {
+    lowerMap(l, map);
+    return true;
+  }
+  if (isa<LLVM::LLVMDialect>(op->getDialect()) && !op->getNumRegions()) {
+    copyAsItIs(l, op);
+    return true;
+  }
   if (!op->hasTrait<OpTrait::Elementwise>() && !isa<arith::ArithDialect>(op->getDialect()))
     return false;
   for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) {

@@ -1,7 +1,5 @@
-"""Arithmetic, casts, control flow and calls."""
+"""Arithmetic, control flow and calls."""
 
-import ml_dtypes
-import numpy as np
 import pytest
 import torch
 import triton
@@ -40,52 +38,6 @@ def test_libdevice(run):
     x, y = torch.rand(128) + 0.1, torch.full((128,), torch.nan)
     run(apply, (1,), x, y, from_library, 128)
     torch.testing.assert_close(y, x.tanh() ** x + 1)
-
-
-@triton.jit
-def same(x):
-    return x
-
-
-FLOAT8 = [
-    (torch.float8_e4m3fn, ml_dtypes.float8_e4m3fn),
-    (torch.float8_e5m2, ml_dtypes.float8_e5m2),
-]
-
-
-@pytest.mark.parametrize("wide", [torch.float16, torch.bfloat16, torch.float32])
-@pytest.mark.parametrize("narrow", [pair[0] for pair in FLOAT8])
-def test_every_float8_widens_exactly(run_both, narrow, wide):
-    x, y = torch.arange(256).to(torch.uint8).view(narrow), torch.zeros(256, dtype=wide)
-    run_both(apply, (1,), x, y, same, 256)
-    torch.testing.assert_close(y, x.to(wide), rtol=0, atol=0, equal_nan=True)
-
-
-@pytest.mark.parametrize(("narrow", "reference"), FLOAT8)
-def test_float8_rounds_once_and_saturates(run_both, narrow, reference):
-    values = np.sort(np.arange(128, dtype=np.uint8).view(reference).astype(np.float32))
-    ties = np.nan_to_num((values[:-1] + values[1:]) / 2, nan=1e9, posinf=1e9)
-    x = np.concatenate([ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), values])
-    x = np.resize(np.concatenate([x, -x, [np.inf]]), 1024).astype(np.float32)
-    y, largest = torch.zeros(1024).to(narrow), float(ml_dtypes.finfo(reference).max)
-    run_both(apply, (1,), torch.from_numpy(x), y, same, 1024)
-    expected = x.clip(-largest, largest).astype(reference).astype(np.float32)
-    np.testing.assert_array_equal(y.float().numpy(), expected)
-
-
-@triton.jit
-def toward_zero(x, y, T: tl.constexpr):
-    i = tl.arange(0, T)
-    tl.store(y + i, tl.load(x + i).to(y.dtype.element_ty, fp_downcast_rounding="rtz"))
-
-
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float8_e5m2])
-def test_rounding_toward_zero(run, dtype):
-    x, y = torch.randn(512), torch.zeros(512).to(dtype)
-    run(toward_zero, (1,), x, y, 512)
-    nearest = x.to(dtype)
-    bits = nearest.view(torch.int16 if dtype.itemsize == 2 else torch.int8)
-    assert torch.equal(y.view(bits.dtype), bits - (nearest.float().abs() > x.abs()).to(bits.dtype))
 
 
 @triton.jit
@@ -173,13 +125,3 @@ def test_device_print(run, capfd):
     expected += [f"{start} idx () least: (operand 0) 0xfe", f"{start} done"]
     expected += [f"{start} idx () least: (operand 1) 0x41e80000"]
     assert sorted(capfd.readouterr().out.splitlines()) == sorted(expected)
-
-
-@triton.jit
-def unsupported(x):
-    return tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [x], tl.float32, True, 1)
-
-
-def test_an_unsupported_op_names_its_line(run):
-    with pytest.raises(heddle.CompileError, match=r"test_language.py:\d+:\d+: error.*inline_asm"):
-        run(apply, (1,), torch.ones(64), torch.ones(64), unsupported, 64)

@@ -3,9 +3,7 @@
 
 namespace heddle::tt {
 
-namespace {
-
-Value convertFloat(ImplicitLocOpBuilder &b, Value value, Type type, bool towardZero = false) {
+Value convertFloat(ImplicitLocOpBuilder &b, Value value, Type type, bool towardZero) {
   auto width = [](Type t) { return getElementTypeOrSelf(t).getIntOrFloatBitWidth(); };
   if (value.getType() == type)
     return value;
@@ -18,9 +16,12 @@ Value convertFloat(ImplicitLocOpBuilder &b, Value value, Type type, bool towardZ
   return arith::TruncFOp::create(b, type, value);
 }
 
-Value constantLike(ImplicitLocOpBuilder &b, Type type, Attribute element) {
-  return arith::ConstantOp::create(b, SplatElementsAttr::get(cast<ShapedType>(type), element));
+Value constantLike(ImplicitLocOpBuilder &b, Type type, TypedAttr element) {
+  auto shaped = dyn_cast<ShapedType>(type);
+  return arith::ConstantOp::create(b, shaped ? SplatElementsAttr::get(shaped, element) : element);
 }
+
+namespace {
 
 /// An f32 tile as a sum of `count` tiles, largest first, that tf32 or bf16 holds exactly.
 SmallVector<Value> splitPrecision(ImplicitLocOpBuilder &b, Value value, unsigned count, bool tf32) {
@@ -83,11 +84,8 @@ Results convertReduce(const Site &site, ReduceOp op) {
   site.rewriter.inlineRegionBefore(op.getCombiner(), reduce.getCombiner(),
                                    reduce.getCombiner().end());
   Results results;
-  for (auto [kept, original] : llvm::zip(reduce.getResults(), op.getResults())) {
-    Type type = site.resultType(original.getResultNumber());
-    results.push_back(isa<ShapedType>(type) ? Value(tile::ReshapeOp::create(b, type, kept))
-                                            : tile::ExtractOp::create(b, type, kept));
-  }
+  for (OpResult kept : reduce.getResults())
+    results.push_back(asResult(site, kept, kept.getResultNumber()));
   return results;
 }
 
@@ -183,11 +181,14 @@ std::optional<Results> convertComputation(const Site &site) {
       })
       .Case([&](ReduceOp op) { return convertReduce(site, op); })
       .Case([&](ScanOp op) { return convertScan(site, op); })
-      .Case<ReduceReturnOp, ScanReturnOp>([&](auto) { return all(tile::YieldOp::create(b, in)); })
+      .Case<MapOp, InlineAsmOp>([&](auto op) { return convert(site, op); })
+      .Case<ReduceReturnOp, ScanReturnOp, MapReturnOp>(
+          [&](auto) { return all(tile::YieldOp::create(b, in)); })
       .Case([&](HistogramOp op) {
         return one(tile::HistogramOp::create(b, type, in[0], site[op.getMask()]));
       })
       .Case([&](DotOp op) { return one(convertDot(site, op)); })
+      .Case([&](DotScaledOp op) { return one(convert(site, op)); })
       .Case([&](AssertOp op) { return all(tile::AssertOp::create(b, in[0], op.getMessageAttr())); })
       .Case([&](PrintOp op) { return convertPrint(site, op); })
       .Case([&](ReturnOp) { return all(func::ReturnOp::create(b, in)); })

@@ -3,24 +3,33 @@
 
 namespace heddle::tt {
 
-namespace {
-
-/// The tile level has no scalar accesses: a scalar is a tile of one element there.
 Value asTile(ImplicitLocOpBuilder &b, Value value) {
   if (!value || isa<ShapedType>(value.getType()))
     return value;
-  return tile::SplatOp::create(b, RankedTensorType::get({1}, value.getType()), value);
+  return tile::SplatOp::create(b, asTile(value.getType()), value);
 }
 
-Type asTile(Type type) { return isa<ShapedType>(type) ? type : RankedTensorType::get({1}, type); }
-
-Results asResult(const Site &site, Value value) {
-  if (site.op->getNumResults() == 0)
-    return {};
-  if (isa<ShapedType>(site.resultType()))
-    return {tile::ReshapeOp::create(site.b, site.resultType(), value)};
-  return {tile::ExtractOp::create(site.b, site.resultType(), value)};
+RankedTensorType asTile(Type type) {
+  return isa<ShapedType>(type) ? cast<RankedTensorType>(type) : RankedTensorType::get({1}, type);
 }
+
+Value asResult(const Site &site, Value tile, unsigned index) {
+  Type type = site.resultType(index);
+  if (isa<ShapedType>(type))
+    return tile::ReshapeOp::create(site.b, type, tile);
+  return tile::ExtractOp::create(site.b, type, tile);
+}
+
+tile::AtomicOp createAtomic(ImplicitLocOpBuilder &b, tile::AtomicKind kind, Semantics semantics,
+                            Scope scope, Value pointers, Value value, Value mask, Value expected) {
+  constexpr std::array scopes = {tile::Scope::Device, tile::Scope::Block, tile::Scope::System};
+  value = asTile(b, value);
+  return tile::AtomicOp::create(b, value.getType(), asTile(b, pointers), value, asTile(b, expected),
+                                asTile(b, mask), kind, tile::Ordering(int(semantics) - 1),
+                                scopes[int(scope) - 1], nullptr);
+}
+
+namespace {
 
 template <typename Op>
 std::pair<tile::Caching, tile::Eviction> hintsOf(Op op) {
@@ -35,13 +44,9 @@ std::pair<tile::Caching, tile::Eviction> hintsOf(Op op) {
 template <typename Op>
 Results convertAtomic(const Site &site, Op op, tile::AtomicKind kind, Value value, Value mask,
                       Value expected = {}) {
-  ImplicitLocOpBuilder &b = site.b;
-  constexpr std::array scopes = {tile::Scope::Device, tile::Scope::Block, tile::Scope::System};
-  value = asTile(b, value);
-  return asResult(site, tile::AtomicOp::create(b, value.getType(), asTile(b, site[op.getPtr()]),
-                                               value, asTile(b, expected), asTile(b, mask), kind,
-                                               tile::Ordering(int(op.getSem()) - 1),
-                                               scopes[int(op.getScope()) - 1], nullptr));
+  Value old = createAtomic(site.b, kind, op.getSem(), op.getScope(), site[op.getPtr()], value, mask,
+                           expected);
+  return op->getNumResults() ? Results{asResult(site, old)} : Results();
 }
 
 /// A descriptor's values, in the order in which a kernel takes them as parameters.
@@ -80,20 +85,57 @@ Value blockOf(const Site &site, Op op, Type element) {
   return tile::BlockOp::create(b, type, block);
 }
 
-Results convertDescriptorLoad(const Site &site, DescriptorLoadOp op) {
+/// What a load reads outside the descriptor's extents. Null stands for zeros.
+Value paddingOf(const Site &site, Value descriptor, RankedTensorType type) {
   ImplicitLocOpBuilder &b = site.b;
-  Type element = op.getType().getElementType();
-  Value block = blockOf(site, op, element), fill;
-  if (auto real = dyn_cast<FloatType>(element)) {
-    Value nan = arith::ConstantFloatOp::create(b, real, APFloat::getNaN(real.getFloatSemantics()));
-    Value zero = arith::ConstantOp::create(b, b.getZeroAttr(real));
-    Value padding =
-        arith::SelectOp::create(b, Descriptor(site.all(op.getDesc())).padsWithNan, nan, zero);
-    fill = tile::SplatOp::create(b, tile::tileOf(block), padding);
-  }
+  auto real = dyn_cast<FloatType>(type.getElementType());
+  if (!real)
+    return {};
+  Value nan = arith::ConstantFloatOp::create(b, real, APFloat::getNaN(real.getFloatSemantics()));
+  Value zero = arith::ConstantOp::create(b, b.getZeroAttr(real));
+  Value padsWithNan = Descriptor(site.all(descriptor)).padsWithNan;
+  return tile::SplatOp::create(b, type, arith::SelectOp::create(b, padsWithNan, nan, zero));
+}
+
+Results convertDescriptorLoad(const Site &site, DescriptorLoadOp op) {
+  Value block = blockOf(site, op, op.getType().getElementType());
+  Value fill = paddingOf(site, op.getDesc(), tile::tileOf(block));
   auto [caching, eviction] = hintsOf(op);
-  return asResult(site, tile::LoadOp::create(b, tile::tileOf(block), block, nullptr, fill, false,
-                                             nullptr, caching, eviction));
+  return {asResult(site, tile::LoadOp::create(site.b, tile::tileOf(block), block, nullptr, fill,
+                                              false, nullptr, caching, eviction))};
+}
+
+/// The pointers and the mask for the rows that a gather or a scatter names.
+template <typename Op>
+std::pair<Value, Value> rowsOf(const Site &site, Op op, RankedTensorType type) {
+  ImplicitLocOpBuilder &b = site.b;
+  Descriptor descriptor(site.all(op.getDesc()));
+  auto spread = [&](Value value) -> Value {
+    Type whole = type.clone(getElementTypeOrSelf(value));
+    if (tile::tileOf(value))
+      return tile::BroadcastOp::create(b, whole, value);
+    return tile::SplatOp::create(b, whole, value);
+  };
+  Value rows = site[op.getXOffsets()];
+  rows =
+      spread(tile::ReshapeOp::create(b, tile::tileOf(rows).clone({type.getDimSize(0), 1}), rows));
+  if (tile::elementBytes(rows) < 4)
+    rows = arith::ExtSIOp::create(b, type.clone(b.getI32Type()), rows);
+  Value columns =
+      spread(tile::IotaOp::create(b, type.clone({1, type.getDimSize(1)}, b.getI32Type())));
+  columns = arith::AddIOp::create(b, columns, spread(site[op.getYOffset()]));
+
+  int bytes = tile::elementBytes(type);
+  Value starts = arith::ExtSIOp::create(b, type.clone(b.getI64Type()), rows);
+  starts = arith::MulIOp::create(b, starts, spread(promise(b, descriptor.strides[0], 16 / bytes)));
+  Value pointers = spread(promise(b, descriptor.base, 16));
+  for (Value offsets : {starts, columns})
+    pointers = tile::AddPtrOp::create(b, pointers, offsets, bytes);
+  auto isBelow = [&](Value coordinates, Value extent) {
+    return arith::CmpIOp::create(b, arith::CmpIPredicate::ult, coordinates, spread(extent));
+  };
+  Value hasRow = isBelow(rows, descriptor.extents[0]);
+  return {pointers, arith::AndIOp::create(b, hasRow, isBelow(columns, descriptor.extents[1]))};
 }
 
 template <typename Op>
@@ -129,10 +171,10 @@ std::optional<Results> convertMemoryOp(const Site &site) {
       })
       .Case([&](LoadOp op) {
         auto [caching, eviction] = hintsOf(op);
-        return asResult(site,
-                        tile::LoadOp::create(b, asTile(site.resultType()), tileFor(op.getPtr()),
-                                             tileFor(op.getMask()), tileFor(op.getOther()),
-                                             op.getIsVolatile(), nullptr, caching, eviction));
+        Value loaded = tile::LoadOp::create(b, asTile(site.resultType()), tileFor(op.getPtr()),
+                                            tileFor(op.getMask()), tileFor(op.getOther()),
+                                            op.getIsVolatile(), nullptr, caching, eviction);
+        return Results{asResult(site, loaded)};
       })
       .Case([&](StoreOp op) {
         auto [caching, eviction] = hintsOf(op);
@@ -155,6 +197,7 @@ std::optional<Results> convertMemoryOp(const Site &site) {
       .Case([&](AtomicStoreOp op) {
         return convertAtomic(site, op, Store, site[op.getVal()], site[op.getMask()]);
       })
+      .Case([&](AtomicPollOp op) { return Results{convert(site, op)}; })
       .Case([&](MakeDescriptorOp op) {
         Results values = site.flatOperands();
         values.insert(values.begin() + 1,
@@ -168,6 +211,18 @@ std::optional<Results> convertMemoryOp(const Site &site) {
         return Results();
       })
       .Case([&](DescriptorReduceOp op) { return convertDescriptorReduce(site, op); })
+      .Case([&](DescriptorGatherOp op) {
+        auto [pointers, mask] = rowsOf(site, op, op.getType());
+        Value fill = paddingOf(site, op.getDesc(), op.getType());
+        return Results{tile::LoadOp::create(b, op.getType(), pointers, mask, fill, false, nullptr)};
+      })
+      .Case([&](DescriptorScatterOp op) {
+        auto [pointers, mask] = rowsOf(site, op, op.getSrc().getType());
+        tile::StoreOp::create(b, pointers, site[op.getSrc()], mask, tile::RunAttr());
+        return Results();
+      })
+      // A launch never begins before the one ahead of it has ended.
+      .Case<AwaitGridOp, ReleaseGridOp>([](auto) { return Results(); })
       .Case<BarrierOp, gpu::BarrierOp>([&](auto) {
         tile::BarrierOp::create(b);
         return Results();

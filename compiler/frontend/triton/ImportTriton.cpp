@@ -71,14 +71,13 @@ bool isKnownElement(Type type) {
   if (auto pointer = dyn_cast<PointerType>(type))
     return isKnownElement(pointer.getPointee());
   unsigned width = type.isIntOrFloat() ? type.getIntOrFloatBitWidth() : 0;
-  return isa<DescriptorType>(type) || llvm::is_contained({1, 8, 16, 32, 64}, width);
+  return isa<DescriptorType, tile::BufferType, tile::BlockType, LLVM::LLVMPointerType>(type) ||
+         llvm::is_contained({1, 8, 16, 32, 64}, width);
 }
 
 /// Refuses, by name, what the conversion would stumble over.
 LogicalResult checkConvertible(Operation *op) {
-  if (isa<InlineAsmOp, MapOp, DotScaledOp, DescriptorGatherOp, DescriptorScatterOp>(op))
-    return op->emitOpError("is not supported");
-  if (!llvm::is_contained({"tt", "ttg", "arith", "math", "cf", "ub"},
+  if (!llvm::is_contained({"tt", "ttg", "tile", "arith", "math", "cf", "ub"},
                           op->getName().getDialectNamespace()) &&
       !isa<ModuleOp, scf::ForOp, scf::WhileOp, scf::IfOp, scf::ConditionOp, scf::YieldOp,
            gpu::BarrierOp, LLVM::AssumeOp>(op))
@@ -88,6 +87,7 @@ LogicalResult checkConvertible(Operation *op) {
   if (auto call = dyn_cast<ExternOp>(op); call && !call.getPure())
     return op->emitOpError("is supported only for pure functions");
   SmallVector<Type> types(op->getResultTypes());
+  llvm::append_range(types, op->getOperandTypes());
   for (Region &region : op->getRegions())
     llvm::append_range(types, region.getArgumentTypes());
   for (Type type : types)
@@ -101,11 +101,17 @@ LogicalResult checkConvertible(Operation *op) {
   auto rankOf = [](Value descriptor) {
     return size_t(cast<DescriptorType>(descriptor.getType()).getBlock().getRank());
   };
+  auto namesRows = [&](auto access, RankedTensorType rows) {
+    return rankOf(access.getDesc()) == 2 && rows.getRank() == 2 &&
+           rows.getDimSize(0) == access.getXOffsets().getType().getNumElements();
+  };
   bool consistent =
       TypeSwitch<Operation *, bool>(op)
           .Case([&](MakeDescriptorOp make) { return make.getShape().size() == rankOf(make); })
           .Case<DescriptorLoadOp, DescriptorStoreOp, DescriptorReduceOp>(
               [&](auto access) { return access.getIndices().size() == rankOf(access.getDesc()); })
+          .Case([&](DescriptorGatherOp gather) { return namesRows(gather, gather.getType()); })
+          .Case([&](DescriptorScatterOp put) { return namesRows(put, put.getSrc().getType()); })
           .Case([](MakeRangeOp range) {
             return range.getEnd() - range.getStart() == range.getType().getNumElements();
           })
@@ -113,7 +119,11 @@ LogicalResult checkConvertible(Operation *op) {
           .Case([](PrintOp print) { return print.getIsSigned().size() == print.getArgs().size(); })
           .Case([](AtomicLoadOp load) { return getElementTypeOrSelf(load).isIntOrFloat(); })
           .Default(true);
-  return consistent ? success() : op->emitOpError("does not agree with its types");
+  if (!consistent)
+    return op->emitOpError("does not agree with its types");
+  return TypeSwitch<Operation *, LogicalResult>(op)
+      .Case<DotScaledOp, InlineAsmOp, MapOp>([](auto special) { return check(special); })
+      .Default(success());
 }
 
 /// `tl.multiple_of` and its kin leave attributes, which the first fold would lose.
@@ -138,7 +148,7 @@ void keepPromises(Operation *op) {
   value.replaceAllUsesExcept(assume, assume);
 }
 
-void markFastMath(Operation *op, bool fuseMultiplyAdd) {
+void markFastMath(Operation *op, bool fuseMultiplyAdd, bool mayFlush) {
   auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
   auto set = [&](arith::FastMathFlags flags) {
     op->setAttr(flagged.getFastMathAttrName(),
@@ -146,8 +156,44 @@ void markFastMath(Operation *op, bool fuseMultiplyAdd) {
   };
   if (fuseMultiplyAdd && isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op))
     set(arith::FastMathFlags::contract);
-  if (isa<arith::DivFOp, math::ExpOp, math::Exp2Op, math::SqrtOp, math::RsqrtOp>(op))
+  if (isa<arith::DivFOp, math::ExpOp>(op) ||
+      (mayFlush && isa<math::Exp2Op, math::SqrtOp, math::RsqrtOp>(op)))
     set(arith::FastMathFlags::afn);
+}
+
+/// No chip computes on 8-bit floats.
+void computeFloat8InF32(Operation *op) {
+  if (!isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
+      isa<arith::ConstantOp, arith::SelectOp, arith::BitcastOp, arith::ExtFOp, arith::TruncFOp,
+          arith::NegFOp, math::AbsFOp>(op))
+    return;
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  auto widened = [&](Value value) { return withElement(value.getType(), b.getF32Type()); };
+  for (OpOperand &operand : op->getOpOperands())
+    if (getElementTypeOrSelf(operand.get()).isFloat(8))
+      operand.set(convertFloat(b, operand.get(), widened(operand.get())));
+  b.setInsertionPointAfter(op);
+  for (Value result : op->getResults())
+    if (Type type = result.getType(); getElementTypeOrSelf(type).isFloat(8)) {
+      result.setType(widened(result));
+      Value narrow = convertFloat(b, result, type);
+      result.replaceAllUsesExcept(narrow, narrow.getDefiningOp());
+    }
+}
+
+/// Assembly may read a block's or a thread's number, or wait at a barrier. Its kernel must then
+/// have the blocks and the warps that its author launched.
+void keepLaunchForAssembly(ModuleOp module) {
+  auto looksAround = [](InlineAsmOp op) {
+    return WalkResult(success(op.getPure() && !op.getAsmString().contains('%')));
+  };
+  if (!module.walk(looksAround).wasInterrupted())
+    return;
+  Builder b(module.getContext());
+  SmallVector<Attribute> names{b.getStringAttr("specialized-warps")};
+  if (auto others = module->getAttrOfType<ArrayAttr>(tile::disabledAttr))
+    llvm::append_range(names, others);
+  module->setAttr(tile::disabledAttr, b.getArrayAttr(names));
 }
 
 void convertFunction(const Site &site, FuncOp op, TypeConverter::SignatureConversion &signature) {
@@ -214,7 +260,7 @@ private:
     SmallVector<Type> types;
     (void)site.converter.convertTypes(op->getResultTypes(), types);
     for (Region &region : op->getRegions())
-      if (isa<ReduceOp, ScanOp>(op))
+      if (isa<ReduceOp, ScanOp, MapOp>(op))
         (void)site.rewriter.convertRegionTypes(&region, site.converter);
     if (auto function = dyn_cast<FuncOp>(op)) {
       TypeConverter::SignatureConversion signature(function.getNumArguments());
@@ -236,9 +282,19 @@ private:
         chosen.push_back(arith::SelectOp::create(site.b, site.operands[0][0], yes, no));
       return chosen;
     }
-    if (isa<tile::AssumeOp>(op))
-      return tile::AssumeOp::create(site.b, types, site.flatOperands(), op->getAttrs())
-          ->getResults();
+    // Promises, Gluon's own ops and calls of thread functions are at the tile level already.
+    if (isa<tile::TileDialect>(op->getDialect())) {
+      OperationState state(op->getLoc(), op->getName(), site.flatOperands(), types,
+                           op->getAttrDictionary().getValue());
+      for (Region &region : op->getRegions()) {
+        (void)site.rewriter.convertRegionTypes(&region, site.converter);
+        state.addRegion();
+      }
+      Operation *copy = site.b.create(state);
+      for (auto [region, into] : llvm::zip(op->getRegions(), copy->getRegions()))
+        site.rewriter.inlineRegionBefore(region, into, into.end());
+      return copy->getResults();
+    }
     if (std::optional<Results> results = convertComputation(site))
       return results;
     return convertMemoryOp(site);
@@ -254,8 +310,10 @@ struct ImportTriton : frontend::impl::ImportTritonBase<ImportTriton> {
             .wasInterrupted() ||
         failed(liftBranches(module)))
       return signalPassFailure();
+    keepLaunchForAssembly(module);
     module.walk([&](Operation *op) {
-      markFastMath(op, fuseMultiplyAdd);
+      markFastMath(op, fuseMultiplyAdd, flushInLibrary);
+      computeFloat8InF32(op);
       keepPromises(op);
       if (Attribute stages = op->removeAttr("tt.num_stages"))
         op->setAttr(tile::numStagesAttr, stages);

@@ -26,6 +26,31 @@ struct Site {
 
 using Results = SmallVector<Value>;
 
+/// The tile level has no scalar accesses or maps: a scalar is a tile of one element there.
+Value asTile(ImplicitLocOpBuilder &b, Value value);
+RankedTensorType asTile(Type type);
+/// A tile in the shape of one of the op's results, which may be a scalar.
+Value asResult(const Site &site, Value tile, unsigned index = 0);
+/// A scalar constant, or a tile of them.
+Value constantLike(ImplicitLocOpBuilder &b, Type type, TypedAttr element);
+Value convertFloat(ImplicitLocOpBuilder &b, Value value, Type type, bool towardZero = false);
+tile::AtomicOp createAtomic(ImplicitLocOpBuilder &b, tile::AtomicKind kind, Semantics semantics,
+                            Scope scope, Value pointers, Value value, Value mask,
+                            Value expected = {});
+
+/// Each refuses what its op's conversion cannot take.
+LogicalResult check(DotScaledOp op);
+LogicalResult check(InlineAsmOp op);
+LogicalResult check(MapOp op);
+
+Value convert(const Site &site, AtomicPollOp op);
+Value convert(const Site &site, DotScaledOp op);
+Results convert(const Site &site, InlineAsmOp op);
+Results convert(const Site &site, MapOp op);
+/// A `tile.map` whose body is what `body` builds from its arguments.
+tile::MapOp createMap(ImplicitLocOpBuilder &b, TypeRange results, ValueRange sources, int pack,
+                      function_ref<Results(ValueRange)> body);
+
 /// Each returns the values that replace the op's results, or nothing if the op is not of its kind.
 std::optional<Results> convertComputation(const Site &site);
 std::optional<Results> convertMemoryOp(const Site &site);

@@ -25,8 +25,9 @@ void TTDialect::initialize() {
                 GatherOp, PreciseSqrtOp, PreciseDivOp, ApproxDivOp, MulHiOp, ClampOp, ExternOp,
                 InlineAsmOp, ReduceOp, ScanOp, MapOp, HistogramOp, DotOp, DotScaledOp, AssertOp,
                 PrintOp, AddPtrOp, LoadOp, StoreOp, AtomicRmwOp, AtomicCasOp, AtomicLoadOp,
-                AtomicStoreOp, MakeDescriptorOp, DescriptorLoadOp, DescriptorStoreOp,
-                DescriptorReduceOp, DescriptorGatherOp, DescriptorScatterOp>();
+                AtomicStoreOp, AtomicPollOp, AwaitGridOp, ReleaseGridOp, MakeDescriptorOp,
+                DescriptorLoadOp, DescriptorStoreOp, DescriptorReduceOp, DescriptorGatherOp,
+                DescriptorScatterOp>();
 }
 
 void TTGDialect::initialize() { addOperations<BarrierOp>(); }
@@ -52,16 +53,19 @@ LogicalResult PointerType::verify(function_ref<InFlightDiagnostic()> emitError, 
   return success();
 }
 
-// `<tensor<16x32xf32>>` until Triton 3.7, and then `<16x32xf32>`.
+// `<tensor<16x32xf32>>` until Triton 3.7, and then `<16x32xf32>`. Gluon adds a layout.
 Type DescriptorType::parse(AsmParser &parser) {
   SmallVector<int64_t> shape;
   Type type;
+  Attribute layout;
   SMLoc start = parser.getCurrentLocation();
   if (parser.parseLess() || parser.parseDimensionList(shape, /*allowDynamic=*/false) ||
-      parser.parseType(type) || parser.parseGreater())
+      parser.parseType(type) ||
+      (succeeded(parser.parseOptionalComma()) && parser.parseAttribute(layout)) ||
+      parser.parseGreater())
     return {};
-  auto block =
-      type.isIntOrFloat() ? RankedTensorType::get(shape, type) : dyn_cast<RankedTensorType>(type);
+  auto block = type.isIntOrFloat() ? RankedTensorType::get(shape, type, layout)
+                                   : dyn_cast<RankedTensorType>(type);
   if (block && block.getRank() > 0 && block.getElementType().isIntOrFloat())
     return get(parser.getContext(), block);
   parser.emitError(start, "expected the shape and element type of a block");

@@ -118,8 +118,8 @@ def TT_ReduceOp : TT_RegionOp<"reduce", (ins I32Attr:$axis)>;
 def TT_ScanOp : TT_RegionOp<"scan", (ins I32Attr:$axis, BoolAttr:$reverse)>;
 def TT_MapOp : TT_RegionOp<"map_elementwise", (ins I32Attr:$pack)>;
 
-class TT_MaskOf<string source>
-    : OptionalTypesMatchWith<"mask has the shape", source, "mask", "maskTypeFor($_self)">;
+class TT_MaskOf<string source, string mask = "mask">
+    : OptionalTypesMatchWith<"mask has the shape", source, mask, "maskTypeFor($_self)">;
 class TT_PointeeOf<string value>
     : OptionalTypesMatchWith<"elements are pointed to", "ptr", value, "pointeesOf($_self)">;
 
@@ -191,6 +191,16 @@ def TT_AtomicStoreOp : TT_Op<"atomic_store",
     "$sem `,` $scope `,` $ptr `,` $val (`,` $mask^)? attr-dict `:` type($ptr)",
     [TT_MaskOf<"ptr">, TT_PointeeOf<"val">]>;
 
+def TT_AtomicPollOp : TT_Op<"atomic_poll",
+    !con(ordering, (ins SignlessIntegerLike:$expected, Optional<I64>:$timeout)),
+    (outs BoolLike:$result), [{
+      $sem `,` $scope `,` $ptr `,` $expected (`timeout` $timeout^)? attr-dict
+      `:` type($ptr) `,` type($expected) `->` type($result)
+    }], [TT_PointeeOf<"expected">, TT_MaskOf<"ptr", "result">]>;
+
+def TT_AwaitGridOp : TT_Op<"grid_dependency_wait", (ins), (outs), "attr-dict">;
+def TT_ReleaseGridOp : TT_Op<"grid_dependency_launch_dependents", (ins), (outs), "attr-dict">;
+
 def TT_MakeDescriptorOp : TT_Op<"make_tensor_descriptor",
     (ins TT_Pointer:$base, Variadic<I32>:$shape, Variadic<I64>:$strides,
          DefaultValuedAttr<TT_Padding, "Padding::ZERO">:$padding),
@@ -206,7 +216,7 @@ def TT_DescriptorStoreOp : TT_Op<"descriptor_store", written, (outs), "WRITTEN">
 def TT_DescriptorReduceOp : TT_Op<"descriptor_reduce", !con(written, (ins TT_Reduction:$kind)),
     (outs), "$kind `,` WRITTEN">;
 
-defvar rows = (ins TT_Descriptor:$desc, TT_Tensor:$x_offsets, I32:$y_offset);
+defvar rows = (ins TT_Descriptor:$desc, 1DTensorOf<[I16, I32]>:$x_offsets, I32:$y_offset);
 def TT_DescriptorGatherOp : TT_Op<"descriptor_gather", rows, (outs TT_Tensor:$result),
     "$desc `[` $x_offsets `,` $y_offset `]` SIGNATURE">;
 def TT_DescriptorScatterOp : TT_Op<"descriptor_scatter", !con(rows, (ins TT_Tensor:$src)), (outs),

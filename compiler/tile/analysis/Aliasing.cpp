@@ -54,7 +54,8 @@ Origins originsOf(Value address) {
 
 bool ordersLoads(Operation *op) {
   auto load = dyn_cast<LoadOp>(op);
-  return isa<StoreOp, AtomicOp, BarrierOp>(op) || (load && load.getIsVolatile());
+  return isa<StoreOp, AtomicOp, BarrierOp>(op) || (isa<MapOp>(op) && !isMemoryEffectFree(op)) ||
+         (load && load.getIsVolatile());
 }
 
 bool mayPrecede(Operation *earlier, Operation *later) {

@@ -37,7 +37,7 @@ struct Aliases : OpAsmDialectInterface {
 };
 
 constexpr std::array<StringLiteral, Layout::NumAxes> axisNames = {"register", "lane", "warp",
-                                                                  "offset"};
+                                                                  "offset", "padding"};
 
 bool hasTileShape(RankedTensorType tile) {
   int64_t elements = 1;
@@ -106,7 +106,7 @@ LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError,
                                  RankedTensorType tile, int stages) {
   auto layout = dyn_cast_or_null<LayoutAttr>(tile.getEncoding());
   if (!hasTileShape(tile) || !layout ||
-      !layout.getValue().isSharedOver(Shape(tile.getShape()).all()))
+      !layout.getValue().isSharedOver(Shape(tile.getShape()).all() | layout.getValue().all()))
     return emitError() << "a buffer's layout must map offsets to elements one to one";
   if (stages < 1)
     return emitError() << "a ring needs a stage";
@@ -114,7 +114,9 @@ LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError,
 }
 
 int64_t BufferType::getStageBytes() const {
-  return getTile().getNumElements() * elementBytes(getTile());
+  const Layout &layout = layoutOf(getTile());
+  int64_t elements = int64_t(1) << layout.bases(Layout::Offset).size();
+  return (elements + layout.paddingBefore(elements)) * elementBytes(getTile());
 }
 
 bool isTile(Type type) {

@@ -148,6 +148,20 @@ OpFoldResult AddPtrOp::fold(FoldAdaptor adaptor) {
                                                                             : OpFoldResult();
 }
 
+LogicalResult MapOp::verifyRegions() {
+  auto arePacksOf = [&](TypeRange elements, TypeRange tiles) {
+    return elements.size() == tiles.size() * getPack() &&
+           llvm::all_of(llvm::enumerate(elements), [&](auto element) {
+             return element.value() == getElementTypeOrSelf(tiles[element.index() / getPack()]);
+           });
+  };
+  auto yield = dyn_cast<YieldOp>(getBody().front().back());
+  return require(*this,
+                 yield && arePacksOf(getBody().getArgumentTypes(), getOperandTypes()) &&
+                     arePacksOf(yield.getOperandTypes(), getResultTypes()),
+                 "a body from a pack of each source to a pack of each result");
+}
+
 LogicalResult AssertOp::canonicalize(AssertOp op, PatternRewriter &rewriter) {
   if (!matchPattern(op.getCondition(), m_One()))
     return failure();

@@ -111,6 +111,21 @@ def Tile_AssumeOp : Tile_ElementwiseOp<"assume"> {
                        OptionalAttr<DenseI64ArrayAttr>:$constancy);
 }
 
+def Tile_MapOp : Tile_Op<"map", [RecursiveMemoryEffects, SameOperandsAndResultShape]> {
+  let summary = "Each thread runs the body on its own elements, `pack` of them at a time";
+  let description = [{
+    The body takes `pack` elements of the first source, then of the second, and yields its results
+    in the same order. Which elements go together is not defined, and a thread that has too few
+    repeats its last. Threads may take different branches, so nothing in the body may need the
+    others. An op of the `llvm` dialect is copied as it is.
+  }];
+  let arguments = (ins Variadic<Tile_Tile>:$sources, ConfinedAttr<I32Attr, [IntPositive]>:$pack);
+  let results = (outs Variadic<Tile_Tile>:$mapped);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "$sources attr-dict `:` functional-type(operands, results) $body";
+  let hasRegionVerifier = 1;
+}
+
 def Tile_AssertOp : Tile_Op<"assert", [MemoryEffects<[MemWrite]>]> {
   let summary = "Stops the kernel unless every element is true";
   let description = [{
@@ -130,8 +145,9 @@ def Tile_PrintOp : Tile_Op<"print", [MemoryEffects<[MemWrite]>]> {
 
 //===--- Reductions and products ---===//
 
-def Tile_YieldOp : Tile_Op<"yield", [Pure, Terminator, ParentOneOf<["ReduceOp", "ScanOp"]>]> {
-  let summary = "A combiner's results";
+def Tile_YieldOp
+    : Tile_Op<"yield", [Pure, Terminator, ParentOneOf<["ReduceOp", "ScanOp", "MapOp"]>]> {
+  let summary = "The results of a combiner, or of a map's body";
   let arguments = (ins Variadic<Tile_Element>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }
@@ -386,4 +402,21 @@ def Tile_AsyncCommitOp : Tile_Op<"async_commit", [MemoryEffects<[MemWrite]>]> {
 def Tile_AsyncWaitOp : Tile_Op<"async_wait", [MemoryEffects<[MemWrite]>]> {
   let summary = "Waits until at most `pending` of this thread's groups have not landed in `buffers`";
   let arguments = (ins Arg<Variadic<Tile_BufferType>, "", [MemWrite]>:$buffers, I32Attr:$pending);
+}
+
+//===--- Warps that take turns ---===//
+
+def Tile_StaggerOp : Tile_Op<"stagger", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "A barrier for half of the warps, which the others match with their next one";
+  let description = [{
+    With `upper`, the upper half falls one barrier behind. Without, the lower half lets it catch up.
+  }];
+  let arguments = (ins UnitAttr:$upper);
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_PriorityOp : Tile_Op<"priority", [MemoryEffects<[MemWrite]>]> {
+  let summary = "No instruction moves across this point. With a `level`, the warp's priority changes";
+  let arguments = (ins OptionalAttr<I32Attr>:$level);
+  let assemblyFormat = "attr-dict";
 }

@@ -24,7 +24,7 @@ def Tile_Dialect : Dialect {
   let useDefaultTypePrinterParser = 1;
   let hasConstantMaterializer = 1;
   let hasOperationAttrVerify = 1;
-  let extraClassDeclaration = "void addChannelOps();";
+  let extraClassDeclaration = "void addChannelOps(); void addExplicitOps();";
 }
 
 def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout"> {

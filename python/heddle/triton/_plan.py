@@ -9,7 +9,14 @@ from typing import Any, NoReturn
 
 from heddle.errors import CompileError
 
-_FLOATS = {"fp8e4nv": "f8E4M3FN", "fp8e5": "f8E5M2", "bf16": "bf16"}
+_FLOATS = {
+    "fp8e4nv": "f8E4M3FN",
+    "fp8e5": "f8E5M2",
+    "fp8e4b8": "f8E4M3FNUZ",
+    "fp8e5b16": "f8E5M2FNUZ",
+    "fp8e4b15": "i8",
+    "bf16": "bf16",
+}
 
 
 def quoted(text: str) -> str:

@@ -17,7 +17,7 @@ from triton.backends.compiler import BaseBackend, GPUTarget, Language
 import heddle
 from heddle import _compiler
 from heddle.errors import CompileError, InternalError
-from heddle.triton import _options, _probes
+from heddle.triton import _float8, _options, _probes
 
 Metadata = dict[str, Any]
 
@@ -72,7 +72,7 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
 
     def get_codegen_implementation(self, options: _options.Options) -> dict[str, Any]:
         # Heddle pads a product of any size to fit a matrix instruction.
-        return {"min_dot_size": lambda *_: (1, 1, 1)}
+        return {"min_dot_size": lambda *_: (1, 1, 1), "convert_custom_types": _float8.convert}
 
     def get_module_map(self) -> dict[str, ModuleType]:
         from triton.language.extra.cuda import libdevice

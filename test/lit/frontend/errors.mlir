@@ -16,9 +16,27 @@ tt.func public @wrong_range() {
 
 // -----
 
-tt.func public @unsupported(%x: i32) {
-  // expected-error @+1 {{'tt.elementwise_inline_asm' op is not supported}}
-  %y = tt.elementwise_inline_asm "" {constraints = "=r,r", packed_element = 1 : i32, pure = true} %x : i32 -> i32
+tt.func public @too_few_registers(%x: i32) {
+  // expected-error @+1 {{has constraints for 1 output registers, but its types and its pack make 2}}
+  %y = tt.elementwise_inline_asm "" {constraints = "=r,r", packed_element = 2 : i32, pure = true} %x : i32 -> i32
+  tt.return
+}
+
+// -----
+
+tt.func public @input_before_output(%x: i32) {
+  // expected-error @+1 {{needs constraints for its outputs, then its inputs}}
+  %y = tt.elementwise_inline_asm "" {constraints = "r,=r", packed_element = 1 : i32, pure = true} %x : i32 -> i32
+  tt.return
+}
+
+// -----
+
+tt.func public @six_bit_floats(%x: i8, %y: f32) {
+  %a = tt.splat %x : i8 -> tensor<32x32xi8>
+  %c = tt.splat %y : f32 -> tensor<32x32xf32>
+  // expected-error @+1 {{cannot take e2m3 from a tile of 'i8'}}
+  %d = tt.dot_scaled %a, %a, %c lhs = e2m3 rhs = e2m3 {fastMath = false} : tensor<32x32xi8> * tensor<32x32xi8> -> tensor<32x32xf32>
   tt.return
 }
 
