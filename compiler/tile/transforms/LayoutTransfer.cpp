@@ -14,7 +14,9 @@ static Layout transposed(const Layout &layout, const Shape &shape, ArrayRef<int3
   return layout.rename([&](Bits basis) { return shape.transpose(basis, order); });
 }
 
-bool keepsLayout(Operation *op) { return op->hasTrait<OpTrait::Elementwise>() || isa<ScanOp>(op); }
+bool keepsLayout(Operation *op) {
+  return op->hasTrait<OpTrait::Elementwise>() || isa<ScanOp, MapOp>(op);
+}
 
 Layout pairedLayout(const Layout &layout) {
   ArrayRef<Bits> registers = layout.bases(Layout::Register);
