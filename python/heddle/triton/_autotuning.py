@@ -1,12 +1,15 @@
-"""Compiles an autotuner's configurations side by side, before it times the first."""
+"""Compiles an autotuner's configurations side by side, and on the simulator ranks them by work."""
 
 import contextlib
 import functools
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import triton
+
+from heddle.triton import _timing
 
 
 @functools.cache
@@ -22,11 +25,27 @@ def compile_in_parallel(driver_class: type) -> None:
     # Results that Triton finds on disk never come here, and need no compiling.
     def compile_then_bench(self: Any, *args: Any, config: Any, **meta: Any) -> Any:
         configs = vars(self).pop("_heddle_pending", ())
-        if len(configs) > 1 and isinstance(triton.runtime.driver.active, driver_class):
+        driver: Any = triton.runtime.driver.active
+        ours = isinstance(driver, driver_class)
+        if ours and len(configs) > 1:
             _warm_up(self.fn, configs, args, meta)
-        return bench(self, *args, config=config, **meta)
+        with _ranked_by_work(self) if ours and not driver.runs_on_gpu else contextlib.nullcontext():
+            return bench(self, *args, config=config, **meta)
 
     autotuner.prune_configs, autotuner._bench = prune_and_note, compile_then_bench
+
+
+@contextlib.contextmanager
+def _ranked_by_work(tuner: Any) -> Iterator[None]:
+    # Triton turns `warmup`, `rep` and `use_cuda_graph` into a function that needs a GPU's time.
+    timed = tuner.use_cuda_graph or (tuner.num_warmups, tuner.num_reps) != (None, None)
+    tuner.do_bench = (not timed and tuner._do_bench) or _timing.count_instructions
+    try:
+        with _timing.clock_counts_work():
+            yield
+    finally:
+        # It is a cached property, which the next driver must find unset.
+        del tuner.do_bench
 
 
 def _warm_up(kernel: Any, configs: Any, args: tuple[Any, ...], meta: dict[str, Any]) -> None:
