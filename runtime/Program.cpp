@@ -15,7 +15,7 @@ public:
         memory(allocator) {}
 
   /// Points the argument at a copy of its storage.
-  Status add(Argument &argument) {
+  Status add(Argument &argument, std::span<const Argument> all) {
     std::span host(reinterpret_cast<std::byte *>(argument.storageAddress), argument.storageBytes);
     auto shared = std::ranges::find_if(copies, [&](const Copy &copy) {
       return copy.host.data() == host.data() && copy.host.size() == host.size();
@@ -24,8 +24,13 @@ public:
     if (shared != copies.end()) {
       address = shared->address;
     } else {
-      // An address keeps its low bits, as a kernel may have been specialised on them.
-      uint64_t padding = forKernel ? argument.storageAddress % 16 : 0;
+      // A kernel may have been specialised on an aligned address, which must stay so. Without one,
+      // this argument becomes aligned, so that data can be used wherever a file has put it.
+      auto aligned = std::ranges::find_if(all, [&](const Argument &other) {
+        return other.storageAddress == argument.storageAddress && other.value % 16 == 0;
+      });
+      uint64_t anchor = aligned == all.end() ? argument.value : aligned->value;
+      uint64_t padding = forKernel ? (argument.storageAddress - anchor) % 16 : 0;
       HEDDLE_PROPAGATE(
           memory.allocate(std::max<uint64_t>(padding + host.size(), forKernel), address));
       address += padding;
@@ -118,7 +123,7 @@ Status Program::callWithCopies(const Function &function, const Call &call) const
     std::vector arguments(call.arguments.begin(), call.arguments.end());
     for (Argument &argument : arguments)
       if (argument.needsCopy)
-        HEDDLE_PROPAGATE(copies.add(argument));
+        HEDDLE_PROPAGATE(copies.add(argument, call.arguments));
     Call onDevice = call;
     onDevice.arguments = arguments;
     HEDDLE_PROPAGATE(runPlan(function, loaded, onDevice));

@@ -19,7 +19,8 @@ def on_simulator(array: Any) -> Memory:
             raise KernelFault(
                 f"error: the simulator takes CPU tensors, but one is on '{array.device}'"
             )
-        return _of_torch(array)
+        # Weights that are mapped from a file can lie at any address, as none on a GPU does.
+        return _of_torch(array, needs_copy=array.data_ptr() % array.element_size() != 0)
     if _is_reinterpreted(array):
         return on_simulator(array.base)
     raise KernelFault(
@@ -35,7 +36,7 @@ def on_gpu(array: Any) -> Memory:
     if _is_reinterpreted(array):
         return on_gpu(array.base)
     if hasattr(array, "untyped_storage"):
-        return _of_torch(array)
+        return _of_torch(array, needs_copy=False)
     # One byte is enough for the runtime to ask whether it can be reached.
     address = array.data_ptr()
     return address, address, int(address != 0), False
@@ -46,9 +47,9 @@ def _is_reinterpreted(array: Any) -> bool:
     return type(array).__name__ == "TensorWrapper"
 
 
-def _of_torch(tensor: Any) -> Memory:
+def _of_torch(tensor: Any, needs_copy: bool) -> Memory:
     storage = tensor.untyped_storage()
-    return tensor.data_ptr(), storage.data_ptr(), storage.nbytes(), False
+    return tensor.data_ptr(), storage.data_ptr(), storage.nbytes(), needs_copy
 
 
 def _of_numpy(array: np.ndarray, needs_copy: bool) -> Memory:
