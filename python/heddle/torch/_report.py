@@ -1,0 +1,78 @@
+"""Says which kernels Heddle ran, and which ops stayed in PyTorch, by watching a model run."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import triton
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import heddle
+
+
+@dataclass
+class Report:
+    """Calls by name: of Heddle's `kernels`, and of the `pytorch_ops` that compute or copy."""
+
+    kernels: Counter[str] = field(default_factory=Counter)
+    pytorch_ops: Counter[str] = field(default_factory=Counter)
+
+    def __str__(self) -> str:
+        lines = [f"Heddle: {self.kernels.total()} launches of {len(self.kernels)} kernels"]
+        lines.append(f"PyTorch: {self.pytorch_ops.total()} calls of {len(self.pytorch_ops)} ops")
+        lines += [f"{count:8}  {name}" for name, count in self.pytorch_ops.most_common()]
+        return "\n".join(lines)
+
+
+@contextlib.contextmanager
+def report() -> Iterator[Report]:
+    """Covers all that runs in the block: compiled graphs, backward passes, and what is between."""
+    result = Report()
+
+    def launched(metadata: Any) -> None:
+        launch = metadata.get()
+        if isinstance(launch["function"], heddle._native.Kernel):
+            result.kernels[launch["name"]] += 1
+
+    hooks = triton.knobs.runtime.launch_enter_hook
+    hooks.add(launched)
+    try:
+        with _Watcher(result.pytorch_ops):
+            yield result
+    finally:
+        hooks.remove(launched)
+
+
+class _Watcher(TorchDispatchMode):  # type: ignore[misc]
+    supports_higher_order_operators = True
+
+    def __init__(self, calls: Counter[str]) -> None:
+        super().__init__()
+        self._calls = calls
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True
+
+    def __torch_dispatch__(
+        self, op: Any, types: Any, arguments: Any = (), keywords: Any = None
+    ) -> Any:
+        name = str(getattr(op, "overloadpacket", op))
+        if not getattr(op, "is_view", False) and name not in _MOVE_NO_DATA:
+            self._calls[name] += 1
+        return op(*arguments, **keywords or {})
+
+
+_MOVE_NO_DATA = {
+    "aten._unsafe_view",
+    "aten.empty",
+    "aten.empty_like",
+    "aten.empty_strided",
+    "aten.new_empty",
+    "aten.new_empty_strided",
+    "inductor._reinterpret_tensor",
+}

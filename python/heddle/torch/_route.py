@@ -1,0 +1,106 @@
+"""Sends the kernels that Inductor writes to Heddle, for the length of a `with`.
+
+Inductor picks Triton's driver and target from a tensor's device, and has no setting for either. So
+a route replaces the few functions that do the picking, and puts them back, which lets Heddle and
+stock Inductor share a process. Only compiling and tuning need the route: a kernel that has run once
+holds its launcher.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import threading
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+import torch
+import triton
+from torch._inductor import compile_fx, graph, select_algorithm
+from torch._inductor.runtime import benchmarking, triton_compat, triton_helpers, triton_heuristics
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._python_dispatch import _disable_current_modes
+
+import heddle
+from heddle.torch import _matmuls
+from heddle.triton import _timing
+
+# What is replaced is global, and a backward pass may run on another thread.
+_lock = threading.RLock()
+
+_Kernel = triton_heuristics.CachingAutotuner
+_make_kernel = _Kernel.__init__
+
+
+class Route:
+    def __init__(self, target: str | None, simulated: bool, matmuls: bool, tuned: bool) -> None:
+        self._device = "sim" if simulated else "hip" if torch.version.hip else "cuda"
+        self._matmuls, self._tuned = matmuls, tuned
+        with heddle.triton.activate(target, self._device) as activation:
+            self._name = activation.target
+            self._target = triton.runtime.driver.active.get_current_target()
+            self._backend = triton.compiler.make_backend(self._target)
+            identity = (self._backend.hash(), self._device, matmuls, tuned)
+        # Goes into each kernel's text and each graph's key, so that no cache mixes two routes.
+        self._key = hashlib.sha256(repr(identity).encode()).hexdigest().upper()
+        self._tag = f"{torch.compiler.config.cache_key_tag}-heddle-{self._key}"
+
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[None]:
+        with _lock, contextlib.ExitStack() as stack:
+            stack.enter_context(heddle.triton.activate(self._name, self._device))
+            stack.enter_context(torch.compiler.config.patch(cache_key_tag=self._tag))
+            for owner, name, value in self._replacements():
+                stack.enter_context(mock.patch.object(owner, name, value))
+            if self._device == "sim" and self._matmuls:
+                # PyTorch's fused attention for CPUs hides two products.
+                stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+            yield
+
+    def _replacements(self) -> Iterator[tuple[object, str, object]]:
+        def make_kernel(kernel: Any, *arguments: Any, **keywords: Any) -> None:
+            _make_kernel(kernel, *arguments, **keywords)
+            if not self._tuned and not kernel.custom_kernel:
+                # Inductor lists them by size of block.
+                kernel.configs = [kernel.configs[len(kernel.configs) // 2]]
+            self._follow_first_run(kernel)
+
+        yield _Kernel, "__init__", make_kernel
+        yield triton_helpers, "set_driver_to_cpu", lambda: None
+        yield triton_helpers, "set_driver_to_gpu", lambda: None
+        yield triton_heuristics, "GPUTarget", lambda *_: self._target
+        yield triton_compat, "GPUTarget", lambda *_: self._target
+        yield torch.utils._triton, "triton_backend", lambda: self._backend
+        yield torch.utils._triton, "triton_hash_with_backend", lambda: self._key
+        if self._device == "sim":
+            yield benchmarking.Benchmarker, "benchmark_cpu", _count
+            # As for a GPU, kernels take their inputs to be aligned, and any other is copied first.
+            yield graph, "should_assume_input_aligned", lambda _: True
+            yield compile_fx, "get_input_idxs_to_check", _tensors_among
+        if self._matmuls:
+            selector = select_algorithm.get_algorithm_selector_cache()
+            choose = _matmuls.only_triton if self._tuned else _matmuls.least_work
+            yield selector, "preprocessing_fns", [*selector.preprocessing_fns, choose]
+
+    def _follow_first_run(self, kernel: Any) -> None:
+        def run(kernel: Any, *arguments: Any, **keywords: Any) -> Any:
+            # A benchmark keeps this function, and must not time the route.
+            if "run" not in vars(kernel):
+                return kernel.run(*arguments, **keywords)
+            # The copies that tuning makes are not the model's ops, and stay out of a report.
+            with self.entered(), _disable_current_modes():
+                result = type(kernel).run(kernel, *arguments, **keywords)
+                vars(kernel).pop("run", None)
+            return result
+
+        kernel.run = types.MethodType(run, kernel)
+
+
+def _tensors_among(inputs: list[object], static: object) -> list[int]:
+    return [index for index, value in enumerate(inputs) if isinstance(value, torch.Tensor)]
+
+
+def _count(benchmarker: object, call: Callable[[], object], **_: object) -> float:
+    return _timing.work_of(call)
