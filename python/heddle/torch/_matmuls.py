@@ -1,4 +1,4 @@
-"""Narrows Inductor's choices for a matrix product or a convolution to those that Heddle compiles."""
+"""Narrows Inductor's choices for a product or a convolution to those that Heddle compiles."""
 
 import ast
 from typing import Any
