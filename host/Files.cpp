@@ -12,15 +12,26 @@ namespace fs = std::filesystem;
 
 namespace heddle::host {
 
-std::string readFile(const std::string &path, std::string_view location) {
+std::string readFile(const std::string &path, std::string_view location, uint64_t limit) {
+  auto allow = [&](uint64_t size) {
+    if (size > limit)
+      refuse(location,
+             "'" + path + "' is larger than the limit of " + std::to_string(limit) + " bytes");
+    return size;
+  };
+  std::error_code sizeUnknown;
+  std::string bytes;
+  if (uint64_t size = fs::file_size(path, sizeUnknown); !sizeUnknown)
+    bytes.reserve(allow(size));
   std::ifstream opened;
   if (path != "-")
     opened.open(path, std::ios::binary);
   std::istream &file = path == "-" ? std::cin : opened;
-  std::string bytes;
   std::array<char, 1 << 16> chunk;
-  while (file.read(chunk.data(), chunk.size()) || file.gcount() > 0)
+  while (file.read(chunk.data(), chunk.size()) || file.gcount() > 0) {
+    allow(bytes.size() + file.gcount());
     bytes.append(chunk.data(), file.gcount());
+  }
   if (!file.eof() || (path != "-" && !opened.is_open()))
     refuse(location, "cannot read '" + path + "': " + std::strerror(errno));
   return bytes;

@@ -1,14 +1,18 @@
 // Reading files, and writing them so that a failure leaves none behind.
 #pragma once
 
+#include "compiler/driver/Limits.h"
+
 #include <filesystem>
 #include <string>
 #include <vector>
 
 namespace heddle::host {
 
-/// "-" is standard input. `location` is where a failure is reported.
-std::string readFile(const std::string &path, std::string_view location);
+/// "-" is standard input. `location` is where a failure is reported. A file of more than `limit`
+/// bytes is refused.
+std::string readFile(const std::string &path, std::string_view location,
+                     uint64_t limit = limits::sourceBytes);
 
 /// Files that appear together, at `commit`, or not at all.
 class OutputFiles {

@@ -47,7 +47,8 @@ static Status checkArray(const Function &function, size_t index, const Argument 
   auto fits = [](int64_t given, int64_t declared) { return declared < 0 || given == declared; };
   if (ranked && !std::ranges::equal(argument.shape, parameter.shape, fits))
     return refuse(Status::Fault, " must have the shape " + formatShape(parameter.shape) +
-                                     ", but has " + formatShape(argument.shape));
+                                     ", but has " + formatShape(argument.shape) +
+                                     "; reshape it, or compile the program for that shape");
   if (argument.value % arrayAlignment != 0 && argument.storageBytes != 0)
     return refuse(Status::Refused, " must be aligned to 16 bytes");
   return {};

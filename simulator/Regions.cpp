@@ -22,10 +22,26 @@ AddressRange RegionMap::find(uint64_t address) const {
   return range != ranges.end() && range->begin <= address ? *range : AddressRange{};
 }
 
+/// An offset that passes 2^31 elements turns negative, and falls 2^32 elements short.
+static std::string blameOverflow(std::span<const runtime::Region> regions, uint64_t address) {
+  constexpr std::string_view remedy = "; compute it in 64 bits";
+  for (const runtime::Region &region : regions)
+    for (uint64_t bytes : {1, 2, 4, 8})
+      if (uint64_t meant = address + (bytes << 32) - region.address;
+          meant < region.bytes && meant / bytes > INT32_MAX)
+        return concat(": a 32-bit offset overflowed on its way to element ", meant / bytes, " of ",
+                      region.name, remedy);
+  for (const runtime::Region &region : regions)
+    if (uint64_t before = region.address - address; before >= 1 << 29 && before <= 8ULL << 31)
+      return concat(": a 32-bit offset may have overflowed", remedy);
+  return {};
+}
+
 std::string RegionMap::describe(uint64_t address) const {
   if (regions.empty())
     return concat("address ", hex(address), ", in a launch that was given no memory");
-  return concat("address ", hex(address), ", ", describeOffset(address));
+  return concat("address ", hex(address), ", ", describeOffset(address),
+                blameOverflow(regions, address));
 }
 
 std::string RegionMap::describeOffset(uint64_t address) const {

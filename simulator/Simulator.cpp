@@ -1,6 +1,7 @@
 #include "simulator/Simulator.h"
 
 #include "simulator/Grid.h"
+#include "simulator/Limits.h"
 #include "simulator/amdgpu/Chip.h"
 #include "simulator/amdgpu/Loader.h"
 #include "simulator/ptx/Loader.h"
@@ -24,13 +25,16 @@ public:
 
   Status allocate(uint64_t bytes, uint64_t &address) override {
     return guarded([&] {
-      if (bytes > maxAllocationBytes)
-        throw std::bad_alloc();
+      std::scoped_lock lock(mutex);
+      if (bytes > memoryLimit() - allocatedBytes)
+        throw Error(Status::Refused,
+                    concat("error: the simulator is out of memory: it holds ", allocatedBytes,
+                           " bytes and needs ", bytes, " more, but this machine has ",
+                           memoryLimit(), "; use smaller arrays\n"));
       // The gap keeps a small overrun from landing in the next allocation.
       Buffer storage(bytes + Buffer::alignment);
       storage.poison();
       address = storage.address();
-      std::scoped_lock lock(mutex);
       allocations.emplace(address, Allocation{std::move(storage), bytes});
       allocatedBytes += bytes;
       totals.peakDeviceBytes = std::max(totals.peakDeviceBytes, allocatedBytes);
@@ -105,8 +109,6 @@ public:
   }
 
 private:
-  static constexpr uint64_t maxAllocationBytes = uint64_t{1} << 40;
-
   struct Allocation {
     Buffer storage;
     uint64_t bytes;

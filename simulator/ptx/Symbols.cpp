@@ -9,6 +9,12 @@ constexpr uint64_t maxGlobalVariableBytes = uint64_t{1} << 32;
 
 Symbols::Symbols(const ModuleSyntax &syntax, Program &program, Target target)
     : syntax(syntax), target(target), program(program) {
+  uint64_t globalBytes = 0;
+  for (const Variable &variable : syntax.variables)
+    if (variable.space == Space::Global && !variable.isExtern &&
+        (globalBytes += variable.bytes()) > maxGlobalVariableBytes)
+      refuse(variable.position, concat("'", variable.name, "' is too large: global variables have ",
+                                       maxGlobalVariableBytes, " bytes in all"));
   for (const Variable &variable : syntax.variables)
     place(variable);
   // An initialiser may hold the address of a later variable.
@@ -29,8 +35,6 @@ void Symbols::place(const Variable &variable) {
     program.constantMemory.resize(offset + variable.bytes());
     values[&variable] = offset;
   } else if (variable.space == Space::Global && !variable.isExtern) {
-    if (variable.bytes() > maxGlobalVariableBytes)
-      refuse(variable.position, concat("'", variable.name, "' is too large"));
     Buffer &storage = program.globalStorage.emplace_back(variable.bytes() + variable.alignment);
     std::memset(storage.data(), 0, storage.size());
     uint64_t address = alignUp(storage.address(), variable.alignment);

@@ -97,7 +97,7 @@ def test_empty_arrays_and_grids(run_heddle, tmp_path):
         ("7", "16", 4, "must be an array"),
         ("absent.npy", "16", 4, "cannot read 'absent.npy'"),
         ("axpy.ttir", "16", 4, "is not a .npy file"),
-        ("cut.npy", "16", 4, "does not fit its shape"),
+        ("cut.npy", "16", 4, "is truncated"),
         ("words.npy", "16", 4, "something other than"),
         ("16xfloat=0", "16", 4, "of the form 128x64xf16=random"),
         ("16xf32=noise", "16", 4, "'random' or a number"),

@@ -1,7 +1,6 @@
 #include "tools/heddle/Array.h"
 
 #include "host/Failure.h"
-#include "host/Files.h"
 
 #include <algorithm>
 #include <cstring>
@@ -49,39 +48,48 @@ static Array fromFortranOrder(const Array &saved) {
   return array;
 }
 
-Array readNpy(const std::string &path, std::string_view location) {
-  std::string file = host::readFile(path, location);
+Array fromNpy(std::string_view file, const std::string &path, std::string_view location) {
   auto expect = [&](bool holds, const std::string &otherwise) {
     if (!holds)
       host::refuse(location, "'" + path + "' " + otherwise);
   };
+  const std::string again = "; copy it again, or save it with numpy.save";
 
+  expect(!file.starts_with("PK"), "is a .npz archive; save each array with numpy.save");
+  expect(magic.starts_with(file.substr(0, magic.size())),
+         "is not a .npy file; save the array with numpy.save");
   // After the magic and the version comes the header's length: 2 bytes in version 1, later 4.
-  expect(file.starts_with(magic) && file.size() >= 12, "is not a .npy file");
+  expect(file.size() >= 12, "is truncated before its header" + again);
   size_t lengthBytes = file[magic.size()] == 1 ? 2 : 4, headerBytes = 0;
   std::memcpy(&headerBytes, &file[8], lengthBytes);
   size_t dataStart = 8 + lengthBytes + headerBytes;
   // NumPy has the same limit, and a longer header would exhaust the stack of std::regex.
-  expect(dataStart <= file.size() && headerBytes <= 10000, "has a damaged header");
-  std::string header = file.substr(8 + lengthBytes, headerBytes);
+  expect(headerBytes <= 10000, "has a damaged header" + again);
+  expect(dataStart <= file.size(), "is truncated in its header" + again);
+  std::string header(file.substr(8 + lengthBytes, headerBytes));
+  std::erase(header, ' ');
 
+  static const std::regex orderField(R"('fortran_order':(True|False))"),
+      shapeField(R"('shape':\(((\d{1,18},){0,64}(\d{1,18})?)\))"),
+      dtypeField(R"('descr':'([<>|=])([biufV])([1248])')"), number(R"(\d+)");
   std::smatch dtype, order, shape;
-  expect(std::regex_search(header, order, std::regex(R"('fortran_order':\s*(True|False))")) &&
-             std::regex_search(header, shape,
-                               std::regex(R"('shape':\s*\(((\s*\d{1,18}\s*(,|(?=\))))*)\s*\))")),
-         "has a damaged header");
-  expect(std::regex_search(header, dtype, std::regex(R"('descr':\s*'([<>|=])([biufV])([1248])')")),
-         "holds something other than booleans, integers or floats");
+  expect(std::regex_search(header, order, orderField) &&
+             std::regex_search(header, shape, shapeField),
+         "has a damaged header" + again);
+  expect(std::regex_search(header, dtype, dtypeField),
+         "holds something other than booleans, integers or floats; convert it with astype");
 
   Array array{dtype.str(2)[0], static_cast<uint32_t>(std::stoi(dtype[3]))};
-  std::regex number(R"(\d+)");
   for (std::sregex_iterator extent(shape[1].first, shape[1].second, number), end; extent != end;
        ++extent)
     array.shape.push_back(std::stoll(extent->str()));
   std::span data = std::as_bytes(std::span(file)).subspan(dataStart);
-  expect(dataBytes(array.shape, array.elementBytes) == data.size(),
-         "has " + std::to_string(data.size()) + " bytes of data, which does not fit its shape (" +
-             shape.str(1) + ")");
+  std::optional<size_t> bytes = dataBytes(array.shape, array.elementBytes);
+  expect(bytes && array.shape.size() <= 64, "has a damaged header" + again);
+  expect(bytes == data.size(),
+         (bytes > data.size() ? "is truncated: it has " : "is too long: it has ") +
+             std::to_string(data.size()) + " bytes of data, and its shape (" + shape.str(1) +
+             ") takes " + std::to_string(bytes.value_or(0)) + again);
   array.data.assign(data.begin(), data.end());
 
   if (dtype[1] == ">")

@@ -26,8 +26,8 @@ struct Array {
 /// The size of an array's data, unless that overflows.
 std::optional<size_t> dataBytes(const std::vector<int64_t> &shape, uint32_t elementBytes);
 
-/// `location` is where a failure is reported.
-Array readNpy(const std::string &path, std::string_view location);
+/// Reads the bytes of the file at `path`. `location` is where a failure is reported.
+Array fromNpy(std::string_view file, const std::string &path, std::string_view location);
 std::string toNpy(const Array &array);
 
 } // namespace heddle::cli

@@ -1,5 +1,8 @@
 #include "tools/heddle/Input.h"
 
+#include "host/Files.h"
+#include "simulator/Limits.h"
+
 #include <charconv>
 #include <cmath>
 #include <random>
@@ -14,6 +17,9 @@ namespace heddle::cli {
 namespace {
 
 using Number = std::variant<host::WideInteger, double>;
+
+/// Every array is held twice: here, and in its file or on the simulator.
+uint64_t arrayLimit() { return sim::memoryLimit() / 2; }
 
 template <typename T>
 std::optional<T> parseWhole(std::string_view text) {
@@ -88,8 +94,9 @@ public:
     bool isRecipe = text.find('=') != std::string::npos && !text.ends_with(".npy");
     Input input = isRecipe ? generate(text) : load(wanted);
     if (wanted && input.element != wanted)
-      mismatch("an array of " + parameter.type,
-               ", an array of " + typeName(input.array.value(), input.element));
+      mismatch("an array of " + parameter.type, ", an array of " +
+                                                    typeName(input.array.value(), input.element) +
+                                                    (isRecipe ? "" : "; convert it with astype"));
     return input;
   }
 
@@ -100,7 +107,8 @@ private:
   }
 
   Input load(const ScalarType *wanted) const {
-    Array array = readNpy(text, parameter.location);
+    Array array =
+        fromNpy(host::readFile(text, parameter.location, arrayLimit()), text, parameter.location);
     bool standsIn = wanted && numpyLacks(*wanted) && wanted->bytes == array.elementBytes &&
                     (array.kind == 'V' || array.kind == 'u');
     const ScalarType *element = standsIn ? wanted : naturalType(array);
@@ -125,8 +133,9 @@ private:
     Array array = *typedArray(type, *element).array;
     array.shape = shape;
     std::optional<size_t> bytes = dataBytes(array.shape, array.elementBytes);
-    if (!bytes)
-      mismatch("an array that fits in memory");
+    if (!bytes || *bytes > arrayLimit())
+      mismatch("an array that fits in memory, of at most " + std::to_string(arrayLimit()) +
+               " bytes");
     array.data.resize(*bytes);
 
     if (fill == "random") {

@@ -1,9 +1,13 @@
 // The `heddle` command: its options, and how each kind of failure ends it.
+#include "host/Environment.h"
 #include "host/Failure.h"
+#include "host/Recovery.h"
 #include "tools/heddle/Commands.h"
 
 #include <CLI/CLI.hpp>
 #include <csignal>
+#include <cstring>
+#include <fcntl.h>
 #include <filesystem>
 #include <unistd.h>
 
@@ -124,6 +128,31 @@ static int dispatch(int argc, char **argv) {
   return Status::Ok;
 }
 
+/// For a bug outside the compiler, which saves its own: a script that repeats this command. It is
+/// made ready at the start, since the handler of a signal can do little.
+static struct {
+  std::string path, script, note;
+
+  void prepare(std::span<char *> words) {
+    std::string folder = host::environmentVariable("TMPDIR");
+    path = (folder.empty() ? "/tmp" : folder) + "/heddle-bug-" + std::to_string(getpid()) + ".sh";
+    std::error_code unknownFolder;
+    script =
+        "cd " + host::quoteForShell(std::filesystem::current_path(unknownFolder).string()) + " &&";
+    for (const char *word : words)
+      script += " " + host::quoteForShell(word);
+    script += "\n";
+    note = "note: this is a bug in Heddle; please report it with the inputs and the reproducer " +
+           path + "\n";
+  }
+
+  void save() const {
+    int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0600);
+    if (write(file, script.data(), script.size()) > 0)
+      (void)write(STDERR_FILENO, note.data(), note.size());
+  }
+} reproducer;
+
 /// Whatever the input, a crash is Heddle's own fault, and has its own exit status.
 static void exitOnCrash() {
   // The handler needs a stack of its own to survive an overflow.
@@ -133,9 +162,9 @@ static void exitOnCrash() {
   struct sigaction action = {};
   action.sa_flags = SA_ONSTACK;
   action.sa_handler = [](int) {
-    constexpr std::string_view message =
-        "error: Heddle crashed, which is a bug; please report it with the input\n";
+    constexpr std::string_view message = "error: Heddle crashed\n";
     (void)write(STDERR_FILENO, message.data(), message.size());
+    reproducer.save();
     _exit(Status::Internal);
   };
   for (int signal : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP})
@@ -143,11 +172,14 @@ static void exitOnCrash() {
 }
 
 int main(int argc, char **argv) {
+  reproducer.prepare({argv, static_cast<size_t>(argc)});
   exitOnCrash();
   try {
     return dispatch(argc, argv);
   } catch (const host::Failure &failure) {
     std::cerr << failure.what();
+    if (failure.code == Status::Internal && !std::strstr(failure.what(), "reproducer"))
+      reproducer.save();
     return failure.code;
   } catch (const std::filesystem::filesystem_error &error) {
     std::cerr << "error: cannot use '" << error.path1().string() << "': " << error.code().message()
@@ -157,7 +189,8 @@ int main(int argc, char **argv) {
     std::cerr << "error: out of memory\n";
     return Status::Refused;
   } catch (const std::exception &error) {
-    std::cerr << "error: a bug in Heddle: " << error.what() << "\n";
+    std::cerr << "error: " << error.what() << "\n";
+    reproducer.save();
     return Status::Internal;
   }
 }

@@ -1,0 +1,135 @@
+#include "host/Recovery.h"
+
+#include "host/Files.h"
+
+#include "llvm/ADT/SmallString.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/CrashRecoveryContext.h"
+#include "llvm/Support/ErrorHandling.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/thread.h"
+
+#include <csignal>
+#include <mutex>
+#include <nlohmann/json.hpp>
+
+namespace heddle::host {
+
+namespace {
+
+/// Passes recurse along chains of values, and a caller's thread may have little room.
+constexpr unsigned stackBytes = 64 << 20;
+
+thread_local std::string fatalError;
+
+/// The handlers of signals are ours only while some thread compiles.
+class Handlers {
+public:
+  Handlers() {
+    std::scoped_lock lock(mutex);
+    if (users++ != 0)
+      return;
+    llvm::install_fatal_error_handler([](void *, const char *reason, bool) {
+      fatalError = llvm::StringRef(reason).split('\n').first;
+      std::abort();
+    });
+    llvm::install_bad_alloc_error_handler(
+        [](void *, const char *, bool) { throw std::bad_alloc(); });
+    llvm::CrashRecoveryContext::Enable();
+    // LLVM's handler could not run on a stack that has overflowed.
+    struct sigaction action = {};
+    sigaction(SIGSEGV, nullptr, &action);
+    action.sa_flags |= SA_ONSTACK;
+    sigaction(SIGSEGV, &action, nullptr);
+  }
+
+  ~Handlers() {
+    std::scoped_lock lock(mutex);
+    if (--users != 0)
+      return;
+    llvm::CrashRecoveryContext::Disable();
+    llvm::remove_bad_alloc_error_handler();
+    llvm::remove_fatal_error_handler();
+  }
+
+private:
+  static inline std::mutex mutex;
+  static inline int users = 0;
+};
+
+CompileResult compileOnThisThread(const Job &job) {
+  std::array<char, 1 << 16> memory;
+  stack_t stack = {.ss_sp = memory.data(), .ss_size = memory.size()}, previous = {};
+  sigaltstack(&stack, &previous);
+  CompileResult result;
+  auto fail = [&](CompileResult::Status status, const std::string &reason) {
+    result = {status, job.fileName + ":1:1: error: " + reason + "\n"};
+  };
+  llvm::CrashRecoveryContext recovery;
+  bool survived = recovery.RunSafely([&] {
+    try {
+      result = compile(job.source, job.fileName, job.options);
+    } catch (const std::bad_alloc &) {
+      fail(CompileResult::Status::Refused, "out of memory while compiling this program");
+    } catch (const std::exception &error) {
+      fail(CompileResult::Status::InternalError, error.what());
+    }
+  });
+  sigaltstack(&previous, nullptr);
+  // The code is a shell's status for the signal.
+  if (!survived)
+    fail(CompileResult::Status::InternalError,
+         "the compiler crashed: " +
+             (fatalError.empty() ? strsignal(recovery.RetCode - 128) : fatalError));
+  return result;
+}
+
+std::string commandFor(const CompileOptions &options) {
+  std::string command = "heddle compile input.mlir --emit asm --target " + options.target +
+                        " --num-warps " + std::to_string(options.numWarps) + " --num-stages " +
+                        std::to_string(options.numStages);
+  command += options.allowTf32 ? " --allow-tf32" : "";
+  command += options.flushSubnormals ? " --ftz" : "";
+  command += options.entry.empty() ? "" : " --entry " + quoteForShell(options.entry);
+  for (const std::string &name : options.disabled)
+    command += " --disable " + quoteForShell(name);
+  return command;
+}
+
+/// Gives a line that says where it is.
+std::string writeReproducer(const Job &job, const std::string &diagnostics) {
+  using nlohmann::json;
+  llvm::SmallString<128> made;
+  if (std::error_code error = llvm::sys::fs::createUniqueDirectory("heddle-bug", made))
+    return "note: this is a bug in Heddle, and no reproducer could be saved: " + error.message();
+  // The command has no flag for some options.
+  json options = json::from_cbor(encode(job))["options"];
+  std::filesystem::path folder = made.c_str();
+  OutputFiles files;
+  files.write(folder / "input.mlir", job.source);
+  files.write(folder / "run.sh", "cd \"$(dirname \"$0\")\" && " + commandFor(job.options) + "\n");
+  files.write(folder / "report.txt",
+              diagnostics + options.dump(2, ' ', false, json::error_handler_t::replace) + "\n");
+  files.commit();
+  return "note: this is a bug in Heddle; please report it with the reproducer in " +
+         folder.string();
+}
+
+} // namespace
+
+std::string quoteForShell(std::string_view word) {
+  return "'" + llvm::join(llvm::split(word, '\''), "'\\''") + "'";
+}
+
+CompileResult compileRecovering(const Job &job) {
+  CompileResult result;
+  {
+    Handlers handlers;
+    llvm::thread(std::optional(stackBytes), [&] { result = compileOnThisThread(job); }).join();
+  }
+  if (result.status == CompileResult::Status::InternalError)
+    result.diagnostics += writeReproducer(job, result.diagnostics) + "\n";
+  return result;
+}
+
+} // namespace heddle::host
