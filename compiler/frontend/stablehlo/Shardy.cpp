@@ -22,7 +22,7 @@ static ParseResult skipLayout(OpAsmParser &p) {
 }
 
 /// `@name = <...>`, or `%operand <...> : type`.
-static ParseResult parseOp(OpAsmParser &p, OperationState &state) {
+static ParseResult parseShardyOp(OpAsmParser &p, OperationState &state) {
   if (StringAttr name; succeeded(p.parseOptionalSymbolName(name)))
     return failure(p.parseEqual() || skipLayout(p) || p.parseOptionalAttrDict(state.attributes));
   OpAsmParser::UnresolvedOperand operand;
@@ -33,7 +33,7 @@ static ParseResult parseOp(OpAsmParser &p, OperationState &state) {
 }
 
 std::optional<Dialect::ParseOpHook> ShardyDialect::getParseOperationHook(StringRef) const {
-  return ParseOpHook(parseOp);
+  return ParseOpHook(parseShardyOp);
 }
 
 Attribute ShardyDialect::parseAttribute(DialectAsmParser &, Type) const {
