@@ -1,5 +1,5 @@
 file(GLOB layout CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/compiler/layout/*.cpp)
-add_executable(heddle_layout_tests LayoutTest.cpp ${layout})
+add_executable(heddle_layout_tests AlgebraTest.cpp LayoutTest.cpp ${layout})
 target_include_directories(heddle_layout_tests SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(heddle_layout_tests PRIVATE LLVM GTest::gtest_main)
 gtest_discover_tests(heddle_layout_tests)

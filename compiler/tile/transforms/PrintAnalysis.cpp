@@ -2,6 +2,7 @@
 #include "compiler/tile/analysis/Alignment.h"
 #include "compiler/tile/analysis/Allocation.h"
 #include "compiler/tile/analysis/Hazards.h"
+#include "compiler/tile/analysis/Ranges.h"
 #include "compiler/tile/transforms/Passes.h"
 
 #include "mlir/IR/AsmState.h"
@@ -23,6 +24,18 @@ void printAlignment(func::FuncOp function) {
                        << list(&Alignment::Dim::constancy) << "], divisibility ["
                        << list(&Alignment::Dim::divisibility) << "]";
     }
+  });
+}
+
+void printRanges(func::FuncOp function) {
+  RangeAnalysis analysis;
+  function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (!analysis.visit(op))
+      return;
+    ConstantIntRanges range = analysis.of(op->getResult(0));
+    op->emitRemark() << "signed [" << range.smin().getSExtValue() << ", "
+                     << range.smax().getSExtValue() << "], unsigned ["
+                     << range.umin().getZExtValue() << ", " << range.umax().getZExtValue() << "]";
   });
 }
 
@@ -64,6 +77,7 @@ struct PrintAnalysis : impl::PrintAnalysisBase<PrintAnalysis> {
   void runOnOperation() override {
     auto *print = llvm::StringSwitch<void (*)(func::FuncOp)>(analysis)
                       .Case("alignment", printAlignment)
+                      .Case("ranges", printRanges)
                       .Case("aliasing", printAliasing)
                       .Case("allocation", printAllocation)
                       .Case("barriers", printBarriers)

@@ -1,3 +1,4 @@
+#include "compiler/tile/analysis/Ranges.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
 
@@ -11,61 +12,18 @@ namespace {
 
 using namespace arith;
 
-bool isInteger(Type type) {
-  return !isa<BlockType>(type) && getElementTypeOrSelf(type).isInteger();
-}
-
-/// One pass in program order, in which a carried value may be anything. Upstream's ops say what
-/// they make of their operands' ranges.
-class Simplifier {
+class Simplifier : RangeAnalysis {
 public:
-  void visit(Operation *op) {
+  void rewrite(Operation *op) {
     if (auto block = dyn_cast<BlockOp>(op))
       return dropBoundsThatHold(block);
-    if (auto loop = dyn_cast<scf::ForOp>(op);
-        loop && !loop.getUnsignedCmp() && isInteger(loop.getStep().getType())) {
-      APInt first = of(loop.getLowerBound()).smin(), end = of(loop.getUpperBound()).smax();
-      if (first.slt(end))
-        ranges.try_emplace(loop.getInductionVar(), ConstantIntRanges::fromSigned(first, end - 1));
-    }
-    if (op->getNumResults() != 1 || !isInteger(op->getResult(0).getType()) ||
-        !llvm::all_of(op->getOperandTypes(), isInteger))
-      return;
-    infer(op);
-    if (Value simpler = simplify(op)) {
-      ranges.try_emplace(simpler, of(op->getResult(0)));
+    if (Value simpler = visit(op) ? simplify(op) : Value()) {
+      note(simpler, of(op->getResult(0)));
       op->getResult(0).replaceAllUsesWith(simpler);
     }
   }
 
 private:
-  ConstantIntRanges of(Value value) const {
-    auto found = ranges.find(value);
-    return found != ranges.end()
-               ? found->second
-               : ConstantIntRanges::maxRange(getElementTypeOrSelf(value).getIntOrFloatBitWidth());
-  }
-
-  static ConstantIntRanges upTo(unsigned width, int64_t last) {
-    return ConstantIntRanges::fromUnsigned(APInt(width, 0), APInt(width, last));
-  }
-
-  void infer(Operation *op) {
-    Value result = op->getResult(0);
-    auto set = [&](Value value, const ConstantIntRanges &range) {
-      ranges.try_emplace(value, range);
-    };
-    if (auto inferring = dyn_cast<InferIntRangeInterface>(op))
-      inferring.inferResultRanges(
-          llvm::map_to_vector(op->getOperands(), [&](Value v) { return of(v); }), set);
-    else if (isa<SplatOp, ExtractOp, ReshapeOp, BroadcastOp, TransposeOp>(op))
-      set(result, of(op->getOperand(0)));
-    else if (isa<ProgramIdOp, NumProgramsOp>(op))
-      set(result, upTo(32, INT32_MAX));
-    else if (isa<IotaOp>(op))
-      set(result, upTo(32, tileOf(result).getNumElements() - 1));
-  }
-
   Value simplify(Operation *op) {
     ImplicitLocOpBuilder b(op->getLoc(), op);
     Type type = op->getResult(0).getType();
@@ -101,15 +59,13 @@ private:
                                     of(bound.limit)) == true;
     });
   }
-
-  DenseMap<Value, ConstantIntRanges> ranges;
 };
 
 struct SimplifyRanges : impl::SimplifyRangesBase<SimplifyRanges> {
   void runOnOperation() override {
     Simplifier simplifier;
     if (isEnabled(getOperation(), Feature::Ranges))
-      getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) { simplifier.visit(op); });
+      getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) { simplifier.rewrite(op); });
   }
 };
 
