@@ -23,7 +23,7 @@ class Job:
     options: CompileOptions
     assembler: str
     def __init__(
-        self, source: str, file_name: str, options: CompileOptions, triton_package: str, /
+        self, source: str | bytes, file_name: str, options: CompileOptions, triton_package: str, /
     ) -> None: ...
 
 class Compilation:

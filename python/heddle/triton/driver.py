@@ -14,7 +14,7 @@ from triton.backends.driver import DriverBase
 import heddle
 from heddle._compiler import current_ordinal, torch_with_cuda
 from heddle.errors import CompileError
-from heddle.triton import _autotuning, _options, _timing
+from heddle.triton import _alias, _autotuning, _options, _timing
 from heddle.triton._launcher import make_launcher
 
 
@@ -85,7 +85,8 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
 
     def get_current_target(self) -> GPUTarget:
         target = self.get_current_device().placement.target
-        return GPUTarget("heddle", target, _options.warp_size_of(target))
+        ours = GPUTarget("heddle", target, _options.warp_size_of(target))
+        return _alias.reported(ours, self.runs_on_gpu)
 
     def get_active_torch_device(self) -> Any:
         import torch
