@@ -219,3 +219,18 @@ def test_short_convolution(agree, inputs):
         torch.randn(size, 1, 4, dtype=x.dtype, requires_grad=True),
         x,
     )
+
+
+@thorough
+def test_an_unchanged_script_that_tunes(target, run_python):
+    """The package looks up the back end's name in PyTorch, as it is imported."""
+    script = """
+import torch
+from fla.ops.simple_gla import chunk_simple_gla, naive
+
+q, k, v = torch.randn(3, 1, 100, 1, 32).half()
+decay = -torch.rand(1, 100, 1)
+expected, _ = naive.naive_recurrent_simple_gla(q, k, v, decay)
+torch.testing.assert_close(chunk_simple_gla(q, k, v, decay)[0], expected, atol=1e-2, rtol=1e-2)
+"""
+    run_python(script, HEDDLE_DEVICE="sim", HEDDLE_TARGET=target, HEDDLE_ALIAS="1")

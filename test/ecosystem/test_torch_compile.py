@@ -9,6 +9,7 @@ import torch.nn.functional as F
 import triton
 import triton.language as tl
 from torch import nn
+from torch.nn.attention.flex_attention import flex_attention
 
 import heddle
 
@@ -114,6 +115,15 @@ def test_inputs_of_any_size_and_alignment_are_updated_in_place():
         torch.testing.assert_close(x, expected)
 
 
+def test_a_tensor_with_no_dimensions_may_hold_any_value():
+    assert compiled(torch.add)(torch.arange(3), torch.tensor(5)).tolist() == [5, 6, 7]
+
+
+def test_flex_attention_on_the_simulator_is_refused():
+    with pytest.raises(RuntimeError, match="writes flex_attention in C"):
+        compiled(flex_attention)(*torch.randn(3, 1, 1, 128, 16))
+
+
 def test_a_bad_index_is_a_fault():
     with pytest.raises(heddle.KernelFault, match="index out of bounds"):
         compiled(lambda x, i: x[i])(torch.ones(8), torch.tensor([3, 8]))
@@ -192,9 +202,9 @@ def test_dropout_uses_one_mask_forward_and_backward():
     assert 0.2 < (y == 0).float().mean() < 0.3
 
 
-def convolutions(x, w, v):
+def convolutions(x, w, v, bias):
     x = F.batch_norm(F.conv2d(x, w, padding=1), None, None, training=True)
-    return F.adaptive_avg_pool2d(F.conv2d(F.max_pool2d(x.relu(), 2), v, stride=2), 2)
+    return F.adaptive_avg_pool2d(F.conv2d(F.max_pool2d(x.relu(), 2), v, bias, stride=2), 2)
 
 
 def special(x):
@@ -222,7 +232,7 @@ PROGRAMS = {
     ),
     "convolutions": (
         convolutions,
-        lambda: [rand(2, 3, 14, 14), rand(8, 3, 3, 3), rand(4, 8, 3, 3)],
+        lambda: [rand(2, 3, 14, 14), rand(8, 3, 3, 3), rand(4, 8, 3, 3), rand(4)],
     ),
     "extremes": (lambda x: (*x.max(1), x.argmin(0), (x > 3).any().int()), lambda: [rand(37, 2100)]),
     "f64": (lambda x: (x.double() @ x.double().T).sin().mean(0).float(), lambda: [rand(9, 50)]),

@@ -13,6 +13,7 @@ from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 from torch.utils._triton import has_triton
 
 from heddle.errors import CompileError
+from heddle.torch import _matmuls
 from heddle.torch._route import Route
 from heddle.triton.driver import HeddleDriver
 
@@ -72,7 +73,8 @@ def backend(
     with route.entered():
         # The backward graph is compiled when it is first needed, long after this returns.
         inner = route.entered()(compile_fx_inner)
-        return compile_fx(graph, inputs, inner, settings, compile_region_name=name)
+        decompositions = _matmuls.decompositions() if simulated else None
+        return compile_fx(graph, inputs, inner, settings, decompositions, compile_region_name=name)
 
 
 def _uses_gpu(graph: Any, inputs: Sequence[Any]) -> bool:

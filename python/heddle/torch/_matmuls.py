@@ -3,8 +3,21 @@
 import ast
 from typing import Any
 
+import torch
+from torch._inductor.decomposition import select_decomp_table
 from torch._inductor.select_algorithm import TritonTemplateCaller
 from torch._inductor.virtualized import V
+
+
+def decompositions() -> dict[Any, Any]:
+    """Inductor adds a convolution's bias apart only on GPUs, though its template has none."""
+    return {**select_decomp_table(), torch.ops.aten.convolution.default: _add_bias_apart}
+
+
+def _add_bias_apart(x: Any, weight: Any, bias: Any, *rest: Any) -> Any:
+    if bias is None:
+        return NotImplemented
+    return torch.convolution(x, weight, None, *rest) + bias.view(-1, *[1] * (weight.dim() - 2))
 
 
 def only_triton(choices: list[Any]) -> list[Any]:

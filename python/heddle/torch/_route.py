@@ -10,9 +10,11 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import importlib
 import threading
 import types
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -24,11 +26,14 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import _disable_current_modes
 
 import heddle
+from heddle.errors import CompileError
 from heddle.torch import _matmuls
 from heddle.triton import _timing
 
 # What is replaced is global, and a backward pass may run on another thread.
 _lock = threading.RLock()
+
+_SOURCES = [source.read_bytes() for source in sorted(Path(__file__).parent.glob("*.py"))]
 
 _Kernel = triton_heuristics.CachingAutotuner
 _make_kernel = _Kernel.__init__
@@ -42,7 +47,7 @@ class Route:
             self._name = activation.target
             self._target = triton.runtime.driver.active.get_current_target()
             self._backend = triton.compiler.make_backend(self._target)
-            identity = (self._backend.hash(), self._device, matmuls, tuned)
+            identity = (_SOURCES, self._backend.hash(), self._device, matmuls, tuned)
         # Goes into each kernel's text and each graph's key, so that no cache mixes two routes.
         self._key = hashlib.sha256(repr(identity).encode()).hexdigest().upper()
         self._tag = f"{torch.compiler.config.cache_key_tag}-heddle-{self._key}"
@@ -75,9 +80,12 @@ class Route:
         yield torch.utils._triton, "triton_backend", lambda: self._backend
         yield torch.utils._triton, "triton_hash_with_backend", lambda: self._key
         if self._device == "sim":
+            flex = importlib.import_module("torch._inductor.kernel.flex.flex_attention")
+            yield flex, "lower_cpu", _refuse_flex_attention
             yield benchmarking.Benchmarker, "benchmark_cpu", _count
             # As for a GPU, kernels take their inputs to be aligned, and any other is copied first.
-            yield graph, "should_assume_input_aligned", lambda _: True
+            # One with no dimensions is passed by value.
+            yield graph, "should_assume_input_aligned", lambda tensor: tensor.dim() > 0
             yield compile_fx, "get_input_idxs_to_check", _tensors_among
         if self._matmuls:
             selector = select_algorithm.get_algorithm_selector_cache()
@@ -96,6 +104,10 @@ class Route:
             return result
 
         kernel.run = types.MethodType(run, kernel)
+
+
+def _refuse_flex_attention(*_: object) -> None:
+    raise CompileError("error: on CPU tensors, Inductor writes flex_attention in C++, not Triton")
 
 
 def _tensors_among(inputs: list[object], static: object) -> list[int]:
