@@ -69,9 +69,20 @@ target_compile_options(heddle_compiler PRIVATE -O1 -fpch-instantiate-templates
 # linker takes only what is used.
 file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a)
 list(FILTER archives EXCLUDE REGEX "CAPI|Test|SPIRV|Tosa|Xe|Lsp|ExecutionEngine")
-llvm_map_components_to_libnames(llvm_archives NVPTXCodeGen Passes Linker IRReader FrontendOpenMP)
+llvm_map_components_to_libnames(llvm_archives NVPTXCodeGen AMDGPUCodeGen AMDGPUAsmParser Passes Linker
+                                IRReader FrontendOpenMP LTO DTLTO Option)
 add_library(heddle_mlir_static INTERFACE)
-target_link_libraries(heddle_mlir_static INTERFACE ${archives} ${llvm_archives})
+target_link_libraries(heddle_mlir_static INTERFACE ${archives} ${LLVM_LIBRARY_DIR}/liblldELF.a
+                      ${LLVM_LIBRARY_DIR}/liblldCommon.a ${llvm_archives})
+# lld names every back end of LLVM, for link-time optimisation.
+foreach(target IN LISTS LLVM_TARGETS_TO_BUILD)
+  if(NOT target MATCHES "NVPTX|AMDGPU")
+    foreach(part Target TargetInfo TargetMC AsmPrinter AsmParser)
+      target_link_options(heddle_mlir_static INTERFACE
+                          LINKER:--defsym=LLVMInitialize${target}${part}=heddleSkipTarget)
+    endforeach()
+  endif()
+endforeach()
 
 set(references frontend tensor tile/transforms instrument plan/transforms thread backend)
 list(TRANSFORM references REPLACE ".+" "${CMAKE_CURRENT_BINARY_DIR}/\\0/Passes.md")

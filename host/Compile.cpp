@@ -1,5 +1,6 @@
 #include "host/Compile.h"
 
+#include "compiler/backend/amd/CodeObject.h"
 #include "host/Cache.h"
 #include "host/Checks.h"
 #include "host/Environment.h"
@@ -23,8 +24,6 @@ std::string resolveTarget(std::string_view name) {
   if (std::optional<std::string> target = canonicalTarget(name))
     return *target;
   std::string known = "; the targets are " + llvm::join(knownTargets(), ", ");
-  if (name.starts_with("gfx"))
-    refuse({}, "AMD targets such as '" + std::string(name) + "' are not supported yet" + known);
   refuse({}, "unknown target '" + std::string(name) + "'" + known, Status::Usage);
 }
 
@@ -58,7 +57,7 @@ static void dump(const fs::path &folder, std::string_view source, const std::str
   };
   save(".input.mlir", source);
   std::array extensions = {".tile.mlir", ".thread.mlir", ".ll", ".ptx"};
-  for (size_t level = 0; level < extensions.size(); ++level)
+  for (size_t level = 0; level < extensions.size() - isAmd(options.target); ++level)
     save(extensions[level], result.levels[level]);
 }
 
@@ -69,6 +68,7 @@ void addEnvironment(Job &job, const std::string &tritonPackage) {
   addProbes(job.options);
   nvidia::Toolkit toolkit = findToolkit(tritonPackage);
   job.options.mathLibrary = toolkit.libdevice;
+  job.options.amdLibraries = findAmdLibraries(tritonPackage);
   job.assembler = toolkit.ptxas;
 }
 
@@ -89,22 +89,35 @@ CompileResult compileSource(Job job) {
   return result;
 }
 
-std::string assemble(const std::string &assembler, std::string_view ptx, std::string_view target,
-                     std::string &warnings) {
+static std::string generate(const Job &job, std::string_view text, amd::Output kind) {
+  std::string output;
+  check(amd::generate(text, job.fileName, job.options.target, job.options.amdLibraries, kind,
+                      output));
+  return output;
+}
+
+std::string assemble(const Job &job, std::string_view text, std::string &warnings) {
+  if (isAmd(job.options.target))
+    return generate(job, text, amd::Output::CodeObject);
   nvidia::Toolkit toolkit({});
-  toolkit.ptxas = assembler;
+  toolkit.ptxas = job.assembler;
   std::string cubin;
-  check(toolkit.assemble(ptx, target, cubin, warnings));
+  check(toolkit.assemble(text, resolveTarget(job.options.target), cubin, warnings));
   return cubin;
 }
 
-void addImage(CompileResult &result, const Job &job, std::string ptx) {
+std::string assemblyOf(const Job &job, std::string_view text) {
+  return isAmd(job.options.target) ? generate(job, text, amd::Output::Assembly) : std::string(text);
+}
+
+void addImage(CompileResult &result, const Job &job, std::string text) {
   if (result.kernels.empty())
     return;
+  bool isForAmd = isAmd(job.options.target);
   runtime::Image &image = result.code.images.front();
-  image = {job.fileName + ".ptx", std::move(ptx)};
-  if (!job.assembler.empty())
-    image.binary = assemble(job.assembler, image.text, result.code.target, result.diagnostics);
+  image = {job.fileName + (isForAmd ? ".ll" : ".ptx"), std::move(text)};
+  if (job.makesBinary && (isForAmd || !job.assembler.empty()))
+    image.binary = assemble(job, image.text, result.diagnostics);
 }
 
 CompileResult compileCode(const Job &job) {
@@ -115,7 +128,9 @@ CompileResult compileCode(const Job &job) {
 
 CompileResult compileCached(const Job &job) {
   using nlohmann::json;
-  std::string key = encode(job) + stampOf(job.assembler) + stampOf(job.options.mathLibrary);
+  std::string key = encode(job) + stampOf(job.assembler) + stampOf(job.options.mathLibrary) +
+                    stampOf(job.options.amdLibraries + "/ocml.bc") +
+                    stampOf(job.options.amdLibraries + "/ockl.bc");
   CompileResult result;
   // What is found in the cache leaves nothing to dump.
   if (auto entry = readCache(key); entry && environmentVariable("HEDDLE_DUMP").empty()) {

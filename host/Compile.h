@@ -10,22 +10,25 @@ namespace heddle::host {
 /// The canonical name of a target. Refuses one that Heddle does not have.
 std::string resolveTarget(std::string_view name);
 
+inline bool isAmd(std::string_view target) { return target.starts_with("gfx"); }
+
 /// The level at which to stop for `--emit kind`. A binary is assembled from the last.
 Level levelToEmit(std::string_view kind);
 
-/// Adds what the environment says: HEDDLE_DISABLE, HEDDLE_TUNING, and where ptxas and libdevice
-/// are.
+/// Adds what the environment says: HEDDLE_DISABLE, HEDDLE_TUNING, and where ptxas and the
+/// device libraries are.
 void addEnvironment(Job &job, const std::string &tritonPackage = {});
 
 /// Throws the compiler's errors. If HEDDLE_DUMP is set, saves each level that was reached there.
 CompileResult compileSource(Job job);
 
-/// A cubin. What ptxas has to say is appended to `warnings`.
-std::string assemble(const std::string &assembler, std::string_view ptx, std::string_view target,
-                     std::string &warnings);
+/// A cubin or a code object, from an image's text. What ptxas has to say is appended to `warnings`.
+std::string assemble(const Job &job, std::string_view text, std::string &warnings);
+/// The image's text itself for NVIDIA. For AMD that is LLVM IR, from which this generates code.
+std::string assemblyOf(const Job &job, std::string_view text);
 
 /// Makes the result's `code` whole, with this text for its kernels.
-void addImage(CompileResult &result, const Job &job, std::string ptx);
+void addImage(CompileResult &result, const Job &job, std::string text);
 
 /// Both of the steps above.
 CompileResult compileCode(const Job &job);

@@ -92,7 +92,9 @@ Emitted emit(Job job, std::string_view kind, const std::string &targetList,
     emitted = {result.levels[static_cast<size_t>(job.options.stopAfter)], "", result.diagnostics,
                result.explanation};
     if (kind == "binary")
-      emitted.bytes = assemble(job.assembler, emitted.bytes, targets.front(), emitted.warnings);
+      emitted.bytes = assemble(job, emitted.bytes, emitted.warnings);
+    if (kind == "asm")
+      emitted.bytes = assemblyOf(job, emitted.bytes);
     return emitted;
   }
 

@@ -58,9 +58,9 @@ fs::path libraryPath() {
   return fs::weakly_canonical(info.dli_fname);
 }
 
-nvidia::Toolkit findToolkit(const std::string &tritonPackage) {
-  if (!tritonPackage.empty())
-    return nvidia::Toolkit({tritonPackage});
+static std::vector<std::string> tritonPackages(const std::string &known) {
+  if (!known.empty())
+    return {known};
 
   // The library is in site-packages/heddle/lib when installed, and in build/lib in a checkout.
   fs::path above = libraryPath().parent_path().parent_path().parent_path();
@@ -72,7 +72,27 @@ nvidia::Toolkit findToolkit(const std::string &tritonPackage) {
       for (const fs::path &python : fs::directory_iterator(environment / "lib", absent))
         packages.push_back(python / "site-packages" / "triton");
   }
-  return nvidia::Toolkit(packages);
+  return packages;
+}
+
+nvidia::Toolkit findToolkit(const std::string &tritonPackage) {
+  return nvidia::Toolkit(tritonPackages(tritonPackage));
+}
+
+std::string findAmdLibraries(const std::string &tritonPackage) {
+  // A user's choice stands even if it is wrong, so that the error names it. Empty means none.
+  if (const char *chosen = std::getenv("HEDDLE_AMD_LIBRARIES"))
+    return chosen;
+  std::vector<fs::path> folders;
+  for (const std::string &package : tritonPackages(tritonPackage))
+    folders.push_back(fs::path(package) / "backends/amd/lib");
+  for (const std::string &root : {environmentVariable("ROCM_PATH"), std::string("/opt/rocm")})
+    if (!root.empty())
+      folders.push_back(fs::path(root) / "amdgcn/bitcode");
+  std::error_code absent;
+  auto found = llvm::find_if(
+      folders, [&](const fs::path &folder) { return fs::exists(folder / "ocml.bc", absent); });
+  return found == folders.end() ? "" : found->string();
 }
 
 } // namespace heddle::host

@@ -31,5 +31,8 @@ std::filesystem::path libraryPath();
 /// Python knows where Triton is. The command leaves `tritonPackage` empty, and then the likely
 /// virtual environments are searched.
 nvidia::Toolkit findToolkit(const std::string &tritonPackage = {});
+/// The folder of ocml.bc and ockl.bc: `$HEDDLE_AMD_LIBRARIES`, else Triton's, else ROCm's. Empty if
+/// there is none.
+std::string findAmdLibraries(const std::string &tritonPackage = {});
 
 } // namespace heddle::host

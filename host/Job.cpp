@@ -8,14 +8,14 @@ using nlohmann::json;
 namespace heddle {
 // The cache is keyed on these, so the list must be whole.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompileOptions, target, entry, numWarps, numStages, allowTf32,
-                                   flushSubnormals, fuseMultiplyAdd, maxRegisters, mathLibrary,
-                                   disabled, tuned, deferFallbacks, onlyKernel, probes, stopAfter,
-                                   keepLevels)
+                                   flushSubnormals, fuseMultiplyAdd, maxRegisters, flushInLibrary,
+                                   wavesPerEu, matrixSide, mathLibrary, amdLibraries, disabled,
+                                   tuned, deferFallbacks, onlyKernel, probes, stopAfter, keepLevels)
 } // namespace heddle
 
 namespace heddle::host {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, source, fileName, options, assembler)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, source, fileName, options, assembler, makesBinary)
 // NOLINTEND(readability-identifier-naming)
 
 std::string encode(const Job &job) {

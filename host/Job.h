@@ -12,6 +12,8 @@ struct Job {
   CompileOptions options;
   /// The path of ptxas, or empty for no cubin.
   std::string assembler;
+  /// The simulator runs an image's text, and needs no cubin or code object.
+  bool makesBinary = true;
 };
 
 /// The bytes last only as long as a build of Heddle.

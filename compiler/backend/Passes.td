@@ -41,3 +41,21 @@ def NvidiaDistributeContractions
                            "::mlir::cf::ControlFlowDialect", "::mlir::memref::MemRefDialect",
                            "::mlir::scf::SCFDialect"];
 }
+
+def AmdLowerTiles : Pass<"amd-lower-tiles", "::mlir::ModuleOp"> {
+  let summary = "As `nvidia-lower-tiles`, with the emitter for AMDGPU's intrinsics";
+  let dependentDialects = ["::mlir::gpu::GPUDialect", "::mlir::LLVM::LLVMDialect",
+                           "::mlir::cf::ControlFlowDialect", "::mlir::math::MathDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
+def AmdLowerMath : Pass<"amd-lower-math", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "As `nvidia-lower-math`. What is left becomes a call to OCML";
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::arith::ArithDialect"];
+}
+
+def AmdLowerAsserts : Pass<"amd-lower-asserts", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "Has a failed `cf.assert` print its message and its place, and trap";
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::arith::ArithDialect",
+                           "::mlir::scf::SCFDialect"];
+}

@@ -1,5 +1,8 @@
 #include "compiler/chip/Chip.h"
 
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/MathExtras.h"
+
 namespace heddle {
 
 namespace {
@@ -43,6 +46,113 @@ Chip withCopyEngine(Chip chip) {
   return chip;
 }
 
+/// MFMA and WMMA compute a square tile, of which a lane holds part of a column. They run with A and
+/// B swapped, so that it is part of a row, as a later product wants its A.
+///
+/// An instruction cannot tell which bit of N or K a lane's bit stands for. So each is listed with
+/// several choices. The first leaves a lane 16 adjacent bytes of A and B and as many adjacent sums,
+/// and its result is its own A. The last covers the smallest product.
+struct SquareInstructions {
+  unsigned laneBits;
+  /// The first bit of the hardware's row number that goes to lanes, and not to registers.
+  unsigned rowLanesAt;
+  /// Whether each group of lanes holds all of K.
+  bool repeatsFactors = false;
+  std::vector<MatrixInstruction> list;
+
+  void add(MatrixInput input, int bytes, int side, int depth) {
+    unsigned groupBits = laneBits - llvm::Log2_32(side), wide = llvm::Log2_32(16 / bytes);
+    unsigned heldBits = llvm::Log2_32(depth) - (repeatsFactors ? 0 : groupBits);
+    for (unsigned kAt = wide + 1; kAt-- > std::min(wide, heldBits);)
+      for (unsigned nAt = wide + 1; nAt-- > std::min(wide, rowLanesAt);)
+        list.push_back(describe(input, side, heldBits, nAt, kAt));
+  }
+
+  MatrixInstruction describe(MatrixInput input, int side, unsigned heldBits, unsigned nAt,
+                             unsigned kAt) const {
+    unsigned sideBits = llvm::Log2_32(side), groupBits = laneBits - sideBits;
+    unsigned kLanes = repeatsFactors ? 0 : groupBits;
+    Fragment a, b, c;
+    for (unsigned bit = 0; bit < sideBits; ++bit)
+      a.lanes.push_back(m(bit));
+    c.lanes = a.lanes;
+    for (unsigned bit = 0; bit < heldBits; ++bit)
+      a.registers.push_back(k(bit < kAt ? bit : bit + kLanes));
+    for (unsigned bit = 0; bit < sideBits - groupBits; ++bit)
+      c.registers.push_back(n(bit < nAt ? bit : bit + groupBits));
+    b = {a.registers, c.registers};
+    for (unsigned bit = 0; bit < groupBits; ++bit) {
+      c.lanes.push_back(n(nAt + bit));
+      b.lanes.insert(b.lanes.begin() + rowLanesAt + bit, n(nAt + bit));
+      a.lanes.push_back(repeatsFactors ? 0 : k(kAt + bit));
+      b.lanes.push_back(a.lanes.back());
+    }
+    int width = std::max(side, 1 << (nAt + groupBits));
+    return {input, side, width, 1 << (std::max(heldBits, kAt) + kLanes), width, a, b, c};
+  }
+};
+
+constexpr int64_t kib = 1024;
+
+Chip amd(Chip chip) {
+  chip.vendor = Vendor::Amd;
+  chip.asyncCopies = AsyncCopies::None;
+  chip.hasNearAccesses = true;
+  chip.matrixMoves = MatrixMoves::None;
+  chip.hasHalfSums = false;
+  chip.clockNanoseconds = 10;
+  chip.reservedSharedBytes = 0;
+  if (chip.generation < 1200)
+    chip.readBanks.wideLanes = {1, 2, 20};
+  return chip;
+}
+
+Chip cdna(llvm::StringRef name, int generation, int64_t sharedBytes, int multiprocessors) {
+  using enum MatrixInput;
+  SquareInstructions mfma{.laneBits = 6, .rowLanesAt = 2}, doubles{.laneBits = 6, .rowLanesAt = 0};
+  for (int side : {32, 16}) {
+    auto add = [&](bool exists, MatrixInput input, int bytes, int bytesPerLane) {
+      if (exists)
+        mfma.add(input, bytes, side, bytesPerLane / bytes * 64 / side);
+    };
+    for (MatrixInput half : {F16, BF16}) {
+      add(generation == 950, half, 2, 16);
+      add(true, half, 2, 8);
+    }
+    add(generation == 950, Int8, 1, 16);
+    add(true, Int8, 1, generation == 910 ? 4 : 8);
+    add(generation == 950, Float8, 1, 32);
+    add(generation > 910, generation == 950 ? Float8 : Float8Fnuz, 1, 8);
+    add(generation == 942, TF32, 4, 8);
+    add(true, F32, 4, 4);
+  }
+  doubles.add(F64, 8, 16, 4);
+  llvm::append_range(mfma.list, doubles.list);
+  Chip chip = amd({name, generation, 0, sharedBytes, mfma.list, multiprocessors, /*warpSize=*/64});
+  chip.asyncCopies = AsyncCopies::AfterPreviousLane;
+  chip.maxAsyncCopyBytes = generation == 950 ? 16 : 4;
+  chip.hasPackedSingles = true;
+  chip.matrixUnits = 4;
+  chip.registers = 4 * 512 * 64;
+  if (generation == 950) {
+    chip.matrixMoves = MatrixMoves::Columns;
+    chip.readBanks = {256, {1, 2, 12, 20}};
+  }
+  return chip;
+}
+
+Chip rdna(llvm::StringRef name, int generation, int multiprocessors) {
+  using enum MatrixInput;
+  bool isFourth = generation >= 1200;
+  SquareInstructions wmma{/*laneBits=*/5, isFourth ? 3U : 0U, /*repeatsFactors=*/!isFourth};
+  wmma.add(F16, 2, 16, 16);
+  wmma.add(BF16, 2, 16, 16);
+  wmma.add(Int8, 1, 16, 16);
+  if (isFourth)
+    wmma.add(Float8, 1, 16, 16);
+  return amd({name, generation, 0, 64 * kib, wmma.list, multiprocessors});
+}
+
 std::vector<Chip> describeChips() {
   using enum MatrixInput;
   std::vector ampere = {mmaSync(F16, 1), mmaSync(BF16, 1), mmaSync(TF32, 0), mmaSync(Int8, 2)};
@@ -52,7 +162,6 @@ std::vector<Chip> describeChips() {
   for (const MatrixInstruction &instruction : ada)
     hopper.push_back(wgmma(instruction));
 
-  constexpr int64_t kib = 1024;
   return {
       {"sm_80", 80, 80, 163 * kib, ampere, /*multiprocessors=*/108},
       {"sm_86", 86, 80, 99 * kib, ampere, /*multiprocessors=*/84},
@@ -60,6 +169,11 @@ std::vector<Chip> describeChips() {
       withCopyEngine(sinceHopper({"sm_90a", 90, 84, 227 * kib, hopper, /*multiprocessors=*/132})),
       sinceHopper({"sm_100", 100, 86, 227 * kib, ada, /*multiprocessors=*/148}),
       sinceHopper({"sm_120", 120, 87, 99 * kib, ada, /*multiprocessors=*/170}),
+      cdna("gfx90a", 910, 64 * kib, /*multiprocessors=*/110),
+      cdna("gfx942", 942, 64 * kib, /*multiprocessors=*/304),
+      cdna("gfx950", 950, 160 * kib, /*multiprocessors=*/256),
+      rdna("gfx1100", 1100, /*multiprocessors=*/48),
+      rdna("gfx1201", 1201, /*multiprocessors=*/32),
   };
 }
 
@@ -79,7 +193,7 @@ llvm::ArrayRef<Chip> allChips() {
 
 const Chip *findChip(llvm::StringRef name) {
   for (const Chip &chip : allChips())
-    if (chip.name == name || chip.name == name.str() + "a")
+    if (chip.name == name || (name.starts_with("sm_") && chip.name == name.str() + "a"))
       return &chip;
   return nullptr;
 }

@@ -1,6 +1,8 @@
 // What each GPU has. Shared passes ask this description, and never test for a vendor.
 #pragma once
 
+#include "compiler/layout/Banks.h"
+
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringRef.h"
@@ -25,11 +27,12 @@ struct Fragment {
   llvm::SmallVector<ProductBits> registers, lanes;
 };
 
-enum class MatrixInput : uint8_t { F16, BF16, TF32, Int8, Float8 };
+enum class MatrixInput : uint8_t { F16, BF16, TF32, Int8, Float8, Float8Fnuz, F32, F64 };
 
 struct MatrixInstruction {
   MatrixInput input;
-  /// The smallest product. A group instruction's n may grow up to `maxN`.
+  /// The smallest product. A group instruction's n may grow up to `maxN`. Fragments that skip a bit
+  /// of N or K take several instructions to cover it.
   int m, n, k, maxN;
   Fragment a, b, c;
   /// The bases of the warps that work together. If there are any, the instruction is asynchronous
@@ -48,19 +51,40 @@ struct CopyEngine {
   int globalAlignment, sharedAlignment;
 };
 
+/// Where a thread's asynchronous copy may land in shared memory.
+enum class AsyncCopies : uint8_t { None, Anywhere, AfterPreviousLane };
+
+enum class Vendor : uint8_t { Nvidia, Amd };
+
 struct Chip {
   llvm::StringRef name;
   /// The back end's own numbers for the generation and for the least instruction set that has it.
   int generation, isaVersion;
   int64_t sharedBytes;
+  /// Of those for one input, the better come first.
   std::vector<MatrixInstruction> matrixInstructions;
   /// In the family's usual card. A launch asks the device itself.
   int multiprocessors;
   int warpSize = 32;
   int maxThreads = 1024;
-  /// The widest access of one thread, and the narrowest asynchronous copy.
-  int vectorBytes = 16, minAsyncCopyBytes = 4;
-  bool hasMatrixLoads = true, hasMatrixStores = false;
+  /// For the driver, which picks a back end.
+  Vendor vendor = Vendor::Nvidia;
+  /// The widest access of one thread, and the narrowest and the widest asynchronous copy.
+  int vectorBytes = 16, minAsyncCopyBytes = 4, maxAsyncCopyBytes = 16;
+  AsyncCopies asyncCopies = AsyncCopies::Anywhere;
+  /// Whether an access can be a warp's base plus 32-bit offsets, with bounds in hardware.
+  bool hasNearAccesses = false;
+  MatrixMoves matrixMoves = MatrixMoves::Rows;
+  bool hasMatrixStores = false;
+  /// Writes have the default banks.
+  Banks readBanks;
+  /// Whether matrix instructions can sum in f16, and one instruction can work on two f32.
+  bool hasHalfSums = true, hasPackedSingles = false;
+  /// How many warps of a block run side by side before two must share a matrix unit by priority,
+  /// or 0 if warps have no priorities.
+  int matrixUnits = 0;
+  /// One tick of the steady clock.
+  int clockNanoseconds = 1;
   /// The widest atomic addition of floats.
   int vectorAtomicBytes = 4;
   std::optional<CopyEngine> copyEngine;
@@ -69,6 +93,7 @@ struct Chip {
   /// Of one multiprocessor, and what each block there takes beyond the shared memory it asks for.
   int registers = 65536, reservedSharedBytes = 1024;
 
+  /// The best one.
   const MatrixInstruction *findMatrixInstruction(MatrixInput input, bool group) const;
 };
 

@@ -1,6 +1,8 @@
 #include "compiler/driver/Compiler.h"
 
 #include "compiler/backend/Passes.h"
+#include "compiler/backend/Symbol.h"
+#include "compiler/backend/amd/FinalIr.h"
 #include "compiler/backend/nvidia/Ptx.h"
 #include "compiler/driver/KernelEntries.h"
 #include "compiler/driver/LoopPipeline.h"
@@ -72,7 +74,7 @@ private:
   /// A file that has passed the tile level keeps the warps and the chip that it was laid out for.
   bool applyOptions() {
     Builder b(&context);
-    const Chip *chip = findChip(options.target);
+    chip = findChip(options.target);
     if (!chip)
       return refuse(start, "unknown target '" + options.target + "'");
     if (auto target = (*module)->getAttrOfType<StringAttr>(tile::targetAttr);
@@ -83,13 +85,16 @@ private:
     settings.set(tile::targetAttr, b.getStringAttr(chip->name));
     settings.set(tile::numWarpsAttr, b.getI32IntegerAttr(options.numWarps));
     settings.set(tile::numStagesAttr, b.getI32IntegerAttr(options.numStages));
+    if (options.matrixSide > 0)
+      settings.set(tile::matrixSideAttr, b.getI32IntegerAttr(options.matrixSide));
     if (!options.disabled.empty())
       settings.set("tile.disabled",
                    b.getStrArrayAttr(llvm::to_vector_of<StringRef>(options.disabled)));
     module->getOperation()->setLoc(start);
-    return llvm::all_of(settings, [&](NamedAttribute setting) {
+    for (NamedAttribute setting : settings)
       if (!(*module)->hasAttr(setting.getName()))
         (*module)->setAttr(setting.getName(), setting.getValue());
+    return llvm::all_of(settings, [&](NamedAttribute setting) {
       return succeeded(setting.getNameDialect()->verifyOperationAttribute(*module, setting));
     });
   }
@@ -149,13 +154,13 @@ private:
         !runPasses([&](auto &pm) { addTilePasses(pm, options); }))
       return false;
     if (options.probes == Probes::Layouts)
-      layouts = instrument::describeTiles(*module, nvidia::ptxSymbol);
+      layouts = instrument::describeTiles(*module, backend::symbolOf);
     if (options.probes >= Probes::Scopes && !runPasses([&](OpPassManager &pm) {
           pm.addNestedPass<func::FuncOp>(
               instrument::createPlaceMarks({options.probes == Probes::Loops}));
         }))
       return false;
-    return passLevel(Level::Tile) && runPasses(addTileToThreadPasses);
+    return passLevel(Level::Tile) && runPasses([&](auto &pm) { addTileToThreadPasses(pm, *chip); });
   }
 
   bool enterThreadLevel() {
@@ -180,11 +185,22 @@ private:
     if (!result.kernels.empty())
       result.code.images.emplace_back();
     auto place = [&](Location location) { return reporter.place(location); };
-    if (failed(plan::writeSteps(*module, {result.kernels, nvidia::ptxSymbol, place}, result.code)))
+    if (failed(plan::writeSteps(*module, {result.kernels, backend::symbolOf, place}, result.code)))
       return false;
     for (auto function : llvm::make_early_inc_range(module->getOps<plan::FuncOp>()))
       function.erase();
     return true;
+  }
+
+  bool isForThisVendor(gpu::GPUModuleOp kernels) {
+    std::array<StringRef, 2> nvidia = {"nvgpu", "nvvm"}, amd = {"amdgpu", "rocdl"};
+    WalkResult result = kernels.walk([&](Operation *op) -> WalkResult {
+      if (llvm::is_contained(chip->vendor == Vendor::Amd ? nvidia : amd,
+                             op->getName().getDialectNamespace()))
+        return op->emitOpError("is another vendor's, and cannot be compiled for ") << chip->name;
+      return success();
+    });
+    return !result.wasInterrupted();
   }
 
   void lowerThreads(bool fromTriton) {
@@ -199,22 +215,33 @@ private:
       refuse(kernels.getLoc(), "no gpu.func is marked as a kernel");
       return;
     }
-    if (!takePlans())
+    if (!takePlans() || !isForThisVendor(kernels))
       return;
-    if (!runPasses([&](auto &pm) { addThreadToLLVMPasses(pm, fromTiles); }))
+    if (!runPasses([&](auto &pm) { addThreadToLLVMPasses(pm, *chip, fromTiles); }))
       return;
 
     auto textOf = [&](Level level) {
       bool wanted = options.stopAfter == level || (options.keepLevels && options.stopAfter > level);
       return wanted ? &result.levels[int(level)] : nullptr;
     };
-    nvidia::PtxOptions ptx{options.mathLibrary, options.flushSubnormals, fromTriton, fromTiles,
-                           options.maxRegisters};
-    if (succeeded(nvidia::emitPtx(kernels, tile::chipOf(kernels), ptx, textOf(Level::LLVM),
-                                  textOf(Level::Assembly))))
-      result.status = CompileResult::Status::Success;
-    if (std::string *assembly = textOf(Level::Assembly))
-      *assembly += layouts;
+    std::string *llvmIr = textOf(Level::LLVM), *last = textOf(Level::Assembly);
+    if (chip->vendor == Vendor::Amd) {
+      amd::IrOptions ir{options.amdLibraries, options.flushSubnormals, fromTiles,
+                        options.maxRegisters, options.wavesPerEu};
+      if (failed(amd::emitFinalIr(kernels, *chip, ir, llvmIr ? *llvmIr : *last)))
+        return;
+      if (llvmIr && last)
+        *last = *llvmIr;
+    } else {
+      nvidia::PtxOptions ptx{options.mathLibrary, options.flushSubnormals,
+                             fromTriton && options.flushInLibrary, fromTiles, options.maxRegisters};
+      if (failed(nvidia::emitPtx(kernels, *chip, ptx, llvmIr, last)))
+        return;
+    }
+    result.status = CompileResult::Status::Success;
+    for (StringRef line : llvm::split(layouts, '\n'))
+      if (last && !line.empty())
+        *last += (chip->vendor == Vendor::Amd ? "; " : "// ") + line.str() + "\n";
   }
 
   const CompileOptions &options;
@@ -222,6 +249,7 @@ private:
   MLIRContext context;
   Reporter reporter;
   Location start;
+  const Chip *chip = nullptr;
   OwningOpRef<ModuleOp> module;
   std::string layouts;
 };

@@ -35,8 +35,14 @@ struct CompileOptions {
   bool fuseMultiplyAdd = true;
   /// A cap on each thread's registers, or 0 for none.
   int maxRegisters = 0;
-  /// The bitcode file that defines device math. Only kernels that call such a function need it.
-  std::string mathLibrary;
+  /// Whether a Triton kernel's calls to libdevice flush subnormals.
+  bool flushInLibrary = true;
+  /// On AMD: how many warps must fit on one matrix unit, and the side of a matrix instruction. With
+  /// 0 the compiler chooses.
+  int wavesPerEu = 0, matrixSide = 0;
+  /// The bitcode file that defines NVIDIA's device math, and the folder of AMD's device libraries.
+  /// Only kernels that call such a function need them.
+  std::string mathLibrary, amdLibraries;
   /// The names of optimisations to switch off.
   std::vector<std::string> disabled;
   /// What `heddle tune` has found for the kernels of tensor programs.
@@ -60,7 +66,8 @@ struct CompileResult {
   std::string explanation;
   /// For each distinct kernel of a tensor program, the strategies that a tuner could try.
   std::vector<KernelChoice> choices;
-  /// The program's text, indexed by `Level`.
+  /// The program's text, indexed by `Level`. The last is what an image holds: for AMD, LLVM IR
+  /// again.
   std::array<std::string, 4> levels;
   /// These are filled from `Level::LLVM` on. The first image is the kernels', if there are any, and
   /// lacks its text.

@@ -9,6 +9,7 @@
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
+#include "mlir/Conversion/GPUToROCDL/GPUToROCDLPass.h"
 #include "mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h"
 #include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
@@ -59,6 +60,7 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options) {
 
   // A tensor map depends on its buffer's layout, so the variants part only here.
   passes.addPass(createUseCopyEngine());
+  passes.addPass(createMarkNearBlocks());
   if (options.deferFallbacks)
     passes.addPass(plan::createSelectKernels({options.onlyKernel}));
 
@@ -69,6 +71,7 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options) {
   rings.addPass(createSinkOps());
   rings.addPass(createFormRings());
   rings.addPass(createFitRings());
+  rings.addPass(createPrefetchLoads());
 
   // Schedules. What a producer has not taken, the consumers fetch ahead for themselves.
   rings.addPass(createSpecializeWarps({options.maxRegisters > 0}));
@@ -82,11 +85,13 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options) {
   // Hazards depend on which buffers overlap.
   late.addPass(createAllocateShared());
   late.addPass(createInsertBarriers());
+  late.addPass(createStaggerWarps());
   addCleanUp(passes.nest<plan::FuncOp>());
 }
 
-void addTileToThreadPasses(OpPassManager &passes) {
-  passes.addPass(backend::createNvidiaLowerTiles());
+void addTileToThreadPasses(OpPassManager &passes, const Chip &chip) {
+  passes.addPass(chip.vendor == Vendor::Amd ? backend::createAmdLowerTiles()
+                                            : backend::createNvidiaLowerTiles());
 }
 
 void addThreadPasses(OpPassManager &passes) {
@@ -101,14 +106,9 @@ void addThreadPasses(OpPassManager &passes) {
   module.addPass(createCSEPass());
 }
 
-void addThreadToLLVMPasses(OpPassManager &passes, bool fromTiles) {
-  OpPassManager &module = passes.nest<gpu::GPUModuleOp>();
-  if (!fromTiles) {
-    module.addPass(thread::createExpandDynamicShapes());
-    module.addPass(memref::createExpandStridedMetadataPass());
-    module.addPass(createLowerAffinePass());
+static void addNvvmPasses(OpPassManager &module, bool fromTiles) {
+  if (!fromTiles)
     module.addPass(createConvertNVGPUToNVVMPass());
-  }
   module.addPass(backend::createNvidiaLowerMath());
   module.addPass(createSCFToControlFlowPass());
   ConvertGpuOpsToNVVMOpsOptions toNvvm;
@@ -119,9 +119,39 @@ void addThreadToLLVMPasses(OpPassManager &passes, bool fromTiles) {
     module.addPass(createConvertGpuOpsToNVVMOps(toNvvm));
     module.addPass(createConvertNVVMToLLVMPass());
   }
+}
+
+static void addRocdlPasses(OpPassManager &module, const Chip &chip, bool fromTiles) {
+  module.addPass(backend::createAmdLowerMath());
+  module.addPass(backend::createAmdLowerAsserts());
+  module.addPass(createSCFToControlFlowPass());
+  ConvertGpuOpsToROCDLOpsOptions toRocdl;
+  toRocdl.chipset = chip.name;
+  toRocdl.useBarePtrCallConv = true;
+  toRocdl.runtime = gpu::amd::Runtime::HIP;
+  module.addPass(createConvertGpuOpsToROCDLOps(toRocdl));
+  if (!fromTiles) {
+    module.addPass(createConvertVectorToLLVMPass());
+    module.addPass(createConvertGpuOpsToROCDLOps(toRocdl));
+  }
+}
+
+void addThreadToLLVMPasses(OpPassManager &passes, const Chip &chip, bool fromTiles) {
+  OpPassManager &module = passes.nest<gpu::GPUModuleOp>();
+  if (!fromTiles) {
+    module.addPass(thread::createExpandDynamicShapes());
+    module.addPass(memref::createExpandStridedMetadataPass());
+    module.addPass(createLowerAffinePass());
+  }
+  if (chip.vendor == Vendor::Amd)
+    addRocdlPasses(module, chip, fromTiles);
+  else
+    addNvvmPasses(module, fromTiles);
   module.addPass(createReconcileUnrealizedCastsPass());
   // Lines alone: they leave the code as it is, and let a fault name its source.
-  passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass({LLVM::DIEmissionKind::DebugDirectivesOnly}));
+  using enum LLVM::DIEmissionKind;
+  passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass(
+      {chip.vendor == Vendor::Amd ? LineTablesOnly : DebugDirectivesOnly}));
 }
 
 } // namespace heddle

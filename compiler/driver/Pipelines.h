@@ -10,6 +10,8 @@ class OpPassManager;
 
 namespace heddle {
 
+struct Chip;
+
 /// The dialects that the compiler reads or makes, with the interfaces that its passes need.
 void registerDialects(mlir::DialectRegistry &registry);
 /// Every pass of ours, and each pipeline below under its own name, for `heddle-opt`.
@@ -17,9 +19,9 @@ void registerPasses();
 
 void addTritonPasses(mlir::OpPassManager &passes, const CompileOptions &options);
 void addTilePasses(mlir::OpPassManager &passes, const CompileOptions &options);
-void addTileToThreadPasses(mlir::OpPassManager &passes);
+void addTileToThreadPasses(mlir::OpPassManager &passes, const Chip &chip);
 /// For a `gpu.func` that a person wrote. Code from tiles needs none of them.
 void addThreadPasses(mlir::OpPassManager &passes);
-void addThreadToLLVMPasses(mlir::OpPassManager &passes, bool fromTiles);
+void addThreadToLLVMPasses(mlir::OpPassManager &passes, const Chip &chip, bool fromTiles);
 
 } // namespace heddle

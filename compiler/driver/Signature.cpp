@@ -1,12 +1,12 @@
 #include "compiler/driver/Signature.h"
 
-#include "compiler/backend/nvidia/Ptx.h"
+#include "compiler/backend/Symbol.h"
 #include "compiler/tile/ir/Kernel.h"
 
 namespace heddle {
 
 plan::KernelInfo takeSignature(gpu::GPUFuncOp kernel) {
-  plan::KernelInfo signature{kernel.getName().str(), nvidia::ptxSymbol(kernel.getName())};
+  plan::KernelInfo signature{kernel.getName().str(), backend::symbolOf(kernel.getName())};
   if (std::optional<ArrayRef<int32_t>> block = kernel.getKnownBlockSize())
     llvm::copy(*block, signature.block.emplace().begin());
   if (auto bytes = dyn_cast_or_null<IntegerAttr>(kernel->removeAttr(tile::sharedBytesAttr)))

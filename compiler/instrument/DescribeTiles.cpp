@@ -46,7 +46,7 @@ std::string describeTiles(ModuleOp module, function_ref<std::string(StringRef)> 
     tile["op"] = isa<tile::AllocOp>(op) ? "shared" : op->getName().stripDialect();
     tile["type"] = describeTile(type);
     tile["bytes"] = tile::elementBytes(type);
-    comments += "// heddle.tile " + print() + "\n";
+    comments += "heddle.tile " + print() + "\n";
   };
   for (bool principal : {true, false})
     module.walk([&](Operation *op) {

@@ -13,7 +13,7 @@ namespace heddle {
 
 namespace {
 
-constexpr int wordBytes = 4, vectorBytes = 16, allBanksBytes = 128;
+constexpr int wordBytes = 4, vectorBytes = 16, columnBytes = 8, lineBytes = 128;
 
 /// How many bits number the elements in `bytes`.
 unsigned bitsIn(int bytes, int elementBytes) {
@@ -27,14 +27,18 @@ bool isPlainPrefix(ArrayRef<Bits> offsets, unsigned count) {
          !(unite(offsets.take_front(count)) & unite(offsets.drop_front(count)));
 }
 
-/// The lane bits that vary among the lanes that the banks serve together.
-ArrayRef<Bits> lanesServedTogether(ArrayRef<Bits> lanes, int rowBytes) {
-  return lanes.take_front(bitsIn(allBanksBytes, std::max(rowBytes, wordBytes)));
+/// The differences between the elements of lanes that the banks serve together.
+BitList lanesServedTogether(ArrayRef<Bits> lanes, int rowBytes, const Banks &banks) {
+  if (rowBytes == vectorBytes && !banks.wideLanes.empty())
+    return llvm::map_to_vector<8>(banks.wideLanes, [&](Bits lane) { return combine(lanes, lane); });
+  return BitList(lanes.take_front(bitsIn(banks.bytes, std::max(rowBytes, wordBytes))));
 }
 
 std::optional<SharedAccess> planMatrixAccess(const Layout &distributed, ArrayRef<Bits> offsets,
-                                             int elementBytes, ArrayRef<Bits> preferred) {
-  unsigned rowBits = bitsIn(vectorBytes, elementBytes);
+                                             int elementBytes, MatrixMoves moves,
+                                             ArrayRef<Bits> preferred) {
+  int rowBytes = moves == MatrixMoves::Columns ? columnBytes : vectorBytes;
+  unsigned rowBits = bitsIn(rowBytes, elementBytes);
   if (elementBytes > wordBytes || !isPlainPrefix(offsets, rowBits))
     return std::nullopt;
   ArrayRef<Bits> row = offsets.take_front(rowBits), lanes = distributed.bases(Layout::Lane);
@@ -44,7 +48,14 @@ std::optional<SharedAccess> planMatrixAccess(const Layout &distributed, ArrayRef
     if ((bit & registers & ~unite(row)) && !llvm::is_contained(spare, bit))
       spare.push_back(bit);
 
-  SharedAccess access{.rowBytes = vectorBytes};
+  if (moves == MatrixMoves::Columns) {
+    if (elementBytes != 2 || row != lanes.take_front(2) || spare.size() < 2)
+      return std::nullopt;
+    BitList addressLanes = {lanes[2], lanes[3], spare[0], spare[1]};
+    llvm::append_range(addressLanes, lanes.drop_front(4));
+    return SharedAccess{SharedAccess::Column, {spare[0], spare[1]}, addressLanes, rowBytes};
+  }
+  SharedAccess access{.rowBytes = rowBytes};
   ArrayRef<Bits> matrices = spare;
   if (row.take_back(2) == lanes.take_front(2) && !(unite(row.drop_back(2)) & ~registers)) {
     access.kind = SharedAccess::Matrix;
@@ -67,74 +78,85 @@ std::optional<SharedAccess> planMatrixAccess(const Layout &distributed, ArrayRef
 } // namespace
 
 SharedAccess planSharedAccess(const Layout &distributed, const Layout &shared, int elementBytes,
-                              bool matrices, ArrayRef<Bits> preferred) {
+                              MatrixMoves moves, ArrayRef<Bits> preferred) {
   ArrayRef<Bits> offsets = shared.bases(Layout::Offset);
   unsigned width = bitsIn(vectorBytes, elementBytes);
   while (!isPlainPrefix(offsets, width) ||
          (unite(offsets.take_front(width)) & ~distributed.mask(Layout::Register)))
     --width;
-  if (matrices)
-    if (auto matrix = planMatrixAccess(distributed, offsets, elementBytes, preferred);
+  if (moves != MatrixMoves::None)
+    if (auto matrix = planMatrixAccess(distributed, offsets, elementBytes, moves, preferred);
         matrix && matrix->registers.size() > width)
       return *matrix;
   return {SharedAccess::Vector, BitList(offsets.take_front(width)),
           BitList(distributed.bases(Layout::Lane)), elementBytes << width};
 }
 
-int bankConflictFactor(const SharedAccess &access, const Layout &shared, int elementBytes) {
-  BitList words, banks;
-  for (Bits lane : lanesServedTogether(access.addressLanes, access.rowBytes)) {
+int bankConflictFactor(const SharedAccess &access, const Layout &shared, int elementBytes,
+                       const Banks &banks) {
+  BitList words, inBanks;
+  for (Bits lane : lanesServedTogether(access.addressLanes, access.rowBytes, banks)) {
     words.push_back(shared.offsetOf(lane) * elementBytes / wordBytes);
-    banks.push_back(words.back() % (allBanksBytes / wordBytes));
+    inBanks.push_back(words.back() % (banks.bytes / wordBytes));
   }
-  return 1 << (rankOf(words) - rankOf(banks));
+  return 1 << (rankOf(words) - rankOf(inBanks));
 }
 
 int64_t sharedAccessCost(const Layout &distributed, const Layout &shared, int elementBytes,
-                         bool matrices) {
-  SharedAccess access = planSharedAccess(distributed, shared, elementBytes, matrices);
+                         const Banks &banks, MatrixMoves moves, ArrayRef<Bits> preferred) {
+  SharedAccess access = planSharedAccess(distributed, shared, elementBytes, moves, preferred);
   int64_t passes = std::max(1, (elementBytes << access.registers.size()) / wordBytes);
   return (distributed.numRegisters() >> access.registers.size()) *
-         (1 + passes * bankConflictFactor(access, shared, elementBytes));
+         (1 + passes * bankConflictFactor(access, shared, elementBytes, banks));
 }
 
 Layout swizzleAround(ArrayRef<Bits> vector, const Layout &writer, const Layout &reader,
-                     int elementBytes) {
-  Bits rest = writer.all() & ~unite(vector);
-  BitList plain(vector);
-  llvm::append_range(plain, splitBits(rest));
-  auto spread = [&](const Layout &side) {
+                     int elementBytes, const Banks &readBanks) {
+  BitList rest = splitBits(writer.all() & ~unite(vector)), plain(vector);
+  llvm::append_range(plain, rest);
+  auto spread = [&](const Layout &side, const Banks &banks) {
     unsigned width = 0;
     while (width < vector.size() && (vector[width] & side.mask(Layout::Register)))
       ++width;
-    return rest & unite(lanesServedTogether(side.bases(Layout::Lane), elementBytes << width));
+    BitList served = lanesServedTogether(side.bases(Layout::Lane), elementBytes << width, banks);
+    llvm::append_range(served, vector);
+    return served;
   };
-  Bits written = spread(writer), read = spread(reader);
+  BitList written = spread(writer, {}), read = spread(reader, readBanks), upper;
+  auto isOutside = [&](Bits candidate, BitList space) {
+    llvm::append_range(space, upper);
+    unsigned rank = rankOf(space);
+    space.push_back(candidate);
+    return rankOf(space) > rank;
+  };
+  auto firstOutside = [&](const BitList &space) {
+    auto *found = llvm::find_if(rest, [&](Bits bit) { return isOutside(bit, space); });
+    return found == rest.end() ? 0 : *found;
+  };
 
   // The upper bits of an offset keep the bank. They cause no conflict if nothing that they span
   // is a difference of two lanes: so take bits that neither side's lanes vary, then sums of one
-  // bit from each side, and only then whatever is left.
-  BitList sameBank = splitBits(rest & ~written & ~read);
-  for (auto [w, r] : llvm::zip(splitBits(written & ~read), splitBits(read & ~written)))
-    sameBank.push_back(w ^ r);
-  llvm::append_range(sameBank, splitBits(rest));
-  auto extend = [](BitList &basis, ArrayRef<Bits> candidates, size_t size) {
-    for (Bits candidate : candidates) {
-      basis.push_back(candidate);
-      if (basis.size() > size || !areIndependent(basis))
-        basis.pop_back();
-    }
-  };
-  size_t bankBits = std::min<size_t>(plain.size(), bitsIn(allBanksBytes, elementBytes));
-  size_t upperBits = plain.size() - bankBits;
-  BitList offsets;
-  extend(offsets, sameBank, upperBits);
-  extend(offsets, plain, plain.size());
-  std::rotate(offsets.begin(), offsets.begin() + upperBits, offsets.end());
-  return Layout::shared(offsets);
+  // bit from each side, and only then whatever is left. Reads may have more banks than writes.
+  while (upper.size() + bitsIn(lineBytes, elementBytes) < plain.size()) {
+    if (upper.size() + bitsIn(readBanks.bytes, elementBytes) >= plain.size())
+      read = written;
+    auto *neutral = llvm::find_if(
+        rest, [&](Bits bit) { return isOutside(bit, written) && isOutside(bit, read); });
+    Bits next = neutral != rest.end() ? *neutral : firstOutside(written) ^ firstOutside(read);
+    upper.push_back(next ? next : firstOutside(BitList(vector)));
+  }
+  size_t upperBits = upper.size();
+  if (readBanks.bytes > lineBytes)
+    std::ranges::reverse(upper);
+  for (Bits bit : plain)
+    if (isOutside(bit, {}))
+      upper.push_back(bit);
+  std::rotate(upper.begin(), upper.begin() + upperBits, upper.end());
+  return Layout::shared(upper);
 }
 
-Layout exchangeLayout(const Layout &writer, const Layout &reader, int elementBytes) {
+Layout exchangeLayout(const Layout &writer, const Layout &reader, int elementBytes,
+                      const Banks &readBanks) {
   Bits common = writer.mask(Layout::Register) & reader.mask(Layout::Register);
   std::optional<Layout> best;
   int64_t bestCost = 0;
@@ -145,12 +167,13 @@ Layout exchangeLayout(const Layout &writer, const Layout &reader, int elementByt
     llvm::append_range(bits, splitBits(side->all() & ~side->mask(Layout::Register)));
     for (unsigned width = bitsIn(wordBytes, elementBytes);
          width <= bitsIn(vectorBytes, elementBytes); ++width) {
-      Layout shared = swizzleAround(ArrayRef(bits).take_front(width), writer, reader, elementBytes);
+      Layout shared =
+          swizzleAround(ArrayRef(bits).take_front(width), writer, reader, elementBytes, readBanks);
       int64_t cost = 0;
-      for (const Layout *user : {&writer, &reader}) {
+      for (const auto &[user, banks] : {std::pair(&writer, Banks()), {&reader, readBanks}}) {
         SharedAccess access = planSharedAccess(*user, shared, elementBytes);
-        cost += sharedAccessCost(*user, shared, elementBytes) *
-                bankConflictFactor(access, shared, elementBytes);
+        cost += sharedAccessCost(*user, shared, elementBytes, banks) *
+                bankConflictFactor(access, shared, elementBytes, banks);
       }
       if (!best || cost < bestCost)
         std::tie(best, bestCost) = std::pair(shared, cost);
@@ -159,13 +182,46 @@ Layout exchangeLayout(const Layout &writer, const Layout &reader, int elementByt
   return best.value_or(Layout());
 }
 
+Layout laneOrderLayout(ArrayRef<Bits> vector, const Layout &writer) {
+  BitList offsets(vector);
+  llvm::append_range(offsets, writer.threadBases());
+  llvm::append_range(offsets, splitBits(writer.all() & ~unite(offsets)));
+  return Layout::shared(offsets);
+}
+
+Layout twistAgainst(const SharedAccess &read, Layout shared, unsigned vectorBits, int elementBytes,
+                    const Banks &banks) {
+  size_t count = shared.bases(Layout::Offset).size(), bankBits = bitsIn(banks.bytes, elementBytes);
+  size_t first = std::max(vectorBits, bitsIn(read.rowBytes, elementBytes));
+  // Each step that helps at all halves the conflicts, and never stands in a later one's way.
+  for (size_t upper = bankBits; upper < count; ++upper)
+    for (size_t bank = first; bank < bankBits; ++bank) {
+      BitList offsets(shared.bases(Layout::Offset));
+      offsets[upper] ^= offsets[bank];
+      if (Layout twisted = Layout::shared(offsets);
+          bankConflictFactor(read, twisted, elementBytes, banks) <
+          bankConflictFactor(read, shared, elementBytes, banks))
+        shared = twisted;
+    }
+  return shared;
+}
+
+bool fillsInLaneOrder(ArrayRef<Bits> vector, const Layout &writer, const Layout &shared) {
+  ArrayRef<Bits> offsets = shared.bases(Layout::Offset);
+  size_t laneBits = writer.bases(Layout::Lane).size();
+  return !writer.redundantThreads() &&
+         !unite(shared.bases(Layout::Padding).take_front(vector.size() + laneBits)) &&
+         offsets.take_front(vector.size()) == vector && isPlainPrefix(offsets, vector.size()) &&
+         unite(offsets.slice(vector.size(), laneBits)) == writer.mask(Layout::Lane);
+}
+
 Layout panelLayout(const Shape &shape, unsigned major, int panelBytes, int elementBytes) {
   unsigned minor = 2 * shape.rank() - 3 - major;
   Bits panel = shape.leading(major, panelBytes / elementBytes);
   BitList offsets = splitBits(panel);
   llvm::append_range(offsets, splitBits(shape.field(minor)));
   llvm::append_range(offsets, splitBits(shape.all() & ~panel & ~shape.field(minor)));
-  unsigned piece = bitsIn(vectorBytes, elementBytes), line = bitsIn(allBanksBytes, elementBytes);
+  unsigned piece = bitsIn(vectorBytes, elementBytes), line = bitsIn(lineBytes, elementBytes);
   for (; int(piece) < std::popcount(panel) && line < offsets.size(); ++piece, ++line)
     offsets[line] ^= offsets[piece];
   return Layout::shared(offsets);

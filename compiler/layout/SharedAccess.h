@@ -2,6 +2,7 @@
 // shared layout keeps that cost low.
 #pragma once
 
+#include "compiler/layout/Banks.h"
 #include "compiler/layout/Layout.h"
 
 namespace heddle {
@@ -14,7 +15,9 @@ struct SharedAccess {
     /// Each lane names a 16-byte row of an 8-row matrix, which four lanes then share.
     Matrix,
     /// As `Matrix`, but eight lanes share the row.
-    TransposedMatrix
+    TransposedMatrix,
+    /// `MatrixMoves::Columns`.
+    Column
   };
   Kind kind = Vector;
   /// The register bits that one instruction covers, in the order of its operands.
@@ -25,23 +28,35 @@ struct SharedAccess {
   int rowBytes = 0;
 };
 
-/// The widest access. With `matrices`, a matrix access covers the bits of `preferred` first.
+/// The widest access. A move of matrices covers the bits of `preferred` first.
 SharedAccess planSharedAccess(const Layout &distributed, const Layout &shared, int elementBytes,
-                              bool matrices = false, llvm::ArrayRef<Bits> preferred = {});
+                              MatrixMoves moves = MatrixMoves::None,
+                              llvm::ArrayRef<Bits> preferred = {});
 
 /// How many times longer than at best the banks take to serve one instruction.
-int bankConflictFactor(const SharedAccess &access, const Layout &shared, int elementBytes);
+int bankConflictFactor(const SharedAccess &access, const Layout &shared, int elementBytes,
+                       const Banks &banks = {});
 
 /// One warp's instructions plus the passes that the banks make for them.
 int64_t sharedAccessCost(const Layout &distributed, const Layout &shared, int elementBytes,
-                         bool matrices = false);
+                         const Banks &banks = {}, MatrixMoves moves = MatrixMoves::None,
+                         llvm::ArrayRef<Bits> preferred = {});
 
 /// Keeps the elements of `vector` adjacent, and spreads both sides' lanes over the banks.
 Layout swizzleAround(llvm::ArrayRef<Bits> vector, const Layout &writer, const Layout &reader,
-                     int elementBytes);
+                     int elementBytes, const Banks &readBanks = {});
 
 /// The shared layout through which `writer` becomes `reader`.
-Layout exchangeLayout(const Layout &writer, const Layout &reader, int elementBytes);
+Layout exchangeLayout(const Layout &writer, const Layout &reader, int elementBytes,
+                      const Banks &readBanks = {});
+
+/// Puts the vectors of a warp's lanes one after another. The writer has no copies.
+Layout laneOrderLayout(llvm::ArrayRef<Bits> vector, const Layout &writer);
+/// Trades such a layout's vectors among the lanes of each warp, until `read` has no conflicts.
+Layout twistAgainst(const SharedAccess &read, Layout shared, unsigned vectorBits, int elementBytes,
+                    const Banks &banks);
+/// Whether each warp's vectors lie one after another, in some order of its lanes.
+bool fillsInLaneOrder(llvm::ArrayRef<Bits> vector, const Layout &writer, const Layout &shared);
 
 /// Cuts the last two dimensions into panels `panelBytes` wide along `major`, and permutes the
 /// 16-byte pieces of each row by the row's number. Matrix units and copy engines know these.

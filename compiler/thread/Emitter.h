@@ -46,6 +46,11 @@ struct BoxCopy {
   tile::Eviction eviction = tile::Eviction::Normal;
 };
 
+/// What an op needs and the chip does not have.
+struct Missing {
+  StringRef what;
+};
+
 /// A null predicate is true. Data moves as the words of `ThreadBuilder::pack`.
 class Emitter {
 public:
@@ -67,54 +72,70 @@ public:
   virtual Registers addVector(ThreadBuilder &b, tile::AtomicOp op, Address at, Value predicate,
                               ArrayRef<Value> values) const = 0;
 
-  /// Does nothing unless `enabled`, and writes zeros unless `predicate`.
-  virtual void startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value predicate,
-                         Value enabled, MemoryHints hints) const = 0;
-  virtual void commitCopies(ThreadBuilder &b) const = 0;
-  virtual void waitForCopies(ThreadBuilder &b, int pending) const = 0;
-  virtual void fenceAsync(ThreadBuilder &b) const = 0;
-
-  virtual void initSignal(ThreadBuilder &b, Address signal, int arrivals) const = 0;
-  /// Waits for the end of the phase with that parity.
-  virtual void waitForSignal(ThreadBuilder &b, Address signal, Value parity) const = 0;
-  /// Arrives, and keeps the phase open until the copy engine has brought so many bytes.
-  virtual void expectBytes(ThreadBuilder &b, Address signal, int bytes) const = 0;
-  /// Arrives. With `block`, at the same address in the cluster's block of that rank.
-  virtual void signal(ThreadBuilder &b, Address signal, Value predicate, Value block) const = 0;
-  virtual void prefetchMap(ThreadBuilder &b, Value map) const = 0;
-  virtual void startBulkLoad(ThreadBuilder &b, const BoxCopy &box, Address signal,
-                             bool multicast) const = 0;
-  virtual void startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes) const = 0;
-  virtual void waitForBulkStores(ThreadBuilder &b, bool written) const = 0;
-
-  /// True in one lane of the warp.
-  virtual Value electLane(ThreadBuilder &b) const = 0;
-  virtual void setRegisters(ThreadBuilder &b, int count, bool grows) const = 0;
+  /// All of the block's threads meet.
+  virtual void barrier(ThreadBuilder &b) const { gpu::BarrierOp::create(b); }
   virtual void synchronizeWarp(ThreadBuilder &b) const = 0;
-  /// A numbered barrier for some of the block's threads.
-  virtual void meet(ThreadBuilder &b, Value barrier, int threads, bool waits) const = 0;
-  virtual void meetCluster(ThreadBuilder &b) const = 0;
 
   virtual Value shuffle(ThreadBuilder &b, Shuffle kind, Value word, Value lane) const = 0;
-  virtual Registers loadMatrices(ThreadBuilder &b, Value row, int count, bool transposed) const = 0;
-  virtual void storeMatrices(ThreadBuilder &b, Value row, ArrayRef<Value> words,
-                             bool transposed) const = 0;
   /// Combines an i32 over the whole warp, or yields null if the chip has no instruction for that.
   virtual Value reduceInWarp(ThreadBuilder &b, Operation *combiner, Value value) const = 0;
 
   virtual Registers multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value> aWords,
                              ArrayRef<Value> bWords, ArrayRef<Value> accumulator) const = 0;
-  /// Starts each product's chains as one group, and updates their accumulators.
-  virtual void startGroupProducts(ThreadBuilder &b,
-                                  MutableArrayRef<GroupProduct> products) const = 0;
-  /// Returns the sums that the wait retires. `factors` are registers that their product read.
-  virtual Registers waitForProducts(ThreadBuilder &b, ArrayRef<Value> sums, ArrayRef<Value> factors,
-                                    int pending) const = 0;
 
   /// Each converts two values, or yields nothing if the chip has no instruction for it.
   virtual Registers widenToHalf(ThreadBuilder &b, ArrayRef<Value> pair, Type float8) const = 0;
   virtual Registers narrowFromFloat(ThreadBuilder &b, ArrayRef<Value> pair, Type to,
                                     bool towardZero) const = 0;
+
+  // What only some chips have. The passes ask the chip first, but a user's own ops may not have. So
+  // each of these throws `Missing` unless it is overridden.
+
+  /// `AsyncCopies::Anywhere`. Does nothing unless `enabled`, and writes zeros unless `predicate`.
+  virtual void startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value predicate,
+                         Value enabled, MemoryHints hints) const;
+  virtual void commitCopies(ThreadBuilder &b) const;
+  virtual void waitForCopies(ThreadBuilder &b, int pending) const;
+  virtual void fenceAsync(ThreadBuilder &b) const;
+  /// `AsyncCopies::AfterPreviousLane`. `to` is the first lane's. Writes zeros unless `predicate`.
+  virtual void startLaneCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value predicate,
+                             MemoryHints hints) const;
+  /// Waits for all but the latest `pending` of those instructions.
+  virtual void waitForLaneCopies(ThreadBuilder &b, int pending) const;
+
+  virtual void initSignal(ThreadBuilder &b, Address signal, int arrivals) const;
+  /// Waits for the end of the phase with that parity.
+  virtual void waitForSignal(ThreadBuilder &b, Address signal, Value parity) const;
+  /// Arrives, and keeps the phase open until the copy engine has brought so many bytes.
+  virtual void expectBytes(ThreadBuilder &b, Address signal, int bytes) const;
+  /// Arrives. With `block`, at the same address in the cluster's block of that rank.
+  virtual void signal(ThreadBuilder &b, Address signal, Value predicate, Value block) const;
+  virtual void prefetchMap(ThreadBuilder &b, Value map) const;
+  virtual void startBulkLoad(ThreadBuilder &b, const BoxCopy &box, Address signal,
+                             bool multicast) const;
+  virtual void startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes) const;
+  virtual void waitForBulkStores(ThreadBuilder &b, bool written) const;
+
+  /// True in one lane of the warp.
+  virtual Value electLane(ThreadBuilder &b) const;
+  virtual void setRegisters(ThreadBuilder &b, int count, bool grows) const;
+  /// A numbered barrier for some of the block's threads.
+  virtual void meet(ThreadBuilder &b, Value barrier, int threads, bool waits) const;
+  virtual void meetCluster(ThreadBuilder &b) const;
+  /// Keeps the scheduler from moving instructions past this point, and may set the warp's priority.
+  virtual void setPriority(ThreadBuilder &b, std::optional<int> level) const;
+
+  /// `MatrixMoves::Rows` and `MatrixMoves::Columns`.
+  virtual Registers loadMatrices(ThreadBuilder &b, Value row, int count, bool transposed) const;
+  virtual void storeMatrices(ThreadBuilder &b, Value row, ArrayRef<Value> words,
+                             bool transposed) const;
+  virtual Registers loadColumn(ThreadBuilder &b, Value row) const;
+
+  /// Starts each product's chains as one group, and updates their accumulators.
+  virtual void startGroupProducts(ThreadBuilder &b, MutableArrayRef<GroupProduct> products) const;
+  /// Returns the sums that the wait retires. `factors` are registers that their product read.
+  virtual Registers waitForProducts(ThreadBuilder &b, ArrayRef<Value> sums, ArrayRef<Value> factors,
+                                    int pending) const;
 };
 
 /// Replaces the module's tile kernels with a `gpu.module`.

@@ -1,5 +1,7 @@
 #include "compiler/thread/GlobalTile.h"
 
+#include "compiler/tile/analysis/Reach.h"
+
 namespace heddle::thread {
 
 using namespace tile;
@@ -10,8 +12,16 @@ constexpr int64_t maxOffset = 1 << 23;
 /// The most accesses of one thread whose addresses and bounds are worth hoisting out of a loop.
 constexpr unsigned maxHoisted = 16;
 
-GlobalTile::GlobalTile(Lowering &lowering, AccessInterface access)
-    : l(lowering), b(lowering.b), access(access), shape(access.getTile().getShape()) {
+void forEachVector(AccessInterface access, function_ref<void(ArrayRef<Bits>)> visit) {
+  const Layout &layout = layoutOf(access.getTile());
+  Bits vector = vectorBits(layout, access.getTile().getShape(), access.getRunOrDefault());
+  for (Bits first : span(splitBits(layout.mask(Layout::Register) & ~vector)))
+    visit(llvm::map_to_vector(span(splitBits(vector)), [&](Bits step) { return first | step; }));
+}
+
+GlobalTile::GlobalTile(Lowering &lowering, AccessInterface access, Value place)
+    : l(lowering), b(lowering.b), access(access), shape(access.getTile().getShape()), place(place),
+      mask(access.getMask()) {
   const Layout &layout = layoutOf(access.getTile());
   isCrowded = access->getParentOfType<LoopLikeOpInterface>() &&
               layout.numRegisters() >>
@@ -20,12 +30,17 @@ GlobalTile::GlobalTile(Lowering &lowering, AccessInterface access)
   if (!op)
     return;
   block = op.describe();
+  if (op->hasAttr(nearAttr) && l.chip.hasNearAccesses) {
+    isCrowded = false;
+    findNearBase();
+    return;
+  }
   // A remainder costs more than a spill.
   isCrowded &= llvm::all_of(op.getModuli(), isAllZeroBits);
   threadBase = l.scalar(block->base);
   for (const Term &term : std::exchange(block->terms, {})) {
     bool hasModulus = llvm::any_of(term.axes, [](const auto &axis) { return bool(axis.modulus); });
-    if (hasModulus || !(term.start.getType().isInteger(64) || neverWraps(term))) {
+    if (hasModulus || !neverWraps(term, shape, l.alignment)) {
       block->terms.push_back(term);
       continue;
     }
@@ -34,19 +49,48 @@ GlobalTile::GlobalTile(Lowering &lowering, AccessInterface access)
   }
 }
 
-/// With constant strides, a term is a uniform part plus a small one. If the first is aligned to
-/// more than the second can reach, they never carry, and so never wrap between two elements.
-bool GlobalTile::neverWraps(const Term &term) const {
-  int64_t reach = 0, alignment = l.alignment.divisibilityOf(term.start);
-  for (const auto &axis : term.axes) {
-    int64_t stride = getConstantIntValue(axis.stride).value_or(-1);
-    if (stride < 0)
-      return false;
-    reach += stride * (shape.extent(axis.dim) - 1);
-    alignment = std::min(alignment, l.alignment.divisibilityOf(axis.offset) *
-                                        l.alignment.divisibilityOf(axis.stride));
+void GlobalTile::findNearBase() {
+  near = {l.scalar(block->base), 0, b.i32(0), b.i32(0)};
+  for (const Term &term : block->terms) {
+    Value first = l.scalar(term.start);
+    for (const auto &axis : term.axes) {
+      linearAxes.push_back(axis);
+      if (axis.modulus)
+        continue;
+      first = b.add(first, b.multiply(l.scalar(axis.offset), l.scalar(axis.stride)));
+      near.threadOffset = b.add(
+          near.threadOffset, b.multiply(position(axis.dim, b.getI32Type()), strideInBytes(axis)));
+    }
+    near.pointer = b.advance(near.pointer, first, elementBytes(access.getTile()));
   }
-  return reach < alignment;
+  if (auto splat = mask ? mask.getDefiningOp<SplatOp>() : nullptr) {
+    near.warpPredicate = l.scalar(splat.getScalar());
+    mask = nullptr;
+  }
+}
+
+Value GlobalTile::strideInBytes(const BlockDescription::Axis &axis) {
+  return b.multiply(b.resize(l.scalar(axis.stride), b.getI32Type()),
+                    b.i32(elementBytes(access.getTile())));
+}
+
+Address GlobalTile::nearAddressOf(Bits element) {
+  Address address = near;
+  for (const auto &axis : linearAxes) {
+    Value stride = strideInBytes(axis), step = b.i32(shape.coordinate(element, axis.dim));
+    if (axis.modulus) {
+      auto narrow = [&](Value value) { return b.resize(l.scalar(value), b.getI32Type()); };
+      Value index = b.add(b.add(narrow(axis.offset), position(axis.dim, b.getI32Type())), step);
+      address.threadOffset =
+          b.add(address.threadOffset,
+                b.multiply(arith::RemUIOp::create(b, index, narrow(axis.modulus)), stride));
+    } else if (std::optional<int64_t> constant = getConstantIntValue(b.multiply(step, stride))) {
+      address.offset += *constant;
+    } else {
+      address.warpOffset = b.add(address.warpOffset, b.multiply(step, stride));
+    }
+  }
+  return address;
 }
 
 Value GlobalTile::local(Value value) {
@@ -59,7 +103,9 @@ Value GlobalTile::local(Value value) {
 Value GlobalTile::position(unsigned dim, Type type) {
   Value &own = positions[dim];
   if (!own)
-    own = local(b.coordinate(layoutOf(access.getTile()), shape, dim));
+    own = local(
+        place ? arith::ShRUIOp::create(b, b.mask(place, shape.field(dim)), b.i32(shape.shift(dim)))
+              : b.coordinate(layoutOf(access.getTile()), shape, dim));
   return b.resize(own, type);
 }
 
@@ -83,6 +129,8 @@ Value GlobalTile::valueInThread(const Term &term, Bits element) {
 Address GlobalTile::addressOf(Bits element) {
   if (!block)
     return {l.element(access.getAddress(), element)};
+  if (near.pointer)
+    return nearAddressOf(element);
   int bytes = elementBytes(access.getTile());
   Address address{threadBase};
   // Elements that agree in the dimensions seen so far share the pointer made so far.
@@ -116,7 +164,7 @@ Address GlobalTile::addressOf(Bits element) {
 }
 
 Value GlobalTile::predicateOf(Bits element) {
-  Value predicate = l.element(access.getMask(), element);
+  Value predicate = l.element(mask, element);
   if (!block)
     return predicate;
   for (auto [index, bound] : llvm::enumerate(block->bounds)) {

@@ -5,10 +5,15 @@
 
 namespace heddle::thread {
 
+/// Calls `visit` with the elements of each of the thread's vectors.
+void forEachVector(tile::AccessInterface access, function_ref<void(ArrayRef<Bits>)> visit);
+
 /// Elements are named as thread 0 holds them. Whatever two of them share is computed once.
 class GlobalTile {
 public:
-  GlobalTile(Lowering &lowering, tile::AccessInterface access);
+  /// A block's threads may trade elements: a `place` stands for what the thread's number adds to
+  /// them.
+  GlobalTile(Lowering &lowering, tile::AccessInterface access, Value place = {});
 
   Address addressOf(Bits element);
   /// Null if the element is never masked.
@@ -17,7 +22,9 @@ public:
 private:
   using Term = tile::BlockDescription::Term;
 
-  bool neverWraps(const Term &term) const;
+  void findNearBase();
+  Value strideInBytes(const tile::BlockDescription::Axis &axis);
+  Address nearAddressOf(Bits element);
   Value local(Value value);
   Value position(unsigned dim, Type type);
   Value valueInThread(const Term &term, Bits element);
@@ -26,6 +33,9 @@ private:
   ThreadBuilder &b;
   tile::AccessInterface access;
   Shape shape;
+  Value place, mask;
+  /// The part of a near block's addresses that all elements share.
+  Address near;
   /// Keeps only the terms that may wrap between two elements.
   std::optional<tile::BlockDescription> block;
   /// The base plus the other terms at the thread's first element, and those terms' axes.

@@ -34,8 +34,7 @@ public:
     } else if (product.isGroup()) {
       findPanels(op);
     } else {
-      shared.emplace(l, value, layout, l.chip.hasMatrixLoads,
-                     product.elementsOf(operand, fragment));
+      shared.emplace(l, value, layout, /*matrices=*/true, product.elementsOf(operand, fragment));
     }
   }
 
@@ -117,7 +116,7 @@ public:
     for (ProductBits piece : piecesOf(fragment)) {
       GroupChain &chain = group.chains.emplace_back();
       chain.accumulator = sumsAt(piece, fragment);
-      for (ProductBits k : stepsAlongK(product.instruction()->k))
+      for (ProductBits k : stepsAlongK())
         chain.steps.push_back({a.groupOperandAt(piece | k), b.groupOperandAt(piece | k)});
     }
     return group;
@@ -149,12 +148,18 @@ private:
         layoutOf(op).mask(Layout::Register) & ~unite(product.elementsOf(Product::C, fragment));
     return llvm::map_to_vector(span(splitBits(rest)), [&](Bits e) { return product.pointOf(e); });
   }
-  SmallVector<ProductBits> stepsAlongK(int depth) const {
-    return pointsOf(product.bitsOf(DimK, llvm::Log2_32(depth)));
+  SmallVector<ProductBits> stepsAlongK() const {
+    SmallVector<ProductBits> bits = product.bitsOf(DimK);
+    if (const MatrixInstruction *instruction = product.instruction())
+      llvm::erase_if(bits, [&](ProductBits bit) {
+        return llvm::is_contained(instruction->a.registers, bit) ||
+               llvm::is_contained(instruction->a.lanes, bit);
+      });
+    return pointsOf(bits);
   }
 
   void multiplyScalars() {
-    for (ProductBits k : stepsAlongK(1))
+    for (ProductBits k : stepsAlongK())
       for (ProductBits point : piecesOf({})) {
         Value x = a.at(point | k), y = b.at(point | k), &sum = sumAt(point);
         sum = sum.getType().isInteger() ? l.b.add(l.b.multiply(x, y), sum)
@@ -164,7 +169,7 @@ private:
 
   void multiplyInWarps() {
     ArrayRef<ProductBits> fragment = product.instruction()->c.registers;
-    for (ProductBits k : stepsAlongK(product.instruction()->k))
+    for (ProductBits k : stepsAlongK())
       for (ProductBits piece : piecesOf(fragment)) {
         Registers x = a.wordsAt(piece | k), y = b.wordsAt(piece | k);
         setSums(piece, fragment, l.emitter.multiply(l.b, op, x, y, sumsAt(piece, fragment)));

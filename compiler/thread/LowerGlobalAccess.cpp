@@ -1,20 +1,11 @@
-// Loads, stores, atomics and asynchronous copies.
+// Loads, stores and atomics.
 #include "compiler/thread/GlobalTile.h"
-#include "compiler/thread/SharedTile.h"
 
 namespace heddle::thread {
 
 using namespace tile;
 
 namespace {
-
-/// Calls `visit` with the elements of each of the thread's vectors.
-void forEachVector(AccessInterface access, function_ref<void(ArrayRef<Bits>)> visit) {
-  const Layout &layout = layoutOf(access.getTile());
-  Bits vector = vectorBits(layout, access.getTile().getShape(), access.getRunOrDefault());
-  for (Bits first : span(splitBits(layout.mask(Layout::Register) & ~vector)))
-    visit(llvm::map_to_vector(span(splitBits(vector)), [&](Bits step) { return first | step; }));
-}
 
 Registers packElements(Lowering &l, Value tile, ArrayRef<Bits> elements) {
   return l.b.pack(llvm::map_to_vector(elements, [&](Bits e) { return l.element(tile, e); }));
@@ -74,20 +65,6 @@ void lowerAtomic(Lowering &l, AtomicOp op) {
   l.define(op, [&](Bits element) { return old[element]; });
 }
 
-void lowerCopy(Lowering &l, AsyncCopyOp op) {
-  const Layout &layout = layoutOf(op.getTile());
-  GlobalTile global(l, op);
-  SharedTile shared(l, op.getBuffer(), layout);
-  Value enabled = l.b.both(l.scalar(op.getEnabled()), l.b.isFirstCopy(layout));
-  forEachVector(op, [&](ArrayRef<Bits> elements) {
-    Address to = shared.addressOf(elements[0]), from = global.addressOf(elements[0]);
-    l.emitter.startCopy(
-        l.b, to, from, int(elements.size()) * elementBytes(op.getTile()),
-        global.predicateOf(elements[0]), enabled,
-        {op.getCaching(), op.getEviction(), false, isEnabled(op, Feature::CacheHints)});
-  });
-}
-
 } // namespace
 
 bool lowerGlobalAccess(Lowering &l, Operation *op) {
@@ -97,9 +74,6 @@ bool lowerGlobalAccess(Lowering &l, Operation *op) {
       .Case([&](LoadOp load) { lowerLoad(l, load); })
       .Case([&](StoreOp store) { lowerStore(l, store); })
       .Case([&](AtomicOp atomic) { lowerAtomic(l, atomic); })
-      .Case([&](AsyncCopyOp copy) { lowerCopy(l, copy); })
-      .Case([&](AsyncCommitOp) { l.emitter.commitCopies(l.b); })
-      .Case([&](AsyncWaitOp wait) { l.emitter.waitForCopies(l.b, int(wait.getPending())); })
       .Default([&](Operation *) { isKnown = false; });
   return isKnown;
 }

@@ -16,14 +16,26 @@ void lowerAlloc(Lowering &l, AllocOp op) {
   l.define(op, {l.b.pointerTo({base, int64_t(*op.getOffset())})});
 }
 
+void lowerLoad(Lowering &l, SharedLoadOp op) {
+  // A column should run across the first lanes' dimension, as a factor's does.
+  Shape shape = shapeOf(op);
+  BitList preferred;
+  for (unsigned dim = 0; l.chip.matrixMoves == MatrixMoves::Columns && dim < shape.rank(); ++dim)
+    if (shape.field(dim) & layoutOf(op).bases(Layout::Lane)[0])
+      preferred = splitBits(shape.all() & ~shape.field(dim));
+  SharedTile tile(l, op.getBuffer(), layoutOf(op), /*matrices=*/true, preferred);
+  l.define(op, [&](Bits element) { return tile.load(element); });
+}
+
 void lowerStore(Lowering &l, SharedStoreOp op) {
   const Layout &layout = layoutOf(op.getValue()), &shared = layoutOf(op.getBuffer());
-  auto cost = [&](bool matrices) {
-    return sharedAccessCost(layout, shared, elementBytes(op.getValue()), matrices);
+  auto cost = [&](MatrixMoves moves) {
+    return sharedAccessCost(layout, shared, elementBytes(op.getValue()), {}, moves);
   };
   // Every lane takes part in a store of matrices, so none may hold a copy.
   bool matrices = l.chip.hasMatrixStores && isEnabled(op, Feature::MatrixStores) &&
-                  !llvm::is_contained(layout.bases(Layout::Lane), 0) && cost(true) < cost(false);
+                  !llvm::is_contained(layout.bases(Layout::Lane), 0) &&
+                  cost(MatrixMoves::Rows) < cost(MatrixMoves::None);
   SharedTile(l, op.getBuffer(), layout, matrices).store([&](Bits element) {
     return l.element(op.getValue(), element);
   });
@@ -84,13 +96,16 @@ bool lowerSharedAccess(Lowering &l, Operation *op) {
                                      int(stage.getType().getStageBytes()))});
       })
       .Case([&](SharedStoreOp store) { lowerStore(l, store); })
-      .Case([&](SharedLoadOp load) {
-        SharedTile tile(l, load.getBuffer(), layoutOf(load), l.chip.hasMatrixLoads);
-        l.define(load, [&](Bits element) { return tile.load(element); });
-      })
+      .Case([&](SharedLoadOp load) { lowerLoad(l, load); })
       .Case([&](GatherOp gather) { lowerGather(l, gather); })
       .Case([&](SharedCountOp count) { lowerCount(l, count); })
       .Case([&](BarrierOp) { l.barrier(); })
+      .Case([&](StaggerOp stagger) {
+        auto side = stagger.getUpper() ? arith::CmpIPredicate::uge : arith::CmpIPredicate::ult;
+        l.b.when(l.b.compare(side, l.warpUniformThreadId(), numWarpsOf(op) * l.chip.warpSize / 2),
+                 [&] { l.barrier(); });
+      })
+      .Case([&](PriorityOp priority) { l.emitter.setPriority(l.b, priority.getLevel()); })
       .Case([&](AsyncFenceOp) { l.emitter.fenceAsync(l.b); })
       .Default([&](Operation *) { isKnown = false; });
   return isKnown;

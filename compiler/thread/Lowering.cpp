@@ -90,7 +90,7 @@ Value Lowering::warpUniformThreadId() {
 
 void Lowering::barrier() {
   if (role == Everyone)
-    gpu::BarrierOp::create(b);
+    emitter.barrier(b);
   else
     emitter.meet(b, b.i32(1), numWarpsOf(source) * chip.warpSize, /*waits=*/true);
 }
@@ -104,7 +104,11 @@ void Lowering::lowerOps(Block &block) {
   for (Operation &op : block)
     if (!refused && !op.hasTrait<OpTrait::IsTerminator>()) {
       b.setLoc(plainLocation(op.getLoc()));
-      lower(&op);
+      try {
+        lower(&op);
+      } catch (const Missing &missing) {
+        refuse(&op) << "needs " << missing.what << ", which " << chip.name << " does not have";
+      }
     }
   b.setLoc(outer);
 }
@@ -147,7 +151,7 @@ void Lowering::lower(Operation *op) {
       .Case([&](PrintOp print) { lowerPrint(*this, print); })
       .Case([&](DotWaitOp wait) { lowerDotWait(*this, wait); })
       .Default([&](Operation *) {
-        if (!lowerValueOp(*this, op) && !lowerGlobalAccess(*this, op) &&
+        if (!lowerValueOp(*this, op) && !lowerGlobalAccess(*this, op) && !lowerCopyOp(*this, op) &&
             !lowerSharedAccess(*this, op) && !lowerChannelOp(*this, op) &&
             !lowerElementwise(*this, op))
           refuse(op) << "is not supported in a tile kernel";

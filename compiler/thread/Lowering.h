@@ -62,6 +62,7 @@ private:
 bool lowerValueOp(Lowering &lowering, Operation *op);
 bool lowerElementwise(Lowering &lowering, Operation *op);
 bool lowerGlobalAccess(Lowering &lowering, Operation *op);
+bool lowerCopyOp(Lowering &lowering, Operation *op);
 bool lowerSharedAccess(Lowering &lowering, Operation *op);
 bool lowerChannelOp(Lowering &lowering, Operation *op);
 void lowerConversion(Lowering &lowering, tile::ConvertLayoutOp op);

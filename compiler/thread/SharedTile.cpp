@@ -7,8 +7,8 @@ using namespace tile;
 SharedTile::SharedTile(Lowering &lowering, Value buffer, const Layout &distributed, bool matrices,
                        ArrayRef<Bits> preferred)
     : l(lowering), buffer(buffer), distributed(distributed),
-      access(planSharedAccess(distributed, layoutOf(buffer), elementBytes(buffer), matrices,
-                              preferred)) {
+      access(planSharedAccess(distributed, layoutOf(buffer), elementBytes(buffer),
+                              matrices ? l.chip.matrixMoves : MatrixMoves::None, preferred)) {
   BitList offsets;
   for (Bits basis : llvm::concat<const Bits>(access.addressLanes, distributed.bases(Layout::Warp)))
     offsets.push_back(layoutOf(buffer).offsetOf(basis) * elementBytes(buffer));
@@ -35,12 +35,15 @@ Value SharedTile::load(Bits element) {
   Type word = b.wordType(type, steps.size());
   int count = int(steps.size()) * elementBytes(type) / elementBytes(word);
   Value pointer = b.pointerTo(addressOf(first));
-  Registers words =
-      access.kind == SharedAccess::Vector
-          ? b.fromVector(LLVM::LoadOp::create(b, count > 1 ? VectorType::get(count, word) : word,
-                                              pointer, access.rowBytes))
-          : l.emitter.loadMatrices(b, pointer, count,
-                                   access.kind == SharedAccess::TransposedMatrix);
+  Registers words;
+  if (access.kind == SharedAccess::Vector)
+    words = b.fromVector(LLVM::LoadOp::create(b, count > 1 ? VectorType::get(count, word) : word,
+                                              pointer, access.rowBytes));
+  else if (access.kind == SharedAccess::Column)
+    words = l.emitter.loadColumn(b, pointer);
+  else
+    words =
+        l.emitter.loadMatrices(b, pointer, count, access.kind == SharedAccess::TransposedMatrix);
   for (auto [step, value] : llvm::zip(steps, b.unpack(words, type)))
     loaded[first | step] = value;
   return loaded[element];

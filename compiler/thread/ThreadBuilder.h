@@ -13,6 +13,9 @@ using Registers = SmallVector<Value, 4>;
 struct Address {
   Value pointer;
   int64_t offset = 0;
+  /// For a near access, whose pointer is the same in a whole warp: 32-bit counts of bytes that are
+  /// added too, and a condition that the warp shares. The last may be null.
+  Value threadOffset, warpOffset, warpPredicate;
 };
 
 /// The type of the register for a scalar, or for an element of a tile. An 8-bit float is an i8.
@@ -45,6 +48,19 @@ public:
   Value variable(Value initial);
   /// Builds `body` under a predicate, which may be null.
   void when(Value predicate, function_ref<void()> body);
+
+  /// What `body` builds if the predicate holds, which may be null, and else `otherwise`.
+  Value choose(Value predicate, Value otherwise, function_ref<Value()> body) {
+    if (!predicate)
+      return body();
+    auto branch = scf::IfOp::create(*this, otherwise.getType(), predicate, /*withElseRegion=*/true);
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(branch.elseBlock());
+    scf::YieldOp::create(*this, otherwise);
+    setInsertionPointToStart(branch.thenBlock());
+    scf::YieldOp::create(*this, body());
+    return branch.getResult(0);
+  }
 
   Value threadId() const { return thread; }
   /// The XOR of the bases that the bits of `index` select, which is the thread's number if null.

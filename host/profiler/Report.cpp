@@ -129,7 +129,7 @@ std::string tabulate(const KernelProfile &kernel, Sources &sources) {
 std::map<sim::SourceLine, json::Array> findTiles(const KernelProfile &kernel) {
   std::map<sim::SourceLine, json::Array> tiles;
   for (llvm::StringRef line : llvm::split(kernel.assembly, '\n')) {
-    if (!line.consume_front("// heddle.tile "))
+    if (!line.consume_front("// heddle.tile ") && !line.consume_front("; heddle.tile "))
       continue;
     std::optional<json::Value> parsed = llvm::expectedToOptional(json::parse(line));
     const json::Object *tile = parsed ? parsed->getAsObject() : nullptr;

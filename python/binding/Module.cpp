@@ -54,7 +54,11 @@ static void bindCompiler(nb::module_ &module) {
       .def_rw("flush_subnormals", &CompileOptions::flushSubnormals)
       .def_rw("fuse_multiply_add", &CompileOptions::fuseMultiplyAdd)
       .def_rw("max_registers", &CompileOptions::maxRegisters)
+      .def_rw("flush_in_library", &CompileOptions::flushInLibrary)
+      .def_rw("waves_per_eu", &CompileOptions::wavesPerEu)
+      .def_rw("matrix_side", &CompileOptions::matrixSide)
       .def_rw("math_library", &CompileOptions::mathLibrary)
+      .def_rw("amd_libraries", &CompileOptions::amdLibraries)
       .def_rw("disabled", &CompileOptions::disabled)
       .def_rw("defer_fallbacks", &CompileOptions::deferFallbacks)
       .def_rw("keep_levels", &CompileOptions::keepLevels);
@@ -68,7 +72,17 @@ static void bindCompiler(nb::module_ &module) {
       }))
       .def_ro("file_name", &host::Job::fileName)
       .def_rw("options", &host::Job::options)
-      .def_rw("assembler", &host::Job::assembler);
+      .def_rw("assembler", &host::Job::assembler)
+      .def_rw("makes_binary", &host::Job::makesBinary)
+      .def("assembly_of", &host::assemblyOf, WithoutGil())
+      .def("binary_of", [](const host::Job &job, std::string_view text) {
+        std::string warnings, binary;
+        {
+          nb::gil_scoped_release release;
+          binary = host::assemble(job, text, warnings);
+        }
+        return toBytes(binary);
+      });
 
   nb::class_<CompileResult>(module, "Compilation")
       .def_ro("warnings", &CompileResult::diagnostics)

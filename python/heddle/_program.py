@@ -43,8 +43,7 @@ def compile(
     placement = native.Placement(device, requested, _compiler.current_ordinal(), sim_sms or 0)
     job = _compiler.make_job(source, placement.target, **settings)
     job.options.defer_fallbacks = True
-    if placement.simulated:
-        job.assembler = ""
+    job.makes_binary = not placement.simulated
     compilation = native.compile_cached(job)
     _compiler.report(compilation.warnings, compilation.explanation)
     if compilation.takes_grid:

@@ -1,4 +1,5 @@
 // Global accesses, atomics and asynchronous copies.
+#include "compiler/backend/Atomics.h"
 #include "compiler/backend/nvidia/InlinePtx.h"
 #include "compiler/backend/nvidia/PtxEmitter.h"
 
@@ -55,38 +56,6 @@ std::string atomicWords(AtomicKind kind, Type type, const Chip &chip) {
   return isWord && type.isInteger() ? names[int(kind)] + bits : "";
 }
 
-/// LLVM makes a compare-and-swap loop of what has no instruction.
-Value emulateAtomic(ThreadBuilder &b, AtomicOp op, Address at, Value predicate, Value value,
-                    Value expected) {
-  using enum LLVM::AtomicBinOp;
-  using Order = LLVM::AtomicOrdering;
-  constexpr std::array integerOps = {_and, _or, _xor, add, max, min, umax, umin, xchg};
-  constexpr std::array floatOps = {xchg, xchg, xchg, fadd, fmax, fmin, fmax, fmin, xchg};
-  constexpr std::array orders = {Order::monotonic, Order::acquire, Order::release, Order::acq_rel};
-  constexpr std::array scopes = {"block", "device", ""};
-  Order order = orders[int(op.getOrdering())];
-  StringRef scope = scopes[int(op.getScope())];
-
-  auto branch =
-      scf::IfOp::create(b, value.getType(), predicate ? predicate : b.integer(b.getI1Type(), 1),
-                        /*withElseRegion=*/true);
-  OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPointToStart(branch.elseBlock());
-  scf::YieldOp::create(b, b.constant(b.getZeroAttr(value.getType())));
-  b.setInsertionPointToStart(branch.thenBlock());
-  Value old;
-  if (expected) {
-    old = LLVM::AtomicCmpXchgOp::create(b, b.pointerTo(at), expected, value, order,
-                                        Order::monotonic, scope);
-    old = LLVM::ExtractValueOp::create(b, old, 0);
-  } else {
-    auto kind = (value.getType().isInteger() ? integerOps : floatOps)[int(op.getKind())];
-    old = LLVM::AtomicRMWOp::create(b, kind, b.pointerTo(at), value, order, scope);
-  }
-  scf::YieldOp::create(b, old);
-  return branch.getResult(0);
-}
-
 } // namespace
 
 // Left to LLVM, the product would be hoisted, and a loop would keep two registers for it, not one.
@@ -126,15 +95,14 @@ Value PtxEmitter::atomic(ThreadBuilder &b, AtomicOp op, Address at, Value predic
   using enum AtomicKind;
   AtomicKind kind = op.getKind();
   Type type = op.getType().getElementType();
-  bool onlyMoves = llvm::is_contained({Exchange, Cas, Load, Store}, kind);
-  bool isReal = isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
-  if (type.isInteger(1) || !(onlyMoves || type.isInteger() || (isReal && kind >= Add)))
+  if (!backend::isAtomicDefined(op))
     return {};
   std::string operation = atomicWords(kind, type, chip);
   if (operation.empty())
-    return emulateAtomic(b, op, at, predicate, value, expected);
+    return backend::atomicInLlvm(b, op, b.pointerTo(at), predicate, value, expected,
+                                 {"block", "device", ""});
 
-  bool yields = kind != Store && (onlyMoves || acquires(op) || !op.use_empty());
+  bool yields = kind != Store && (backend::onlyMoves(op) || acquires(op) || !op.use_empty());
   Value word = b.pack(value)[0], zero = b.integer(word.getType(), 0);
   InlinePtx ptx(b);
   SmallVector<std::string> operands = ptx.results(yields ? ArrayRef(zero) : ArrayRef<Value>(),

@@ -16,9 +16,6 @@ struct PtxOptions {
   int maxRegisters = 0;
 };
 
-/// A name as PTX can spell it.
-std::string ptxSymbol(StringRef name);
-
 /// Writes optimised LLVM IR, PTX or both; either may be null.
 LogicalResult emitPtx(gpu::GPUModuleOp module, const Chip &chip, const PtxOptions &options,
                       std::string *llvmIr, std::string *ptx);

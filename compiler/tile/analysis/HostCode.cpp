@@ -96,8 +96,14 @@ SmallVector<Value> HostCode::copyTo(ImplicitLocOpBuilder &site, ValueRange argum
   IRMapping mapping;
   mapping.map(block.getArguments(), arguments);
   for (Operation &op : block)
-    if (needed.contains(op.getResult(0)))
-      site.clone(op, mapping)->setLoc(site.getLoc());
+    if (needed.contains(op.getResult(0))) {
+      Operation *copy = site.clone(op, mapping);
+      copy->setLoc(site.getLoc());
+      if (SmallVector<Value> folded; succeeded(site.tryFold(copy, folded)) && !folded.empty()) {
+        mapping.map(op.getResult(0), folded[0]);
+        copy->erase();
+      }
+    }
   return llvm::map_to_vector(results, [&](Value result) { return mapping.lookup(result); });
 }
 

@@ -7,19 +7,26 @@ namespace heddle::tile {
 std::optional<MatrixInput> matrixInputOf(DotOp op) {
   Type a = tileOf(op.getA()).getElementType(), b = tileOf(op.getB()).getElementType();
   Type c = op.getType().getElementType();
-  auto isFloat8 = [](Type type) { return isa<Float8E4M3FNType, Float8E5M2Type>(type); };
-  if (c.isF32() && isFloat8(a) && isFloat8(b))
+  const Chip &chip = chipOf(op);
+  auto both = [&](auto isKind) { return c.isF32() && isKind(a) && isKind(b); };
+  if (both(llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>))
     return MatrixInput::Float8;
+  if (both(llvm::IsaPred<Float8E4M3FNUZType, Float8E5M2FNUZType>))
+    return MatrixInput::Float8Fnuz;
   if (a != b)
     return std::nullopt;
   if (c.isInteger(32) && a.isInteger(8))
     return MatrixInput::Int8;
-  if ((c.isF32() || c.isF16()) && a.isF16())
+  if ((c.isF32() || (c.isF16() && chip.hasHalfSums)) && a.isF16())
     return MatrixInput::F16;
   if (c.isF32() && a.isBF16())
     return MatrixInput::BF16;
-  if (c.isF32() && a.isF32() && op.getTf32())
-    return MatrixInput::TF32;
+  if (c.isF32() && a.isF32())
+    return op.getTf32() && chip.findMatrixInstruction(MatrixInput::TF32, /*group=*/false)
+               ? MatrixInput::TF32
+               : MatrixInput::F32;
+  if (c.isF64() && a.isF64())
+    return MatrixInput::F64;
   return std::nullopt;
 }
 
@@ -28,8 +35,15 @@ Product::Product(DotOp op) {
   int64_t m = c[c.size() - 2], n = c.back();
   extents = {m, n, tileOf(op.getA()).getShape().back(), op.getType().getNumElements() / m / n};
   Engine engine = op.getEngine().value_or(Engine::Scalar);
-  if (std::optional<MatrixInput> input = matrixInputOf(op); input && engine != Engine::Scalar)
-    chosen = chipOf(op).findMatrixInstruction(*input, engine == Engine::Group);
+  std::optional<MatrixInput> input = matrixInputOf(op);
+  if (!input || engine == Engine::Scalar)
+    return;
+  chosen = chipOf(op).findMatrixInstruction(*input, engine == Engine::Group);
+  ArrayRef<MatrixInstruction> all = chipOf(op).matrixInstructions;
+  if (auto place = op->getAttrOfType<IntegerAttr>(instructionAttr);
+      place && chosen && place.getValue().ult(all.size()) && all[place.getInt()].input == input &&
+      all[place.getInt()].isGroup() == chosen->isGroup())
+    chosen = &all[place.getInt()];
 }
 
 SmallVector<ProductBits> Product::bitsOf(ProductDim dim, unsigned from) const {

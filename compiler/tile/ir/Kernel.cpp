@@ -12,7 +12,9 @@ static Attr nearest(Operation *op, StringRef name) {
 
 const Chip &chipOf(Operation *op) {
   auto name = nearest<StringAttr>(op, targetAttr);
-  return *findChip(name ? name.getValue() : "sm_90a");
+  // The verifier reports an unknown name.
+  const Chip *chip = name ? findChip(name.getValue()) : nullptr;
+  return chip ? *chip : *findChip("sm_90a");
 }
 
 int numWarpsOf(Operation *op) {
@@ -25,15 +27,20 @@ int numStagesOf(Operation *op) {
   return count ? std::max(1, int(count.getInt())) : 3;
 }
 
+int matrixSideOf(Operation *op) {
+  auto side = nearest<IntegerAttr>(op, matrixSideAttr);
+  return side ? int(side.getInt()) : 0;
+}
+
 ThreadBits threadBitsOf(Operation *op) {
   return {llvm::Log2_32(chipOf(op).warpSize), llvm::Log2_32(numWarpsOf(op))};
 }
 
-static constexpr std::array<StringLiteral, size_t(Feature::Sinking) + 1> featureNames = {
-    "copy-engine",    "bulk-stores", "specialized-warps", "persistent-blocks", "clusters",
-    "overlap",        "ping-pong",   "matrix-stores",     "packed-math",       "warp-reductions",
-    "vector-atomics", "cache-hints", "peeling",           "unrolling",         "ranges",
-    "sinking"};
+static constexpr std::array<StringLiteral, size_t(Feature::RegisterTransposes) + 1> featureNames = {
+    "copy-engine",    "bulk-stores",   "specialized-warps", "persistent-blocks",  "clusters",
+    "overlap",        "ping-pong",     "matrix-stores",     "packed-math",        "warp-reductions",
+    "vector-atomics", "cache-hints",   "peeling",           "unrolling",          "ranges",
+    "sinking",        "near-accesses", "direct-loads",      "register-transposes"};
 
 bool isEnabled(Operation *op, Feature feature) {
   auto disabled = nearest<ArrayAttr>(op, disabledAttr);
@@ -76,12 +83,18 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op, NamedAttribut
     if (!target || !findChip(target))
       return op->emitError("unknown target ") << attribute.getValue();
   } else if (name == numWarpsAttr || name == numStagesAttr || name == sharedBytesAttr ||
-             name == clusterAttr || name == registersAttr) {
+             name == clusterAttr || name == registersAttr || name == matrixSideAttr ||
+             name == instructionAttr) {
     auto count = dyn_cast<IntegerAttr>(attribute.getValue());
     if (!count || !count.getType().isSignlessInteger() || count.getInt() < 0)
       return op->emitError() << name << " must be a count";
     if (name == numWarpsAttr && (!llvm::isPowerOf2_64(count.getInt()) || count.getInt() > 32))
       return op->emitError("the number of warps must be a power of two up to 32, not ")
+             << count.getInt();
+    const Chip &chip = chipOf(op);
+    if (name == numWarpsAttr && count.getInt() * chip.warpSize > chip.maxThreads)
+      return op->emitError("a block on ")
+             << chip.name << " has at most " << chip.maxThreads / chip.warpSize << " warps, not "
              << count.getInt();
   }
   return success();

@@ -20,6 +20,12 @@ constexpr StringLiteral specializeAttr = "tile.specialize";
 /// On a function that has passed the tile level: the blocks of a cluster, and a thread's registers.
 constexpr StringLiteral clusterAttr = "tile.cluster_blocks";
 constexpr StringLiteral registersAttr = "tile.registers";
+/// On the module: the side that a matrix instruction should have, where there is a choice.
+constexpr StringLiteral matrixSideAttr = "tile.matrix_side";
+/// On a product: its place among the chip's matrix instructions, where there is a choice.
+constexpr StringLiteral instructionAttr = "tile.instruction";
+/// On a block: each element lies less than 2^31 bytes after the part of its address that all share.
+constexpr StringLiteral nearAttr = "tile.near";
 /// On a parameter.
 constexpr StringLiteral divisibilityAttr = "tile.divisibility";
 constexpr StringLiteral pointeeAttr = "tile.pointee";
@@ -29,6 +35,8 @@ const Chip &chipOf(Operation *op);
 int numWarpsOf(Operation *op);
 int numStagesOf(Operation *op);
 ThreadBits threadBitsOf(Operation *op);
+/// Zero leaves the choice to the compiler.
+int matrixSideOf(Operation *op);
 
 /// What makes code faster and never changes its results, so that each can be timed alone.
 enum class Feature : uint8_t {
@@ -47,7 +55,10 @@ enum class Feature : uint8_t {
   Peeling,
   Unrolling,
   Ranges,
-  Sinking
+  Sinking,
+  NearAccesses,
+  DirectLoads,
+  RegisterTransposes
 };
 bool isEnabled(Operation *op, Feature feature);
 

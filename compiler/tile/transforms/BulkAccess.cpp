@@ -38,7 +38,7 @@ bool tryPanels(BulkAccess &bulk, const Layout &threads) {
       layouts.push_back(panelLayout(tile.getShape(), inner, panelBytes, bytes));
   layouts.push_back(rowMajorLayout(tile));
   auto cost = [&](const Layout &shared) {
-    return sharedAccessCost(threads, shared, bytes, /*matrices=*/true);
+    return sharedAccessCost(threads, shared, bytes, {}, MatrixMoves::Rows);
   };
   std::ranges::stable_sort(layouts, {}, cost);
   return llvm::any_of(layouts, [&](const Layout &shared) { return tryBuffer(bulk, shared); });

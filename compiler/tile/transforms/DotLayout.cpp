@@ -59,4 +59,48 @@ Layout chooseDotLayout(DotOp op, bool chained) {
   return product.layout(Product::C, instruction->c.lanes, warps);
 }
 
+/// The dimension of a tile that a matrix instruction will take for K.
+static std::optional<unsigned> depthDimension(Value tile) {
+  for (OpOperand &use : tile.getUses()) {
+    Operation *user = use.getOwner();
+    if (auto dot = dyn_cast<DotOp>(user);
+        dot && use.getOperandNumber() < 2 && Product(dot).instruction())
+      return tileOf(tile).getRank() - 1 - use.getOperandNumber();
+    auto transpose = dyn_cast<TransposeOp>(user);
+    if (transpose || isa<arith::ExtFOp, arith::TruncFOp, arith::SIToFPOp, NarrowOp>(user))
+      if (std::optional<unsigned> dim = depthDimension(user->getResult(0)))
+        return transpose ? transpose.getOrder()[*dim] : *dim;
+  }
+  return std::nullopt;
+}
+
+std::optional<Layout> chooseTransposingLayout(AccessInterface access) {
+  const Chip &chip = chipOf(access);
+  int bytes = elementBytes(access.getTile());
+  if (!isa<LoadOp>(access) || chip.matrixMoves == MatrixMoves::Rows ||
+      bytes > (chip.matrixMoves == MatrixMoves::Columns ? 1 : 2) ||
+      !isEnabled(access, Feature::RegisterTransposes))
+    return std::nullopt;
+  Run run = access.getRunOrDefault();
+  std::optional<unsigned> k = depthDimension(access->getResult(0));
+  if (!k || k == run.dim)
+    return std::nullopt;
+
+  Shape shape = access.getTile().getShape();
+  ThreadBits threads = threadBitsOf(access);
+  int held = std::max(0, std::popcount(shape.all()) - int(threads.lanes + threads.warps));
+  BitList along = splitBits(shape.field(run.dim)),
+          down = splitBits(shape.leading(*k, chip.vectorBytes / bytes));
+  // K gets what the vector leaves, but enough to fill a word.
+  int wide = int(llvm::Log2_64(run.vector)), word = std::min(int(llvm::Log2_32(4 / bytes)), held);
+  size_t deep = std::min<size_t>(std::max(held - wide, word), down.size());
+  ArrayRef<Bits> across = ArrayRef(along).drop_front(std::min(wide, held - int(deep)));
+  // Eight lanes along the run, and those that complete a vector of K, store to every bank once.
+  BitList order(across.take_front(3));
+  llvm::append_range(order, ArrayRef(down).drop_front(deep));
+  llvm::append_range(order, across.drop_front(std::min<size_t>(3, across.size())));
+  llvm::append_range(order, splitBits(shape.all() & ~unite(along) & ~unite(down)));
+  return distributeInOrder(shape.all(), order, threads);
+}
+
 } // namespace heddle::tile

@@ -11,4 +11,8 @@ DenseSet<Operation *> findChainedDots(Operation *function);
 /// A chained product gives each warp whole rows, so that its result can stay in registers.
 Layout chooseDotLayout(DotOp op, bool chained);
 
+/// For a factor that is not contiguous along K, on a chip that cannot transpose it as it reads: a
+/// layout in which each thread loads a small patch, and so stores runs along K.
+std::optional<Layout> chooseTransposingLayout(AccessInterface access);
+
 } // namespace heddle::tile

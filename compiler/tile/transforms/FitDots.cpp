@@ -1,4 +1,5 @@
 #include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/transforms/DotLayout.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
 
@@ -57,7 +58,40 @@ const MatrixInstruction *chooseInstruction(DotOp op) {
   return chip.findMatrixInstruction(*input, /*group=*/false);
 }
 
-void fit(DotOp op) {
+/// Of the instructions like `best`, the first that needs no padding and leaves each warp a part.
+/// The warps of a chained product must not split its rows, or the next would need shared memory.
+const MatrixInstruction *chooseShape(DotOp op, const MatrixInstruction *best, bool chained) {
+  SmallVector<const MatrixInstruction *> alike;
+  for (const MatrixInstruction &instruction : chipOf(op).matrixInstructions)
+    if (instruction.input == best->input && instruction.isGroup() == best->isGroup())
+      alike.push_back(&instruction);
+  if (alike.size() == 1)
+    return best;
+  Product product(op);
+  auto fills = [&](const MatrixInstruction *each, bool rowsAlone) {
+    int64_t columns = product.extent(DimN) / each->n;
+    return product.extent(DimBatch) * (product.extent(DimM) / each->m) *
+               (rowsAlone ? std::min<int64_t>(columns, 1) : columns) >=
+           numWarpsOf(op);
+  };
+  auto hasSide = [](int side) {
+    return [side](const MatrixInstruction *each) { return each->m == side; };
+  };
+  int side = matrixSideOf(op);
+  if (llvm::none_of(alike, hasSide(side)))
+    side = fills(best, chained) ? best->m : alike.back()->m;
+  llvm::erase_if(alike, std::not_fn(hasSide(side)));
+  int64_t depth = std::max<int64_t>(product.extent(DimK), alike.back()->k);
+  const MatrixInstruction *chosen = *llvm::find_if(alike, [&](const MatrixInstruction *each) {
+    return each->k <= depth && (each->n == side || fills(each, /*rowsAlone=*/false));
+  });
+  if (!op->hasAttr(instructionAttr))
+    op->setAttr(instructionAttr, Builder(op).getI32IntegerAttr(
+                                     int32_t(chosen - chipOf(op).matrixInstructions.data())));
+  return Product(op).instruction();
+}
+
+void fit(DotOp op, bool chained) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
   auto castOperands = [&](Type element) {
     op.getAMutable().assign(castTo(b, op.getA(), element));
@@ -100,6 +134,7 @@ void fit(DotOp op) {
     return;
   }
   op.setEngine(instruction->isGroup() ? Engine::Group : Engine::Warp);
+  instruction = chooseShape(op, instruction, chained);
   op.emitRemark("product on ") << stringifyEngine(*op.getEngine()) << " matrix instructions for "
                                << getElementTypeOrSelf(op.getA());
   if (Product(op).extent(DimK) < instruction->k) {
@@ -112,10 +147,11 @@ void fit(DotOp op) {
 struct FitDots : impl::FitDotsBase<FitDots> {
   using Base::Base;
   void runOnOperation() override {
+    DenseSet<Operation *> chained = findChainedDots(getOperation());
     getOperation().walk([&](DotOp op) {
       if (allowTf32)
         op.setTf32(true);
-      fit(op);
+      fit(op, chained.contains(op));
     });
   }
 };

@@ -28,6 +28,19 @@ StringRef findObstacle(scf::ForOp loop, LoadOp load) {
   return {};
 }
 
+/// Copies that land in the order of lanes are worth it only at their widest, into a product's
+/// buffer.
+bool copiesInLaneOrder(LoadOp load) {
+  const Chip &chip = chipOf(load);
+  auto store = load->hasOneUse() ? dyn_cast<SharedStoreOp>(*load->user_begin()) : nullptr;
+  Operation *block = load.getAddress().getDefiningOp();
+  BitList vector = vectorOf(load);
+  return store && block && block->hasAttr(nearAttr) && !load.getMask() && numStagesOf(load) > 1 &&
+         isEnabled(load, Feature::DirectLoads) && chip.maxAsyncCopyBytes == chip.vectorBytes &&
+         elementBytes(load) << vector.size() == chip.vectorBytes &&
+         fillsInLaneOrder(vector, layoutOf(load), layoutOf(store.getBuffer()));
+}
+
 /// The ring takes over a buffer that the tile was stored to, if a copy can write that layout.
 void formRing(scf::ForOp loop, LoadOp load) {
   BitList vector = vectorOf(load);
@@ -66,7 +79,12 @@ void formRings(scf::ForOp loop) {
   for (LoadOp load : loop.getOps<LoadOp>()) {
     if (!loop->hasAttr(numStagesAttr) && !feedsProduct(load))
       continue;
-    if (StringRef obstacle = findObstacle(loop, load); !obstacle.empty())
+    // The others are left to `tile-prefetch-loads`.
+    if (chipOf(loop).asyncCopies != AsyncCopies::Anywhere) {
+      if (chipOf(loop).asyncCopies == AsyncCopies::AfterPreviousLane && copiesInLaneOrder(load) &&
+          findObstacle(loop, load).empty())
+        loads.push_back(load);
+    } else if (StringRef obstacle = findObstacle(loop, load); !obstacle.empty())
       load.emitRemark("this load does not run ahead: ") << obstacle;
     else
       loads.push_back(load);

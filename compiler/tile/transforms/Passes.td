@@ -120,6 +120,14 @@ def PlanConversions : TilePass<"plan-conversions"> {
                         "The largest buffer for one round">];
 }
 
+def MarkNearBlocks : LaunchPass<"mark-near-blocks"> {
+  let summary = "Marks the blocks that a scalar base and 32-bit offsets can reach";
+  let description = [{
+    The chip then drops masked elements by its own bounds check. Where that depends on a launch's
+    strides or grid, the marked kernel is a variant behind a guard.
+  }];
+}
+
 def FormRings : TilePass<"form-rings"> {
   let summary = "Turns the loads that feed a loop's products into rings";
   let description = [{
@@ -131,6 +139,14 @@ def FormRings : TilePass<"form-rings"> {
 
 def FitRings : TilePass<"fit-rings"> {
   let summary = "Takes stages from rings until the kernel fits in shared memory, with a warning";
+}
+
+def PrefetchLoads : TilePass<"prefetch-loads"> {
+  let summary = "Where no asynchronous copy serves, runs loads a trip ahead through registers";
+  let description = [{
+    A trip begins with the next one's loads, and ends by storing them to their buffers. The registers
+    count as a stage, so two stages take one buffer and more take two, if there is room.
+  }];
 }
 
 def SpecializeWarps : TilePass<"specialize-warps"> {
@@ -180,6 +196,14 @@ def AllocateShared : TilePass<"allocate-shared"> {
 
 def InsertBarriers : TilePass<"insert-barriers"> {
   let summary = "Adds a barrier at each hazard, and a fence after writes that are read asynchronously";
+}
+
+def StaggerWarps : TilePass<"stagger-warps"> {
+  let summary = "Has the two warps of each matrix unit take turns at a loop's product";
+  let description = [{
+    Half of the block runs one barrier behind. While one warp multiplies, at a higher priority, the
+    other moves memory.
+  }];
 }
 
 def PrintAnalysis : TilePass<"print-analysis"> {

@@ -1,5 +1,6 @@
 #include "compiler/layout/Conversion.h"
 #include "compiler/layout/SharedAccess.h"
+#include "compiler/tile/ir/Kernel.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
 
@@ -50,7 +51,10 @@ struct PlanConversions : impl::PlanConversionsBase<PlanConversions> {
     const Layout &from = layoutOf(value);
     Bits common = from.mask(Layout::Register) & to.mask(Layout::Register);
     if (bytesOf(value) <= roundBytes || !common) {
-      Value buffer = storeToBuffer(b, value, exchangeLayout(from, to, elementBytes(value)));
+      Value buffer =
+          storeToBuffer(b, value,
+                        exchangeLayout(from, to, elementBytes(value),
+                                       chipOf(b.getInsertionBlock()->getParentOp()).readBanks));
       return SharedLoadOp::create(b, withLayout(tileOf(value), to), buffer);
     }
     // Halves that differ in a bit that both sides keep in registers can go one after the other.

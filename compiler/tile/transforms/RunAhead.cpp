@@ -19,6 +19,14 @@ Value runsAtAll(ImplicitLocOpBuilder &b, scf::ForOp loop) {
   return arith::CmpIOp::create(b, below, loop.getLowerBound(), loop.getUpperBound());
 }
 
+LoadOp onlyIf(LoadOp load, Value condition) {
+  ImplicitLocOpBuilder b(load.getLoc(), load);
+  Value mask = SplatOp::create(b, load.getType().clone(b.getI1Type()), condition);
+  load.getMaskMutable().assign(load.getMask() ? arith::AndIOp::create(b, mask, load.getMask())
+                                              : mask);
+  return load;
+}
+
 Value RunAhead::steps(int count) {
   Value factor = arith::ConstantOp::create(b, b.getIntegerAttr(loop.getStep().getType(), count));
   return b.createOrFold<arith::MulIOp>(loop.getStep(), factor);
@@ -38,12 +46,8 @@ SmallVector<Value> RunAhead::issue(Value iteration, int ahead, ValueRange state,
   for (auto [number, value] : llvm::zip(lookahead.carried, state))
     mapping.map(loop.getRegionIterArg(number), value);
   for (Operation *op : lookahead.ops)
-    if (auto load = dyn_cast<LoadOp>(b.clone(*op, mapping))) {
-      ImplicitLocOpBuilder before(load.getLoc(), load);
-      Value mask = SplatOp::create(before, load.getType().clone(b.getI1Type()), exists);
-      load.getMaskMutable().assign(
-          load.getMask() ? arith::AndIOp::create(before, mask, load.getMask()) : mask);
-    }
+    if (auto load = dyn_cast<LoadOp>(b.clone(*op, mapping)))
+      onlyIf(load, exists);
   start(mapping, exists);
   return llvm::map_to_vector(lookahead.carried, [&](unsigned number) {
     return mapping.lookupOrDefault(loop.getYieldedValues()[number]);

@@ -11,6 +11,9 @@ void passOn(BlockArgument carried, Value next);
 /// Whether the loop has a first trip.
 Value runsAtAll(ImplicitLocOpBuilder &b, scf::ForOp loop);
 
+/// Masks the whole of a load unless the condition holds.
+LoadOp onlyIf(LoadOp load, Value condition);
+
 /// Starts some of a loop's work `distance` trips early.
 class RunAhead {
 public:

@@ -1,6 +1,7 @@
 #include "compiler/layout/Conversion.h"
 #include "compiler/layout/SharedAccess.h"
 #include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/ir/Kernel.h"
 #include "compiler/tile/transforms/LayoutTransfer.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
@@ -58,20 +59,51 @@ Layout chooseGroupBuffer(DotOp op, const Product &product, Product::Operand oper
   return panelLayout(shape, major, int(panelBytes), int(bytes));
 }
 
-/// Keeps the writer's vectors whole, so that an asynchronous copy can fill the buffer too.
-Layout chooseWarpBuffer(Value value, const Layout &reader, const Chip &chip) {
+/// Whether a load in a loop may yet become copies in which each lane moves a whole vector.
+bool fillsDirectly(const Chip &chip, LoadOp load) {
+  if (!load || chip.asyncCopies != AsyncCopies::AfterPreviousLane ||
+      !isEnabled(load, Feature::DirectLoads) || layoutOf(load).redundantThreads())
+    return false;
+  Run run = load.getRunOrDefault();
+  Shape shape = shapeOf(load);
+  Bits vector = vectorBits(layoutOf(load), shape, run);
+  return chip.maxAsyncCopyBytes == chip.vectorBytes &&
+         elementBytes(load) << std::popcount(vector) == chip.vectorBytes &&
+         layoutOf(load) == coalescedLayout(shape, run, threadBitsOf(load));
+}
+
+/// Keeps the writer's vectors whole, so that an asynchronous copy can fill the buffer too. Where
+/// none can, and no load moves matrices, the writer may as well transpose its registers.
+Layout chooseWarpBuffer(DotOp op, const Product &product, Product::Operand operand) {
+  const Chip &chip = chipOf(op);
+  Value value = op->getOperand(operand);
   Shape shape = shapeOf(value);
-  Layout writer = inheritedLayout(value);
+  Layout writer = inheritedLayout(value), reader = product.operandLayout(operand, layoutOf(op));
   int bytes = elementBytes(value);
+  BitList fragment;
+  if (const MatrixInstruction *instruction = product.instruction())
+    fragment = product.elementsOf(
+        operand, (operand == Product::A ? instruction->a : instruction->b).registers);
   unsigned major = majorDimension(writer, shape);
-  Layout panels = panelLayout(shape, major, maxPanelBytes, bytes);
-  Layout swizzled = swizzleAround(splitBits(shape.leading(major, chip.vectorBytes / bytes)), writer,
-                                  reader, bytes);
-  auto cost = [&](const Layout &shared) {
+  BitList vector = splitBits(shape.leading(major, chip.vectorBytes / bytes));
+
+  SmallVector<Layout> candidates;
+  if (fillsDirectly(chip, originOf(value).getDefiningOp<LoadOp>()) &&
+      !(unite(vector) & ~writer.mask(Layout::Register))) {
+    Layout plain = laneOrderLayout(vector, writer);
+    candidates.push_back(
+        twistAgainst(planSharedAccess(reader, plain, bytes, chip.matrixMoves, fragment), plain,
+                     vector.size(), bytes, chip.readBanks));
+  } else {
+    candidates = {panelLayout(shape, major, maxPanelBytes, bytes),
+                  swizzleAround(vector, writer, reader, bytes, chip.readBanks)};
+    if (chip.asyncCopies != AsyncCopies::Anywhere)
+      candidates.push_back(exchangeLayout(writer, reader, bytes, chip.readBanks));
+  }
+  return *std::ranges::min_element(candidates, {}, [&](const Layout &shared) {
     return sharedAccessCost(writer, shared, bytes) +
-           sharedAccessCost(reader, shared, bytes, chip.hasMatrixLoads);
-  };
-  return cost(swizzled) < cost(panels) ? swizzled : panels;
+           sharedAccessCost(reader, shared, bytes, chip.readBanks, chip.matrixMoves, fragment);
+  });
 }
 
 class Stager {
@@ -106,7 +138,7 @@ private:
       return convertLayout(b, value, wanted);
     }
     return bufferFor(value, product.isGroup() ? chooseGroupBuffer(op, product, operand)
-                                              : chooseWarpBuffer(value, wanted, chipOf(op)));
+                                              : chooseWarpBuffer(op, product, operand));
   }
 
   static ImplicitLocOpBuilder after(Value value) {

@@ -1,9 +1,9 @@
-#include "compiler/plan/ir/Plan.h"
 #include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/Product.h"
 #include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/BulkAccess.h"
 #include "compiler/tile/transforms/Passes.h"
+#include "compiler/tile/transforms/Variants.h"
 
 #include <list>
 
@@ -141,19 +141,11 @@ public:
   }
 
   void rewrite(plan::LaunchOp launch, func::FuncOp fast) {
-    ImplicitLocOpBuilder b(launch.getLoc(), launch);
-    SmallVector<Value> arguments = launch.getArguments(), inputs = arguments;
-    llvm::append_range(inputs, launch.getGrid());
-    SetVector<Value> distinct(llvm::from_range, host.copyTo(b, inputs, conditions));
-    Value all = distinct.front();
-    for (Value condition : llvm::drop_begin(distinct))
-      all = arith::AndIOp::create(b, all, condition);
-    auto branch = scf::IfOp::create(b, all, /*withElseRegion=*/true);
-    launch->moveBefore(branch.elseYield());
-
-    b.setInsertionPoint(branch.thenYield());
+    plan::LaunchOp copy = launchInstead(launch, holdAt(launch, host, conditions), fast);
+    ImplicitLocOpBuilder b(launch.getLoc(), copy);
+    SmallVector<Value> arguments = launch.getArguments();
     for (auto [bulk, view] : llvm::zip(chooser.chosen, views)) {
-      SmallVector<Value> values = host.copyTo(b, inputs, view);
+      SmallVector<Value> values = valuesAt(b, launch, host, view);
       auto box = llvm::to_vector(llvm::make_second_range(bulk.mapDimensions()));
       Value address = LLVM::IntToPtrOp::create(b, globalPointerType(b.getContext()), values[0]);
       arguments.push_back(plan::TensorMapOp::create(
@@ -161,8 +153,6 @@ public:
           ArrayRef(values).slice(1, box.size()), ArrayRef(values).drop_front(1 + box.size()), box,
           elementBytes(bulk.window.access.getTile()), bulk.boxes.swizzleBytes));
     }
-    auto copy = cast<plan::LaunchOp>(b.clone(*launch));
-    copy.setKernel(fast.getName());
     copy.getArgumentsMutable().assign(arguments);
   }
 

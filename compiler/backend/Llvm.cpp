@@ -1,0 +1,141 @@
+#include "compiler/backend/Llvm.h"
+
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IRReader/IRReader.h"
+#include "llvm/Linker/Linker.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/TargetSelect.h"
+
+#include <mutex>
+
+namespace heddle::backend {
+
+std::shared_mutex &optionsMutex() {
+  static std::shared_mutex mutex;
+  return mutex;
+}
+
+std::unique_ptr<llvm::TargetMachine> createMachine(StringRef triple, StringRef chip,
+                                                   StringRef features) {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    LLVMInitializeAMDGPUTargetInfo();
+    LLVMInitializeAMDGPUTarget();
+    LLVMInitializeAMDGPUTargetMC();
+    LLVMInitializeAMDGPUAsmPrinter();
+    LLVMInitializeAMDGPUAsmParser();
+    // Addresses in NVIDIA's shared memory take one register, not two.
+    static_cast<llvm::cl::opt<bool> *>(llvm::cl::getRegisteredOptions()["nvptx-short-ptr"])
+        ->setInitialValue(true);
+  });
+  std::shared_lock lock(optionsMutex());
+  llvm::Triple parsed(triple);
+  llvm::TargetOptions options;
+  options.MCOptions.AsmVerbose = parsed.isAMDGPU();
+  std::string error;
+  return std::unique_ptr<llvm::TargetMachine>(
+      llvm::TargetRegistry::lookupTarget(parsed, error)
+          ->createTargetMachine(parsed, chip, features, options, std::nullopt, std::nullopt,
+                                llvm::CodeGenOptLevel::Default));
+}
+
+void handleErrors(llvm::LLVMContext &context, std::function<void(const std::string &)> report) {
+  struct Forwarder : llvm::DiagnosticHandler {
+    bool handleDiagnostics(const llvm::DiagnosticInfo &info) override {
+      if (info.getSeverity() == llvm::DS_Error) {
+        std::string text;
+        llvm::raw_string_ostream os(text);
+        llvm::DiagnosticPrinterRawOStream printer(os);
+        info.print(printer);
+        report(text);
+      }
+      return true;
+    }
+    std::function<void(const std::string &)> report;
+  };
+  auto forwarder = std::make_unique<Forwarder>();
+  forwarder->report = std::move(report);
+  context.setDiagnosticHandler(std::move(forwarder));
+}
+
+std::unique_ptr<llvm::Module> translate(gpu::GPUModuleOp source, llvm::TargetMachine &machine,
+                                        llvm::LLVMContext &context) {
+  Builder b(source.getContext());
+  source->setAttr(LLVM::LLVMDialect::getDataLayoutAttrName(),
+                  b.getStringAttr(machine.createDataLayout().getStringRepresentation()));
+  source->setAttr(LLVM::LLVMDialect::getTargetTripleAttrName(),
+                  b.getStringAttr(machine.getTargetTriple().str()));
+  handleErrors(context, [at = source.getLoc()](const std::string &text) { emitError(at, text); });
+  return translateModuleToLLVMIR(source, context, "heddle");
+}
+
+bool isUndefined(const llvm::Function &function) {
+  return function.isDeclaration() && !function.isIntrinsic() && !function.use_empty();
+}
+
+LogicalResult linkLibrary(llvm::Module &module, const Library &library,
+                          function_ref<bool(const llvm::Function &)> isWanted,
+                          gpu::GPUModuleOp source) {
+  std::unique_ptr<llvm::Module> read;
+  for (const llvm::Function &function : llvm::make_filter_range(module, isWanted)) {
+    auto refuse = [&] {
+      Operation *declaration = source.lookupSymbol(function.getName());
+      return emitError((declaration ? declaration : source)->getLoc(), "the device function '")
+             << function.getName() << "' ";
+    };
+    llvm::SMDiagnostic error;
+    if (library.path.empty())
+      return refuse() << "needs " << library.name << ", which comes with " << library.comesWith
+                      << "; none was found";
+    if (!read && !(read = llvm::getLazyIRFileModule(library.path, error, module.getContext())))
+      return refuse() << "needs " << library.name << ", but " << library.path
+                      << " cannot be read: " << error.getMessage();
+    const llvm::Function *definition = read->getFunction(function.getName());
+    if (!definition || definition->getFunctionType() != function.getFunctionType())
+      return refuse() << (definition ? "has another type in " : "is not in ") << library.name;
+  }
+  if (!read)
+    return success();
+  read->setTargetTriple(module.getTargetTriple());
+  read->setDataLayout(module.getDataLayout());
+  return failure(llvm::Linker::linkModules(module, std::move(read), llvm::Linker::LinkOnlyNeeded));
+}
+
+void optimize(llvm::Module &module, llvm::TargetMachine &machine, StringRef pipeline) {
+  std::shared_lock lock(optionsMutex());
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager graphs;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerLoopAnalyses(loops);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerCGSCCAnalyses(graphs);
+  builder.registerModuleAnalyses(modules);
+  builder.crossRegisterProxies(loops, functions, graphs, modules);
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
+  passes.run(module, modules);
+}
+
+std::string generateCode(llvm::Module &module, llvm::TargetMachine &machine,
+                         llvm::CodeGenFileType kind) {
+  std::shared_lock lock(optionsMutex());
+  SmallString<0> bytes;
+  llvm::raw_svector_ostream os(bytes);
+  llvm::legacy::PassManager passes;
+  machine.addPassesToEmitFile(passes, os, nullptr, kind);
+  passes.run(module);
+  return std::string(bytes);
+}
+
+} // namespace heddle::backend

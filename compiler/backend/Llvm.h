@@ -1,0 +1,50 @@
+// The steps in LLVM that every back end takes.
+#pragma once
+
+#include "compiler/Upstream.h"
+
+#include "llvm/IR/Module.h"
+#include "llvm/Target/TargetMachine.h"
+
+#include <shared_mutex>
+
+namespace heddle::backend {
+
+/// Code from tiles is already unrolled and vectorised, and needs only these passes.
+constexpr StringLiteral tilePipeline =
+    "cgscc(inline,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)),globaldce,"
+    "function(loop-mssa(loop-rotate,licm),early-cse,instcombine<no-verify-fixpoint>,adce,"
+    "simplifycfg)";
+
+/// LLVM's options are global, and the linker resets them. It must hold this alone meanwhile.
+std::shared_mutex &optionsMutex();
+
+std::unique_ptr<llvm::TargetMachine> createMachine(StringRef triple, StringRef chip,
+                                                   StringRef features);
+
+/// Without a handler, LLVM ends the process at its first error.
+void handleErrors(llvm::LLVMContext &context, std::function<void(const std::string &)> report);
+
+/// Null after an error. The context's later errors are reported at the module.
+std::unique_ptr<llvm::Module> translate(gpu::GPUModuleOp source, llvm::TargetMachine &machine,
+                                        llvm::LLVMContext &context);
+
+/// Whether it is called, and neither defined nor an intrinsic.
+bool isUndefined(const llvm::Function &function);
+
+/// A bitcode file. Its path is empty if it was not found.
+struct Library {
+  StringRef name, comesWith;
+  std::string path;
+};
+
+/// Brings in each wanted function. One that is missing is reported where `source` declares it.
+LogicalResult linkLibrary(llvm::Module &module, const Library &library,
+                          function_ref<bool(const llvm::Function &)> isWanted,
+                          gpu::GPUModuleOp source);
+
+void optimize(llvm::Module &module, llvm::TargetMachine &machine, StringRef pipeline);
+std::string generateCode(llvm::Module &module, llvm::TargetMachine &machine,
+                         llvm::CodeGenFileType kind);
+
+} // namespace heddle::backend

@@ -1,0 +1,25 @@
+// The functions that a kernel for AMD may call without defining them.
+#pragma once
+
+#include "compiler/backend/Llvm.h"
+
+namespace heddle::amd {
+
+constexpr StringLiteral triple = "amdgcn-amd-amdhsa";
+
+/// Prints a string of so many bytes to standard error, and traps.
+constexpr StringLiteral failureSymbol = "__heddle_fail";
+
+/// Defines libdevice's functions in terms of OCML's and of LLVM's own, where that can be done.
+void defineLibdevice(llvm::Module &module);
+
+/// Defines all but what needs the host, which the simulator provides for itself.
+LogicalResult linkMath(llvm::Module &module, const std::string &folder, StringRef chip,
+                       gpu::GPUModuleOp source);
+
+/// Whether it is one of those that are left.
+bool needsHost(const llvm::Function &function);
+/// Defines them, and returns why it could not, or nothing.
+std::string linkHostCalls(llvm::Module &module, const std::string &folder, StringRef chip);
+
+} // namespace heddle::amd

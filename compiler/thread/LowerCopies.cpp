@@ -1,0 +1,170 @@
+// Asynchronous copies from global to shared memory, and the waits for them.
+#include "compiler/thread/GlobalTile.h"
+#include "compiler/thread/SharedTile.h"
+
+namespace heddle::thread {
+
+using namespace tile;
+
+namespace {
+
+MemoryHints hintsOf(AsyncCopyOp op) {
+  return {op.getCaching(), op.getEviction(), false, isEnabled(op, Feature::CacheHints)};
+}
+
+BitList vectorOf(AsyncCopyOp op) {
+  return splitBits(
+      vectorBits(layoutOf(op.getTile()), op.getTile().getShape(), op.getRunOrDefault()));
+}
+
+void copyAnywhere(Lowering &l, AsyncCopyOp op) {
+  const Layout &layout = layoutOf(op.getTile());
+  GlobalTile global(l, op);
+  SharedTile shared(l, op.getBuffer(), layout);
+  Value enabled = l.b.both(l.scalar(op.getEnabled()), l.b.isFirstCopy(layout));
+  forEachVector(op, [&](ArrayRef<Bits> elements) {
+    Address to = shared.addressOf(elements[0]), from = global.addressOf(elements[0]);
+    l.emitter.startCopy(l.b, to, from, int(elements.size()) * elementBytes(op.getTile()),
+                        global.predicateOf(elements[0]), enabled, hintsOf(op));
+  });
+}
+
+/// For what the chip cannot copy by itself. To land early is to land in time.
+void copyThroughRegisters(Lowering &l, AsyncCopyOp op) {
+  ThreadBuilder &b = l.b;
+  Type type = registerType(op.getTile());
+  b.when(l.scalar(op.getEnabled()), [&] {
+    GlobalTile global(l, op);
+    DenseMap<Bits, Value> loaded;
+    forEachVector(op, [&](ArrayRef<Bits> elements) {
+      Registers zeros = b.pack(Registers(elements.size(), b.integer(b.wordType(type, 1), 0)));
+      Address from = global.addressOf(elements[0]);
+      Registers words =
+          l.emitter.loadGlobal(b, from, global.predicateOf(elements[0]), zeros, hintsOf(op));
+      for (auto [element, value] : llvm::zip(elements, b.unpack(words, type)))
+        loaded[element] = value;
+    });
+    SharedTile(l, op.getBuffer(), layoutOf(op.getTile())).store([&](Bits e) { return loaded[e]; });
+  });
+}
+
+/// What the swizzle adds to the lanes' part of an element.
+Bits twistOf(const Layout &shared, Bits element, Bits laneField) {
+  return combine(shared.bases(Layout::Offset), shared.offsetOf(element) & laneField);
+}
+
+/// How many instructions of `AsyncCopies::AfterPreviousLane` make the copy, or 0 if they cannot.
+int countLaneCopies(AsyncCopyOp op) {
+  const Chip &chip = chipOf(op);
+  const Layout &layout = layoutOf(op.getTile()), &shared = layoutOf(op.getBuffer());
+  BitList vector = vectorOf(op);
+  int bytes = elementBytes(op.getTile()) << vector.size();
+  if (chip.asyncCopies != AsyncCopies::AfterPreviousLane ||
+      (bytes != chip.minAsyncCopyBytes && bytes != chip.maxAsyncCopyBytes) ||
+      !fillsInLaneOrder(vector, layout, shared))
+    return 0;
+  return int(layout.numRegisters() >> vector.size());
+}
+
+/// The hardware fixes where each lane's vector lands. So to fill a swizzled buffer, lanes trade
+/// their sources: each fetches what belongs in its place.
+void copyInLaneOrder(Lowering &l, AsyncCopyOp op) {
+  ThreadBuilder &b = l.b;
+  const Layout &layout = layoutOf(op.getTile()), &shared = layoutOf(op.getBuffer());
+  size_t vector = vectorOf(op).size(), laneBits = layout.bases(Layout::Lane).size();
+  int bytes = elementBytes(op.getTile());
+  Bits laneField = Bits(l.chip.warpSize - 1) << vector;
+  BitList sources(shared.bases(Layout::Offset).slice(vector, laneBits)), places(laneBits);
+  for (Bits warp : layout.bases(Layout::Warp)) {
+    sources.push_back(warp ^ twistOf(shared, warp, laneField));
+    places.push_back(shared.offsetOf(warp) & ~laneField);
+  }
+  Value own = b.apply(sources), warpPlace = b.apply(places, l.warpUniformThreadId());
+  // A block's address can be computed for any element. Others must come from the lane that has
+  // them.
+  bool computes = op.getAddress().getDefiningOp<BlockOp>() && !op.getMask();
+  std::map<Bits, GlobalTile> tiles;
+  forEachVector(op, [&](ArrayRef<Bits> elements) {
+    Bits twist = twistOf(shared, elements[0], laneField);
+    Value source = b.createOrFold<arith::XOrIOp>(own, b.i32(twist));
+    GlobalTile &global = tiles.try_emplace(twist, l, op, computes ? source : Value()).first->second;
+    Address from = global.addressOf(elements[0]);
+    Value predicate = global.predicateOf(elements[0]);
+    if (!computes && (twist || sources != layout.threadBases())) {
+      BitList lanes;
+      for (Bits bit : splitBits(layout.all()))
+        lanes.push_back(bit & layout.mask(Layout::Lane)
+                            ? Bits(1) << (llvm::find(layout.bases(Layout::Lane), bit) -
+                                          layout.bases(Layout::Lane).begin())
+                            : 0);
+      Value lane = b.apply(lanes, source),
+            &varying = from.threadOffset ? from.threadOffset : from.pointer;
+      varying = l.shuffle(Shuffle::Index, varying, lane);
+      predicate = predicate ? l.shuffle(Shuffle::Index, predicate, lane) : predicate;
+    }
+    // A wait counts instructions, so one that is not enabled runs too, and writes zeros.
+    Value &enabled = from.threadOffset ? from.warpPredicate : predicate;
+    enabled = b.both(enabled, l.scalar(op.getEnabled()));
+
+    Value place =
+        b.createOrFold<arith::XOrIOp>(warpPlace, b.i32(shared.offsetOf(elements[0]) & ~laneField));
+    Value padded = place;
+    for (auto [bit, gap] : llvm::enumerate(shared.bases(Layout::Padding)))
+      if (gap)
+        padded = b.add(
+            padded, b.multiply(arith::ShRUIOp::create(b, place, b.i32(int64_t(bit))), b.i32(gap)));
+    l.emitter.startLaneCopy(b, {b.advance(l.scalar(op.getBuffer()), padded, bytes)}, from,
+                            bytes << vector, predicate, hintsOf(op));
+  });
+}
+
+/// The fewest such instructions on any path back from `op` to the commit before so many groups. Too
+/// few only makes a wait longer.
+int countBack(Operation *op, int groups, bool cameAround = false) {
+  int count = 0;
+  for (Operation *earlier = op->getPrevNode(); earlier; earlier = earlier->getPrevNode()) {
+    if (auto copy = dyn_cast<AsyncCopyOp>(earlier))
+      count += countLaneCopies(copy);
+    if (!earlier->walk([](AsyncCommitOp) { return WalkResult::interrupt(); }).wasInterrupted())
+      continue;
+    if (earlier->getNumRegions() || groups-- == 0)
+      return count;
+    cameAround = false;
+  }
+  Operation *parent = op->getParentOp();
+  if (!isa<scf::ForOp, scf::IfOp>(parent))
+    return count;
+  int before = countBack(parent, groups);
+  if (isa<scf::ForOp>(parent) && !cameAround)
+    before =
+        std::min(before, countBack(op->getBlock()->getTerminator(), groups, /*cameAround=*/true));
+  return count + before;
+}
+
+} // namespace
+
+bool lowerCopyOp(Lowering &l, Operation *op) {
+  AsyncCopies kind = l.chip.asyncCopies;
+  bool isKnown = true;
+  TypeSwitch<Operation *>(op)
+      .Case([&](AsyncCopyOp copy) {
+        if (kind == AsyncCopies::Anywhere)
+          return copyAnywhere(l, copy);
+        countLaneCopies(copy) ? copyInLaneOrder(l, copy) : copyThroughRegisters(l, copy);
+      })
+      .Case([&](AsyncCommitOp) {
+        if (kind == AsyncCopies::Anywhere)
+          l.emitter.commitCopies(l.b);
+      })
+      .Case([&](AsyncWaitOp wait) {
+        if (kind == AsyncCopies::Anywhere)
+          l.emitter.waitForCopies(l.b, int(wait.getPending()));
+        else if (kind == AsyncCopies::AfterPreviousLane)
+          l.emitter.waitForLaneCopies(
+              l.b, wait.getPending() ? countBack(wait, int(wait.getPending())) : 0);
+      })
+      .Default([&](Operation *) { isKnown = false; });
+  return isKnown;
+}
+
+} // namespace heddle::thread

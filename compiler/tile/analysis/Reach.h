@@ -1,0 +1,18 @@
+// How far apart the elements of a block may lie.
+#pragma once
+
+#include "compiler/tile/analysis/Alignment.h"
+#include "compiler/tile/analysis/Scalars.h"
+
+namespace heddle::tile {
+
+/// Whether the types and constants alone show that a term, but for its moduli, never wraps between
+/// two elements of a tile.
+bool neverWraps(const BlockDescription::Term &term, const Shape &shape,
+                const AlignmentAnalysis &alignment);
+
+/// Gathers the conditions under which a block may be marked `tile.near`. False if there are none
+/// that a launch could meet.
+bool requireNear(BlockOp block, const AlignmentAnalysis &alignment, Scalars &scalars);
+
+} // namespace heddle::tile

@@ -1,0 +1,63 @@
+#include "compiler/tile/analysis/Reach.h"
+#include "compiler/tile/transforms/Passes.h"
+#include "compiler/tile/transforms/Variants.h"
+
+namespace heddle::tile {
+#define GEN_PASS_DEF_MARKNEARBLOCKS
+#include "compiler/tile/transforms/Passes.h.inc"
+
+namespace {
+
+void markNear(func::FuncOp kernel, SymbolTable &symbols) {
+  HostCode host(kernel);
+  AlignmentAnalysis alignment(kernel);
+  UnitAttr mark = UnitAttr::get(kernel.getContext());
+  SmallVector<Value> conditions;
+  SmallVector<BlockOp> guarded;
+  kernel.walk([&](BlockOp block) {
+    Scalars scalars(host);
+    if (block.use_empty() || llvm::all_of(block->getUsers(), llvm::IsaPred<AtomicOp>))
+      return;
+    if (!requireNear(block, alignment, scalars)) {
+      block.emitRemark("this access takes 64-bit addresses: its offsets have no known range");
+      return;
+    }
+    block->setAttr(nearAttr, mark);
+    llvm::append_range(conditions, scalars.conditions());
+    if (!scalars.conditions().empty())
+      guarded.push_back(block);
+  });
+  if (guarded.empty())
+    return;
+
+  SmallVector<plan::LaunchOp> launches = plan::launchesOf(kernel);
+  auto tests = llvm::map_to_vector(
+      launches, [&](plan::LaunchOp launch) { return holdAt(launch, host, conditions); });
+  if (!tests.empty() && llvm::all_of(tests, [](Value test) { return matchPattern(test, m_One()); }))
+    return;
+  if (!llvm::all_of(tests, isAllZeroBits)) {
+    func::FuncOp fast = kernel.clone();
+    fast.setName((kernel.getName() + "_near").str());
+    symbols.insert(fast, kernel->getIterator());
+    for (auto [launch, test] : llvm::zip(launches, tests))
+      launchInstead(launch, test, fast);
+    kernel->setAttr(plan::fallbackAttr, mark);
+    fast.emitRemark("32-bit offsets serve each launch whose strides are not negative, whose tiles "
+                    "span less than 2 GiB and whose offsets do not wrap; any other takes a general "
+                    "variant");
+  }
+  for (BlockOp block : guarded)
+    block->removeAttr(nearAttr);
+}
+
+struct MarkNearBlocks : impl::MarkNearBlocksBase<MarkNearBlocks> {
+  void runOnOperation() override {
+    SymbolTable symbols(getOperation());
+    for (auto kernel : llvm::to_vector(getOperation().getOps<func::FuncOp>()))
+      if (chipOf(kernel).hasNearAccesses && isEnabled(kernel, Feature::NearAccesses))
+        markNear(kernel, symbols);
+  }
+};
+
+} // namespace
+} // namespace heddle::tile

@@ -1,0 +1,174 @@
+#include "compiler/tile/analysis/Aliasing.h"
+#include "compiler/tile/analysis/Allocation.h"
+#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/transforms/Passes.h"
+#include "compiler/tile/transforms/RunAhead.h"
+
+namespace heddle::tile {
+#define GEN_PASS_DEF_PREFETCHLOADS
+#include "compiler/tile/transforms/Passes.h.inc"
+
+namespace {
+
+/// A load that runs a trip early. Its tile waits in a buffer if it was bound for one, and else in
+/// registers.
+struct Early {
+  LoadOp load;
+  SharedStoreOp store;
+  AllocOp buffer;
+  /// Its number among the loop's carried values, if it has no buffer.
+  unsigned carried = 0;
+};
+
+class Prefetcher {
+public:
+  explicit Prefetcher(scf::ForOp loop) : b(loop.getLoc(), loop), loop(loop) {}
+
+  void run() {
+    std::optional<Lookahead> lookahead = findLoads();
+    if (!lookahead)
+      return;
+    int copies = fitBuffers();
+    loop.emitRemark() << loads.size() << " of the loop's loads run a trip ahead, through registers"
+                      << (copies > 1 ? " and two buffers each" : "");
+    Value zero = arith::ConstantIntOp::create(b, 0, 32),
+          one = arith::ConstantIntOp::create(b, 1, 32);
+    unsigned counter = loop.getNumResults();
+    if (copies > 1)
+      carry(loop, zero);
+    for (Early &early : loads)
+      if (!early.store)
+        early.carried = carry(loop, early.load).getArgNumber() - 1;
+    auto stageOf = [&](Early &early, Value index) -> Value {
+      if (copies < 2)
+        return early.buffer;
+      return StageOp::create(b, early.buffer.getType().withStages(1), early.buffer, index);
+    };
+
+    RunAhead ahead(b, loop, *lookahead, /*distance=*/1);
+    ahead.prime([&](IRMapping &mapping, Value exists) {
+      SmallVector<Value> tiles = start(mapping, exists);
+      // Nothing else keeps the stages from those who still read them in an outer loop's last trip.
+      if (copies > 1 && loop->getParentOfType<LoopLikeOpInterface>())
+        BarrierOp::create(b);
+      for (auto [early, tile] : llvm::zip(loads, tiles))
+        if (early.store)
+          SharedStoreOp::create(b, tile, stageOf(early, zero));
+        else
+          loop.getInitArgsMutable()[early.carried].set(tile);
+    });
+
+    b.setInsertionPointToStart(loop.getBody());
+    SmallVector<Value> tiles;
+    ahead.advance([&](IRMapping &mapping, Value exists) { tiles = start(mapping, exists); });
+    holdInPlace();
+    Value next;
+    if (copies > 1) {
+      BlockArgument current = loop.getRegionIterArg(counter);
+      passOn(current, next = arith::XOrIOp::create(b, current, one));
+      for (Early &early : loads)
+        if (early.store)
+          early.buffer.getResult().replaceUsesWithIf(stageOf(early, current), [&](OpOperand &use) {
+            return !isa<StageOp>(use.getOwner());
+          });
+      BarrierOp::create(b);
+    }
+
+    b.setInsertionPoint(loop.getBody()->getTerminator());
+    holdInPlace();
+    for (auto [early, tile] : llvm::zip(loads, tiles)) {
+      if (early.store) {
+        SharedStoreOp::create(b, tile, stageOf(early, next));
+        early.store.erase();
+      } else {
+        early.load.replaceAllUsesWith(loop.getRegionIterArg(early.carried));
+        passOn(loop.getRegionIterArg(early.carried), tile);
+      }
+      early.load.erase();
+    }
+  }
+
+private:
+  std::optional<Lookahead> lookaheadOf(ArrayRef<Early> some) {
+    SmallVector<Value> operands;
+    for (const Early &early : some)
+      llvm::append_range(operands, early.load->getOperands());
+    return findLookahead(loop, operands);
+  }
+
+  std::optional<Lookahead> findLoads() {
+    auto orders = [](Operation *op) { return WalkResult(failure(ordersLoads(op))); };
+    bool isOrdered = loop.walk(orders).wasInterrupted();
+    for (LoadOp load : loop.getOps<LoadOp>()) {
+      if (!loop->hasAttr(numStagesAttr) && !feedsProduct(load))
+        continue;
+      if (isOrdered || !lookaheadOf(Early{load}))
+        load.emitRemark("this load does not run ahead: ")
+            << (isOrdered ? "the loop writes or waits for memory that it may read"
+                          : "its address depends on the loop's results");
+      else
+        loads.push_back({load});
+    }
+    // A load of another's indices runs ahead as a part of that one's address.
+    Lookahead all = lookaheadOf(loads).value_or(Lookahead());
+    llvm::erase_if(loads,
+                   [&](const Early &early) { return llvm::is_contained(all.ops, early.load); });
+    return loads.empty() ? std::nullopt : lookaheadOf(loads);
+  }
+
+  /// Takes the buffers out of the loop, and returns how many copies of each there is room for. A
+  /// second saves a barrier in each trip.
+  int fitBuffers() {
+    SmallVector<Early *> stored;
+    for (Early &early : loads) {
+      auto store =
+          early.load->hasOneUse() ? dyn_cast<SharedStoreOp>(*early.load->user_begin()) : nullptr;
+      auto buffer = store ? store.getBuffer().getDefiningOp<AllocOp>() : nullptr;
+      if (!buffer || buffer->getBlock() != loop.getBody() || store->getBlock() != loop.getBody())
+        continue;
+      early = {early.load, store, buffer};
+      buffer->moveBefore(loop);
+      stored.push_back(&early);
+    }
+    for (int copies = std::min(numStagesOf(loop) - 1, 2); copies && !stored.empty(); --copies) {
+      for (Early *early : stored)
+        early->buffer.getResult().setType(early->buffer.getType().withStages(copies));
+      if (allocateShared(loop->getParentOfType<func::FuncOp>()).totalBytes <=
+          chipOf(loop).sharedBytes)
+        return copies;
+    }
+    for (Early *early : stored)
+      early->buffer->moveBefore(std::exchange(early->store, nullptr));
+    return 0;
+  }
+
+  SmallVector<Value> start(IRMapping &mapping, Value exists) {
+    return llvm::map_to_vector(loads, [&](Early &early) -> Value {
+      return onlyIf(cast<LoadOp>(b.clone(*early.load, mapping)), exists);
+    });
+  }
+
+  /// Left alone, a scheduler saves registers by starting loads late and waiting for them early.
+  void holdInPlace() {
+    if (chipOf(loop).matrixUnits)
+      PriorityOp::create(b, IntegerAttr());
+  }
+
+  ImplicitLocOpBuilder b;
+  scf::ForOp loop;
+  SmallVector<Early> loads;
+};
+
+struct PrefetchLoads : impl::PrefetchLoadsBase<PrefetchLoads> {
+  void runOnOperation() override {
+    if (chipOf(getOperation()).asyncCopies == AsyncCopies::Anywhere)
+      return;
+    getOperation().walk([](scf::ForOp loop) {
+      if (numStagesOf(loop) > 1)
+        Prefetcher(loop).run();
+    });
+  }
+};
+
+} // namespace
+} // namespace heddle::tile

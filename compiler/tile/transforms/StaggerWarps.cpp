@@ -1,0 +1,114 @@
+#include "compiler/tile/analysis/Aliasing.h"
+#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/transforms/Passes.h"
+#include "compiler/tile/transforms/Rearrange.h"
+
+namespace heddle::tile {
+#define GEN_PASS_DEF_STAGGERWARPS
+#include "compiler/tile/transforms/Passes.h.inc"
+
+namespace {
+
+/// What a thread may hold of the sums and both factors together.
+constexpr int maxHeldBytes = 4 * 192;
+
+bool usesBuffer(Operation &op) {
+  return !isa<ViewOp, StageOp>(op) && llvm::any_of(op.getOperandTypes(), llvm::IsaPred<BufferType>);
+}
+
+/// The loop's product, if the loop is a barrier, one accumulating product of two buffers and at
+/// most one more barrier, with loads and the filling of buffers around them.
+DotOp findLoneProduct(scf::ForOp loop) {
+  DotOp dot;
+  int barriers = 0;
+  for (Operation &op : *loop.getBody()) {
+    barriers += isa<BarrierOp>(op);
+    bool fits = true;
+    if (isa<DotOp>(op))
+      fits = barriers == 1 && !std::exchange(dot, cast<DotOp>(op));
+    else if (usesBuffer(op))
+      fits = isa<AsyncWaitOp>(op) ? !barriers : barriers && isa<AsyncCopyOp, SharedStoreOp>(op);
+    else if (!isa<BarrierOp>(op))
+      fits = !ordersLoads(&op) && !op.getNumRegions();
+    if (!fits || barriers > 2)
+      return {};
+  }
+  if (!dot || !dot->hasOneUse() || !isa<scf::YieldOp>(*dot->user_begin()))
+    return {};
+  Product product(dot);
+  int bytes = int(layoutOf(dot).numRegisters()) * elementBytes(dot);
+  for (Product::Operand operand : {Product::A, Product::B}) {
+    Value factor = dot->getOperand(operand);
+    if (!isa<BufferType>(factor.getType()))
+      return {};
+    bytes +=
+        int(product.operandLayout(operand, layoutOf(dot)).numRegisters()) * elementBytes(factor);
+  }
+  bool splits = product.instruction() && product.extent(DimK) > product.instruction()->k;
+  return splits && bytes <= maxHeldBytes ? dot : nullptr;
+}
+
+/// Reads a factor to registers, as the two halves of K.
+std::array<Value, 2> readHalves(ImplicitLocOpBuilder &b, DotOp dot, Product::Operand operand) {
+  Product product(dot);
+  Value buffer = dot->getOperand(operand);
+  Value tile = SharedLoadOp::create(
+      b, withLayout(tileOf(buffer), product.operandLayout(operand, layoutOf(dot))), buffer);
+  SmallVector<int64_t> shape(tileOf(buffer).getShape());
+  shape.end()[operand == Product::A ? -1 : -2] /= 2;
+  ValueRange halves = splitAtBit(b, tile, product.elementOf(operand, product.bitsOf(DimK).back()));
+  return {reshape(b, halves[0], shape), reshape(b, halves[1], shape)};
+}
+
+// A warp that is one barrier behind is still ordered by any two barriers in a row. So each barrier
+// is doubled, with half of the product between, which then touches no shared memory.
+void stagger(scf::ForOp loop, DotOp dot) {
+  loop.emitRemark("two halves of the block take turns at the product and at memory");
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  auto barriers = llvm::to_vector(loop.getOps<BarrierOp>());
+  Operation *end = loop.getBody()->getTerminator();
+  for (AsyncWaitOp wait : llvm::to_vector(loop.getOps<AsyncWaitOp>())) {
+    for (OpOperand &buffer : wait->getOpOperands())
+      buffer.set(allocationOf(buffer.get()));
+    b.clone(*wait);
+    wait->moveBefore(end);
+  }
+  b.clone(*barriers[0]);
+  barriers[0]->moveBefore(end);
+  StaggerOp::create(b, /*upper=*/true);
+  b.setInsertionPointAfter(loop);
+  StaggerOp::create(b, /*upper=*/false);
+
+  b.setInsertionPoint(dot);
+  std::array left = readHalves(b, dot, Product::A), right = readHalves(b, dot, Product::B);
+  if (barriers.size() == 1)
+    barriers.push_back(BarrierOp::create(b));
+  Value sum = dot.getC();
+  for (auto [barrier, x, y] : llvm::zip(llvm::reverse(barriers), left, right)) {
+    b.setInsertionPointAfter(barrier);
+    PriorityOp::create(b, b.getI32IntegerAttr(1));
+    Operation *half = b.clone(*dot);
+    half->setOperands({x, y, sum});
+    sum = half->getResult(0);
+    PriorityOp::create(b, b.getI32IntegerAttr(0));
+    BarrierOp::create(b);
+  }
+  dot.replaceAllUsesWith(sum);
+  dot.erase();
+}
+
+struct StaggerWarps : impl::StaggerWarpsBase<StaggerWarps> {
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    if (numWarpsOf(kernel) != 2 * chipOf(kernel).matrixUnits ||
+        !isEnabled(kernel, Feature::PingPong))
+      return;
+    kernel.walk([](scf::ForOp loop) {
+      if (DotOp dot = findLoneProduct(loop))
+        stagger(loop, dot);
+    });
+  }
+};
+
+} // namespace
+} // namespace heddle::tile

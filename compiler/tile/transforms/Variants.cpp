@@ -1,0 +1,30 @@
+#include "compiler/tile/transforms/Variants.h"
+
+namespace heddle::tile {
+
+SmallVector<Value> valuesAt(ImplicitLocOpBuilder &b, plan::LaunchOp launch, HostCode &host,
+                            ValueRange values) {
+  SmallVector<Value> inputs = launch.getArguments();
+  llvm::append_range(inputs, launch.getGrid());
+  return host.copyTo(b, inputs, values);
+}
+
+Value holdAt(plan::LaunchOp launch, HostCode &host, ValueRange conditions) {
+  ImplicitLocOpBuilder b(launch.getLoc(), launch);
+  Value all = arith::ConstantIntOp::create(b, 1, 1);
+  for (Value condition : SetVector<Value>(llvm::from_range, valuesAt(b, launch, host, conditions)))
+    all = b.createOrFold<arith::AndIOp>(condition, all);
+  return all;
+}
+
+plan::LaunchOp launchInstead(plan::LaunchOp launch, Value test, func::FuncOp fast) {
+  ImplicitLocOpBuilder b(launch.getLoc(), launch);
+  auto branch = scf::IfOp::create(b, test, /*withElseRegion=*/true);
+  launch->moveBefore(branch.elseYield());
+  b.setInsertionPoint(branch.thenYield());
+  auto copy = cast<plan::LaunchOp>(b.clone(*launch));
+  copy.setKernel(fast.getName());
+  return copy;
+}
+
+} // namespace heddle::tile

@@ -1,0 +1,17 @@
+// A kernel and a faster copy of it, between which each launch chooses on the host.
+#pragma once
+
+#include "compiler/plan/ir/Plan.h"
+#include "compiler/tile/analysis/HostCode.h"
+
+namespace heddle::tile {
+
+/// Values of a kernel's host code, as they are at one launch.
+SmallVector<Value> valuesAt(ImplicitLocOpBuilder &b, plan::LaunchOp launch, HostCode &host,
+                            ValueRange values);
+/// Whether all the conditions hold at the launch. A constant if its operands decide that.
+Value holdAt(plan::LaunchOp launch, HostCode &host, ValueRange conditions);
+/// Returns a launch of `fast`, which takes the other's place if the test is true.
+plan::LaunchOp launchInstead(plan::LaunchOp launch, Value test, func::FuncOp fast);
+
+} // namespace heddle::tile
