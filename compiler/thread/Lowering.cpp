@@ -147,7 +147,6 @@ void Lowering::lower(Operation *op) {
       .Case([&](ReduceOp reduce) { lowerReduce(*this, reduce); })
       .Case([&](ScanOp scan) { lowerScan(*this, scan); })
       .Case([&](DotOp dot) { lowerDot(*this, dot); })
-      .Case([&](LLVM::InlineAsmOp mark) { b.clone(*mark)->setLoc(b.getLoc()); })
       .Case([&](PrintOp print) { lowerPrint(*this, print); })
       .Case([&](DotWaitOp wait) { lowerDotWait(*this, wait); })
       .Default([&](Operation *) {

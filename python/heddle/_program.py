@@ -24,6 +24,8 @@ _DTYPES = {
     "bf16": "bfloat16",
     "f8E4M3FN": "float8_e4m3fn",
     "f8E5M2": "float8_e5m2",
+    "f8E4M3FNUZ": "float8_e4m3fnuz",
+    "f8E5M2FNUZ": "float8_e5m2fnuz",
 }
 _TYPES = {dtype: name for name, dtype in _DTYPES.items()}
 _DLPACK_GPUS = (2, 10)  # CUDA and ROCm

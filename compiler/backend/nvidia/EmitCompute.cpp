@@ -181,7 +181,8 @@ Registers PtxEmitter::widenToHalf(ThreadBuilder &b, ArrayRef<Value> pair, Type f
 
 Registers PtxEmitter::narrowFromFloat(ThreadBuilder &b, ArrayRef<Value> pair, Type to,
                                       bool towardZero) const {
-  if (to.isFloat(8) && (towardZero || chip.generation < 89))
+  if (to.isFloat(8) &&
+      (towardZero || chip.generation < 89 || !isa<Float8E4M3FNType, Float8E5M2Type>(to)))
     return {};
   std::string text = towardZero ? "cvt.rz." : "cvt.rn.";
   if (to.isFloat(8))

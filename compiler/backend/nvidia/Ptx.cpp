@@ -4,8 +4,10 @@
 #include "compiler/backend/Symbol.h"
 #include "compiler/tile/ir/Channel.h"
 
+#include "llvm/IR/Constants.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
 
 namespace heddle::nvidia {
 

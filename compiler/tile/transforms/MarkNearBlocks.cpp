@@ -16,7 +16,8 @@ void markNear(func::FuncOp kernel, SymbolTable &symbols) {
   SmallVector<BlockOp> guarded;
   kernel.walk([&](BlockOp block) {
     Scalars scalars(host);
-    if (block.use_empty() || llvm::all_of(block->getUsers(), llvm::IsaPred<AtomicOp>))
+    // Inside a map, each thread has a base of its own.
+    if (block->getParentOfType<MapOp>() || llvm::all_of(block->getUsers(), llvm::IsaPred<AtomicOp>))
       return;
     if (!requireNear(block, alignment, scalars)) {
       block.emitRemark("this access takes 64-bit addresses: its offsets have no known range");
