@@ -60,6 +60,9 @@ thread::Registers InlinePtx::finish(const std::string &text, bool hasEffects) {
   if (types.size() > 1)
     types = {LLVM::LLVMStructType::getLiteral(b.getContext(), types)};
   resultConstraints.append(inputConstraints);
+  // Effects alone do not stop the code generator from sinking a load past a barrier.
+  if (hasEffects)
+    resultConstraints.push_back("~{memory}");
   auto call = LLVM::InlineAsmOp::create(
       b, types, operands, text, llvm::join(resultConstraints, ","), hasEffects,
       /*is_align_stack=*/false, LLVM::tailcallkind::TailCallKind::None, nullptr, nullptr);
