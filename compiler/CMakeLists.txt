@@ -58,6 +58,8 @@ list(FILTER sources EXCLUDE REGEX "/compiler/(plan/[^/]*$|backend/nvidia/Toolkit
 add_library(heddle_compiler OBJECT ${sources})
 add_dependencies(heddle_compiler heddle_generated)
 target_include_directories(heddle_compiler SYSTEM PUBLIC ${PROJECT_BINARY_DIR} ${LLVM_INCLUDE_DIRS})
+target_link_libraries(heddle_compiler INTERFACE ${LLVM_LIBRARY_DIR}/liblldELF.a
+                      ${LLVM_LIBRARY_DIR}/liblldCommon.a z zstd)
 target_precompile_headers(heddle_compiler PRIVATE Upstream.h)
 # libstdc++ 12 uses a function that it deprecates in every stable sort, and clang warns of that.
 target_compile_options(heddle_compiler PRIVATE -Wno-deprecated-declarations)
@@ -72,8 +74,7 @@ list(FILTER archives EXCLUDE REGEX "CAPI|Test|SPIRV|Tosa|Xe|Lsp|ExecutionEngine"
 llvm_map_components_to_libnames(llvm_archives NVPTXCodeGen AMDGPUCodeGen AMDGPUAsmParser Passes Linker
                                 IRReader FrontendOpenMP LTO DTLTO Option)
 add_library(heddle_mlir_static INTERFACE)
-target_link_libraries(heddle_mlir_static INTERFACE ${archives} ${LLVM_LIBRARY_DIR}/liblldELF.a
-                      ${LLVM_LIBRARY_DIR}/liblldCommon.a ${llvm_archives})
+target_link_libraries(heddle_mlir_static INTERFACE ${archives} ${llvm_archives})
 # lld names every back end of LLVM, for link-time optimisation.
 foreach(target IN LISTS LLVM_TARGETS_TO_BUILD)
   if(NOT target MATCHES "NVPTX|AMDGPU")

@@ -4,6 +4,7 @@
 #include "host/Cache.h"
 #include "host/Checks.h"
 #include "host/Environment.h"
+#include "host/Recovery.h"
 #include "host/ScalarType.h"
 #include "host/Tuning.h"
 #include "simulator/Simulator.h"
@@ -76,7 +77,7 @@ CompileResult compileSource(Job job) {
   std::string dumpFolder = environmentVariable("HEDDLE_DUMP");
   CompileOptions options = job.options;
   options.keepLevels |= !dumpFolder.empty();
-  CompileResult result = compile(job.source, job.fileName, options);
+  CompileResult result = compileRecovering({job.source, job.fileName, options});
   if (!dumpFolder.empty())
     dump(dumpFolder, job.source, job.fileName, options, result);
   if (result.status != CompileResult::Status::Success)

@@ -15,11 +15,6 @@
 
 namespace heddle::backend {
 
-std::shared_mutex &optionsMutex() {
-  static std::shared_mutex mutex;
-  return mutex;
-}
-
 std::unique_ptr<llvm::TargetMachine> createMachine(StringRef triple, StringRef chip,
                                                    StringRef features) {
   static std::once_flag once;
@@ -33,11 +28,11 @@ std::unique_ptr<llvm::TargetMachine> createMachine(StringRef triple, StringRef c
     LLVMInitializeAMDGPUTargetMC();
     LLVMInitializeAMDGPUAsmPrinter();
     LLVMInitializeAMDGPUAsmParser();
-    // Addresses in NVIDIA's shared memory take one register, not two.
+    // Addresses in NVIDIA's shared memory take one register, not two. This sets the option's
+    // default, to which lld resets it.
     static_cast<llvm::cl::opt<bool> *>(llvm::cl::getRegisteredOptions()["nvptx-short-ptr"])
         ->setInitialValue(true);
   });
-  std::shared_lock lock(optionsMutex());
   llvm::Triple parsed(triple);
   llvm::TargetOptions options;
   options.MCOptions.AsmVerbose = parsed.isAMDGPU();
@@ -111,7 +106,6 @@ LogicalResult linkLibrary(llvm::Module &module, const Library &library,
 }
 
 void optimize(llvm::Module &module, llvm::TargetMachine &machine, StringRef pipeline) {
-  std::shared_lock lock(optionsMutex());
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager graphs;
@@ -129,7 +123,6 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine, StringRef pipe
 
 std::string generateCode(llvm::Module &module, llvm::TargetMachine &machine,
                          llvm::CodeGenFileType kind) {
-  std::shared_lock lock(optionsMutex());
   SmallString<0> bytes;
   llvm::raw_svector_ostream os(bytes);
   llvm::legacy::PassManager passes;

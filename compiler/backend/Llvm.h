@@ -6,8 +6,6 @@
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"
 
-#include <shared_mutex>
-
 namespace heddle::backend {
 
 /// Code from tiles is already unrolled and vectorised, and needs only these passes.
@@ -15,9 +13,6 @@ constexpr StringLiteral tilePipeline =
     "cgscc(inline,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)),globaldce,"
     "function(loop-mssa(loop-rotate,licm),early-cse,instcombine<no-verify-fixpoint>,adce,"
     "simplifycfg)";
-
-/// LLVM's options are global, and the linker resets them. It must hold this alone meanwhile.
-std::shared_mutex &optionsMutex();
 
 std::unique_ptr<llvm::TargetMachine> createMachine(StringRef triple, StringRef chip,
                                                    StringRef features);

@@ -7,6 +7,7 @@
 #include "compiler/driver/KernelEntries.h"
 #include "compiler/driver/LoopPipeline.h"
 #include "compiler/driver/Pipelines.h"
+#include "compiler/driver/Reader.h"
 #include "compiler/driver/Reporter.h"
 #include "compiler/driver/Signature.h"
 #include "compiler/driver/TensorPipeline.h"
@@ -17,7 +18,6 @@
 #include "compiler/tile/ir/Kernel.h"
 
 #include "mlir/IR/Verifier.h"
-#include "mlir/Parser/Parser.h"
 
 namespace heddle {
 
@@ -37,10 +37,7 @@ public:
 
   void run(StringRef source, StringRef fileName) {
     result.status = CompileResult::Status::Refused;
-    source.consume_front("\xEF\xBB\xBF");
-    std::string text = source.str();
-    frontend::packBooleanConstants(text);
-    module = parseSourceString<ModuleOp>(text, &context, fileName);
+    module = readModule(source, fileName, context);
     if (!module || !applyOptions())
       return;
     bool fromTriton = has<tt::FuncOp>();

@@ -64,9 +64,12 @@ static void bindCompiler(nb::module_ &module) {
       .def_rw("keep_levels", &CompileOptions::keepLevels);
 
   nb::class_<host::Job>(module, "Job")
-      .def(nb::new_([](std::string source, std::string fileName, CompileOptions options,
+      .def(nb::new_([](nb::handle source, std::string fileName, CompileOptions options,
                        const std::string &tritonPackage) {
-        host::Job job{std::move(source), std::move(fileName), std::move(options)};
+        std::string text = nb::isinstance<nb::bytes>(source)
+                               ? toString(nb::borrow<nb::bytes>(source))
+                               : nb::cast<std::string>(source);
+        host::Job job{std::move(text), std::move(fileName), std::move(options)};
         host::addEnvironment(job, tritonPackage);
         return job;
       }))

@@ -73,7 +73,7 @@ class Program:
         self.device = placement.name
         self.simulated = placement.simulated
         self._kernel = kernel
-        self._from_jax = None if isinstance(source, str | os.PathLike) else source
+        self._from_jax = None if isinstance(source, str | bytes | os.PathLike) else source
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """One result comes back alone and several as a tuple, or as JAX's function nests them."""

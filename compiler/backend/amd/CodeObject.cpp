@@ -36,7 +36,8 @@ static Status link(StringRef object, std::string &output) {
     return cannotUse(llvm::errorToErrorCode(std::move(error)));
 
   llvm::raw_string_ostream messages(log);
-  std::scoped_lock lock(backend::optionsMutex());
+  static std::mutex oneAtATime;
+  std::scoped_lock lock(oneAtATime);
   if (lld::lldMain({"ld.lld", "-shared", "--threads=1", "--no-undefined", input.c_str(), "-o",
                     linked.c_str()},
                    messages, messages, {{lld::Gnu, &lld::elf::link}})

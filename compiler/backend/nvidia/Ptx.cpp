@@ -4,10 +4,11 @@
 #include "compiler/backend/Symbol.h"
 #include "compiler/tile/ir/Channel.h"
 
-#include "llvm/IR/Constants.h"
+#include "llvm/Analysis/ValueTracking.h"
+#include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
-#include "llvm/IR/Instructions.h"
+#include "llvm/Support/KnownBits.h"
 
 namespace heddle::nvidia {
 
@@ -63,6 +64,17 @@ void storeHalvesAsBits(llvm::Module &module) {
           global.getInitializer(), llvm::Type::getInt16Ty(module.getContext())));
 }
 
+/// LLVM 22 turns `y < 64 ? x << y : 0` into one PTX shift, which reads only the low half of y. It
+/// does not once the amount is masked, and that changes no shift that has a value.
+void maskWideShifts(llvm::Module &module) {
+  for (llvm::Function &function : module)
+    for (llvm::Instruction &shift : llvm::instructions(function))
+      if (shift.isLogicalShift() && shift.getType()->getScalarSizeInBits() == 64 &&
+          llvm::computeKnownBits(shift.getOperand(1), module.getDataLayout()).countMaxActiveBits() >
+              32)
+        shift.setOperand(1, llvm::IRBuilder<>(&shift).CreateAnd(shift.getOperand(1), 63));
+}
+
 void prepare(llvm::Module &module, const PtxOptions &options) {
   storeHalvesAsBits(module);
   module.addModuleFlag(llvm::Module::Override, "nvvm-reflect-ftz",
@@ -98,9 +110,10 @@ LogicalResult emitPtx(gpu::GPUModuleOp source, const Chip &chip, const PtxOption
                      needsLibdevice, source)))
     return failure();
   prepare(*module, options);
-  backend::optimize(*module, *machine,
+backend::optimize(*module, *machine,
                     options.fromTiles ? ("nvvm-reflect," + backend::tilePipeline).str()
                                       : "default<O3>");
+  maskWideShifts(*module);
   if (llvmIr)
     llvm::raw_string_ostream(*llvmIr) << *module;
   if (ptx)

@@ -209,5 +209,5 @@ def StaggerWarps : TilePass<"stagger-warps"> {
 def PrintAnalysis : TilePass<"print-analysis"> {
   let summary = "Reports an analysis as remarks, for tests";
   let options = [Option<"analysis", "analysis", "std::string", "\"alignment\"",
-                        "alignment, aliasing, allocation or barriers">];
+                        "alignment, ranges, aliasing, allocation or barriers">];
 }
