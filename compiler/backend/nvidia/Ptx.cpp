@@ -110,7 +110,7 @@ LogicalResult emitPtx(gpu::GPUModuleOp source, const Chip &chip, const PtxOption
                      needsLibdevice, source)))
     return failure();
   prepare(*module, options);
-backend::optimize(*module, *machine,
+  backend::optimize(*module, *machine,
                     options.fromTiles ? ("nvvm-reflect," + backend::tilePipeline).str()
                                       : "default<O3>");
   maskWideShifts(*module);
