@@ -55,6 +55,8 @@ private:
   }
 
   Layout preferredLayout(AccessInterface access) const {
+    if (std::optional<Layout> transposing = chooseTransposingLayout(access))
+      return *transposing;
     return coalescedLayout(access.getTile().getShape(), access.getRunOrDefault(), threads);
   }
 
