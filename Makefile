@@ -1,5 +1,5 @@
 # Each target installs what it needs. docs/development.md describes them.
-.PHONY: build demo test lint format bench gpu-kit wheel test-wheel clean product
+.PHONY: build demo test lint format bench gpu-kit test-ecosystem wheel test-wheel clean product
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
@@ -30,6 +30,20 @@ test: build build/triton-3.6/triton
 	$(VENV)/lit -sv build/test/lit
 	$(VENV)/pytest -q -n $(JOBS)
 	PYTHONPATH=build/triton-3.6 $(VENV)/pytest -q -n $(JOBS) -m triton_versions
+
+# Triton's own tests are only in its repository, so they need a checkout of TRITON_RELEASE.
+TRITON_RELEASE ?= 3.8
+TRITON_SUITE = PYTHONPATH=build/triton-$(TRITON_RELEASE) \
+               $(VENV)/python test/conformance/triton_suite.py "$$TRITON_CHECKOUT"
+
+test-ecosystem: build .venv/has-models $(if $(TRITON_CHECKOUT),build/triton-$(TRITON_RELEASE)/triton)
+	$(VENV)/pytest -q -n $(JOBS) -m '' test/ecosystem
+ifdef TRITON_CHECKOUT
+	$(TRITON_SUITE) --target sm_90a --at-least 97
+	$(TRITON_SUITE) --target gfx942 --at-least 95
+else
+	@echo "Set TRITON_CHECKOUT to a checkout of Triton $(TRITON_RELEASE) to run its own tests too."
+endif
 
 lint: build .venv/has-lint build/OwnCodeOnly.so
 	@cmake/install-debian-packages $(LINT_PACKAGES)
@@ -83,6 +97,6 @@ build/OwnCodeOnly.so: .ci/OwnCodeOnly.cpp | build
 	@cmake/install-debian-packages $(LINT_PACKAGES)
 	clang++-22 -std=c++20 -shared -fPIC -isystem /usr/lib/llvm-22/include $< -o $@
 
-# The oldest Triton that Heddle supports, to put before the environment's on PYTHONPATH.
-build/triton-3.6/triton: | .venv/has-demo
-	$(VENV)/python -m pip install -q --no-deps --no-compile --target $(@D) 'triton==3.6.*'
+# Another release of Triton, to put before the environment's on PYTHONPATH. 3.6 is the oldest.
+build/triton-%/triton: | .venv/has-demo
+	$(VENV)/python -m pip install -q --no-deps --no-compile --target $(@D) 'triton==$*.*'

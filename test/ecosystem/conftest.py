@@ -14,7 +14,7 @@ THOROUGH = pytest.mark.thorough
 TOLERANCES = {torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 2e-2}
 
 
-@pytest.fixture(params=["sm_90a", pytest.param("sm_80", marks=THOROUGH)])
+@pytest.fixture(params=["sm_90a", *(pytest.param(t, marks=THOROUGH) for t in ("sm_80", "gfx942"))])
 def target(request):
     torch.manual_seed(0)
     with heddle.triton.activate(request.param, "sim"), warnings.catch_warnings():

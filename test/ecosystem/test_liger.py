@@ -5,8 +5,15 @@ import torch
 import torch.nn.functional as F
 from liger_kernel.transformers import functional as liger
 
-pytestmark = pytest.mark.usefixtures("target", "poisoned")
+pytestmark = pytest.mark.usefixtures("poisoned")
 thorough = pytest.mark.thorough
+
+
+@pytest.fixture(autouse=True)
+def _pytorch_of_the_vendor(target, monkeypatch):
+    """The package asks for 32 warps, twice what an AMD block holds, unless PyTorch is ROCm's."""
+    if target.startswith("gfx"):
+        monkeypatch.setattr(torch.version, "hip", "7.0")
 
 
 @pytest.fixture(
