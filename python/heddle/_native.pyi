@@ -13,7 +13,11 @@ class CompileOptions:
     flush_subnormals: bool
     fuse_multiply_add: bool
     max_registers: int
+    flush_in_library: bool
+    waves_per_eu: int
+    matrix_side: int
     math_library: str
+    amd_libraries: str
     disabled: list[str]
     defer_fallbacks: bool
     keep_levels: bool
@@ -22,9 +26,12 @@ class Job:
     file_name: str
     options: CompileOptions
     assembler: str
+    makes_binary: bool
     def __init__(
         self, source: str | bytes, file_name: str, options: CompileOptions, triton_package: str, /
     ) -> None: ...
+    def assembly_of(self, text: str, /) -> str: ...
+    def binary_of(self, text: str, /) -> bytes: ...
 
 class Compilation:
     warnings: str
@@ -32,7 +39,7 @@ class Compilation:
     shared_bytes: int
     takes_grid: bool
     def text(self, kind: str, /) -> str: ...
-    def add_image(self, job: Job, ptx: str, /) -> None: ...
+    def add_image(self, job: Job, text: str, /) -> None: ...
     def bundle(self) -> bytes: ...
 
 class Toolkit:

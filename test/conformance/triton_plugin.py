@@ -24,7 +24,8 @@ from heddle.triton.driver import HeddleDriver
 SETTINGS = json.loads(os.environ["HEDDLE_SUITE"])
 LOG, AS_VENDOR = Path(SETTINGS["log"]), SETTINGS["as_vendor"]
 CACHE = os.environ["TRITON_CACHE_DIR"]
-POISON = 0xA5
+# As a float of any width it is finite, and too large to be close to a right answer.
+POISON = 0x7B
 
 
 class Launches:

@@ -125,3 +125,41 @@ def test_device_print(run, capfd):
     expected += [f"{start} idx () least: (operand 0) 0xfe", f"{start} done"]
     expected += [f"{start} idx () least: (operand 1) 0x41e80000"]
     assert sorted(capfd.readouterr().out.splitlines()) == sorted(expected)
+
+
+# A loop that is entered in the middle if `n` is odd, and left from either half.
+TANGLED = """
+tt.func public @tangled(%out: !tt.ptr<i32>) {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %n = tt.get_program_id x : i32
+  %range = tt.make_range {start = 0 : i32, end = 64 : i32} : tensor<64xi32>
+  %odd = arith.trunci %n : i32 to i1
+  cf.cond_br %odd, ^double(%n, %range : i32, tensor<64xi32>), ^add(%n, %range : i32, tensor<64xi32>)
+^add(%i: i32, %x: tensor<64xi32>):
+  %sum = arith.addi %x, %range : tensor<64xi32>
+  %done = arith.cmpi sle, %i, %zero : i32
+  cf.cond_br %done, ^end(%sum : tensor<64xi32>), ^double(%i, %sum : i32, tensor<64xi32>)
+^double(%j: i32, %y: tensor<64xi32>):
+  %twice = arith.addi %y, %y : tensor<64xi32>
+  %less = arith.subi %j, %one : i32
+  %early = arith.cmpi eq, %j, %one : i32
+  cf.cond_br %early, ^end(%twice : tensor<64xi32>), ^add(%less, %twice : i32, tensor<64xi32>)
+^end(%z: tensor<64xi32>):
+  %total = "tt.reduce"(%z) <{axis = 0 : i32}> ({
+  ^bb0(%a: i32, %b: i32):
+    %c = arith.addi %a, %b : i32
+    tt.reduce.return %c : i32
+  }) : (tensor<64xi32>) -> i32
+  %place = tt.addptr %out, %n : !tt.ptr<i32>, i32
+  tt.store %place, %total : !tt.ptr<i32>
+  tt.return
+}
+"""
+
+
+def test_a_loop_with_two_entries_and_two_exits(run, tmp_path):
+    (tmp_path / "tangled.ttir").write_text(TANGLED)
+    out = torch.full((6,), -1, dtype=torch.int32)
+    triton.compile(str(tmp_path / "tangled.ttir"))[6, 1, 1](out)
+    assert out.tolist() == [2016 * factor for factor in (2, 2, 10, 14, 46, 62)]

@@ -155,6 +155,36 @@ def test_options_that_are_refused(option):
         double[(1,)](torch.ones(4), 4, **option)
 
 
+@pytest.mark.parametrize("flushes", [False, True])
+def test_math_flushes_subnormals_unless_told_not_to(flushes):
+    @triton.jit
+    def power(x):
+        tl.store(x, tl.exp2(tl.load(x)))
+
+    x = torch.tensor([-130.0])
+    power[(1,)](x, enable_reflect_ftz=flushes)
+    assert x.item() == (0 if flushes else 2.0**-130)
+
+
+@pytest.mark.parametrize(
+    ("target", "warp_size", "keys", "instruction"),
+    [
+        ("sm_80", 32, ("cubin", "sass"), "LDG"),
+        ("gfx942", 64, ("hsaco", "amdgcn"), "s_endpgm"),
+        ("gfx1100", 32, ("hsaco", "amdgcn"), "s_endpgm"),
+    ],
+)
+def test_each_vendors_final_code_is_made_on_demand(target, warp_size, keys, instruction):
+    with heddle.triton.activate(target, "sim"):
+        asm = double[(1,)](torch.ones(4), 4).asm
+        assert triton.runtime.driver.active.get_current_target().warp_size == warp_size
+    assert not set(keys) & set(asm)
+    assert asm[keys[0]].startswith(b"\x7fELF")
+    assert instruction in asm[keys[1]]
+    with pytest.raises(KeyError):
+        asm["hsaco" if "cubin" in keys else "cubin"]
+
+
 def test_a_cooperative_grid_goes_to_the_driver_as_one(run_python, mock_gpu):
     script = """
 import numpy as np, triton, triton.language as tl, heddle

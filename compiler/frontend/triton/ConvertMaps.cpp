@@ -88,8 +88,10 @@ Results runAssembly(ImplicitLocOpBuilder &b, InlineAsmOp op, TypeRange results,
   }
   auto types = llvm::map_to_vector(outputs, std::mem_fn(&Packing::wordType));
   Type all = types.size() > 1 ? LLVM::LLVMStructType::getLiteral(b.getContext(), types) : types[0];
+  // Without the clobber, LLVM would still move loads past an effect.
+  std::string constraints = op.getConstraints().str() + (op.getPure() ? "" : ",~{memory}");
   Value made =
-      LLVM::InlineAsmOp::create(b, all, inputs, op.getAsmString(), op.getConstraints(),
+      LLVM::InlineAsmOp::create(b, all, inputs, op.getAsmString(), constraints,
                                 /*has_side_effects=*/!op.getPure(), /*is_align_stack=*/false,
                                 LLVM::TailCallKind::None, nullptr, nullptr)
           .getRes();

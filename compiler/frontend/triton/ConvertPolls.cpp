@@ -32,7 +32,9 @@ Value timeNow(ImplicitLocOpBuilder &b, Operation *at) {
                                                  b.getStringAttr("llvm.readsteadycounter"), {})
                        ->getResults());
   });
-  return leastOf(b, read.getResult(0));
+  Value ticks = leastOf(b, read.getResult(0));
+  return arith::MulIOp::create(b, ticks,
+                               arith::ConstantIntOp::create(b, chip.clockNanoseconds, 64));
 }
 
 } // namespace

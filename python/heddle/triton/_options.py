@@ -40,7 +40,7 @@ class Options:
     """Triton raises on a keyword that is no field here, so NVIDIA's and AMD's are all listed."""
 
     arch: str
-    # Whether to run ptxas, which the simulator does not need.
+    # Whether to make a cubin or an hsaco, which the simulator does not need.
     heddle_cubin: bool
     enable_fp_fusion: bool
     warp_size: int
@@ -49,6 +49,10 @@ class Options:
     num_warps: int = 4
     maxnreg: int | None = None
     launch_cooperative_grid: bool = False
+    enable_reflect_ftz: bool = True
+    # For AMD's chips alone.
+    waves_per_eu: int = 0
+    matrix_instr_nonkdim: int = 0
     extern_libs: tuple[tuple[str, str], ...] = ()
     # The optimisations to switch off.
     heddle_disable: tuple[str, ...] = ()
@@ -66,15 +70,12 @@ class Options:
     allow_flush_denorm: bool = _hint(False)
     kpack: int = _hint(1)
     launch_pdl: bool = _hint(False)
-    matrix_instr_nonkdim: int = _hint(0)
     num_ctas: int = _hint(1)
     sched4reg: bool = _hint(False)
     schedule_hint: str = _hint("")
-    waves_per_eu: int = _hint(0)
     wgp_cu_mode: str = _hint("wgp")
 
     clc: bool = _unsupported(False)
-    enable_reflect_ftz: bool = _unsupported(True)
     fpsan_homomorphic_casts: bool = _unsupported(False)
     instrumentation_mode: str = _unsupported("")
     ir_override: str | None = _unsupported(None)
@@ -106,6 +107,10 @@ def parse(keywords: dict[str, Any], target: str, on_gpu: bool) -> Options:
 
     given["extern_libs"] = tuple(dict(given.get("extern_libs", ())).items())
     given["heddle_disable"] = tuple(names_in(given.get("heddle_disable", ())))
+    # Triton writes sm_90a as "sm90".
+    asked = given.pop("arch", knobs.runtime.override_arch or target)
+    if asked not in (target, target.replace("_", "").removesuffix("a")):
+        given["arch"] = asked
     defaults = {
         "arch": target,
         "heddle_cubin": on_gpu,
@@ -119,7 +124,7 @@ def parse(keywords: dict[str, Any], target: str, on_gpu: bool) -> Options:
         given["enable_fp_fusion"] = False
     options = Options(**defaults | given)
 
-    for name in ("num_stages", "maxnreg"):
+    for name in ("num_stages", "maxnreg", "waves_per_eu", "matrix_instr_nonkdim"):
         if given.get(name, 0) < 0:
             raise TritonCompileError(f"error: {name} cannot be negative, but is {given[name]}")
     for name in ("num_warps", "num_ctas"):

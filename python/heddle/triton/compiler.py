@@ -59,7 +59,8 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
         stages["tile"] = job.compile
         stages["thread"] = lambda *_: job.compilation.text("thread")
         stages["llir"] = lambda *_: job.compilation.text("llvm")
-        stages["ptx"] = lambda *_: job.compilation.text("asm")
+        if not _options.is_amd(options.arch):
+            stages["ptx"] = lambda *_: job.compilation.text("asm")
         stages[self.binary_ext] = job.bundle
 
     def pack_metadata(self, metadata: Any) -> tuple[()]:
@@ -104,8 +105,10 @@ def make_job(text: str, name: str, options: _options.Options) -> heddle._native.
     job.options.fuse_multiply_add = bool(options.enable_fp_fusion)
     job.options.max_registers = options.maxnreg or 0
     job.options.math_library = dict(options.extern_libs).get("libdevice", job.options.math_library)
-    if not options.heddle_cubin:
-        job.assembler = ""
+    job.options.flush_in_library = bool(options.enable_reflect_ftz)
+    job.options.waves_per_eu = options.waves_per_eu
+    job.options.matrix_side = options.matrix_instr_nonkdim
+    job.makes_binary = options.heddle_cubin
     return job
 
 
@@ -137,8 +140,8 @@ class _Job:
         )
         return self.compilation.text("tile")
 
-    def bundle(self, ptx: str, metadata: Metadata) -> bytes:
-        self.compilation.add_image(self.job, ptx)
+    def bundle(self, text: str, metadata: Metadata) -> bytes:
+        self.compilation.add_image(self.job, text)
         metadata["warnings"] = self.compilation.warnings
         return self.compilation.bundle()
 

@@ -14,7 +14,7 @@ from triton.backends.driver import DriverBase
 import heddle
 from heddle._compiler import current_ordinal, torch_with_cuda
 from heddle.errors import CompileError
-from heddle.triton import _alias, _autotuning, _options, _timing
+from heddle.triton import _alias, _asm, _autotuning, _options, _timing
 from heddle.triton._launcher import make_launcher
 
 
@@ -51,7 +51,7 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
         self, target: str | None = None, device: str = "auto", sim_sms: int | None = None
     ) -> None:
         _keep_other_drivers_from_unloading()
-        _offer_whole_bundles()
+        _asm.offer_on_demand()
         _autotuning.compile_in_parallel(HeddleDriver)
         self._target = heddle._native.requested_target(target or "")
         self._first = _place(device, self._target, current_ordinal(), sim_sms or 0)
@@ -160,20 +160,6 @@ def _keep_other_drivers_from_unloading() -> None:
                 unload(kernel)
 
         compiled.__del__ = unload_unless_ours
-
-
-@functools.cache
-def _offer_whole_bundles() -> None:
-    """`kernel.asm["bundle"]` holds every variant, so it is made only when it is asked for."""
-    texts = triton.compiler.compiler.AsmDict
-    missing = texts.__missing__
-
-    def whole_bundle(asm: dict[str, Any], key: str) -> Any:
-        if key == "bundle" and "jit" in asm:
-            return asm.setdefault(key, heddle._native.with_every_variant(asm["jit"]))
-        return missing(asm, key)
-
-    texts.__missing__ = whole_bundle
 
 
 if HeddleDriver.is_active():
