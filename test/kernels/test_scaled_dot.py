@@ -79,4 +79,4 @@ def test_scaled_product(run_both, kinds, along_k, group):
     shapes = tuple(() if each is None else tuple(each.shape) for each in arrays)
     run_both(scaled, (1,), *arrays, shapes, kinds, along_k)
     np.testing.assert_allclose(c, expected, rtol=1e-5, atol=1e-2)
-    assert "mma" in run_both.ptx
+    assert run_both.counters["matrix_flops"] >= 2 * M * N * K
