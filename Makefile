@@ -12,7 +12,7 @@ TEST_PACKAGES := g++ libclang-rt-22-dev libgmock-dev libgtest-dev llvm-22-tools 
 LINT_PACKAGES := clang-format-22 clang-tidy-22 libclang-22-dev
 CXX_SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h')
 
-build: .venv/has-bench .venv/has-test
+build: .venv/has-bench .venv/has-libraries .venv/has-test
 	@cmake/install-debian-packages $(TEST_PACKAGES)
 	@grep -qsx HEDDLE_TESTS:BOOL=ON build/CMakeCache.txt || cmake --preset default -DHEDDLE_TESTS=ON
 	cmake --build build -j $(JOBS)

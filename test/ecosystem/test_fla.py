@@ -30,7 +30,8 @@ def _one_configuration(monkeypatch, request):
 
     def pick(tuner, keywords):
         monkeypatch.setattr(tuner, "cache", {})
-        return [chance.choice(prune(tuner, keywords))]
+        most = 1024 // triton.runtime.driver.active.get_current_target().warp_size
+        return [chance.choice([each for each in prune(tuner, keywords) if each.num_warps <= most])]
 
     monkeypatch.setattr(triton.runtime.Autotuner, "prune_configs", pick)
 

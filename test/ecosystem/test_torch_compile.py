@@ -248,6 +248,7 @@ PROGRAMS = {
         lambda x: (*torch.var_mean(x, 1), x.logsumexp(1), x.square().sum()),
         lambda: [rand(3, 40000)],
     ),
+    "long rows": (lambda x: x.softmax(1), lambda: [rand(300, 9000).detach()]),
     "scans": (lambda x: (x.cumsum(1), x.logcumsumexp(0), x.cummax(1)[0]), lambda: [rand(6, 3000)]),
     "long scan": (lambda x: x.cumsum(0), lambda: [rand(100000)]),
     "scatter": (

@@ -13,7 +13,7 @@ from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 from torch.utils._triton import has_triton
 
 from heddle.errors import CompileError
-from heddle.torch import _matmuls
+from heddle.torch import _matmuls, _simulated
 from heddle.torch._route import Route
 from heddle.triton.driver import HeddleDriver
 
@@ -24,24 +24,6 @@ _REQUIRED = {
     "compile_threads": 1,
     "cpp_wrapper": False,
     "use_static_cuda_launcher": False,
-}
-
-_ON_SIMULATOR = {
-    "cpu_backend": "triton",
-    # These weigh the time of PyTorch's own CPU kernels, or rewrite graphs to call them.
-    "benchmark_template_fusion": False,
-    "layout_optimization": False,
-    "pattern_matcher": False,
-    "shape_padding": False,
-}
-
-_WITH_MATMULS = {
-    "max_autotune_gemm": True,
-    "max_autotune_gemm_min_sms": 0,
-    **{
-        f"max_autotune_{op}_backends": "ATEN,TRITON"
-        for op in ("gemm", "conv", "conv_bwd_input", "conv_bwd_weight")
-    },
 }
 
 
@@ -64,8 +46,8 @@ def backend(
     for key, value in _REQUIRED.items():
         if asked.get(key, value) != value:
             raise CompileError(f"error: Heddle does not support the option {key}={asked[key]!r}")
-    settings = _REQUIRED | (_ON_SIMULATOR if simulated else {})
-    settings |= (_WITH_MATMULS if matmuls else {}) | asked
+    settings = _REQUIRED | (_simulated.SETTINGS if simulated else {})
+    settings |= (_matmuls.SETTINGS if matmuls else {}) | asked
 
     # On the simulator each configuration costs a whole run, so it tunes only when asked.
     tuned = asked.get("max_autotune", torch._inductor.config.max_autotune)
@@ -73,7 +55,7 @@ def backend(
     with route.entered():
         # The backward graph is compiled when it is first needed, long after this returns.
         inner = route.entered()(compile_fx_inner)
-        decompositions = _matmuls.decompositions() if simulated else None
+        decompositions = _simulated.decompositions() if simulated else None
         return compile_fx(graph, inputs, inner, settings, decompositions, compile_region_name=name)
 
 

@@ -3,21 +3,17 @@
 import ast
 from typing import Any
 
-import torch
-from torch._inductor.decomposition import select_decomp_table
 from torch._inductor.select_algorithm import TritonTemplateCaller
 from torch._inductor.virtualized import V
 
-
-def decompositions() -> dict[Any, Any]:
-    """Inductor adds a convolution's bias apart only on GPUs, though its template has none."""
-    return {**select_decomp_table(), torch.ops.aten.convolution.default: _add_bias_apart}
-
-
-def _add_bias_apart(x: Any, weight: Any, bias: Any, *rest: Any) -> Any:
-    if bias is None:
-        return NotImplemented
-    return torch.convolution(x, weight, None, *rest) + bias.view(-1, *[1] * (weight.dim() - 2))
+SETTINGS = {
+    "max_autotune_gemm": True,
+    "max_autotune_gemm_min_sms": 0,
+    **{
+        f"max_autotune_{op}_backends": "ATEN,TRITON"
+        for op in ("gemm", "conv", "conv_bwd_input", "conv_bwd_weight")
+    },
+}
 
 
 def only_triton(choices: list[Any]) -> list[Any]:

@@ -10,25 +10,22 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import importlib
 import threading
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import torch
 import triton
-from torch._inductor import compile_fx, graph, select_algorithm
-from torch._inductor.runtime import benchmarking, triton_compat, triton_helpers, triton_heuristics
+from torch._inductor import select_algorithm
+from torch._inductor.runtime import triton_compat, triton_helpers, triton_heuristics
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import _disable_current_modes
 
 import heddle
-from heddle.errors import CompileError
-from heddle.torch import _matmuls
-from heddle.triton import _timing
+from heddle.torch import _matmuls, _simulated
 
 # What is replaced is global, and a backward pass may run on another thread.
 _lock = threading.RLock()
@@ -45,9 +42,11 @@ class Route:
         self._matmuls, self._tuned = matmuls, tuned
         with heddle.triton.activate(target, self._device) as activation:
             self._name = activation.target
-            self._target = triton.runtime.driver.active.get_current_target()
+            driver = triton.runtime.driver.active
+            self._target = driver.get_current_target()
+            self._sms = driver.get_current_device().placement.multiprocessors
             self._backend = triton.compiler.make_backend(self._target)
-            identity = (_SOURCES, self._backend.hash(), self._device, matmuls, tuned)
+            identity = (_SOURCES, self._backend.hash(), self._device, self._sms, matmuls, tuned)
         # Goes into each kernel's text and each graph's key, so that no cache mixes two routes.
         self._key = hashlib.sha256(repr(identity).encode()).hexdigest().upper()
         self._tag = f"{torch.compiler.config.cache_key_tag}-heddle-{self._key}"
@@ -75,18 +74,13 @@ class Route:
         yield _Kernel, "__init__", make_kernel
         yield triton_helpers, "set_driver_to_cpu", lambda: None
         yield triton_helpers, "set_driver_to_gpu", lambda: None
+        yield triton_heuristics.StaticTritonCompileResult, "can_statically_launch", lambda *_: None
         yield triton_heuristics, "GPUTarget", lambda *_: self._target
         yield triton_compat, "GPUTarget", lambda *_: self._target
         yield torch.utils._triton, "triton_backend", lambda: self._backend
         yield torch.utils._triton, "triton_hash_with_backend", lambda: self._key
         if self._device == "sim":
-            flex = importlib.import_module("torch._inductor.kernel.flex.flex_attention")
-            yield flex, "lower_cpu", _refuse_flex_attention
-            yield benchmarking.Benchmarker, "benchmark_cpu", _count
-            # As for a GPU, kernels take their inputs to be aligned, and any other is copied first.
-            # One with no dimensions is passed by value.
-            yield graph, "should_assume_input_aligned", lambda tensor: tensor.dim() > 0
-            yield compile_fx, "get_input_idxs_to_check", _tensors_among
+            yield from _simulated.replacements(self._target.warp_size, self._sms)
         if self._matmuls:
             selector = select_algorithm.get_algorithm_selector_cache()
             choose = _matmuls.only_triton if self._tuned else _matmuls.least_work
@@ -104,15 +98,3 @@ class Route:
             return result
 
         kernel.run = types.MethodType(run, kernel)
-
-
-def _refuse_flex_attention(*_: object) -> None:
-    raise CompileError("error: on CPU tensors, Inductor writes flex_attention in C++, not Triton")
-
-
-def _tensors_among(inputs: list[object], static: object) -> list[int]:
-    return [index for index, value in enumerate(inputs) if isinstance(value, torch.Tensor)]
-
-
-def _count(benchmarker: object, call: Callable[[], object], **_: object) -> float:
-    return _timing.work_of(call)
