@@ -59,11 +59,11 @@ void lowerNarrow(Lowering &l, NarrowOp op) {
   });
 }
 
-/// One instruction works on, or rounds to, both halves of a register.
+/// One instruction works on, or rounds to, both halves of a register, or works on two f32.
 void lowerPacked(Lowering &l, Operation *op) {
   ThreadBuilder &b = l.b;
   Type element = registerType(op->getResult(0).getType()), pair = VectorType::get(2, element);
-  Registers words;
+  Registers results;
   for (size_t first = 0; first < l[op->getOperand(0)].size(); first += 2) {
     auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
       ArrayRef<Value> both = ArrayRef(l[operand]).slice(first, 2);
@@ -71,13 +71,16 @@ void lowerPacked(Lowering &l, Operation *op) {
     });
     Operation *packed =
         b.create(b.getLoc(), op->getName().getIdentifier(), operands, pair, op->getAttrs());
-    words.push_back(b.bitcast(packed->getResult(0), b.getI32Type()));
+    Value both = packed->getResult(0);
+    results.append(element.isF32() ? b.fromVector(both)
+                                   : b.unpack(b.bitcast(both, b.getI32Type()), element));
   }
-  l.define(op->getResult(0), b.unpack(words, element));
+  l.define(op->getResult(0), results);
 }
 
 bool canPack(Operation *op) {
-  if (elementBytes(op->getResult(0)) != 2)
+  bool isSingle = getElementTypeOrSelf(op->getResult(0)).isF32() && chipOf(op).hasPackedSingles;
+  if (elementBytes(op->getResult(0)) != 2 && !isSingle)
     return false;
   if (auto narrow = dyn_cast<arith::TruncFOp>(op))
     return elementBytes(narrow.getIn()) == 4 && !narrow.getRoundingmode();
