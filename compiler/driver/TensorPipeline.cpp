@@ -11,8 +11,6 @@ void addTensorPasses(OpPassManager &passes, const CompileOptions &options,
   using namespace fused;
   OpPassManager &program = passes.nest<func::FuncOp>();
   program.addPass(createFormMaps());
-  // Equal sizes must be one value for two loads, or two reductions, to be seen as one.
-  program.addPass(createCSEPass());
   program.addPass(createFuse());
   program.addPass(createMergeSiblings());
 

@@ -3,6 +3,8 @@
 #include "compiler/tensor/transforms/Attention.h"
 #include "compiler/tensor/transforms/Inline.h"
 
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 namespace heddle::fused {
@@ -48,6 +50,57 @@ bool isDirect(LoadOp load) {
 }
 
 MapOp kernelOf(Operation *op) { return op->getParentOfType<MapOp>(); }
+
+/// Whether inlining can leave nothing to simplify or to hoist, only ops that are there twice.
+bool isPlain(MapOp map, ArrayRef<LoadOp> loads) {
+  auto isSimple = [](Operation *op) {
+    auto load = dyn_cast<LoadOp>(op);
+    return load ? isDirect(load) && isa<MapOp>(load->getParentOp())
+                : !op->getNumRegions() &&
+                      llvm::none_of(op->getOperandTypes(), llvm::IsaPred<IndexType>);
+  };
+  return map && map->getNumResults() == 1 && llvm::all_of(loads, isSimple) &&
+         llvm::all_of(llvm::make_pointer_range(*map.getBody()), isSimple);
+}
+
+/// Keeps one of the loads that a kernel makes of the same element.
+void mergeEqual(SmallVectorImpl<LoadOp> &loads) {
+  for (size_t i = loads.size(); i-- > 0;)
+    for (LoadOp &other : MutableArrayRef(loads).take_front(i))
+      if (other->getBlock() == loads[i]->getBlock() &&
+          llvm::equal(other.getIndices(), loads[i].getIndices())) {
+        if (loads[i]->isBeforeInBlock(other))
+          std::swap(other, loads[i]);
+        loads[i].replaceAllUsesWith(other.getResult());
+        loads[i].erase();
+        loads.erase(&loads[i]);
+        break;
+      }
+}
+
+/// Equal sizes must be one value for two loads, or two reductions, to be seen as one. Upstream's
+/// hash ignores regions, so it would compare each map with every other of its shape. Each gets a
+/// hash of what it is made from to tell them apart.
+void mergeEqualOps(func::FuncOp function) {
+  constexpr StringLiteral key = "fused.hash";
+  IRRewriter rewriter(function.getContext());
+  DenseMap<Value, size_t> hashes;
+  auto hashOf = [&](Value tensor) {
+    tensor = withoutReshapes(tensor);
+    return isa<BlockArgument>(tensor) ? cast<BlockArgument>(tensor).getArgNumber() : hashes[tensor];
+  };
+  for (MapOp map : opsIn<MapOp>(function)) {
+    size_t hash = 0;
+    for (LoadOp load : opsIn<LoadOp>(map))
+      hash = llvm::hash_combine(hash, hashOf(load.getSource()));
+    for (Value result : map.getResults())
+      hashes[result] = hash;
+    map->setAttr(key, rewriter.getI64IntegerAttr(int64_t(hash)));
+  }
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, function);
+  function.walk([&](MapOp map) { map->removeAttr(key); });
+}
 
 class Fuser {
 public:
@@ -108,9 +161,20 @@ public:
         return decide(op);
       }
     auto map = dyn_cast<MapOp>(op);
+    // Tidying a kernel after each op of a long chain would take quadratic time.
+    bool plain = isPlain(map, loads) && llvm::all_of(kernels, hasRoom);
+    if (plain)
+      mergeEqual(loads);
+    // Only tidy indices can be compared.
+    plain &= loads.size() == kernels.size();
+    if (!plain && llvm::count_if(kernels, [&](MapOp kernel) { return catchUp(kernel); }))
+      return decide(op);
     if (!loads.empty() && (map ? shouldInline(map, loads, kernels.size()) : true)) {
       llvm::for_each(loads, inlineLoad);
-      llvm::for_each(kernels, tidy);
+      if (plain)
+        untidy.insert_range(kernels);
+      else
+        llvm::for_each(kernels, tidy);
       if (map && map.getStrategy() && !MapOp(kernels[0]).getStrategy())
         MapOp(kernels[0]).setStrategyAttr(map.getStrategyAttr());
       if (map && facts[map].reduces)
@@ -120,6 +184,14 @@ public:
       op->erase();
     else if (map && facts[map].reduces)
       lookForAttention(map);
+  }
+
+  /// Returns whether there was tidying left to do.
+  bool catchUp(MapOp kernel) {
+    if (!untidy.erase(kernel))
+      return false;
+    tidy(kernel);
+    return true;
   }
 
 private:
@@ -227,10 +299,12 @@ private:
   }
 
   DenseMap<Operation *, Facts> facts;
+  DenseSet<Operation *> untidy;
 };
 
 struct Fuse : impl::FuseBase<Fuse> {
   void runOnOperation() override {
+    mergeEqualOps(getOperation());
     SmallVector<Operation *> ops = llvm::filter_to_vector(opsIn<Operation *>(getOperation()),
                                                           llvm::IsaPred<MapOp, array::ReshapeOp>);
     Fuser fuser;
@@ -238,6 +312,8 @@ struct Fuse : impl::FuseBase<Fuse> {
       fuser.describe(op);
     for (Operation *op : llvm::reverse(ops))
       fuser.decide(op);
+    for (MapOp kernel : opsIn<MapOp>(getOperation()))
+      fuser.catchUp(kernel);
 
     // Folding leaves a mask as the comparison that it is.
     (void)applyPatternsGreedily(getOperation(), {});
