@@ -9,6 +9,7 @@
 #include "compiler/tensor/kernel/Launch.h"
 #include "compiler/tensor/kernel/TileBuilder.h"
 #include "compiler/tensor/transforms/Signature.h"
+#include "compiler/tile/analysis/Aliasing.h"
 
 namespace heddle::fused {
 #define GEN_PASS_DEF_PLANLAUNCHES
@@ -32,6 +33,21 @@ void hoistShapes(Block *block) {
                return source && source->getBlock() == block && !source->isBeforeInBlock(firstMap);
              }))
       op.moveBefore(firstMap);
+}
+
+/// A result that is written over a donated argument has a parameter of its own, and a kernel keeps
+/// no order between those. Other warps may hold copies of an element, and read it later.
+void awaitLoadsInPlace(func::FuncOp kernel, ArrayRef<Value> arguments) {
+  kernel.walk([&](tile::StoreOp store) {
+    auto isShared = [&](Value parameter) {
+      return llvm::count(arguments, arguments[cast<BlockArgument>(parameter).getArgNumber()]) > 1;
+    };
+    if (llvm::any_of(tile::originsOf(store.getAddress()).parameters, isShared) &&
+        !isa_and_nonnull<tile::BarrierOp>(store->getPrevNode())) {
+      ImplicitLocOpBuilder b(store.getLoc(), store);
+      tile::BarrierOp::create(b);
+    }
+  });
 }
 
 class Planner {
@@ -196,6 +212,7 @@ private:
     SmallVector<Value> arguments;
     for (auto [value, type] : llvm::zip(variants[0].arguments, kernel.getArgumentTypes()))
       arguments.push_back(castInteger(b, host(value), type));
+    awaitLoadsInPlace(kernel, arguments);
     Value one = plan::constant(b, 1);
     plan::LaunchOp::create(b, kernel.getName(), host(launch.blocks), one, one, arguments);
   }

@@ -30,8 +30,6 @@ void split(MapOp map, Strategy strategy) {
   });
 
   auto parts = MapOp::create(b, types, extents);
-  strategy.splits = 1;
-  parts.setStrategyAttr(strategy.toAttribute(b.getContext()));
   b.setInsertionPointToStart(parts.getBody());
   IRMapping mapping;
   mapping.map(map.getBody()->getArguments(), parts.getBody()->getArguments().drop_front());
@@ -49,6 +47,10 @@ void split(MapOp map, Strategy strategy) {
   auto shifted = arith::AddIOp::create(b, start, step);
   step.replaceAllUsesExcept(shifted, shifted);
   tidy(parts);
+  // A product that was too shallow to be one may no longer look so, and then needs a new strategy.
+  strategy.splits = 1;
+  if (Nest(parts).kind == Nest(map).kind)
+    parts.setStrategyAttr(strategy.toAttribute(b.getContext()));
 
   reduce.getExtentMutable().assign(extents[0]);
   reduce.getElements().dropAllReferences();
