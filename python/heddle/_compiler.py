@@ -74,11 +74,11 @@ def save_library(job: heddle._native.Job, path: str | os.PathLike[str], targets:
 def make_job(
     source: Any, target: str = "", name: str = "<source>", /, **settings: Unpack[Settings]
 ) -> heddle._native.Job:
-    """The source is text, a path, or what JAX lowers or exports."""
-    if isinstance(source, str):
+    """The source is text, a file's bytes, a path, or what JAX lowers or exports."""
+    if isinstance(source, str | bytes):
         text = source
     elif isinstance(source, os.PathLike):
-        text, name = Path(source).read_text(encoding="utf-8"), os.fspath(source)
+        text, name = Path(source).read_bytes(), os.fspath(source)
     elif hasattr(source, "mlir_module"):
         text = source.mlir_module()
     elif hasattr(source, "compiler_ir"):

@@ -19,8 +19,7 @@ using Outputs = std::vector<std::pair<std::string, Input>>;
 static runtime::Bundle compileFor(const Source &source, const host::Placement &placement) {
   host::Job job = source.job(placement.target);
   job.options.deferFallbacks = true;
-  if (placement.simulated)
-    job.assembler.clear();
+  job.makesBinary = !placement.simulated;
   CompileResult result = host::compileCached(job);
   source.report(result.diagnostics, result.explanation);
   return {{std::move(result.code)}};

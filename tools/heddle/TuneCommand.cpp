@@ -102,8 +102,7 @@ void tuneCommand(const SourceOptions &options, const RunOptions &run, size_t can
   host::Job job = source.job(placement.target);
   job.options.tuned.clear();
   job.options.deferFallbacks = true;
-  if (!placement.simulated)
-    job.assembler = host::findToolkit().ptxas;
+  job.makesBinary = !placement.simulated;
   CompileResult untuned = host::compileCode(job);
   source.report(untuned.diagnostics, untuned.explanation);
   double best = measure(untuned, placement, run.inputs);
