@@ -1,4 +1,4 @@
-"""Random parameters, addresses and masks, on both sides of what vectors and the copy engine need."""
+"""Random parameters, addresses and masks, on both sides of what the fast paths need."""
 
 import math
 from contextlib import contextmanager
@@ -185,6 +185,11 @@ class AccessBuilder(TileBuilder):
             at = self.along(self.cast(at, "i64") if is_wide else at, dim, len(shape))
             offsets.append(at if stride == 1 else self.times(at, stride))
             masks.append(mask and self.along(mask, dim, len(shape)))
+        if self.chance(self.oddness / 2):
+            # The base takes back what an offset adds, unless that wraps.
+            far = self.scalar("far", [2**30, 2**31 - 2**17, 2**31 - 4096], [2**31 - 64, -(2**31)])
+            base = self.advance(base, self.times(self.cast(far, "i64"), -1))
+            offsets.append(self.add(offsets.pop(), far))
         while len(offsets) > 1 and self.chance(0.5):
             offsets.append(self.add(offsets.pop(), offsets.pop()))
         for offset in offsets:
@@ -202,6 +207,7 @@ class AccessBuilder(TileBuilder):
         base = self.mostly(
             base,
             lambda: self.advance(base, self.shift()),
+            lambda: self.select(self.condition(()), base, self.pointer(element, "in")),
             lambda: self.advance(base, self.times(self.ids[1], self.any(4096, self.stride))),
             lambda: self.advance(base, self.times(self.start(TRIP, 1), self.stride())),
         )
@@ -283,19 +289,26 @@ class AccessBuilder(TileBuilder):
         operands = [pointers]
         if mask := self.all_of(masks, shape):
             operands += [mask, self.constant(self.mostly(0, 1, -2), shape, element)]
-        sizes = array([1, *[len(operands) // 2] * 2], "i32")
+            operands = operands[: self.any(2, 3, 3)]
+        sizes = array([int(len(operands) > count) for count in range(3)], "i32")
         hint = self.mostly("", "", ", evict = 2 : i32", ", cache = 3 : i32", ", isVolatile = true")
         return self.op(
             "tt.load", operands, shape, element, f"operandSegmentSizes = {sizes}{hint}", 3
         )
 
-    def write(self, pointers, x, masks=()):
+    def write(self, pointers, x, masks=(), updates=False):
         mask = self.all_of(masks, x.shape)
+        if updates:
+            attributes = f"operandSegmentSizes = {array([1, int(bool(mask)), 0], 'i32')}"
+            old = self.op("tt.load", [pointers, *[mask] * bool(mask)], *x.type, attributes, 100)
+            x = self.add(old, self.tame(x, 100))
         self.append("tt.store", [pointers, x, *[mask] * bool(mask)])
 
     def store(self, x):
         x = self.cast(x, "i8") if x.element == "i1" else x
-        base = self.pointer(x.element, "out", aligned=(described := self.suits_descriptor(*x.type)))
+        described = self.suits_descriptor(*x.type)
+        updates = not x.element.startswith("f8") and self.chance(0.12)
+        base = self.pointer(x.element, "inout" if updates else "out", aligned=described)
         if self.loops and self.chance(0.5):
             trip = self.arith(
                 "andi", self.arith("divsi", self.loops[-1].index, self.loops[-1].step), 1
@@ -303,7 +316,7 @@ class AccessBuilder(TileBuilder):
             base = self.advance(base, self.times(trip, 1 << 17))
         if len(x.shape) != 2 or (self.chance(0.25) and not described):
             masks = [self.mostly(None, lambda: self.condition(x.shape))]
-            return self.write(self.private(base, x.shape, math.prod(x.shape)), x, masks)
+            return self.write(self.private(base, x.shape, math.prod(x.shape)), x, masks, updates)
         starts = [self.times(*pair) for pair in zip(self.ids, x.shape, strict=True)]
         is_flipped = not described and self.mostly(False, True)
         row = max(16, GRID[not is_flipped] * x.shape[not is_flipped])
@@ -312,7 +325,7 @@ class AccessBuilder(TileBuilder):
             return self.append("tt.descriptor_store", [made, x, *starts])
         strides = [self.scalar(("row", row), [row, row + 16], [row + 3, row + 4]), 1]
         pointers, masks = self.block(base, x.shape, (0, 1), starts, strides[:: 1 - 2 * is_flipped])
-        return self.write(pointers, x, masks)
+        return self.write(pointers, x, masks, updates)
 
     def store_for_later(self, x):
         """Later loads may read it back, in another order or through another parameter."""
@@ -321,7 +334,14 @@ class AccessBuilder(TileBuilder):
         base = known[0][2] if known else self.pointer(x.element, "scratch", aligned=True)
         if not known:
             self.scratch.append((x.element, math.prod(x.shape), base))
-        self.write(self.private(base, x.shape, math.prod(x.shape)), x)
+        if self.chance(0.25):
+            # Either of two arrays, as with double buffers.
+            other = self.pointer(x.element, "scratch", aligned=True)
+            self.scratch.append((x.element, math.prod(x.shape), other))
+            target = self.select(self.condition(()), base, other)
+        else:
+            target = base
+        self.write(self.private(target, x.shape, math.prod(x.shape)), x)
         if not self.loops and self.chance(0.3):
             other = self.pointer(x.element, "", aligned=True, alias=self.draws[base.name](0)[0])
             self.scratch.append((x.element, math.prod(x.shape), other))

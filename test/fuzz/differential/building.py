@@ -7,7 +7,7 @@ from .ir import Block, Op, Value
 
 OPTIMISATIONS = """copy-engine bulk-stores specialized-warps persistent-blocks clusters overlap
     ping-pong matrix-stores packed-math warp-reductions vector-atomics cache-hints peeling unrolling
-    ranges sinking""".split()  # noqa: SIM905
+    ranges sinking near-accesses direct-loads register-transposes""".split()  # noqa: SIM905
 
 
 class Builder:

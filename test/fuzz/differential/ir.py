@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 VERSION = 1
 # The bits of each float's significand.
 PRECISION = {"f8E5M2": 3, "f8E4M3FN": 4, "bf16": 8, "f16": 11, "f32": 24, "f64": 53}
+# The settings that list parameters, and the attribute that those get.
+MARKS = {"aligned": " {tt.divisibility = 16 : i32}", "donated": " {jax.buffer_donor = true}"}
 
 
 def exact_up_to(element):
@@ -76,14 +78,14 @@ class Case:
         return value.element if is_scalar else f"tensor<{extents}{value.element}>"
 
     def __str__(self):
+        marks = {name: mark for key, mark in MARKS.items() for name in self.settings.get(key, [])}
+
         def types(values):
             return "(" + ", ".join(map(self.type_text, values)) + ")"
 
         def declared(values):
-            promise = " {tt.divisibility = 16 : i32}"
-            aligned = self.settings.get("aligned", [])
             return ", ".join(
-                f"{v.name}: {self.type_text(v)}{promise * (v.name in aligned)}" for v in values
+                f"{v.name}: {self.type_text(v)}{marks.get(v.name, '')}" for v in values
             )
 
         def lines(block, indent):

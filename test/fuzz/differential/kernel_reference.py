@@ -69,6 +69,14 @@ class Array:
 
 
 class KernelInterpreter(Interpreter):
+    impure = (
+        "get_program_id",
+        "load",
+        "store",
+        "descriptor_load",
+        "descriptor_store",
+        "atomic_rmw",
+    )
     simple = {  # noqa: RUF012
         **dict.fromkeys(["addi", "addf", "addptr"], np.add),
         **dict.fromkeys(["subi", "subf"], np.subtract),

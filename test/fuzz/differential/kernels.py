@@ -15,6 +15,7 @@ FACTORS = {
     "i32": ["i8"],
 }
 INTEGER_OPS = ["addi", "subi", "muli", "andi", "ori", "xori", "minsi", "maxsi", "minui", "maxui"]
+SUM_BOUND = 2**14 + 1
 
 
 class KernelBuilder(AccessBuilder):
@@ -32,7 +33,7 @@ class KernelBuilder(AccessBuilder):
         self.makers = self.some_of(makers)
 
     def shape(self):
-        shape = self.rng.choices(self.sides, k=self.any(1, 1, 2, 2, 2, 2, 3))
+        shape = self.rng.choices(self.sides, k=self.any(1, 1, 2, 2, 2, 2, 2, 3, 3, 4))
         while math.prod(shape) > self.largest:
             shape[shape.index(max(shape))] //= 2
         return tuple(shape)
@@ -141,7 +142,7 @@ class KernelBuilder(AccessBuilder):
     def reduced(self, shape, element):
         axis = self.rng.randint(0, len(shape))
         side = min(self.any(*self.sides), max(self.largest // math.prod(shape), 1))
-        if len(shape) < 3:
+        if len(shape) < 4:
             x = self.value((*shape[:axis], side, *shape[axis:]), element)
             return self.across_any("reduce", x, axis)
 
@@ -158,7 +159,11 @@ class KernelBuilder(AccessBuilder):
             return self.transpose(
                 self.note(self.load(tuple(flipped[0]), element, flipped[1])), order
             )
-        if self.chance(0.75):
+        if self.chance(0.15) and (
+            same := [x for x in self.visible() if x.type == (shape, element)]
+        ):
+            return self.tame(self.any(*same))
+        if self.chance(0.8):
             return self.note(self.load(shape, element, axes))
         return self.tame(self.value(shape, element, axes))
 
@@ -228,19 +233,29 @@ class KernelBuilder(AccessBuilder):
         else:
             self.rng.choice([self.store, self.store_for_later])(x)
 
-    def branched(self, shape, element):
+    def perhaps(self, work):
+        condition = self.condition(())
+        with self.region() as taken:
+            work()
+            self.append("scf.yield", [])
+        with self.region() as skipped:
+            self.append("scf.yield", [])
+        self.append("scf.if", [condition], [], "", [taken, skipped])
+
+    def either(self, *makers):
         condition = self.any(lambda: self.condition(()), lambda: self.value((), "i1"))
         regions, bound = [], 3
-        for _ in "ab":
+        for make in makers:
             with self.region() as block:
                 if self.chance(0.2):
                     self.effect()
-                x = self.value(shape, element)
+                x = make()
                 self.append("scf.yield", [x])
             regions, bound = [*regions, block], max(bound, x.bound)
-        return self.append("scf.if", [condition], [self.fresh(shape, element, bound)], "", regions)[
-            0
-        ]
+        return self.append("scf.if", [condition], [self.like(x, bound)], "", regions)[0]
+
+    def branched(self, shape, element):
+        return self.either(*[lambda: self.value(shape, element)] * 2)
 
     def limits(self, side):
         steps = self.scalar("steps", [2, 3, 4, 5, 7], [0, 1, -1])
@@ -306,7 +321,7 @@ class KernelBuilder(AccessBuilder):
                 ]
                 self.recur(self.any(self.shape, *shapes), self.any("f32", *ELEMENTS))
             if self.chance(0.15):
-                self.effect()
+                self.any(self.effect, self.effect, lambda: self.perhaps(self.effect))
 
         results = self.loop(side, fill)
         for number in extra:
@@ -328,18 +343,31 @@ class KernelBuilder(AccessBuilder):
             self.any(16, 32, 32, 64),
         )
 
+        def product(total):
+            return self.product(shape, element, total, depth)
+
         def step(total):
-            total = self.mostly(
-                total, total, lambda: self.times(total, -1), lambda: self.note(total)
+            total = self.mostly(total, lambda: self.times(total, -1), lambda: self.note(total))
+            return self.mostly(
+                lambda: product(total),
+                lambda: product(product(total)),
+                lambda: self.note(product(total)),
+                lambda: self.add(total, product(None)),
+                lambda: self.either(lambda: product(total), lambda: total),
             )
-            total = self.product(shape, element, total, depth)
-            return self.mostly(total, total, lambda: self.product(shape, element, total, depth))
 
         def fill():
-            total = self.carry(lambda: self.zeros(shape, element), lambda _: next_total, 2**14)
-            next_total = step(total)
+            for _ in range(count):
+                self.accumulate(lambda: self.zeros(shape, element), step)
 
-        return self.with_company(depth, fill)[0]
+        count = self.mostly(1, 2)
+        totals = [x for x in self.with_company(depth, fill) if x.bound == SUM_BOUND][:count]
+        return totals[0] if count == 1 else self.add(*totals)
+
+    def accumulate(self, make_first, step):
+        """Unlike `carry`, makes the next value at once."""
+        made = []
+        made.append(step(self.carry(make_first, lambda _: made[0], SUM_BOUND)))
 
     def attention(self, shape):
         """Its form, with weights that stay integers."""
@@ -369,9 +397,12 @@ class KernelBuilder(AccessBuilder):
         return self.add(total, rows(peak, shape))
 
     def multiply_and_store(self):
+        if self.warps == 8 and self.chance(0.1):
+            self.largest = self.any(16384, 32768)
         m = self.mostly(128 if self.warps == 8 else 64, 16, 32, 64, 128)
         n = min(self.any(16, 32, 32, 64, 128), max(self.largest // m, 8))
-        self.sides = [m, n, 32]
+        m, n = (self.largest // 128, 128) if self.largest > 8192 else (m, n)
+        self.largest, self.sides = min(self.largest, 8192), [m, n, 32]
         x = self.note(self.attention((m, n)) if self.chance(0.2) else self.matmul((m, n)))
         x = self.mostly(x, lambda: self.combine(x, self.value(*x.type)))
         self.store(self.cast(x, self.any(x.element, "f16", "bf16")))
@@ -402,7 +433,7 @@ def generate(rng, target):
     if not multiplies:
         b.store(b.value(b.shape(), b.any(*ELEMENTS)))
     elif b.chance(0.15):
-        b.loop(1, b.multiply_and_store)
+        b.any(lambda: b.loop(1, b.multiply_and_store), lambda: b.perhaps(b.multiply_and_store))
     else:
         b.multiply_and_store()
     if b.chance(0.2):

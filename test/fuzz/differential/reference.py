@@ -1,6 +1,7 @@
 """Interprets a case in NumPy, and shares nothing with Heddle. Floats are held as doubles."""
 
 import functools
+import operator
 import zlib
 
 import ml_dtypes
@@ -54,9 +55,10 @@ def as_type(x, element):
     if element not in PRECISION:
         return np.asarray(x).astype(dtype_of(element), copy=False)
     x = np.asarray(x).astype(np.float64, copy=False)
+    if element in ("f32", "f64"):
+        return x.astype(dtype_of(element), copy=False).astype(np.float64, copy=False)
     fraction, exponent = np.frexp(x)
-    x = np.ldexp(np.rint(fraction * 2.0 ** PRECISION[element]), exponent - PRECISION[element])
-    return x
+    return np.ldexp(np.rint(fraction * 2.0 ** PRECISION[element]), exponent - PRECISION[element])
 
 
 def unsigned(x):
@@ -67,9 +69,11 @@ class Interpreter:
     """An op's rule is the method with the last part of its name, or an entry of `simple`."""
 
     simple: dict
+    impure = ()
 
     def __init__(self):
         self.values = {}
+        self.operands = {}
         self.is_exact = True
 
     def run(self, block, arguments):
@@ -80,6 +84,11 @@ class Interpreter:
             if op is block.ops[-1]:
                 return operands
             name = op.name.partition(".")[2]
+            # Most of a kernel gives the same in every trip and every program.
+            if id(op) in self.operands and all(map(operator.is_, operands, self.operands[id(op)])):
+                continue
+            if not op.regions and name not in self.impure:
+                self.operands[id(op)] = operands
             rule = self.simple.get(name)
             made = rule(*operands) if rule else getattr(self, "op_" + name)(op, *operands)
             for result, x in zip(

@@ -21,8 +21,9 @@ from .tensor_reference import TensorInterpreter, inputs_of
 TOLERANCE = {"bf16": 6e-2, "f16": 8e-3, "f32": 1e-4}
 # What a program may be refused for.
 TOO_LARGE = re.compile(r"bytes of shared memory|does not fit")
-# What `--explain` says of the copy engine's variant.
-SIGNS = {
+# What `--explain` says of the paths that are hardest to reach. Most count only if the engine ran.
+SIGNS = {"peeled loops": "the last trip runs apart", "staggered warps": "two halves of the block"}
+ENGINE_SIGNS = {
     "bulk stores": "this store takes the copy engine",
     "specialised warps": "one producer fills",
     "persistent blocks": "blocks are persistent",
@@ -71,7 +72,7 @@ def generate(seed, target):
                 except Undefined:
                     pass
         if launches:
-            case.settings["launches"] = launches
+            case.settings |= {"assembles": rng.random() < 0.04, "launches": launches}
             return case, expected
 
 
@@ -97,7 +98,7 @@ def kernel_launcher(case, seen):
     placement = _native.Placement("sim", settings["target"], 0, settings["sms"])
     options = {"num_warps": settings["warps"], "num_stages": settings["stages"]}
     job = _compiler.make_job(str(case), placement.target, disable=settings["disable"], **options)
-    job.options.defer_fallbacks, job.assembler = True, ""
+    job.options.defer_fallbacks, job.makes_binary = True, False
     compilation = _native.compile_cached(job)
     kernel = placement.load(compilation.bundle(), "")
 
@@ -122,8 +123,8 @@ def kernel_launcher(case, seen):
         kernel.launch([*given["grid"], 1], [0, 0, 0], 0, 0, arguments)
         for name, (first, _, high, copy) in copies.items():
             compare(name, copy, expected.arrays[name].after[first:high])
-        if heddle.simulator.counters()["copy_engine_bytes"]:
-            seen.update(path for path, sign in SIGNS.items() if sign in compilation.explanation)
+        signs = SIGNS | (ENGINE_SIGNS if heddle.simulator.counters()["copy_engine_bytes"] else {})
+        seen.update(path for path, sign in signs.items() if sign in compilation.explanation)
 
     return launch
 
@@ -131,7 +132,12 @@ def kernel_launcher(case, seen):
 def tensor_launcher(case, seen):
     settings = case.settings
     program = heddle.compile(
-        str(case), settings["target"], "sim", sim_sms=settings["sms"], disable=settings["disable"]
+        str(case),
+        settings["target"],
+        "sim",
+        sim_sms=settings["sms"],
+        allow_tf32=settings["tf32"],
+        disable=settings["disable"],
     )
 
     def launch(given, expected):
@@ -146,6 +152,20 @@ def tensor_launcher(case, seen):
             compare(value.name, result, np.asarray(wanted), tolerance)
 
     return launch
+
+
+def assemble(case):
+    """The simulator runs the last text, so only this shows that a vendor's tools accept it."""
+    settings = case.settings
+    options = {"num_warps": settings.get("warps", 4), "num_stages": settings.get("stages", 3)}
+    heddle.emit(
+        str(case),
+        "binary",
+        settings["target"],
+        disable=settings["disable"],
+        fallbacks=False,
+        **options,
+    )
 
 
 def check(case, expected=None):
@@ -163,6 +183,9 @@ def check(case, expected=None):
                 counters = heddle.simulator.counters()
                 seen.update(["copy engine"] * bool(counters["copy_engine_bytes"]))
                 seen.update(["matrix instructions"] * bool(counters["matrix_flops"]))
+            if case.settings.get("assembles"):
+                assemble(case)
+                seen.add("assembled")
         except (heddle.CompileError, heddle.KernelFault, heddle.KernelWarning) as error:
             is_too_large = type(error) is not heddle.InternalError and TOO_LARGE.search(str(error))
             raise (Refused if is_too_large else Failure)(str(error)) from None

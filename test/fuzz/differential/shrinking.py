@@ -1,8 +1,8 @@
-"""Makes a failing case small, by keeping each simplification after which it fails in the same way."""
+"""Makes a failing case small: each simplification is kept if it still fails in the same way."""
 
 import dataclasses
 
-from .ir import PRECISION, Block, Case, Op
+from .ir import MARKS, PRECISION, Block, Case, Op
 from .reference import Undefined
 from .running import Failure, Refused, check
 
@@ -42,8 +42,8 @@ def edited(case, edits=None, renamed=None, **settings):
         launch | {"arguments": {k: v for k, v in launch["arguments"].items() if k in used}}
         for launch in settings["launches"]
     ]
-    if case.is_kernel:
-        settings["aligned"] = [name for name in settings["aligned"] if name in used]
+    for key in MARKS.keys() & settings.keys():
+        settings[key] = [name for name in settings[key] if name in used]
     return Case(case.is_kernel, body, settings)
 
 
@@ -141,7 +141,8 @@ def shrink(case, failure):
             except Failure as other:
                 if other.kind == failure.kind:
                     return candidate, other
-            except (Undefined, Refused):
+            # NumPy raises if a cut has left sizes that disagree.
+            except (Undefined, Refused, ValueError, IndexError):
                 pass
         return None
 

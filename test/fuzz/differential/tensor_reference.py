@@ -19,6 +19,7 @@ def windows(x, fill, padding, sizes, strides, dilations):
     """Has the dimensions of the places, and then those of a window."""
     padded = np.pad(x, np.reshape(padding, (-1, 2)), constant_values=fill)
     reach = [(size - 1) * gap + 1 for size, gap in zip(sizes, dilations, strict=True)]
+    require(x.size, "no windows")
     view = np.lib.stride_tricks.sliding_window_view(padded, reach)
     return view[tuple(slice(None, None, step) for step in [*strides, *dilations])]
 
@@ -107,7 +108,7 @@ class TensorInterpreter(Interpreter):
         for axis, (low, high, gap) in enumerate(zip(*edges, strict=True)):
             x = np.moveaxis(x, axis, 0)
             places = low + np.arange(len(x)) * (gap + 1)
-            padded = np.full((places[-1] + 1 + high, *x.shape[1:]), fill)
+            padded = np.full((low + len(x) + gap * max(len(x) - 1, 0) + high, *x.shape[1:]), fill)
             kept = (places >= 0) & (places < len(padded))
             padded[places[kept]] = x[kept]
             x = np.moveaxis(padded, 0, axis)
@@ -138,6 +139,8 @@ class TensorInterpreter(Interpreter):
 
     def reduce(self, op, arrays, firsts, axes):
         self.exact_in_any_order(op, arrays[0], tuple(axes))
+        if not arrays[0].size:
+            return [np.full(np.delete(arrays[0].shape, axes), first) for first in firsts]
         arrays = [np.moveaxis(x, axes, range(len(axes))) for x in arrays]
         arrays = [x.reshape(-1, *x.shape[len(axes) :]) for x in arrays]
         return self.run(op.regions[0], [*firsts, *self.fold(op.regions[0], arrays)])
@@ -155,6 +158,9 @@ class TensorInterpreter(Interpreter):
         if x.dtype != np.float64:
             return np.einsum(x.astype(np.int64), x_dims, y.astype(np.int64), y_dims, dims)
         self.exact(np.einsum(np.abs(x), x_dims, np.abs(y), y_dims, dims, optimize=True), "f32")
+        # What tf32 holds.
+        if op.operands[0].element == "f32":
+            self.exact(max(np.abs(x).max(initial=0), np.abs(y).max(initial=0)), "f16")
         return np.einsum(x, x_dims, y, y_dims, dims, optimize=True)
 
     def op_dot_general(self, op, x, y):

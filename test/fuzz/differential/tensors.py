@@ -21,7 +21,7 @@ ELEMENTS = [
     "ui32",
 ]
 SIDES = [1, 2, 3, 5, 6, 8, 12, 16, 24, 33, 64, 100]
-DYNAMIC_SIZES = [1, 2, 7, 8, 16, 19, 32]
+DYNAMIC_SIZES = [0, 1, 2, 7, 8, 8, 16, 19, 19, 32]
 LARGEST = 12000
 MINUS_INFINITY = {"f16": "0xFC00", "bf16": "0xFF80", "f32": "0xFF800000", "f64": "0xFFF" + "0" * 13}
 
@@ -32,6 +32,10 @@ def volume(shape):
 
 def is_static(shape):
     return min(shape, default=0) >= 0
+
+
+def others(x, axis):
+    return [dim for dim in range(len(x.shape)) if dim != axis]
 
 
 def pairs(rows):
@@ -192,7 +196,8 @@ class TensorBuilder(Builder):
             for at, side in zip(starts, x.shape, strict=True)
         ]
         steps = [self.any(1, 1, 1, 2, 3) for _ in x.shape]
-        attributes = f"limit_indices = {array(ends)}, start_indices = {array(starts)}, strides = {array(steps)}"
+        attributes = f"limit_indices = {array(ends)}, start_indices = {array(starts)}, "
+        attributes += f"strides = {array(steps)}"
         return self.hlo("slice", [x], [len(r) for r in map(range, starts, ends, steps)], attributes)
 
     def padded(self, x):
@@ -239,13 +244,22 @@ class TensorBuilder(Builder):
         )
         return self.constant(first, x.element), block
 
+    def split(self):
+        """Attributes that share a reduction among blocks, or none."""
+        tile = self.any("", "depth = 16, ")
+        return f", fused.strategy = {{{tile}splits = {self.any(2, 3)}}}" * self.chance(0.1)
+
     def reduce(self, name, x, axes, bound=None):
         first, block = self.folding(name, x)
         result = self.fresh(
             [n for d, n in enumerate(x.shape) if d not in axes], x.element, bound or x.bound
         )
         return self.append(
-            "stablehlo.reduce", [x, first], [result], f"dimensions = {array(axes)}", [block]
+            "stablehlo.reduce",
+            [x, first],
+            [result],
+            f"dimensions = {array(axes)}{self.split()}",
+            [block],
         )[0]
 
     def argmax(self, x, axis):
@@ -277,7 +291,7 @@ class TensorBuilder(Builder):
 
     def centred(self, x):
         axis = self.axis(x)
-        kept = [d for d in range(len(x.shape)) if d != axis]
+        kept = others(x, axis)
         return self.combine(x, self.broadcast(self.reduced(x, [axis]), x.shape, kept))
 
     def dot(self, x, y, batches, summed, element):
@@ -291,7 +305,7 @@ class TensorBuilder(Builder):
             for side, dims in zip(["lhs", "rhs"], both, strict=True)
         ]
         bound = 2 * x.bound * y.bound * volume([x.shape[d] for d in summed[0]])
-        attributes = f"dot_dimension_numbers = #stablehlo.dot<{', '.join(fields)}>"
+        attributes = f"dot_dimension_numbers = #stablehlo.dot<{', '.join(fields)}>{self.split()}"
         return self.hlo("dot_general", [x, y], shape, attributes, element, bound)
 
     def product(self, x):
@@ -304,6 +318,8 @@ class TensorBuilder(Builder):
         y = self.input(
             [self.any(*SIDES[5:]) if d is None else x.shape[d] for d in roles], x.element
         )
+        if self.chance(0.15):
+            y, roles = self.tame(self.partner(x)), [*range(len(x.shape))]
         element = {"f16": "f32", "bf16": "f32", "i8": "i32"}.get(x.element, x.element)
         order = self.any(1, 1, -1)
         sides = [[own, [roles.index(d) for d in own]][::order] for own in (batches, summed)]
@@ -343,7 +359,8 @@ class TensorBuilder(Builder):
         attributes = (
             f"batch_group_count = 1 : i64, dimension_numbers = #stablehlo.conv<[b, {dims}, f]x"
             f"[{dims}, i, o]->[b, {dims}, f]>, feature_group_count = 1 : i64, padding = "
-            f"{pairs(padding)}, rhs_dilation = {array(dilations)}, window_strides = {array(strides)}"
+            f"{pairs(padding)}, rhs_dilation = {array(dilations)}, "
+            f"window_strides = {array(strides)}"
         )
         bound = 9 * math.prod(filters.shape[:-1])
         return self.hlo(
@@ -359,7 +376,7 @@ class TensorBuilder(Builder):
             return None
         axis, count = self.axis(x), self.any(*SIDES)
         attributes = (
-            f"dimension_numbers = #stablehlo.gather<offset_dims = {[d for d in range(len(x.shape)) if d != axis]}, "
+            f"dimension_numbers = #stablehlo.gather<offset_dims = {others(x, axis)}, "
             f"collapsed_slice_dims = [{axis}], start_index_map = [{axis}], index_vector_dim = 1>, "
             f"slice_sizes = {array(replaced(x.shape, axis, 1))}"
         )
@@ -376,8 +393,9 @@ class TensorBuilder(Builder):
         axis, count, x = self.axis(x), self.any(*SIDES[:9]), self.room(x, 2)
         updates = self.input(replaced(x.shape, axis, count), x.element)
         attributes = (
-            f"scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = {[d for d in range(len(x.shape)) if d != axis]}, "
-            f"inserted_window_dims = [{axis}], scatter_dims_to_operand_dims = [{axis}], index_vector_dim = 1>"
+            "scatter_dimension_numbers = #stablehlo.scatter<"
+            f"update_window_dims = {others(x, axis)}, inserted_window_dims = [{axis}], "
+            f"scatter_dims_to_operand_dims = [{axis}], index_vector_dim = 1>"
         )
         block = self.combiner(
             [x.element],
@@ -438,7 +456,7 @@ class TensorBuilder(Builder):
         ]
 
     def softmax(self, x, axis):
-        kept = [d for d in range(len(x.shape)) if d != axis]
+        kept = others(x, axis)
         peak = self.broadcast(self.reduce("maximum", x, [axis]), x.shape, kept)
         weights = self.hlo("exponential", [self.binary("subtract", x, peak)], x.shape)
         return self.binary(
@@ -481,16 +499,17 @@ def generate(rng, target):
     """A program with no launches yet, and a function that draws one."""
     b = TensorBuilder(rng)
     shape = rng.choices(
-        b.any(SIDES, SIDES, SIDES[7:] + [128, 700, 5000]), k=b.any(1, 2, 2, 2, 3, 3, 4)
+        b.any(SIDES, SIDES, [*SIDES[7:], 128, 700, 5000]), k=b.any(1, 2, 2, 2, 3, 3, 4)
     )
     if b.chance(0.25):
         shape[rng.randrange(len(shape))] = -1
     while volume(shape) > LARGEST:
         shape[shape.index(max(shape))] //= 2
     b.values.append(x := b.input(shape, b.any(*ELEMENTS)))
-    for _ in range(b.any(2, 3, 4, 6)):
-        if x.shape:
-            b.values.append(x := b.step(x))
+    for _ in range(b.any(2, 3, 4, 6, 9)):
+        source = b.mostly(x, *b.values)
+        if source.shape:
+            b.values.append(x := b.step(source))
     if x.shape and b.chance(0.08):
         x = b.softmax(b.tame(b.cast(x, "f32"), 1000), b.axis(x))
     elif (
@@ -500,11 +519,18 @@ def generate(rng, target):
         and b.chance(0.15)
     ):
         x = b.attention(x)
-    b.append("func.return", [x, *rng.sample(b.values, b.any(0, 0, 1))])
+    b.append("func.return", [x, *rng.sample(b.values, min(b.any(0, 0, 1, 2), len(b.values)))])
+    # It holds small integers exactly, but not the weights of attention.
+    allows_tf32 = b.chance(0.3) and all("exponential" not in op.name for op in b.blocks[0].ops)
+    donated = [x.name for x in b.blocks[0].arguments if b.chance(0.3)]
     # Small tiles make even these tensors take many blocks and steps.
     strategy = b.any(
         {}, {"rows": 16, "columns": 16, "depth": 16}, {"rows": 64, "columns": 32, "depth": 32}
     )
-    for key, choices in {"warps": [1, 2, 4, 8], "stages": [1, 2, 4], "splits": [2, 3]}.items():
+    for key, choices in {"warps": [1, 2, 4, 8], "stages": [1, 2, 4]}.items():
         strategy |= {key: b.any(*choices)} if b.chance(0.2) else {}
-    return Case(False, b.blocks[0], b.common_settings(target) | {"strategy": strategy}), b.launch
+    return Case(
+        False,
+        b.blocks[0],
+        b.common_settings(target) | {"strategy": strategy, "donated": donated, "tf32": allows_tf32},
+    ), b.launch
