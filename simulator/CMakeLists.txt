@@ -11,6 +11,7 @@ add_library(heddle_simulator STATIC
   Memory.cpp
   Paths.cpp
   Program.cpp
+  Printing.cpp
   Regions.cpp
   RegisterPool.cpp
   Simulator.cpp

@@ -59,3 +59,12 @@ def AmdLowerAsserts : Pass<"amd-lower-asserts", "::mlir::gpu::GPUModuleOp"> {
   let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::arith::ArithDialect",
                            "::mlir::scf::SCFDialect"];
 }
+
+def AmdDistributeContractions : Pass<"amd-distribute-contractions", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "As `nvidia-distribute-contractions`, with `amdgpu.mfma` or `amdgpu.wmma`";
+  let options = [Option<"allowTf32", "allow-tf32", "bool", "false",
+                        "Let f32 factors lose their low 13 bits">];
+  let dependentDialects = ["::mlir::amdgpu::AMDGPUDialect", "::mlir::LLVM::LLVMDialect",
+                           "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+                           "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
+}

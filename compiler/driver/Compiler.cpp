@@ -171,7 +171,9 @@ private:
         op.erase();
     return runPasses([&](OpPassManager &pm) {
       pm.addNestedPass<gpu::GPUModuleOp>(
-          backend::createNvidiaDistributeContractions({options.allowTf32}));
+          chip->vendor == Vendor::Amd
+              ? backend::createAmdDistributeContractions({options.allowTf32})
+              : backend::createNvidiaDistributeContractions({options.allowTf32}));
       addThreadPasses(pm);
     });
   }

@@ -31,6 +31,7 @@ void Emitter::meetCluster(ThreadBuilder &) const { throw Missing{"clusters"}; }
 void Emitter::setPriority(ThreadBuilder &, std::optional<int>) const {
   throw Missing{"priorities"};
 }
+void Emitter::orderProducts(ThreadBuilder &) const { throw Missing{"priorities"}; }
 Registers Emitter::loadMatrices(ThreadBuilder &, Value, int, bool) const {
   throw Missing{"moves of matrices"};
 }

@@ -124,6 +124,8 @@ public:
   virtual void meetCluster(ThreadBuilder &b) const;
   /// Keeps the scheduler from moving instructions past this point, and may set the warp's priority.
   virtual void setPriority(ThreadBuilder &b, std::optional<int> level) const;
+  /// Keeps matrix instructions and accesses to shared memory on their sides of this point.
+  virtual void orderProducts(ThreadBuilder &b) const;
 
   /// `MatrixMoves::Rows` and `MatrixMoves::Columns`.
   virtual Registers loadMatrices(ThreadBuilder &b, Value row, int count, bool transposed) const;

@@ -31,8 +31,10 @@ GlobalTile::GlobalTile(Lowering &lowering, AccessInterface access, Value place)
     return;
   block = op.describe();
   if (op->hasAttr(nearAttr) && l.chip.hasNearAccesses) {
-    isCrowded = false;
+    bool mayBeSized = !std::exchange(isCrowded, false);
     findNearBase();
+    if (auto bound = op->getAttrOfType<IntegerAttr>(sizingBoundAttr); bound && mayBeSized)
+      turnIntoSize(bound.getInt());
     return;
   }
   // A remainder costs more than a spill.
@@ -69,6 +71,27 @@ void GlobalTile::findNearBase() {
   }
 }
 
+void GlobalTile::turnIntoSize(size_t number) {
+  auto load = dyn_cast<LoadOp>(*access);
+  auto caching = access->getAttrOfType<CachingAttr>("caching");
+  if (number >= block->bounds.size() || isa<AtomicOp>(access) ||
+      (caching && caching.getValue() == Caching::Bypass) ||
+      (load && (load.getIsVolatile() || (load.getFill() && !isAllZeroBits(load.getFill())))))
+    return;
+  BlockDescription::Bound bound = block->bounds[number];
+  auto *axis = llvm::find_if(linearAxes, [&](const auto &each) { return each.dim == bound.dim; });
+  if (axis == linearAxes.end())
+    return;
+  block->bounds.erase(&block->bounds[number]);
+  Value first = b.resize(l.scalar(bound.first), b.getI32Type()),
+        limit = b.resize(l.scalar(bound.limit), b.getI32Type());
+  // LLVM would make a clamp a vector instruction, and the size would leave the scalar registers.
+  Value room = b.createOrFold<arith::MinUIOp>(b.createOrFold<arith::SubIOp>(limit, first),
+                                              b.i32(shape.extent(bound.dim)));
+  near.size = b.select(arith::CmpIOp::create(b, arith::CmpIPredicate::slt, first, limit),
+                       b.multiply(room, strideInBytes(*axis)), b.i32(0));
+}
+
 Value GlobalTile::strideInBytes(const BlockDescription::Axis &axis) {
   return b.multiply(b.resize(l.scalar(axis.stride), b.getI32Type()),
                     b.i32(elementBytes(access.getTile())));
@@ -87,7 +110,8 @@ Address GlobalTile::nearAddressOf(Bits element) {
     } else if (std::optional<int64_t> constant = getConstantIntValue(b.multiply(step, stride))) {
       address.offset += *constant;
     } else {
-      address.warpOffset = b.add(address.warpOffset, b.multiply(step, stride));
+      Value &sum = near.size ? address.threadOffset : address.warpOffset;
+      sum = b.add(sum, b.multiply(step, stride));
     }
   }
   return address;

@@ -23,6 +23,7 @@ private:
   using Term = tile::BlockDescription::Term;
 
   void findNearBase();
+  void turnIntoSize(size_t bound);
   Value strideInBytes(const tile::BlockDescription::Axis &axis);
   Address nearAddressOf(Bits element);
   Value local(Value value);

@@ -48,6 +48,8 @@ public:
         llvm::map_to_vector(pointsOf(fragment), [&](ProductBits p) { return at(origin | p); }));
   }
 
+  size_t bytesRead() const { return shared ? shared->countLoaded() * elementBytes(value) : 0; }
+
   GroupOperand groupOperandAt(ProductBits origin) {
     GroupOperand result = panels;
     if (panels.start.pointer)
@@ -167,13 +169,38 @@ private:
       }
   }
 
+  /// Where the back end's scheduler would wait for each read at once, a batch is read ahead.
   void multiplyInWarps() {
+    size_t batchBytes = isa<BufferType>(op.getA().getType()) ? 64 : 32;
     ArrayRef<ProductBits> fragment = product.instruction()->c.registers;
+    SmallVector<ProductBits> points, pieces = piecesOf(fragment);
     for (ProductBits k : stepsAlongK())
-      for (ProductBits piece : piecesOf(fragment)) {
-        Registers x = a.wordsAt(piece | k), y = b.wordsAt(piece | k);
-        setSums(piece, fragment, l.emitter.multiply(l.b, op, x, y, sumsAt(piece, fragment)));
+      for (ProductBits piece : pieces)
+        points.push_back(piece | k);
+    bool readsAhead = l.chip.matrixUnits && isEnabled(op, Feature::Overlap);
+    SmallVector<std::pair<Registers, Registers>, 0> factors;
+    auto read = [&] {
+      size_t enough = a.bytesRead() + b.bytesRead() + (readsAhead ? batchBytes : 0);
+      while (factors.size() < points.size()) {
+        factors.push_back({a.wordsAt(points[factors.size()]), b.wordsAt(points[factors.size()])});
+        if (a.bytesRead() + b.bytesRead() >= enough)
+          break;
       }
+    };
+    for (size_t done = 0; done < points.size();) {
+      if (done == factors.size())
+        read();
+      size_t end = factors.size();
+      if (readsAhead && end < points.size()) {
+        read();
+        l.emitter.orderProducts(l.b);
+      }
+      for (; done < end; ++done) {
+        auto &[x, y] = factors[done];
+        setSums(points[done], fragment,
+                l.emitter.multiply(l.b, op, x, y, sumsAt(points[done], fragment)));
+      }
+    }
   }
 
   SmallVector<ProductBits> groupFragment() {

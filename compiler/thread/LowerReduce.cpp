@@ -1,22 +1,68 @@
 // A reduction within each warp: every bit of the axis halves the tile once.
 #include "compiler/thread/Combiner.h"
 
+#include <deque>
+
 namespace heddle::thread {
 
 using namespace tile;
 
-/// The combiner's only op, if it takes two i32s from anywhere in the warp to one.
-static Operation *wholeWarpCombiner(ReduceOp op, Bits axis) {
+/// The combiner's only op, if it takes two values in either order to one.
+static Operation *onlyOpOf(ReduceOp op) {
   Block &body = op.getCombiner().front();
   Operation *only = &body.front();
   bool fits =
-      op.getCommutative() && isEnabled(op, Feature::WarpReductions) &&
-      body.getNumArguments() == 2 && body.getArgument(0).getType().isInteger(32) &&
+      op.getCommutative() && body.getNumArguments() == 2 &&
       std::ranges::is_permutation(llvm::to_vector(only->getOperands()), body.getArguments()) &&
-      body.back().getOperand(0).getDefiningOp() == only &&
-      llvm::all_of(layoutOf(op.getSources()[0]).bases(Layout::Lane),
-                   [&](Bits lane) { return lane & axis; });
+      body.back().getOperand(0).getDefiningOp() == only;
   return fits ? only : nullptr;
+}
+
+/// That op, if it takes i32s from anywhere in the warp.
+static Operation *wholeWarpCombiner(ReduceOp op, Bits axis) {
+  bool fits = isEnabled(op, Feature::WarpReductions) &&
+              getElementTypeOrSelf(op.getSources()[0]).isInteger(32) &&
+              llvm::all_of(layoutOf(op.getSources()[0]).bases(Layout::Lane),
+                           [&](Bits lane) { return lane & axis; });
+  return fits ? onlyOpOf(op) : nullptr;
+}
+
+/// Where instructions take two f32 sums or three extremes at once, a thread combines its own
+/// elements that way. Returns whether it has.
+static bool reduceRegistersWidely(Lowering &l, ReduceOp op, Bits registers, Tuples &tuples) {
+  Operation *only = onlyOpOf(op);
+  if (!l.chip.hasPackedSingles || !isEnabled(op, Feature::PackedMath) ||
+      std::popcount(registers) < 2 ||
+      !isa_and_nonnull<arith::AddFOp, arith::MaxNumFOp, arith::MinNumFOp>(only) ||
+      !only->getResult(0).getType().isF32())
+    return false;
+  ThreadBuilder &b = l.b;
+  auto combine = [&](ArrayRef<Value> values, size_t ways) {
+    std::deque<Value> queue(values.begin(), values.end());
+    for (; queue.size() > 1; queue.pop_front()) {
+      Value total = queue.front();
+      for (size_t taken = 1; taken < ways && queue.size() > 1; ++taken) {
+        queue.pop_front();
+        total = b.create(b.getLoc(), only->getName().getIdentifier(), {total, queue.front()},
+                         total.getType(), only->getAttrs())
+                    ->getResult(0);
+      }
+      queue.push_back(total);
+    }
+    return queue.front();
+  };
+  for (auto &[element, tuple] : tuples) {
+    if (element & registers)
+      continue;
+    auto values = llvm::map_to_vector(span(splitBits(registers)),
+                                      [&](Bits step) { return tuples.at(element | step)[0]; });
+    Registers pairs;
+    for (size_t i = 0; isa<arith::AddFOp>(only) && i < values.size(); i += 2)
+      pairs.push_back(b.toVector(ArrayRef(values).slice(i, 2)));
+    tuple[0] = pairs.empty() ? combine(values, 3) : combine(b.fromVector(combine(pairs, 2)), 2);
+  }
+  std::erase_if(tuples, [&](const auto &entry) { return entry.first & registers; });
+  return true;
 }
 
 static bool reduceInWarp(Lowering &l, Operation *combiner, Tuples &tuples) {
@@ -41,6 +87,9 @@ void lowerReduce(Lowering &l, ReduceOp op) {
   // Registers first leaves the fewest values to shuffle.
   if (op.getCommutative())
     std::ranges::stable_partition(bits, isRegister);
+
+  if (reduceRegistersWidely(l, op, axis & layout.mask(Layout::Register), tuples))
+    llvm::erase_if(bits, isRegister);
 
   Operation *single = wholeWarpCombiner(op, axis);
   for (Bits bit : bits) {

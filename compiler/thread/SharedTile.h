@@ -17,6 +17,7 @@ public:
   Address addressOf(Bits element);
   /// Emits the instruction that covers the element, the first time that one of its is asked for.
   Value load(Bits element);
+  size_t countLoaded() const { return loaded.size(); }
   /// Only the first copy of each element is written.
   void store(function_ref<Value(Bits)> element);
 

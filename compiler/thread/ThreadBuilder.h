@@ -14,8 +14,10 @@ struct Address {
   Value pointer;
   int64_t offset = 0;
   /// For a near access, whose pointer is the same in a whole warp: 32-bit counts of bytes that are
-  /// added too, and a condition that the warp shares. The last may be null.
-  Value threadOffset, warpOffset, warpPredicate;
+  /// added too. Then two that the warp shares and that may be null: a condition, and a size at
+  /// which the offsets end, in which case there is no `warpOffset`. What they rule out reads as
+  /// zero.
+  Value threadOffset, warpOffset, warpPredicate, size;
 };
 
 /// The type of the register for a scalar, or for an element of a tile. An 8-bit float is an i8.

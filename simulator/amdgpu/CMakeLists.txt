@@ -7,6 +7,7 @@ add_library(heddle_amdgpu_loader STATIC
   DirectLoad.cpp
   Emitter.cpp
   Float.cpp
+  HostCalls.cpp
   Integer.cpp
   LoadStore.cpp
   Loader.cpp

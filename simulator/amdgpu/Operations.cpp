@@ -13,6 +13,7 @@ const OperationSet &allOperations() {
     addDirectLoads(all);
     addMatrixOperations(all);
     addWaveOperations(all);
+    addHostCalls(all);
     return all;
   }();
   return set;

@@ -36,6 +36,8 @@ void addBufferOperations(OperationSet &set);
 void addDirectLoads(OperationSet &set);
 void addMatrixOperations(OperationSet &set);
 void addWaveOperations(OperationSet &set);
+/// These go by their whole names.
+void addHostCalls(OperationSet &set);
 
 const OperationSet &allOperations();
 

@@ -177,6 +177,9 @@ Value Translator::call(const llvm::CallInst &call) {
       name.consume_front("llvm.");
     return byName(llvm::cast<llvm::Operator>(call), name);
   }
+  if (callee->isDeclaration() && callee->getName().starts_with("__") &&
+      allOperations().contains(std::string_view(callee->getName())))
+    return byName(llvm::cast<llvm::Operator>(call), callee->getName());
   if (callee->isDeclaration() || callee->isVarArg())
     emitter.refuse(concat("'", callee->getName(), "' is not defined in this file"));
   if (emitter.saturates)

@@ -77,6 +77,11 @@ void AmdEmitter::setPriority(ThreadBuilder &b, std::optional<int> level) const {
   }
 }
 
+void AmdEmitter::orderProducts(ThreadBuilder &b) const {
+  constexpr int vectorOps = 0x2, scalarOps = 0x4, transcendentals = 0x400;
+  intrinsic(b, "sched.barrier", {}, b.i32(vectorOps | scalarOps | transcendentals));
+}
+
 StringRef AmdEmitter::float8Name(Type type) const {
   MatrixInput kind = isa<Float8E4M3FNUZType, Float8E5M2FNUZType>(type) ? MatrixInput::Float8Fnuz
                                                                        : MatrixInput::Float8;

@@ -8,7 +8,7 @@ using namespace tile;
 
 namespace {
 
-/// Every buffer has this size, and a masked lane is given the offset after it.
+/// No buffer is larger than this, and a masked lane is given the offset after it.
 constexpr int64_t bufferBytes = INT32_MAX, outside = INT32_MIN;
 /// What the instruction itself can add to the offset.
 constexpr int64_t immediateMask = 0xFFF;
@@ -70,13 +70,18 @@ SmallVector<Value> AmdEmitter::bufferOperands(ThreadBuilder &b, Address at, Valu
                                               int64_t maxImmediate) const {
   // Raw, with 32-bit elements; and on RDNA, with offsets checked against the size.
   int64_t flags = isCdna() ? 0x27000 : 0x31027000;
-  Value size = b.select(at.warpPredicate, b.integer(b.getI64Type(), bufferBytes),
-                        b.integer(b.getI64Type(), 0));
+  Value size = b.select(at.warpPredicate, b.i32(bufferBytes), b.i32(0));
+  if (at.size)
+    size = at.warpPredicate ? arith::MinUIOp::create(b, at.size, size) : at.size;
+  size = b.resize(size, b.getI64Type());
+  // The scalar offset is not checked against the size.
+  Value &rest = at.size ? at.threadOffset : at.warpOffset;
+  rest = b.add(rest, at.offset & ~maxImmediate);
   Value resource = intrinsic(b, "make.buffer.rsrc", LLVM::LLVMPointerType::get(b.getContext(), 8),
                              {at.pointer, b.integer(b.getI16Type(), 0), size, b.i32(flags)});
   return {resource,
           b.add(b.select(predicate, at.threadOffset, b.i32(outside)), at.offset & maxImmediate),
-          b.add(at.warpOffset, at.offset & ~maxImmediate)};
+          at.warpOffset};
 }
 
 Value AmdEmitter::cacheBits(ThreadBuilder &b, MemoryHints hints) const {

@@ -186,7 +186,7 @@ void defineLibdevice(llvm::Module &module) {
   for (llvm::Function &function : module) {
     if (!backend::isUndefined(function) || !function.getName().starts_with("__nv_"))
       continue;
-    auto *block = llvm::BasicBlock::Create(module.getContext(), "", &function);
+    llvm::BasicBlock *block = startBody(function);
     llvm::Value *value = Definer(function, block).define();
     if (value && value->getType() == function.getReturnType())
       llvm::ReturnInst::Create(module.getContext(), value, block);

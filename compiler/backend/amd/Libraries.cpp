@@ -38,7 +38,7 @@ void defineExtents(llvm::Module &module) {
     llvm::Function *function = module.getFunction(name);
     if (!function || !function->isDeclaration() || function->arg_size() != 1)
       continue;
-    llvm::IRBuilder<> b(llvm::BasicBlock::Create(module.getContext(), "", function));
+    llvm::IRBuilder<> b(startBody(*function));
     llvm::Value *hidden = b.CreateIntrinsic(llvm::Intrinsic::amdgcn_implicitarg_ptr, {});
     llvm::Value *field = b.CreateGEP(b.getIntNTy(bits), b.CreatePtrAdd(hidden, b.getInt32(offset)),
                                      function->getArg(0));
@@ -48,7 +48,7 @@ void defineExtents(llvm::Module &module) {
 
 void defineFailure(llvm::Function &function, bool prints) {
   llvm::Module &module = *function.getParent();
-  llvm::IRBuilder<> b(llvm::BasicBlock::Create(module.getContext(), "", &function));
+  llvm::IRBuilder<> b(startBody(function));
   if (prints) {
     llvm::Type *i64 = b.getInt64Ty();
     llvm::Value *message =
@@ -66,6 +66,12 @@ void defineFailure(llvm::Function &function, bool prints) {
 }
 
 } // namespace
+
+llvm::BasicBlock *startBody(llvm::Function &function) {
+  // A declaration's line information does not suit a body.
+  function.setSubprogram(nullptr);
+  return llvm::BasicBlock::Create(function.getContext(), "", &function);
+}
 
 bool needsHost(const llvm::Function &function) {
   return backend::isUndefined(function) &&

@@ -10,6 +10,8 @@ constexpr StringLiteral triple = "amdgcn-amd-amdhsa";
 /// Prints a string of so many bytes to standard error, and traps.
 constexpr StringLiteral failureSymbol = "__heddle_fail";
 
+llvm::BasicBlock *startBody(llvm::Function &declaration);
+
 /// Defines libdevice's functions in terms of OCML's and of LLVM's own, where that can be done.
 void defineLibdevice(llvm::Module &module);
 

@@ -50,4 +50,63 @@ bool requireNear(BlockOp block, const AlignmentAnalysis &alignment, Scalars &sca
   return isNatural(total * elementBytes(block)) && !scalars.isImpossible();
 }
 
+static bool isUpperBound(const BlockDescription::Bound &bound) {
+  return bound.predicate == arith::CmpIPredicate::slt ||
+         bound.predicate == arith::CmpIPredicate::ult;
+}
+
+// A guard that fails costs the whole launch its variant. So this takes only what is all but sure to
+// pass: a vector, or the rows of a matrix whose columns are adjacent.
+std::optional<unsigned> requireSizingBound(BlockOp op, const AlignmentAnalysis &alignment,
+                                           Scalars &scalars) {
+  BlockDescription block = op.describe();
+  Shape shape = shapeOf(op);
+  SmallVector<BlockDescription::Axis> axes;
+  for (const auto &term : block.terms)
+    llvm::copy_if(term.axes, std::back_inserter(axes),
+                  [&](const auto &axis) { return shape.extent(axis.dim) > 1; });
+  auto isAdjacent = [](const BlockDescription::Axis &axis) { return isOneInteger(axis.stride); };
+  std::ranges::stable_partition(axes, isAdjacent);
+  if (axes.empty() || axes.size() > 2 || !isAdjacent(axes[0]) ||
+      !llvm::all_of(op.getModuli(), isAllZeroBits) ||
+      (axes.size() == 2 && axes[0].dim == axes[1].dim))
+    return std::nullopt;
+  auto boundOf = [&](unsigned dim) {
+    return llvm::find_if(
+        block.bounds, [&](const auto &bound) { return bound.dim == dim && isUpperBound(bound); });
+  };
+  auto *outer = boundOf(axes.back().dim), *inner = boundOf(axes[0].dim);
+  if (outer == block.bounds.end())
+    return std::nullopt;
+
+  // The most elements of a dimension that a bound may let through.
+  auto roomIn = [&](const BlockDescription::Bound &bound) -> std::optional<Scalars::Range> {
+    Polynomial first = scalars.modular(bound.first), limit = scalars.modular(bound.limit);
+    bool natural = bound.predicate == arith::CmpIPredicate::ult;
+    if (!scalars.requireInt32(first, natural) ||
+        !scalars.requireInt32(first + (shape.extent(bound.dim) - 1)) ||
+        !scalars.requireInt32(limit, natural))
+      return std::nullopt;
+    return scalars.rangeOf(limit - first);
+  };
+  bool isPlain = outer->predicate == arith::CmpIPredicate::slt && elementBytes(outer->first) == 4 &&
+                 alignment.neverWraps(outer->first, shape.extent(outer->dim));
+  if (!isPlain && !roomIn(*outer))
+    return std::nullopt;
+  if (axes.size() == 2) {
+    HostCode &host = scalars.host;
+    auto isMasked = [](Operation *user) { return cast<AccessInterface>(user).getMask(); };
+    std::optional<Scalars::Range> stride = scalars.rangeOf(scalars.modular(axes[1].stride)), room;
+    if (!stride || (inner != block.bounds.end() ? !(room = roomIn(*inner))
+                                                : llvm::any_of(op->getUsers(), isMasked)))
+      return std::nullopt;
+    Value width = host.constant(shape.extent(axes[0].dim));
+    if (room)
+      width = host.apply<arith::MinSIOp>(room->high, width);
+    scalars.require(host.compare(arith::CmpIPredicate::sle, width, stride->low));
+  }
+  return scalars.isImpossible() ? std::nullopt
+                                : std::optional<unsigned>(outer - block.bounds.begin());
+}
+
 } // namespace heddle::tile

@@ -5,18 +5,25 @@
 
 namespace heddle::tile {
 
+SmallVector<Operation *> dotsBehind(DotOp second) {
+  SmallVector<Operation *> dots;
+  SetVector<Value> values;
+  values.insert(second.getA());
+  for (size_t i = 0; i < values.size(); ++i) {
+    Operation *op = values[i].getDefiningOp();
+    if (isa_and_nonnull<DotOp>(op))
+      dots.push_back(op);
+    else if (op && op->hasTrait<OpTrait::Elementwise>())
+      values.insert_range(op->getOperands());
+  }
+  return dots;
+}
+
 DenseSet<Operation *> findChainedDots(Operation *function) {
   DenseSet<Operation *> chained;
   function->walk([&](DotOp second) {
-    SetVector<Value> values;
-    values.insert(second.getA());
-    for (size_t i = 0; i < values.size(); ++i) {
-      Operation *op = values[i].getDefiningOp();
-      if (isa_and_nonnull<DotOp>(op))
-        chained.insert_range(std::array{op, second.getOperation()});
-      else if (op && op->hasTrait<OpTrait::Elementwise>())
-        values.insert_range(op->getOperands());
-    }
+    for (Operation *first : dotsBehind(second))
+      chained.insert_range(std::array{first, second.getOperation()});
   });
   return chained;
 }

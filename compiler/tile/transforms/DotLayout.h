@@ -11,6 +11,9 @@ DenseSet<Operation *> findChainedDots(Operation *function);
 /// A chained product gives each warp whole rows, so that its result can stay in registers.
 Layout chooseDotLayout(DotOp op, bool chained);
 
+/// The products whose results reach this one's A, element by element.
+SmallVector<Operation *> dotsBehind(DotOp second);
+
 /// For a factor that is not contiguous along K, on a chip that cannot transpose it as it reads: a
 /// layout in which each thread loads a small patch, and so stores runs along K.
 std::optional<Layout> chooseTransposingLayout(AccessInterface access);

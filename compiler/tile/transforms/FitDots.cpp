@@ -58,9 +58,11 @@ const MatrixInstruction *chooseInstruction(DotOp op) {
   return chip.findMatrixInstruction(*input, /*group=*/false);
 }
 
+enum class Chain : uint8_t { None, Last, Feeds };
+
 /// Of the instructions like `best`, the first that needs no padding and leaves each warp a part.
 /// The warps of a chained product must not split its rows, or the next would need shared memory.
-const MatrixInstruction *chooseShape(DotOp op, const MatrixInstruction *best, bool chained) {
+const MatrixInstruction *chooseShape(DotOp op, const MatrixInstruction *best, Chain chain) {
   SmallVector<const MatrixInstruction *> alike;
   for (const MatrixInstruction &instruction : chipOf(op).matrixInstructions)
     if (instruction.input == best->input && instruction.isGroup() == best->isGroup())
@@ -79,11 +81,13 @@ const MatrixInstruction *chooseShape(DotOp op, const MatrixInstruction *best, bo
   };
   int side = matrixSideOf(op);
   if (llvm::none_of(alike, hasSide(side)))
-    side = fills(best, chained) ? best->m : alike.back()->m;
+    side = fills(best, chain != Chain::None) ? best->m : alike.back()->m;
   llvm::erase_if(alike, std::not_fn(hasSide(side)));
+  // Lanes that skip a bit of N leave half of the banks idle when they read columns.
+  bool mayBeWide = chain == Chain::Feeds || chipOf(op).matrixMoves != MatrixMoves::Columns;
   int64_t depth = std::max<int64_t>(product.extent(DimK), alike.back()->k);
   const MatrixInstruction *chosen = *llvm::find_if(alike, [&](const MatrixInstruction *each) {
-    return each->k <= depth && (each->n == side || fills(each, /*rowsAlone=*/false));
+    return each->k <= depth && (each->n == side || (mayBeWide && fills(each, /*rowsAlone=*/false)));
   });
   if (!op->hasAttr(instructionAttr))
     op->setAttr(instructionAttr, Builder(op).getI32IntegerAttr(
@@ -91,7 +95,7 @@ const MatrixInstruction *chooseShape(DotOp op, const MatrixInstruction *best, bo
   return Product(op).instruction();
 }
 
-void fit(DotOp op, bool chained) {
+void fit(DotOp op, Chain chain) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
   auto castOperands = [&](Type element) {
     op.getAMutable().assign(castTo(b, op.getA(), element));
@@ -134,7 +138,7 @@ void fit(DotOp op, bool chained) {
     return;
   }
   op.setEngine(instruction->isGroup() ? Engine::Group : Engine::Warp);
-  instruction = chooseShape(op, instruction, chained);
+  instruction = chooseShape(op, instruction, chain);
   op.emitRemark("product on ") << stringifyEngine(*op.getEngine()) << " matrix instructions for "
                                << getElementTypeOrSelf(op.getA());
   if (Product(op).extent(DimK) < instruction->k) {
@@ -147,11 +151,13 @@ void fit(DotOp op, bool chained) {
 struct FitDots : impl::FitDotsBase<FitDots> {
   using Base::Base;
   void runOnOperation() override {
-    DenseSet<Operation *> chained = findChainedDots(getOperation());
+    DenseSet<Operation *> feeding;
+    getOperation().walk([&](DotOp op) { feeding.insert_range(dotsBehind(op)); });
     getOperation().walk([&](DotOp op) {
       if (allowTf32)
         op.setTf32(true);
-      fit(op, chained.contains(op));
+      fit(op, feeding.contains(op) ? Chain::Feeds
+                                   : (dotsBehind(op).empty() ? Chain::None : Chain::Last));
     });
   }
 };

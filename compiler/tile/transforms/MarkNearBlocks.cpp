@@ -13,7 +13,14 @@ void markNear(func::FuncOp kernel, SymbolTable &symbols) {
   AlignmentAnalysis alignment(kernel);
   UnitAttr mark = UnitAttr::get(kernel.getContext());
   SmallVector<Value> conditions;
-  SmallVector<BlockOp> guarded;
+  // The marks that hold only under those conditions.
+  SmallVector<std::pair<BlockOp, StringRef>> guarded;
+  auto add = [&](BlockOp block, StringRef name, Attribute value, const Scalars &scalars) {
+    block->setAttr(name, value);
+    llvm::append_range(conditions, scalars.conditions());
+    if (!scalars.conditions().empty())
+      guarded.emplace_back(block, name);
+  };
   kernel.walk([&](BlockOp block) {
     Scalars scalars(host);
     // Inside a map, each thread has a base of its own.
@@ -23,10 +30,12 @@ void markNear(func::FuncOp kernel, SymbolTable &symbols) {
       block.emitRemark("this access takes 64-bit addresses: its offsets have no known range");
       return;
     }
-    block->setAttr(nearAttr, mark);
-    llvm::append_range(conditions, scalars.conditions());
-    if (!scalars.conditions().empty())
-      guarded.push_back(block);
+    add(block, nearAttr, mark, scalars);
+    // By itself, a bound is not worth a variant.
+    Scalars sizing(host);
+    if (std::optional<unsigned> bound = requireSizingBound(block, alignment, sizing);
+        bound && (sizing.conditions().empty() || !scalars.conditions().empty()))
+      add(block, sizingBoundAttr, Builder(block).getI32IntegerAttr(int32_t(*bound)), sizing);
   });
   if (guarded.empty())
     return;
@@ -47,8 +56,8 @@ void markNear(func::FuncOp kernel, SymbolTable &symbols) {
                     "span less than 2 GiB and whose offsets do not wrap; any other takes a general "
                     "variant");
   }
-  for (BlockOp block : guarded)
-    block->removeAttr(nearAttr);
+  for (auto [block, name] : guarded)
+    block->removeAttr(name);
 }
 
 struct MarkNearBlocks : impl::MarkNearBlocksBase<MarkNearBlocks> {

@@ -76,6 +76,9 @@ public:
 
     b.setInsertionPoint(loop.getBody()->getTerminator());
     holdInPlace();
+    // The loads have had a whole trip, so one wait serves for all.
+    if (copies && loop.getOps<ProduceOp>().empty())
+      AsyncWaitOp::create(b, ValueRange(), /*pending=*/0);
     for (auto [early, tile] : llvm::zip(loads, tiles)) {
       if (early.store) {
         SharedStoreOp::create(b, tile, stageOf(early, next));

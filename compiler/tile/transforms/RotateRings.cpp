@@ -74,7 +74,8 @@ void rotate(scf::ForOp loop, MutableArrayRef<ProduceOp> produces, const Lookahea
   ahead.advance([&](IRMapping &mapping, Value exists) { startCopies(previous, mapping, exists); });
   Value following = arith::AddIOp::create(b, current, index(1));
   Value wraps = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, following, index(stages));
-  passOn(current, arith::SelectOp::create(b, wraps, zero, following));
+  passOn(current,
+         stages == 2 ? previous : Value(arith::SelectOp::create(b, wraps, zero, following)));
   passOn(previous, current);
   for (ProduceOp produce : produces)
     produce.erase();

@@ -97,8 +97,10 @@ Layout chooseWarpBuffer(DotOp op, const Product &product, Product::Operand opera
   } else {
     candidates = {panelLayout(shape, major, maxPanelBytes, bytes),
                   swizzleAround(vector, writer, reader, bytes, chip.readBanks)};
+    unsigned k = shape.rank() - 1 - operand;
     if (chip.asyncCopies != AsyncCopies::Anywhere)
-      candidates.push_back(exchangeLayout(writer, reader, bytes, chip.readBanks));
+      candidates.push_back(swizzleAround(splitBits(shape.leading(k, chip.vectorBytes / bytes)),
+                                         writer, reader, bytes, chip.readBanks));
   }
   return *std::ranges::min_element(candidates, {}, [&](const Layout &shared) {
     return sharedAccessCost(writer, shared, bytes) +

@@ -68,6 +68,12 @@ void stagger(scf::ForOp loop, DotOp dot) {
   auto barriers = llvm::to_vector(loop.getOps<BarrierOp>());
   Operation *end = loop.getBody()->getTerminator();
   for (AsyncWaitOp wait : llvm::to_vector(loop.getOps<AsyncWaitOp>())) {
+    // One for loads to registers belongs with the stores that follow the product.
+    if (wait.getBuffers().empty()) {
+      if (wait->isBeforeInBlock(barriers.back()))
+        wait->moveAfter(barriers.back());
+      continue;
+    }
     for (OpOperand &buffer : wait->getOpOperands())
       buffer.set(allocationOf(buffer.get()));
     b.clone(*wait);
