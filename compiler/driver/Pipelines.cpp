@@ -28,7 +28,7 @@ static void addCleanUp(OpPassManager &passes) {
 }
 
 void addTritonPasses(OpPassManager &passes, const CompileOptions &options) {
-  passes.addPass(frontend::createImportTriton({options.fuseMultiplyAdd}));
+  passes.addPass(frontend::createImportTriton({options.fuseMultiplyAdd, options.flushInLibrary}));
 }
 
 void addTilePasses(OpPassManager &passes, const CompileOptions &options) {

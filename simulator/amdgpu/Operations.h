@@ -41,8 +41,9 @@ void addHostCalls(OperationSet &set);
 
 const OperationSet &allOperations();
 
-/// Inline assembly, of which only barriers, waits and hints are known.
-void emitAssembly(Emitter &emitter, std::string_view text);
+/// Inline assembly, of which only barriers, waits, hints and reads of the real time or the compute
+/// unit's number are known. Returns what such a read writes to `$0`.
+Value emitAssembly(Emitter &emitter, std::string_view text);
 
 /// Emits an operation on scalars by its name.
 Part apply(Emitter &emitter, std::string_view name, Scalar result, const Value &operands);

@@ -202,11 +202,14 @@ Value Translator::call(const llvm::CallInst &call) {
 
 Value Translator::inlineAssembly(const llvm::CallInst &call) {
   const auto &assembly = llvm::cast<llvm::InlineAsm>(*call.getCalledOperand());
-  emitAssembly(emitter, assembly.getAsmString());
+  Value written = emitAssembly(emitter, assembly.getAsmString());
   if (call.getType()->isVoidTy())
     return {};
-  // Nothing that is known writes a register, so a result can only be an operand that is tied to it.
-  if (call.arg_size() != 1 || call.getArgOperand(0)->getType() != call.getType() ||
+  if (!written.empty() && amdgpu::shapeOf(written) == shapeOf(call.getType()))
+    return written;
+  // Nothing else that is known writes a register, so the result must be an operand tied to it.
+  if (!written.empty() || call.arg_size() != 1 ||
+      call.getArgOperand(0)->getType() != call.getType() ||
       !assembly.ParseConstraints()[0].hasMatchingInput())
     emitter.refuse("the simulator does not support inline assembly with these results");
   return valueOf(call.getArgOperand(0));

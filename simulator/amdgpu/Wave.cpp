@@ -127,10 +127,14 @@ Handler clock(bool isReal) {
 
 } // namespace
 
-void emitAssembly(Emitter &emitter, std::string_view text) {
+Value emitAssembly(Emitter &emitter, std::string_view text) {
   static const std::regex statement(R"([ \t]*([^\s;]*)([^\n;]*)[^\n]*\n?)");
   static const std::regex loadCount(R"(vmcnt\((\d{1,2})\))");
   static const std::regex hint("s_nop|s_setprio|s_sleep|s_wait_[a-z]+");
+  static const std::regex time(
+      R"(s_memrealtime \$0|s_sendmsg_rtn_b64 \$0, sendmsg\(MSG_RTN_GET_REALTIME\))");
+  static const std::regex unit(R"(s_getreg_b32 \$0, hwreg\((4, 8, 8|23, 10, 4)\))");
+  Value written;
   using Matches = std::regex_iterator<std::string_view::iterator>;
   for (Matches line(text.begin(), text.end(), statement); line != Matches(); ++line) {
     std::string name = line->str(1);
@@ -141,10 +145,16 @@ void emitAssembly(Emitter &emitter, std::string_view text) {
       emitBarrier(emitter);
     else if (std::regex_match(name, hint) || (name == "s_waitcnt" && rest.ends_with(')')))
       emitHint(emitter);
+    else if (std::regex_match(name + rest, time))
+      written = clock(/*isReal=*/true)(emitter, {});
+    else if (std::regex_match(name + rest, unit))
+      written = {emitter.preset(
+          i32, [](const Warp &warp, unsigned) { return warp.cluster().index() % 16; })};
     else if (!name.empty())
       emitter.refuse(
           concat("the simulator does not support '", name, rest, "' in inline assembly"));
   }
+  return written;
 }
 
 void addWaveOperations(OperationSet &set) {
