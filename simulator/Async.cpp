@@ -29,7 +29,7 @@ void AsyncCopies::start(unsigned lane, std::byte *to, const std::byte *from, uin
   Chunk poisoned;
   poison(poisoned.data(), poisoned.size());
   copyBytes(to, poisoned.data(), bytes);
-  copies.push_back({to, from, readChunk(from, readBytes), committed[lane],
+  copies.push_back({to, from, readChunk(from, readBytes), committed[lane], started++,
                     static_cast<uint8_t>(lane), bytes, readBytes});
 }
 
@@ -38,10 +38,11 @@ void AsyncCopies::commit(LaneMask lanes) {
     ++committed[lane];
 }
 
-void AsyncCopies::wait(LaneMask lanes, uint64_t pendingGroups) {
+template <typename Predicate>
+void AsyncCopies::land(Predicate isDue) {
   size_t kept = 0;
   for (const Copy &copy : copies) {
-    if (!hasLane(lanes, copy.lane) || committed[copy.lane] - copy.group <= pendingGroups) {
+    if (!isDue(copy)) {
       copies[kept++] = copy;
       continue;
     }
@@ -50,6 +51,18 @@ void AsyncCopies::wait(LaneMask lanes, uint64_t pendingGroups) {
     copyBytes(copy.to, late.data(), copy.bytes);
   }
   copies.resize(kept);
+}
+
+void AsyncCopies::wait(LaneMask lanes, uint64_t pendingGroups) {
+  land([&](const Copy &copy) {
+    return hasLane(lanes, copy.lane) && committed[copy.lane] - copy.group > pendingGroups;
+  });
+}
+
+std::function<void()> AsyncCopies::landing(unsigned lane) {
+  return [this, lane, end = started] {
+    land([&](const Copy &copy) { return copy.lane == lane && copy.serial < end; });
+  };
 }
 
 void AsyncCopies::clear() { copies.clear(); }

@@ -29,6 +29,8 @@ public:
   void commit(LaneMask lanes);
   /// Lands all but the latest `pendingGroups` committed groups of each lane.
   void wait(LaneMask lanes, uint64_t pendingGroups);
+  /// What lands the copies that the lane has started so far, if no wait has by then.
+  std::function<void()> landing(unsigned lane);
   void clear();
 
 private:
@@ -37,11 +39,16 @@ private:
     const std::byte *from;
     Chunk early;
     uint32_t group;
+    uint32_t serial;
     uint8_t lane;
     uint8_t bytes;
     uint8_t readBytes;
   };
+  template <typename Predicate>
+  void land(Predicate isDue);
+
   std::vector<Copy> copies;
+  uint32_t started = 0;
   PerLane<uint32_t> committed = {};
 };
 

@@ -78,6 +78,8 @@ public:
   void arrive(const Warp &warp, unsigned lane, const std::byte *barrier, bool releases);
   /// The event is over when the barrier's current phase is.
   void signal(const Warp &warp, unsigned lane, const std::byte *barrier, const EventRef &event);
+  /// So are the lane's small copies so far, which no wait for a group will then know of.
+  void signalCopies(const Warp &warp, unsigned lane, const std::byte *barrier);
   /// Nothing else keeps an arrival or a copy from counting towards the phase before.
   void requireEndOfPhase(const Warp &warp, unsigned lane, const std::byte *barrier,
                          const char *what);

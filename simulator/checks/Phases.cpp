@@ -39,6 +39,16 @@ void Order::signal(const Warp &warp, unsigned lane, const std::byte *barrier,
   state.gathering.executed.raise(warp.seat(), event->time);
 }
 
+void Order::signalCopies(const Warp &warp, unsigned lane, const std::byte *barrier) {
+  std::vector<Background> &items = warps[warp.seat()].queues[static_cast<size_t>(Queue::Copies)];
+  for (Background &item : items)
+    if (hasLane(item.lanes, lane)) {
+      phasedBarriers[barrier].copies.push_back({item.event, laneBit(lane)});
+      item.lanes &= ~laneBit(lane);
+    }
+  std::erase_if(items, [](const Background &item) { return item.lanes == 0; });
+}
+
 void Order::endPhase(const Warp &warp, unsigned lane, const std::byte *barrier, bool early) {
   PhasedBarrier &state = phasedBarriers[barrier];
   auto place = [&] { return describePlace(cluster, barrier, /*shared=*/true); };

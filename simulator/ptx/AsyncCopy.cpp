@@ -2,6 +2,7 @@
 #include "simulator/Traffic.h"
 #include "simulator/checks/Checker.h"
 #include "simulator/ptx/Instructions.h"
+#include "simulator/ptx/MemoryBarrier.h"
 
 namespace heddle::sim::ptx {
 namespace {
@@ -80,11 +81,30 @@ void decodeCopy(Decoder &decoder) {
   decoder.emit(copy);
 }
 
+/// An arrival that comes late is one that comes now, and a byte that the copies bring.
+void decodeArrival(Decoder &decoder) {
+  decoder.expect("arrive");
+  bool counts = decoder.take("noinc");
+  Space space = decoder.takeSpace();
+  decoder.takeType("b64");
+  Address address = decoder.address(space);
+  decoder.emit([=](Warp &warp, LaneMask lanes) {
+    for (unsigned lane : EachLane(lanes)) {
+      MemoryBarrier barrier(warp, lane, address.of(warp, lane), space);
+      barrier.expectBytes(1);
+      barrier.arrive(counts ? 1 : 0, /*drops=*/false, /*releases=*/false);
+      barrier.awaitCopy(1, warp.asyncCopies().landing(lane));
+      if (checks::Checker *checker = warp.checker())
+        checker->order.signalCopies(warp, lane, barrier.place());
+    }
+  });
+}
+
 void decodeAsyncCopy(Decoder &decoder) {
   decoder.expect("async");
   decoder.requireCapability(80);
-  if (decoder.has("mbarrier")) {
-    decoder.refuseUnknown();
+  if (decoder.take("mbarrier")) {
+    decodeArrival(decoder);
   } else if (decoder.take("bulk")) {
     decodeBulkCopy(decoder);
   } else if (decoder.take("commit_group")) {
