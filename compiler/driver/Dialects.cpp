@@ -1,7 +1,7 @@
 #include "compiler/driver/Pipelines.h"
+#include "compiler/frontend/gluon/Gluon.h"
 #include "compiler/frontend/proton/Proton.h"
 #include "compiler/frontend/stablehlo/Stablehlo.h"
-#include "compiler/frontend/triton/Triton.h"
 #include "compiler/plan/ir/Plan.h"
 #include "compiler/tensor/ir/Fused.h"
 #include "compiler/tile/ir/Tile.h"
@@ -29,6 +29,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMIRToLLVMTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/ROCDL/ROCDLToLLVMIRTranslation.h"
@@ -46,6 +47,7 @@ void registerDialects(DialectRegistry &registry) {
   registry.insert<frontend::StablehloDialect, frontend::ChloDialect, frontend::ShardyDialect,
                   shape::ShapeDialect>();
   registry.insert<amdgpu::AMDGPUDialect, ROCDL::ROCDLDialect>();
+  registry.insert<tt::TTNGDialect, tt::AMDGDialect>();
   registry.insert<plan::PlanDialect>();
   registry.insert<proton::ProtonDialect>();
   func::registerInlinerExtension(registry);
@@ -64,6 +66,7 @@ void registerDialects(DialectRegistry &registry) {
   registerBuiltinDialectTranslation(registry);
   registerGPUDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
+  registerLLVMDialectImport(registry);
   registerNVVMDialectTranslation(registry);
   registerROCDLDialectTranslation(registry);
 }

@@ -1,7 +1,7 @@
 #include "compiler/tile/analysis/Alignment.h"
 
 #include "compiler/tile/analysis/Ties.h"
-#include "compiler/tile/ir/Kernel.h"
+#include "compiler/tile/ir/Explicit.h"
 
 namespace heddle::tile {
 
@@ -157,9 +157,14 @@ bool AlignmentAnalysis::neverWraps(Value first, int64_t count) const {
 }
 
 void AlignmentAnalysis::visit(Block &block) {
+  if (auto role = dyn_cast<RoleOp>(block.getParentOp()))
+    for (auto [argument, capture] : llvm::zip(block.getArguments(), role.getCaptures()))
+      known.insert_or_assign(argument, of(capture));
   for (Operation &op : block)
     if (isa<scf::SCFDialect>(op.getDialect()))
       visitControlFlow(&op);
+    else if (isa<ForkOp, RoleOp>(op))
+      visit(op.getRegion(0).front());
     else if (op.getNumResults() == 1)
       known.insert_or_assign(op.getResult(0), transfer(&op));
 }
@@ -249,6 +254,8 @@ Alignment AlignmentAnalysis::describe(BlockOp op) const {
 
 Alignment AlignmentAnalysis::transfer(Operation *op) {
   Value result = op->getResult(0);
+  if (isa<BufferType>(result.getType()))
+    return of(result);
   SmallVector<Alignment, 3> in;
   for (Value operand : op->getOperands())
     // A scalar beside tiles, such as the condition of a select, stands for its splat.
@@ -293,7 +300,7 @@ Alignment AlignmentAnalysis::transfer(Operation *op) {
         out.looksNonNegative = true;
         return out;
       })
-      .Case<SplatOp, ConvertLayoutOp>([&](auto) { return in[0]; })
+      .Case<SplatOp, ConvertLayoutOp, HoldOp>([&](auto) { return in[0]; })
       .Case([&](ExtractOp) { return uniform(result, in[0].divisibility(), false); })
       .Case([&](ReshapeOp reshaped) { return reshape(in[0], reshaped.getSource(), result); })
       .Case([&](BroadcastOp broadcast) {

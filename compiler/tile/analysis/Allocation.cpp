@@ -1,7 +1,6 @@
 #include "compiler/tile/analysis/Allocation.h"
 
-#include "compiler/tile/analysis/Aliasing.h"
-#include "compiler/tile/ir/Channel.h"
+#include "compiler/tile/analysis/BufferUses.h"
 
 namespace heddle::tile {
 
@@ -15,23 +14,102 @@ constexpr int64_t maxAlignment = 1024;
 /// Reusing memory takes a barrier, so small buffers get their own, up to this much in all.
 constexpr int64_t unsharedBytes = 2048;
 
-SmallVector<Buffer> findLiveRanges(Operation *function, bool repeats) {
-  // In post-order, a loop's number is the end of all that it holds.
+/// The copy engine's boxes need this much, and an author may put one in any buffer but a signal.
+constexpr int64_t writtenAlignment = 128, signalBytes = 8;
+
+int64_t alignmentOf(AllocOp op) {
+  int64_t stage = op.getType().getStageBytes();
+  if (!op->hasAttr(asWrittenAttr) || stage == signalBytes)
+    return std::clamp<int64_t>(llvm::bit_floor(uint64_t(stage)), 16, maxAlignment);
+  return std::clamp<int64_t>(llvm::PowerOf2Ceil(stage * op.getType().getStages()), writtenAlignment,
+                             maxAlignment);
+}
+
+/// The first wait after `start` that is sure to run and to end its work, or else the function.
+Operation *endOfWork(Operation *start, Background kind) {
+  Operation *function = start->getParentOfType<FunctionOpInterface>();
+  for (; start != function && !isa<RoleOp>(start); start = start->getParentOp())
+    for (Operation *next = start; next; next = next->getNextNode())
+      if (Wait wait = writtenWaitOf(next); wait.ends == kind && wait.drains)
+        return next;
+  return function;
+}
+
+class Liveness {
+public:
+  Liveness(Operation *function, bool repeats) {
+    // In post-order, a loop's number is the end of all that it holds.
+    function->walk([&](Operation *op) { position.try_emplace(op, position.size()); });
+    function->walk([&](AllocOp alloc) {
+      BufferType type = alloc.getType();
+      buffers[alloc] = {alloc, type.getStageBytes() * type.getStages(), 0, position[alloc],
+                        position[alloc]};
+    });
+    DenseSet<Operation *> closed;
+    function->walk(
+        [&](CloseSignalOp close) { closed.insert_range(allocationsOf(close.getSignal())); });
+    function->walk([&](Operation *op) {
+      for (Value operand : op->getOperands())
+        if (isa<BufferType>(operand.getType()))
+          for (AllocOp alloc : allocationsOf(operand)) {
+            keep(alloc, isa<RoleOp>(op) ? rejoinOf(op->getParentOfType<ForkOp>()) : op);
+            // Signals would have to be closed before their bytes held anything else.
+            if (isa<OpenChannelOp>(op) || (repeats && isa<BulkLoadOp>(op)) ||
+                (isa<InitSignalOp>(op) && !closed.contains(alloc)))
+              keep(alloc, function);
+          }
+      for (const BufferUse &use : bufferUsesOf(op))
+        if (use.starts != Background::None && use.starts != Background::BulkLoad)
+          for (AllocOp alloc : allocationsOf(use.buffer))
+            if (alloc->hasAttr(asWrittenAttr))
+              keep(alloc, endOfWork(op, use.starts));
+    });
+    // A role runs beside the others, and beside all that follows its fork.
+    for (Buffer &buffer : llvm::make_second_range(buffers))
+      if (auto role = buffer.op->getParentOfType<RoleOp>()) {
+        auto fork = role->getParentOfType<ForkOp>();
+        buffer.role = role;
+        buffer.forked = {firstIn(fork), position[rejoinOf(fork)]};
+      }
+  }
+
+  llvm::MapVector<Operation *, Buffer> buffers;
+
+private:
+  int firstIn(Operation *op) {
+    int first = position[op];
+    op->walk([&](Operation *inner) { first = std::min(first, position[inner]); });
+    return first;
+  }
+
+  /// Up to the end of the op in the allocation's block that holds `user`.
+  void keep(AllocOp alloc, Operation *user) {
+    Buffer &buffer = buffers[alloc];
+    Operation *within = alloc->getBlock()->findAncestorOpInBlock(*user);
+    buffer.last = std::max(buffer.last, position[within ? within : user]);
+    bool escapes = within ? within == user && user->hasTrait<OpTrait::IsTerminator>()
+                          : alloc->hasAttr(asWrittenAttr);
+    if (!escapes)
+      return;
+    // It leaves its block, or its work does: so it may last into the next trip of any loop.
+    for (Operation *outer = alloc; !isa<FunctionOpInterface, RoleOp>(outer);
+         outer = outer->getParentOp())
+      if (isa<LoopLikeOpInterface>(outer)) {
+        buffer.first = std::min(buffer.first, firstIn(outer));
+        buffer.last = std::max(buffer.last, position[outer]);
+      }
+    for (Operation *outer = user; !outer->isAncestor(alloc); outer = outer->getParentOp())
+      buffer.last = std::max(buffer.last, position[outer]);
+  }
+
   DenseMap<Operation *, int> position;
-  function->walk([&](Operation *op) { position.try_emplace(op, position.size()); });
-  SmallVector<Buffer> buffers;
-  function->walk([&](AllocOp alloc) {
-    int last = position[alloc];
-    for (Operation *user : usersOfBuffer(alloc)) {
-      last = std::max(last, position[alloc->getBlock()->findAncestorOpInBlock(*user)]);
-      // Signals would have to be closed before their bytes held anything else.
-      if (isa<OpenChannelOp>(user) || (repeats && isa<BulkLoadOp>(user)))
-        last = position[function];
-    }
-    BufferType type = alloc.getType();
-    buffers.push_back({alloc, type.getStageBytes() * type.getStages(), 0, position[alloc], last});
-  });
-  return buffers;
+};
+
+bool liveTogether(const Buffer &a, const Buffer &b) {
+  auto range = [&](const Buffer &buffer) {
+    return buffer.role && a.role != b.role ? buffer.forked : std::pair(buffer.first, buffer.last);
+  };
+  return range(a).first <= range(b).second && range(b).first <= range(a).second;
 }
 
 /// Largest first, each at the lowest offset where it meets no rival.
@@ -43,10 +121,9 @@ Allocation pack(SmallVector<Buffer> buffers, int64_t unsharedBudget) {
 
   int64_t total = 0;
   for (auto [index, buffer] : llvm::enumerate(buffers)) {
-    int64_t alignment = std::clamp<int64_t>(buffer.op.getType().getStageBytes(), 16, maxAlignment);
+    int64_t alignment = alignmentOf(buffer.op);
     auto isInTheWay = [&](const Buffer &other) {
-      return (index >= firstUnshared ||
-              (other.first <= buffer.last && buffer.first <= other.last)) &&
+      return (index >= firstUnshared || liveTogether(buffer, other)) &&
              other.offset < buffer.offset + buffer.bytes &&
              buffer.offset < other.offset + other.bytes;
     };
@@ -61,7 +138,8 @@ Allocation pack(SmallVector<Buffer> buffers, int64_t unsharedBudget) {
 } // namespace
 
 Allocation allocateShared(Operation *function, bool repeats) {
-  SmallVector<Buffer> buffers = findLiveRanges(function, repeats);
+  SmallVector<Buffer> buffers =
+      llvm::to_vector(llvm::make_second_range(Liveness(function, repeats).buffers));
   Allocation roomy = pack(buffers, unsharedBytes);
   return roomy.totalBytes <= chipOf(function).sharedBytes ? roomy : pack(buffers, 0);
 }

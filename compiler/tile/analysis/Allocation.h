@@ -11,6 +11,9 @@ struct Allocation {
     int64_t bytes, offset;
     /// The first and last op during which it is live, counting the function's ops in order.
     int first, last;
+    /// The role that it belongs to, if any, and the range in which that runs.
+    Operation *role = nullptr;
+    std::pair<int, int> forked;
   };
   SmallVector<Buffer> buffers;
   int64_t totalBytes = 0;

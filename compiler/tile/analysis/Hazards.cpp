@@ -1,7 +1,7 @@
 #include "compiler/tile/analysis/Hazards.h"
 
 #include "compiler/tile/analysis/Aliasing.h"
-#include "compiler/tile/ir/Channel.h"
+#include "compiler/tile/analysis/BufferUses.h"
 
 #include "llvm/ADT/SparseBitVector.h"
 
@@ -12,8 +12,9 @@ namespace {
 struct Access {
   Operation *op;
   bool writes;
-  /// Null for global memory.
-  Value buffer;
+  /// Its buffer is null for global memory.
+  BufferUse use;
+  SmallVector<AllocOp, 1> allocations;
   Origins origins;
 };
 
@@ -25,14 +26,41 @@ bool overlap(AllocOp a, AllocOp b) {
   return begin(a) < end(b) && begin(b) < end(a);
 }
 
+bool isAsWritten(const Access &access) {
+  return llvm::any_of(access.allocations, [](AllocOp op) { return op->hasAttr(asWrittenAttr); });
+}
+
+bool overlap(const Access &earlier, const Access &later) {
+  return llvm::any_of(earlier.allocations, [&](AllocOp a) {
+    return llvm::any_of(later.allocations, [&](AllocOp b) { return overlap(a, b); });
+  });
+}
+
+/// A wait starts nothing. It marks the point at which an earlier access really happens.
+bool isWait(Operation *op) { return isa<AsyncWaitOp, DotWaitOp, BulkWaitOp, AwaitProductsOp>(op); }
+
+/// One thread does these, and so keeps their order.
+bool isByLeader(Operation *op) {
+  return isa<InitSignalOp, CloseSignalOp, ArriveOp, BulkLoadOp, BulkStoreOp>(op);
+}
+
 bool racesInShared(const Access &earlier, const Access &later) {
-  // A wait starts nothing. It marks the point at which an earlier access really happens.
-  if (isa<AsyncWaitOp, DotWaitOp, BulkWaitOp>(later.op))
+  if (isWait(later.op) || !overlap(earlier, later))
     return false;
-  AllocOp a = allocationOf(earlier.buffer), b = allocationOf(later.buffer);
-  if (a == b && isRingStage(earlier.buffer) && isRingStage(later.buffer))
-    return false;
-  return overlap(a, b);
+  if (earlier.allocations != later.allocations)
+    return true;
+  if (!isAsWritten(earlier))
+    return !isRingStage(earlier.use.buffer) || !isRingStage(later.use.buffer);
+  // No barrier would hold background work back: that takes its author's wait.
+  return earlier.use.starts == Background::None &&
+         !(isByLeader(earlier.op) && isByLeader(later.op));
+}
+
+bool needsFence(const Access &earlier, const Access &later) {
+  auto isByUnit = [](const Access &access) { return access.use.starts > Background::Copy; };
+  return isByUnit(later) && isAsWritten(later) && !earlier.use.signals && !isByUnit(earlier) &&
+         earlier.use.starts != Background::Copy && (!isWait(earlier.op) || earlier.writes) &&
+         overlap(earlier, later);
 }
 
 Ordering orderingOf(Operation *op) {
@@ -64,8 +92,9 @@ bool racesInGlobal(const Access &earlier, const Access &later, bool sameIteratio
 
 class HazardFinder {
 public:
-  explicit HazardFinder(FunctionOpInterface function) {
+  HazardFinder(FunctionOpInterface function, Remedy remedy) : remedy(remedy) {
     function->walk([&](Operation *op) { collect(op); });
+    function->walk([&](Operation *op) { collectAwaited(op); });
     // A barrier before a loop changes what was pending in ops already visited: so start again.
     for (Pending pending; !visit(function.getFunctionBody(), pending);)
       pending = {};
@@ -82,22 +111,44 @@ private:
     }
   };
 
+  void add(Access access) {
+    accessesOf[access.op].push_back(accesses.size());
+    accesses.push_back(std::move(access));
+  }
+
   void collect(Operation *op) {
-    auto add = [&](Access access) {
-      accessesOf[op].push_back(accesses.size());
-      accesses.push_back(std::move(access));
-    };
     if (auto access = dyn_cast<AccessInterface>(op))
-      add({op, isa<StoreOp, AtomicOp>(op), {}, originsOf(access.getAddress())});
-    for (Value operand : op->getOperands())
-      if (isa<BufferType>(operand.getType()) && !isa<ViewOp, StageOp>(op))
-        add({op, hasEffect<MemoryEffects::Write>(op, operand), operand});
+      add({op, isa<StoreOp, AtomicOp>(op), {}, {}, originsOf(access.getAddress())});
+    for (const BufferUse &use : bufferUsesOf(op))
+      add({op, use.writes, use, allocationsOf(use.buffer)});
+  }
+
+  /// An author's wait may end any work of its kind that the same warps start.
+  void collectAwaited(Operation *op) {
+    Background kind = writtenWaitOf(op).ends;
+    for (size_t i = 0; kind != Background::None && i < accesses.size(); ++i)
+      if (Access work = accesses[i];
+          work.use.starts == kind &&
+          work.op->getParentOfType<RoleOp>() == op->getParentOfType<RoleOp>())
+        add({op, work.writes, {work.use.buffer, work.writes}, work.allocations});
   }
 
   bool races(const Access &earlier, const Access &later, bool sameIteration) const {
-    if (earlier.buffer && later.buffer)
-      return (earlier.writes || later.writes) && racesInShared(earlier, later);
-    return !earlier.buffer && !later.buffer && racesInGlobal(earlier, later, sameIteration);
+    bool conflicts = earlier.writes || later.writes;
+    if (remedy == Remedy::Fence)
+      return conflicts && needsFence(earlier, later);
+    // One thread vouches for what all have done, and starts a phase that all must be ready for.
+    if (isa<ArriveOp>(later.op))
+      return !isByLeader(earlier.op) && earlier.use.starts == Background::None;
+    if (earlier.use.buffer && later.use.buffer)
+      return conflicts && racesInShared(earlier, later);
+    return !earlier.use.buffer && !later.use.buffer && racesInGlobal(earlier, later, sameIteration);
+  }
+
+  bool cures(Operation *op) const {
+    if (remedy == Remedy::Fence)
+      return isa<AsyncFenceOp>(op);
+    return isa<BarrierOp, ClusterBarrierOp, ForkOp, RejoinOp>(op);
   }
 
   /// The racing access that is deepest inside the loops around `op`, if there is any.
@@ -121,7 +172,7 @@ private:
 
   bool visit(Region &region, Pending &pending) {
     for (Operation &op : region.getOps()) {
-      if (isa<BarrierOp, ClusterBarrierOp>(op) || barriers.contains(&op))
+      if (cures(&op) || barriers.contains(&op))
         pending = {};
       if (std::optional<Hazard> hazard = check(&op, pending)) {
         hazards.push_back(*hazard);
@@ -130,8 +181,13 @@ private:
           return false;
         pending = {};
       }
-      if (auto scan = dyn_cast<ScanOp>(op); scan && !scan.getScratch().empty())
+      if (auto scan = dyn_cast<ScanOp>(op);
+          scan && !scan.getScratch().empty() && remedy == Remedy::Barrier)
         pending = {};
+      if (auto fork = dyn_cast<ForkOp>(op))
+        for (RoleOp role : fork.getOps<RoleOp>())
+          if (Pending own = pending; !visit(role.getRegion(), own))
+            return false;
       for (unsigned access : accessesOf.lookup(&op))
         pending.current.set(access);
       if (isa<scf::SCFDialect>(op.getDialect()) && op.getNumRegions() &&
@@ -165,6 +221,7 @@ private:
     }
   }
 
+  Remedy remedy;
   SmallVector<Access, 0> accesses;
   DenseMap<Operation *, SmallVector<unsigned, 2>> accessesOf;
   DenseSet<Operation *> barriers;
@@ -172,8 +229,8 @@ private:
 
 } // namespace
 
-SmallVector<Hazard> findHazards(FunctionOpInterface function) {
-  return HazardFinder(function).hazards;
+SmallVector<Hazard> findHazards(FunctionOpInterface function, Remedy remedy) {
+  return HazardFinder(function, remedy).hazards;
 }
 
 } // namespace heddle::tile

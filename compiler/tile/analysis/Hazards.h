@@ -11,7 +11,11 @@ struct Hazard {
   Operation *barrierBefore;
 };
 
-/// One hazard for each barrier that a function still needs. Its buffers must have their offsets.
-SmallVector<Hazard> findHazards(FunctionOpInterface function);
+/// A barrier parts the accesses of two threads. A fence parts a thread's from those of a group
+/// product or the copy engine; only buffers `as_written` are examined for these.
+enum class Remedy : uint8_t { Barrier, Fence };
+
+/// One hazard for each remedy that a function still needs. Its buffers must have their offsets.
+SmallVector<Hazard> findHazards(FunctionOpInterface function, Remedy remedy = Remedy::Barrier);
 
 } // namespace heddle::tile

@@ -10,6 +10,7 @@ void TileDialect::addChannelOps() {
 #define GET_OP_LIST
 #include "compiler/tile/ir/ChannelOps.cpp.inc"
       >();
+  addExplicitOps();
 }
 
 LogicalResult WindowOp::verify() {
@@ -66,6 +67,13 @@ Value addParameter(func::FuncOp kernel, Type type, ArrayRef<NamedAttribute> attr
                               DictionaryAttr::get(kernel.getContext(), attributes),
                               kernel.getLoc());
   return kernel.getArguments().back();
+}
+
+Value addMapParameter(func::FuncOp kernel) {
+  Builder b(kernel);
+  return addParameter(kernel, LLVM::LLVMPointerType::get(b.getContext()),
+                      {{"llvm.byval", TypeAttr::get(LLVM::LLVMArrayType::get(b.getI8Type(), 128))},
+                       {"llvm.align", b.getI64IntegerAttr(64)}});
 }
 
 } // namespace heddle::tile

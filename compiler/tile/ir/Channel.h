@@ -17,6 +17,11 @@ ProducerOp producerOf(func::FuncOp kernel);
 /// On a kernel at the thread level: the numbers of its tensor maps among its parameters.
 constexpr StringLiteral mapsAttr = "tile.maps";
 
+/// On a kernel with roles: the warps that it is launched with beyond its own.
+constexpr StringLiteral extraWarpsAttr = "tile.extra_warps";
+/// On a module, an allocation or a product: its author has made the choices that passes would.
+constexpr StringLiteral asWrittenAttr = "tile.as_written";
+
 /// The warps that run a matrix instruction together. Registers change hands in such groups.
 constexpr int groupWarps = 4;
 
@@ -30,5 +35,6 @@ RegisterShares shareRegisters(ProducerOp producer);
 SmallVector<Operation *> fillOf(ReserveOp reserve);
 
 Value addParameter(func::FuncOp kernel, Type type, ArrayRef<NamedAttribute> attributes = {});
+Value addMapParameter(func::FuncOp kernel);
 
 } // namespace heddle::tile

@@ -78,13 +78,17 @@ def Tile_ReleaseOp : Channel_Op<"release"> {
 
 def Tile_BulkStoreOp : Channel_Op<"bulk_store", [MemoryEffects<[MemWrite]>]> {
   let summary = "Has the copy engine write a buffer to a window. The buffer is in use until a wait";
+  let description = "With another `kind`, it updates each element atomically, in the map's type.";
   let arguments = (ins Arg<Tile_BufferType, "", [MemRead]>:$buffer, Tile_BlockType:$window,
-                       DefaultValuedAttr<Tile_EvictionAttr, "Eviction::Normal">:$eviction);
+                       DefaultValuedAttr<Tile_EvictionAttr, "Eviction::Normal">:$eviction,
+                       DefaultValuedAttr<Tile_AtomicKindAttr, "AtomicKind::Store">:$kind);
 }
 
 def Tile_BulkWaitOp : Channel_Op<"bulk_wait", [MemoryEffects<[MemWrite]>]> {
   let summary = "Waits until the engine has read all bulk stores, or with `written`, finished them";
-  let arguments = (ins Arg<Variadic<Tile_BufferType>, "", [MemRead]>:$buffers, UnitAttr:$written);
+  let description = "The latest `pending` stores are left out.";
+  let arguments = (ins Arg<Variadic<Tile_BufferType>, "", [MemRead]>:$buffers, UnitAttr:$written,
+                       DefaultValuedAttr<I32Attr, "0">:$pending);
 }
 
 def Tile_ProducerOp : Channel_Op<"producer", [NoTerminator, SingleBlock, NoRegionArguments,

@@ -1,5 +1,6 @@
 #include "compiler/layout/Conversion.h"
 #include "compiler/tile/analysis/Ties.h"
+#include "compiler/tile/explicit/Fragments.h"
 #include "compiler/tile/transforms/DotLayout.h"
 #include "compiler/tile/transforms/LayoutTransfer.h"
 #include "compiler/tile/transforms/Passes.h"
@@ -21,13 +22,19 @@ bool isTensor(Value value) { return isa<RankedTensorType>(value.getType()); }
 /// only stand where classes meet: at accesses, products, reductions and shape ops.
 class Chooser {
 public:
-  explicit Chooser(func::FuncOp function) : threads(threadBitsOf(function)) {
+  explicit Chooser(func::FuncOp function) {
     function.walk<WalkOrder::PreOrder>([&](Operation *op) { classify(op); });
     function.walk([&](Operation *op) { connect(op); });
 
+    obeyHolds(function);
+
     DenseSet<Operation *> chained = findChainedDots(function);
     function.walk([&](DotOp dot) {
-      const Layout &layout = ofOps[dot] = chooseDotLayout(dot, chained.contains(dot));
+      auto held = ofClasses.find(classes.getLeaderValue(dot));
+      const Layout &layout = ofOps[dot] =
+          dot->hasAttr(asWrittenAttr) && held != ofClasses.end() && suitsSums(dot, held->second)
+              ? held->second
+              : chooseDotLayout(dot, chained.contains(dot));
       propose(dot, layout);
       propose(dot.getC(), layout);
     });
@@ -49,15 +56,31 @@ public:
   DenseMap<Operation *, Layout> ofOps;
 
 private:
+  /// A hold parts two classes. Its result's has no choice, and nor has an access of the held tile.
+  void obeyHolds(func::FuncOp function) {
+    function.walk([&](HoldOp hold) { propose(hold, ofOps[hold] = hold.getLayout().getValue()); });
+    function.walk([&](HoldOp hold) {
+      const Layout &layout = hold.getLayout().getValue();
+      propose(hold.getSource(), layout);
+      if (auto access = hold.getSource().getDefiningOp<AccessInterface>())
+        decide(access, layout);
+      for (OpOperand &use : hold->getUses())
+        if (isa<StoreOp, AtomicOp>(use.getOwner()) && use.getOperandNumber() == 1)
+          decide(cast<AccessInterface>(use.getOwner()), layout);
+    });
+  }
+
   Layout plainLayout(Value value) const {
     Shape shape = shapeOf(value);
-    return coalescedLayout(shape, {.dim = shape.rank() - 1, .vector = 4}, threads);
+    return coalescedLayout(shape, {.dim = shape.rank() - 1, .vector = 4},
+                           threadBitsOf(value.getParentBlock()->getParentOp()));
   }
 
   Layout preferredLayout(AccessInterface access) const {
     if (std::optional<Layout> transposing = chooseTransposingLayout(access))
       return *transposing;
-    return coalescedLayout(access.getTile().getShape(), access.getRunOrDefault(), threads);
+    return coalescedLayout(access.getTile().getShape(), access.getRunOrDefault(),
+                           threadBitsOf(access));
   }
 
   void classify(Operation *op) {
@@ -91,7 +114,7 @@ private:
         tie.values.push_back(source->get());
       unite(tie.values);
     }
-    if (keepsLayout(op))
+    if (isa<SharedIndexOp>(op) || keepsLayout(op))
       unite(llvm::to_vector(llvm::concat<Value>(op->getOperands(), op->getResults())));
     if (auto gather = dyn_cast<GatherOp>(op))
       unite({gather.getIndices(), gather});
@@ -171,7 +194,6 @@ private:
     }
   }
 
-  ThreadBits threads;
   DenseSet<Value> recomputed;
   llvm::EquivalenceClasses<Value> classes;
   DenseMap<Value, Layout> ofClasses;
@@ -203,6 +225,10 @@ public:
     }
     for (Operation *op : llvm::reverse(originals))
       op->erase();
+    function.walk([](HoldOp hold) {
+      hold.replaceAllUsesWith(hold.getSource());
+      hold.erase();
+    });
   }
 
 private:
@@ -230,7 +256,7 @@ private:
       return chosen.ofOps.at(op);
     if (isa<ReduceOp, HistogramOp>(op))
       return commonLayout(op->getOperands());
-    if (isa<GatherOp>(op) && index == 1)
+    if (isa<SharedIndexOp>(op) || (isa<GatherOp>(op) && index == 1))
       return layoutOf(op->getResult(0));
     if (op->getNumResults() && isTensor(op->getResult(0)))
       if (std::optional<Layout> layout = operandLayout(op, layoutOf(op->getResult(0))))

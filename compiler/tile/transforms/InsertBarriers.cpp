@@ -18,14 +18,20 @@ bool needsFence(Operation *op) {
   };
   return isa<SharedStoreOp, AsyncWaitOp>(op) && llvm::any_of(op->getOperands(), [&](Value operand) {
            auto type = dyn_cast<BufferType>(operand.getType());
-           return type && type.getStages() == 1 &&
-                  llvm::any_of(usersOfBuffer(allocationOf(operand)), readsAsynchronously);
+           AllocOp alloc = type && type.getStages() == 1 ? allocationOf(operand) : nullptr;
+           return alloc && !alloc->hasAttr(asWrittenAttr) &&
+                  llvm::any_of(usersOfBuffer(alloc), readsAsynchronously);
          });
 }
 
 struct InsertBarriers : impl::InsertBarriersBase<InsertBarriers> {
   void runOnOperation() override {
     OpBuilder b(&getContext());
+    // A fence goes before the barrier that tells the other threads of it.
+    for (const Hazard &hazard : findHazards(getOperation(), Remedy::Fence)) {
+      b.setInsertionPoint(hazard.barrierBefore);
+      AsyncFenceOp::create(b, hazard.later->getLoc());
+    }
     for (const Hazard &hazard : findHazards(getOperation())) {
       b.setInsertionPoint(hazard.barrierBefore);
       BarrierOp::create(b, hazard.later->getLoc());

@@ -1,4 +1,5 @@
 #include "compiler/tile/analysis/Alignment.h"
+#include "compiler/tile/ir/Explicit.h"
 #include "compiler/tile/transforms/Passes.h"
 
 namespace heddle::tile {
@@ -165,6 +166,7 @@ private:
             axis->dim = (*dims)[axis->dim];
           return in[0];
         })
+        .Case([&](HoldOp) { return in[0]; })
         .Case([&](arith::ExtSIOp) { return widen(in[0], shapeOf(result)); })
         .Case([&](arith::AddIOp) { return sum(in[0], in[1]); })
         .Case([&](arith::SubIOp) -> std::optional<Form> {

@@ -16,8 +16,9 @@ from heddle.triton._array import Array, from_numpy
 
 if TYPE_CHECKING:
     from heddle.triton._export import export
+    from heddle.triton._functions import ThreadFunction
 
-__all__ = ["Activation", "Array", "activate", "export", "from_numpy"]
+__all__ = ["Activation", "Array", "ThreadFunction", "activate", "export", "from_numpy"]
 
 
 def activate(
@@ -30,6 +31,8 @@ def activate(
 def __getattr__(name: str) -> Any:
     if name == "export":
         return importlib.import_module("heddle.triton._export").export
+    if name == "ThreadFunction":
+        return importlib.import_module("heddle.triton._functions").ThreadFunction
     raise AttributeError(f"module 'heddle.triton' has no attribute {name!r}")
 
 

@@ -1,0 +1,376 @@
+#include "compiler/frontend/gluon/Encodings.h"
+
+namespace heddle::tt {
+
+namespace {
+
+using List = SmallVector<int64_t>;
+
+List numbersIn(Attribute list) {
+  List numbers;
+  if (auto array = dyn_cast_or_null<ArrayAttr>(list))
+    for (Attribute entry : array)
+      numbers.push_back(isa<IntegerAttr>(entry) ? cast<IntegerAttr>(entry).getInt() : -1);
+  return numbers;
+}
+
+/// Deals out the bits of each dimension, lowest first. Those beyond its extent make copies.
+///
+/// A field that is missing or out of range sets `problem`, and reads as something harmless.
+class Dealer {
+public:
+  explicit Dealer(ArrayRef<int64_t> extents) : shape(extents), dealt(extents.size(), 1) {}
+
+  void deal(Layout::Axis axis, int64_t dim, int64_t count) {
+    for (; count > 1; count /= 2) {
+      bases[axis].push_back(elementAt(dim, dealt[dim]));
+      dealt[dim] = std::min(2 * dealt[dim], shape.extent(dim));
+    }
+  }
+  void dealUpTo(Layout::Axis axis, int64_t dim, int64_t extent) {
+    deal(axis, dim, std::min(extent, shape.extent(dim)) / dealt[dim]);
+  }
+  void dealRest(Layout::Axis axis, ArrayRef<int64_t> order) {
+    for (int64_t dim : order)
+      dealUpTo(axis, dim, shape.extent(dim));
+  }
+  Bits elementAt(int64_t dim, int64_t position) const {
+    return position < shape.extent(dim) ? position << shape.shift(dim) : 0;
+  }
+
+  int64_t count(Attribute field, int64_t otherwise = -1) {
+    auto number = dyn_cast_or_null<IntegerAttr>(field);
+    return checked(number ? number.getValue().getSExtValue() : otherwise);
+  }
+  List counts(Attribute field, size_t size) {
+    List list = numbersIn(field);
+    require(list.size() >= size);
+    list.resize(size, 1);
+    return llvm::map_to_vector(list, [&](int64_t entry) { return checked(entry); });
+  }
+  List order(Attribute field) {
+    List list = numbersIn(field), all = llvm::to_vector(llvm::seq<int64_t>(shape.rank()));
+    return require(std::ranges::is_permutation(list, all)) ? list : all;
+  }
+  /// A list of positions, each a list of coordinates.
+  BitList elements(Attribute field) {
+    BitList list;
+    auto positions = dyn_cast_or_null<ArrayAttr>(field);
+    for (Attribute position :
+         require(bool(positions)) ? positions.getValue() : ArrayRef<Attribute>()) {
+      List coordinates = numbersIn(position);
+      Bits &element = list.emplace_back();
+      for (auto [dim, coordinate] : llvm::enumerate(coordinates))
+        if (require(coordinates.size() == shape.rank() && coordinate >= 0))
+          element |= elementAt(int64_t(dim), coordinate);
+    }
+    return list;
+  }
+  bool require(bool holds, StringRef otherwise = "it is malformed, or not of this rank") {
+    problem = holds || !problem.empty() ? problem : otherwise;
+    return holds;
+  }
+
+  Shape shape;
+  List dealt;
+  Layout::Bases bases;
+  StringRef problem;
+
+private:
+  int64_t checked(int64_t count) {
+    return require(count > 0 && count <= tile::maxTileElements && llvm::isPowerOf2_64(count),
+                   "a size in it is missing, or is not a power of two")
+               ? count
+               : 1;
+  }
+};
+
+using enum Layout::Axis;
+
+bool isSet(DictionaryAttr fields, StringRef name) {
+  auto flag = fields.getAs<BoolAttr>(name);
+  return flag && flag.getValue();
+}
+
+List lastFirst(unsigned rank) { return llvm::to_vector(llvm::reverse(llvm::seq<int64_t>(rank))); }
+
+/// A, B or the result of a product.
+struct Operand {
+  /// The dimensions across K and along it, or -1 for the result.
+  int64_t across = -1, k = -1, kWidth = 1;
+};
+
+/// Warps that differ along an operand's K in the result hold the same part of it.
+void dealOrCopy(Dealer &d, Layout::Axis axis, ArrayRef<int64_t> counts, ArrayRef<int64_t> order,
+                Operand operand) {
+  for (int64_t dim : order)
+    if (dim == operand.k)
+      d.bases[axis].append(llvm::Log2_64(counts[dim]), 0);
+    else
+      d.deal(axis, dim, counts[dim]);
+}
+
+void spreadBlocked(Dealer &d, DictionaryAttr fields, Operand operand) {
+  unsigned rank = d.shape.rank();
+  List order = d.order(fields.get("order")), held = d.counts(fields.get("sizePerThread"), rank);
+  for (int64_t dim : order)
+    d.deal(Register, dim, dim == operand.k ? d.shape.extent(dim) : held[dim]);
+  dealOrCopy(d, Lane, d.counts(fields.get("threadsPerWarp"), rank), order, operand);
+  dealOrCopy(d, Warp, d.counts(fields.get("warpsPerCTA"), rank), order, operand);
+  d.dealRest(Register, order);
+}
+
+void spreadNvidia(Dealer &d, DictionaryAttr fields, Operand operand) {
+  unsigned rank = d.shape.rank();
+  auto version = fields.getAs<IntegerAttr>("versionMajor");
+  bool isGroup = version && version.getInt() == 3, isResult = operand.k < 0;
+  List size = d.counts(fields.get("instrShape"), rank), order = lastFirst(rank);
+  int64_t outer = isResult ? rank - 2 : operand.across, inner = isResult ? rank - 1 : operand.k;
+  d.deal(Register, inner, isResult ? 2 : operand.kWidth);
+  d.deal(Lane, inner, 4);
+  d.deal(Lane, outer, 8);
+  d.deal(Register, outer, outer == rank - 2 ? size[outer] / 8 : 1);
+  d.deal(Register, inner, isResult ? size[inner] / 8 : size[rank - 2] / 8);
+  if (isGroup)
+    std::swap(order[0], order[1]);
+  dealOrCopy(d, Warp, d.counts(fields.get("warpsPerCTA"), rank), order, operand);
+  d.dealRest(Register, {inner, outer, 0});
+}
+
+void spreadAmd(Dealer &d, DictionaryAttr fields, Operand operand) {
+  constexpr int lanes = 64;
+  unsigned rank = d.shape.rank(), m = rank - 2, n = rank - 1;
+  List size = d.counts(fields.get("instrShape"), 2),
+       warps = d.counts(fields.get("warpsPerCTA"), rank);
+  List tiles =
+      fields.contains("tilesPerWarp") ? d.counts(fields.get("tilesPerWarp"), rank) : List(rank, 1);
+  bool isResult = operand.k < 0, isTransposed = isSet(fields, "isTransposed");
+  int64_t outer = isResult ? (isTransposed ? m : n) : operand.across, inner = m + n - outer;
+  int64_t height = d.count(fields.get("elementBitWidth"), 32) == 64 ? 1 : 4, side = size[outer - m];
+  d.deal(Register, inner, isResult ? height : operand.kWidth);
+  d.deal(Lane, outer, side);
+  d.deal(Lane, inner, lanes / side);
+  d.deal(Register, inner,
+         isResult ? size[0] * size[1] / lanes / height : d.shape.extent(inner) / d.dealt[inner]);
+  for (int64_t dim : lastFirst(rank)) {
+    d.deal(Register, dim, dim == operand.k ? 1 : tiles[dim]);
+    dealOrCopy(d, Warp, warps, dim, operand);
+    d.dealRest(Register, dim);
+  }
+}
+
+Dealer spread(Attribute attribute, ArrayRef<int64_t> extents, Operand operand = {}) {
+  Dealer d(extents);
+  auto encoding = dyn_cast_or_null<EncodingAttr>(attribute);
+  if (!d.require(bool(encoding), "it has not been resolved"))
+    return d;
+  StringRef kind = encoding.getKind();
+  DictionaryAttr fields = encoding.getFields();
+  int64_t rank = d.shape.rank();
+  auto below = [&](StringRef name, int64_t limit) {
+    auto number = fields.getAs<IntegerAttr>(name);
+    return d.require(number && number.getValue().ult(limit)) ? number.getInt() : 0;
+  };
+  if (kind == "blocked") {
+    spreadBlocked(d, fields, operand);
+  } else if (kind == "nvidia_mma" && d.require(rank == 2 || rank == 3)) {
+    spreadNvidia(d, fields, operand);
+  } else if (kind == "amd_mfma" && d.require(rank == 2 || rank == 3)) {
+    spreadAmd(d, fields, operand);
+  } else if (kind == "slice" && operand.k < 0) {
+    // A dimension of one element leaves every index as it is.
+    List parent(extents);
+    parent.insert(parent.begin() + below("dim", rank + 1), 1);
+    Dealer whole = spread(fields.get("parent"), parent);
+    llvm::erase(whole.bases[Register], 0);
+    return d.problem.empty() ? whole : d;
+  } else if (kind == "dot_op" && operand.k < 0 && d.require(rank >= 2)) {
+    int64_t which = below("opIdx", 2);
+    auto width = fields.getAs<IntegerAttr>("kWidth");
+    operand = {rank - 2 + which, rank - 1 - which, width && width.getInt() ? d.count(width) : 1};
+    return d.problem.empty() ? spread(fields.get("parent"), extents, operand) : d;
+  } else if (kind.ends_with("linear") && operand.k < 0) {
+    for (auto [axis, name] : {std::pair(Register, "register"), {Lane, "lane"}, {Warp, "warp"}})
+      d.bases[axis] = d.elements(fields.get(name));
+    llvm::append_range(d.bases[Register], splitBits(d.shape.all() & ~Layout(d.bases).all()));
+  } else {
+    d.require(false, "Heddle has no layout of that kind");
+  }
+  return d;
+}
+
+/// Row r of each matrix has its columns XORed with a multiple of `vec`.
+void arrangeSwizzled(Dealer &d, DictionaryAttr fields, bool rotates) {
+  List order = d.order(fields.get("order"));
+  int64_t vec = d.count(fields.get("vec")), perPhase = d.count(fields.get("perPhase"));
+  int64_t phases = d.count(fields.get("maxPhase")), columns = d.shape.extent(order[0]);
+  d.dealRest(Offset, order);
+  for (int64_t row = 1; order.size() > 1 && row < d.shape.extent(order[1]); row *= 2) {
+    int64_t phase = (row / perPhase ^ (rotates ? row / perPhase / phases : 0)) % phases;
+    d.bases[Offset][llvm::Log2_64(columns * row)] ^= d.elementAt(order[0], vec * phase % columns);
+  }
+}
+
+/// The boxes of the copy engine, one after another.
+Boxing arrangeBoxes(Dealer &d, DictionaryAttr fields) {
+  constexpr int64_t maxSide = 256, pieceBytes = 16, lineBytes = 128, patternRows = 8;
+  auto width = fields.getAs<IntegerAttr>("swizzlingByteWidth");
+  int64_t swizzle = width && width.getInt() ? d.count(width) : 0;
+  int64_t bytes = std::max<int64_t>(d.count(fields.get("elementBitWidth")) / 8, 1);
+  d.require(!isSet(fields, "fp4Padded"), "only Blackwell's copy engine pads 4-bit floats");
+  d.require(bytes <= 8 && llvm::is_contained({0, 32, 64, 128}, swizzle));
+  List order = lastFirst(d.shape.rank());
+  if (isSet(fields, "transposed"))
+    std::rotate(order.begin(), order.end() - 1, order.end());
+  for (int64_t dim : order)
+    d.dealUpTo(Offset, dim, swizzle && dim == order[0] ? swizzle / bytes : maxSide);
+  List box = d.dealt;
+  BitList &offsets = d.bases[Offset];
+  if (swizzle &&
+      d.require(box[order[0]] * bytes == swizzle &&
+                    bytes << offsets.size() >= patternRows * swizzle,
+                "the tile is smaller than the pattern of its swizzle") &&
+      d.problem.empty())
+    for (int64_t piece = pieceBytes, line = lineBytes; piece < swizzle; piece *= 2, line *= 2)
+      offsets[llvm::Log2_64(line / bytes)] ^= offsets[llvm::Log2_64(piece / bytes)];
+  d.dealRest(Offset, llvm::to_vector(llvm::seq<int64_t>(d.shape.rank())));
+  return {box, int(swizzle), Layout::shared(offsets)};
+}
+
+void arrangePadded(Dealer &d, DictionaryAttr fields) {
+  if (fields.contains("order"))
+    d.dealRest(Offset, d.order(fields.get("order")));
+  else
+    d.bases[Offset] = d.elements(fields.get("offset"));
+  auto pads = fields.getAs<ArrayAttr>("padding");
+  for (Attribute pad : pads ? pads.getValue() : ArrayRef<Attribute>()) {
+    List pair = d.counts(pad, 2);
+    BitList &gaps = d.bases[Layout::Padding];
+    gaps.resize(std::max<size_t>(gaps.size(), llvm::Log2_64(pair[0]) + 1));
+    gaps[llvm::Log2_64(pair[0])] += pair[1];
+  }
+}
+
+/// The rank that a shared layout has by itself. Triton leaves that of boxes out if it is two.
+size_t rankOf(EncodingAttr encoding) {
+  DictionaryAttr fields = encoding.getFields();
+  if (auto rank = fields.getAs<IntegerAttr>("rank"))
+    return rank.getInt();
+  if (auto offsets = fields.getAs<ArrayAttr>("offset"))
+    return offsets.empty() ? 1 : numbersIn(offsets[0]).size();
+  return fields.contains("order") ? numbersIn(fields.get("order")).size() : 2;
+}
+
+Dealer arrange(EncodingAttr encoding, ArrayRef<int64_t> extents) {
+  Dealer d(extents);
+  StringRef kind = encoding.getKind();
+  if (kind == "swizzled_shared" || kind == "amd_rotating_shared")
+    arrangeSwizzled(d, encoding.getFields(), /*rotates=*/kind != "swizzled_shared");
+  else if (kind == "nvmma_shared")
+    arrangeBoxes(d, encoding.getFields());
+  else if (kind == "shared_linear" || kind == "padded_shared")
+    arrangePadded(d, encoding.getFields());
+  else
+    d.require(false, "Heddle has no layout of that kind");
+  d.require(Layout(d.bases).isSharedOver(d.shape.all()), "it does not give each element one place");
+  return d;
+}
+
+bool isTileShape(ArrayRef<int64_t> extents, Type element) {
+  return tile::isTile(RankedTensorType::get(extents, element));
+}
+
+InFlightDiagnostic refuse(Location location, Attribute layout, const Twine &problem) {
+  auto encoding = dyn_cast_or_null<EncodingAttr>(layout);
+  return emitError(location, "this ") << (encoding ? encoding.getKind().str() + " " : "")
+                                      << "layout is not supported: " << problem;
+}
+
+} // namespace
+
+FailureOr<Layout> spreadOf(Location location, RankedTensorType type, ThreadBits threads) {
+  if (!isTileShape(type.getShape(), type.getElementType()))
+    return emitError(location, "a tile's extents must be powers of two, with at most ")
+           << tile::maxTileElements << " elements in all";
+  Dealer d = spread(type.getEncoding(), type.getShape());
+  Layout layout(d.bases);
+  BitList all = layout.threadBases();
+  llvm::append_range(all, layout.bases(Register));
+  llvm::erase(all, 0);
+  d.require(std::ranges::is_permutation(all, splitBits(d.shape.all())),
+            "each basis must be zero or a bit of its own");
+  if (!d.problem.empty())
+    return refuse(location, type.getEncoding(), d.problem);
+  size_t lanes = layout.bases(Lane).size(), warps = layout.bases(Warp).size();
+  if (lanes != threads.lanes || warps != threads.warps)
+    return emitError(location, "this layout is not for ")
+           << (1 << threads.warps) << " warps of " << (1 << threads.lanes) << " threads";
+  return layout;
+}
+
+FailureOr<tile::BufferType> bufferFor(Location location, MemDescType type) {
+  RankedTensorType tile = type.getTile();
+  auto space = dyn_cast<EncodingAttr>(type.getSpace());
+  auto encoding = dyn_cast<EncodingAttr>(tile.getEncoding());
+  if (!space || space.getKind() != "shared_memory")
+    return emitError(location, "tensor memory is not supported");
+  size_t rank = encoding ? std::min<size_t>(rankOf(encoding), tile.getRank()) : 0;
+  if (!rank || type.getAllocation().size() < rank || !tile.getElementType().isIntOrFloat())
+    return emitError(location, "shared memory needs a layout, and elements that are numbers");
+
+  List whole(type.getAllocation().take_back(rank)), part(tile.getShape().take_back(rank));
+  int64_t stages = llvm::product_of(tile.getShape().drop_back(rank), int64_t(1));
+  // Any odd factor of the first extent is a count of stages too.
+  if (whole[0] > 0 && !llvm::isPowerOf2_64(whole[0])) {
+    int64_t each = whole[0] & -whole[0];
+    stages *= llvm::divideCeil(part[0], each);
+    whole[0] = each;
+    part[0] = part[0] % each ? part[0] : each;
+  }
+  if (!isTileShape(whole, tile.getElementType()) || !isTileShape(part, tile.getElementType()) ||
+      !llvm::all_of_zip(part, whole, std::less_equal()) || stages < 1 ||
+      stages > tile::maxTileElements)
+    return emitError(location, "a buffer's extents, after the first, must be powers of two");
+  Dealer d = arrange(encoding, whole);
+
+  // The bits that tell slices apart go above those of the slice's own index.
+  Bits own = 0;
+  for (auto [dim, extent] : llvm::enumerate(part))
+    own |= d.shape.leading(dim, extent);
+  Layout layout = Layout(d.bases).rename([&](Bits basis) {
+    return compress(basis, own) | compress(basis, ~own) << std::popcount(own);
+  });
+  Bits entangled = d.problem.empty() ? layout.entangledWith(Shape(part).all()) : 0;
+  d.require(entangled * tile::elementBytes(tile) < 1024 &&
+                !(entangled && layout.mask(Layout::Padding)),
+            "its swizzle reaches too far beyond the slice");
+  if (!d.problem.empty())
+    return refuse(location, encoding, d.problem);
+  return tile::BufferType::get(RankedTensorType::get(part, tile.getElementType()), layout,
+                               int(stages));
+}
+
+FailureOr<Boxing> boxingOf(Location location, DescriptorType type) {
+  RankedTensorType block = type.getBlock();
+  auto encoding = dyn_cast_or_null<EncodingAttr>(block.getEncoding());
+  if (kindOf(block) != "nvmma_shared" || isSet(encoding.getFields(), "transposed") ||
+      !isTileShape(block.getShape(), block.getElementType()))
+    return emitError(location, "a descriptor needs an NVMMASharedLayout that is not transposed");
+  Dealer d(block.getShape());
+  Boxing boxing = arrangeBoxes(d, encoding.getFields());
+  if (!d.problem.empty())
+    return refuse(location, encoding, d.problem);
+  return boxing;
+}
+
+StringRef kindOf(Type tensor) {
+  auto encoding = dyn_cast_or_null<EncodingAttr>(cast<RankedTensorType>(tensor).getEncoding());
+  return encoding ? encoding.getKind().getValue() : "";
+}
+
+SmallVector<int64_t> listOf(Type tensor, StringRef name) {
+  return numbersIn(
+      cast<EncodingAttr>(cast<RankedTensorType>(tensor).getEncoding()).getFields().get(name));
+}
+
+} // namespace heddle::tt

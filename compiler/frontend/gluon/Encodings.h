@@ -1,0 +1,27 @@
+// Each of Triton's layouts as a value of Heddle's one layout type.
+#pragma once
+
+#include "compiler/frontend/gluon/Gluon.h"
+#include "compiler/tile/ir/Tile.h"
+
+namespace heddle::tt {
+
+/// The bases that Triton gives a tensor. Its registers are in Triton's order, with its copies.
+FailureOr<Layout> spreadOf(Location location, RankedTensorType type, ThreadBits threads);
+
+/// Leading dimensions that the layout lacks become the stages of a ring.
+FailureOr<tile::BufferType> bufferFor(Location location, MemDescType type);
+
+/// How the copy engine moves the block of a descriptor.
+struct Boxing {
+  SmallVector<int64_t> box;
+  int swizzleBytes;
+  Layout shared;
+};
+FailureOr<Boxing> boxingOf(Location location, DescriptorType type);
+
+/// The kind of a tensor's layout, such as "blocked", and one of its lists.
+StringRef kindOf(Type tensor);
+SmallVector<int64_t> listOf(Type tensor, StringRef name);
+
+} // namespace heddle::tt

@@ -1,0 +1,219 @@
+// The ops of Triton's GPU dialects that Gluon makes, as 3.9 prints them. The generic form of 3.6
+// is read too. An op that is not here parses in that form, and `import-gluon` refuses it by name.
+include "compiler/frontend/triton/TritonTypes.td"
+include "mlir/Interfaces/ControlFlowInterfaces.td"
+
+class Gluon_Dialect<string prefix, string vendor> : Dialect {
+  let name = prefix;
+  let cppNamespace = "::heddle::tt";
+  let summary = "Reads the ops that Triton has for " # vendor;
+  let extraClassDeclaration = [{
+    ::mlir::Attribute parseAttribute(::mlir::DialectAsmParser &, ::mlir::Type) const override;
+  }];
+}
+def TTNG_Dialect : Gluon_Dialect<"ttng", "NVIDIA">;
+def AMDG_Dialect : Gluon_Dialect<"amdg", "AMD">;
+
+def TTG_Encoding : AttrDef<TTG_Dialect, "Encoding"> {
+  let attrName = "ttg.encoding";
+  let summary = "Any attribute of these dialects, as its name and its fields";
+  let parameters = (ins "::mlir::StringAttr":$kind, "::mlir::DictionaryAttr":$fields);
+}
+
+def TTG_MemDesc : TypeDef<TTG_Dialect, "MemDesc"> {
+  let mnemonic = "memdesc";
+  let summary = "shared memory. A slice has a smaller shape than its allocation";
+  let parameters = (ins "::mlir::RankedTensorType":$tile, "::mlir::Attribute":$space,
+                        ArrayRefParameter<"int64_t">:$allocation);
+  let hasCustomAssemblyFormat = 1;
+}
+
+// The import changes types before it converts ops, so accessors must not cast to these.
+def Memory : Type<CPred<"::llvm::isa<::heddle::tt::MemDescType>($_self)">, "shared memory">;
+def Described : Type<CPred<"::llvm::isa<::heddle::tt::DescriptorType>($_self)">, "tensor descriptor">;
+def Token : Type<CPred<"$_self.isInteger(1)">, "token">, BuildableType<"$_builder.getI1Type()">;
+def MemoryOrTensor : AnyTypeOf<[Memory, TT_Tensor]>;
+def Indices : RankedTensorOf<[AnySignlessInteger]>;
+def Mask : RankedTensorOf<[I1]>;
+
+// These capitalised words in a format stand for phrases that many ops share.
+defvar phrases = [
+  ["SIGNATURE", "attr-dict `:` functional-type(operands, results)"],
+  ["ARROW", "attr-dict `:` type($src) `->` type($result)"],
+  ["SIGNAL", "attr-dict `:` type($signal)"],
+  ["NEAR", "attr-dict `:` qualified(type($ptr)) `->`"],
+  ["STORED", "$desc `[` $coordinates `]` $src attr-dict `:` type($desc) `,` type($src)"],
+];
+
+class Gluon_Op<Dialect dialect, string mnemonic, dag inputs, dag outputs, string format,
+               list<Trait> traits = []> : Op<dialect, mnemonic, traits> {
+  let arguments = inputs;
+  let results = outputs;
+  let assemblyFormat =
+      !if(!empty(format), ?, !foldl(format, phrases, text, p, !subst(p[0], p[1], text)));
+}
+class TTG_Op<string mnemonic, dag inputs, dag outputs, string format, list<Trait> traits = []>
+    : Gluon_Op<TTG_Dialect, mnemonic, inputs, outputs, format, traits>;
+class TTNG_Op<string mnemonic, dag inputs, string format, list<Trait> traits = [],
+              dag outputs = (outs)>
+    : Gluon_Op<TTNG_Dialect, mnemonic, inputs, outputs, format, traits>;
+class AMDG_Op<string mnemonic, dag inputs, dag outputs, string format, list<Trait> traits = []>
+    : Gluon_Op<AMDG_Dialect, mnemonic, inputs, outputs, format, traits>;
+
+defvar hints = (ins OptionalAttr<TT_Cache>:$cache, OptionalAttr<TT_Evict>:$evict,
+                    OptionalAttr<TT_CachePolicy>:$cachePolicy);
+class Like<string from, string to, string how> : OptionalTypesMatchWith<"types agree", from, to, how>;
+class MaskOf<string from> : Like<from, "mask", "maskTypeFor($_self)">;
+
+//===--- Registers ---===//
+
+def TTG_RelayoutOp : TTG_Op<"convert_layout", (ins TT_Tensor:$src), (outs TT_Tensor:$result),
+    "$src ARROW", [AllShapesMatch<["src", "result"]>, AllElementTypesMatch<["src", "result"]>]>;
+def TTG_Fp4Op : TTG_Op<"fp4_to_fp", (ins RankedTensorOf<[I8]>:$src, I32Attr:$axis),
+    (outs RankedTensorOf<[AnyFloat]>:$result), "$src ARROW">;
+def TTG_ThreadAsmOp : TTG_Op<"inline_asm",
+    (ins StrAttr:$asm_string, StrAttr:$constraints, BoolAttr:$pure, Variadic<AnyType>:$args),
+    (outs Variadic<TT_Value>), "$asm_string attr-dict $args `:` functional-type(operands, results)">;
+def AMDG_SliceOp : AMDG_Op<"extract_slice", (ins TT_Tensor:$src, DenseI64ArrayAttr:$static_offsets),
+    (outs TT_Tensor:$result), "$src $static_offsets attr-dict `:` type($src) `to` type($result)",
+    [AllRanksMatch<["src", "result"]>, AllElementTypesMatch<["src", "result"]>]>;
+
+//===--- Shared memory ---===//
+
+def TTG_AllocOp : TTG_Op<"local_alloc",
+    (ins Optional<TT_Tensor>:$src, OptionalAttr<I32Attr>:$alignment), (outs Memory:$result),
+    "($src^)? SIGNATURE">;
+def TTG_DeallocOp : TTG_Op<"local_dealloc", (ins Memory:$src), (outs),
+    "$src attr-dict `:` type($src)">;
+class TTG_ViewOp<string mnemonic, dag more = (ins), string words = "">
+    : TTG_Op<mnemonic, !con((ins Memory:$src), more), (outs Memory:$result), "$src" # words # " ARROW">;
+def TTG_IndexOp : TTG_ViewOp<"memdesc_index", (ins I32:$index), " `[` $index `]`">;
+def TTG_SubsliceOp : TTG_ViewOp<"memdesc_subslice", (ins DenseI32ArrayAttr:$offsets), " $offsets">;
+def TTG_PermuteOp : TTG_ViewOp<"memdesc_trans", (ins DenseI32ArrayAttr:$order)>;
+def TTG_RegroupOp : TTG_ViewOp<"memdesc_reshape">;
+def TTG_ReinterpretOp : TTG_ViewOp<"memdesc_reinterpret">;
+
+def TTG_LocalLoadOp : TTG_Op<"local_load", (ins Memory:$src, Optional<Token>:$token),
+    (outs TT_Tensor:$result), "$src (`token` $token^)? ARROW">;
+def TTG_LocalStoreOp : TTG_Op<"local_store", (ins TT_Tensor:$src, Memory:$dst), (outs),
+    "$src `,` $dst attr-dict `:` type($src) `->` type($dst)">;
+def TTG_LocalGatherOp : TTG_Op<"local_gather", (ins Memory:$src, Indices:$indices, I32Attr:$axis),
+    (outs TT_Tensor:$result),
+    "$src `[` $indices `]` attr-dict `:` type($src) `,` type($indices) `->` type($result)">;
+def TTG_LocalScatterOp : TTG_Op<"local_scatter",
+    (ins Memory:$dst, TT_Tensor:$values, Indices:$indices, I32Attr:$axis), (outs),
+    "$dst `[` $indices `]` `,` $values attr-dict `:` type($dst) `,` type($indices) `,` type($values)">;
+def TTG_LocalUpdateOp : TTG_Op<"local_atomic_scatter_rmw",
+    (ins TT_Update:$atomic_rmw_op, Memory:$dst, TT_Tensor:$values, Indices:$indices,
+         Optional<Mask>:$mask, I32Attr:$axis),
+    (outs TT_Tensor:$result),
+    "$atomic_rmw_op `,` $dst `[` $indices `]` `,` $values (`,` $mask^)? SIGNATURE">;
+
+//===--- Global memory, and copies by threads ---===//
+
+def TTG_CopyOp : TTG_Op<"async_copy_global_to_local",
+    !con((ins RankedTensorOf<[TT_Pointer]>:$src, Memory:$dst, Optional<Mask>:$mask,
+              Optional<TT_Tensor>:$other, DefaultValuedAttr<BoolAttr, "false">:$isVolatile), hints),
+    (outs Token:$token), [{
+      $src `,` $dst (`mask` $mask^)? (`other` $other^)? attr-dict
+      `:` type($src) `->` custom<Memory>(type($dst))
+    }], [AttrSizedOperandSegments, MaskOf<"src">, Like<"src", "other", "pointeesOf($_self)">]>;
+def TTG_CommitOp : TTG_Op<"async_commit_group", (ins Variadic<Token>:$tokens), (outs Token:$token),
+    "(`tokens` $tokens^)? attr-dict">;
+def TTG_WaitOp : TTG_Op<"async_wait", (ins Variadic<Token>:$tokens, I32Attr:$num),
+    (outs Token:$token), "($tokens^)? attr-dict">;
+
+// A base and a tile of offsets, in place of a tile of pointers.
+defvar near = (ins TT_Pointer:$ptr, Indices:$offsets);
+class NearTraits<string tile> : TraitList<[
+    AttrSizedOperandSegments, MaskOf<tile>,
+    TypesMatchWith<"types agree", tile, "offsets",
+                   "withElement($_self, ::mlir::IntegerType::get($_self.getContext(), 32))">]>;
+def AMDG_NearLoadOp : AMDG_Op<"buffer_load",
+    !con(near, (ins Optional<I32>:$stride, Optional<Mask>:$mask, Optional<TT_Tensor>:$other), hints),
+    (outs TT_Tensor:$result),
+    "$ptr `[` $offsets `]` (`,` $mask^)? (`,` $other^)? (`stride` `=` $stride^)? NEAR type($result)", [NearTraits<"result">, Like<"result", "other", "$_self">]>;
+def AMDG_NearStoreOp : AMDG_Op<"buffer_store",
+    !con((ins TT_Tensor:$value), near, (ins Optional<I32>:$stride, Optional<Mask>:$mask), hints),
+    (outs), "$value `,` $ptr `[` $offsets `]` (`,` $mask^)? (`stride` `=` $stride^)? NEAR type($value)", [NearTraits<"value">]>;
+def AMDG_NearUpdateOp : AMDG_Op<"buffer_atomic_rmw",
+    !con(near, (ins TT_Tensor:$value, Optional<I32>:$stride, Optional<Mask>:$mask,
+                    TT_Update:$atomic_rmw_op, TT_Semantics:$sem, TT_Scope:$scope)),
+    (outs TT_Tensor:$result),
+    "$atomic_rmw_op `,` $sem `,` $scope `,` $value `,` $ptr `[` $offsets `]` (`,` $mask^)?"
+    "(`stride` `=` $stride^)? NEAR type($result)",
+    [NearTraits<"result">, TypesMatchWith<"types agree", "result", "value", "$_self">]>;
+def AMDG_NearCopyOp : AMDG_Op<"buffer_load_to_local",
+    !con((ins Memory:$dst), near,
+         (ins Optional<Mask>:$mask, Optional<TT_Tensor>:$other, Optional<I32>:$stride), hints),
+    (outs Token:$token), [{
+      $ptr `[` $offsets `]` (`mask` `=` $mask^)? (`other` `=` $other^)? (`stride` `=` $stride^)?
+      `into` $dst attr-dict `:` qualified(type($ptr)) `[` type($offsets) `]` type($other)
+      `->` custom<Memory>(type($dst))
+    }], [AttrSizedOperandSegments, MaskOf<"offsets">]>;
+
+//===--- Signals ---===//
+
+def TTNG_InitOp : TTNG_Op<"init_barrier", (ins Memory:$signal, I32Attr:$count),
+    "$signal `,` $count SIGNAL">;
+def TTNG_InvalidateOp : TTNG_Op<"inval_barrier", (ins Memory:$signal), "$signal SIGNAL">;
+def TTNG_ExpectOp : TTNG_Op<"barrier_expect", (ins Memory:$signal, I1:$pred, I32Attr:$size),
+    "$signal `,` $size attr-dict `,` $pred `:` type($signal)">;
+def TTNG_ArriveOp : TTNG_Op<"arrive_barrier", (ins Memory:$signal, Optional<I1>:$pred, I32Attr:$count),
+    "$signal `,` $count (`,` $pred^)? SIGNAL">;
+def TTNG_CopyArriveOp : TTNG_Op<"async_copy_mbarrier_arrive",
+    (ins Memory:$signal, UnitAttr:$noIncrement), "$signal SIGNAL">;
+def TTNG_AwaitOp : TTNG_Op<"wait_barrier",
+    (ins Memory:$signal, I32:$phase, Optional<I1>:$pred, Variadic<Memory>:$deps),
+    "$signal `,` $phase (`,` $pred^)? (`deps` $deps^)? SIGNAL (`,` type($deps)^)?",
+    [AttrSizedOperandSegments]>;
+def TTNG_FenceOp : TTNG_Op<"fence_async_shared", (ins OptionalAttr<BoolAttr>:$bCluster), "attr-dict">;
+def TTNG_ClusterBarrierOp : TTNG_Op<"cluster_barrier", (ins OptionalAttr<BoolAttr>:$relaxed), "attr-dict">;
+
+//===--- The copy engine ---===//
+
+// The mode that has `offsets` as well has another type of descriptor.
+def TTNG_TmaLoadOp : TTNG_Op<"async_tma_copy_global_to_local",
+    !con((ins Described:$desc, Variadic<I32>:$coordinates, Memory:$signal, Memory:$dst, I1:$pred),
+         hints), [{
+      $desc `[` $coordinates `]` $dst `,` $signal `,` $pred attr-dict
+      `:` type($desc) `,` type($signal) `->` type($dst)
+    }]>;
+defvar stored = (ins Described:$desc, Variadic<I32>:$coordinates, Memory:$src);
+def TTNG_TmaStoreOp : TTNG_Op<"async_tma_copy_local_to_global", !con(stored, hints), "STORED">;
+def TTNG_TmaReduceOp : TTNG_Op<"async_tma_reduce", !con(stored, (ins TT_Reduction:$kind)),
+    "$kind `,` STORED">;
+def TTNG_TmaWaitOp : TTNG_Op<"async_tma_store_wait", (ins I32Attr:$pendings, UnitAttr:$read_only),
+    "attr-dict">;
+
+//===--- Products ---===//
+
+def TTNG_GroupDotOp : TTNG_Op<"warp_group_dot",
+    (ins MemoryOrTensor:$a, Memory:$b, TT_Tensor:$c, Optional<I1>:$useC,
+         DefaultValuedAttr<TT_Precision, "Precision::IEEE">:$inputPrecision,
+         DefaultValuedAttr<I32Attr, "0">:$maxNumImpreciseAcc,
+         DefaultValuedAttr<BoolAttr, "false">:$isAsync),
+    "$a `,` $b `,` $c (`,` $useC^)? attr-dict `:` type($a) `*` type($b) `->` type($d)",
+    [AllTypesMatch<["c", "d"]>], (outs TT_Tensor:$d)>;
+def TTNG_GroupWaitOp : TTNG_Op<"warp_group_dot_wait",
+    (ins Variadic<MemoryOrTensor>:$inputs, I32Attr:$pendings), "$inputs attr-dict `:` type($inputs)",
+    [RangedTypesMatchWith<"types agree", "inputs", "outputs", "$_self">],
+    (outs Variadic<MemoryOrTensor>:$outputs)>;
+
+//===--- Partitions ---===//
+
+// 3.6 has the captures on the outer op, and 3.9 on the inner.
+def TTG_SpecializeOp : TTG_Op<"warp_specialize",
+    (ins Variadic<AnyType>:$captures, DenseI32ArrayAttr:$partitionNumWarps,
+         OptionalAttr<DenseI32ArrayAttr>:$requestedRegisters),
+    (outs Variadic<AnyType>), ""> {
+  let regions = (region MinSizedRegion<1>:$defaultPartition, SizedRegion<1>:$others);
+  let hasCustomAssemblyFormat = 1;
+}
+def TTG_PartitionsOp : TTG_Op<"warp_specialize.partitions", (ins Variadic<AnyType>:$captures),
+    (outs), "", [IsolatedFromAbove, Terminator, HasParent<"SpecializeOp">]> {
+  let regions = (region VariadicRegion<MinSizedRegion<1>>:$partitions);
+}
+def TTG_WarpYieldOp : TTG_Op<"warp_yield", (ins Variadic<AnyType>:$values), (outs),
+    "($values^)? attr-dict (`:` type($values)^)?", [Terminator, ReturnLike]>;
+def TTG_WarpReturnOp : TTG_Op<"warp_return", (ins), (outs), "attr-dict", [Terminator, ReturnLike]>;

@@ -1,0 +1,148 @@
+// Parts of buffers, signals and waits, where an author has put them.
+#include "compiler/thread/LowerExplicit.h"
+
+#include "compiler/thread/SharedTile.h"
+
+namespace heddle::thread {
+
+using namespace tile;
+
+namespace {
+
+void lowerPart(Lowering &l, PartOp op) {
+  Value source = op.getSource();
+  Value first = l.b.i32(int64_t(layoutOf(source).offsetOf(op.getFirst())) * elementBytes(source));
+  l.define(op, {l.b.advance(pointerInto(l, source, first), l.scalar(op.getIndex()),
+                            int(op.getSource().getType().getStageBytes()))});
+}
+
+/// A tile that passes through the wait keeps its readers behind it, and its registers to itself.
+void lowerAwaitProducts(Lowering &l, AwaitProductsOp op) {
+  llvm::MapVector<Type, Registers> sums;
+  Registers factors;
+  auto maySum = [](Value tile) {
+    return elementBytes(tile) == 4 || getElementTypeOrSelf(tile).isF16();
+  };
+  for (Value tile : op.getTiles())
+    if (maySum(tile))
+      sums[registerType(tile.getType())].append(l[tile]);
+    else
+      factors.append(l.b.pack(l[tile]));
+  if (sums.empty())
+    sums[l.b.getF32Type()] = {};
+  for (Registers &values : llvm::make_second_range(sums))
+    values = l.emitter.waitForProducts(l.b, values, factors, int(op.getPending()));
+  for (auto [tile, result] :
+       llvm::reverse(llvm::to_vector(llvm::zip(op.getTiles(), op.getResults())))) {
+    if (!maySum(tile)) {
+      l.define(result, l[tile]);
+      continue;
+    }
+    Registers &ready = sums[registerType(tile.getType())];
+    l.define(result, Registers(ArrayRef(ready).take_back(l[tile].size())));
+    ready.pop_back_n(l[tile].size());
+  }
+}
+
+Value accessShared(ThreadBuilder &b, AtomicKind kind, Value pointer, Value value) {
+  using enum LLVM::AtomicBinOp;
+  constexpr std::array updates = {_and, _or, _xor, add, max, min, umax, umin, xchg};
+  Value word = b.pack(value)[0];
+  if (kind == AtomicKind::Store) {
+    LLVM::StoreOp::create(b, word, pointer);
+    return value;
+  }
+  if (kind == AtomicKind::Add && isa<FloatType>(value.getType()))
+    return LLVM::AtomicRMWOp::create(b, fadd, pointer, value, LLVM::AtomicOrdering::monotonic);
+  if (kind == AtomicKind::Load)
+    word = LLVM::LoadOp::create(b, word.getType(), pointer);
+  else
+    word = LLVM::AtomicRMWOp::create(b, updates[int(kind)], pointer, word,
+                                     LLVM::AtomicOrdering::monotonic);
+  return b.unpack(word, value.getType())[0];
+}
+
+/// An index outside the axis wraps, and so stays inside the buffer.
+void lowerIndex(Lowering &l, SharedIndexOp op) {
+  ThreadBuilder &b = l.b;
+  Value buffer = op.getBuffer();
+  Shape whole = shapeOf(buffer), picked = shapeOf(op);
+  auto bytesTo = [&](Bits element) {
+    return layoutOf(buffer).offsetOf(element) * elementBytes(buffer);
+  };
+  auto besideAxis = [&](Bits element) {
+    Bits same = 0;
+    for (unsigned dim = 0; dim < whole.rank(); ++dim)
+      same |= dim == op.getAxis() ? 0 : picked.coordinate(element, dim) << whole.shift(dim);
+    return bytesTo(same);
+  };
+  Value own = b.apply(llvm::map_to_vector(layoutOf(op).threadBases(), besideAxis));
+  auto steps = llvm::map_to_vector(splitBits(whole.field(op.getAxis())), bytesTo);
+  Value isFirstCopy = op.getKind() == AtomicKind::Load ? Value() : b.isFirstCopy(layoutOf(op));
+  l.define(op, [&](Bits element) {
+    Value index = b.resize(l.element(op.getIndices(), element), b.getI32Type());
+    Value offset = b.createOrFold<arith::XOrIOp>(own, b.i32(besideAxis(element)));
+    Value pointer =
+        pointerInto(l, buffer, b.createOrFold<arith::XOrIOp>(offset, b.apply(steps, index)));
+    Value value = l.element(op.getValue(), element);
+    Value predicate = b.both(isFirstCopy, l.element(op.getMask(), element));
+    if (!predicate)
+      return accessShared(b, op.getKind(), pointer, value);
+    auto branch = scf::IfOp::create(b, value.getType(), predicate, /*withElseRegion=*/true);
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(branch.thenBlock());
+    scf::YieldOp::create(b, accessShared(b, op.getKind(), pointer, value));
+    b.setInsertionPointToStart(branch.elseBlock());
+    scf::YieldOp::create(b, b.constant(b.getZeroAttr(value.getType())));
+    return Value(branch.getResult(0));
+  });
+}
+
+void lowerWriteMap(Lowering &l, WriteMapOp op) {
+  ThreadBuilder &b = l.b;
+  auto array = llvm::map_to_vector(op.getArray(), [&](Value value) { return l.scalar(value); });
+  // The leader is in this warp, and only the leader starts copies.
+  b.when(b.compare(arith::CmpIPredicate::ult, l.warpUniformThreadId(), l.chip.warpSize), [&] {
+    l.emitter.writeMap(b, op, l.scalar(op.getSlot()), l.scalar(op.getDraft()), array);
+  });
+}
+
+} // namespace
+
+bool lowerExplicitOp(Lowering &l, Operation *op) {
+  ThreadBuilder &b = l.b;
+  auto signal = [&] { return Address{l.scalar(op->getOperand(0))}; };
+  bool isKnown = true;
+  TypeSwitch<Operation *>(op)
+      .Case([](KeepOp) {})
+      .Case([&](PartOp part) { lowerPart(l, part); })
+      .Case([&](SharedIndexOp index) { lowerIndex(l, index); })
+      .Case([&](AwaitProductsOp wait) { lowerAwaitProducts(l, wait); })
+      .Case([&](ThreadCallOp call) { lowerThreadCall(l, call); })
+      .Case([&](WriteMapOp write) { lowerWriteMap(l, write); })
+      .Case([&](InitSignalOp init) {
+        b.when(l.isLeader(), [&] {
+          l.emitter.initSignal(b, signal(), int(init.getArrivals()));
+          if (l.chip.copyEngine)
+            l.emitter.fenceAsync(b);
+        });
+      })
+      .Case(
+          [&](CloseSignalOp) { b.when(l.isLeader(), [&] { l.emitter.closeSignal(b, signal()); }); })
+      .Case([&](ArriveOp arrive) {
+        b.when(l.isLeader(), [&] {
+          if (arrive.getBytes())
+            l.emitter.expectBytes(b, signal(), int(arrive.getBytes()));
+          else
+            l.emitter.signalTimes(b, signal(), int(arrive.getCount()));
+        });
+      })
+      .Case([&](ArriveAfterCopiesOp arrive) {
+        l.emitter.signalAfterCopies(b, signal(), arrive.getCounts());
+      })
+      .Case([&](AwaitOp wait) { l.emitter.waitForSignal(b, signal(), l.scalar(wait.getParity())); })
+      .Default([&](Operation *) { isKnown = lowerRoleOp(l, op); });
+  return isKnown;
+}
+
+} // namespace heddle::thread

@@ -1,0 +1,62 @@
+#include "compiler/tile/analysis/BufferUses.h"
+
+#include "compiler/tile/analysis/Ties.h"
+
+namespace heddle::tile {
+
+static bool isBuffer(Value value) { return isa<BufferType>(value.getType()); }
+
+SmallVector<AllocOp, 1> allocationsOf(Value buffer) {
+  SmallVector<AllocOp, 1> allocations;
+  llvm::SmallSetVector<Value, 8> values;
+  values.insert(buffer);
+  for (size_t i = 0; i < values.size(); ++i) {
+    Value value = values[i];
+    if (auto alloc = value.getDefiningOp<AllocOp>())
+      allocations.push_back(alloc);
+    else if (std::optional<Tie> tie = tieOf(value))
+      values.insert_range(llvm::map_range(tie->sources, [](OpOperand *use) { return use->get(); }));
+    else if (Operation *op = value.getDefiningOp())
+      values.insert_range(llvm::make_filter_range(op->getOperands(), isBuffer));
+    else if (auto role = dyn_cast<RoleOp>(value.getParentBlock()->getParentOp()))
+      values.insert(role.getOperand(cast<BlockArgument>(value).getArgNumber()));
+  }
+  return allocations;
+}
+
+static Background backgroundOf(Operation *op) {
+  return TypeSwitch<Operation *, Background>(op)
+      .Case([](AsyncCopyOp) { return Background::Copy; })
+      .Case([](BulkLoadOp) { return Background::BulkLoad; })
+      .Case([](BulkStoreOp) { return Background::BulkStore; })
+      .Case([](DotOp dot) {
+        return dot.getEngine() == Engine::Group ? Background::Product : Background::None;
+      })
+      .Default(Background::None);
+}
+
+SmallVector<BufferUse, 2> bufferUsesOf(Operation *op) {
+  SmallVector<BufferUse, 2> uses;
+  if (isa<ViewOp, StageOp, PartOp, KeepOp, RoleOp, WorkersOp, DismissOp, arith::SelectOp>(op) ||
+      isa<scf::SCFDialect>(op->getDialect()))
+    return uses;
+  for (Value operand : llvm::make_filter_range(op->getOperands(), isBuffer)) {
+    bool signals = isa<InitSignalOp, CloseSignalOp, ArriveOp, ArriveAfterCopiesOp, AwaitOp>(op) ||
+                   (isa<BulkLoadOp>(op) && !uses.empty());
+    uses.push_back({operand, hasEffect<MemoryEffects::Write>(op, operand), signals,
+                    signals ? Background::None : backgroundOf(op)});
+  }
+  return uses;
+}
+
+Wait writtenWaitOf(Operation *op) {
+  if (llvm::any_of(op->getOperands(), isBuffer))
+    return {};
+  return TypeSwitch<Operation *, Wait>(op)
+      .Case([](AsyncWaitOp wait) { return Wait{Background::Copy, !wait.getPending()}; })
+      .Case([](BulkWaitOp wait) { return Wait{Background::BulkStore, !wait.getPending()}; })
+      .Case([](AwaitProductsOp wait) { return Wait{Background::Product, !wait.getPending()}; })
+      .Default(Wait());
+}
+
+} // namespace heddle::tile

@@ -1,0 +1,49 @@
+include "mlir/Pass/PassBase.td"
+
+class ExplicitPass<string name, string op = "::mlir::func::FuncOp"> : Pass<"tile-" # name, op> {
+  let dependentDialects = ["::heddle::tile::TileDialect", "::mlir::scf::SCFDialect"];
+}
+
+def MakeMaps : ExplicitPass<"make-maps", "::mlir::ModuleOp"> {
+  let summary = "Has the host make the tensor maps that it can, and the kernel write the others";
+  let description = [{
+    The host's maps fill with zeros and know only the size of an element. So the kernel writes one
+    that fills with NaN, one that it adds to, and one that depends on the program. If a parameter
+    chooses the fill, each launch picks a variant.
+  }];
+}
+
+def PassCaptures : ExplicitPass<"pass-captures"> {
+  let summary = "Leaves each role no captures but the kernel's parameters and allocations";
+  let description = [{
+    A role's warps do not run the code before their fork. They compute a scalar again if they can,
+    and else get it through a buffer.
+  }];
+}
+
+def StartCopies : ExplicitPass<"start-copies"> {
+  let summary = "Joins a load and its `tile.start_store` into an asynchronous copy";
+  let description = [{
+    If the chip cannot copy that way, as when the vectors are too narrow, the tile goes through
+    registers at once, with a warning.
+  }];
+}
+
+def PlaceFactors : ExplicitPass<"place-factors"> {
+  let summary = "Keeps the operands of a product `as_written` where its author has put them";
+  let description = [{
+    A sum does not depend on its order. So if A and B in registers have K spread over the lanes
+    alike, but not as the instruction has, both are only renamed. A product whose operands would
+    have to move is left to `tile-stage-dots`.
+  }];
+}
+
+def PlanRoles : ExplicitPass<"plan-roles"> {
+  let summary = "Adds the warps that roles need, and deals out the registers";
+  let description = [{
+    Roles are sorted largest first, and filled up to whole groups with empty ones. A group gets the
+    most registers that any of its roles asks for, and the kernel's own warps get the rest.
+  }];
+  let options = [Option<"maxRegisters", "max-registers", "int", "0",
+                        "The registers that each thread is launched with, if the user says">];
+}

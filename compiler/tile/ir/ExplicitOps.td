@@ -1,0 +1,189 @@
+// What a kernel's author says in place of the passes: layouts, parts of buffers, signals, roles and
+// per-thread code. A hand-scheduled matmul, beside the one in ChannelOps.td:
+//
+//     tile.fork {
+//       tile.role (%map, %ring, %full, %free) {tile.num_warps = 1} {
+//         scf.for ... {
+//           tile.await part(%free, %i), %parity
+//           tile.arrive part(%full, %i) {bytes = 32768}
+//           tile.bulk_load part(%ring, %i), window(%map, %k, %row), part(%full, %i)[0]
+//         }
+//       }
+//     }
+//     scf.for ... {
+//       tile.await part(%full, %i), %parity
+//       ... = tile.dot part(%ring, %i), ... {tile.as_written}
+//       tile.await_products ...
+//       tile.arrive part(%free, %i)
+//     }
+//     tile.rejoin
+//
+// Each op is a step of all the warps that run it, so the passes still add the barriers and fences
+// that make it one. They add no wait.
+include "compiler/tile/ir/TileTypes.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class Explicit_Op<string mnemonic, list<Trait> traits = [MemoryEffects<[MemRead, MemWrite]>]>
+    : Op<Tile_Dialect, mnemonic, traits> {
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+}
+
+//===--- Registers ---===//
+
+def Tile_HoldOp : Explicit_Op<"hold", [Pure, AllTypesMatch<["source", "result"]>]> {
+  let summary = "Its operand, which `tile-assign-layouts` must put in this layout";
+  let arguments = (ins AnyRankedTensor:$source, Tile_LayoutAttr:$layout);
+  let results = (outs AnyRankedTensor:$result);
+  let hasVerifier = 1;
+}
+
+def Tile_ThreadCallOp : Explicit_Op<"thread_call", [
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Each thread calls a function, which `source` defines in MLIR or LLVM IR";
+  let description = [{
+    `signature` is in LLVM's types. A scalar and a buffer's address are passed as they are. A tile is
+    passed as so many of the thread's registers as its parameter holds, and the function is called
+    until it has had them all.
+  }];
+  let arguments = (ins Variadic<AnyType>:$arguments, StrAttr:$symbol, StrAttr:$source,
+                       StrAttr:$file, TypeAttrOf<FunctionType>:$signature);
+  let results = (outs Variadic<AnyType>);
+  let hasVerifier = 1;
+  let extraClassDeclaration = "size_t countCalls();";
+}
+
+def Tile_AwaitProductsOp : Explicit_Op<"await_products", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Waits until at most `pending` products are running, and then yields its operands";
+  let arguments = (ins Variadic<Tile_Tile>:$tiles, I32Attr:$pending);
+  let results = (outs Variadic<Tile_Tile>);
+  let hasVerifier = 1;
+}
+
+//===--- Buffers ---===//
+
+def Tile_PartOp : Explicit_Op<"part", [Pure]> {
+  let summary = "What begins at element `first` of stage `index`. No schedule places its barriers";
+  let arguments = (ins Tile_BufferType:$source, I32:$index, I32Attr:$first);
+  let results = (outs Tile_BufferType:$result);
+}
+
+def Tile_KeepOp : Explicit_Op<"keep", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Nothing else gets the buffer's memory before this point";
+  let arguments = (ins Tile_BufferType:$buffer);
+}
+
+def Tile_StartStoreOp : Explicit_Op<"start_store", []> {
+  let summary = "Writes a loaded tile to a buffer by the next `tile.async_wait` that covers it";
+  let arguments = (ins Tile_Tile:$value, Arg<Tile_BufferType, "", [MemWrite]>:$buffer);
+}
+
+def Tile_SharedIndexOp : Explicit_Op<"shared_index", [
+    AllTypesMatch<["value", "result"]>, AllShapesMatch<["indices", "value"]>,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Reads, writes or atomically updates the elements that `indices` pick along an axis";
+  let description = "`kind`, `value` and the result are as for `tile.atomic`.";
+  let arguments = (ins Tile_BufferType:$buffer, Tile_TileOf<[AnySignlessInteger]>:$indices,
+                       Tile_Tile:$value, Optional<Tile_Mask>:$mask, I32Attr:$axis,
+                       Tile_AtomicKindAttr:$kind);
+  let results = (outs Tile_Tile:$result);
+  let hasVerifier = 1;
+}
+
+//===--- Signals. Each is the first eight bytes of a buffer. ---===//
+
+def Tile_InitSignalOp : Explicit_Op<"init_signal", []> {
+  let summary = "Prepares a signal whose every phase ends after so many arrivals";
+  let arguments = (ins Arg<Tile_BufferType, "", [MemWrite]>:$signal,
+                       ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<1048575>]>:$arrivals);
+}
+
+def Tile_CloseSignalOp : Explicit_Op<"close_signal", []> {
+  let summary = "Lets a signal's memory hold something else";
+  let arguments = (ins Arg<Tile_BufferType, "", [MemWrite]>:$signal);
+}
+
+def Tile_ArriveOp : Explicit_Op<"arrive"> {
+  let summary = "One thread arrives for all: `count` times, or once and announcing `bytes`";
+  let arguments = (ins Tile_BufferType:$signal,
+                       ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<1048575>]>:$count,
+                       ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<1048575>]>:$bytes);
+}
+
+def Tile_ArriveAfterCopiesOp : Explicit_Op<"arrive_after_copies"> {
+  let summary = "Keeps the phase open until each thread's asynchronous copies have landed";
+  let description = "With `counts`, each thread's is one of the arrivals that the signal expects.";
+  let arguments = (ins Tile_BufferType:$signal, UnitAttr:$counts);
+}
+
+def Tile_AwaitOp : Explicit_Op<"await"> {
+  let summary = "Waits for the end of the signal's phase with that parity";
+  let arguments = (ins Tile_BufferType:$signal, I32:$parity);
+}
+
+//===--- Tensor maps ---===//
+
+defvar mapFields = (ins DenseI64ArrayAttr:$box, TypeAttr:$element, I32Attr:$swizzle_bytes);
+
+def Tile_DescribeOp : Explicit_Op<"describe", [NoMemoryEffect]> {
+  let summary = "A tensor map, until `tile-make-maps` has decided who writes it";
+  let description = [{
+    The operands are a base, whether what lies outside reads as NaN, the extents, and the strides in
+    elements. They and `box` have the contiguous dimension last. An integer `element` has a sign.
+  }];
+  let arguments = !con((ins Variadic<AnyType>:$array), mapFields);
+  let results = (outs Tile_Pointer:$map);
+}
+
+def Tile_WriteMapOp : Explicit_Op<"write_map", [MemoryEffects<[MemWrite]>]> {
+  let summary = "One warp drafts a tensor map in a buffer, and publishes it at `slot`";
+  let arguments = !con((ins Tile_Pointer:$slot, Arg<Tile_BufferType, "", [MemWrite]>:$draft,
+                            Variadic<AnyType>:$array), mapFields);
+}
+
+//===--- Roles ---===//
+
+def Tile_RoleOp : Explicit_Op<"role", [IsolatedFromAbove, NoTerminator, SingleBlock,
+                                       HasParent<"ForkOp">, MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "What `tile.num_warps` extra warps do, with `registers` for each thread";
+  let arguments = (ins Variadic<AnyType>:$captures, OptionalAttr<I32Attr>:$registers);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "`(` $captures `)` attr-dict `:` functional-type(operands, results) $region";
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    /// The body's name for a value from outside.
+    ::mlir::Value capture(::mlir::Value outer);
+  }];
+}
+
+def Tile_ForkOp : Explicit_Op<"fork", [NoTerminator, SingleBlock, NoRegionArguments,
+                                       MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Starts roles, which run beside the ops up to the block's next `tile.rejoin`";
+  let description = [{
+    Its region holds only roles. Both ops are barriers for all warps. `registers` are those that the
+    kernel's own warps keep meanwhile.
+  }];
+  let arguments = (ins OptionalAttr<I32Attr>:$registers);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "attr-dict-with-keyword $region";
+  let hasRegionVerifier = 1;
+}
+
+def Tile_RejoinOp : Explicit_Op<"rejoin"> {
+  let summary = "Waits until the roles have ended";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_WorkersOp : Explicit_Op<"workers"> {
+  let summary = "From here, the extra warps wait for forks, which they tell apart by `order`";
+  let description = [{
+    It stands directly in the kernel, and a `tile.dismiss` ends it. Between forks, the kernel's own
+    warps have `registers`, and the others the fewest.
+  }];
+  let arguments = (ins Tile_BufferType:$order, OptionalAttr<I32Attr>:$registers);
+}
+
+def Tile_DismissOp : Explicit_Op<"dismiss"> {
+  let summary = "Lets the extra warps exit";
+  let arguments = (ins Tile_BufferType:$order);
+}
