@@ -22,6 +22,24 @@ def ImportTriton : Pass<"import-triton", "::mlir::ModuleOp"> {
                            "::mlir::cf::ControlFlowDialect", "::mlir::ub::UBDialect"];
 }
 
+def ImportGluon : Pass<"import-gluon", "::mlir::ModuleOp"> {
+  let summary = "Converts what Gluon adds to Triton's IR, and leaves the rest to `import-triton`";
+  let description = [{
+    Layouts leave the types. A `tile.hold` keeps each one wherever a tile is read, written, reduced,
+    multiplied or converted. Shared memory becomes buffers, a descriptor becomes a tensor map, and
+    partitions become roles. A module without `ttg.num-warps` is left alone.
+
+    ```mlir
+    %x = ttg.local_load %s : !ttg.memdesc<64xf32, #shared, #smem> -> tensor<64xf32, #blocked>
+    // becomes
+    %0 = tile.shared_load %s : (!tile.buffer<tensor<64xf32, #shared>>) -> tensor<64xf32>
+    %x = tile.hold %0 {layout = #layout} : (tensor<64xf32>) -> tensor<64xf32>
+    ```
+  }];
+  let dependentDialects = ["::heddle::tile::TileDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::cf::ControlFlowDialect", "::mlir::ub::UBDialect"];
+}
+
 defvar entryOption = Option<"entry", "entry", "std::string", "",
                             "The function to compile, if not the only public one or `main`">;
 

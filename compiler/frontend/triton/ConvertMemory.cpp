@@ -29,17 +29,21 @@ tile::AtomicOp createAtomic(ImplicitLocOpBuilder &b, tile::AtomicKind kind, Sema
                                 scopes[int(scope) - 1], nullptr);
 }
 
-namespace {
-
-template <typename Op>
-std::pair<tile::Caching, tile::Eviction> hintsOf(Op op) {
-  using enum tile::Caching;
-  CachePolicyAttr policy = op.getCachePolicyAttr();
-  Cache cache = policy ? policy.getCacheModifier() : op.getCache().value_or(Cache::NONE);
-  Evict evict = policy ? policy.getEvictionPolicy() : op.getEvict().value_or(Evict::EVICT_NORMAL);
-  constexpr std::array cachings = {Normal, All, Outer, All, Streaming, Bypass, Bypass};
-  return {cachings[int(cache) - 1], tile::Eviction(int(evict) - 1)};
+tile::AtomicKind atomicKindOf(Update update) {
+  using enum tile::AtomicKind;
+  return std::array{And, Or, Xor, Add, Add, Max, Min, Umax, Umin, Exchange}[int(update) - 1];
 }
+
+std::optional<tile::AtomicKind> atomicKindOf(Reduction reduction, bool isUnsigned) {
+  using enum tile::AtomicKind;
+  if (reduction == Reduction::INC || reduction == Reduction::DEC)
+    return std::nullopt;
+  std::array kinds = {Add, isUnsigned ? Umin : Min, isUnsigned ? Umax : Max, Add, Add, And, Or,
+                      Xor};
+  return kinds[int(reduction) - 1];
+}
+
+namespace {
 
 template <typename Op>
 Results convertAtomic(const Site &site, Op op, tile::AtomicKind kind, Value value, Value mask,
@@ -145,16 +149,13 @@ std::pair<Value, Value> blockAndValue(const Site &site, Op op) {
 }
 
 std::optional<Results> convertDescriptorReduce(const Site &site, DescriptorReduceOp op) {
-  using enum tile::AtomicKind;
-  if (op.getKind() == Reduction::INC || op.getKind() == Reduction::DEC)
-    return std::nullopt;
   bool isUnsigned = op.getDesc().getType().getBlock().getElementType().isUnsignedInteger();
-  std::array kinds = {Add, isUnsigned ? Umin : Min, isUnsigned ? Umax : Max, Add, Add, And, Or,
-                      Xor};
+  std::optional<tile::AtomicKind> kind = atomicKindOf(op.getKind(), isUnsigned);
+  if (!kind)
+    return std::nullopt;
   auto [block, value] = blockAndValue(site, op);
-  tile::AtomicOp::create(site.b, value.getType(), block, value, nullptr, nullptr,
-                         kinds[int(op.getKind()) - 1], tile::Ordering::Relaxed, tile::Scope::Device,
-                         nullptr);
+  tile::AtomicOp::create(site.b, value.getType(), block, value, nullptr, nullptr, *kind,
+                         tile::Ordering::Relaxed, tile::Scope::Device, nullptr);
   return Results();
 }
 
@@ -183,8 +184,7 @@ std::optional<Results> convertMemoryOp(const Site &site) {
         return Results();
       })
       .Case([&](AtomicRmwOp op) {
-        constexpr std::array kinds = {And, Or, Xor, Add, Add, Max, Min, Umax, Umin, Exchange};
-        return convertAtomic(site, op, kinds[int(op.getAtomicRmwOp()) - 1], site[op.getVal()],
+        return convertAtomic(site, op, atomicKindOf(op.getAtomicRmwOp()), site[op.getVal()],
                              site[op.getMask()]);
       })
       .Case([&](AtomicCasOp op) {

@@ -41,28 +41,6 @@ Value integersLike(ImplicitLocOpBuilder &b, Value like, int64_t value) {
   return constantLike(b, like.getType(), b.getIntegerAttr(getElementTypeOrSelf(like), value));
 }
 
-/// Two 4-bit floats in each byte, the first in the low half, as f16.
-Value unpack(ImplicitLocOpBuilder &b, Value bytes, const Factor &factor) {
-  RankedTensorType halves = factor.stored().clone(b.getF16Type());
-  Value words = arith::ExtUIOp::create(b, halves.clone(b.getI16Type()), bytes);
-  auto field = [&](int64_t mask, int64_t shift) {
-    Value bits = arith::AndIOp::create(b, words, integersLike(b, words, mask));
-    return arith::ShLIOp::create(b, bits, integersLike(b, words, shift));
-  };
-  // With the fields in place, one multiplication corrects the bias, of subnormals too.
-  auto nibble = [&](int at) -> Value {
-    Value sign = field(8 << at, 12 - at), rest = field(7 << at, 9 - at);
-    Value small = arith::BitcastOp::create(b, halves, arith::OrIOp::create(b, sign, rest));
-    return arith::MulFOp::create(b, small, constantLike(b, halves, b.getF16FloatAttr(1 << 14)));
-  };
-  SmallVector<int64_t> paired(halves.getShape());
-  paired.push_back(2);
-  Value low = nibble(0), both = tile::JoinOp::create(b, halves.clone(paired), low, nibble(4));
-  if (factor.packed + 1 < halves.getRank())
-    both = swapWithNext(b, both, factor.packed + 1);
-  return reshape(b, both, factor.shape());
-}
-
 /// A scale is a float, or an exponent alone, whose largest value means NaN.
 Value decodeScales(ImplicitLocOpBuilder &b, Value scales) {
   Type reals = withElement(scales.getType(), b.getF32Type());
@@ -115,6 +93,29 @@ bool isStoredAsItsFormatSays(const Factor &factor) {
 
 } // namespace
 
+Value unpackFloat4(ImplicitLocOpBuilder &b, Value bytes, unsigned dim) {
+  RankedTensorType halves = tile::tileOf(bytes).clone(b.getF16Type());
+  Value words = arith::ExtUIOp::create(b, halves.clone(b.getI16Type()), bytes);
+  auto field = [&](int64_t mask, int64_t shift) {
+    Value bits = arith::AndIOp::create(b, words, integersLike(b, words, mask));
+    return arith::ShLIOp::create(b, bits, integersLike(b, words, shift));
+  };
+  // With the fields in place, one multiplication corrects the bias, of subnormals too.
+  auto nibble = [&](int at) -> Value {
+    Value sign = field(8 << at, 12 - at), rest = field(7 << at, 9 - at);
+    Value small = arith::BitcastOp::create(b, halves, arith::OrIOp::create(b, sign, rest));
+    return arith::MulFOp::create(b, small, constantLike(b, halves, b.getF16FloatAttr(1 << 14)));
+  };
+  SmallVector<int64_t> paired(halves.getShape());
+  paired.push_back(2);
+  Value low = nibble(0), both = tile::JoinOp::create(b, halves.clone(paired), low, nibble(4));
+  if (dim + 1 < halves.getRank())
+    both = swapWithNext(b, both, dim + 1);
+  paired.pop_back();
+  paired[dim] *= 2;
+  return reshape(b, both, paired);
+}
+
 LogicalResult check(DotScaledOp op) {
   int64_t rank = op.getType().getRank();
   if (rank < 2 || op.getA().getType().getRank() != rank || op.getB().getType().getRank() != rank)
@@ -141,7 +142,7 @@ Value convert(const Site &site, DotScaledOp op) {
   auto prepare = [&](const Factor &factor) {
     Value value = site[factor.data];
     if (factor.format == ScaledType::E2M1)
-      value = unpack(b, value, factor);
+      value = unpackFloat4(b, value, factor.packed);
     if (factor.scale) {
       Value scales = spreadScales(b, decodeScales(b, site[factor.scale]), factor);
       value = arith::MulFOp::create(b, convertFloat(b, value, scales.getType()), scales);

@@ -1,6 +1,6 @@
 #include "compiler/frontend/Passes.h"
 #include "compiler/frontend/triton/Patterns.h"
-#include "compiler/tile/ir/Kernel.h"
+#include "compiler/tile/ir/Explicit.h"
 
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -25,6 +25,23 @@ SmallVector<Value> Site::flatOperands() const {
   for (ValueRange range : operands)
     llvm::append_range(values, range);
   return values;
+}
+
+LogicalResult liftBranches(ModuleOp module) {
+  ControlFlowToSCFTransformation lifting;
+  IRRewriter rewriter(module.getContext());
+  auto result = module.walk([&](Operation *op) -> WalkResult {
+    for (Region &region : op->getRegions()) {
+      if (region.empty() || region.hasOneBlock())
+        continue;
+      (void)eraseUnreachableBlocks(rewriter, region);
+      DominanceInfo dominance(op);
+      if (failed(transformCFGToSCF(region, lifting, dominance)))
+        return failure();
+    }
+    return success();
+  });
+  return failure(result.wasInterrupted());
 }
 
 namespace {
@@ -181,11 +198,14 @@ void computeFloat8InF32(Operation *op) {
     }
 }
 
-/// Assembly may read a block's or a thread's number, or wait at a barrier. Its kernel must then
-/// have the blocks and the warps that its author launched.
+/// Assembly, or a thread's own function, may read a block's or a thread's number, or wait at a
+/// barrier. Its kernel must then have the blocks and the warps that its author launched.
 void keepLaunchForAssembly(ModuleOp module) {
-  auto looksAround = [](InlineAsmOp op) {
-    return WalkResult(success(op.getPure() && !op.getAsmString().contains('%')));
+  auto looksAround = [](Operation *op) {
+    auto assembly = dyn_cast<InlineAsmOp>(op);
+    return WalkResult(success(assembly
+                                  ? assembly.getPure() && !assembly.getAsmString().contains('%')
+                                  : !isa<tile::ThreadCallOp>(op)));
   };
   if (!module.walk(looksAround).wasInterrupted())
     return;
@@ -333,24 +353,6 @@ struct ImportTriton : frontend::impl::ImportTritonBase<ImportTriton> {
     patterns.add<ConvertOp>(types, &getContext());
     if (failed(applyPartialConversion(module, target, std::move(patterns))))
       signalPassFailure();
-  }
-
-  /// An early `return` is the usual source of branches.
-  LogicalResult liftBranches(ModuleOp module) {
-    ControlFlowToSCFTransformation lifting;
-    IRRewriter rewriter(&getContext());
-    auto result = module.walk([&](Operation *op) -> WalkResult {
-      for (Region &region : op->getRegions()) {
-        if (region.empty() || region.hasOneBlock())
-          continue;
-        (void)eraseUnreachableBlocks(rewriter, region);
-        DominanceInfo dominance(op);
-        if (failed(transformCFGToSCF(region, lifting, dominance)))
-          return failure();
-      }
-      return success();
-    });
-    return failure(result.wasInterrupted());
   }
 };
 

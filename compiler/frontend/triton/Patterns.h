@@ -38,6 +38,24 @@ tile::AtomicOp createAtomic(ImplicitLocOpBuilder &b, tile::AtomicKind kind, Sema
                             Scope scope, Value pointers, Value value, Value mask,
                             Value expected = {});
 
+tile::AtomicKind atomicKindOf(Update update);
+std::optional<tile::AtomicKind> atomicKindOf(Reduction reduction, bool isUnsigned);
+/// Two 4-bit floats from each byte, the first from the low half, as f16 neighbours along `dim`.
+Value unpackFloat4(ImplicitLocOpBuilder &b, Value bytes, unsigned dim);
+
+template <typename Op>
+std::pair<tile::Caching, tile::Eviction> hintsOf(Op op) {
+  using enum tile::Caching;
+  CachePolicyAttr policy = op.getCachePolicyAttr();
+  Cache cache = policy ? policy.getCacheModifier() : op.getCache().value_or(Cache::NONE);
+  Evict evict = policy ? policy.getEvictionPolicy() : op.getEvict().value_or(Evict::EVICT_NORMAL);
+  constexpr std::array cachings = {Normal, All, Outer, All, Streaming, Bypass, Bypass};
+  return {cachings[int(cache) - 1], tile::Eviction(int(evict) - 1)};
+}
+
+/// Turns branches into `scf`. An early `return` is their usual source.
+LogicalResult liftBranches(ModuleOp module);
+
 /// Each refuses what its op's conversion cannot take.
 LogicalResult check(DotScaledOp op);
 LogicalResult check(InlineAsmOp op);

@@ -30,7 +30,10 @@ void TTDialect::initialize() {
                 DescriptorScatterOp>();
 }
 
-void TTGDialect::initialize() { addOperations<BarrierOp>(); }
+void TTGDialect::initialize() {
+  addOperations<BarrierOp>();
+  addGluon();
+}
 
 Type withElement(Type type, Type element) {
   auto shaped = dyn_cast<ShapedType>(type);

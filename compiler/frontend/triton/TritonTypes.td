@@ -20,7 +20,14 @@ def TT_Dialect : Dialect {
 def TTG_Dialect : Dialect {
   let name = "ttg";
   let cppNamespace = "::heddle::tt";
-  let summary = "The one op of Triton's GPU dialect that appears in TTIR";
+  let summary = "Triton's GPU dialect. All of it but the barrier is in frontend/gluon";
+  let extraClassDeclaration = [{
+    void addGluon();
+    ::mlir::Attribute parseAttribute(::mlir::DialectAsmParser &, ::mlir::Type) const override;
+    void printAttribute(::mlir::Attribute, ::mlir::DialectAsmPrinter &) const override;
+    ::mlir::Type parseType(::mlir::DialectAsmParser &) const override;
+    void printType(::mlir::Type, ::mlir::DialectAsmPrinter &) const override;
+  }];
 }
 
 // The cases are numbered from `first`.

@@ -59,6 +59,7 @@ class Options:
 
     # Triton's own front end reads these. What a chip lacks in hardware, Heddle does in software.
     debug: bool = False
+    enable_iisan: bool = False
     sanitize_overflow: bool = True
     allowed_dot_input_precisions: tuple[str, ...] = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
     supported_fp8_dtypes: tuple[str, ...] = ("fp8e4nv", "fp8e5", "fp8e4b8", "fp8e5b16", "fp8e4b15")

@@ -17,7 +17,7 @@ from triton.backends.compiler import BaseBackend, GPUTarget, Language
 import heddle
 from heddle import _compiler
 from heddle.errors import CompileError, InternalError
-from heddle.triton import _float8, _options, _probes
+from heddle.triton import _float8, _gluon, _options, _probes
 
 Metadata = dict[str, Any]
 
@@ -52,10 +52,13 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
     def add_stages(
         self, stages: dict[str, Any], options: _options.Options, language: Language
     ) -> None:
-        if language != Language.TRITON:
-            raise CompileError("error: Heddle does not take Gluon kernels yet")
-        job = _Job(options)
-        stages["ttir"] = simplify
+        job = _Job(options, language)
+        if language == Language.GLUON:
+            # Triton 3.9 starts from a stage of this name.
+            stages["glir"] = lambda module, _: module
+            stages["ttgir"] = _gluon.simplify
+        else:
+            stages["ttir"] = simplify
         stages["tile"] = job.compile
         stages["thread"] = lambda *_: job.compilation.text("thread")
         stages["llir"] = lambda *_: job.compilation.text("llvm")
@@ -69,7 +72,11 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
         return ()
 
     def load_dialects(self, context: Any) -> None:
+        _gluon.load_dialects(context)
         _probes.admit_scopes(context)
+
+    def get_target_name(self, options: _options.Options) -> str:
+        return _gluon.target_name(options.arch)
 
     def get_codegen_implementation(self, options: _options.Options) -> dict[str, Any]:
         # Heddle pads a product of any size to fit a matrix instruction.
@@ -118,12 +125,16 @@ class _Job:
     job: heddle._native.Job
     compilation: heddle._native.Compilation
 
-    def __init__(self, options: _options.Options) -> None:
+    def __init__(self, options: _options.Options, language: Language) -> None:
         self.options = options
+        self.is_gluon = language == Language.GLUON
 
     def compile(self, module: Any, metadata: Metadata) -> str:
         name = module.get_entry_func_name()
-        self.job = make_job(str(module), f"{name}.ttir", self.options)
+        text, kind = (
+            (_gluon.generic_form(module), "ttgir") if self.is_gluon else (str(module), "ttir")
+        )
+        self.job = make_job(text, f"{name}.{kind}", self.options)
         self.job.options.defer_fallbacks = True
         self.job.options.keep_levels = True
         try:
