@@ -11,11 +11,13 @@
 #include "compiler/driver/Reporter.h"
 #include "compiler/driver/Signature.h"
 #include "compiler/driver/TensorPipeline.h"
+#include "compiler/driver/ThreadFunctions.h"
 #include "compiler/frontend/Passes.h"
+#include "compiler/frontend/functions/ThreadFunctions.h"
 #include "compiler/frontend/triton/Triton.h"
 #include "compiler/instrument/Passes.h"
 #include "compiler/plan/ir/Plan.h"
-#include "compiler/tile/ir/Kernel.h"
+#include "compiler/tile/ir/Channel.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -125,8 +127,10 @@ private:
       function->moveBefore(&plans, plans.end());
     bool imported = runPasses([&](OpPassManager &passes) {
       passes.addPass(instrument::createFoldScopes());
-      addTritonPasses(passes, options);
+      passes.addPass(frontend::createImportGluon());
     });
+    imported = imported && succeeded(frontend::importThreadCalls(*module)) &&
+               runPasses([&](OpPassManager &passes) { addTritonPasses(passes, options); });
     module->getBody()->getOperations().splice(module->getBody()->end(), plans.getOperations());
     return imported && succeeded(verify(*module));
   }
@@ -147,8 +151,9 @@ private:
       return refuse(functions.empty() ? start : (*functions.begin()).getLoc(),
                     "no kernel found: expected a public tt.func, a tile kernel, a gpu.func or a "
                     "function on tensors");
-    if (!allHave(tile::sharedBytesAttr) &&
-        !runPasses([&](auto &pm) { addTilePasses(pm, options); }))
+    if (!allHave(tile::sharedBytesAttr) && !runPasses([&](auto &pm) {
+          addTilePasses(pm, options, (*module)->hasAttr(tile::asWrittenAttr));
+        }))
       return false;
     if (options.probes == Probes::Layouts)
       layouts = instrument::describeTiles(*module, backend::symbolOf);
@@ -217,6 +222,11 @@ private:
     if (!takePlans() || !isForThisVendor(kernels))
       return;
     if (!runPasses([&](auto &pm) { addThreadToLLVMPasses(pm, *chip, fromTiles); }))
+      return;
+    if (failed(linkThreadFunctions(kernels, [&](OpPassManager &passes) {
+          addThreadPasses(passes);
+          addThreadToLLVMPasses(passes, *chip, /*fromTiles=*/false);
+        })))
       return;
 
     auto textOf = [&](Level level) {

@@ -5,6 +5,7 @@
 #include "compiler/plan/ir/Plan.h"
 #include "compiler/plan/transforms/Passes.h"
 #include "compiler/thread/Passes.h"
+#include "compiler/tile/explicit/Passes.h"
 #include "compiler/tile/transforms/Passes.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
@@ -31,10 +32,32 @@ void addTritonPasses(OpPassManager &passes, const CompileOptions &options) {
   passes.addPass(frontend::createImportTriton({options.fuseMultiplyAdd, options.flushInLibrary}));
 }
 
-void addTilePasses(OpPassManager &passes, const CompileOptions &options) {
+static void addSchedules(OpPassManager &passes, const CompileOptions &options) {
+  using namespace tile;
+  // Rings take over some of the buffers, and get the room that the others leave.
+  OpPassManager &rings = passes.nest<func::FuncOp>();
+  rings.addPass(createFormRings());
+  rings.addPass(createFitRings());
+  rings.addPass(createPrefetchLoads());
+
+  // Schedules. What a producer has not taken, the consumers fetch ahead for themselves.
+  rings.addPass(createSpecializeWarps({options.maxRegisters > 0}));
+  passes.addPass(createPersistBlocks());
+  OpPassManager &late = passes.nest<func::FuncOp>();
+  late.addPass(createOverlapProducts());
+  late.addPass(createPrefetchChannels());
+  late.addPass(createRotateRings());
+}
+
+void addTilePasses(OpPassManager &passes, const CompileOptions &options, bool asWritten) {
   using namespace tile;
   passes.addPass(createInlinerPass());
   passes.addPass(createSymbolDCEPass());
+  if (asWritten) {
+    passes.addPass(createMakeMaps());
+    passes.addNestedPass<func::FuncOp>(createPassCaptures());
+    addCleanUp(passes.nest<func::FuncOp>());
+  }
 
   // Addresses. They are measured as the user wrote them, with the user's promises in place.
   OpPassManager &early = passes.nest<func::FuncOp>();
@@ -53,36 +76,34 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options) {
 
   // Layouts, and then every exchange between warps becomes a store and a load on a buffer.
   early.addPass(createAssignLayouts());
+  if (asWritten) {
+    early.addPass(createStartCopies());
+    early.addPass(createPlaceFactors());
+  }
   early.addPass(createSplitReductions());
   early.addPass(createStageDots());
   early.addPass(createAddScratch());
   addCleanUp(early);
 
   // A tensor map depends on its buffer's layout, so the variants part only here.
-  passes.addPass(createUseCopyEngine());
+  if (!asWritten)
+    passes.addPass(createUseCopyEngine());
   passes.addPass(createMarkNearBlocks());
   if (options.deferFallbacks)
     passes.addPass(plan::createSelectKernels({options.onlyKernel}));
 
-  // Rings take over some of those buffers, and get the room that the others leave.
-  OpPassManager &rings = passes.nest<func::FuncOp>();
-  rings.addPass(createCanonicalizerPass());
-  rings.addPass(createPlanConversions());
-  rings.addPass(createSinkOps());
-  rings.addPass(createFormRings());
-  rings.addPass(createFitRings());
-  rings.addPass(createPrefetchLoads());
-
-  // Schedules. What a producer has not taken, the consumers fetch ahead for themselves.
-  rings.addPass(createSpecializeWarps({options.maxRegisters > 0}));
-  passes.addPass(createPersistBlocks());
-  OpPassManager &late = passes.nest<func::FuncOp>();
-  late.addPass(createOverlapProducts());
-  late.addPass(createPrefetchChannels());
-  late.addPass(createRotateRings());
-  addCleanUp(late);
+  OpPassManager &moves = passes.nest<func::FuncOp>();
+  moves.addPass(createCanonicalizerPass());
+  moves.addPass(createPlanConversions());
+  moves.addPass(createSinkOps());
+  if (asWritten)
+    moves.addPass(createPlanRoles({options.maxRegisters}));
+  else
+    addSchedules(passes, options);
 
   // Hazards depend on which buffers overlap.
+  OpPassManager &late = passes.nest<func::FuncOp>();
+  addCleanUp(late);
   late.addPass(createAllocateShared());
   late.addPass(createInsertBarriers());
   late.addPass(createStaggerWarps());

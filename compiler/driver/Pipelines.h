@@ -18,7 +18,9 @@ void registerDialects(mlir::DialectRegistry &registry);
 void registerPasses();
 
 void addTritonPasses(mlir::OpPassManager &passes, const CompileOptions &options);
-void addTilePasses(mlir::OpPassManager &passes, const CompileOptions &options);
+/// `asWritten` leaves out every schedule, and adds the passes for one that the author has made.
+void addTilePasses(mlir::OpPassManager &passes, const CompileOptions &options,
+                   bool asWritten = false);
 void addTileToThreadPasses(mlir::OpPassManager &passes, const Chip &chip);
 /// For a `gpu.func` that a person wrote. Code from tiles needs none of them.
 void addThreadPasses(mlir::OpPassManager &passes);

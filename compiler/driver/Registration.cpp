@@ -5,6 +5,7 @@
 #include "compiler/instrument/Passes.h"
 #include "compiler/plan/transforms/Passes.h"
 #include "compiler/thread/Passes.h"
+#include "compiler/tile/explicit/Passes.h"
 #include "compiler/tile/transforms/Passes.h"
 
 namespace heddle {
@@ -15,6 +16,7 @@ void registerPasses() {
   instrument::registerInstrumentPasses();
   plan::registerPlanPasses();
   tile::registerTilePasses();
+  tile::registerExplicitPasses();
   thread::registerThreadPasses();
   backend::registerBackendPasses();
   PassPipelineRegistration<>("tile-pipeline", "Every pass of the tile level",

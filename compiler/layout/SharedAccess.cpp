@@ -80,11 +80,12 @@ std::optional<SharedAccess> planMatrixAccess(const Layout &distributed, ArrayRef
 SharedAccess planSharedAccess(const Layout &distributed, const Layout &shared, int elementBytes,
                               MatrixMoves moves, ArrayRef<Bits> preferred) {
   ArrayRef<Bits> offsets = shared.bases(Layout::Offset);
-  unsigned width = bitsIn(vectorBytes, elementBytes);
+  int64_t runBytes = int64_t(shared.unpaddedRun()) * elementBytes;
+  unsigned width = bitsIn(int(std::min<int64_t>(vectorBytes, runBytes)), elementBytes);
   while (!isPlainPrefix(offsets, width) ||
          (unite(offsets.take_front(width)) & ~distributed.mask(Layout::Register)))
     --width;
-  if (moves != MatrixMoves::None)
+  if (moves != MatrixMoves::None && runBytes >= vectorBytes)
     if (auto matrix = planMatrixAccess(distributed, offsets, elementBytes, moves, preferred);
         matrix && matrix->registers.size() > width)
       return *matrix;

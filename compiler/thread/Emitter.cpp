@@ -1,5 +1,7 @@
 #include "compiler/thread/Emitter.h"
 
+#include "compiler/tile/ir/Explicit.h"
+
 namespace heddle::thread {
 
 void Emitter::startCopy(ThreadBuilder &, Address, Address, int, Value, Value, MemoryHints) const {
@@ -20,10 +22,18 @@ void Emitter::prefetchMap(ThreadBuilder &, Value) const { throw Missing{"a copy 
 void Emitter::startBulkLoad(ThreadBuilder &, const BoxCopy &, Address, bool) const {
   throw Missing{"a copy engine"};
 }
-void Emitter::startBulkStores(ThreadBuilder &, ArrayRef<BoxCopy>) const {
+void Emitter::startBulkStores(ThreadBuilder &, ArrayRef<BoxCopy>, tile::AtomicKind) const {
   throw Missing{"a copy engine"};
 }
-void Emitter::waitForBulkStores(ThreadBuilder &, bool) const { throw Missing{"a copy engine"}; }
+void Emitter::waitForBulkStores(ThreadBuilder &, bool, int) const {
+  throw Missing{"a copy engine"};
+}
+void Emitter::closeSignal(ThreadBuilder &, Address) const { throw Missing{"signals"}; }
+void Emitter::signalTimes(ThreadBuilder &, Address, int) const { throw Missing{"signals"}; }
+void Emitter::signalAfterCopies(ThreadBuilder &, Address, bool) const { throw Missing{"signals"}; }
+void Emitter::writeMap(ThreadBuilder &, tile::WriteMapOp, Value, Value, ValueRange) const {
+  throw Missing{"a copy engine"};
+}
 Value Emitter::electLane(ThreadBuilder &) const { throw Missing{"specialised warps"}; }
 void Emitter::setRegisters(ThreadBuilder &, int, bool) const { throw Missing{"specialised warps"}; }
 void Emitter::meet(ThreadBuilder &, Value, int, bool) const { throw Missing{"specialised warps"}; }

@@ -4,6 +4,10 @@
 
 #include "compiler/thread/ThreadBuilder.h"
 
+namespace heddle::tile {
+class WriteMapOp;
+} // namespace heddle::tile
+
 namespace heddle::thread {
 
 struct MemoryHints {
@@ -36,6 +40,8 @@ struct GroupChain {
 struct GroupProduct {
   tile::DotOp op;
   SmallVector<GroupChain, 2> chains;
+  /// If it is there and false, the sums start from zero.
+  Value accumulates;
 };
 
 /// One box, between its place in a buffer and its coordinates in a tensor map.
@@ -113,8 +119,16 @@ public:
   virtual void prefetchMap(ThreadBuilder &b, Value map) const;
   virtual void startBulkLoad(ThreadBuilder &b, const BoxCopy &box, Address signal,
                              bool multicast) const;
-  virtual void startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes) const;
-  virtual void waitForBulkStores(ThreadBuilder &b, bool written) const;
+  virtual void startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes,
+                               tile::AtomicKind kind) const;
+  virtual void waitForBulkStores(ThreadBuilder &b, bool written, int pending) const;
+  virtual void closeSignal(ThreadBuilder &b, Address signal) const;
+  virtual void signalTimes(ThreadBuilder &b, Address signal, int count) const;
+  /// As `tile.arrive_after_copies`.
+  virtual void signalAfterCopies(ThreadBuilder &b, Address signal, bool counts) const;
+  /// By a whole warp, the first of its role. `array` is the op's, at this level.
+  virtual void writeMap(ThreadBuilder &b, tile::WriteMapOp op, Value slot, Value draft,
+                        ValueRange array) const;
 
   /// True in one lane of the warp.
   virtual Value electLane(ThreadBuilder &b) const;

@@ -189,10 +189,13 @@ bool lowerChannelOp(Lowering &l, Operation *op) {
       .Case([&](BulkStoreOp store) {
         b.when(l.isLeader(), [&] {
           l.emitter.startBulkStores(
-              b, boxesOf(l, store.getBuffer(), store.getWindow(), store.getEviction()));
+              b, boxesOf(l, store.getBuffer(), store.getWindow(), store.getEviction()),
+              store.getKind());
         });
       })
-      .Case([&](BulkWaitOp wait) { l.emitter.waitForBulkStores(b, wait.getWritten()); })
+      .Case([&](BulkWaitOp wait) {
+        l.emitter.waitForBulkStores(b, wait.getWritten(), int(wait.getPending()));
+      })
       .Case([&](ProducerOp producer) { lowerProducer(l, producer); })
       .Case([&](ClusterBarrierOp) { l.emitter.meetCluster(b); })
       .Case([&](TakeTurnOp take) { lowerTurn(l, /*takes=*/true, take.getEnds()); })

@@ -1,4 +1,5 @@
 // Products: on scalar multiply-adds, on a warp's matrix instructions, or on a group's.
+#include "compiler/layout/Boxes.h"
 #include "compiler/thread/SharedTile.h"
 #include "compiler/tile/analysis/Product.h"
 
@@ -65,18 +66,15 @@ private:
   }
 
   void findPanels(DotOp op) {
-    Shape shape = shapeOf(value);
-    int bytes = elementBytes(value);
-    for (unsigned major : {0, 1})
-      for (int panelBytes : {32, 64, 128})
-        if (shape.extent(major) * bytes >= panelBytes &&
-            layoutOf(value) == panelLayout(shape, major, panelBytes, bytes)) {
-          panels.panelBytes = panelBytes;
-          panels.bytesBetweenPanels = panelBytes * shape.extent(1 - major);
-          panels.transposed = major == (operand == Product::A ? 0 : 1);
-        }
-    if (!panels.panelBytes)
+    std::optional<Panels> found =
+        heddle::findPanels(layoutOf(value), shapeOf(value), elementBytes(value));
+    if (!found) {
       l.refuse(op) << "has a buffer whose layout its engine cannot read";
+      return;
+    }
+    panels.panelBytes = found->bytes;
+    panels.bytesBetweenPanels = found->bytesBetween;
+    panels.transposed = found->major == (operand == Product::A ? 0 : 1);
 
     // The instruction places the warps of a group itself.
     BitList groups(layout.bases(Layout::Lane).size() + product.instruction()->groupWarps.size());
@@ -115,6 +113,15 @@ public:
   GroupProduct describeGroup() {
     SmallVector<ProductBits> fragment = groupFragment();
     GroupProduct group{op};
+    // The instruction can drop the old sums by itself, so no select reads them while they run.
+    if (auto select = op.getC().getDefiningOp<arith::SelectOp>();
+        select && !tileOf(select.getCondition()))
+      for (unsigned kept : {1, 2})
+        if (isAllZeroBits(select->getOperand(3 - kept))) {
+          Value condition = l.scalar(select.getCondition());
+          group.accumulates = kept == 1 ? condition : l.b.negate(condition);
+          sums = l[select->getOperand(kept)];
+        }
     for (ProductBits piece : piecesOf(fragment)) {
       GroupChain &chain = group.chains.emplace_back();
       chain.accumulator = sumsAt(piece, fragment);

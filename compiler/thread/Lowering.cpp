@@ -34,7 +34,8 @@ static Location plainLocation(Location location) {
 }
 
 Lowering::Lowering(func::FuncOp source, gpu::GPUFuncOp target, const Emitter &emitter)
-    : b(target), emitter(emitter), chip(chipOf(source)), alignment(source), source(source) {}
+    : b(target), emitter(emitter), chip(chipOf(source)), alignment(source), source(source),
+      team{numWarpsOf(source), 1} {}
 
 Value Lowering::element(Value tile, Bits element) const {
   return tile ? (*this)[tile][layoutOf(tile).registerOf(element)] : Value();
@@ -91,8 +92,20 @@ Value Lowering::warpUniformThreadId() {
 void Lowering::barrier() {
   if (role == Everyone)
     emitter.barrier(b);
+  else if (team.warps == 1)
+    emitter.synchronizeWarp(b);
   else
-    emitter.meet(b, b.i32(1), numWarpsOf(source) * chip.warpSize, /*waits=*/true);
+    emitter.meet(b, b.i32(team.barrier), team.warps * chip.warpSize, /*waits=*/true);
+}
+
+void Lowering::asTeam(Value threadId, int warps, int barrier, function_ref<void()> body) {
+  Value outerId = b.threadId(), outerUniform = std::exchange(uniformThread, nullptr);
+  Team outer = std::exchange(team, {warps, barrier});
+  b.setThreadId(threadId);
+  body();
+  b.setThreadId(outerId);
+  uniformThread = outerUniform;
+  team = outer;
 }
 
 Value Lowering::isLeader() {
@@ -152,14 +165,14 @@ void Lowering::lower(Operation *op) {
       .Default([&](Operation *) {
         if (!lowerValueOp(*this, op) && !lowerGlobalAccess(*this, op) && !lowerCopyOp(*this, op) &&
             !lowerSharedAccess(*this, op) && !lowerChannelOp(*this, op) &&
-            !lowerElementwise(*this, op))
+            !lowerExplicitOp(*this, op) && !lowerElementwise(*this, op))
           refuse(op) << "is not supported in a tile kernel";
       });
 }
 
 /// What the tile passes guarantee, for a kernel that did not come through them.
 static LogicalResult checkLayouts(func::FuncOp function) {
-  ThreadBits threads = threadBitsOf(function);
+  ThreadBits threads{};
   auto fits = [&](Type type) {
     auto tile = dyn_cast<RankedTensorType>(type);
     return !tile || (isTile(tile) && tile.getEncoding() &&
@@ -167,6 +180,7 @@ static LogicalResult checkLayouts(func::FuncOp function) {
                      layoutOf(tile).bases(Layout::Warp).size() == threads.warps);
   };
   WalkResult result = function.walk([&](Operation *op) -> WalkResult {
+    threads = threadBitsOf(op);
     if (llvm::all_of(op->getResultTypes(), fits) && llvm::all_of(op->getOperandTypes(), fits))
       return success();
     return op->emitOpError("needs a layout for ") << numWarpsOf(op) << " warps";
@@ -191,6 +205,10 @@ static LogicalResult lowerKernel(func::FuncOp source, gpu::GPUModuleOp module,
   target->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
   ProducerOp producer = producerOf(source);
   int warps = numWarpsOf(source) + (producer ? groupWarps : 0);
+  if (auto extra = source->getAttrOfType<IntegerAttr>(extraWarpsAttr))
+    warps += int(extra.getInt());
+  if (Attribute registers = source->getAttr(registersAttr))
+    target->setAttr(registersAttr, registers);
   target.setKnownBlockSize(ArrayRef{warps * chipOf(source).warpSize, 1, 1});
   if (producer)
     target->setAttr(registersAttr, b.getI32IntegerAttr(shareRegisters(producer).launched));

@@ -28,6 +28,8 @@ public:
   Value warpUniformThreadId();
   /// All threads of the current role meet.
   void barrier();
+  /// Builds code for `warps` other warps, whose threads have these numbers and this barrier.
+  void asTeam(Value threadId, int warps, int barrier, function_ref<void()> body);
   /// True in the thread that acts for the others. Null in the producer, which is alone.
   Value isLeader();
 
@@ -55,6 +57,10 @@ private:
   };
   std::map<Value, Registers, ByAddress> registers;
   Value uniformThread;
+  /// Who meets at a barrier, unless that is everyone.
+  struct Team {
+    int warps, barrier;
+  } team;
   bool refused = false;
 };
 
@@ -65,6 +71,7 @@ bool lowerGlobalAccess(Lowering &lowering, Operation *op);
 bool lowerCopyOp(Lowering &lowering, Operation *op);
 bool lowerSharedAccess(Lowering &lowering, Operation *op);
 bool lowerChannelOp(Lowering &lowering, Operation *op);
+bool lowerExplicitOp(Lowering &lowering, Operation *op);
 void lowerConversion(Lowering &lowering, tile::ConvertLayoutOp op);
 void lowerReduce(Lowering &lowering, tile::ReduceOp op);
 void lowerScan(Lowering &lowering, tile::ScanOp op);

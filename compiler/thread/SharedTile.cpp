@@ -4,6 +4,29 @@ namespace heddle::thread {
 
 using namespace tile;
 
+/// A slice's address holds these bits of its first element's offset, which a swizzle may flip.
+static Bits entangledBytes(Value buffer) {
+  return layoutOf(buffer).entangledWith(shapeOf(buffer).all()) * elementBytes(buffer);
+}
+
+Value pointerInto(Lowering &l, Value buffer, Value offset) {
+  ThreadBuilder &b = l.b;
+  Value pointer = l.scalar(buffer);
+  if (Bits flipped = entangledBytes(buffer)) {
+    Value bits =
+        arith::XOrIOp::create(b, b.bitcast(pointer, b.getI32Type()), b.mask(offset, flipped));
+    pointer = b.bitcast(bits, pointer.getType());
+    offset = b.mask(offset, ~flipped);
+  }
+  int bytes = elementBytes(buffer);
+  Value padded = offset;
+  for (auto [bit, gap] : llvm::enumerate(layoutOf(buffer).bases(Layout::Padding)))
+    if (gap)
+      padded = b.add(padded, b.multiply(arith::DivUIOp::create(b, offset, b.i32(bytes << bit)),
+                                        b.i32(int64_t(gap) * bytes)));
+  return b.advance(pointer, padded);
+}
+
 SharedTile::SharedTile(Lowering &lowering, Value buffer, const Layout &distributed, bool matrices,
                        ArrayRef<Bits> preferred)
     : l(lowering), buffer(buffer), distributed(distributed),
@@ -13,16 +36,17 @@ SharedTile::SharedTile(Lowering &lowering, Value buffer, const Layout &distribut
   for (Bits basis : llvm::concat<const Bits>(access.addressLanes, distributed.bases(Layout::Warp)))
     offsets.push_back(layoutOf(buffer).offsetOf(basis) * elementBytes(buffer));
   threadOffset = l.b.apply(offsets);
-  threadBits = unite(offsets);
+  threadBits = unite(offsets) | entangledBytes(buffer);
 }
 
 Address SharedTile::addressOf(Bits element) {
   Bits offset = layoutOf(buffer).offsetOf(element) * elementBytes(buffer);
   Value &base = bases[offset & threadBits];
   if (!base)
-    base = l.b.advance(l.scalar(buffer),
+    base = pointerInto(l, buffer,
                        l.b.createOrFold<arith::XOrIOp>(threadOffset, l.b.i32(offset & threadBits)));
-  return {base, offset & ~threadBits};
+  Bits rest = offset & ~threadBits, bytes = elementBytes(buffer);
+  return {base, rest + layoutOf(buffer).paddingBefore(rest / bytes) * bytes};
 }
 
 Value SharedTile::load(Bits element) {

@@ -6,6 +6,9 @@
 
 namespace heddle::thread {
 
+/// The address at an offset, which is in bytes and knows neither of padding nor of slices.
+Value pointerInto(Lowering &lowering, Value buffer, Value offset);
+
 /// Elements are named as thread 0 of the distributed layout holds them.
 class SharedTile {
 public:
@@ -27,7 +30,7 @@ private:
   Layout distributed;
   SharedAccess access;
   Value threadOffset;
-  /// The bits of an offset in bytes that depend on the thread.
+  /// The bits of an offset in bytes that depend on the thread, or on where a slice begins.
   Bits threadBits;
   DenseMap<Bits, Value> bases, loaded;
 };

@@ -65,6 +65,8 @@ public:
   }
 
   Value threadId() const { return thread; }
+  /// Threads count from zero in each role.
+  void setThreadId(Value id) { thread = id; }
   /// The XOR of the bases that the bits of `index` select, which is the thread's number if null.
   Value apply(ArrayRef<Bits> bases, Value index = {});
   /// The part of a coordinate that depends on the thread.

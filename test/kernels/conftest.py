@@ -1,5 +1,6 @@
 """Kernels go through `@triton.jit` to the simulator's checker, and their PTX through ptxas."""
 
+import functools
 import warnings
 
 import pytest
@@ -22,11 +23,24 @@ class Runner:
         heddle.simulator.reset_counters()
         compiled = kernel[grid](*args, **options)
         self.counters = heddle.simulator.counters()
-        self.ptx, self.tile = compiled.asm["ptx"], compiled.asm["tile"]
+        self.tile, self.llvm = compiled.asm["tile"], compiled.asm["llir"]
         self.shared_bytes = compiled.metadata.shared
+        if self.target.startswith("gfx"):
+            return
+        self.ptx = compiled.asm["ptx"]
         if self.ptx not in self.assembled:
             assert resources.assemble(self.ptx, self.target).complaints == []
             self.assembled.add(self.ptx)
+
+    def take_over(self, function, name):
+        """Makes the launches of a kernel that `function` knows by this name."""
+        kernel, run = function.__globals__[name], self
+
+        class Launcher:
+            def __getitem__(self, grid):
+                return functools.partial(run, kernel, grid)
+
+        function.__globals__[name] = Launcher()
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +67,17 @@ def run():
 
 @pytest.fixture(params=["sm_80", "sm_90a"])
 def run_both(request):
+    yield from _runner(request.param)
+
+
+@pytest.fixture(params=["gfx942", "gfx950"])
+def run_cdna(request):
+    yield from _runner(request.param)
+
+
+@pytest.fixture(params=["sm_90a", "gfx942"])
+def run_either(request):
+    """One chip of each vendor."""
     yield from _runner(request.param)
 
 

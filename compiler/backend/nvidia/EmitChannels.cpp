@@ -10,8 +10,9 @@ static std::string tensorOperand(InlinePtx &ptx, const BoxCopy &box) {
   return text + ptx.inputs(box.coordinates) + "]";
 }
 
-static std::string bulkCopy(const BoxCopy &box) {
-  return "cp.async.bulk.tensor." + std::to_string(box.coordinates.size()) + "d";
+static std::string bulkCopy(const BoxCopy &box, bool reduces = false) {
+  return (reduces ? "cp.reduce.async.bulk.tensor." : "cp.async.bulk.tensor.") +
+         std::to_string(box.coordinates.size()) + "d";
 }
 
 void PtxEmitter::initSignal(ThreadBuilder &b, Address signal, int arrivals) const {
@@ -22,9 +23,9 @@ void PtxEmitter::initSignal(ThreadBuilder &b, Address signal, int arrivals) cons
 
 void PtxEmitter::waitForSignal(ThreadBuilder &b, Address signal, Value parity) const {
   InlinePtx ptx(b);
-  std::string text =
-      "{\n\t.reg .pred done;\n\tpoll:\n\tmbarrier.try_wait.parity.shared::cta.b64 done, " +
-      ptx.address(signal);
+  std::string text = std::string("{\n\t.reg .pred done;\n\tpoll:\n\tmbarrier.") +
+                     (chip.generation >= 90 ? "try" : "test") +
+                     "_wait.parity.shared::cta.b64 done, " + ptx.address(signal);
   ptx.emit(text + ", " + ptx.input(parity) + ";\n\t@!done bra poll;\n\t}");
 }
 
@@ -66,12 +67,16 @@ void PtxEmitter::startBulkLoad(ThreadBuilder &b, const BoxCopy &box, Address sig
   ptx.emit(text + (policy ? ", " + ptx.input(policy) : "") + ";");
 }
 
-void PtxEmitter::startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes) const {
+void PtxEmitter::startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes,
+                                 tile::AtomicKind kind) const {
+  bool reduces = kind != tile::AtomicKind::Store;
+  // The map's type says whether a minimum has a sign.
+  std::string update = reduces ? "." + stringifyAtomicKind(kind).ltrim('u').str() : "";
   for (const BoxCopy &box : boxes) {
     Value policy = cachePolicy(b, box.eviction);
     InlinePtx ptx(b);
-    std::string text =
-        bulkCopy(box) + ".global.shared::cta.bulk_group" + (policy ? ".L2::cache_hint " : " ");
+    std::string text = bulkCopy(box, reduces) + ".global.shared::cta" + update + ".bulk_group" +
+                       (policy ? ".L2::cache_hint " : " ");
     text += tensorOperand(ptx, box) + ", ";
     text += ptx.address(box.shared);
     ptx.emit(text + (policy ? ", " + ptx.input(policy) : "") + ";");
@@ -79,8 +84,9 @@ void PtxEmitter::startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes) cons
   InlinePtx(b).emit("cp.async.bulk.commit_group;");
 }
 
-void PtxEmitter::waitForBulkStores(ThreadBuilder &b, bool written) const {
-  InlinePtx(b).emit(written ? "cp.async.bulk.wait_group 0;" : "cp.async.bulk.wait_group.read 0;");
+void PtxEmitter::waitForBulkStores(ThreadBuilder &b, bool written, int pending) const {
+  InlinePtx(b).emit(
+      llvm::formatv("cp.async.bulk.wait_group{0} {1};", written ? "" : ".read", pending));
 }
 
 Value PtxEmitter::electLane(ThreadBuilder &b) const {

@@ -53,7 +53,7 @@ Value describe(ThreadBuilder &b, const GroupOperand &operand) {
 
 std::string spellGroup(ThreadBuilder &b, InlinePtx &ptx, GroupProduct &product,
                        ArrayRef<std::string> sums) {
-  auto &[op, chains] = product;
+  auto &[op, chains, accumulates] = product;
   std::string text, name = "wgmma.mma_async.sync.aligned.m64n" +
                            std::to_string(2 * chains[0].accumulator.size()) + depthOf(op) +
                            sumType(op) + operandType(op.getA()) + operandType(op.getB());
@@ -63,7 +63,10 @@ std::string spellGroup(ThreadBuilder &b, InlinePtx &ptx, GroupProduct &product,
       SmallVector<std::string> operands{sum};
       operands.push_back(x.words.empty() ? ptx.input(describe(b, x)) : ptx.inputs(x.words));
       operands.push_back(ptx.input(describe(b, y)));
-      operands.emplace_back(step || !tile::isAllZeroBits(op.getC()) ? "1" : "0");
+      if (!step && accumulates)
+        operands.push_back(ptx.input(accumulates));
+      else
+        operands.emplace_back(step || !tile::isAllZeroBits(op.getC()) ? "1" : "0");
       if (!op.getType().getElementType().isInteger())
         operands.append({"1", "1"});
       for (const GroupOperand *operand : {&x, &y})

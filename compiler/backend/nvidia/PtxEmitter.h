@@ -39,13 +39,21 @@ public:
   void prefetchMap(ThreadBuilder &b, Value map) const override;
   void startBulkLoad(ThreadBuilder &b, const BoxCopy &box, Address signal,
                      bool multicast) const override;
-  void startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes) const override;
-  void waitForBulkStores(ThreadBuilder &b, bool written) const override;
+  void startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes,
+                       tile::AtomicKind kind) const override;
+  void waitForBulkStores(ThreadBuilder &b, bool written, int pending) const override;
   Value electLane(ThreadBuilder &b) const override;
   void setRegisters(ThreadBuilder &b, int count, bool grows) const override;
   void synchronizeWarp(ThreadBuilder &b) const override;
   void meet(ThreadBuilder &b, Value barrier, int threads, bool waits) const override;
   void meetCluster(ThreadBuilder &b) const override;
+
+  // EmitExplicit.cpp
+  void closeSignal(ThreadBuilder &b, Address signal) const override;
+  void signalTimes(ThreadBuilder &b, Address signal, int count) const override;
+  void signalAfterCopies(ThreadBuilder &b, Address signal, bool counts) const override;
+  void writeMap(ThreadBuilder &b, tile::WriteMapOp op, Value slot, Value draft,
+                ValueRange array) const override;
 
   // EmitCompute.cpp
   Value shuffle(ThreadBuilder &b, thread::Shuffle kind, Value word, Value lane) const override;

@@ -68,8 +68,9 @@ FileLineColLoc sourceLine(Location location) {
     if (!line)
       return WalkResult::advance();
     found = line;
-    return line.getFilename().getValue().contains("/triton/language/") ? WalkResult::advance()
-                                                                       : WalkResult::interrupt();
+    StringRef file = line.getFilename();
+    return WalkResult(
+        success(file.contains("/triton/language/") || file.contains("/gluon/language/")));
   });
   return found;
 }

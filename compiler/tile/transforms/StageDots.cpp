@@ -1,7 +1,7 @@
 #include "compiler/layout/Conversion.h"
 #include "compiler/layout/SharedAccess.h"
 #include "compiler/tile/analysis/Product.h"
-#include "compiler/tile/ir/Kernel.h"
+#include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/LayoutTransfer.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
@@ -168,7 +168,10 @@ private:
 struct StageDots : impl::StageDotsBase<StageDots> {
   void runOnOperation() override {
     SmallVector<DotOp> dots;
-    getOperation().walk([&](DotOp op) { dots.push_back(op); });
+    getOperation().walk([&](DotOp op) {
+      if (!op->hasAttr(asWrittenAttr))
+        dots.push_back(op);
+    });
     Stager stager;
     for (DotOp op : dots)
       stager.stage(op);

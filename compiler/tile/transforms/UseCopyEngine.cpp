@@ -164,13 +164,6 @@ private:
   SmallVector<SmallVector<Value>> views;
 };
 
-Value addMapParameter(func::FuncOp kernel) {
-  Builder b(kernel);
-  return addParameter(kernel, LLVM::LLVMPointerType::get(b.getContext()),
-                      {{"llvm.byval", TypeAttr::get(LLVM::LLVMArrayType::get(b.getI8Type(), 128))},
-                       {"llvm.align", b.getI64IntegerAttr(64)}});
-}
-
 struct UseCopyEngine : impl::UseCopyEngineBase<UseCopyEngine> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
