@@ -150,8 +150,26 @@ def spelled(x, TEXT: tl.constexpr, CONSTRAINTS: tl.constexpr):
 
 @pytest.mark.parametrize(
     ("text", "constraints"),
-    [("mov.b32 $0, $1;", "=r,r,r"), ("mov.b32 $0, $2;", "=r,r"), ("mov.b32 $0, $1;", "=r,Q")],
+    [("mov.b32 $0, $1;", "=r,r,r"), ("mov.b32 $0, ${2};", "=r,r"), ("bra $L;", "=r,r")],
 )
 def test_malformed_assembly_is_refused(run, text, constraints):
-    with pytest.raises(heddle.CompileError, match=r":\d+:\d+: error"):
+    with pytest.raises(heddle.CompileError, match=r"test_thread_code.py:\d+:\d+: error"):
         run(spelled, (1,), torch.zeros(1, dtype=torch.int32), text, constraints)
+
+
+@triton.jit
+def look_around(times, units, CLOCK: tl.constexpr, UNIT: tl.constexpr):
+    tl.store(times + 2 * tl.program_id(0), CLOCK())
+    tl.store(units + tl.program_id(0), UNIT())
+    tl.store(times + 2 * tl.program_id(0) + 1, CLOCK())
+
+
+@pytest.mark.parametrize("target", ["sm_80", "gfx942", "gfx1201"])
+def test_the_clock_and_the_multiprocessor_can_be_read(target):
+    vendor = tl.extra.hip if target.startswith("gfx") else tl.extra.cuda
+    clock = vendor.memrealtime if target.startswith("gfx") else vendor.globaltimer
+    times, units = torch.full((4, 2), -1), torch.full((4,), -1)
+    with heddle.triton.activate(target, "sim"):
+        look_around[(4,)](times, units, clock, vendor.smid)
+    assert all(0 < start < end for start, end in times.tolist())
+    assert units.tolist() == [0, 1, 2, 3]

@@ -2,6 +2,7 @@
 #include "compiler/frontend/triton/Patterns.h"
 
 #include "llvm/IR/InlineAsm.h"
+#include "llvm/Support/Regex.h"
 
 namespace heddle::tt {
 
@@ -71,6 +72,23 @@ private:
   Type element;
   unsigned width;
 };
+
+/// The first `$` and what follows it that LLVM could not fill in. On some it would abort.
+StringRef findBadReference(StringRef text, size_t operands) {
+  llvm::Regex reference(
+      R"(^\$([$(|)]|([0-9]+)|\{([0-9]+)(:[a-zA-Z])?}|\{:(uid|comment|private)}))");
+  auto isDollar = [](char c) { return c == '$'; };
+  for (SmallVector<StringRef> parts; !(text = text.drop_until(isDollar)).empty();) {
+    if (!reference.match(text, &parts))
+      return text.take_front(2);
+    StringRef digits = parts[2].empty() ? parts[3] : parts[2];
+    if (size_t number = 0;
+        !digits.empty() && (digits.getAsInteger(10, number) || number >= operands))
+      return parts[0];
+    text = text.drop_front(parts[0].size());
+  }
+  return {};
+}
 
 Results runAssembly(ImplicitLocOpBuilder &b, InlineAsmOp op, TypeRange results,
                     ValueRange elements) {
@@ -164,6 +182,9 @@ LogicalResult check(InlineAsmOp op) {
     return op.emitOpError("needs constraints for its outputs, then its inputs, then what it "
                           "clobbers, but has ")
            << op.getConstraintsAttr();
+
+  if (StringRef bad = findBadReference(op.getAsmString(), constraints.size()); !bad.empty())
+    return op.emitOpError("has no operand '") << bad << "'; a dollar sign itself is '$$'";
 
   auto checkCount = [&](TypeRange types, auto kind, StringRef what) -> LogicalResult {
     int64_t needed = 0, given = std::ranges::count(constraints, kind, &Constraint::Type);

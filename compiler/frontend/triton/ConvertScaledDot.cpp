@@ -1,7 +1,10 @@
 // A scaled product: each operand is widened to 16 bits and scaled, and then they are multiplied.
 #include "compiler/frontend/triton/Patterns.h"
+#include "compiler/tile/transforms/Rearrange.h"
 
 namespace heddle::tt {
+
+using tile::reshape;
 
 namespace {
 
@@ -25,10 +28,6 @@ std::array<Factor, 2> factorsOf(DotScaledOp op) {
                  op.getLhsKPack().value_or(true) ? columns : rows},
           Factor{op.getB(), op.getBScale(), op.getBElemType(), rows,
                  op.getRhsKPack().value_or(true) ? rows : columns}};
-}
-
-Value reshape(ImplicitLocOpBuilder &b, Value value, ArrayRef<int64_t> shape) {
-  return tile::ReshapeOp::create(b, tile::tileOf(value).clone(shape), value);
 }
 
 Value swapWithNext(ImplicitLocOpBuilder &b, Value value, unsigned dim) {
