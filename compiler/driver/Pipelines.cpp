@@ -38,6 +38,7 @@ static void addSchedules(OpPassManager &passes, const CompileOptions &options) {
   OpPassManager &rings = passes.nest<func::FuncOp>();
   rings.addPass(createFormRings());
   rings.addPass(createFitRings());
+  rings.addPass(createRestageOperands());
   rings.addPass(createPrefetchLoads());
 
   // Schedules. What a producer has not taken, the consumers fetch ahead for themselves.

@@ -141,6 +141,14 @@ def FitRings : TilePass<"fit-rings"> {
   let summary = "Takes stages from rings until the kernel fits in shared memory, with a warning";
 }
 
+def RestageOperands : TilePass<"restage-operands"> {
+  let summary = "Stores operands just before their products, until the kernel fits in shared memory";
+  let description = [{
+    An operand is otherwise stored as soon as it exists, and once for all its products, which frees
+    its registers. In a long chain of products that keeps every buffer alive at once.
+  }];
+}
+
 def PrefetchLoads : TilePass<"prefetch-loads"> {
   let summary = "Where no asynchronous copy serves, runs loads a trip ahead through registers";
   let description = [{
