@@ -20,6 +20,7 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000, help="programs to run")
     parser.add_argument("--targets", default=",".join(heddle.targets()))
+    parser.add_argument("--kernel-share", type=float, default=0.65, help="the rest are StableHLO")
     parser.add_argument("--keep-going", action="store_true", help="do not stop at a failure")
     parser.add_argument("--no-shrinking", action="store_true")
     parser.add_argument("-o", type=Path, help="a folder for the failures [print them]")
@@ -27,7 +28,9 @@ def main():
 
     totals, seed = Counter(), options.first
     while (done := totals["passed"] + totals["failed"]) < options.count:
-        case, expected = generate(seed, target_of(seed, options.targets.split(",")))
+        case, expected = generate(
+            seed, target_of(seed, options.targets.split(",")), options.kernel_share
+        )
         try:
             totals += check(case, expected) + Counter(["passed"])
         except Refused:
@@ -45,7 +48,7 @@ def main():
             if not options.keep_going:
                 break
         seed += 1
-        if done % 500 == 499:
+        if totals["passed"] + totals["failed"] > done and done % 500 == 499:
             print(f"{done + 1} programs, up to seed {seed - 1}", flush=True)
     print(*(f"{count:7} {what}" for what, count in totals.most_common()), sep="\n")
     print(f"{time.process_time():7.0f} seconds of processor time")

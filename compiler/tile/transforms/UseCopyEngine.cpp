@@ -131,12 +131,11 @@ public:
     for (BulkAccess &bulk : chooser.chosen) {
       Scalars &scalars = bulk.window.scalars;
       llvm::append_range(conditions, scalars.conditions());
-      SmallVector<Value> &view = views.emplace_back();
-      view.push_back(scalars.onHost(bulk.window.base));
+      views.push_back(scalars.onHost(bulk.window.base));
       for (auto [dim, side] : bulk.mapDimensions())
-        view.push_back(dim->extent);
+        views.push_back(dim->extent);
       for (auto [dim, side] : llvm::drop_begin(bulk.mapDimensions()))
-        view.push_back(scalars.onHost(dim->stride));
+        views.push_back(scalars.onHost(dim->stride));
     }
   }
 
@@ -144,14 +143,17 @@ public:
     plan::LaunchOp copy = launchInstead(launch, holdAt(launch, host, conditions), fast);
     ImplicitLocOpBuilder b(launch.getLoc(), copy);
     SmallVector<Value> arguments = launch.getArguments();
-    for (auto [bulk, view] : llvm::zip(chooser.chosen, views)) {
-      SmallVector<Value> values = valuesAt(b, launch, host, view);
+    SmallVector<Value> all = valuesAt(b, launch, host, views);
+    ArrayRef<Value> rest = all;
+    for (BulkAccess &bulk : chooser.chosen) {
       auto box = llvm::to_vector(llvm::make_second_range(bulk.mapDimensions()));
+      ArrayRef<Value> values = rest.take_front(2 * box.size());
+      rest = rest.drop_front(values.size());
       Value address = LLVM::IntToPtrOp::create(b, globalPointerType(b.getContext()), values[0]);
       arguments.push_back(plan::TensorMapOp::create(
-          b, plan::TensorMapType::get(b.getContext()), address,
-          ArrayRef(values).slice(1, box.size()), ArrayRef(values).drop_front(1 + box.size()), box,
-          elementBytes(bulk.window.access.getTile()), bulk.boxes.swizzleBytes));
+          b, plan::TensorMapType::get(b.getContext()), address, values.slice(1, box.size()),
+          values.drop_front(1 + box.size()), box, elementBytes(bulk.window.access.getTile()),
+          bulk.boxes.swizzleBytes));
     }
     copy.getArgumentsMutable().assign(arguments);
   }
@@ -160,8 +162,8 @@ private:
   Chooser &chooser;
   HostCode &host;
   SmallVector<Value> conditions;
-  /// Each map's address, extents and strides.
-  SmallVector<SmallVector<Value>> views;
+  /// Each map's address, extents and strides, one map after another.
+  SmallVector<Value> views;
 };
 
 struct UseCopyEngine : impl::UseCopyEngineBase<UseCopyEngine> {

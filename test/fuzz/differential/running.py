@@ -58,11 +58,11 @@ def target_of(seed, targets):
     return turns[seed % len(turns)]
 
 
-def generate(seed, target):
+def generate(seed, target, kernel_share=0.65):
     """The case, and what each of its launches must give."""
     rng = random.Random(seed)
     while True:
-        case, draw = (kernels if rng.random() < 0.7 else tensors).generate(rng, target)
+        case, draw = (kernels if rng.random() < kernel_share else tensors).generate(rng, target)
         launches, expected = [], []
         for oddness in (0.3, 0.1, 0, 0):
             if len(launches) < 2 and (launch := draw(oddness)) not in launches:
