@@ -61,6 +61,7 @@ format: .venv/has-lint
 
 bench: product .venv/has-bench .venv/has-iree
 	$(VENV)/python bench/compare.py
+	$(VENV)/python bench/compare_amd.py
 	$(VENV)/python bench/checker_cost.py
 	$(VENV)/python bench/launch_cost.py
 

@@ -47,7 +47,7 @@ SIMULATING = {
 }
 
 
-def measure_compiling(compiled: Any, target: str, options: dict[str, Any], repeats: int) -> Figures:
+def time_compiling(compiled: Any, options: dict[str, Any], repeats: int, **tools: str) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "kernel.ttir")
         path.write_text(compiled.asm["ttir"])
@@ -59,28 +59,31 @@ def measure_compiling(compiled: Any, target: str, options: dict[str, Any], repea
         }
         printed = subprocess.check_output(
             [sys.executable, Path(__file__).with_name("compile_alone.py"), json.dumps(job)],
-            env=os.environ | {"HEDDLE_PTXAS": resources.ptxas_for(target)},
+            env=os.environ | tools,
         )
+    return dict(json.loads(printed))
+
+
+def measure_compiling(compiled: Any, target: str, options: dict[str, Any], repeats: int) -> Figures:
     assembled = resources.assemble(compiled.asm["ptx"], target)
-    return {
-        **json.loads(printed),
+    return time_compiling(compiled, options, repeats, HEDDLE_PTXAS=resources.ptxas_for(target)) | {
         "registers": assembled.registers,
         "spill_bytes": assembled.spill_bytes,
         "shared_bytes": compiled.metadata.shared,
     }
 
 
-def measure_simulating(launch: Launch, run: Callable[[Launch], None]) -> Figures:
+def count(launch: Launch, run: Callable[[Launch], None]) -> Figures:
     heddle.simulator.reset_counters()
     start = time.perf_counter()
     run(launch)
     elapsed = time.perf_counter() - start
     launch.check()
-    return {
-        **heddle.simulator.counters(),
-        "simulation_ms": elapsed * 1e3,
-        "loop_instructions": instructions_per_megaflop(launch, run),
-    }
+    return {**heddle.simulator.counters(), "simulation_ms": elapsed * 1e3}
+
+
+def measure_simulating(launch: Launch, run: Callable[[Launch], None]) -> Figures:
+    return count(launch, run) | {"loop_instructions": instructions_per_megaflop(launch, run)}
 
 
 def fresh_launch(name: str) -> Launch:
@@ -106,19 +109,29 @@ def measure_stock(name: str, target: str, repeats: int) -> Figures:
     )
 
 
+def measure_both(name: str, target: str, repeats: int) -> tuple[Figures, Figures]:
+    return measure_heddle(name, target, repeats), measure_stock(name, target, repeats)
+
+
 def render(results: Results, columns: dict[str, str]) -> str:
     def cell(key: str, names: Iterable[str]) -> str:
         ours, stock = (sum(results[name][side][key] for name in names) for side in (0, 1))
         return f"{ours:,.0f} / {stock:,.0f}"
 
-    rows = [[name, *(cell(key, [name]) for key in columns)] for name in results]
-    rows.append(["total", *(cell(key, results) if key.endswith("_ms") else "" for key in columns)])
+    names = [name for name, (ours, _) in results.items() if any(ours[key] for key in columns)]
+    rows = [[name, *(cell(key, [name]) for key in columns)] for name in names]
+    totals = [cell(key, results) if key.endswith("_ms") else "" for key in columns]
+    rows += [["total", *totals]] if any(totals) else []
     return table.render(["workload", *columns.values()], rows)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    targets = ["sm_80", "sm_90a"]
+def main(
+    description: str,
+    targets: list[str],
+    measure: Callable[[str, str, int], tuple[Figures, Figures]],
+    tables: list[dict[str, str]],
+) -> None:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--target", nargs="+", choices=targets, default=targets)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=WORKLOADS, metavar="NAME")
     parser.add_argument("--repeats", type=int, default=3, help="the fastest compilation counts")
@@ -131,17 +144,13 @@ def main() -> None:
     everything = {}
     for target in arguments.target:
         results = everything[target] = {
-            name: (
-                measure_heddle(name, target, arguments.repeats),
-                measure_stock(name, target, arguments.repeats),
-            )
-            for name in arguments.only
+            name: measure(name, target, arguments.repeats) for name in arguments.only
         }
-        tables = (render(results, columns) for columns in (COMPILING, SIMULATING))
-        print(f"\n### {target}", *tables, sep="\n\n", flush=True)
+        rendered = (render(results, columns) for columns in tables)
+        print(f"\n### {target}", *rendered, sep="\n\n", flush=True)
     if arguments.json:
         arguments.json.write_text(json.dumps(everything, indent=2) + "\n")
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, ["sm_80", "sm_90a"], measure_both, [COMPILING, SIMULATING])

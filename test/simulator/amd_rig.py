@@ -1,9 +1,6 @@
 """Runs AMDGPU LLVM IR on the simulator: a few lines of it, or what stock Triton compiles."""
 
-import math
-
 import numpy as np
-import torch
 
 import heddle
 
@@ -52,13 +49,3 @@ def evaluate(body, like, target="gfx942", module="", attributes="", **values):
     arrays = {name: array.view(np.uint8) for name, array in (arrays | {"out": result}).items()}
     launch(loads + body + store, target, len(like), 1, module, attributes, **arrays)
     return result
-
-
-def launch_stock(compiled, grid, args, text=None):
-    """Runs a kernel that stock Triton compiled, or an edited copy of its IR."""
-    metadata = compiled.metadata
-    kernel = heddle.amdgpu.Kernel(text or compiled.asm["llir"], metadata.target.arch)
-    scratch_bytes = getattr(metadata, "global_scratch_size", 0) * math.prod(grid)
-    # Its kernels end with two hidden pointers, to scratch memory and for its profiler.
-    hidden = [torch.empty(scratch_bytes, dtype=torch.int8), None]
-    kernel.launch(grid, metadata.warp_size * metadata.num_warps, [*args, *hidden], metadata.shared)

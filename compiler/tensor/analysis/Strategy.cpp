@@ -90,7 +90,8 @@ public:
     }
     if (nest.multiplies()) {
       findInstruction();
-      sumsPerThread = (instruction ? 128 : 256 / bytes) / (hasHeavyEpilogue() ? 2 : 1);
+      // Factors that wait in registers take the room of half the sums.
+      sumsPerThread = (instruction && hasRings() && !isExactInstruction() ? 128 : 256 / std::max<int64_t>(bytes, 4)) / (hasHeavyEpilogue() ? 2 : 1);
     }
   }
 
@@ -100,7 +101,7 @@ public:
       // What follows from the tile follows from the user's.
       s = s.with(fixed);
       s.warps = warpsFor(s);
-      s.stages = nest.kind == Kind::Matmul ? 4 : (nest.multiplies() ? 3 : 1);
+      s.stages = !nest.multiplies() ? 1 : (!hasRings() ? 2 : (nest.kind == Kind::Matmul ? 4 : 3));
       while (s.stages > 1 && sharedBytes(s) > chip.sharedBytes)
         --s.stages;
       if (s = s.with(fixed); !llvm::is_contained(all, s))
@@ -164,6 +165,11 @@ private:
            (nest.kind == Kind::Matmul || !nest.columns) && !nest.map.getInto();
   }
 
+  /// Without them, what runs ahead waits in registers.
+  bool hasRings() const {
+    return chip.asyncCopies != AsyncCopies::None && chip.maxAsyncCopyBytes == chip.vectorBytes;
+  }
+
   int64_t blocks(const Strategy &s) const {
     double count = double(batch) * double(s.splits) * double(divideCeilSigned(rows, s.rows)) *
                    double(nest.isReduction() ? 1 : divideCeilSigned(columns, s.columns));
@@ -221,20 +227,26 @@ private:
     Type type = isa<AttendOp>(outer) ? yielded(outer->getRegion(0))[1].getType()
                                      : (*factorsOf(cast<ReduceOp>(outer)))[0].getType();
     bytes = bytesOf(type);
-    std::optional<MatrixInput> input;
+    auto take = [&](MatrixInput input) {
+      for (bool group : {true, false})
+        if (!instruction)
+          instruction = chip.findMatrixInstruction(input, group);
+    };
     if (type.isInteger(8))
-      input = MatrixInput::Int8;
-    else if (isa<FloatType>(type) && bytes <= 2)
-      input = MatrixInput::F16;
-    else if (type.isF32() && nest.map->getParentOfType<func::FuncOp>()->hasAttr(allowTf32Attr))
-      input = MatrixInput::TF32;
-    if (!input) {
-      bytes = std::max<int64_t>(bytes, 4);
-      return;
-    }
-    instruction = chip.findMatrixInstruction(*input, /*group=*/true);
+      take(MatrixInput::Int8);
+    if (isa<FloatType>(type) && bytes <= 2)
+      take(MatrixInput::F16);
+    if (type.isF32() && nest.map->getParentOfType<func::FuncOp>()->hasAttr(allowTf32Attr))
+      take(MatrixInput::TF32);
+    if (type.isF32() || type.isF64())
+      take(type.isF32() ? MatrixInput::F32 : MatrixInput::F64);
     if (!instruction)
-      instruction = chip.findMatrixInstruction(*input, /*group=*/false);
+      bytes = std::max<int64_t>(bytes, 4);
+  }
+
+  bool isExactInstruction() const {
+    return instruction &&
+           llvm::is_contained({MatrixInput::F32, MatrixInput::F64}, instruction->input);
   }
 
   /// A whole second tile and the temporaries of a math function do not fit beside the most sums.
@@ -251,7 +263,7 @@ private:
   void listProducts(function_ref<void(Strategy)> add) const {
     bool isAttention = nest.kind == Kind::Attention;
     int64_t mostSums = sumsPerThread * 8 * chip.warpSize / (isAttention ? 2 : 1);
-    int64_t step = !instruction ? 16 : (instruction->isGroup() ? 128 : 64) / bytes;
+    int64_t step = !instruction ? 16 : std::max<int64_t>((instruction->isGroup() || !hasRings() ? 128 : 64) / bytes, minProductTile);
     for (int64_t m : {128, 256, 64, 32, 16})
       for (int64_t n : {256, 128, 64, 32, 16})
         for (int64_t k : isAttention ? SmallVector<int64_t>{instruction ? 64 : 32, 16}
@@ -290,6 +302,8 @@ private:
     bool isPlain = nest.kind == Kind::Matmul && step == factors &&
                    llvm::none_of(opsIn<LoadOp>(nest.reductions[0]),
                                  [](LoadOp load) { return bool(load.getGuard()); });
+    if (!hasRings())
+      return std::max(step, factors) + loadedBytes(s, false);
     return s.stages * step + loadedBytes(s, false) + (isPlain ? 0 : factors);
   }
 
@@ -298,7 +312,7 @@ private:
     constexpr double loadedPerCycle = 80, storedPerCycle = 16, startUp = 1000, launch = 5000;
     bool isGroup = instruction && instruction->isGroup() && s.rows >= instruction->m;
     double productsPerCycle =
-        !instruction ? 400.0 / double(bytes) : (isGroup ? 4096 : 2048) / double(bytes);
+        (!instruction ? 400 : (isExactInstruction() ? 512 : (isGroup ? 4096 : 2048))) / double(bytes);
     double width = double(s.columns);
     for (ReduceOp score : opsIn<ReduceOp>(nest.reductions[0]))
       width += double(estimate(nest.algebra.of(score.getExtent()))) + productsPerCycle / 16;
