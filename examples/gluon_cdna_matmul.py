@@ -96,7 +96,9 @@ def matmul_kernel(a, b, c, M, N, K, SIDE: gl.constexpr, SUMS: gl.constexpr):
     cdna3.buffer_store(sums.to(gl.float16), c, rows * N + columns, (rows < M) & (columns < N))
 
 
-def linear(a, b, side=128, instruction=32):
+def linear(
+    a: torch.Tensor, b: torch.Tensor, side: int = 128, instruction: int = 32
+) -> torch.Tensor:
     """`a @ b.T`, of contiguous f16 matrices whose rows are multiples of 16 elements."""
     version = 4 if triton.runtime.driver.active.get_current_target().arch == "gfx950" else 3
     depth = (512 if version == 4 else 256) // instruction

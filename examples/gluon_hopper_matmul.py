@@ -88,10 +88,17 @@ def matmul_kernel(a, b, c, tiles, STAGES: gl.constexpr):
     )
 
 
-def matmul(a, b, block=(128, 256, 64), stages=3, warps=8, blocks=132):
+def matmul(
+    a: torch.Tensor,
+    b: torch.Tensor,
+    block: tuple[int, int, int] = (128, 256, 64),
+    stages: int = 3,
+    warps: int = 8,
+    blocks: int = 132,
+) -> torch.Tensor:
     """Of f16 matrices whose rows are multiples of 16 bytes."""
 
-    def describe(array, *shape):
+    def describe(array: torch.Tensor, *shape: int) -> TensorDescriptor:
         layout = gl.NVMMASharedLayout.get_default_for(shape, gl.float16)
         return TensorDescriptor.from_tensor(array, list(shape), layout)
 

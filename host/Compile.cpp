@@ -73,17 +73,22 @@ void addEnvironment(Job &job, const std::string &tritonPackage) {
   job.assembler = toolkit.ptxas;
 }
 
-CompileResult compileSource(Job job) {
-  std::string dumpFolder = environmentVariable("HEDDLE_DUMP");
-  CompileOptions options = job.options;
-  options.keepLevels |= !dumpFolder.empty();
-  CompileResult result = compileRecovering({job.source, job.fileName, options});
-  if (!dumpFolder.empty())
-    dump(dumpFolder, job.source, job.fileName, options, result);
+static void throwIfFailed(const CompileResult &result) {
   if (result.status != CompileResult::Status::Success)
     throw Failure(
         {result.status == CompileResult::Status::Refused ? Status::Refused : Status::Internal,
          result.diagnostics});
+}
+
+CompileResult compileSource(Job job) {
+  std::string dumpFolder = environmentVariable("HEDDLE_DUMP");
+  CompileOptions options = job.options;
+  options.keepLevels |= !dumpFolder.empty();
+  CompileResult result =
+      recovering(job, [&] { return compile(job.source, job.fileName, options); });
+  if (!dumpFolder.empty())
+    dump(dumpFolder, job.source, job.fileName, options, result);
+  throwIfFailed(result);
   job.options.keepLevels = false;
   if (llvm::any_of(result.code.images, [](const runtime::Image &image) { return image.deferred; }))
     result.code.recipe = encode(job);
@@ -92,8 +97,15 @@ CompileResult compileSource(Job job) {
 
 static std::string generate(const Job &job, std::string_view text, amd::Output kind) {
   std::string output;
-  check(amd::generate(text, job.fileName, job.options.target, job.options.amdLibraries, kind,
-                      output));
+  throwIfFailed(recovering(job, [&] {
+    using enum CompileResult::Status;
+    Status status = amd::generate(text, job.fileName, job.options.target, job.options.amdLibraries,
+                                  kind, output);
+    return CompileResult{!status.failed()                 ? Success
+                         : status.code == Status::Refused ? Refused
+                                                          : InternalError,
+                         status.message};
+  }));
   return output;
 }
 

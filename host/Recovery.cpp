@@ -57,7 +57,7 @@ private:
   static inline int users = 0;
 };
 
-CompileResult compileOnThisThread(const Job &job) {
+CompileResult workOnThisThread(const Job &job, const std::function<CompileResult()> &work) {
   std::array<char, 1 << 16> memory;
   stack_t stack = {.ss_sp = memory.data(), .ss_size = memory.size()}, previous = {};
   sigaltstack(&stack, &previous);
@@ -68,7 +68,7 @@ CompileResult compileOnThisThread(const Job &job) {
   llvm::CrashRecoveryContext recovery;
   bool survived = recovery.RunSafely([&] {
     try {
-      result = compile(job.source, job.fileName, job.options);
+      result = work();
     } catch (const std::bad_alloc &) {
       fail(CompileResult::Status::Refused, "out of memory while compiling this program");
     } catch (const std::exception &error) {
@@ -121,11 +121,11 @@ std::string quoteForShell(std::string_view word) {
   return "'" + llvm::join(llvm::split(word, '\''), "'\\''") + "'";
 }
 
-CompileResult compileRecovering(const Job &job) {
+CompileResult recovering(const Job &job, const std::function<CompileResult()> &work) {
   CompileResult result;
   {
     Handlers handlers;
-    llvm::thread(std::optional(stackBytes), [&] { result = compileOnThisThread(job); }).join();
+    llvm::thread(std::optional(stackBytes), [&] { result = workOnThisThread(job, work); }).join();
   }
   if (result.status == CompileResult::Status::InternalError)
     result.diagnostics += writeReproducer(job, result.diagnostics) + "\n";

@@ -30,7 +30,9 @@ add_library(heddle_simulator STATIC
   checks/Uninitialised.cpp
   probes/Clocks.cpp
   probes/Guards.cpp
+  probes/ProbedLaunch.cpp
   probes/Rewriter.cpp
+  probes/Timeline.cpp
   ptx/AsyncCopy.cpp
   ptx/Atomic.cpp
   ptx/Bits.cpp

@@ -12,8 +12,8 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 
 # A developer's own settings must not decide where the tests run.
-SETTINGS = """ALIAS CACHE_BYTES CHECK DEVICE DISABLE DUMP EXPLAIN PRINT_BUFFERS PROFILE SIM_SMS SUPPRESS
-    TARGET TIMEOUT TRACE TRACE_LOOPS TUNING"""
+SETTINGS = """ALIAS CACHE_BYTES CHECK DEVICE DISABLE DUMP EXPLAIN PRINT_BUFFERS PROFILE SIM_SMS
+    SUPPRESS TARGET TIMEOUT TRACE TRACE_LOOPS TUNING"""
 for variable in SETTINGS.split():
     os.environ.pop(f"HEDDLE_{variable}", None)
 os.environ["HEDDLE_CHECK"] = "1"
@@ -46,6 +46,24 @@ def mock_gpu(tmp_path_factory):
         "HEDDLE_PTXAS": str(ptxas),
         "HEDDLE_CHECK": "0",
     }
+
+
+@pytest.fixture
+def mock_amd_gpu(no_gpu, tmp_path_factory):
+    """Gives the variables for a mock of that chip, which can run the code of those libraries."""
+
+    def variables(chip, *libraries):
+        bundles = tmp_path_factory.mktemp("bundles")
+        for library in libraries:
+            section = f"--dump-section=.heddle_bundle={bundles / library.name}"
+            subprocess.run(["objcopy", section, library, os.devnull], check=True)
+        return no_gpu | {
+            "MOCK_HIP_CHIP": chip,
+            "MOCK_HIP_BUNDLES": str(bundles),
+            "HEDDLE_CHECK": "0",
+        }
+
+    return variables
 
 
 @pytest.fixture

@@ -25,6 +25,9 @@ FEATURES = [
     "unrolling",
     "ranges",
     "sinking",
+    "near-accesses",
+    "direct-loads",
+    "register-transposes",
 ]
 
 

@@ -50,7 +50,7 @@ def matmul(a, b, c, m, n, k, BLOCK: tl.constexpr):
     tl.store(c + rows * n + columns, total, (rows < m) & (columns < n))
 
 
-def main(folder: Path, targets: str = "sm_80,sm_90a") -> None:
+def main(folder: Path, targets: str = "sm_80,sm_90a,gfx942") -> None:
     def floats(*shape: Any) -> Any:
         return jax.ShapeDtypeStruct(shape, jnp.float32)
 

@@ -125,6 +125,9 @@ int main(void) {
 #ifdef USE_SIMULATOR
   place.device_type = kDLCPU;
   check(heddleOpenSimulator(&context, 1, &device));
+#elif defined(USE_HIP)
+  place.device_type = kDLROCM;
+  check(heddleOpenHipDevice(&context, 0, &device));
 #else
   place.device_type = kDLCUDA;
   check(heddleOpenCudaDevice(&context, 0, &device));

@@ -1,5 +1,6 @@
 #include "host/profiler/Watcher.h"
 
+#include "host/Compile.h"
 #include "host/Environment.h"
 #include "host/Placement.h"
 #include "simulator/Grid.h"
@@ -8,19 +9,32 @@ namespace heddle::host {
 namespace {
 
 /// A driver may be too old for the PTX itself. Each launch asks again, mostly for the same text.
-std::string assembleProbed(const std::string &ptx, std::string_view target) {
+std::string assembleProbed(const std::string &text, const runtime::CodeImage &image) {
   constexpr size_t maxKept = 256;
-  static const nvidia::Toolkit toolkit = findToolkit();
+  static const Job tools = [] {
+    Job job;
+    job.assembler = findToolkit().ptxas;
+    job.options.amdLibraries = findAmdLibraries();
+    return job;
+  }();
   static std::mutex mutex;
   static std::map<std::string, std::string> binaries;
   std::scoped_lock lock(mutex);
   if (binaries.size() > maxKept)
     binaries.clear();
-  std::string &binary = binaries[ptx];
-  // The calls of the checks draw warnings about speed.
-  if (std::string warnings; binary.empty() && !toolkit.ptxas.empty())
-    if (Status status = toolkit.assemble(ptx, target, binary, warnings); status.failed())
-      throw sim::Error(status.code, status.message);
+  std::string &binary = binaries[text];
+  if (binary.empty() && (isAmd(image.target) || !tools.assembler.empty())) {
+    Job job = tools;
+    job.fileName = image.name;
+    job.options.target = image.target;
+    try {
+      // The calls of the checks draw warnings about speed.
+      std::string warnings;
+      binary = assemble(job, text, warnings);
+    } catch (const Failure &failure) {
+      throw sim::Error(failure.code, failure.what());
+    }
+  }
   return binary;
 }
 
@@ -32,11 +46,11 @@ public:
                 const runtime::Launch &launch) override {
     if (sim::volume(launch.grid) == 0)
       return module.launch(kernel, launch);
-    if ((watch.guards || watch.probes >= Probes::Scopes) && !image.target.starts_with("sm_"))
-      return {Status::Refused, "error: traces, and checks on a GPU, work only on PTX\n"};
+    if (watch.guards && isAmd(image.target))
+      return {Status::Refused, "error: on an AMD GPU, --check and --timeout need the simulator\n"};
     sim::probes::Request request{device, image, kernel, launch};
     if (!watch.simulated && !image.binary.empty())
-      request.assemble = [&](const std::string &ptx) { return assembleProbed(ptx, image.target); };
+      request.assemble = [&](const std::string &text) { return assembleProbed(text, image); };
     Status status;
     if (watch.guards)
       status = launchGuarded(request, *watch.guards);

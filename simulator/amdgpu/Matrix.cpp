@@ -21,8 +21,15 @@ using Widen = std::function<Value(Emitter &, const Value &)>;
 Widen floats(Scalar type) {
   return [type](Emitter &emitter, const Value &packed) {
     Value elements = emitter.regroup(packed, type);
-    for (Part &element : elements)
+    // gfx90a takes a subnormal of 16 bits for zero.
+    auto flush = [least = type == f16 ? 0x1p-14F : 0x1p-126F](float a) {
+      return std::abs(a) < least ? std::copysign(0.0F, a) : a;
+    };
+    for (Part &element : elements) {
       element = convertFloat(emitter, element, type == f64 ? f64 : f32);
+      if (emitter.chip.bit == gfx90a && type != f32 && type != f64)
+        element = emitter.assist(f32, flush, element);
+    }
     return elements;
   };
 }

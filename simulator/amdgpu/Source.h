@@ -17,6 +17,7 @@ public:
   explicit Source(const runtime::CodeImage &image);
 
   const llvm::Module &module() const { return parsed; }
+  llvm::Module &module() { return parsed; }
   const llvm::DataLayout &layout() const { return parsed.getDataLayout(); }
   const Chip &chip() const { return *target; }
   std::vector<const llvm::Function *> kernels() const;

@@ -150,7 +150,7 @@ Value emitAssembly(Emitter &emitter, std::string_view text) {
     else if (std::regex_match(name + rest, unit))
       written = {emitter.preset(
           i32, [](const Warp &warp, unsigned) { return warp.cluster().index() % 16; })};
-    else if (!name.empty())
+    else if (!name.empty() && !name.starts_with("//"))
       emitter.refuse(
           concat("the simulator does not support '", name, rest, "' in inline assembly"));
   }

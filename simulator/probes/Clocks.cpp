@@ -1,6 +1,7 @@
-// Turns the marks in a kernel into reads of the clock. Each warp keeps its first marks in shared
+// Turns the marks in PTX into reads of the clock. Each warp keeps its first marks in shared
 // memory that no other block could have used, and writes the rest straight to the buffer.
 #include "simulator/Grid.h"
+#include "simulator/probes/Recording.h"
 #include "simulator/probes/Rewriter.h"
 #include "simulator/ptx/Target.h"
 
@@ -8,17 +9,6 @@
 
 namespace heddle::sim::probes {
 namespace {
-
-constexpr std::string_view beginMark = "// heddle.begin ";
-constexpr std::string_view endMark = "// heddle.end";
-
-struct Mark {
-  /// 0 for a slot that was never reached, 1 for an end, and else 2 more than a label's number.
-  uint32_t tag;
-  uint32_t clock;
-};
-constexpr uint32_t endTag = 1;
-constexpr uint32_t firstLabelTag = 2;
 
 /// A warp that is not timed has no room, near or far. Lanes all write the same, so any may be idle.
 constexpr std::string_view prologue = R"(
@@ -89,53 +79,19 @@ std::vector<std::string_view> addProbes(Rewriter &rewriter, const ptx::FunctionS
   return labels;
 }
 
-void addSpans(Timeline &timeline, uint32_t block, std::span<const Mark> marks,
-              std::span<const std::string_view> labels, int64_t overhead) {
-  size_t firstSpan = timeline.spans.size();
-  std::optional<uint32_t> origin;
-  for (uint32_t warp = 0; !marks.empty();
-       ++warp, marks = marks.subspan(Timeline::maxMarksPerWarp)) {
-    std::vector<size_t> open;
-    int64_t now = 0;
-    uint32_t index = 0;
-    for (; index < Timeline::maxMarksPerWarp && marks[index].tag != 0; ++index) {
-      auto [tag, clock] = marks[index];
-      // The clock has 32 bits, and wraps.
-      origin = origin.value_or(clock);
-      now += index == 0 ? static_cast<int32_t>(clock - *origin)
-                        : clock - marks[index - 1].clock - overhead;
-      for (size_t span : open)
-        timeline.spans[span].length = now - timeline.spans[span].start;
-      if (tag - firstLabelTag < labels.size()) {
-        open.push_back(timeline.spans.size());
-        timeline.spans.push_back({labels[tag - firstLabelTag], block, warp, now, 0});
-      } else if (!open.empty()) {
-        open.pop_back();
-      }
-    }
-    timeline.isTruncated |= index == Timeline::maxMarksPerWarp;
-  }
-  std::span spans = std::span(timeline.spans).subspan(firstSpan);
-  if (spans.empty())
-    return;
-  int64_t earliest = std::ranges::min(spans, {}, &Timeline::Span::start).start;
-  for (Timeline::Span &span : spans)
-    span.start -= earliest;
-}
+} // namespace
 
-void runTimed(const Request &request, bool countsInstructions, Timeline &timeline) {
+void recordPtx(const Request &request, Recording &recording) {
   const runtime::Launch &launch = request.launch;
-  uint32_t warps = std::clamp<uint64_t>(
-      alignUp(volume(launch.block), ptx::warpSize) / ptx::warpSize, 1, Timeline::maxWarps);
-  timeline.blocks = std::clamp<uint64_t>(volume(launch.grid), 1, Timeline::maxWarps / warps);
-  size_t marksPerBlock = size_t{warps} * Timeline::maxMarksPerWarp;
-  std::vector<Mark> marks(timeline.blocks * marksPerBlock);
-  Rewriter rewriter(request, marks.size() * sizeof(Mark));
+  recording.makeRoom(launch, ptx::warpSize);
+  recording.instructionsPerMark = instructionsPerMark;
+  uint32_t warps = recording.warps;
+  Rewriter rewriter(request, recording.bytes().size());
   const ptx::ModuleSyntax &syntax = rewriter.syntax;
   const ptx::FunctionSyntax &kernel = syntax.functions[syntax.functionIndices.at(request.kernel)];
 
   uint32_t offset = alignUp(launch.dynamicSharedBytes, sizeof(Mark));
-  timeline.marksInShared = std::min<uint32_t>(
+  recording.marksInShared = std::min<uint32_t>(
       spareSharedBytes(syntax, offset, warps * ptx::warpSize) / warps / sizeof(Mark),
       Timeline::maxMarksPerWarp);
   // Every external array starts where dynamic shared memory does.
@@ -143,23 +99,13 @@ void runTimed(const Request &request, bool countsInstructions, Timeline &timelin
   rewriter.insert(kernel.body.data() + 1, prologue,
                   {{"columns", concat(launch.grid[0])},
                    {"rows", concat(launch.grid[1])},
-                   {"blocks", concat(timeline.blocks)},
+                   {"blocks", concat(recording.blocks)},
                    {"warps", concat(warps)},
-                   {"near", concat(timeline.marksInShared)},
+                   {"near", concat(recording.marksInShared)},
                    {"far", concat(Timeline::maxMarksPerWarp)},
                    {"offset", concat(offset)}});
-  std::vector<std::string_view> labels = addProbes(rewriter, kernel);
-  rewriter.run(std::as_writable_bytes(std::span(marks)),
-               offset + timeline.marksInShared * warps * sizeof(Mark));
-  for (uint32_t block = 0; block < timeline.blocks; ++block)
-    addSpans(timeline, block, std::span(marks).subspan(block * marksPerBlock, marksPerBlock),
-             labels, countsInstructions ? instructionsPerMark : 0);
-}
-
-} // namespace
-
-runtime::Status launchTimed(const Request &request, bool countsInstructions, Timeline &timeline) {
-  return guarded([&] { runTimed(request, countsInstructions, timeline); });
+  recording.labels = addProbes(rewriter, kernel);
+  rewriter.run(recording.bytes(), offset + recording.marksInShared * warps * sizeof(Mark));
 }
 
 } // namespace heddle::sim::probes

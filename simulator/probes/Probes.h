@@ -1,4 +1,4 @@
-// Looking into a kernel on a device that cannot be looked into: its PTX is rewritten to leave a
+// Looking into a kernel on a device that cannot be looked into: its text is rewritten to leave a
 // record in a buffer, and launched in place of the original. This works on code from any compiler,
 // and on the very schedule that would otherwise run.
 #pragma once
@@ -15,7 +15,7 @@ struct Request {
   const runtime::CodeImage &image;
   std::string_view kernel;
   const runtime::Launch &launch;
-  /// Makes a binary of PTX. Without it the device gets the text.
+  /// Makes a binary of the text. Without it the device gets the text.
   std::function<std::string(const std::string &)> assemble;
 };
 
@@ -27,7 +27,7 @@ struct Guards {
   double launchSeconds = 0;
 };
 
-/// Waits for the launch, and returns its first fault. A stray access is left out.
+/// Waits for a launch of PTX, and returns its first fault. A stray access is left out.
 runtime::Status launchGuarded(const Request &request, const Guards &guards);
 
 /// The time that warps spent between the comments `// heddle.begin LABEL` and `// heddle.end`.

@@ -4,11 +4,6 @@
 
 namespace heddle::sim::probes {
 
-static void check(const runtime::Status &status) {
-  if (status.failed())
-    throw Error(status.code, status.message);
-}
-
 std::string fill(std::string_view code, Values values) {
   std::string text(code);
   for (const auto &[name, value] : values) {
@@ -20,27 +15,23 @@ std::string fill(std::string_view code, Values values) {
 }
 
 Rewriter::Rewriter(const Request &request, size_t bufferBytes)
-    : syntax(ptx::parse(request.image)), request(request) {
-  check(request.device.allocate(bufferBytes, buffer));
-}
-
-Rewriter::~Rewriter() { static_cast<void>(request.device.release(buffer)); }
+    : syntax(ptx::parse(request.image)), probed(request, bufferBytes) {}
 
 void Rewriter::replace(const char *at, size_t length, std::string_view code, Values values) {
-  std::string text = fill(fill(code, values), {{"buffer", hex(buffer)}});
+  std::string text = fill(fill(code, values), {{"buffer", hex(probed.buffer())}});
   std::ranges::replace(text, '\n', ' ');
   edits.insert({at, {length, std::move(text)}});
 }
 
 std::string_view Rewriter::textOf(const ptx::Statement &statement) const {
-  std::string_view all = request.image.text;
+  std::string_view all = probed.request.image.text;
   size_t opcode = statement.opcode.data() - all.data();
   size_t start = statement.guard ? all.rfind('@', opcode) : opcode;
   return all.substr(start, all.find(';', opcode) + 1 - start);
 }
 
 void Rewriter::run(std::span<std::byte> contents, uint32_t dynamicSharedBytes) const {
-  const auto &[device, original, kernel, plain, assemble] = request;
+  const runtime::CodeImage &original = probed.request.image;
   std::string text;
   const char *done = original.text.data();
   for (const auto &[at, edit] : edits) {
@@ -48,19 +39,7 @@ void Rewriter::run(std::span<std::byte> contents, uint32_t dynamicSharedBytes) c
     done = at + edit.length;
   }
   text.append(done, original.text.end());
-  std::string binary = assemble ? assemble(text) : "";
-  std::unique_ptr<runtime::Module> module;
-  check(device.load({original.target, original.name, text, binary}, module));
-
-  std::vector<runtime::Region> regions(plain.regions.begin(), plain.regions.end());
-  regions.push_back({buffer, contents.size(), "the probes' buffer"});
-  runtime::Launch launch = plain;
-  launch.regions = regions;
-  launch.dynamicSharedBytes = dynamicSharedBytes;
-  check(device.copyIn(buffer, contents, launch.stream));
-  check(module->launch(kernel, launch));
-  check(device.copyOut(contents, buffer, launch.stream));
-  check(device.synchronize(launch.stream));
+  probed.run(text, contents, dynamicSharedBytes);
 }
 
 std::string guardOf(const ptx::Statement &statement) {

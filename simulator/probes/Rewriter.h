@@ -1,7 +1,7 @@
-// Edits to the PTX of one launch, and the buffer through which they speak.
+// Edits to the PTX of one launch.
 #pragma once
 
-#include "simulator/probes/Probes.h"
+#include "simulator/probes/ProbedLaunch.h"
 #include "simulator/ptx/Syntax.h"
 
 namespace heddle::sim::probes {
@@ -14,11 +14,7 @@ std::string fill(std::string_view code, Values values);
 /// Every failure is an Error.
 class Rewriter {
 public:
-  /// The buffer's address is known before the code is made, so no kernel needs another parameter.
   Rewriter(const Request &request, size_t bufferBytes);
-  Rewriter(const Rewriter &) = delete;
-  Rewriter &operator=(const Rewriter &) = delete;
-  ~Rewriter();
 
   /// Puts `code` for the `length` bytes at `at`, and on one line, so that lines keep their numbers.
   /// It is filled with the `values`, and with the address `buffer`.
@@ -40,8 +36,7 @@ private:
     std::string code;
   };
 
-  const Request &request;
-  uint64_t buffer = 0;
+  ProbedLaunch probed;
   std::multimap<const char *, Edit> edits;
 };
 

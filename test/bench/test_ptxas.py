@@ -7,7 +7,7 @@ from workloads import WORKLOADS
 import heddle
 
 
-@pytest.mark.parametrize("target", heddle.targets())
+@pytest.mark.parametrize("target", [each for each in heddle.targets() if each.startswith("sm_")])
 @pytest.mark.parametrize("workload", WORKLOADS)
 def test_ptxas_is_content(workload, target):
     launch = WORKLOADS[workload](False, "cpu")

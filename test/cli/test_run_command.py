@@ -179,3 +179,11 @@ def test_auto_takes_a_gpu_that_matches(run_heddle, mock_gpu, options, variables,
 def test_a_fault_on_a_gpu_is_status_3(run_heddle, mock_gpu):
     done = run_heddle(f"{SCALE} --input 16xf32=0 --input 17 --input 1", 3, **mock_gpu)
     assert "CUDA_ERROR_ILLEGAL_ADDRESS" in done.stderr
+
+
+@pytest.mark.parametrize("target", ["sm_80", "gfx942"])
+def test_ftz_flushes_subnormals(run_heddle, tmp_path, target):
+    inputs = "--input 2 --input 256xf32=1e-40 --input 256xf32=0 --input 256 --grid 2"
+    for option, expected in [("", 2 * np.float32(1e-40)), ("--ftz", 0)]:
+        run_heddle(f"run axpy.ttir --target {target} {option} {inputs} -o out")
+        assert (np.load(tmp_path / "out/arg2.npy") == expected).all()

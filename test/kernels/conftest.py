@@ -1,8 +1,10 @@
-"""Kernels go through `@triton.jit` to the simulator's checker, and their PTX through ptxas."""
+"""Kernels go through `@triton.jit` to the simulator's checker, and on to the vendor's binary."""
 
+import contextlib
 import functools
 import warnings
 
+import code_objects
 import pytest
 import resources
 import torch
@@ -17,6 +19,7 @@ class Runner:
 
     def __init__(self, target):
         self.target = target
+        self.is_amd = target.startswith("gfx")
         self.assembled = set()
 
     def __call__(self, kernel, grid, *args, **options):
@@ -25,12 +28,14 @@ class Runner:
         self.counters = heddle.simulator.counters()
         self.tile, self.llvm = compiled.asm["tile"], compiled.asm["llir"]
         self.shared_bytes = compiled.metadata.shared
-        if self.target.startswith("gfx"):
+        self.ptx = None if self.is_amd else compiled.asm["ptx"]
+        if self.llvm in self.assembled:
             return
-        self.ptx = compiled.asm["ptx"]
-        if self.ptx not in self.assembled:
+        if self.is_amd:
+            [self.code] = code_objects.read(compiled.asm["hsaco"], self.target).values()
+        else:
             assert resources.assemble(self.ptx, self.target).complaints == []
-            self.assembled.add(self.ptx)
+        self.assembled.add(self.llvm)
 
     def take_over(self, function, name):
         """Makes the launches of a kernel that `function` knows by this name."""
@@ -61,7 +66,7 @@ def _runner(target):
 
 @pytest.fixture
 def run():
-    """For code that is the same on every chip."""
+    """For code that is the same on every chip, or that only NVIDIA's have."""
     yield from _runner("sm_90a")
 
 
@@ -84,3 +89,21 @@ def run_either(request):
 @pytest.fixture(params=["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"])
 def run_all(request):
     yield from _runner(request.param)
+
+
+@pytest.fixture(params=["sm_80", "sm_90a", "gfx942", "gfx1100"])
+def run_each(request):
+    """One chip for each kind of matrix instruction."""
+    yield from _runner(request.param)
+
+
+@pytest.fixture(params=["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"])
+def run_amd(request):
+    yield from _runner(request.param)
+
+
+@pytest.fixture
+def runner_for():
+    """For a test that names its own target."""
+    with contextlib.ExitStack() as stack:
+        yield lambda target: stack.enter_context(contextlib.contextmanager(_runner)(target))

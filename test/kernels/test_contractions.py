@@ -116,3 +116,17 @@ def test_a_product_feeds_another_in_registers(launch):
     a, b = a.astype(int), b.astype(int)
     np.testing.assert_array_equal(result, np.maximum(a @ b.T, 0) @ a.T + b)
     assert flops == 2 * 2 * 16**3
+
+
+@pytest.mark.parametrize(("target", "lanes"), [("gfx942", 64), ("gfx1100", 32), ("gfx1201", 32)])
+@pytest.mark.parametrize("tile", [(32, 32, 16), (19, 11, 5)])
+@pytest.mark.parametrize(("factor", "total"), [("f16", "f32"), ("bf16", "f32"), ("i8", "i32")])
+def test_a_wave_multiplies_on_mfma_or_wmma(launch, run_heddle, factor, total, tile, target, lanes):
+    m, n, k = 2 * tile[0] - 3, 3 * tile[1] - 1, 45
+    arrays, expected = operands(factor, total, m, n, k)
+    options = f"--target {target} --block {2 * lanes} --grid 3"
+    result, flops, messages = launch(matmul(factor, total, *tile, lanes), arrays, options)
+    np.testing.assert_array_equal(result, expected)
+    assert flops >= 2 * m * n * k
+    assert "warning" not in messages
+    run_heddle(f"compile f.mlir --target {target} --emit binary -o binary")

@@ -31,9 +31,9 @@ def convert(x, y, ROUNDING: tl.constexpr, T: tl.constexpr):
 
 @pytest.mark.parametrize("wide", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
 @pytest.mark.parametrize("name", FLOAT8)
-def test_every_float8_widens_exactly(run_both, name, wide):
+def test_every_float8_widens_exactly(run_each, name, wide):
     y = torch.full((256,), 77, dtype=wide)
-    run_both(convert, (1,), as_float8(torch.from_numpy(CODES), name), y, None, 256)
+    run_each(convert, (1,), as_float8(torch.from_numpy(CODES), name), y, None, 256)
     np.testing.assert_array_equal(y.double().numpy(), FLOAT8[name])
 
 
@@ -52,7 +52,7 @@ def round_to(table, x, rounding):
 @pytest.mark.parametrize("wide", [np.float32, np.float64])
 @pytest.mark.parametrize("rounding", ["rtne", "rtz"])
 @pytest.mark.parametrize("name", FLOAT8)
-def test_float8_rounds_once_and_saturates(run_both, name, rounding, wide):
+def test_float8_rounds_once_and_saturates(run_each, name, rounding, wide):
     table = (
         np.where(np.abs(FLOAT8[name]) == 1.875, np.nan, FLOAT8[name])
         if name == "fp8e4b15"
@@ -64,7 +64,7 @@ def test_float8_rounds_once_and_saturates(run_both, name, rounding, wide):
     x = np.resize(np.concatenate([x, -x]), 2048)
     x[-1] = np.nan
     y = torch.full((2048,), 0x55, dtype=torch.uint8)
-    run_both(convert, (1,), torch.from_numpy(x), as_float8(y, name), rounding, 2048)
+    run_each(convert, (1,), torch.from_numpy(x), as_float8(y, name), rounding, 2048)
     expected = np.append(round_to(table, x[:-1], rounding), np.nan)
     np.testing.assert_array_equal(table[y.numpy()], expected)
 
@@ -78,11 +78,11 @@ def test_float8_rounds_once_and_saturates(run_both, name, rounding, wide):
         (torch.float64, torch.float16),
     ],
 )
-def test_rounding_toward_zero(run, wide, narrow):
+def test_rounding_toward_zero(run_either, wide, narrow):
     x = torch.randn(512, dtype=wide) * 2.0 ** torch.randint(-30, 30, (512,))
     x[:3] = torch.tensor([torch.finfo(wide).max, -torch.inf, -0.0], dtype=wide)
     y, nearest = torch.full((512,), torch.nan, dtype=narrow), x.to(narrow)
-    run(convert, (1,), x, y, "rtz", 512)
+    run_either(convert, (1,), x, y, "rtz", 512)
     bits = nearest.view(torch.int16 if narrow.itemsize == 2 else torch.int32)
     assert torch.equal(y.view(bits.dtype), bits - (nearest.to(wide).abs() > x.abs()).to(bits.dtype))
 
@@ -112,8 +112,8 @@ def product(a, b, c):
 
 
 @pytest.mark.parametrize("name", ["fp8e4b8", "fp8e5b16", "fp8e4b15"])
-def test_products_of_the_other_float8s(run_both, name):
+def test_products_of_the_other_float8s(run_each, name):
     a, b = torch.randint(0x30, 0x48, (2, 64, 64), dtype=torch.uint8)
     c = torch.full((64, 64), torch.nan)
-    run_both(product, (1,), as_float8(a, name), as_float8(b, name), c)
+    run_each(product, (1,), as_float8(a, name), as_float8(b, name), c)
     np.testing.assert_allclose(c, FLOAT8[name][a.numpy()] @ FLOAT8[name][b.numpy()], rtol=1e-6)

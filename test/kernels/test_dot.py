@@ -1,13 +1,14 @@
 """Products of every type, shape and orientation."""
 
 import random
+import re
 
 import pytest
 import torch
 import triton
 import triton.language as tl
 
-E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
+E4M3, E5M2, FNUZ = torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz
 
 
 @triton.jit
@@ -80,11 +81,11 @@ def test_ieee_uses_no_matrix_instruction(run_both, dtype, shape):
 @pytest.mark.parametrize(
     ("precision", "error"), [("tf32", 4e-2), ("tf32x3", 1e-4), ("bf16x3", 1e-3), ("bf16x6", 2e-5)]
 )
-def test_split_precisions(run_both, precision, error):
+def test_split_precisions(run_each, precision, error):
     a, b, c = torch.randn(2, 64, 32), torch.randn(2, 32, 32), torch.randn(64, 32)
-    expected = multiply(run_both, a, b, c, precision=precision)
+    expected = multiply(run_each, a, b, c, precision=precision)
     torch.testing.assert_close(c.double(), expected, rtol=0, atol=error)
-    assert run_both.counters["matrix_flops"] > 0
+    assert run_each.counters["matrix_flops"] > 0
 
 
 def test_half_accumulator(run_both):
@@ -119,10 +120,10 @@ def batched(a, b, c, B: tl.constexpr, S: tl.constexpr):
 
 
 @pytest.mark.parametrize(("batch", "size"), [(2, 32), (8, 16)])
-def test_batched(run_both, batch, size):
+def test_batched(run_each, batch, size):
     a, b = small_integers(2, batch, size, size, dtype=torch.float16)
     c = torch.full((batch, size, size), torch.nan)
-    run_both(batched, (1,), a, b, c, batch, size)
+    run_each(batched, (1,), a, b, c, batch, size)
     assert torch.equal(c, a.float() @ b.float())
 
 
@@ -157,10 +158,10 @@ def gram_and_sums(a, gram, sums, rows, T: tl.constexpr):
 
 
 @pytest.mark.parametrize("stages", [1, 2, 4])
-def test_one_load_with_several_users(run_both, stages):
+def test_one_load_with_several_users(run_each, stages):
     a = small_integers(500, 64, dtype=torch.float16)
     gram, sums = torch.full((64, 64), torch.nan), torch.full((64,), torch.nan)
-    run_both(gram_and_sums, (1,), a, gram, sums, 500, 64, num_stages=stages)
+    run_each(gram_and_sums, (1,), a, gram, sums, 500, 64, num_stages=stages)
     assert torch.equal(gram, a.float().T @ a.float())
     assert torch.equal(sums, a.float().sum(0))
 
@@ -197,11 +198,11 @@ def powers(a, chain, steps, T: tl.constexpr):
         tl.store(tile_at(chain + (step + 1) * T * T, T, T), y)
 
 
-def test_nothing_is_prefetched_across_a_store(run_both):
+def test_nothing_is_prefetched_across_a_store(run_each):
     a = torch.eye(64)[torch.randperm(64)].half()
     chain = torch.full((5, 64, 64), torch.nan).half()
     chain[0] = small_integers(64, 64, dtype=torch.float16)
-    run_both(powers, (1,), a, chain, 4, 64)
+    run_each(powers, (1,), a, chain, 4, 64)
     assert torch.equal(chain[4].float(), torch.matrix_power(a.float(), 4) @ chain[0].float())
 
 
@@ -253,3 +254,34 @@ def test_wrapped_columns_still_run_ahead(run_both):
     run_both(wrapping_edges, (2,), a, b, c, 80, 208, 64)
     assert torch.equal(c, a.float() @ b.float())
     assert "ld.global" not in run_both.ptx
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.int8, E4M3, E5M2, FNUZ],
+)
+def test_amd_multiplies_each_type_on_its_matrix_instructions(run_amd, dtype):
+    for orientation in [(False, False), (True, True)]:
+        check_exact(run_amd, dtype, 64, 32, 64, *orientation, precision="ieee", num_stages=2)
+    on_matrices = run_amd.target.startswith("gfx9") or dtype.itemsize < 4
+    assert run_amd.counters["matrix_flops"] == on_matrices * 3 * 2 * 64 * 32 * 64
+    native = {"gfx942": [FNUZ], "gfx950": [E4M3, E5M2], "gfx1201": [E4M3, E5M2]}
+    instructions = " ".join(line for line in run_amd.code.lines if re.match("v_(mf|wm)ma", line))
+    assert bool(re.search("[fb]p?8", instructions)) == (dtype in native.get(run_amd.target, []))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_amd_pads_random_shapes(run_amd, seed):
+    pick = random.Random(f"{run_amd.target} {seed}").choice
+    dtype = pick([torch.float16, torch.float16, torch.float32, torch.int8, E5M2])
+    m, n, k = pick([1, 2, 8, 16, 64, 128]), pick([1, 4, 8, 16, 32, 128]), pick([1, 4, 16, 32])
+    options = {"num_warps": pick([1, 2, 4, 8, 16]), "num_stages": pick([1, 2, 3])}
+    orientation = pick([False, True]), pick([False, True])
+    check_exact(run_amd, dtype, m, n, k, *orientation, steps=pick([0, 2, 7]), **options)
+
+
+def test_only_gfx90a_flushes_subnormal_factors(run_cdna, runner_for):
+    a, b = torch.full((1, 32, 32), 2.0**-15).half(), torch.ones(1, 32, 32).half()
+    multiply(run_cdna, a, b, kept := torch.zeros(32, 32))
+    multiply(runner_for("gfx90a"), a, b, flushed := torch.zeros(32, 32))
+    assert (kept == 2.0**-10).all() and not flushed.any()

@@ -37,17 +37,17 @@ def double_each(table, T: tl.constexpr):
     tl.store(row, tl.load(row) * 2)
 
 
-def test_a_table_of_pointers_reaches_only_what_is_marked(run):
+def test_a_table_of_pointers_reaches_only_what_is_marked(run_either):
     rows = [torch.randn(64), np.ones(64, np.float32), torch.randn(64)]
     expected = [row * 2 for row in rows]
     table = torch.tensor([torch.as_tensor(row).data_ptr() for row in rows])
     with heddle.simulator.reachable(rows[0]), heddle.simulator.reachable(*rows[1:]):
-        run(double_each, (3,), table, 64)
+        run_either(double_each, (3,), table, 64)
         np.testing.assert_array_equal(rows, expected)
         with pytest.raises(heddle.KernelFault, match="an array marked as reachable"):
-            run(double_each, (1,), table, 128)
+            run_either(double_each, (1,), table, 128)
     with pytest.raises(heddle.KernelFault, match=r"test_indirection.py:\d+"):
-        run(double_each, (3,), table, 64)
+        run_either(double_each, (3,), table, 64)
 
 
 @triton.jit
@@ -71,9 +71,9 @@ def philox(seed, counter):
     return words[0]
 
 
-def test_random_numbers_sorted_split_and_gathered(run):
+def test_random_numbers_sorted_split_and_gathered(run_either):
     (keys, ranked, picked), largest = torch.full((3, 4, 64), -1), torch.full((4, 8), -1)
-    run(shuffle_and_sort, (1,), keys, ranked, largest, picked, 2**40 + 17)
+    run_either(shuffle_and_sort, (1,), keys, ranked, largest, picked, 2**40 + 17)
     assert (keys % 2**32).flatten().tolist() == [philox(2**40 + 17, i) for i in range(256)]
     assert torch.equal(ranked, keys.sort(descending=True).values)
     assert torch.equal(largest, ranked[:, :8])
@@ -91,9 +91,9 @@ def relay(flags, data, totals, T: tl.constexpr, G: tl.constexpr):
     tl.extra.cuda.gdc_launch_dependents()
 
 
-def test_a_cooperative_grid_meets_at_a_poll(run):
+def test_a_cooperative_grid_meets_at_a_poll(run_either):
     flags, data, totals = torch.zeros(8).int(), torch.full((8 * 64,), -1), torch.full((8,), -1)
-    run(relay, (8,), flags, data, totals, 64, 8, launch_cooperative_grid=True, num_ctas=2)
+    run_either(relay, (8,), flags, data, totals, 64, 8, launch_cooperative_grid=True, num_ctas=2)
     assert totals.tolist() == [64 * sum(range(8)) + 8 * sum(range(64))] * 8
 
 

@@ -20,9 +20,9 @@ def apply(x, y, F: tl.constexpr, T: tl.constexpr):
     "name",
     ["exp", "exp2", "log", "log2", "sin", "cos", "sqrt", "rsqrt", "erf", "floor", "ceil", "abs"],
 )
-def test_math(run, name, dtype):
+def test_math(run_either, name, dtype):
     x, y = torch.rand(256, dtype=dtype) * 5 + 0.01, torch.full((256,), torch.nan, dtype=dtype)
-    run(apply, (1,), x, y, getattr(tl, name), 256)
+    run_either(apply, (1,), x, y, getattr(tl, name), 256)
     tolerance = 16 * torch.finfo(dtype).eps
     expected = getattr(torch, name)(x.double()).to(dtype)
     torch.testing.assert_close(y, expected, rtol=tolerance, atol=tolerance)
@@ -34,9 +34,9 @@ def from_library(x):
 
 
 @pytest.mark.triton_versions
-def test_libdevice(run):
+def test_libdevice(run_either):
     x, y = torch.rand(128) + 0.1, torch.full((128,), torch.nan)
-    run(apply, (1,), x, y, from_library, 128)
+    run_either(apply, (1,), x, y, from_library, 128)
     torch.testing.assert_close(y, x.tanh() ** x + 1)
 
 
@@ -46,9 +46,9 @@ def mixed(x):
 
 
 @pytest.mark.parametrize("dtype", [torch.int8, torch.int16, torch.int32, torch.int64])
-def test_integers(run, dtype):
+def test_integers(run_either, dtype):
     x, y = torch.arange(-128, 128).to(dtype), torch.zeros(256, dtype=dtype)
-    run(apply, (1,), x, y, mixed, 256)
+    run_either(apply, (1,), x, y, mixed, 256)
     rest = x.fmod(5) + (x >> 2) * x.clamp(max=3) - torch.where(x > 0, x << 1, x.abs())
     assert torch.equal(y, x.div(7, rounding_mode="trunc") ^ rest)
 
@@ -81,9 +81,9 @@ def trajectories(out, limit, T: tl.constexpr):
 
 
 @pytest.mark.triton_versions
-def test_branches_loops_and_calls(run):
+def test_branches_loops_and_calls(run_either):
     out, expected = torch.zeros((2, 12, 32), dtype=torch.int32)
-    run(trajectories, (12,), out, 16, 32)
+    run_either(trajectories, (12,), out, 16, 32)
     for start in range(1, 12):
         n, path = start, []
         while n != 1:
@@ -101,12 +101,12 @@ def positive(x):
     return x
 
 
-def test_device_assert(run):
+def test_device_assert(run_either):
     x, y = torch.ones(64), torch.zeros(64)
-    run(apply, (1,), x, y, positive, 64, debug=True)
+    run_either(apply, (1,), x, y, positive, 64, debug=True)
     x[41] = 0
     with pytest.raises(heddle.KernelFault, match=r'test_language.py.*needs "x" > 0 %s'):
-        run(apply, (1,), x, y, positive, 64, debug=True)
+        run_either(apply, (1,), x, y, positive, 64, debug=True)
 
 
 @triton.jit
@@ -117,9 +117,9 @@ def talkative(x):
     return x
 
 
-def test_device_print(run, capfd):
+def test_device_print(run_either, capfd):
     x = torch.arange(32) - 2.0
-    run(apply, (1,), x, x, talkative, 32)
+    run_either(apply, (1,), x, x, talkative, 32)
     start = "pid (0, 0, 0)"
     expected = [f"{start} idx ({i // 16}, {i % 16:2}) 100%s: {i - 2:f}" for i in range(32)]
     expected += [f"{start} idx () least: (operand 0) 0xfe", f"{start} done"]
@@ -158,7 +158,7 @@ tt.func public @tangled(%out: !tt.ptr<i32>) {
 """
 
 
-def test_a_loop_with_two_entries_and_two_exits(run, tmp_path):
+def test_a_loop_with_two_entries_and_two_exits(run_either, tmp_path):
     (tmp_path / "tangled.ttir").write_text(TANGLED)
     out = torch.full((6,), -1, dtype=torch.int32)
     triton.compile(str(tmp_path / "tangled.ttir"))[6, 1, 1](out)

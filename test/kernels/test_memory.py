@@ -31,13 +31,13 @@ def wrapping(x, y, start, stride, back, T: tl.constexpr):
     tl.store(y + r * T + c, tl.load(x + back + offsets, r % 2 == 0, other=-1))
 
 
-def test_a_raised_access_wraps_at_32_bits(run):
+def test_a_raised_access_wraps_at_32_bits(run_either):
     """Each two rows add 2**32 + 32, and the start and its correction cancel only in 64 bits."""
     x, y = torch.arange(256), torch.zeros(16, 16, dtype=torch.int64)
-    run(wrapping, (1,), x, y, -(2**31), -(2**31) + 16, 2**31 + 0 * 2**40, 16)
+    run_either(wrapping, (1,), x, y, -(2**31), -(2**31) + 16, 2**31 + 0 * 2**40, 16)
     assert torch.equal(y[::2], x.view(16, 16)[::2])
     assert (y[1::2] == -1).all()
-    assert "tile.addptr" not in run.tile.split("tile.block")[-1]
+    assert "tile.addptr" not in run_either.tile.split("tile.block")[-1]
 
 
 @triton.jit
@@ -46,9 +46,9 @@ def straddle(x, y, start, back, T: tl.constexpr):
     tl.store(y + i, tl.load(x + back + (start + i), i >= T // 2, other=-1))
 
 
-def test_a_tile_may_straddle_the_wrap(run):
+def test_a_tile_may_straddle_the_wrap(run_either):
     x, y = torch.arange(512), torch.zeros(1024, dtype=torch.int64)
-    run(straddle, (1,), x, y, 2**31 - 512, 2**31, 1024)
+    run_either(straddle, (1,), x, y, 2**31 - 512, 2**31, 1024)
     assert y.tolist() == [-1] * 512 + x.tolist()
 
 
@@ -72,10 +72,10 @@ def divided(x, y, n, divisor, T: tl.constexpr):
     tl.store(y + i, tl.load(x + ((tl.program_id(0) + 2) // divisor * T + i) % n))
 
 
-def test_a_sign_that_was_trusted_is_checked(run):
+def test_a_sign_that_was_trusted_is_checked(run_either):
     x, y = torch.randn(160), torch.zeros(1024)
     with pytest.raises(heddle.KernelFault, match=r"test_memory.py:\d+:\d+: error: .*trap"):
-        run(divided, (1,), x[80:], y, 48, -2, 1024)
+        run_either(divided, (1,), x[80:], y, 48, -2, 1024)
 
 
 @triton.jit
@@ -85,9 +85,9 @@ def reverse_twice(x, alias, y, T: tl.constexpr):
     tl.store(y + i, tl.load(alias + T - 1 - i))
 
 
-def test_a_program_sees_its_own_stores(run):
+def test_a_program_sees_its_own_stores(run_either):
     x, y = torch.arange(1024), torch.zeros(1024, dtype=torch.int64)
-    run(reverse_twice, (1,), x, x, y, 1024, num_warps=8)
+    run_either(reverse_twice, (1,), x, x, y, 1024, num_warps=8)
     assert torch.equal(y, torch.arange(1024) + 1)
 
 
@@ -99,9 +99,9 @@ def count_up(counter, seen, steps):
         tl.store(seen + step * 128 + tl.arange(0, 128), value)
 
 
-def test_every_warp_reads_a_scalar_before_one_overwrites_it(run):
+def test_every_warp_reads_a_scalar_before_one_overwrites_it(run_either):
     counter, seen = torch.zeros(1, dtype=torch.int32), torch.full((5, 128), -1)
-    run(count_up, (1,), counter, seen, 5)
+    run_either(count_up, (1,), counter, seen, 5)
     assert torch.equal(seen, torch.arange(5)[:, None].expand(5, 128))
 
 
@@ -123,10 +123,10 @@ ATOMICS = {
 
 
 @pytest.mark.parametrize(("name", "dtype"), [(n, t) for n, (_, ts) in ATOMICS.items() for t in ts])
-def test_atomic(run_both, name, dtype):
+def test_atomic(run_each, name, dtype):
     cells, x, old = torch.randint(-50, 50, (3, 64)).to(getattr(torch, dtype))
     active, before, unwritten = torch.arange(64) % 3 != 0, cells.clone(), old.clone()
-    run_both(update, (1,), cells, x, old, getattr(tl, f"atomic_{name}"), 64)
+    run_each(update, (1,), cells, x, old, getattr(tl, f"atomic_{name}"), 64)
     assert torch.equal(cells, torch.where(active, ATOMICS[name][0](before, x), before))
     assert torch.equal(old, torch.where(active, before, unwritten))
 
@@ -140,9 +140,9 @@ def locked_add(lock, total, T: tl.constexpr):
     tl.atomic_xchg(lock, 0)
 
 
-def test_a_lock_covers_every_warp(run):
+def test_a_lock_covers_every_warp(run_either):
     lock, total = torch.zeros(1, dtype=torch.int32), torch.zeros(256, dtype=torch.int64)
-    run(locked_add, (40,), lock, total, 256)
+    run_either(locked_add, (40,), lock, total, 256)
     assert torch.equal(total, torch.arange(256) * 40)
 
 
@@ -156,10 +156,12 @@ def window(source, sums, out, row, column):
 @pytest.mark.triton_versions
 @pytest.mark.parametrize(("padding", "fill"), [("zero", 0.0), ("nan", torch.nan)])
 @pytest.mark.parametrize(("row", "column"), [(-3, -4), (6, 8)])
-def test_host_descriptors(run, padding, fill, row, column):
+def test_host_descriptors(run_either, padding, fill, row, column):
     x, sums, out = torch.randn(10, 20)[:, :19], torch.ones(10, 20), torch.full((8, 16), 9.0)
     source = TensorDescriptor.from_tensor(x, [8, 16], padding=padding)
-    run(window, (1,), source, TensorDescriptor.from_tensor(sums[:, :19], [8, 16]), out, row, column)
+    run_either(
+        window, (1,), source, TensorDescriptor.from_tensor(sums[:, :19], [8, 16]), out, row, column
+    )
     padded = torch.nn.functional.pad(x, (16, 16, 8, 8), value=fill)
     expected = padded[8 + row : 16 + row, 16 + column : 32 + column]
     torch.testing.assert_close(out, expected, rtol=0, atol=0, equal_nan=True)
@@ -200,6 +202,6 @@ def test_a_loop_that_asks_for_stages_gets_a_ring_without_a_product(run):
     assert "cp.async.wait_group 1" in run.ptx
 
 
-def test_an_access_out_of_bounds_names_its_line(run):
+def test_an_access_out_of_bounds_names_its_line(run_either):
     with pytest.raises(heddle.KernelFault, match=r"test_memory.py:\d+:\d+: error"):
-        run(copy, (1,), torch.zeros(100), torch.zeros(256), 200, 256)
+        run_either(copy, (1,), torch.zeros(100), torch.zeros(256), 200, 256)

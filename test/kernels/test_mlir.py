@@ -1,5 +1,7 @@
 """Kernels that enter below Triton: tile kernels and hand-written `gpu.func`s."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -19,10 +21,12 @@ def test_ldmatrix_in_a_loop(run_heddle, tmp_path, rng, target):
     np.testing.assert_array_equal(np.load(tmp_path / "out/arg2.npy"), a[:, :112] @ b[:, :112].T)
 
 
-def test_a_call_with_workgroup_memory_and_vector_math(run_heddle, tmp_path, rng):
+@pytest.mark.parametrize("target", ["sm_90a", "gfx942", "gfx1201"])
+def test_a_call_with_workgroup_memory_and_vector_math(run_heddle, tmp_path, rng, target):
     x = rng.standard_normal((32, 7)).astype(np.float32)
     np.save(tmp_path / "x", x)
-    run_heddle("run call.mlir --block 32 --input x.npy -o out")
+    run_heddle(f"run call.mlir --target {target} --block 32 --input x.npy -o out")
+    run_heddle(f"compile call.mlir --target {target} --emit binary -o binary")
     x[:, :4] = np.tanh(np.abs(x[::-1, :4]))
     np.testing.assert_allclose(np.load(tmp_path / "out/arg0.npy"), x, rtol=1e-6)
 
@@ -49,3 +53,22 @@ def test_collective_ops_and_globals(run_heddle, tmp_path, rng):
     run_heddle("run collectives.mlir --input x.npy --input 3x64xf32=random -o out")
     expected = np.array([x.reshape(2, 32).sum(1), [x.sum()] * 2, [0, 1.5]]).repeat(32, axis=1)
     np.testing.assert_array_equal(np.load(tmp_path / "out/arg1.npy"), expected)
+
+
+@pytest.mark.parametrize("target", ["gfx90a", "gfx942", "gfx950"])
+def test_a_gather_to_lds(run_heddle, tmp_path, rng, target):
+    np.save(tmp_path / "x", x := rng.standard_normal(64).astype(np.float32))
+    inputs = f"--target {target} --input x.npy --input 64xf32=0"
+    run_heddle(f"run gather.mlir {inputs} -o out")
+    np.testing.assert_array_equal(np.load(tmp_path / "out/arg1.npy"), x[::-1])
+    assembly = run_heddle(f"compile gather.mlir --target {target} --emit asm").stdout
+    assert re.search(r"global_load\w*(_| .*)lds", assembly)
+    text = (tmp_path / "gather.mlir").read_text()
+    (tmp_path / "early.mlir").write_text(text.replace("amdgpu.memory_counter_wait load(0)", ""))
+    assert "missing wait" in run_heddle(f"run early.mlir {inputs}", 3).stderr
+
+
+def test_one_vendors_ops_are_refused_for_the_other(run_heddle):
+    for file, target in [("gather", "sm_80"), ("ldmatrix", "gfx942")]:
+        refusal = run_heddle(f"compile {file}.mlir --target {target} --emit asm", 1).stderr
+        assert re.match(rf"{file}.mlir:\d+:\d+: error: .* is another vendor's", refusal)

@@ -36,12 +36,12 @@ def statistics(x, sums, tops, places, SHAPE: tl.constexpr, SIZE: tl.constexpr, A
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_reduce(run, seed):
+def test_reduce(run_either, seed):
     x, axis, warps = draw(seed)
     sums, tops = torch.full_like(x.sum(axis), -999, dtype=x.dtype), torch.full_like(x, -1)
     places = torch.full(sums.shape, -1)
     shape = tuple(map(tl.constexpr, x.shape))
-    run(statistics, (1,), x, sums, tops, places, shape, x.numel(), axis, num_warps=warps)
+    run_either(statistics, (1,), x, sums, tops, places, shape, x.numel(), axis, num_warps=warps)
     assert torch.equal(sums, x.sum(axis).to(x.dtype))
     assert torch.equal(tops, x.amax(axis, keepdim=True) - x)
     assert torch.equal(places, x.argmax(axis))
@@ -65,7 +65,7 @@ def scans(
 
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_scan(run, seed, reverse):
+def test_scan(run_either, seed, reverse):
     b, axis, warps = draw(seed)
     a = (torch.randint(2, b.shape) * 2 - 1).to(b.dtype)
     totals, states = b.movedim(axis, 0).clone(), b.movedim(axis, 0).clone()
@@ -74,7 +74,7 @@ def test_scan(run, seed, reverse):
         totals[at] += totals[before]
         states[at] += states[before] * a.movedim(axis, 0)[at]
     sums, shape = torch.full_like(b, -9999), tuple(map(tl.constexpr, b.shape))
-    run(scans, (1,), a, b, sums, shape, b.numel(), axis, reverse, num_warps=warps)
+    run_either(scans, (1,), a, b, sums, shape, b.numel(), axis, reverse, num_warps=warps)
     assert torch.equal(sums, totals.movedim(0, axis))
     assert torch.equal(b, states.movedim(0, axis))
 
@@ -88,10 +88,10 @@ def after_product(a, b, rows, columns, S: tl.constexpr):
 
 
 @pytest.mark.parametrize(("size", "warps"), [(16, 4), (64, 4), (64, 8)])
-def test_in_matrix_layouts(run_both, size, warps):
+def test_in_matrix_layouts(run_each, size, warps):
     a, b = torch.randint(-3, 4, (2, size, size)).half()
     rows, columns = torch.full((2, size, size), torch.nan)
-    run_both(after_product, (1,), a, b, rows, columns, size, num_warps=warps)
+    run_each(after_product, (1,), a, b, rows, columns, size, num_warps=warps)
     c = a.float() @ b.float()
     assert torch.equal(rows, c.cumsum(1) - c.amax(0))
     assert torch.equal(columns, c.flip(0).cumsum(0).flip(0) + c.sum(1))
@@ -104,7 +104,7 @@ def permute(x, y, SHAPE: tl.constexpr, SIZE: tl.constexpr, ORDER: tl.constexpr):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_any_conversion(run, seed):
+def test_any_conversion(run_either, seed):
     rng = random.Random(seed)
     shape = [rng.choice([2, 2, 4, 8, 16]) for _ in range(rng.choice([2, 3, 4]))]
     order = rng.sample(range(len(shape)), len(shape))
@@ -114,7 +114,7 @@ def test_any_conversion(run, seed):
     y = (expected == 0).to(dtype)
     constants = [tuple(map(tl.constexpr, values)) for values in (shape, order)]
     warps = rng.choice([1, 1, 2, 4, 8])
-    run(permute, (1,), x, y, constants[0], math.prod(shape), constants[1], num_warps=warps)
+    run_either(permute, (1,), x, y, constants[0], math.prod(shape), constants[1], num_warps=warps)
     assert torch.equal(y, expected)
 
 
@@ -129,11 +129,11 @@ def rearrange(x, indices, swapped, gathered, ordered, R: tl.constexpr, C: tl.con
 
 
 @pytest.mark.parametrize(("rows", "cols"), [(2, 4), (32, 16)])
-def test_split_join_gather_and_sort(run, rows, cols):
+def test_split_join_gather_and_sort(run_either, rows, cols):
     x, indices = torch.randn(rows, cols), torch.randint(rows, (2 * rows, cols))
     swapped, ordered = torch.full((2, rows, cols), torch.nan)
     gathered = torch.full(indices.shape, torch.nan)
-    run(rearrange, (1,), x, indices, swapped, gathered, ordered, rows, cols)
+    run_either(rearrange, (1,), x, indices, swapped, gathered, ordered, rows, cols)
     assert torch.equal(swapped, x.view(rows, -1, 2).flip(2).view(rows, cols))
     assert torch.equal(gathered, x.gather(0, indices))
     assert torch.equal(ordered, x.sort().values)

@@ -29,9 +29,9 @@ def collatz(x, steps, ends, limit, T: tl.constexpr):
 
 @pytest.mark.triton_versions
 @pytest.mark.parametrize("size", [8, 512])
-def test_each_element_takes_its_own_path(run, size):
+def test_each_element_takes_its_own_path(run_either, size):
     x, (steps, ends) = torch.arange(size, dtype=torch.int32), torch.full((2, size), -9)
-    run(collatz, (1,), x, steps, ends, 20, size)
+    run_either(collatz, (1,), x, steps, ends, 20, size)
     for start in range(size):
         n, count = start, 0 if start else -1
         while n > 1 and count < 20:
@@ -79,9 +79,9 @@ def in_pairs(a, b, sums, products, T: tl.constexpr):
 
 
 @pytest.mark.parametrize("size", [64, 1024])
-def test_a_mapped_function_takes_a_pack(run, size):
+def test_a_mapped_function_takes_a_pack(run_either, size):
     (a, b), (sums, products) = torch.randn(2, size), torch.full((2, size), torch.nan)
-    run(in_pairs, (1,), a, b, sums, products, size)
+    run_either(in_pairs, (1,), a, b, sums, products, size)
     assert torch.equal(sums, a + b)
     assert torch.equal(products, (a * b).half().float())
 

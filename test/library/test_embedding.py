@@ -10,7 +10,9 @@ import pytest
 import heddle
 
 
-def test_the_c_example_on_the_simulator_and_on_a_gpu(root, prefix, call, mock_gpu, tmp_path):
+def test_the_c_example_on_the_simulator_and_on_gpus(
+    root, prefix, call, mock_gpu, mock_amd_gpu, tmp_path
+):
     source, build = shutil.copytree(root / "examples/c", tmp_path / "source"), tmp_path / "build"
     call(sys.executable, source / "export.py", tmp_path, HEDDLE_PTXAS=mock_gpu["HEDDLE_PTXAS"])
     options = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DLIBRARIES={tmp_path}"]
@@ -22,6 +24,8 @@ def test_the_c_example_on_the_simulator_and_on_a_gpu(root, prefix, call, mock_gp
     for gpu in "01":
         variables = mock_gpu | {"MOCK_CUDA_FIRST_GPU": gpu}
         assert call(build / "on_gpu", **variables).count("are right") == 4
+    variables = mock_amd_gpu("gfx942", *tmp_path.glob("lib*.so"))
+    assert call(build / "on_amd_gpu", **variables).count("are right") == 4
     linked = {
         line.split()[0].partition(".so")[0] for line in call("ldd", build / "on_gpu").splitlines()
     }

@@ -18,7 +18,8 @@ AXPY = "--input 2 --input 256xf32=3 --input 256xf32=1 --input 256 --grid 2"
     ("kind", "name"), [("library", "libaxpy.so"), ("object", "axpy.o"), ("fatbin", "axpy.fatbin")]
 )
 def test_the_same_input_gives_the_same_bytes(run_heddle, tmp_path, kind, name):
-    for folder, targets in [("one", "sm_80,sm_90a"), ("two", "sm_90,sm_80,sm_80")]:
+    amd = "" if kind == "fatbin" else "gfx942,"
+    for folder, targets in [("one", f"{amd}sm_80,sm_90a"), ("two", f"sm_90,{amd}sm_80,sm_80")]:
         (tmp_path / folder).mkdir()
         run_heddle(f"compile axpy.ttir --emit {kind} --target {targets} -o {folder}/{name}")
     one, two = ({f.name: f.read_bytes() for f in (tmp_path / x).iterdir()} for x in ("one", "two"))
@@ -34,6 +35,17 @@ def test_run_takes_a_library_and_picks_its_target(run_heddle, mock_gpu):
     assert "mock: load cubin" in run_heddle(f"run libaxpy.so {AXPY}", **mock_gpu).stderr
     refused = run_heddle(f"run libaxpy.so {AXPY} --target sm_80", 1)
     assert "has code for sm_89, sm_90a, not sm_80" in refused.stderr
+
+
+def test_an_amd_gpu_takes_the_code_for_its_own_chip(run_heddle, mock_amd_gpu, tmp_path):
+    run_heddle("compile axpy.ttir --target sm_80,gfx942,gfx1100 -o libaxpy.so")
+    for chip in ("gfx942", "gfx1100"):
+        done = run_heddle(f"run libaxpy.so {AXPY}", **mock_amd_gpu(chip, tmp_path / "libaxpy.so"))
+        assert f"{chip} code on Mock {chip}" in done.stderr and "min 7  max 7" in done.stdout
+    refused = run_heddle(f"run libaxpy.so {AXPY} --device hip", 1, **mock_amd_gpu("gfx950"))
+    assert "gfx950" in refused.stderr
+    refused = run_heddle("compile axpy.ttir --emit fatbin --target sm_80,gfx942 -o fat", 1)
+    assert "only code for NVIDIA" in refused.stderr
 
 
 def test_other_binaries_and_a_missing_compiler_are_refused(run_heddle, tmp_path):

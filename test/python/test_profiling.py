@@ -81,7 +81,7 @@ def test_a_kernel_that_ran_before_is_profiled_with_its_layouts():
     assert (tile["op"], tile["lane"], tile["warp"]) == ("load", [1, 2, 4, 8, 16], [32, 64])
 
 
-@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a", "gfx950"])
 def test_a_profile_sums_to_the_counters_of_a_plain_run(target):
     launch = WORKLOADS["matmul_128x128"](False, "cpu")
     with heddle.triton.activate(target, "sim"):
@@ -125,14 +125,14 @@ def run_scoped(name="store"):
     out = torch.full((64, 64), torch.nan)
     compiled = scoped[(1,)](a, b, out, 5, NAME=name)
     torch.testing.assert_close(out, (a.float() @ b.float()).sum(0), rtol=1e-4, atol=1e-3)
-    return compiled.asm["ptx"]
+    return compiled.asm["llir"]
 
 
 def spans(path):
     return [event for event in json.loads(path.read_text())["traceEvents"] if event["ph"] == "X"]
 
 
-@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a", "gfx950", "gfx1100"])
 def test_scopes_are_timed_in_the_schedule_that_runs_without_them(target, tmp_path, capsys):
     name = 'a "name" $0\n{%'
     with heddle.triton.activate(target, "sim"):
@@ -141,9 +141,11 @@ def test_scopes_are_timed_in_the_schedule_that_runs_without_them(target, tmp_pat
             traced = run_scoped(name)
         assert run_scoped(name) == plain and "heddle.begin" not in plain
 
-    def schedule(ptx):
-        return re.findall(r"\b(?:cp\.async|w?g?mma|bar|mbarrier|fence)\.[\w.:]+", ptx)
+    def schedule(code):
+        calls = "\n".join(re.findall(r"\bcall .*", code))
+        return re.findall(r"\b(?:cp\.async|w?g?mma|mfma|m?bar(?:rier)?|fence|load\.lds)\b", calls)
 
+    assert schedule(plain)
     assert sorted(schedule(traced)) == sorted(schedule(plain))
     events = spans(tmp_path / "trace.json")
     assert {event["name"] for event in events} == {"fetch", name}
@@ -152,7 +154,7 @@ def test_scopes_are_timed_in_the_schedule_that_runs_without_them(target, tmp_pat
     assert "instructions, not time" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a", "gfx950"])
 def test_loops_and_stages_are_timed_without_scopes(target, tmp_path):
     path = tmp_path / "trace.json"
     with heddle.triton.activate(target, "sim"), heddle.profiler.trace(path, loops=True):
@@ -165,6 +167,27 @@ def test_loops_and_stages_are_timed_without_scopes(target, tmp_path):
     iterations = [event["dur"] for event in own if event["name"] == "iteration"]
     assert len(iterations) == 5 and 0 < sum(iterations) <= loop["dur"]
     assert len(products) == 4 * 5
+
+
+@triton.jit
+def nested(x, steps):
+    for step in range(steps):
+        with pl.scope("outer"), pl.scope("inner"):
+            tl.store(x + tl.program_id(0) * steps + step, 1.0)
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx1201"])
+def test_an_amd_trace_leaves_out_its_own_instructions_and_what_has_no_room(
+    target, tmp_path, capsys
+):
+    path, x = tmp_path / "trace.json", torch.zeros(1500)
+    with heddle.triton.activate(target, "sim"), heddle.profiler.trace(path):
+        nested[(300,)](x, 5, num_warps=2)
+    outer, inner = ([e["dur"] for e in spans(path) if e["name"] == n] for n in ("outer", "inner"))
+    assert x.all() and outer == inner and len(outer) == 512 * 5
+    with heddle.triton.activate(target, "sim"), heddle.profiler.trace(path):
+        nested[(1,)](x, 1500, num_warps=2)
+    assert len(spans(path)) == 2 * 2048 and "cut off" in capsys.readouterr().err
 
 
 def test_misuse_is_explained(tmp_path):

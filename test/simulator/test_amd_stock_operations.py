@@ -6,7 +6,8 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from amd_rig import LANES, launch_stock
+from amd_rig import LANES
+from stock_triton import launch_stock
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.language.extra import libdevice

@@ -5,7 +5,7 @@ import re
 
 import pytest
 import torch
-from amd_rig import launch_stock
+from stock_triton import launch_stock
 from workloads import WORKLOADS
 
 import heddle

@@ -42,9 +42,10 @@ def test_the_folder_has_files():
     assert FILES
 
 
+@pytest.mark.parametrize("target", ["sm_90a", "gfx942"])
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
-def test_file(path):
+def test_file(path, target):
     case = cases.load(path)
-    results = run(case.program, *case.inputs)
+    results = run(case.program, *case.inputs, target=target)
     results = list(results) if isinstance(results, tuple) else [results]
     assert case.accepts(results) or is_as_accurate(path.name, case, results[0])

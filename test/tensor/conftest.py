@@ -91,3 +91,8 @@ def run():
 @pytest.fixture(params=["sm_80", "sm_90a"])
 def run_both(request):
     return Runner(request.param)
+
+
+@pytest.fixture(params=["sm_80", "sm_90a", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"])
+def run_all(request):
+    return Runner(request.param)

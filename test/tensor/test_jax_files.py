@@ -3,10 +3,13 @@
 import os
 from pathlib import Path
 
+import code_objects
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+
+import heddle
 
 FOLDER = Path(os.environ.get("HEDDLE_JAX_FILES", "none"))
 MOST_LAUNCHES = {"softmax": 1, "layernorm": 1, "attention": 1, "mlp": 2, "conv": 2, "embed": 1}
@@ -24,10 +27,13 @@ def load(name):
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.glob("*.mlir")))
-def test_matches_jax(run_both, name):
+def test_matches_jax(run_all, name):
     inputs, expected = load(name.split(".")[0])
-    run_both.check(run_both.compile(FOLDER / name)(*inputs), expected)
-    assert run_both.counters["launches"] <= MOST_LAUNCHES[name.split(".")[0].split("_")[0]]
+    run_all.check(run_all.compile(FOLDER / name)(*inputs), expected)
+    assert run_all.counters["launches"] <= MOST_LAUNCHES[name.split(".")[0].split("_")[0]]
+    if run_all.target.startswith("gfx"):
+        binary = heddle.emit(FOLDER / name, "binary", run_all.target, fallbacks=False)
+        assert code_objects.read(binary, run_all.target)
 
 
 def gpt2_block(

@@ -91,7 +91,10 @@ public:
     if (nest.multiplies()) {
       findInstruction();
       // Factors that wait in registers take the room of half the sums.
-      sumsPerThread = (instruction && hasRings() && !isExactInstruction() ? 128 : 256 / std::max<int64_t>(bytes, 4)) / (hasHeavyEpilogue() ? 2 : 1);
+      sumsPerThread =
+          (instruction && hasRings() && !isExactInstruction() ? 128
+                                                              : 256 / std::max<int64_t>(bytes, 4)) /
+          (hasHeavyEpilogue() ? 2 : 1);
     }
   }
 
@@ -263,7 +266,10 @@ private:
   void listProducts(function_ref<void(Strategy)> add) const {
     bool isAttention = nest.kind == Kind::Attention;
     int64_t mostSums = sumsPerThread * 8 * chip.warpSize / (isAttention ? 2 : 1);
-    int64_t step = !instruction ? 16 : std::max<int64_t>((instruction->isGroup() || !hasRings() ? 128 : 64) / bytes, minProductTile);
+    int64_t step =
+        !instruction ? 16
+                     : std::max<int64_t>((instruction->isGroup() || !hasRings() ? 128 : 64) / bytes,
+                                         minProductTile);
     for (int64_t m : {128, 256, 64, 32, 16})
       for (int64_t n : {256, 128, 64, 32, 16})
         for (int64_t k : isAttention ? SmallVector<int64_t>{instruction ? 64 : 32, 16}
@@ -312,7 +318,8 @@ private:
     constexpr double loadedPerCycle = 80, storedPerCycle = 16, startUp = 1000, launch = 5000;
     bool isGroup = instruction && instruction->isGroup() && s.rows >= instruction->m;
     double productsPerCycle =
-        (!instruction ? 400 : (isExactInstruction() ? 512 : (isGroup ? 4096 : 2048))) / double(bytes);
+        (!instruction ? 400 : (isExactInstruction() ? 512 : (isGroup ? 4096 : 2048))) /
+        double(bytes);
     double width = double(s.columns);
     for (ReduceOp score : opsIn<ReduceOp>(nest.reductions[0]))
       width += double(estimate(nest.algebra.of(score.getExtent()))) + productsPerCycle / 16;

@@ -8,7 +8,7 @@ set_target_properties(heddle_mock_hip PROPERTIES
 target_include_directories(heddle_mock_hip SYSTEM PUBLIC ${HEDDLE_HIP_INCLUDE})
 target_compile_definitions(heddle_mock_hip PUBLIC __HIP_PLATFORM_AMD__)
 target_compile_options(heddle_mock_hip PUBLIC -O0)
-target_link_libraries(heddle_mock_hip PRIVATE heddle_simulator)
+target_link_libraries(heddle_mock_hip PRIVATE heddle_runtime heddle_simulator)
 target_link_options(heddle_mock_hip PRIVATE LINKER:--exclude-libs=ALL,--gc-sections)
 
 add_executable(heddle_hip_tests HipTest.cpp)

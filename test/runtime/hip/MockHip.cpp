@@ -2,11 +2,15 @@
 // names, signatures and constants.
 #include "test/runtime/hip/MockHip.h"
 
+#include "runtime/Bundle.h"
 #include "simulator/Simulator.h"
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <hip/hip_runtime_api.h>
+#include <sstream>
 #include <utility>
 
 using namespace heddle;
@@ -64,6 +68,28 @@ bool release(void *pointer) {
   return allocations.erase(address) && !simulator().release(address).failed();
 }
 
+/// Empty if the code object is not known.
+std::string llvmIrOf(const char *codeObject) {
+  const char *folder = std::getenv("MOCK_HIP_BUNDLES");
+  if (!folder)
+    return codeObject + 4;
+  for (const auto &file : std::filesystem::directory_iterator(folder)) {
+    std::ostringstream bytes;
+    bytes << std::ifstream(file.path()).rdbuf();
+    runtime::Bundle bundle;
+    if (decode(bytes.str(), bundle).failed())
+      continue;
+    for (const runtime::TargetCode &code : bundle.targets)
+      for (const runtime::Image &image : code.images)
+        // The object's size is not given, so nothing is read after the first difference.
+        if (!image.binary.empty() &&
+            std::mismatch(image.binary.begin(), image.binary.end(), codeObject).first ==
+                image.binary.end())
+          return image.text;
+  }
+  return {};
+}
+
 } // namespace
 
 #define REQUIRE(condition, error)                                                                  \
@@ -74,7 +100,8 @@ bool release(void *pointer) {
   return lastError = result
 
 mock::HipState &mock::hipState() {
-  static HipState *instance = new HipState;
+  static const char *chip = std::getenv("MOCK_HIP_CHIP");
+  static HipState *instance = chip ? new HipState{{chip}} : new HipState;
   return *instance;
 }
 
@@ -114,9 +141,11 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
 
 hipError_t hipModuleLoadData(hipModule_t *module, const void *image) {
   ADMIT();
-  std::string_view text = static_cast<const char *>(image);
-  REQUIRE(text.starts_with("\177ELF"), hipErrorInvalidImage);
-  runtime::CodeImage code{hipState().chips[current], "code object", text.substr(4)};
+  const char *bytes = static_cast<const char *>(image);
+  REQUIRE(std::string_view(bytes).starts_with("\177ELF"), hipErrorInvalidImage);
+  std::string text = llvmIrOf(bytes);
+  REQUIRE(!text.empty(), hipErrorInvalidImage);
+  runtime::CodeImage code{hipState().chips[current], "code object", text};
   auto made = std::make_unique<ihipModule_t>(current);
   std::string target;
   std::vector<sim::EntryPoint> entries;

@@ -3,7 +3,8 @@
 // grid has fewer than 2^32 threads on an axis, work waits in its stream until someone synchronises,
 // an error stays until it is read, and a fault spoils the device for good.
 //
-// A "code object" is ELF's magic number followed by LLVM IR. Only CDNA chips have memory pools.
+// A real code object is looked up among the bundles in the folder MOCK_HIP_BUNDLES, and its LLVM IR
+// runs. Any other is ELF's magic number followed by LLVM IR. Only CDNA chips have memory pools.
 #pragma once
 
 #include <string>
@@ -12,7 +13,7 @@
 namespace mock {
 
 struct HipState {
-  /// There are none at first, so that a process which finds this library has no AMD GPU.
+  /// At first the one that MOCK_HIP_CHIP names. Without that, a process has no AMD GPU.
   std::vector<std::string> chips;
   /// "launch on GPU 0, stream 0"...
   std::vector<std::string> events;
