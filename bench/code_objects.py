@@ -69,7 +69,7 @@ def read(code_object: bytes, target: str) -> dict[str, Kernel]:
     """Each kernel by name. It raises unless all of the code and the metadata is valid."""
     # It prints the note as YAML only if that passes LLVM's verifier of metadata.
     notes = run_tool(["llvm-readelf-22", "--notes"], code_object)
-    if not re.search(rf"amdhsa.target: +'?amdgcn-amd-amdhsa-\w*-{target}\b", notes):
+    if not re.search(rf"amdhsa.target: +'?amdg[\w.]+-amd-amdhsa-\w*-{target}\b", notes):
         raise RuntimeError(f"the code object has no valid metadata for {target}:\n{notes}")
     options = ["--symbolize-operands", "--no-leading-addr", f"--mcpu={target}"]
     code = run_tool(["llvm-objdump-22", "-d", *options], code_object)

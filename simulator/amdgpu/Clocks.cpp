@@ -14,7 +14,7 @@ namespace {
 
 using namespace llvm::Intrinsic;
 
-constexpr int64_t instructionsPerMark = 6;
+constexpr int64_t instructionsPerMark = 4;
 constexpr uint32_t warpBytes = Timeline::maxMarksPerWarp * sizeof(Mark);
 
 class Prober {

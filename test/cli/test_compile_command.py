@@ -80,7 +80,7 @@ def test_bad_ir_is_located_and_spoils_no_file(run_heddle, tmp_path, old, new, pl
         ("compile axpy.ttir --emit binary", 2, "needs -o"),
         ("compile axpy.ttir", 2, "--emit library needs -o"),
         ("compile axpy.ttir --emit fatbin --target sm_80,sm_10 -o x", 2, "unknown target"),
-        ("compile axpy.ttir --emit asm --target gfx942", 1, "not supported yet"),
+        ("compile axpy.ttir --emit asm --target gfx942 --num-warps 32", 1, "at most 16 warps"),
         ("compile absent.mlir --emit asm", 1, "absent.mlir:1:1: error: cannot read"),
         ("compile . --emit asm", 1, "Is a directory"),
         ("compile scale.ptx --emit asm", 1, "compiled already"),

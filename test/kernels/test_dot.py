@@ -85,7 +85,8 @@ def test_split_precisions(run_each, precision, error):
     a, b, c = torch.randn(2, 64, 32), torch.randn(2, 32, 32), torch.randn(64, 32)
     expected = multiply(run_each, a, b, c, precision=precision)
     torch.testing.assert_close(c.double(), expected, rtol=0, atol=error)
-    assert run_each.counters["matrix_flops"] > 0
+    has_no_instruction = run_each.target == "gfx1100" and "tf32" in precision
+    assert (run_each.counters["matrix_flops"] == 0) == has_no_instruction
 
 
 def test_half_accumulator(run_both):

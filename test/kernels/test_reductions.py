@@ -17,12 +17,13 @@ def flat(p, SHAPE: tl.constexpr, SIZE: tl.constexpr):
     return p + tl.reshape(tl.arange(0, SIZE), SHAPE)
 
 
-def draw(seed):
+def draw(seed, run):
     """A tile of small integers, an axis and a warp count."""
     pick = random.Random(seed).choice
     shape = pick([(8,), (2048,), (4, 4), (2, 512), (128, 8), (64, 64), (4, 16, 32), (32, 2, 8)])
     dtype = pick([torch.int32, torch.int64, torch.float32, torch.float64])
-    return torch.randint(-50, 50, shape).to(dtype), pick(range(len(shape))), pick([1, 2, 4, 8, 32])
+    axis, warps = pick(range(len(shape))), pick([1, 2, 4, 8, 16 if run.is_amd else 32])
+    return torch.randint(-50, 50, shape).to(dtype), axis, warps
 
 
 @triton.jit
@@ -37,7 +38,7 @@ def statistics(x, sums, tops, places, SHAPE: tl.constexpr, SIZE: tl.constexpr, A
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_reduce(run_either, seed):
-    x, axis, warps = draw(seed)
+    x, axis, warps = draw(seed, run_either)
     sums, tops = torch.full_like(x.sum(axis), -999, dtype=x.dtype), torch.full_like(x, -1)
     places = torch.full(sums.shape, -1)
     shape = tuple(map(tl.constexpr, x.shape))
@@ -66,7 +67,7 @@ def scans(
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("seed", SEEDS)
 def test_scan(run_either, seed, reverse):
-    b, axis, warps = draw(seed)
+    b, axis, warps = draw(seed, run_either)
     a = (torch.randint(2, b.shape) * 2 - 1).to(b.dtype)
     totals, states = b.movedim(axis, 0).clone(), b.movedim(axis, 0).clone()
     order = range(len(states))[:: -1 if reverse else 1]

@@ -41,7 +41,7 @@ def test_an_amd_gpu_takes_the_code_for_its_own_chip(run_heddle, mock_amd_gpu, tm
     run_heddle("compile axpy.ttir --target sm_80,gfx942,gfx1100 -o libaxpy.so")
     for chip in ("gfx942", "gfx1100"):
         done = run_heddle(f"run libaxpy.so {AXPY}", **mock_amd_gpu(chip, tmp_path / "libaxpy.so"))
-        assert f"{chip} code on Mock {chip}" in done.stderr and "min 7  max 7" in done.stdout
+        assert f"{chip} code on the Mock {chip}" in done.stderr and "min 7  max 7" in done.stdout
     refused = run_heddle(f"run libaxpy.so {AXPY} --device hip", 1, **mock_amd_gpu("gfx950"))
     assert "gfx950" in refused.stderr
     refused = run_heddle("compile axpy.ttir --emit fatbin --target sm_80,gfx942 -o fat", 1)

@@ -61,7 +61,7 @@ def test_a_kernel_may_outlive_its_activation():
     ("keywords", "message"),
     [
         ({"target": "sm_10"}, "unknown target"),
-        ({"target": "gfx942"}, "not supported yet"),
+        ({"device": "tpu"}, "unknown device"),
     ],
 )
 def test_a_refused_activation_changes_nothing(keywords, message):

@@ -105,7 +105,7 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
   Source source(options);
   std::string target =
       options.target.empty() ? host::environmentVariable("HEDDLE_TARGET") : options.target;
-  // The simulator knows chips that the compiler does not.
+  // The simulator names the file in its refusal of a target.
   if (!source.isLlvmIr)
     target = host::requestedTarget(target);
   runtime::Bundle bundle;

@@ -1,4 +1,4 @@
-// DEFINE: %{staged} = heddle-opt %s --tile-fit-dots --tile-assign-layouts --tile-stage-dots --tile-prefetch-loads --cse --tile-allocate-shared --tile-insert-barriers
+// DEFINE: %{staged} = heddle-opt %s --tile-fit-dots --tile-assign-layouts --tile-stage-dots --tile-prefetch-loads --cse --tile-allocate-shared --tile-insert-barriers --mlir-print-op-on-diagnostic=false
 // RUN: %{staged} | FileCheck %s --check-prefix=AHEAD
 // RUN: %{staged} --tile-stagger-warps | FileCheck %s --check-prefix=TURNS
 
@@ -8,11 +8,11 @@
 #run = #tile.run<dim = 1, length = 128, vector = 8>
 
 // The next trip's tile waits in registers while this one's is multiplied.
-// AHEAD-LABEL: @square
+// AHEAD-LABEL: @product
 // AHEAD: tile.load
 // AHEAD: tile.shared_store
 // AHEAD: scf.for
-// AHEAD: %[[NEXT:.*]] = tile.load
+// AHEAD: %[[NEXT:[0-9]+]] = tile.load
 // AHEAD: tile.barrier
 // AHEAD: tile.dot
 // AHEAD: tile.barrier
@@ -20,7 +20,7 @@
 // AHEAD: scf.yield
 
 // Each half of the product lies between two barriers, and reads only registers.
-// TURNS-LABEL: @square
+// TURNS-LABEL: @product
 // TURNS: tile.stagger
 // TURNS-NEXT: scf.for
 // TURNS-COUNT-2: tile.shared_load
@@ -38,13 +38,15 @@
 // TURNS: scf.yield
 // TURNS: tile.stagger
 module attributes {tile.target = "gfx942", tile.num_warps = 8 : i32, tile.num_stages = 2 : i32} {
-  func.func @square(%p: !llvm.ptr<1>, %n: i32) {
+  func.func @product(%p: !llvm.ptr<1>, %n: i32) {
     %zero = arith.constant dense<0.0> : !sum
     %total = scf.for %k = %n to %n step %n iter_args(%sum = %zero) -> !sum : i32 {
       %at = tile.addptr %p, %k {scale = 2 : i32} : (!llvm.ptr<1>, i32) -> !llvm.ptr<1>
       %ps = tile.splat %at : !pointers
       %a = tile.load %ps {run = #run} : (!pointers) -> !operand
-      %next = tile.dot %a, %a, %sum : (!operand, !operand, !sum) -> !sum
+      %qs = tile.splat %p : !pointers
+      %b = tile.load %qs {run = #run} : (!pointers) -> !operand
+      %next = tile.dot %a, %b, %sum : (!operand, !operand, !sum) -> !sum
       scf.yield %next : !sum
     }
     return
