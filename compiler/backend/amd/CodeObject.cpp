@@ -1,6 +1,7 @@
 #include "compiler/backend/amd/CodeObject.h"
 
 #include "compiler/backend/amd/Libraries.h"
+#include "compiler/backend/amd/Machine.h"
 
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -70,7 +71,7 @@ Status generate(std::string_view llvmIr, std::string_view fileName, std::string_
   if (!errors.empty())
     return {Status::Refused, errors};
 
-  std::unique_ptr<llvm::TargetMachine> machine = backend::createMachine(triple, target, "");
+  Machine machine = borrowMachine(target);
   for (llvm::Function &function : *module)
     if (!function.isDeclaration() && function.getCallingConv() != llvm::CallingConv::AMDGPU_KERNEL)
       function.setLinkage(llvm::GlobalValue::InternalLinkage);

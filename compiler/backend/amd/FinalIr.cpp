@@ -2,6 +2,7 @@
 
 #include "compiler/backend/Symbol.h"
 #include "compiler/backend/amd/Libraries.h"
+#include "compiler/backend/amd/Machine.h"
 #include "compiler/thread/Lowering.h"
 
 #include "llvm/IR/InstIterator.h"
@@ -109,7 +110,7 @@ void prepare(llvm::Module &module, const Chip &chip, const IrOptions &options) {
 
 LogicalResult emitFinalIr(gpu::GPUModuleOp source, const Chip &chip, const IrOptions &options,
                           std::string &text) {
-  std::unique_ptr<llvm::TargetMachine> machine = backend::createMachine(triple, chip.name, "");
+  Machine machine = borrowMachine(chip.name);
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> module = backend::translate(source, *machine, context);
   if (!module || failed(linkMath(*module, options.libraries, chip.name, source)))
