@@ -21,6 +21,7 @@ def main():
     parser.add_argument("--count", type=int, default=1000, help="programs to run")
     parser.add_argument("--targets", default=",".join(heddle.targets()))
     parser.add_argument("--kernel-share", type=float, default=0.65, help="the rest are StableHLO")
+    parser.add_argument("--assemble-all", action="store_true", help="and not one in 25")
     parser.add_argument("--keep-going", action="store_true", help="do not stop at a failure")
     parser.add_argument("--no-shrinking", action="store_true")
     parser.add_argument("-o", type=Path, help="a folder for the failures [print them]")
@@ -31,6 +32,7 @@ def main():
         case, expected = generate(
             seed, target_of(seed, options.targets.split(",")), options.kernel_share
         )
+        case.settings["assembles"] |= options.assemble_all
         try:
             totals += check(case, expected) + Counter(["passed"])
         except Refused:

@@ -6,6 +6,8 @@
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/AsmParser/Parser.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/IntrinsicsAMDGPU.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -51,6 +53,15 @@ static Status link(StringRef object, std::string &output) {
   return {};
 }
 
+/// On gfx1100, LLVM 22 expands a trap that ends its block, and then skips the pseudo-instructions
+/// of all later blocks.
+static void keepTrapsFromEndingBlocks(llvm::Module &module) {
+  if (llvm::Function *trap = module.getFunction("llvm.trap"))
+    for (llvm::User *call : trap->users())
+      llvm::IRBuilder<>(cast<llvm::Instruction>(call)->getNextNode())
+          .CreateIntrinsic(llvm::Intrinsic::amdgcn_endpgm, {});
+}
+
 Status generate(std::string_view llvmIr, std::string_view fileName, std::string_view target,
                 const std::string &libraries, Output kind, std::string &output) {
   std::string errors;
@@ -79,6 +90,8 @@ Status generate(std::string_view llvmIr, std::string_view fileName, std::string_
     backend::optimize(*module, *machine, backend::tilePipeline);
   // It finds which of the hardware's inputs a kernel does without.
   backend::optimize(*module, *machine, "amdgpu-attributor");
+  if (target == "gfx1100")
+    keepTrapsFromEndingBlocks(*module);
   output = backend::generateCode(*module, *machine,
                                  kind == Output::Assembly ? llvm::CodeGenFileType::AssemblyFile
                                                           : llvm::CodeGenFileType::ObjectFile);
