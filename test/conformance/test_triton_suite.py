@@ -70,6 +70,8 @@ def test_it_counts_only_cases_that_need_their_launches(tmp_path, monkeypatch):
     assert done.returncode == 1
 
     monkeypatch.setenv("MENDED", "1")
+    done = subprocess.run([*runner, "--retry", "-k", "nobody"], capture_output=True, text=True)
+    assert "3 of 5 cases pass" in done.stdout
     done = subprocess.run([*runner, "--retry", "--at-least=61"], capture_output=True, text=True)
     assert "4 of 5 cases pass" in done.stdout
     assert done.returncode == 0

@@ -119,7 +119,7 @@ def pytest_collection_modifyitems(items):
 
     def is_due(item):
         result = known.get(item.nodeid)
-        return result and result.awaits_vendor if AS_VENDOR else not result
+        return result and result.awaits_vendor if AS_VENDOR else not result or result.awaits_retry
 
     items.clear()
     for (_, name), cases in functions.items():

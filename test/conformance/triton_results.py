@@ -17,6 +17,7 @@ class Result:
     # The test took Heddle for the vendor's own back end.
     as_vendor: bool = False
     why: str = ""
+    awaits_retry: bool = False
 
     @property
     def awaits_vendor(self):
@@ -42,11 +43,11 @@ def read(path):
     return results
 
 
-def forget_failures(path):
-    kept = [result for result in read(path).values() if result.outcome != FAILED]
-    path.write_text("")
-    for result in kept:
-        append(path, result)
+def reopen_failures(path):
+    """Each stays a failure until it has run again, which it may not if the run selects cases."""
+    for result in read(path).values():
+        if result.outcome == FAILED:
+            append(path, dataclasses.replace(result, awaits_retry=True))
 
 
 def percent(part, whole):

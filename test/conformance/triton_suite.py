@@ -72,7 +72,7 @@ def main():
         log = (options.log or Path(folder, "log")).resolve()
         log.parent.mkdir(parents=True, exist_ok=True)
         if options.retry:
-            triton_results.forget_failures(log)
+            triton_results.reopen_failures(log)
         run_pytest(options, log, Path(folder), as_vendor=False)
         if any(result.awaits_vendor for result in triton_results.read(log).values()):
             run_pytest(options, log, Path(folder), as_vendor=True)

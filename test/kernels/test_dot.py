@@ -8,6 +8,8 @@ import torch
 import triton
 import triton.language as tl
 
+import heddle
+
 E4M3, E5M2, FNUZ = torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz
 
 
@@ -286,3 +288,17 @@ def test_only_gfx90a_flushes_subnormal_factors(run_cdna, runner_for):
     multiply(run_cdna, a, b, kept := torch.zeros(32, 32))
     multiply(runner_for("gfx90a"), a, b, flushed := torch.zeros(32, 32))
     assert (kept == 2.0**-10).all() and not flushed.any()
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype", "shape", "options"),
+    [
+        ("gfx942", torch.float32, (64, 128, 128), {"precision": "ieee", "num_warps": 2}),
+        ("gfx942", E4M3, (128, 256, 128), {"num_warps": 8}),
+        ("gfx1201", torch.float16, (128, 256, 128), {"num_warps": 16}),
+        ("sm_86", torch.float16, (128, 128, 256), {"num_warps": 16}),
+    ],
+)
+def test_operands_that_shared_memory_cannot_hold(runner_for, target, dtype, shape, options):
+    with pytest.warns(heddle.CompileWarning, match="keeping them in registers"):
+        check_exact(runner_for(target), dtype, *shape, steps=2, **options)

@@ -91,9 +91,16 @@ void formRings(scf::ForOp loop) {
   }
   // A load of another's indices has to stay in registers.
   Lookahead lookahead = findLookahead(loop, loads).value_or(Lookahead());
-  for (AccessInterface load : loads)
-    if (!llvm::is_contained(lookahead.ops, load))
+  llvm::erase_if(loads, [&](Operation *load) { return llvm::is_contained(lookahead.ops, load); });
+  int64_t stageBytes = 0;
+  for (Operation *load : loads)
+    stageBytes += tileOf(load->getResult(0)).getNumElements() * elementBytes(load->getResult(0));
+  for (Operation *load : loads) {
+    if (stageBytes > chipOf(loop).sharedBytes)
+      load->emitRemark("this load does not run ahead: shared memory has no room for one stage");
+    else
       formRing(loop, cast<LoadOp>(load));
+  }
 }
 
 struct FormRings : impl::FormRingsBase<FormRings> {

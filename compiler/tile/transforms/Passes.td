@@ -93,7 +93,8 @@ def StageDots : TilePass<"stage-dots"> {
   let description = [{
     An operand stays in registers if it need not leave its warp, as when one product feeds another.
     Otherwise it goes to a swizzled buffer that keeps its orientation in memory if it can, so a
-    transpose costs nothing. A `group` product gets its `tile.dot_wait`.
+    transpose costs nothing. If the buffers would not fit, the operands go to registers after all,
+    with a warning. A `group` product gets its `tile.dot_wait`.
   }];
 }
 

@@ -14,6 +14,8 @@ namespace {
 
 /// What a thread may keep in registers, for a whole loop, of an operand that does not change.
 constexpr int maxInvariantBytes = 128;
+/// What it may keep of an operand for which shared memory has no room.
+constexpr int maxCrowdedBytes = 1024;
 constexpr int maxPanelBytes = 128, minPanelBytes = 32;
 
 bool onlyRenames(Operation *op) {
@@ -108,15 +110,67 @@ Layout chooseWarpBuffer(DotOp op, const Product &product, Product::Operand opera
   });
 }
 
+int bytesPerThread(DotOp op, const Product &product, Product::Operand operand) {
+  return int(product.operandLayout(operand, layoutOf(op)).numRegisters()) *
+         elementBytes(op->getOperand(operand));
+}
+
+bool isBestInRegisters(DotOp op, const Product &product, Product::Operand operand) {
+  if (product.isGroup() && operand == Product::B)
+    return false;
+  Value value = op->getOperand(operand);
+  Layout wanted = product.operandLayout(operand, layoutOf(op));
+  if (!originOf(value).getDefiningOp<LoadOp>() &&
+      cheapestConversion(layoutOf(value), wanted, elementBytes(value)).route != Route::SharedMemory)
+    return true;
+  auto loop = op->getParentOfType<LoopLikeOpInterface>();
+  return loop && loop.isDefinedOutsideOfLoop(value) && !product.isGroup() &&
+         bytesPerThread(op, product, operand) <= maxInvariantBytes;
+}
+
+/// The operands that the product reads from buffers.
+SmallVector<Product::Operand> chooseBuffered(DotOp op, const Product &product) {
+  SmallVector<Product::Operand> buffered;
+  DenseSet<Value> origins;
+  int64_t bytes = 0;
+  for (Product::Operand operand : {Product::A, Product::B}) {
+    if (isBestInRegisters(op, product, operand))
+      continue;
+    buffered.push_back(operand);
+    Value value = op->getOperand(operand);
+    if (origins.insert(originOf(value)).second)
+      bytes += tileOf(value).getNumElements() * elementBytes(value);
+  }
+  const Chip &chip = chipOf(op);
+  if (bytes <= chip.sharedBytes || product.isGroup() ||
+      llvm::any_of(buffered, [&](Product::Operand operand) {
+        return bytesPerThread(op, product, operand) > maxCrowdedBytes;
+      }))
+    return buffered;
+  // A conversion goes in rounds, so it needs little room.
+  op.emitWarning() << "this product's operands take " << bytes << " bytes, but " << chip.name
+                   << " has " << chip.sharedBytes
+                   << " of shared memory; keeping them in registers, which is slow";
+  return {};
+}
+
 class Stager {
 public:
   void stage(DotOp op) {
     Product product(op);
+    SmallVector<Product::Operand> buffered = chooseBuffered(op, product);
     SmallVector<Value> buffers;
     for (Product::Operand operand : {Product::A, Product::B}) {
-      op->setOperand(operand, place(op, product, operand));
-      if (isa<BufferType>(op->getOperand(operand).getType()))
-        buffers.push_back(op->getOperand(operand));
+      Value value = op->getOperand(operand);
+      if (llvm::is_contained(buffered, operand)) {
+        value = bufferFor(value, product.isGroup() ? chooseGroupBuffer(op, product, operand)
+                                                   : chooseWarpBuffer(op, product, operand));
+        buffers.push_back(value);
+      } else {
+        ImplicitLocOpBuilder b = after(value);
+        value = convertLayout(b, value, product.operandLayout(operand, layoutOf(op)));
+      }
+      op->setOperand(operand, value);
     }
     if (!product.isGroup())
       return;
@@ -126,23 +180,6 @@ public:
   }
 
 private:
-  Value place(DotOp op, const Product &product, Product::Operand operand) {
-    Value value = op->getOperand(operand);
-    Layout wanted = product.operandLayout(operand, layoutOf(op));
-    int bytes = elementBytes(value);
-    bool isNearby = !originOf(value).getDefiningOp<LoadOp>() &&
-                    cheapestConversion(layoutOf(value), wanted, bytes).route != Route::SharedMemory;
-    auto loop = op->getParentOfType<LoopLikeOpInterface>();
-    bool isWorthKeeping = loop && loop.isDefinedOutsideOfLoop(value) && !product.isGroup() &&
-                          int(wanted.numRegisters()) * bytes <= maxInvariantBytes;
-    if ((isNearby || isWorthKeeping) && !(product.isGroup() && operand == Product::B)) {
-      ImplicitLocOpBuilder b = after(value);
-      return convertLayout(b, value, wanted);
-    }
-    return bufferFor(value, product.isGroup() ? chooseGroupBuffer(op, product, operand)
-                                              : chooseWarpBuffer(op, product, operand));
-  }
-
   static ImplicitLocOpBuilder after(Value value) {
     ImplicitLocOpBuilder b(value.getLoc(), value.getContext());
     b.setInsertionPointAfterValue(value);
