@@ -152,8 +152,10 @@ void lowerProducer(Lowering &l, ProducerOp op) {
   l.role = Lowering::Producer;
   b.when(b.compare(CmpIPredicate::eq, first, consumers), [&] {
     b.when(l.emitter.electLane(b), [&] {
-      for (Value map : op->getParentOfType<func::FuncOp>().getArguments())
-        if (llvm::any_of(map.getUsers(), llvm::IsaPred<WindowOp>))
+      SetVector<Value> maps;
+      op->getParentOfType<func::FuncOp>().walk([&](WindowOp each) { maps.insert(each.getMap()); });
+      for (Value map : maps)
+        if (isa<BlockArgument>(map) && isa<func::FuncOp>(map.getParentBlock()->getParentOp()))
           l.emitter.prefetchMap(b, l.scalar(map));
       l.lowerOps(*op.getBody());
     });
