@@ -132,6 +132,39 @@ def test_atomic(run_each, name, dtype):
 
 
 @triton.jit
+def tally(cells):
+    i = tl.arange(0, 8)
+    tl.atomic_add(cells + i, (i + 1).to(cells.dtype.element_ty), i < 5, sem="relaxed")
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_blocks_add_to_the_same_half_words(run_each, dtype):
+    cells = torch.zeros(5, dtype=dtype)
+    run_each(tally, (9,), cells)
+    assert cells.tolist() == [9, 18, 27, 36, 45]
+
+
+@triton.jit
+def update_window(cells, x, OP: tl.constexpr):
+    i = tl.arange(0, 8)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    tile = tl.load(x + tl.program_id(0) * 128 + i)
+    if OP == "amax":
+        cells.atomic_max([0, 0], tile)
+    else:
+        cells.atomic_min([0, 0], tile)
+
+
+@pytest.mark.triton_versions
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("name", ["amax", "amin"])
+def test_blocks_keep_the_extremes_of_half_words(run_each, name, dtype):
+    x = torch.randn(6, 8, 16).to(dtype)
+    cells = x[5].clone()
+    run_each(update_window, (5,), TensorDescriptor.from_tensor(cells, [8, 16]), x, name)
+    assert torch.equal(cells, getattr(x, name)(0))
+
+
+@triton.jit
 def locked_add(lock, total, T: tl.constexpr):
     while tl.atomic_cas(lock, 0, 1) == 1:
         pass

@@ -30,11 +30,12 @@ bool acquires(AtomicOp op) {
 }
 
 /// `.relaxed.gpu`
-std::string orderWords(AtomicOp op) {
+std::string orderWords(AtomicOp op, Ordering ordering) {
   constexpr std::array orders = {".relaxed", ".acquire", ".release", ".acq_rel"};
   constexpr std::array scopes = {".cta", ".gpu", ".sys"};
-  return std::string(orders[int(op.getOrdering())]) + scopes[int(op.getScope())];
+  return std::string(orders[int(ordering)]) + scopes[int(op.getScope())];
 }
+std::string orderWords(AtomicOp op) { return orderWords(op, op.getOrdering()); }
 
 /// `.add.noftz.f16`, or nothing if there is no such `atom`.
 std::string atomicWords(AtomicKind kind, Type type, const Chip &chip) {
@@ -54,6 +55,41 @@ std::string atomicWords(AtomicKind kind, Type type, const Chip &chip) {
   constexpr std::array names = {".and.b", ".or.b",  ".xor.b", ".add.u",
                                 ".max.s", ".min.s", ".max.u", ".min.u"};
   return isWord && type.isInteger() ? names[int(kind)] + bits : "";
+}
+
+Value updated(ThreadBuilder &b, AtomicKind kind, Value old, Value value) {
+  using enum arith::AtomicRMWKind;
+  constexpr std::array integerOps = {andi, ori, xori, addi, maxs, mins, maxu, minu};
+  constexpr std::array floatOps = {andi, ori, xori, addf, maxnumf, minnumf, maxnumf, minnumf};
+  if (kind == AtomicKind::Exchange)
+    return value;
+  return arith::getReductionOp((value.getType().isInteger() ? integerOps : floatOps)[int(kind)], b,
+                               b.getLoc(), old, value);
+}
+
+/// LLVM's own loop starts with a plain load, which races, and takes in a half word's neighbour.
+Value compareAndSwapLoop(ThreadBuilder &b, AtomicOp op, Address at, Value value) {
+  Value word = b.pack(value)[0];
+  auto access = [&](const std::string &name, ArrayRef<Value> inputs) {
+    InlinePtx ptx(b);
+    SmallVector<std::string> operands = ptx.results(word, /*keep=*/false);
+    operands.push_back(ptx.address(at));
+    for (Value input : inputs)
+      operands.push_back(ptx.input(input));
+    return ptx.emit(name + ".b" + std::to_string(8 * elementBytes(op)) + " " +
+                    llvm::join(operands, ", ") + ";")[0];
+  };
+  Value first = access("ld" + orderWords(op, Ordering::Relaxed) + ".global", {});
+  auto loop = scf::WhileOp::create(
+      b, word.getType(), first,
+      [&](OpBuilder &, Location, ValueRange seen) {
+        Value next = updated(b, op.getKind(), b.unpack(seen[0], value.getType())[0], value);
+        Value old = access("atom" + orderWords(op) + ".global.cas", {seen[0], b.pack(next)[0]});
+        scf::ConditionOp::create(
+            b, arith::CmpIOp::create(b, arith::CmpIPredicate::ne, old, seen[0]), old);
+      },
+      [&](OpBuilder &, Location, ValueRange old) { scf::YieldOp::create(b, old); });
+  return loop.getResult(0);
 }
 
 } // namespace
@@ -98,12 +134,16 @@ Value PtxEmitter::atomic(ThreadBuilder &b, AtomicOp op, Address at, Value predic
   if (!backend::isAtomicDefined(op))
     return {};
   std::string operation = atomicWords(kind, type, chip);
-  if (operation.empty())
+  if (operation.empty() && elementBytes(type) == 1)
     return backend::atomicInLlvm(b, op, b.pointerTo(at), predicate, value, expected,
                                  {"block", "device", ""});
 
-  bool yields = kind != Store && (backend::onlyMoves(op) || acquires(op) || !op.use_empty());
   Value word = b.pack(value)[0], zero = b.integer(word.getType(), 0);
+  if (operation.empty())
+    return b.unpack(b.choose(predicate, zero, [&] { return compareAndSwapLoop(b, op, at, value); }),
+                    value.getType())[0];
+
+  bool yields = kind != Store && (backend::onlyMoves(op) || acquires(op) || !op.use_empty());
   InlinePtx ptx(b);
   SmallVector<std::string> operands = ptx.results(yields ? ArrayRef(zero) : ArrayRef<Value>(),
                                                   /*keep=*/predicate && !op.use_empty());

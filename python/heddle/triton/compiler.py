@@ -79,6 +79,7 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
         return _gluon.target_name(options.arch)
 
     def get_codegen_implementation(self, options: _options.Options) -> dict[str, Any]:
+        _allow_half_float_extremes()
         # Heddle pads a product of any size to fit a matrix instruction.
         return {"min_dot_size": lambda *_: (1, 1, 1), "convert_custom_types": _float8.convert}
 
@@ -86,6 +87,17 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
         from triton.language.extra.cuda import libdevice
 
         return {"triton.language.extra.libdevice": libdevice}
+
+
+@functools.cache
+def _allow_half_float_extremes() -> None:
+    """Triton keeps a descriptor's `atomic_max` and `atomic_min` of them to its own back end."""
+    from triton.language.semantic import TritonSemantic
+
+    stock = TritonSemantic._has_native_tma
+    TritonSemantic._has_native_tma = lambda self: (
+        isinstance(self.builder.options, _options.Options) or stock(self)
+    )
 
 
 def simplify(module: Any, metadata: Metadata) -> Any:
