@@ -144,6 +144,22 @@ Allocation allocateShared(Operation *function, bool repeats) {
   return roomy.totalBytes <= chipOf(function).sharedBytes ? roomy : pack(buffers, 0);
 }
 
+bool hasRoomForRings(Operation *function, ArrayRef<Operation *> loads) {
+  int64_t all = 0, added = 0, limit = chipOf(function).sharedBytes;
+  for (Operation *load : loads) {
+    int64_t bytes = tileOf(load->getResult(0)).getNumElements() * elementBytes(load->getResult(0));
+    all += bytes;
+    added += llvm::any_of(load->getUsers(), llvm::IsaPred<SharedStoreOp>) ? 0 : bytes;
+  }
+  if (all > limit || !added)
+    return all <= limit;
+  SmallVector<Buffer> buffers =
+      llvm::to_vector(llvm::make_second_range(Liveness(function, /*repeats=*/false).buffers));
+  for (Buffer &buffer : buffers)
+    buffer.bytes = buffer.op.getType().getStageBytes();
+  return pack(buffers, 0).totalBytes + added <= limit;
+}
+
 int64_t blocksThatFit(const Chip &chip, int64_t sharedBytes) {
   return (chip.sharedBytes + chip.reservedSharedBytes) / (sharedBytes + chip.reservedSharedBytes);
 }

@@ -22,6 +22,10 @@ struct Allocation {
 /// With `repeats`, as if all that follows the kernel's producer stood in a loop.
 Allocation allocateShared(Operation *function, bool repeats = false);
 
+/// Whether rings of a single stage for these loads would fit. Each takes over its tile's buffer, if
+/// it has one.
+bool hasRoomForRings(Operation *function, ArrayRef<Operation *> loads);
+
 /// How many blocks one multiprocessor's shared memory holds.
 int64_t blocksThatFit(const Chip &chip, int64_t sharedBytes);
 

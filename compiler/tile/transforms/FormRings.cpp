@@ -1,5 +1,6 @@
 #include "compiler/layout/SharedAccess.h"
 #include "compiler/tile/analysis/Aliasing.h"
+#include "compiler/tile/analysis/Allocation.h"
 #include "compiler/tile/analysis/Lookahead.h"
 #include "compiler/tile/analysis/Product.h"
 #include "compiler/tile/transforms/Passes.h"
@@ -92,11 +93,10 @@ void formRings(scf::ForOp loop) {
   // A load of another's indices has to stay in registers.
   Lookahead lookahead = findLookahead(loop, loads).value_or(Lookahead());
   llvm::erase_if(loads, [&](Operation *load) { return llvm::is_contained(lookahead.ops, load); });
-  int64_t stageBytes = 0;
-  for (Operation *load : loads)
-    stageBytes += tileOf(load->getResult(0)).getNumElements() * elementBytes(load->getResult(0));
+  bool hasRoom = hasRoomForRings(loop->getParentOfType<func::FuncOp>(),
+                                 llvm::to_vector_of<Operation *>(loads));
   for (Operation *load : loads) {
-    if (stageBytes > chipOf(loop).sharedBytes)
+    if (!hasRoom)
       load->emitRemark("this load does not run ahead: shared memory has no room for one stage");
     else
       formRing(loop, cast<LoadOp>(load));

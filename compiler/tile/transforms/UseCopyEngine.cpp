@@ -1,4 +1,5 @@
 #include "compiler/tile/analysis/Aliasing.h"
+#include "compiler/tile/analysis/Allocation.h"
 #include "compiler/tile/analysis/Product.h"
 #include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/BulkAccess.h"
@@ -191,6 +192,14 @@ struct UseCopyEngine : impl::UseCopyEngineBase<UseCopyEngine> {
     Chooser chooser(fast);
     if (!chooser.isWorthIt())
       return false;
+    llvm::MapVector<Operation *, SmallVector<Operation *>> byLoop;
+    for (BulkAccess *bulk : chooser.loads)
+      byLoop[bulk->window.access->getParentOp()].push_back(bulk->window.access);
+    for (auto &[loop, loads] : byLoop)
+      if (isa<scf::ForOp>(loop) && !hasRoomForRings(fast, loads)) {
+        loop->emitRemark("this loop misses the copy engine: shared memory has no room for a stage");
+        return false;
+      }
     fast.emitRemark(
         "the copy engine serves each launch whose arrays are aligned to 16 bytes and not "
         "empty, and whose offsets stay between 0 and 2^31; any other takes a general variant");
