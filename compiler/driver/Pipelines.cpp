@@ -9,6 +9,7 @@
 #include "compiler/tile/transforms/Passes.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Conversion/ConvertToLLVM/ToLLVMPass.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/GPUToROCDL/GPUToROCDLPass.h"
 #include "mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h"
@@ -146,13 +147,21 @@ static void addNvvmPasses(OpPassManager &module, bool fromTiles) {
 static void addRocdlPasses(OpPassManager &module, const Chip &chip, bool fromTiles) {
   module.addPass(backend::createAmdLowerMath());
   module.addPass(backend::createAmdLowerAsserts());
-  module.addPass(createSCFToControlFlowPass());
+  // Upstream's conversion first merges like blocks, which takes exponential time if both sides of
+  // a branch end in many masked loads. So it gets a tile kernel while that is still structured.
+  if (!fromTiles)
+    module.addPass(createSCFToControlFlowPass());
   ConvertGpuOpsToROCDLOpsOptions toRocdl;
   toRocdl.chipset = chip.name;
   toRocdl.useBarePtrCallConv = true;
   toRocdl.runtime = gpu::amd::Runtime::HIP;
   module.addPass(createConvertGpuOpsToROCDLOps(toRocdl));
-  if (!fromTiles) {
+  if (fromTiles) {
+    module.addPass(createSCFToControlFlowPass());
+    ConvertToLLVMPassOptions branches;
+    branches.filterDialects = {"arith", "cf"};
+    module.addPass(createConvertToLLVMPass(branches));
+  } else {
     module.addPass(createConvertVectorToLLVMPass());
     module.addPass(createConvertGpuOpsToROCDLOps(toRocdl));
   }
