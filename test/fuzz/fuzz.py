@@ -1,8 +1,10 @@
 """Runs random programs under the checker, and compares their results with NumPy's."""
 
 import argparse
+import contextlib
 import os
 import sys
+import threading
 import time
 from collections import Counter
 from pathlib import Path
@@ -13,6 +15,22 @@ from differential.running import Failure, Refused, as_test, check, generate, tar
 from differential.shrinking import shrink
 
 import heddle
+
+
+@contextlib.contextmanager
+def watchdog(seed, case, seconds=600):
+    """Nothing can interrupt a compilation, so one that hangs ends the run."""
+
+    def give_up():
+        print(f"seed {seed} hangs:\n\n{as_test(case, Failure('it hangs'))}", flush=True)
+        os._exit(1)
+
+    timer = threading.Timer(seconds, give_up)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def main():
@@ -34,7 +52,8 @@ def main():
         )
         case.settings["assembles"] |= options.assemble_all
         try:
-            totals += check(case, expected) + Counter(["passed"])
+            with watchdog(seed, case):
+                totals += check(case, expected) + Counter(["passed"])
         except Refused:
             totals["too large for the chip"] += 1
         except Failure as failure:
