@@ -139,7 +139,8 @@ def consume(count, buffer, full, free):
         mbarrier.wait(full, step & 1)
         total += buffer.load(total.type.layout)
         ampere.mbarrier.arrive(free)
-    return total
+    # Triton 3.6 takes only a tuple from a partition.
+    return (total,)
 
 
 @gluon.jit
@@ -154,7 +155,7 @@ def handed_over(x, counts, out, largest, WARPS: gl.constexpr, WAITS: gl.constexp
     buffer = gl.allocate_shared_memory(gl.float32, [512], PLAIN)
     for lap in range(2):
         full, free, count = new_signal(1), new_signal(1), gl.load(counts + lap)
-        total = gl.warp_specialize(
+        (total,) = gl.warp_specialize(
             [
                 (consume, (count, buffer, full, free)),
                 (produce, (x, count, buffer, full, free, lap + 1, WAITS)),
