@@ -11,7 +11,7 @@ IDLE(cuModuleUnload) IDLE(cuModuleGetFunction) IDLE(cuFuncGetAttribute) IDLE(cuF
 IDLE(cuLaunchKernel) IDLE(cuMemAlloc_v2) IDLE(cuMemFree_v2) IDLE(cuMemAllocAsync)
 IDLE(cuMemFreeAsync) IDLE(cuMemcpyHtoDAsync_v2) IDLE(cuMemcpyDtoHAsync_v2)
 IDLE(cuMemcpyDtoDAsync_v2) IDLE(cuMemsetD8Async) IDLE(cuStreamSynchronize)
-IDLE(cuTensorMapEncodeTiled)
+IDLE(cuTensorMapEncodeTiled) IDLE(cuLaunchCooperativeKernel)
 
 int cuDeviceGetAttribute(int *value, int attribute) {
   /* clang-format on */

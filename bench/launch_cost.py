@@ -18,7 +18,7 @@ import table
 import heddle
 
 BENCH = Path(__file__).resolve().parent
-sys.path.append(str(BENCH / "workloads"))
+sys.path.insert(0, str(BENCH / "workloads"))
 
 LAUNCHES, ROUNDS = 200, 100
 # More lists of arguments than a kernel remembers launches.

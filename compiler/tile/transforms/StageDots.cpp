@@ -150,7 +150,7 @@ SmallVector<Product::Operand> chooseBuffered(DotOp op, const Product &product) {
   // A conversion goes in rounds, so it needs little room.
   op.emitWarning() << "this product's operands take " << bytes << " bytes, but " << chip.name
                    << " has " << chip.sharedBytes
-                   << " of shared memory; keeping them in registers, which is slow";
+                   << " of shared memory; keeping them in registers, which may spill";
   return {};
 }
 
