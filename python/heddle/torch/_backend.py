@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 import triton
@@ -47,7 +48,7 @@ def backend(
         if asked.get(key, value) != value:
             raise CompileError(f"error: Heddle does not support the option {key}={asked[key]!r}")
     settings = _REQUIRED | (_simulated.SETTINGS if simulated else {})
-    settings |= (_matmuls.SETTINGS if matmuls else {}) | asked
+    settings |= (_matmuls.settings() if matmuls else {}) | asked
 
     # On the simulator each configuration costs a whole run, so it tunes only when asked.
     tuned = asked.get("max_autotune", torch._inductor.config.max_autotune)
@@ -56,7 +57,9 @@ def backend(
         # The backward graph is compiled when it is first needed, long after this returns.
         inner = route.entered()(compile_fx_inner)
         decompositions = _simulated.decompositions() if simulated else None
-        return compile_fx(graph, inputs, inner, settings, decompositions, compile_region_name=name)
+        # Only the releases that can name a region pass a name.
+        region = {"compile_region_name": name} if name else {}
+        return compile_fx(graph, inputs, inner, settings, decompositions, **region)
 
 
 def _uses_gpu(graph: Any, inputs: Sequence[Any]) -> bool:
@@ -82,4 +85,10 @@ def _admit_triton_kernels() -> None:
     has_triton.cache_clear()
 
 
-backend._dynamo_backend_init = _admit_triton_kernels  # type: ignore[attr-defined]
+if hasattr(torch._TorchCompileWrapper, "_dynamo_backend_init"):
+    backend._dynamo_backend_init = _admit_triton_kernels  # type: ignore[attr-defined]
+else:
+    # Older releases have no such hook. They look for a back end named "cpu", and keep the answer.
+    with mock.patch.dict(triton.backends.backends, cpu=None):
+        has_triton.cache_clear()
+        has_triton()

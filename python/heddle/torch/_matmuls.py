@@ -3,17 +3,17 @@
 import ast
 from typing import Any
 
+from torch._inductor import config
 from torch._inductor.select_algorithm import TritonTemplateCaller
 from torch._inductor.virtualized import V
 
-SETTINGS = {
-    "max_autotune_gemm": True,
-    "max_autotune_gemm_min_sms": 0,
-    **{
-        f"max_autotune_{op}_backends": "ATEN,TRITON"
-        for op in ("gemm", "conv", "conv_bwd_input", "conv_bwd_weight")
-    },
-}
+
+def settings() -> dict[str, Any]:
+    """Older releases have no templates for a convolution's gradients."""
+    ops = ("gemm", "conv", "conv_bwd_input", "conv_bwd_weight")
+    names = [f"max_autotune_{op}_backends" for op in ops]
+    known = {name: "ATEN,TRITON" for name in names if hasattr(config, name)}
+    return {"max_autotune_gemm": True, **known}
 
 
 def only_triton(choices: list[Any]) -> list[Any]:

@@ -19,7 +19,7 @@ from unittest import mock
 
 import torch
 import triton
-from torch._inductor import select_algorithm
+from torch._inductor import select_algorithm, utils
 from torch._inductor.runtime import triton_compat, triton_helpers, triton_heuristics
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import _disable_current_modes
@@ -82,6 +82,8 @@ class Route:
         if self._device == "sim":
             yield from _simulated.replacements(self._target.warp_size, self._sms)
         if self._matmuls:
+            # Inductor offers its templates only to GPUs with many multiprocessors.
+            yield utils, "is_big_gpu", lambda *_: True
             selector = select_algorithm.get_algorithm_selector_cache()
             choose = _matmuls.only_triton if self._tuned else _matmuls.least_work
             yield selector, "preprocessing_fns", [*selector.preprocessing_fns, choose]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch._inductor import compile_fx, graph
+from torch._inductor import compile_fx, config, graph
 from torch._inductor.decomposition import select_decomp_table
 from torch._inductor.runtime.benchmarking import Benchmarker
 from torch._inductor.runtime.hints import DeviceProperties
@@ -13,10 +13,17 @@ from torch._inductor.runtime.hints import DeviceProperties
 from heddle.errors import CompileError
 from heddle.triton import _timing
 
+# Older releases have only the second name, which newer ones warn of.
+_BENCHMARK_FUSION = (
+    "benchmark_template_fusion"
+    if hasattr(config, "benchmark_template_fusion")
+    else "benchmark_epilogue_fusion"
+)
+
 SETTINGS = {
     "cpu_backend": "triton",
     # These weigh the time of PyTorch's own CPU kernels, or rewrite graphs to call them.
-    "benchmark_template_fusion": False,
+    _BENCHMARK_FUSION: False,
     "layout_optimization": False,
     "pattern_matcher": False,
     "shape_padding": False,
