@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import importlib
-import numbers
 import os
 import sys
 from typing import TYPE_CHECKING, Any, Unpack
 
 import heddle
-from heddle import _compiler
-from heddle.errors import CompileError, KernelFault
+from heddle import _arguments, _compiler
+from heddle._arguments import ArgumentError
+from heddle.errors import CompileError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -28,7 +28,8 @@ _DTYPES = {
     "f8E5M2FNUZ": "float8_e5m2fnuz",
 }
 _TYPES = {dtype: name for name, dtype in _DTYPES.items()}
-_DLPACK_GPUS = (2, 10)  # CUDA and ROCm
+# For each of DLPack's kinds of GPU, CUDA and ROCm, the number that it gives the default stream.
+_DLPACK_GPUS = {2: 1, 10: 0}
 
 
 def compile(
@@ -73,14 +74,15 @@ class Program:
         self.device = placement.name
         self.simulated = placement.simulated
         self._kernel = kernel
-        self._from_jax = None if isinstance(source, str | bytes | os.PathLike) else source
+        is_text = isinstance(source, str | bytes | os.PathLike)
+        self._signature = _arguments.FlatSignature() if is_text else _arguments.JaxSignature(source)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """One result comes back alone and several as a tuple, or as JAX's function nests them."""
-        values = self._flatten(args, kwargs)
+        values = self._signature.bind(args, kwargs)
         parameters = self._kernel.parameters
         if len(values) != len(parameters):
-            raise KernelFault(
+            raise ArgumentError(
                 f"error: the program takes {len(parameters)} arguments, but got {len(values)}"
             )
         arrays = [value for value in values if hasattr(value, "__dlpack__")]
@@ -90,8 +92,8 @@ class Program:
         stream = framework.cuda.current_stream(on_gpu[0].device).cuda_stream if in_torch else 0
 
         arguments = [
-            _to_array(value, name, stream) if is_array else _to_scalar(value)
-            for value, (name, is_array) in zip(values, parameters, strict=True)
+            _to_array(value, index, name, stream) if is_array else _to_scalar(value)
+            for index, (value, (name, is_array)) in enumerate(zip(values, parameters, strict=True))
         ]
         # Only PyTorch is known to go on with the stream that the results are made on.
         made = self._kernel.call(arguments, stream, not in_torch)
@@ -99,27 +101,7 @@ class Program:
             framework.from_dlpack(result) if on_gpu else _from_host(result, name, framework)
             for result, (name, _) in zip(made, self._kernel.results, strict=True)
         ]
-        if self._from_jax is not None:
-            return self._from_jax.out_tree.unflatten(results)
-        return results[0] if len(results) == 1 else tuple(results)
-
-    def _flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        if self._from_jax is None:
-            if kwargs:
-                raise TypeError("this program takes no keywords")
-            return list(args)
-        leaves = sys.modules["jax"].tree.leaves((args, kwargs))
-        if len(leaves) != self._from_jax.in_tree.num_leaves:
-            raise KernelFault(
-                f"error: the program takes {self._from_jax.in_tree.num_leaves} arguments, "
-                f"but got {len(leaves)}"
-            )
-        # JAX leaves out of the module the arguments that the function does not use.
-        if hasattr(self._from_jax, "module_kept_var_idx"):
-            kept = self._from_jax.module_kept_var_idx
-        else:
-            kept = self._from_jax._lowering.compile_args["kept_var_idx"]
-        return [leaves[index] for index in sorted(kept)]
+        return self._signature.nest(results)
 
 
 def _is_on_gpu(value: Any) -> bool:
@@ -152,7 +134,7 @@ def _to_scalar(value: Any) -> Any:
     return value.item() if hasattr(value, "item") else value
 
 
-def _to_array(value: Any, declared: str, stream: int) -> tuple[Any, str]:
+def _to_array(value: Any, index: int, declared: str, stream: int) -> tuple[Any, str]:
     """Something that the binding can read, and the name of its type if that is in disguise."""
     import numpy as np
 
@@ -163,18 +145,17 @@ def _to_array(value: Any, declared: str, stream: int) -> tuple[Any, str]:
         if value.data_ptr() % 16:
             value = value.clone()
     if _is_on_gpu(value):
-        # To DLPack, the default stream is 1.
-        return value.__dlpack__(stream=stream or 1), ""
-    if isinstance(value, numbers.Number) and not isinstance(value, np.generic):
-        value = np.array(value, _numpy_dtype(declared))
+        return value.__dlpack__(stream=stream or _DLPACK_GPUS[value.__dlpack_device__()[0]]), ""
+    if _arguments.is_python_number(value):
+        value = _arguments.number_as_array(value, _numpy_dtype(declared), f"argument {index}")
     elif not hasattr(value, "__array__"):
         if not hasattr(value, "__dlpack__"):
-            raise KernelFault(f"error: a program takes arrays, but got {type(value).__name__}")
+            raise ArgumentError(f"error: a program takes arrays, but got {type(value).__name__}")
         value = np.from_dlpack(value)
     array = np.asarray(value)
     array = np.asarray(array, array.dtype.newbyteorder("="), order="C")
     if array.dtype.name not in _TYPES:
-        raise KernelFault(f"error: a program cannot take an array of {array.dtype}")
+        raise ArgumentError(f"error: a program cannot take an array of {array.dtype}")
     # NumPy exports no bfloat16 or fp8.
     return array.view(f"u{array.itemsize}"), _TYPES[array.dtype.name]
 

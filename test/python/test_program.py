@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import jax
+import jax.export
 import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
@@ -66,6 +67,111 @@ def test_it_follows_the_structure_of_a_jax_function(exports):
     source = (jax.export.export(jitted) if exports else jitted.lower)(*arguments, **keywords)
     result = heddle.compile(source)(*arguments, **keywords)
     jax.tree.map(np.testing.assert_array_equal, result, jitted(*arguments, **keywords))
+
+
+def both_forms(function, *arguments, **keywords):
+    jitted = jax.jit(function)
+    return [make(*arguments, **keywords) for make in (jitted.lower, jax.export.export(jitted))]
+
+
+def blend(x, parts, scale, count):
+    return (x - parts["a"] * scale) * count + parts["b"][0]
+
+
+PARTS = {"a": 2 * X, "b": [3 * X]}
+CALLS = {
+    "as traced": ((X, PARTS), {"scale": 0.5, "count": 3}),
+    "keywords in another order": ((X, dict(reversed(PARTS.items()))), {"count": 3, "scale": 0.5}),
+    "64-bit arrays": ((X.astype("d"), PARTS), {"scale": np.float64(0.1), "count": np.int64(3)}),
+    "JAX's scalars": ((X, PARTS), {"scale": jnp.float32(0.5), "count": jnp.int32(3)}),
+    "positions for keywords": ((X, PARTS, 0.5, 3), {}),
+    "keywords for positions": ((), {"x": X, "parts": PARTS, "scale": 0.5, "count": 3}),
+    "another keyword": ((X, PARTS), {"scale": 0.5, "amount": 3}),
+    "another key": ((X, {"c": 2 * X, "b": [3 * X]}), {"scale": 0.5, "count": 3}),
+    "a tuple for a list": ((X, {"a": 2 * X, "b": (3 * X,)}), {"scale": 0.5, "count": 3}),
+    "the leaves alone": ((X, 2 * X, 3 * X), {"scale": 0.5, "count": 3}),
+    "a further None": ((X, PARTS, None), {"scale": 0.5, "count": 3}),
+    "a fraction for an integer": ((X, PARTS), {"scale": 0.5, "count": 2.5}),
+    "a boolean for an integer": ((X, PARTS), {"scale": 0.5, "count": True}),
+    "too large an integer": ((X, PARTS), {"scale": 0.5, "count": 2**40}),
+    "an integer for a float": ((X, PARTS), {"scale": 2, "count": 3}),
+    "a complex number": ((X, PARTS), {"scale": 1j, "count": 3}),
+    "a number for an array": ((1.0, PARTS), {"scale": 0.5, "count": 3}),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_it_binds_or_refuses_as_jax_does(name):
+    sources = both_forms(blend, X, PARTS, scale=0.5, count=3)
+    arguments, keywords = CALLS[name]
+    try:
+        expected = sources[0].compile()(*arguments, **keywords)
+    except (TypeError, OverflowError):
+        expected = None
+    for program in map(heddle.compile, sources):
+        if expected is None:
+            with pytest.raises(heddle.KernelFault, match=r"argument"):
+                program(*arguments, **keywords)
+        else:
+            np.testing.assert_allclose(program(*arguments, **keywords), expected, rtol=1e-6)
+
+
+def test_a_refusal_shows_both_calls():
+    program = heddle.compile(jax.jit(lambda x, self: x - self).lower(X, self=X))
+    assert not program(X, self=X).any()
+    with pytest.raises(TypeError, match=r"as \(\*,\) and the keywords \{'self': \*\}.* \(\*, \*\)"):
+        program(X, X)
+
+
+@pytest.mark.parametrize(
+    ("name", "fits", "misfits"),
+    [("i8", -128, [2.5, 2.0, 128]), ("ui8", 255, [-1]), ("i1", True, [2, 0.5]), ("f16", 3, [1j])],
+)
+def test_a_number_is_never_truncated(name, fits, misfits):
+    program = heddle.compile(
+        f"func.func @f(%x: tensor<{name}>) -> tensor<{name}> {{ return %x : tensor<{name}> }}"
+    )
+    assert program(fits) == fits
+    for number in misfits:
+        with pytest.raises(TypeError, match="cannot hold"):
+            program(number)
+
+
+def test_typed_keys_go_in_and_come_out():
+    def draw(keys):
+        key, other = jax.random.split(keys[1])
+        return key, jax.random.bits(other, (8,))
+
+    keys = jax.random.split(jax.random.key(3))
+    for program in map(heddle.compile, both_forms(draw, keys)):
+        (key, bits), (expected_key, expected_bits) = program(keys), draw(keys)
+        assert key.dtype == keys.dtype and key == expected_key
+        np.testing.assert_array_equal(bits, expected_bits)
+        for other in (jax.random.key_data(keys), jax.random.split(jax.random.key(3, impl="rbg"))):
+            with pytest.raises(TypeError, match="must be of key<fry>"):
+                program(other)
+
+
+def test_the_gradient_of_an_integer_has_jax_s_type():
+    gradient = jax.grad(lambda x, n: (x * n).sum(), (0, 1), allow_int=True)
+    of_x, of_n = heddle.compile(jax.jit(gradient).lower(X, 3))(X, 3)
+    assert (of_x == 3).all() and of_n.dtype == jax.dtypes.float0
+
+
+@pytest.mark.parametrize(("kind", "default"), [(2, 1), (10, 0)], ids=["CUDA", "ROCm"])
+def test_dlpack_gets_the_vendor_s_number_for_the_default_stream(kind, default):
+    class OnGpu:
+        def __dlpack_device__(self):
+            return kind, 0
+
+        def __array_namespace__(self):
+            return np
+
+        def __dlpack__(self, stream):
+            raise BufferError(f"asked for stream {stream}")
+
+    with pytest.raises(BufferError, match=f"stream {default}$"):
+        heddle.compile(ADD.replace("TYPE", "f32"))(OnGpu(), X)
 
 
 def test_a_result_is_written_over_a_donated_input():

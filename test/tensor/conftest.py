@@ -5,6 +5,7 @@ import warnings
 from dataclasses import dataclass
 
 import jax
+import jax.export
 import numpy as np
 import pytest
 

@@ -1,0 +1,124 @@
+"""Binds a call's arguments to a tensor program's parameters, or refuses them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from heddle.errors import KernelFault
+
+
+class ArgumentError(KernelFault, TypeError):
+    """Also a `TypeError`, which is what JAX's compiled functions raise."""
+
+
+def is_python_number(value: Any) -> bool:
+    # NumPy's float64 is a `float` too, but has a type of its own.
+    return isinstance(value, int | float | complex) and not hasattr(value, "dtype")
+
+
+def number_as_array(number: Any, dtype: Any, name: str) -> Any:
+    """A float may be rounded, but no number loses its fraction or wraps."""
+    import numpy as np
+
+    takes = {"b": bool, "i": int, "u": int}.get(dtype.kind, int | float)
+    try:
+        if isinstance(number, takes):
+            return np.array(number, dtype)
+    except OverflowError:
+        pass
+    raise ArgumentError(f"error: {name} must be of {dtype}, which cannot hold {number!r}")
+
+
+class FlatSignature:
+    """Of a program that was given as text."""
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        if kwargs:
+            raise ArgumentError("error: this program takes no keywords; pass arguments in order")
+        return list(args)
+
+    def nest(self, results: Sequence[Any]) -> Any:
+        return results[0] if len(results) == 1 else tuple(results)
+
+
+class JaxSignature:
+    """Of what JAX lowered or exported. It binds as JAX's own compiled functions do."""
+
+    def __init__(self, source: Any) -> None:
+        self._jax = jax = sys.modules["jax"]
+        self._in_tree, self._out_tree = source.in_tree, source.out_tree
+        # JAX leaves out of the module the arguments that the function does not use.
+        if hasattr(source, "module_kept_var_idx"):
+            kept, results = source.module_kept_var_idx, source.out_avals
+        else:
+            kept, results = source._lowering.compile_args["kept_var_idx"], source.out_info
+        avals = jax.tree.leaves(source.in_avals)
+        self._kept = [(index, avals[index]) for index in sorted(kept)]
+        self._result_types = [result.dtype for result in jax.tree.leaves(results)]
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        leaves, tree = self._jax.tree.flatten((args, kwargs))
+        if tree != self._in_tree:
+            raise ArgumentError(
+                f"error: the program takes {_describe(self._in_tree)}, but got {_describe(tree)}; "
+                "call it with the positions, keywords and containers that it was traced with"
+            )
+        return [self._lower(leaves[index], aval, f"argument {index}") for index, aval in self._kept]
+
+    def nest(self, results: Sequence[Any]) -> Any:
+        return self._out_tree.unflatten(map(self._lift, results, self._result_types))
+
+    def _is_key(self, dtype: Any) -> bool:
+        return bool(self._jax.dtypes.issubdtype(dtype, self._jax.dtypes.prng_key))
+
+    def _lower(self, value: Any, aval: Any, name: str) -> Any:
+        """The array that the module takes. The runtime checks its shape and its elements."""
+        import numpy as np
+
+        jax = self._jax
+        if is_python_number(value):
+            # A weak type came from a Python number, perhaps while 64-bit types were on.
+            dtype = np.dtype(type(value))
+            if aval.weak_type and dtype.kind == aval.dtype.kind:
+                dtype = aval.dtype
+            else:
+                dtype = jax.dtypes.canonicalize_dtype(dtype)
+            value = number_as_array(value, dtype, name)
+        if isinstance(value, np.ndarray | np.generic):
+            if value.dtype == aval.dtype == jax.dtypes.float0:
+                return np.zeros(value.shape, bool)
+            if value.dtype != aval.dtype and value.dtype in (np.int64, np.uint64, np.float64):
+                value = value.astype(jax.dtypes.canonicalize_dtype(value.dtype))
+
+        is_key = isinstance(value, jax.Array) and self._is_key(value.dtype)
+        if not is_key and not self._is_key(aval.dtype):
+            return value
+        if not is_key or value.dtype != aval.dtype:
+            raise ArgumentError(
+                f"error: {name} must be of {aval.dtype}, but is of "
+                f"{getattr(value, 'dtype', type(value).__name__)}; "
+                "jax.random.wrap_key_data and jax.random.key_data convert keys"
+            )
+        return jax.random.key_data(value)
+
+    def _lift(self, result: Any, dtype: Any) -> Any:
+        import numpy as np
+
+        jax = self._jax
+        if dtype == jax.dtypes.float0:
+            return np.zeros(result.shape, dtype)
+        if not self._is_key(dtype):
+            return result
+        if not isinstance(result, np.ndarray | jax.Array):
+            result = jax.numpy.from_dlpack(result)
+        return jax.random.wrap_key_data(result, impl=dtype._impl)
+
+
+def _describe(tree: Any) -> str:
+    """With a star for each array."""
+    args, kwargs = (str(part)[len("PyTreeDef(") : -1] for part in tree.children())
+    return f"{tree.num_leaves} arguments as {args}" + f" and the keywords {kwargs}" * (
+        kwargs != "{}"
+    )
