@@ -60,9 +60,8 @@ def test_a_scatter_applies_its_updates_in_order(rng, count, width, dynamic):
     rows = rng.integers(-3, 23, count, np.int32)
     expected = table.copy()
     for row, update in zip(rows, updates, strict=True):
-        for place, values in enumerate(update, row):
-            if 0 <= place < 20:
-                expected[place, :5] = values - expected[place, :5]
+        if 0 <= row <= 20 - width:
+            expected[row : row + width, :5] = update - expected[row : row + width, :5]
     body = f"""%r = "stablehlo.scatter"(%a, %b, %c) <{{scatter_dimension_numbers =
       #stablehlo.scatter<update_window_dims = [1, 2], scatter_dims_to_operand_dims = [0],
       index_vector_dim = 1>}}> {combiner("subtract").replace("%x, %y", "%y, %x")}

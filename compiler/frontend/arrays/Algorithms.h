@@ -5,6 +5,8 @@
 
 namespace heddle::frontend {
 
+/// Whether an array of this shape has an element at the index.
+Scalar isInside(ProgramBuilder &b, Index at, Index shape);
 /// The index in a tensor with `dilation - 1` holes between its elements, or -1 at a hole.
 Scalar undilate(Scalar position, Scalar dilation);
 
@@ -37,9 +39,11 @@ struct ScatterMap {
   /// The dimensions of the updates that the indices do not affect, each with the dimension of the
   /// destination that it equals.
   SmallVector<int64_t> freeDims, freeTargets;
+  /// The updates' other dimensions. They are applied in the row-major order of these.
+  SmallVector<int64_t> slotDims;
   bool unique;
 };
-/// Combines the updates into the destinations, in row-major order and without atomics.
+/// Combines the updates into the destinations, in order and without atomics.
 Arrays scatter(ArrayRef<Array> destinations, ArrayRef<Array> updates, const ScatterMap &map,
                const Combiner &combine);
 

@@ -3,6 +3,13 @@
 
 namespace heddle::frontend {
 
+Scalar isInside(ProgramBuilder &b, Index at, Index shape) {
+  Scalar inside = b.boolean(true);
+  for (auto [i, size] : llvm::zip(at, shape))
+    inside = inside & (i >= 0) & (i < size);
+  return inside;
+}
+
 Scalar undilate(Scalar position, Scalar dilation) {
   return (position % dilation).eq(0).select(position / dilation, -1);
 }

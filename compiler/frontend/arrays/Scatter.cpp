@@ -16,8 +16,7 @@ public:
           const Combiner &combiner)
       : b(*destinations[0].builder), destinations(destinations), updates(updates), map(map),
         combiner(combiner), shape(b.commonShape(destinations)), updateShape(b.commonShape(updates)),
-        slotDims(otherDims(updateShape.size(), map.freeDims)),
-        slotShape(pick(updateShape, slotDims)), slots(b.product(slotShape)) {}
+        slotShape(pick(updateShape, map.slotDims)), slots(b.product(slotShape)) {}
 
   Arrays run() {
     if (map.unique)
@@ -28,16 +27,11 @@ public:
   }
 
 private:
-  Scalar positionOf(Index at) {
-    Scalar inside = b.boolean(true);
-    for (auto [i, size] : llvm::zip(at, shape))
-      inside = inside & (i >= 0) & (i < size);
-    return inside.select(b.linearize(at, shape), -1);
-  }
+  Scalar positionOf(Index at) { return isInside(b, at, shape).select(b.linearize(at, shape), -1); }
 
   Scalars updateIndex(Scalar slot, Index free) {
     Scalars at(updateShape.size(), slot);
-    for (auto [dim, i] : llvm::zip(slotDims, b.delinearize(slot, slotShape)))
+    for (auto [dim, i] : llvm::zip(map.slotDims, b.delinearize(slot, slotShape)))
       at[dim] = i;
     for (auto [dim, i] : llvm::zip(map.freeDims, free))
       at[dim] = i;
@@ -125,7 +119,6 @@ private:
   const ScatterMap &map;
   const Combiner &combiner;
   Scalars shape, updateShape;
-  SmallVector<int64_t> slotDims;
   Scalars slotShape;
   Scalar slots;
 };

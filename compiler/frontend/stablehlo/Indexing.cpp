@@ -150,10 +150,13 @@ Arrays scatterOp(const Source &op) {
                  "scatter_indices_batching_dims", "scatter_dims_to_operand_dims"},
                 operands[0], operands[count]);
   Scalars shape = operands[0].shape(), sizes = shape;
-  ScatterMap map;
+  // As in XLA, the windows are applied one after another.
+  ScatterMap map{.slotDims = slices.batch};
   for (auto [dim, from] : llvm::zip(slices.spanned, slices.window)) {
     sizes[dim] = updates[0].size(from);
-    if (!llvm::is_contained(slices.indexed, dim)) {
+    if (llvm::is_contained(slices.indexed, dim)) {
+      map.slotDims.push_back(from);
+    } else {
       map.freeDims.push_back(from);
       map.freeTargets.push_back(dim);
     }
@@ -162,10 +165,14 @@ Arrays scatterOp(const Source &op) {
   b.requireShape(updates[0].shape(), slices.slicedShape(sizes));
   map.unique =
       op.integer("unique_indices", 0) || b.product(pick(updates[0].shape(), slices.batch)).is(1);
-  // The clamp only keeps the sum from overflowing: what is out of bounds stays so.
+  // As in XLA, a window that is partly out of bounds is dropped whole: it moves out altogether.
   map.target = [&](Index i) {
-    return slices.operandIndex(
-        i, [&](Scalar start, int64_t dim) { return clampedIndex(start, -shape[dim], shape[dim]); });
+    return slices.operandIndex(i, [&](Scalar given, int64_t dim) {
+      Scalar start = clampedIndex(given, -1, shape[dim]);
+      if (!llvm::is_contained(slices.spanned, dim) || sizes[dim].is(1))
+        return start;
+      return ((start >= 0) & (start <= shape[dim] - sizes[dim])).select(start, shape[dim]);
+    });
   };
   return scatter(ArrayRef(operands).take_front(count), updates, map,
                  op.importer.combiner(op.region()));
