@@ -78,6 +78,99 @@ def test_hidden_tiles_are_skipped(run):
     assert run.counters["matrix_flops"] == whole * 10 / 16
 
 
+def masked(how, fill, offset=0):
+    def function(q, k, v, bias):
+        s, visible = scores(q, k) + bias, diagonal(q, k, offset)
+        s = jnp.where(visible, s, fill) if how == "picks" else s + jnp.where(visible, 0, fill)
+        return apply(jax.nn.softmax(s), v)
+
+    return function
+
+
+LOWEST = float(np.finfo("f").min)
+
+
+@pytest.mark.parametrize("how", ["picks", "adds"])
+@pytest.mark.parametrize("fill", [0.7 * LOWEST, LOWEST, -1e31, -1e4, 0.0, -np.inf])
+def test_hidden_keys_count_where_the_visible_ones_score_no_higher(run, how, fill):
+    """The first rows see no keys, and the next ones only keys that the bias sinks."""
+    # Exact scores give one sum with a large fill.
+    args = [np.round(x) for x in inputs(run, 90, 101, 16, "float32")]
+    run(masked(how, fill, -3), *args, np.zeros(101, "f"), launches=1, rows=32, depth=16)
+    program, reference = run.compile(run.text), jax.jit(masked(how, fill, -3))
+    for first, last in [(-np.inf, 0), (LOWEST, 0), (0.7 * LOWEST, 0), (-1e31, 0), (0, 3e38)]:
+        bias = np.select([np.arange(101) < 37, np.arange(101) > 98], [first, last]).astype("f")
+        run.check(program(*args, bias), reference(*args, bias))
+
+
+def test_left_padding_stays_finite(run_all):
+    def layer(x, bias):
+        return jax.nn.dot_product_attention(x, x, x, bias=bias, is_causal=True)
+
+    bias = np.where(np.arange(200) < np.c_[[70, 0]], -np.inf, 0).astype("f")[:, None, None]
+    x = run_all.random(2, 200, 1, 32, dtype=jnp.bfloat16)
+    assert np.isfinite(layer(x, bias)).all()
+    run_all(layer, x, bias, launches=1)
+
+
+@pytest.mark.parametrize(
+    ("how", "fill", "dtype", "skips"),
+    [
+        ("picks", 0.7 * LOWEST, "float16", True),
+        ("picks", -1e4, jnp.bfloat16, True),
+        ("adds", -np.inf, jnp.bfloat16, True),
+        # No product of two f16 vectors can make up for this, and one of bf16 can.
+        ("adds", LOWEST, "float16", True),
+        ("adds", LOWEST, jnp.bfloat16, False),
+    ],
+)
+def test_tiles_are_skipped_where_they_weigh_nothing(run, how, fill, dtype, skips):
+    args = inputs(run, 256, 256, 32, dtype)
+    run(
+        lambda *qkv: masked(how, fill)(*qkv, -0.0), *args, launches=1, rows=64, columns=32, depth=64
+    )
+    assert run.counters["matrix_flops"] == 2 * 2 * 64 * 64 * 64 * (10 if skips else 16)
+
+
+def test_a_mask_whose_integers_wrap(run):
+    def function(q, k, v):
+        return apply(jax.nn.softmax(jnp.where(diagonal(q, k, 2**31 - 9), scores(q, k), -1e38)), v)
+
+    run(function, *inputs(run, 32, 32, 8, "float32"), launches=1)
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16, jnp.float8_e4m3fn])
+@pytest.mark.parametrize("step", ["scores", "shifted", "powers", "sum", "weights"])
+def test_a_rounding_that_the_program_spells_out_stays(run, step, dtype):
+    def function(q, k, v, xp=jnp):
+        def rounded(x, name):
+            return x.astype(dtype).astype("f") if name == step else x
+
+        s = rounded(q @ k.T * np.float32(0.0123), "scores")
+        e = rounded(xp.exp(rounded(s - s.max(1, keepdims=True), "shifted")), "powers")
+        return rounded(e / rounded(e.sum(1, keepdims=True), "sum"), "weights") @ v
+
+    # XLA may skip a rounding, so NumPy is the reference. The products of these are exact.
+    q, k, v = run.rng.integers(-9, 10, (3, 32, 16)).astype("f")
+    result = run.compile(run.source(function, q, k, v))(q, k, v)
+    # A last bit of an exponential may tip a rounding in some row.
+    assert np.isclose(result, function(q, k, v, np), 0, 1e-5).all(1).mean() > 0.9
+    assert step != "scores" or run.counters["launches"] == 1
+
+
+def test_scores_keep_the_roundings_of_their_narrow_type(run):
+    def function(q, k, v):
+        s = jnp.where(diagonal(q, k), jnp.einsum("hqd,hkd->hqk", q, k) * 0.75, -jnp.inf)
+        return apply(jax.nn.softmax(s), v)
+
+    q, k, v = (x.astype(jnp.bfloat16) for x in run.rng.integers(0, 2, (3, 2, 128, 32)))
+    q[..., 0], k[..., 0] = 32, 32
+    result = run.compile(run.source(function, q, k, v, rows=64, columns=32, depth=64))(q, k, v)
+    assert run.counters["matrix_flops"] == 2 * 2 * 64 * 64 * 64 * 3
+    with jax.disable_jit():
+        run.check(result, function(q, k, v))
+
+
 def test_memory_is_linear_in_the_length(run):
     peaks = []
     for length in (64, 640):

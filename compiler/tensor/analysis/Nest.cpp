@@ -65,6 +65,15 @@ std::optional<std::array<Value, 2>> factorsOf(ReduceOp reduce) {
   return factors;
 }
 
+array::Precision precisionOfProduct(Operation *reduction) {
+  using enum array::Precision;
+  array::Precision precision = array::precisionOf(
+      isa<AttendOp>(reduction) ? reduction : yielded(reduction->getRegion(0))[0].getDefiningOp());
+  if (reduction->getParentOfType<func::FuncOp>()->hasAttr(allowTf32Attr))
+    return precision == Default ? Tf32 : precision;
+  return precision == Highest ? Default : precision;
+}
+
 SmallVector<Operation *> reductionsIn(Block *block) {
   return llvm::filter_to_vector(llvm::make_pointer_range(*block),
                                 llvm::IsaPred<ReduceOp, AttendOp>);

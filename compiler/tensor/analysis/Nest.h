@@ -31,6 +31,9 @@ private:
 Operation *combiningOp(ReduceOp reduce);
 /// The two factors of a sum of products, without the exact extensions that both have.
 std::optional<std::array<Value, 2>> factorsOf(ReduceOp reduce);
+/// Of a sum of products, or of the one that an attention stands for, with the compiler's options
+/// applied. It is `Highest` only where those would otherwise allow tf32.
+array::Precision precisionOfProduct(Operation *reduction);
 /// The reductions and attentions directly in a block.
 SmallVector<Operation *> reductionsIn(Block *block);
 /// The size of an element in memory.

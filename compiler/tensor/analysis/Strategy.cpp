@@ -239,9 +239,9 @@ private:
       take(MatrixInput::Int8);
     if (isa<FloatType>(type) && bytes <= 2)
       take(MatrixInput::F16);
-    if (type.isF32() && nest.map->getParentOfType<func::FuncOp>()->hasAttr(allowTf32Attr))
+    if (type.isF32() && precisionOfProduct(outer) == array::Precision::Tf32)
       take(MatrixInput::TF32);
-    if (type.isF32() || type.isF64())
+    if (type.isF64() || (type.isF32() && precisionOfProduct(outer) != array::Precision::Highest))
       take(type.isF32() ? MatrixInput::F32 : MatrixInput::F64);
     if (!instruction)
       bytes = std::max<int64_t>(bytes, 4);

@@ -31,4 +31,18 @@ constexpr StringLiteral unsignedAttr = "array.unsigned";
 /// Marks an argument that takes an array of any rank: flat if it is declared with rank 1, and else
 /// with ones before its shape. On a result, it lists the arguments whose highest rank that has.
 constexpr StringLiteral unrankedAttr = "array.unranked";
+
+/// What the program says of a sum of products. It stands on the multiplication.
+enum class Precision : uint8_t {
+  /// Exact products, unless the compiler's options allow tf32.
+  Default,
+  /// Exact products, whatever the options.
+  Highest,
+  /// Factors of f32 may lose their low 13 bits.
+  Tf32,
+  /// Products of 8-bit floats may be summed in fewer bits than f32 has.
+  ShortSums,
+};
+Precision precisionOf(Operation *op);
+void setPrecision(Operation *op, Precision precision);
 } // namespace heddle::array

@@ -12,6 +12,22 @@ void ArrayDialect::initialize() {
   addOperations<ReadOp, CombineOp, YieldOp, ReshapeOp, ScatterOp, AssertOp>();
 }
 
+constexpr StringLiteral precisionAttr = "array.precision";
+constexpr std::array<StringLiteral, 4> precisionNames = {"", "highest", "tf32", "short_sums"};
+
+Precision precisionOf(Operation *op) {
+  auto name = op->getAttrOfType<StringAttr>(precisionAttr);
+  size_t place = name ? llvm::find(precisionNames, name.getValue()) - precisionNames.begin() : 0;
+  return place < precisionNames.size() ? Precision(place) : Precision::Default;
+}
+
+void setPrecision(Operation *op, Precision precision) {
+  if (precision == Precision::Default)
+    op->removeAttr(precisionAttr);
+  else
+    op->setAttr(precisionAttr, StringAttr::get(op->getContext(), precisionNames[int(precision)]));
+}
+
 LogicalResult ReadOp::verify() {
   RankedTensorType source = getSource().getType();
   if (std::ssize(getIndices()) != source.getRank())

@@ -94,9 +94,10 @@ def Fused_AttendOp : Fused_Op<"attend"> {
   let summary = "The mean of values, weighted by the softmax of their scores";
   let description = [{
     For each key below `extent`, and below `limit` if there is one, the body yields a score and a
-    value. The weights are rounded to the value's type.
+    value. Every key from `limit` on has the score `rest`, or else minus infinity. The weights are
+    rounded to the value's type.
   }];
-  let arguments = (ins Index:$extent, Optional<Index>:$limit);
+  let arguments = (ins Index:$extent, Optional<Index>:$limit, OptionalAttr<F64Attr>:$rest);
   let results = (outs AnyFloat:$mean);
   let regions = (region SizedRegion<1>:$elements);
   let assemblyFormat = "$extent (`below` $limit^)? attr-dict `:` type($mean) $elements";

@@ -77,6 +77,7 @@ Tiles KernelWriter::computeElementwise(Operation *op) {
     return {{tile::NarrowOp::create(b, b.typeOf(type, axes), values[0], false), axes}};
   Operation *copy = b.clone(*op);
   copy->setOperands(values);
+  array::setPrecision(copy, array::Precision::Default);
   if (type.isF32() && mayApproximate(op, map))
     copy->setAttr("fastmath", b.getAttr<arith::FastMathFlagsAttr>(arith::FastMathFlags::afn));
   bool keepsZero = isa<arith::ExtFOp, arith::TruncFOp, arith::ExtSIOp, arith::SIToFPOp>(op);

@@ -83,6 +83,9 @@ private:
   // OnlineSoftmax.cpp
   Tile attend(AttendOp op);
   Tiles attendToTile(AttendOp op, ArrayRef<Tile> state, bool crossesLimit);
+  Tile meanWithRest(AttendOp op, ArrayRef<Tile> state, Value from);
+  Tile isBelowLimit(AttendOp op);
+  Tile clampToKeys(AttendOp op, Tile limit);
 
   MapOp map;
   Nest nest;

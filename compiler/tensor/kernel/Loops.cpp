@@ -126,11 +126,12 @@ Tile KernelWriter::multiply(ReduceOp op, Axis axis, std::array<Value, 2> factors
   // A narrow integer sum wraps to the same bits.
   Type type = op.getType(0), wide = bytesOf(type) < 4 ? b.getI32Type() : type;
   Tile zeros = filled(b.getZeroAttr(wide), b.bit(Row) | b.bit(axis == Head ? Depth : Column));
-  Tiles sum = sweep(axis, op.getElements().getArgument(0), algebra.of(op.getExtent()), zeros,
-                    [&](ArrayRef<Tile> sofar) {
-                      Tiles tiles = evaluate(factors);
-                      return Tiles{b.dot(axis, tiles[0], tiles[1], sofar[0])};
-                    });
+  Tiles sum =
+      sweep(axis, op.getElements().getArgument(0), algebra.of(op.getExtent()), zeros,
+            [&](ArrayRef<Tile> sofar) {
+              Tiles tiles = evaluate(factors);
+              return Tiles{b.dot(axis, tiles[0], tiles[1], sofar[0], precisionOfProduct(op))};
+            });
   return b.cast(sum[0], type);
 }
 

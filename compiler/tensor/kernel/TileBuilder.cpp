@@ -134,16 +134,23 @@ Tiles TileBuilder::reduce(Axis axis, ArrayRef<Tile> sources, bool commutative, C
   return totals;
 }
 
-Tile TileBuilder::dot(Axis depth, Tile a, Tile b, Tile sum) {
+Tile TileBuilder::dot(Axis depth, Tile a, Tile b, Tile sum, array::Precision precision) {
   auto factor = [&](Tile tile, Axes side) {
     if (!(tile.zeroed & bit(depth)))
       tile = select(inside(bit(depth)), tile, constant(getZeroAttr(tile.element())));
     return spread(tile, side | bit(depth));
   };
   Value lhs = factor(a, bit(Row)), rhs = factor(b, sum.axes & ~bit(Row));
-  return {
-      tile::DotOp::create(*this, sum.value.getType(), lhs, rhs, sum.value, false, false, nullptr),
-      sum.axes};
+  bool isF32 = a.element().isF32() && b.element().isF32();
+  bool isFloat8 = a.element().isFloat(8) && b.element().isFloat(8);
+  auto op = tile::DotOp::create(
+      *this, sum.value.getType(), lhs, rhs, sum.value,
+      /*tf32=*/isF32 && precision == array::Precision::Tf32,
+      /*full_precision=*/isFloat8 && precision != array::Precision::ShortSums, nullptr);
+  // Under the option that allows tf32, `tile-fit-dots` keeps only scalar products exact.
+  if (isF32 && precision == array::Precision::Highest && sum.element().isF32())
+    op.setEngine(tile::Engine::Scalar);
+  return {op.getResult(), sum.axes};
 }
 
 Tiles TileBuilder::loop(Value from, Value to, Value step, ArrayRef<Tile> carried,

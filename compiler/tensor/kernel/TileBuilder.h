@@ -1,6 +1,7 @@
 // Tile ops on values that know which axes of the block's work they vary along.
 #pragma once
 
+#include "compiler/tensor/ir/Array.h"
 #include "compiler/tile/ir/Kernel.h"
 
 namespace heddle::fused {
@@ -47,6 +48,7 @@ public:
 
   Tile constant(TypedAttr value) { return {arith::ConstantOp::create(*this, value)}; }
   Tile constant(Type type, int64_t value) { return constant(getIntegerAttr(type, value)); }
+  Tile real(Type type, double value) { return constant(getFloatAttr(type, value)); }
   Tile cast(Tile tile, Type element) {
     return {castInteger(*this, tile.value, element), tile.axes};
   }
@@ -90,7 +92,7 @@ public:
                   [&](auto x, auto y) { return Tiles{apply<Op>(x[0], y[0])}; })[0];
   }
   /// Adds to a sum of two axes the product over a third, with zeros past that one's limit.
-  Tile dot(Axis depth, Tile a, Tile b, Tile sum);
+  Tile dot(Axis depth, Tile a, Tile b, Tile sum, array::Precision precision);
 
   Tiles loop(Value from, Value to, Value step, ArrayRef<Tile> carried,
              function_ref<Tiles(Value, ArrayRef<Tile>)> body);

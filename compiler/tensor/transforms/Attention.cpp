@@ -14,6 +14,14 @@ Value withoutCasts(Value value) {
                                                              : value;
 }
 
+/// The types that a value has had since before its casts.
+SmallVector<Type> typesOf(Value value) {
+  SmallVector<Type> types{value.getType()};
+  for (Value source = withoutCasts(value); value != source; types.push_back(value.getType()))
+    value = value.getDefiningOp()->getOperand(0);
+  return types;
+}
+
 bool isInside(Operation *loop, Value value) {
   return loop->isAncestor(value.getParentBlock()->getParentOp());
 }
@@ -90,36 +98,6 @@ void inlineWeights(MapOp map, Variables ofValues) {
   }
 }
 
-/// Computes a score in the type of the sums, without its roundings to narrower ones.
-class Widener {
-public:
-  Widener(ImplicitLocOpBuilder &b, Type type) : b(b), type(type) {}
-
-  Value widen(Value value) {
-    if (!isa<FloatType>(value.getType()))
-      return value;
-    if (Value known = widened.lookup(value))
-      return known;
-    Operation *op = value.getDefiningOp();
-    Value wide;
-    if (bytesOf(value.getType()) <= bytesOf(type) && op && op->getBlock() == b.getBlock()) {
-      if (isa<arith::ExtFOp, arith::TruncFOp>(op))
-        wide = widen(op->getOperand(0));
-      else if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp, arith::SelectOp>(op))
-        wide = b.create(op->getLoc(), op->getName().getIdentifier(),
-                        llvm::map_to_vector(op->getOperands(), [&](Value v) { return widen(v); }),
-                        type)
-                   ->getResult(0);
-    }
-    return widened[value] = wide ? wide : convertScalarToDtype(b, b.getLoc(), value, type, false);
-  }
-
-private:
-  ImplicitLocOpBuilder &b;
-  Type type;
-  DenseMap<Value, Value> widened;
-};
-
 /// The division by the weights' sum: of each weight, or else of the product.
 arith::DivFOp findNormalisation(ReduceOp product, Value weight) {
   if (auto division = withoutCasts(weight).getDefiningOp<arith::DivFOp>())
@@ -153,69 +131,43 @@ bool formAttend(MapOp map, Variables ofValues) {
   comparison.pair(product.getElements(), sum.getElements());
   if (!comparison.same(power, withoutCasts(yielded(sum.getElements())[0])))
     return false;
+
+  // The online softmax works in the type of the sums, and rounds each weight to that of the values.
+  // It cannot stand for a softmax that rounds to any other.
+  Type type = product.getType(0);
+  bool roundsWeights = weight.getType() == value.getType() && bytesOf(value.getType()) > 1;
+  for (Value step : {weight, division.getLhs(), division.getRhs(), yielded(sum.getElements())[0]})
+    for (Type each : typesOf(step))
+      if (each != type && !(roundsWeights && each == value.getType()))
+        return false;
   Value score = power.getOperand();
-  if (auto shift = withoutCasts(score).getDefiningOp<arith::SubFOp>();
+  if (auto wide = score.getDefiningOp<arith::ExtFOp>();
+      wide && wide.getIn().getType() == value.getType())
+    score = wide.getIn();
+  if (auto shift = score.getDefiningOp<arith::SubFOp>();
       shift && !isInside(product, shift.getRhs()))
     score = shift.getLhs();
 
   Value result = dividesEach ? product.getResult(0) : division.getResult();
-  Type type = product.getType(0);
   ImplicitLocOpBuilder b(product.getLoc(), product);
-  auto attend = AttendOp::create(b, type, product.getExtent(), Value());
+  auto attend = AttendOp::create(b, type, product.getExtent(), Value(), FloatAttr());
+  array::setPrecision(attend,
+                      array::precisionOf(yielded(product.getElements())[0].getDefiningOp()));
   result.replaceAllUsesWith(convertScalarToDtype(b, b.getLoc(), attend, result.getType(), false));
   IRMapping mapping;
   product.getElements().cloneInto(&attend.getElements(), mapping);
   Operation *yield = attend.getElements().front().getTerminator();
   b.setInsertionPoint(yield);
-  bool roundsWeights = weight.getType() == value.getType() && bytesOf(value.getType()) > 1;
+  auto widened = [&](Value x) { return convertScalarToDtype(b, b.getLoc(), x, type, false); };
   value = mapping.lookupOrDefault(value);
   yield->setOperands(
-      {Widener(b, type).widen(mapping.lookupOrDefault(score)),
-       roundsWeights ? value : convertScalarToDtype(b, b.getLoc(), value, type, false)});
+      {widened(mapping.lookupOrDefault(score)), roundsWeights ? value : widened(value)});
   tidy(map);
 
   Nest nest(map);
   SmallVector<ReduceOp> inner = opsIn<ReduceOp>(attend);
   return nest.reductions.size() == 1 && nest.rows && nest.columns && !inner.empty() &&
          llvm::all_of(inner, [&](ReduceOp reduce) { return nest.queryAndKeyOf(reduce); });
-}
-
-/// An integer that a program has made of indices, as masks are.
-std::optional<Index> asIndex(Algebra &algebra, Value value) {
-  Operation *op = value.getDefiningOp();
-  if (value.getType().isIndex() || getConstantIntValue(value))
-    return algebra.of(value);
-  if (value.getType().getIntOrFloatBitWidth() < 32)
-    return std::nullopt;
-  if (isa_and_nonnull<arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp>(op))
-    return asIndex(algebra, op->getOperand(0));
-  if (!isa_and_nonnull<arith::AddIOp, arith::SubIOp>(op))
-    return std::nullopt;
-  auto x = asIndex(algebra, op->getOperand(0)), y = asIndex(algebra, op->getOperand(1));
-  if (!x || !y)
-    return std::nullopt;
-  return isa<arith::AddIOp>(op) ? *x + *y : *x - *y;
-}
-
-/// The limit, if a comparison has the given outcome just for the keys below a row plus a constant
-/// of the launch.
-std::optional<Index> findLimit(Nest &nest, AttendOp attend, Value condition, bool outcome) {
-  using enum arith::CmpIPredicate;
-  auto compare = condition.getDefiningOp<arith::CmpIOp>();
-  if (!compare)
-    return std::nullopt;
-  auto predicate = outcome ? compare.getPredicate() : invertPredicate(compare.getPredicate());
-  auto x = asIndex(nest.algebra, compare.getLhs()), y = asIndex(nest.algebra, compare.getRhs());
-  if (!x || !y || !llvm::is_contained({slt, sle, sgt, sge}, predicate))
-    return std::nullopt;
-  Index limit = (predicate == sgt || predicate == sge ? *x - *y : *y - *x) +
-                (predicate == sge || predicate == sle ? 1 : 0) +
-                nest.algebra.of(attend.getElements().getArgument(0));
-  for (BlockArgument row : nest.map.getBody()->getArguments())
-    if (auto offset = nest.algebra.boundsOf(limit - nest.algebra.of(row));
-        (nest.rows >> row.getArgNumber() & 1) && offset && offset->least == offset->most)
-      return limit;
-  return std::nullopt;
 }
 
 } // namespace
@@ -227,35 +179,6 @@ void tryAttention(MapOp map, Variables ofValues) {
   if (formAttend(copy, ofValues))
     map.getRegion().takeBody(copy.getRegion());
   copy.erase();
-}
-
-void limitKeys(AttendOp attend) {
-  Nest nest(attend->getParentOfType<MapOp>());
-  OpOperand &score = attend.getElements().front().getTerminator()->getOpOperand(0);
-  // A mask either picks the score or is added to it.
-  auto select = score.get().getDefiningOp<arith::SelectOp>();
-  Value bare;
-  if (auto sum = score.get().getDefiningOp<arith::AddFOp>())
-    for (int side : {0, 1})
-      if (auto mask = withoutCasts(sum.getOperand(side)).getDefiningOp<arith::SelectOp>())
-        std::tie(select, bare) = std::pair(mask, sum.getOperand(1 - side));
-  if (!select)
-    return;
-  for (bool outcome : {true, false}) {
-    Value kept = select.getOperand(outcome ? 1 : 2);
-    APFloat hidden(0.0);
-    if (!matchPattern(select.getOperand(outcome ? 2 : 1), m_ConstantFloat(&hidden)) ||
-        (bare && !matchPattern(kept, m_AnyZeroFloat())))
-      continue;
-    std::optional<Index> limit = findLimit(nest, attend, select.getCondition(), outcome);
-    // A finite stand-in for minus infinity weighs nothing only beside a real score.
-    if (!limit || !(hidden.convertToDouble() < -1e30) ||
-        (hidden.isFinite() && !nest.algebra.isAtMost(1, *limit)))
-      continue;
-    ImplicitLocOpBuilder b(attend.getLoc(), attend);
-    attend.getLimitMutable().assign(nest.algebra.emit(b, *limit));
-    return score.set(bare ? bare : kept);
-  }
 }
 
 } // namespace heddle::fused

@@ -42,8 +42,9 @@ std::string keyOf(MapOp map) {
     if (isa<arith::ConstantOp>(op))
       return;
     os << op->getName();
+    // What the keys past an attention's limit score has no bearing on its strategy.
     if (op != map)
-      os << op->getAttrDictionary();
+      os << (isa<AttendOp>(op) ? op->getDiscardableAttrDictionary() : op->getAttrDictionary());
     llvm::for_each(llvm::concat<Value>(op->getOperands(), op->getResults()), name);
     for (Region &region : op->getRegions())
       llvm::for_each(region.getArguments(), name);
