@@ -1,6 +1,7 @@
 // StableHLO's reductions: over dimensions, of products, and over windows.
 #include "compiler/frontend/arrays/Algorithms.h"
 #include "compiler/frontend/arrays/Importer.h"
+#include "compiler/frontend/stablehlo/Precision.h"
 #include "compiler/frontend/stablehlo/Stablehlo.h"
 
 namespace heddle::frontend {
@@ -44,18 +45,17 @@ Arrays reduce(const Source &op) {
 }
 
 /// The sum of products that a formula gives the factors of.
-Array sumOfProducts(const Source &op, Index shape, Index extents,
+Array sumOfProducts(ProgramBuilder &b, const DotAlgorithm &algorithm, Index shape, Index extents,
                     function_ref<std::pair<Scalar, Scalar>(Index)> factors) {
-  ProgramBuilder &b = op.b;
-  Type result = op.resultElement(), type = isNarrowFloat(result) ? b.getF32Type() : result;
-  if (op[0].element().isF64() && isa<FloatType>(result))
-    type = op[0].element();
   auto product = [&](Index i) {
     auto [x, y] = factors(i);
-    return Scalars{x.to(type) * y.to(type)};
+    return Scalars{algorithm.multiply(x, y)};
   };
   Combiner add = [](Index totals, Index elements) { return Scalars{totals[0] + elements[0]}; };
-  return b.reduce(b.splat(b.constant(result, 0), shape), extents, product, {add, {type}, true})[0];
+  Type type = algorithm.sumType;
+  Array sum =
+      b.reduce(b.splat(b.constant(type, 0), shape), extents, product, {add, {type}, true})[0];
+  return algorithm.finish(sum);
 }
 
 Array dot(const Source &op, const Integers &leftBatch, const Integers &rightBatch,
@@ -78,16 +78,26 @@ Array dot(const Source &op, const Integers &leftBatch, const Integers &rightBatc
   Scalars shape = pick(left.shape(), leftBatch);
   shape.append(pick(left.shape(), rows));
   shape.append(pick(right.shape(), columns));
-  return sumOfProducts(op, shape, pick(left.shape(), leftSummed), [&](Index i) {
-    Scalars l(left.rank()), r(right.rank());
+  Scalars extents = pick(left.shape(), leftSummed);
+  DotAlgorithm algorithm(op);
+  if (algorithm.splits()) {
+    left = algorithm.partsOf(left, 0);
+    right = algorithm.partsOf(right, 1);
+    extents.insert(extents.begin(), left.size(0));
+  }
+  return sumOfProducts(op.b, algorithm, shape, extents, [&](Index i) {
+    Scalars l(op[0].rank()), r(op[1].rank());
     Index j = i;
     take(l, leftBatch, i);
     take(r, rightBatch, j);
     take(l, rows, i);
     take(r, columns, i);
-    j = i;
+    Index term = i.take_front(algorithm.splits() ? 1 : 0);
+    j = i = i.drop_front(term.size());
     take(l, leftSummed, i);
     take(r, rightSummed, j);
+    l.insert(l.begin(), term.begin(), term.end());
+    r.insert(r.begin(), term.begin(), term.end());
     return std::pair(left(l), right(r));
   });
 }
@@ -168,11 +178,17 @@ Arrays reduceWindow(const Source &op, const Window &window, const Combiner &comb
     return *scanned;
   return b.generate(window.places(b, shape), [&](Index place) {
     Scalars first = convert(readAll(firsts), accumulation.types);
+    // As in XLA, padding counts for nothing. Mostly it can stand as the first total all the same.
+    bool isAbsorbed =
+        accumulation.commutative && valuesOf(accumulation.combine(first, first)) == valuesOf(first);
     Scalars totals = b.loops(window.sizes, first, [&](Index k, Index before) {
-      Scalars elements;
+      Scalars at = window.index(place, k), elements;
       for (auto [x, fill] : llvm::zip(sources, firsts))
-        elements.push_back(x.readOr(window.index(place, k), fill().to(x.element())));
-      return accumulation.combine(before, convert(elements, accumulation.types));
+        elements.push_back(x.readOr(at, fill().to(x.element())));
+      Scalars next = accumulation.combine(before, convert(elements, accumulation.types));
+      return isAbsorbed
+                 ? next
+                 : isInside(b, at, shape).selectEach(convert(next, accumulation.types), before);
     });
     return convert(totals, elementsOf(firsts));
   });
@@ -208,9 +224,7 @@ Array selectAndScatter(const Source &op) {
     return b.loops(window.sizes, none, [&](Index k, Index best) {
       Scalars at = window.index(place, k), next{b.linearize(k, window.sizes), operand.readOr(at)};
       Scalar stays = (best[0] >= 0) & convert(keeps(best[1], next[1]), b.getI1Type())[0];
-      for (auto [i, size] : llvm::zip(at, shape))
-        stays = stays | (i < 0) | (i >= size);
-      return stays.selectEach(best, next);
+      return (stays | ~isInside(b, at, shape)).selectEach(best, next);
     })[0];
   });
   return b.map(shape, [&](Index i) {
@@ -305,9 +319,10 @@ Array convolution(const Source &op, bool dynamic) {
     Scalar pixel = image.readOr(at);
     return std::pair(pixel, kernel(split(weightAt, weights[0], group, place[out[1]])));
   };
-  return b.reshape(
-      sumOfProducts(op, split(shape, out[1], b.index(groups), features / groups), extents, factors),
-      shape);
+  return b.reshape(sumOfProducts(b, DotAlgorithm(op),
+                                 split(shape, out[1], b.index(groups), features / groups), extents,
+                                 factors),
+                   shape);
 }
 
 } // namespace
