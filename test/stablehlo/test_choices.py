@@ -62,6 +62,15 @@ def test_a_window_s_padding_counts_for_nothing(rng, padding, dilation):
     agree(function, whole(rng, 9), np.float32(-7))
 
 
+def test_a_long_cumulative_sum_takes_its_first_value_once(rng):
+    def function(x, first):
+        return lax.reduce_window(x, first, lambda a, b: a + b, (300,), (1,), [(299, 0)])
+
+    x, first = whole(rng, 300), np.float32(7)
+    result = heddle.compile(jax.jit(function).lower(x, first))(x, first)
+    np.testing.assert_array_equal(result, first + x.cumsum())
+
+
 @pytest.mark.parametrize("dtype", ["int8", "int32", "uint32"])
 def test_integers_at_their_edges(dtype):
     info = np.iinfo(dtype)

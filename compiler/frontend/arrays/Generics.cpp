@@ -275,6 +275,7 @@ Accumulation ProgramBuilder::accumulation(const Combiner &combine, TypeRange typ
           !llvm::is_contained(op->getOperands(), both[count + i].value))
         break;
       ops.push_back(op->getName().getStringRef());
+      plain.neutrals.push_back(*arith::getNeutralElement(op));
       if (types[i].isFloat(8) || (isNarrowFloat(types[i]) && isa<arith::AddFOp, arith::MulFOp>(op)))
         plain.types[i] = getF32Type();
     }

@@ -65,6 +65,13 @@ struct Accumulation {
   SmallVector<Type> types;
   /// Whether each result is one associative and commutative op on its own total and element.
   bool commutative = false;
+  /// If so, the neutral element of each op.
+  SmallVector<TypedAttr> neutrals = {};
+
+  /// Whether to combine these first totals several times gives what once does.
+  bool absorbs(ArrayRef<Scalar> firsts) const {
+    return commutative && valuesOf(combine(firsts, firsts)) == valuesOf(firsts);
+  }
 };
 
 /// What a loop on the host carries.

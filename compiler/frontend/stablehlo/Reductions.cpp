@@ -142,6 +142,29 @@ Window windowOf(const Source &op, size_t rank) {
           op.sizes("padding", 2 * rank, 0)};
 }
 
+/// A scan combines its padding many times, so first totals that are not neutral come in after it.
+Arrays scanFrom(ArrayRef<Array> sources, ArrayRef<Array> firsts, int64_t dim, bool reverse,
+                const Accumulation &accumulation) {
+  ProgramBuilder &b = *sources[0].builder;
+  auto widened = [&](Index scalars) { return convert(scalars, accumulation.types); };
+  bool isAbsorbed = false;
+  // Only a formula can read the first totals.
+  b.generate({}, [&](Index) {
+    isAbsorbed = accumulation.absorbs(widened(readAll(firsts)));
+    return readAll(firsts);
+  });
+  if (isAbsorbed || !accumulation.commutative)
+    return scan(sources, firsts, dim, reverse, accumulation);
+  Arrays neutrals;
+  for (TypedAttr neutral : accumulation.neutrals)
+    neutrals.push_back(b.splat(b.constant(neutral)));
+  Arrays scanned = scan(sources, neutrals, dim, reverse, accumulation);
+  return b.generate(sources[0].shape(), [&](Index i) {
+    return convert(accumulation.combine(widened(readAll(firsts)), widened(readAll(scanned, i))),
+                   elementsOf(firsts));
+  });
+}
+
 /// JAX writes a cumulative sum as a window that is as long as its dimension.
 std::optional<Arrays> asScan(ArrayRef<Array> sources, ArrayRef<Array> firsts, const Window &w,
                              const Accumulation &accumulation) {
@@ -163,7 +186,7 @@ std::optional<Arrays> asScan(ArrayRef<Array> sources, ArrayRef<Array> firsts, co
     Scalar full = w.padding[2 * *along + reverse];
     if (w.padding[2 * *along + !reverse].is(0) &&
         (b.same(full, length - 1) || b.same(full, length + -1)))
-      return scan(sources, firsts, *along, reverse, accumulation);
+      return scanFrom(sources, firsts, *along, reverse, accumulation);
   }
   return {};
 }
@@ -179,8 +202,7 @@ Arrays reduceWindow(const Source &op, const Window &window, const Combiner &comb
   return b.generate(window.places(b, shape), [&](Index place) {
     Scalars first = convert(readAll(firsts), accumulation.types);
     // As in XLA, padding counts for nothing. Mostly it can stand as the first total all the same.
-    bool isAbsorbed =
-        accumulation.commutative && valuesOf(accumulation.combine(first, first)) == valuesOf(first);
+    bool isAbsorbed = accumulation.absorbs(first);
     Scalars totals = b.loops(window.sizes, first, [&](Index k, Index before) {
       Scalars at = window.index(place, k), elements;
       for (auto [x, fill] : llvm::zip(sources, firsts))
