@@ -66,15 +66,31 @@ static std::pair<Index, Index> divideTerms(const Index &dividend, const Index &d
   return {quotient, dividend - quotient * divisor};
 }
 
-Index Algebra::intern(const Atom &atom) {
+Index Algebra::intern(Atom atom) {
   auto same = llvm::find_if(atoms, [&](const Atom &other) {
     return other.kind == atom.kind && other.value == atom.value &&
            other.dividend == atom.dividend && other.divisor == atom.divisor;
   });
   unsigned id = same - atoms.begin();
-  if (id == atoms.size())
-    atoms.push_back(atom);
+  if (id < atoms.size())
+    return {{id}, 1};
+  if (!atom.value)
+    atom.divisions = 1 + std::max(divisionsIn(atom.dividend), divisionsIn(atom.divisor));
+  else
+    for (Operation *op = atom.value.getParentBlock()->getParentOp(); op; op = op->getParentOp())
+      ++atom.depth;
+  for (const auto &term : atom.dividend.terms)
+    atom.depth = std::max(atom.depth, depthOf(term.first));
+  atoms.push_back(std::move(atom));
   return {{id}, 1};
+}
+
+unsigned Algebra::divisionsIn(const Index &index) const {
+  unsigned most = 0;
+  for (const auto &term : index.terms)
+    for (unsigned id : term.first)
+      most = std::max(most, atoms[id].divisions);
+  return most;
 }
 
 Index Algebra::variable(Value value, const Index &extent) {
@@ -88,6 +104,16 @@ Index Algebra::of(Value value) {
   return known[value] = index;
 }
 
+/// A longer product stays one atom, since repeated squares would grow without end.
+constexpr size_t maxExpansion = 256;
+
+static size_t lengthOf(const Index &index) {
+  size_t length = 0;
+  for (const auto &term : index.terms)
+    length += term.first.size();
+  return length;
+}
+
 Index Algebra::read(Value value) {
   if (std::optional<int64_t> constant = getConstantIntValue(value))
     return *constant;
@@ -96,7 +122,9 @@ Index Algebra::read(Value value) {
     return variable(value,
                     ofSizes(owner->getOperand(cast<BlockArgument>(value).getArgNumber())).front());
   if (isa_and_nonnull<arith::MulIOp>(op))
-    return of(op->getOperand(0)) * of(op->getOperand(1));
+    if (Index x = of(op->getOperand(0)), y = of(op->getOperand(1));
+        x.constant() || y.constant() || lengthOf(x) * lengthOf(y) <= maxExpansion)
+      return x * y;
   // A sum on the host stays whole, so that every size is one term.
   if (!value.getParentRegion()->getParentOfType<MapOp>())
     return intern({Atom::Host, value, 0, 0, isa_and_nonnull<tensor::DimOp>(op)});
@@ -119,7 +147,8 @@ SmallVector<Index> Algebra::ofSizes(ValueRange sizes) {
     Index size = of(value);
     if (size.terms.size() == 1)
       if (auto &[product, scale] = *size.terms.begin(); product.size() == 1 && scale > 0)
-        atoms[product[0]].isSize = true;
+        if (!std::exchange(atoms[product[0]].isSize, true))
+          atomBounds.clear();
     return size;
   });
 }
@@ -193,11 +222,15 @@ Index Algebra::flatten(ArrayRef<Index> indices, ArrayRef<Index> sizes) {
 }
 
 bool Algebra::mentions(const Index &index, Value variable) const {
-  return llvm::any_of(index.terms, [&](const auto &term) {
-    return llvm::any_of(term.first, [&](unsigned id) {
-      return atoms[id].value == variable || mentions(atoms[id].dividend, variable);
-    });
-  });
+  SetVector<unsigned> reached;
+  auto reach = [&](const Index &from) {
+    for (const auto &term : from.terms)
+      reached.insert_range(term.first);
+  };
+  reach(index);
+  for (size_t i = 0; i < reached.size(); ++i)
+    reach(atoms[reached[i]].dividend);
+  return llvm::any_of(reached, [&](unsigned id) { return atoms[id].value == variable; });
 }
 
 std::optional<Index> Algebra::strideOf(const Index &index, Value variable) {
@@ -216,7 +249,14 @@ bool Algebra::runsAlong(const Index &position, Value variable) {
   });
 }
 
-std::optional<Algebra::Bounds> Algebra::boundsOf(Atom atom) {
+std::optional<Algebra::Bounds> Algebra::boundsOfAtom(unsigned id) {
+  if (auto found = atomBounds.find(id); found != atomBounds.end())
+    return found->second;
+  std::optional<Bounds> bounds = findBounds(atoms[id]);
+  return atomBounds[id] = bounds;
+}
+
+std::optional<Algebra::Bounds> Algebra::findBounds(const Atom &atom) {
   if (atom.kind == Atom::Host)
     return atom.isSize ? std::optional(Bounds{of(atom.value), of(atom.value)}) : std::nullopt;
   std::optional<Bounds> divisor = boundsOf(atom.divisor);
@@ -243,7 +283,7 @@ std::optional<Algebra::Bounds> Algebra::boundsOf(const Index &index) {
       term = {{product, coefficient}, {product, coefficient}};
     else
       for (unsigned id : product) {
-        std::optional<Bounds> factor = boundsOf(atoms[id]);
+        std::optional<Bounds> factor = boundsOfAtom(id);
         if (!factor || (magnitude *= double(factor->most.constant().value_or(1))) > 0x1p60)
           return std::nullopt;
         term = {term.least * factor->least, term.most * factor->most};
@@ -265,15 +305,8 @@ bool Algebra::isAtMost(const Index &x, const Index &y) {
 
 unsigned Algebra::depthOf(const Product &product) const {
   unsigned deepest = 0;
-  for (unsigned id : product) {
-    unsigned depth = 0;
-    if (Value value = atoms[id].value)
-      for (Operation *op = value.getParentBlock()->getParentOp(); op; op = op->getParentOp())
-        ++depth;
-    for (const auto &term : atoms[id].dividend.terms)
-      depth = std::max(depth, depthOf(term.first));
-    deepest = std::max(deepest, depth);
-  }
+  for (unsigned id : product)
+    deepest = std::max(deepest, atoms[id].depth);
   return deepest;
 }
 
@@ -282,25 +315,33 @@ Value Algebra::emit(ImplicitLocOpBuilder &b, const Index &index, Type type,
   auto constant = [&](int64_t value) -> Value {
     return arith::ConstantOp::create(b, b.getIntegerAttr(type, value));
   };
-  auto emitAtom = [&](const Atom &atom) -> Value {
+  DenseMap<unsigned, Value> emitted;
+  std::function<Value(const Index &)> emitSum;
+  auto emitAtom = [&](unsigned id) -> Value {
+    const Atom &atom = atoms[id];
     if (atom.value)
       return valueFor(atom.value);
-    Value x = emit(b, atom.dividend, type, valueFor), y = emit(b, atom.divisor, type, valueFor);
-    return atom.kind == Atom::Quotient ? Value(arith::DivUIOp::create(b, x, y))
-                                       : arith::RemUIOp::create(b, x, y);
+    if (Value known = emitted.lookup(id))
+      return known;
+    Value x = emitSum(atom.dividend), y = emitSum(atom.divisor);
+    return emitted[id] = atom.kind == Atom::Quotient ? Value(arith::DivUIOp::create(b, x, y))
+                                                     : arith::RemUIOp::create(b, x, y);
   };
-  std::vector<std::pair<Product, int64_t>> terms(index.terms.begin(), index.terms.end());
-  std::ranges::stable_sort(terms, {}, [&](const auto &term) { return depthOf(term.first); });
-  Value sum;
-  for (const auto &[product, coefficient] : terms) {
-    Value term = coefficient != 1 || product.empty() ? constant(coefficient) : Value();
-    for (unsigned id : product) {
-      Value factor = emitAtom(atoms[id]);
-      term = term ? arith::MulIOp::create(b, factor, term) : factor;
+  emitSum = [&](const Index &whole) {
+    std::vector<std::pair<Product, int64_t>> terms(whole.terms.begin(), whole.terms.end());
+    std::ranges::stable_sort(terms, {}, [&](const auto &term) { return depthOf(term.first); });
+    Value sum;
+    for (const auto &[product, coefficient] : terms) {
+      Value term = coefficient != 1 || product.empty() ? constant(coefficient) : Value();
+      for (unsigned id : product) {
+        Value factor = emitAtom(id);
+        term = term ? arith::MulIOp::create(b, factor, term) : factor;
+      }
+      sum = sum ? arith::AddIOp::create(b, sum, term) : term;
     }
-    sum = sum ? arith::AddIOp::create(b, sum, term) : term;
-  }
-  return sum ? sum : constant(0);
+    return sum ? sum : constant(0);
+  };
+  return emitSum(index);
 }
 
 Value Algebra::emit(ImplicitLocOpBuilder &b, const Index &index) {

@@ -8,6 +8,8 @@
 
 #include "compiler/tensor/ir/Fused.h"
 
+#include <deque>
+
 namespace heddle::fused {
 
 /// A sum of terms. Each is a coefficient times a product of an `Algebra`'s atoms.
@@ -38,6 +40,8 @@ public:
     /// A variable is below its divisor. A dividend is not negative wherever it matters.
     Index dividend, divisor;
     bool isSize = false;
+    /// The most divisions that lie one inside another in it, and the most regions around a value.
+    unsigned divisions = 0, depth = 0;
   };
   /// Both are reached, and hold only values of the host.
   struct Bounds {
@@ -69,6 +73,9 @@ public:
     return isAtMost(0, x) && isAtMost(x + 1, size);
   }
 
+  /// The most divisions that lie one inside another.
+  unsigned divisionsIn(const Index &index) const;
+
   const Atom &atom(unsigned id) const { return atoms[id]; }
   /// Equal indices become equal ops, with the terms of outer loops first.
   Value emit(ImplicitLocOpBuilder &b, const Index &index, Type type,
@@ -77,13 +84,17 @@ public:
 
 private:
   Index read(Value value);
-  Index intern(const Atom &atom);
+  Index intern(Atom atom);
   std::pair<Index, Index> divide(const Index &dividend, const Index &divisor);
-  std::optional<Bounds> boundsOf(Atom atom);
+  std::optional<Bounds> findBounds(const Atom &atom);
+  std::optional<Bounds> boundsOfAtom(unsigned id);
   bool mentions(const Index &index, Value variable) const;
   unsigned depthOf(const Index::Product &product) const;
 
-  std::vector<Atom> atoms;
+  /// An atom comes after those that it is made of. Several may share one, so nothing walks them as
+  /// a tree.
+  std::deque<Atom> atoms;
+  DenseMap<unsigned, std::optional<Bounds>> atomBounds;
   DenseMap<Value, Index> known;
 };
 

@@ -91,7 +91,8 @@ Tiles KernelWriter::computeElementwise(Operation *op) {
 
 Tile KernelWriter::address(Value tensor, const Index &position) {
   Value base = parameter(withoutReshapes(tensor), tile::globalPointerType(b.getContext()));
-  return b.advance(base, termsOf(position, indexType), getElementTypeOrSelf(tensor));
+  AtomTiles atoms;
+  return b.advance(base, termsOf(position, indexType, atoms), getElementTypeOrSelf(tensor));
 }
 
 Tile KernelWriter::load(LoadOp op) {
@@ -113,18 +114,27 @@ Tile KernelWriter::load(LoadOp op) {
 }
 
 Tile KernelWriter::evaluate(const Index &index, Type type) {
+  AtomTiles atoms;
+  return evaluate(index, type, atoms);
+}
+
+Tile KernelWriter::evaluate(const Index &index, Type type, AtomTiles &atoms) {
   Type own = fits(index) ? indexType : b.getI64Type();
   Tile sum = b.constant(own, 0);
-  for (Tile term : termsOf(index, own))
+  for (Tile term : termsOf(index, own, atoms))
     sum = b.apply<arith::AddIOp>(term, sum);
   return b.cast(sum, type);
 }
 
-Tiles KernelWriter::termsOf(const Index &index, Type type) {
+Tiles KernelWriter::termsOf(const Index &index, Type type, AtomTiles &atoms) {
   std::map<Axes, Tile> sums;
   for (const auto &[product, coefficient] : index.terms) {
-    Tiles factors = llvm::map_to_vector(
-        product, [&](unsigned id) { return evaluate(Atom(algebra.atom(id)), type); });
+    Tiles factors = llvm::map_to_vector(product, [&](unsigned id) {
+      Tile tile = atoms.lookup({id, type});
+      if (!tile)
+        tile = evaluate(algebra.atom(id), type, atoms);
+      return atoms[{id, type}] = tile;
+    });
     std::ranges::stable_sort(factors, {}, &Tile::axes);
     Tile term = b.cast(b.constant(b.getI64Type(), coefficient), type);
     for (Tile factor : factors)
@@ -135,13 +145,13 @@ Tiles KernelWriter::termsOf(const Index &index, Type type) {
   return Tiles(llvm::make_second_range(sums));
 }
 
-Tile KernelWriter::evaluate(const Atom &atom, Type type) {
+Tile KernelWriter::evaluate(const Atom &atom, Type type, AtomTiles &atoms) {
   if (atom.kind == Atom::Host)
     return parameter(atom.value, type);
   if (atom.value)
     return b.cast(evaluateAsGiven(atom.value), type);
   Type own = fits(atom.dividend) && fits(atom.divisor) ? indexType : b.getI64Type();
-  Tile dividend = evaluate(atom.dividend, own), divisor = evaluate(atom.divisor, own);
+  Tile dividend = evaluate(atom.dividend, own, atoms), divisor = evaluate(atom.divisor, own, atoms);
   auto divide = [&](Tile x) {
     return atom.kind == Atom::Quotient ? b.apply<arith::DivUIOp>(x, divisor)
                                        : b.apply<arith::RemUIOp>(x, divisor);

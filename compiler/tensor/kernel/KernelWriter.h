@@ -56,9 +56,12 @@ private:
   Tile load(LoadOp op);
   Tile address(Value tensor, const Index &position);
   Tile evaluate(const Index &index, Type type);
+  /// The atoms that one index has needed so far, which its divisions share.
+  using AtomTiles = DenseMap<std::pair<unsigned, Type>, Tile>;
+  Tile evaluate(const Index &index, Type type, AtomTiles &atoms);
   /// The index's terms, summed for each set of axes, fewest first.
-  Tiles termsOf(const Index &index, Type type);
-  Tile evaluate(const Algebra::Atom &atom, Type type);
+  Tiles termsOf(const Index &index, Type type, AtomTiles &atoms);
+  Tile evaluate(const Algebra::Atom &atom, Type type, AtomTiles &atoms);
   Value scalar(const Index &index) { return evaluate(index, indexType).value; }
 
   // Loops.cpp: whatever sweeps an axis.

@@ -15,6 +15,8 @@ namespace {
 
 /// These bound a kernel's compile time and its parameters.
 constexpr size_t maxOps = 2000, maxLoads = 128;
+/// An index with more divisions, one inside another, costs more than a trip through memory.
+constexpr unsigned maxDivisions = 12;
 /// What may be computed more than once, in `Facts`' units.
 constexpr int maxRepeatedWork = 6, maxRepeatedLoads = 3;
 
@@ -47,6 +49,11 @@ bool isDirect(LoadOp load) {
   return !load.getGuard() && llvm::all_of(load.getIndices(), [](Value index) {
     return isa<BlockArgument>(index) || isZeroInteger(index);
   });
+}
+
+bool hasLongIndex(LoadOp load) {
+  Algebra algebra;
+  return !isDirect(load) && algebra.divisionsIn(algebra.positionOf(load)) >= maxDivisions;
 }
 
 MapOp kernelOf(Operation *op) { return op->getParentOfType<MapOp>(); }
@@ -204,6 +211,8 @@ private:
     const Facts &own = facts[map];
     if (map.getInto() || !opsIn<scf::ForOp>(map).empty() ||
         llvm::any_of(loads, [&](LoadOp load) { return readsWhatItWrites(map, kernelOf(load)); }))
+      return false;
+    if (own.loads && llvm::any_of(loads, hasLongIndex))
       return false;
     bool isStoredAnyway = !llvm::all_of(map->getUsers(), llvm::IsaPred<LoadOp>);
     Dependence dependence;

@@ -5,35 +5,46 @@ namespace heddle::fused {
 
 namespace {
 
-std::optional<Index> asIndex(Algebra &algebra, Value value);
+/// Reads the integers that a program has made of indices, as masks are.
+class IndexReader {
+public:
+  explicit IndexReader(Algebra &algebra) : algebra(algebra) {}
 
-std::optional<Index> readIndex(Algebra &algebra, Value value) {
-  Operation *op = value.getDefiningOp();
-  if (value.getType().isIndex() || getConstantIntValue(value))
-    return algebra.of(value);
-  if (value.getType().getIntOrFloatBitWidth() < 32)
-    return std::nullopt;
-  if (isa_and_nonnull<arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp>(op))
-    return asIndex(algebra, op->getOperand(0));
-  if (!isa_and_nonnull<arith::AddIOp, arith::SubIOp>(op))
-    return std::nullopt;
-  auto x = asIndex(algebra, op->getOperand(0)), y = asIndex(algebra, op->getOperand(1));
-  if (!x || !y)
-    return std::nullopt;
-  return isa<arith::AddIOp>(op) ? *x + *y : *x - *y;
-}
+  /// Nothing if it is no index, or if its constants could make it wrap.
+  std::optional<Index> of(Value value) {
+    if (auto found = known.find(value); found != known.end())
+      return found->second;
+    std::optional<Index> index = read(value);
+    std::optional<Algebra::Bounds> bounds = index ? algebra.boundsOf(*index) : std::nullopt;
+    return known[value] =
+               bounds && isSmall(bounds->least) && isSmall(bounds->most) ? index : std::nullopt;
+  }
 
-/// An integer that a program has made of indices, as masks are, unless its constants could make it
-/// wrap.
-std::optional<Index> asIndex(Algebra &algebra, Value value) {
-  std::optional<Index> index = readIndex(algebra, value);
-  std::optional<Algebra::Bounds> bounds = index ? algebra.boundsOf(*index) : std::nullopt;
-  // Three of these, which make a limit, still fit in 32 bits.
-  auto isSmall = [](const Index &bound) {
+private:
+  /// Three of these, which make a limit, still fit in 32 bits.
+  static bool isSmall(const Index &bound) {
     return llvm::all_of(bound.terms, [](const auto &term) { return llvm::isInt<30>(term.second); });
-  };
-  return bounds && isSmall(bounds->least) && isSmall(bounds->most) ? index : std::nullopt;
-}
+  }
+
+  std::optional<Index> read(Value value) {
+    Operation *op = value.getDefiningOp();
+    if (value.getType().isIndex() || getConstantIntValue(value))
+      return algebra.of(value);
+    if (value.getType().getIntOrFloatBitWidth() < 32)
+      return std::nullopt;
+    if (isa_and_nonnull<arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp>(op))
+      return of(op->getOperand(0));
+    if (!isa_and_nonnull<arith::AddIOp, arith::SubIOp>(op))
+      return std::nullopt;
+    std::optional<Index> x = of(op->getOperand(0)), y = of(op->getOperand(1));
+    if (!x || !y)
+      return std::nullopt;
+    return isa<arith::AddIOp>(op) ? *x + *y : *x - *y;
+  }
+
+  Algebra &algebra;
+  DenseMap<Value, std::optional<Index>> known;
+};
 
 /// The limit, if a comparison has the given outcome just for the keys below a row plus a constant
 /// of the launch.
@@ -43,7 +54,8 @@ std::optional<Index> findLimit(Nest &nest, AttendOp attend, Value condition, boo
   if (!compare)
     return std::nullopt;
   auto predicate = outcome ? compare.getPredicate() : invertPredicate(compare.getPredicate());
-  auto x = asIndex(nest.algebra, compare.getLhs()), y = asIndex(nest.algebra, compare.getRhs());
+  IndexReader reader(nest.algebra);
+  auto x = reader.of(compare.getLhs()), y = reader.of(compare.getRhs());
   if (!x || !y || !llvm::is_contained({slt, sle, sgt, sge}, predicate))
     return std::nullopt;
   Index limit = (predicate == sgt || predicate == sge ? *x - *y : *y - *x) +
