@@ -10,8 +10,14 @@ import heddle
 
 THOROUGH = pytest.mark.thorough
 
-# The largest error, as a share of the reference's largest value.
-TOLERANCES = {torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 2e-2}
+# In units of each type's rounding. A narrow result has been rounded a few times, and an f32 one
+# after each step of long sums. tf32 truncates both operands to 11 bits.
+TOLERANCES = {
+    torch.float32: 32 * 2**-24,
+    "tf32": 4 * 2**-10,
+    torch.float16: 3 * 2**-11,
+    torch.bfloat16: 3 * 2**-8,
+}
 
 
 @pytest.fixture(params=["sm_90a", *(pytest.param(t, marks=THOROUGH) for t in ("sm_80", "gfx942"))])
@@ -53,20 +59,22 @@ def _run(function, inputs, dtype=None):
 def agree():
     """Compares a function with a reference that gets its inputs in f32, forward and backward."""
 
-    def compare(function, reference, *inputs, tolerance=None):
+    def compare(function, reference, *inputs, tf32=False):
         heddle.simulator.reset_counters()
         got = _run(function, inputs)
         assert heddle.simulator.counters()["launches"] > 0
-        tolerance = tolerance or max(TOLERANCES.get(x.dtype, 0) for x in inputs)
+        kinds = ["tf32" if tf32 and x.dtype == torch.float32 else x.dtype for x in inputs]
+        tolerance = max(TOLERANCES.get(kind, 0) for kind in kinds)
         for index, (ours, theirs) in enumerate(
             zip(got, _run(reference, inputs, torch.float32), strict=True)
         ):
-            torch.testing.assert_close(
-                ours.to(theirs.dtype),
-                theirs,
-                rtol=0,
-                atol=tolerance * theirs.abs().max().item(),
-                msg=lambda text, index=index: f"result {index}: {text}",
-            )
+            assert ours.shape == theirs.shape
+            error = (ours.double() - theirs.double()).flatten()
+            # In a handful of sums, all may have cancelled.
+            allowed = tolerance * (2 if len(error) < 16 else 1)
+            # The first norm finds one wrong element, and the second a fault in the small ones.
+            for order in (torch.inf, 2):
+                size = theirs.double().flatten().norm(order)
+                assert error.norm(order) <= allowed * size, f"result {index}, norm {order}"
 
     return compare

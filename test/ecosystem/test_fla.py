@@ -171,10 +171,8 @@ def test_op(agree, inputs, op):
     def by_name(function):
         return lambda *tensors: function(**dict(zip(kinds, tensors, strict=True)), **options)
 
-    # A product of f32 is tf32, which has the precision of f16.
-    tolerance = 2e-2 if inputs.dtype == torch.bfloat16 else 5e-3
     tensors = [inputs[kind] for kind in kinds.values()]
-    agree(by_name(find(op)), by_name(reference), *tensors, tolerance=tolerance)
+    agree(by_name(find(op)), by_name(reference), *tensors, tf32=inputs.dtype == torch.float32)
 
 
 @thorough
@@ -190,7 +188,6 @@ def test_sequences_of_different_lengths(agree):
         lambda *tensors: chunked(*tensors, cu_seqlens=torch.tensor(starts)),
         each_alone,
         *(inputs[kind] for kind in ("q", "k", "v", "decay", "beta")),
-        tolerance=5e-3,
     )
 
 
@@ -232,6 +229,7 @@ from fla.ops.simple_gla import chunk_simple_gla, naive
 q, k, v = torch.randn(3, 1, 100, 1, 32).half()
 decay = -torch.rand(1, 100, 1)
 expected, _ = naive.naive_recurrent_simple_gla(q, k, v, decay)
-torch.testing.assert_close(chunk_simple_gla(q, k, v, decay)[0], expected, atol=1e-2, rtol=1e-2)
+most = 3 * 2**-11 * expected.abs().max().item()
+torch.testing.assert_close(chunk_simple_gla(q, k, v, decay)[0], expected, atol=most, rtol=0)
 """
     run_python(script, HEDDLE_DEVICE="sim", HEDDLE_TARGET=target, HEDDLE_ALIAS="1")

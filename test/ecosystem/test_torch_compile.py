@@ -97,7 +97,7 @@ def test_a_target_gets_its_own_code_even_from_the_cache():
         torch.compiler.reset()
         heddle.simulator.reset_counters()
         got = compiled(torch.mm, options={"target": target})(x, x)
-        torch.testing.assert_close(got, x @ x, rtol=1e-2, atol=1e-1)
+        torch.testing.assert_close(got, (x.float() @ x.float()).half(), rtol=2**-10, atol=1e-4)
         assert heddle.simulator.counters()["matrix_flops"] == 2 * 128**3
         return heddle.simulator.counters()["warp_instructions"]
 
