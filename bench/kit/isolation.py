@@ -1,9 +1,13 @@
 """Runs a function in a process of its own, so that a kernel's fault or hang ends only that."""
 
+import contextlib
+import fcntl
 import multiprocessing
+import signal
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import TypeVar
 
@@ -21,29 +25,61 @@ class Failure:
     detail: str = ""
 
 
-def run_isolated(timeout: float, function: Callable[[], Result]) -> Result | Failure:
-    """The function and its result must be picklable."""
+def stream_isolated(generator: Callable[[], Iterator[Result]]) -> Iterator[Result | Failure]:
+    """What the generator yields, and then a `Failure` if it did not end well. All is pickled."""
     receiver, sender = _processes.Pipe(duplex=False)
-    child = _processes.Process(target=_serve, args=(sender, function))
+    child = _processes.Process(target=_serve, args=(sender, generator))
     child.start()
     sender.close()
     try:
-        if not receiver.poll(timeout):
-            return Failure("hung", f"no answer in {timeout:g} s")
-        result: Result | Failure = receiver.recv()
-        return result
+        while (result := receiver.recv()) is not None:
+            yield result
     except EOFError:
-        child.join(timeout)
-        return Failure("crashed", f"the process ended with code {child.exitcode}")
+        child.join()
+        if child.exitcode == -signal.SIGALRM:
+            yield Failure("hung", "no answer within the time limit")
+        else:
+            yield Failure("crashed", f"the process ended with code {child.exitcode}")
     finally:
         child.kill()
-        child.join(timeout)
+        child.join()
 
 
-def _serve(sender: Connection, function: Callable[[], object]) -> None:
+def run_isolated(timeout: float, function: Callable[[], Result]) -> Result | Failure:
+    [result] = stream_isolated(partial(_once, timeout, function))
+    return result
+
+
+@contextlib.contextmanager
+def limit(seconds: float) -> Iterator[None]:
+    """Ends this process if the block takes longer, even in a call that never returns to Python."""
+    signal.setitimer(signal.ITIMER_REAL, max(seconds, 1e-6))
     try:
-        sender.send(function())
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+@contextlib.contextmanager
+def alone(lock: str) -> Iterator[None]:
+    """One process at a time. The system releases the file's lock if its holder dies."""
+    with open(lock, "w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def _once(timeout: float, function: Callable[[], Result]) -> Iterator[Result]:
+    with limit(timeout):
+        result = function()
+    yield result
+
+
+def _serve(sender: Connection, generator: Callable[[], Iterator[object]]) -> None:
+    try:
+        for result in generator():
+            sender.send(result)
     except AssertionError as mismatch:
         sender.send(Failure("wrong", str(mismatch)))
     except Exception:
         sender.send(Failure("failed", traceback.format_exc(limit=-3)))
+    sender.send(None)

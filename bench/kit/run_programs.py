@@ -26,7 +26,7 @@ CONTENDERS = ["Heddle", "hand-written", "library", "torch.compile", "JAX"]
 
 
 def measure(machine: "Machine", name: str, contender: str) -> float:
-    import contenders
+    import timing
     import torch
     from tensor_programs import ODD_PROGRAMS, PROGRAMS
 
@@ -58,7 +58,7 @@ def measure(machine: "Machine", name: str, contender: str) -> float:
 
     result = run()
     program.launch.check(None if result is None else torch.from_dlpack(result))
-    return contenders.time_run(machine, run)
+    return timing.median_times([run], machine.simulated)[0]
 
 
 def main() -> int:
@@ -91,6 +91,7 @@ def main() -> int:
             if isinstance(time, Failure):
                 print(f"{name}: {contender} {time.summary}: {time.detail}", file=sys.stderr)
                 status |= contender == "Heddle"
+        print(*rows[-1], file=sys.stderr, flush=True)
 
     print(f"{machine.name}, {machine.target}, {machine.versions}. Milliseconds.")
     print("The library is cuBLAS, or PyTorch's own softmax or attention.")

@@ -1,12 +1,10 @@
 """What each optimisation is worth: a workload's time with that one switched off."""
 
-from dataclasses import replace
+import time
 
-import contenders
 import table
-from launch import Launch
-
-import heddle
+from contenders import HEDDLE, WITHOUT
+from measure import Cell, Cells, Job, measure
 
 FEATURES = [
     "copy-engine",
@@ -31,38 +29,30 @@ FEATURES = [
 ]
 
 
-def time_variants(machine: contenders.Machine, workload: str) -> dict[str, float]:
-    """Times as multiples of the default's, for each feature that changes the workload's code."""
-    heddle.triton.activate(machine.target, "sim" if machine.simulated else "cuda")
-    timed = contenders.make_launch(machine, workload, large=not machine.simulated)
-
-    def without(launch: Launch, feature: str) -> Launch:
-        return replace(launch, options=launch.options | {"heddle_disable": feature})
-
-    def code(launch: Launch) -> str:
-        keywords = launch.constants | launch.options
-        return str(launch.kernel.warmup(*launch.args, grid=launch.grid, **keywords).asm["ptx"])
-
-    ratios = {}
-    for feature in FEATURES:
-        if code(without(timed, feature)) == code(timed):
-            continue
-        small = without(contenders.make_launch(machine, workload, large=False), feature)
-        small.run()
-        small.check()
-        without(timed, feature).run()
-        timed.run()
-        # A GPU's clock drifts as it warms, so the default is timed beside each variant.
-        ratios[feature] = contenders.time_run(
-            machine, without(timed, feature).run
-        ) / contenders.time_run(machine, timed.run)
-    return ratios
+# From the last schedule to the first, since each rests on those after it.
+SUSPECTS = ["ping-pong", "overlap", "clusters", "persistent-blocks", "specialized-warps"]
+SUSPECTS += ["bulk-stores", "copy-engine"]
 
 
-def render(ratios: dict[str, dict[str, float]]) -> str:
-    rows = [
-        [workload, feature, f"{ratio:.3f}"]
-        for workload, features in ratios.items()
-        for feature, ratio in sorted(features.items(), key=lambda entry: -entry[1])
-    ]
-    return table.render(["workload", "switched off", "time / default"], rows)
+def find_culprit(job: Job, deadline: float) -> Cells:
+    """Switches more and more off, until a workload that has failed passes."""
+    cells: Cells = {}
+    for names in [*(SUSPECTS[: count + 1] for count in range(len(SUSPECTS))), FEATURES]:
+        if time.monotonic() > deadline or any(isinstance(cell, Cell) for cell in cells.values()):
+            break
+        cells |= measure(job, [WITHOUT + ",".join(names)])
+    return cells
+
+
+def render(results: dict[str, Cells]) -> str:
+    rows = []
+    for workload, cells in results.items():
+        default = cells.get(HEDDLE)
+        for name, cell in cells.items():
+            if not name.startswith(WITHOUT):
+                continue
+            shown = "right" if isinstance(cell, Cell) else cell.summary
+            if isinstance(cell, Cell) and isinstance(default, Cell):
+                shown = f"{cell.ms / default.ms:.3f}"
+            rows.append([workload, name.removeprefix(WITHOUT), shown])
+    return table.render(["workload", "switched off", "time / default"], rows) if rows else ""

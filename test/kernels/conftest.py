@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
+import os
 import warnings
 
 import code_objects
+import hardware
 import pytest
 import resources
 import torch
@@ -12,6 +14,9 @@ import triton
 
 import heddle.simulator
 import heddle.triton
+
+# A file that gets a line for each launch: whether the GPU gave the simulator's bits.
+GPU_LOG = os.environ.get("HEDDLE_TEST_GPU")
 
 
 class Runner:
@@ -23,9 +28,15 @@ class Runner:
         self.assembled = set()
 
     def __call__(self, kernel, grid, *args, **options):
+        mirror = GPU_LOG and hardware.Mirror(args, options)
         heddle.simulator.reset_counters()
         compiled = kernel[grid](*args, **options)
         self.counters = heddle.simulator.counters()
+        if mirror:
+            with pytest.MonkeyPatch.context() as patch, open(GPU_LOG, "a") as log:
+                patch.setenv("HEDDLE_CHECK", "0")
+                same = mirror.launch(self.target, kernel, grid)
+                print("same" if same else "differs", os.environ["PYTEST_CURRENT_TEST"], file=log)
         self.tile, self.llvm = compiled.asm["tile"], compiled.asm["llir"]
         self.shared_bytes = compiled.metadata.shared
         self.ptx = None if self.is_amd else compiled.asm["ptx"]
@@ -58,6 +69,8 @@ def _checked(monkeypatch):
 
 
 def _runner(target):
+    if GPU_LOG and target not in hardware.TARGETS:
+        pytest.skip("an H100 does not run this target's code")
     torch.manual_seed(0)
     triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8))
     with heddle.triton.activate(target, "sim"):
