@@ -4,6 +4,11 @@
 #include "simulator/Buffer.h"
 #include "simulator/Floats.h"
 
+#include <algorithm>
+#include <cmath>
+#include <span>
+#include <vector>
+
 namespace heddle::sim {
 
 template <typename Packed, typename Widen>
@@ -63,6 +68,61 @@ HEDDLE_VECTOR_CLONES static void multiply(const float *a, const float *b, float 
         std::memcpy(product + (top + row) * columns + left, &sums[row], sizeof(Row));
     }
   }
+}
+
+/// The power of two in a float's exponent field.
+static float unitOf(float value) {
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(value) & 0x7f800000U);
+}
+
+/// The same for a widened 8-bit float, whose subnormals have the least normal exponent.
+static std::vector<float> unitsOf(MatrixElement element, std::span<const float> values) {
+  float least = element == MatrixElement::E4M3 ? 0x1p-6F : 0x1p-14F;
+  std::vector<float> units(values.size());
+  std::ranges::transform(values, units.begin(), [=](float value) {
+    return value == 0 ? 0 : std::max(unitOf(value), least);
+  });
+  return units;
+}
+
+HEDDLE_VECTOR_CLONES static void addShort(const float *a, const float *aUnits, const float *b,
+                                          const float *bUnits, float *sums, size_t columns,
+                                          size_t depth) {
+  constexpr size_t width = 8;
+  constexpr float kept = 0x1p13F;
+  constexpr uint32_t keptBits = ~0U << (23 - 13);
+  using Row = float __attribute__((vector_size(width * sizeof(float))));
+  for (size_t left = 0; left < columns; left += width) {
+    Row old, top, plain, fromB;
+    std::memcpy(&old, sums + left, sizeof old);
+    for (size_t i = 0; i < width; ++i)
+      top[i] = std::max(unitOf(old[i]), 0x1p-100F);
+    plain = old;
+    for (size_t k = 0; k < depth; ++k) {
+      std::memcpy(&fromB, bUnits + k * columns + left, sizeof fromB);
+      top = __builtin_elementwise_max(top, aUnits[k] * fromB);
+    }
+    Row scale = kept / top, total = __builtin_elementwise_trunc(old * scale);
+    for (size_t k = 0; k < depth; ++k) {
+      std::memcpy(&fromB, b + k * columns + left, sizeof fromB);
+      plain += a[k] * fromB;
+      total += __builtin_elementwise_trunc(a[k] * fromB * scale);
+    }
+    total /= scale;
+    for (size_t i = 0; i < width; ++i) {
+      float cut = std::bit_cast<float>(std::bit_cast<uint32_t>(float{total[i]}) & keptBits);
+      sums[left + i] = std::isfinite(plain[i]) ? cut : plain[i];
+    }
+  }
+}
+
+void addShortProducts(MatrixElement aElement, MatrixElement bElement, const float *a, const float *b,
+                      float *sums, size_t rows, size_t columns, size_t depth) {
+  std::vector<float> aUnits = unitsOf(aElement, {a, rows * depth});
+  std::vector<float> bUnits = unitsOf(bElement, {b, depth * columns});
+  for (size_t row = 0; row < rows; ++row)
+    addShort(a + row * depth, &aUnits[row * depth], b, bUnits.data(), sums + row * columns, columns,
+             depth);
 }
 
 void transpose(const float *from, size_t rows, size_t columns, float *to) {

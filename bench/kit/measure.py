@@ -12,7 +12,7 @@ from functools import partial
 import torch
 from contenders import HEDDLE, LIBRARY, WITHOUT, Compiled, Machine, Run, library_for
 from isolation import Failure, alone, limit, stream_isolated
-from launch import Launch
+from launch import Launch, tensor_of
 from timing import median_times
 
 # Each names a module, and its table of launches in capitals.
@@ -67,7 +67,7 @@ class _Problem:
         torch.manual_seed(0)
         made = launches_of(job.set)[job.workload](large, "cpu" if job.machine.simulated else "cuda")
         self.launch = replace(made, reference=functools.cache(made.reference))
-        arguments = [*made.args, *made.constants.values()]
+        arguments = map(tensor_of, [*made.args, *made.constants.values()])
         storages = [each.untyped_storage() for each in arguments if isinstance(each, torch.Tensor)]
         self.memory = [torch.empty(0, dtype=torch.uint8, device=s.device).set_(s) for s in storages]
         self.initial = [each.clone() for each in self.memory]

@@ -93,8 +93,11 @@ void lowerRelease(Lowering &l, ReleaseOp op) {
   if (op.getPartner())
     block = b.select(b.compare(CmpIPredicate::eq, lane, 0), rankInCluster(b),
                      l.scalar(op.getPartner()));
-  if (op.getAfterLoads())
+  // The arrival does not wait for loads in flight, and TMA writes through another proxy.
+  if (op.getAfterLoads()) {
+    l.emitter.fenceAsync(b);
     l.emitter.synchronizeWarp(b);
+  }
   l.emitter.signal(b, signalOf(l, op.getChannel(), index, Free), signals, block);
 }
 

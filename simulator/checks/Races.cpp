@@ -195,7 +195,9 @@ private:
   void resolveConflict(Record &record) {
     const Event &other = *record.event;
     if (isOrdered(record)) {
-      if (event.kind == Access::Load && event.engine >= Engine::Product)
+      if (event.kind == Access::Load ? event.engine >= Engine::Product
+                                     : event.engine == Engine::Bulk && touch->shared &&
+                                           other.engine == Engine::Thread && other.kind == Access::Load)
         checkProxy(record);
     } else if (!isHarmless(record)) {
       reportRace(record);
@@ -252,7 +254,8 @@ private:
     return unsettled == 0;
   }
 
-  /// A read through the asynchronous proxy, of what was written before it.
+  /// A read through the asynchronous proxy of what was written before it, or a write through it over
+  /// what threads have read.
   void checkProxy(const Record &record) const {
     const Event &other = *record.event;
     if (other.engine == Engine::Bulk ||
@@ -260,6 +263,9 @@ private:
         !isOrderedLocally(record))
       return;
     auto finding = [&] {
+      if (other.kind == Access::Load)
+        return describe(record, "missing proxy fence", "may overtake",
+                        "fence.proxy.async must come between the load and the buffer's release");
       return describe(record, "missing proxy fence", "may not see",
                       "fence.proxy.async must come between them, after any wait for the store");
     };

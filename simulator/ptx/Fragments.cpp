@@ -86,6 +86,19 @@ static void addProducts(Words &sums, const std::array<float, warpSize> &products
   }
 }
 
+void Accumulation::read(const Frame &frame, float *sums, unsigned rows, unsigned columns,
+                        LaneMask addingLanes) const {
+  size_t count = 0;
+  for (size_t left = 0; left < columns; left += tileRows)
+    for (size_t top = 0; top < rows; top += tileRows)
+      for (size_t odd = 0; odd < 2; ++odd) {
+        Words words = readSums(frame, addendType, addends, count++, addingLanes);
+        for (unsigned lane = 0; lane < warpSize; ++lane)
+          sums[(top + lane / 4) * columns + left + 2 * (lane % 4) + odd] =
+              fromStorage<float>(words[lane]);
+      }
+}
+
 void Accumulation::apply(const Frame &frame, const float *product, unsigned rows, unsigned columns,
                          LaneMask addingLanes) const {
   // Results and addends may be the same registers in another order, so all are read first.

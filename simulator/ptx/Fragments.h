@@ -48,6 +48,9 @@ struct Accumulation {
   /// `product` is row-major. Only `addingLanes` add; the others take the product as it is.
   void apply(const Frame &frame, const float *product, unsigned rows, unsigned columns,
              LaneMask addingLanes) const;
+  /// The float addends, row-major. Other lanes than `addingLanes` give zeros.
+  void read(const Frame &frame, float *sums, unsigned rows, unsigned columns,
+            LaneMask addingLanes) const;
 };
 
 /// The registers that each lane needs for `rows` by `columns` sums.

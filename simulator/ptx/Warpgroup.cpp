@@ -176,6 +176,12 @@ private:
     for (unsigned i = 0; negates && i < rowsPerWarp * shape.k; ++i)
       left[i] = -left[i];
     std::array<float, size_t{rowsPerWarp} * maxColumns> product;
+    if (a.element == MatrixElement::E4M3 || a.element == MatrixElement::E5M2) {
+      accumulation.read(frame, product.data(), rowsPerWarp, shape.n, addingLanes);
+      addShortProducts(a.element, b.element, left.data(), right.data(), product.data(), rowsPerWarp,
+                       shape.n, shape.k);
+      return accumulation.apply(frame, product.data(), rowsPerWarp, shape.n, /*addingLanes=*/0);
+    }
     multiplyMatrices(left.data(), right.data(), product.data(), rowsPerWarp, shape.n, shape.k);
     accumulation.apply(frame, product.data(), rowsPerWarp, shape.n, addingLanes);
   }

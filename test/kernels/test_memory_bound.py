@@ -18,7 +18,7 @@ def test_packed_math(run_both, dtype, disable):
     x, y, out = torch.randn(3, 1024).to(dtype)
     run_both(axpby, (1,), x, y, out, enable_fp_fusion=False, heddle_disable=disable)
     assert torch.equal(out, x * y - y)
-    assert ("f16x2" in run_both.ptx) == (not disable)
+    assert ("f16x2" in run_both.ptx) == (run_both.target == "sm_90a" and not disable)
 
 
 @triton.jit
@@ -83,7 +83,7 @@ def streamed(a, out, K):
 
 
 @pytest.mark.parametrize("disable", ["", "cache-hints"])
-def test_copies_keep_their_eviction_policy(run_both, disable):
+def test_only_tma_takes_an_eviction_policy(run_both, disable):
     a, out = torch.randint(-2, 3, (3, 64, 64)).half(), torch.empty(64, 64)
     run_both(streamed, (1,), a, out, 3, heddle_disable=disable)
     assert torch.equal(out, (a.float() @ a.float()).sum(0))

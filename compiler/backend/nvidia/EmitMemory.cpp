@@ -193,17 +193,16 @@ void PtxEmitter::startCopy(ThreadBuilder &b, Address to, Address from, int bytes
                            Value enabled, MemoryHints hints) const {
   // Only a copy of 16 bytes can bypass the first-level cache.
   bool bypasses = bytes == 16 && hints.caching != Caching::All;
-  Value policy = hints.advises ? cachePolicy(b, hints.eviction) : nullptr;
+  // It takes no eviction policy. For Hopper, ptxas 12.8 to 13.4 can encode one as an illegal
+  // instruction, and code for older chips runs there too.
   InlinePtx ptx(b);
   std::string text = ptx.guard(enabled) + "cp.async." + (bypasses ? "cg" : "ca") +
-                     ".shared.global" + (policy ? ".L2::cache_hint" : "") +
+                     ".shared.global" +
                      (hints.advises && bypasses ? ".L2::128B " : " ");
   text += ptx.address(to) + ", ";
   text += ptx.address(from) + ", " + std::to_string(bytes);
   if (predicate)
     text += ", " + ptx.input(b.negate(predicate));
-  if (policy)
-    text += ", " + ptx.input(policy);
   ptx.emit(text + ";");
 }
 

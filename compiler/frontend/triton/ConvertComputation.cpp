@@ -1,5 +1,6 @@
 // The `tt` ops that touch no memory.
 #include "compiler/frontend/triton/Patterns.h"
+#include "compiler/tile/ir/Kernel.h"
 
 namespace heddle::tt {
 
@@ -48,12 +49,21 @@ Value convertDot(const Site &site, DotOp op) {
   Precision precision = op.getInputPrecision();
   bool isF32 =
       llvm::all_of(op.getOperands(), [](Value v) { return getElementTypeOrSelf(v).isF32(); });
-  int64_t depth = op.getA().getType().getShape().back();
-  bool fullPrecision = op.getMaxNumImpreciseAcc() > 0 && op.getMaxNumImpreciseAcc() <= depth;
+  bool fullPrecision = false;
   auto dot = [&](Value x, Value y, Value sum) -> Value {
     return tile::DotOp::create(b, sum.getType(), x, y, sum, isF32 && precision != Precision::IEEE,
                                fullPrecision, nullptr);
   };
+  // The limit says how many 8-bit terms may meet in a short sum. Zero forbids a warpgroup's, and is
+  // the default on chips that have none.
+  if (getElementTypeOrSelf(lhs).isFloat(8) && getElementTypeOrSelf(c).isF32()) {
+    int64_t depth = op.getA().getType().getShape().back(), limit = op.getMaxNumImpreciseAcc();
+    fullPrecision = limit ? limit < depth
+                          : bool(tile::chipOf(op).findMatrixInstruction(MatrixInput::Float8, true));
+    if (limit == depth)
+      return arith::AddFOp::create(
+          b, c, dot(lhs, rhs, constantLike(b, c.getType(), b.getF32FloatAttr(0))));
+  }
   if (!isF32 || precision == Precision::IEEE || precision == Precision::TF32)
     return dot(lhs, rhs, c);
 

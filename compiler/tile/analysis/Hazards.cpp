@@ -15,7 +15,6 @@ struct Access {
   /// Its buffer is null for global memory.
   BufferUse use;
   SmallVector<AllocOp, 1> allocations;
-  Origins origins;
 };
 
 bool overlap(AllocOp a, AllocOp b) {
@@ -68,8 +67,8 @@ Ordering orderingOf(Operation *op) {
   return atomic ? atomic.getOrdering() : Ordering::Relaxed;
 }
 
-/// A program sees its own stores through any pointer. It also keeps the order of other accesses
-/// through one parameter, and of those around an atomic that acquires or releases.
+/// Any two pointers may be the same array, so a write keeps its order with every other access. So
+/// do all accesses around an atomic that acquires or releases.
 bool racesInGlobal(const Access &earlier, const Access &later, bool sameIteration) {
   if (llvm::is_contained({Ordering::Acquire, Ordering::Both}, orderingOf(earlier.op)) ||
       llvm::is_contained({Ordering::Release, Ordering::Both}, orderingOf(later.op)))
@@ -81,13 +80,8 @@ bool racesInGlobal(const Access &earlier, const Access &later, bool sameIteratio
   // Only the first copy of an element writes, but every copy reads.
   const Layout &layout = layoutOf(first.getTile());
   bool readByCopies = layout.redundantThreads() && !(earlier.writes && later.writes);
-  if (sameIteration && !readByCopies && first.getAddress() == second.getAddress() &&
-      layout == layoutOf(second.getTile()))
-    return false;
-  if (earlier.writes && !isa<StoreOp>(later.op))
-    return true;
-  return earlier.origins.mayShare(later.origins) ||
-         (readByCopies && first.getTile().getShape() == second.getTile().getShape());
+  return !sameIteration || readByCopies || first.getAddress() != second.getAddress() ||
+         layout != layoutOf(second.getTile());
 }
 
 class HazardFinder {
@@ -117,8 +111,8 @@ private:
   }
 
   void collect(Operation *op) {
-    if (auto access = dyn_cast<AccessInterface>(op))
-      add({op, isa<StoreOp, AtomicOp>(op), {}, {}, originsOf(access.getAddress())});
+    if (isa<AccessInterface>(op))
+      add({op, isa<StoreOp, AtomicOp>(op)});
     for (const BufferUse &use : bufferUsesOf(op))
       add({op, use.writes, use, allocationsOf(use.buffer)});
   }
