@@ -32,6 +32,19 @@ def test_random_programs(first):
     assert totals["kernels"] > 30 and totals["tensor programs"] > 8
 
 
+def test_random_programs_have_what_is_hard_to_get_right():
+    features = set()
+    for seed in range(600):
+        for expected in running.generate(seed, "sm_80", kernel_share=seed < 150)[1]:
+            features |= expected.features
+    assert features == {
+        "elements changed through an alias",
+        "fully masked rows",
+        "loops that read what was stored",
+        "offsets and bounds from memory",
+    }
+
+
 def test_random_programs_reach_the_copy_engine_and_its_schedules():
     totals = run_seeds(range(1000, 1100), ["sm_90a"])
     assert totals.keys() >= {"copy engine", "specialised warps", "persistent blocks", "clusters"}

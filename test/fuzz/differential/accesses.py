@@ -1,16 +1,30 @@
 """Random parameters, addresses and masks, on both sides of what the fast paths need."""
 
+import itertools
 import math
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from .building import array
+from .building import array, replaced
 from .ir import PRECISION, Value, width
 from .tiles import INTEGER_PREDICATES, TileBuilder
 
 GRID = (5, 2)
 # What moves a tile along one of its dimensions: an axis of the grid, or the innermost loop.
 TRIP = 2
+# The lengths of chains whose steps share their operands.
+CHAINS = (3, 5, 7)
+ATOMIC = ("i32", "i64", "f32", "f16")
+
+
+@dataclass
+class Tile:
+    block: object
+    base: Value
+    shape: tuple
+    axes: list
+    starts: list
+    strides: list
 
 
 @dataclass
@@ -32,6 +46,11 @@ class AccessBuilder(TileBuilder):
         self.aligned = []
         self.by_role = {}
         self.scratch = []
+        # How often an offset or a bound is loaded, as for sequences, pages and experts.
+        self.indirection = self.any(0, 0, 0, 0.25, 0.5)
+        # The strided tiles that have been read, and whether some store is aimed at one.
+        self.tiles = []
+        self.overwrites = False
         self.ids = [
             self.op("tt.get_program_id", [], (), "i32", f"axis = {axis} : i32") for axis in (0, 1)
         ]
@@ -65,12 +84,42 @@ class AccessBuilder(TileBuilder):
 
         return self.parameter(f"!tt.ptr<{element}>", draw, aligned)
 
+    def looked_up_in(self, draw_table, at, mask=None):
+        """Loads from a table of integers that each launch draws, and that repeats without end."""
+        name, element = f"table{len(self.draws)}", self.any("i32", "i32", "i64")
+        base = self.parameter(
+            f"!tt.ptr<{element}>", lambda oddness: [name, 0, draw_table(oddness)], True
+        )
+        return [self.cast(self.read(self.advance(base, x), element, mask), "i32") for x in at]
+
+    def one_of(self, at, usual, odd, mask=None):
+        def draw(oddness):
+            return [self.rng.choice(odd if self.chance(oddness) else usual) for _ in range(11)]
+
+        return self.looked_up_in(draw, [at], mask)[0]
+
+    def sequence(self, axis, side):
+        """The start and the length of the program's own sequence, from a table of starts."""
+
+        def draw(oddness):
+            lengths = [2 * side, 3 * side, side + 8, 3 * side - 3, side - 1, 1, 0]
+            return [*itertools.accumulate(self.rng.choices(lengths, k=GRID[0] + 1))]
+
+        if (role := ("sequence", axis, side)) not in self.by_role:
+            with self.at_depth(1):
+                own = self.any(*self.ids)
+                start, end = self.looked_up_in(draw, [own, self.add(own, 1)])
+                self.by_role[role] = start, self.arith("subi", end, start)
+        return self.by_role[role]
+
     def shift(self):
         return self.scalar(
             "shift", [0, 16, 32, 8], [-16, 5, -3, 1, 2**31 - 16, 2**31 - 5, -(2**31)]
         )
 
     def extent(self, axis, side):
+        if ("sequence", axis, side) in self.by_role or self.chance(self.indirection / 2):
+            return self.sequence(axis, side)[1]
         usual = [2 * side, 3 * side, 5 * side, 2 * side + 16, side + 8, 3 * side - 3]
         return self.scalar(("extent", axis, side), usual, [0, 1, 16, side - 1, -16, -5])
 
@@ -78,15 +127,18 @@ class AccessBuilder(TileBuilder):
         return self.scalar("stride", [128, 256, 208, 72], [-64, 0, 131, 1, 16])
 
     @contextmanager
-    def before(self, loop):
-        """Ops go ahead of the loop, which joins its block only once its body is whole."""
+    def at_depth(self, depth):
+        """Ops go ahead of the open region there, which joins its block only once it is whole."""
         blocks, loops = self.blocks, self.loops
-        self.blocks, self.loops = blocks[: loop.depth], loops[: loops.index(loop)]
+        self.blocks, self.loops = blocks[:depth], [loop for loop in loops if loop.depth < depth]
         yield
         self.blocks, self.loops = blocks, loops
 
+    def is_open(self, block):
+        return any(block is other for other in self.blocks)
+
     def carry(self, make_first, make_next, bound=None):
-        with self.before(self.loops[-1]):
+        with self.at_depth(self.loops[-1].depth):
             first = make_first()
         value = self.like(first, bound)
         self.loops[-1].carried.append((first, value, lambda: make_next(value)))
@@ -102,6 +154,10 @@ class AccessBuilder(TileBuilder):
             usual = loop.index if loop.step > 1 else self.times(loop.index, step)
         else:
             usual = self.constant(0) if axis == TRIP else self.times(self.ids[axis], side)
+        if self.chance(self.indirection / 2):
+            # The number of a page or of a block, for each tile.
+            number = self.arith("divsi", usual, side)
+            return self.times(self.one_of(number, range(6), [-1, 9]), side)
         a, b = self.ids
         return self.mostly(
             usual,
@@ -123,6 +179,8 @@ class AccessBuilder(TileBuilder):
             axis = self.any(len(shape) - 1, self.rng.randrange(len(shape)))
             return self.along(self.range(shape[axis]), axis, len(shape))
         x = self.index(shape, depth - 1)
+        if self.chance(0.03):
+            return self.long_index(x)
         scalar = self.any(self.shift, self.shift, 16, 3, 64, -32, lambda: self.index((), 0))
         return self.any(
             lambda: self.add(x, scalar),
@@ -137,6 +195,26 @@ class AccessBuilder(TileBuilder):
             lambda: self.cast(self.cast(x, self.any("i8", "i16", "i32")), "i32"),
             lambda: self.select(self.condition(shape), x, self.index(shape, depth - 1)),
         )
+
+    def long_index(self, x):
+        """Each step uses the last one twice, so an analysis that walks it as a tree never ends."""
+        steps = [
+            lambda x: self.arith("subi", self.add(x, x), x),
+            lambda x: self.add(self.times(self.arith("remsi", x, 4), 8), self.arith("divsi", x, 4)),
+            lambda x: self.arith("maxsi", x, self.arith("subi", x, 1)),
+            lambda x: self.select(self.compare("slt", x, 40), x, self.arith("andi", x, 63)),
+        ]
+        steps = self.rng.sample(steps, self.any(1, 1, 2))
+        for _ in range(self.any(*CHAINS)):
+            x = self.rng.choice(steps)(x)
+        return x
+
+    def long_mask(self, mask):
+        at, name = self.spread(self.index(mask.shape, 0), mask.shape), self.any("andi", "ori")
+        for step in range(self.any(*CHAINS)):
+            narrower = self.arith("andi", mask, self.compare("ne", at, 7 * step))
+            mask = self.arith(name, narrower, self.arith("andi", mask, self.compare("slt", at, 99)))
+        return mask
 
     def divisor(self):
         return self.any(8, 4, 24, lambda: self.scalar("divisor", [48, 32, 7, 16], [1, -16, -3]))
@@ -169,7 +247,34 @@ class AccessBuilder(TileBuilder):
         masks = [mask for mask in masks if mask]
         while len(masks) > 1:
             masks.append(self.arith("andi", masks.pop(), masks.pop()))
-        return self.spread(masks[0], shape) if masks else None
+        mask = self.spread(masks[0], shape) if masks else None
+        return self.long_mask(mask) if mask and shape and self.chance(0.02) else mask
+
+    def gathered(self, at, mask):
+        """Rows that are listed one by one, or that lie in pages."""
+        if self.chance(0.5):
+            return self.one_of(at, range(200), [-3], mask)
+        page = self.any(4, 16, 16, 64)
+        number = self.one_of(self.arith("divsi", at, page), range(8), [-1], mask)
+        return self.add(self.times(number, page), self.arith("remsi", at, page))
+
+    def source(self, base, shape, axes, starts, strides):
+        """A strided block to read, perhaps of one sequence or of one expert's weights."""
+        origin, dim = base, next((d for d, stride in enumerate(strides) if stride != 1), 0)
+        if self.chance(self.indirection):
+            first = self.sequence(axes[dim], shape[dim])[0]
+            if self.chance(0.5):
+                starts = [*replaced(starts, dim, self.add(starts[dim], first))]
+            else:
+                base = self.advance(
+                    base, self.times(self.cast(first, self.any("i32", "i64")), strides[dim])
+                )
+        elif self.chance(self.indirection):
+            expert = self.cast(self.one_of(self.ids[0], range(4), [-1]), self.any("i32", "i64"))
+            base = self.advance(base, self.times(expert, self.any(16384, 4104)))
+        if origin.name in self.draws:
+            self.tiles.append(Tile(self.blocks[-1], origin, shape, axes, starts, strides))
+        return self.block(base, shape, axes, starts, strides, True)
 
     def block(self, base, shape, axes, starts, strides, wraps=False):
         """The pointers of a strided block, and its masks."""
@@ -182,6 +287,8 @@ class AccessBuilder(TileBuilder):
             mask = self.bounds(axis, side, start, lambda at=at: at)
             if wraps and axis != TRIP and self.chance(0.15):
                 at, mask = self.arith("remsi", at, self.extent(axis, side)), None
+            elif wraps and stride != 1 and self.chance(self.indirection / 3):
+                at = self.gathered(at, mask)
             at = self.along(self.cast(at, "i64") if is_wide else at, dim, len(shape))
             offsets.append(at if stride == 1 else self.times(at, stride))
             masks.append(mask and self.along(mask, dim, len(shape)))
@@ -223,7 +330,7 @@ class AccessBuilder(TileBuilder):
                 self.condition(shape) for _ in range(self.any(0, 1, 2))
             ]
         starts = [self.start(axis, side) for axis, side in zip(axes, shape, strict=True)]
-        pointers, masks = self.block(base, shape, axes, starts, self.strides(len(shape)), True)
+        pointers, masks = self.source(base, shape, axes, starts, self.strides(len(shape)))
         return pointers, [*masks, self.mostly(None, None, lambda: self.condition(shape))]
 
     def advancing(self, element, shape, axes):
@@ -234,9 +341,7 @@ class AccessBuilder(TileBuilder):
         def first():
             starts = [self.start(*pair) for pair in zip(axes, shape, strict=True)]
             starts[dim] = self.constant(0)
-            pointers, made = self.block(
-                self.pointer(element, "in"), shape, axes, starts, strides, True
-            )
+            pointers, made = self.source(self.pointer(element, "in"), shape, axes, starts, strides)
             masks.extend(made)
             return pointers
 
@@ -286,8 +391,16 @@ class AccessBuilder(TileBuilder):
             pointers, masks = self.advancing(element, shape, list(axes))
         else:
             pointers, masks = self.addresses(element, shape, axes)
-        operands = [pointers]
-        if mask := self.all_of(masks, shape):
+        if len(shape) > 1 and self.chance(self.indirection / 4):
+            # Each row has a length of its own, and some have none.
+            lengths = self.one_of(self.range(shape[0]), [0, 0, 3, shape[-1]], [-1])
+            columns = self.along(self.range(shape[-1]), len(shape) - 1, len(shape))
+            masks = [*masks, self.compare("slt", columns, self.along(lengths, 0, len(shape)))]
+        return self.read(pointers, element, self.all_of(masks, shape))
+
+    def read(self, pointers, element, mask):
+        operands, shape = [pointers], pointers.shape
+        if mask:
             operands += [mask, self.constant(self.mostly(0, 1, -2), shape, element)]
             operands = operands[: self.any(2, 3, 3)]
         sizes = array([int(len(operands) > count) for count in range(3)], "i32")
@@ -346,14 +459,46 @@ class AccessBuilder(TileBuilder):
             other = self.pointer(x.element, "", aligned=True, alias=self.draws[base.name](0)[0])
             self.scratch.append((x.element, math.prod(x.shape), other))
 
+    def overwrite(self, make_value):
+        """Changes a tile that has been read, or a neighbour that the next iteration may read.
+
+        It goes through the same parameter, or through one that may be the same array."""
+        tiles = [tile for tile in self.tiles if self.is_open(tile.block)]
+        if not tiles:
+            return
+        tile, self.overwrites = self.rng.choice(tiles[-3:]), True
+        base, element = tile.base, tile.base.element[len("!tt.ptr<") : -1]
+        if self.chance(0.6):
+            original, apart = self.draws[base.name], f"inout{len(self.draws)}"
+            base = self.parameter(
+                base.element,
+                lambda oddness: original(oddness) if self.chance(0.7) else [apart, 0],
+                base.name in self.aligned,
+            )
+        dim = tile.axes.index(TRIP) if TRIP in tile.axes else 0
+        side, start = tile.shape[dim], tile.starts[dim]
+        if not self.loops or tile.block is not self.blocks[self.loops[-1].depth]:
+            start = self.add(start, self.start(TRIP, side))
+        starts = replaced(
+            tile.starts, dim, self.add(start, self.any(0, side, side, 2 * side, -side, 1))
+        )
+        pointers, masks = self.block(base, tile.shape, tile.axes, starts, tile.strides)
+        x = self.tame(make_value(tile.shape, element))
+        if element in ATOMIC and self.chance(0.3):
+            self.update(pointers, x, masks)
+        else:
+            self.write(pointers, x, masks)
+
     def atomic(self, x, is_private=False):
         """What a cell held is certain only if no other program or element updates it."""
-        kind = 5 if x.element in PRECISION else self.any(1, 2, 3, 4, 4, 6, 7, 8, 9)
         if is_private:
-            base, masks = self.pointer(x.element, "cells"), []
-            pointers = self.private(base, x.shape, math.prod(x.shape))
-        else:
-            pointers, masks = self.addresses(x.element, x.shape, [TRIP] * len(x.shape))
+            base = self.pointer(x.element, "cells")
+            return self.update(self.private(base, x.shape, math.prod(x.shape)), x, [])
+        pointers, masks = self.addresses(x.element, x.shape, [TRIP] * len(x.shape))
+        return self.update(pointers, x, masks)
+
+    def update(self, pointers, x, masks):
+        kind = 5 if x.element in PRECISION else self.any(1, 2, 3, 4, 4, 6, 7, 8, 9)
         mask = self.all_of(masks, x.shape)
         attributes = f"atomic_rmw_op = {kind} : i32, scope = 1 : i32, sem = {self.any(1, 4)} : i32"
         operands = [pointers, self.tame(x), *[mask] * bool(mask)]

@@ -12,6 +12,7 @@ ORIGIN = 1 << 16
 # A pointer is its parameter's number times this, plus half of it, plus an element's index.
 SPACING = 1 << 48
 POISON = 96
+SEVERAL = -1
 COMPARISONS = [getattr(operator, name) for name in "eq ne lt le gt ge lt le gt ge".split()]  # noqa: SIM905
 FLOAT_COMPARISONS = {1: np.equal, 2: np.greater, 3: np.greater_equal, 4: np.less, 5: np.less_equal}
 UPDATES = {1: np.bitwise_and, 2: np.bitwise_or, 3: np.bitwise_xor, 4: np.add, 5: np.add}
@@ -30,42 +31,62 @@ def dividing(function):
     return divide
 
 
+def joined(earlier, newcomer):
+    """Who has touched each element. Zero is nobody."""
+    return np.where((earlier == 0) | (earlier == newcomer), newcomer, SEVERAL)
+
+
 class Array:
-    """Also remembers which program has touched each element, and through which parameter."""
+    """Also remembers which program has read, written or atomically updated each element."""
 
-    SEVERAL = -1
-
-    def __init__(self, name, element):
+    def __init__(self, name, element, table=None):
         self.element = element
-        poison = np.broadcast_to(np.array(POISON, dtype_of(element)), POOL)
-        self.before = self.after = poison if name.startswith("out") else contents(name, element)
-        self.readers, self.writers = np.zeros((2, POOL), np.int16)
+        if table:
+            self.before = np.roll(np.resize(np.array(table, dtype_of(element)), POOL), ORIGIN)
+        elif name.startswith("out"):
+            self.before = np.broadcast_to(np.array(POISON, dtype_of(element)), POOL)
+        else:
+            self.before = contents(name, element)
+        self.after = self.before
+        self.readers, self.writers, self.updaters = np.zeros((3, POOL), np.int8)
+        self.parameters = np.zeros(POOL, np.int16)
+        self.is_table, self.kinds = bool(table), set()
         self.low, self.high = POOL, 0
 
-    def touch(self, at):
+    def touch(self, at, program, own, *conflicting):
         if at.size:
             self.low, self.high = min(self.low, int(at.min())), max(self.high, int(at.max()) + 1)
-            require(self.low >= 0 and self.high <= POOL, "out of bounds")
+        require([joined(programs[at], program) == program for programs in conflicting], "race")
+        own[at] = joined(own[at], program)
 
-    def read(self, at, tag):
-        self.touch(at)
-        writers, readers = self.writers[at], self.readers[at]
-        require((writers == 0) | (writers >> 8 == tag >> 8), "race")
-        self.readers[at] = np.where((readers == 0) | (readers == tag), tag, self.SEVERAL)
+    def read(self, at, program):
+        self.touch(at, program, self.readers, self.writers, self.updaters)
         return self.after[at]
 
-    def changing(self, at):
-        self.touch(at)
+    def cells(self):
         if self.after is self.before:
             self.after = self.before.copy()
         return self.after
 
-    def write(self, at, values, tag):
-        cells = self.changing(at)
-        for tags in (self.readers[at], self.writers[at]):
-            require((tags == 0) | (tags == tag), "race")
+    def write(self, at, values, program):
+        self.touch(at, program, self.writers, self.readers, self.writers, self.updaters)
         require(np.diff(np.sort(at)) != 0, "scatter")
-        cells[at], self.writers[at] = values, tag
+        self.cells()[at] = values
+
+    def update(self, at, values, kind, program):
+        """Programs may update one element together, if all in the same way."""
+        self.kinds.add(kind)
+        others = [self.updaters] * (len(self.kinds) > 1)
+        self.touch(at, program, self.updaters, self.readers, self.writers, *others)
+        cells = self.cells().view(f"u{self.after.itemsize}") if kind >= 8 else self.cells()
+        UPDATES[kind].at(cells, at, values.astype(cells.dtype))
+
+    def with_gaps(self, contents, span):
+        """A part of `before` or `after`, with NaN in each float that no program touched."""
+        part = contents[span].copy()
+        if self.element in PRECISION:
+            part[(self.readers[span] | self.writers[span] | self.updaters[span]) == 0] = np.nan
+        return part
 
 
 class KernelInterpreter(Interpreter):
@@ -106,19 +127,24 @@ class KernelInterpreter(Interpreter):
     def __init__(self, case, launch):
         super().__init__()
         self.arrays, self.by_parameter, arguments = {}, {}, []
+        self.loops = 0
         self.users = {x.name: op for op in case.body.walk() for x in op.operands}
         for number, parameter in enumerate(case.body.arguments):
             given = launch["arguments"][parameter.name]
             if isinstance(given, list):
-                name, offset = given
+                name, offset, *table = given
                 if name not in self.arrays:
-                    self.arrays[name] = Array(name, parameter.element[len("!tt.ptr<") : -1])
+                    self.arrays[name] = Array(name, parameter.element[len("!tt.ptr<") : -1], *table)
                 self.by_parameter[number] = self.arrays[name]
                 given = number * SPACING + SPACING // 2 + ORIGIN + offset
             arguments.append(np.array(given, dtype_of(parameter.element)))
         for number, self.program in enumerate(np.ndindex(*launch["grid"])):
-            self.tag = (number + 1) << 8
+            self.number = number + 1
             self.run(case.body, arguments)
+        for array in self.arrays.values():
+            changed = (array.writers | array.updaters) != 0
+            if (changed & (array.parameters == SEVERAL)).any():
+                self.features.add("elements changed through an alias")
 
     def op_get_program_id(self, op):
         return np.array(self.program[op.number("axis")])
@@ -201,8 +227,10 @@ class KernelInterpreter(Interpreter):
 
     def op_for(self, op, first, end, step, *carried):
         require(step > 0 and len(trips := range(first, end, step)) < 20, "too long")
+        self.loops += 1
         for index in trips:
             carried = self.run(op.regions[0], [np.array(index, np.int32), *carried])
+        self.loops -= 1
         return [*carried]
 
     def op_while(self, op, *carried):
@@ -221,19 +249,26 @@ class KernelInterpreter(Interpreter):
         parameter = int(pointers.flat[0]) // SPACING
         require(parameter in self.by_parameter, "out of bounds")
         at = pointers[np.broadcast_to(mask, pointers.shape)] - parameter * SPACING - SPACING // 2
-        return self.by_parameter[parameter], at, self.tag + parameter
+        array = self.by_parameter[parameter]
+        require((at >= 0) & (at < POOL), "out of bounds")
+        array.parameters[at] = joined(array.parameters[at], parameter + 1)
+        if array.is_table:
+            self.features.add("offsets and bounds from memory")
+        return array, at, self.number
 
     def op_load(self, op, pointers, mask=True, other=0):
-        array, at, tag = self.locate(pointers, mask)
+        array, at, program = self.locate(pointers, mask)
+        if self.loops and array.writers[at].any():
+            self.features.add("loops that read what was stored")
         result = np.full(
             pointers.shape, other, np.float64 if array.element in PRECISION else np.int64
         )
-        result[np.broadcast_to(mask, pointers.shape)] = array.read(at, tag)
+        result[np.broadcast_to(mask, pointers.shape)] = array.read(at, program)
         return result
 
     def op_store(self, op, pointers, x, mask=True):
-        array, at, tag = self.locate(pointers, mask)
-        array.write(at, x[np.broadcast_to(mask, x.shape)], tag)
+        array, at, program = self.locate(pointers, mask)
+        array.write(at, x[np.broadcast_to(mask, x.shape)], program)
 
     def described(self, descriptor, shape, starts):
         base, *extents, stride, _ = descriptor
@@ -250,16 +285,14 @@ class KernelInterpreter(Interpreter):
         self.op_store(op, pointers, x, mask)
 
     def op_atomic_rmw(self, op, pointers, x, mask=True):
-        array, at, tag = self.locate(pointers, mask)
+        array, at, program = self.locate(pointers, mask)
         kind, values = op.number("atomic_rmw_op"), x[np.broadcast_to(mask, x.shape)]
-        cells = array.changing(at)
         before = self.op_load(op, pointers, mask) if op.results[0].name in self.users else None
         if before is not None:
-            array.write(at, cells[at], tag)
-        if array.element in PRECISION:
+            array.write(at, array.after[at], program)
+        array.update(at, values, kind, program)
+        if array.element in PRECISION and at.size:
             # In no order may a cell's sum pass what its type holds.
             array.reach = getattr(array, "reach", 3) + np.bincount(at, np.abs(values), 1).max()
-            self.exact(array.reach, array.element)
-        cells = cells.view(f"u{cells.itemsize}") if kind >= 8 else cells
-        UPDATES[kind].at(cells, at, values.astype(cells.dtype))
+            self.exact(array.reach + np.abs(array.after[at].astype(float)).max(), array.element)
         return before

@@ -3,7 +3,7 @@ in turn, so all that is generated reaches a store."""
 
 import math
 
-from .accesses import GRID, TRIP, AccessBuilder, Loop
+from .accesses import ATOMIC, GRID, TRIP, AccessBuilder, Loop
 from .building import replaced
 from .ir import PRECISION, Case, exact_up_to, width
 from .tiles import INTEGER_PREDICATES
@@ -39,7 +39,7 @@ class KernelBuilder(AccessBuilder):
         return tuple(shape)
 
     def visible(self):
-        return [x for block, x in self.known if any(block is open for open in self.blocks)]
+        return [x for block, x in self.known if self.is_open(block)]
 
     def note(self, x):
         self.known.append((self.blocks[-1], x))
@@ -227,8 +227,10 @@ class KernelBuilder(AccessBuilder):
             return self.atomic(self.value(shape, element), is_private=True)
 
     def effect(self):
+        if self.tiles and self.chance(0.3):
+            return self.overwrite(self.value)
         x = self.any(lambda: self.value(self.shape(), self.any(*ELEMENTS)), *self.visible()[-4:])
-        if x.element in ("i32", "i64", "f32", "f16") and self.chance(0.3):
+        if x.element in ATOMIC and self.chance(0.3):
             self.atomic(x)
         else:
             self.rng.choice([self.store, self.store_for_later])(x)
@@ -259,6 +261,9 @@ class KernelBuilder(AccessBuilder):
 
     def limits(self, side):
         steps = self.scalar("steps", [2, 3, 4, 5, 7], [0, 1, -1])
+        if self.chance(self.indirection):
+            start, length = self.sequence(TRIP, side)
+            return self.any((0, length, side), lambda: (start, self.add(start, length), side))
         return self.mostly(
             lambda: self.any(
                 (0, steps, 1), (0, self.extent(TRIP, side), side), (0, self.any(2, 4, 6), 1)
@@ -320,8 +325,10 @@ class KernelBuilder(AccessBuilder):
                     x.shape[-1:] for x in self.visible()
                 ]
                 self.recur(self.any(self.shape, *shapes), self.any("f32", *ELEMENTS))
-            if self.chance(0.15):
+            if self.chance(0.2):
                 self.any(self.effect, self.effect, lambda: self.perhaps(self.effect))
+            elif self.chance(0.1):
+                self.overwrite(self.value)
 
         results = self.loop(side, fill)
         for number in extra:
@@ -382,6 +389,14 @@ class KernelBuilder(AccessBuilder):
             peak = self.carry(lambda: self.constant(-99, [m], "f32"), lambda _: next_peak, 2**10)
             keys = self.factor((d, n), element, [1, TRIP])
             scores = self.dot(queries, keys, self.constant(0, (m, n), "f32"))
+            if self.chance(0.4):
+                # Causal, or up to a length for each row. Either may hide a whole row.
+                ends = self.any(
+                    lambda: self.add(self.add(self.range(m), self.start(0, m)), self.any(1, -5)),
+                    lambda: self.one_of(self.range(m), [0, 0, 9, n, 3 * n], [-1]),
+                )
+                places = self.expand(self.add(self.start(TRIP, n), self.range(n)), 0)
+                scores = self.select(self.compare("slt", places, rows(ends, (m, n))), scores, -999)
             highest = self.across("reduce", [scores], 1, lambda a, b: [self.arith("maxnumf", a, b)])
             next_peak = self.arith("maxnumf", peak, highest[0])
             weights = self.cast(
@@ -417,11 +432,26 @@ class KernelBuilder(AccessBuilder):
         return Case(True, self.blocks[0], self.common_settings(target) | settings)
 
     def launch(self, oddness):
-        grid = [self.rng.randint(1, extent) for extent in GRID]
-        return {
-            "grid": grid,
-            "arguments": {name: draw(oddness) for name, draw in self.draws.items()},
-        }
+        arguments = {name: draw(oddness) for name, draw in self.draws.items()}
+        overlaps = self.chance(oddness + 0.05) and self.share_arrays(arguments)
+        # Programs that touch the same elements would mostly race.
+        is_alone = (overlaps or self.overwrites) and self.chance(0.9 - oddness)
+        grid = [1 if is_alone else self.rng.randint(1, extent) for extent in GRID]
+        return {"grid": grid, "arguments": arguments}
+
+    def share_arrays(self, arguments):
+        """Makes some that are written the same as others, or overlap them. Tells if any were."""
+        pointers = [
+            x
+            for x in self.blocks[0].arguments
+            if x.element.startswith("!") and not arguments[x.name][0].startswith("table")
+        ]
+        written = [x for x in pointers if not arguments[x.name][0].lstrip("in").isdigit()]
+        pairs = [(x, y) for x in written for y in pointers if x != y and x.element == y.element]
+        for x, y in self.rng.sample(pairs, min(len(pairs), self.any(1, 1, 2, 4))):
+            gap = self.any(0, 0, 16, -16, 128, 2048) + self.any(0, 1) * (x.name not in self.aligned)
+            arguments[x.name] = [arguments[y.name][0], gap]
+        return bool(pairs)
 
 
 def generate(rng, target):
@@ -436,6 +466,6 @@ def generate(rng, target):
         b.any(lambda: b.loop(1, b.multiply_and_store), lambda: b.perhaps(b.multiply_and_store))
     else:
         b.multiply_and_store()
-    if b.chance(0.2):
+    if b.chance(0.25):
         b.effect()
     return b.finish(target), b.launch

@@ -75,6 +75,8 @@ class Interpreter:
         self.values = {}
         self.operands = {}
         self.is_exact = True
+        # What the run has met, of the things that the fuzzer sets out to reach.
+        self.features = set()
 
     def run(self, block, arguments):
         """Gives the operands of the last op."""
@@ -97,7 +99,9 @@ class Interpreter:
                 if isinstance(x, np.ndarray | np.generic):
                     x = as_type(x, result.element)
                     if result.element in GREATEST and name != "constant":
-                        require(np.isinf(x) | (np.abs(x) <= GREATEST[result.element]), "overflow")
+                        require(
+                            ~np.isfinite(x) | (np.abs(x) <= GREATEST[result.element]), "overflow"
+                        )
                 self.define(result, x)
 
     def define(self, value, x):
@@ -108,16 +112,16 @@ class Interpreter:
         number = (
             -np.inf if "x" in text else int({"true": 1, "false": 0}.get(text, text.split(".")[0]))
         )
-        return np.full(op.results[0].shape, number)
+        return np.full(op.results[0].shape, float(number) if "." in text else number)
 
     def exact(self, magnitude, element):
         """Floats whose magnitudes add up to this give one sum in any order, fused or not."""
         if element in PRECISION and self.is_exact:
             require(magnitude <= exact_up_to(element), "inexact")
 
-    def exact_in_any_order(self, op, x, axis):
+    def exact_in_any_order(self, op, x, axis, first=0):
         if any("add" in inner.name for inner in op.regions[0].ops):
-            self.exact(np.abs(x).sum(axis), op.operands[0].element)
+            self.exact(np.abs(x).sum(axis) + np.abs(first), op.operands[0].element)
 
     def multiply(self, op, x, y):
         self.exact(np.abs(x * y), op.results[0].element)

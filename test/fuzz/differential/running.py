@@ -85,6 +85,7 @@ def compare(name, result, expected, tolerance=0):
     if result.shape != expected.shape:
         raise Failure(f"wrong shape: {name} is {result.shape}, not {expected.shape}")
     wrong = ~np.isclose(result, expected, tolerance, tolerance) if tolerance else result != expected
+    wrong &= (result == result) | (expected == expected)
     if wrong.any():
         at = tuple(np.argwhere(wrong)[0].tolist())
         raise Failure(
@@ -108,7 +109,7 @@ def kernel_launcher(case, seen):
         for name, array in expected.arrays.items():
             low, high = (array.low, array.high) if array.high else (ORIGIN, ORIGIN + 1)
             first = low - low % 16
-            copies[name] = (first, low, high, array.before[first:high].copy())
+            copies[name] = (first, low, high, array.with_gaps(array.before, slice(first, high)))
         for parameter in case.body.arguments:
             argument = given["arguments"][parameter.name]
             if isinstance(argument, list):
@@ -122,8 +123,10 @@ def kernel_launcher(case, seen):
         heddle.simulator.reset_counters()
         kernel.launch([*given["grid"], 1], [0, 0, 0], 0, 0, arguments)
         for name, (first, _, high, copy) in copies.items():
-            compare(name, copy, expected.arrays[name].after[first:high])
+            array = expected.arrays[name]
+            compare(name, copy, array.with_gaps(array.after, slice(first, high)))
         signs = SIGNS | (ENGINE_SIGNS if heddle.simulator.counters()["copy_engine_bytes"] else {})
+        seen.update(expected.features)
         seen.update(path for path, sign in signs.items() if sign in compilation.explanation)
 
     return launch
@@ -150,6 +153,7 @@ def tensor_launcher(case, seen):
             tolerance = 0 if expected.is_exact else TOLERANCE.get(value.element, 0)
             result = result.astype(np.float64) if value.element in PRECISION else result
             compare(value.name, result, np.asarray(wanted), tolerance)
+        seen.update(expected.features)
 
     return launch
 

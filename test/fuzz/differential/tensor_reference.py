@@ -50,6 +50,8 @@ class TensorInterpreter(Interpreter):
         return x + y
 
     def op_subtract(self, op, x, y):
+        if op.results[0].element in PRECISION and np.any(y < -1e29):
+            self.features.add("fully masked rows")
         return x - y
 
     op_multiply = Interpreter.multiply
@@ -61,7 +63,7 @@ class TensorInterpreter(Interpreter):
         return np.where(y == 0, ~np.zeros_like(x), quotient(x, y))
 
     def op_exponential(self, op, x):
-        require(x <= 0, "overflow")
+        require(~(x > 0), "overflow")
         self.is_exact = False
         return np.exp(x)
 
@@ -126,19 +128,25 @@ class TensorInterpreter(Interpreter):
         return np.take(x, places[:, 0], op.number("start_index_map"), mode="clip")
 
     def op_scatter(self, op, x, places, updates):
-        axis = op.number("inserted_window_dims")
-        self.exact(np.abs(x).max() + np.abs(updates).sum(axis), op.results[0].element)
+        axis = op.number("scatter_dims_to_operand_dims")
+        if op.numbers("inserted_window_dims"):
+            updates = np.expand_dims(np.moveaxis(updates, axis, 0), 1)
+        else:
+            (batch,) = set(range(updates.ndim)) - set(op.numbers("update_window_dims"))
+            updates = np.moveaxis(np.moveaxis(updates, batch, 0), axis + 1, 1)
+        self.exact(np.abs(x).max() + np.abs(updates).sum((0, 1)), op.results[0].element)
         x = np.moveaxis(x, axis, 0).copy()
-        for place, update in zip(places[:, 0], np.moveaxis(updates, axis, 0), strict=True):
-            if 0 <= place < len(x):
-                x[place] = self.run(op.regions[0], [x[place], update])[0]
+        for place, update in zip(places[:, 0], updates, strict=True):
+            if 0 <= place <= len(x) - len(update):
+                window = slice(place, place + len(update))
+                x[window] = self.run(op.regions[0], [x[window].copy(), update])[0]
         return np.moveaxis(x, 0, axis)
 
     def op_sort(self, op, x):
         return np.sort(x, op.number("dimension"))
 
     def reduce(self, op, arrays, firsts, axes):
-        self.exact_in_any_order(op, arrays[0], tuple(axes))
+        self.exact_in_any_order(op, arrays[0], tuple(axes), firsts[0])
         if not arrays[0].size:
             return [np.full(np.delete(arrays[0].shape, axes), first) for first in firsts]
         arrays = [np.moveaxis(x, axes, range(len(axes))) for x in arrays]
@@ -151,7 +159,8 @@ class TensorInterpreter(Interpreter):
 
     def op_reduce_window(self, op, x, first):
         keys = ["padding", "window_dimensions", "window_strides", "window_dilations"]
-        view = windows(x, first, *map(op.numbers, keys))
+        # Only a sum is ever padded, and its padding counts for nothing.
+        view = windows(x, 0, *map(op.numbers, keys))
         return self.reduce(op, [view], [first], range(x.ndim, 2 * x.ndim))
 
     def contract(self, op, x, x_dims, y, y_dims, dims):

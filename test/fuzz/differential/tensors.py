@@ -23,6 +23,8 @@ ELEMENTS = [
 SIDES = [1, 2, 3, 5, 6, 8, 12, 16, 24, 33, 64, 100]
 DYNAMIC_SIZES = [0, 1, 2, 7, 8, 8, 16, 19, 19, 32]
 LARGEST = 12000
+# What a mask makes of a score.
+FILLS = [-math.inf, -math.inf, -(2**127), -(2**100), -10000, 0]
 MINUS_INFINITY = {"f16": "0xFC00", "bf16": "0xFF80", "f32": "0xFF800000", "f64": "0xFFF" + "0" * 13}
 
 
@@ -46,12 +48,13 @@ class TensorBuilder(Builder):
     def __init__(self, rng):
         super().__init__(rng)
         self.values = []
+        self.split_odds = 0.1
         steps = {self.arithmetic: 5, self.converted: 2, self.chosen: 1, self.transposed: 3}
         steps |= {self.reshaped: 3, self.reversed: 1, self.sliced: 1.5, self.padded: 1.5}
         steps |= {self.joined: 1, self.widened: 1, self.reduced: 2, self.centred: 3}
         steps |= {self.product: 4, self.windowed: 1.5, self.convolved: 1, self.gathered: 1}
         steps |= {self.scattered: 0.6, self.patched: 0.6, self.sorted: 0.3, self.looped: 1}
-        self.steps = self.some_of(steps | {self.branched: 0.5})
+        self.steps = self.some_of(steps | {self.branched: 0.5, self.chained: 0.4})
 
     def hlo(self, name, operands, shape, attributes="", element=None, bound=None):
         element = element or operands[0].element
@@ -233,24 +236,32 @@ class TensorBuilder(Builder):
             self.broadcast(x, shape, [d for d in range(len(shape)) if d != axis])
         )
 
-    def folding(self, name, x):
-        """The first value and the region of a sum or a maximum."""
+    def first_for(self, name, x):
+        """What a sum or a maximum starts from. It is not always neutral."""
+        if self.chance(0.25):
+            return self.any(
+                lambda: self.constant(self.any(1, 2, 3), x.element),
+                lambda: self.input((), x.element),
+            )
         if name == "add" or x.element.startswith("u"):
-            first = 0
-        else:
-            first = -math.inf if x.element in PRECISION else -(2 ** (width(x.element) - 1))
-        block = self.combiner(
+            return self.constant(0, x.element)
+        lowest = -math.inf if x.element in PRECISION else -(2 ** (width(x.element) - 1))
+        return self.constant(lowest, x.element)
+
+    def folding(self, name, x):
+        return self.combiner(
             [x.element], "stablehlo.return", lambda a, b: [self.binary(name, a, b)]
         )
-        return self.constant(first, x.element), block
 
     def split(self):
         """Attributes that share a reduction among blocks, or none."""
         tile = self.any("", "depth = 16, ")
-        return f", fused.strategy = {{{tile}splits = {self.any(2, 3)}}}" * self.chance(0.1)
+        return f", fused.strategy = {{{tile}splits = {self.any(2, 3)}}}" * self.chance(
+            self.split_odds
+        )
 
-    def reduce(self, name, x, axes, bound=None):
-        first, block = self.folding(name, x)
+    def reduce(self, name, x, axes, bound=None, first=None):
+        first, block = first or self.first_for(name, x), self.folding(name, x)
         result = self.fresh(
             [n for d, n in enumerate(x.shape) if d not in axes], x.element, bound or x.bound
         )
@@ -271,7 +282,7 @@ class TensorBuilder(Builder):
         operands = [
             x,
             self.iota(x.shape, axis),
-            self.folding("maximum", x)[0],
+            self.first_for("maximum", x),
             self.constant(0, "i32"),
         ]
         results = [self.fresh(replaced(x.shape, axis), element) for element in (x.element, "i32")]
@@ -340,11 +351,12 @@ class TensorBuilder(Builder):
         running = [(side, 1, 1, ends, side) for ends in [(side - 1, 0), (0, side - 1)]]
         windows[axis] = self.any(*running, self.window(side))
         sizes, strides, dilations, padding, shape = zip(*windows, strict=True)
-        x = self.room(x, sizes[axis])
-        first, block = self.folding("add" if any(padding[axis]) else "maximum", x)
+        x = self.room(x, sizes[axis] + 1)
+        name = "add" if any(padding[axis]) else "maximum"
+        first, block = self.first_for(name, x), self.folding(name, x)
         attributes = f"padding = {pairs(padding)}, window_dilations = {array(dilations)}, "
         attributes += f"window_dimensions = {array(sizes)}, window_strides = {array(strides)}"
-        result = self.fresh(shape, x.element, x.bound * sizes[axis])
+        result = self.fresh(shape, x.element, x.bound * sizes[axis] + 3)
         return self.append("stablehlo.reduce_window", [x, first], [result], attributes, [block])[0]
 
     def convolved(self, x):
@@ -391,10 +403,17 @@ class TensorBuilder(Builder):
         if not is_static(x.shape):
             return None
         axis, count, x = self.axis(x), self.any(*SIDES[:9]), self.room(x, 2)
-        updates = self.input(replaced(x.shape, axis, count), x.element)
+        if self.chance(0.5):
+            batch, shape, inserted = axis, replaced(x.shape, axis, count), [axis]
+        else:
+            # Windows that overlap, and that lie partly outside.
+            window = replaced(x.shape, axis, self.rng.randint(1, min(x.shape[axis], 4)))
+            batch, inserted = self.rng.randint(0, len(window)), []
+            shape = (*window[:batch], count, *window[batch:])
+        updates = self.input(shape, x.element)
         attributes = (
             "scatter_dimension_numbers = #stablehlo.scatter<"
-            f"update_window_dims = {others(x, axis)}, inserted_window_dims = [{axis}], "
+            f"update_window_dims = {others(updates, batch)}, inserted_window_dims = {inserted}, "
             f"scatter_dims_to_operand_dims = [{axis}], index_vector_dim = 1>"
         )
         block = self.combiner(
@@ -426,6 +445,19 @@ class TensorBuilder(Builder):
                 "stablehlo.sort", [x], [self.like(x)], f"dimension = {axis} : i64", [block]
             )[0]
 
+    def chained(self, x):
+        """Many steps, each of which uses the last one's elements or indices twice."""
+        count = self.any(5, 12, 30)
+        if len(x.shape) > 1 and is_static(x.shape) and self.chance(0.5):
+            for _ in range(count):
+                x = self.shaped("reshape", [self.transposed(x)], x.shape)
+            return x
+        y = self.cast(x, "i32")
+        for _ in range(count):
+            z = self.binary(self.any("add", "xor", "multiply"), y, self.any(1, 3, 6))
+            y = self.binary(self.any("add", "subtract", "xor", "maximum"), y, z)
+        return self.cast(y, x.element)
+
     def inner(self, x):
         """A step that keeps the type."""
         return self.tame(self.rng.choice([self.arithmetic, self.centred, self.reversed])(x))
@@ -456,12 +488,20 @@ class TensorBuilder(Builder):
         ]
 
     def softmax(self, x, axis):
-        kept = others(x, axis)
-        peak = self.broadcast(self.reduce("maximum", x, [axis]), x.shape, kept)
-        weights = self.hlo("exponential", [self.binary("subtract", x, peak)], x.shape)
-        return self.binary(
-            "divide", weights, self.broadcast(self.reduce("add", weights, [axis]), x.shape, kept)
-        )
+        def whole(name, x, first):
+            total = self.reduce(name, x, [axis], first=self.constant(first, x.element))
+            return self.broadcast(total, x.shape, others(x, axis))
+
+        shifted = self.binary("subtract", x, whole("maximum", x, -math.inf))
+        weights = self.hlo("exponential", [shifted], x.shape)
+        return self.binary("divide", weights, whole("add", weights, self.mostly(0, 1)))
+
+    def masked(self, scores, is_visible):
+        fill = self.constant(self.any(*FILLS), *scores.type[::-1])
+        if self.chance(0.6):
+            return self.select(is_visible, scores, fill)
+        zeros = self.constant(0, *scores.type[::-1])
+        return self.binary("add", scores, self.select(is_visible, zeros, fill))
 
     def attention(self, x):
         x = self.tame(self.cast(x, self.any("f16", "bf16", "f32")))
@@ -469,11 +509,14 @@ class TensorBuilder(Builder):
         length = self.any(x.shape[-2], *SIDES[3:])
         keys, values = (self.input(replaced(x.shape, last - 1, length), x.element) for _ in "kv")
         scores = self.dot(x, keys, [batch, batch], [[last], [last]], "f32")
-        if self.chance(0.5):
-            is_past = self.compare(
-                "GE", self.iota(scores.shape, last - 1), self.iota(scores.shape, last)
-            )
-            scores = self.select(is_past, scores, self.constant(-math.inf, "f32", scores.shape))
+        if self.chance(0.4):
+            # Left padding, which hides all that the first queries see.
+            places, padding = self.iota(scores.shape, last), self.places((), self.any(5, 40))
+            is_real = self.compare("GE", places, self.broadcast(padding, scores.shape, []))
+            scores = self.masked(scores, is_real)
+        if self.chance(0.7):
+            rows = self.binary("add", self.iota(scores.shape, last - 1), self.any(0, 0, 7, -3, -20))
+            scores = self.masked(scores, self.compare("GE", rows, self.iota(scores.shape, last)))
         weights = self.hlo("convert", [self.softmax(scores, last)], scores.shape, "", x.element)
         return self.dot(weights, values, [batch, batch], [[last], [last - 1]], x.element)
 
@@ -501,22 +544,26 @@ def generate(rng, target):
     shape = rng.choices(
         b.any(SIDES, SIDES, [*SIDES[7:], 128, 700, 5000]), k=b.any(1, 2, 2, 2, 3, 3, 4)
     )
+    if attends := b.chance(0.08):
+        shape = [*b.any([], [2], [2, 1]), b.any(16, 33, 64, 100, 128), b.any(8, 24, 32, 64)]
     if b.chance(0.25):
         shape[rng.randrange(len(shape))] = -1
     while volume(shape) > LARGEST:
         shape[shape.index(max(shape))] //= 2
     b.values.append(x := b.input(shape, b.any(*ELEMENTS)))
-    for _ in range(b.any(2, 3, 4, 6, 9)):
+    for _ in range(b.any(0, 1) if attends else b.any(2, 3, 4, 6, 9)):
         source = b.mostly(x, *b.values)
         if source.shape:
             b.values.append(x := b.step(source))
+    # No kernel with a softmax can be split.
+    b.split_odds = 0
     if x.shape and b.chance(0.08):
         x = b.softmax(b.tame(b.cast(x, "f32"), 1000), b.axis(x))
     elif (
         len(x.shape) > 1
         and 0 < x.shape[-1] <= 64
         and volume(x.shape[:-1]) <= 300
-        and b.chance(0.15)
+        and (attends or b.chance(0.15))
     ):
         x = b.attention(x)
     b.append("func.return", [x, *rng.sample(b.values, min(b.any(0, 0, 1, 2), len(b.values)))])
