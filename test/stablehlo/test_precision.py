@@ -163,3 +163,11 @@ def test_8_bit_floats_have_short_sums_only_on_request(rng, precision, is_exact):
     assert bool(re.search(r"tile\.dot .*full_precision", text)) == is_exact
     result, used = run(function, a, b)
     assert used and error_of(result, a, b.T) < 2.0 ** -(21 if is_exact else 8)
+
+
+@pytest.mark.filterwarnings("error::heddle.CompileWarning")
+@pytest.mark.parametrize("target", ["sm_80", "sm_89", "sm_90a", "gfx950"])
+def test_the_strategy_leaves_room_for_8_bit_floats_to_be_widened(target):
+    x = jax.ShapeDtypeStruct((4096, 4096), jnp.float8_e4m3fn)
+    source = lower(lambda a, b: jnp.dot(a, b, preferred_element_type="float32"), x, x)
+    assert b"full_precision" in heddle.emit(source, "tile", target)

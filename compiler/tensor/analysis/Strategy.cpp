@@ -229,7 +229,10 @@ private:
     Operation *outer = nest.reductions[0];
     Type type = isa<AttendOp>(outer) ? yielded(outer->getRegion(0))[1].getType()
                                      : (*factorsOf(cast<ReduceOp>(outer)))[0].getType();
-    bytes = bytesOf(type);
+    // 8-bit floats that are summed in full are multiplied as f16.
+    bytes = type.isFloat(8) && precisionOfProduct(outer) != array::Precision::ShortSums
+                ? 2
+                : bytesOf(type);
     auto take = [&](MatrixInput input) {
       for (bool group : {true, false})
         if (!instruction)
