@@ -38,6 +38,15 @@ def new_and_cached(large: bool) -> tuple[list[int], list[int]]:
     return (ragged(8, 256, 768), ragged(8, 1024, 3072)) if large else ([150, 37], [300, 90])
 
 
+def pack(x: Any) -> Any:
+    """[batch, head, token, ...] as packed sequences."""
+    return x.transpose(1, 2).flatten(0, 1)
+
+
+def unpack(batch: int, x: Any) -> Any:
+    return x.unflatten(0, (batch, -1)).transpose(1, 2).contiguous()
+
+
 def vllm_unified(decode: bool, large: bool, device: str) -> Launch:
     heads, groups = llama_heads(large)
     if decode:
@@ -199,9 +208,8 @@ def sage_int8(large: bool, device: str) -> Launch:
     def reference() -> Any:
         queries = q * q_scale.double().repeat_interleave(128, 2)[:, :, :length]
         keys = k * k_scale.double().repeat_interleave(64, 2)[:, :, :length]
-        packed = (x.transpose(1, 2).flatten(0, 1) for x in (queries, keys, v))
-        o = attend_packed(*packed, 1 / LOG2_E, [length] * batch)[0]
-        return o.unflatten(0, (batch, length)).transpose(1, 2)
+        o, _ = attend_packed(*map(pack, (queries, keys, v)), 1 / LOG2_E, [length] * batch)
+        return unpack(batch, o)
 
     # It also sums each block's 64 products in float16, in four steps.
     tolerance = attention_tolerance(v.dtype) + 4 * ROUNDING[v.dtype]
@@ -251,11 +259,7 @@ def gems_attention_backward(large: bool, device: str) -> Launch:
     q, k, v, do = normal(4, batch, heads, length, 64, device=device, dtype=torch.float16)
     # The wrapper scales the keys and rounds them again.
     rounded = (k * (scale * LOG2_E)).double() / (scale * LOG2_E)
-    packed = [x.transpose(1, 2).flatten(0, 1) for x in (q, rounded, v, do)]
-
-    def by_head(x: Any) -> Any:
-        return x.unflatten(0, (batch, length)).transpose(1, 2).contiguous()
-
+    packed, by_head = [pack(x) for x in (q, rounded, v, do)], partial(unpack, batch)
     o, sums = attend_packed(*packed[:3], scale, lengths)
     delta = (o * packed[3]).sum(-1).float()
     backward = module("flag_gems.ops.attention").scaled_dot_product_attention_backward

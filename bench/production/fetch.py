@@ -14,6 +14,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "workloads"))
 
 import packages
+import render_inductor
 from production import PRODUCTION
 
 
@@ -49,14 +50,15 @@ def main() -> None:
         for archive in archives.iterdir():
             for name, contents in members(archive):
                 write(everything, name, contents)
+        render_inductor.render(everything / "inductor")
 
         os.environ[packages.FOLDER_VARIABLE] = str(everything)
         for make in PRODUCTION.values():
             make(False, "cpu")
-        for path in packages.files_read:
+        for path in packages.files_read | set(everything.glob("inductor/*")):
             write(kept, path.relative_to(everything), path.read_bytes())
         shutil.copy(pins, kept)
-    print(f"Kept {len(packages.files_read)} files in {kept}.")
+    print(f"The kernels are in {kept}.")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,27 @@ import triton.language as tl
 
 MULTIPROCESSORS = 132
 
+_PROPERTIES = SimpleNamespace(
+    name="NVIDIA H100 80GB HBM3",
+    major=9,
+    minor=0,
+    multi_processor_count=MULTIPROCESSORS,
+    warp_size=32,
+    regs_per_multiprocessor=65536,
+    max_threads_per_multi_processor=2048,
+    max_threads_per_block=1024,
+    shared_memory_per_block_optin=232448,
+    total_memory=80 << 30,
+    gcnArchName="",
+)
+TORCH_CUDA: dict[str, Any] = {
+    "current_device": lambda: 0,
+    "device_count": lambda: 1,
+    "_get_device_index": lambda *_, **__: 0,
+    "_lazy_init": lambda: None,
+    "_get_device_properties": lambda _: _PROPERTIES,
+}
+
 SUBSTITUTES: dict[str, Any] = {
     "triton": triton,
     "tl": tl,

@@ -2,6 +2,7 @@
 
 import attention_launches
 import expert_launches
+import inductor_launches
 import matmul_launches
 import recurrence_launches
 from launch import Launches
@@ -11,4 +12,5 @@ PRODUCTION: Launches = {
     **expert_launches.LAUNCHES,
     **matmul_launches.LAUNCHES,
     **recurrence_launches.LAUNCHES,
+    **inductor_launches.LAUNCHES,
 }
