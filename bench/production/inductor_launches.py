@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from attention_launches import LOG2_E, SCALE, TOLERANCE, pack, unpack
-from batches import normal
+from batches import listed, normal
 from capture import Captured, capture
 from launch import ROUNDING, Launch, Launches
 from packages import module, table
@@ -41,12 +41,6 @@ def matmul(large: bool, device: str) -> Launch:
     return captured.expect("out_ptr0", lambda: a.double() @ b.double().T, ROUNDING[a.dtype])
 
 
-def _listed(blocks: Any) -> tuple[Any, Any]:
-    """For each row of a mask of blocks, how many are set and where they are."""
-    places = blocks.int().argsort(dim=-1, descending=True, stable=True)
-    return blocks.sum(-1).int(), places.int().contiguous()
-
-
 def flex_attention(backward: bool, large: bool, device: str) -> Launch:
     """Causal, through lists of the blocks that are partly and wholly visible."""
     batch, heads, groups, length = attention_sizes(large)
@@ -60,13 +54,13 @@ def flex_attention(backward: bool, large: bool, device: str) -> Launch:
     expected = by_head(o), by_head(sums * LOG2_E)
     if not backward:
         statistics = torch.empty(2, batch, heads, length, device=device)
-        args = (q, k, v, *statistics, *_listed(partly), *_listed(wholly), torch.empty_like(q))
+        args = (q, k, v, *statistics, *listed(partly), *listed(wholly), torch.empty_like(q))
         return _capture("attention", large, *args).expect(
             "out_ptr0 arg_LSE", lambda: expected, (TOLERANCE, SINGLE_TOLERANCE)
         )
 
     delta = (o * packed[3]).sum(-1).float()
-    lists = [x for mask in (partly, partly.T, wholly, wholly.T) for x in _listed(mask)]
+    lists = [x for mask in (partly, partly.T, wholly, wholly.T) for x in listed(mask)]
     dq, dk, dv = map(torch.empty_like, (q, k, v))
 
     def reference() -> Any:

@@ -96,3 +96,9 @@ def gates(lengths: Sequence[int], size: int, *shape: int, device: str) -> torch.
     """Base-2 logarithms of decays, summed from the start of each chunk."""
     steps = F.logsigmoid(torch.randn(sum(lengths), *shape, device=device)) / size
     return torch.cat([steps[rows].cumsum(0) for _, rows in chunks(lengths, size)])
+
+
+def listed(blocks: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """For each row of a mask, how many elements are set, and their places before all others."""
+    places = blocks.int().argsort(dim=-1, descending=True, stable=True)
+    return blocks.sum(-1).int(), places.int().contiguous()

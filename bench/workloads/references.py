@@ -53,12 +53,12 @@ def attend_packed(q: Tensor, k: Tensor, v: Tensor, scale: float, lengths: Sequen
 
 
 def attention_gradients(q: Tensor, k: Tensor, v: Tensor, do: Tensor, delta: Tensor, scale: float,
-                        lengths: Sequence[int], visible: Tensor | None = None) -> tuple[Tensor, ...]:
+                        lengths: Sequence[int]) -> tuple[Tensor, ...]:
     """dq, dk and dv, all by query head. `delta` is the sum of o * do over features."""
     heads, parts = q.shape[1], []
     for rows in spans(lengths):
         queries, keys, values, incoming = (_per_head(x[rows], heads) for x in (q, k, v, do))
-        p = _scores(q[rows], k[rows], scale, visible).softmax(-1)
+        p = _scores(q[rows], k[rows], scale).softmax(-1)
         ds = (incoming @ values.mT).sub_(delta[rows].T[..., None]).mul_(p).mul_(scale)
         parts.append((ds @ keys, ds.mT @ queries, p.mT @ incoming))
     return tuple(torch.cat(gradient, 1).transpose(0, 1) for gradient in zip(*parts))
