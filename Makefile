@@ -1,5 +1,5 @@
 # Each target installs what it needs. docs/development.md describes them.
-.PHONY: build demo test lint format bench gpu-kit test-ecosystem wheel test-wheel clean product
+.PHONY: build demo test lint format bench bench-production gpu-kit test-ecosystem wheel test-wheel clean product
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
@@ -64,6 +64,13 @@ bench: product .venv/has-bench .venv/has-iree
 	$(VENV)/python bench/compare_amd.py
 	$(VENV)/python bench/checker_cost.py
 	$(VENV)/python bench/launch_cost.py
+
+bench-production: product build/production/requirements.txt
+	$(VENV)/python bench/production/report.py
+
+# The launches decide which of the packages' files are kept.
+build/production/requirements.txt: $(wildcard bench/production/*.*) | product .venv/has-bench
+	$(VENV)/python bench/production/fetch.py
 
 gpu-kit: product
 	$(VENV)/python bench/kit/pack.py dist/heddle-gpu-kit.tar.gz

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,14 @@ import resources
 import table
 import torch
 import triton
-from launch import Launch
+from launch import Launch, Launches
 from steady_state import instructions_per_megaflop
 from stock_triton import launch_stock
 from workloads import WORKLOADS
 
 import heddle
 
-Figures = dict[str, float]
+Figures = dict[str, Any]
 # For each workload, Heddle's figures and stock Triton's.
 Results = dict[str, tuple[Figures, Figures]]
 
@@ -86,10 +86,10 @@ def measure_simulating(launch: Launch, run: Callable[[Launch], None]) -> Figures
     return count(launch, run) | {"loop_instructions": instructions_per_megaflop(launch, run)}
 
 
-def fresh_launch(name: str) -> Launch:
+def fresh_launch(name: str, launches: Launches = WORKLOADS) -> Launch:
     """Both compilers get the same data, on which a histogram's counters depend."""
     torch.manual_seed(0)
-    return WORKLOADS[name](False, "cpu")
+    return launches[name](False, "cpu")
 
 
 def measure_heddle(name: str, target: str, repeats: int) -> Figures:
@@ -125,15 +125,20 @@ def render(results: Results, columns: dict[str, str]) -> str:
     return table.render(["workload", *columns.values()], rows)
 
 
-def main(
+def report(
     description: str,
     targets: list[str],
     measure: Callable[[str, str, int], tuple[Figures, Figures]],
-    tables: list[dict[str, str]],
-) -> None:
+    tables: Callable[[Results], Iterable[str]],
+    names: Collection[str],
+    others: Collection[str] = (),
+) -> dict[str, Results]:
+    """Measures all of `names`, unless the command line picks some of those or of `others`."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--target", nargs="+", choices=targets, default=targets)
-    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=WORKLOADS, metavar="NAME")
+    parser.add_argument(
+        "--only", nargs="+", choices=[*names, *others], default=names, metavar="NAME"
+    )
     parser.add_argument("--repeats", type=int, default=3, help="the fastest compilation counts")
     parser.add_argument("--json", type=Path, help="also write every figure here")
     arguments = parser.parse_args()
@@ -146,10 +151,22 @@ def main(
         results = everything[target] = {
             name: measure(name, target, arguments.repeats) for name in arguments.only
         }
-        rendered = (render(results, columns) for columns in tables)
-        print(f"\n### {target}", *rendered, sep="\n\n", flush=True)
+        print(f"\n### {target}", *tables(results), sep="\n\n", flush=True)
     if arguments.json:
         arguments.json.write_text(json.dumps(everything, indent=2) + "\n")
+    return everything
+
+
+def main(
+    description: str,
+    targets: list[str],
+    measure: Callable[[str, str, int], tuple[Figures, Figures]],
+    tables: list[dict[str, str]],
+) -> None:
+    def render_all(results: Results) -> list[str]:
+        return [render(results, columns) for columns in tables]
+
+    report(description, targets, measure, render_all, WORKLOADS)
 
 
 if __name__ == "__main__":

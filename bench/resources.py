@@ -7,10 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from code_objects import round_up
 from launch import Launch
 from triton.backends.nvidia.compiler import get_ptxas
 
 import heddle
+
+# Of one multiprocessor. The driver keeps 1 KiB of shared memory for each block.
+SHARED_BYTES = {"sm_80": 164 << 10, "sm_90a": 228 << 10}
+REGISTERS, WARPS, BLOCKS, SCHEDULERS, RESERVED_BYTES = 65536, 64, 32, 4, 1024
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,13 @@ def assemble(ptx: str, target: str) -> Resources:
         spill_bytes=sum(map(int, re.findall(r"(\d+) bytes spill stores", log))),
         complaints=re.findall(r".*(?:warning|Performance Loss|serialized|\(C75\d\d\)).*", log),
     )
+
+
+def blocks_per_multiprocessor(target: str, registers: int, warps: int, shared_bytes: int) -> int:
+    # Each scheduler has its own registers, and hands them to warps in steps of 8 for each lane.
+    by_registers = REGISTERS // SCHEDULERS // (32 * round_up(registers, 8)) * SCHEDULERS
+    by_memory = SHARED_BYTES[target] // round_up(shared_bytes + RESERVED_BYTES, 128)
+    return min(min(by_registers, WARPS) // warps, by_memory, BLOCKS)
 
 
 def compile_with_heddle(launch: Launch, target: str) -> Any:

@@ -1,10 +1,11 @@
 """Stock Triton's output, used without a GPU."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 import heddle
 
@@ -22,4 +23,27 @@ def launch_stock(
     scratch_bytes = getattr(metadata, "global_scratch_size", 0) * math.prod(grid)
     # Its kernels end with two hidden pointers: scratch memory for descriptors, and the profiler's.
     hidden = [torch.empty(scratch_bytes, dtype=torch.int8), None]
-    kernel.launch(grid, target.warp_size * metadata.num_warps, [*args, *hidden], metadata.shared)
+    passed = [*_passed(compiled, args), *hidden]
+    kernel.launch(grid, target.warp_size * metadata.num_warps, passed, metadata.shared)
+
+
+def _passed(compiled: Any, args: Sequence[Any]) -> Iterator[Any]:
+    """What Triton's launcher hands to the kernel: no constants, and descriptors in their parts."""
+    layouts = iter(getattr(compiled.metadata, "tensordesc_meta", None) or [])
+    for value, kind in zip(args, compiled.src.signature.values(), strict=False):
+        if isinstance(value, TensorDescriptor):
+            yield from _parts(value, next(layouts, None))
+        elif kind != "constexpr":
+            yield value
+
+
+def _parts(descriptor: TensorDescriptor, layout: dict[str, Any] | None) -> list[Any]:
+    shape, strides, nan = descriptor.shape, descriptor.strides, descriptor.padding == "nan"
+    if layout:
+        box, swizzle = layout["block_size"], layout["swizzle"] and 16 << layout["swizzle"]
+        described = [heddle.ptx.TensorMap(descriptor.base, shape, strides, box, swizzle, nan)]
+    else:
+        # Triton 3.6 does not have this flag.
+        rounds = [descriptor.round_f32_to_tf32] if hasattr(descriptor, "round_f32_to_tf32") else []
+        described = [descriptor.base, *shape, *strides, nan, *rounds]
+    return [*described, *shape, *strides]

@@ -2,6 +2,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
+import triton
+from launch import Launch
+from stock_triton import launch_stock
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 import heddle
 
@@ -63,3 +67,49 @@ def test_wrong_code_is_refused(root):
         heddle.ptx.Kernel(ptx, "other")
     with pytest.raises(heddle.CompileError, match="frobnicate"):
         heddle.ptx.Kernel(ptx.replace("mul.f32", "frobnicate"))
+
+
+@triton.jit
+def add_tile(source, row, target):
+    target.atomic_add([0, 0], source.load([row, 0]))
+
+
+def stock_add_tile(source, row, target):
+    args = (source, row, TensorDescriptor.from_tensor(target, source.block_shape))
+    return Launch(add_tile, (1,), args, {}, 2, None, 0).compile_with_stock_triton("sm_90a"), args
+
+
+@pytest.mark.parametrize("padding", ["zero", "nan"])
+@pytest.mark.parametrize(
+    ("dtype", "columns"), [(torch.float32, 4), (torch.float16, 32), (torch.bfloat16, 128)]
+)
+def test_stock_ptx_takes_tensor_maps(dtype, columns, padding):
+    x = torch.arange(24 * 256).remainder(97).view(24, 256).to(dtype)[:, :columns]
+    y = torch.ones(16, columns, dtype=dtype)
+    source = TensorDescriptor.from_tensor(x, [16, columns], padding)
+    compiled, args = stock_add_tile(source, 12, y)
+    assert compiled.asm["ptx"].count("[128]") == 2
+    launch_stock(compiled, (1,), args)
+
+    expected = torch.full_like(y, 1 if padding == "zero" else torch.nan)
+    expected[:12] = x[12:] + 1
+    torch.testing.assert_close(y, expected, rtol=0, atol=0, equal_nan=True)
+
+
+def test_a_tensor_map_is_bounded_by_its_array():
+    source = TensorDescriptor(torch.ones(16, 32), [32, 32], [32, 1], [16, 32])
+    compiled, args = stock_add_tile(source, 8, torch.ones(16, 32))
+    with pytest.raises(heddle.KernelFault, match="out-of-bounds"):
+        launch_stock(compiled, (1,), args)
+
+
+def test_wrong_tensor_maps_are_refused():
+    x = np.ones((8, 8), np.float32)
+    for geometry, message in [
+        (([8, 8], [1], [8, 8]), "one rank"),
+        (([8, 8], [1, 8], [8, 8]), "last stride is 1"),
+        (([8, 0], [8, 1], [8, 8]), "extents are 1 to"),
+        (([8, 8], [8, 1], [8, 8], 16), "a swizzle is one of"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            heddle.ptx.TensorMap(x, *geometry)

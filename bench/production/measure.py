@@ -1,0 +1,99 @@
+"""The figures of one launch under each compiler. One that fails has only an `error`."""
+
+import os
+import re
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+from unittest import mock
+
+import code_objects
+import compare
+import resources
+from assembly import BARRIER, MATRIX, Assembly, count
+from compare import Figures
+from launch import Launch
+from stock_triton import launch_stock
+
+import heddle
+
+# So few that a persistent block takes several tiles of a small launch, as it does of a large one.
+MULTIPROCESSORS = 4
+
+
+def _code(compiled: Any, target: str, repeats: int, **options: Any) -> Figures:
+    metadata = compiled.metadata
+    options |= {"num_warps": metadata.num_warps, "num_stages": metadata.num_stages}
+    if target.startswith("gfx"):
+        text, warps = compiled.asm["amdgcn"], metadata.num_warps
+        [kernel] = code_objects.read(compiled.asm["hsaco"], target).values()
+        figures = compare.time_compiling(compiled, options, repeats) | {
+            "registers": kernel.registers,
+            "spill_bytes": 4 * kernel.spills,
+            "shared_bytes": metadata.shared,
+        }
+        waves = kernel.occupancy(target, metadata.shared, warps) * code_objects.SIMDS
+        figures |= {"blocks": int(waves) // warps, "compile_ms": figures["cubin_ms"]}
+    else:
+        text = compiled.asm["ptx"]
+        warps = int(re.findall(r"\.(?:reqntid|maxntid) (\d+)", text)[0]) // 32
+        figures = compare.measure_compiling(compiled, target, options, repeats)
+        figures["compile_ms"] = figures["ptx_ms"]
+        figures["blocks"] = resources.blocks_per_multiprocessor(
+            target, figures["registers"], warps, metadata.shared
+        )
+    if not figures["blocks"]:
+        raise RuntimeError(f"a block with {metadata.shared:,} bytes of shared memory does not fit")
+
+    assembly = Assembly(text)
+    loops = assembly.main_loops()
+    products = (re.match(MATRIX, each.text) for each in assembly.instructions)
+    return figures | {
+        "products": sorted({found[0].partition(".")[0] for found in products if found}),
+        "producer": warps > metadata.num_warps,
+        "loads": assembly.loads(),
+        "synchronous_loads": max((sum(i.way == "ld" for i in loop) for loop in loops), default=0),
+        "barriers": max((count(BARRIER, loop) for loop in loops), default=0),
+    }
+
+
+def _heddle(launch: Launch, target: str, repeats: int) -> Figures:
+    with (
+        heddle.triton.activate(target, "sim", sim_sms=MULTIPROCESSORS),
+        mock.patch.dict(os.environ, HEDDLE_CHECK="1"),
+    ):
+        counters = compare.count(launch, Launch.run)
+    compiled = resources.compile_with_heddle(launch, target)
+    options: dict[str, Any] = {}
+    # The kernel's text is that of its first variant, which this launch may not have taken.
+    if "cp.async.bulk" in compiled.asm.get("ptx", "") and not counters["copy_engine_bytes"]:
+        options["heddle_disable"] = "copy-engine"
+        general = replace(launch, options=launch.options | options)
+        compiled = resources.compile_with_heddle(general, target)
+    return counters | _code(compiled, target, repeats, heddle_cubin=True, **options)
+
+
+def _stock(launch: Launch, target: str, repeats: int) -> Figures:
+    compiled = launch.compile_with_stock_triton(target)
+    figures = _code(compiled, target, repeats)
+    return figures | compare.count(launch, lambda it: launch_stock(compiled, it.grid, it.args))
+
+
+def both(make: Callable[[], Launch], target: str, repeats: int) -> tuple[Figures, Figures]:
+    def attempt(measure: Callable[[Launch, str, int], Figures]) -> Figures:
+        launch = make().tuned_for(target)
+        try:
+            # Kernels that were tuned for another chip draw warnings, here and where they are timed.
+            with warnings.catch_warnings(), mock.patch.dict(os.environ, PYTHONWARNINGS="ignore"):
+                warnings.simplefilter("ignore", heddle.CompileWarning)
+                return measure(launch, target, repeats)
+        except Exception as error:
+            cause: BaseException = error
+            while cause.__cause__:
+                cause = cause.__cause__
+            # Triton's own message starts with the kernel's source.
+            message = getattr(cause, "error_message", None) or str(cause)
+            return {"error": f"{type(cause).__name__}: {message}"}
+
+    return attempt(_heddle), attempt(_stock)

@@ -1,0 +1,109 @@
+"""Heddle beside stock Triton on production kernels, with no GPU. fetch.py downloads them."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean
+
+sys.path.insert(1, str(Path(__file__).parents[1]))
+sys.path.insert(1, str(Path(__file__).parents[1] / "workloads"))
+
+import compare
+import measure
+import table
+from assembly import WAYS
+from compare import Figures, Results
+from families import FAMILIES
+from production import PRODUCTION
+
+COLUMNS = {
+    "synchronous_loads": "loop loads",
+    "barriers": "loop barriers",
+    "spill_bytes": "spill bytes",
+    "blocks": "blocks",
+    "warp_instructions": "warp instructions",
+    "compile_ms": "compiling, ms",
+}
+# The others are often zero.
+AVERAGED = ("blocks", "warp_instructions", "compile_ms")
+COMPILERS = ("Heddle", "stock")
+
+
+def measure_both(name: str, target: str, repeats: int) -> tuple[Figures, Figures]:
+    return measure.both(partial(compare.fresh_launch, name, PRODUCTION | FAMILIES), target, repeats)
+
+
+def describe_path(figures: Figures) -> str:
+    """Such as "wgmma, producer: 2 TMA, 1 ld". A load that takes two ways counts as the first."""
+    if "error" in figures:
+        return "-"
+    taken = Counter(ways[0] for ways in figures["loads"].values())
+    loads = ", ".join(f"{taken[way]} {way}" for way in WAYS if taken[way])
+    features = ", ".join([*figures["products"], *["producer"] * figures["producer"]])
+    return f"{features}: {loads}" if features else loads
+
+
+def mean_ratio(compared: Results, key: str) -> float:
+    return geometric_mean(ours[key] / stock[key] for ours, stock in compared.values())
+
+
+def tables(results: Results) -> Iterator[str]:
+    paths = [[name, *map(describe_path, pair)] for name, pair in results.items()]
+    yield table.render(["launch", "Heddle's loads", "stock's loads"], paths)
+
+    def cell(pair: tuple[Figures, Figures], key: str) -> str:
+        return " / ".join(f"{each[key]:,.0f}" if key in each else "-" for each in pair)
+
+    rows = [[name, *(cell(pair, key) for key in COLUMNS)] for name, pair in results.items()]
+    compared = {n: pair for n, pair in results.items() if not any("error" in f for f in pair)}
+    if compared:
+        means = (f"{mean_ratio(compared, key):.2f}" if key in AVERAGED else "" for key in COLUMNS)
+        rows.append([f"geometric mean of {len(compared)}", *means])
+    yield table.render(["launch", *COLUMNS.values()], rows)
+    yield "\n".join(
+        f"- {line}" for line in (*losses(compared), *fast_path(results), *errors(results))
+    )
+
+
+def losses(compared: Results) -> Iterator[str]:
+    tests: dict[str, Callable[[Figures, Figures], bool]] = {
+        "More spill bytes": lambda ours, stock: ours["spill_bytes"] > stock["spill_bytes"],
+        "More loop loads": lambda ours, stock: (
+            ours["synchronous_loads"] > stock["synchronous_loads"]
+        ),
+        "Over 1.05 times the instructions": lambda ours, stock: (
+            ours["warp_instructions"] > 1.05 * stock["warp_instructions"]
+        ),
+        "Fewer blocks, and no producer": lambda ours, stock: (
+            ours["blocks"] < stock["blocks"] and not ours["producer"]
+        ),
+    }
+    for title, loses in tests.items():
+        names = [name for name, pair in compared.items() if loses(*pair)]
+        yield f"{title}: {', '.join(names) or 'none'}."
+
+
+def fast_path(results: Results) -> Iterator[str]:
+    if wide := [ours for ours, _ in results.values() if "wgmma" in ours.get("products", ())]:
+        served = sum(f["producer"] and any("TMA" in w for w in f["loads"].values()) for f in wide)
+        yield f"TMA and a producer serve {served} of the {len(wide)} launches that use wgmma."
+
+
+def errors(results: Results) -> Iterator[str]:
+    for name, pair in results.items():
+        for compiler, figures in zip(COMPILERS, pair, strict=True):
+            if "error" in figures:
+                yield f"{name} fails under {compiler}. {figures['error'].splitlines()[0]}"
+
+
+def main() -> None:
+    targets = ["sm_90a", "sm_80", "gfx942"]
+    everything = compare.report(__doc__, targets, measure_both, tables, PRODUCTION, FAMILIES)
+    if any("error" in ours for results in everything.values() for ours, _ in results.values()):
+        sys.exit("\nNot every launch is right under Heddle.")
+
+
+if __name__ == "__main__":
+    main()
