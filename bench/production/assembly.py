@@ -10,8 +10,10 @@ WAYS = {
     "TMA": r"cp\.async\.bulk(?!\.prefetch)\S*\.shared::c\w+\.global",
     "cp.async": r"cp\.async\.c[ag]",
     "LDS": r"global_load_lds|buffer_load.* lds",
-    "ld": r"ld(\.\w+)*\.global|(global|buffer|flat)_load",
+    "ld": r"ld(\.\w+)*\.global|(global|buffer|flat)_load(?!_lds|.* lds)",
 }
+# AMD's scalar loads are no way above, because they also fetch the kernel's arguments.
+SYNCHRONOUS = WAYS["ld"] + "|s_load"
 MATRIX = r"wgmma\.mma_async|mma\.sync|v_mfma|v_wmma"
 BARRIER = r"(bar|barrier)(\.cta)?\.(sync|red)|s_barrier"
 BRANCH = r"(bra(\.uni)?|s_c?branch\w*)\s+(?P<label>[\w$.]+)"

@@ -11,7 +11,7 @@ from unittest import mock
 import code_objects
 import compare
 import resources
-from assembly import BARRIER, MATRIX, Assembly, count
+from assembly import BARRIER, MATRIX, SYNCHRONOUS, Assembly, count
 from compare import Figures
 from launch import Launch
 from stock_triton import launch_stock
@@ -53,7 +53,7 @@ def _code(compiled: Any, target: str, repeats: int, **options: Any) -> Figures:
         "products": sorted({found[0].partition(".")[0] for found in products if found}),
         "producer": warps > metadata.num_warps,
         "loads": assembly.loads(),
-        "synchronous_loads": max((sum(i.way == "ld" for i in loop) for loop in loops), default=0),
+        "synchronous_loads": max((count(SYNCHRONOUS, loop) for loop in loops), default=0),
         "barriers": max((count(BARRIER, loop) for loop in loops), default=0),
     }
 

@@ -8,7 +8,7 @@ import packages
 import pytest
 import resources
 import torch
-from assembly import BARRIER, Assembly, count
+from assembly import BARRIER, SYNCHRONOUS, Assembly, count
 from capture import capture
 
 import heddle
@@ -99,7 +99,7 @@ def test_loops_and_loads_are_read_from_assembly():
     assert assembly.loads() == {"k.py:3": ["ld"], "k.py:5": ["TMA"], "k.py:7": ["ld"]}
     [loop] = assembly.main_loops()
     assert [each.place for each in loop if each.way] == ["k.py:7"]
-    assert count(BARRIER, loop) == 1
+    assert (count(SYNCHRONOUS, loop), count(BARRIER, loop)) == (1, 1)
 
 
 @pytest.mark.parametrize(
