@@ -18,6 +18,7 @@
 #include "compiler/instrument/Passes.h"
 #include "compiler/plan/ir/Plan.h"
 #include "compiler/tile/ir/Channel.h"
+#include "compiler/tile/transforms/GuardSigns.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -28,9 +29,11 @@ namespace {
 /// One program on its way down the levels. Each step returns whether to go on.
 class Compilation {
 public:
-  Compilation(StringRef fileName, const CompileOptions &options, CompileResult &result)
-      : options(options), result(result), context(MLIRContext::Threading::DISABLED),
-        reporter(context, fileName, result), start(FileLineColLoc::get(&context, fileName, 1, 1)) {
+  Compilation(StringRef fileName, const CompileOptions &options, CompileResult &result,
+              bool (*givesUp)())
+      : options(options), result(result), givesUp(givesUp),
+        context(MLIRContext::Threading::DISABLED), reporter(context, fileName, result),
+        start(FileLineColLoc::get(&context, fileName, 1, 1)) {
     DialectRegistry registry;
     registerDialects(registry);
     context.appendDialectRegistry(registry);
@@ -103,7 +106,7 @@ private:
     // Tests verify after every pass, through heddle-opt. Here the end of each level does.
     passes.enableVerifier(false);
     add(passes);
-    return succeeded(passes.run(*module));
+    return succeeded(passes.run(*module)) && !(givesUp && givesUp());
   }
 
   bool passLevel(Level level) {
@@ -152,6 +155,7 @@ private:
                     "no kernel found: expected a public tt.func, a tile kernel, a gpu.func or a "
                     "function on tensors");
     if (!allHave(tile::sharedBytesAttr) && !runPasses([&](auto &pm) {
+          pm.addPass(tile::createGuardSigns());
           addTilePasses(pm, options, (*module)->hasAttr(tile::asWrittenAttr));
         }))
       return false;
@@ -255,6 +259,7 @@ private:
 
   const CompileOptions &options;
   CompileResult &result;
+  bool (*givesUp)();
   MLIRContext context;
   Reporter reporter;
   Location start;
@@ -266,9 +271,9 @@ private:
 } // namespace
 
 CompileResult compile(std::string_view source, std::string_view fileName,
-                      const CompileOptions &options) {
+                      const CompileOptions &options, bool (*givesUp)()) {
   CompileResult result;
-  Compilation(fileName, options, result).run(source, fileName);
+  Compilation(fileName, options, result, givesUp).run(source, fileName);
   return result;
 }
 

@@ -76,8 +76,9 @@ struct CompileResult {
 };
 
 /// Compiles MLIR of any level, recognised by its content. Safe to call from several threads.
+/// `givesUp` is asked between pipelines, and true ends the compilation with a refusal.
 CompileResult compile(std::string_view source, std::string_view fileName,
-                      const CompileOptions &options);
+                      const CompileOptions &options, bool (*givesUp)() = nullptr);
 
 /// The canonical name of a target ("sm_90" is "sm_90a"), if Heddle has it.
 std::optional<std::string> canonicalTarget(std::string_view name);

@@ -67,18 +67,6 @@ def test_a_remainder_is_vectorised_only_if_it_cannot_be_negative(run, offset):
 
 
 @triton.jit
-def divided(x, y, n, divisor, T: tl.constexpr):
-    i = tl.arange(0, T)
-    tl.store(y + i, tl.load(x + ((tl.program_id(0) + 2) // divisor * T + i) % n))
-
-
-def test_a_sign_that_was_trusted_is_checked(run_either):
-    x, y = torch.randn(160), torch.zeros(1024)
-    with pytest.raises(heddle.KernelFault, match=r"test_memory.py:\d+:\d+: error: .*trap"):
-        run_either(divided, (1,), x[80:], y, 48, -2, 1024)
-
-
-@triton.jit
 def reverse_twice(x, alias, y, T: tl.constexpr):
     i = tl.arange(0, T)
     tl.store(x + i, tl.load(x + T - 1 - i) + 1)

@@ -2,6 +2,7 @@
 
 #include "compiler/tile/analysis/Ties.h"
 #include "compiler/tile/ir/Explicit.h"
+#include "compiler/tile/ir/Kernel.h"
 
 namespace heddle::tile {
 
@@ -38,11 +39,8 @@ Alignment build(Value value, function_ref<Dim(unsigned dim, int64_t extent)> dim
   return result;
 }
 
-Alignment uniform(Value value, int64_t divisibility, bool nonNegative) {
-  Alignment result =
-      build(value, [&](unsigned, int64_t extent) { return Dim{1, extent, divisibility}; });
-  result.looksNonNegative = nonNegative;
-  return result;
+Alignment uniform(Value value, int64_t divisibility) {
+  return build(value, [&](unsigned, int64_t extent) { return Dim{1, extent, divisibility}; });
 }
 
 Alignment withoutRuns(Alignment alignment) {
@@ -58,7 +56,6 @@ Alignment either(Alignment a, const Alignment &b) {
     d = {run, min(d.constancy, b.dims[dim].constancy),
          min(a.divisibilityOfRuns(dim, run), b.divisibilityOfRuns(dim, run))};
   }
-  a.looksNonNegative &= b.looksNonNegative;
   return a;
 }
 
@@ -73,7 +70,6 @@ Alignment sum(Alignment a, const Alignment &b, bool subtracts = false) {
     d = {run, min(d.constancy, e.constancy),
          min(a.divisibilityOfRuns(dim, run), b.divisibilityOfRuns(dim, run))};
   }
-  a.looksNonNegative &= b.looksNonNegative && !subtracts;
   return a;
 }
 
@@ -105,7 +101,6 @@ Alignment reshape(const Alignment &source, Value from, Value to) {
     return Dim{1, 1, source.divisibility()};
   });
   result.step = source.step;
-  result.looksNonNegative = source.looksNonNegative;
   return result;
 }
 
@@ -136,11 +131,10 @@ int64_t Alignment::divisibility() const {
   return best;
 }
 
-AlignmentAnalysis::AlignmentAnalysis(FunctionOpInterface function, bool trustSigns)
-    : trustSigns(trustSigns) {
+AlignmentAnalysis::AlignmentAnalysis(FunctionOpInterface function) {
   for (auto [index, argument] : llvm::enumerate(function.getArguments()))
     if (auto given = function.getArgAttrOfType<IntegerAttr>(index, divisibilityAttr))
-      known[argument] = uniform(argument, powerOfTwoIn(given.getValue().getSExtValue()), false);
+      known[argument] = uniform(argument, powerOfTwoIn(given.getValue().getSExtValue()));
   for (Block &block : function)
     visit(block);
 }
@@ -154,6 +148,41 @@ bool AlignmentAnalysis::neverWraps(Value first, int64_t count) const {
   std::optional<int64_t> constant = constantOf(first);
   return count <= unbounded &&
          (divisibilityOf(first) >= count || (constant && *constant < unbounded));
+}
+
+RunAttr AlignmentAnalysis::runOf(AccessInterface access) const {
+  Alignment address = of(access.getAddress());
+  int64_t bytes = elementBytes(access.getTile());
+  auto lengthAlong = [&](unsigned dim) {
+    return address.step == bytes ? address.dims[dim].contiguity : 1;
+  };
+  unsigned dim = address.dims.size() - 1;
+  for (unsigned other : llvm::reverse(llvm::seq(dim)))
+    if (lengthAlong(other) > lengthAlong(dim))
+      dim = other;
+
+  int64_t vector = min<int64_t>(lengthAlong(dim), chipOf(access).vectorBytes / bytes);
+  vector = min(vector, address.dims[dim].divisibility / bytes);
+  if (isa<BlockType>(access.getAddress().getType()))
+    vector = min(vector, address.dims[dim].constancy);
+  if (Value mask = access.getMask())
+    vector = min(vector, of(mask).dims[dim].constancy);
+  if (auto atomic = dyn_cast<AtomicOp>(*access)) {
+    bool addsFloats = atomic.getKind() == AtomicKind::Add && bytes <= 4 &&
+                      isa<FloatType>(getElementTypeOrSelf(atomic)) &&
+                      isEnabled(atomic, Feature::VectorAtomics);
+    vector = min(vector, addsFloats ? chipOf(access).vectorAtomicBytes / bytes : 1);
+  }
+  return RunAttr::get(access.getContext(), dim, lengthAlong(dim), std::max<int64_t>(vector, 1));
+}
+
+void AlignmentAnalysis::catchUp(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (!op || op->getNumResults() != 1 || op->getNumRegions() != 0 || known.contains(value))
+    return;
+  for (Value operand : op->getOperands())
+    catchUp(operand);
+  known.insert_or_assign(value, transfer(op));
 }
 
 void AlignmentAnalysis::visit(Block &block) {
@@ -171,14 +200,17 @@ void AlignmentAnalysis::visit(Block &block) {
 
 void AlignmentAnalysis::visitControlFlow(Operation *op) {
   if (auto loop = dyn_cast<scf::ForOp>(op)) {
-    Alignment first = of(loop.getLowerBound());
     known[loop.getInductionVar()] =
-        uniform(loop.getInductionVar(), min(first.divisibility(), divisibilityOf(loop.getStep())),
-                first.looksNonNegative);
+        uniform(loop.getInductionVar(),
+                min(divisibilityOf(loop.getLowerBound()), divisibilityOf(loop.getStep())));
   }
-  // Start from what enters the op, and weaken it until the regions confirm it.
+  // Start from what enters the op, and weaken it until the regions confirm it. What an earlier
+  // visit has given up stays so, or a nest of loops would take exponential time.
   SmallVector<Tie> ties = tiesOf(op);
   SmallVector<std::optional<Alignment>> facts(ties.size());
+  for (auto [tie, fact] : llvm::zip(ties, facts))
+    if (auto earlier = known.find(tie.values[0]); earlier != known.end())
+      fact = earlier->second;
   auto update = [&](function_ref<bool(Operation *)> counts) {
     bool changed = false;
     for (auto [tie, fact] : llvm::zip(ties, facts))
@@ -205,24 +237,18 @@ void AlignmentAnalysis::visitControlFlow(Operation *op) {
   }
 }
 
-Alignment AlignmentAnalysis::divide(Operation *op, bool isRemainder, bool isSigned) {
+Alignment AlignmentAnalysis::divide(Operation *op, bool isRemainder, bool isSigned) const {
   Alignment x = of(op->getOperand(0)), y = of(op->getOperand(1));
   int64_t divisor = constantOf(op->getOperand(1)).value_or(0);
-  // An earlier trip around a loop may have been too hopeful.
-  trusted.remove(op);
-  bool keepsRuns = !isSigned || (trustSigns && x.looksNonNegative);
-  Alignment result = build(op->getResult(0), [&](unsigned dim, int64_t) {
+  bool keepsRuns = !isSigned || op->hasAttr(naturalDividendAttr);
+  return build(op->getResult(0), [&](unsigned dim, int64_t) {
     int64_t run = keepsRuns ? runsWithin(x, y, dim) : 1;
     int64_t constancy = min(x.dims[dim].constancy, y.dims[dim].constancy);
-    if (run > 1 && isSigned)
-      trusted.insert(op);
     if (isRemainder)
       return Dim{run, constancy, min(x.divisibilityOfRuns(dim, run), y.divisibilityOfRuns(dim, 1))};
     bool exact = divisor > 0 && x.divisibility() % divisor == 0;
     return Dim{1, std::max(run, constancy), exact ? x.divisibility() / divisor : 1};
   });
-  result.looksNonNegative = x.looksNonNegative;
-  return result;
 }
 
 Alignment AlignmentAnalysis::describe(BlockOp op) const {
@@ -259,20 +285,16 @@ Alignment AlignmentAnalysis::transfer(Operation *op) {
   SmallVector<Alignment, 3> in;
   for (Value operand : op->getOperands())
     // A scalar beside tiles, such as the condition of a select, stands for its splat.
-    in.push_back(tileOf(operand) || !tileOf(result)
-                     ? of(operand)
-                     : uniform(result, divisibilityOf(operand), of(operand).looksNonNegative));
+    in.push_back(tileOf(operand) || !tileOf(result) ? of(operand)
+                                                    : uniform(result, divisibilityOf(operand)));
 
   // Equal operands give equal results, whatever the op.
-  auto elementwise = [&](function_ref<int64_t(unsigned)> divisibility, bool keepsSign = false) {
-    Alignment out = build(result, [&](unsigned dim, int64_t extent) {
+  auto elementwise = [&](function_ref<int64_t(unsigned)> divisibility) {
+    return build(result, [&](unsigned dim, int64_t extent) {
       for (const Alignment &operand : in)
         extent = min(extent, operand.dims[dim].constancy);
       return Dim{1, extent, divisibility(dim)};
     });
-    out.looksNonNegative =
-        keepsSign && llvm::all_of(in, [](const Alignment &a) { return a.looksNonNegative; });
-    return out;
   };
   auto each = [&](unsigned operand, unsigned dim) {
     return in[operand].divisibilityOfRuns(dim, 1);
@@ -286,22 +308,19 @@ Alignment AlignmentAnalysis::transfer(Operation *op) {
   return TypeSwitch<Operation *, Alignment>(op)
       .Case([&](arith::ConstantOp constant) {
         if (std::optional<int64_t> value = constantOf(result))
-          return uniform(result, powerOfTwoIn(*value), *value >= 0);
+          return uniform(result, powerOfTwoIn(*value));
         return isa<SplatElementsAttr>(constant.getValue())
-                   ? uniform(result, 1, false)
+                   ? uniform(result, 1)
                    : build(result, [](auto...) { return Dim(); });
       })
-      .Case<ProgramIdOp, NumProgramsOp>([&](auto) { return uniform(result, 1, true); })
       .Case([&](IotaOp) {
-        Alignment out = build(result, [&](unsigned dim, int64_t extent) {
+        return build(result, [&](unsigned dim, int64_t extent) {
           bool last = dim + 1 == shapeOf(result).rank();
           return last ? Dim{extent, 1, dim ? extent : unbounded} : Dim();
         });
-        out.looksNonNegative = true;
-        return out;
       })
       .Case<SplatOp, ConvertLayoutOp, HoldOp>([&](auto) { return in[0]; })
-      .Case([&](ExtractOp) { return uniform(result, in[0].divisibility(), false); })
+      .Case([&](ExtractOp) { return uniform(result, in[0].divisibility()); })
       .Case([&](ReshapeOp reshaped) { return reshape(in[0], reshaped.getSource(), result); })
       .Case([&](BroadcastOp broadcast) {
         for (auto [dim, extent] : llvm::enumerate(extentsOf(result)))
@@ -321,23 +340,22 @@ Alignment AlignmentAnalysis::transfer(Operation *op) {
       .Case([&](arith::AddIOp) { return sum(in[0], in[1]); })
       .Case([&](arith::SubIOp) { return sum(in[0], in[1], /*subtracts=*/true); })
       .Case([&](arith::MulIOp) {
-        return elementwise([&](unsigned d) { return times(each(0, d), each(1, d)); }, true);
+        return elementwise([&](unsigned d) { return times(each(0, d), each(1, d)); });
       })
       .Case([&](arith::ShLIOp) {
         int64_t factor = std::max<int64_t>(shiftFactor(), 1);
-        return elementwise([&](unsigned d) { return times(each(0, d), factor); }, true);
+        return elementwise([&](unsigned d) { return times(each(0, d), factor); });
       })
       .Case<arith::ShRSIOp, arith::ShRUIOp>([&](auto) {
         int64_t factor = shiftFactor() ? shiftFactor() : unbounded;
-        return elementwise([&](unsigned d) { return std::max<int64_t>(each(0, d) / factor, 1); },
-                           true);
+        return elementwise([&](unsigned d) { return std::max<int64_t>(each(0, d) / factor, 1); });
       })
       .Case([&](arith::AndIOp) {
-        return elementwise([&](unsigned d) { return std::max(each(0, d), each(1, d)); }, true);
+        return elementwise([&](unsigned d) { return std::max(each(0, d), each(1, d)); });
       })
       .Case<arith::OrIOp, arith::XOrIOp, arith::MinSIOp, arith::MaxSIOp, arith::MinUIOp,
             arith::MaxUIOp>([&](auto) {
-        return elementwise([&](unsigned d) { return min(each(0, d), each(1, d)); }, true);
+        return elementwise([&](unsigned d) { return min(each(0, d), each(1, d)); });
       })
       .Case<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>([&](auto) {
         return divide(op, isa<arith::RemSIOp, arith::RemUIOp>(op),

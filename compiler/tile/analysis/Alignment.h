@@ -5,6 +5,10 @@
 
 namespace heddle::tile {
 
+/// On a signed division or remainder: no element of its dividend is negative. Without this it keeps
+/// no runs, since [-8, -7, -6, -5] % 8 is [0, -7, -6, -5].
+constexpr StringLiteral naturalDividendAttr = "tile.natural_dividend";
+
 /// All figures are powers of two, and a run of n elements starts at a multiple of n. The tile
 /// [8, 9, 10, 11, 24, 25, 26, 27] has contiguity 4, constancy 1 and divisibility 8.
 ///
@@ -21,9 +25,6 @@ struct Alignment {
   SmallVector<Dim, 2> dims;
   /// The difference between consecutive elements.
   int64_t step = 1;
-  /// Made from program ids and ranges in ways that stay at or above zero, unless they overflow or
-  /// divide by a negative number.
-  bool looksNonNegative = false;
 
   /// What divides the first element of each run of `length` along `dim`.
   int64_t divisibilityOfRuns(unsigned dim, int64_t length) const;
@@ -34,13 +35,14 @@ struct Alignment {
 
 class AlignmentAnalysis {
 public:
-  /// A signed remainder or quotient keeps runs only if its dividend is not negative. With
-  /// `trustSigns`, one that looks so is taken to be, and its op is listed for the caller to check.
-  explicit AlignmentAnalysis(FunctionOpInterface function, bool trustSigns = false);
+  explicit AlignmentAnalysis(FunctionOpInterface function);
 
   Alignment of(Value value) const;
   int64_t divisibilityOf(Value value) const { return of(value).divisibility(); }
-  ArrayRef<Operation *> trustedDivisions() const { return trusted.getArrayRef(); }
+  /// Along which dimension an access's elements are adjacent, and how many may move at once.
+  RunAttr runOf(AccessInterface access) const;
+  /// Takes in the ops without regions that a value needs, and that are newer than the analysis.
+  void catchUp(Value value);
 
   /// Whether `first + i` stays within its type for all 0 <= i < count.
   bool neverWraps(Value first, int64_t count) const;
@@ -49,12 +51,10 @@ private:
   void visit(Block &block);
   void visitControlFlow(Operation *op);
   Alignment transfer(Operation *op);
-  Alignment divide(Operation *op, bool isRemainder, bool isSigned);
+  Alignment divide(Operation *op, bool isRemainder, bool isSigned) const;
   Alignment describe(BlockOp op) const;
 
-  bool trustSigns;
   DenseMap<Value, Alignment> known;
-  SetVector<Operation *> trusted;
 };
 
 } // namespace heddle::tile

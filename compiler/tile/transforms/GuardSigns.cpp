@@ -1,0 +1,125 @@
+#include "compiler/tile/transforms/GuardSigns.h"
+
+#include "compiler/tile/analysis/Alignment.h"
+#include "compiler/tile/analysis/LaunchRanges.h"
+#include "compiler/tile/analysis/Ties.h"
+#include "compiler/tile/ir/Kernel.h"
+#include "compiler/tile/transforms/Variants.h"
+
+namespace heddle::tile {
+namespace {
+
+/// Each division, with the condition in host code under which its dividend is not negative.
+using Divisions = llvm::MapVector<Operation *, Value>;
+
+void mark(const Divisions &divisions) {
+  for (Operation *op : llvm::make_first_range(divisions))
+    op->setAttr(naturalDividendAttr, UnitAttr::get(op->getContext()));
+}
+
+void unmark(const Divisions &divisions) {
+  for (Operation *op : llvm::make_first_range(divisions))
+    op->removeAttr(naturalDividendAttr);
+}
+
+/// Keeps the divisions from which a better access would be computed.
+void keepUseful(Divisions &divisions, func::FuncOp kernel) {
+  AlignmentAnalysis without(kernel);
+  mark(divisions);
+  AlignmentAnalysis with(kernel);
+  unmark(divisions);
+
+  SetVector<Value> better;
+  auto follow = [&](Value value) {
+    if (value && with.of(value) != without.of(value))
+      better.insert(value);
+  };
+  kernel.walk([&](AccessInterface access) {
+    if (with.runOf(access) != without.runOf(access)) {
+      follow(access.getAddress());
+      follow(access.getMask());
+    }
+  });
+  for (size_t i = 0; i < better.size(); ++i) {
+    if (std::optional<Tie> tie = tieOf(better[i]))
+      for (OpOperand *source : tie->sources)
+        follow(source->get());
+    else if (Operation *op = better[i].getDefiningOp())
+      llvm::for_each(op->getOperands(), follow);
+  }
+  divisions.remove_if([&](auto &entry) { return !better.contains(entry.first->getResult(0)); });
+}
+
+/// The last resort needs no variants of its own.
+func::FuncOp makeFallback(func::FuncOp kernel, SymbolTable &symbols) {
+  Builder b(kernel);
+  func::FuncOp general = kernel.clone();
+  general.setName((kernel.getName() + "_signed").str());
+  general->setAttr(plan::fallbackAttr, b.getUnitAttr());
+  SmallVector<Attribute> disabled{b.getStringAttr("copy-engine"), b.getStringAttr("near-accesses")};
+  if (auto others = kernel->getParentOp()->getAttrOfType<ArrayAttr>(disabledAttr))
+    llvm::append_range(disabled, others);
+  general->setAttr(disabledAttr, b.getArrayAttr(disabled));
+  symbols.insert(general, std::next(kernel->getIterator()));
+  return general;
+}
+
+void guardSigns(func::FuncOp kernel, SymbolTable &symbols) {
+  HostCode host(kernel);
+  LaunchRanges ranges(host);
+  Divisions divisions;
+  kernel.walk([&](Operation *op) {
+    if (isa<arith::DivSIOp, arith::RemSIOp>(op) && tileOf(op->getResult(0)))
+      if (std::optional<LaunchRanges::Range> range = ranges.of(op->getOperand(0)))
+        divisions[op] = range->holds;
+  });
+  if (!divisions.empty())
+    keepUseful(divisions, kernel);
+
+  // What needs no test serves every variant.
+  Divisions proved = divisions;
+  proved.remove_if([](auto &entry) { return !matchPattern(entry.second, m_One()); });
+  mark(proved);
+  SmallVector<plan::LaunchOp> launches;
+  if (proved.size() == divisions.size() || (launches = plan::launchesOf(kernel)).empty())
+    return;
+
+  auto conditions = llvm::to_vector(llvm::make_second_range(divisions));
+  auto tests = llvm::map_to_vector(
+      launches, [&](plan::LaunchOp launch) { return holdAt(launch, host, conditions); });
+  if (llvm::all_of(tests, isAllZeroBits))
+    return;
+  if (!llvm::all_of(tests, [](Value test) { return matchPattern(test, m_One()); })) {
+    func::FuncOp general = makeFallback(kernel, symbols);
+    for (auto [launch, test] : llvm::zip(launches, tests)) {
+      launch.setKernel(general.getName());
+      launchInstead(launch, test, kernel);
+    }
+    for (Operation *op : llvm::make_first_range(divisions))
+      if (!proved.contains(op))
+        op->emitRemark("vectors serve each launch in which this dividend cannot be negative; any "
+                       "other takes a general variant");
+  }
+  mark(divisions);
+}
+
+struct GuardSigns : PassWrapper<GuardSigns, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(GuardSigns)
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<TileDialect, scf::SCFDialect>();
+  }
+
+  void runOnOperation() override {
+    SymbolTable symbols(getOperation());
+    for (auto kernel : llvm::to_vector(getOperation().getOps<func::FuncOp>()))
+      if (kernel->hasAttr(kernelAttr))
+        guardSigns(kernel, symbols);
+  }
+};
+
+} // namespace
+
+std::unique_ptr<Pass> createGuardSigns() { return std::make_unique<GuardSigns>(); }
+
+} // namespace heddle::tile
