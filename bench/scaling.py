@@ -13,10 +13,14 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 sys.path.insert(0, str(Path(__file__).parent / "workloads"))
 
+import growing_kernels
 import table
+import triton
+import triton.language as tl
 from beside_iree import HEDDLE, ROOT, stack
 from workloads import WORKLOADS
 
@@ -46,6 +50,12 @@ def workload(name: str, count: int) -> str:
         calls.append(f"tt.call @once({operands}) : ({', '.join(types)}) -> ()\n")
     kernel = f"tt.func public @kernel({', '.join(parameters)}) {{\n{''.join(calls)}tt.return\n}}\n"
     return re.sub(r"tt.func public @\w+", kernel + "tt.func private @once", text)
+
+
+def unrolled(kernel: Any, steps: int, count: int) -> str:
+    array = triton.MockTensor(tl.float32)
+    with heddle.triton.activate("sm_80", "sim"):
+        return str(kernel.warmup(array, array, 7, steps * count, grid=(1,)).asm["ttir"])
 
 
 def blocks(count: int) -> str:
@@ -85,6 +95,16 @@ PROGRAMS: dict[str, Callable[[int], str]] = {
     "gpt2_block": blocks,
     "4_distinct_layers": partial(chain, layer, 4),
     "40_fused_ops": partial(chain, arithmetic, 20),
+    **{
+        name: partial(unrolled, getattr(growing_kernels, name), 50)
+        for name in (
+            "reused_mask",
+            "reused_index",
+            "sequential_ifs",
+            "unrolled_pointers",
+            "widened_indices",
+        )
+    },
 }
 
 

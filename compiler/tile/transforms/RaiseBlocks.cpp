@@ -9,6 +9,7 @@ namespace heddle::tile {
 namespace {
 
 using Axis = BlockDescription::Axis;
+using Bound = BlockDescription::Bound;
 using Term = BlockDescription::Term;
 
 /// A tile as the address part of a block. A tile of integers has no base, and only a 64-bit one
@@ -38,6 +39,16 @@ struct Form {
   }
 };
 
+/// A mask as the bounds of a block, and what they leave of it, which may be null.
+struct SplitMask {
+  SmallVector<Bound> bounds;
+  Value rest;
+};
+
+/// A value that is used twice at each step would double these lists. Past this length a tile of
+/// pointers, or of truth values, is also the cheaper code.
+constexpr size_t maxAxes = 16, maxBounds = 16;
+
 /// Where a shape op puts each dimension of its source, or nothing if it mixes dimensions.
 std::optional<SmallVector<unsigned>> mapDimensions(Operation *op) {
   Shape from = shapeOf(op->getOperand(0)), to = shapeOf(op->getResult(0));
@@ -66,8 +77,9 @@ public:
     std::optional<Form> form = formOf(access.getAddress());
     if (!form || (form->scale && form->scale != elementBytes(access.getTile())))
       return;
+    auto [bounds, rest] = access.getMask() ? split(access.getMask()) : SplitMask();
     BlockDescription block{form->base, form->terms};
-    Value rest = access.getMask() ? takeBounds(access.getMask(), block.bounds) : Value();
+    llvm::append_range(block.bounds, bounds);
     b.setLoc(access.getLoc());
     b.setInsertionPoint(access);
     access->setOperand(0, BlockOp::create(b, access.getTile(), block));
@@ -82,30 +94,42 @@ private:
     return x.getType().isInteger(64) ? x : b.createOrFold<arith::ExtSIOp>(b.getI64Type(), x);
   }
 
-  /// Moves what it can of a mask into `bounds`, and returns the rest, or null.
-  Value takeBounds(Value mask, SmallVectorImpl<BlockDescription::Bound> &bounds) {
+  SplitMask split(Value mask) {
+    if (auto found = masks.find(mask); found != masks.end())
+      return found->second;
+    SplitMask parts = splitAnew(mask);
+    return masks[mask] = parts.bounds.size() <= maxBounds ? parts : SplitMask{{}, mask};
+  }
+
+  SplitMask splitAnew(Value mask) {
     Operation *op = mask.getDefiningOp();
     if (matchPattern(mask, m_One()))
       return {};
     if (isa_and_nonnull<arith::AndIOp>(op)) {
-      Value x = takeBounds(op->getOperand(0), bounds), y = takeBounds(op->getOperand(1), bounds);
+      SplitMask x = split(op->getOperand(0)), y = split(op->getOperand(1));
+      auto key = [](const Bound &a) { return std::tie(a.dim, a.predicate, a.first, a.limit); };
+      for (const Bound &bound : y.bounds)
+        if (llvm::none_of(x.bounds, [&](const Bound &other) { return key(other) == key(bound); }))
+          x.bounds.push_back(bound);
       b.setInsertionPoint(op);
-      return x && y ? arith::AndIOp::create(b, x, y) : (x ? x : y);
+      if (x.rest && y.rest)
+        x.rest = b.createOrFold<arith::AndIOp>(x.rest, y.rest);
+      return {x.bounds, x.rest ? x.rest : y.rest};
     }
     if (isa_and_nonnull<ReshapeOp, BroadcastOp, TransposeOp>(op)) {
       auto dims = mapDimensions(op);
       if (!dims)
-        return mask;
-      size_t known = bounds.size();
-      Value rest = takeBounds(op->getOperand(0), bounds);
-      for (auto &bound : llvm::drop_begin(bounds, known))
+        return {{}, mask};
+      SplitMask parts = split(op->getOperand(0));
+      for (Bound &bound : parts.bounds)
         bound.dim = (*dims)[bound.dim];
-      if (!rest)
-        return {};
-      b.setInsertionPoint(op);
-      Operation *copy = b.clone(*op);
-      copy->setOperand(0, rest);
-      return copy->getResult(0);
+      if (parts.rest) {
+        b.setInsertionPoint(op);
+        Operation *copy = b.clone(*op);
+        copy->setOperand(0, parts.rest);
+        parts.rest = copy->getResult(0);
+      }
+      return parts;
     }
     auto compare = dyn_cast_or_null<arith::CmpIOp>(op);
     std::optional<Form> x = compare ? formOf(compare.getLhs()) : std::nullopt;
@@ -113,9 +137,8 @@ private:
     if (!x || !y || !x->range() || !y->scalar() ||
         x->range()->offset.getType() != y->scalar().getType() ||
         y->scalar().getType() != getElementTypeOrSelf(compare.getLhs()))
-      return mask;
-    bounds.push_back({x->range()->dim, compare.getPredicate(), x->range()->offset, y->scalar()});
-    return {};
+      return {{}, mask};
+    return {{{x->range()->dim, compare.getPredicate(), x->range()->offset, y->scalar()}}, {}};
   }
 
   std::optional<Form> formOf(Value value) {
@@ -137,7 +160,9 @@ private:
     // Scalars made here dominate all that the tile does, and leave a loop when it could.
     b.setLoc(op->getLoc());
     b.setInsertionPoint(op);
-    return forms[value] = transfer(op, in);
+    std::optional<Form> form = transfer(op, in);
+    bool isSmall = form && form->terms.size() <= maxAxes && form->axes().size() <= maxAxes;
+    return forms[value] = isSmall ? form : std::nullopt;
   }
 
   std::optional<Form> transfer(Operation *op, MutableArrayRef<Form> in) {
@@ -187,13 +212,18 @@ private:
         .Default([](Operation *) { return std::nullopt; });
   }
 
+  bool neverWraps(Value first, int64_t count) {
+    if (!alignment)
+      alignment.emplace(function);
+    alignment->catchUp(first);
+    return alignment->neverWraps(first, count);
+  }
+
   /// A term that may wrap keeps its 32 bits, and then cannot be multiplied any further.
   Form widen(Form form, const Shape &shape) {
     if (Value scalar = form.scalar())
       return {{}, {{extend(scalar)}}};
-    // The scalars that this pass has made are new to any earlier analysis.
-    if (Axis *axis = form.range();
-        axis && AlignmentAnalysis(function).neverWraps(axis->offset, shape.extent(axis->dim))) {
+    if (Axis *axis = form.range(); axis && neverWraps(axis->offset, shape.extent(axis->dim))) {
       *axis = {axis->dim, extend(axis->offset), extend(axis->stride)};
       form.terms[0].start = extend(form.terms[0].start);
     }
@@ -249,6 +279,8 @@ private:
   func::FuncOp function;
   ImplicitLocOpBuilder b;
   DenseMap<Value, std::optional<Form>> forms;
+  DenseMap<Value, SplitMask> masks;
+  std::optional<AlignmentAnalysis> alignment;
 };
 
 struct RaiseBlocks : impl::RaiseBlocksBase<RaiseBlocks> {
