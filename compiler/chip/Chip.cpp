@@ -173,6 +173,9 @@ std::vector<Chip> describeChips() {
       cdna("gfx942", 942, 64 * kib, /*multiprocessors=*/304),
       cdna("gfx950", 950, 160 * kib, /*multiprocessors=*/256),
       rdna("gfx1100", 1100, /*multiprocessors=*/48),
+      rdna("gfx1101", 1101, /*multiprocessors=*/30),
+      rdna("gfx1151", 1151, /*multiprocessors=*/20),
+      rdna("gfx1200", 1200, /*multiprocessors=*/16),
       rdna("gfx1201", 1201, /*multiprocessors=*/32),
   };
 }

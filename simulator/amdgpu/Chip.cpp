@@ -5,11 +5,14 @@
 namespace heddle::sim::amdgpu {
 
 const Chip *findChip(std::string_view name) {
-  static constexpr std::array<Chip, 5> chips = {{{"gfx90a", gfx90a, 64, 64 << 10},
+  static constexpr std::array<Chip, 8> chips = {{{"gfx90a", gfx90a, 64, 64 << 10},
                                                  {"gfx942", gfx942, 64, 64 << 10},
                                                  {"gfx950", gfx950, 64, 160 << 10},
-                                                 {"gfx1100", gfx1100, 32, 64 << 10},
-                                                 {"gfx1201", gfx1201, 32, 64 << 10}}};
+                                                 {"gfx1100", rdna3, 32, 64 << 10},
+                                                 {"gfx1101", rdna3, 32, 64 << 10},
+                                                 {"gfx1151", rdna3, 32, 64 << 10},
+                                                 {"gfx1200", rdna4, 32, 64 << 10},
+                                                 {"gfx1201", rdna4, 32, 64 << 10}}};
   auto found = std::ranges::find(chips, name, &Chip::name);
   return found == chips.end() ? nullptr : &*found;
 }
@@ -26,7 +29,7 @@ const Banking *Chip::banking(Access::Kind kind, uint32_t bytes) const {
   static const Banking quadsOver64 = inEachHalf(64, {0xff0f00f, 0xf00f0ff0});
   static const Banking pairsOver64 = inEachHalf(64, {UINT32_MAX});
   static const Banking wordsOver64 = {64, {UINT64_MAX}};
-  if (kind != Access::Load || bit == gfx1201)
+  if (kind != Access::Load || bit == rdna4)
     return nullptr;
   if (bit == gfx950)
     return bytes == 16 ? &quadsOver64 : bytes == 8 ? &pairsOver64 : &wordsOver64;

@@ -5,11 +5,11 @@
 
 namespace heddle::sim::amdgpu {
 
-/// A set of chips, a bit for each.
+/// A set of chips, a bit for each. Those of one RDNA generation run the same IR, and share theirs.
 using Chips = unsigned;
-constexpr Chips gfx90a = 1, gfx942 = 2, gfx950 = 4, gfx1100 = 8, gfx1201 = 16;
+constexpr Chips gfx90a = 1, gfx942 = 2, gfx950 = 4, rdna3 = 8, rdna4 = 16;
 constexpr Chips cdna = gfx90a | gfx942 | gfx950;
-constexpr Chips rdna = gfx1100 | gfx1201;
+constexpr Chips rdna = rdna3 | rdna4;
 constexpr Chips anyChip = cdna | rdna;
 
 struct Chip {

@@ -112,7 +112,7 @@ void recordLlvmIr(const Request &request, Recording &recording) {
   amdgpu::Source source(request.image);
   recording.makeRoom(request.launch, source.chip().laneCount);
   recording.instructionsPerMark = instructionsPerMark;
-  recording.clockBits = source.chip().isAmong(amdgpu::gfx1100) ? 20 : 32;
+  recording.clockBits = source.chip().isAmong(amdgpu::rdna3) ? 20 : 32;
   ProbedLaunch probed(request, recording.bytes().size());
   llvm::Function &kernel = *source.module().getFunction(request.kernel);
   // These say which of the hardware's inputs the kernel did without.

@@ -132,7 +132,7 @@ Value setMode(Emitter &emitter, const Operation &operation) {
 }
 
 void addFloat8(OperationSet &set, std::string_view name, bool isBf8) {
-  constexpr Chips chips = gfx942 | gfx950 | gfx1201;
+  constexpr Chips chips = gfx942 | gfx950 | rdna4;
   set[concat("amdgcn.cvt.f32.", name)] =
       set[concat("amdgcn.cvt.pk.f32.", name)] = {widenBytes(isBf8), chips};
   Handler narrow = [isBf8](Emitter &emitter, const Operation &op) {

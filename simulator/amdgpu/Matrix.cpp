@@ -1,7 +1,7 @@
 // MFMA and WMMA: D = A * B + C on square tiles, by a whole wave.
 //
 // With tiles of side S, lane L holds a run of row L % S of A and of column L % S of B. The groups
-// of S lanes hold different runs, but on gfx1100, where each holds all of k. Of C and D, it holds
+// of S lanes hold different runs, but on RDNA 3, where each holds all of k. Of C and D, it holds
 // part of column L % S: see `Product::rowOf`.
 #include "simulator/MatrixProduct.h"
 #include "simulator/amdgpu/Float8.h"
@@ -140,11 +140,11 @@ struct Product {
 Value emitProduct(Emitter &emitter, size_t side, size_t depth, Value a, Value b, const Value &c,
                   bool saturates = false) {
   const Chip &chip = emitter.chip;
-  bool repeats = chip.bit == gfx1100;
+  bool repeats = chip.bit == rdna3;
   if (a.size() != (repeats ? depth : side * depth / chip.laneCount) || b.size() != a.size() ||
       c.size() * chip.laneCount != side * side)
     emitter.refuse(concat("these are not the operands that ", chip.name, " takes"));
-  size_t run = repeats || c[0].type == f64 ? 1 : chip.bit == gfx1201 ? 8 : 4;
+  size_t run = repeats || c[0].type == f64 ? 1 : chip.bit == rdna4 ? 8 : 4;
   Value d = emitter.fresh(shapeOf(c));
   Operands operands{registersOf(c), registersOf(d), {}, Flow::MixesLanes};
   for (const Value *factor : {&a, &b})
@@ -178,11 +178,11 @@ Handler mfmaWithScales(size_t side, size_t depth) {
   };
 }
 
-/// On gfx1100 a 16-bit sum fills the half of each register that the last operand names.
+/// On RDNA 3 a 16-bit sum fills the half of each register that the last operand names.
 Handler wmma(Widen widenA, Widen widenB, Scalar sum) {
   return [=](Emitter &emitter, const Operation &op) {
     Value result = emitter.regroup(op.operands[2], sum);
-    size_t step = emitter.chip.bit == gfx1100 && sum.bits == 16 ? 2 : 1;
+    size_t step = emitter.chip.bit == rdna3 && sum.bits == 16 ? 2 : 1;
     size_t first = step == 2 ? op.immediate(3) : 0;
     Value c;
     for (size_t i = first; i < result.size(); i += step)
@@ -230,7 +230,7 @@ void addMatrixOperations(OperationSet &set) {
     set[concat("amdgcn.wmma.f32.16x16x16.", name)] = {wmma(floats(type), floats(type), f32), rdna};
     std::string narrow = concat("amdgcn.wmma.", name, ".16x16x16.", name);
     set[narrow] = {wmma(floats(type), floats(type), type), rdna};
-    set[narrow + ".tied"] = {set[narrow].handler, gfx1100};
+    set[narrow + ".tied"] = {set[narrow].handler, rdna3};
   }
   set["amdgcn.wmma.i32.16x16x16.iu8"] = {wmmaOfBytes, rdna};
 
@@ -238,7 +238,7 @@ void addMatrixOperations(OperationSet &set) {
     for (bool b : {false, true}) {
       std::string suffix = concat(a ? ".bf8" : ".fp8", b ? ".bf8" : ".fp8");
       addMfma("f32", 32, suffix, float8s(a), float8s(b), gfx942 | gfx950);
-      set["amdgcn.wmma.f32.16x16x16" + suffix] = {wmma(float8s(a), float8s(b), f32), gfx1201};
+      set["amdgcn.wmma.f32.16x16x16" + suffix] = {wmma(float8s(a), float8s(b), f32), rdna4};
     }
   }
 }

@@ -66,8 +66,7 @@ void addPlaces(OperationSet &set) {
     set[concat("amdgcn.workgroup.id.", name)] = {
         preset([axis](const Warp &warp, unsigned) { return warp.block().coordinates()[axis]; })};
   }
-  set["amdgcn.wave.id"] = {preset([](const Warp &warp, unsigned) { return warp.index(); }),
-                           gfx1201};
+  set["amdgcn.wave.id"] = {preset([](const Warp &warp, unsigned) { return warp.index(); }), rdna4};
   set["amdgcn.wavefrontsize"] = {
       preset([](const Warp &warp, unsigned) { return warp.laneCount(); })};
   set["amdgcn.groupstaticsize"] = {preset(
@@ -163,7 +162,7 @@ void addWaveOperations(OperationSet &set) {
   for (bool waits : {false, true})
     set[waits ? "amdgcn.s.barrier.wait" : "amdgcn.s.barrier.signal"] = {
         effect([waits](Emitter &emitter, auto &op) { emitBarrierStep(emitter, op, waits); }),
-        gfx1201};
+        rdna4};
   set["amdgcn.wave.barrier"] = {effect([](Emitter &emitter, auto &) {
     emitFence(emitter, {});
     emitter.last().counted = false;
@@ -171,9 +170,9 @@ void addWaveOperations(OperationSet &set) {
 
   // Only CDNA has direct loads, and all other accesses are complete at once.
   Handler hint = effect([](Emitter &emitter, auto &) { emitHint(emitter); });
-  set["amdgcn.s.waitcnt"] = {effect(emitCountedWait), cdna | gfx1100};
+  set["amdgcn.s.waitcnt"] = {effect(emitCountedWait), cdna | rdna3};
   for (const char *counter : {"dscnt", "loadcnt", "storecnt", "kmcnt", "expcnt"})
-    set[concat("amdgcn.s.wait.", counter)] = {hint, gfx1201};
+    set[concat("amdgcn.s.wait.", counter)] = {hint, rdna4};
   for (const char *name : {"setprio", "nop", "sleep"})
     set[concat("amdgcn.s.", name)] = {hint};
   for (const char *name : {"amdgcn.sched.barrier", "amdgcn.sched.group.barrier", "amdgcn.iglp.opt",
