@@ -4,6 +4,8 @@
 #include "runtime/Bundle.h"
 #include "runtime/Memory.h"
 
+#include <functional>
+
 namespace heddle::runtime {
 
 struct Argument {
@@ -46,6 +48,8 @@ struct Call {
   /// For temporaries, in place of `allocator`.
   Allocator *workspace = nullptr;
   Observer *observer = nullptr;
+  /// If set, is asked at each turn of the plan's loops. A failure ends the call.
+  std::function<Status()> poll;
 };
 
 /// "3x?x4", or "()" for no dimensions.

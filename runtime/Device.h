@@ -120,6 +120,10 @@ public:
   virtual ~Device() = default;
   /// For people: "simulator", "NVIDIA H100 80GB HBM3".
   virtual std::string name() const = 0;
+  /// A GPU's, as its vendor spells it: "sm_89", "gfx1030".
+  virtual std::string architecture() const { return {}; }
+  /// The most shared memory that a block may have, if that can be less than its target allows.
+  virtual uint64_t sharedBytes() const { return UINT64_MAX; }
   virtual bool canRun(std::string_view target) const = 0;
   virtual Status load(const CodeImage &image, std::unique_ptr<Module> &module) = 0;
   virtual Status allocate(uint64_t bytes, uint64_t &address) = 0;

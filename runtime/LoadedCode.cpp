@@ -13,13 +13,13 @@ LoadedCode::~LoadedCode() {
                              : device.release(constantMemory));
 }
 
-Status LoadedCode::load() {
+Status LoadedCode::loadImages() {
   for (const Function &function : code.functions)
     packed.push_back(pack(function.plan));
   for (size_t i = 0; i < slots.size(); ++i)
     if (!code.images[i].deferred)
       HEDDLE_PROPAGATE(loadImage(code.images[i], slots[i]));
-  return loadConstants();
+  return {};
 }
 
 Status LoadedCode::loadImage(const Image &image, Slot &slot) const {

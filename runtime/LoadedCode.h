@@ -28,12 +28,13 @@ struct LoadOptions {
   void *stream = nullptr;
 };
 
-/// Any number of threads may use it at once, after `load`.
+/// Any number of threads may use it at once, once its images and its constants are loaded.
 class LoadedCode {
 public:
   LoadedCode(Device &device, TargetCode code, LoadOptions options);
   ~LoadedCode();
-  Status load();
+  Status loadImages();
+  Status loadConstants();
 
   struct Slot {
     CodeImage image;
@@ -61,7 +62,6 @@ private:
   };
 
   Status loadImage(const Image &image, Slot &slot) const;
-  Status loadConstants();
 
   LoadOptions options;
   std::vector<std::vector<PackedStep>> packed;

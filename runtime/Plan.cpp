@@ -107,8 +107,11 @@ private:
   }
 
   void take(const step::Jump &jump, int64_t &) {
-    if (values[jump.unless] == 0)
-      next = jump.target;
+    if (values[jump.unless] != 0)
+      return;
+    if (call.poll && jump.target < next)
+      outcome = call.poll();
+    next = jump.target;
   }
 
   void take(const step::Assign &assign, int64_t &) {
@@ -334,6 +337,23 @@ private:
 };
 
 } // namespace
+
+uint64_t sharedBytesNeeded(const TargetCode &code) {
+  int64_t most = 0;
+  for (const Function &function : code.functions)
+    for (const Step &each : function.plan) {
+      const auto *launch = std::get_if<step::LaunchKernel>(&each);
+      if (!launch)
+        continue;
+      const Step *bytes = &function.plan[launch->sharedBytes];
+      if (const auto *sum = std::get_if<step::Arithmetic>(bytes);
+          sum && sum->op == step::Arithmetic::Add)
+        bytes = &function.plan[sum->lhs];
+      if (const auto *constant = std::get_if<step::Constant>(bytes))
+        most = std::max(most, constant->value);
+    }
+  return most;
+}
 
 Status runPlan(const Function &function, const LoadedCode &code, const Call &call) {
   Status status = Interpreter(function, code, call, /*rehearsing=*/false).run();

@@ -79,21 +79,39 @@ private:
 
 Status Program::load(Device &device, Bundle bundle, std::unique_ptr<Program> &program,
                      LoadOptions options) {
-  auto chosen = std::find_if(bundle.targets.rbegin(), bundle.targets.rend(),
-                             [&](const TargetCode &code) { return device.canRun(code.target); });
-  if (chosen == bundle.targets.rend()) {
-    std::string targets;
-    for (const TargetCode &code : bundle.targets)
-      targets += (targets.empty() ? "" : ", ") + code.target;
-    return {Status::Refused, errorAt({}, device.name() + " cannot run code for " + targets)};
-  }
+  std::string targets;
+  for (const TargetCode &code : bundle.targets)
+    targets += (targets.empty() ? "" : ", ") + code.target;
 
-  for (const Function &function : chosen->functions)
-    HEDDLE_PROPAGATE(verifyPlan(function, *chosen));
-  std::unique_ptr<Program> made(new Program(device, std::move(*chosen), std::move(options)));
-  HEDDLE_PROPAGATE(made->loaded.load());
-  program = std::move(made);
-  return {};
+  Status refusal{Status::Refused};
+  for (size_t i = bundle.targets.size(); i-- > 0;) {
+    TargetCode &code = bundle.targets[i];
+    if (!device.canRun(code.target))
+      continue;
+    for (const Function &function : code.functions)
+      HEDDLE_PROPAGATE(verifyPlan(function, code));
+    if (uint64_t needed = sharedBytesNeeded(code); needed > device.sharedBytes()) {
+      refusal.message += errorAt(
+          {}, "the code for " + code.target + " needs " + std::to_string(needed) +
+                  " bytes of shared memory, and " + device.name() + " gives a block " +
+                  std::to_string(device.sharedBytes()) + "; compile for " + device.architecture());
+      continue;
+    }
+    std::unique_ptr<Program> made(new Program(device, std::move(code), options));
+    if (Status status = made->loaded.loadImages(); status.failed()) {
+      // A GPU's driver may be too old for this target, and not for an earlier one.
+      if (status.code != Status::Refused || device.ordinal() < 0)
+        return status;
+      refusal.message += status.message;
+      continue;
+    }
+    HEDDLE_PROPAGATE(made->loaded.loadConstants());
+    program = std::move(made);
+    return {};
+  }
+  if (refusal.message.empty())
+    refusal.message = errorAt({}, device.name() + " cannot run code for " + targets);
+  return refusal;
 }
 
 Status Program::findFunction(std::string_view name, const Function *&function) const {

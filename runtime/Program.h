@@ -8,8 +8,8 @@ namespace heddle::runtime {
 /// It must not outlive its device. Any number of threads may call it at once.
 class Program {
 public:
-  /// Takes the last of the bundle's targets that the device can run, so a bundle lists them from
-  /// the most portable to the most specific.
+  /// Takes the last of the bundle's targets that the device can run and has the shared memory for,
+  /// so a bundle lists them from the most portable to the most specific.
   static Status load(Device &device, Bundle bundle, std::unique_ptr<Program> &program,
                      LoadOptions options = {});
 

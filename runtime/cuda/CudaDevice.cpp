@@ -166,6 +166,8 @@ public:
                                                  DeviceAttribute::MultiprocessorCount, handle));
     HEDDLE_PROPAGATE(
         driver().deviceGetAttribute(&hasPools, DeviceAttribute::MemoryPoolsSupported, handle));
+    HEDDLE_PROPAGATE(
+        driver().deviceGetAttribute(&sharedLimit, DeviceAttribute::MaxSharedBytesByOptIn, handle));
 
     HEDDLE_PROPAGATE(driver().contextGetCurrent(&context));
     if (context) {
@@ -180,6 +182,8 @@ public:
   }
 
   std::string name() const override { return productName; }
+  std::string architecture() const override { return "sm_" + std::to_string(capability); }
+  uint64_t sharedBytes() const override { return sharedLimit; }
   uint32_t multiprocessors() const override { return numMultiprocessors; }
   int ordinal() const override { return number; }
 
@@ -193,23 +197,14 @@ public:
     // A cubin runs only within its major version. Newer chips compile the PTX.
     std::optional<Architecture> wanted = parseArchitecture(image.target);
     bool useBinary = !image.binary.empty() && wanted && wanted->capability / 10 == capability / 10;
-    // The copy ends PTX with a null character, and aligns a cubin.
-    std::string code(useBinary ? image.binary : image.text);
-
-    std::string log(8192, '\0');
-    std::array options = {JitOption::ErrorLog, JitOption::ErrorLogBytes};
-    std::array<void *, 2> values = {log.data(), reinterpret_cast<void *>(log.size() - 1)};
-    ModuleHandle loaded = nullptr;
-    Status status = within(context, [&] {
-      return driver().moduleLoad(&loaded, code.c_str(), options.size(), options.data(),
-                                 values.data());
-    });
-    if (loaded)
-      module = std::make_unique<GpuModule>(context, loaded);
-    log.resize(log.find('\0'));
-    if (status.failed() && !log.empty())
-      status.message += std::string(image.name) + ": note: " + log + "\n";
-    return status;
+    if (!useBinary)
+      return load(image.name, image.text, module);
+    // A driver may also be older than the ptxas that made the cubin.
+    Status binary = load(image.name, image.binary, module);
+    if (binary.code != Status::Refused || image.text.empty())
+      return binary;
+    Status text = load(image.name, image.text, module);
+    return text.failed() ? Status{text.code, binary.message + text.message} : text;
   }
 
   Status allocate(uint64_t bytes, uint64_t &address) override {
@@ -276,9 +271,30 @@ public:
   }
 
 private:
+  Status load(std::string_view name, std::string_view bytes, std::unique_ptr<Module> &module) {
+    // The copy ends PTX with a null character, and aligns a cubin.
+    std::string code(bytes);
+
+    std::string log(8192, '\0');
+    std::array options = {JitOption::ErrorLog, JitOption::ErrorLogBytes};
+    std::array<void *, 2> values = {log.data(), reinterpret_cast<void *>(log.size() - 1)};
+    ModuleHandle loaded = nullptr;
+    Status status = within(context, [&] {
+      return driver().moduleLoad(&loaded, code.c_str(), options.size(), options.data(),
+                                 values.data());
+    });
+    if (loaded)
+      module = std::make_unique<GpuModule>(context, loaded);
+    log.resize(log.find('\0'));
+    if (status.failed() && !log.empty())
+      status.message += std::string(name) + ": note: " + log + "\n";
+    return status;
+  }
+
   int number = 0;
   int driverVersion = 0;
   int hasPools = 0;
+  int sharedLimit = 0;
   int handle = 0;
   std::string productName;
   int capability = 0;

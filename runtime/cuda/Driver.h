@@ -15,6 +15,7 @@ enum class DeviceAttribute : int {
   MultiprocessorCount = 16,
   CapabilityMajor = 75,
   CapabilityMinor = 76,
+  MaxSharedBytesByOptIn = 97,
   MemoryPoolsSupported = 115,
 };
 enum class FunctionAttribute : int { LocalBytes = 3, Registers = 4, MaxDynamicSharedBytes = 8 };

@@ -125,11 +125,13 @@ public:
   uint32_t multiprocessors() const override { return properties.multiprocessors; }
   int ordinal() const override { return number; }
 
-  /// Code for one AMD chip runs on no other.
-  bool canRun(std::string_view target) const override {
-    std::string_view architecture = properties.architecture.data();
-    return target == architecture.substr(0, architecture.find(':'));
+  std::string architecture() const override {
+    std::string withFeatures = properties.architecture.data();
+    return withFeatures.substr(0, withFeatures.find(':'));
   }
+
+  /// Code for one AMD chip runs on no other.
+  bool canRun(std::string_view target) const override { return target == architecture(); }
 
   Status load(const CodeImage &image, std::unique_ptr<Module> &module) override {
     if (image.binary.empty())

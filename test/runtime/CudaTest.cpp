@@ -80,8 +80,21 @@ TEST_F(CudaTest, OptsIntoLargeSharedMemoryOnce) {
   EXPECT_EQ(scale(0, test::scaleBundle(signature), 40, 2).message, "");
   EXPECT_THAT(mock::state().events, ElementsAre("load ptx", "allow 120000 shared bytes",
                                                 "launch on stream 0", "launch on stream 0"));
-  EXPECT_THAT(scale(1, test::scaleBundle(signature)).message,
-              HasSubstr("does not give 'scale' 120000 bytes of shared memory"));
+}
+
+TEST_F(CudaTest, TakesTheLastCodeThatFitsOrRefusesAtLoad) {
+  plan::KernelInfo signature = test::scaleKernel();
+  signature.dynamicSharedBytes = 120000;
+  Bundle bundle = test::scaleBundle(signature);
+  EXPECT_THAT(scale(1, bundle).message, HasSubstr("needs 120000 bytes of shared memory"));
+  EXPECT_THAT(mock::state().events, ElementsAre());
+
+  bundle.targets.insert(bundle.targets.begin(), test::scaleBundle().targets[0]);
+  bundle.targets.push_back(bundle.targets[0]);
+  bundle.targets.back().images[0].text = "what the driver cannot compile";
+  EXPECT_EQ(scale(1, bundle).message, "");
+  EXPECT_THAT(data, Each(6));
+  EXPECT_THAT(mock::state().events, ElementsAre("load ptx", "launch on stream 0"));
 }
 
 TEST_F(CudaTest, UsesTheCurrentContextAndLeavesItCurrent) {

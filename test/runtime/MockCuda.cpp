@@ -36,7 +36,11 @@ struct CUmod_st {
 
 namespace {
 
-std::array<CUctx_st, 3> primaryContexts = {{{90, 227 * 1024}, {86, 99 * 1024}, {75, 64 * 1024}}};
+const char *const otherCapability = std::getenv("MOCK_CUDA_CAPABILITY");
+std::array<CUctx_st, 3> primaryContexts = {
+    {{90, 227 * 1024},
+     {otherCapability ? std::atoi(otherCapability) : 86, 99 * 1024},
+     {75, 64 * 1024}}};
 thread_local std::vector<CUcontext> contextStack;
 bool initialized = false;
 std::map<CUdeviceptr, size_t> allocations;
@@ -159,6 +163,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     *value = capability % 10;
   else if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
     *value = 132;
+  else if (attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+    *value = primaryContexts.at(device).sharedLimit;
   else if (attribute == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)
     *value = capability >= 90;
   else

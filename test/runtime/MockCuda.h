@@ -3,8 +3,9 @@
 // until someone synchronises, a tensor map has limits, and a fault spoils the context for good.
 //
 // It has an sm_90 GPU, an sm_86 with no memory pools, and an sm_75. A "cubin" is ELF's magic number
-// followed by PTX. For other processes, MOCK_CUDA_FIRST_GPU hides the GPUs before that one, and
-// MOCK_CUDA_TRACE prints the events to standard error.
+// followed by PTX. For other processes, MOCK_CUDA_FIRST_GPU hides the GPUs before that one,
+// MOCK_CUDA_CAPABILITY takes the place of the second's 86, and MOCK_CUDA_TRACE prints the events to
+// standard error.
 #pragma once
 
 #include <string>
