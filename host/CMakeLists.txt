@@ -1,7 +1,3 @@
-add_library(heddle_toolkit STATIC ${PROJECT_SOURCE_DIR}/compiler/backend/nvidia/Toolkit.cpp)
-target_include_directories(heddle_toolkit SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
-target_link_libraries(heddle_toolkit PUBLIC LLVMSupport)
-
 # The compiler, the runtime and the simulator as one library that knows nothing of Python. The
 # command and the binding are thin, so an edit to a pass costs one link for both, and the GPU kit
 # can build the binding for another Python without MLIR.
@@ -13,7 +9,7 @@ set_target_properties(heddle_host PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
 )
 target_link_libraries(heddle_host PRIVATE
-  heddle_compiler heddle_mlir_static heddle_toolkit heddle_simulator
+  heddle_compiler heddle_mlir_static heddle_simulator
   # Upstream's passes on linalg refer to it.
   ${LLVM_LIBRARY_DIR}/libMLIRSparseTensorDialect.a
   $<LINK_LIBRARY:WHOLE_ARCHIVE,heddle_runtime>)

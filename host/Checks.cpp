@@ -2,6 +2,7 @@
 
 #include "host/Environment.h"
 #include "host/Placement.h"
+#include "host/Waiting.h"
 #include "host/profiler/Watcher.h"
 
 #include <algorithm>
@@ -10,15 +11,6 @@
 #include <unistd.h>
 
 namespace heddle::host {
-
-static double timeoutFromEnvironment() {
-  std::string text = environmentVariable("HEDDLE_TIMEOUT");
-  char *end = nullptr;
-  double seconds = std::strtod(text.c_str(), &end);
-  if (*end != '\0' || !(seconds >= 0))
-    refuse({}, "HEDDLE_TIMEOUT must be a number of seconds, not '" + text + "'", Status::Usage);
-  return seconds;
-}
 
 static void validateWarningName(const std::string &name) {
   if (std::ranges::count(sim::warningNames, name) != 0)
@@ -40,7 +32,7 @@ void Checks::applyTo(runtime::Device &device) {
   options.check |= environmentFlag("HEDDLE_CHECK");
   printsBuffers |= environmentFlag("HEDDLE_PRINT_BUFFERS");
   if (options.timeoutSeconds == 0)
-    options.timeoutSeconds = timeoutFromEnvironment();
+    options.timeoutSeconds = environmentTimeout();
   std::ranges::move(environmentList("HEDDLE_SUPPRESS"), std::back_inserter(suppressed));
   std::ranges::for_each(suppressed, validateWarningName);
 
@@ -50,6 +42,7 @@ void Checks::applyTo(runtime::Device &device) {
   checksGpu = guards && options.check;
   if (simulated) {
     options.profile = probes == Probes::Layouts;
+    options.interrupted = isInterrupted;
     options.showProgress = showOnTerminal;
     simulator()->setOptions(options);
   } else if (probes == Probes::Layouts) {
@@ -64,6 +57,13 @@ void Checks::applyTo(runtime::Device &device) {
          guards ? std::optional(sim::probes::Guards{.checksBounds = options.check,
                                                     .launchSeconds = options.timeoutSeconds})
                 : std::nullopt});
+}
+
+void Checks::watch(const runtime::Function &function, runtime::Call &call) const {
+  call.observer = observer.get();
+  if (!function.takesGrid)
+    call.poll = [deadline = Deadline(function.location, "the program's loop",
+                                     options.timeoutSeconds)]() mutable { return deadline.poll(); };
 }
 
 void addProbes(CompileOptions &options) {

@@ -3,6 +3,7 @@
 
 #include "compiler/driver/Compiler.h"
 #include "host/Failure.h"
+#include "runtime/Call.h"
 #include "simulator/Simulator.h"
 
 namespace heddle::host {
@@ -18,6 +19,8 @@ struct Checks {
   /// Adds HEDDLE_CHECK, HEDDLE_TIMEOUT, HEDDLE_SUPPRESS and HEDDLE_PRINT_BUFFERS as they are now,
   /// and applies the result to the device.
   void applyTo(runtime::Device &device);
+  /// Gives a call the observer, and holds its plan's loops to the time limit.
+  void watch(const runtime::Function &function, runtime::Call &call) const;
   /// Those of the launches since the last call, each as whole lines.
   std::vector<std::string> takeWarnings() const;
 };

@@ -4,9 +4,11 @@
 #include "host/Cache.h"
 #include "host/Checks.h"
 #include "host/Environment.h"
+#include "host/Ptxas.h"
 #include "host/Recovery.h"
 #include "host/ScalarType.h"
 #include "host/Tuning.h"
+#include "host/Waiting.h"
 #include "simulator/Simulator.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -67,10 +69,20 @@ void addEnvironment(Job &job, const std::string &tritonPackage) {
   if (std::string file = environmentVariable("HEDDLE_TUNING"); !file.empty())
     job.options.tuned = strategiesIn(readTuning(file));
   addProbes(job.options);
-  nvidia::Toolkit toolkit = findToolkit(tritonPackage);
+  Toolkit toolkit = findToolkit(tritonPackage);
   job.options.mathLibrary = toolkit.libdevice;
   job.options.amdLibraries = findAmdLibraries(tritonPackage);
-  job.assembler = toolkit.ptxas;
+  job.assemblers = toolkit.assemblers;
+  job.timeoutSeconds = environmentTimeout();
+}
+
+std::string stampOfTools(const Job &job) {
+  std::string stamp = stampOf(job.options.mathLibrary) +
+                      stampOf(job.options.amdLibraries + "/ocml.bc") +
+                      stampOf(job.options.amdLibraries + "/ockl.bc");
+  for (const std::string &ptxas : job.assemblers)
+    stamp += stampOf(ptxas);
+  return stamp;
 }
 
 static void throwIfFailed(const CompileResult &result) {
@@ -84,8 +96,9 @@ CompileResult compileSource(Job job) {
   std::string dumpFolder = environmentVariable("HEDDLE_DUMP");
   CompileOptions options = job.options;
   options.keepLevels |= !dumpFolder.empty();
-  CompileResult result =
-      recovering(job, [&] { return compile(job.source, job.fileName, options); });
+  CompileResult result = recovering(job, [options](const Job &own) {
+    return compile(own.source, own.fileName, options, isInterrupted);
+  });
   if (!dumpFolder.empty())
     dump(dumpFolder, job.source, job.fileName, options, result);
   throwIfFailed(result);
@@ -96,27 +109,24 @@ CompileResult compileSource(Job job) {
 }
 
 static std::string generate(const Job &job, std::string_view text, amd::Output kind) {
-  std::string output;
-  throwIfFailed(recovering(job, [&] {
+  auto output = std::make_shared<std::string>();
+  throwIfFailed(recovering(job, [output, kind, text = std::string(text)](const Job &own) {
     using enum CompileResult::Status;
-    Status status = amd::generate(text, job.fileName, job.options.target, job.options.amdLibraries,
-                                  kind, output);
+    Status status = amd::generate(text, own.fileName, own.options.target, own.options.amdLibraries,
+                                  kind, *output);
     return CompileResult{!status.failed()                 ? Success
                          : status.code == Status::Refused ? Refused
                                                           : InternalError,
                          status.message};
   }));
-  return output;
+  return std::move(*output);
 }
 
 std::string assemble(const Job &job, std::string_view text, std::string &warnings) {
   if (isAmd(job.options.target))
     return generate(job, text, amd::Output::CodeObject);
-  nvidia::Toolkit toolkit({});
-  toolkit.ptxas = job.assembler;
-  std::string cubin;
-  check(toolkit.assemble(text, resolveTarget(job.options.target), cubin, warnings));
-  return cubin;
+  return runPtxas(job.assemblers, text, resolveTarget(job.options.target), warnings,
+                  deadlineOf(job));
 }
 
 std::string assemblyOf(const Job &job, std::string_view text) {
@@ -129,8 +139,16 @@ void addImage(CompileResult &result, const Job &job, std::string text) {
   bool isForAmd = isAmd(job.options.target);
   runtime::Image &image = result.code.images.front();
   image = {job.fileName + (isForAmd ? ".ll" : ".ptx"), std::move(text)};
-  if (job.makesBinary && (isForAmd || !job.assembler.empty()))
+  if (!job.makesBinary || (!isForAmd && job.assemblers.empty()))
+    return;
+  try {
     image.binary = assemble(job, image.text, result.diagnostics);
+  } catch (const PtxasTooOld &) {
+    if (std::getenv("HEDDLE_PTXAS"))
+      throw;
+    result.diagnostics += "warning: " + job.assemblers.front() + " is too old for " +
+                          job.options.target + ", so the driver will compile PTX at each load\n";
+  }
 }
 
 CompileResult compileCode(const Job &job) {
@@ -141,9 +159,7 @@ CompileResult compileCode(const Job &job) {
 
 CompileResult compileCached(const Job &job) {
   using nlohmann::json;
-  std::string key = encode(job) + stampOf(job.assembler) + stampOf(job.options.mathLibrary) +
-                    stampOf(job.options.amdLibraries + "/ocml.bc") +
-                    stampOf(job.options.amdLibraries + "/ockl.bc");
+  std::string key = encode(job) + stampOfTools(job);
   CompileResult result;
   // What is found in the cache leaves nothing to dump.
   if (auto entry = readCache(key); entry && environmentVariable("HEDDLE_DUMP").empty()) {
@@ -176,6 +192,7 @@ static Status compileDeferred(const runtime::TargetCode &code, const std::string
                               runtime::LateKernel &late) try {
   Job job = decodeJob(code.recipe);
   job.options.onlyKernel = kernel;
+  job.timeoutSeconds = environmentTimeout();
   CompileResult result = compileCached(job);
   if (environmentFlag("HEDDLE_EXPLAIN"))
     std::cerr << result.explanation;

@@ -15,9 +15,12 @@ inline bool isAmd(std::string_view target) { return target.starts_with("gfx"); }
 /// The level at which to stop for `--emit kind`. A binary is assembled from the last.
 Level levelToEmit(std::string_view kind);
 
-/// Adds what the environment says: HEDDLE_DISABLE, HEDDLE_TUNING, and where ptxas and the
-/// device libraries are.
+/// Adds what the environment says: HEDDLE_DISABLE, HEDDLE_TUNING, HEDDLE_TIMEOUT, and where ptxas
+/// and the device libraries are.
 void addEnvironment(Job &job, const std::string &tritonPackage = {});
+
+/// Changes when one of the job's tools or libraries does.
+std::string stampOfTools(const Job &job);
 
 /// Throws the compiler's errors. If HEDDLE_DUMP is set, saves each level that was reached there.
 CompileResult compileSource(Job job);

@@ -3,13 +3,12 @@
 #include "host/Compile.h"
 #include "host/Files.h"
 #include "host/Placement.h"
+#include "host/Waiting.h"
 #include "host/library/Elf.h"
 #include "host/library/Fatbin.h"
 #include "host/library/Interface.h"
 
 #include "llvm/ADT/StringExtras.h"
-
-#include <future>
 
 namespace fs = std::filesystem;
 
@@ -43,37 +42,51 @@ static std::vector<std::string> resolveTargets(const std::string &list) {
   return targets;
 }
 
+static bool isNvidia(const std::string &target) { return target.starts_with("sm_"); }
+
+/// Whether some later chip would find no code that it can run and has the shared memory for.
+static bool needsPortableCode(const runtime::Bundle &bundle) {
+  uint64_t room = sharedMemoryLimit(portableTarget);
+  bool hasNvidia = false;
+  for (const runtime::TargetCode &code : bundle.targets) {
+    if (!isNvidia(code.target))
+      continue;
+    hasNvidia = true;
+    if (!code.target.ends_with('a') && sharedBytesNeeded(code) <= room)
+      return false;
+  }
+  return hasNvidia;
+}
+
 static runtime::Bundle compileForEach(Job job, const std::vector<std::string> &targets,
                                       Emitted &emitted) {
   job.options.deferFallbacks = false;
-  std::vector<std::future<CompileResult>> results;
+  std::vector<Pending<CompileResult>> results;
   for (const std::string &target : targets) {
     job.options.target = target;
-    results.push_back(std::async(std::launch::async, compileCode, job));
+    results.emplace_back([job] { return compileCode(job); });
   }
-  auto isNvidia = [](const std::string &target) { return target.starts_with("sm_"); };
-  auto isPortable = [&](const std::string &target) {
-    return isNvidia(target) && !target.ends_with('a');
-  };
-  if (llvm::any_of(targets, isNvidia) && job.assembler.empty())
+  if (llvm::any_of(targets, isNvidia) && job.assemblers.empty())
     emitted.warnings += "warning: there is no ptxas, so the driver will compile PTX at each load\n";
 
   runtime::Bundle bundle;
-  if (llvm::any_of(targets, isNvidia) && llvm::none_of(targets, isPortable)) {
-    job.options.target = portableTarget;
-    job.assembler.clear();
-    try {
-      bundle.targets.push_back(compileCode(job).code);
-    } catch (const Failure &) {
-      emitted.warnings += "warning: the program does not compile for " + job.options.target +
-                          ", so the output has no PTX for newer chips\n";
-    }
-  }
-  for (std::future<CompileResult> &pending : results) {
+  for (Pending<CompileResult> &pending : results) {
     CompileResult result = pending.get();
     emitted.warnings += result.diagnostics;
     emitted.explanation += result.explanation;
     bundle.targets.push_back(std::move(result.code));
+  }
+  if (!needsPortableCode(bundle))
+    return bundle;
+  job.options.target = portableTarget;
+  job.assemblers.clear();
+  try {
+    bundle.targets.insert(bundle.targets.begin(), compileCode(job).code);
+  } catch (const Failure &failure) {
+    if (failure.code == Status::Fault)
+      throw;
+    emitted.warnings += "warning: the program does not compile for " + job.options.target +
+                        ", so the output has no PTX for newer chips\n";
   }
   return bundle;
 }

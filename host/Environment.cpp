@@ -5,6 +5,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Object/BuildID.h"
 #include "llvm/Object/ObjectFile.h"
+#include "llvm/Support/Program.h"
 
 #include <cstdlib>
 #include <dlfcn.h>
@@ -28,6 +29,15 @@ uint64_t environmentCount(const char *name, uint64_t otherwise) {
   if (!text.empty() && !llvm::to_integer(text, otherwise, 10))
     refuse({}, name + (" must be a whole number, not '" + text + "'"), Status::Usage);
   return otherwise;
+}
+
+double environmentTimeout() {
+  std::string text = environmentVariable("HEDDLE_TIMEOUT");
+  char *end = nullptr;
+  double seconds = std::strtod(text.c_str(), &end);
+  if (*end != '\0' || !(seconds >= 0))
+    refuse({}, "HEDDLE_TIMEOUT must be a number of seconds, not '" + text + "'", Status::Usage);
+  return seconds;
 }
 
 std::vector<std::string> environmentList(const char *name) {
@@ -75,8 +85,36 @@ static std::vector<std::string> tritonPackages(const std::string &known) {
   return packages;
 }
 
-nvidia::Toolkit findToolkit(const std::string &tritonPackage) {
-  return nvidia::Toolkit(tritonPackages(tritonPackage));
+/// Each copy of one of NVIDIA's files, the preferred one first.
+static std::vector<std::string> findAll(const char *variable, const char *inToolkit,
+                                        const char *inTriton, const std::string &tritonPackage) {
+  // A user's choice stands even if it is wrong, so that the error names it. Empty means none.
+  if (const char *chosen = std::getenv(variable))
+    return std::vector<std::string>(*chosen ? 1 : 0, chosen);
+  llvm::ErrorOr<std::string> onPath = llvm::sys::findProgramByName("ptxas");
+  std::vector<std::string> found;
+  auto consider = [&](const fs::path &root, const char *file) {
+    std::error_code absent;
+    auto isSame = [&](const std::string &other) {
+      return fs::equivalent(root / file, other, absent);
+    };
+    if (!root.empty() && fs::exists(root / file, absent) && llvm::none_of(found, isSame))
+      found.push_back(root / file);
+  };
+  consider(environmentVariable("CUDA_HOME"), inToolkit);
+  consider(environmentVariable("CUDA_PATH"), inToolkit);
+  consider(onPath ? fs::path(*onPath).parent_path().parent_path() : "", inToolkit);
+  consider("/usr/local/cuda", inToolkit);
+  for (const std::string &package : tritonPackages(tritonPackage))
+    consider(package, inTriton);
+  return found;
+}
+
+Toolkit findToolkit(const std::string &tritonPackage) {
+  std::vector libdevices = findAll("HEDDLE_LIBDEVICE", "nvvm/libdevice/libdevice.10.bc",
+                                   "backends/nvidia/lib/libdevice.10.bc", tritonPackage);
+  return {findAll("HEDDLE_PTXAS", "bin/ptxas", "backends/nvidia/bin/ptxas", tritonPackage),
+          libdevices.empty() ? "" : libdevices.front()};
 }
 
 std::string findAmdLibraries(const std::string &tritonPackage) {

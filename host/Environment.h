@@ -1,9 +1,8 @@
 // What surrounds the process: Heddle's variables, and where its files and NVIDIA's are.
 #pragma once
 
-#include "compiler/backend/nvidia/Toolkit.h"
-
 #include <filesystem>
+#include <vector>
 
 namespace heddle::host {
 
@@ -15,6 +14,9 @@ bool environmentFlag(const char *name);
 
 /// A whole number such as HEDDLE_SIM_SMS, or `otherwise` if it is not set.
 uint64_t environmentCount(const char *name, uint64_t otherwise);
+
+/// HEDDLE_TIMEOUT in seconds, or 0 for no limit.
+double environmentTimeout();
 
 /// The names in a list such as HEDDLE_DISABLE, which has commas between them.
 std::vector<std::string> environmentList(const char *name);
@@ -28,9 +30,18 @@ std::string stampOf(const std::string &path);
 /// The shared library that holds the compiler.
 std::filesystem::path libraryPath();
 
+/// The two pieces of NVIDIA's toolkit that Heddle can use. Either may be empty.
+struct Toolkit {
+  /// Every ptxas, since the first may be too old.
+  std::vector<std::string> assemblers;
+  std::string libdevice;
+};
+
+/// Looks in this order: `$HEDDLE_PTXAS` or `$HEDDLE_LIBDEVICE` alone; the toolkit at `$CUDA_HOME`,
+/// `$CUDA_PATH`, around the `ptxas` on `$PATH`, or at /usr/local/cuda; then Triton's package.
 /// Python knows where Triton is. The command leaves `tritonPackage` empty, and then the likely
 /// virtual environments are searched.
-nvidia::Toolkit findToolkit(const std::string &tritonPackage = {});
+Toolkit findToolkit(const std::string &tritonPackage = {});
 /// The folder of ocml.bc and ockl.bc: `$HEDDLE_AMD_LIBRARIES`, else Triton's, else ROCm's. Empty if
 /// there is none.
 std::string findAmdLibraries(const std::string &tritonPackage = {});

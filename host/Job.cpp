@@ -15,7 +15,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompileOptions, target, entry, numWarps, numS
 
 namespace heddle::host {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, source, fileName, options, assembler, makesBinary)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, source, fileName, options, assemblers, makesBinary)
 // NOLINTEND(readability-identifier-naming)
 
 std::string encode(const Job &job) {

@@ -10,10 +10,12 @@ struct Job {
   /// For messages.
   std::string fileName;
   CompileOptions options;
-  /// The path of ptxas, or empty for no cubin.
-  std::string assembler;
+  /// The path of each ptxas to try. Without one there is no cubin.
+  std::vector<std::string> assemblers;
   /// The simulator runs an image's text, and needs no cubin or code object.
   bool makesBinary = true;
+  /// The user's time limit, or 0 for none. It decides nothing, and is not stored.
+  double timeoutSeconds = 0;
 };
 
 /// The bytes last only as long as a build of Heddle.

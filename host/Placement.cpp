@@ -5,34 +5,51 @@
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/hip/HipDevice.h"
 
-#include <algorithm>
-
 namespace heddle::host {
 
 static constexpr const char *defaultTarget = "sm_90a";
 
-/// With "auto" as the device, NVIDIA's GPU comes before AMD's.
-static Status placeOnGpu(const std::string &device, const std::string &target, int ordinal,
-                         Placement &placement) {
-  if (device == "auto") {
-    if (!target.starts_with("gfx") && !placeOnGpu("cuda", target, ordinal, placement).failed())
-      return {};
-    return target.starts_with("sm_") ? Status{Status::Refused}
-                                     : placeOnGpu("hip", target, ordinal, placement);
+static Status openGpu(const std::string &kind, int ordinal, std::unique_ptr<runtime::Device> &gpu) {
+  return kind == "hip" ? runtime::openHipDevice(ordinal, gpu)
+                       : runtime::openCudaDevice(ordinal, gpu);
+}
+
+/// Empty if there is none. Known targets come oldest first, so the last that it can run suits best.
+static std::string bestTargetFor(const runtime::Device &gpu) {
+  std::string best;
+  for (const std::string &target : knownTargets())
+    best = gpu.canRun(target) ? target : best;
+  return best;
+}
+
+/// Says why the GPU is of no use, if so.
+static std::string placeOn(std::unique_ptr<runtime::Device> gpu, const std::string &target,
+                           Placement &placement) {
+  std::string best = bestTargetFor(*gpu);
+  if (target.empty() ? !best.empty() : gpu->canRun(target)) {
+    uint32_t multiprocessors = gpu->multiprocessors();
+    placement = {std::move(gpu), target.empty() ? best : target, false, multiprocessors};
+    return {};
   }
-  std::unique_ptr<runtime::Device> gpu;
-  HEDDLE_PROPAGATE(device == "hip" ? runtime::openHipDevice(ordinal, gpu)
-                                   : runtime::openCudaDevice(ordinal, gpu));
-  // Known targets come oldest first, so the last that the GPU can run suits it best.
-  std::vector<std::string> candidates = target.empty() ? knownTargets() : std::vector{target};
-  auto best = std::find_if(candidates.rbegin(), candidates.rend(),
-                           [&](const std::string &each) { return gpu->canRun(each); });
-  if (best == candidates.rend())
-    return {Status::Refused,
-            runtime::errorAt({}, gpu->name() + " cannot run code for " + candidates.front())};
-  uint32_t multiprocessors = gpu->multiprocessors();
-  placement = {std::move(gpu), *best, false, multiprocessors};
-  return {};
+  return gpu->name() + " cannot run code for " + (target.empty() ? "any target" : target) +
+         (best.empty() ? " (its chip, " + gpu->architecture() + ", is unsupported)"
+                       : " (the target that fits it is " + best + ")");
+}
+
+/// The target's own vendor comes first, and else NVIDIA. Without a device, there may be a warning.
+static Placement placeOnAnyGpu(const std::string &target, int ordinal) {
+  Placement placement;
+  for (bool amd : {isAmd(target), !isAmd(target)}) {
+    std::unique_ptr<runtime::Device> gpu;
+    if (openGpu(amd ? "hip" : "cuda", ordinal, gpu).failed())
+      continue;
+    std::string obstacle = placeOn(std::move(gpu), target, placement);
+    if (obstacle.empty())
+      break;
+    if (placement.warning.empty())
+      placement.warning = "warning: " + obstacle + ", so the simulator takes its place\n";
+  }
+  return placement;
 }
 
 std::string requestedTarget(std::string_view target) {
@@ -43,8 +60,8 @@ std::string requestedTarget(std::string_view target) {
 std::string targetToCompile(std::string_view target) {
   if (std::string requested = requestedTarget(target); !requested.empty())
     return requested;
-  Placement placement;
-  return placeOnGpu("auto", {}, 0, placement).failed() ? defaultTarget : placement.target;
+  Placement placement = placeOnAnyGpu({}, 0);
+  return placement.device ? placement.target : defaultTarget;
 }
 
 Placement place(std::string device, const std::string &target, int ordinal,
@@ -60,16 +77,19 @@ Placement place(std::string device, const std::string &target, int ordinal,
     refuse({}, "unknown device '" + device + "'; the devices are auto, cuda, hip and sim",
            Status::Usage);
 
-  if (device != "sim") {
-    Placement placement;
-    Status status = placeOnGpu(device, target, ordinal, placement);
-    if (!status.failed())
-      return placement;
-    if (device != "auto")
-      throw Failure(status);
+  Placement placement;
+  if (device == "auto") {
+    placement = placeOnAnyGpu(target, ordinal);
+  } else if (device != "sim") {
+    std::unique_ptr<runtime::Device> gpu;
+    check(openGpu(device, ordinal, gpu));
+    if (std::string obstacle = placeOn(std::move(gpu), target, placement); !obstacle.empty())
+      refuse({}, obstacle);
   }
+  if (placement.device)
+    return placement;
   return {simulator(), target.empty() ? defaultTarget : target, true,
-          simulatedMultiprocessors(multiprocessors)};
+          simulatedMultiprocessors(multiprocessors), placement.warning};
 }
 
 uint32_t simulatedMultiprocessors(uint32_t asked) {

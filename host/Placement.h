@@ -11,6 +11,8 @@ struct Placement {
   std::string target;
   bool simulated = false;
   uint32_t multiprocessors = 0;
+  /// A line, if the simulator stands in for a GPU that is present.
+  std::string warning;
 };
 
 /// The canonical form of `target`, or else of HEDDLE_TARGET. Empty if neither is given.

@@ -7,9 +7,9 @@
 #include "llvm/Support/CrashRecoveryContext.h"
 #include "llvm/Support/ErrorHandling.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/thread.h"
 
 #include <csignal>
+#include <cstring>
 #include <mutex>
 #include <nlohmann/json.hpp>
 
@@ -17,8 +17,8 @@ namespace heddle::host {
 
 namespace {
 
-/// Passes recurse along chains of values, and a caller's thread may have little room.
-constexpr unsigned stackBytes = 64 << 20;
+/// A limit that is meant for launches may be far less than any compilation takes.
+constexpr double leastTimeoutSeconds = 3;
 
 thread_local std::string fatalError;
 
@@ -57,7 +57,9 @@ private:
   static inline int users = 0;
 };
 
-CompileResult workOnThisThread(const Job &job, const std::function<CompileResult()> &work) {
+CompileResult workOnThisThread(const Job &job,
+                               const std::function<CompileResult(const Job &)> &work) {
+  Handlers handlers;
   std::array<char, 1 << 16> memory;
   stack_t stack = {.ss_sp = memory.data(), .ss_size = memory.size()}, previous = {};
   sigaltstack(&stack, &previous);
@@ -68,7 +70,7 @@ CompileResult workOnThisThread(const Job &job, const std::function<CompileResult
   llvm::CrashRecoveryContext recovery;
   bool survived = recovery.RunSafely([&] {
     try {
-      result = work();
+      result = work(job);
     } catch (const std::bad_alloc &) {
       fail(CompileResult::Status::Refused, "out of memory while compiling this program");
     } catch (const std::exception &error) {
@@ -81,6 +83,12 @@ CompileResult workOnThisThread(const Job &job, const std::function<CompileResult
     fail(CompileResult::Status::InternalError,
          "the compiler crashed: " +
              (fatalError.empty() ? strsignal(recovery.RetCode - 128) : fatalError));
+  // LLVM and its linker take a full disk for a fatal error, which only its text tells from a bug.
+  for (int error : {ENOSPC, EDQUOT, EFBIG})
+    if (std::string reason = std::strerror(error);
+        result.status == CompileResult::Status::InternalError &&
+        llvm::StringRef(result.diagnostics).contains(reason))
+      fail(CompileResult::Status::Refused, "cannot use the temporary folder: " + reason);
   return result;
 }
 
@@ -97,11 +105,11 @@ std::string commandFor(const CompileOptions &options) {
 }
 
 /// Gives a line that says where it is.
-std::string writeReproducer(const Job &job, const std::string &diagnostics) {
+std::string writeReproducer(const Job &job, const std::string &diagnostics) try {
   using nlohmann::json;
   llvm::SmallString<128> made;
   if (std::error_code error = llvm::sys::fs::createUniqueDirectory("heddle-bug", made))
-    return "note: this is a bug in Heddle, and no reproducer could be saved: " + error.message();
+    throw std::system_error(error);
   // The command has no flag for some options.
   json options = json::from_cbor(encode(job))["options"];
   std::filesystem::path folder = made.c_str();
@@ -113,6 +121,9 @@ std::string writeReproducer(const Job &job, const std::string &diagnostics) {
   files.commit();
   return "note: this is a bug in Heddle; please report it with the reproducer in " +
          folder.string();
+} catch (const std::runtime_error &error) {
+  return "note: this is a bug in Heddle, and no reproducer could be saved: " +
+         llvm::StringRef(error.what()).rtrim().str();
 }
 
 } // namespace
@@ -121,12 +132,14 @@ std::string quoteForShell(std::string_view word) {
   return "'" + llvm::join(llvm::split(word, '\''), "'\\''") + "'";
 }
 
-CompileResult recovering(const Job &job, const std::function<CompileResult()> &work) {
-  CompileResult result;
-  {
-    Handlers handlers;
-    llvm::thread(std::optional(stackBytes), [&] { result = workOnThisThread(job, work); }).join();
-  }
+Deadline deadlineOf(const Job &job) {
+  return Deadline(job.fileName + ":1:1", "the compilation",
+                  job.timeoutSeconds > 0 ? std::max(job.timeoutSeconds, leastTimeoutSeconds) : 0);
+}
+
+CompileResult recovering(const Job &job, const std::function<CompileResult(const Job &)> &work) {
+  Pending<CompileResult> pending([job, work] { return workOnThisThread(job, work); });
+  CompileResult result = pending.get(deadlineOf(job));
   if (result.status == CompileResult::Status::InternalError)
     result.diagnostics += writeReproducer(job, result.diagnostics) + "\n";
   return result;

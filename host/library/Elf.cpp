@@ -1,17 +1,12 @@
 #include "host/library/Elf.h"
 
 #include "host/Environment.h"
-#include "host/Failure.h"
-#include "host/Files.h"
+#include "host/Workshop.h"
 #include "host/library/Interface.h"
 
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Object/ObjectFile.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Program.h"
-
-namespace fs = std::filesystem;
 
 namespace heddle::host {
 
@@ -26,28 +21,20 @@ std::string wrapBundle(const runtime::Bundle &bundle, const std::string &source,
   if (!compiler)
     refuse({}, "a library needs a C compiler, and there is no '" + command[0].str() + "'; set CC");
 
-  llvm::SmallString<128> made;
-  if (std::error_code error = llvm::sys::fs::createUniqueDirectory("heddle", made))
-    refuse({}, "cannot use the temporary folder: " + error.message());
-  llvm::scope_exit removeFolder([&] { (void)llvm::sys::fs::remove_directories(made); });
-  std::string folder(made), input = folder + "/library.c", output = folder + "/output",
-                            log = folder + "/log";
-  OutputFiles files;
-  files.write(fs::path(folder) / embeddedFile, encode(bundle));
-  files.write(input, source);
-  files.commit();
-
+  Workshop shop;
+  shop.add(embeddedFile, encode(bundle));
+  std::string input = shop.add("library.c", source), output = shop.folder + "/output";
   std::string runtime = libraryPath().parent_path() / "libheddle_runtime.so.1";
-  command.append({"-std=gnu99", "-O1", "-fPIC", "-I", folder, input, "-o", output});
+  command[0] = *compiler;
+  command.append({"-std=gnu99", "-O1", "-fPIC", "-I", shop.folder, input, "-o", output});
   if (soname.empty())
     command.push_back("-c");
   else
     command.append({"-shared", "-Xlinker", "-soname", "-Xlinker", soname, runtime});
-  std::string problem;
-  if (llvm::sys::ExecuteAndWait(*compiler, command, std::nullopt, {"", log, log}, 0, 0, &problem))
-    refuse({}, *compiler + " could not build the library\n" +
-                   (problem.empty() ? readFile(log, {}) : problem));
-  return readFile(output, {});
+  Workshop::Outcome outcome = shop.run(llvm::to_vector_of<std::string>(command), output);
+  if (!outcome.succeeded)
+    refuse({}, *compiler + " could not build the library\n" + outcome.log);
+  return std::move(outcome.product);
 }
 
 runtime::Bundle unwrapBundle(std::string_view file, const std::string &fileName) {

@@ -3,6 +3,7 @@
 #include "host/Compile.h"
 #include "host/Environment.h"
 #include "host/Placement.h"
+#include "host/Ptxas.h"
 #include "simulator/Grid.h"
 
 namespace heddle::host {
@@ -13,7 +14,7 @@ std::string assembleProbed(const std::string &text, const runtime::CodeImage &im
   constexpr size_t maxKept = 256;
   static const Job tools = [] {
     Job job;
-    job.assembler = findToolkit().ptxas;
+    job.assemblers = findToolkit().assemblers;
     job.options.amdLibraries = findAmdLibraries();
     return job;
   }();
@@ -23,7 +24,7 @@ std::string assembleProbed(const std::string &text, const runtime::CodeImage &im
   if (binaries.size() > maxKept)
     binaries.clear();
   std::string &binary = binaries[text];
-  if (binary.empty() && (isAmd(image.target) || !tools.assembler.empty())) {
+  if (binary.empty() && (isAmd(image.target) || !tools.assemblers.empty())) {
     Job job = tools;
     job.fileName = image.name;
     job.options.target = image.target;
@@ -31,6 +32,8 @@ std::string assembleProbed(const std::string &text, const runtime::CodeImage &im
       // The calls of the checks draw warnings about speed.
       std::string warnings;
       binary = assemble(job, text, warnings);
+    } catch (const PtxasTooOld &) {
+      return {};
     } catch (const Failure &failure) {
       throw sim::Error(failure.code, failure.what());
     }

@@ -2,6 +2,7 @@
 
 #include "host/Compile.h"
 #include "host/Placement.h"
+#include "python/binding/Gil.h"
 
 #include <algorithm>
 #include <cstring>
@@ -67,12 +68,6 @@ uint32_t narrow(int64_t value, const char *what) {
   return static_cast<uint32_t>(value);
 }
 
-/// True if one raised, as that of Ctrl-C does. The exception stays set.
-static bool runSignalHandlers() {
-  nb::gil_scoped_acquire locked;
-  return PyErr_CheckSignals() != 0;
-}
-
 Kernel::Kernel(std::shared_ptr<runtime::Device> device, runtime::Bundle bundle,
                const std::string &entry, uint32_t multiprocessors)
     : device(std::move(device)), program(host::load(*this->device, std::move(bundle))),
@@ -111,7 +106,7 @@ void Kernel::launch(std::array<int64_t, 3> grid, std::array<int64_t, 3> block, i
 }
 
 host::Checks Kernel::prepare() const {
-  host::Checks checks{{.interrupted = runSignalHandlers}};
+  host::Checks checks;
   if (device->ordinal() < 0)
     checks.options.multiprocessors = host::simulatedMultiprocessors(multiprocessors);
   checks.applyTo(*device);
@@ -120,14 +115,14 @@ host::Checks Kernel::prepare() const {
 
 host::Status Kernel::runOrRepeat(runtime::Call &call) const {
   auto runPlan = [&] {
-    nb::gil_scoped_release unlocked;
+    WithoutGil unlocked;
     return program->callWithCopies(*function, call);
   };
   if (!repeats || call.observer || std::ranges::any_of(call.arguments, &Argument::needsCopy))
     return runPlan();
   std::shared_ptr<Repeat> &place = repeats->placeOf(call);
   if (std::shared_ptr<Repeat> known = place; known && known->matches(call)) {
-    nb::gil_scoped_release unlocked;
+    WithoutGil unlocked;
     return known->again(call.stream);
   }
   std::shared_ptr<Repeat> repeat =
@@ -167,7 +162,8 @@ struct Amendments : runtime::Observer {
 
 void Kernel::run(host::Checks &checks, runtime::Call &call, bool cooperative) const {
   Amendments amendments;
-  amendments.next = call.observer = checks.observer.get();
+  checks.watch(*function, call);
+  amendments.next = call.observer;
   amendments.cooperative = cooperative;
   if (call.observer || device->ordinal() < 0)
     amendments.reachable = reachableMemory();

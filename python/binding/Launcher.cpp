@@ -1,4 +1,5 @@
 // What Triton calls for each launch. heddle/triton/_launcher.py says where the arguments are.
+#include "python/binding/Gil.h"
 #include "python/binding/Kernel.h"
 
 #include <nanobind/stl/tuple.h>
@@ -78,7 +79,7 @@ private:
       return;
     nb::object chain = nb::getattr(hook, calls, nb::none());
     if (!PyList_CheckExact(chain.ptr()) || PyList_GET_SIZE(chain.ptr()) != 0)
-      hook(metadata);
+      inPython([&] { hook(metadata); });
   }
 
   void append(const Kernel &kernel, Kind kind, nb::handle value, bool needsBounds,
@@ -98,7 +99,8 @@ private:
       }
       if (value.is_none())
         return add(nb::int_(0));
-      return nb::isinstance<nb::int_>(value) ? add(value) : add(locate(value));
+      return nb::isinstance<nb::int_>(value) ? add(value)
+                                             : add(inPython([&] { return locate(value); }));
     case Kind::Integer: {
       if (PyLong_CheckExact(value.ptr()))
         return add(value);
@@ -112,7 +114,7 @@ private:
     case Kind::Float:
       return add(nb::float_(value));
     case Kind::Descriptor:
-      for (nb::handle each : expand(value))
+      for (nb::handle each : inPython([&] { return expand(value); }))
         add(each);
     }
   }

@@ -4,6 +4,7 @@
 #include "host/Emit.h"
 #include "host/Environment.h"
 #include "host/Placement.h"
+#include "python/binding/Gil.h"
 #include "python/binding/Kernel.h"
 
 #include <nanobind/stl/array.h>
@@ -18,13 +19,16 @@ using namespace nb::literals;
 using namespace heddle;
 using host::Status;
 using python::Kernel;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGil = nb::call_guard<python::WithoutGil>;
 
 static nb::bytes toBytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
 
 static std::string toString(const nb::bytes &bytes) { return {bytes.c_str(), bytes.size()}; }
 
 static void raise(const char *errorClass, const host::Failure &failure) {
+  // What a signal's handler raised is the cause, and stands.
+  if (PyErr_Occurred())
+    return;
   std::string_view message = failure.what();
   if (message.ends_with('\n'))
     message.remove_suffix(1);
@@ -40,6 +44,9 @@ static void translateFailure(const std::exception_ptr &thrown, void *) {
     raise("KernelFault", failure);
   } catch (const host::Failure &failure) {
     raise(failure.code == Status::Internal ? "InternalError" : "CompileError", failure);
+  } catch (const std::filesystem::filesystem_error &error) {
+    nb::tuple details = nb::make_tuple(error.code().value(), error.code().message(), error.path1());
+    PyErr_SetObject(PyExc_OSError, details.ptr());
   }
 }
 
@@ -75,13 +82,13 @@ static void bindCompiler(nb::module_ &module) {
       }))
       .def_ro("file_name", &host::Job::fileName)
       .def_rw("options", &host::Job::options)
-      .def_rw("assembler", &host::Job::assembler)
+      .def("stamp_of_tools", &host::stampOfTools)
       .def_rw("makes_binary", &host::Job::makesBinary)
       .def("assembly_of", &host::assemblyOf, WithoutGil())
       .def("binary_of", [](const host::Job &job, std::string_view text) {
         std::string warnings, binary;
         {
-          nb::gil_scoped_release release;
+          python::WithoutGil unlocked;
           binary = host::assemble(job, text, warnings);
         }
         return toBytes(binary);
@@ -110,12 +117,19 @@ static void bindCompiler(nb::module_ &module) {
   module.def("with_every_variant", [](const nb::bytes &bytes) {
     runtime::Bundle bundle;
     host::check(decode(toString(bytes), bundle));
-    return toBytes(encode(host::withEveryVariant(std::move(bundle))));
+    {
+      python::WithoutGil unlocked;
+      bundle = host::withEveryVariant(std::move(bundle));
+    }
+    return toBytes(encode(bundle));
   });
 
-  nb::class_<nvidia::Toolkit>(module, "Toolkit")
-      .def_ro("ptxas", &nvidia::Toolkit::ptxas)
-      .def_ro("libdevice", &nvidia::Toolkit::libdevice);
+  nb::class_<host::Toolkit>(module, "Toolkit")
+      .def_prop_ro("ptxas",
+                   [](const host::Toolkit &self) {
+                     return self.assemblers.empty() ? "" : self.assemblers.front();
+                   })
+      .def_ro("libdevice", &host::Toolkit::libdevice);
 
   nb::class_<host::Emitted>(module, "Emitted")
       .def_prop_ro("data", [](const host::Emitted &emitted) { return toBytes(emitted.bytes); })
@@ -129,6 +143,7 @@ static void bindCompiler(nb::module_ &module) {
   module.def("requested_target", &host::requestedTarget);
   module.def("target_to_compile", &host::targetToCompile);
   module.def("shared_memory_limit", &sharedMemoryLimit);
+  module.def("environment_variable", &host::environmentVariable);
   module.def("environment_flag", &host::environmentFlag);
   module.def("library_path", [] { return host::libraryPath().string(); });
   module.def("build_id", &host::buildId);
@@ -142,16 +157,22 @@ static void bindRuntime(nb::module_ &module) {
         host::Placement placement = host::place(device, target, ordinal, multiprocessors);
         // Each launch does this too, but a refusal is more use before anything is compiled.
         host::Checks().applyTo(*placement.device);
+        nb::module_::import_("heddle._compiler").attr("report")(placement.warning);
         return placement;
       }))
       .def_ro("target", &host::Placement::target)
       .def_ro("simulated", &host::Placement::simulated)
       .def_ro("multiprocessors", &host::Placement::multiprocessors)
+      .def_prop_ro("shared_bytes",
+                   [](const host::Placement &self) {
+                     return std::min<uint64_t>(sharedMemoryLimit(self.target),
+                                               self.device->sharedBytes());
+                   })
       .def_prop_ro("name", [](const host::Placement &self) { return self.device->name(); })
       .def("load",
            [](const host::Placement &self, const nb::bytes &bytes, const std::string &entry) {
              std::string encoded = toString(bytes);
-             nb::gil_scoped_release unlocked;
+             python::WithoutGil unlocked;
              runtime::Bundle bundle;
              host::check(decode(encoded, bundle));
              return Kernel(self.device, std::move(bundle), entry, self.multiprocessors);
@@ -188,6 +209,8 @@ NB_MODULE(_native, module) {
   // Triton's caches hold kernels until the process ends.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translateFailure);
+  host::setInterruptCheck(python::runSignalHandlers);
+  Py_AtExit(host::prepareExit);
   bindCompiler(module);
   bindRuntime(module);
 }

@@ -14,3 +14,9 @@ print(target.backend, target.arch, "tile" in launch().asm)
 """
     done = run_python(script, **mock_gpu, HEDDLE_DEVICE=device, HEDDLE_ALIAS="1")
     assert done.stdout == f"{name} True\n"
+
+
+@pytest.mark.parametrize("device", ["sim", "cuda"])
+def test_a_launch_may_come_first(run_python, mock_gpu, device):
+    script = f"{KERNEL}\nprint('tile' in launch().asm)"
+    assert run_python(script, **mock_gpu, HEDDLE_DEVICE=device, HEDDLE_ALIAS="1").stdout == "True\n"

@@ -16,8 +16,10 @@ namespace heddle::cli {
 
 using Outputs = std::vector<std::pair<std::string, Input>>;
 
-static runtime::Bundle compileFor(const Source &source, const host::Placement &placement) {
+static runtime::Bundle compileFor(const Source &source, const host::Placement &placement,
+                                  const host::Checks &checks) {
   host::Job job = source.job(placement.target);
+  job.timeoutSeconds = checks.options.timeoutSeconds;
   job.options.deferFallbacks = true;
   job.makesBinary = !placement.simulated;
   CompileResult result = host::compileCached(job);
@@ -54,7 +56,7 @@ static Outputs launch(const runtime::Program &program, const runtime::Function &
                      .grid = in3d(run.grid),
                      .sharedBytes = run.sharedBytes,
                      .results = results};
-  call.observer = checks.observer.get();
+  checks.watch(function, call);
   if (!run.block.empty())
     call.block = in3d(run.block);
   Status status = program.callWithCopies(function, call);
@@ -125,11 +127,12 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
   bool needsSimulator = !run.statsFile.empty() || run.profile.byLine || source.isLlvmIr;
   host::Placement placement = host::place(
       needsSimulator && run.device == "auto" ? "sim" : run.device, target, 0, run.multiprocessors);
+  std::cerr << placement.warning;
   host::Checks checks = run.checks;
   checks.options.multiprocessors = placement.multiprocessors;
   checks.applyTo(*placement.device);
   if (!source.isPtx && !source.isLlvmIr && !source.isLibrary)
-    bundle = compileFor(source, placement);
+    bundle = compileFor(source, placement, checks);
 
   std::unique_ptr<runtime::Program> program = host::load(*placement.device, std::move(bundle));
   const runtime::Function *function = nullptr;

@@ -72,7 +72,7 @@ private:
 };
 
 double measure(const CompileResult &compiled, const host::Placement &placement,
-               const std::vector<std::string> &texts) {
+               const host::Checks &checks, const std::vector<std::string> &texts) {
   std::unique_ptr<runtime::Program> program = host::load(*placement.device, {{compiled.code}});
   const runtime::Function &function = program->functions().front();
   if (function.takesGrid)
@@ -81,8 +81,10 @@ double measure(const CompileResult &compiled, const host::Placement &placement,
   std::vector<runtime::Argument> arguments = argumentsOf(inputs);
   std::vector<runtime::Result> results(function.results.size(), {.needsCopy = true});
   Meter meter(placement);
-  host::check(program->callWithCopies(
-      function, {.arguments = arguments, .results = results, .observer = &meter}));
+  runtime::Call call{.arguments = arguments, .results = results};
+  checks.watch(function, call);
+  call.observer = &meter;
+  host::check(program->callWithCopies(function, call));
   return meter.total;
 }
 
@@ -92,6 +94,7 @@ void tuneCommand(const SourceOptions &options, const RunOptions &run, size_t can
   Source source(options);
   host::Placement placement =
       host::place(run.device, host::requestedTarget(options.target), 0, run.multiprocessors);
+  std::cerr << placement.warning;
   host::Checks checks;
   checks.options.multiprocessors = placement.multiprocessors;
   checks.applyTo(*placement.device);
@@ -105,7 +108,7 @@ void tuneCommand(const SourceOptions &options, const RunOptions &run, size_t can
   job.makesBinary = !placement.simulated;
   CompileResult untuned = host::compileCode(job);
   source.report(untuned.diagnostics, untuned.explanation);
-  double best = measure(untuned, placement, run.inputs);
+  double best = measure(untuned, placement, checks, run.inputs);
 
   std::string judge =
       placement.simulated ? "the simulator's cost model, not a GPU" : placement.device->name();
@@ -116,7 +119,7 @@ void tuneCommand(const SourceOptions &options, const RunOptions &run, size_t can
     StrategyFields winner = choice.candidates.front();
     for (size_t i = 1; i < std::min(candidates, choice.candidates.size()); ++i) {
       job.options.tuned[choice.key] = choice.candidates[i];
-      if (double cost = measure(host::compileCode(job), placement, run.inputs);
+      if (double cost = measure(host::compileCode(job), placement, checks, run.inputs);
           cost * leastGain < best)
         std::tie(best, winner) = std::pair(cost, choice.candidates[i]);
     }

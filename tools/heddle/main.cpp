@@ -2,6 +2,7 @@
 #include "host/Environment.h"
 #include "host/Failure.h"
 #include "host/Recovery.h"
+#include "host/Waiting.h"
 #include "tools/heddle/Commands.h"
 
 #include <CLI/CLI.hpp>
@@ -171,9 +172,7 @@ static void exitOnCrash() {
     sigaction(signal, &action, nullptr);
 }
 
-int main(int argc, char **argv) {
-  reproducer.prepare({argv, static_cast<size_t>(argc)});
-  exitOnCrash();
+static int dispatchAndReport(int argc, char **argv) {
   try {
     return dispatch(argc, argv);
   } catch (const host::Failure &failure) {
@@ -193,4 +192,12 @@ int main(int argc, char **argv) {
     reproducer.save();
     return Status::Internal;
   }
+}
+
+int main(int argc, char **argv) {
+  reproducer.prepare({argv, static_cast<size_t>(argc)});
+  exitOnCrash();
+  int status = dispatchAndReport(argc, argv);
+  host::prepareExit();
+  return status;
 }

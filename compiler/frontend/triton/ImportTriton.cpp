@@ -1,5 +1,6 @@
 #include "compiler/frontend/Passes.h"
 #include "compiler/frontend/triton/Patterns.h"
+#include "compiler/frontend/triton/RoundDescriptors.h"
 #include "compiler/tile/ir/Explicit.h"
 
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
@@ -328,7 +329,7 @@ struct ImportTriton : frontend::impl::ImportTritonBase<ImportTriton> {
     ModuleOp module = getOperation();
     if (module.walk([](Operation *op) { return WalkResult(checkConvertible(op)); })
             .wasInterrupted() ||
-        failed(liftBranches(module)))
+        failed(liftBranches(module)) || failed(roundDescriptorLoads(module)))
       return signalPassFailure();
     keepLaunchForAssembly(module);
     module.walk([&](Operation *op) {

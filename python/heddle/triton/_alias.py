@@ -6,12 +6,15 @@ paths by it.
 
 import functools
 import re
+from collections.abc import Callable
 from typing import Any
 
 import triton
 from triton.backends.compiler import GPUTarget
 
 import heddle
+
+_meanings: dict[GPUTarget, GPUTarget] = {}
 
 
 def reported(target: GPUTarget, on_gpu: bool) -> GPUTarget:
@@ -23,19 +26,26 @@ def reported(target: GPUTarget, on_gpu: bool) -> GPUTarget:
         alias = GPUTarget("cuda", int(match[1]), target.warp_size)
     else:
         alias = GPUTarget("hip", target.arch, target.warp_size)
-    _meanings()[alias] = target
+    _take_aliases_from_others()
+    _meanings[alias] = target
     return alias
 
 
+def meaning_of(target: GPUTarget) -> GPUTarget:
+    """Heddle's own target for an alias, while Heddle is active. Any other comes back as it is."""
+    if target not in _meanings:
+        return target
+    ours = isinstance(triton.runtime.driver._active, heddle.triton.driver.HeddleDriver)
+    return _meanings[target] if ours else target
+
+
 @functools.cache
-def _meanings() -> dict[GPUTarget, GPUTarget]:
-    """From now on, Triton gives an alias to Heddle, and not to the back end of that name."""
-    meanings: dict[GPUTarget, GPUTarget] = {}
-    make_backend = triton.compiler.make_backend
+def _take_aliases_from_others() -> None:
+    """From now on, the back end whose name an alias has does not claim it."""
 
-    def make_ours(target: GPUTarget) -> Any:
-        ours = isinstance(triton.runtime.driver._active, heddle.triton.driver.HeddleDriver)
-        return make_backend(meanings.get(target, target) if ours else target)
+    def without_aliases(supports: Callable[[GPUTarget], bool]) -> Any:
+        return staticmethod(lambda target: supports(meaning_of(target)))
 
-    triton.compiler.make_backend = triton.compiler.compiler.make_backend = make_ours
-    return meanings
+    for name, backend in triton.backends.backends.items():
+        if name != "heddle":
+            backend.compiler.supports_target = without_aliases(backend.compiler.supports_target)

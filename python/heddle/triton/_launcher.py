@@ -2,31 +2,77 @@
 
 from __future__ import annotations
 
+import functools
+import operator
+import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import triton
+
 import heddle
 from heddle import _memory
-from heddle.errors import KernelFault
 
 # Where a value is among the arguments: an index, then one more for each tuple around it.
 Path = tuple[int, ...]
+Launch = Callable[..., None]
+
+# A launch has a grid of three, a stream, this, two kinds of metadata and two hooks, then arguments.
+_FUNCTION, _FIRST_ARGUMENT = 4, 9
 
 
-def make_launcher(source: Any, simulated: bool, cooperative: bool) -> Callable[..., None]:
+def make_launcher(source: Any, metadata: Any, simulated: bool) -> Launch:
     locate = _memory.on_simulator if simulated else _memory.on_gpu
 
     def expand(descriptor: Any) -> tuple[Any, ...]:
-        if getattr(descriptor, "round_f32_to_tf32", False):
-            raise KernelFault("error: Heddle does not support descriptors with round_f32_to_tf32")
         geometry = (*descriptor.shape, *descriptor.strides)
         # After the descriptor itself, Triton declares its `shape` and `strides` as parameters.
         return (locate(descriptor.base), int(descriptor.padding == "nan"), *geometry, *geometry)
 
     leaves = [(path, _kind_of(name)) for path, name in _run_time_leaves(source)]
     direct = None if simulated else getattr(sys.modules.get("torch"), "Tensor", None)
-    return heddle._native.Launcher(leaves, locate, expand, direct, cooperative).launch
+    cooperative = metadata.launch_cooperative_grid
+    launch = heddle._native.Launcher(leaves, locate, expand, direct, cooperative).launch
+    descriptors = dict(_f32_descriptors(source))
+    if not descriptors or metadata.heddle_rounded_descriptors:
+        return launch
+    return _heed_rounding(launch, descriptors, source, metadata)
+
+
+def _f32_descriptors(source: Any) -> Iterator[tuple[int, Path]]:
+    """Where each is among the parameters of the IR, and among the arguments."""
+    index = 0
+    for path, name in _run_time_leaves(source):
+        descriptor = re.match(r"tensordesc<(\w+)\[(.*?)\]", name)
+        if descriptor and descriptor[1] == "fp32":
+            yield index, path
+        index += 1 + 2 * len(descriptor[2].split(",")) if descriptor else 1
+
+
+def _heed_rounding(
+    launch: Launch, descriptors: dict[int, Path], source: Any, metadata: Any
+) -> Launch:
+    """Triton does not specialise a kernel on `round_f32_to_tf32`, so its launcher does."""
+
+    @functools.cache
+    def variant_for(rounded: tuple[int, ...]) -> Any:
+        options = metadata._asdict() | {"heddle_rounded_descriptors": rounded}
+        return triton.compile(getattr(source, "path", source), metadata.target, options)
+
+    def dispatch(*given: Any) -> None:
+        def rounds(path: Path) -> bool:
+            descriptor: Any = functools.reduce(operator.getitem, path, given[_FIRST_ARGUMENT:])
+            return getattr(descriptor, "round_f32_to_tf32", False)
+
+        rounded = tuple(index for index, path in descriptors.items() if rounds(path))
+        if not rounded:
+            return launch(*given)
+        variant = variant_for(rounded)
+        # Asking for `run` loads the function.
+        variant.run(*given[:_FUNCTION], variant.function, *given[_FUNCTION + 1 :])
+
+    return dispatch
 
 
 def _kind_of(name: str) -> heddle._native.Kind:

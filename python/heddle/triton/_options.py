@@ -8,6 +8,7 @@ from typing import Any
 from triton import knobs
 from triton.runtime.errors import PTXASError
 
+import heddle
 from heddle._compiler import names_in
 from heddle.errors import CompileError
 
@@ -56,6 +57,8 @@ class Options:
     extern_libs: tuple[tuple[str, str], ...] = ()
     # The optimisations to switch off.
     heddle_disable: tuple[str, ...] = ()
+    # The launcher's own: which parameters of the IR are descriptors with round_f32_to_tf32.
+    heddle_rounded_descriptors: tuple[int, ...] = ()
 
     # Triton's own front end reads these. What a chip lacks in hardware, Heddle does in software.
     debug: bool = False
@@ -87,6 +90,7 @@ class Options:
 
     def hash(self) -> str:
         fields = [getattr(self, field.name) for field in dataclasses.fields(self) if field.compare]
+        fields += [heddle._native.stamp_of(path) for _, path in self.extern_libs]
         return hashlib.sha256(repr(fields).encode()).hexdigest()
 
 

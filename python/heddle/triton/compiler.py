@@ -17,7 +17,7 @@ from triton.backends.compiler import BaseBackend, GPUTarget, Language
 import heddle
 from heddle import _compiler
 from heddle.errors import CompileError, InternalError
-from heddle.triton import _float8, _gluon, _options, _probes
+from heddle.triton import _alias, _cache, _float8, _gluon, _options, _probes
 
 Metadata = dict[str, Any]
 
@@ -26,18 +26,21 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
     # A bundle whose fallbacks are still to be compiled.
     binary_ext = "jit"
 
+    def __init__(self, target: GPUTarget) -> None:
+        super().__init__(_alias.meaning_of(target))
+        _cache.seal_entries(self.binary_ext)
+
     @staticmethod
     def supports_target(target: GPUTarget) -> bool:
-        return bool(target.backend == "heddle")
+        return bool(_alias.meaning_of(target).backend == "heddle")
 
     def hash(self) -> str:
-        toolkit = _compiler.find_toolkit()
         parts = [
             _build_digest(),
             self.target.arch,
             os.environ.get("HEDDLE_DISABLE", ""),
             heddle._native.probes_key(),
-            *map(heddle._native.stamp_of, (toolkit.ptxas, toolkit.libdevice)),
+            _compiler.make_job("").stamp_of_tools(),
         ]
         if os.environ.get("HEDDLE_DUMP"):
             # A kernel found in Triton's cache would leave nothing to dump.
@@ -143,6 +146,13 @@ class _Job:
 
     def compile(self, module: Any, metadata: Metadata) -> str:
         name = module.get_entry_func_name()
+        for index in self.options.heddle_rounded_descriptors:
+            if self.is_gluon:
+                raise _options.TritonCompileError(
+                    "error: a Gluon kernel cannot take a descriptor with round_f32_to_tf32; "
+                    "round the tensor before the launch"
+                )
+            module.get_function(name).set_arg_attr(index, "tt.round_f32_to_tf32", 1)
         text, kind = (
             (_gluon.generic_form(module), "ttgir") if self.is_gluon else (str(module), "ttir")
         )

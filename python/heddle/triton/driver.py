@@ -22,28 +22,36 @@ class DeviceIndex(int):
     """A device's ordinal that is a different dictionary key for each placement.
 
     Triton keeps a kernel's back end and binaries under `get_current_device()`. With plain integers,
-    a kernel that was launched once would ignore every later change of target or of compiler.
+    a kernel that was launched once would ignore every later change of target, of compiler or of
+    `HEDDLE_DISABLE`.
     """
 
     placement: heddle._native.Placement
+    disabled: str
     __hash__ = object.__hash__
 
 
-_indices: dict[tuple[bool, str, int, int, str], DeviceIndex] = {}
+_indices: dict[tuple[bool, str, int, int, str, str], DeviceIndex] = {}
 
 
-def _place(device: str, target: str, ordinal: int, sim_sms: int = 0) -> DeviceIndex:
+def _index_of(where: heddle._native.Placement, ordinal: int) -> DeviceIndex:
     """Equal placements share an index, so activating again compiles and loads nothing again."""
     index = DeviceIndex(ordinal)
-    index.placement = where = heddle._native.Placement(device, target, ordinal, sim_sms)
+    index.placement = where
+    index.disabled = heddle._native.environment_variable("HEDDLE_DISABLE")
     key = (
         where.simulated,
         where.target,
         ordinal,
         where.multiprocessors,
         heddle._native.probes_key(),
+        index.disabled,
     )
     return _indices.setdefault(key, index)
+
+
+def _place(device: str, target: str, ordinal: int, sim_sms: int = 0) -> DeviceIndex:
+    return _index_of(heddle._native.Placement(device, target, ordinal, sim_sms), ordinal)
 
 
 class HeddleDriver(DriverBase):  # type: ignore[misc]
@@ -55,7 +63,7 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
         _autotuning.compile_in_parallel(HeddleDriver)
         self._target = heddle._native.requested_target(target or "")
         self._first = _place(device, self._target, current_ordinal(), sim_sms or 0)
-        self._gpus = {int(self._first): self._first}
+        self._devices = {int(self._first): self._first}
         self.runs_on_gpu = not self._first.placement.simulated
         self.gpu_kind = "hip" if _options.is_amd(self._first.placement.target) else "cuda"
         self.utils = self
@@ -65,12 +73,13 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
         return bool(os.environ.get("HEDDLE_DEVICE"))
 
     def get_current_device(self) -> DeviceIndex:
-        if not self.runs_on_gpu:
-            return self._first
-        ordinal = current_ordinal()
-        if ordinal not in self._gpus:
-            self._gpus[ordinal] = _place(self.gpu_kind, self._target, ordinal)
-        return self._gpus[ordinal]
+        ordinal = current_ordinal() if self.runs_on_gpu else int(self._first)
+        index = self._devices.get(ordinal)
+        if index is None:
+            index = self._devices[ordinal] = _place(self.gpu_kind, self._target, ordinal)
+        elif index.disabled != heddle._native.environment_variable("HEDDLE_DISABLE"):
+            index = self._devices[ordinal] = _index_of(index.placement, ordinal)
+        return index
 
     def enter(self, device: DeviceIndex) -> None:
         """Makes a device current on this thread."""
@@ -96,7 +105,7 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
         return torch.device("cpu")
 
     def launcher_cls(self, source: Any, metadata: Any) -> Callable[..., None]:
-        return make_launcher(source, not self.runs_on_gpu, metadata.launch_cooperative_grid)
+        return make_launcher(source, metadata, not self.runs_on_gpu)
 
     def map_python_to_cpp_type(self, ty: str) -> str:
         raise CompileError("error: Heddle does not support Triton's ahead-of-time tools")
@@ -119,7 +128,7 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
     def get_device_properties(self, device: object) -> dict[str, int]:
         placement = self.get_current_device().placement
         return {
-            "max_shared_mem": heddle._native.shared_memory_limit(placement.target),
+            "max_shared_mem": placement.shared_bytes,
             "max_num_regs": 65536,
             "multiprocessor_count": placement.multiprocessors,
             "warpSize": _options.warp_size_of(placement.target),

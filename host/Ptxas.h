@@ -1,0 +1,17 @@
+// From PTX to a cubin.
+#pragma once
+
+#include "host/Waiting.h"
+
+namespace heddle::host {
+
+/// No ptxas on the machine knows the target, or the version of PTX.
+struct PtxasTooOld : Failure {
+  using Failure::Failure;
+};
+
+/// Runs the first of `assemblers` that takes the text. Its warnings are appended to `warnings`.
+std::string runPtxas(std::span<const std::string> assemblers, std::string_view ptx,
+                     const std::string &target, std::string &warnings, const Deadline &deadline);
+
+} // namespace heddle::host
