@@ -117,6 +117,20 @@ def test_a_proved_sign_needs_no_variant(run):
 
 
 @triton.jit
+def unroll_ring(x, y, length, n, T: tl.constexpr):
+    for first in range(0, tl.load(length), T):
+        at = first + tl.arange(0, T)
+        tl.store(y + at, tl.load(x + at % n))
+
+
+def test_a_counter_is_not_negative_wherever_its_loop_ends(run):
+    x, y = torch.randn(48), torch.zeros(3 * T)
+    run(unroll_ring, (1,), x, y, torch.tensor([3 * T], dtype=torch.int32), 48, T)
+    assert torch.equal(y, x[torch.arange(3 * T) % 48])
+    assert "ld.global.v4" in run.ptx and "_signed" not in run.tile
+
+
+@triton.jit
 def grouped(a, b, c, M, N, K, WIDE: tl.constexpr):
     """Tiles in bands of eight rows, with edges that wrap. WIDE has the columns in 64 bits."""
     pid, rows, columns = tl.program_id(0), tl.cdiv(M, 64), tl.cdiv(N, 64)

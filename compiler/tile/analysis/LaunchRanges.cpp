@@ -93,8 +93,13 @@ std::optional<Range> LaunchRanges::measure(Value value) {
 
 std::optional<Range> LaunchRanges::measureCounter(scf::ForOp loop) {
   std::optional<Range> first = of(loop.getLowerBound()), end = of(loop.getUpperBound());
-  if (!first || !end)
+  if (!first || (!end && (loop.getUnsignedCmp() || elementBytes(loop.getStep()) != 4)))
     return std::nullopt;
+  // Whatever the end, the counter stays below it, and so within its type.
+  if (!end)
+    return Range{first->low,
+                 host.constant(INT32_MAX & -alignment.divisibilityOf(loop.getInductionVar())),
+                 first->holds};
   Value last = host.apply<SubIOp>(end->high, host.constant(1));
   return Range{first->low, host.apply<MaxSIOp>(last, first->low), both(first->holds, end->holds)};
 }
@@ -133,6 +138,13 @@ std::optional<Range> LaunchRanges::measureBinary(Operation *op, Value left, Valu
   if (!x || !y)
     return std::nullopt;
 
+  // A range that only its type bounds has room for a small constant, and for no launch's numbers.
+  auto isOpen = [&](const Range &range, const Range &other) {
+    return elementBytes(left) == 4 && getConstantIntValue(range.high) > INT32_MAX / 2 &&
+           !getConstantIntValue(other.high);
+  };
+  if (isa<AddIOp, MulIOp>(op) && (isOpen(*x, *y) || isOpen(*y, *x)))
+    return std::nullopt;
   if (isa<ShLIOp, ShRSIOp, ShRUIOp>(op)) {
     Value one = host.constant(1), most = host.constant(30);
     auto power = [&](Value n) { return host.apply<ShLIOp>(one, host.apply<MinUIOp>(n, most)); };

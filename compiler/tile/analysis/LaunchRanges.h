@@ -1,6 +1,7 @@
 // Between which values the elements of an integer tile or scalar lie in one launch, as host code.
 #pragma once
 
+#include "compiler/tile/analysis/Alignment.h"
 #include "compiler/tile/analysis/HostCode.h"
 
 namespace heddle::tile {
@@ -15,7 +16,8 @@ public:
     Value low, high, holds;
   };
 
-  explicit LaunchRanges(HostCode &host) : host(host) {}
+  LaunchRanges(HostCode &host, const AlignmentAnalysis &alignment)
+      : host(host), alignment(alignment) {}
 
   /// Nothing if the value depends on memory, or if its range could hold at no launch.
   std::optional<Range> of(Value value);
@@ -35,6 +37,7 @@ private:
   Value isAtMost(Value a, Value b) { return host.compare(arith::CmpIPredicate::sle, a, b); }
 
   HostCode &host;
+  const AlignmentAnalysis &alignment;
   DenseMap<Value, std::optional<Range>> known;
 };
 

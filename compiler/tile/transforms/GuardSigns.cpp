@@ -65,23 +65,26 @@ func::FuncOp makeFallback(func::FuncOp kernel, SymbolTable &symbols) {
 }
 
 void guardSigns(func::FuncOp kernel, SymbolTable &symbols) {
-  HostCode host(kernel);
-  LaunchRanges ranges(host);
-  Divisions divisions;
+  SmallVector<Operation *> candidates;
   kernel.walk([&](Operation *op) {
     if (isa<arith::DivSIOp, arith::RemSIOp>(op) && tileOf(op->getResult(0)))
-      if (std::optional<LaunchRanges::Range> range = ranges.of(op->getOperand(0)))
-        divisions[op] = range->holds;
+      candidates.push_back(op);
   });
+  if (candidates.empty())
+    return;
+  HostCode host(kernel);
+  AlignmentAnalysis alignment(kernel);
+  LaunchRanges ranges(host, alignment);
+  Divisions proved, divisions;
+  for (Operation *op : candidates)
+    if (std::optional<LaunchRanges::Range> range = ranges.of(op->getOperand(0)))
+      (matchPattern(range->holds, m_One()) ? proved : divisions)[op] = range->holds;
+  // What needs no test serves every variant.
+  mark(proved);
   if (!divisions.empty())
     keepUseful(divisions, kernel);
-
-  // What needs no test serves every variant.
-  Divisions proved = divisions;
-  proved.remove_if([](auto &entry) { return !matchPattern(entry.second, m_One()); });
-  mark(proved);
   SmallVector<plan::LaunchOp> launches;
-  if (proved.size() == divisions.size() || (launches = plan::launchesOf(kernel)).empty())
+  if (divisions.empty() || (launches = plan::launchesOf(kernel)).empty())
     return;
 
   auto conditions = llvm::to_vector(llvm::make_second_range(divisions));
@@ -96,9 +99,8 @@ void guardSigns(func::FuncOp kernel, SymbolTable &symbols) {
       launchInstead(launch, test, kernel);
     }
     for (Operation *op : llvm::make_first_range(divisions))
-      if (!proved.contains(op))
-        op->emitRemark("vectors serve each launch in which this dividend cannot be negative; any "
-                       "other takes a general variant");
+      op->emitRemark("vectors serve each launch in which this dividend cannot be negative; any "
+                     "other takes a general variant");
   }
   mark(divisions);
 }

@@ -12,7 +12,6 @@ struct MeasureAccesses : impl::MeasureAccessesBase<MeasureAccesses> {
     func::FuncOp function = getOperation();
     AlignmentAnalysis alignment(function);
     function.walk([&](AccessInterface access) { access->setAttr("run", alignment.runOf(access)); });
-    function.walk([](Operation *op) { op->removeAttr(naturalDividendAttr); });
     function.walk([](AssumeOp assume) {
       assume.replaceAllUsesWith(assume.getSource());
       assume.erase();

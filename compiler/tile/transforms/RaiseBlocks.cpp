@@ -43,6 +43,8 @@ struct Form {
 struct SplitMask {
   SmallVector<Bound> bounds;
   Value rest;
+  /// It has too many bounds, and so stays whole, as does each mask that narrows it.
+  bool isCrowded = false;
 };
 
 /// A value that is used twice at each step would double these lists. Past this length a tile of
@@ -77,7 +79,7 @@ public:
     std::optional<Form> form = formOf(access.getAddress());
     if (!form || (form->scale && form->scale != elementBytes(access.getTile())))
       return;
-    auto [bounds, rest] = access.getMask() ? split(access.getMask()) : SplitMask();
+    auto [bounds, rest, isCrowded] = access.getMask() ? split(access.getMask()) : SplitMask();
     BlockDescription block{form->base, form->terms};
     llvm::append_range(block.bounds, bounds);
     b.setLoc(access.getLoc());
@@ -98,7 +100,8 @@ private:
     if (auto found = masks.find(mask); found != masks.end())
       return found->second;
     SplitMask parts = splitAnew(mask);
-    return masks[mask] = parts.bounds.size() <= maxBounds ? parts : SplitMask{{}, mask};
+    return masks[mask] =
+               parts.bounds.size() <= maxBounds ? parts : SplitMask{{}, mask, /*isCrowded=*/true};
   }
 
   SplitMask splitAnew(Value mask) {
@@ -107,6 +110,8 @@ private:
       return {};
     if (isa_and_nonnull<arith::AndIOp>(op)) {
       SplitMask x = split(op->getOperand(0)), y = split(op->getOperand(1));
+      if (x.isCrowded || y.isCrowded)
+        return {{}, mask, /*isCrowded=*/true};
       auto key = [](const Bound &a) { return std::tie(a.dim, a.predicate, a.first, a.limit); };
       for (const Bound &bound : y.bounds)
         if (llvm::none_of(x.bounds, [&](const Bound &other) { return key(other) == key(bound); }))

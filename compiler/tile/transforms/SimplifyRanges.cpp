@@ -1,3 +1,4 @@
+#include "compiler/tile/analysis/Alignment.h"
 #include "compiler/tile/analysis/Ranges.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
@@ -12,11 +13,33 @@ namespace {
 
 using namespace arith;
 
+/// Whether `part` is among the nearest terms of a chain of ops of one kind.
+bool hasTerm(Value whole, Value part, OperationName kind, int depth = 3) {
+  Operation *op = whole.getDefiningOp();
+  return whole == part || (depth > 0 && op && op->getName() == kind &&
+                           llvm::any_of(op->getOperands(), [&](Value operand) {
+                             return hasTerm(operand, part, kind, depth - 1);
+                           }));
+}
+
+/// `(a & b) & (a & c)` is `(a & b) & c`, and so for `|`. LLVM finds that too, but on a chain of
+/// them it takes quadratic time.
+void dropRepeatedTerm(Operation *op) {
+  for (unsigned side : {1, 0}) {
+    Operation *inner = op->getOperand(side).getDefiningOp();
+    for (unsigned term = 0; inner && inner->getName() == op->getName() && term < 2; ++term)
+      if (hasTerm(op->getOperand(1 - side), inner->getOperand(term), op->getName()))
+        return op->setOperand(side, inner->getOperand(1 - term));
+  }
+}
+
 class Simplifier : RangeAnalysis {
 public:
   void rewrite(Operation *op) {
     if (auto block = dyn_cast<BlockOp>(op))
       return dropBoundsThatHold(block);
+    if (isa<AndIOp, OrIOp>(op))
+      dropRepeatedTerm(op);
     if (Value simpler = visit(op) ? simplify(op) : Value()) {
       note(simpler, of(op->getResult(0)));
       op->getResult(0).replaceAllUsesWith(simpler);
@@ -34,7 +57,8 @@ private:
       return {};
     Value x = op->getOperand(0), y = op->getOperand(1);
     bool divides = isa<DivSIOp, DivUIOp>(op);
-    if (of(x).smin().isNegative() || of(y).smin().isNegative())
+    if ((of(x).smin().isNegative() && !op->hasAttr(naturalDividendAttr)) ||
+        of(y).smin().isNegative())
       return {};
     if (!divides && of(x).smax().slt(of(y).smin()))
       return x;
