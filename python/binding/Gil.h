@@ -4,11 +4,19 @@
 #include "host/Waiting.h"
 
 #include <cxxabi.h>
+#include <exception>
 #include <nanobind/nanobind.h>
 #include <optional>
 #include <unistd.h>
 
 namespace heddle::python {
+
+[[noreturn]] inline void sleepUntilExit() {
+  while (true)
+    pause();
+}
+
+inline bool isMainThread() { return gettid() == getpid(); }
 
 /// For code that may ask for the GIL. If the interpreter is ending by then, Python unwinds a daemon
 /// thread's stack, which no binding survives. So such a thread sleeps until the process ends.
@@ -16,8 +24,18 @@ template <typename Code>
 auto inPython(Code code) try {
   return code();
 } catch (abi::__forced_unwind &) {
-  while (true)
-    pause();
+  sleepUntilExit();
+}
+
+/// Lets the process end while a daemon thread compiles or launches.
+inline void allowForDaemonThreads() {
+  Py_AtExit(host::prepareExit);
+  // Triton's binding lets go of the GIL too, and there the unwinding ends in `terminate`.
+  static const std::terminate_handler previous = std::set_terminate([] {
+    if (!Py_IsInitialized() && !isMainThread())
+      sleepUntilExit();
+    previous();
+  });
 }
 
 class WithoutGil {
@@ -38,7 +56,7 @@ private:
 /// True if one raised, as that of Ctrl-C does. The exception stays set.
 inline bool runSignalHandlers() {
   // Python runs them on its main thread alone.
-  if (gettid() != getpid())
+  if (!isMainThread())
     return false;
   nanobind::gil_scoped_acquire locked;
   return PyErr_Occurred() || PyErr_CheckSignals() != 0;

@@ -210,7 +210,7 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translateFailure);
   host::setInterruptCheck(python::runSignalHandlers);
-  Py_AtExit(host::prepareExit);
+  python::allowForDaemonThreads();
   bindCompiler(module);
   bindRuntime(module);
 }

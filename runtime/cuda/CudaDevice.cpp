@@ -13,6 +13,8 @@ namespace heddle::runtime {
 namespace cuda {
 namespace {
 
+constexpr Result invalidValue = 1;
+
 /// Runs `body` with `context` current.
 template <typename Body>
 Status within(Context context, Body body) {
@@ -166,8 +168,11 @@ public:
                                                  DeviceAttribute::MultiprocessorCount, handle));
     HEDDLE_PROPAGATE(
         driver().deviceGetAttribute(&hasPools, DeviceAttribute::MemoryPoolsSupported, handle));
-    HEDDLE_PROPAGATE(
-        driver().deviceGetAttribute(&sharedLimit, DeviceAttribute::MaxSharedBytesByOptIn, handle));
+    // If the driver does not know this limit, a launch that passes it is still refused.
+    const auto &ask = driver().deviceGetAttribute;
+    if (Result result = ask.address(&sharedLimit, DeviceAttribute::MaxSharedBytesByOptIn, handle);
+        result != invalidValue)
+      HEDDLE_PROPAGATE(check(result, ask.symbol));
 
     HEDDLE_PROPAGATE(driver().contextGetCurrent(&context));
     if (context) {
@@ -183,7 +188,9 @@ public:
 
   std::string name() const override { return productName; }
   std::string architecture() const override { return "sm_" + std::to_string(capability); }
-  uint64_t sharedBytes() const override { return sharedLimit; }
+  uint64_t sharedBytes() const override {
+    return sharedLimit > 0 ? sharedLimit : Device::sharedBytes();
+  }
   uint32_t multiprocessors() const override { return numMultiprocessors; }
   int ordinal() const override { return number; }
 
