@@ -53,7 +53,7 @@ static Status link(StringRef object, std::string &output) {
   return {};
 }
 
-/// On gfx1100, LLVM 22 expands a trap that ends its block, and then skips the pseudo-instructions
+/// On RDNA 3, LLVM 22 expands a trap that ends its block, and then skips the pseudo-instructions
 /// of all later blocks.
 static void keepTrapsFromEndingBlocks(llvm::Module &module) {
   if (llvm::Function *trap = module.getFunction("llvm.trap"))
@@ -90,7 +90,7 @@ Status generate(std::string_view llvmIr, std::string_view fileName, std::string_
     backend::optimize(*module, *machine, backend::tilePipeline);
   // It finds which of the hardware's inputs a kernel does without.
   backend::optimize(*module, *machine, "amdgpu-attributor");
-  if (target == "gfx1100")
+  if (target.starts_with("gfx11"))
     keepTrapsFromEndingBlocks(*module);
   output = backend::generateCode(*module, *machine,
                                  kind == Output::Assembly ? llvm::CodeGenFileType::AssemblyFile
