@@ -3,7 +3,9 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -121,12 +123,45 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine, StringRef pipe
   passes.run(module, modules);
 }
 
+namespace {
+
+/// LLVM's strength reduction and reassociation compare each sum, product and address with the
+/// others that share an operand, and so take quadratic time, or worse, on long unrolled code.
+bool hasManyRelatives(const llvm::Module &module) {
+  constexpr unsigned maxRelatives = 64;
+  DenseMap<const llvm::Value *, unsigned> counts;
+  auto isLiteral = llvm::IsaPred<llvm::ConstantInt>;
+  for (const llvm::Function &function : module)
+    for (const llvm::Instruction &each : llvm::instructions(function)) {
+      bool adds = each.getOpcode() == llvm::Instruction::Add || isa<llvm::GetElementPtrInst>(each);
+      if (each.getOpcode() != llvm::Instruction::Mul &&
+          !(adds && llvm::none_of(each.operand_values(), isLiteral)))
+        continue;
+      for (const llvm::Value *operand : each.operand_values())
+        if (!isa<llvm::Constant>(operand) && ++counts[operand] > maxRelatives)
+          return true;
+    }
+  return false;
+}
+
+struct WithoutReassociation : llvm::OptPassGate {
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(StringRef name, StringRef) const override {
+    return name != "slsr" && name != "nary-reassociate";
+  }
+};
+
+} // namespace
+
 std::string generateCode(llvm::Module &module, llvm::TargetMachine &machine,
                          llvm::CodeGenFileType kind) {
   SmallString<0> bytes;
   llvm::raw_svector_ostream os(bytes);
   llvm::legacy::PassManager passes;
   machine.addPassesToEmitFile(passes, os, nullptr, kind);
+  static WithoutReassociation gate;
+  if (hasManyRelatives(module))
+    module.getContext().setOptPassGate(gate);
   passes.run(module);
   return std::string(bytes);
 }
