@@ -61,6 +61,7 @@ add_library(heddle_simulator STATIC
   ptx/Target.cpp
   ptx/TensorMap.cpp
   ptx/Types.cpp
+  ptx/Unpacking.cpp
   ptx/Warpgroup.cpp
 )
 # Results must not depend on whether the host fuses, and errno would keep sqrt from vectorising.

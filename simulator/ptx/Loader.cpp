@@ -3,6 +3,7 @@
 #include "simulator/ControlFlow.h"
 #include "simulator/Grid.h"
 #include "simulator/ptx/Instructions.h"
+#include "simulator/ptx/Unpacking.h"
 
 namespace heddle::sim::ptx {
 
@@ -85,6 +86,8 @@ Program load(const runtime::CodeImage &image) {
     program.limits = target->limits = chip->limits;
   }
 
+  for (FunctionSyntax &function : syntax.functions)
+    sinkUnpacking(function);
   Symbols symbols(syntax, program, *target);
   std::vector<Uses> uses(syntax.functions.size());
   program.functions.resize(syntax.functions.size());

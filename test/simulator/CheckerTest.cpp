@@ -178,6 +178,19 @@ TEST_F(Checker, WarpgroupProducts) {
                 "missing wgmma.fence", "overwritten while in use", "shared-memory race"});
 }
 
+TEST_F(Checker, UnpackingAnAccumulatorIsNoUseOfIt) {
+  rig.threads = 128;
+  auto around = [](std::string_view between) {
+    return concat(descriptor, ".reg .b16 low, high; st.shared.u32 [%r9], 0; fence.proxy.async;",
+                  "bar.sync 0; wgmma.fence.sync.aligned;", product,
+                  "wgmma.commit_group.sync.aligned; mov.b32 {low, high}, %r0;", between,
+                  "wgmma.wait_group.sync.aligned 0; add.u16 low, low, high;");
+  };
+  expectClean(around(""));
+  expectError(around("add.u16 low, low, high;"), "missing wait");
+  expectError(around("wgmma.wait_group.sync.aligned 1; add.u16 low, low, high;"), "missing wait");
+}
+
 TEST_F(Checker, ACopyIntoAProductWantsAProxyFence) {
   rig.threads = 128;
   std::string body =

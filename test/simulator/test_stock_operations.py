@@ -188,3 +188,20 @@ def test_sort_with_an_assertion():
         heddle.KernelFault, match=r"assertion failed: unlucky, at .*operations\.py:\d+"
     ):
         run_stock(sort, "sm_90a", [values], {}, debug=True)
+
+
+@triton.jit
+def sum_half_products(x, y, out, count):
+    tile = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
+    total = tl.zeros([64, 64], tl.float32)
+    for step in range(count):
+        left, right = tl.load(x + step * 4096 + tile), tl.load(y + step * 4096 + tile)
+        total += tl.dot(left, right, out_dtype=tl.float16)
+    tl.store(out + tile, total)
+
+
+def test_an_f16_accumulator_may_be_unpacked_before_its_wait():
+    (x, y), out = torch.randint(-3, 4, (2, 4, 64, 64)).half(), torch.zeros(64, 64)
+    ptx = run_stock(sum_half_products, "sm_90a", [x, y, out, 4], {})
+    assert torch.equal(out, (x.float() @ y.float()).sum(0))
+    assert "{%rs" in ptx.split("wgmma.commit_group")[1].split("wgmma.wait_group")[0]
