@@ -65,7 +65,7 @@ get_property(generated DIRECTORY PROPERTY HEDDLE_GENERATED)
 add_custom_target(heddle_generated DEPENDS ${generated})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/compiler/(plan/[^/]*$|backend/nvidia/Toolkit)")
+list(FILTER sources EXCLUDE REGEX "/compiler/plan/[^/]*$")
 add_library(heddle_compiler OBJECT ${sources})
 add_dependencies(heddle_compiler heddle_generated)
 target_include_directories(heddle_compiler SYSTEM PUBLIC ${PROJECT_BINARY_DIR} ${LLVM_INCLUDE_DIRS})
