@@ -115,7 +115,9 @@ def _measure(job: Job, contenders: list[str]) -> Iterator[str | Cells]:
             yield name
             with limit(job.timeout):
                 checks = zip(problems, compiled, strict=True)
-                same = [problem.check(each, 0 if simulated else REPEATS) for problem, each in checks]
+                same = [
+                    problem.check(each, 0 if simulated else REPEATS) for problem, each in checks
+                ]
             cells[name] = Cell(0, all(same), resources=compiled[-1].resources())
         runs: list[Run] = [compiled[-1].run for compiled in entries.values()]
         if LIBRARY in contenders:

@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 
 BENCH = Path(__file__).resolve().parent.parent
 # An unpacked kit has the layout of a checkout.
-sys.path[1:1] = map(str, [BENCH, BENCH / "workloads", BENCH / "production", BENCH.parent / "python"])
+sys.path[1:1] = map(
+    str, [BENCH, BENCH / "workloads", BENCH / "production", BENCH.parent / "python"]
+)
 
 HEADER = ["workload", "check", "Heddle µs", "stock µs", "library µs", "library"]
 HEADER += ["stock / Heddle", "library / Heddle"]
@@ -48,7 +50,13 @@ def row_of(workload: str, cells: "Cells") -> list[str]:
     ours = cells["Heddle"]
     check = "FAILED" if isinstance(ours, Failure) else "right" if ours.repeats else "varies, right"
     ratios = [f"{ratio:.2f}" if (ratio := speedup(cells, peer)) else "-" for peer in COLUMNS[1:]]
-    return [workload, check, *map(show, COLUMNS), getattr(cells.get("library"), "note", ""), *ratios]
+    return [
+        workload,
+        check,
+        *map(show, COLUMNS),
+        getattr(cells.get("library"), "note", ""),
+        *ratios,
+    ]
 
 
 def parse_arguments(sets: list[str]) -> argparse.Namespace:

@@ -18,7 +18,6 @@
 #include "compiler/instrument/Passes.h"
 #include "compiler/plan/ir/Plan.h"
 #include "compiler/tile/ir/Channel.h"
-#include "compiler/tile/transforms/GuardSigns.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -155,7 +154,6 @@ private:
                     "no kernel found: expected a public tt.func, a tile kernel, a gpu.func or a "
                     "function on tensors");
     if (!allHave(tile::sharedBytesAttr) && !runPasses([&](auto &pm) {
-          pm.addPass(tile::createGuardSigns());
           addTilePasses(pm, options, (*module)->hasAttr(tile::asWrittenAttr));
         }))
       return false;

@@ -62,6 +62,7 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options, bool as
   }
 
   // Addresses. They are measured as the user wrote them, with the user's promises in place.
+  passes.addPass(createGuardSigns());
   OpPassManager &early = passes.nest<func::FuncOp>();
   early.addPass(createMeasureAccesses());
   early.addPass(createCarryScalars());

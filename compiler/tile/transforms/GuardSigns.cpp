@@ -1,12 +1,13 @@
-#include "compiler/tile/transforms/GuardSigns.h"
-
 #include "compiler/tile/analysis/Alignment.h"
 #include "compiler/tile/analysis/LaunchRanges.h"
 #include "compiler/tile/analysis/Ties.h"
-#include "compiler/tile/ir/Kernel.h"
+#include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Variants.h"
 
 namespace heddle::tile {
+#define GEN_PASS_DEF_GUARDSIGNS
+#include "compiler/tile/transforms/Passes.h.inc"
+
 namespace {
 
 /// Each division, with the condition in host code under which its dividend is not negative.
@@ -105,13 +106,7 @@ void guardSigns(func::FuncOp kernel, SymbolTable &symbols) {
   mark(divisions);
 }
 
-struct GuardSigns : PassWrapper<GuardSigns, OperationPass<ModuleOp>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(GuardSigns)
-
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<TileDialect, scf::SCFDialect>();
-  }
-
+struct GuardSigns : impl::GuardSignsBase<GuardSigns> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
     for (auto kernel : llvm::to_vector(getOperation().getOps<func::FuncOp>()))
@@ -121,7 +116,4 @@ struct GuardSigns : PassWrapper<GuardSigns, OperationPass<ModuleOp>> {
 };
 
 } // namespace
-
-std::unique_ptr<Pass> createGuardSigns() { return std::make_unique<GuardSigns>(); }
-
 } // namespace heddle::tile

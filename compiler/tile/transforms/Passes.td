@@ -8,12 +8,20 @@ class LaunchPass<string name> : Pass<"tile-" # name, "::mlir::ModuleOp"> {
   let dependentDialects = ["::heddle::tile::TileDialect", "::mlir::scf::SCFDialect"];
 }
 
+def GuardSigns : LaunchPass<"guard-signs"> {
+  let summary = "Has each launch test that the dividends in its addresses are not negative";
+  let description = [{
+    `(pid * 64 + arange(64)) % n` has runs of consecutive elements only while its dividend is not
+    negative. Where an access gains by that, the division is marked. A launch that fails the test
+    takes a copy of the kernel without the marks.
+  }];
+}
+
 def MeasureAccesses : TilePass<"measure-accesses"> {
   let summary = "Records on each global access how wide a vector may move";
   let description = [{
     Writes `run`, from the alignment of the address and the constancy of the mask, and then drops
-    every `tile.assume`. If a vector is only right while a signed dividend is not negative, as in
-    `(pid * 64 + arange(64)) % n`, the pass adds an assertion of that.
+    every `tile.assume`.
   }];
 }
 
