@@ -9,6 +9,7 @@ import kernels
 import torch
 import torch.nn.functional as F
 from launch import Launch, poisoned
+from references import attention_tolerance
 
 MATMUL = """
 !a = tensor<{m}x{k}xf16>
@@ -150,8 +151,9 @@ def attention(dim: int, warps: int, large: bool, device: str) -> TensorProgram:
         {"D": dim, "BM": 128, "BN": 64},
         3,
         lambda: in_torch(q.float(), k.float(), v.float()),
-        2e-2,
+        attention_tolerance(q.dtype),
         {"num_warps": warps, "num_stages": 3},
+        by_row=True,
     )
     steps = SOFTMAX_STEPS.format(last=2, others=[0, 1])
     text = ATTENTION.format(heads=heads, length=length, dim=dim, scale=dim**-0.5, softmax=steps)

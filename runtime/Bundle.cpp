@@ -59,6 +59,8 @@ FIELDS(Copy, to, from, bytes)
 FIELDS(Clear, address, bytes)
 FIELDS(ReadMemory, address, bytes)
 FIELDS(EncodeTensorMap, address, extents, strides, box, elementBytes, swizzleBytes)
+FIELDS(AreApart, first, second)
+FIELDS(Note, unless, text)
 
 void to_json(json &out, const Step &step) {
   std::visit([&](const auto &fields) { out = json::array({step.index(), fields}); }, step);

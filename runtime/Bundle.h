@@ -16,8 +16,9 @@
 
 namespace heddle::runtime {
 
-/// Raised whenever the encoding or the meaning of a step changes. Version 2 only adds to version 1.
-constexpr uint32_t bundleVersion = 2;
+/// Raised whenever the encoding or the meaning of a step changes. Each version so far only adds
+/// steps.
+constexpr uint32_t bundleVersion = 3;
 
 namespace step {
 
@@ -195,6 +196,18 @@ struct EncodeTensorMap {
   uint32_t swizzleBytes = 0;
 };
 
+/// Yields 1 if the call says which allocations two arrays lie in, and those share no byte.
+struct AreApart {
+  uint32_t first = 0;
+  uint32_t second = 0;
+};
+
+/// Tells the caller, if it listens, why the call takes a slower way. The text is whole lines.
+struct Note {
+  Value unless = 0;
+  std::string text;
+};
+
 } // namespace step
 
 /// A step's position in this list is its code in a bundle, so new kinds go at the end.
@@ -203,7 +216,7 @@ using Step = std::variant<step::Constant, step::ReadArgument, step::ReadExtent, 
                           step::Jump, step::Assign, step::ReadRank, step::ReadExtentAt,
                           step::ReadKernel, step::FindConstant, step::Allocate, step::Release,
                           step::AddExtent, step::PlaceResult, step::Copy, step::Clear,
-                          step::ReadMemory, step::EncodeTensorMap>;
+                          step::ReadMemory, step::EncodeTensorMap, step::AreApart, step::Note>;
 
 /// One parameter or result of a function, as its source declares it.
 struct Parameter {

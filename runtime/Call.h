@@ -50,6 +50,8 @@ struct Call {
   Observer *observer = nullptr;
   /// If set, is asked at each turn of the plan's loops. A failure ends the call.
   std::function<Status()> poll;
+  /// If set, collects the plan's notes. They last as long as the program.
+  std::vector<const std::string *> *notes = nullptr;
 };
 
 /// "3x?x4", or "()" for no dimensions.

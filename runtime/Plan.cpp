@@ -102,6 +102,20 @@ private:
     return {};
   }
 
+  void take(const step::AreApart &apart, int64_t &result) {
+    const Argument &x = call.arguments[apart.first], &y = call.arguments[apart.second];
+    // A size of one byte stands for an array of unknown size.
+    result = x.value == 0 || y.value == 0 ||
+             (x.storageBytes > 1 && y.storageBytes > 1 &&
+              (x.storageAddress + x.storageBytes <= y.storageAddress ||
+               y.storageAddress + y.storageBytes <= x.storageAddress));
+  }
+
+  void take(const step::Note &note, int64_t &) {
+    if (call.notes && values[note.unless] == 0)
+      call.notes->push_back(&note.text);
+  }
+
   void take(const step::Select &select, int64_t &result) {
     result = values[values[select.condition] ? select.ifTrue : select.ifFalse];
   }

@@ -87,6 +87,10 @@ struct Verifier {
            map.box.size() == rank && defined({map.address}) && defined(map.extents) &&
            defined(map.strides);
   }
+  bool operator()(const step::AreApart &apart) const {
+    return isParameter(apart.first) && isParameter(apart.second);
+  }
+  bool operator()(const step::Note &note) const { return defined({note.unless}); }
   bool operator()(const step::LaunchKernel &launch) const {
     auto isOperand = [&](step::LaunchKernel::Operand operand) {
       return is<step::EncodeTensorMap>(operand.value)

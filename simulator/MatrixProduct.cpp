@@ -116,8 +116,8 @@ HEDDLE_VECTOR_CLONES static void addShort(const float *a, const float *aUnits, c
   }
 }
 
-void addShortProducts(MatrixElement aElement, MatrixElement bElement, const float *a, const float *b,
-                      float *sums, size_t rows, size_t columns, size_t depth) {
+void addShortProducts(MatrixElement aElement, MatrixElement bElement, const float *a,
+                      const float *b, float *sums, size_t rows, size_t columns, size_t depth) {
   std::vector<float> aUnits = unitsOf(aElement, {a, rows * depth});
   std::vector<float> bUnits = unitsOf(bElement, {b, depth * columns});
   for (size_t row = 0; row < rows; ++row)

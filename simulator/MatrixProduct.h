@@ -19,8 +19,8 @@ void multiplyMatrices(const float *a, const float *b, float *product, size_t row
 /// `sums = a * b + sums` for 8-bit floats, with the bits that an H100's `wgmma` gives. Each sum's
 /// terms are aligned to the largest exponent among them and cut to 13 fraction bits, as is the sum.
 /// A product's exponent is the sum of its factors'.
-void addShortProducts(MatrixElement aElement, MatrixElement bElement, const float *a, const float *b,
-                      float *sums, size_t rows, size_t columns, size_t depth);
+void addShortProducts(MatrixElement aElement, MatrixElement bElement, const float *a,
+                      const float *b, float *sums, size_t rows, size_t columns, size_t depth);
 
 /// `from` has `rows` rows of `columns`, both multiples of 4.
 void transpose(const float *from, size_t rows, size_t columns, float *to);

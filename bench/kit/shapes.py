@@ -7,6 +7,7 @@ import kernels
 import torch
 import torch.nn.functional as F
 from launch import Launch, poisoned
+from references import attention_tolerance
 from triton import cdiv
 
 # M, N and K, the tile, warps and stages.
@@ -61,8 +62,9 @@ def attention(sizes: tuple[int, ...], large: bool, device: str) -> Launch:
         {"D": dim, "BM": bm, "BN": bn},
         3,
         lambda: F.scaled_dot_product_attention(q.float(), k.float(), v.float(), is_causal=True)[0],
-        2e-2,
+        attention_tolerance(q.dtype),
         {"num_warps": warps, "num_stages": stages},
+        by_row=True,
     )
 
 

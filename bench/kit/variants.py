@@ -26,6 +26,13 @@ FEATURES = [
     "near-accesses",
     "direct-loads",
     "register-transposes",
+    "gathering-producers",
+    "extra-stages",
+    "apart-arrays",
+    "prefetching",
+    "rematerialization",
+    "repeated-loads",
+    "swapped-operands",
 ]
 
 

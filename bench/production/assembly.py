@@ -58,6 +58,12 @@ class Assembly:
                 self.blocks[-1].instructions.append(Instruction(parts[2], bool(parts[1]), place))
                 if re.match(f"{BRANCH}|{LEAVES}", parts[2]):
                     self.blocks.append(Block())
+        # Beside TMA, a line has plain loads for a tile whose indices wrap. They never run here.
+        by_tma = {x.place for block in self.blocks for x in block.instructions if x.way == "TMA"}
+        for block in self.blocks:
+            block.instructions = [
+                x for x in block.instructions if x.way != "ld" or x.place not in by_tma
+            ]
         self.instructions = [each for block in self.blocks for each in block.instructions]
 
     def loads(self) -> dict[str, list[str]]:

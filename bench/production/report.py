@@ -11,11 +11,11 @@ sys.path.insert(1, str(Path(__file__).parents[1]))
 sys.path.insert(1, str(Path(__file__).parents[1] / "workloads"))
 
 import compare
-import measure
 import table
 from assembly import WAYS
 from compare import Figures, Results
 from families import FAMILIES
+from figures import both
 from production import PRODUCTION
 
 COLUMNS = {
@@ -32,7 +32,7 @@ COMPILERS = ("Heddle", "stock")
 
 
 def measure_both(name: str, target: str, repeats: int) -> tuple[Figures, Figures]:
-    return measure.both(partial(compare.fresh_launch, name, PRODUCTION | FAMILIES), target, repeats)
+    return both(partial(compare.fresh_launch, name, PRODUCTION | FAMILIES), target, repeats)
 
 
 def describe_path(figures: Figures) -> str:

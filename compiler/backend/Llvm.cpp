@@ -160,7 +160,8 @@ std::string generateCode(llvm::Module &module, llvm::TargetMachine &machine,
   llvm::legacy::PassManager passes;
   machine.addPassesToEmitFile(passes, os, nullptr, kind);
   static WithoutReassociation gate;
-  if (hasManyRelatives(module))
+  // `ptxas` makes the same code of PTX without them.
+  if (machine.getTargetTriple().isNVPTX() || hasManyRelatives(module))
     module.getContext().setOptPassGate(gate);
   passes.run(module);
   return std::string(bytes);

@@ -35,7 +35,7 @@ MatrixInstruction wgmma(MatrixInstruction instruction) {
 }
 
 Chip sinceHopper(Chip chip) {
-  chip.hasMatrixStores = true;
+  chip.hasMatrixStores = chip.convertsWordsFast = true;
   chip.vectorAtomicBytes = 16;
   return chip;
 }
@@ -158,7 +158,8 @@ std::vector<Chip> describeChips() {
   std::vector ampere = {mmaSync(F16, 1), mmaSync(BF16, 1), mmaSync(TF32, 0), mmaSync(Int8, 2)};
   std::vector ada = ampere;
   ada.push_back(mmaSync(Float8, 2));
-  std::vector hopper = ampere;
+  // Its assembler spells an 8-bit `mma.sync` as conversions and two 16-bit ones.
+  std::vector hopper = ada;
   for (const MatrixInstruction &instruction : ada)
     hopper.push_back(wgmma(instruction));
 

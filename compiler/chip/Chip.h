@@ -76,6 +76,8 @@ struct Chip {
   bool hasNearAccesses = false;
   MatrixMoves matrixMoves = MatrixMoves::Rows;
   bool hasMatrixStores = false;
+  /// Whether a word becomes an f32 on the arithmetic units, and not on the slow special ones.
+  bool convertsWordsFast = false;
   /// Writes have the default banks.
   Banks readBanks;
   /// Whether matrix instructions can sum in f16, and one instruction can work on two f32.

@@ -104,6 +104,7 @@ private:
     PassManager passes(&context);
     // Tests verify after every pass, through heddle-opt. Here the end of each level does.
     passes.enableVerifier(false);
+    reporter.explainOnly(passes, options.onlyKernel);
     add(passes);
     return succeeded(passes.run(*module)) && !(givesUp && givesUp());
   }

@@ -33,22 +33,18 @@ void addTritonPasses(OpPassManager &passes, const CompileOptions &options) {
   passes.addPass(frontend::createImportTriton({options.fuseMultiplyAdd, options.flushInLibrary}));
 }
 
-static void addSchedules(OpPassManager &passes, const CompileOptions &options) {
+static void addSchedules(OpPassManager &passes) {
   using namespace tile;
-  // Rings take over some of the buffers, and get the room that the others leave.
+  // What a producer has not taken, the consumers fetch ahead for themselves. Rings take over some
+  // of the buffers, and get the room that the others leave.
   OpPassManager &rings = passes.nest<func::FuncOp>();
-  rings.addPass(createFormRings());
+  rings.addPass(createScheduleLoops());
   rings.addPass(createFitRings());
   rings.addPass(createRestageOperands());
-  rings.addPass(createPrefetchLoads());
-
-  // Schedules. What a producer has not taken, the consumers fetch ahead for themselves.
-  rings.addPass(createSpecializeWarps({options.maxRegisters > 0}));
   passes.addPass(createPersistBlocks());
   OpPassManager &late = passes.nest<func::FuncOp>();
   late.addPass(createOverlapProducts());
-  late.addPass(createPrefetchChannels());
-  late.addPass(createRotateRings());
+  late.addPass(createExpandSchedules());
 }
 
 void addTilePasses(OpPassManager &passes, const CompileOptions &options, bool asWritten) {
@@ -64,9 +60,15 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options, bool as
   // Addresses. They are measured as the user wrote them, with the user's promises in place.
   passes.addPass(createGuardSigns());
   OpPassManager &early = passes.nest<func::FuncOp>();
+  if (!asWritten) {
+    early.addPass(createCarryScalars());
+    early.addPass(createSimplifyLoads());
+  }
   early.addPass(createMeasureAccesses());
   early.addPass(createCarryScalars());
   early.addPass(createRaiseBlocks());
+  if (!asWritten)
+    early.addPass(createSwapOperands());
   early.addPass(createFitDots({options.allowTf32}));
   // A tile that is hoisted out of a loop is also converted or staged only once.
   early.addPass(createLoopInvariantCodeMotionPass());
@@ -82,6 +84,8 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options, bool as
   if (asWritten) {
     early.addPass(createStartCopies());
     early.addPass(createPlaceFactors());
+  } else {
+    early.addPass(createRematerialize());
   }
   early.addPass(createSplitReductions());
   early.addPass(createStageDots());
@@ -89,20 +93,24 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options, bool as
   addCleanUp(early);
 
   // A tensor map depends on its buffer's layout, so the variants part only here.
-  if (!asWritten)
-    passes.addPass(createUseCopyEngine());
+  if (!asWritten) {
+    passes.addPass(createAssumeApart());
+    passes.addPass(createUseCopyEngine({options.maxRegisters > 0}));
+  }
   passes.addPass(createMarkNearBlocks());
   if (options.deferFallbacks)
     passes.addPass(plan::createSelectKernels({options.onlyKernel}));
 
   OpPassManager &moves = passes.nest<func::FuncOp>();
+  if (!asWritten)
+    moves.addPass(createSpecializeWarps());
   moves.addPass(createCanonicalizerPass());
   moves.addPass(createPlanConversions());
   moves.addPass(createSinkOps());
   if (asWritten)
     moves.addPass(createPlanRoles({options.maxRegisters}));
   else
-    addSchedules(passes, options);
+    addSchedules(passes);
 
   // Hazards depend on which buffers overlap.
   OpPassManager &late = passes.nest<func::FuncOp>();

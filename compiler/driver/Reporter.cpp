@@ -1,6 +1,9 @@
 #include "compiler/driver/Reporter.h"
 
+#include "compiler/plan/ir/Plan.h"
 #include "compiler/tile/ir/Kernel.h"
+
+#include "mlir/Pass/PassInstrumentation.h"
 
 namespace heddle {
 
@@ -9,8 +12,23 @@ Reporter::Reporter(MLIRContext &context, StringRef fileName, CompileResult &resu
   context.printOpOnDiagnostic(false);
   setHandler([this, &result](Diagnostic &diagnostic) {
     bool explains = diagnostic.getSeverity() == DiagnosticSeverity::Remark;
-    report(diagnostic, explains ? result.explanation : result.diagnostics);
+    if (!explains || !isMuted)
+      report(diagnostic, explains ? result.explanation : result.diagnostics);
   });
+}
+
+void Reporter::explainOnly(PassManager &passes, StringRef kernel) {
+  struct Muter : PassInstrumentation {
+    Muter(bool &isMuted, StringRef kernel) : isMuted(isMuted), kernel(kernel) {}
+    void runBeforePass(Pass *, Operation *op) override {
+      auto function = dyn_cast<func::FuncOp>(op);
+      isMuted = kernel.empty() ? op->hasAttr(plan::fallbackAttr)
+                               : !function || function.getName() != kernel;
+    }
+    bool &isMuted;
+    StringRef kernel;
+  };
+  passes.addInstrumentation(std::make_unique<Muter>(isMuted, kernel));
 }
 
 std::string Reporter::place(Location location) const {

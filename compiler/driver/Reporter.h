@@ -14,7 +14,12 @@ public:
   /// `file:line:col`, of the user's own source if the location has one.
   std::string place(Location location) const;
 
+  /// Leaves out the remarks of passes on other kernels than the one that is asked for, or else than
+  /// those that a launch takes first.
+  void explainOnly(PassManager &passes, StringRef kernel);
+
 private:
+  bool isMuted = false;
   void report(Diagnostic &diagnostic, std::string &lines) const;
 
   std::string fileName;

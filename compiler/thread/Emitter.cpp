@@ -9,14 +9,14 @@ void Emitter::startCopy(ThreadBuilder &, Address, Address, int, Value, Value, Me
 }
 void Emitter::commitCopies(ThreadBuilder &) const { throw Missing{"groups of copies"}; }
 void Emitter::waitForCopies(ThreadBuilder &, int) const { throw Missing{"groups of copies"}; }
-void Emitter::fenceAsync(ThreadBuilder &) const { throw Missing{"asynchronous units"}; }
+void Emitter::fenceAsync(ThreadBuilder &, bool) const { throw Missing{"asynchronous units"}; }
 void Emitter::startLaneCopy(ThreadBuilder &, Address, Address, int, Value, MemoryHints) const {
   throw Missing{"direct loads"};
 }
 void Emitter::waitForLaneCopies(ThreadBuilder &, int) const { throw Missing{"direct loads"}; }
 void Emitter::initSignal(ThreadBuilder &, Address, int) const { throw Missing{"signals"}; }
 void Emitter::waitForSignal(ThreadBuilder &, Address, Value) const { throw Missing{"signals"}; }
-void Emitter::expectBytes(ThreadBuilder &, Address, int) const { throw Missing{"signals"}; }
+void Emitter::expectBytes(ThreadBuilder &, Address, Value) const { throw Missing{"signals"}; }
 void Emitter::signal(ThreadBuilder &, Address, Value, Value) const { throw Missing{"signals"}; }
 void Emitter::prefetchMap(ThreadBuilder &, Value) const { throw Missing{"a copy engine"}; }
 void Emitter::startBulkLoad(ThreadBuilder &, const BoxCopy &, Address, bool) const {

@@ -102,7 +102,7 @@ public:
                          Value enabled, MemoryHints hints) const;
   virtual void commitCopies(ThreadBuilder &b) const;
   virtual void waitForCopies(ThreadBuilder &b, int pending) const;
-  virtual void fenceAsync(ThreadBuilder &b) const;
+  virtual void fenceAsync(ThreadBuilder &b, bool global = false) const;
   /// `AsyncCopies::AfterPreviousLane`. `to` is the first lane's. Writes zeros unless `predicate`.
   virtual void startLaneCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value predicate,
                              MemoryHints hints) const;
@@ -113,7 +113,7 @@ public:
   /// Waits for the end of the phase with that parity.
   virtual void waitForSignal(ThreadBuilder &b, Address signal, Value parity) const;
   /// Arrives, and keeps the phase open until the copy engine has brought so many bytes.
-  virtual void expectBytes(ThreadBuilder &b, Address signal, int bytes) const;
+  virtual void expectBytes(ThreadBuilder &b, Address signal, Value bytes) const;
   /// Arrives. With `block`, at the same address in the cluster's block of that rank.
   virtual void signal(ThreadBuilder &b, Address signal, Value predicate, Value block) const;
   virtual void prefetchMap(ThreadBuilder &b, Value map) const;

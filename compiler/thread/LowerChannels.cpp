@@ -1,5 +1,5 @@
 // The copy engine, the signals that go with it, and warps with roles.
-#include "compiler/thread/Lowering.h"
+#include "compiler/thread/SharedTile.h"
 #include "compiler/tile/ir/Channel.h"
 
 namespace heddle::thread {
@@ -30,10 +30,11 @@ void lowerOpen(Lowering &l, OpenChannelOp op) {
   for (int initial : {0, 1, 0, 0})
     parts.push_back(b.variable(b.i32(initial)));
   l.define(op.getChannel(), parts);
-  int blocks = op.getPaired() ? 2 : 1;
-  b.when(l.isLeader(), [&] {
+  int blocks = op.getPaired() ? 2 : 1,
+      copiers = op.getTakesCopies() ? groupWarps * l.chip.warpSize : 0;
+  l.asLeader([&] {
     for (int stage = 0; stage < op.getChannel().getType().getStages(); ++stage) {
-      l.emitter.initSignal(b, signalOf(l, op.getChannel(), b.i32(stage), Full), blocks);
+      l.emitter.initSignal(b, signalOf(l, op.getChannel(), b.i32(stage), Full), blocks + copiers);
       l.emitter.initSignal(b, signalOf(l, op.getChannel(), b.i32(stage), Free),
                            blocks * numWarpsOf(op));
     }
@@ -58,22 +59,50 @@ std::pair<Value, Value> takeStage(Lowering &l, TypedValue<BufferType> channel, P
   return {index, parity};
 }
 
+bool takesCopies(Value channel) {
+  return llvm::any_of(channel.getUsers(), [](Operation *user) {
+    auto open = dyn_cast<OpenChannelOp>(user);
+    return open && open.getTakesCopies();
+  });
+}
+
 void lowerReserve(Lowering &l, ReserveOp op) {
   auto [index, parity] = takeStage(l, op.getChannel(), FillIndex);
-  l.b.when(l.isLeader(), [&] {
+  auto wait = [&] {
     l.emitter.waitForSignal(l.b, signalOf(l, op.getChannel(), index, Free), parity);
-    Address full = signalOf(l, op.getChannel(), index, Full);
-    l.emitter.expectBytes(l.b, full, int(op.getBytes()));
+  };
+  takesCopies(op.getChannel()) ? wait() : l.asLeader(wait);
+  l.define(op, {index});
+}
+
+/// Bytes may land before they are announced, since the phase cannot end before this arrival.
+void lowerCommit(Lowering &l, CommitOp op) {
+  ThreadBuilder &b = l.b;
+  Address full = signalOf(l, op.getChannel(), l.scalar(op.getIndex()), Full);
+  if (takesCopies(op.getChannel()))
+    l.emitter.signalAfterCopies(b, full, /*counts=*/true);
+  l.asLeader([&] {
+    Value bytes = b.i32(0);
+    for (Operation *user : op.getIndex().getUsers())
+      if (auto load = dyn_cast<BulkLoadOp>(user)) {
+        auto window = load.getWindow().getDefiningOp<WindowOp>();
+        Value own = b.i32(load.getBuffer().getType().getStageBytes());
+        bytes = b.add(bytes, window && window.getFits()
+                                 ? b.select(l.scalar(window.getFits()), own, b.i32(0))
+                                 : own);
+      }
+    l.emitter.expectBytes(b, full, bytes);
     // Else a partner that shares no load could release this stage again before it was seen free.
     if (op.getPartner())
-      l.emitter.signal(l.b, full, /*predicate=*/nullptr, l.scalar(op.getPartner()));
+      l.emitter.signal(b, full, /*predicate=*/nullptr, l.scalar(op.getPartner()));
   });
-  l.define(op, {index});
 }
 
 void lowerReceive(Lowering &l, ReceiveOp op) {
   auto [index, parity] = takeStage(l, op.getChannel(), ReadIndex);
   l.emitter.waitForSignal(l.b, signalOf(l, op.getChannel(), index, Full), parity);
+  if (op.getFences())
+    l.emitter.fenceAsync(l.b);
   l.define(op, {index});
 }
 
@@ -94,10 +123,10 @@ void lowerRelease(Lowering &l, ReleaseOp op) {
     block = b.select(b.compare(CmpIPredicate::eq, lane, 0), rankInCluster(b),
                      l.scalar(op.getPartner()));
   // The arrival does not wait for loads in flight, and TMA writes through another proxy.
-  if (op.getAfterLoads()) {
+  if (op.getFences())
     l.emitter.fenceAsync(b);
+  if (op.getAfterLoads())
     l.emitter.synchronizeWarp(b);
-  }
   l.emitter.signal(b, signalOf(l, op.getChannel(), index, Free), signals, block);
 }
 
@@ -123,50 +152,121 @@ SmallVector<BoxCopy> boxesOf(Lowering &l, Value buffer, Value block, Eviction ev
   });
 }
 
+/// One thread moves a block's elements, with the very arithmetic that the block describes.
+void moveElements(Lowering &l, BlockOp op, Value buffer, bool loads) {
+  ThreadBuilder &b = l.b;
+  BlockDescription block = op.describe();
+  Shape shape = shapeOf(buffer);
+  Type word = b.wordType(registerType(tileOf(buffer)), 1);
+  auto loop = scf::ForOp::create(b, b.i32(0), b.i32(tileOf(buffer).getNumElements()), b.i32(1));
+  // It hardly ever runs, so it should take little code and few registers.
+  loop->setAttr(
+      "loop_annotation",
+      LLVM::LoopAnnotationAttr::get(
+          b.getContext(), {}, {}, {},
+          LLVM::LoopUnrollAttr::get(b.getContext(), b.getBoolAttr(true), {}, {}, {}, {}, {}, {}),
+          {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}));
+  b.setInsertionPointToStart(loop.getBody());
+  Value element = loop.getInductionVar(), address = l.scalar(block.base), inside;
+  auto indexAlong = [&](unsigned dim, Value first) {
+    Value position =
+        arith::ShRUIOp::create(b, b.mask(element, shape.field(dim)), b.i32(shape.shift(dim)));
+    return b.add(l.scalar(first), b.resize(position, first.getType()));
+  };
+  for (const auto &term : block.terms) {
+    Value sum = l.scalar(term.start);
+    for (const auto &axis : term.axes) {
+      Value index = indexAlong(axis.dim, axis.offset);
+      if (axis.modulus)
+        index = arith::RemSIOp::create(b, index, l.scalar(axis.modulus));
+      sum = b.add(sum, b.multiply(index, l.scalar(axis.stride)));
+    }
+    address = b.advance(address, sum, elementBytes(buffer));
+  }
+  for (const auto &bound : block.bounds)
+    inside =
+        b.both(inside, arith::CmpIOp::create(b, bound.predicate, indexAlong(bound.dim, bound.first),
+                                             l.scalar(bound.limit)));
+  Value place = pointerToElement(l, buffer, element);
+  if (loads)
+    LLVM::StoreOp::create(b, l.emitter.loadGlobal(b, {address}, inside, b.integer(word, 0), {})[0],
+                          place);
+  else
+    l.emitter.storeGlobal(b, {address}, inside, Value(LLVM::LoadOp::create(b, word, place)), {});
+  b.setInsertionPointAfter(loop);
+  l.emitter.fenceAsync(b, /*global=*/!loads);
+}
+
+/// Has the leader run `byTma`, or move the elements itself if they fit no window.
+void transfer(Lowering &l, Value buffer, Value block, bool loads, function_ref<void()> byTma) {
+  auto window = block.getDefiningOp<WindowOp>();
+  l.asLeader([&] {
+    if (!window || !window.getFits())
+      return byTma();
+    auto elements = window.getBlock().getDefiningOp<BlockOp>();
+    if (!elements) {
+      l.refuse(window) << "needs a `tile.block` to fall back on";
+      return;
+    }
+    OpBuilder::InsertionGuard guard(l.b);
+    auto branch = scf::IfOp::create(l.b, l.scalar(window.getFits()), /*withElseRegion=*/true);
+    l.b.setInsertionPoint(branch.thenYield());
+    byTma();
+    l.b.setInsertionPoint(branch.elseYield());
+    moveElements(l, elements, buffer, loads);
+  });
+}
+
 void lowerBulkLoad(Lowering &l, BulkLoadOp op) {
   ThreadBuilder &b = l.b;
-  SmallVector<BoxCopy> boxes = boxesOf(l, op.getBuffer(), op.getWindow(), op.getEviction());
-  Address full = signalOf(l, op.getChannel(), l.scalar(op.getIndex()), Full);
-  Value shared = l.scalar(op.getShared());
-  b.when(b.both(l.isLeader(), shared ? b.negate(shared) : nullptr), [&] {
-    for (const BoxCopy &box : boxes)
-      l.emitter.startBulkLoad(b, box, full, /*multicast=*/false);
+  transfer(l, op.getBuffer(), op.getWindow(), /*loads=*/true, [&] {
+    SmallVector<BoxCopy> boxes = boxesOf(l, op.getBuffer(), op.getWindow(), op.getEviction());
+    Address full = signalOf(l, op.getChannel(), l.scalar(op.getIndex()), Full);
+    Value shared = l.scalar(op.getShared());
+    b.when(shared ? b.negate(shared) : nullptr, [&] {
+      for (const BoxCopy &box : boxes)
+        l.emitter.startBulkLoad(b, box, full, /*multicast=*/false);
+    });
+    for (size_t rank = 0; shared && rank < std::min<size_t>(2, boxes.size()); ++rank)
+      b.when(b.both(shared, b.compare(CmpIPredicate::eq, rankInCluster(b), int64_t(rank))), [&] {
+        for (size_t index = rank; index < boxes.size(); index += 2)
+          l.emitter.startBulkLoad(b, boxes[index], full, /*multicast=*/true);
+      });
   });
-  for (size_t rank = 0; shared && rank < std::min<size_t>(2, boxes.size()); ++rank)
-    b.when(b.both(b.both(l.isLeader(), shared),
-                  b.compare(CmpIPredicate::eq, rankInCluster(b), int64_t(rank))),
-           [&] {
-             for (size_t index = rank; index < boxes.size(); index += 2)
-               l.emitter.startBulkLoad(b, boxes[index], full, /*multicast=*/true);
-           });
 }
 
 /// Leaves the builder on the consumers' side of the branch.
 void lowerProducer(Lowering &l, ProducerOp op) {
   ThreadBuilder &b = l.b;
   RegisterShares shares = shareRegisters(op);
-  int consumers = numWarpsOf(op) * l.chip.warpSize;
-  Value first = l.warpUniformThreadId();
-  auto branch = scf::IfOp::create(b, b.compare(CmpIPredicate::uge, first, consumers),
-                                  /*withElseRegion=*/true);
+  int consumers = numWarpsOf(op->getParentOp()) * l.chip.warpSize;
+  auto branch =
+      scf::IfOp::create(b, b.compare(CmpIPredicate::uge, l.warpUniformThreadId(), consumers),
+                        /*withElseRegion=*/true);
   b.setInsertionPoint(branch.thenYield());
   if (shares.producer != shares.launched)
     l.emitter.setRegisters(b, shares.producer, /*grows=*/false);
-  l.role = Lowering::Producer;
-  b.when(b.compare(CmpIPredicate::eq, first, consumers), [&] {
-    b.when(l.emitter.electLane(b), [&] {
+  bool isAlone = !op.walk([](AsyncCopyOp) { return WalkResult::interrupt(); }).wasInterrupted();
+  l.role = Lowering::Team;
+  l.asTeam(b.add(b.threadId(), -consumers), groupWarps, /*barrier=*/0, [&] {
+    l.asLeader([&] {
       SetVector<Value> maps;
-      op->getParentOfType<func::FuncOp>().walk([&](WindowOp each) { maps.insert(each.getMap()); });
+      op->getParentOp()->walk([&](WindowOp each) { maps.insert(each.getMap()); });
       for (Value map : maps)
         if (isa<BlockArgument>(map) && isa<func::FuncOp>(map.getParentBlock()->getParentOp()))
           l.emitter.prefetchMap(b, l.scalar(map));
+      if (!isAlone)
+        return;
+      l.role = Lowering::LoneProducer;
       l.lowerOps(*op.getBody());
     });
+    if (!isAlone)
+      l.lowerOps(*op.getBody());
   });
   b.setInsertionPoint(branch.elseYield());
   if (shares.consumer != shares.launched)
     l.emitter.setRegisters(b, shares.consumer, /*grows=*/true);
-  l.role = Lowering::Consumer;
+  l.role = Lowering::Team;
 }
 
 /// Each group waits at a barrier of its own, at which the other only arrives.
@@ -188,11 +288,12 @@ bool lowerChannelOp(Lowering &l, Operation *op) {
       .Case([](WindowOp) { /* Each copy reads the window's operands for itself. */ })
       .Case([&](OpenChannelOp open) { lowerOpen(l, open); })
       .Case([&](ReserveOp reserve) { lowerReserve(l, reserve); })
+      .Case([&](CommitOp commit) { lowerCommit(l, commit); })
       .Case([&](ReceiveOp receive) { lowerReceive(l, receive); })
       .Case([&](ReleaseOp release) { lowerRelease(l, release); })
       .Case([&](BulkLoadOp load) { lowerBulkLoad(l, load); })
       .Case([&](BulkStoreOp store) {
-        b.when(l.isLeader(), [&] {
+        transfer(l, store.getBuffer(), store.getWindow(), /*loads=*/false, [&] {
           l.emitter.startBulkStores(
               b, boxesOf(l, store.getBuffer(), store.getWindow(), store.getEviction()),
               store.getKind());

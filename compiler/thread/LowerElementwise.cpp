@@ -38,6 +38,30 @@ void lowerWiden(Lowering &l, arith::ExtFOp op) {
   });
 }
 
+/// Converting a word to f32 is many times as fast as converting anything to a half float. No
+/// integer that f32 would round stays finite in f16, so this rounds once.
+bool convertsThroughSingle(Operation *op) {
+  Type to = getElementTypeOrSelf(op->getResult(0));
+  return isa<arith::SIToFPOp, arith::UIToFPOp>(op) && isEnabled(op, Feature::PackedMath) &&
+         elementBytes(op->getOperand(0)) <= (to.isF16() ? 4 : (to.isBF16() ? 2 : 0)) &&
+         chipOf(op).convertsWordsFast;
+}
+
+void lowerIntegerToHalf(Lowering &l, Operation *op) {
+  ThreadBuilder &b = l.b;
+  lowerInPairs(l, op, [&](Registers pair) {
+    bool isSigned = isa<arith::SIToFPOp>(op);
+    for (Value &value : pair) {
+      if (elementBytes(value) < 4)
+        value = l.emitter.pin(b, isSigned ? arith::ExtSIOp::create(b, b.getI32Type(), value)
+                                          : b.resize(value, b.getI32Type()));
+      value = isSigned ? Value(arith::SIToFPOp::create(b, b.getF32Type(), value))
+                       : arith::UIToFPOp::create(b, b.getF32Type(), value);
+    }
+    return l.emitter.narrowFromFloat(b, pair, getElementTypeOrSelf(op->getResult(0)), false);
+  });
+}
+
 void lowerNarrow(Lowering &l, NarrowOp op) {
   ThreadBuilder &b = l.b;
   Type from = getElementTypeOrSelf(op.getSource()), to = getElementTypeOrSelf(op);
@@ -194,6 +218,10 @@ bool lowerElementwise(Lowering &l, Operation *op) {
   }
 
   size_t count = tileOf(op->getResult(0)) ? layoutOf(op->getResult(0)).numRegisters() : 1;
+  if (count > 1 && convertsThroughSingle(op)) {
+    lowerIntegerToHalf(l, op);
+    return true;
+  }
   if (count > 1 && canPack(op)) {
     lowerPacked(l, op);
     return true;

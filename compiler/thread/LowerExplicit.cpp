@@ -121,18 +121,17 @@ bool lowerExplicitOp(Lowering &l, Operation *op) {
       .Case([&](ThreadCallOp call) { lowerThreadCall(l, call); })
       .Case([&](WriteMapOp write) { lowerWriteMap(l, write); })
       .Case([&](InitSignalOp init) {
-        b.when(l.isLeader(), [&] {
+        l.asLeader([&] {
           l.emitter.initSignal(b, signal(), int(init.getArrivals()));
           if (l.chip.copyEngine)
             l.emitter.fenceAsync(b);
         });
       })
-      .Case(
-          [&](CloseSignalOp) { b.when(l.isLeader(), [&] { l.emitter.closeSignal(b, signal()); }); })
+      .Case([&](CloseSignalOp) { l.asLeader([&] { l.emitter.closeSignal(b, signal()); }); })
       .Case([&](ArriveOp arrive) {
-        b.when(l.isLeader(), [&] {
+        l.asLeader([&] {
           if (arrive.getBytes())
-            l.emitter.expectBytes(b, signal(), int(arrive.getBytes()));
+            l.emitter.expectBytes(b, signal(), b.i32(arrive.getBytes()));
           else
             l.emitter.signalTimes(b, signal(), int(arrive.getCount()));
         });

@@ -34,7 +34,7 @@ public:
     Value first = l.warpUniformThreadId();
     auto branch = scf::IfOp::create(b, b.compare(CmpIPredicate::uge, first, threadsOf(kernel)),
                                     /*withElseRegion=*/true);
-    l.role = Lowering::Consumer;
+    l.role = Lowering::Team;
     auto launched = kernel->getAttrOfType<IntegerAttr>(registersAttr);
     b.setInsertionPoint(branch.thenYield());
     if (launched)
@@ -60,8 +60,7 @@ public:
   }
 
   void order(int64_t number) {
-    b.when(l.isLeader(),
-           [&] { LLVM::StoreOp::create(b, b.i32(number), l.scalar(workers.getOrder())); });
+    l.asLeader([&] { LLVM::StoreOp::create(b, b.i32(number), l.scalar(workers.getOrder())); });
     meetAll();
   }
 

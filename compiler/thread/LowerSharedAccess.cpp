@@ -41,14 +41,6 @@ void lowerStore(Lowering &l, SharedStoreOp op) {
   });
 }
 
-/// The address of an element whose index is known only at run time.
-Value pointerTo(Lowering &l, Value buffer, Value element) {
-  const Layout &shared = layoutOf(buffer);
-  auto inverse =
-      llvm::map_to_vector(splitBits(shared.all()), [&](Bits b) { return shared.offsetOf(b); });
-  return l.b.advance(l.scalar(buffer), l.b.apply(inverse, element), elementBytes(buffer));
-}
-
 /// An index outside the axis wraps, and so stays inside the buffer.
 void lowerGather(Lowering &l, GatherOp op) {
   ThreadBuilder &b = l.b;
@@ -60,7 +52,8 @@ void lowerGather(Lowering &l, GatherOp op) {
   l.define(op, [&](Bits element) {
     Value index = b.resize(l.element(op.getIndices(), element), b.getI32Type());
     Value source = b.add(b.add(own, inSource(element)), b.apply(splitBits(axis), index));
-    Value word = LLVM::LoadOp::create(b, b.wordType(type, 1), pointerTo(l, op.getSource(), source));
+    Value word =
+        LLVM::LoadOp::create(b, b.wordType(type, 1), pointerToElement(l, op.getSource(), source));
     return b.unpack(word, type)[0];
   });
 }
@@ -76,9 +69,10 @@ void lowerCount(Lowering &l, SharedCountOp op) {
     Value hasBin =
         b.compare(arith::CmpIPredicate::ult, index, tileOf(op.getBuffer()).getNumElements());
     b.when(b.both(b.both(isFirstCopy, l.element(op.getMask(), element)), hasBin), [&] {
-      LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::add,
-                                pointerTo(l, op.getBuffer(), b.resize(index, b.getI32Type())),
-                                b.i32(1), LLVM::AtomicOrdering::monotonic);
+      LLVM::AtomicRMWOp::create(
+          b, LLVM::AtomicBinOp::add,
+          pointerToElement(l, op.getBuffer(), b.resize(index, b.getI32Type())), b.i32(1),
+          LLVM::AtomicOrdering::monotonic);
     });
   }
 }
@@ -106,7 +100,7 @@ bool lowerSharedAccess(Lowering &l, Operation *op) {
                  [&] { l.barrier(); });
       })
       .Case([&](PriorityOp priority) { l.emitter.setPriority(l.b, priority.getLevel()); })
-      .Case([&](AsyncFenceOp) { l.emitter.fenceAsync(l.b); })
+      .Case([&](AsyncFenceOp fence) { l.emitter.fenceAsync(l.b, fence.getGlobal()); })
       .Default([&](Operation *) { isKnown = false; });
   return isKnown;
 }

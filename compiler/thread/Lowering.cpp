@@ -100,7 +100,7 @@ void Lowering::barrier() {
 
 void Lowering::asTeam(Value threadId, int warps, int barrier, function_ref<void()> body) {
   Value outerId = b.threadId(), outerUniform = std::exchange(uniformThread, nullptr);
-  Team outer = std::exchange(team, {warps, barrier});
+  Members outer = std::exchange(team, {warps, barrier});
   b.setThreadId(threadId);
   body();
   b.setThreadId(outerId);
@@ -108,8 +108,14 @@ void Lowering::asTeam(Value threadId, int warps, int barrier, function_ref<void(
   team = outer;
 }
 
-Value Lowering::isLeader() {
-  return role == Producer ? Value() : b.compare(arith::CmpIPredicate::eq, b.threadId(), 0);
+void Lowering::asLeader(function_ref<void()> body) {
+  if (role == LoneProducer)
+    return body();
+  if (!chip.copyEngine)
+    return b.when(b.compare(arith::CmpIPredicate::eq, b.threadId(), 0), body);
+  // The assembler wraps each TMA copy in a loop, unless an election shows that one lane runs it.
+  b.when(b.compare(arith::CmpIPredicate::eq, warpUniformThreadId(), 0),
+         [&] { b.when(emitter.electLane(b), body); });
 }
 
 void Lowering::lowerOps(Block &block) {

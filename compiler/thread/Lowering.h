@@ -30,8 +30,8 @@ public:
   void barrier();
   /// Builds code for `warps` other warps, whose threads have these numbers and this barrier.
   void asTeam(Value threadId, int warps, int barrier, function_ref<void()> body);
-  /// True in the thread that acts for the others. Null in the producer, which is alone.
-  Value isLeader();
+  /// Builds code for the thread that acts for the others, which all must come here.
+  void asLeader(function_ref<void()> body);
 
   /// Reports an error. Lowering stops after the current op, which need not define its results.
   InFlightDiagnostic refuse(Operation *op);
@@ -43,7 +43,7 @@ public:
   const tile::AlignmentAnalysis alignment;
   const func::FuncOp source;
   /// Who runs the code that is being built.
-  enum : uint8_t { Everyone, Producer, Consumer } role = Everyone;
+  enum : uint8_t { Everyone, LoneProducer, Team } role = Everyone;
 
 private:
   void lower(Operation *op);
@@ -58,7 +58,7 @@ private:
   std::map<Value, Registers, ByAddress> registers;
   Value uniformThread;
   /// Who meets at a barrier, unless that is everyone.
-  struct Team {
+  struct Members {
     int warps, barrier;
   } team;
   bool refused = false;

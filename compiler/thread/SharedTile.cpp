@@ -27,6 +27,13 @@ Value pointerInto(Lowering &l, Value buffer, Value offset) {
   return b.advance(pointer, padded);
 }
 
+Value pointerToElement(Lowering &l, Value buffer, Value element) {
+  const Layout &shared = layoutOf(buffer);
+  auto inverse =
+      llvm::map_to_vector(splitBits(shared.all()), [&](Bits b) { return shared.offsetOf(b); });
+  return l.b.advance(l.scalar(buffer), l.b.apply(inverse, element), elementBytes(buffer));
+}
+
 SharedTile::SharedTile(Lowering &lowering, Value buffer, const Layout &distributed, bool matrices,
                        ArrayRef<Bits> preferred)
     : l(lowering), buffer(buffer), distributed(distributed),

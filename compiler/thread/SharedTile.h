@@ -9,6 +9,9 @@ namespace heddle::thread {
 /// The address at an offset, which is in bytes and knows neither of padding nor of slices.
 Value pointerInto(Lowering &lowering, Value buffer, Value offset);
 
+/// The address of an element whose index is known only at run time.
+Value pointerToElement(Lowering &lowering, Value buffer, Value element);
+
 /// Elements are named as thread 0 of the distributed layout holds them.
 class SharedTile {
 public:

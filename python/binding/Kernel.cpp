@@ -83,6 +83,10 @@ Kernel::Kernel(std::shared_ptr<runtime::Device> device, runtime::Bundle bundle,
                           : parameter.kind == Parameter::Pointer ? host::findScalarType("i64")
                                                                  : &host::scalarTypeOf(parameter));
   }
+  isCompared.resize(function->parameters.size());
+  for (const runtime::Step &step : function->plan)
+    if (const auto *apart = std::get_if<runtime::step::AreApart>(&step))
+      isCompared[apart->first] = isCompared[apart->second] = true;
 }
 
 void Kernel::launch(std::array<int64_t, 3> grid, std::array<int64_t, 3> block, int64_t sharedBytes,
@@ -169,11 +173,17 @@ void Kernel::run(host::Checks &checks, runtime::Call &call, bool cooperative) co
     amendments.reachable = reachableMemory();
   if (cooperative || !amendments.reachable.empty())
     call.observer = &amendments;
+  std::vector<const std::string *> notes;
+  call.notes = &notes;
   host::Status status = runOrRepeat(call);
   std::vector<std::string> warnings = checks.takeWarnings();
   if (PyErr_Occurred())
     throw nb::python_error();
   host::check(status);
+  // One reason is enough. The next comes up once that is mended.
+  if (!notes.empty() && said.insert(notes[0]).second)
+    nb::module_::import_("heddle.errors")
+        .attr("_warn_of_variant")(nb::bytes(notes[0]->data(), notes[0]->size()));
   for (const std::string &warning : warnings)
     nb::module_::import_("heddle.errors")
         .attr("_warn_of_kernel")(nb::bytes(warning.data(), warning.size()));

@@ -8,6 +8,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <set>
+
 namespace heddle::python {
 
 /// Python sees `KernelFault` for this, and `CompileError` for any other failure.
@@ -36,12 +38,16 @@ public:
   std::shared_ptr<runtime::Device> device;
   std::unique_ptr<runtime::Program> program;
   const runtime::Function *function = nullptr;
+  /// For each parameter, whether the plan asks if its array overlaps another.
+  std::vector<bool> isCompared;
 
 private:
   host::Status runOrRepeat(runtime::Call &call) const;
 
   /// Null if the function's calls cannot be repeated.
   std::unique_ptr<Repeats> repeats;
+  /// The plan's notes that have become warnings.
+  mutable std::set<const std::string *> said;
   uint32_t multiprocessors;
   /// For each parameter, the type of a number that stands for it, if one can.
   std::vector<const host::ScalarType *> scalarTypes;

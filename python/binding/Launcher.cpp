@@ -26,7 +26,7 @@ public:
   using Leaf = std::tuple<std::vector<size_t>, Kind>;
 
   /// `locate` turns an array into a `Memory`, and `expand` a descriptor into its arguments. For an
-  /// array of the class `direct`, its `data_ptr()` is enough.
+  /// array of the class `direct`, its own methods are enough.
   Launcher(std::vector<Leaf> leaves, nb::object locate, nb::object expand, nb::object direct,
            bool cooperative)
       : leaves(std::move(leaves)), locate(std::move(locate)), expand(std::move(expand)),
@@ -91,11 +91,17 @@ private:
     case Kind::Pointer:
       if (!needsBounds && !direct.is_none() &&
           PyObject_TypeCheck(value.ptr(), reinterpret_cast<PyTypeObject *>(direct.ptr()))) {
-        // One byte is enough for the runtime to ask whether the GPU can reach it.
         bool isPlain = value.type().is(direct);
         auto address =
             nb::cast<uint64_t>(isPlain ? plainPointer(value) : value.attr(dataPointer)());
-        return arguments.push_back({address, {}, address, address != 0});
+        // One byte is enough for the runtime to ask whether the GPU can reach it.
+        if (arguments.size() >= kernel.isCompared.size() || !kernel.isCompared[arguments.size()])
+          return arguments.push_back({address, {}, address, address != 0});
+        nb::object storage = value.attr(untypedStorage)();
+        return arguments.push_back({address,
+                                    {},
+                                    nb::cast<uint64_t>(storage.attr(dataPointer)()),
+                                    nb::cast<uint64_t>(storage.attr(numBytes)())});
       }
       if (value.is_none())
         return add(nb::int_(0));
@@ -125,6 +131,8 @@ private:
   nb::object locate, expand, direct;
   bool cooperative;
   nb::object dataPointer = nb::steal(PyUnicode_InternFromString("data_ptr"));
+  nb::object untypedStorage = nb::steal(PyUnicode_InternFromString("untyped_storage"));
+  nb::object numBytes = nb::steal(PyUnicode_InternFromString("nbytes"));
   /// Looked up once. A subclass may have its own.
   nb::object plainPointer = nb::getattr(direct, dataPointer, nb::none());
   nb::object calls = nb::steal(PyUnicode_InternFromString("calls"));

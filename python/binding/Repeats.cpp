@@ -15,9 +15,10 @@ static bool isAny(const Step &step) {
 bool Repeat::suits(const Function &function) {
   using namespace step;
   return function.takesGrid &&
-         std::ranges::all_of(function.plan,
-                             isAny<Constant, ReadArgument, ReadGeometry, ReadKernel, Arithmetic,
-                                   Select, Jump, Assign, Require, EncodeTensorMap, LaunchKernel>);
+         std::ranges::all_of(
+             function.plan,
+             isAny<Constant, ReadArgument, ReadGeometry, ReadKernel, Arithmetic, Select, Jump,
+                   Assign, Require, EncodeTensorMap, AreApart, Note, LaunchKernel>);
 }
 
 void Repeat::watch(Call &call) {

@@ -29,12 +29,23 @@ class KernelWarning(UserWarning):
 _shown: dict[Any, Any] = {}
 
 
-def _warn_of_kernel(report: bytes) -> None:
-    """Called by the binding, after a launch."""
+def _split(report: bytes) -> tuple[str, int, str]:
     text = report.decode(errors="replace").rstrip()
     file, line, message = re.split(r":(\d+):\d+: warning: ", text, maxsplit=1)
+    return file, int(line), message
+
+
+def _warn_of_variant(report: bytes) -> None:
+    """Called by the binding, once for each reason that a kernel takes a slower variant."""
+    file, line, message = _split(report)
+    warnings.warn_explicit(message, CompileWarning, file, line)
+
+
+def _warn_of_kernel(report: bytes) -> None:
+    """Called by the binding, after a launch."""
+    file, line, message = _split(report)
     try:
-        warnings.warn_explicit(message, KernelWarning, file, int(line), registry=_shown)
+        warnings.warn_explicit(message, KernelWarning, file, line, registry=_shown)
     except KernelWarning:
         # A filter made it an error, which every launch must raise.
         _shown.clear()

@@ -267,12 +267,12 @@ public:
                                       &view.strides[1], view.box.data(), steps.data(), 0, swizzle,
                                       TensorMapPromotion::L2By128, 0);
     }));
-    // Drivers up to CUDA 13.1 set a bit that is wrong for a view of less than 128 KB. CUTLASS and
-    // Triton clear it too.
-    uint64_t span = view.elementBytes * (view.extents[0] - 1) + 1;
+    // The driver sets a bit that is wrong for an array of less than 128 KB: up to CUDA 13.1 always,
+    // and later by the view's span. A view wider than any memory may stand for such an array.
+    double span = double(view.elementBytes) * double(view.extents[0] - 1) + 1;
     for (size_t i = 1; i < view.rank; ++i)
-      span += (view.extents[i] - 1) * view.strides[i];
-    if (driverVersion <= 13010 && span < 128 * 1024)
+      span += double(view.extents[i] - 1) * double(view.strides[i]);
+    if (span >= 0x1p57 || (driverVersion <= 13010 && span < 128 * 1024))
       map.bytes[10] &= ~std::byte{0x20};
     return {};
   }

@@ -195,9 +195,10 @@ private:
   void resolveConflict(Record &record) {
     const Event &other = *record.event;
     if (isOrdered(record)) {
-      if (event.kind == Access::Load ? event.engine >= Engine::Product
-                                     : event.engine == Engine::Bulk && touch->shared &&
-                                           other.engine == Engine::Thread && other.kind == Access::Load)
+      if (event.kind == Access::Load
+              ? event.engine >= Engine::Product
+              : event.engine == Engine::Bulk && touch->shared && other.engine == Engine::Thread &&
+                    other.kind == Access::Load)
         checkProxy(record);
     } else if (!isHarmless(record)) {
       reportRace(record);
@@ -254,8 +255,8 @@ private:
     return unsettled == 0;
   }
 
-  /// A read through the asynchronous proxy of what was written before it, or a write through it over
-  /// what threads have read.
+  /// A read through the asynchronous proxy of what was written before it, or a write through it
+  /// over what threads have read.
   void checkProxy(const Record &record) const {
     const Event &other = *record.event;
     if (other.engine == Engine::Bulk ||

@@ -227,6 +227,9 @@ private:
         plan.runs.push_back({static_cast<uint32_t>(row * rowBytes + (left - corner(0)) * width),
                              bytes, locateOne(warp, lane, address, globalAccess(bytes))});
     }
+    if (plan.runs.empty() && map.address == 0)
+      warp.fault(
+          lane, "a box that is all out of bounds reads at its tensor map's address, which is null");
     return plan;
   }
 };

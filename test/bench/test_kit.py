@@ -10,6 +10,7 @@ import time
 from functools import partial
 
 import pytest
+from contenders import WITHOUT
 from isolation import Failure, run_isolated
 from variants import FEATURES
 from workloads import WORKLOADS
@@ -44,11 +45,11 @@ def test_the_packed_kit_checks_every_workload(root, tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert list(kit.glob("python/heddle/_native.*.so"))
-    rows = json.loads(report.read_text())["rows"]
-    assert [row["workload"] for row in rows] == list(WORKLOADS)
+    rows = json.loads(report.read_text())["workloads"]
+    assert rows.keys() == WORKLOADS.keys()
     assert done.stdout.count(" right |") == len(WORKLOADS)
-    for row in rows:
-        assert min(row["heddle"], row["stock"], row["library"]) > 0
+    for row in rows.values():
+        assert min(row[who]["ms"] for who in ("Heddle", "stock", "library")) > 0
 
     command = [sys.executable, "-S", kit / "bench/kit/embedding.py", "--device", "sim"]
     variables = {"PYTHONPATH": os.pathsep.join(elsewhere), "HEDDLE_PTXAS": ""}
@@ -70,10 +71,12 @@ def test_it_times_each_variant_that_differs(root, tmp_path):
         [sys.executable, root / "bench/kit/run.py", *options, "--json", tmp_path / "report"],
         check=True,
     )
-    ratios = json.loads((tmp_path / "report").read_text())["variants"]["attention_128"]
-    assert {"copy-engine", "specialized-warps", "overlap", "ping-pong"} <= set(ratios)
-    assert "vector-atomics" not in ratios
-    assert min(ratios.values()) > 0
+    cells = json.loads((tmp_path / "report").read_text())["workloads"]["attention_128"]
+    assert {WITHOUT + name for name in ("copy-engine", "specialized-warps", "overlap")} <= set(
+        cells
+    )
+    assert WITHOUT + "vector-atomics" not in cells
+    assert min(cell["ms"] for cell in cells.values()) > 0
 
 
 def test_it_knows_every_feature(root):

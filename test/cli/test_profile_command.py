@@ -44,5 +44,5 @@ def test_a_trace_says_what_its_clock_counts(run_heddle, tmp_path, mock_gpu):
         assert process["args"]["name"] == f"k, block [0, 0, 0], in {unit}"
         assert (span["name"], span["cat"]) == ("work", unit)
         assert span["dur"] == 2 or unit == "cycles"
-    assert "ran no scope" in run_heddle(f"run {AXPY} --trace t.json --trace-loops").stderr
+    assert "ran no scope" in run_heddle(f"run {AXPY} --trace t.json").stderr
     run_heddle(f"run {AXPY} --trace-loops", 2)

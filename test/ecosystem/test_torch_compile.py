@@ -96,7 +96,9 @@ def test_a_target_gets_its_own_code_even_from_the_cache():
     def instructions(target):
         torch.compiler.reset()
         heddle.simulator.reset_counters()
-        got = compiled(torch.mm, options={"target": target})(x, x)
+        # Only the later chip has an instruction for this conversion.
+        both = compiled(lambda x: (x @ x, x.to(torch.float8_e4m3fn)), options={"target": target})
+        got, _ = both(x)
         torch.testing.assert_close(got, (x.float() @ x.float()).half(), rtol=2**-10, atol=1e-4)
         assert heddle.simulator.counters()["matrix_flops"] == 2 * 128**3
         return heddle.simulator.counters()["warp_instructions"]

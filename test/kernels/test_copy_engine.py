@@ -1,4 +1,7 @@
-"""Which accesses take the copy engine, and that the far side of each condition stays right."""
+"""Which accesses take the copy engine, and that the far side of each condition stays right.
+
+Tiles this small get TMA only with a producer, so most of these loops ask for one.
+"""
 
 import kernels
 import pytest
@@ -42,7 +45,7 @@ def strided(
     m = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
     n = tl.program_id(1) * BN + tl.arange(0, BN)[None, :]
     acc = tl.zeros((BM, BN), tl.int32 if a.dtype.element_ty == tl.int8 else tl.float32)
-    for k0 in range(0, K, BK):
+    for k0 in tl.range(0, K, BK, warp_specialize=True):
         k = k0 + tl.arange(0, BK)
         x = tl.load(a + m * am + k[None, :] * ak, (m < M) & (k[None, :] < K), other=FILL)
         y = tl.load(b + k[:, None] * bk + n * bn, (k[:, None] < K) & (n < N), other=FILL)
@@ -61,7 +64,7 @@ def multiply(run, a, b, dtype=torch.float16, **options):
 
 
 @pytest.mark.parametrize("transposed", ["", "a", "b", "ab"])
-@pytest.mark.parametrize(("bk", "warps"), [(16, 4), (32, 8), (128, 4), (64, 2)])
+@pytest.mark.parametrize(("bk", "warps"), [(16, 4), (32, 8), (128, 4), (64, 8)])
 def test_every_orientation_and_swizzle(run, transposed, bk, warps):
     a, b = integers(80, 272), integers(272, 144)
     a, b = (
@@ -93,6 +96,15 @@ def test_extents_need_no_alignment(run):
     a, b = integers(67, 112)[:, :101], integers(101, 80)[:, :72]
     assert torch.equal(multiply(run, a, b), a.double() @ b.double())
     assert engine_bytes(run) > 0
+
+
+@pytest.mark.parametrize("stages", [1, 3])
+def test_without_a_producer_tma_serves_what_vectors_cannot(run, stages):
+    options = {"BK": 64, "heddle_disable": "specialized-warps", "num_stages": stages}
+    for depth in (272, 265):
+        a, b = integers(80, 272)[:, :depth], integers(depth, 144)
+        assert torch.equal(multiply(run, a, b, **options), a.double() @ b.double())
+        assert (engine_bytes(run) > 0) == (depth == 265)
 
 
 def test_one_compilation_serves_both_sides_of_its_conditions(run):
@@ -135,7 +147,7 @@ def shifted_rows(a, b, c, first, M, K, MODE: tl.constexpr):
     m = first + tl.program_id(0) * 64 + tl.arange(0, 64)[:, None]
     n = tl.arange(0, 64)[None, :]
     acc = tl.zeros((64, 64), tl.float32)
-    for k0 in range(0, K, 32):
+    for k0 in tl.range(0, K, 32, warp_specialize=True):
         k = k0 + tl.arange(0, 32)
         if MODE == "below":
             x = tl.load(a + m * K + k[None, :], m < M)
@@ -147,17 +159,14 @@ def shifted_rows(a, b, c, first, M, K, MODE: tl.constexpr):
     tl.store(c + (m - first) * 64 + n, acc)
 
 
-@pytest.mark.parametrize(
-    ("mode", "first", "qualifies"),
-    [("below", 16, True), ("below", -16, False), ("within", -16, True)],
-)
-def test_rows_before_the_base(run, mode, first, qualifies):
+@pytest.mark.parametrize(("mode", "first"), [("below", 16), ("below", -16), ("within", -16)])
+def test_rows_before_the_base(run, mode, first):
     whole, b, c = integers(160, 96), integers(96, 64), torch.empty(128, 64)
     run(shifted_rows, (2,), whole[16:], b, c, first, 96, 96, mode)
     rows = torch.arange(128) + first
     kept = (rows < 96) & ((rows >= 0) | (mode == "below"))
     assert torch.equal(c, (whole[rows + 16] * kept[:, None]).float() @ b.float())
-    assert (engine_bytes(run) > 0) == qualifies
+    assert engine_bytes(run) > b.nbytes * 2
 
 
 @triton.jit
@@ -165,7 +174,7 @@ def repeated_rows(a, b, c, M, K):
     m = tl.program_id(0) * 64 + tl.arange(0, 64)
     n = tl.arange(0, 64)[None, :]
     acc = tl.zeros((64, 64), tl.float32)
-    for k0 in range(0, K, 32):
+    for k0 in tl.range(0, K, 32, warp_specialize=True):
         k = k0 + tl.arange(0, 32)
         x = tl.load(a + (m % M)[:, None] * K + k[None, :])
         acc = tl.dot(x, tl.load(b + k[:, None] * 64 + n), acc)
@@ -200,19 +209,37 @@ def test_wrapped_rows_that_a_later_trip_stores(run):
 @triton.jit
 def wrapping_offsets(a, b, c, big, K):
     i, acc = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
-    for k0 in range(0, K, 64):
+    for k0 in tl.range(0, K, 64, warp_specialize=True):
         at = (tl.program_id(0) * big + k0 + i[:, None]) * 64 + i[None, :]
         acc = tl.dot(tl.load(a + at), tl.load(b + at), acc)
     tl.store(c + (tl.program_id(0) * 64 + i[:, None]) * 64 + i[None, :], acc)
 
 
-@pytest.mark.parametrize(("big", "qualifies"), [(64, True), (64 + (1 << 26), False)])
-def test_offsets_wrap_in_32_bits(run, big, qualifies):
+@pytest.mark.parametrize("big", [64, 64 + (1 << 26)])
+def test_offsets_wrap_in_32_bits(run, big):
     (a, b), c = integers(2, 3, 64, 64), torch.empty(2, 64, 64)
     run(wrapping_offsets, (2,), a, b, c, big, 128)
     products = a.float() @ b.float()
     assert torch.equal(c, products[:2] + products[1:])
-    assert (engine_bytes(run) > 0) == qualifies
+    assert engine_bytes(run) > 0
+
+
+@triton.jit
+def straddling(a, b, c, first, steps):
+    i, acc = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+    for _ in tl.range(steps, warp_specialize=True):
+        rows = first + i[:, None]
+        x = tl.load(a + (2**31 - 32) * 64 + rows.to(tl.int64) * 64 + i[None, :], rows < 0)
+        acc = tl.dot(x, tl.load(b + i[:, None] * 64 + i[None, :]), acc)
+    tl.store(c + i[:, None] * 64 + i[None, :], acc)
+
+
+def test_an_index_that_wraps_inside_the_tile(run):
+    """Rows count up from just below 2^31, and the mask shows those that have wrapped."""
+    (a, b), c = integers(2, 64, 64), torch.empty(64, 64)
+    run(straddling, (1,), a[32:], b, c, 2**31 - 32, 2)
+    assert torch.equal(c[32:], 2 * a[:32].float() @ b.float()) and not c[:32].any()
+    assert "tile.bulk_load" in run.tile
 
 
 @triton.jit
@@ -223,7 +250,7 @@ def batched(a, b, c, H, M, K, a_batch, a_head, b_head, REVERSED: tl.constexpr):
     a += batch.to(tl.int64) * a_batch + head * a_head
     b += head * b_head
     acc = tl.zeros((64, 64), tl.float32)
-    for _ in range(K // 32):
+    for _ in tl.range(K // 32, warp_specialize=True):
         acc = tl.dot(tl.load(a + m * K + k[None, :], m < M), tl.load(b + k[:, None] * 64 + n), acc)
         a += 32
         b += 32 * 64
@@ -231,7 +258,7 @@ def batched(a, b, c, H, M, K, a_batch, a_head, b_head, REVERSED: tl.constexpr):
 
 
 @pytest.mark.parametrize("reversed_rows", [False, True])
-def test_batches_become_dimensions(run, monkeypatch, reversed_rows):
+def test_batches(run, monkeypatch, reversed_rows):
     monkeypatch.setenv("HEDDLE_SIM_SMS", "2")
     a, b = integers(3, 3, 144, 96), integers(3, 96, 64)
     c = poisoned(3, 3, 144, 64, like=a)
@@ -256,8 +283,7 @@ def test_a_program_sees_its_own_stores(run, specialize):
     y = torch.empty(5, 64, 64).half()
     run(chain, (1,), x, y, w, 5, specialize)
     assert torch.equal(y, x[:5] @ w)
-    assert engine_bytes(run) > 0
-    assert ("tile.producer" in run.tile) == specialize
+    assert (engine_bytes(run) > 0) == ("tile.producer" in run.tile) == specialize
 
     expected = torch.stack([x[0].roll(-step, 1) for step in range(6)])
     run(chain, (1,), x, x[1:], w, 5, specialize)
@@ -269,7 +295,7 @@ def test_a_program_sees_its_own_stores(run, specialize):
 def accumulate_and_reread(a, c, out, K):
     at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
     acc = tl.load(c + at).to(tl.float32)
-    for k in range(K):
+    for k in tl.range(K, warp_specialize=True):
         tile = tl.load(a + k * 4096 + at)
         acc = tl.dot(tile, tile, acc)
     tl.store(c + at, acc.to(tl.float16))
@@ -281,7 +307,7 @@ def test_a_store_that_is_read_back(run):
     expected = c + (a.float() @ a.float()).sum(0)
     run(accumulate_and_reread, (1,), a, c, out, 3)
     assert torch.equal(c.float(), expected) and torch.equal(out.float(), expected.diagonal())
-    assert engine_bytes(run) == a.nbytes
+    assert engine_bytes(run) == a.nbytes + c.nbytes
 
 
 @triton.jit
@@ -292,7 +318,7 @@ def described(a, b, c, lengths, M: tl.constexpr):
     if length < 0:
         return
     acc = tl.zeros((M, 64), tl.float32)
-    for k in range(0, length, 32):
+    for k in tl.range(0, length, 32, warp_specialize=True):
         acc = tl.dot(a.load([batch, -8, k]).reshape(M, 32), b.load([k, 0]), acc)
     c.store([batch, 0, 0], acc.to(tl.float16).reshape(1, M, 64))
 
@@ -338,7 +364,7 @@ def test_a_gather_beside_the_engine(run, monkeypatch, capfd, disable):
     rows = torch.randint(50, (128,), dtype=torch.int32)
     run(gathered, (1,), a, rows, b, c, 320, heddle_disable=disable)
     assert torch.equal(c, a[rows].float() @ b.float())
-    assert engine_bytes(run) == b.nbytes
+    assert engine_bytes(run) == (0 if disable else b.nbytes)
     assert "cp.async.cg" in run.ptx
     assert (
         "misses the copy engine: its addresses are not a base plus strides"

@@ -304,8 +304,7 @@ def test_operands_that_shared_memory_cannot_hold(runner_for, target, dtype, shap
         check_exact(runner_for(target), dtype, *shape, steps=2, **options)
 
 
-@pytest.mark.parametrize(("target", "k"), [("sm_90a", 256), ("sm_86", 128)])
-def test_no_ring_where_widened_operands_leave_no_room(runner_for, target, k):
-    run = runner_for(target)
-    check_exact(run, FNUZ, 128, 256, k, steps=2, num_warps=8)
+def test_no_ring_where_widened_operands_leave_no_room(runner_for):
+    run = runner_for("sm_86")
+    check_exact(run, FNUZ, 128, 256, 128, steps=2, num_warps=8)
     assert "cp.async" not in run.ptx

@@ -18,7 +18,7 @@ def test_packed_math(run_both, dtype, disable):
     x, y, out = torch.randn(3, 1024).to(dtype)
     run_both(axpby, (1,), x, y, out, enable_fp_fusion=False, heddle_disable=disable)
     assert torch.equal(out, x * y - y)
-    assert ("f16x2" in run_both.ptx) == (run_both.target == "sm_90a" and not disable)
+    assert ("f16x2" in run_both.ptx) == (not disable)
 
 
 @triton.jit
@@ -76,7 +76,7 @@ def streamed(a, out, K):
         tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :],
         tl.zeros((64, 64), tl.float32),
     )
-    for k in range(K):
+    for k in tl.range(K, warp_specialize=True):
         tile = tl.load(a + k * 4096 + at, eviction_policy="evict_first")
         acc = tl.dot(tile, tile, acc)
     tl.store(out + at, acc)
@@ -87,7 +87,7 @@ def test_only_tma_takes_an_eviction_policy(run_both, disable):
     a, out = torch.randint(-2, 3, (3, 64, 64)).half(), torch.empty(64, 64)
     run_both(streamed, (1,), a, out, 3, heddle_disable=disable)
     assert torch.equal(out, (a.float() @ a.float()).sum(0))
-    assert ("L2::evict_first" in run_both.ptx) == (not disable)
+    assert ("L2::evict_first" in run_both.ptx) == (run_both.target == "sm_90a" and not disable)
 
 
 @triton.jit
@@ -126,3 +126,36 @@ def test_ranges(run, disable):
     run(divide, (1,), out, 14, heddle_disable=disable)
     assert torch.equal(out, i // 7 + (i - 64).div(3, rounding_mode="trunc") + i + 1000)
     assert ("arith.cmpi" in run.tile.partition("plan.func")[0]) == bool(disable)
+
+
+@triton.jit
+def sum_of_the_others(x, skipped, out, n):
+    place, total = tl.load(skipped), 0.0
+    for first in range(0, n, 32768):
+        i = first + tl.arange(0, 32768)
+        values = tl.load(x + i, i < n, other=0.0).to(tl.float32)
+        total += tl.sum(tl.where(i != place, values - tl.max(values), 0.0))
+    tl.store(out, total)
+
+
+def test_a_tile_that_fills_the_registers_is_not_peeled(run):
+    x, out = torch.randint(0, 3, (65536,)).bfloat16(), torch.empty(1)
+    run(sum_of_the_others, (1,), x, torch.tensor([7]), out, len(x), num_warps=32)
+    assert out == (x.double() - 2).sum() - (x[7] - 2)
+    assert "scf.if" not in run.tile
+
+
+@triton.jit
+def small_transpose(x, out, stride):
+    i = tl.arange(0, 32)
+    tl.store(out + i[None, :] * stride + i[:, None], tl.load(x + i[:, None] * stride + i[None, :]))
+
+
+def test_a_small_tile_is_not_loaded_again_across_its_rows(run):
+    x, out = torch.randn(2, 32, 33).half()
+    sectors = {}
+    for disable in ("", "rematerialization"):
+        run(small_transpose, (1,), x, out.fill_(torch.nan), 33, heddle_disable=disable)
+        assert torch.equal(out[:, :32], x[:, :32].T)
+        sectors[disable] = run.counters["global_sectors"]
+    assert sectors[""] == sectors["rematerialization"]

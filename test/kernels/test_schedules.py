@@ -18,10 +18,8 @@ FEATURES = [
     ("specialized-warps", "attention_128", "setmaxnreg"),
     ("persistent-blocks", "linear_gelu", "%nctaid.x"),
     ("persistent-blocks", "attention_64", "%nctaid.x"),
-    ("clusters", "matmul_128x128", "multicast"),
     ("overlap", "matmul_128x128", "wgmma.wait_group.sync.aligned 1"),
     ("overlap", "attention_128", "wgmma.wait_group.sync.aligned 1"),
-    ("ping-pong", "attention_128", "bar.arrive"),
     ("matrix-stores", "attention_64", "stmatrix"),
 ]
 
@@ -35,6 +33,15 @@ def test_a_feature_can_be_switched_off(run, monkeypatch, feature, workload, sign
         run(launch.kernel, launch.grid, *launch.args, **options, heddle_disable=disable)
         launch.check()
         assert (sign in run.ptx) == (not disable)
+
+
+@pytest.mark.parametrize("disable", ["", "ping-pong"])
+def test_two_groups_take_turns_over_large_tiles(run, disable):
+    launch = WORKLOADS["attention_128"](False, "cpu")
+    options = launch.constants | launch.options | {"BN": 128}
+    run(launch.kernel, launch.grid, *launch.args, **options, heddle_disable=disable)
+    launch.check()
+    assert ("bar.arrive" in run.ptx) == (not disable)
 
 
 SIZES = [
@@ -81,28 +88,24 @@ def test_attention_on_any_device(run, monkeypatch, workload, sms, heads, length)
     assert run.counters["copy_engine_bytes"] >= 4 * q.nbytes
 
 
+def multiply_in_clusters(run, m, n, k, disable=""):
+    a, b = (torch.randint(-2, 3, shape).half() for shape in ((m, k), (k, n)))
+    c, grid = poisoned(m, n, like=a), (cdiv(m, 128) * cdiv(n, 128),)
+    run(kernels.matmul, grid, a, b, c, m, n, k, 128, 128, 64, heddle_disable=disable)
+    assert torch.equal(c.float(), a.float() @ b.float())
+    assert ("multicast" in run.ptx) == (not disable)
+    return run.counters["global_sectors"]
+
+
+@pytest.mark.parametrize(("sms", "sizes"), SIZES)
+def test_clusters_at_any_size_on_any_device(run, monkeypatch, sms, sizes):
+    monkeypatch.setenv("HEDDLE_SIM_SMS", str(sms))
+    multiply_in_clusters(run, *sizes)
+
+
 def test_a_cluster_fetches_a_common_operand_once(run):
-    a, b = torch.randn(256, 512).half(), torch.randn(512, 256).half()
-    sectors = {}
-    for disable in ("", "clusters"):
-        c = poisoned(256, 256, like=a)
-        run(
-            kernels.matmul,
-            (2,),
-            a,
-            b,
-            c,
-            256,
-            256,
-            512,
-            128,
-            256,
-            64,
-            num_warps=8,
-            heddle_disable=disable,
-        )
-        sectors[disable] = run.counters["global_sectors"]
-    assert sectors["clusters"] - sectors[""] == b.nbytes // 32
+    alone, paired = (multiply_in_clusters(run, 256, 128, 512, name) for name in ("clusters", ""))
+    assert alone - paired == 512 * 128 * 2 // 32
 
 
 @triton.jit
@@ -135,7 +138,7 @@ def own_scheduler(a, b, c, M, K):
     n = tl.arange(0, 128)[None, :]
     for tile in range(tl.program_id(0), tl.cdiv(M, 128), tl.num_programs(0)):
         m, acc = tile * 128 + tl.arange(0, 128)[:, None], tl.zeros((128, 128), tl.float32)
-        for k0 in range(0, K, 64):
+        for k0 in tl.range(0, K, 64, warp_specialize=True):
             k = k0 + tl.arange(0, 64)
             x = tl.load(a + m * K + k[None, :], m < M)
             acc = tl.dot(x, tl.load(b + k[:, None] * 128 + n), acc)
@@ -160,4 +163,6 @@ def test_rings_go_on_across_an_outer_loop(run, stages, disable):
         heddle_disable=disable,
     )
     assert torch.equal(c.float(), a.float() @ b.float())
-    assert run.counters["copy_engine_bytes"] >= a.nbytes + c.nbytes
+    assert (run.counters["copy_engine_bytes"] >= a.nbytes + c.nbytes) == (
+        disable != "specialized-warps"
+    )

@@ -5,6 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from launch import Launch, poisoned
+from references import attention_tolerance
 from triton import cdiv, next_power_of_2
 from workloads import TOLERANCE, WORKLOADS
 
@@ -195,7 +196,5 @@ def test_attention(run_both, length, dim, shift, bm, bn, warps, stages):
     args = (q, k, v, shifted(poisoned(2, length, dim, like=q), shift), length, dim**-0.5)
     constants, options = {"D": dim, "BM": bm, "BN": bn}, {"num_warps": warps, "num_stages": stages}
     grid = (length // bm, 2)
-    check(
-        run_both,
-        Launch(kernels.attention, grid, args, constants, 3, lambda: expected, 2e-2, options),
-    )
+    limits = (attention_tolerance(q.dtype), options, True)
+    check(run_both, Launch(kernels.attention, grid, args, constants, 3, lambda: expected, *limits))

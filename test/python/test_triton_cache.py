@@ -18,7 +18,7 @@ pytestmark = pytest.mark.triton_versions
 def product(a, c, K):
     i, k = tl.arange(0, 64), tl.arange(0, 32)
     total = tl.zeros((64, 64), tl.float32)
-    for depth in range(0, K, 32):
+    for depth in tl.range(0, K, 32, warp_specialize=True):
         left, right = (
             tl.load(a + i[:, None] * K + depth + k),
             tl.load(a + (depth + k)[:, None] * 64 + i),

@@ -212,8 +212,9 @@ TEST_F(Checker, BulkLoads) {
   std::string start =
       concat(alignedInput, "@%p7 mbarrier.init.shared.b64 [%s+1024], 1; bar.sync 0;");
   expectNeeded(concat(start, bulkLoad(256), "<0", awaitPhase(0), "> ld.shared.u32 %r0, [%r9];",
-                      "<1 bar.sync 0;>", bulkLoad(256), "<2", awaitPhase(1), ">"),
-               {"missing wait", "shared-memory race", "missing wait"});
+                      "<3 fence.proxy.async;> <1 bar.sync 0;>", bulkLoad(256), "<2", awaitPhase(1),
+                      ">"),
+               {"missing wait", "shared-memory race", "missing wait", "missing proxy fence"});
   expectError(concat(start, bulkLoad(0), awaitPhase(0)), "mbarrier misuse");
   expectError(concat(start, bulkLoad(512), awaitPhase(0)), "deadlock");
 }

@@ -73,7 +73,7 @@ TEST_F(Clusters, MulticastThroughARing) {
     mad.lo.u32 %r12, %r10, 128, %s; mad.wide.u32 %rd1, %r10, 128, %in;
     @%p7 mbarrier.init.shared.b64 [%s+1024], 1; @%p7 mbarrier.init.shared.b64 [%s+1032], 128;
     <0 fence.mbarrier_init.release.cluster;> barrier.cluster.arrive.relaxed; barrier.cluster.wait;)",
-             load, awaitPhase(0), R"(ld.shared.u32 %r0, [%r9];
+             load, awaitPhase(0), R"(ld.shared.u32 %r0, [%r9]; fence.proxy.async;
     mbarrier.arrive.shared.b64 _, [%s+1032]; mbarrier.arrive.shared::cluster.b64 _, [%r11+1032];
     <1)",
              awaitPhase(0, 1032), ">", load, awaitPhase(1), "ld.shared.u32 %r0, [%r9];");

@@ -29,10 +29,11 @@ void PtxEmitter::waitForSignal(ThreadBuilder &b, Address signal, Value parity) c
   ptx.emit(text + ", " + ptx.input(parity) + ";\n\t@!done bra poll;\n\t}");
 }
 
-void PtxEmitter::expectBytes(ThreadBuilder &b, Address signal, int bytes) const {
+void PtxEmitter::expectBytes(ThreadBuilder &b, Address signal, Value bytes) const {
   InlinePtx ptx(b);
-  ptx.emit("mbarrier.arrive.expect_tx.shared::cta.b64 _, " + ptx.address(signal) + ", " +
-           std::to_string(bytes) + ";");
+  std::string text = "mbarrier.arrive.expect_tx.shared::cta.b64 _, " + ptx.address(signal);
+  std::optional<int64_t> fixed = getConstantIntValue(bytes);
+  ptx.emit(text + ", " + (fixed ? std::to_string(*fixed) : ptx.input(bytes)) + ";");
 }
 
 void PtxEmitter::signal(ThreadBuilder &b, Address signal, Value predicate, Value block) const {

@@ -197,8 +197,7 @@ void PtxEmitter::startCopy(ThreadBuilder &b, Address to, Address from, int bytes
   // instruction, and code for older chips runs there too.
   InlinePtx ptx(b);
   std::string text = ptx.guard(enabled) + "cp.async." + (bypasses ? "cg" : "ca") +
-                     ".shared.global" +
-                     (hints.advises && bypasses ? ".L2::128B " : " ");
+                     ".shared.global" + (hints.advises && bypasses ? ".L2::128B " : " ");
   text += ptx.address(to) + ", ";
   text += ptx.address(from) + ", " + std::to_string(bytes);
   if (predicate)
@@ -214,8 +213,8 @@ void PtxEmitter::waitForCopies(ThreadBuilder &b, int pending) const {
   InlinePtx(b).emit("cp.async.wait_group " + std::to_string(pending) + ";");
 }
 
-void PtxEmitter::fenceAsync(ThreadBuilder &b) const {
-  InlinePtx(b).emit("fence.proxy.async.shared::cta;");
+void PtxEmitter::fenceAsync(ThreadBuilder &b, bool global) const {
+  InlinePtx(b).emit(global ? "fence.proxy.async;" : "fence.proxy.async.shared::cta;");
 }
 
 } // namespace heddle::nvidia

@@ -29,12 +29,12 @@ public:
                  Value enabled, MemoryHints hints) const override;
   void commitCopies(ThreadBuilder &b) const override;
   void waitForCopies(ThreadBuilder &b, int pending) const override;
-  void fenceAsync(ThreadBuilder &b) const override;
+  void fenceAsync(ThreadBuilder &b, bool global) const override;
 
   // EmitChannels.cpp
   void initSignal(ThreadBuilder &b, Address signal, int arrivals) const override;
   void waitForSignal(ThreadBuilder &b, Address signal, Value parity) const override;
-  void expectBytes(ThreadBuilder &b, Address signal, int bytes) const override;
+  void expectBytes(ThreadBuilder &b, Address signal, Value bytes) const override;
   void signal(ThreadBuilder &b, Address signal, Value predicate, Value block) const override;
   void prefetchMap(ThreadBuilder &b, Value map) const override;
   void startBulkLoad(ThreadBuilder &b, const BoxCopy &box, Address signal,

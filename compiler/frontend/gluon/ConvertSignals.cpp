@@ -35,7 +35,7 @@ FailureOr<std::pair<Value, Value>> endsOf(Converter &c, Op op, Value buffer) {
   Value view = tile::ViewOp::create(b, tile::BufferType::get(tile, shared), buffer);
   Value window = tile::WindowOp::create(
       b, tile::BlockType::get(b.getContext(), tile), op.getDesc(),
-      llvm::to_vector(llvm::reverse(op.getCoordinates())),
+      llvm::to_vector(llvm::reverse(op.getCoordinates())), /*fits=*/nullptr, /*block=*/nullptr,
       llvm::to_vector(llvm::reverse(llvm::seq<int32_t>(int32_t(shape.rank())))),
       llvm::to_vector(llvm::reverse(boxing->box)));
   return std::pair(view, window);

@@ -87,6 +87,14 @@ def Plan_AddressOp : Plan_Op<"address", [Pure]> {
   let assemblyFormat = "$array attr-dict `:` type($array)";
 }
 
+def Plan_ApartOp : Plan_Op<"apart", [Pure]> {
+  let summary = "Whether two addresses are known to lie in allocations that share no byte";
+  let description = "Only the caller knows that, and only of the function's parameters.";
+  let arguments = (ins Plan_Address:$first, Plan_Address:$second);
+  let results = (outs I1);
+  let assemblyFormat = "$first `,` $second attr-dict";
+}
+
 def Plan_RankOp : Plan_Op<"rank", [Pure]> {
   let summary = "A parameter's number of dimensions";
   let arguments = (ins AnyRankedOrUnrankedMemRef:$array);
@@ -115,6 +123,12 @@ def Plan_RequireOp : Plan_Op<"require"> {
   let assemblyFormat = [{
     $condition `,` $status $message (` ` `(` $values^ `:` type($values) `)`)? attr-dict
   }];
+}
+
+def Plan_NoteOp : Plan_Op<"note"> {
+  let summary = "Tells the caller why the call takes a slower way, unless the condition holds";
+  let arguments = (ins I1:$condition, StrAttr:$message);
+  let assemblyFormat = "$condition `,` $message attr-dict";
 }
 
 //===--- Memory. Everything is in the order of the call's stream. ---===//

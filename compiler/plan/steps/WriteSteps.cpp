@@ -105,6 +105,16 @@ private:
     return argument.getArgNumber();
   }
 
+  /// The parameter whose address this is, if it is one's.
+  std::optional<uint32_t> arrayAt(mlir::Value address) const {
+    if (auto op = address.getDefiningOp<AddressOp>())
+      address = op.getArray();
+    auto argument = dyn_cast<BlockArgument>(address);
+    if (!argument || argument.getOwner()->getParentOp() != source)
+      return std::nullopt;
+    return argument.getArgNumber();
+  }
+
   LogicalResult writeOther(Operation *op) override {
     auto yield = [&](Value value) {
       if (op->getNumResults())
@@ -116,6 +126,17 @@ private:
         .Case([&](GridOp grid) { return yield(geometry(Geometry::GridX, int(grid.getAxis()))); })
         .Case([&](MultiprocessorsOp) { return yield(geometry(Geometry::Multiprocessors)); })
         .Case([&](AddressOp address) { return yield(of(address.getArray())); })
+        .Case([&](ApartOp apart) {
+          std::optional<uint32_t> first = arrayAt(apart.getFirst()),
+                                  second = arrayAt(apart.getSecond());
+          return first && second ? append(step::AreApart{*first, *second})
+                                 : append(step::Constant{0});
+        })
+        .Case([&](NoteOp note) {
+          return append(step::Note{of(note.getCondition()),
+                                   linkage.place(note.getLoc()) +
+                                       ": warning: " + note.getMessage().str() + "\n"});
+        })
         .Case([&](RankOp rank) {
           FailureOr<uint32_t> index = parameterOf(rank.getArray());
           return failed(index) ? failure() : append(step::ReadRank{*index});

@@ -244,7 +244,7 @@ private:
       take(MatrixInput::F16);
     if (type.isF32() && precisionOfProduct(outer) == array::Precision::Tf32)
       take(MatrixInput::TF32);
-    if (type.isF64() || (type.isF32() && precisionOfProduct(outer) != array::Precision::Highest))
+    if (type.isF64() || type.isF32())
       take(type.isF32() ? MatrixInput::F32 : MatrixInput::F64);
     if (!instruction)
       bytes = std::max<int64_t>(bytes, 4);

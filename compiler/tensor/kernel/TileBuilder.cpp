@@ -146,10 +146,9 @@ Tile TileBuilder::dot(Axis depth, Tile a, Tile b, Tile sum, array::Precision pre
   auto op = tile::DotOp::create(
       *this, sum.value.getType(), lhs, rhs, sum.value,
       /*tf32=*/isF32 && precision == array::Precision::Tf32,
-      /*full_precision=*/isFloat8 && precision != array::Precision::ShortSums, nullptr);
-  // Under the option that allows tf32, `tile-fit-dots` keeps only scalar products exact.
-  if (isF32 && precision == array::Precision::Highest && sum.element().isF32())
-    op.setEngine(tile::Engine::Scalar);
+      /*full_precision=*/(isFloat8 && precision != array::Precision::ShortSums) ||
+          (isF32 && precision == array::Precision::Highest),
+      nullptr);
   return {op.getResult(), sum.axes};
 }
 

@@ -1,6 +1,7 @@
 #include "compiler/tile/analysis/Aliasing.h"
 
 #include "compiler/tile/analysis/Ties.h"
+#include "compiler/tile/ir/Channel.h"
 
 namespace heddle::tile {
 
@@ -54,8 +55,8 @@ Origins originsOf(Value address) {
 
 bool ordersLoads(Operation *op) {
   auto load = dyn_cast<LoadOp>(op);
-  return isa<StoreOp, AtomicOp, BarrierOp>(op) || (isa<MapOp>(op) && !isMemoryEffectFree(op)) ||
-         (load && load.getIsVolatile());
+  return isa<StoreOp, BulkStoreOp, AtomicOp, BarrierOp>(op) ||
+         (isa<MapOp>(op) && !isMemoryEffectFree(op)) || (load && load.getIsVolatile());
 }
 
 bool mayPrecede(Operation *earlier, Operation *later) {

@@ -192,7 +192,7 @@ void AlignmentAnalysis::visit(Block &block) {
   for (Operation &op : block)
     if (isa<scf::SCFDialect>(op.getDialect()))
       visitControlFlow(&op);
-    else if (isa<ForkOp, RoleOp>(op))
+    else if (isa<ForkOp, RoleOp, ProducerOp>(op))
       visit(op.getRegion(0).front());
     else if (op.getNumResults() == 1)
       known.insert_or_assign(op.getResult(0), transfer(&op));
@@ -336,7 +336,13 @@ Alignment AlignmentAnalysis::transfer(Operation *op) {
       })
       .Case([&](BlockOp block) { return describe(block); })
       .Case([&](AssumeOp assume) { return promise(in[0], assume); })
-      .Case([&](AddPtrOp add) { return sum(in[0], inBytes(in[1], add.getScale())); })
+      .Case([&](AddPtrOp add) {
+        Alignment offsets = inBytes(in[1], add.getScale());
+        // One offset for all elements keeps their runs, whatever its unit.
+        if (add.getOffset().getDefiningOp<SplatOp>() && add.getScale() == 1 && in[0].step > 1)
+          offsets.step = in[0].step;
+        return sum(in[0], offsets);
+      })
       .Case([&](arith::AddIOp) { return sum(in[0], in[1]); })
       .Case([&](arith::SubIOp) { return sum(in[0], in[1], /*subtracts=*/true); })
       .Case([&](arith::MulIOp) {

@@ -54,7 +54,7 @@ public:
           for (AllocOp alloc : allocationsOf(operand)) {
             keep(alloc, isa<RoleOp>(op) ? rejoinOf(op->getParentOfType<ForkOp>()) : op);
             // Signals would have to be closed before their bytes held anything else.
-            if (isa<OpenChannelOp>(op) || (repeats && isa<BulkLoadOp>(op)) ||
+            if (isa<OpenChannelOp>(op) || (repeats && op->getParentOfType<ProducerOp>()) ||
                 (isa<InitSignalOp>(op) && !closed.contains(alloc)))
               keep(alloc, function);
           }
@@ -151,7 +151,7 @@ bool hasRoomForRings(Operation *function, ArrayRef<Operation *> loads) {
     all += bytes;
     added += llvm::any_of(load->getUsers(), llvm::IsaPred<SharedStoreOp>) ? 0 : bytes;
   }
-  if (all > limit || !added)
+  if (all > limit || (!added && !loads.empty()))
     return all <= limit;
   SmallVector<Buffer> buffers =
       llvm::to_vector(llvm::make_second_range(Liveness(function, /*repeats=*/false).buffers));

@@ -74,7 +74,7 @@ bool racesInGlobal(const Access &earlier, const Access &later, bool sameIteratio
       llvm::is_contained({Ordering::Release, Ordering::Both}, orderingOf(later.op)))
     return true;
   auto first = cast<AccessInterface>(earlier.op), second = cast<AccessInterface>(later.op);
-  if ((!earlier.writes && !later.writes) ||
+  if ((!earlier.writes && !later.writes) || later.op->hasAttr(apartAttr) ||
       (isa<AtomicOp>(earlier.op) && isa<AtomicOp>(later.op) && later.op->use_empty()))
     return false;
   // Only the first copy of an element writes, but every copy reads.

@@ -24,6 +24,9 @@ public:
   Value valueOf(Value uniform);
   Value gridExtent(unsigned axis) { return block.getArguments().take_back(3)[axis]; }
   Value constant(int64_t value) { return unique(arith::ConstantIntOp::create(b, value, 64)); }
+  Value truth() { return unique(arith::ConstantIntOp::create(b, 1, 1)); }
+  /// A parameter of the kernel, in its own type.
+  Value parameter(Value ofKernel) const { return fromKernel.lookup(ofKernel); }
   template <typename Op>
   Value apply(Value x, Value y) {
     return unique(b.createOrFold<Op>(x, y));

@@ -15,6 +15,13 @@ static bool canRepeat(Operation *op) {
                                       }).wasInterrupted();
 }
 
+bool Lookahead::passes(const WriteOrder &order) const {
+  return llvm::all_of(ops, [&](Operation *op) {
+    auto load = dyn_cast<LoadOp>(op);
+    return !load || order.letsPass(load, load);
+  });
+}
+
 std::optional<Lookahead> findLookahead(scf::ForOp loop, ArrayRef<AccessInterface> accesses) {
   SmallVector<Value> values;
   for (AccessInterface access : accesses) {

@@ -1,7 +1,7 @@
 // What a loop must compute to know the operands of an access some iterations early.
 #pragma once
 
-#include "compiler/tile/ir/Tile.h"
+#include "compiler/tile/analysis/WriteOrder.h"
 
 namespace heddle::tile {
 
@@ -10,6 +10,9 @@ struct Lookahead {
   SmallVector<Operation *> ops;
   /// The numbers of the carried values that they read and update.
   SmallVector<unsigned> carried;
+
+  /// Whether each of its loads reads the same early as late.
+  bool passes(const WriteOrder &order) const;
 };
 
 /// Nothing if the addresses or masks depend on work that cannot be repeated early. They may

@@ -21,20 +21,6 @@ Polynomial Polynomial::partWhere(function_ref<bool(unsigned)> test) const {
   return part;
 }
 
-Polynomial Polynomial::dividedBy(const Polynomial &divisor) const {
-  Polynomial quotient;
-  if (divisor.coefficients.size() != 1)
-    return quotient;
-  const auto &[atoms, factor] = *divisor.coefficients.begin();
-  for (const auto &[monomial, coefficient] : coefficients)
-    if (factor > 0 && coefficient % factor == 0 && std::ranges::includes(monomial, atoms)) {
-      Monomial rest;
-      std::ranges::set_difference(monomial, atoms, std::back_inserter(rest));
-      quotient += {rest, coefficient / factor};
-    }
-  return quotient;
-}
-
 Polynomial &Polynomial::operator+=(const Polynomial &other) {
   for (const auto &[monomial, coefficient] : other.coefficients) {
     int64_t &sum = coefficients[monomial];

@@ -18,8 +18,6 @@ public:
   std::optional<int64_t> asConstant() const;
   /// The terms whose atoms all pass a test.
   Polynomial partWhere(function_ref<bool(unsigned)> test) const;
-  /// The quotient of those terms that a divisor of one positive term divides.
-  Polynomial dividedBy(const Polynomial &divisor) const;
 
   Polynomial &operator+=(const Polynomial &other);
   Polynomial &operator-=(const Polynomial &other) { return *this += other * -1; }

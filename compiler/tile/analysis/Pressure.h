@@ -8,8 +8,11 @@ namespace heddle::tile {
 /// Zero for anything but a tile with a layout.
 int registersOf(Value value);
 
-/// What the hungriest loop at or under `root` needs: what it carries, its largest other product,
-/// and an allowance for addresses and temporaries.
+/// What the hungriest loop at or under `root` needs: the tiles that are live together, and an
+/// allowance for addresses and temporaries.
 int registersNeeded(Operation *root);
+
+/// An assembler wants each instruction to fit the registers that a thread is launched with.
+int widestInstruction(Operation *root);
 
 } // namespace heddle::tile

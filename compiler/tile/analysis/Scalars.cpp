@@ -34,7 +34,7 @@ Polynomial Scalars::modular(Value value) {
 Polynomial Scalars::exact(Value value) {
   Polynomial polynomial = modular(value);
   scf::ForOp loop = loopOf(value);
-  if (elementBytes(value) == 8 || matchPattern(value, m_Constant()) ||
+  if (lowBitsOnly || elementBytes(value) == 8 || matchPattern(value, m_Constant()) ||
       (loop && value == loop.getInductionVar()) || polynomial == atomFor(value))
     return polynomial;
   return requireInt32(polynomial) ? polynomial : atomFor(value);
@@ -44,7 +44,7 @@ Polynomial Scalars::expand(Value value) {
   if (std::optional<int64_t> constant = getConstantIntValue(value))
     return *constant;
   if (scf::ForOp loop = loopOf(value); loop && value == loop.getInductionVar()) {
-    if (loop.getUnsignedCmp() && !measureTrips(loop))
+    if (!lowBitsOnly && loop.getUnsignedCmp() && !measureTrips(loop))
       requireOrder(host.constant(1), host.constant(0));
     Polynomial first = exact(loop.getLowerBound());
     return first + exact(loop.getStep()) * atomFor(value);
@@ -93,26 +93,6 @@ Value Scalars::onHost(const Polynomial &uniform) {
     for (unsigned number : monomial)
       product = host.apply<MulIOp>(host.valueOf(atoms[number]), product);
     sum = host.apply<AddIOp>(product, sum);
-  }
-  return sum;
-}
-
-Value Scalars::inKernel(ImplicitLocOpBuilder &b, const Polynomial &polynomial) const {
-  auto narrow = [&](Value atom) -> Value {
-    if (scf::ForOp loop = loopOf(atom); loop && atom == loop.getInductionVar())
-      atom = b.createOrFold<DivUIOp>(b.createOrFold<SubIOp>(atom, loop.getLowerBound()),
-                                     loop.getStep());
-    if (elementBytes(atom) == 4)
-      return atom;
-    return elementBytes(atom) > 4 ? Value(TruncIOp::create(b, b.getI32Type(), atom))
-                                  : ExtSIOp::create(b, b.getI32Type(), atom);
-  };
-  Value sum = ConstantIntOp::create(b, 0, 32);
-  for (const auto &[monomial, coefficient] : polynomial.terms()) {
-    Value product = ConstantIntOp::create(b, int32_t(coefficient), 32);
-    for (unsigned number : monomial)
-      product = b.createOrFold<MulIOp>(narrow(atoms[number]), product);
-    sum = b.createOrFold<AddIOp>(product, sum);
   }
   return sum;
 }
@@ -234,8 +214,10 @@ std::optional<Scalars::Range> Scalars::measureBinary(Operation *op) {
 //===--- Conditions ---===//
 
 void Scalars::require(Value condition) {
-  if (!matchPattern(condition, m_One()))
-    required.push_back(condition);
+  if (matchPattern(condition, m_One()))
+    return;
+  required.push_back(condition);
+  meanings.push_back(failure);
 }
 
 void Scalars::requireOrder(Value low, Value high) {

@@ -20,7 +20,9 @@ public:
     Value low, high;
   };
 
-  explicit Scalars(HostCode &host) : host(host) {}
+  /// With `lowBitsOnly`, it takes no heed of wraps, and so needs no conditions for them.
+  explicit Scalars(HostCode &host, bool lowBitsOnly = false)
+      : host(host), lowBitsOnly(lowBitsOnly) {}
 
   /// A pointer counts bytes.
   Polynomial modular(Value value);
@@ -35,18 +37,20 @@ public:
   Value atom(unsigned number) const { return atoms[number]; }
   Polynomial uniformPart(const Polynomial &polynomial);
   bool isUniform(const Polynomial &polynomial) { return uniformPart(polynomial) == polynomial; }
-  /// As an i64 of the host code, and as an i32 of the kernel. Both wrap.
+  /// As an i64 of the host code, which wraps.
   Value onHost(const Polynomial &uniform);
-  Value inKernel(ImplicitLocOpBuilder &b, const Polynomial &polynomial) const;
 
   void require(Value condition);
   void requireOrder(Value low, Value high);
   void requireMultiple(Value value, int64_t powerOfTwo);
   ArrayRef<Value> conditions() const { return required; }
+  /// What it means to a user if each condition fails: `failure`, as it was at the time.
+  ArrayRef<StringRef> failures() const { return meanings; }
   /// Whether some condition is false whatever the arguments.
   bool isImpossible() const;
 
   HostCode &host;
+  StringRef failure;
 
 private:
   Polynomial atomFor(Value value);
@@ -58,6 +62,8 @@ private:
   std::optional<Range> measureBinary(Operation *op);
   void requireInt32(Range range, bool natural);
 
+  bool lowBitsOnly;
+  SmallVector<StringRef> meanings;
   SmallVector<Value> atoms, required;
   DenseMap<Value, Polynomial> polynomials;
   DenseMap<Value, std::optional<Range>> ranges;

@@ -4,239 +4,224 @@
 
 namespace heddle::tile {
 
-using arith::CmpIPredicate;
-using Bound = BlockDescription::Bound;
+using enum arith::CmpIPredicate;
 
-constexpr StringLiteral unknownRange =
-    "its offsets depend on memory, or on arithmetic whose range is not known at launch";
+constexpr StringLiteral noInterval = "its mask is not one interval in each dimension";
+constexpr StringLiteral unaligned =
+    "its address or a bound is not known to be a multiple of 16 bytes";
+constexpr StringLiteral badStride =
+    "TMA needs this access's strides to be positive, and its tile to span less than 2^31 elements";
 
 Window::Window(HostCode &host, const AlignmentAnalysis &alignment, AccessInterface access)
-    : access(access), scalars(host) {
-  obstacle = describe(alignment);
+    : access(access), scalars(host, /*lowBitsOnly=*/true), alignment(alignment) {
+  obstacle = describe();
   if (obstacle.empty() && scalars.isImpossible())
-    obstacle = "an offset may be negative, or may wrap";
+    obstacle = "a stride is not a positive multiple of 16 bytes";
 }
 
-StringRef Window::describe(const AlignmentAnalysis &alignment) {
+bool Window::hasUnusedWrap(const BlockDescription::Axis &axis) const {
+  auto unused = access->getAttrOfType<DenseI32ArrayAttr>(unusedWrapsAttr);
+  return axis.modulus && unused && llvm::is_contained(unused.asArrayRef(), int32_t(axis.dim));
+}
+
+bool Window::isAligned() const {
+  AccessInterface op = access;
+  Run run = op.getRunOrDefault();
+  return run.dim == dims[0].ofTile &&
+         run.vector * elementBytes(op.getTile()) >= chipOf(op).copyEngine->globalAlignment;
+}
+
+StringRef Window::describe() {
   auto op = access.getAddress().getDefiningOp<BlockOp>();
   if (!op)
     return "its addresses are not a base plus strides";
+  if (access.getMask() && !access.getMask().getDefiningOp<SplatOp>())
+    return noInterval;
+  HostCode &host = scalars.host;
+  RankedTensorType tile = access.getTile();
   BlockDescription block = op.describe();
-  base = scalars.modular(block.base);
-  for (int dim : llvm::reverse(llvm::seq<int>(int(access.getTile().getRank()))))
-    dims.push_back({dim});
+  for (unsigned dim : llvm::reverse(llvm::seq(unsigned(tile.getRank()))))
+    if (tile.getDimSize(dim) > 1)
+      dims.push_back({.ofTile = dim, .side = tile.getDimSize(dim), .stride = host.constant(0)});
+  if (int(dims.size() + addressStrides.size()) > chipOf(access).copyEngine->maxRank)
+    return "it has more than three dimensions";
   for (const auto &term : block.terms)
-    if (StringRef found = addTerm(term, alignment, block.bounds); !found.empty())
+    for (const auto &axis : term.axes)
+      if (StringRef found = addAxis(axis); !found.empty())
+        return found;
+  for (const Bound &bound : block.bounds)
+    if (StringRef found = addBound(bound); !found.empty())
       return found;
-  for (Dim &dim : dims)
-    if (StringRef found = applyBounds(dim, block.bounds); !found.empty())
-      return found;
-  llvm::erase_if(dims, [&](const Dim &dim) { return sideOf(dim) == 1 && !dim.extent; });
 
   auto *inner = llvm::find_if(
-      dims, [&](const Dim &dim) { return dim.stride == elementBytes(access.getTile()); });
+      dims, [&](const Dim &dim) { return getConstantIntValue(dim.stride) == elementBytes(tile); });
   if (inner == dims.end())
     return "no dimension is contiguous";
   std::rotate(dims.begin(), inner, inner + 1);
-  return shareOutOffsets();
-}
-
-/// Adds a term's value at the tile's first element to `base`, and its strides to `dims`.
-StringRef Window::addTerm(const BlockDescription::Term &term, const AlignmentAnalysis &alignment,
-                          SmallVectorImpl<Bound> &bounds) {
-  HostCode &host = scalars.host;
-  int bytes = elementBytes(access.getTile());
-  Polynomial first = scalars.modular(term.start), reach;
-  for (const auto &axis : term.axes) {
-    Dim &dim = dims[dims.size() - 1 - axis.dim];
-    Polynomial stride = scalars.modular(axis.stride);
-    if (!scalars.isUniform(stride))
-      return "a stride differs between programs or iterations";
-    Value offset = axis.offset;
-    auto unused = access->getAttrOfType<DenseI32ArrayAttr>(unusedWrapsAttr);
-    if (axis.modulus && unused && llvm::is_contained(unused.asArrayRef(), dim.ofTile)) {
-      bounds.push_back({axis.dim, CmpIPredicate::slt, offset, axis.modulus});
-    } else if (axis.modulus) {
-      // Aligned tiles wrap whole.
-      if (!host.isUniform(axis.modulus) || alignment.divisibilityOf(offset) < sideOf(dim))
-        return "its indices may wrap inside a tile";
-      scalars.requireMultiple(host.valueOf(axis.modulus), sideOf(dim));
-      ImplicitLocOpBuilder b(access.getLoc(), access);
-      offset = arith::RemSIOp::create(b, offset, axis.modulus);
-      if (!scalars.rangeOf(scalars.modular(offset)))
-        return unknownRange;
-    }
-    scalars.requireOrder(host.constant(0), scalars.onHost(stride));
-    dim.stride += stride * bytes;
-    first += scalars.modular(offset) * stride;
-    reach += stride * (sideOf(dim) - 1);
-  }
-  base += first * bytes;
-  if (elementBytes(term.start) == 8)
-    return {};
-  std::optional<Scalars::Range> lowest = scalars.rangeOf(first),
-                                highest = scalars.rangeOf(first + reach);
-  if (!lowest || !highest)
-    return unknownRange;
-  scalars.requireOrder(host.constant(INT32_MIN), lowest->low);
-  scalars.requireOrder(highest->high, host.constant(INT32_MAX));
-  return {};
-}
-
-/// The engine's own bounds are 0 <= coordinate + i < extent.
-StringRef Window::applyBounds(Dim &dim, ArrayRef<Bound> bounds) {
-  std::optional<Polynomial> above, room;
-  Polynomial upperFirst;
-  bool isInt32 = false;
-  for (const Bound &bound : bounds) {
-    if (int(bound.dim) != dim.ofTile)
-      continue;
-    using enum CmpIPredicate;
-    bool isUpper = llvm::is_contained({slt, sle, ult}, bound.predicate);
-    bool isLower = llvm::is_contained({sge, sgt, ult}, bound.predicate);
-    if ((!isUpper && !isLower) || (isUpper && room) || (isLower && above))
-      return "its mask is not one interval in each dimension";
-    Polynomial first = scalars.exact(bound.first), limit = scalars.exact(bound.limit);
-    isInt32 |= bound.predicate == ult && elementBytes(bound.first) == 4;
-    if (!isInt32 && !scalars.requireInt32(first + (sideOf(dim) - 1)))
-      return unknownRange;
-    limit += bound.predicate == sle || bound.predicate == sgt;
-    if (isLower)
-      above = bound.predicate == ult ? first : first - limit;
-    if (isUpper) {
-      room = limit - first;
-      upperFirst = first - (limit - scalars.uniformPart(limit));
-    }
-  }
-  if (!above && !room)
-    return {};
-
-  dim.coordinate = above.value_or(upperFirst);
-  base -= dim.coordinate * dim.stride;
-  std::optional<Scalars::Range> range;
-  if (!isInt32 && !(range = scalars.requireInt32(dim.coordinate, /*natural=*/!above)))
-    return unknownRange;
-  if (room && !scalars.isUniform(*room + dim.coordinate))
-    return "its bounds differ between programs or iterations";
-  dim.extent =
-      room ? scalars.onHost(*room + dim.coordinate)
-           : scalars.host.apply<arith::AddIOp>(range->high, scalars.host.constant(sideOf(dim)));
-  return {};
-}
-
-StringRef Window::shareOutOffsets() {
-  auto give = [&](Dim &dim, const Polynomial &part) {
-    Polynomial quotient = part.dividedBy(dim.stride);
-    dim.coordinate += quotient;
-    base -= quotient * dim.stride;
-  };
-  auto isPointer = [&](unsigned n) { return !scalars.atom(n).getType().isInteger(); };
-  auto varies = [&](unsigned n) { return !scalars.host.isUniform(scalars.atom(n)); };
-  for (const auto &[monomial, coefficient] : base.terms())
-    if (llvm::any_of(monomial, isPointer) && (monomial.size() > 1 || varies(monomial[0])))
-      return "its base is not one of the kernel's parameters";
-
-  for (Dim &dim : llvm::reverse(llvm::drop_begin(dims)))
-    if (!dim.extent)
-      give(dim, base - base.partWhere(isPointer));
-  if (!dims[0].extent)
-    give(dims[0], base.partWhere(varies) - scalars.uniformPart(base.partWhere(varies)));
-
-  std::map<Polynomial::Monomial, Polynomial> strides;
-  Polynomial rest = base - scalars.uniformPart(base);
-  for (const auto &[monomial, coefficient] : rest.terms()) {
-    Polynomial::Monomial varying, uniform;
-    std::ranges::partition_copy(monomial, std::back_inserter(varying), std::back_inserter(uniform),
-                                varies);
-    strides[varying] += {uniform, coefficient};
-  }
-  base -= rest;
-  for (const auto &[monomial, stride] : strides)
-    dims.push_back({-1, {monomial, 1}, stride});
-
-  HostCode &host = scalars.host;
   for (Dim &dim : dims) {
-    if (!dim.extent) {
-      std::optional<Scalars::Range> range = scalars.requireInt32(dim.coordinate, /*natural=*/true);
-      if (!range)
-        return unknownRange;
-      dim.extent = host.apply<arith::AddIOp>(range->high, host.constant(sideOf(dim)));
-    }
-    for (Value size : {dim.extent, scalars.onHost(dim.stride)})
-      scalars.require(host.compare(CmpIPredicate::ult,
-                                   host.apply<arith::SubIOp>(size, host.constant(1)),
-                                   host.constant(INT32_MAX)));
+    if (StringRef found = chooseExtent(dim); !found.empty())
+      return found;
+    // A 32-bit term must be able to span the tile, with its other dimensions.
+    int64_t most = INT32_MAX / (dim.isNarrow ? int64_t(dims.size()) * dim.side : 1);
+    scalars.failure = badStride;
+    scalars.requireOrder(host.constant(1), dim.stride);
+    scalars.requireOrder(dim.stride, host.constant(most * elementBytes(tile)));
   }
+  return requireAlignment(block);
+}
+
+StringRef Window::addAxis(const BlockDescription::Axis &axis) {
+  HostCode &host = scalars.host;
+  auto *dim = llvm::find_if(dims, [&](const Dim &each) { return each.ofTile == axis.dim; });
+  if (dim == dims.end())
+    return {};
+  if (!host.isUniform(axis.stride))
+    return "a stride differs between programs or iterations";
+  Value stride = host.valueOf(axis.stride);
+  dim->isNarrow |= elementBytes(axis.stride) < 8;
+  scalars.failure = badStride;
+  scalars.require(host.compare(ult, stride, host.constant(INT32_MAX)));
+  dim->stride = host.apply<arith::AddIOp>(
+      host.apply<arith::MulIOp>(stride, host.constant(elementBytes(access.getTile()))),
+      dim->stride);
+  if (hasUnusedWrap(axis))
+    return addBound({axis.dim, slt, axis.offset, axis.modulus});
+  if (!axis.modulus)
+    return {};
+  // Aligned tiles wrap whole.
+  if (!host.isUniform(axis.modulus) || alignment.divisibilityOf(axis.offset) < dim->side)
+    return "its indices may wrap inside a tile";
+  scalars.failure = "TMA needs the divisor in this access's `%` to be a multiple of its tile";
+  scalars.requireOrder(host.constant(1), host.valueOf(axis.modulus));
+  scalars.requireMultiple(host.valueOf(axis.modulus), dim->side);
   return {};
 }
 
-void Window::requireCopyEngine(const AlignmentAnalysis &alignment) {
-  const CopyEngine &engine = *chipOf(access).copyEngine;
-  if (int(dims.size()) > engine.maxRank) {
-    obstacle = "it has too many dimensions, with those for offsets that differ between programs";
-    return;
-  }
-  // What is proved needs no test, and a factor that differs between programs cannot have one.
-  auto requireAligned = [&](const Polynomial &bytes) {
-    Polynomial open;
-    for (const auto &[monomial, coefficient] : bytes.terms()) {
-      Polynomial::Monomial uniform;
-      uint64_t varying = coefficient, proved = coefficient;
-      for (unsigned number : monomial) {
-        Value atom = scalars.atom(number);
-        int64_t factor = scf::getForInductionVarOwner(atom) ? 1 : alignment.divisibilityOf(atom);
-        proved *= factor;
-        if (scalars.host.isUniform(atom))
-          uniform.push_back(number);
-        else
-          varying *= factor;
+StringRef Window::addBound(const Bound &bound) {
+  auto *dim = llvm::find_if(dims, [&](const Dim &each) { return each.ofTile == bound.dim; });
+  if (dim == dims.end())
+    wholeBounds.push_back(bound);
+  else if (llvm::is_contained({slt, sle, ult}, bound.predicate))
+    dim->uppers.push_back(bound);
+  else if (llvm::is_contained({sge, sgt}, bound.predicate) && !dim->lower)
+    dim->lower = bound;
+  else
+    return noInterval;
+  return {};
+}
+
+StringRef Window::chooseExtent(Dim &dim) {
+  HostCode &host = scalars.host;
+  scalars.failure = "TMA needs this access's extents to lie between 1 and 2^31";
+  dim.extent = host.constant(openExtent);
+  if (dim.lower && isa<StoreOp>(access))
+    return "it may start before its array";
+  const Bound *upper = dim.uppers.size() == 1 ? &dim.uppers[0] : nullptr;
+  bool isKnown = upper && host.isUniform(upper->limit);
+  if (dim.lower && !dim.uppers.empty()) {
+    if (!isKnown || upper->predicate == ult || upper->first != dim.lower->first ||
+        !host.isUniform(dim.lower->limit))
+      return "it has two bounds in one dimension, whose distance the host cannot know";
+    for (Value limit : {upper->limit, dim.lower->limit})
+      if (elementBytes(limit) > 4) {
+        scalars.requireOrder(host.constant(INT32_MIN), host.valueOf(limit));
+        scalars.requireOrder(host.valueOf(limit), host.constant(INT32_MAX));
       }
-      Polynomial term(uniform, int64_t(varying));
-      if (proved % engine.globalAlignment && uniform == monomial)
-        open += term;
-      else if (proved % engine.globalAlignment)
-        scalars.requireMultiple(scalars.onHost(term), engine.globalAlignment);
-    }
-    scalars.requireMultiple(scalars.onHost(open), engine.globalAlignment);
-  };
-  requireAligned(base);
-  for (const Dim &dim : llvm::drop_begin(dims))
-    requireAligned(dim.stride);
-  int bytes = elementBytes(access.getTile());
-  if (access.getRunOrDefault().vector * bytes < engine.globalAlignment)
-    requireAligned(dims[0].coordinate * bytes);
-  if (scalars.isImpossible())
-    obstacle = "its address or a stride is not known to be a multiple of 16 bytes";
-  if (!obstacle.empty() || !isa<StoreOp>(access))
-    return;
-  // The ISA does not say what a store does to the rest of a row's last 16 bytes.
-  scalars.requireMultiple(dims[0].extent, engine.globalAlignment / bytes);
-  auto isNatural = [&](const Dim &dim) {
-    return bool(scalars.requireInt32(dim.coordinate, /*natural=*/true));
-  };
-  if (!llvm::all_of(dims, isNatural) || scalars.isImpossible())
-    obstacle = "it may start before its array, or its rows do not end at a multiple of 16 bytes";
-}
-
-Value Window::endOnHost() {
-  HostCode &host = scalars.host;
-  Value end = scalars.onHost(base + elementBytes(access.getTile()));
-  for (const Dim &dim : dims) {
-    Value last = host.apply<arith::SubIOp>(dim.extent, host.constant(1));
-    Value reach = host.apply<arith::MulIOp>(last, scalars.onHost(dim.stride));
-    scalars.requireOrder(reach, host.constant(int64_t(1) << 56));
-    end = host.apply<arith::AddIOp>(end, reach);
+    dim.extent = host.apply<arith::AddIOp>(
+        host.apply<arith::SubIOp>(host.valueOf(upper->limit), host.valueOf(dim.lower->limit)),
+        host.constant((upper->predicate == sle) - (dim.lower->predicate == sgt)));
+    dim.isTrue = true;
+  } else if (isKnown && upper->predicate == ult && elementBytes(upper->first) == 4) {
+    dim.extent = host.valueOf(upper->limit);
+    dim.isTrue = true;
   }
-  return end;
+  if (dim.isTrue) {
+    scalars.requireOrder(host.constant(1), dim.extent);
+    scalars.requireOrder(dim.extent, host.constant(INT32_MAX));
+    return {};
+  }
+  // Such a tile would be right, but would be moved element by element.
+  auto mayStartEarly = [&](const Bound &bound) {
+    return bound.predicate == ult && llvm::any_of(scalars.modular(bound.first).terms(),
+                                                  [](auto &term) { return term.second < 0; });
+  };
+  return llvm::any_of(dim.uppers, mayStartEarly) ? "it may start before an array of unknown extent"
+                                                 : "";
 }
 
-void Window::requireApartFrom(Window &other) {
+/// What is proved needs no test, and a factor that differs between programs cannot have one.
+bool Window::requireMultiple(const Polynomial &value, int64_t powerOfTwo) {
+  Polynomial open;
+  for (const auto &[monomial, coefficient] : value.terms()) {
+    Polynomial::Monomial uniform;
+    uint64_t varying = coefficient, proved = coefficient;
+    for (unsigned number : monomial) {
+      Value atom = scalars.atom(number);
+      int64_t factor = scf::getForInductionVarOwner(atom) ? 1 : alignment.divisibilityOf(atom);
+      proved *= factor;
+      if (scalars.host.isUniform(atom))
+        uniform.push_back(number);
+      else
+        varying *= factor;
+    }
+    Polynomial term(uniform, int64_t(varying));
+    if (proved % powerOfTwo && uniform == monomial)
+      open += term;
+    else if (proved % powerOfTwo)
+      scalars.requireMultiple(scalars.onHost(term), powerOfTwo);
+  }
+  scalars.requireMultiple(scalars.onHost(open), powerOfTwo);
+  return !scalars.isImpossible();
+}
+
+StringRef Window::requireAlignment(const BlockDescription &block) {
   HostCode &host = scalars.host;
-  Value below = host.compare(CmpIPredicate::ule, endOnHost(), other.scalars.onHost(other.base));
-  Value above = host.compare(CmpIPredicate::ule, other.endOnHost(), scalars.onHost(base));
-  scalars.require(host.apply<arith::OrIOp>(below, above));
-  for (Value condition : other.scalars.conditions())
-    scalars.require(condition);
+  int bytes = elementBytes(access.getTile()), unit = chipOf(access).copyEngine->globalAlignment;
+  scalars.failure =
+      "TMA needs this access's rows to start, and a store's to end, at multiples of 16 bytes";
+  for (const Dim &dim : llvm::drop_begin(dims))
+    scalars.requireMultiple(dim.stride, unit);
+  if (isAligned())
+    return {};
+  // A store's test would cost the loads their TMA wherever it failed. A descriptor's is promised.
+  Dim &inner = dims[0];
+  if (isa<StoreOp>(access) && !inner.isTrue)
+    return unaligned;
+
+  Polynomial address = scalars.modular(block.base);
+  for (const auto &term : block.terms) {
+    address += scalars.modular(term.start) * bytes;
+    for (const auto &axis : term.axes)
+      address += scalars.modular(axis.offset) * scalars.modular(axis.stride) * bytes;
+  }
+  if (!requireMultiple(address, unit))
+    return unaligned;
+  auto roomBelow = [&](const Bound &bound) {
+    return scalars.modular(bound.limit) - scalars.modular(bound.first) +
+           (bound.predicate == sle || bound.predicate == sgt);
+  };
+  int vector = unit / bytes;
+  if (inner.lower || inner.isTrue) {
+    // The ISA does not say what a store does to the rest of a row's last 16 bytes.
+    if (isa<StoreOp>(access))
+      scalars.requireMultiple(inner.extent, vector);
+    Polynomial start =
+        inner.lower ? roomBelow(*inner.lower) : scalars.modular(inner.uppers[0].first);
+    return requireMultiple(start, vector) ? "" : unaligned;
+  }
+  for (const Bound &bound : inner.uppers) {
+    Polynomial room = roomBelow(bound);
+    if ((inner.isRagged = inner.uppers.size() == 1)) {
+      Polynomial known = scalars.uniformPart(room);
+      room -= known;
+      inner.extent = host.apply<arith::AddIOp>(
+          host.apply<arith::AndIOp>(scalars.onHost(known), host.constant(vector - 1)),
+          inner.extent);
+    }
+    if (!requireMultiple(room, vector))
+      return unaligned;
+  }
+  return {};
 }
 
 } // namespace heddle::tile

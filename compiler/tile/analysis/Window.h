@@ -1,9 +1,12 @@
-// A block access as a window on one array that the host can describe: the copy engine's view.
+// A block access as TMA sees it: a tensor map that depends only on the strides, and coordinates
+// that the kernel computes. So the base, the offsets and the bounds may all come from memory.
 //
-// A matmul's `a + m * K + k` under `m < M` and `k < K - k0`, which advances by 64 in each trip t,
-// is the window at (64 t, m0) on the array `a` with extents (K, M). A bound fixes its dimension's
-// coordinate and extent. What is left of the address goes to the array's base if it is uniform,
-// else to a dimension with no bound, else to an extra one, as a batch does.
+// The map starts at the *anchor*, which is one of the kernel's arrays. After the tile's own
+// dimensions it has two more, with strides of 2^4 and 2^34 bytes, whose coordinates spell out any
+// distance from there. Every dimension is 2^30 long. To show only 40 rows, the kernel starts 40
+// rows before the map's end, and takes that many rows off the address. The hardware's bounds check
+// then hides the rest. Only a dimension with both a lower and an upper bound needs its true extent,
+// which the host must then know.
 #pragma once
 
 #include "compiler/tile/analysis/Alignment.h"
@@ -15,42 +18,55 @@ namespace heddle::tile {
 constexpr StringLiteral unusedWrapsAttr = "tile.unused_wraps";
 
 struct Window {
+  using Bound = BlockDescription::Bound;
+
+  /// A dimension of the tile that is longer than one.
   struct Dim {
-    /// -1 for an extra dimension.
-    int ofTile = -1;
-    /// The stride is in bytes.
-    Polynomial coordinate, stride;
-    /// In the host code.
-    Value extent;
+    unsigned ofTile;
+    int64_t side;
+    SmallVector<Bound, 1> uppers;
+    std::optional<Bound> lower;
+    /// In the host code. The stride is in bytes.
+    Value stride, extent;
+    /// The extent is the distance between the bounds.
+    bool isTrue = false;
+    /// The upper bound may cut a vector, at a place that the extent has room for.
+    bool isRagged = false;
+    /// Some of its stride belongs to a 32-bit term.
+    bool isNarrow = false;
   };
+
+  /// Of the two dimensions that hold the address.
+  static constexpr std::array<int64_t, 2> addressStrides = {int64_t(1) << 4, int64_t(1) << 34};
+  static constexpr int64_t openExtent = 1 << 30;
 
   /// Check `obstacle` next.
   Window(HostCode &host, const AlignmentAnalysis &alignment, AccessInterface access);
 
-  /// Adds the conditions of the chip's copy engine, or an obstacle.
-  void requireCopyEngine(const AlignmentAnalysis &alignment);
-  /// Adds the condition that the two arrays share no byte.
-  void requireApartFrom(Window &other);
-
   AccessInterface access;
-  /// Its conditions are those under which the window is the access.
+  /// A pointer parameter. For a box that is hidden whole, the hardware reads at the map's start.
+  Value anchor;
+  /// Its conditions are those under which the map can be made.
   Scalars scalars;
   /// Why there is no such window, or nothing.
   StringRef obstacle;
-  Polynomial base;
   /// The contiguous one comes first.
   SmallVector<Dim> dims;
+  /// Those of the other dimensions, which hide the whole tile or nothing.
+  SmallVector<Bound> wholeBounds;
+
+  bool hasUnusedWrap(const BlockDescription::Axis &axis) const;
+
+  const AlignmentAnalysis &alignment;
 
 private:
-  StringRef addTerm(const BlockDescription::Term &term, const AlignmentAnalysis &alignment,
-                    SmallVectorImpl<BlockDescription::Bound> &bounds);
-  StringRef applyBounds(Dim &dim, ArrayRef<BlockDescription::Bound> bounds);
-  StringRef shareOutOffsets();
-  StringRef describe(const AlignmentAnalysis &alignment);
-  int64_t sideOf(const Dim &dim) {
-    return dim.ofTile < 0 ? 1 : access.getTile().getDimSize(dim.ofTile);
-  }
-  Value endOnHost();
+  StringRef describe();
+  StringRef addAxis(const BlockDescription::Axis &axis);
+  StringRef addBound(const Bound &bound);
+  StringRef chooseExtent(Dim &dim);
+  StringRef requireAlignment(const BlockDescription &block);
+  bool requireMultiple(const Polynomial &value, int64_t powerOfTwo);
+  bool isAligned() const;
 };
 
 } // namespace heddle::tile

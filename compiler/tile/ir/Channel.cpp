@@ -43,23 +43,33 @@ ProducerOp producerOf(func::FuncOp kernel) {
   return producers.empty() ? nullptr : *producers.begin();
 }
 
-RegisterShares shareRegisters(ProducerOp producer) {
+RegisterShares shareRegisters(func::FuncOp kernel, int blocks, int producerRegisters) {
   constexpr int granule = 8, most = 248;
-  const Chip &chip = chipOf(producer);
-  int groups = numWarpsOf(producer) / groupWarps, blocks = int(producer.getBlocks());
+  const Chip &chip = chipOf(kernel);
+  int groups = numWarpsOf(kernel) / groupWarps;
   int perThread = chip.registers / chip.warpSize / groupWarps / blocks;
   int launched = std::min(most, perThread / (groups + 1) / granule * granule);
   if (launched == most)
     return {most, most, most};
-  int kept = blocks == 1 ? 40 : 32;
-  return {launched, kept, (launched * (groups + 1) - kept) / groups / granule * granule};
+  int consumer = (launched * (groups + 1) - producerRegisters) / groups / granule * granule;
+  return {launched, launched * (groups + 1) - consumer * groups, consumer};
+}
+
+RegisterShares shareRegisters(ProducerOp producer) {
+  return shareRegisters(producer->getParentOfType<func::FuncOp>(), int(producer.getBlocks()),
+                        int(producer.getRegisters()));
 }
 
 SmallVector<Operation *> fillOf(ReserveOp reserve) {
-  SmallVector<Operation *> ops{reserve};
-  llvm::append_range(ops, reserve->getUsers());
-  llvm::sort(ops, [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
-  return ops;
+  SetVector<Operation *> ops;
+  ops.insert(reserve);
+  for (Operation *user : reserve->getUsers()) {
+    ops.insert(user);
+    ops.insert_range(user->getUsers());
+  }
+  SmallVector<Operation *> ordered(ops.takeVector());
+  llvm::sort(ordered, [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
+  return ordered;
 }
 
 Value addParameter(func::FuncOp kernel, Type type, ArrayRef<NamedAttribute> attributes) {

@@ -29,9 +29,10 @@ constexpr int groupWarps = 4;
 struct RegisterShares {
   int launched, producer, consumer;
 };
+RegisterShares shareRegisters(func::FuncOp kernel, int blocks, int producerRegisters);
 RegisterShares shareRegisters(ProducerOp producer);
 
-/// The ops that fill one stage, in order: the reservation, and the stages and loads that use it.
+/// The ops that fill one stage, in order: from its reservation to its commit.
 SmallVector<Operation *> fillOf(ReserveOp reserve);
 
 Value addParameter(func::FuncOp kernel, Type type, ArrayRef<NamedAttribute> attributes = {});

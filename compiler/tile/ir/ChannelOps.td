@@ -2,9 +2,10 @@
 //
 //     tile.producer {
 //       scf.for ... {
-//         %i = tile.reserve %channel {bytes = 32768}
-//         tile.bulk_load stage(%a, %i), window(%mapA, %k, %row), %channel[%i]
-//         tile.bulk_load stage(%b, %i), window(%mapB, %column, %k), %channel[%i]
+//         %i = tile.reserve %channel
+//         tile.bulk_load stage(%a, %i), window(%mapA, ...), %channel[%i]
+//         tile.async_copy stage(%b, %i), %gatheredRows
+//         tile.commit %channel[%i]
 //       }
 //     }
 //     scf.for ... {
@@ -20,15 +21,23 @@ class Channel_Op<string mnemonic, list<Trait> traits = [MemoryEffects<[MemRead, 
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
 }
 
-def Tile_WindowOp : Channel_Op<"window", [Pure]> {
+def Tile_WindowOp : Channel_Op<"window", [Pure, AttrSizedOperandSegments]> {
   let summary = "A block as the copy engine finds it: a tensor map, and coordinates in that";
   let description = [{
     The map's dimension j runs along the tile's `dims[j]`, or along none if that is -1. One copy
     moves `box[j]` elements of it. Whatever lies outside the map is masked.
+
+    Where an index wraps inside the tile, no coordinates describe it. So unless `fits` holds, one
+    thread moves the elements of `block`, one by one.
   }];
-  let arguments = (ins Tile_Pointer:$map, Variadic<I32>:$coordinates, DenseI32ArrayAttr:$dims,
+  let arguments = (ins Tile_Pointer:$map, Variadic<I32>:$coordinates, Optional<I1>:$fits,
+                       Optional<Tile_BlockType>:$block, DenseI32ArrayAttr:$dims,
                        DenseI64ArrayAttr:$box);
   let results = (outs Tile_BlockType:$result);
+  let assemblyFormat = [{
+    $map (`,` $coordinates^)? (`if` $fits^ `else` $block)? attr-dict
+    `:` functional-type(operands, results)
+  }];
   let hasVerifier = 1;
 }
 
@@ -37,16 +46,22 @@ def Tile_OpenChannelOp : Channel_Op<"open_channel"> {
   let description = [{
     A channel is a ring of signals, with as many stages as those rings. It is opened once, at the
     kernel's top, before a barrier. Each warp releases each stage. If the channel is `paired`, two
-    blocks go through their stages in step: both reserve each, and both release each.
+    blocks go through their stages in step: both reserve each, and both release each. If it
+    `takes_copies`, every thread of the producer commits each stage, and not only the leader.
   }];
-  let arguments = (ins Tile_BufferType:$channel, UnitAttr:$paired);
+  let arguments = (ins Tile_BufferType:$channel, UnitAttr:$paired, UnitAttr:$takes_copies);
 }
 
 def Tile_ReserveOp : Channel_Op<"reserve"> {
-  let summary = "Waits until the next stage to fill is free, and announces the bytes that will come";
-  let description = "`partner` is as for a release.";
-  let arguments = (ins Tile_BufferType:$channel, Optional<I32>:$partner, I32Attr:$bytes);
+  let summary = "Waits until the next stage to fill is free";
+  let arguments = (ins Tile_BufferType:$channel);
   let results = (outs I32:$index);
+}
+
+def Tile_CommitOp : Channel_Op<"commit"> {
+  let summary = "Has a reserved stage count as full once the copies into it have landed";
+  let description = "`partner` is as for a release.";
+  let arguments = (ins Tile_BufferType:$channel, I32:$index, Optional<I32>:$partner);
 }
 
 def Tile_BulkLoadOp : Channel_Op<"bulk_load"> {
@@ -62,7 +77,8 @@ def Tile_BulkLoadOp : Channel_Op<"bulk_load"> {
 
 def Tile_ReceiveOp : Channel_Op<"receive"> {
   let summary = "Waits until the next stage to read is full";
-  let arguments = (ins Tile_BufferType:$channel);
+  let description = "It `fences` if threads' copies write what a warpgroup MMA goes on to read.";
+  let arguments = (ins Tile_BufferType:$channel, UnitAttr:$fences);
   let results = (outs I32:$index);
 }
 
@@ -71,9 +87,10 @@ def Tile_ReleaseOp : Channel_Op<"release"> {
   let description = [{
     With `partner`, the cluster's block of that rank is told as well, which may be this one again.
     `after_loads` says that the warp's threads, and not just the matrix unit, have read the stage.
+    It `fences` if TMA will overwrite what they have read.
   }];
   let arguments = (ins Tile_BufferType:$channel, I32:$index, Optional<I32>:$partner,
-                       UnitAttr:$after_loads);
+                       UnitAttr:$after_loads, UnitAttr:$fences);
 }
 
 def Tile_BulkStoreOp : Channel_Op<"bulk_store", [MemoryEffects<[MemWrite]>]> {
@@ -93,13 +110,15 @@ def Tile_BulkWaitOp : Channel_Op<"bulk_wait", [MemoryEffects<[MemWrite]>]> {
 
 def Tile_ProducerOp : Channel_Op<"producer", [NoTerminator, SingleBlock, NoRegionArguments,
                                               MemoryEffects<[MemRead, MemWrite]>]> {
-  let summary = "Scalar code for one thread of an extra group of warps, which runs nothing after it";
+  let summary = "The code of an extra warpgroup, which runs nothing after it";
   let description = [{
     It stands directly in the kernel, after the channels' barrier. From there on, "all threads" are
-    the others: the consumers. `blocks` of this kernel are to share a multiprocessor, which decides
-    how the registers are dealt out.
+    the others: the consumers. If it holds no `tile.async_copy`, one thread runs it alone. `blocks`
+    of this kernel are to share a multiprocessor, and the consumers get the registers that the
+    producer's `registers` leave.
   }];
-  let arguments = (ins ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<2>]>:$blocks);
+  let arguments = (ins ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<2>]>:$blocks,
+                       DefaultValuedAttr<ConfinedAttr<I32Attr, [IntMinValue<24>, IntMaxValue<128>]>, "40">:$registers);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "attr-dict-with-keyword $region";
   let hasVerifier = 1;

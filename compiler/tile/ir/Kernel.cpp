@@ -36,11 +36,33 @@ ThreadBits threadBitsOf(Operation *op) {
   return {llvm::Log2_32(chipOf(op).warpSize), llvm::Log2_32(numWarpsOf(op))};
 }
 
-static constexpr std::array<StringLiteral, size_t(Feature::RegisterTransposes) + 1> featureNames = {
-    "copy-engine",    "bulk-stores",   "specialized-warps", "persistent-blocks",  "clusters",
-    "overlap",        "ping-pong",     "matrix-stores",     "packed-math",        "warp-reductions",
-    "vector-atomics", "cache-hints",   "peeling",           "unrolling",          "ranges",
-    "sinking",        "near-accesses", "direct-loads",      "register-transposes"};
+static constexpr std::array<StringLiteral, size_t(Feature::SwappedOperands) + 1> featureNames = {
+    "copy-engine",
+    "bulk-stores",
+    "specialized-warps",
+    "persistent-blocks",
+    "clusters",
+    "overlap",
+    "ping-pong",
+    "matrix-stores",
+    "packed-math",
+    "warp-reductions",
+    "vector-atomics",
+    "cache-hints",
+    "peeling",
+    "unrolling",
+    "ranges",
+    "sinking",
+    "near-accesses",
+    "direct-loads",
+    "register-transposes",
+    "gathering-producers",
+    "extra-stages",
+    "apart-arrays",
+    "prefetching",
+    "rematerialization",
+    "repeated-loads",
+    "swapped-operands"};
 
 bool isEnabled(Operation *op, Feature feature) {
   auto disabled = nearest<ArrayAttr>(op, disabledAttr);

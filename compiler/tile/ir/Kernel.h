@@ -26,6 +26,11 @@ constexpr StringLiteral matrixSideAttr = "tile.matrix_side";
 constexpr StringLiteral instructionAttr = "tile.instruction";
 /// On a block: each element lies less than 2^31 bytes after the part of its address that all share.
 constexpr StringLiteral nearAttr = "tile.near";
+/// On a load: no store or atomic that may run before it in its program writes what it reads.
+/// On a barrier: such loads may pass it.
+constexpr StringLiteral apartAttr = "tile.apart";
+/// On a load in a loop: it is to start an iteration early, into registers.
+constexpr StringLiteral prefetchAttr = "tile.prefetch";
 /// On a parameter.
 constexpr StringLiteral divisibilityAttr = "tile.divisibility";
 constexpr StringLiteral pointeeAttr = "tile.pointee";
@@ -58,7 +63,14 @@ enum class Feature : uint8_t {
   Sinking,
   NearAccesses,
   DirectLoads,
-  RegisterTransposes
+  RegisterTransposes,
+  GatheringProducers,
+  ExtraStages,
+  ApartArrays,
+  Prefetching,
+  Rematerialization,
+  RepeatedLoads,
+  SwappedOperands
 };
 bool isEnabled(Operation *op, Feature feature);
 

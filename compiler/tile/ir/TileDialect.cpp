@@ -1,6 +1,7 @@
 // The dialect, its types and its attributes.
-#include "compiler/tile/ir/Tile.h"
+#include "compiler/tile/ir/Channel.h"
 
+#include "mlir/Interfaces/FoldInterfaces.h"
 #include "mlir/Transforms/InliningUtils.h"
 
 // clang-format off
@@ -23,6 +24,14 @@ struct Inliner : DialectInlinerInterface {
   using DialectInlinerInterface::DialectInlinerInterface;
   bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const final { return true; }
   bool isLegalToInline(Region *, Region *, bool, IRMapping &) const final { return true; }
+};
+
+/// A producer's tiles are laid out for its own warps, so its constants stay inside it.
+struct Folding : DialectFoldInterface {
+  using DialectFoldInterface::DialectFoldInterface;
+  bool shouldMaterializeInto(Region *region) const final {
+    return isa<ProducerOp>(region->getParentOp());
+  }
 };
 
 struct Aliases : OpAsmDialectInterface {
@@ -62,7 +71,7 @@ void TileDialect::initialize() {
 #include "compiler/tile/ir/TileOps.cpp.inc"
       >();
   addChannelOps();
-  addInterfaces<Inliner, Aliases>();
+  addInterfaces<Folding, Inliner, Aliases>();
 }
 
 Operation *TileDialect::materializeConstant(OpBuilder &builder, Attribute value, Type type,

@@ -359,6 +359,8 @@ def Tile_BarrierOp : Tile_Op<"barrier", [MemoryEffects<[MemRead, MemWrite]>]> {
 
 def Tile_AsyncFenceOp : Tile_Op<"async_fence", [MemoryEffects<[MemWrite]>]> {
   let summary = "Shows this thread's writes to shared memory to the asynchronous units";
+  let description = "With `global`, also those to global memory.";
+  let arguments = (ins UnitAttr:$global);
   let assemblyFormat = "attr-dict";
 }
 

@@ -1,10 +1,12 @@
 #include "compiler/layout/Conversion.h"
+#include "compiler/tile/analysis/Product.h"
 #include "compiler/tile/analysis/Ties.h"
 #include "compiler/tile/explicit/Fragments.h"
 #include "compiler/tile/transforms/DotLayout.h"
 #include "compiler/tile/transforms/LayoutTransfer.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
+#include "compiler/tile/transforms/Rings.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
 
@@ -17,6 +19,14 @@ namespace heddle::tile {
 namespace {
 
 bool isTensor(Value value) { return isa<RankedTensorType>(value.getType()); }
+
+/// A ring is filled in whole vectors, and then read in any layout.
+bool isBoundForRing(AccessInterface access) {
+  auto load = dyn_cast<LoadOp>(*access);
+  return load && chipOf(load).asyncCopies == AsyncCopies::Anywhere &&
+         isa<scf::ForOp>(load->getParentOp()) &&
+         load.getType().getNumElements() * elementBytes(load) >= minRingBytes && feedsProduct(load);
+}
 
 /// Decides. Tiles that must agree form a class, and a class has one layout. So conversions can
 /// only stand where classes meet: at accesses, products, reductions and shape ops.
@@ -37,6 +47,20 @@ public:
               : chooseDotLayout(dot, chained.contains(dot));
       propose(dot, layout);
       propose(dot.getC(), layout);
+    });
+    spread();
+    // An operand that is computed where its product reads it needs no buffer of its own, and what
+    // it is computed from can be read from a ring in any layout.
+    function.walk([&](DotOp dot) {
+      Product product(dot);
+      for (Product::Operand operand : {Product::A, Product::B}) {
+        Layout layout = product.operandLayout(operand, ofOps.at(dot));
+        if (product.instruction() && !(product.isGroup() && operand == Product::B) &&
+            !layout.redundantThreads() && chipOf(dot).asyncCopies == AsyncCopies::Anywhere &&
+            !dot->hasAttr(asWrittenAttr) && isEnabled(dot, Feature::SwappedOperands) &&
+            isDecodedInLoop(dot->getOperand(operand)))
+          propose(dot->getOperand(operand), layout);
+      }
     });
     spread();
     seedBySize(function);
@@ -140,10 +164,15 @@ private:
   void offer(AccessInterface access, const Layout &layout) {
     Layout preferred = preferredLayout(access);
     int bytes = elementBytes(access.getTile());
+    auto vectorOf = [&](const Layout &candidate) {
+      return vectorBits(candidate, access.getTile().getShape(), access.getRunOrDefault());
+    };
     auto cost = [&](const Layout &candidate) {
       return globalAccessCost(candidate, access.getTile().getShape(), access.getRunOrDefault(),
                               bytes);
     };
+    if (isBoundForRing(access) && vectorOf(layout) != vectorOf(preferred))
+      return;
     if (!ofOps.contains(access) &&
         cost(layout) <= cost(preferred) + cheapestConversion(layout, preferred, bytes).cost)
       decide(access, layout);

@@ -1,5 +1,4 @@
-// Rewrites loads and stores for the copy engine, in a form that is right but not yet fast: each
-// stage is reserved, filled and received just before its first use. Schedules only move those ops.
+// A load or a store that TMA makes: its buffer, its boxes, and the code that places its window.
 #pragma once
 
 #include "compiler/layout/Boxes.h"
@@ -11,24 +10,24 @@ struct BulkAccess {
   Window window;
   Layout shared;
   Boxes boxes;
-  /// The kernel's new parameter.
-  Value map;
+  /// The kernel's new parameters. A store has the second if it must keep an order with other
+  /// accesses. Unless that is zero, none of them touches its memory.
+  Value map, isLeftAlone;
 
+  /// Fills in `shared` and `boxes`, unless TMA cannot fill or drain a buffer for the tile.
+  bool chooseBuffer();
   /// The window's dimensions, in the tensor map's order, each with its side of the box.
   SmallVector<std::pair<const Window::Dim *, int64_t>> mapDimensions() const;
+  /// For a part of the tile that starts `shift` elements along the contiguous dimension.
+  Value createWindow(ImplicitLocOpBuilder &b, RankedTensorType part, int64_t shift = 0) const;
+  void explain() const;
 };
 
-/// The op before which a load's tile is first needed. That is the load itself, unless the tile only
-/// goes to one buffer.
-Operation *firstNeedOf(LoadOp load);
+/// A store's tile before its change of layout.
+Value storedTile(StoreOp store);
 
-/// Each fills in `shared` and `boxes`, unless the engine cannot fill or drain a buffer for the
-/// tile.
-bool chooseLoadBuffer(BulkAccess &load);
-bool chooseStoreBuffer(BulkAccess &store);
-
-void makeBulkLoads(func::FuncOp kernel, ArrayRef<BulkAccess *> loads);
-/// A tile for which the loads have left no room goes in several rounds.
-void makeBulkStores(func::FuncOp kernel, ArrayRef<BulkAccess *> stores);
+/// A tile for which the loads have left no room goes in several rounds. `blocks` of the kernel must
+/// still share a multiprocessor afterwards, if they did before.
+void makeBulkStores(func::FuncOp kernel, ArrayRef<BulkAccess *> stores, int blocks);
 
 } // namespace heddle::tile

@@ -19,6 +19,31 @@ SmallVector<Operation *> dotsBehind(DotOp second) {
   return dots;
 }
 
+bool isDecodedInLoop(Value operand) {
+  auto renames = [](Operation *op) { return isa_and_nonnull<ReshapeOp, TransposeOp>(op); };
+  while (renames(operand.getDefiningOp()))
+    operand = operand.getDefiningOp()->getOperand(0);
+  Block *body = operand.getParentBlock();
+  if (!isa<scf::ForOp>(body->getParentOp()) || operand.getDefiningOp<LoadOp>())
+    return false;
+  SetVector<Value> values;
+  values.insert(operand);
+  bool loads = false;
+  for (size_t i = 0; i < values.size(); ++i) {
+    Operation *op = values[i].getDefiningOp();
+    if (Value value = values[i]; value.getParentBlock() != body || !tileOf(value))
+      continue;
+    if (isa_and_nonnull<LoadOp>(op))
+      loads = true;
+    else if (renames(op) || isa_and_nonnull<BroadcastOp, SplatOp, JoinOp, MapOp>(op) ||
+             (op && op->hasTrait<OpTrait::Elementwise>()))
+      values.insert_range(op->getOperands());
+    else
+      return false;
+  }
+  return loads;
+}
+
 DenseSet<Operation *> findChainedDots(Operation *function) {
   DenseSet<Operation *> chained;
   function->walk([&](DotOp second) {

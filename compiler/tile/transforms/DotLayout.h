@@ -18,4 +18,8 @@ SmallVector<Operation *> dotsBehind(DotOp second);
 /// layout in which each thread loads a small patch, and so stores runs along K.
 std::optional<Layout> chooseTransposingLayout(AccessInterface access);
 
+/// Whether each iteration of a loop computes an operand from what it has loaded, element by
+/// element, as when weights are unpacked and scaled.
+bool isDecodedInLoop(Value operand);
+
 } // namespace heddle::tile

@@ -154,7 +154,7 @@ struct FitDots : impl::FitDotsBase<FitDots> {
     DenseSet<Operation *> feeding;
     getOperation().walk([&](DotOp op) { feeding.insert_range(dotsBehind(op)); });
     getOperation().walk([&](DotOp op) {
-      if (allowTf32)
+      if (allowTf32 && !op.getFullPrecision())
         op.setTf32(true);
       fit(op, feeding.contains(op) ? Chain::Feeds
                                    : (dotsBehind(op).empty() ? Chain::None : Chain::Last));

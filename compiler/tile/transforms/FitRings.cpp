@@ -1,5 +1,5 @@
-#include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/Allocation.h"
+#include "compiler/tile/analysis/Pressure.h"
 #include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/Passes.h"
 
@@ -13,16 +13,54 @@ namespace {
 struct Rings {
   Operation *loop = nullptr;
   SetVector<Value> rings;
+  Value signals;
   int64_t stageBytes = 0;
   int asked = 0, stages = 0;
 
   void add(Operation *filler, Value ring) {
     auto type = cast<BufferType>(ring.getType());
-    loop = loop ? loop : filler->getParentOp();
+    loop = loop ? loop : filler->getParentOfType<LoopLikeOpInterface>();
     stageBytes += rings.insert(ring) ? type.getStageBytes() : 0;
     asked = stages = type.getStages();
   }
+
+  void resize(int count) {
+    stages = count;
+    for (Value ring : llvm::concat<const Value>(rings, ArrayRef(signals)))
+      if (ring)
+        ring.setType(cast<BufferType>(ring.getType()).withStages(stages));
+  }
 };
+
+/// How many blocks share a multiprocessor, if shared memory has room for them all.
+int64_t mostBlocks(func::FuncOp kernel) {
+  if (ProducerOp producer = producerOf(kernel))
+    return producer.getBlocks();
+  const Chip &chip = chipOf(kernel);
+  constexpr int mostRegisters = 256;
+  int threads = numWarpsOf(kernel) * chip.warpSize;
+  return std::max(1, std::min(2 * chip.maxThreads,
+                              chip.registers / std::min(registersNeeded(kernel), mostRegisters)) /
+                         threads);
+}
+
+/// Configurations are tuned for Triton, whose rings for `mma.sync` hold a stage less than they say.
+/// A ring of two keeps both, since with one nothing would run ahead.
+void keepBlocks(func::FuncOp kernel, Rings &rings) {
+  auto blocksWith = [&](int stages) {
+    rings.resize(stages);
+    return std::min(blocksThatFit(chipOf(kernel), allocateShared(kernel).totalBytes),
+                    mostBlocks(kernel));
+  };
+  auto isGroup = [](DotOp dot) { return WalkResult(failure(dot.getEngine() == Engine::Group)); };
+  bool mayGrow = rings.asked == 1 && !rings.signals && isEnabled(kernel, Feature::ExtraStages);
+  if (!mayGrow && (rings.asked < 3 || rings.loop->walk(isGroup).wasInterrupted()))
+    return;
+  int fewer = mayGrow ? 1 : rings.asked - 1;
+  int64_t blocks = blocksWith(fewer);
+  if (blocksWith(fewer + 1) < std::max<int64_t>(blocks, 1))
+    rings.resize(rings.asked = fewer);
+}
 
 struct FitRings : impl::FitRingsBase<FitRings> {
   void runOnOperation() override {
@@ -30,22 +68,31 @@ struct FitRings : impl::FitRingsBase<FitRings> {
     getOperation().walk([&](Operation *op) {
       if (auto produce = dyn_cast<ProduceOp>(op))
         owners[cast<scf::ForOp>(op->getParentOp()).getInductionVar()].add(op, produce.getRing());
-      if (auto load = dyn_cast<BulkLoadOp>(op); load && isa<scf::ForOp>(op->getParentOp()))
-        owners[load.getChannel()].add(op, allocationOf(load.getBuffer()));
+      if (auto reserve = dyn_cast<ReserveOp>(op);
+          reserve && op->getParentOfType<LoopLikeOpInterface>())
+        for (Operation *fill : fillOf(reserve))
+          if (auto stage = dyn_cast<StageOp>(fill))
+            owners[reserve.getChannel()].add(op, stage.getRing());
+      if (auto reserve = dyn_cast<ReserveOp>(op); reserve && owners.contains(reserve.getChannel()))
+        owners[reserve.getChannel()].signals = reserve.getChannel();
     });
 
     const Chip &chip = chipOf(getOperation());
+    for (Rings &rings : llvm::make_second_range(owners))
+      if (chip.asyncCopies == AsyncCopies::Anywhere && !producerOf(getOperation()))
+        keepBlocks(getOperation(), rings);
     auto spareBytes = [](const auto &entry) {
       return entry.second.stageBytes * (entry.second.stages - 1);
     };
     while (!owners.empty() && allocateShared(getOperation()).totalBytes > chip.sharedBytes) {
-      auto &[owner, largest] = *std::ranges::max_element(owners, {}, spareBytes);
-      if (largest.stages == 1)
+      Rings &largest = std::ranges::max_element(owners, {}, spareBytes)->second;
+      if (largest.stages == 1) {
+        // Rings of one stage can share memory, if each lives only from its fill to its last use.
+        getOperation().walk(
+            [](ProduceOp produce) { produce.getRing().getDefiningOp()->moveBefore(produce); });
         return;
-      --largest.stages;
-      for (Value ring : llvm::concat<const Value>(largest.rings, ArrayRef(owner)))
-        if (auto type = dyn_cast<BufferType>(ring.getType()))
-          ring.setType(type.withStages(largest.stages));
+      }
+      largest.resize(largest.stages - 1);
     }
 
     for (Rings &rings : llvm::make_second_range(owners)) {
@@ -54,10 +101,10 @@ struct FitRings : impl::FitRingsBase<FitRings> {
                                                           : " load goes through a ring of ")
                                << rings.stages << " stages, with " << rings.stageBytes
                                << " bytes per stage";
-      if (rings.stages < rings.asked)
-        rings.loop->emitWarning() << rings.asked << " stages do not fit in the " << chip.sharedBytes
-                                  << " bytes of shared memory on " << chip.name << "; using "
-                                  << rings.stages;
+      if (rings.stages < std::min(rings.asked, numStagesOf(rings.loop)))
+        rings.loop->emitWarning() << numStagesOf(rings.loop) << " stages do not fit in the "
+                                  << chip.sharedBytes << " bytes of shared memory on " << chip.name
+                                  << "; using " << rings.stages;
     }
   }
 };

@@ -36,7 +36,12 @@ void keepUseful(Divisions &divisions, func::FuncOp kernel) {
       better.insert(value);
   };
   kernel.walk([&](AccessInterface access) {
-    if (with.runOf(access) != without.runOf(access)) {
+    auto repeats = [&](const AlignmentAnalysis &alignment) {
+      return llvm::map_to_vector(alignment.of(access.getAddress()).dims,
+                                 [](Alignment::Dim dim) { return dim.constancy; });
+    };
+    if (with.runOf(access) != without.runOf(access) ||
+        (isa<LoadOp>(access) && repeats(with) != repeats(without))) {
       follow(access.getAddress());
       follow(access.getMask());
     }

@@ -11,12 +11,56 @@ namespace {
 /// A tile, and the dimension along which the wrapped elements lie.
 using Taint = std::pair<Value, unsigned>;
 
+bool isSameNumber(Value x, Value y) {
+  auto narrowest = [](Value value) {
+    auto extension = value.getDefiningOp<arith::ExtSIOp>();
+    return extension ? extension.getIn() : value;
+  };
+  std::optional<int64_t> constant = getConstantIntValue(x);
+  return narrowest(x) == narrowest(y) || (constant && constant == getConstantIntValue(y));
+}
+
+Value scalarOf(Value tile) {
+  auto splat = tile.getDefiningOp<SplatOp>();
+  return splat ? splat.getScalar() : Value();
+}
+
+/// Whether a mask implies `offset + i < modulus`, where i is made of these bits of its index.
+bool implies(Value mask, Bits bits, const BlockDescription::Axis &wrapping, int depth = 8) {
+  Operation *op = mask.getDefiningOp();
+  if (!op || !depth)
+    return false;
+  auto holdsFor = [&](Value part) { return implies(part, bits, wrapping, depth - 1); };
+  if (isa<arith::AndIOp, ReshapeOp>(op))
+    return llvm::any_of(op->getOperands(), holdsFor);
+  if (auto spread = dyn_cast<BroadcastOp>(op)) {
+    Bits missing = shapeOf(spread).fieldsMissingFrom(shapeOf(spread.getSource()));
+    return !(bits & missing) &&
+           implies(spread.getSource(), compress(bits, ~missing), wrapping, depth - 1);
+  }
+  auto compare = dyn_cast<arith::CmpIOp>(op);
+  if (!compare || compare.getPredicate() != arith::CmpIPredicate::slt ||
+      bits != shapeOf(mask).all())
+    return false;
+  Value index = compare.getLhs(), limit = scalarOf(compare.getRhs());
+  while (auto renamed = index.getDefiningOp<ReshapeOp>())
+    index = renamed.getSource();
+  auto sum = index.getDefiningOp<arith::AddIOp>();
+  Value first = sum && sum.getRhs().getDefiningOp<IotaOp>() ? scalarOf(sum.getLhs()) : Value();
+  return first && limit && isSameNumber(first, wrapping.offset) &&
+         isSameNumber(limit, wrapping.modulus);
+}
+
 bool masksOut(AccessInterface access, unsigned dim, const BlockDescription::Axis &wrapping) {
   auto block = access.getAddress().getDefiningOp<BlockOp>();
-  return block && llvm::any_of(block.describe().bounds, [&](const BlockDescription::Bound &bound) {
-           return bound.dim == dim && bound.predicate == arith::CmpIPredicate::slt &&
-                  bound.first == wrapping.offset && bound.limit == wrapping.modulus;
-         });
+  if (!block)
+    return access.getMask() &&
+           implies(access.getMask(), shapeOf(access.getMask()).field(dim), wrapping);
+  return llvm::any_of(block.describe().bounds, [&](const BlockDescription::Bound &bound) {
+    return bound.dim == dim && bound.predicate == arith::CmpIPredicate::slt &&
+           isSameNumber(bound.first, wrapping.offset) &&
+           isSameNumber(bound.limit, wrapping.modulus);
+  });
 }
 
 /// Adds what a use makes of the wrapped elements, unless it may mix them with others.

@@ -55,7 +55,11 @@ public:
   }
 
   int registers() { return registersNeeded(loop) + registersOf(second.getA()); }
-  bool canTakeTurns() { return readsLastingBuffers(first, loop); }
+  /// With shorter products, the turns cost more than the order gains.
+  bool canTakeTurns() {
+    constexpr int64_t leastWork = 128 * 128;
+    return readsLastingBuffers(first, loop) && tileOf(first.getB()).getNumElements() >= leastWork;
+  }
 
   void apply(bool takesTurns) {
     auto branch =
@@ -137,7 +141,7 @@ private:
     mapping.map(loop.getRegionIterArgs(), loop.getInitArgs());
     for (Operation &op : loop.getBody()->without_terminator())
       if (!llvm::is_contained(tail, &op))
-        b.clone(op, mapping);
+        b.clone(op, mapping)->removeAttr(prefetchAttr);
     loop.getInitArgsMutable().assign(llvm::map_to_vector(
         loop.getYieldedValues(), [&](Value v) { return mapping.lookupOrDefault(v); }));
     loop.setLowerBound(arith::AddIOp::create(b, loop.getLowerBound(), loop.getStep()));

@@ -82,6 +82,22 @@ def FitDots : TilePass<"fit-dots"> {
                         "Let every f32 product round its operands to tf32">];
 }
 
+def SimplifyLoads : TilePass<"simplify-loads"> {
+  let summary = "Loads each element once, and along the dimension in which neighbours are closest";
+  let description = [{
+    A load of `w + k // 8` becomes one of an eighth of the rows, and a broadcast. Loads of one address
+    in both arms of a branch become one load.
+  }];
+}
+
+def SwapOperands : TilePass<"swap-operands"> {
+  let summary = "Multiplies the transposes where that lets a computed operand stay in registers";
+}
+
+def Rematerialize : TilePass<"rematerialize"> {
+  let summary = "Loads and computes a small tile again in another layout, in place of converting it";
+}
+
 def AssignLayouts : TilePass<"assign-layouts"> {
   let summary = "Gives every tile a layout, with few conversions";
   let description = [{
@@ -110,14 +126,26 @@ def AddScratch : TilePass<"add-scratch"> {
   let summary = "Gives buffers to scans, gathers, histograms and atomics whose threads must talk";
 }
 
-def UseCopyEngine : LaunchPass<"use-copy-engine"> {
-  let summary = "Makes a variant of a kernel in which the copy engine loads and stores tiles";
+def AssumeApart : LaunchPass<"assume-apart"> {
+  let summary = "Makes a variant of a kernel in which loads may pass stores";
   let description = [{
-    It takes the loads that feed products, and the stores that would change layout, if they are
-    windows on arrays that the host can describe. Each launch tests the conditions for that, makes
-    the tensor maps, and otherwise takes the original kernel. The engine keeps no order, so where a
-    program could see its own writes, the launch also tests that the arrays are apart.
+    It marks each load that a schedule may want to move, if the stores before it go through other
+    parameters. Each launch tests that those arrays are apart, and otherwise takes the original
+    kernel.
   }];
+}
+
+def UseCopyEngine : LaunchPass<"use-copy-engine"> {
+  let summary = "Makes a variant of a kernel whose loads go through channels, by TMA or a producer";
+  let description = [{
+    A load that feeds a product, and a store that would change layout, take TMA if the host knows
+    their strides. The kernel gets a producer if a loop asks, or else if products are asynchronous,
+    the consumers keep the registers that they need, and no crowd of small blocks would share the
+    multiprocessor. Its threads then copy the other tiles. Each launch tests the strides and makes
+    the tensor maps, or takes the original kernel.
+  }];
+  let options = [Option<"capsRegisters", "caps-registers", "bool", "false",
+                        "The user has limited each thread's registers">];
 }
 
 def PlanConversions : TilePass<"plan-conversions"> {
@@ -137,17 +165,21 @@ def MarkNearBlocks : LaunchPass<"mark-near-blocks"> {
   }];
 }
 
-def FormRings : TilePass<"form-rings"> {
-  let summary = "Turns the loads that feed a loop's products into rings";
+def ScheduleLoops : TilePass<"schedule-loops"> {
+  let summary = "Chooses where each load of a loop waits for its iteration: in a ring, or in registers";
   let description = [{
-    In a loop with a stage count of its own, every load is a candidate. A load qualifies if its
-    address can be computed early and its fill is zero, and if the loop writes no global memory,
-    which the load might alias.
+    A load can run ahead if its address needs nothing of the loop's other work, and if it may pass
+    the loop's writes. A large one becomes a `tile.produce` if threads can copy it. A small one, or
+    any that the chip cannot copy, is marked `tile.prefetch`.
   }];
 }
 
 def FitRings : TilePass<"fit-rings"> {
-  let summary = "Takes stages from rings until the kernel fits in shared memory, with a warning";
+  let summary = "Sets each ring's stages against the chip's shared memory";
+  let description = [{
+    A ring gives up the stage that would cost a resident block, and one of a single stage gets a
+    second if that costs none. Then rings shrink until the kernel fits, with a warning.
+  }];
 }
 
 def RestageOperands : TilePass<"restage-operands"> {
@@ -158,22 +190,8 @@ def RestageOperands : TilePass<"restage-operands"> {
   }];
 }
 
-def PrefetchLoads : TilePass<"prefetch-loads"> {
-  let summary = "Where no asynchronous copy serves, runs loads a trip ahead through registers";
-  let description = [{
-    A trip begins with the next one's loads, and ends by storing them to their buffers. The registers
-    count as a stage, so two stages take one buffer and more take two, if there is room.
-  }];
-}
-
 def SpecializeWarps : TilePass<"specialize-warps"> {
-  let summary = "Moves the filling of channels, and the loops around it, to a producer";
-  let description = [{
-    It does so if a loop asks, or else if products are asynchronous, the consumers keep the
-    registers that they need, and no crowd of small blocks would share the multiprocessor.
-  }];
-  let options = [Option<"capsRegisters", "caps-registers", "bool", "false",
-                        "The user has limited each thread's registers">];
+  let summary = "Moves the filling of channels, and the loops around it, to the kernel's producer";
 }
 
 def PersistBlocks : LaunchPass<"persist-blocks"> {
@@ -194,16 +212,12 @@ def OverlapProducts : TilePass<"overlap-products"> {
   }];
 }
 
-def PrefetchChannels : TilePass<"prefetch-channels"> {
-  let summary = "Without a producer, has one consumer fill each stage some trips ahead";
-}
-
-def RotateRings : TilePass<"rotate-rings"> {
-  let summary = "Schedules rings as a rotated loop with asynchronous copies";
+def ExpandSchedules : TilePass<"expand-schedules"> {
+  let summary = "Starts each scheduled load some iterations early";
   let description = [{
-    With S stages, iteration i starts the copies for iteration i + S - 1, into the stage that
-    iteration i - 1 used. A `group` product that only accumulates stays in flight until the next
-    one has started.
+    With S stages, iteration i fills the stage for iteration i + S - 1, which iteration i - 1 used.
+    A load into registers starts one iteration early, and the load of its indices one before that.
+    A `group` product that only accumulates stays in flight until the next one has started.
   }];
 }
 

@@ -1,3 +1,4 @@
+#include "compiler/tile/ir/Kernel.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
 
@@ -33,6 +34,13 @@ void peel(scf::ForOp loop) {
   // A known start at or above zero keeps `end - k` from wrapping.
   if (scan.wasInterrupted() || blocks.empty() || loop.getUnsignedCmp() ||
       getConstantIntValue(loop.getLowerBound()).value_or(-1) < 0)
+    return;
+
+  // The two copies keep what they share alive through the loop, for which such tiles leave no room.
+  const Chip &chip = chipOf(loop);
+  int64_t registers = std::min(chip.registers, 256 * numWarpsOf(loop) * chip.warpSize);
+  if (llvm::any_of(blocks,
+                   [&](BlockOp block) { return 2 * tileOf(block).getNumElements() >= registers; }))
     return;
 
   loop.emitRemark("the last trip runs apart, so the others need no bounds");

@@ -17,6 +17,15 @@ bool any(Operation *root, function_ref<bool(Op)> test) {
   return root->walk([&](Op op) { return WalkResult(failure(test(op))); }).wasInterrupted();
 }
 
+/// Starting a short program takes longer than an uneven share of them loses.
+bool isShort(ProducerOp producer) {
+  constexpr uint64_t mostIterations = 8;
+  return !any<LoopLikeOpInterface>(producer, [](LoopLikeOpInterface loop) {
+    std::optional<APInt> count = loop.getStaticTripCount();
+    return !count || count->ugt(mostIterations);
+  });
+}
+
 StringRef findObstacle(func::FuncOp kernel, ProducerOp producer) {
   if (!isEnabled(kernel, Feature::PersistentBlocks))
     return "that is disabled";
@@ -27,7 +36,8 @@ StringRef findObstacle(func::FuncOp kernel, ProducerOp producer) {
                     }) ||
       any<LoadOp>(kernel, [](LoadOp op) { return op.getIsVolatile(); }))
     return "its programs may wait for one another";
-  if (any<Operation *>(producer,
+  if (!isShort(producer) &&
+      any<Operation *>(producer,
                        llvm::IsaPred<LoadOp, scf::IfOp, scf::WhileOp, scf::IndexSwitchOp>))
     return "its programs' work is not known in advance, so the hardware shares it out better";
   int64_t bytes = allocateShared(kernel, /*repeats=*/true).totalBytes;
@@ -36,10 +46,23 @@ StringRef findObstacle(func::FuncOp kernel, ProducerOp producer) {
   return {};
 }
 
+/// A cluster starts a microsecond later, and gains only where the consumers outrun the L2 cache:
+/// with two blocks on a multiprocessor, each with a large tile of its own.
+bool isHungry(func::FuncOp kernel, ProducerOp producer) {
+  constexpr int leastAccumulators = 128;
+  return producer.getBlocks() > 1 && any<DotOp>(kernel, [](DotOp dot) {
+           return layoutOf(dot.getResult()).numRegisters() >= leastAccumulators;
+         });
+}
+
 /// Two blocks can share stages only if both take the same number of them.
 bool canPair(func::FuncOp kernel, ProducerOp producer) {
   Uniformity isUniform;
   return chipOf(kernel).clusterBlocks > 1 && isEnabled(kernel, Feature::Clusters) &&
+         isHungry(kernel, producer) &&
+         !any<Operation *>(
+             producer,
+             llvm::IsaPred<LoadOp, AsyncCopyOp, scf::IfOp, scf::WhileOp, scf::IndexSwitchOp>) &&
          !any<ReleaseOp>(kernel, [](ReleaseOp op) { return op.getAfterLoads(); }) &&
          !any<scf::ForOp>(producer, [&](scf::ForOp loop) {
            return !llvm::all_of(loop->getOperands().take_front(3), std::ref(isUniform));
@@ -90,7 +113,7 @@ public:
     ofPartner[program] = SelectOp::create(b, paired, other, program);
     Value partner = XOrIOp::create(b, rank, ExtUIOp::create(b, b.getI32Type(), paired));
     loop.walk([&](Operation *op) {
-      TypeSwitch<Operation *>(op).Case<ReserveOp, ReleaseOp>([&](auto signal) {
+      TypeSwitch<Operation *>(op).Case<CommitOp, ReleaseOp>([&](auto signal) {
         if (channels.contains(signal.getChannel()))
           signal.getPartnerMutable().assign(partner);
       });
@@ -98,15 +121,31 @@ public:
     loop.walk([&](BulkLoadOp load) {
       if (!channels.contains(load.getChannel()))
         return;
+      auto window = load.getWindow().getDefiningOp<WindowOp>();
+      SetVector<Value> place(llvm::from_range, window.getCoordinates());
       Value same = paired;
-      for (Value coordinate : load.getWindow().getDefiningOp<WindowOp>().getCoordinates()) {
-        Value theirs = forPartner(coordinate);
+      if (window.getFits())
+        place.insert(window.getFits());
+      // The same code gives the same coordinates from the same inputs, which are compared before
+      // the load's loop.
+      Operation *inner = load->getParentOp() == loop ? load : load->getParentOp();
+      for (size_t i = 0; i < place.size(); ++i) {
+        Value value = place[i];
+        Operation *source = value.getDefiningOp();
+        if (source && inner->isAncestor(source) && !source->getNumRegions()) {
+          place.insert_range(source->getOperands());
+          continue;
+        }
+        Value theirs = forPartner(value);
         if (!theirs)
           return;
-        b.setInsertionPoint(load);
-        same = b.createOrFold<AndIOp>(
-            same, b.createOrFold<CmpIOp>(CmpIPredicate::eq, coordinate, theirs));
+        b.setInsertionPoint(inner);
+        if (theirs != value)
+          same = AndIOp::create(b, same, areEqual(value, theirs));
       }
+      b.setInsertionPoint(load);
+      if (window.getFits())
+        same = AndIOp::create(b, same, window.getFits());
       load.getSharedMutable().assign(same);
     });
   }
@@ -114,14 +153,31 @@ public:
 private:
   Value number(int value) { return ConstantIntOp::create(b, value, 32); }
 
-  /// What a scalar is in the partner's program, at the same trip. Null if a loop carries it.
+  Value areEqual(Value x, Value y) {
+    auto asInteger = [&](Value value) -> Value {
+      return value.getType().isInteger() ? value : PointerCastOp::create(b, b.getI64Type(), value);
+    };
+    return CmpIOp::create(b, CmpIPredicate::eq, asInteger(x), asInteger(y));
+  }
+
+  /// Whether a carried value starts and steps alike in every program.
+  bool isSameForAll(BlockArgument carried) {
+    auto owner = cast<scf::ForOp>(carried.getOwner()->getParentOp());
+    auto step = owner.getTiedLoopYieldedValue(carried)->get().getDefiningOp<AddIOp>();
+    return step && step.getLhs() == carried && isUniform(step.getRhs()) &&
+           isUniform(owner.getTiedLoopInit(carried)->get());
+  }
+
+  /// What a scalar is in the partner's program, at the same trip. Null if that is not known.
   Value forPartner(Value value) {
     if (auto found = ofPartner.find(value); found != ofPartner.end())
       return found->second;
     Operation *op = value.getDefiningOp();
     if (loop.isDefinedOutsideOfLoop(value) || scf::getForInductionVarOwner(value))
       return value;
-    if (!op || isa<scf::ForOp>(op))
+    if (!op)
+      return isSameForAll(cast<BlockArgument>(value)) ? value : Value();
+    if (isa<scf::ForOp>(op))
       return {};
     IRMapping mapping;
     for (Value input : op->getOperands()) {
@@ -130,6 +186,9 @@ private:
         return ofPartner[value] = {};
       mapping.map(input, theirs);
     }
+    if (llvm::all_of(op->getOperands(),
+                     [&](Value input) { return mapping.lookup(input) == input; }))
+      return ofPartner[value] = value;
     b.setInsertionPointAfter(op);
     b.clone(*op, mapping);
     return ofPartner[value] = mapping.lookup(value);
@@ -140,6 +199,7 @@ private:
   scf::ForOp loop;
   Value programs, program, rank;
   DenseMap<Value, Value> ofPartner;
+  Uniformity isUniform;
 };
 
 /// As many blocks as run at once, in whole clusters. The caller's grid goes in as arguments.
@@ -178,7 +238,10 @@ void persist(func::FuncOp kernel, ProducerOp producer) {
   Operation *end = kernel.front().getTerminator();
   if (isa<BulkWaitOp>(end->getPrevNode()))
     end = end->getPrevNode();
-  ProgramLoop filling(producer.getBody()->begin(), producer.getBody()->end(), grid);
+  Block::iterator filled = producer.getBody()->end();
+  while (isa<AsyncCommitOp, AsyncWaitOp>(*std::prev(filled)))
+    --filled;
+  ProgramLoop filling(producer.getBody()->begin(), filled, grid);
   ProgramLoop consuming(std::next(producer->getIterator()), end->getIterator(), grid);
   if (!pairs)
     return;

@@ -1,12 +1,10 @@
-#include "compiler/tile/analysis/Aliasing.h"
+#include "compiler/tile/transforms/PrefetchLoads.h"
+
 #include "compiler/tile/analysis/Allocation.h"
-#include "compiler/tile/analysis/Product.h"
-#include "compiler/tile/transforms/Passes.h"
+#include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/RunAhead.h"
 
 namespace heddle::tile {
-#define GEN_PASS_DEF_PREFETCHLOADS
-#include "compiler/tile/transforms/Passes.h.inc"
 
 namespace {
 
@@ -22,13 +20,13 @@ struct Early {
 
 class Prefetcher {
 public:
-  explicit Prefetcher(scf::ForOp loop) : b(loop.getLoc(), loop), loop(loop) {}
+  explicit Prefetcher(scf::ForOp &loop) : b(loop.getLoc(), loop), loop(loop) {}
 
-  void run() {
+  bool run() {
     std::optional<Lookahead> lookahead = findLoads();
     if (!lookahead)
-      return;
-    int copies = fitBuffers();
+      return false;
+    int copies = chipOf(loop).asyncCopies == AsyncCopies::Anywhere ? 0 : fitBuffers();
     loop.emitRemark() << loads.size() << " of the loop's loads run a trip ahead, through registers"
                       << (copies > 1 ? " and two buffers each" : "");
     Value zero = arith::ConstantIntOp::create(b, 0, 32),
@@ -89,6 +87,7 @@ public:
       }
       early.load.erase();
     }
+    return true;
   }
 
 private:
@@ -100,22 +99,17 @@ private:
   }
 
   std::optional<Lookahead> findLoads() {
-    auto orders = [](Operation *op) { return WalkResult(failure(ordersLoads(op))); };
-    bool isOrdered = loop.walk(orders).wasInterrupted();
-    for (LoadOp load : loop.getOps<LoadOp>()) {
-      if (!loop->hasAttr(numStagesAttr) && !feedsProduct(load))
-        continue;
-      if (isOrdered || !lookaheadOf(Early{load}))
-        load.emitRemark("this load does not run ahead: ")
-            << (isOrdered ? "the loop writes or waits for memory that it may read"
-                          : "its address depends on the loop's results");
-      else
-        loads.push_back({load});
+    SmallVector<Value> addressing;
+    for (Operation &op : *loop.getBody()) {
+      if (isa<LoadOp>(op) && op.hasAttr(prefetchAttr))
+        loads.push_back({cast<LoadOp>(op)});
+      if (isa<ProduceOp>(op) || op.hasAttr(prefetchAttr))
+        llvm::append_range(addressing, op.getOperands());
     }
-    // A load of another's indices runs ahead as a part of that one's address.
-    Lookahead all = lookaheadOf(loads).value_or(Lookahead());
-    llvm::erase_if(loads,
-                   [&](const Early &early) { return llvm::is_contained(all.ops, early.load); });
+    Lookahead all = findLookahead(loop, addressing).value_or(Lookahead());
+    llvm::erase_if(loads, [&](const Early &early) {
+      return llvm::is_contained(all.ops, early.load) || early.load->use_empty();
+    });
     return loads.empty() ? std::nullopt : lookaheadOf(loads);
   }
 
@@ -147,6 +141,7 @@ private:
 
   SmallVector<Value> start(IRMapping &mapping, Value exists) {
     return llvm::map_to_vector(loads, [&](Early &early) -> Value {
+      early.load->removeAttr(prefetchAttr);
       return onlyIf(cast<LoadOp>(b.clone(*early.load, mapping)), exists);
     });
   }
@@ -158,20 +153,12 @@ private:
   }
 
   ImplicitLocOpBuilder b;
-  scf::ForOp loop;
+  scf::ForOp &loop;
   SmallVector<Early> loads;
 };
 
-struct PrefetchLoads : impl::PrefetchLoadsBase<PrefetchLoads> {
-  void runOnOperation() override {
-    if (chipOf(getOperation()).asyncCopies == AsyncCopies::Anywhere)
-      return;
-    getOperation().walk([](scf::ForOp loop) {
-      if (numStagesOf(loop) > 1)
-        Prefetcher(loop).run();
-    });
-  }
-};
-
 } // namespace
+
+bool prefetchLoads(scf::ForOp &loop) { return Prefetcher(loop).run(); }
+
 } // namespace heddle::tile

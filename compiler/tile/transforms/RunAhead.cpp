@@ -1,6 +1,7 @@
 #include "compiler/tile/transforms/RunAhead.h"
 
 #include "compiler/tile/analysis/Aliasing.h"
+#include "compiler/tile/ir/Kernel.h"
 
 namespace heddle::tile {
 
@@ -46,8 +47,12 @@ SmallVector<Value> RunAhead::issue(Value iteration, int ahead, ValueRange state,
   for (auto [number, value] : llvm::zip(lookahead.carried, state))
     mapping.map(loop.getRegionIterArg(number), value);
   for (Operation *op : lookahead.ops)
-    if (auto load = dyn_cast<LoadOp>(b.clone(*op, mapping)))
+    if (auto load = dyn_cast<LoadOp>(b.clone(*op, mapping))) {
       onlyIf(load, exists);
+      // A copy before the loop has no iteration to run ahead of.
+      if (load->getBlock() != loop.getBody())
+        load->removeAttr(prefetchAttr);
+    }
   start(mapping, exists);
   return llvm::map_to_vector(lookahead.carried, [&](unsigned number) {
     return mapping.lookupOrDefault(loop.getYieldedValues()[number]);

@@ -1,12 +1,9 @@
 #include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/Allocation.h"
 #include "compiler/tile/analysis/Product.h"
-#include "compiler/tile/ir/Channel.h"
-#include "compiler/tile/transforms/BulkAccess.h"
+#include "compiler/tile/transforms/ChooseTransfers.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Variants.h"
-
-#include <list>
 
 namespace heddle::tile {
 #define GEN_PASS_DEF_USECOPYENGINE
@@ -14,203 +11,205 @@ namespace heddle::tile {
 
 namespace {
 
-bool isInLoop(Operation *op) { return isa<scf::ForOp>(op->getParentOp()); }
-
-/// Picks the accesses of a kernel that the copy engine takes.
-class Chooser {
-public:
-  explicit Chooser(func::FuncOp kernel) : host(kernel), alignment(kernel) {
-    kernel.walk([&](Operation *op) {
-      if (isa<AccessInterface, BarrierOp>(op))
-        accesses.push_back(op);
-    });
-    for (Operation *op : accesses)
-      if (auto load = dyn_cast<LoadOp>(op);
-          load && feedsProduct(load) && load.getType().getRank() > 1 &&
-          (isInLoop(load) ||
-           (firstNeedOf(load) != load && !load->getParentOfType<LoopLikeOpInterface>())))
-        consider(load, loads);
-    if (!isWorthIt() || !isEnabled(kernel, Feature::BulkStores))
+/// Host code for whether the writes that may precede a bulk store, and the accesses that may follow
+/// it, all keep clear of it. Null if there are none.
+Value testLeftAlone(HostCode &host, func::FuncOp kernel, AccessInterface store) {
+  Value alone;
+  kernel.walk([&](Operation *op) {
+    auto other = dyn_cast<AccessInterface>(op);
+    if ((!other && !ordersLoads(op)) || op == store || op->hasAttr(apartAttr) ||
+        !(mayPrecede(store, op) || (isa<StoreOp, AtomicOp>(op) && mayPrecede(op, store))))
       return;
-    // A store that needs no change of layout is as quick from registers.
-    for (Operation *op : accesses)
-      if (auto store = dyn_cast<StoreOp>(op); store &&
-                                              store.getValue().getDefiningOp<ConvertLayoutOp>() &&
-                                              store.getTile().getRank() > 1)
-        consider(store, stores);
-  }
+    auto load = dyn_cast<LoadOp>(op);
+    bool isPlain = load ? !load.getIsVolatile() : isa<StoreOp>(op);
+    Value test = isPlain ? testApart(host, store, other) : Value();
+    test = test ? test : host.apply<arith::XOrIOp>(host.truth(), host.truth());
+    alone = alone ? host.apply<arith::AndIOp>(test, alone) : test;
+  });
+  return alone;
+}
 
-  bool isWorthIt() const {
-    return llvm::any_of(loads, [](BulkAccess *bulk) { return isInLoop(bulk->window.access); });
-  }
+/// An array that some access needs anyway, or else the first, which then leads to the others.
+BlockArgument chooseAnchor(func::FuncOp kernel, ArrayRef<BulkAccess *> accesses) {
+  for (BulkAccess *bulk : accesses)
+    if (Origins origins = originsOf(bulk->window.access.getAddress()); !origins.parameters.empty())
+      return cast<BlockArgument>(origins.parameters.front());
+  for (BlockArgument parameter : kernel.getArguments())
+    if (parameter.getType() == globalPointerType(kernel.getContext()))
+      return parameter;
+  return {};
+}
 
-  HostCode host;
-  std::list<BulkAccess> chosen;
-  SmallVector<BulkAccess *> loads, stores;
-
-private:
-  void consider(AccessInterface access, SmallVectorImpl<BulkAccess *> &list) {
-    BulkAccess &bulk = chosen.emplace_back(BulkAccess{Window(host, alignment, access)});
-    if (StringRef obstacle = findObstacle(bulk); !obstacle.empty()) {
-      access->emitRemark("this ") << access->getName().stripDialect()
-                                  << " misses the copy engine: " << obstacle;
-      chosen.pop_back();
-      return;
-    }
-    list.push_back(&bulk);
-  }
-
-  StringRef findObstacle(BulkAccess &bulk) {
-    Window &window = bulk.window;
-    auto load = dyn_cast<LoadOp>(*window.access);
-    if (!window.obstacle.empty())
-      return window.obstacle;
-    if (window.access.getMask())
-      return "its mask is not one interval in each dimension";
-    if (load && load.getIsVolatile())
-      return "it is volatile";
-    if (load && !requireZeroFill(load, window.scalars))
-      return "its fill is not zero";
-    if (window.requireCopyEngine(alignment); !window.obstacle.empty())
-      return window.obstacle;
-    if (window.access.getTile().getElementType().isInteger(1) || window.dims[0].ofTile < 0 ||
-        !(load ? chooseLoadBuffer(bulk) : chooseStoreBuffer(bulk)))
-      return "the engine cannot copy its shape, or the layout that its product needs";
-    for (Operation *other : accesses)
-      if (needsOrder(window.access, other) && !requireApart(window, other))
-        return load ? "it may read what the program has written or waited for"
-                    : "the program may go on to read or write the same memory";
-    return {};
-  }
-
-  /// A descriptor from the host chooses its fill by a parameter.
-  bool requireZeroFill(LoadOp load, Scalars &scalars) {
-    if (!load.getFill() || isAllZeroBits(load.getFill()) ||
-        load.getAddress().getDefiningOp<BlockOp>().getLimits().empty())
-      return true;
-    auto splat = load.getFill().getDefiningOp<SplatOp>();
-    auto select = splat ? splat.getScalar().getDefiningOp<arith::SelectOp>() : nullptr;
-    if (!select || !isAllZeroBits(select.getFalseValue()) || !host.isUniform(select.getCondition()))
-      return false;
-    scalars.requireMultiple(host.valueOf(select.getCondition()), 2);
-    return true;
-  }
-
-  /// The engine's loads run early and its stores late, and no barrier holds either.
-  static bool needsOrder(AccessInterface bulk, Operation *other) {
-    if (auto load = dyn_cast<LoadOp>(*bulk))
-      return ordersLoads(other) && mayPrecede(other, firstNeedOf(load));
-    if (auto store = dyn_cast<StoreOp>(other))
-      return store != bulk && originsOf(store.getAddress()).mayShare(originsOf(bulk.getAddress()));
-    return mayPrecede(bulk, other) || isa<AtomicOp>(other);
-  }
-
-  bool requireApart(Window &window, Operation *op) {
-    auto read = dyn_cast<LoadOp>(op);
-    if (read ? read.getIsVolatile() : !isa<StoreOp>(op))
-      return false;
-    Window other(host, alignment, cast<AccessInterface>(op));
-    if (!other.obstacle.empty() ||
-        originsOf(other.access.getAddress()).mayShare(originsOf(window.access.getAddress())))
-      return false;
-    window.requireApartFrom(other);
-    return true;
-  }
-
-  AlignmentAnalysis alignment;
-  SmallVector<Operation *> accesses;
-};
-
-/// The host code of the choice between the variants, and of the faster one's tensor maps.
+/// The host code of the choice between the variants, and of the faster one's extra arguments.
 class Dispatch {
 public:
-  explicit Dispatch(Chooser &chooser) : chooser(chooser), host(chooser.host) {
+  Dispatch(func::FuncOp kernel, Transfers &transfers, BlockArgument anchor)
+      : host(transfers.host), accesses(transfers.bulkAccesses()), anchor(anchor) {
     // Persistent blocks number their programs in 32 bits.
     Value programs = host.apply<arith::MulIOp>(
         host.apply<arith::MulIOp>(host.gridExtent(0), host.gridExtent(1)), host.gridExtent(2));
-    conditions.push_back(host.compare(arith::CmpIPredicate::ult, programs, host.constant(1 << 30)));
-    for (BulkAccess &bulk : chooser.chosen) {
-      Scalars &scalars = bulk.window.scalars;
-      llvm::append_range(conditions, scalars.conditions());
-      views.push_back(scalars.onHost(bulk.window.base));
-      for (auto [dim, side] : bulk.mapDimensions())
-        views.push_back(dim->extent);
-      for (auto [dim, side] : llvm::drop_begin(bulk.mapDimensions()))
-        views.push_back(scalars.onHost(dim->stride));
+    guards.push_back({host.compare(arith::CmpIPredicate::ult, programs, host.constant(1 << 30)),
+                      kernel.getLoc(), "it has 2^30 programs or more"});
+    if (!accesses.empty()) {
+      Value address = host.valueOf(anchor), zero = host.constant(0);
+      Value offset =
+          host.apply<arith::AndIOp>(address, host.constant(Window::addressStrides[0] - 1));
+      guards.push_back(
+          {host.apply<arith::AndIOp>(host.compare(arith::CmpIPredicate::ne, address, zero),
+                                     host.compare(arith::CmpIPredicate::eq, offset, zero)),
+           accesses[0]->window.access->getLoc(),
+           "its array is empty, or does not start at a multiple of 16 bytes"});
+    }
+    for (BulkAccess *bulk : accesses) {
+      bulk->window.anchor = anchor;
+      const Scalars &scalars = bulk->window.scalars;
+      for (auto [condition, failure] : llvm::zip(scalars.conditions(), scalars.failures()))
+        guards.push_back({condition, bulk->window.access->getLoc(), failure});
+      Map &map = maps.emplace_back();
+      map.swizzleBytes = bulk->boxes.swizzleBytes;
+      map.elementBytes = elementBytes(bulk->window.access.getTile());
+      for (auto [dim, side] : bulk->mapDimensions())
+        map.add(dim->extent, dim->stride, side);
+      for (int64_t stride : Window::addressStrides)
+        map.add(host.constant(Window::openExtent), host.constant(stride), 1);
+      bool stores = isa<StoreOp>(bulk->window.access);
+      flags.push_back(stores ? testLeftAlone(host, kernel, bulk->window.access) : Value());
     }
   }
 
   void rewrite(plan::LaunchOp launch, func::FuncOp fast) {
-    plan::LaunchOp copy = launchInstead(launch, holdAt(launch, host, conditions), fast);
+    plan::LaunchOp copy = launchUnderGuards(launch, host, guards, fast);
     ImplicitLocOpBuilder b(launch.getLoc(), copy);
     SmallVector<Value> arguments = launch.getArguments();
-    SmallVector<Value> all = valuesAt(b, launch, host, views);
-    ArrayRef<Value> rest = all;
-    for (BulkAccess &bulk : chooser.chosen) {
-      auto box = llvm::to_vector(llvm::make_second_range(bulk.mapDimensions()));
-      ArrayRef<Value> values = rest.take_front(2 * box.size());
-      rest = rest.drop_front(values.size());
-      Value address = LLVM::IntToPtrOp::create(b, globalPointerType(b.getContext()), values[0]);
-      arguments.push_back(plan::TensorMapOp::create(
-          b, plan::TensorMapType::get(b.getContext()), address, values.slice(1, box.size()),
-          values.drop_front(1 + box.size()), box, elementBytes(bulk.window.access.getTile()),
-          bulk.boxes.swizzleBytes));
+    for (auto [index, map] : llvm::enumerate(maps)) {
+      if (isFirstOfItsKind(index))
+        arguments.push_back(plan::TensorMapOp::create(
+            b, plan::TensorMapType::get(b.getContext()), arguments[anchor.getArgNumber()],
+            valuesAt(b, launch, host, map.extents),
+            valuesAt(b, launch, host, ArrayRef(map.strides).drop_front()), map.box,
+            map.elementBytes, map.swizzleBytes));
+      if (flags[index])
+        arguments.push_back(
+            arith::ExtUIOp::create(b, b.getI32Type(), valuesAt(b, launch, host, flags[index])[0]));
     }
     copy.getArgumentsMutable().assign(arguments);
   }
 
+  /// Accesses with the same strides and boxes share a map.
+  void addParameters(func::FuncOp fast) {
+    for (auto [index, bulk] : llvm::enumerate(accesses)) {
+      bulk->map = isFirstOfItsKind(index)
+                      ? addMapParameter(fast)
+                      : accesses[llvm::find(maps, maps[index]) - maps.begin()]->map;
+      if (flags[index])
+        bulk->isLeftAlone = addParameter(fast, IntegerType::get(fast.getContext(), 32));
+    }
+  }
+
 private:
-  Chooser &chooser;
+  struct Map {
+    SmallVector<Value> extents, strides;
+    SmallVector<int64_t> box;
+    int elementBytes, swizzleBytes;
+
+    void add(Value extent, Value stride, int64_t side) {
+      extents.push_back(extent);
+      strides.push_back(stride);
+      box.push_back(side);
+    }
+    bool operator==(const Map &) const = default;
+  };
+
+  bool isFirstOfItsKind(size_t index) const {
+    return llvm::find(maps, maps[index]) == &maps[index];
+  }
+
   HostCode &host;
-  SmallVector<Value> conditions;
-  /// Each map's address, extents and strides, one map after another.
-  SmallVector<Value> views;
+  SmallVector<BulkAccess *> accesses;
+  BlockArgument anchor;
+  SmallVector<Guard> guards;
+  SmallVector<Value> flags;
+  SmallVector<Map, 0> maps;
 };
 
 struct UseCopyEngine : impl::UseCopyEngineBase<UseCopyEngine> {
+  using Base::Base;
+
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
     for (auto kernel : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       auto multiplies = [](LoadOp load) {
-        return WalkResult(failure(isInLoop(load) && feedsProduct(load)));
+        return WalkResult(
+            failure(load->getParentOfType<LoopLikeOpInterface>() && feedsProduct(load)));
       };
       SmallVector<plan::LaunchOp> launches = plan::launchesOf(kernel);
       if (!chipOf(kernel).copyEngine || !isEnabled(kernel, Feature::CopyEngine) ||
-          launches.empty() || !kernel.walk(multiplies).wasInterrupted())
+          kernel->hasAttr(plan::fallbackAttr) || launches.empty() ||
+          !kernel.walk(multiplies).wasInterrupted())
         continue;
-      func::FuncOp fast = kernel.clone();
-      fast.setName((kernel.getName() + "_bulk").str());
-      symbols.insert(fast, kernel->getIterator());
-      if (makeVariant(fast, launches))
-        kernel->setAttr(plan::fallbackAttr, UnitAttr::get(&getContext()));
-      else
-        symbols.erase(fast);
+      StringRef againstProducer = capsRegisters ? "the number of registers is given" : "";
+      if (tryVariant(kernel, symbols, launches, againstProducer) == Outcome::TooLarge &&
+          tryVariant(kernel, symbols, launches,
+                     "the rings of all their loops together would cost a resident block") ==
+              Outcome::TooLarge)
+        kernel.emitRemark(
+            "no load takes the copy engine: shared memory has no room for their stages");
     }
   }
 
-  static bool makeVariant(func::FuncOp fast, ArrayRef<plan::LaunchOp> launches) {
-    Chooser chooser(fast);
-    if (!chooser.isWorthIt())
-      return false;
-    llvm::MapVector<Operation *, SmallVector<Operation *>> byLoop;
-    for (BulkAccess *bulk : chooser.loads)
-      byLoop[bulk->window.access->getParentOp()].push_back(bulk->window.access);
-    for (auto &[loop, loads] : byLoop)
-      if (isa<scf::ForOp>(loop) && !hasRoomForRings(fast, loads)) {
-        loop->emitRemark("this loop misses the copy engine: shared memory has no room for a stage");
-        return false;
-      }
-    fast.emitRemark(
-        "the copy engine serves each launch whose arrays are aligned to 16 bytes and not "
-        "empty, and whose offsets stay between 0 and 2^31; any other takes a general variant");
-    Dispatch dispatch(chooser);
+  enum class Outcome : uint8_t { Made, Useless, TooLarge };
+
+  /// Only the remarks about the attempt that counts reach the user.
+  Outcome tryVariant(func::FuncOp kernel, SymbolTable &symbols, ArrayRef<plan::LaunchOp> launches,
+                     StringRef againstProducer) {
+    func::FuncOp fast = kernel.clone();
+    fast.setName((kernel.getName() + "_bulk").str());
+    symbols.insert(fast, kernel->getIterator());
+    SmallVector<Diagnostic, 0> remarks;
+    Outcome outcome = [&] {
+      ScopedDiagnosticHandler held(
+          &getContext(), [&](Diagnostic &remark) { remarks.push_back(std::move(remark)); });
+      return makeVariant(fast, launches, againstProducer);
+    }();
+    for (Diagnostic &remark : remarks)
+      if (outcome != Outcome::TooLarge)
+        getContext().getDiagEngine().emit(std::move(remark));
+    if (outcome == Outcome::Made)
+      kernel->setAttr(plan::fallbackAttr, UnitAttr::get(&getContext()));
+    else
+      symbols.erase(fast);
+    return outcome;
+  }
+
+  static Outcome makeVariant(func::FuncOp fast, ArrayRef<plan::LaunchOp> launches,
+                             StringRef againstProducer) {
+    Transfers transfers(fast, againstProducer);
+    BlockArgument anchor = chooseAnchor(fast, transfers.bulkAccesses());
+    if (transfers.fills.empty() || !anchor)
+      return Outcome::Useless;
+    Dispatch dispatch(fast, transfers, anchor);
+    dispatch.addParameters(fast);
+    std::optional<Transfers::Producer> producer = transfers.producer;
+    bool grows = producer && isEnabled(fast, Feature::ExtraStages);
+    BarrierOp opened = makeChannels(fast, transfers.fills, grows ? producer->blocks : 0);
+    if (producer)
+      joinBeforeWrites(fast);
+    if (!hasRoomForRings(fast, {}))
+      return Outcome::TooLarge;
+    if (producer &&
+        blocksThatFit(chipOf(fast), allocateShared(fast).totalBytes) < producer->blocks &&
+        std::exchange(producer->blocks, 1) > 1 && !producer->isAsked)
+      return Outcome::TooLarge;
+    makeBulkStores(fast, transfers.stores, numWarpsOf(fast) > groupWarps ? 1 : 2);
+    if (producer) {
+      ImplicitLocOpBuilder b(fast.getLoc(), opened->getNextNode());
+      ProducerOp::create(b, producer->blocks, producer->registers).getRegion().emplaceBlock();
+    }
+    fast.emitRemark("the copy engine serves each launch whose addresses and strides are multiples "
+                    "of 16 bytes; any other takes a general variant");
     for (plan::LaunchOp launch : launches)
       dispatch.rewrite(launch, fast);
-    for (BulkAccess &bulk : chooser.chosen)
-      bulk.map = addMapParameter(fast);
-    makeBulkLoads(fast, chooser.loads);
-    makeBulkStores(fast, chooser.stores);
-    return true;
+    return Outcome::Made;
   }
 };
 

@@ -27,4 +27,21 @@ plan::LaunchOp launchInstead(plan::LaunchOp launch, Value test, func::FuncOp fas
   return copy;
 }
 
+plan::LaunchOp launchUnderGuards(plan::LaunchOp launch, HostCode &host, ArrayRef<Guard> guards,
+                                 func::FuncOp fast) {
+  auto conditions = llvm::map_to_vector(guards, [](const Guard &guard) { return guard.condition; });
+  plan::LaunchOp copy = launchInstead(launch, holdAt(launch, host, conditions), fast);
+  llvm::MapVector<std::pair<Location, StringRef>, SmallVector<Value>> byFailure;
+  for (const Guard &guard : guards)
+    byFailure[{guard.place, guard.failure}].push_back(guard.condition);
+  for (auto &[failure, own] : byFailure) {
+    Value holds = holdAt(launch, host, own);
+    ImplicitLocOpBuilder b(failure.first, launch);
+    if (!matchPattern(holds, m_One()))
+      plan::NoteOp::create(b, holds,
+                           ("this launch takes a slower variant: " + failure.second).str());
+  }
+  return copy;
+}
+
 } // namespace heddle::tile

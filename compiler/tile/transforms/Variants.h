@@ -14,4 +14,15 @@ Value holdAt(plan::LaunchOp launch, HostCode &host, ValueRange conditions);
 /// Returns a launch of `fast`, which takes the other's place if the test is true.
 plan::LaunchOp launchInstead(plan::LaunchOp launch, Value test, func::FuncOp fast);
 
+/// A condition of a faster variant, and what a launch that fails it is told.
+struct Guard {
+  Value condition;
+  Location place;
+  StringRef failure;
+};
+
+/// Has `fast` take a launch's place where all guards hold. Returns the launch of `fast`.
+plan::LaunchOp launchUnderGuards(plan::LaunchOp launch, HostCode &host, ArrayRef<Guard> guards,
+                                 func::FuncOp fast);
+
 } // namespace heddle::tile

@@ -47,6 +47,7 @@ class Options:
     warp_size: int
     num_stages: int
     default_dot_input_precision: str
+    max_num_imprecise_acc_default: int
     num_warps: int = 4
     maxnreg: int | None = None
     launch_cooperative_grid: bool = False
@@ -67,7 +68,6 @@ class Options:
     allowed_dot_input_precisions: tuple[str, ...] = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
     supported_fp8_dtypes: tuple[str, ...] = ("fp8e4nv", "fp8e5", "fp8e4b8", "fp8e5b16", "fp8e4b15")
     deprecated_fp8_dot_operand_dtypes: tuple[str, ...] = ()
-    max_num_imprecise_acc_default: int = 0
     backend_name: str = "heddle"
 
     # Advice to another compiler's scheduler, or leave to do what Heddle does not.
@@ -124,6 +124,7 @@ def parse(keywords: dict[str, Any], target: str, on_gpu: bool) -> Options:
         # As each vendor's own back end has them.
         "num_stages": 2 if is_amd(target) else 3,
         "default_dot_input_precision": "ieee" if is_amd(target) else "tf32",
+        "max_num_imprecise_acc_default": 2**30 if target == "sm_90a" else 0,
     }
     if getattr(knobs.language, "force_disable_fp_fusion", False):
         given["enable_fp_fusion"] = False

@@ -13,7 +13,7 @@ GRID = (5, 2)
 # What moves a tile along one of its dimensions: an axis of the grid, or the innermost loop.
 TRIP = 2
 # The lengths of chains whose steps share their operands.
-CHAINS = (3, 5, 7)
+CHAINS = (3, 8, 32)
 ATOMIC = ("i32", "i64", "f32", "f16")
 
 

@@ -414,6 +414,9 @@ class KernelBuilder(AccessBuilder):
     def multiply_and_store(self):
         if self.warps == 8 and self.chance(0.1):
             self.largest = self.any(16384, 32768)
+        # Only such tiles get clusters.
+        if self.warps == 4 and self.chance(0.2):
+            self.largest = 16384
         m = self.mostly(128 if self.warps == 8 else 64, 16, 32, 64, 128)
         n = min(self.any(16, 32, 32, 64, 128), max(self.largest // m, 8))
         m, n = (self.largest // 128, 128) if self.largest > 8192 else (m, n)

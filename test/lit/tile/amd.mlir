@@ -1,4 +1,4 @@
-// DEFINE: %{staged} = heddle-opt %s --tile-fit-dots --tile-assign-layouts --tile-stage-dots --tile-prefetch-loads --cse --tile-allocate-shared --tile-insert-barriers --mlir-print-op-on-diagnostic=false
+// DEFINE: %{staged} = heddle-opt %s --tile-fit-dots --tile-assign-layouts --tile-stage-dots --tile-schedule-loops --tile-expand-schedules --cse --tile-allocate-shared --tile-insert-barriers --mlir-print-op-on-diagnostic=false
 // RUN: %{staged} | FileCheck %s --check-prefix=AHEAD
 // RUN: %{staged} --tile-stagger-warps | FileCheck %s --check-prefix=TURNS
 

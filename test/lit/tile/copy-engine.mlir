@@ -1,8 +1,9 @@
-// DEFINE: %{bulk} = heddle-opt %s --tile-fit-dots --tile-assign-layouts --tile-stage-dots --canonicalize --tile-use-copy-engine --canonicalize --cse
+// DEFINE: %{passes} = --tile-fit-dots --tile-assign-layouts --tile-stage-dots --canonicalize --tile-use-copy-engine --canonicalize --cse
+// DEFINE: %{bulk} = heddle-opt %s %{passes}
 // RUN: %{bulk} | FileCheck %s --check-prefix=BULK
 // RUN: %{bulk} --tile-specialize-warps --tile-overlap-products --canonicalize | FileCheck %s --check-prefix=ROLES
 // RUN: %{bulk} --tile-specialize-warps --tile-persist-blocks --canonicalize | FileCheck %s --check-prefix=PERSIST
-// RUN: %{bulk} --tile-prefetch-channels | FileCheck %s --check-prefix=ALONE
+// RUN: sed 's/vector = 8/vector = 1/; s/{tile.kernel}/{tile.kernel, tile.num_warps = 16 : i32}/' %s | heddle-opt %{passes} --tile-expand-schedules | FileCheck %s --check-prefix=ALONE
 
 !pointer = !llvm.ptr<1>
 !operand = tensor<128x128xf16>
@@ -12,27 +13,29 @@
 // A stage is filled and read in one place, until a schedule parts the two.
 // BULK-LABEL: func.func @square_bulk
 // BULK: tile.open_channel %[[CHANNEL:[0-9]+]]
-// BULK-NEXT: tile.barrier
+// BULK: tile.barrier
+// BULK-NEXT: tile.producer
 // BULK: scf.for
-// BULK: tile.window {{.*}}box = array<i64: 64, 128>, dims = array<i32: 1, 0>
-// BULK-NEXT: tile.reserve %[[CHANNEL]] {bytes = 32768
+// BULK: tile.window {{.*}}box = array<i64: 64, 128, 1, 1>, dims = array<i32: 1, 0, -1, -1>
+// BULK-NEXT: tile.reserve %[[CHANNEL]]
 // BULK: tile.bulk_load
+// BULK-NEXT: tile.commit %[[CHANNEL]]
 // BULK-NEXT: tile.receive %[[CHANNEL]]
 // BULK: tile.dot_wait
 // BULK-NEXT: tile.release %[[CHANNEL]]
 // BULK: func.func @square({{.*}}plan.fallback
 // BULK: tile.load
 
-// The bound is the array's extent, and an unaligned stride takes the general kernel.
+// The map holds only the stride, and an unaligned one takes the general kernel.
 // BULK-LABEL: plan.func
-// BULK-SAME: (%{{.*}}, %[[N:.*]]: i32)
-// BULK: %[[WIDE:.*]] = arith.extsi %[[N]]
+// BULK-SAME: (%[[ARRAY:[a-z0-9]*]]: {{.*}}, %[[N:.*]]: i32)
 // BULK: arith.andi %{{.*}}, %c15_i64
 // BULK: scf.if
-// BULK: %[[MAP:.*]] = plan.tensor_map %{{.*}} extents(%[[WIDE]], {{.*}} box [64, 128] element 2 swizzle 128
+// BULK: %[[MAP:.*]] = plan.tensor_map %[[ARRAY]] extents(%c1073741824_i64, {{.*}} box [64, 128, 1, 1] element 2 swizzle 128
 // BULK-NEXT: plan.launch @square_bulk({{.*}}%[[MAP]])
 // BULK-NEXT: else
-// BULK-NEXT: plan.launch @square(
+// BULK: plan.note {{.*}}multiples of 16 bytes
+// BULK: plan.launch @square(
 
 // ROLES-LABEL: func.func @square_bulk
 // ROLES: tile.producer
@@ -48,7 +51,7 @@
 
 // PERSIST-LABEL: func.func @square_bulk
 // PERSIST: tile.open_channel {{.*}}paired
-// PERSIST-NEXT: tile.cluster_barrier
+// PERSIST: tile.cluster_barrier
 // PERSIST-NEXT: tile.producer
 // PERSIST-COUNT-2: scf.for
 // PERSIST: tile.bulk_load {{.*}}, i1) -> ()

@@ -1,7 +1,7 @@
-// DEFINE: %{form} = heddle-opt %s --tile-fit-dots --tile-assign-layouts --tile-stage-dots --tile-form-rings --tile-fit-rings
+// DEFINE: %{form} = heddle-opt %s --tile-fit-dots --tile-assign-layouts --tile-stage-dots --tile-schedule-loops --tile-fit-rings
 // RUN: %{form} 2>%t.log | FileCheck %s --check-prefix=FORMED
 // RUN: FileCheck %s --check-prefix=LOG <%t.log
-// RUN: %{form} --tile-rotate-rings --cse --tile-allocate-shared --tile-insert-barriers 2>/dev/null | FileCheck %s
+// RUN: %{form} --tile-expand-schedules --cse --tile-allocate-shared --tile-insert-barriers 2>/dev/null | FileCheck %s
 
 !operand = tensor<128x128xf16>
 !sum = tensor<128x128xf32>

@@ -1,9 +1,11 @@
+#include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/Passes.h"
+#include "compiler/tile/transforms/PrefetchLoads.h"
 #include "compiler/tile/transforms/RunAhead.h"
 
 namespace heddle::tile {
-#define GEN_PASS_DEF_ROTATERINGS
+#define GEN_PASS_DEF_EXPANDSCHEDULES
 #include "compiler/tile/transforms/Passes.h.inc"
 
 namespace {
@@ -11,9 +13,10 @@ namespace {
 void startCopy(ImplicitLocOpBuilder &b, ProduceOp produce, Value buffer, const IRMapping &mapping,
                Value enabled) {
   Value mask = produce.getMask() ? mapping.lookupOrDefault(produce.getMask()) : nullptr;
-  AsyncCopyOp::create(b, produce.getLoc(), buffer, mapping.lookupOrDefault(produce.getAddress()),
-                      mask, enabled, produce.getTile(), produce.getRunAttr(), produce.getCaching(),
-                      produce.getEviction());
+  auto copy = AsyncCopyOp::create(
+      b, produce.getLoc(), buffer, mapping.lookupOrDefault(produce.getAddress()), mask, enabled,
+      produce.getTile(), produce.getRunAttr(), produce.getCaching(), produce.getEviction());
+  copy->setDiscardableAttrs(produce->getDiscardableAttrDictionary());
 }
 
 /// With one stage nothing runs ahead, and the ordinary barriers serve.
@@ -21,6 +24,13 @@ void copyInPlace(ProduceOp produce) {
   ImplicitLocOpBuilder b(produce.getLoc(), produce);
   startCopy(b, produce, produce.getRing(), {}, /*enabled=*/nullptr);
   AsyncCommitOp::create(b);
+  // The iteration's other copies start before this one is awaited.
+  Operation *first = produce->getBlock()->getTerminator();
+  for (Operation *user : usersOfBuffer(produce))
+    if (Operation *place = produce->getBlock()->findAncestorOpInBlock(*user);
+        !isa<ViewOp>(user) && place->isBeforeInBlock(first))
+      first = place;
+  b.setInsertionPoint(first);
   AsyncWaitOp::create(b, produce.getRing(), 0);
   produce.replaceAllUsesWith(produce.getRing());
   produce.erase();
@@ -38,7 +48,7 @@ void moveToRefillPoint(ImplicitLocOpBuilder &b, scf::ForOp loop) {
   }
 }
 
-void rotate(scf::ForOp loop, MutableArrayRef<ProduceOp> produces, const Lookahead &lookahead) {
+void rotate(scf::ForOp &loop, MutableArrayRef<ProduceOp> produces, const Lookahead &lookahead) {
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
   int stages = produces[0].getRing().getType().getStages();
   auto index = [&](int value) -> Value { return arith::ConstantIntOp::create(b, value, 32); };
@@ -83,22 +93,69 @@ void rotate(scf::ForOp loop, MutableArrayRef<ProduceOp> produces, const Lookahea
   AsyncWaitOp::create(b, rings, 0);
 }
 
-struct RotateRings : impl::RotateRingsBase<RotateRings> {
+/// Without a producer, the leader fills each stage some iterations ahead.
+void advanceChannels(scf::ForOp &loop) {
+  SmallVector<Operation *> fills;
+  SmallVector<Value> windows;
+  int stages = INT_MAX;
+  for (ReserveOp reserve : loop.getOps<ReserveOp>())
+    if (int count = reserve.getChannel().getType().getStages(); count > 1) {
+      stages = std::min(stages, count);
+      llvm::append_range(fills, fillOf(reserve));
+    }
+  for (Operation *op : fills)
+    if (auto load = dyn_cast<BulkLoadOp>(op))
+      windows.push_back(load.getWindow());
+  std::optional<Lookahead> lookahead = findLookahead(loop, windows);
+  if (fills.empty() || !lookahead || !lookahead->passes(WriteOrder(loop)))
+    return;
+
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  auto fill = [&](IRMapping &mapping, Value exists) {
+    auto branch = scf::IfOp::create(b, exists, /*withElseRegion=*/false);
+    OpBuilder inside(branch.thenYield());
+    for (Operation *op : fills)
+      inside.clone(*op, mapping);
+  };
+  RunAhead ahead(b, loop, *lookahead, stages - 1);
+  ahead.prime(fill);
+  // A fill takes the previous trip's stage, so it must follow that stage's release.
+  b.setInsertionPointToStart(loop.getBody());
+  for (ReleaseOp release : loop.getOps<ReleaseOp>())
+    if (isa<BlockArgument>(release.getIndex()))
+      b.setInsertionPointAfter(release);
+  ahead.advance(fill);
+  for (Operation *op : llvm::reverse(fills))
+    op->erase();
+}
+
+LogicalResult advanceRings(scf::ForOp &loop) {
+  auto produces = llvm::to_vector(loop.getOps<ProduceOp>());
+  if (produces.empty())
+    return success();
+  auto lookahead =
+      findLookahead(loop, SmallVector<AccessInterface>(produces.begin(), produces.end()));
+  if (!lookahead)
+    return loop.emitError("a ring's addresses depend on the loop's results");
+  if (produces[0].getRing().getType().getStages() == 1)
+    llvm::for_each(produces, copyInPlace);
+  else
+    rotate(loop, produces, *lookahead);
+  return success();
+}
+
+struct ExpandSchedules : impl::ExpandSchedulesBase<ExpandSchedules> {
   void runOnOperation() override {
+    bool hasProducer = bool(producerOf(getOperation()));
     getOperation().walk([&](scf::ForOp loop) {
-      auto produces = llvm::to_vector(loop.getOps<ProduceOp>());
-      if (produces.empty())
-        return;
-      auto lookahead =
-          findLookahead(loop, SmallVector<AccessInterface>(produces.begin(), produces.end()));
-      if (!lookahead) {
-        loop.emitError("a ring's addresses depend on the loop's results");
+      // Each step copies the loads of indices that it needs, and a later one moves those copies.
+      prefetchLoads(loop);
+      if (!hasProducer)
+        advanceChannels(loop);
+      if (failed(advanceRings(loop)))
         return signalPassFailure();
-      }
-      if (produces[0].getRing().getType().getStages() == 1)
-        llvm::for_each(produces, copyInPlace);
-      else
-        rotate(loop, produces, *lookahead);
+      while (prefetchLoads(loop))
+        ;
     });
   }
 };

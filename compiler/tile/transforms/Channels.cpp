@@ -1,0 +1,287 @@
+#include "compiler/tile/transforms/Channels.h"
+
+#include "compiler/tile/analysis/Aliasing.h"
+#include "compiler/tile/analysis/Allocation.h"
+#include "compiler/tile/analysis/Slice.h"
+#include "compiler/tile/transforms/Rings.h"
+
+namespace heddle::tile {
+
+namespace {
+
+/// A producer is worth little with fewer stages, and an epilogue needs about this much memory.
+constexpr int enoughStages = 3;
+constexpr int64_t epilogueBytes = 16384;
+
+Operation *ownerOf(Operation *op) {
+  Operation *loop = op->getParentOfType<LoopLikeOpInterface>();
+  return loop ? loop : op->getParentOfType<func::FuncOp>();
+}
+
+bool isByMatrixUnit(Operation *user) {
+  auto dot = dyn_cast<DotOp>(user);
+  return dot && dot.getEngine() == Engine::Group;
+}
+
+bool isByThreads(Operation *user) {
+  return isa<SharedLoadOp, GatherOp, DotOp>(user) && !isByMatrixUnit(user);
+}
+
+class ChannelMaker {
+public:
+  explicit ChannelMaker(func::FuncOp kernel)
+      : kernel(kernel), top(kernel.getLoc(), &kernel.front().front()) {}
+
+  /// Loads that are first needed together share a channel. `place` marks that need.
+  void make(Operation *place, ArrayRef<Fill> fills) {
+    SmallVector<Value> rings;
+    Channel &channel = channelFor(fills, rings);
+    LoadOp first = fills[0].load;
+    ImplicitLocOpBuilder b(first.getLoc(), place);
+    auto stageOf = [&](Value ring, Value index) -> Value {
+      return StageOp::create(b, cast<BufferType>(ring.getType()).withStages(1), ring, index);
+    };
+    auto windows = llvm::map_to_vector(fills, [&](Fill fill) {
+      return fill.bulk ? fill.bulk->createWindow(b, fill.load.getType()) : Value();
+    });
+    Value filled = ReserveOp::create(b, b.getI32Type(), channel.signals);
+    // TMA goes first, since it takes one instruction and then needs no thread.
+    for (bool byTma : {true, false})
+      for (auto [fill, ring, window] : llvm::zip(fills, rings, windows)) {
+        LoadOp load = fill.load;
+        if (byTma && window) {
+          fill.bulk->explain();
+          BulkLoadOp::create(b, load.getLoc(), stageOf(ring, filled), window, channel.signals,
+                             filled, Value(), load.getEviction());
+        } else if (!byTma && !window) {
+          load.emitRemark("the producer's threads copy this load");
+          AsyncCopyOp::create(b, load.getLoc(), stageOf(ring, filled), load.getAddress(),
+                              load.getMask(), Value(), load.getType(), load.getRunAttr(),
+                              load.getCaching(), load.getEviction());
+          channel.open.setTakesCopies(true);
+        }
+      }
+    CommitOp::create(b, channel.signals, filled, Value());
+
+    auto receive = ReceiveOp::create(b, b.getI32Type(), channel.signals);
+    auto stages = llvm::map_to_vector(rings, [&](Value ring) { return stageOf(ring, receive); });
+    for (auto [fill, stage] : llvm::zip(fills, stages))
+      readFromStage(fill.load, stage, place);
+    Operation *last = place;
+    for (Operation *user : usersOfBuffer(receive))
+      if (user = place->getBlock()->findAncestorOpInBlock(*user); last->isBeforeInBlock(user))
+        last = user;
+    b.setInsertionPointAfter(last);
+    channel.uses.emplace_back(receive, ReleaseOp::create(b, channel.signals, receive, Value()));
+  }
+
+  BarrierOp finish(int blocks) {
+    for (Channel &channel : channels)
+      for (auto [receive, release] : channel.uses)
+        addFences(receive, release);
+    for (int stages = 2; blocks && stages <= enoughStages; ++stages)
+      for (Channel &channel : channels)
+        if (isInnermost(channel.owners[0]->getParentOp()) && stagesOf(channel) == stages - 1) {
+          resize(channel, stages);
+          int64_t bytes = allocateShared(kernel).totalBytes + (stages > 2 ? epilogueBytes : 0);
+          if (blocksThatFit(chipOf(kernel), bytes) < blocks)
+            resize(channel, stages - 1);
+        }
+    return BarrierOp::create(top);
+  }
+
+private:
+  struct Channel {
+    OpenChannelOp open;
+    Value signals;
+    SmallVector<Value> rings;
+    /// The types of the rings that are no riders'.
+    SmallVector<Type> operands;
+    /// The loops' bodies that use it, or outside a loop the regions.
+    SmallVector<Region *> owners;
+    SmallVector<std::pair<ReceiveOp, ReleaseOp>> uses;
+  };
+
+  static int stagesOf(const Channel &channel) {
+    return cast<BufferType>(channel.signals.getType()).getStages();
+  }
+
+  static void resize(Channel &channel, int stages) {
+    for (Value ring : llvm::concat<Value>(channel.rings, MutableArrayRef(channel.signals)))
+      ring.setType(cast<BufferType>(ring.getType()).withStages(stages));
+  }
+
+  /// Threads reach shared memory through one proxy, and TMA and warpgroup MMAs through another.
+  static void addFences(ReceiveOp receive, ReleaseOp release) {
+    for (Operation *user : receive->getUsers()) {
+      auto stage = dyn_cast<StageOp>(user);
+      if (!stage)
+        continue;
+      SmallVector<Operation *> readers = usersOfBuffer(stage), all = usersOfBuffer(stage.getRing());
+      if (llvm::any_of(readers, isByMatrixUnit) && llvm::any_of(all, llvm::IsaPred<AsyncCopyOp>))
+        receive.setFences(true);
+      if (llvm::any_of(readers, isByThreads)) {
+        release.setAfterLoads(true);
+        release.setFences(release.getFences() || llvm::any_of(all, llvm::IsaPred<BulkLoadOp>));
+      }
+    }
+  }
+
+  /// Loops that follow one another take the same rings, so the second fills while the first drains.
+  /// So do the arms of a branch.
+  Channel &channelFor(ArrayRef<Fill> fills, SmallVectorImpl<Value> &rings) {
+    Operation *loop = ownerOf(fills[0].load);
+    Region *owner =
+        isa<func::FuncOp>(loop) ? fills[0].load->getParentRegion() : &loop->getRegion(0);
+    int stages = stagesFor(fills[0].load);
+    auto types = llvm::map_to_vector(fills, [&](Fill fill) -> Type {
+      return BufferType::get(fill.load.getType(),
+                             fill.bulk ? fill.bulk->shared : chooseCopyBuffer(fill.load), stages);
+    });
+    SmallVector<Type> operands;
+    for (auto [type, fill] : llvm::zip(types, fills))
+      if (!fill.rides || fills[0].rides)
+        operands.push_back(type);
+    auto *channel = llvm::find_if(channels, [&](const Channel &other) {
+      return other.operands == operands && llvm::none_of(other.owners, [&](Region *region) {
+               return region->isAncestor(owner) || owner->isAncestor(region);
+             });
+    });
+    if (channel == channels.end()) {
+      channel = &channels.emplace_back();
+      channel->operands = operands;
+      channel->signals = AllocOp::create(top, channelType(top.getContext(), stages));
+      channel->open = OpenChannelOp::create(top, channel->signals);
+    }
+    channel->owners.push_back(owner);
+    for (auto [type, fill] : llvm::zip(types, fills)) {
+      auto *ring = llvm::find_if(channel->rings, [&](Value each) {
+        return each.getType() == type && !llvm::is_contained(rings, each);
+      });
+      if (ring == channel->rings.end())
+        ring = &channel->rings.emplace_back(
+            AllocOp::create(top, fill.load->getLoc(), cast<BufferType>(type)));
+      rings.push_back(*ring);
+    }
+    return *channel;
+  }
+
+  func::FuncOp kernel;
+  ImplicitLocOpBuilder top;
+  SmallVector<Channel, 0> channels;
+};
+
+/// The last need that a rider's own does not precede, or else the first of its block.
+Operation *hostOf(Operation *own, ArrayRef<Operation *> needs) {
+  Operation *best = nullptr;
+  for (Operation *need : needs) {
+    if (need->getBlock() != own->getBlock())
+      continue;
+    bool isInTime = !own->isBeforeInBlock(need);
+    if (!best || (best->isBeforeInBlock(need) ? isInTime : own->isBeforeInBlock(best)))
+      best = need;
+  }
+  return best ? best : own;
+}
+
+/// Moves what a load needs, and is free to move, above `place`. Returns whether that is all.
+bool hoistOperands(Operation *op, Operation *place) {
+  return llvm::all_of(op->getOperands(), [&](Value operand) {
+    Operation *source = operand.getDefiningOp();
+    if (!source || source->getBlock() != place->getBlock() || source->isBeforeInBlock(place))
+      return true;
+    if (source == place || !isMemoryEffectFree(source) || source->getNumRegions() ||
+        !hoistOperands(source, place))
+      return false;
+    source->moveBefore(place);
+    return true;
+  });
+}
+
+/// Adds the places in a block at which a write may follow a load of the producer's. Returns whether
+/// such a load is still open at the block's end.
+bool findJoins(Block &block, const Slice &slice, bool isOpen,
+               SmallVectorImpl<Operation *> &places) {
+  for (Operation &op : block) {
+    if (slice.ops.contains(&op) && !isa<LoadOp, LoopLikeOpInterface>(op)) {
+      bool before = isOpen;
+      for (Region &arm : op.getRegions())
+        isOpen |= !arm.empty() && findJoins(arm.front(), slice, before, places);
+      continue;
+    }
+    // A load and a write in one loop are known to be apart.
+    bool writes = false, loads = false;
+    op.walk([&](Operation *inner) {
+      writes |= isa<StoreOp, AtomicOp>(inner);
+      loads |= isa<LoadOp>(inner) && slice.ops.contains(inner);
+    });
+    if (writes && std::exchange(isOpen, false))
+      places.push_back(&op);
+    isOpen |= loads;
+  }
+  return isOpen;
+}
+
+} // namespace
+
+void joinBeforeWrites(func::FuncOp kernel) {
+  Slice slice;
+  bool copies = false;
+  kernel.walk([&](ReserveOp reserve) {
+    for (Operation *op : fillOf(reserve)) {
+      slice.add(op);
+      copies |= isa<AsyncCopyOp>(op);
+    }
+  });
+  SmallVector<Operation *> places;
+  findJoins(kernel.front(), slice, /*isOpen=*/false, places);
+  if (places.empty())
+    return;
+  ImplicitLocOpBuilder b(kernel.getLoc(), &kernel.front().front());
+  Value channel = AllocOp::create(b, channelType(b.getContext(), 1));
+  OpenChannelOp::create(b, channel).setTakesCopies(copies);
+  for (Operation *place : places) {
+    b.setInsertionPoint(place);
+    CommitOp::create(b, channel, ReserveOp::create(b, b.getI32Type(), channel), Value());
+    ReleaseOp::create(b, channel, ReceiveOp::create(b, b.getI32Type(), channel), Value());
+  }
+}
+
+bool isInnermost(Operation *owner) {
+  auto isOwn = [&](DotOp dot) { return WalkResult(success(ownerOf(dot) == owner)); };
+  return isa<LoopLikeOpInterface>(owner) && !owner->walk(isOwn).wasInterrupted();
+}
+
+int stagesFor(LoadOp load) {
+  Operation *owner = ownerOf(load);
+  return isInnermost(owner) ? numStagesOf(owner) : 1;
+}
+
+BarrierOp makeChannels(func::FuncOp kernel, ArrayRef<Fill> fills, int blocks) {
+  llvm::MapVector<Operation *, SmallVector<Fill>> groups;
+  for (Fill fill : fills)
+    if (!fill.rides)
+      groups[firstNeedOf(fill.load)].push_back(fill);
+  auto needs = llvm::to_vector(llvm::make_first_range(groups));
+  for (Fill fill : fills)
+    if (fill.rides) {
+      Operation *own = firstNeedOf(fill.load), *need = hostOf(own, needs);
+      bool joins = !own->isBeforeInBlock(need) && hoistOperands(fill.load, need);
+      groups[joins ? need : own].push_back(fill);
+    }
+
+  // A need may be a conversion, which a stage replaces.
+  OpBuilder b(kernel.getContext());
+  auto places = llvm::map_to_vector(groups, [&](const auto &group) -> Operation * {
+    b.setInsertionPoint(group.first);
+    return AsyncFenceOp::create(b, kernel.getLoc());
+  });
+  ChannelMaker maker(kernel);
+  for (auto [place, group] : llvm::zip(places, groups)) {
+    maker.make(place, group.second);
+    place->erase();
+  }
+  return maker.finish(blocks);
+}
+
+} // namespace heddle::tile

@@ -1,0 +1,245 @@
+#include "compiler/tile/transforms/ChooseTransfers.h"
+
+#include "compiler/tile/analysis/Allocation.h"
+#include "compiler/tile/analysis/Pressure.h"
+#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/transforms/Rings.h"
+
+namespace heddle::tile {
+
+namespace {
+
+/// With room for this many warps, blocks hide each other's waits better than a producer would.
+constexpr int crowdedWarps = 16;
+/// A smaller tile is not worth TMA's instructions, unless a producer issues them.
+constexpr int64_t minBytesWithoutProducer = 4096;
+/// The registers that a consumer spends on the next iteration's scales, before it asks the
+/// producer.
+constexpr int mostPrefetched = 8;
+
+int64_t bytesOf(LoadOp load) { return load.getType().getNumElements() * elementBytes(load); }
+bool isInLoop(LoadOp load) { return bool(load->getParentOfType<LoopLikeOpInterface>()); }
+
+bool movesWholeVectors(AccessInterface access) {
+  return access.getRunOrDefault().vector * elementBytes(access.getTile()) >=
+         chipOf(access).vectorBytes;
+}
+
+bool isBesideStore(Fill fill) {
+  auto loop = dyn_cast<scf::ForOp>(fill.load->getParentOp());
+  return loop && isInnermost(loop) && !loop.getOps<StoreOp>().empty();
+}
+
+/// What a producer's thread holds of the addresses that it copies from.
+int registersToCopy(LoadOp load) {
+  if (load.getAddress().getDefiningOp<BlockOp>() && !load.getMask())
+    return 4;
+  int64_t vectors = layoutOf(load).numRegisters() >> vectorOf(load).size();
+  return int(2 * vectors * numWarpsOf(load) / groupWarps);
+}
+
+} // namespace
+
+Transfers::Transfers(func::FuncOp kernel, StringRef againstProducer)
+    : host(kernel), kernel(kernel), againstProducer(againstProducer), alignment(kernel),
+      order(kernel) {
+  kernel.walk([&](LoadOp load) { consider(load); });
+  // A load of another's indices has to stay in registers.
+  Slice needed;
+  for (Fill fill : fills)
+    needed.add(fill.load);
+  llvm::erase_if(fills, [&](Fill fill) { return needed.values.contains(fill.load); });
+
+  auto isOperandInLoop = [](Fill fill) { return !fill.rides && isInLoop(fill.load); };
+  if (llvm::any_of(fills, isOperandInLoop))
+    chooseProducer();
+  if (!producer)
+    keepWhatNeedsNoProducer();
+  if (llvm::none_of(fills, isOperandInLoop))
+    fills.clear();
+  if (fills.empty() || !isEnabled(kernel, Feature::BulkStores))
+    return;
+  // A store that needs no change of layout is as quick from registers.
+  kernel.walk([&](StoreOp store) {
+    // In the loop that multiplies, the waits for its buffer would cost more than it saves.
+    auto loop = store->getParentOfType<LoopLikeOpInterface>();
+    if (loop && isInnermost(loop) && movesWholeVectors(store))
+      return;
+    if (store.getValue().getDefiningOp<ConvertLayoutOp>() && store.getTile().getRank() > 1)
+      if (BulkAccess *bulk = tryTma(store))
+        stores.push_back(bulk);
+  });
+}
+
+SmallVector<BulkAccess *> Transfers::bulkAccesses() const {
+  SmallVector<BulkAccess *> accesses;
+  for (Fill fill : fills)
+    if (fill.bulk)
+      accesses.push_back(fill.bulk);
+  llvm::append_range(accesses, stores);
+  return accesses;
+}
+
+void Transfers::consider(LoadOp load) {
+  auto loop = load->getParentOfType<LoopLikeOpInterface>();
+  bool isOperand = load.getType().getRank() > 1 && feedsProduct(load) &&
+                   (stagingOf(load) || (loop && bytesOf(load) >= minRingBytes));
+  bool rides =
+      !isOperand && loop && hasProducts(loop) && load.getType().getNumElements() > 1 &&
+      std::max<int>(registersToHold(load), readersLayoutOf(load).numRegisters()) > mostPrefetched;
+  if ((!isOperand && !rides) || load.use_empty())
+    return;
+  if (!order.letsPass(load, firstNeedOf(load))) {
+    load.emitRemark("this load misses the copy engine: ")
+        << (load.getIsVolatile() ? "it is volatile"
+                                 : "it may read what the program has written or waited for");
+    return;
+  }
+  BulkAccess *bulk = isOperand || bytesOf(load) >= minRingBytes ? tryTma(load) : nullptr;
+  if (bulk ||
+      (loop && findCopyObstacle(load).empty() && isEnabled(kernel, Feature::GatheringProducers)))
+    fills.push_back({load, bulk, rides});
+}
+
+BulkAccess *Transfers::tryTma(AccessInterface access) {
+  BulkAccess &bulk = all.emplace_back(BulkAccess{Window(host, alignment, access)});
+  StringRef obstacle = bulk.window.obstacle;
+  if (auto load = dyn_cast<LoadOp>(*access);
+      obstacle.empty() && load && !requireZeroFill(load, bulk.window.scalars))
+    obstacle = "its fill is not zero";
+  if (obstacle.empty() && (access.getTile().getElementType().isInteger(1) || !bulk.chooseBuffer()))
+    obstacle = "the engine cannot copy its shape, or the layout that its product needs";
+  if (obstacle.empty())
+    return &bulk;
+  access->emitRemark("this ") << access->getName().stripDialect()
+                              << " misses the copy engine: " << obstacle;
+  return nullptr;
+}
+
+/// A descriptor from the host chooses its fill by a parameter.
+bool Transfers::requireZeroFill(LoadOp load, Scalars &scalars) {
+  if (!load.getFill() || isAllZeroBits(load.getFill()) ||
+      (load.getAddress().getDefiningOp<BlockOp>().getLimits().empty() && !load.getMask()))
+    return true;
+  auto splat = load.getFill().getDefiningOp<SplatOp>();
+  auto select = splat ? splat.getScalar().getDefiningOp<arith::SelectOp>() : nullptr;
+  if (!select || !isAllZeroBits(select.getFalseValue()) || !host.isUniform(select.getCondition()))
+    return false;
+  scalars.failure = "this descriptor pads with NaN";
+  scalars.requireMultiple(host.valueOf(select.getCondition()), 2);
+  return true;
+}
+
+StringRef Transfers::findProducerObstacle() const {
+  auto calls = [](Operation *op) {
+    auto assertion = dyn_cast<AssertOp>(op);
+    return WalkResult(failure(isa<PrintOp>(op) || (assertion && assertion.getMessage())));
+  };
+  if (!isEnabled(kernel, Feature::SpecializedWarps))
+    return "that is disabled";
+  if (numWarpsOf(kernel) != groupWarps && numWarpsOf(kernel) != 2 * groupWarps)
+    return "that takes 4 or 8 warps";
+  if (!againstProducer.empty())
+    return againstProducer;
+  if (kernel->walk(calls).wasInterrupted())
+    return "a print or an assertion is a call, which keeps registers from changing hands";
+  return {};
+}
+
+/// Loops with like rings share them, so the hungriest loop stands for all.
+int64_t Transfers::estimateSharedBytes() const {
+  DenseMap<Operation *, int64_t> extra;
+  int64_t most = 0;
+  for (Fill fill : fills) {
+    int64_t &bytes = extra[fill.load->getParentOfType<LoopLikeOpInterface>()];
+    bytes += bytesOf(fill.load) * (stagesFor(fill.load) - bool(stagingOf(fill.load)));
+    most = std::max(most, bytes);
+  }
+  return allocateShared(kernel).totalBytes + most;
+}
+
+void Transfers::chooseProducer() {
+  bool asked = false;
+  kernel.walk([&](scf::ForOp loop) { asked |= bool(loop->removeAttr(specializeAttr)); });
+  StringRef obstacle = findProducerObstacle();
+  SmallVector<Fill> taken;
+  DenseMap<Operation *, int> addresses;
+  bool gathers = isEnabled(kernel, Feature::GatheringProducers);
+  for (Fill fill : fills) {
+    Slice slice;
+    slice.add(fill.load);
+    if (slice.canRunAhead(order) && (gathers || !slice.hasTiles()))
+      taken.push_back(fill);
+    else if (obstacle.empty() && !fill.rides && isInLoop(fill.load))
+      obstacle = "its loads' addresses or loops depend on the consumers' work";
+    addresses[fill.load->getParentOp()] += fill.bulk ? 0 : registersToCopy(fill.load);
+  }
+  if (!obstacle.empty()) {
+    kernel.emitRemark("warps are not specialised: ") << obstacle;
+    return;
+  }
+
+  constexpr int fewestRegisters = 32, plainRegisters = 40, mostRegisters = 88;
+  int held = std::ranges::max(llvm::make_second_range(addresses));
+  int needed = registersNeeded(kernel), widest = widestInstruction(kernel);
+  const Chip &chip = chipOf(kernel);
+  int64_t room = blocksThatFit(chip, estimateSharedBytes());
+  bool isOneGroup = numWarpsOf(kernel) == groupWarps;
+  Producer plan{room > 1 && isOneGroup ? 2 : 1, std::min(mostRegisters, plainRegisters + held)};
+  auto shares = [&] { return shareRegisters(kernel, plan.blocks, plan.registers); };
+  if (!held && needed > shares().consumer)
+    plan.registers = fewestRegisters;
+  auto multipliesInGroups = [](DotOp dot) {
+    return WalkResult(failure(dot.getEngine() == Engine::Group));
+  };
+  // Two warpgroups gain more by overlapping several products. And a kernel that loops over its own
+  // tiles is launched with one block for each multiprocessor, which TMA then keeps busy.
+  int products = 0, loops = 0;
+  kernel.walk([&](Operation *op) {
+    products += isa<DotOp>(op);
+    loops += isa<LoopLikeOpInterface>(op) && hasProducts(op);
+  });
+  bool onlyGathers = llvm::none_of(taken, [](Fill fill) { return fill.bulk; });
+  bool isCrowded = (isOneGroup || (products == 1 && (loops == 1 || onlyGathers))) &&
+                   room * numWarpsOf(kernel) >= crowdedWarps &&
+                   crowdedWarps * chip.warpSize * needed <= chip.registers;
+  StringRef loss;
+  // Without a producer, a load under a branch does not run ahead at all.
+  auto isUnderBranch = [](Fill fill) {
+    return !fill.rides && isInLoop(fill.load) && !isa<scf::ForOp>(fill.load->getParentOp());
+  };
+  if (!kernel.walk(multipliesInGroups).wasInterrupted() && llvm::none_of(taken, isUnderBranch))
+    loss = "its products are not asynchronous";
+  else if (llvm::none_of(taken, isUnderBranch) &&
+           (isCrowded || (plan.blocks > 1 && widest > shares().launched)))
+    loss = "more of its blocks share a multiprocessor without them";
+  else if (llvm::none_of(taken, isUnderBranch) && llvm::any_of(taken, isBesideStore))
+    loss = "each iteration stores a result, which keeps its warps in step anyway";
+  else if (needed > shares().consumer)
+    loss = "its tiles need the registers that a producer would take";
+  if (!loss.empty() && !asked) {
+    kernel.emitRemark("specialised warps would not pay: ") << loss;
+    return;
+  }
+  if (needed > shares().consumer || widest > shares().launched)
+    plan.blocks = 1;
+  plan.isAsked = asked;
+  producer = plan;
+  fills = taken;
+}
+
+/// The warps that multiply lose less time to their own wide copies than to placing windows.
+void Transfers::keepWhatNeedsNoProducer() {
+  DenseSet<Operation *> needsTma;
+  for (Fill fill : fills)
+    if (fill.bulk && bytesOf(fill.load) >= minBytesWithoutProducer &&
+        (!movesWholeVectors(fill.load) || !findCopyObstacle(fill.load).empty()))
+      needsTma.insert(fill.load->getParentOp());
+  llvm::erase_if(fills, [&](Fill fill) {
+    Operation *parent = fill.load->getParentOp();
+    return !fill.bulk || fill.rides ||
+           (isInLoop(fill.load) && !(isa<scf::ForOp>(parent) && needsTma.contains(parent)));
+  });
+}
+
+} // namespace heddle::tile

@@ -1,0 +1,119 @@
+#include "compiler/tile/transforms/Rings.h"
+
+#include "compiler/layout/SharedAccess.h"
+#include "compiler/tile/analysis/Aliasing.h"
+#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/ir/Kernel.h"
+
+namespace heddle::tile {
+
+bool hasProducts(Operation *root) {
+  return root->walk([](DotOp) { return WalkResult::interrupt(); }).wasInterrupted();
+}
+
+bool wantsRing(LoadOp load) {
+  return load->getParentOfType<LoopLikeOpInterface>()->hasAttr(numStagesAttr) || feedsProduct(load);
+}
+
+int registersToHold(LoadOp load) {
+  Bits vector = unite(vectorOf(load));
+  Bits apart = layoutOf(load).mask(Layout::Register) & ~vector;
+  return int(llvm::divideCeil(elementBytes(load) << std::popcount(vector), 4))
+         << std::popcount(apart);
+}
+
+bool suitsRegisters(LoadOp load) {
+  constexpr int most = 16;
+  return registersToHold(load) <= most;
+}
+
+SharedStoreOp stagingOf(LoadOp load) {
+  for (Operation *user : load->getUsers())
+    if (auto store = dyn_cast<SharedStoreOp>(user);
+        store && store.getBuffer().getDefiningOp<AllocOp>() &&
+        store.getBuffer().getParentBlock() == load->getBlock())
+      return store;
+  return {};
+}
+
+Layout readersLayoutOf(LoadOp load) {
+  auto conversion = load->hasOneUse() ? dyn_cast<ConvertLayoutOp>(*load->user_begin()) : nullptr;
+  return conversion ? layoutOf(conversion) : layoutOf(load);
+}
+
+/// The first op of a block that holds one of the users, or else its terminator.
+static Operation *firstOf(Block *block, ArrayRef<Operation *> users) {
+  Operation *first = block->getTerminator();
+  for (Operation *user : users)
+    if (Operation *place = block->findAncestorOpInBlock(*user); place->isBeforeInBlock(first))
+      first = place;
+  return first;
+}
+
+Operation *firstNeedOf(LoadOp load) {
+  SharedStoreOp staging = stagingOf(load);
+  SmallVector<Operation *> users(load->getUsers());
+  for (Operation *user : load->getUsers())
+    if (isa<ConvertLayoutOp>(user))
+      llvm::append_range(users, user->getUsers());
+  if (staging)
+    llvm::append_range(users, usersOfBuffer(staging.getBuffer()));
+  llvm::erase_if(users, [&](Operation *user) {
+    return user == staging || isa<ViewOp, ConvertLayoutOp>(user);
+  });
+  return firstOf(load->getBlock(), users);
+}
+
+BitList vectorOf(LoadOp load) {
+  return splitBits(vectorBits(layoutOf(load), shapeOf(load), load.getRunOrDefault()));
+}
+
+StringRef findCopyObstacle(LoadOp load) {
+  if (load.getFill() && !isAllZeroBits(load.getFill()))
+    return matchPattern(load.getFill(), m_Constant()) ? "its fill is not zero"
+                                                      : "its fill is not known to be zero";
+  if ((elementBytes(load) << vectorOf(load).size()) < chipOf(load).minAsyncCopyBytes)
+    return "its address or mask is not known to be aligned";
+  return {};
+}
+
+Layout chooseCopyBuffer(LoadOp load) {
+  BitList vector = vectorOf(load);
+  int bytes = elementBytes(load);
+  SharedStoreOp staging = stagingOf(load);
+  if (staging &&
+      ArrayRef(planSharedAccess(layoutOf(load), layoutOf(staging.getBuffer()), bytes).registers)
+              .take_front(vector.size()) == ArrayRef(vector))
+    return layoutOf(staging.getBuffer());
+  return swizzleAround(vector, layoutOf(load), readersLayoutOf(load), bytes);
+}
+
+void readFromStage(LoadOp load, Value stage, Operation *need) {
+  SharedStoreOp staging = stagingOf(load);
+  if (staging && staging.getBuffer().getType() == stage.getType()) {
+    Value buffer = staging.getBuffer();
+    staging.erase();
+    for (Operation *user : usersOfBuffer(buffer))
+      if (user->getBlock() == need->getBlock() && user->isBeforeInBlock(need))
+        user->moveBefore(need);
+    buffer.replaceAllUsesWith(stage);
+    buffer.getDefiningOp()->erase();
+  } else if (staging && staging->isBeforeInBlock(need)) {
+    staging->moveBefore(need);
+  }
+
+  // A stage can be read in any layout, and need not be read before it is used.
+  SmallVector<Operation *> tiles =
+      llvm::filter_to_vector(load->getUsers(), llvm::IsaPred<ConvertLayoutOp>);
+  tiles.push_back(load);
+  for (Operation *tile : tiles) {
+    if (!tile->use_empty()) {
+      ImplicitLocOpBuilder b(load.getLoc(),
+                             firstOf(tile->getBlock(), llvm::to_vector(tile->getUsers())));
+      tile->replaceAllUsesWith(SharedLoadOp::create(b, tile->getResult(0).getType(), stage));
+    }
+    tile->erase();
+  }
+}
+
+} // namespace heddle::tile

@@ -1,0 +1,143 @@
+#include "compiler/layout/SharedAccess.h"
+#include "compiler/tile/analysis/Allocation.h"
+#include "compiler/tile/analysis/Lookahead.h"
+#include "compiler/tile/analysis/Pressure.h"
+#include "compiler/tile/analysis/WriteOrder.h"
+#include "compiler/tile/ir/Channel.h"
+#include "compiler/tile/transforms/Passes.h"
+#include "compiler/tile/transforms/Rings.h"
+
+namespace heddle::tile {
+#define GEN_PASS_DEF_SCHEDULELOOPS
+#include "compiler/tile/transforms/Passes.h.inc"
+
+namespace {
+
+constexpr int mostRegisters = 248;
+
+/// Copies that land in the order of lanes are worth it only at their widest, into a product's
+/// buffer.
+bool copiesInLaneOrder(LoadOp load) {
+  const Chip &chip = chipOf(load);
+  SharedStoreOp store = load->hasOneUse() ? stagingOf(load) : nullptr;
+  Operation *block = load.getAddress().getDefiningOp();
+  BitList vector = vectorOf(load);
+  return chip.asyncCopies == AsyncCopies::AfterPreviousLane && store && block &&
+         block->hasAttr(nearAttr) && !load.getMask() && numStagesOf(load) > 1 &&
+         isEnabled(load, Feature::DirectLoads) && chip.maxAsyncCopyBytes == chip.vectorBytes &&
+         elementBytes(load) << vector.size() == chip.vectorBytes &&
+         fillsInLaneOrder(vector, layoutOf(load), layoutOf(store.getBuffer()));
+}
+
+void formRing(scf::ForOp loop, LoadOp load) {
+  ImplicitLocOpBuilder b(load.getLoc(), loop);
+  auto type = BufferType::get(load.getType(), chooseCopyBuffer(load));
+  Value ring = AllocOp::create(b, type.withStages(numStagesOf(loop)));
+  b.setInsertionPoint(load);
+  auto produce = ProduceOp::create(b, type, ring, load.getAddress(), load.getMask(), load.getType(),
+                                   load.getRunAttr(), load.getCaching(), load.getEviction());
+  if (Attribute apart = load->getAttr(apartAttr))
+    produce->setAttr(apartAttr, apart);
+  readFromStage(load, produce, load);
+}
+
+class Scheduler {
+public:
+  explicit Scheduler(scf::ForOp loop)
+      : loop(loop), order(loop), multiplies(hasProducts(loop)),
+        copiesAnywhere(chipOf(loop).asyncCopies == AsyncCopies::Anywhere),
+        isProducers(loop->getParentOfType<ProducerOp>()) {}
+
+  void run() {
+    SmallVector<LoadOp> movable, rings, others;
+    for (LoadOp load : loop.getOps<LoadOp>()) {
+      if (StringRef obstacle = findObstacle(load); obstacle.empty())
+        movable.push_back(load);
+      else if (wantsRing(load))
+        load.emitRemark("this load does not run ahead: ") << obstacle;
+    }
+    // A load of another's indices has to stay in registers.
+    SmallVector<Value> operands;
+    for (LoadOp load : movable)
+      if (wantsRing(load) || suitsRing(load))
+        llvm::append_range(operands, load->getOperands());
+    Lookahead addressing = findLookahead(loop, operands).value_or(Lookahead());
+    auto isIndex = [&](LoadOp load) { return llvm::is_contained(addressing.ops, load); };
+    for (LoadOp load : movable)
+      (!isIndex(load) && suitsRing(load) ? rings : others).push_back(load);
+
+    if (!hasRoomForRings(loop->getParentOfType<func::FuncOp>(),
+                         llvm::to_vector_of<Operation *>(rings)))
+      for (LoadOp load : std::exchange(rings, {}))
+        load.emitRemark("this load does not run ahead: shared memory has no room for one stage");
+    int spare = spareRegisters();
+    for (LoadOp load : others) {
+      if (copiesAnywhere ? takesRegisters(load, spare)
+                         : wantsRing(load) && !isIndex(load) && numStagesOf(loop) > 1)
+        load->setAttr(prefetchAttr, UnitAttr::get(load.getContext()));
+      else if (StringRef obstacle = findCopyObstacle(load);
+               copiesAnywhere && wantsRing(load) && !obstacle.empty())
+        load.emitRemark("this load does not run ahead: ") << obstacle;
+    }
+    for (LoadOp load : rings)
+      formRing(loop, load);
+  }
+
+private:
+  StringRef findObstacle(LoadOp load) {
+    if (!order.letsPass(load, load))
+      return "the loop writes or waits for memory that it may read";
+    std::optional<Lookahead> lookahead = findLookahead(loop, llvm::to_vector(load->getOperands()));
+    if (!lookahead)
+      return "its address needs a product, a further loop or an exchange between warps";
+    if (!lookahead->passes(order))
+      return "its address or mask comes from memory that the loop may write";
+    return {};
+  }
+
+  bool suitsRing(LoadOp load) {
+    if (isProducers || !findCopyObstacle(load).empty())
+      return false;
+    if (!copiesAnywhere)
+      return wantsRing(load) && copiesInLaneOrder(load);
+    if (!multiplies)
+      return wantsRing(load);
+    if (numStagesOf(loop) == 1)
+      return wantsRing(load) && stagingOf(load);
+    return stagingOf(load) || !suitsRegisters(load) ||
+           load.getType().getNumElements() * elementBytes(load) >= minRingBytes;
+  }
+
+  int spareRegisters() {
+    ProducerOp producer = producerOf(loop->getParentOfType<func::FuncOp>());
+    const Chip &chip = chipOf(loop);
+    int limit = producer
+                    ? shareRegisters(producer).consumer
+                    : std::min(mostRegisters, chip.registers / chip.warpSize / numWarpsOf(loop));
+    return limit - registersNeeded(loop);
+  }
+
+  bool takesRegisters(LoadOp load, int &spare) {
+    if (!isEnabled(loop, Feature::Prefetching) || !(multiplies || isProducers) ||
+        !suitsRegisters(load) || registersToHold(load) > spare)
+      return false;
+    spare -= registersToHold(load);
+    return true;
+  }
+
+  scf::ForOp loop;
+  WriteOrder order;
+  bool multiplies, copiesAnywhere, isProducers;
+};
+
+struct ScheduleLoops : impl::ScheduleLoopsBase<ScheduleLoops> {
+  void runOnOperation() override {
+    getOperation().walk([](scf::ForOp loop) {
+      if (!loop.getOps<LoadOp>().empty())
+        Scheduler(loop).run();
+    });
+  }
+};
+
+} // namespace
+} // namespace heddle::tile

@@ -1,0 +1,50 @@
+#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/ir/Kernel.h"
+#include "compiler/tile/transforms/DotLayout.h"
+#include "compiler/tile/transforms/Passes.h"
+
+namespace heddle::tile {
+#define GEN_PASS_DEF_SWAPOPERANDS
+#include "compiler/tile/transforms/Passes.h.inc"
+
+namespace {
+
+/// A warpgroup MMA takes A from registers, but B only from shared memory.
+bool gainsBySwap(DotOp op) {
+  std::optional<MatrixInput> input = matrixInputOf(op);
+  const MatrixInstruction *group =
+      input ? chipOf(op).findMatrixInstruction(*input, /*group=*/true) : nullptr;
+  if (!group || !group->readsTransposed || op.getEngine() || op.getType().getRank() != 2)
+    return false;
+  Product product(op);
+  int groups = numWarpsOf(op) >> group->groupWarps.size();
+  return groups > 0 && product.extent(DimN) >= group->m * groups &&
+         product.extent(DimM) >= group->n && isDecodedInLoop(op.getB()) &&
+         !isDecodedInLoop(op.getA());
+}
+
+struct SwapOperands : impl::SwapOperandsBase<SwapOperands> {
+  void runOnOperation() override {
+    if (!isEnabled(getOperation(), Feature::SwappedOperands))
+      return;
+    DenseSet<Operation *> chained = findChainedDots(getOperation());
+    getOperation().walk([&](DotOp op) {
+      // Another product on the same tiles would want them the other way round.
+      auto isOnlyProduct = [&](DotOp other) { return WalkResult(success(other == op)); };
+      if (chained.contains(op) || !gainsBySwap(op) ||
+          op->getBlock()->walk(isOnlyProduct).wasInterrupted())
+        return;
+      op.emitRemark("the product is transposed, so that its computed operand stays in registers");
+      ImplicitLocOpBuilder b(op.getLoc(), op);
+      auto turn = [&](Value tile) -> Value { return TransposeOp::create(b, tile, ArrayRef{1, 0}); };
+      op->setOperands({turn(op.getB()), turn(op.getA()), turn(op.getC())});
+      op.getResult().setType(op.getC().getType());
+      b.setInsertionPointAfter(op);
+      Value result = turn(op);
+      op.getResult().replaceAllUsesExcept(result, result.getDefiningOp());
+    });
+  }
+};
+
+} // namespace
+} // namespace heddle::tile

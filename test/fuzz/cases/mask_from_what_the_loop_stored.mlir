@@ -1,0 +1,41 @@
+// wrong answer
+// 4 of 4 elements of inout22 differ, first (0,): 662347875, not 1655869686
+// case: {"version": 1, "target": "sm_80", "disable": [], "sms": 132, "warps": 4, "stages": 3, "aligned": ["%v212", "%v237", "%v269"], "assembles": false, "launches": [{"grid": [1, 1], "arguments": {"%v84": 5, "%v212": ["scratch19", 0], "%v237": ["in20", 0], "%v252": 8, "%v269": ["inout22", 0]}}]}
+tt.func public @main(%v84: i32, %v212: !tt.ptr<i32> {tt.divisibility = 16 : i32}, %v237: !tt.ptr<i32> {tt.divisibility = 16 : i32}, %v252: i32, %v269: !tt.ptr<i32> {tt.divisibility = 16 : i32}) {
+  %v90 = "arith.constant"() {value = 0 : i32} : () -> (i32)
+  %v167 = "arith.constant"() {value = dense<1.0> : tensor<8x64x4x1xbf16>} : () -> (tensor<8x64x4x1xbf16>)
+  %v176 = "arith.constant"() {value = dense<1> : tensor<4xi32>} : () -> (tensor<4xi32>)
+  %v179 = "arith.constant"() {value = 0 : i32} : () -> (i32)
+  %v268 = "arith.constant"() {value = 1 : i32} : () -> (i32)
+  %v265, %v266, %v267 = "scf.for"(%v90, %v84, %v268, %v167, %v176, %v179) ({
+  ^bb0(%v91: i32, %v168: tensor<8x64x4x1xbf16>, %v177: tensor<4xi32>, %v180: i32):
+    %v211 = "arith.constant"() {value = dense<1> : tensor<32x64xi32>} : () -> (tensor<32x64xi32>)
+    %v219 = "tt.make_range"() {end = 64 : i32, start = 0 : i32} : () -> (tensor<64xi32>)
+    %v220 = "tt.expand_dims"(%v219) {axis = 0 : i32} : (tensor<64xi32>) -> (tensor<1x64xi32>)
+    %v223 = "tt.splat"(%v212) : (!tt.ptr<i32>) -> (tensor<1x64x!tt.ptr<i32>>)
+    %v224 = "tt.addptr"(%v223, %v220) : (tensor<1x64x!tt.ptr<i32>>, tensor<1x64xi32>) -> (tensor<1x64x!tt.ptr<i32>>)
+    %v225 = "tt.make_range"() {end = 32 : i32, start = 0 : i32} : () -> (tensor<32xi32>)
+    %v226 = "tt.expand_dims"(%v225) {axis = 1 : i32} : (tensor<32xi32>) -> (tensor<32x1xi32>)
+    %v227 = "arith.constant"() {value = dense<64> : tensor<32x1xi32>} : () -> (tensor<32x1xi32>)
+    %v228 = "arith.muli"(%v226, %v227) : (tensor<32x1xi32>, tensor<32x1xi32>) -> (tensor<32x1xi32>)
+    %v229 = "tt.broadcast"(%v224) : (tensor<1x64x!tt.ptr<i32>>) -> (tensor<32x64x!tt.ptr<i32>>)
+    %v230 = "tt.broadcast"(%v228) : (tensor<32x1xi32>) -> (tensor<32x64xi32>)
+    %v231 = "tt.addptr"(%v229, %v230) : (tensor<32x64x!tt.ptr<i32>>, tensor<32x64xi32>) -> (tensor<32x64x!tt.ptr<i32>>)
+    "tt.store"(%v231, %v211) : (tensor<32x64x!tt.ptr<i32>>, tensor<32x64xi32>) -> ()
+    %v246 = "tt.load"(%v212) {operandSegmentSizes = array<i32: 1, 0, 0>} : (!tt.ptr<i32>) -> (i32)
+    %v247 = "arith.constant"() {value = 63 : i32} : () -> (i32)
+    %v248 = "arith.andi"(%v246, %v247) : (i32, i32) -> (i32)
+    %v250 = "tt.splat"(%v248) : (i32) -> (tensor<4xi32>)
+    %v253 = "tt.splat"(%v252) : (i32) -> (tensor<4xi32>)
+    %v254 = "arith.cmpi"(%v250, %v253) {predicate = 2 : i64} : (tensor<4xi32>, tensor<4xi32>) -> (tensor<4xi1>)
+    %v255 = "tt.splat"(%v237) : (!tt.ptr<i32>) -> (tensor<4x!tt.ptr<i32>>)
+    %v258 = "tt.load"(%v255, %v254) {operandSegmentSizes = array<i32: 1, 1, 0>} : (tensor<4x!tt.ptr<i32>>, tensor<4xi1>) -> (tensor<4xi32>)
+    %v259 = "arith.addi"(%v177, %v258) : (tensor<4xi32>, tensor<4xi32>) -> (tensor<4xi32>)
+    "scf.yield"(%v168, %v259, %v180) : (tensor<8x64x4x1xbf16>, tensor<4xi32>, i32) -> ()
+  }) {tt.num_stages = 3 : i32} : (i32, i32, i32, tensor<8x64x4x1xbf16>, tensor<4xi32>, i32) -> (tensor<8x64x4x1xbf16>, tensor<4xi32>, i32)
+  %v276 = "tt.make_range"() {end = 4 : i32, start = 0 : i32} : () -> (tensor<4xi32>)
+  %v279 = "tt.splat"(%v269) : (!tt.ptr<i32>) -> (tensor<4x!tt.ptr<i32>>)
+  %v280 = "tt.addptr"(%v279, %v276) : (tensor<4x!tt.ptr<i32>>, tensor<4xi32>) -> (tensor<4x!tt.ptr<i32>>)
+  "tt.store"(%v280, %v266) : (tensor<4x!tt.ptr<i32>>, tensor<4xi32>) -> ()
+  "tt.return"() : () -> ()
+}

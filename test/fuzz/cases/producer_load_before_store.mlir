@@ -1,0 +1,46 @@
+// <source>:39:3: error: global-memory race: this global store races with a load at offset 0 of argument 0, which has 64 bytes (kernel 'main_apart_bulk', block [0, 0, 0], warp 0, lane 0)
+// <source>.ptx:570:8: note: at this instruction
+// <source>:3:9: note: the global load is here (block [0, 0, 0], warp 4, lane 0)
+// <source>.ptx:94:2: note: at this instruction
+// <source>:39:3: note: no barrier, and no release and acquire, comes between them
+// case: {"version": 1, "target": "sm_90a", "disable": [], "sms": 132, "warps": 4, "stages": 3, "aligned": ["%v3", "%v14", "%v19", "%v52", "%v98", "%v120", "%v158"], "assembles": false, "launches": [{"grid": [1, 1], "arguments": {"%v3": ["in1", 0], "%v14": ["in2", 0], "%v19": 128, "%v52": ["in6", 0], "%v98": ["in8", 0], "%v120": ["in9", 0], "%v158": ["in1", 0]}}]}
+tt.func public @main(%v3: !tt.ptr<i32> {tt.divisibility = 16 : i32}, %v14: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %v19: i32 {tt.divisibility = 16 : i32}, %v52: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %v98: !tt.ptr<i32> {tt.divisibility = 16 : i32}, %v120: !tt.ptr<i32> {tt.divisibility = 16 : i32}, %v158: !tt.ptr<i32> {tt.divisibility = 16 : i32}) {
+  %v7 = "tt.load"(%v3) {operandSegmentSizes = array<i32: 1, 0, 0>} : (!tt.ptr<i32>) -> (i32)
+  %v8 = "arith.constant"() {value = 3 : i32} : () -> (i32)
+  %v9 = "arith.andi"(%v7, %v8) : (i32, i32) -> (i32)
+  %v10 = "arith.constant"() {value = 0 : i32} : () -> (i32)
+  %v12 = "arith.constant"() {value = dense<0.0> : tensor<128x128xf32>} : () -> (tensor<128x128xf32>)
+  %v71 = "tt.splat"(%v52) : (!tt.ptr<f16>) -> (tensor<16x1x!tt.ptr<f16>>)
+  %v73 = "tt.broadcast"(%v71) : (tensor<16x1x!tt.ptr<f16>>) -> (tensor<16x128x!tt.ptr<f16>>)
+  %v77 = "arith.constant"() {value = 0 : i32} : () -> (i32)
+  %v96 = "arith.constant"() {value = dense<1> : tensor<16xi32>} : () -> (tensor<16xi32>)
+  %v99 = "arith.constant"() {value = 0 : i32} : () -> (i32)
+  %v124 = "tt.splat"(%v120) : (!tt.ptr<i32>) -> (tensor<16x!tt.ptr<i32>>)
+  %v157 = "arith.constant"() {value = 1 : i32} : () -> (i32)
+  %v151, %v152, %v153, %v154, %v155, %v156 = "scf.for"(%v10, %v9, %v157, %v12, %v73, %v77, %v96, %v99, %v124) ({
+  ^bb0(%v11: i32, %v13: tensor<128x128xf32>, %v76: tensor<16x128x!tt.ptr<f16>>, %v78: i32, %v97: tensor<16xi32>, %v100: i32, %v126: tensor<16x!tt.ptr<i32>>):
+    %v20 = "tt.make_range"() {end = 128 : i32, start = 0 : i32} : () -> (tensor<128xi32>)
+    %v26 = "tt.expand_dims"(%v20) {axis = 1 : i32} : (tensor<128xi32>) -> (tensor<128x1xi32>)
+    %v27 = "tt.splat"(%v19) : (i32) -> (tensor<128x1xi32>)
+    %v28 = "arith.muli"(%v26, %v27) : (tensor<128x1xi32>, tensor<128x1xi32>) -> (tensor<128x1xi32>)
+    %v30 = "tt.make_range"() {end = 16 : i32, start = 0 : i32} : () -> (tensor<16xi32>)
+    %v34 = "tt.expand_dims"(%v30) {axis = 0 : i32} : (tensor<16xi32>) -> (tensor<1x16xi32>)
+    %v35 = "tt.splat"(%v14) : (!tt.ptr<f16>) -> (tensor<128x1x!tt.ptr<f16>>)
+    %v36 = "tt.addptr"(%v35, %v28) : (tensor<128x1x!tt.ptr<f16>>, tensor<128x1xi32>) -> (tensor<128x1x!tt.ptr<f16>>)
+    %v37 = "tt.broadcast"(%v36) : (tensor<128x1x!tt.ptr<f16>>) -> (tensor<128x16x!tt.ptr<f16>>)
+    %v38 = "tt.broadcast"(%v34) : (tensor<1x16xi32>) -> (tensor<128x16xi32>)
+    %v39 = "tt.addptr"(%v37, %v38) : (tensor<128x16x!tt.ptr<f16>>, tensor<128x16xi32>) -> (tensor<128x16x!tt.ptr<f16>>)
+    %v42 = "tt.load"(%v39) {operandSegmentSizes = array<i32: 1, 0, 0>} : (tensor<128x16x!tt.ptr<f16>>) -> (tensor<128x16xf16>)
+    %v86 = "arith.constant"() {value = dense<1.0> : tensor<16x128xf16>} : () -> (tensor<16x128xf16>)
+    %v87 = "tt.dot"(%v42, %v86, %v13) {inputPrecision = 0 : i32} : (tensor<128x16xf16>, tensor<16x128xf16>, tensor<128x128xf32>) -> (tensor<128x128xf32>)
+    %v107 = "arith.constant"() {value = dense<true> : tensor<16xi1>} : () -> (tensor<16xi1>)
+    %v108 = "tt.splat"(%v98) : (!tt.ptr<i32>) -> (tensor<16x!tt.ptr<i32>>)
+    %v110 = "tt.atomic_rmw"(%v108, %v96, %v107) {atomic_rmw_op = 9 : i32, scope = 1 : i32, sem = 1 : i32} : (tensor<16x!tt.ptr<i32>>, tensor<16xi32>, tensor<16xi1>) -> (tensor<16xi32>)
+    "scf.yield"(%v87, %v76, %v78, %v97, %v100, %v126) : (tensor<128x128xf32>, tensor<16x128x!tt.ptr<f16>>, i32, tensor<16xi32>, i32, tensor<16x!tt.ptr<i32>>) -> ()
+  }) : (i32, i32, i32, tensor<128x128xf32>, tensor<16x128x!tt.ptr<f16>>, i32, tensor<16xi32>, i32, tensor<16x!tt.ptr<i32>>) -> (tensor<128x128xf32>, tensor<16x128x!tt.ptr<f16>>, i32, tensor<16xi32>, i32, tensor<16x!tt.ptr<i32>>)
+  %v165 = "tt.make_range"() {end = 16 : i32, start = 0 : i32} : () -> (tensor<16xi32>)
+  %v168 = "tt.splat"(%v158) : (!tt.ptr<i32>) -> (tensor<16x!tt.ptr<i32>>)
+  %v169 = "tt.addptr"(%v168, %v165) : (tensor<16x!tt.ptr<i32>>, tensor<16xi32>) -> (tensor<16x!tt.ptr<i32>>)
+  "tt.store"(%v169, %v154) : (tensor<16x!tt.ptr<i32>>, tensor<16xi32>) -> ()
+  "tt.return"() : () -> ()
+}
