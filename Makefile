@@ -1,5 +1,5 @@
 # Each target installs what it needs. docs/development.md describes them.
-.PHONY: build demo test lint format bench bench-production gpu-kit test-ecosystem wheel test-wheel clean product
+.PHONY: build demo test lint format bench bench-production gpu-kit test-ecosystem test-oldest wheel test-wheel clean product
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
@@ -36,7 +36,7 @@ TRITON_RELEASE ?= 3.8
 TRITON_SUITE = PYTHONPATH=build/triton-$(TRITON_RELEASE) \
                $(VENV)/python test/conformance/triton_suite.py "$$TRITON_CHECKOUT"
 
-test-ecosystem: build .venv/has-models $(if $(TRITON_CHECKOUT),build/triton-$(TRITON_RELEASE)/triton)
+test-ecosystem: test-oldest .venv/has-models $(if $(TRITON_CHECKOUT),build/triton-$(TRITON_RELEASE)/triton)
 	$(VENV)/pytest -q -n $(JOBS) -m '' test/ecosystem
 ifdef TRITON_CHECKOUT
 	$(TRITON_SUITE) --target sm_90a --at-least 97
@@ -44,6 +44,10 @@ ifdef TRITON_CHECKOUT
 else
 	@echo "Set TRITON_CHECKOUT to a checkout of Triton $(TRITON_RELEASE) to run its own tests too."
 endif
+
+test-oldest: build build/oldest/torch build/triton-3.6/triton
+	PYTHONPATH=build/oldest:build/triton-3.6 $(VENV)/pytest -q -n $(JOBS) \
+	  test/ecosystem/test_torch_compile.py test/python/test_program.py
 
 lint: build .venv/has-lint build/OwnCodeOnly.so
 	@cmake/install-debian-packages $(LINT_PACKAGES)
@@ -108,3 +112,8 @@ build/OwnCodeOnly.so: .ci/OwnCodeOnly.cpp | build
 # Another release of Triton, to put before the environment's on PYTHONPATH. 3.6 is the oldest.
 build/triton-%/triton: | .venv/has-demo
 	$(VENV)/python -m pip install -q --no-deps --no-compile --target $(@D) 'triton==$*.*'
+
+# The oldest PyTorch and JAX that are supported. This PyTorch looks for CUDA's libraries beside itself.
+build/oldest/torch: | build
+	$(VENV)/python -m pip install -q --no-deps --no-compile --target $(@D) 'torch==2.11.*' jax==0.7.0 jaxlib==0.7.0
+	ln -sfn $(abspath $(wildcard .venv/lib/python*/site-packages/nvidia)) $(@D)/nvidia
