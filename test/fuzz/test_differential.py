@@ -75,8 +75,10 @@ def test_a_disagreement_is_found_and_shrunk_to_its_op(monkeypatch):
         try:
             running.check(case, expected)
         except running.Failure as failure:
-            small, reason = shrinking.shrink(case, failure)
-            break
+            # Where the scan feeds an address, the reference also gets an array's size wrong.
+            if "wrong answer" in str(failure):
+                small, reason = shrinking.shrink(case, failure)
+                break
     assert "tt.scan" in str(small) and len(str(small)) < len(str(case)) / 2
     with pytest.raises(running.Failure, match="wrong answer"):
         running.check(ir.parse(running.as_test(small, reason)))
