@@ -159,3 +159,19 @@ def test_a_small_tile_is_not_loaded_again_across_its_rows(run):
         assert torch.equal(out[:, :32], x[:, :32].T)
         sectors[disable] = run.counters["global_sectors"]
     assert sectors[""] == sectors["rematerialization"]
+
+
+@triton.jit
+def flip_every_other(x, y, out, PARITY: tl.constexpr):
+    i = tl.arange(0, 1024)
+    factors = tl.where(i % 2 == PARITY, tl.full((1024,), -1, x.dtype.element_ty), tl.load(x + i))
+    tl.store(out + i, factors * tl.load(y + i))
+
+
+@pytest.mark.parametrize("parity", [0, 1])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_negative_constant_in_half_of_a_pair(run, dtype, parity):
+    x, y, out = torch.randn(3, 1024).to(dtype)
+    run(flip_every_other, (1,), x, y, out, parity)
+    assert torch.equal(out, torch.where(torch.arange(1024) % 2 == parity, -1, x) * y)
+    assert ("0x7610", "0x1054")[parity] in run.ptx

@@ -5,9 +5,11 @@
 #include "compiler/tile/ir/Channel.h"
 
 #include "llvm/Analysis/ValueTracking.h"
+#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
 #include "llvm/Support/KnownBits.h"
 
 namespace heddle::nvidia {
@@ -75,6 +77,40 @@ void maskWideShifts(llvm::Module &module) {
         shift.setOperand(1, llvm::IRBuilder<>(&shift).CreateAnd(shift.getOperand(1), 63));
 }
 
+/// In a pair of half floats of which one is a negative constant, `ptxas` 12.8 to 13 takes that for
+/// a negation, and may then drop it. It leaves alone a constant that `prmt` puts in place.
+void hideNegativeHalves(llvm::Module &module) {
+  auto hide = [](llvm::Use &use) {
+    auto *pair = dyn_cast<llvm::FixedVectorType>(use->getType());
+    if (!pair || pair->getNumElements() != 2 || !pair->getElementType()->is16bitFPTy() ||
+        isa<llvm::Constant>(use))
+      return;
+    auto *cast = dyn_cast<llvm::BitCastInst>(use);
+    llvm::Value *source = cast ? cast->getOperand(0) : use.get();
+    if (!source->getType()->isVectorTy() || source->getType()->getScalarSizeInBits() != 16)
+      return;
+    llvm::IRBuilder<> b(llvm::cast<llvm::Instruction>(use.getUser()));
+    llvm::Type *word = b.getInt32Ty();
+    for (unsigned half : {0, 1}) {
+      llvm::Value *element = llvm::findScalarElement(source, half);
+      if (!isa_and_nonnull<llvm::ConstantFP, llvm::ConstantInt>(element))
+        continue;
+      auto *bits = llvm::cast<llvm::ConstantInt>(b.CreateBitCast(element, b.getInt16Ty()));
+      if (!bits->isNegative())
+        continue;
+      auto *permute = llvm::InlineAsm::get(
+          llvm::FunctionType::get(word, {word, word}, false),
+          half ? "prmt.b32 $0, $1, $2, 0x1054;" : "prmt.b32 $0, $1, $2, 0x7610;", "=r,n,r", false);
+      use.set(b.CreateBitCast(
+          b.CreateCall(permute, {b.CreateZExt(bits, word), b.CreateBitCast(use, word)}), pair));
+    }
+  };
+  for (llvm::Function &function : module)
+    for (llvm::Instruction &each : llvm::instructions(function))
+      if (isa<llvm::BinaryOperator, llvm::UnaryOperator, llvm::FCmpInst, llvm::IntrinsicInst>(each))
+        llvm::for_each(each.operands(), hide);
+}
+
 void prepare(llvm::Module &module, const PtxOptions &options) {
   storeHalvesAsBits(module);
   module.addModuleFlag(llvm::Module::Override, "nvvm-reflect-ftz",
@@ -114,6 +150,7 @@ LogicalResult emitPtx(gpu::GPUModuleOp source, const Chip &chip, const PtxOption
                     options.fromTiles ? ("nvvm-reflect," + backend::tilePipeline).str()
                                       : "default<O3>");
   maskWideShifts(*module);
+  hideNegativeHalves(*module);
   if (llvmIr)
     llvm::raw_string_ostream(*llvmIr) << *module;
   if (ptx)
