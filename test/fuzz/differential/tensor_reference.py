@@ -12,6 +12,10 @@ COMPARISONS = {"LT": np.less, "GT": np.greater, "GE": np.greater_equal, "EQ": np
 
 def inputs_of(case, launch):
     shapes = [(x, launch["arguments"][x.name]) for x in case.body.arguments]
+    require(
+        all(math.prod(shape) <= len(contents(x.name, x.element)) for x, shape in shapes),
+        "an input is too large",
+    )
     return [contents(x.name, x.element)[: math.prod(shape)].reshape(shape) for x, shape in shapes]
 
 
