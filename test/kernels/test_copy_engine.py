@@ -366,10 +366,7 @@ def test_a_gather_beside_the_engine(run, monkeypatch, capfd, disable):
     assert torch.equal(c, a[rows].float() @ b.float())
     assert engine_bytes(run) == (0 if disable else b.nbytes)
     assert "cp.async.cg" in run.ptx
-    assert (
-        "misses the copy engine: its addresses are not a base plus strides"
-        in capfd.readouterr().err
-    )
+    assert "misses TMA: its addresses are not a base plus strides" in capfd.readouterr().err
 
 
 def test_a_store_in_rounds(run):

@@ -15,7 +15,7 @@ namespace {
 
 /// These bound a kernel's compile time and its parameters.
 constexpr size_t maxOps = 2000, maxLoads = 128;
-/// An index with more divisions, one inside another, costs more than a trip through memory.
+/// An index with more divisions, one inside another, costs more than a store and a load.
 constexpr unsigned maxDivisions = 12;
 /// What may be computed more than once, in `Facts`' units.
 constexpr int maxRepeatedWork = 6, maxRepeatedLoads = 3;

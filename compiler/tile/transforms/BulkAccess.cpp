@@ -119,8 +119,8 @@ Value BulkAccess::createWindow(ImplicitLocOpBuilder &b, RankedTensorType part,
 
 void BulkAccess::explain() const {
   Operation *op = window.access;
-  InFlightDiagnostic remark = op->emitRemark("this ") << op->getName().stripDialect()
-                                                      << " takes the copy engine, in boxes of ";
+  InFlightDiagnostic remark = op->emitRemark("this ")
+                              << op->getName().stripDialect() << " takes TMA, in boxes of ";
   llvm::interleave(boxes.sides, [&](auto side) { remark << side.second; }, [&] { remark << "x"; });
 }
 

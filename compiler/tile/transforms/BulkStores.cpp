@@ -34,8 +34,7 @@ public:
     while (bytes > minRoundBytes && !leaves(std::max<int64_t>(blocks, 1)))
       bytes /= 2;
     if (!leaves(blocks)) {
-      store.emitRemark(
-          "this store misses the copy engine: its buffer would cost a stage or a resident block");
+      store.emitRemark("this store misses TMA: its buffer would cost a stage or a resident block");
       return;
     }
     bulk.explain();

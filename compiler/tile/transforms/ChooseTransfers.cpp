@@ -90,7 +90,7 @@ void Transfers::consider(LoadOp load) {
   if ((!isOperand && !rides) || load.use_empty())
     return;
   if (!order.letsPass(load, firstNeedOf(load))) {
-    load.emitRemark("this load misses the copy engine: ")
+    load.emitRemark("this load misses TMA: ")
         << (load.getIsVolatile() ? "it is volatile"
                                  : "it may read what the program has written or waited for");
     return;
@@ -108,11 +108,10 @@ BulkAccess *Transfers::tryTma(AccessInterface access) {
       obstacle.empty() && load && !requireZeroFill(load, bulk.window.scalars))
     obstacle = "its fill is not zero";
   if (obstacle.empty() && (access.getTile().getElementType().isInteger(1) || !bulk.chooseBuffer()))
-    obstacle = "the engine cannot copy its shape, or the layout that its product needs";
+    obstacle = "TMA cannot copy its shape, or the layout that its product needs";
   if (obstacle.empty())
     return &bulk;
-  access->emitRemark("this ") << access->getName().stripDialect()
-                              << " misses the copy engine: " << obstacle;
+  access->emitRemark("this ") << access->getName().stripDialect() << " misses TMA: " << obstacle;
   return nullptr;
 }
 

@@ -119,7 +119,7 @@ void advanceChannels(scf::ForOp &loop) {
   };
   RunAhead ahead(b, loop, *lookahead, stages - 1);
   ahead.prime(fill);
-  // A fill takes the previous trip's stage, so it must follow that stage's release.
+  // A fill takes the previous iteration's stage, so it must follow that stage's release.
   b.setInsertionPointToStart(loop.getBody());
   for (ReleaseOp release : loop.getOps<ReleaseOp>())
     if (isa<BlockArgument>(release.getIndex()))

@@ -168,7 +168,7 @@ private:
            isUniform(owner.getTiedLoopInit(carried)->get());
   }
 
-  /// What a scalar is in the partner's program, at the same trip. Null if that is not known.
+  /// What a scalar is in the partner's program, at the same iteration. Null if that is not known.
   Value forPartner(Value value) {
     if (auto found = ofPartner.find(value); found != ofPartner.end())
       return found->second;

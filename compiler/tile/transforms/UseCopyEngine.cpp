@@ -152,8 +152,7 @@ struct UseCopyEngine : impl::UseCopyEngineBase<UseCopyEngine> {
           tryVariant(kernel, symbols, launches,
                      "the rings of all their loops together would cost a resident block") ==
               Outcome::TooLarge)
-        kernel.emitRemark(
-            "no load takes the copy engine: shared memory has no room for their stages");
+        kernel.emitRemark("no load takes TMA: shared memory has no room for their stages");
     }
   }
 
@@ -205,7 +204,7 @@ struct UseCopyEngine : impl::UseCopyEngineBase<UseCopyEngine> {
       ImplicitLocOpBuilder b(fast.getLoc(), opened->getNextNode());
       ProducerOp::create(b, producer->blocks, producer->registers).getRegion().emplaceBlock();
     }
-    fast.emitRemark("the copy engine serves each launch whose addresses and strides are multiples "
+    fast.emitRemark("TMA serves each launch whose addresses and strides are multiples "
                     "of 16 bytes; any other takes a general variant");
     for (plan::LaunchOp launch : launches)
       dispatch.rewrite(launch, fast);

@@ -11,7 +11,7 @@ from .tiles import INTEGER_PREDICATES, TileBuilder
 
 GRID = (5, 2)
 # What moves a tile along one of its dimensions: an axis of the grid, or the innermost loop.
-TRIP = 2
+ITERATION = 2
 # The lengths of chains whose steps share their operands.
 CHAINS = (3, 8, 32)
 ATOMIC = ("i32", "i64", "f32", "f16")
@@ -146,14 +146,14 @@ class AccessBuilder(TileBuilder):
 
     def start(self, axis, side):
         """Where a tile begins in one dimension."""
-        if axis == TRIP and self.loops:
+        if axis == ITERATION and self.loops:
             loop = self.mostly(self.loops[-1], *self.loops)
             step = self.mostly(side, -8, 2 * side, 3)
             if self.chance(0.2):
                 return self.carry(lambda: self.constant(0), lambda at: self.add(at, step))
             usual = loop.index if loop.step > 1 else self.times(loop.index, step)
         else:
-            usual = self.constant(0) if axis == TRIP else self.times(self.ids[axis], side)
+            usual = self.constant(0) if axis == ITERATION else self.times(self.ids[axis], side)
         if self.chance(self.indirection / 2):
             # The number of a page or of a block, for each tile.
             number = self.arith("divsi", usual, side)
@@ -174,7 +174,7 @@ class AccessBuilder(TileBuilder):
     def index(self, shape, depth):
         """Any arithmetic on positions, which keeps or breaks runs of them."""
         if not shape:
-            return self.start(self.any(0, 1, TRIP), 16)
+            return self.start(self.any(0, 1, ITERATION), 16)
         if depth == 0:
             axis = self.any(len(shape) - 1, self.rng.randrange(len(shape)))
             return self.along(self.range(shape[axis]), axis, len(shape))
@@ -226,7 +226,7 @@ class AccessBuilder(TileBuilder):
 
     def bounds(self, axis, side, start, at):
         """A mask for one dimension, or none."""
-        is_loops_own = axis == TRIP and self.loops and self.loops[-1].step > 1
+        is_loops_own = axis == ITERATION and self.loops and self.loops[-1].step > 1
         end = self.loops[-1].end if is_loops_own else self.extent(axis, side)
         return self.mostly(
             lambda: self.any(
@@ -285,7 +285,7 @@ class AccessBuilder(TileBuilder):
         ):
             at = self.add(start, self.range(side))
             mask = self.bounds(axis, side, start, lambda at=at: at)
-            if wraps and axis != TRIP and self.chance(0.15):
+            if wraps and axis != ITERATION and self.chance(0.15):
                 at, mask = self.arith("remsi", at, self.extent(axis, side)), None
             elif wraps and stride != 1 and self.chance(self.indirection / 3):
                 at = self.gathered(at, mask)
@@ -316,7 +316,7 @@ class AccessBuilder(TileBuilder):
             lambda: self.advance(base, self.shift()),
             lambda: self.select(self.condition(()), base, self.pointer(element, "in")),
             lambda: self.advance(base, self.times(self.ids[1], self.any(4096, self.stride))),
-            lambda: self.advance(base, self.times(self.start(TRIP, 1), self.stride())),
+            lambda: self.advance(base, self.times(self.start(ITERATION, 1), self.stride())),
         )
         if not shape or self.chance(self.oddness):
             for _ in range(self.any(1, 2)):
@@ -335,7 +335,7 @@ class AccessBuilder(TileBuilder):
 
     def advancing(self, element, shape, axes):
         """A tile of pointers that the loop carries."""
-        strides, dim = self.strides(len(shape)), axes.index(TRIP)
+        strides, dim = self.strides(len(shape)), axes.index(ITERATION)
         masks = []
 
         def first():
@@ -348,8 +348,10 @@ class AccessBuilder(TileBuilder):
         pointers = self.carry(
             first, lambda p: self.advance(p, self.times(strides[dim], shape[dim]))
         )
-        start = self.start(TRIP, shape[dim])
-        mask = self.bounds(TRIP, shape[dim], start, lambda: self.add(start, self.range(shape[dim])))
+        start = self.start(ITERATION, shape[dim])
+        mask = self.bounds(
+            ITERATION, shape[dim], start, lambda: self.add(start, self.range(shape[dim]))
+        )
         masks[dim] = mask and self.along(mask, dim, len(shape))
         return pointers, masks
 
@@ -378,7 +380,7 @@ class AccessBuilder(TileBuilder):
     def load(self, shape, element, axes=None):
         if element == "i1":
             return self.cast(self.load(shape, "i8", axes), "i1")
-        axes = axes or self.rng.choices([0, 1, TRIP, TRIP], k=len(shape))
+        axes = axes or self.rng.choices([0, 1, ITERATION, ITERATION], k=len(shape))
         stored = [s for s in self.scratch if s[0] == element and s[1] >= math.prod(shape)]
         if stored and self.chance(0.6):
             _, size, base = self.rng.choice(stored)
@@ -387,7 +389,7 @@ class AccessBuilder(TileBuilder):
             made = self.descriptor(self.pointer(element, "in", True), shape, element, axes, 208)
             starts = [self.start(*pair) for pair in zip(axes, shape, strict=True)]
             return self.op("tt.descriptor_load", [made, *starts], shape, element, bound=3)
-        elif self.loops and TRIP in axes and self.chance(0.35):
+        elif self.loops and ITERATION in axes and self.chance(0.35):
             pointers, masks = self.advancing(element, shape, list(axes))
         else:
             pointers, masks = self.addresses(element, shape, axes)
@@ -475,10 +477,10 @@ class AccessBuilder(TileBuilder):
                 lambda oddness: original(oddness) if self.chance(0.7) else [apart, 0],
                 base.name in self.aligned,
             )
-        dim = tile.axes.index(TRIP) if TRIP in tile.axes else 0
+        dim = tile.axes.index(ITERATION) if ITERATION in tile.axes else 0
         side, start = tile.shape[dim], tile.starts[dim]
         if not self.loops or tile.block is not self.blocks[self.loops[-1].depth]:
-            start = self.add(start, self.start(TRIP, side))
+            start = self.add(start, self.start(ITERATION, side))
         starts = replaced(
             tile.starts, dim, self.add(start, self.any(0, side, side, 2 * side, -side, 1))
         )
@@ -494,7 +496,7 @@ class AccessBuilder(TileBuilder):
         if is_private:
             base = self.pointer(x.element, "cells")
             return self.update(self.private(base, x.shape, math.prod(x.shape)), x, [])
-        pointers, masks = self.addresses(x.element, x.shape, [TRIP] * len(x.shape))
+        pointers, masks = self.addresses(x.element, x.shape, [ITERATION] * len(x.shape))
         return self.update(pointers, x, masks)
 
     def update(self, pointers, x, masks):

@@ -3,7 +3,7 @@ in turn, so all that is generated reaches a store."""
 
 import math
 
-from .accesses import ATOMIC, GRID, TRIP, AccessBuilder, Loop
+from .accesses import ATOMIC, GRID, ITERATION, AccessBuilder, Loop
 from .building import replaced
 from .ir import PRECISION, Case, exact_up_to, width
 from .tiles import INTEGER_PREDICATES
@@ -175,8 +175,8 @@ class KernelBuilder(AccessBuilder):
         k = depth or self.any(16, 32, 64, *self.sides)
         k = max(min(k, 64, 2 * self.largest // (math.prod(batch) * max(m, n))), 1)
         k = min(k, 16) if factor == "f32" else k
-        a = self.factor((*batch, m, k), factor, [*[1] * len(batch), 0, TRIP])
-        b = self.factor((*batch, k, n), factor, [*[1] * len(batch), TRIP, 1])
+        a = self.factor((*batch, m, k), factor, [*[1] * len(batch), 0, ITERATION])
+        b = self.factor((*batch, k, n), factor, [*[1] * len(batch), ITERATION, 1])
         if not total:
             total = self.any(self.constant(0, shape, element), lambda: self.value(shape, element))
             total = self.tame(total, 500)
@@ -262,16 +262,16 @@ class KernelBuilder(AccessBuilder):
     def limits(self, side):
         steps = self.scalar("steps", [2, 3, 4, 5, 7], [0, 1, -1])
         if self.chance(self.indirection):
-            start, length = self.sequence(TRIP, side)
+            start, length = self.sequence(ITERATION, side)
             return self.any((0, length, side), lambda: (start, self.add(start, length), side))
         return self.mostly(
             lambda: self.any(
-                (0, steps, 1), (0, self.extent(TRIP, side), side), (0, self.any(2, 4, 6), 1)
+                (0, steps, 1), (0, self.extent(ITERATION, side), side), (0, self.any(2, 4, 6), 1)
             ),
             (1, steps, 1),
             lambda: (self.ids[0], self.add(self.ids[0], 3), 1),
             lambda: (0, self.times(self.add(self.ids[0], 1), side), side),
-            lambda: (self.any(-side, 8), self.extent(TRIP, side), side),
+            lambda: (self.any(-side, 8), self.extent(ITERATION, side), side),
             lambda: (0, self.arith("andi", self.load((), "i32"), 3), 1),
         )
 
@@ -379,7 +379,7 @@ class KernelBuilder(AccessBuilder):
     def attention(self, shape):
         """Its form, with weights that stay integers."""
         (m, d), n, element = shape, self.any(16, 32, 64), self.any("f16", "bf16")
-        queries = self.load(shape, element, [0, TRIP])
+        queries = self.load(shape, element, [0, ITERATION])
 
         def rows(x, shape):
             return self.spread(self.expand(x, 1), shape)
@@ -387,7 +387,7 @@ class KernelBuilder(AccessBuilder):
         def fill():
             total = self.carry(lambda: self.zeros(shape, "f32"), lambda _: next_total, 2**14)
             peak = self.carry(lambda: self.constant(-99, [m], "f32"), lambda _: next_peak, 2**10)
-            keys = self.factor((d, n), element, [1, TRIP])
+            keys = self.factor((d, n), element, [1, ITERATION])
             scores = self.dot(queries, keys, self.constant(0, (m, n), "f32"))
             if self.chance(0.4):
                 # Causal, or up to a length for each row. Either may hide a whole row.
@@ -395,7 +395,7 @@ class KernelBuilder(AccessBuilder):
                     lambda: self.add(self.add(self.range(m), self.start(0, m)), self.any(1, -5)),
                     lambda: self.one_of(self.range(m), [0, 0, 9, n, 3 * n], [-1]),
                 )
-                places = self.expand(self.add(self.start(TRIP, n), self.range(n)), 0)
+                places = self.expand(self.add(self.start(ITERATION, n), self.range(n)), 0)
                 scores = self.select(self.compare("slt", places, rows(ends, (m, n))), scores, -999)
             highest = self.across("reduce", [scores], 1, lambda a, b: [self.arith("maxnumf", a, b)])
             next_peak = self.arith("maxnumf", peak, highest[0])
@@ -405,7 +405,7 @@ class KernelBuilder(AccessBuilder):
             scale = self.select(
                 self.compare("sgt", next_peak, peak), self.constant(-1, [m], "f32"), 1
             )
-            values = self.factor((n, d), element, [TRIP, 1])
+            values = self.factor((n, d), element, [ITERATION, 1])
             next_total = self.dot(weights, values, self.times(total, rows(scale, shape)))
 
         total, peak, *_ = self.with_company(n, fill)

@@ -24,7 +24,7 @@ TOO_LARGE = re.compile(r"bytes of shared memory|does not fit")
 # What `--explain` says of the paths that are hardest to reach. Most count only if the engine ran.
 SIGNS = {"peeled loops": "the last trip runs apart", "staggered warps": "two halves of the block"}
 ENGINE_SIGNS = {
-    "bulk stores": "this store takes the copy engine",
+    "bulk stores": "this store takes TMA",
     "specialised warps": "one producer fills",
     "persistent blocks": "blocks are persistent",
     "clusters": "in clusters of two",
