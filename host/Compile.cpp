@@ -188,14 +188,21 @@ CompileResult compileCached(const Job &job) {
   return result;
 }
 
-static Status compileDeferred(const runtime::TargetCode &code, const std::string &kernel,
-                              runtime::LateKernel &late) try {
+Job jobOfVariant(const runtime::TargetCode &code, const std::string &kernel) {
   Job job = decodeJob(code.recipe);
   job.options.onlyKernel = kernel;
   job.timeoutSeconds = environmentTimeout();
+  return job;
+}
+
+static Status compileDeferred(bool explains, const runtime::TargetCode &code,
+                              const std::string &kernel, runtime::LateKernel &late) try {
+  Job job = jobOfVariant(code, kernel);
   CompileResult result = compileCached(job);
-  if (environmentFlag("HEDDLE_EXPLAIN"))
-    std::cerr << result.explanation;
+  if (explains || environmentFlag("HEDDLE_EXPLAIN"))
+    std::cerr << job.fileName << ":1:1: note: this launch takes the variant '" << kernel
+              << "', to which only the following notes apply\n"
+              << result.explanation;
   if (result.kernels.size() != 1 || result.kernels[0].name != kernel)
     refuse(job.fileName + ":1:1", "a launch needs the kernel '" + kernel + "', which is missing");
   late = {result.code.images.front(), result.kernels[0].block.value(),
@@ -205,9 +212,11 @@ static Status compileDeferred(const runtime::TargetCode &code, const std::string
   return {failure.code, failure.what()};
 }
 
-std::unique_ptr<runtime::Program> load(runtime::Device &device, runtime::Bundle bundle) {
+std::unique_ptr<runtime::Program> load(runtime::Device &device, runtime::Bundle bundle,
+                                       bool explains) {
   std::unique_ptr<runtime::Program> program;
-  check(runtime::Program::load(device, std::move(bundle), program, {compileDeferred}));
+  check(runtime::Program::load(device, std::move(bundle), program,
+                               {std::bind_front(compileDeferred, explains)}));
   return program;
 }
 

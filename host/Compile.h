@@ -39,8 +39,13 @@ CompileResult compileCode(const Job &job);
 /// As `compileCode`, through the cache, which keeps no levels.
 CompileResult compileCached(const Job &job);
 
-/// A program that compiles each deferred kernel when a call first needs it.
-std::unique_ptr<runtime::Program> load(runtime::Device &device, runtime::Bundle bundle);
+/// The job that compiles one of the code's deferred kernels.
+Job jobOfVariant(const runtime::TargetCode &code, const std::string &kernel);
+
+/// A program that compiles each deferred kernel when a call first needs it. If it `explains`, or
+/// HEDDLE_EXPLAIN is set, it then prints that kernel's explanation.
+std::unique_ptr<runtime::Program> load(runtime::Device &device, runtime::Bundle bundle,
+                                       bool explains = false);
 
 /// A bundle that needs no compiler.
 runtime::Bundle withEveryVariant(runtime::Bundle bundle);

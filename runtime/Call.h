@@ -52,6 +52,8 @@ struct Call {
   std::function<Status()> poll;
   /// If set, collects the plan's notes. They last as long as the program.
   std::vector<const std::string *> *notes = nullptr;
+  /// If set, is pointed at each step that launches a kernel, in turn.
+  const step::LaunchKernel **launched = nullptr;
 };
 
 /// "3x?x4", or "()" for no dimensions.

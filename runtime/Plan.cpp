@@ -310,6 +310,8 @@ private:
     launch.arguments = operands;
     const LoadedCode::Slot *slot = nullptr;
     HEDDLE_PROPAGATE(code.findImage(kernel.image, slot));
+    if (call.launched)
+      *call.launched = &kernel;
     HEDDLE_PROPAGATE(call.observer
                          ? call.observer->launch(slot->image, *slot->module, kernel.symbol, launch)
                          : slot->module->launch(kernel.symbol, launch));

@@ -163,15 +163,19 @@ Status Program::callWithCopies(const Function &function, const Call &call) const
   return status;
 }
 
+Status Program::usage(const step::LaunchKernel &launch, KernelUsage &usage) const {
+  const LoadedCode::Slot *slot = nullptr;
+  HEDDLE_PROPAGATE(loaded.findImage(launch.image, slot));
+  return slot->module->usage(launch.symbol, usage);
+}
+
 Status Program::usage(const Function &function, KernelUsage &usage) const {
   for (const Step &step : function.plan) {
     const auto *launch = std::get_if<step::LaunchKernel>(&step);
     if (!launch || loaded.code.images[launch->image].deferred)
       continue;
-    const LoadedCode::Slot *slot = nullptr;
-    HEDDLE_PROPAGATE(loaded.findImage(launch->image, slot));
     KernelUsage kernel;
-    HEDDLE_PROPAGATE(slot->module->usage(launch->symbol, kernel));
+    HEDDLE_PROPAGATE(this->usage(*launch, kernel));
     usage.registers = std::max(usage.registers, kernel.registers);
     usage.localBytes = std::max(usage.localBytes, kernel.localBytes);
   }

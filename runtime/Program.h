@@ -37,6 +37,8 @@ public:
 
   /// The most that any of the function's kernels holds, of those that were not deferred.
   Status usage(const Function &function, KernelUsage &usage) const;
+  Status usage(const step::LaunchKernel &launch, KernelUsage &usage) const;
+  const TargetCode &code() const { return loaded.code; }
 
 private:
   Program(Device &device, TargetCode code, LoadOptions options)

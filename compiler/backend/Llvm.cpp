@@ -32,8 +32,13 @@ std::unique_ptr<llvm::TargetMachine> createMachine(StringRef triple, StringRef c
     LLVMInitializeAMDGPUAsmParser();
     // Addresses in NVIDIA's shared memory take one register, not two. This sets the option's
     // default, to which lld resets it.
-    static_cast<llvm::cl::opt<bool> *>(llvm::cl::getRegisteredOptions()["nvptx-short-ptr"])
-        ->setInitialValue(true);
+    auto option = [](StringRef name) {
+      return static_cast<llvm::cl::opt<bool> *>(llvm::cl::getRegisteredOptions()[name]);
+    };
+    option("nvptx-short-ptr")->setInitialValue(true);
+    // It would sink a running sum past every branch into the last block, and keep each addend
+    // alive.
+    option("instcombine-code-sinking")->setInitialValue(false);
   });
   llvm::Triple parsed(triple);
   llvm::TargetOptions options;
@@ -144,11 +149,24 @@ bool hasManyRelatives(const llvm::Module &module) {
   return false;
 }
 
-struct WithoutReassociation : llvm::OptPassGate {
+/// LLVM's vectoriser compares the addresses of every two accesses, however long their sums.
+bool hasManyGlobalAccesses(const llvm::Module &module) {
+  constexpr int most = 256;
+  auto isGlobal = [](const llvm::Instruction &each) {
+    return isa<llvm::LoadInst, llvm::StoreInst>(each) && llvm::getLoadStoreAddressSpace(&each) == 1;
+  };
+  return llvm::any_of(module, [&](const llvm::Function &function) {
+    return llvm::count_if(llvm::instructions(function), isGlobal) > most;
+  });
+}
+
+struct Without : llvm::OptPassGate {
   bool isEnabled() const override { return true; }
   bool shouldRunPass(StringRef name, StringRef) const override {
-    return name != "slsr" && name != "nary-reassociate";
+    return !llvm::is_contained(names, name);
   }
+
+  SmallVector<StringRef> names;
 };
 
 } // namespace
@@ -159,11 +177,16 @@ std::string generateCode(llvm::Module &module, llvm::TargetMachine &machine,
   llvm::raw_svector_ostream os(bytes);
   llvm::legacy::PassManager passes;
   machine.addPassesToEmitFile(passes, os, nullptr, kind);
-  static WithoutReassociation gate;
+  Without gate;
   // `ptxas` makes the same code of PTX without them.
   if (machine.getTargetTriple().isNVPTX() || hasManyRelatives(module))
-    module.getContext().setOptPassGate(gate);
+    gate.names = {"slsr", "nary-reassociate"};
+  if (hasManyGlobalAccesses(module))
+    gate.names.push_back("load-store-vectorizer");
+  llvm::OptPassGate &usual = module.getContext().getOptPassGate();
+  module.getContext().setOptPassGate(gate);
   passes.run(module);
+  module.getContext().setOptPassGate(usual);
   return std::string(bytes);
 }
 

@@ -26,7 +26,7 @@ static StringRef exactIntrinsic(Operation *op) {
 
 static void lower(Operation *op, function_ref<StringRef(Operation *)> approximation) {
   Type type = op->getNumResults() == 1 ? op->getResult(0).getType() : Type();
-  if (!type || !type.isIntOrFloat())
+  if (!type || !(type.isIntOrFloat() || isa<math::FmaOp>(op)))
     return;
   auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
   auto flags = flagged ? flagged.getFastMathFlagsAttr() : nullptr;

@@ -58,7 +58,9 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options, bool as
   }
 
   // Addresses. They are measured as the user wrote them, with the user's promises in place.
-  passes.addPass(createGuardSigns());
+  passes.addPass(createGuardSigns({options.deferFallbacks && options.onlyKernel.empty()}));
+  if (!asWritten)
+    passes.addPass(createGuardDescriptors());
   OpPassManager &early = passes.nest<func::FuncOp>();
   if (!asWritten) {
     early.addPass(createCarryScalars());

@@ -97,8 +97,9 @@ public:
   // What only some chips have. The passes ask the chip first, but a user's own ops may not have. So
   // each of these throws `Missing` unless it is overridden.
 
-  /// `AsyncCopies::Anywhere`. Does nothing unless `enabled`, and writes zeros unless `predicate`.
-  virtual void startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value predicate,
+  /// `AsyncCopies::Anywhere`. Does nothing unless `enabled`. `reads` is a predicate or a number of
+  /// bytes, and zeros take the place of what is not read.
+  virtual void startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value reads,
                          Value enabled, MemoryHints hints) const;
   virtual void commitCopies(ThreadBuilder &b) const;
   virtual void waitForCopies(ThreadBuilder &b, int pending) const;

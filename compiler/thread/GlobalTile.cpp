@@ -14,7 +14,10 @@ constexpr unsigned maxHoisted = 16;
 
 void forEachVector(AccessInterface access, function_ref<void(ArrayRef<Bits>)> visit) {
   const Layout &layout = layoutOf(access.getTile());
-  Bits vector = vectorBits(layout, access.getTile().getShape(), access.getRunOrDefault());
+  Run run = access.getRunOrDefault();
+  if (auto load = dyn_cast<LoadOp>(*access); load && load.getRunAttr())
+    run.vector = load.getRunAttr().getVector();
+  Bits vector = vectorBits(layout, access.getTile().getShape(), run);
   for (Bits first : span(splitBits(layout.mask(Layout::Register) & ~vector)))
     visit(llvm::map_to_vector(span(splitBits(vector)), [&](Bits step) { return first | step; }));
 }
@@ -202,6 +205,27 @@ Value GlobalTile::predicateOf(Bits element) {
     predicate = b.both(predicate, holds);
   }
   return predicate;
+}
+
+Value GlobalTile::bytesInside(Bits first, int64_t count) {
+  using enum arith::CmpIPredicate;
+  unsigned dim = access.getRunOrDefault().dim;
+  Value inside = b.i32(count);
+  for (int64_t kept = count - 1; mask && kept > 0; --kept)
+    if (Value next = l.element(mask, first | Bits(kept) << shape.shift(dim));
+        next != l.element(mask, first))
+      inside = b.select(next, inside, b.i32(kept));
+  for (const auto &bound : block ? ArrayRef(block->bounds) : ArrayRef<BlockDescription::Bound>())
+    if (bound.dim == dim && llvm::is_contained({slt, ult}, bound.predicate)) {
+      Type type = bound.first.getType();
+      Value start =
+          b.add(b.add(l.scalar(bound.first), position(dim, type)), shape.coordinate(first, dim));
+      Value room = arith::SubIOp::create(b, l.scalar(bound.limit), start);
+      inside = b.resize(arith::MinUIOp::create(b, room, b.resize(inside, type)), b.getI32Type());
+    }
+  Value bytes = b.multiply(inside, b.i32(elementBytes(access.getTile())));
+  Value predicate = predicateOf(first);
+  return predicate ? b.select(predicate, bytes, b.i32(0)) : bytes;
 }
 
 } // namespace heddle::thread

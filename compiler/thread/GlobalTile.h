@@ -18,6 +18,8 @@ public:
   Address addressOf(Bits element);
   /// Null if the element is never masked.
   Value predicateOf(Bits element);
+  /// How many bytes of a ragged run's vector lie inside the bounds.
+  Value bytesInside(Bits first, int64_t count);
 
 private:
   using Term = tile::BlockDescription::Term;

@@ -30,8 +30,9 @@ void lowerOpen(Lowering &l, OpenChannelOp op) {
   for (int initial : {0, 1, 0, 0})
     parts.push_back(b.variable(b.i32(initial)));
   l.define(op.getChannel(), parts);
+  ProducerOp producer = producerOf(op->getParentOfType<func::FuncOp>());
   int blocks = op.getPaired() ? 2 : 1,
-      copiers = op.getTakesCopies() ? groupWarps * l.chip.warpSize : 0;
+      copiers = op.getTakesCopies() && producer ? warpsOf(producer) * l.chip.warpSize : 0;
   l.asLeader([&] {
     for (int stage = 0; stage < op.getChannel().getType().getStages(); ++stage) {
       l.emitter.initSignal(b, signalOf(l, op.getChannel(), b.i32(stage), Full), blocks + copiers);
@@ -248,7 +249,7 @@ void lowerProducer(Lowering &l, ProducerOp op) {
     l.emitter.setRegisters(b, shares.producer, /*grows=*/false);
   bool isAlone = !op.walk([](AsyncCopyOp) { return WalkResult::interrupt(); }).wasInterrupted();
   l.role = Lowering::Team;
-  l.asTeam(b.add(b.threadId(), -consumers), groupWarps, /*barrier=*/0, [&] {
+  l.asTeam(b.add(b.threadId(), -consumers), warpsOf(op), /*barrier=*/0, [&] {
     l.asLeader([&] {
       SetVector<Value> maps;
       op->getParentOp()->walk([&](WindowOp each) { maps.insert(each.getMap()); });

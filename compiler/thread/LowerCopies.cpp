@@ -24,8 +24,11 @@ void copyAnywhere(Lowering &l, AsyncCopyOp op) {
   Value enabled = l.b.both(l.scalar(op.getEnabled()), l.b.isFirstCopy(layout));
   forEachVector(op, [&](ArrayRef<Bits> elements) {
     Address to = shared.addressOf(elements[0]), from = global.addressOf(elements[0]);
-    l.emitter.startCopy(l.b, to, from, int(elements.size()) * elementBytes(op.getTile()),
-                        global.predicateOf(elements[0]), enabled, hintsOf(op));
+    Value reads = op.getRunAttr() && op.getRunAttr().getRagged()
+                      ? global.bytesInside(elements[0], int64_t(elements.size()))
+                      : global.predicateOf(elements[0]);
+    l.emitter.startCopy(l.b, to, from, int(elements.size()) * elementBytes(op.getTile()), reads,
+                        enabled, hintsOf(op));
   });
 }
 

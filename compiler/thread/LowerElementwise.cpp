@@ -62,6 +62,34 @@ void lowerIntegerToHalf(Lowering &l, Operation *op) {
   });
 }
 
+/// Quantised weights are a few bits of a word. Put into the fraction of a power of two, a pair of
+/// them needs no conversion, only a subtraction. Returns whether the op is of that kind.
+bool lowerFieldsToHalves(Lowering &l, Operation *op) {
+  ThreadBuilder &b = l.b;
+  auto half = dyn_cast<FloatType>(getElementTypeOrSelf(op->getResult(0)));
+  auto field = isa<arith::SIToFPOp, arith::UIToFPOp>(op)
+                   ? op->getOperand(0).getDefiningOp<arith::AndIOp>()
+                   : nullptr;
+  APInt mask;
+  if (!field || half.getWidth() != 16 || elementBytes(field) < 2 ||
+      !isEnabled(op, Feature::PackedMath) || !matchPattern(field.getRhs(), m_ConstantInt(&mask)) ||
+      !mask.isIntN(half.getFPMantissaWidth() - 1))
+    return false;
+  auto twice = [&](const APInt &bits) { return b.i32(int64_t(bits.getZExtValue()) * 0x10001); };
+  Value bias = twice(
+      APFloat(half.getFloatSemantics(), 1 << (half.getFPMantissaWidth() - 1)).bitcastToAPInt());
+  Type pair = VectorType::get(2, half), word = b.getIntegerType(16);
+  Registers results;
+  for (ArrayRef<Value> rest = l[field.getLhs()]; !rest.empty(); rest = rest.drop_front(2)) {
+    Value both = b.pack({b.resize(rest[0], word), b.resize(rest[1], word)})[0];
+    both = arith::OrIOp::create(b, arith::AndIOp::create(b, both, twice(mask)), bias);
+    both = arith::SubFOp::create(b, b.bitcast(both, pair), b.bitcast(bias, pair));
+    results.append(b.unpack(b.bitcast(both, b.getI32Type()), half));
+  }
+  l.define(op->getResult(0), results);
+  return true;
+}
+
 void lowerNarrow(Lowering &l, NarrowOp op) {
   ThreadBuilder &b = l.b;
   Type from = getElementTypeOrSelf(op.getSource()), to = getElementTypeOrSelf(op);
@@ -108,7 +136,8 @@ bool canPack(Operation *op) {
     return false;
   if (auto narrow = dyn_cast<arith::TruncFOp>(op))
     return elementBytes(narrow.getIn()) == 4 && !narrow.getRoundingmode();
-  return isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op) && isEnabled(op, Feature::PackedMath);
+  return isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(op) &&
+         isEnabled(op, Feature::PackedMath);
 }
 
 Value callLibrary(Lowering &l, LibraryCallOp op, ValueRange arguments) {
@@ -208,6 +237,8 @@ bool lowerElementwise(Lowering &l, Operation *op) {
       return true;
     }
   }
+  if (auto select = dyn_cast<arith::SelectOp>(op); select && lowerMasking(l, select))
+    return true;
   if (auto narrow = dyn_cast<NarrowOp>(op)) {
     lowerNarrow(l, narrow);
     return true;
@@ -218,6 +249,8 @@ bool lowerElementwise(Lowering &l, Operation *op) {
   }
 
   size_t count = tileOf(op->getResult(0)) ? layoutOf(op->getResult(0)).numRegisters() : 1;
+  if (count > 1 && lowerFieldsToHalves(l, op))
+    return true;
   if (count > 1 && convertsThroughSingle(op)) {
     lowerIntegerToHalf(l, op);
     return true;

@@ -210,7 +210,7 @@ static LogicalResult lowerKernel(func::FuncOp source, gpu::GPUModuleOp module,
       b, source.getName(), b.getFunctionType(flattenTypes(source.getArgumentTypes()), {}));
   target->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
   ProducerOp producer = producerOf(source);
-  int warps = numWarpsOf(source) + (producer ? groupWarps : 0);
+  int warps = numWarpsOf(source) + (producer ? warpsOf(producer) : 0);
   if (auto extra = source->getAttrOfType<IntegerAttr>(extraWarpsAttr))
     warps += int(extra.getInt());
   if (Attribute registers = source->getAttr(registersAttr))

@@ -72,6 +72,8 @@ bool lowerCopyOp(Lowering &lowering, Operation *op);
 bool lowerSharedAccess(Lowering &lowering, Operation *op);
 bool lowerChannelOp(Lowering &lowering, Operation *op);
 bool lowerExplicitOp(Lowering &lowering, Operation *op);
+/// Returns false for a select that is not worth a branch.
+bool lowerMasking(Lowering &lowering, arith::SelectOp op);
 void lowerConversion(Lowering &lowering, tile::ConvertLayoutOp op);
 void lowerReduce(Lowering &lowering, tile::ReduceOp op);
 void lowerScan(Lowering &lowering, tile::ScanOp op);

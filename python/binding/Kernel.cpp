@@ -126,6 +126,7 @@ host::Status Kernel::runOrRepeat(runtime::Call &call) const {
     return runPlan();
   std::shared_ptr<Repeat> &place = repeats->placeOf(call);
   if (std::shared_ptr<Repeat> known = place; known && known->matches(call)) {
+    *call.launched = known->step;
     WithoutGil unlocked;
     return known->again(call.stream);
   }
@@ -133,6 +134,7 @@ host::Status Kernel::runOrRepeat(runtime::Call &call) const {
       place.use_count() == 1 ? std::move(place) : std::make_shared<Repeat>();
   repeat->watch(call);
   host::Status status = runPlan();
+  repeat->step = *call.launched;
   if (!status.failed())
     place = std::move(repeat);
   return status;
@@ -175,7 +177,10 @@ void Kernel::run(host::Checks &checks, runtime::Call &call, bool cooperative) co
     call.observer = &amendments;
   std::vector<const std::string *> notes;
   call.notes = &notes;
+  const runtime::step::LaunchKernel *launched = nullptr;
+  call.launched = &launched;
   host::Status status = runOrRepeat(call);
+  latest = launched ? launched : latest;
   std::vector<std::string> warnings = checks.takeWarnings();
   if (PyErr_Occurred())
     throw nb::python_error();
@@ -189,9 +194,15 @@ void Kernel::run(host::Checks &checks, runtime::Call &call, bool cooperative) co
         .attr("_warn_of_kernel")(nb::bytes(warning.data(), warning.size()));
 }
 
+std::string Kernel::variant() const {
+  const runtime::Image *image = latest ? &program->code().images[latest->image] : nullptr;
+  return image && image->deferred ? image->name : "";
+}
+
 std::pair<uint32_t, uint32_t> Kernel::usage() const {
   runtime::KernelUsage usage;
-  host::check(program->usage(*function, usage));
+  host::check(variant().empty() ? program->usage(*function, usage)
+                                : program->usage(*latest, usage));
   return {usage.registers, usage.localBytes};
 }
 

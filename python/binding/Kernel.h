@@ -27,7 +27,9 @@ public:
   void launch(std::array<int64_t, 3> grid, std::array<int64_t, 3> block, int64_t sharedBytes,
               uintptr_t stream, const nanobind::list &values) const;
 
-  /// Registers and bytes of local memory, per thread.
+  /// The deferred kernel that the latest launch took, or nothing if it took the first variant.
+  std::string variant() const;
+  /// Registers and bytes of local memory, per thread, of that variant.
   std::pair<uint32_t, uint32_t> usage() const;
 
   /// The parts of a launch.
@@ -48,6 +50,7 @@ private:
   std::unique_ptr<Repeats> repeats;
   /// The plan's notes that have become warnings.
   mutable std::set<const std::string *> said;
+  mutable const runtime::step::LaunchKernel *latest = nullptr;
   uint32_t multiprocessors;
   /// For each parameter, the type of a number that stands for it, if one can.
   std::vector<const host::ScalarType *> scalarTypes;

@@ -179,7 +179,12 @@ static void bindRuntime(nb::module_ &module) {
            });
 
   nb::class_<Kernel> kernel(module, "Kernel");
-  kernel.def("launch", &Kernel::launch).def("usage", &Kernel::usage);
+  kernel.def("launch", &Kernel::launch)
+      .def("usage", &Kernel::usage)
+      .def("variant", &Kernel::variant)
+      .def("job_of_variant", [](const Kernel &self) {
+        return host::jobOfVariant(self.program->code(), self.variant());
+      });
   python::bindTensorCalls(kernel);
   python::bindLauncher(module);
   python::bindProfiler(module);

@@ -13,7 +13,7 @@ static bool isAny(const Step &step) {
 }
 
 bool Repeat::suits(const Function &function) {
-  using namespace step;
+  using namespace runtime::step;
   return function.takesGrid &&
          std::ranges::all_of(
              function.plan,

@@ -17,6 +17,9 @@ public:
   bool matches(const runtime::Call &call) const;
   runtime::Status again(void *stream) const;
 
+  /// The step of the plan that made the launch.
+  const runtime::step::LaunchKernel *step = nullptr;
+
 private:
   runtime::Status launch(const runtime::CodeImage &image, runtime::Module &module,
                          std::string_view kernel, const runtime::Launch &launch) override;

@@ -101,10 +101,10 @@ def test_extents_need_no_alignment(run):
 @pytest.mark.parametrize("stages", [1, 3])
 def test_without_a_producer_tma_serves_what_vectors_cannot(run, stages):
     options = {"BK": 64, "heddle_disable": "specialized-warps", "num_stages": stages}
-    for depth in (272, 265):
-        a, b = integers(80, 272)[:, :depth], integers(depth, 144)
+    for pitch in (272, 280):
+        a, b = integers(80, pitch)[:, :265], integers(265, 144)
         assert torch.equal(multiply(run, a, b, **options), a.double() @ b.double())
-        assert (engine_bytes(run) > 0) == (depth == 265)
+        assert (engine_bytes(run) > 0) == (pitch == 280)
 
 
 def test_one_compilation_serves_both_sides_of_its_conditions(run):
@@ -283,7 +283,8 @@ def test_a_program_sees_its_own_stores(run, specialize):
     y = torch.empty(5, 64, 64).half()
     run(chain, (1,), x, y, w, 5, specialize)
     assert torch.equal(y, x[:5] @ w)
-    assert (engine_bytes(run) > 0) == ("tile.producer" in run.tile) == specialize
+    assert (engine_bytes(run) > 0) == ("tile.producer" in run.tile)
+    assert ("single_warp" in run.tile) != specialize
 
     expected = torch.stack([x[0].roll(-step, 1) for step in range(6)])
     run(chain, (1,), x, x[1:], w, 5, specialize)
@@ -343,8 +344,7 @@ def test_host_descriptors(run, padding):
     expected = torch.full_like(c, 0 if padding == "zero" else float("nan"))
     expected[0, 8:108], expected[1], expected[2, 8:108] = a[0] @ b, 77, a[2, :, :32] @ b[:32]
     torch.testing.assert_close(c, expected, rtol=0, atol=0, equal_nan=True)
-    assert (engine_bytes(run) > 0) == (padding == "zero")
-    assert "tile.producer" in run.tile
+    assert (engine_bytes(run) > 0) == ("tile.producer" in run.tile) == (padding == "zero")
 
 
 @triton.jit

@@ -256,7 +256,7 @@ def test_wrapped_columns_still_run_ahead(run_both):
     c = torch.full((64, 80), torch.nan)
     run_both(wrapping_edges, (2,), a, b, c, 80, 208, 64)
     assert torch.equal(c, a.float() @ b.float())
-    assert "ld.global" not in run_both.ptx
+    assert "tile.load" not in run_both.tile
 
 
 @pytest.mark.parametrize(

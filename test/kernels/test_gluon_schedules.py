@@ -207,7 +207,7 @@ def test_descriptors_from_the_host(run, padding, fill):
     expected = torch.full_like(out, fill)
     expected[:50, :48] = x[:, 32:]
     torch.testing.assert_close(out, expected, equal_nan=True, atol=0, rtol=0)
-    assert "tensormap.replace" not in run.ptx
+    assert ("tensormap.replace" in run.ptx) == (padding == "nan")
 
 
 @pytest.mark.parametrize(

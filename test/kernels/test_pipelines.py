@@ -255,3 +255,28 @@ def test_tiles_that_fit_only_in_turn_share_memory(runner_for):
     run(through_two_tiles, (1,), q, k, v, out, 2, num_warps=8, num_stages=1)
     assert torch.equal(out, q.float() @ k.float().T @ v.float())
     assert run.shared_bytes < k.nbytes
+
+
+@triton.jit
+def history(x, out, starts, length):
+    r, first = tl.arange(0, 64), tl.load(starts + tl.program_id(0))
+    state = tl.zeros((64, 64), tl.float32)
+    for step in range(0, length, 64):
+        at = (first + step + r[:, None]) * 64 + r[None, :]
+        state = tl.dot(
+            tl.load(x + at), tl.where(r[:, None] == r[None, :], 1, 0).to(tl.float16), state
+        )
+        tl.store(out + at, state.to(tl.float16))
+
+
+@pytest.mark.filterwarnings("ignore::heddle.CompileWarning")
+@pytest.mark.parametrize("gap", [64, 192, 256, -64, -256])
+def test_views_that_keep_their_distance_are_apart(run, gap):
+    memory = integers(1024, 64)
+    expected, state = memory.clone(), torch.zeros(64, 64)
+    for row in range(400, 656, 64):
+        state += expected[row : row + 64]
+        expected[row + gap : row + gap + 64] = state
+    run(history, (1,), memory[300:], memory[300 + gap :], indices([100]), 256)
+    assert torch.equal(memory, expected)
+    assert ("func.func @history_apart" in run.tile) == (abs(gap) >= 256)

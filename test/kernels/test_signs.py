@@ -81,9 +81,9 @@ def test_each_launch_gets_the_remainder_as_written(run_either, how):
         run_either(gather, (4,), x[80:], y, a, b, 64, T, how)
         assert torch.equal(y, x[80 + at])
         assert (at.min() < 0) == bool(instructions)
+        assert run_either.is_amd or ("ld.global.v4" in run_either.ptx) != bool(instructions)
         instructions.append(run_either.counters["warp_instructions"])
     assert instructions[0] < instructions[1]
-    assert run_either.is_amd or "ld.global.v4" in run_either.ptx
 
 
 @triton.jit

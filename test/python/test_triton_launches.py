@@ -231,3 +231,26 @@ def test_a_warning_comes_from_the_cache_too():
         kernel = triton.jit(launch.kernel.fn)
         with pytest.warns(heddle.CompileWarning, match="stages"):
             kernel.warmup(*launch.args, grid=(1,), **launch.constants, num_stages=9)
+
+
+@triton.jit
+def plain_product(a, b, c, pitch, K):
+    r = tl.arange(0, 128)
+    acc = tl.zeros((128, 128), tl.float32)
+    for k in range(0, K, 128):
+        x = tl.load(a + r[:, None] * pitch + k + r[None, :])
+        acc = tl.dot(x, tl.load(b + (k + r[:, None]) * 128 + r[None, :]), acc)
+    tl.store(c + r[:, None] * 128 + r[None, :], acc)
+
+
+def test_a_kernel_describes_the_variant_of_its_latest_launch():
+    a, b, c = torch.ones(128, 272).half(), torch.ones(256, 128).half(), torch.zeros(128, 128)
+    with heddle.triton.activate("sm_90a", "sim"), pytest.warns(heddle.CompileWarning, match="16"):
+        for pitch, takes_tma in [(264, True), (259, False), (264, True)]:
+            heddle.simulator.reset_counters()
+            kernel = plain_product[(1,)](a, b, c, pitch, 256)
+            assert (heddle.simulator.counters()["copy_engine_bytes"] > 0) == takes_tma
+            assert ("cp.async.bulk" in kernel.asm["ptx"]) == takes_tma
+            assert ("tile.producer" in kernel.asm["tile"]) == takes_tma
+            assert ("one producer" in kernel.metadata.explanation) == takes_tma
+            assert f"tile.shared_bytes = {kernel.metadata.shared} " in kernel.asm["tile"]

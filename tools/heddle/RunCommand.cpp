@@ -134,7 +134,8 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
   if (!source.isPtx && !source.isLlvmIr && !source.isLibrary)
     bundle = compileFor(source, placement, checks);
 
-  std::unique_ptr<runtime::Program> program = host::load(*placement.device, std::move(bundle));
+  std::unique_ptr<runtime::Program> program =
+      host::load(*placement.device, std::move(bundle), options.explain);
   const runtime::Function *function = nullptr;
   if (Status found = program->findFunction(options.compiler.entry, function); found.failed())
     throw host::Failure({found.code, source.name + ":1:1: " + found.message});

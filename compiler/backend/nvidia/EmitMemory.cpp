@@ -189,7 +189,7 @@ Value PtxEmitter::cachePolicy(ThreadBuilder &b, Eviction eviction) {
                                     stringifyEviction(eviction)))[0];
 }
 
-void PtxEmitter::startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value predicate,
+void PtxEmitter::startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value reads,
                            Value enabled, MemoryHints hints) const {
   // Only a copy of 16 bytes can bypass the first-level cache.
   bool bypasses = bytes == 16 && hints.caching != Caching::All;
@@ -200,8 +200,8 @@ void PtxEmitter::startCopy(ThreadBuilder &b, Address to, Address from, int bytes
                      ".shared.global" + (hints.advises && bypasses ? ".L2::128B " : " ");
   text += ptx.address(to) + ", ";
   text += ptx.address(from) + ", " + std::to_string(bytes);
-  if (predicate)
-    text += ", " + ptx.input(b.negate(predicate));
+  if (reads)
+    text += ", " + ptx.input(reads.getType().isInteger(1) ? b.negate(reads) : reads);
   ptx.emit(text + ";");
 }
 

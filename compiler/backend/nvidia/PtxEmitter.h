@@ -25,8 +25,8 @@ public:
                Value expected) const override;
   Registers addVector(ThreadBuilder &b, tile::AtomicOp op, Address at, Value predicate,
                       ArrayRef<Value> values) const override;
-  void startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value predicate,
-                 Value enabled, MemoryHints hints) const override;
+  void startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value reads, Value enabled,
+                 MemoryHints hints) const override;
   void commitCopies(ThreadBuilder &b) const override;
   void waitForCopies(ThreadBuilder &b, int pending) const override;
   void fenceAsync(ThreadBuilder &b, bool global) const override;

@@ -1,5 +1,6 @@
 #include "compiler/tile/analysis/Alignment.h"
 
+#include "compiler/tile/analysis/Product.h"
 #include "compiler/tile/analysis/Ties.h"
 #include "compiler/tile/ir/Explicit.h"
 #include "compiler/tile/ir/Kernel.h"
@@ -86,6 +87,10 @@ int64_t runsWithin(const Alignment &values, const Alignment &limit, unsigned dim
               limit.divisibilityOfRuns(dim, 1)});
 }
 
+bool isBelow(arith::CmpIPredicate predicate) {
+  return predicate == arith::CmpIPredicate::slt || predicate == arith::CmpIPredicate::ult;
+}
+
 bool isBelowOrNot(arith::CmpIPredicate predicate) {
   using enum arith::CmpIPredicate;
   return llvm::is_contained({slt, ult, sge, uge}, predicate);
@@ -151,6 +156,10 @@ bool AlignmentAnalysis::neverWraps(Value first, int64_t count) const {
 }
 
 RunAttr AlignmentAnalysis::runOf(AccessInterface access) const {
+  return runOf(access, isa<LoadOp>(access) ? access->getResult(0) : Value());
+}
+
+RunAttr AlignmentAnalysis::runOf(AccessInterface access, Value tile) const {
   Alignment address = of(access.getAddress());
   int64_t bytes = elementBytes(access.getTile());
   auto lengthAlong = [&](unsigned dim) {
@@ -163,6 +172,7 @@ RunAttr AlignmentAnalysis::runOf(AccessInterface access) const {
 
   int64_t vector = min<int64_t>(lengthAlong(dim), chipOf(access).vectorBytes / bytes);
   vector = min(vector, address.dims[dim].divisibility / bytes);
+  int64_t unmasked = vector;
   if (isa<BlockType>(access.getAddress().getType()))
     vector = min(vector, address.dims[dim].constancy);
   if (Value mask = access.getMask())
@@ -173,7 +183,42 @@ RunAttr AlignmentAnalysis::runOf(AccessInterface access) const {
                       isEnabled(atomic, Feature::VectorAtomics);
     vector = min(vector, addsFloats ? chipOf(access).vectorAtomicBytes / bytes : 1);
   }
-  return RunAttr::get(access.getContext(), dim, lengthAlong(dim), std::max<int64_t>(vector, 1));
+  auto load = dyn_cast<LoadOp>(*access);
+  bool isRagged = load && vector < unmasked && shapeOf(load).field(dim) != shapeOf(load).all() &&
+                  chipOf(load).asyncCopies == AsyncCopies::Anywhere &&
+                  unmasked * bytes >= chipOf(load).minAsyncCopyBytes && !load.getIsVolatile() &&
+                  load->getParentOfType<LoopLikeOpInterface>() && feedsProduct(tile) &&
+                  hidesOnlyEnds(load.getMask(), dim, unmasked);
+  if (auto block = access.getAddress().getDefiningOp<BlockOp>())
+    for (const auto &bound : block.describe().bounds)
+      isRagged &=
+          bound.dim != dim || (isBelow(bound.predicate) && divisibilityOf(bound.first) >= unmasked);
+  return RunAttr::get(access.getContext(), dim, lengthAlong(dim), std::max<int64_t>(vector, 1),
+                      isRagged ? unmasked : 0);
+}
+
+bool AlignmentAnalysis::hidesOnlyEnds(Value mask, unsigned dim, int64_t length, int depth) const {
+  if (!mask || of(mask).dims[dim].constancy >= length)
+    return true;
+  Operation *op = mask.getDefiningOp();
+  if (!op || depth == 0)
+    return false;
+  if (auto compare = dyn_cast<arith::CmpIOp>(op)) {
+    Dim index = of(compare.getLhs()).dims[dim];
+    return isBelow(compare.getPredicate()) && elementBytes(compare.getLhs()) >= 4 &&
+           min({index.contiguity, index.divisibility, of(compare.getRhs()).dims[dim].constancy}) >=
+               length;
+  }
+  if (isa<ReshapeOp>(op)) {
+    Shape from = shapeOf(op->getOperand(0));
+    return llvm::any_of(llvm::seq(from.rank()), [&](unsigned old) {
+      return from.field(old) == shapeOf(mask).field(dim) &&
+             hidesOnlyEnds(op->getOperand(0), old, length, depth - 1);
+    });
+  }
+  return isa<arith::AndIOp, arith::OrIOp, BroadcastOp>(op) &&
+         llvm::all_of(op->getOperands(),
+                      [&](Value part) { return hidesOnlyEnds(part, dim, length, depth - 1); });
 }
 
 void AlignmentAnalysis::catchUp(Value value) {

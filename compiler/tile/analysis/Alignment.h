@@ -41,6 +41,8 @@ public:
   int64_t divisibilityOf(Value value) const { return of(value).divisibility(); }
   /// Along which dimension an access's elements are adjacent, and how many may move at once.
   RunAttr runOf(AccessInterface access) const;
+  /// The same for a load whose tile reaches its users under another name.
+  RunAttr runOf(AccessInterface access, Value tile) const;
   /// Takes in the ops without regions that a value needs, and that are newer than the analysis.
   void catchUp(Value value);
 
@@ -53,6 +55,8 @@ private:
   Alignment transfer(Operation *op);
   Alignment divide(Operation *op, bool isRemainder, bool isSigned) const;
   Alignment describe(BlockOp op) const;
+  /// Whether no element that a mask shows follows one that it hides, within a run of this length.
+  bool hidesOnlyEnds(Value mask, unsigned dim, int64_t length, int depth = 8) const;
 
   DenseMap<Value, Alignment> known;
 };

@@ -95,9 +95,9 @@ int64_t Product::groupWidth(const Layout &result) const {
   return width;
 }
 
-bool feedsProduct(LoadOp load) {
+bool feedsProduct(Value tile) {
   SetVector<Value> values;
-  values.insert(load);
+  values.insert(tile);
   for (size_t i = 0; i < values.size(); ++i)
     for (OpOperand &use : values[i].getUses()) {
       Operation *user = use.getOwner();

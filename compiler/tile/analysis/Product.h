@@ -9,7 +9,7 @@ namespace heddle::tile {
 std::optional<MatrixInput> matrixInputOf(DotOp op);
 
 /// Whether a tile reaches A or B of a product, by any way but as an address.
-bool feedsProduct(LoadOp load);
+bool feedsProduct(Value tile);
 
 class Product {
 public:

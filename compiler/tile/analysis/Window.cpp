@@ -27,7 +27,8 @@ bool Window::hasUnusedWrap(const BlockDescription::Axis &axis) const {
 bool Window::isAligned() const {
   AccessInterface op = access;
   Run run = op.getRunOrDefault();
-  return run.dim == dims[0].ofTile &&
+  auto measured = op->getAttrOfType<RunAttr>("run");
+  return run.dim == dims[0].ofTile && !(measured && measured.getRagged()) &&
          run.vector * elementBytes(op.getTile()) >= chipOf(op).copyEngine->globalAlignment;
 }
 

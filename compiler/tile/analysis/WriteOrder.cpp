@@ -34,14 +34,22 @@ namespace {
 
 /// Host code for the bytes that an access's tiles span, masked or not.
 struct Span {
-  Value begin, end, holds;
+  Value begin, end;
+  /// What a relative span leaves out of its address.
+  Polynomial origin;
 };
 
-std::optional<Span> spanOf(HostCode &host, AccessInterface access) {
+bool isFixedInProgram(Value atom) {
+  Operation *owner = atom.getParentBlock()->getParentOp();
+  return !isa<LoopLikeOpInterface>(owner) && !owner->getParentOfType<LoopLikeOpInterface>();
+}
+
+/// A relative span starts from what differs between programs, and is right only modulo 2^32.
+std::optional<Span> spanOf(Scalars &scalars, AccessInterface access, bool isRelative) {
+  HostCode &host = scalars.host;
   auto op = access.getAddress().getDefiningOp<BlockOp>();
   if (!op)
     return std::nullopt;
-  Scalars scalars(host);
   BlockDescription block = op.describe();
   int bytes = elementBytes(access.getTile());
   Polynomial address = scalars.modular(block.base), reach = bytes;
@@ -59,22 +67,45 @@ std::optional<Span> spanOf(HostCode &host, AccessInterface access) {
       first += offset * stride;
       further += last * stride;
     }
-    if (elementBytes(term.start) < 8 &&
+    if (!isRelative && elementBytes(term.start) < 8 &&
         !(scalars.requireInt32(first) && scalars.requireInt32(first + further)))
       return std::nullopt;
     address += first * bytes;
     reach += further * bytes;
   }
-  Polynomial base = scalars.uniformPart(address);
-  std::optional<Scalars::Range> low = scalars.rangeOf(address - base),
-                                high = scalars.rangeOf(address - base + reach);
+  Polynomial base = scalars.uniformPart(address), origin;
+  address -= base;
+  if (isRelative)
+    origin = address.partWhere([&](unsigned n) { return isFixedInProgram(scalars.atom(n)); });
+  std::optional<Scalars::Range> low = scalars.rangeOf(address - origin),
+                                high = scalars.rangeOf(address - origin + reach);
   if (!low || !high)
     return std::nullopt;
-  Span span{host.apply<AddIOp>(scalars.onHost(base), low->low),
-            host.apply<AddIOp>(scalars.onHost(base), high->high), host.truth()};
+  return Span{host.apply<AddIOp>(scalars.onHost(base), low->low),
+              host.apply<AddIOp>(scalars.onHost(base), high->high), origin};
+}
+
+/// Null if the host cannot know the spans.
+Value testDisjoint(HostCode &host, AccessInterface x, AccessInterface y, bool isRelative) {
+  Scalars scalars(host);
+  std::optional<Span> one = spanOf(scalars, x, isRelative),
+                      other = one ? spanOf(scalars, y, isRelative) : std::nullopt;
+  if (!one || !other || one->origin != other->origin)
+    return {};
+  auto ordered = [&](Value low, Value high) { return host.compare(CmpIPredicate::sle, low, high); };
+  auto minus = [&](Value from, Value amount) { return host.apply<SubIOp>(from, amount); };
+  Value holds;
+  if (isRelative) {
+    Value distance = host.apply<AndIOp>(minus(other->begin, one->begin), host.constant(UINT32_MAX));
+    holds = host.apply<AndIOp>(
+        ordered(minus(one->end, one->begin), distance),
+        ordered(minus(other->end, other->begin), minus(host.constant(int64_t(1) << 32), distance)));
+  } else {
+    holds = host.apply<OrIOp>(ordered(one->end, other->begin), ordered(other->end, one->begin));
+  }
   for (Value condition : SetVector<Value>(llvm::from_range, scalars.conditions()))
-    span.holds = host.apply<AndIOp>(condition, span.holds);
-  return span;
+    holds = host.apply<AndIOp>(condition, holds);
+  return holds;
 }
 
 } // namespace
@@ -88,13 +119,11 @@ Value testApart(HostCode &host, AccessInterface x, AccessInterface y) {
     for (Value second : ofY.parameters)
       apart = host.apply<AndIOp>(
           host.apply<plan::ApartOp>(host.parameter(first), host.parameter(second)), apart);
-  std::optional<Span> one = spanOf(host, x), other = one ? spanOf(host, y) : std::nullopt;
-  if (!one || !other)
-    return apart;
-  Value disjoint = host.apply<OrIOp>(host.compare(CmpIPredicate::sle, one->end, other->begin),
-                                     host.compare(CmpIPredicate::sle, other->end, one->begin));
-  return host.apply<OrIOp>(
-      apart, host.apply<AndIOp>(disjoint, host.apply<AndIOp>(one->holds, other->holds)));
+  // Views of one tensor may still keep their distance, wherever a sequence starts.
+  for (bool isRelative : {false, true})
+    if (Value disjoint = testDisjoint(host, x, y, isRelative))
+      return host.apply<OrIOp>(apart, disjoint);
+  return apart;
 }
 
 } // namespace heddle::tile

@@ -40,11 +40,13 @@ void start(StartStoreOp store) {
   ImplicitLocOpBuilder b(store.getLoc(), store);
   auto load = store.getValue().getDefiningOp<LoadOp>();
   Run run = load ? load.getRunOrDefault() : Run();
+  if (load && load.getRunAttr())
+    run.vector = load.getRunAttr().getVector();
   StringRef obstacle = load ? findObstacle(load, store.getBuffer(), run) : "it loads nothing";
   if (obstacle.empty()) {
     AsyncCopyOp::create(b, store.getBuffer(), load.getAddress(), load.getMask(), Value(),
                         load.getType(),
-                        RunAttr::get(b.getContext(), run.dim, run.length, run.vector),
+                        RunAttr::get(b.getContext(), run.dim, run.length, run.vector, 0),
                         load.getCaching(), load.getEviction());
   } else {
     store.emitWarning("this copy goes through registers, and is not asynchronous: ") << obstacle;

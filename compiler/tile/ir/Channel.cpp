@@ -28,6 +28,8 @@ LogicalResult ProducerOp::verify() {
   auto kernel = dyn_cast<func::FuncOp>((*this)->getParentOp());
   if (!kernel || !llvm::hasSingleElement(kernel.getOps<ProducerOp>()))
     return emitOpError("must stand directly in a kernel, and once");
+  if (getSingleWarp())
+    return success();
   if (numWarpsOf(kernel) % groupWarps || numWarpsOf(kernel) * getBlocks() > 2 * groupWarps)
     return emitOpError("needs one or two groups of consumers on a multiprocessor");
   return success();
@@ -43,8 +45,17 @@ ProducerOp producerOf(func::FuncOp kernel) {
   return producers.empty() ? nullptr : *producers.begin();
 }
 
+constexpr int granule = 8, most = 248;
+
+int registersBesideWarp(func::FuncOp kernel, int blocks) {
+  // Each of a multiprocessor's schedulers has a register file of its own.
+  constexpr int schedulers = 4;
+  const Chip &chip = chipOf(kernel);
+  int warps = int(llvm::divideCeil(blocks * (numWarpsOf(kernel) + 1), schedulers));
+  return std::min(most, chip.registers / schedulers / chip.warpSize / warps / granule * granule);
+}
+
 RegisterShares shareRegisters(func::FuncOp kernel, int blocks, int producerRegisters) {
-  constexpr int granule = 8, most = 248;
   const Chip &chip = chipOf(kernel);
   int groups = numWarpsOf(kernel) / groupWarps;
   int perThread = chip.registers / chip.warpSize / groupWarps / blocks;
@@ -56,8 +67,12 @@ RegisterShares shareRegisters(func::FuncOp kernel, int blocks, int producerRegis
 }
 
 RegisterShares shareRegisters(ProducerOp producer) {
-  return shareRegisters(producer->getParentOfType<func::FuncOp>(), int(producer.getBlocks()),
-                        int(producer.getRegisters()));
+  auto kernel = producer->getParentOfType<func::FuncOp>();
+  int blocks = int(producer.getBlocks());
+  if (!producer.getSingleWarp())
+    return shareRegisters(kernel, blocks, int(producer.getRegisters()));
+  int each = registersBesideWarp(kernel, blocks);
+  return {each, each, each};
 }
 
 SmallVector<Operation *> fillOf(ReserveOp reserve) {

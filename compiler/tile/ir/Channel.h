@@ -31,6 +31,9 @@ struct RegisterShares {
 };
 RegisterShares shareRegisters(func::FuncOp kernel, int blocks, int producerRegisters);
 RegisterShares shareRegisters(ProducerOp producer);
+/// What every thread gets beside a producer of one warp.
+int registersBesideWarp(func::FuncOp kernel, int blocks);
+inline int warpsOf(ProducerOp producer) { return producer.getSingleWarp() ? 1 : groupWarps; }
 
 /// The ops that fill one stage, in order: from its reservation to its commit.
 SmallVector<Operation *> fillOf(ReserveOp reserve);

@@ -110,15 +110,16 @@ def Tile_BulkWaitOp : Channel_Op<"bulk_wait", [MemoryEffects<[MemWrite]>]> {
 
 def Tile_ProducerOp : Channel_Op<"producer", [NoTerminator, SingleBlock, NoRegionArguments,
                                               MemoryEffects<[MemRead, MemWrite]>]> {
-  let summary = "The code of an extra warpgroup, which runs nothing after it";
+  let summary = "The code of extra warps, which run nothing after it";
   let description = [{
     It stands directly in the kernel, after the channels' barrier. From there on, "all threads" are
     the others: the consumers. If it holds no `tile.async_copy`, one thread runs it alone. `blocks`
-    of this kernel are to share a multiprocessor, and the consumers get the registers that the
-    producer's `registers` leave.
+    of this kernel are to share a multiprocessor. A warpgroup keeps `registers` and hands the rest
+    to the consumers. A `single_warp` cannot, but leaves room for more blocks.
   }];
-  let arguments = (ins ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<2>]>:$blocks,
-                       DefaultValuedAttr<ConfinedAttr<I32Attr, [IntMinValue<24>, IntMaxValue<128>]>, "40">:$registers);
+  let arguments = (ins ConfinedAttr<I32Attr, [IntPositive]>:$blocks,
+                       DefaultValuedAttr<ConfinedAttr<I32Attr, [IntMinValue<24>, IntMaxValue<128>]>, "40">:$registers,
+                       UnitAttr:$single_warp);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "attr-dict-with-keyword $region";
   let hasVerifier = 1;

@@ -277,7 +277,7 @@ LogicalResult BlockOp::verify() {
 
 Run runOf(Operation *access, RankedTensorType tile) {
   if (auto run = access->getAttrOfType<RunAttr>("run"))
-    return {run.getDim(), run.getLength(), run.getVector()};
+    return {run.getDim(), run.getLength(), std::max(run.getVector(), run.getRagged())};
   return {unsigned(tile.getRank() - 1)};
 }
 

@@ -37,7 +37,12 @@ def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout"> {
 def Tile_RunAttr : AttrDef<Tile_Dialect, "Run"> {
   let mnemonic = "run";
   let summary = "Along `dim`, `length` elements are adjacent and `vector` may move at once";
-  let parameters = (ins "unsigned":$dim, "int64_t":$length, "int64_t":$vector);
+  let description = [{
+    If only an upper bound of a block keeps the vector short, `ragged` is what the address allows.
+    An asynchronous copy moves that many, and stops each at the bound.
+  }];
+  let parameters = (ins "unsigned":$dim, "int64_t":$length, "int64_t":$vector,
+                        DefaultValuedParameter<"int64_t", "0">:$ragged);
   let assemblyFormat = "`<` struct(params) `>`";
 }
 

@@ -28,6 +28,12 @@ bool isBoundForRing(AccessInterface access) {
          load.getType().getNumElements() * elementBytes(load) >= minRingBytes && feedsProduct(load);
 }
 
+bool isOperandAsLoaded(Value tile) {
+  return llvm::all_of(tile.getUsers(), [](Operation *user) {
+    return isa<DotOp>(user) || (isa<TransposeOp>(user) && isOperandAsLoaded(user->getResult(0)));
+  });
+}
+
 /// Decides. Tiles that must agree form a class, and a class has one layout. So conversions can
 /// only stand where classes meet: at accesses, products, reductions and shape ops.
 class Chooser {
@@ -100,9 +106,39 @@ private:
                            threadBitsOf(value.getParentBlock()->getParentOp()));
   }
 
+  /// An operand is still coalesced if a warp takes only one cache line of each row at a time. Each
+  /// thread then has fewer rows, and so fewer addresses, indices and masks.
+  static std::optional<Layout> chooseLineLayout(AccessInterface access) {
+    constexpr int lineBytes = 128;
+    Shape shape = access.getTile().getShape();
+    Run run = access.getRunOrDefault();
+    int bytes = elementBytes(access.getTile());
+    auto load = dyn_cast<LoadOp>(*access);
+    const Chip &chip = chipOf(access);
+    if (!load || chip.asyncCopies != AsyncCopies::Anywhere ||
+        run.vector * bytes < chip.vectorBytes || run.length * bytes <= lineBytes ||
+        !isOperandAsLoaded(load))
+      return std::nullopt;
+    ThreadBits threads = threadBitsOf(access);
+    // A block's few rows cost no more than the bounds of its further columns would.
+    Layout plain = coalescedLayout(shape, run, threads);
+    if (isa<BlockType>(load.getAddress().getType()) &&
+        std::popcount(plain.mask(Layout::Register) & ~shape.field(run.dim)) < 3)
+      return std::nullopt;
+    Bits line = shape.leading(run.dim, lineBytes / bytes);
+    BitList order = splitBits(line & ~shape.leading(run.dim, run.vector));
+    llvm::append_range(order, splitBits(shape.all() & ~shape.field(run.dim)));
+    llvm::append_range(order, splitBits(shape.field(run.dim) & ~line));
+    if (order.size() < threads.lanes + threads.warps)
+      return std::nullopt;
+    return distributeInOrder(shape.all(), order, threads);
+  }
+
   Layout preferredLayout(AccessInterface access) const {
     if (std::optional<Layout> transposing = chooseTransposingLayout(access))
       return *transposing;
+    if (std::optional<Layout> byLines = chooseLineLayout(access))
+      return *byLines;
     return coalescedLayout(access.getTile().getShape(), access.getRunOrDefault(),
                            threadBitsOf(access));
   }

@@ -1,5 +1,8 @@
 #include "compiler/tile/transforms/Passes.h"
 
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CSE.h"
+
 namespace heddle::tile {
 #define GEN_PASS_DEF_CARRYSCALARS
 #include "compiler/tile/transforms/Passes.h.inc"
@@ -73,13 +76,32 @@ void carryScalar(scf::ForOp loop, unsigned index) {
   yielded.set(next);
 }
 
+/// A persistent kernel often counts its tiles a second time, for its epilogue.
+bool followInduction(scf::ForOp loop, BlockArgument counter) {
+  auto next = loop.getTiedLoopYieldedValue(counter)->get().getDefiningOp<arith::AddIOp>();
+  if (!next || next.getLhs() != counter || next.getRhs() != loop.getStep())
+    return false;
+  Value first = loop.getTiedLoopInit(counter)->get();
+  auto before = first.getDefiningOp<arith::SubIOp>();
+  if (!before || before.getLhs() != loop.getLowerBound() || before.getRhs() != loop.getStep())
+    return false;
+  next.replaceAllUsesWith(loop.getInductionVar());
+  return true;
+}
+
 struct CarryScalars : impl::CarryScalarsBase<CarryScalars> {
   void runOnOperation() override {
+    bool hasTwins = false;
     // Inner loops come first, so that an outer loop sees one addition in place of each.
-    getOperation().walk([](scf::ForOp loop) {
-      for (unsigned index = 0; index < loop.getNumResults(); ++index)
+    getOperation().walk([&](scf::ForOp loop) {
+      for (unsigned index = 0; index < loop.getNumResults(); ++index) {
         carryScalar(loop, index);
+        hasTwins |= followInduction(loop, loop.getRegionIterArg(index));
+      }
     });
+    IRRewriter rewriter(&getContext());
+    if (DominanceInfo dominance; hasTwins)
+      eliminateCommonSubExpressions(rewriter, dominance, getOperation());
   }
 };
 

@@ -13,9 +13,13 @@ namespace {
 constexpr int crowdedWarps = 16;
 /// A smaller tile is not worth TMA's instructions, unless a producer issues them.
 constexpr int64_t minBytesWithoutProducer = 4096;
+/// With less in an iteration, the mbarriers cost the consumers more than their own copies.
+constexpr int64_t minBytesForSingleWarp = 8192;
 /// The registers that a consumer spends on the next iteration's scales, before it asks the
 /// producer.
 constexpr int mostPrefetched = 8;
+/// What a producer's thread may keep.
+constexpr int fewestRegisters = 32, plainRegisters = 40, roomyRegisters = 56, mostRegisters = 88;
 
 int64_t bytesOf(LoadOp load) { return load.getType().getNumElements() * elementBytes(load); }
 bool isInLoop(LoadOp load) { return bool(load->getParentOfType<LoopLikeOpInterface>()); }
@@ -40,6 +44,25 @@ int registersToCopy(LoadOp load) {
 
 } // namespace
 
+bool mayTakeTma(func::FuncOp kernel) {
+  auto multiplies = [](LoadOp load) {
+    return WalkResult(failure(load->getParentOfType<LoopLikeOpInterface>() && feedsProduct(load)));
+  };
+  return chipOf(kernel).copyEngine && isEnabled(kernel, Feature::CopyEngine) &&
+         kernel.walk(multiplies).wasInterrupted();
+}
+
+Value padsWithNan(Operation *access) {
+  auto load = dyn_cast<LoadOp>(access);
+  auto splat = load && load.getFill() ? load.getFill().getDefiningOp<SplatOp>() : nullptr;
+  auto select = splat ? splat.getScalar().getDefiningOp<arith::SelectOp>() : nullptr;
+  APFloat fill(0.0);
+  return select && isAllZeroBits(select.getFalseValue()) &&
+                 matchPattern(select.getTrueValue(), m_ConstantFloat(&fill)) && fill.isNaN()
+             ? select.getCondition()
+             : Value();
+}
+
 Transfers::Transfers(func::FuncOp kernel, StringRef againstProducer)
     : host(kernel), kernel(kernel), againstProducer(againstProducer), alignment(kernel),
       order(kernel) {
@@ -63,7 +86,9 @@ Transfers::Transfers(func::FuncOp kernel, StringRef againstProducer)
   kernel.walk([&](StoreOp store) {
     // In the loop that multiplies, the waits for its buffer would cost more than it saves.
     auto loop = store->getParentOfType<LoopLikeOpInterface>();
-    if (loop && isInnermost(loop) && movesWholeVectors(store))
+    // Nor does it pay where other blocks hide the epilogue.
+    if (((loop && isInnermost(loop)) || (producer && producer->isSingleWarp)) &&
+        movesWholeVectors(store))
       return;
     if (store.getValue().getDefiningOp<ConvertLayoutOp>() && store.getTile().getRank() > 1)
       if (BulkAccess *bulk = tryTma(store))
@@ -120,12 +145,11 @@ bool Transfers::requireZeroFill(LoadOp load, Scalars &scalars) {
   if (!load.getFill() || isAllZeroBits(load.getFill()) ||
       (load.getAddress().getDefiningOp<BlockOp>().getLimits().empty() && !load.getMask()))
     return true;
-  auto splat = load.getFill().getDefiningOp<SplatOp>();
-  auto select = splat ? splat.getScalar().getDefiningOp<arith::SelectOp>() : nullptr;
-  if (!select || !isAllZeroBits(select.getFalseValue()) || !host.isUniform(select.getCondition()))
+  Value pads = padsWithNan(load);
+  if (!pads || !host.isUniform(pads))
     return false;
   scalars.failure = "this descriptor pads with NaN";
-  scalars.requireMultiple(host.valueOf(select.getCondition()), 2);
+  scalars.requireMultiple(host.valueOf(pads), 2);
   return true;
 }
 
@@ -147,14 +171,19 @@ StringRef Transfers::findProducerObstacle() const {
 
 /// Loops with like rings share them, so the hungriest loop stands for all.
 int64_t Transfers::estimateSharedBytes() const {
-  DenseMap<Operation *, int64_t> extra;
-  int64_t most = 0;
+  struct Bytes {
+    int64_t rings = 0, staged = 0;
+  };
+  DenseMap<Operation *, Bytes> loops;
   for (Fill fill : fills) {
-    int64_t &bytes = extra[fill.load->getParentOfType<LoopLikeOpInterface>()];
-    bytes += bytesOf(fill.load) * (stagesFor(fill.load) - bool(stagingOf(fill.load)));
-    most = std::max(most, bytes);
+    Bytes &bytes = loops[fill.load->getParentOfType<LoopLikeOpInterface>()];
+    bytes.rings += bytesOf(fill.load) * stagesFor(fill.load);
+    bytes.staged += stagingOf(fill.load) ? bytesOf(fill.load) : 0;
   }
-  return allocateShared(kernel).totalBytes + most;
+  int64_t now = allocateShared(kernel).totalBytes, most = now;
+  for (Bytes bytes : llvm::make_second_range(loops))
+    most = std::max(most, bytes.rings + std::max<int64_t>(now - bytes.staged, 0));
+  return most;
 }
 
 void Transfers::chooseProducer() {
@@ -178,7 +207,6 @@ void Transfers::chooseProducer() {
     return;
   }
 
-  constexpr int fewestRegisters = 32, plainRegisters = 40, mostRegisters = 88;
   int held = std::ranges::max(llvm::make_second_range(addresses));
   int needed = registersNeeded(kernel), widest = widestInstruction(kernel);
   const Chip &chip = chipOf(kernel);
@@ -188,6 +216,11 @@ void Transfers::chooseProducer() {
   auto shares = [&] { return shareRegisters(kernel, plan.blocks, plan.registers); };
   if (!held && needed > shares().consumer)
     plan.registers = fewestRegisters;
+  // The windows of several loops are more than fit, and these consumers can spare some.
+  constexpr int margin = 64;
+  if (!held && addresses.size() > 2 &&
+      needed + margin <= shareRegisters(kernel, plan.blocks, roomyRegisters).consumer)
+    plan.registers = roomyRegisters;
   auto multipliesInGroups = [](DotOp dot) {
     return WalkResult(failure(dot.getEngine() == Engine::Group));
   };
@@ -207,17 +240,19 @@ void Transfers::chooseProducer() {
   auto isUnderBranch = [](Fill fill) {
     return !fill.rides && isInLoop(fill.load) && !isa<scf::ForOp>(fill.load->getParentOp());
   };
-  if (!kernel.walk(multipliesInGroups).wasInterrupted() && llvm::none_of(taken, isUnderBranch))
+  bool needsProducer = asked || llvm::any_of(taken, isUnderBranch);
+  bool isAsynchronous = kernel.walk(multipliesInGroups).wasInterrupted();
+  if (!needsProducer && !isAsynchronous)
     loss = "its products are not asynchronous";
-  else if (llvm::none_of(taken, isUnderBranch) &&
-           (isCrowded || (plan.blocks > 1 && widest > shares().launched)))
+  else if (!needsProducer && (isCrowded || (plan.blocks > 1 && widest > shares().launched)))
     loss = "more of its blocks share a multiprocessor without them";
-  else if (llvm::none_of(taken, isUnderBranch) && llvm::any_of(taken, isBesideStore))
+  else if (!needsProducer && llvm::any_of(taken, isBesideStore))
     loss = "each iteration stores a result, which keeps its warps in step anyway";
-  else if (needed > shares().consumer)
+  else if (!asked && needed > shares().consumer)
     loss = "its tiles need the registers that a producer would take";
-  if (!loss.empty() && !asked) {
-    kernel.emitRemark("specialised warps would not pay: ") << loss;
+  if (!loss.empty()) {
+    if (!isAsynchronous || !trySingleWarp(taken, room, needed))
+      kernel.emitRemark("specialised warps would not pay: ") << loss;
     return;
   }
   if (needed > shares().consumer || widest > shares().launched)
@@ -225,6 +260,29 @@ void Transfers::chooseProducer() {
   plan.isAsked = asked;
   producer = plan;
   fills = taken;
+}
+
+/// One warp is enough to issue TMA, and takes few registers from the blocks that the kernel would
+/// have without it.
+bool Transfers::trySingleWarp(ArrayRef<Fill> taken, int64_t room, int needed) {
+  auto byTma =
+      llvm::filter_to_vector(taken, [](Fill fill) { return fill.bulk && isInLoop(fill.load); });
+  int64_t bytes = 0;
+  for (Fill fill : fills)
+    if (!fill.rides && isInLoop(fill.load)) {
+      if (llvm::none_of(byTma, [&](Fill other) { return other.load == fill.load; }))
+        return false;
+      bytes += bytesOf(fill.load);
+    }
+  const Chip &chip = chipOf(kernel);
+  int threads = numWarpsOf(kernel) * chip.warpSize;
+  int blocks = int(std::min<int64_t>(
+      {room, chip.registers / threads / needed, crowdedWarps / numWarpsOf(kernel)}));
+  if (bytes < minBytesForSingleWarp || blocks < 1 || registersBesideWarp(kernel, blocks) < needed)
+    return false;
+  producer = {.blocks = blocks, .registers = plainRegisters, .isSingleWarp = true};
+  fills = byTma;
+  return true;
 }
 
 /// The warps that multiply lose less time to their own wide copies than to placing windows.

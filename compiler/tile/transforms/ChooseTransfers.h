@@ -8,6 +8,11 @@
 
 namespace heddle::tile {
 
+/// Whether the chip has TMA, and the kernel a loop that loads for a product.
+bool mayTakeTma(func::FuncOp kernel);
+/// The condition under which a descriptor's load is padded with NaN and not with zero, or null.
+Value padsWithNan(Operation *access);
+
 class Transfers {
 public:
   /// Explains each choice in a remark. A reason `againstProducer` rules one out.
@@ -15,7 +20,7 @@ public:
 
   struct Producer {
     int blocks, registers;
-    bool isAsked = false;
+    bool isAsked = false, isSingleWarp = false;
   };
 
   HostCode host;
@@ -33,6 +38,7 @@ private:
   bool requireZeroFill(LoadOp load, Scalars &scalars);
   StringRef findProducerObstacle() const;
   void chooseProducer();
+  bool trySingleWarp(ArrayRef<Fill> taken, int64_t room, int needed);
   void keepWhatNeedsNoProducer();
   int64_t estimateSharedBytes() const;
 

@@ -19,21 +19,100 @@ void startCopy(ImplicitLocOpBuilder &b, ProduceOp produce, Value buffer, const I
   copy->setDiscardableAttrs(produce->getDiscardableAttrDictionary());
 }
 
-/// With one stage nothing runs ahead, and the ordinary barriers serve.
+/// The first and the last op of the loop's body that use a stage.
+std::pair<Operation *, Operation *> lifeOf(ProduceOp produce) {
+  Operation *first = produce->getBlock()->getTerminator(), *last = produce;
+  for (Operation *user : usersOfBuffer(produce)) {
+    Operation *place = produce->getBlock()->findAncestorOpInBlock(*user);
+    if (!isa<ViewOp>(user) && place->isBeforeInBlock(first))
+      first = place;
+    if (last->isBeforeInBlock(place))
+      last = place;
+  }
+  return {first, last};
+}
+
+/// Nothing runs ahead in a buffer that lasts only one iteration.
 void copyInPlace(ProduceOp produce) {
   ImplicitLocOpBuilder b(produce.getLoc(), produce);
   startCopy(b, produce, produce.getRing(), {}, /*enabled=*/nullptr);
   AsyncCommitOp::create(b);
   // The iteration's other copies start before this one is awaited.
-  Operation *first = produce->getBlock()->getTerminator();
-  for (Operation *user : usersOfBuffer(produce))
-    if (Operation *place = produce->getBlock()->findAncestorOpInBlock(*user);
-        !isa<ViewOp>(user) && place->isBeforeInBlock(first))
-      first = place;
-  b.setInsertionPoint(first);
+  b.setInsertionPoint(lifeOf(produce).first);
   AsyncWaitOp::create(b, produce.getRing(), 0);
   produce.replaceAllUsesWith(produce.getRing());
   produce.erase();
+}
+
+/// Refills each buffer as soon as its last reader is done, so in attention the keys come during the
+/// softmax, and the values during the next scores. The ordinary barriers serve.
+void refillEarly(scf::ForOp &loop, ArrayRef<ProduceOp> produces, const Lookahead &lookahead) {
+  struct Group {
+    Operation *first, *last;
+    SmallVector<ProduceOp> produces;
+  };
+  auto rings =
+      llvm::map_to_vector(produces, [](ProduceOp each) -> Value { return each.getRing(); });
+  auto singles = llvm::map_to_vector(produces, [](ProduceOp produce) {
+    auto [first, last] = lifeOf(produce);
+    return Group{first, last, {produce}};
+  });
+  std::ranges::stable_sort(
+      singles, [](const Group &x, const Group &y) { return x.last->isBeforeInBlock(y.last); });
+  // A group costs two barriers, which only an exchange between warps is slow enough to repay.
+  auto areClose = [](Operation *from, Operation *to) {
+    return llvm::none_of(llvm::make_range(from->getIterator(), to->getIterator()),
+                         llvm::IsaPred<SharedStoreOp, ReduceOp>);
+  };
+  SmallVector<Group> groups;
+  for (const Group &single : singles) {
+    if (groups.empty() || !areClose(groups.back().last, single.last)) {
+      groups.push_back(single);
+      continue;
+    }
+    Group &group = groups.back();
+    group.first = single.first->isBeforeInBlock(group.first) ? single.first : group.first;
+    group.last = single.last;
+    group.produces.push_back(single.produces[0]);
+  }
+
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  for (auto [index, group] : llvm::enumerate(groups)) {
+    // Since this group's copies, the later groups have started theirs, and those already done.
+    size_t pending = groups.size() - 1 - index +
+                     llvm::count_if(groups, [first = group.first](const Group &other) {
+                       return other.last->isBeforeInBlock(first);
+                     });
+    b.setInsertionPoint(group.first);
+    AsyncWaitOp::create(
+        b,
+        llvm::map_to_vector(group.produces, [](ProduceOp each) -> Value { return each.getRing(); }),
+        pending);
+  }
+  auto start = [&](const Group &group, const IRMapping &mapping, Value exists) {
+    for (ProduceOp produce : group.produces)
+      startCopy(b, produce, produce.getRing(), mapping, exists);
+    AsyncCommitOp::create(b);
+  };
+  RunAhead ahead(b, loop, lookahead, /*distance=*/1);
+  ahead.prime([&](IRMapping &mapping, Value exists) {
+    for (const Group &group : groups)
+      start(group, mapping, exists);
+  });
+  b.setInsertionPointAfter(groups[0].last);
+  ahead.advance([&](IRMapping &mapping, Value exists) {
+    for (const Group &group : groups) {
+      if (&group != &groups[0])
+        b.setInsertionPointAfter(group.last);
+      start(group, mapping, exists);
+    }
+  });
+  for (ProduceOp produce : produces) {
+    produce.replaceAllUsesWith(produce.getRing());
+    produce.erase();
+  }
+  b.setInsertionPointAfter(loop);
+  AsyncWaitOp::create(b, rings, 0);
 }
 
 /// Copies start while an asynchronous product runs, if there is one. A product that stays in
@@ -137,10 +216,14 @@ LogicalResult advanceRings(scf::ForOp &loop) {
       findLookahead(loop, SmallVector<AccessInterface>(produces.begin(), produces.end()));
   if (!lookahead)
     return loop.emitError("a ring's addresses depend on the loop's results");
-  if (produces[0].getRing().getType().getStages() == 1)
-    llvm::for_each(produces, copyInPlace);
-  else
+  if (produces[0].getRing().getType().getStages() > 1)
     rotate(loop, produces, *lookahead);
+  else if (loop.isDefinedOutsideOfLoop(produces[0].getRing()) &&
+           isEnabled(loop, Feature::Prefetching) &&
+           chipOf(loop).asyncCopies == AsyncCopies::Anywhere)
+    refillEarly(loop, produces, *lookahead);
+  else
+    llvm::for_each(produces, copyInPlace);
   return success();
 }
 

@@ -45,7 +45,6 @@ int64_t mostBlocks(func::FuncOp kernel) {
 }
 
 /// Configurations are tuned for Triton, whose rings for `mma.sync` hold a stage less than they say.
-/// A ring of two keeps both, since with one nothing would run ahead.
 void keepBlocks(func::FuncOp kernel, Rings &rings) {
   auto blocksWith = [&](int stages) {
     rings.resize(stages);
@@ -54,7 +53,8 @@ void keepBlocks(func::FuncOp kernel, Rings &rings) {
   };
   auto isGroup = [](DotOp dot) { return WalkResult(failure(dot.getEngine() == Engine::Group)); };
   bool mayGrow = rings.asked == 1 && !rings.signals && isEnabled(kernel, Feature::ExtraStages);
-  if (!mayGrow && (rings.asked < 3 || rings.loop->walk(isGroup).wasInterrupted()))
+  if (!mayGrow &&
+      (rings.asked < (rings.signals ? 3 : 2) || rings.loop->walk(isGroup).wasInterrupted()))
     return;
   int fewer = mayGrow ? 1 : rings.asked - 1;
   int64_t blocks = blocksWith(fewer);

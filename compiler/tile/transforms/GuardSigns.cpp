@@ -57,20 +57,17 @@ void keepUseful(Divisions &divisions, func::FuncOp kernel) {
 }
 
 /// The last resort needs no variants of its own.
-func::FuncOp makeFallback(func::FuncOp kernel, SymbolTable &symbols) {
+func::FuncOp makeLastResort(func::FuncOp kernel, SymbolTable &symbols) {
   Builder b(kernel);
-  func::FuncOp general = kernel.clone();
-  general.setName((kernel.getName() + "_signed").str());
-  general->setAttr(plan::fallbackAttr, b.getUnitAttr());
+  func::FuncOp general = makeFallback(kernel, symbols, "_signed");
   SmallVector<Attribute> disabled{b.getStringAttr("copy-engine"), b.getStringAttr("near-accesses")};
   if (auto others = kernel->getParentOp()->getAttrOfType<ArrayAttr>(disabledAttr))
     llvm::append_range(disabled, others);
   general->setAttr(disabledAttr, b.getArrayAttr(disabled));
-  symbols.insert(general, std::next(kernel->getIterator()));
   return general;
 }
 
-void guardSigns(func::FuncOp kernel, SymbolTable &symbols) {
+void guardSigns(func::FuncOp kernel, SymbolTable &symbols, bool defers) {
   SmallVector<Operation *> candidates;
   kernel.walk([&](Operation *op) {
     if (isa<arith::DivSIOp, arith::RemSIOp>(op) && tileOf(op->getResult(0)))
@@ -99,11 +96,15 @@ void guardSigns(func::FuncOp kernel, SymbolTable &symbols) {
   if (llvm::all_of(tests, isAllZeroBits))
     return;
   if (!llvm::all_of(tests, [](Value test) { return matchPattern(test, m_One()); })) {
-    func::FuncOp general = makeFallback(kernel, symbols);
+    func::FuncOp general = makeLastResort(kernel, symbols);
     for (auto [launch, test] : llvm::zip(launches, tests)) {
       launch.setKernel(general.getName());
       launchInstead(launch, test, kernel);
+      if (defers)
+        launch->setAttr(plan::deferredAttr, UnitAttr::get(kernel.getContext()));
     }
+    if (defers)
+      symbols.erase(general);
     for (Operation *op : llvm::make_first_range(divisions))
       op->emitRemark("vectors serve each launch in which this dividend cannot be negative; any "
                      "other takes a general variant");
@@ -112,11 +113,13 @@ void guardSigns(func::FuncOp kernel, SymbolTable &symbols) {
 }
 
 struct GuardSigns : impl::GuardSignsBase<GuardSigns> {
+  using Base::Base;
+
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
     for (auto kernel : llvm::to_vector(getOperation().getOps<func::FuncOp>()))
       if (kernel->hasAttr(kernelAttr))
-        guardSigns(kernel, symbols);
+        guardSigns(kernel, symbols, defers);
   }
 };
 

@@ -15,6 +15,17 @@ def GuardSigns : LaunchPass<"guard-signs"> {
     negative. Where an access gains by that, the division is marked. A launch that fails the test
     takes a copy of the kernel without the marks.
   }];
+  let options = [Option<"defers", "defers", "bool", "false",
+                        "Leave that copy out, as `plan-select-kernels` would later">];
+}
+
+def GuardDescriptors : LaunchPass<"guard-descriptors"> {
+  let summary = "Has each launch test that its descriptors suit vectors, where TMA will not serve them";
+  let description = [{
+    A descriptor from the host promises nothing of its last extent, and may pad with NaN. The kernel
+    takes the extent to be a multiple of 16 bytes and the padding to be zero. A launch that fails the
+    test takes a copy of the kernel as it was.
+  }];
 }
 
 def MeasureAccesses : TilePass<"measure-accesses"> {
@@ -29,7 +40,8 @@ def CarryScalars : TilePass<"carry-scalars"> {
   let summary = "Makes a loop carry one number in place of a tile that advances evenly";
   let description = [{
     After `p += step`, the tile is its initial value plus a splat. It can then be raised to a
-    block, or be recomputed in any layout.
+    block, or be recomputed in any layout. A scalar that keeps step with the induction variable is
+    replaced by it.
   }];
 }
 
@@ -38,7 +50,8 @@ def RaiseBlocks : TilePass<"raise-blocks"> {
   let description = [{
     An address that is affine in each position, with or without a remainder, becomes a
     `tile.block`. Each part of the mask that compares a position with a scalar becomes a bound.
-    Anything else stays as it is.
+    An index `where(m < M, m, 0)` becomes `m` and a bound, if the rows past `M` reach only masked
+    stores. Anything else stays as it is.
   }];
 }
 
@@ -139,10 +152,10 @@ def UseCopyEngine : LaunchPass<"use-copy-engine"> {
   let summary = "Makes a variant of a kernel whose loads go through channels, by TMA or a producer";
   let description = [{
     A load that feeds a product, and a store that would change layout, take TMA if the host knows
-    their strides. The kernel gets a producer if a loop asks, or else if products are asynchronous,
-    the consumers keep the registers that they need, and no crowd of small blocks would share the
-    multiprocessor. Its threads then copy the other tiles. Each launch tests the strides and makes
-    the tensor maps, or takes the original kernel.
+    their strides. The kernel gets a producer if a loop asks, or else if products are asynchronous
+    and the consumers keep the registers that they need. It is a warpgroup, whose threads copy the
+    other tiles, or one warp where a crowd of blocks shares the multiprocessor. Each launch tests the
+    strides and makes the tensor maps, or takes the original kernel.
   }];
   let options = [Option<"capsRegisters", "caps-registers", "bool", "false",
                         "The user has limited each thread's registers">];
@@ -216,6 +229,7 @@ def ExpandSchedules : TilePass<"expand-schedules"> {
   let summary = "Starts each scheduled load some iterations early";
   let description = [{
     With S stages, iteration i fills the stage for iteration i + S - 1, which iteration i - 1 used.
+    A ring of one stage is refilled as soon as its last reader is done.
     A load into registers starts one iteration early, and the load of its indices one before that.
     A `group` product that only accumulates stays in flight until the next one has started.
   }];

@@ -29,6 +29,8 @@ bool isShort(ProducerOp producer) {
 StringRef findObstacle(func::FuncOp kernel, ProducerOp producer) {
   if (!isEnabled(kernel, Feature::PersistentBlocks))
     return "that is disabled";
+  if (producer.getSingleWarp() && producer.getBlocks() > 1)
+    return "a crowd of blocks hides the start of each";
   if (any<AtomicOp>(kernel,
                     [](AtomicOp op) {
                       return op.getOrdering() == Ordering::Acquire ||

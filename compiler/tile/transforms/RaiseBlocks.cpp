@@ -1,4 +1,5 @@
 #include "compiler/tile/analysis/Alignment.h"
+#include "compiler/tile/analysis/UnusedRows.h"
 #include "compiler/tile/ir/Explicit.h"
 #include "compiler/tile/transforms/Passes.h"
 
@@ -82,6 +83,8 @@ public:
     auto [bounds, rest, isCrowded] = access.getMask() ? split(access.getMask()) : SplitMask();
     BlockDescription block{form->base, form->terms};
     llvm::append_range(block.bounds, bounds);
+    if (!maskClampedRows(access, block))
+      return;
     b.setLoc(access.getLoc());
     b.setInsertionPoint(access);
     access->setOperand(0, BlockOp::create(b, access.getTile(), block));
@@ -89,6 +92,69 @@ public:
   }
 
 private:
+  /// A clamped index stands as one that wraps, with a mark of its own for a modulus.
+  std::optional<Form> clamp(Value index, Value limit) {
+    std::optional<Form> form = formOf(index);
+    Axis *axis = form ? form->range() : nullptr;
+    if (!axis || !limit || axis->offset.getType() != limit.getType() ||
+        limit.getType() != getElementTypeOrSelf(index))
+      return std::nullopt;
+    b.setInsertionPointAfterValue(limit);
+    axis->modulus = constant(limit.getType(), 1);
+    limitsOfClamps[axis->modulus] = limit;
+    return form;
+  }
+
+  /// `where(m < M, m, 0)` or `minimum(m, M - 1)`.
+  std::optional<Form> formOfClamp(Operation *op) {
+    auto scalarOf = [&](Value tile) {
+      std::optional<Form> form = formOf(tile);
+      return form ? form->scalar() : Value();
+    };
+    if (auto select = dyn_cast<arith::SelectOp>(op)) {
+      auto below = select.getCondition().getDefiningOp<arith::CmpIOp>();
+      if (!below || below.getPredicate() != arith::CmpIPredicate::slt ||
+          below.getLhs() != select.getTrueValue())
+        return std::nullopt;
+      return clamp(below.getLhs(), scalarOf(below.getRhs()));
+    }
+    Value last = scalarOf(op->getOperand(1));
+    if (!last)
+      return std::nullopt;
+    if (auto before = last.getDefiningOp<arith::SubIOp>();
+        before && matchPattern(before.getRhs(), m_One()))
+      return clamp(op->getOperand(0), before.getLhs());
+    b.setInsertionPoint(op);
+    return getConstantIntValue(last)
+               ? clamp(op->getOperand(0), add(last, constant(last.getType(), 1)))
+               : std::nullopt;
+  }
+
+  /// Turns each clamp into a bound. Fails unless the rows that this hides are unused.
+  bool maskClampedRows(AccessInterface access, BlockDescription &block) {
+    for (Term &term : block.terms)
+      for (Axis &axis : term.axes) {
+        Value limit = limitsOfClamps.lookup(axis.modulus);
+        if (!limit)
+          continue;
+        auto load = dyn_cast<LoadOp>(*access);
+        axis.modulus = limit;
+        if (!load || load.getIsVolatile() || !isUnusedPastModulus(load, axis))
+          return false;
+        // Kernels promise that a clamped index has whole runs, whatever its limit.
+        if (Run run = load.getRunOrDefault(); run.dim == axis.dim)
+          load.setRunAttr(
+              RunAttr::get(b.getContext(), run.dim, run.length,
+                           std::min({load.getRunAttr() ? load.getRunAttr().getVector() : 1,
+                                     alignmentUpTo(limit).divisibilityOf(limit),
+                                     alignmentUpTo(axis.offset).divisibilityOf(axis.offset)}),
+                           0));
+        block.bounds.push_back({axis.dim, arith::CmpIPredicate::slt, axis.offset, limit});
+        axis.modulus = nullptr;
+      }
+    return true;
+  }
+
   Value constant(Type type, int64_t value) { return arith::ConstantIntOp::create(b, type, value); }
   Value add(Value x, Value y) { return b.createOrFold<arith::AddIOp>(x, y); }
   Value multiply(Value x, Value y) { return b.createOrFold<arith::MulIOp>(x, y); }
@@ -155,6 +221,10 @@ private:
         !(element.isInteger(32) || element.isInteger(64) || isa<LLVM::LLVMPointerType>(element)) ||
         !isMemoryEffectFree(op))
       return std::nullopt;
+    if (isa<arith::SelectOp, arith::MinSIOp>(op)) {
+      std::optional<Form> clamped = formOfClamp(op);
+      return forms[value] = clamped;
+    }
     SmallVector<Form, 2> in;
     for (Value operand : op->getOperands()) {
       std::optional<Form> form = isa<SplatOp>(op) ? Form() : formOf(operand);
@@ -217,18 +287,19 @@ private:
         .Default([](Operation *) { return std::nullopt; });
   }
 
-  bool neverWraps(Value first, int64_t count) {
+  const AlignmentAnalysis &alignmentUpTo(Value value) {
     if (!alignment)
       alignment.emplace(function);
-    alignment->catchUp(first);
-    return alignment->neverWraps(first, count);
+    alignment->catchUp(value);
+    return *alignment;
   }
 
   /// A term that may wrap keeps its 32 bits, and then cannot be multiplied any further.
   Form widen(Form form, const Shape &shape) {
     if (Value scalar = form.scalar())
       return {{}, {{extend(scalar)}}};
-    if (Axis *axis = form.range(); axis && neverWraps(axis->offset, shape.extent(axis->dim))) {
+    if (Axis *axis = form.range();
+        axis && alignmentUpTo(axis->offset).neverWraps(axis->offset, shape.extent(axis->dim))) {
       *axis = {axis->dim, extend(axis->offset), extend(axis->stride)};
       form.terms[0].start = extend(form.terms[0].start);
     }
@@ -285,16 +356,19 @@ private:
   ImplicitLocOpBuilder b;
   DenseMap<Value, std::optional<Form>> forms;
   DenseMap<Value, SplitMask> masks;
+  DenseMap<Value, Value> limitsOfClamps;
   std::optional<AlignmentAnalysis> alignment;
 };
 
 struct RaiseBlocks : impl::RaiseBlocksBase<RaiseBlocks> {
   void runOnOperation() override {
     Raiser raiser(getOperation());
+    // A load may depend on the bounds of the stores that it reaches.
     getOperation().walk([&](AccessInterface access) {
-      if (isa<LoadOp, StoreOp, AtomicOp>(access))
+      if (isa<StoreOp, AtomicOp>(access))
         raiser.raise(access);
     });
+    getOperation().walk([&](LoadOp load) { raiser.raise(load); });
   }
 };
 

@@ -40,7 +40,9 @@ void mergeArms(scf::IfOp branch, const AlignmentAnalysis &alignment) {
   bool isThenMasked = bool(masked.getMask());
   if (!isThenMasked)
     std::swap(masked, plain);
-  if (plain.getMask() || alignment.runOf(masked) != alignment.runOf(plain))
+  RunAttr run = alignment.runOf(masked, branch.getResult(0));
+  if (plain.getMask() ||
+      std::max(run.getVector(), run.getRagged()) != alignment.runOf(plain).getVector())
     return;
   for (Operation &op : llvm::make_early_inc_range(masked->getBlock()->without_terminator()))
     op.moveBefore(branch);

@@ -38,6 +38,9 @@ public:
   void rewrite(Operation *op) {
     if (auto block = dyn_cast<BlockOp>(op))
       return dropBoundsThatHold(block);
+    if (auto access = dyn_cast<AccessInterface>(op);
+        access && access.getMask() && of(access.getMask()).umin().isOne())
+      access.getMaskMutable().clear();
     if (isa<AndIOp, OrIOp>(op))
       dropRepeatedTerm(op);
     if (Value simpler = visit(op) ? simplify(op) : Value()) {

@@ -42,7 +42,7 @@ void copySlice(ImplicitLocOpBuilder &b, const Slice &slice, Operation *op, IRMap
 /// Each of the producer's threads takes the elements of the consumers that it stands for.
 void fitLayouts(ProducerOp producer) {
   Builder b(producer);
-  producer->setAttr(numWarpsAttr, b.getI32IntegerAttr(groupWarps));
+  producer->setAttr(numWarpsAttr, b.getI32IntegerAttr(warpsOf(producer)));
   ThreadBits threads = threadBitsOf(producer);
   AttrTypeReplacer replacer;
   replacer.addReplacement([&](RankedTensorType tile) -> Type {
@@ -102,9 +102,9 @@ struct SpecializeWarps : impl::SpecializeWarpsBase<SpecializeWarps> {
     fitLayouts(producer);
     for (Operation *op : llvm::reverse(fills))
       op->erase();
-    kernel.emitRemark("one producer fills the rings for ")
-        << numWarpsOf(kernel) << " consumer warps, with " << shareRegisters(producer).consumer
-        << " registers each";
+    kernel.emitRemark("one producer ")
+        << (producer.getSingleWarp() ? "warp " : "") << "fills the rings for " << numWarpsOf(kernel)
+        << " consumer warps, with " << shareRegisters(producer).consumer << " registers each";
   }
 };
 

@@ -31,6 +31,13 @@ Value originOf(Value value) {
 /// The layout that the origin gives a value if no conversion comes between.
 Layout inheritedLayout(Value value) {
   Operation *op = value.getDefiningOp();
+  // Where the launch finds it aligned, TMA will write whole rows of a load that threads cannot.
+  if (auto load = dyn_cast_or_null<LoadOp>(op); load && chipOf(load).copyEngine) {
+    Run run = load.getRunOrDefault();
+    int64_t whole = chipOf(load).vectorBytes / elementBytes(load);
+    if (run.vector < whole && run.length >= whole)
+      return coalescedLayout(shapeOf(load), {run.dim, run.length, whole}, threadBitsOf(load));
+  }
   if (!onlyRenames(op))
     return layoutOf(value);
   Layout source = inheritedLayout(op->getOperand(0));

@@ -1,3 +1,4 @@
+#include "compiler/tile/analysis/Product.h"
 #include "compiler/tile/transforms/Passes.h"
 
 #include "mlir/Dialect/SCF/Utils/Utils.h"
@@ -32,6 +33,10 @@ struct UnrollLoops : impl::UnrollLoopsBase<UnrollLoops> {
       if (factor < 2 || !isEnabled(loop, Feature::Unrolling) || loop.getUnsignedCmp() ||
           !(asked || isSmall(loop, factor)))
         return;
+      if (llvm::any_of(loop.getOps<LoadOp>(), feedsProduct)) {
+        loop.emitRemark("this loop is not unrolled: its loads run ahead instead");
+        return;
+      }
       loop.emitRemark("unrolled ") << factor << " times";
       // Upstream's count of whole groups of trips takes the loop to run.
       ImplicitLocOpBuilder b(loop.getLoc(), loop);

@@ -1,6 +1,5 @@
 #include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/Allocation.h"
-#include "compiler/tile/analysis/Product.h"
 #include "compiler/tile/transforms/ChooseTransfers.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Variants.h"
@@ -138,14 +137,8 @@ struct UseCopyEngine : impl::UseCopyEngineBase<UseCopyEngine> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
     for (auto kernel : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
-      auto multiplies = [](LoadOp load) {
-        return WalkResult(
-            failure(load->getParentOfType<LoopLikeOpInterface>() && feedsProduct(load)));
-      };
       SmallVector<plan::LaunchOp> launches = plan::launchesOf(kernel);
-      if (!chipOf(kernel).copyEngine || !isEnabled(kernel, Feature::CopyEngine) ||
-          kernel->hasAttr(plan::fallbackAttr) || launches.empty() ||
-          !kernel.walk(multiplies).wasInterrupted())
+      if (kernel->hasAttr(plan::fallbackAttr) || launches.empty() || !mayTakeTma(kernel))
         continue;
       StringRef againstProducer = capsRegisters ? "the number of registers is given" : "";
       if (tryVariant(kernel, symbols, launches, againstProducer) == Outcome::TooLarge &&
@@ -195,6 +188,10 @@ struct UseCopyEngine : impl::UseCopyEngineBase<UseCopyEngine> {
       joinBeforeWrites(fast);
     if (!hasRoomForRings(fast, {}))
       return Outcome::TooLarge;
+    // The mbarriers may take the last bytes of one block in a crowd.
+    if (producer && producer->blocks > 3 &&
+        blocksThatFit(chipOf(fast), allocateShared(fast).totalBytes) < producer->blocks)
+      --producer->blocks;
     if (producer &&
         blocksThatFit(chipOf(fast), allocateShared(fast).totalBytes) < producer->blocks &&
         std::exchange(producer->blocks, 1) > 1 && !producer->isAsked)
@@ -202,7 +199,9 @@ struct UseCopyEngine : impl::UseCopyEngineBase<UseCopyEngine> {
     makeBulkStores(fast, transfers.stores, numWarpsOf(fast) > groupWarps ? 1 : 2);
     if (producer) {
       ImplicitLocOpBuilder b(fast.getLoc(), opened->getNextNode());
-      ProducerOp::create(b, producer->blocks, producer->registers).getRegion().emplaceBlock();
+      ProducerOp::create(b, producer->blocks, producer->registers, producer->isSingleWarp)
+          .getRegion()
+          .emplaceBlock();
     }
     fast.emitRemark("TMA serves each launch whose addresses and strides are multiples "
                     "of 16 bytes; any other takes a general variant");

@@ -27,6 +27,14 @@ plan::LaunchOp launchInstead(plan::LaunchOp launch, Value test, func::FuncOp fas
   return copy;
 }
 
+func::FuncOp makeFallback(func::FuncOp kernel, SymbolTable &symbols, StringRef suffix) {
+  func::FuncOp general = kernel.clone();
+  general.setName((kernel.getName() + suffix).str());
+  general->setAttr(plan::fallbackAttr, UnitAttr::get(kernel.getContext()));
+  symbols.insert(general, std::next(kernel->getIterator()));
+  return general;
+}
+
 plan::LaunchOp launchUnderGuards(plan::LaunchOp launch, HostCode &host, ArrayRef<Guard> guards,
                                  func::FuncOp fast) {
   auto conditions = llvm::map_to_vector(guards, [](const Guard &guard) { return guard.condition; });

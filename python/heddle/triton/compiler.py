@@ -113,7 +113,9 @@ def simplify(module: Any, metadata: Metadata) -> Any:
     passes.ttir.add_combine(manager)
     passes.common.add_cse(manager)
     passes.common.add_symbol_dce(manager)
-    passes.ttir.add_loop_unroll(manager)
+    # A loop with a product is pipelined, which overlaps its iterations at less cost.
+    if "tt.dot" not in module.str_nodebug():
+        passes.ttir.add_loop_unroll(manager)
     manager.run(module, "simplify")
     return module
 

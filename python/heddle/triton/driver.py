@@ -14,7 +14,7 @@ from triton.backends.driver import DriverBase
 import heddle
 from heddle._compiler import current_ordinal, torch_with_cuda
 from heddle.errors import CompileError
-from heddle.triton import _alias, _asm, _autotuning, _options, _timing
+from heddle.triton import _alias, _asm, _autotuning, _options, _timing, _variants
 from heddle.triton._launcher import make_launcher
 
 
@@ -60,6 +60,7 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
     ) -> None:
         _keep_other_drivers_from_unloading()
         _asm.offer_on_demand()
+        _variants.follow_launches()
         _autotuning.compile_in_parallel(HeddleDriver)
         self._target = heddle._native.requested_target(target or "")
         self._first = _place(device, self._target, current_ordinal(), sim_sms or 0)

@@ -258,6 +258,12 @@ class AccessBuilder(TileBuilder):
         number = self.one_of(self.arith("divsi", at, page), range(8), [-1], mask)
         return self.add(self.times(number, page), self.arith("remsi", at, page))
 
+    def clamped(self, at, end):
+        return self.any(
+            lambda: self.select(self.compare("slt", at, end), at, 0),
+            lambda: self.arith("minsi", at, self.arith("subi", end, 1)),
+        )
+
     def source(self, base, shape, axes, starts, strides):
         """A strided block to read, perhaps of one sequence or of one expert's weights."""
         origin, dim = base, next((d for d, stride in enumerate(strides) if stride != 1), 0)
@@ -287,6 +293,8 @@ class AccessBuilder(TileBuilder):
             mask = self.bounds(axis, side, start, lambda at=at: at)
             if wraps and axis != ITERATION and self.chance(0.15):
                 at, mask = self.arith("remsi", at, self.extent(axis, side)), None
+            elif wraps and axis != ITERATION and self.chance(0.1):
+                at, mask = self.clamped(at, self.extent(axis, side)), None
             elif wraps and stride != 1 and self.chance(self.indirection / 3):
                 at = self.gathered(at, mask)
             at = self.along(self.cast(at, "i64") if is_wide else at, dim, len(shape))

@@ -396,7 +396,13 @@ class KernelBuilder(AccessBuilder):
                     lambda: self.one_of(self.range(m), [0, 0, 9, n, 3 * n], [-1]),
                 )
                 places = self.expand(self.add(self.start(ITERATION, n), self.range(n)), 0)
-                scores = self.select(self.compare("slt", places, rows(ends, (m, n))), scores, -999)
+                ends = rows(ends, (m, n))
+                shown = self.compare("slt", places, ends)
+                if self.chance(0.4):
+                    window = self.any(n, 4 * n, self.shift)
+                    near = self.compare("sle", self.arith("subi", ends, places), window)
+                    shown = self.arith(self.any("andi", "ori"), shown, near)
+                scores = self.select(shown, scores, -999)
             highest = self.across("reduce", [scores], 1, lambda a, b: [self.arith("maxnumf", a, b)])
             next_peak = self.arith("maxnumf", peak, highest[0])
             weights = self.cast(

@@ -1,0 +1,111 @@
+#include "compiler/tile/analysis/UnusedRows.h"
+
+#include "compiler/tile/analysis/Ties.h"
+
+namespace heddle::tile {
+
+namespace {
+
+/// A tile, and the dimension along which the wrapped elements lie.
+using Taint = std::pair<Value, unsigned>;
+
+bool isSameNumber(Value x, Value y) {
+  auto narrowest = [](Value value) {
+    auto extension = value.getDefiningOp<arith::ExtSIOp>();
+    return extension ? extension.getIn() : value;
+  };
+  std::optional<int64_t> constant = getConstantIntValue(x);
+  return narrowest(x) == narrowest(y) || (constant && constant == getConstantIntValue(y));
+}
+
+Value scalarOf(Value tile) {
+  auto splat = tile.getDefiningOp<SplatOp>();
+  return splat ? splat.getScalar() : Value();
+}
+
+/// Whether a mask implies `offset + i < modulus`, where i is made of these bits of its index.
+bool implies(Value mask, Bits bits, const BlockDescription::Axis &wrapping, int depth = 8) {
+  Operation *op = mask.getDefiningOp();
+  if (!op || !depth)
+    return false;
+  auto holdsFor = [&](Value part) { return implies(part, bits, wrapping, depth - 1); };
+  if (isa<arith::AndIOp, ReshapeOp>(op))
+    return llvm::any_of(op->getOperands(), holdsFor);
+  if (auto spread = dyn_cast<BroadcastOp>(op)) {
+    Bits missing = shapeOf(spread).fieldsMissingFrom(shapeOf(spread.getSource()));
+    return !(bits & missing) &&
+           implies(spread.getSource(), compress(bits, ~missing), wrapping, depth - 1);
+  }
+  auto compare = dyn_cast<arith::CmpIOp>(op);
+  if (!compare || compare.getPredicate() != arith::CmpIPredicate::slt ||
+      bits != shapeOf(mask).all())
+    return false;
+  Value index = compare.getLhs(), limit = scalarOf(compare.getRhs());
+  while (auto renamed = index.getDefiningOp<ReshapeOp>())
+    index = renamed.getSource();
+  auto sum = index.getDefiningOp<arith::AddIOp>();
+  Value first = sum && sum.getRhs().getDefiningOp<IotaOp>() ? scalarOf(sum.getLhs()) : Value();
+  return first && limit && isSameNumber(first, wrapping.offset) &&
+         isSameNumber(limit, wrapping.modulus);
+}
+
+bool masksOut(AccessInterface access, unsigned dim, const BlockDescription::Axis &wrapping) {
+  auto block = access.getAddress().getDefiningOp<BlockOp>();
+  if (!block)
+    return access.getMask() &&
+           implies(access.getMask(), shapeOf(access.getMask()).field(dim), wrapping);
+  return llvm::any_of(block.describe().bounds, [&](const BlockDescription::Bound &bound) {
+    return bound.dim == dim && bound.predicate == arith::CmpIPredicate::slt &&
+           isSameNumber(bound.first, wrapping.offset) &&
+           isSameNumber(bound.limit, wrapping.modulus);
+  });
+}
+
+/// Adds what a use makes of the wrapped elements, unless it may mix them with others.
+bool spread(OpOperand &use, unsigned dim, const BlockDescription::Axis &wrapping,
+            SetVector<Taint> &taints) {
+  Operation *op = use.getOwner();
+  auto reaches = [&](ValueRange values, unsigned along) {
+    for (Value value : values)
+      taints.insert({value, along});
+    return true;
+  };
+  Operation *flow = op->hasTrait<OpTrait::IsTerminator>() ? op->getParentOp() : op;
+  // In a loop's next trip, a mask of the same values would stand for other elements.
+  auto variesInside = [&](Value value) {
+    return flow->isAncestor(value.getParentBlock()->getParentOp());
+  };
+  for (const Tie &tie : tiesOf(flow))
+    if (llvm::is_contained(tie.sources, &use))
+      return !variesInside(wrapping.offset) && !variesInside(wrapping.modulus) &&
+             reaches(tie.values, dim);
+  unsigned last = shapeOf(use.get()).rank() - 1;
+  if (isa<DotOp>(op))
+    return dim + use.getOperandNumber() != last || use.getOperandNumber() == 2
+               ? reaches(op->getResults(), dim)
+               : false;
+  if (auto transpose = dyn_cast<TransposeOp>(op))
+    return reaches(op->getResults(),
+                   llvm::find(transpose.getOrder(), dim) - transpose.getOrder().begin());
+  // An integer division by the zero that takes their place would be undefined.
+  return op->hasTrait<OpTrait::Elementwise>() && isPure(op) && reaches(op->getResults(), dim);
+}
+
+} // namespace
+
+bool isUnusedPastModulus(LoadOp load, const BlockDescription::Axis &wrapping) {
+  SetVector<Taint> taints;
+  taints.insert({load, wrapping.dim});
+  for (size_t i = 0; i < taints.size(); ++i) {
+    auto [value, dim] = taints[i];
+    for (OpOperand &use : value.getUses()) {
+      bool stores = isa<StoreOp, AtomicOp>(use.getOwner()) && use.getOperandNumber() == 1;
+      if (stores ? !masksOut(cast<AccessInterface>(use.getOwner()), dim, wrapping)
+                 : !spread(use, dim, wrapping, taints))
+        return false;
+    }
+  }
+  return true;
+}
+
+} // namespace heddle::tile
