@@ -1,6 +1,8 @@
 // Shuffles, matrix instructions and conversions.
 #include "compiler/backend/nvidia/InlinePtx.h"
+#include "compiler/backend/nvidia/Ptx.h"
 #include "compiler/backend/nvidia/PtxEmitter.h"
+#include "compiler/tile/ir/Kernel.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
@@ -148,6 +150,10 @@ void PtxEmitter::startGroupProducts(ThreadBuilder &b,
   std::string text = "wgmma.fence.sync.aligned;";
   ArrayRef<std::string> names = sums;
   for (GroupProduct &product : products) {
+    // LLVM gives the whole text the line of the last.
+    FileLineColLoc own = tile::sourceLine(product.op.getLoc()), last = tile::sourceLine(b.getLoc());
+    if (products.size() > 1 && own && last && own.getFilename() == last.getFilename())
+      text += "\n\t" + lineMark.str() + std::to_string(own.getLine());
     text += spellGroup(b, ptx, product, names.take_front(product.chains.size()));
     names = names.drop_front(product.chains.size());
   }

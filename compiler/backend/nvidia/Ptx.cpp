@@ -132,6 +132,20 @@ void prepare(llvm::Module &module, const PtxOptions &options) {
   }
 }
 
+/// A `.loc` names its file by a number that only LLVM knows, so each mark takes the last one's.
+std::string resolveLineMarks(StringRef ptx) {
+  std::string resolved;
+  for (size_t mark; (mark = ptx.find(lineMark)) != StringRef::npos;) {
+    resolved += ptx.take_front(mark);
+    auto [line, rest] = ptx.drop_front(mark + lineMark.size()).split('\n');
+    if (size_t last = resolved.rfind(".loc\t"); last != std::string::npos)
+      resolved += (StringRef(resolved).drop_front(last).split(' ').first + " " + line + " 0").str();
+    resolved += '\n';
+    ptx = rest;
+  }
+  return resolved + ptx.str();
+}
+
 } // namespace
 
 LogicalResult emitPtx(gpu::GPUModuleOp source, const Chip &chip, const PtxOptions &options,
@@ -154,7 +168,8 @@ LogicalResult emitPtx(gpu::GPUModuleOp source, const Chip &chip, const PtxOption
   if (llvmIr)
     llvm::raw_string_ostream(*llvmIr) << *module;
   if (ptx)
-    *ptx = backend::generateCode(*module, *machine, llvm::CodeGenFileType::AssemblyFile);
+    *ptx = resolveLineMarks(
+        backend::generateCode(*module, *machine, llvm::CodeGenFileType::AssemblyFile));
   return failure(context.getDiagHandlerPtr()->HasErrors);
 }
 

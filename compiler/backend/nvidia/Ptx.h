@@ -6,6 +6,9 @@
 
 namespace heddle::nvidia {
 
+/// In inline assembly, this and a number move what follows to that line of the current file.
+constexpr StringLiteral lineMark = "// heddle.line ";
+
 struct PtxOptions {
   std::string libdevice;
   bool flushSubnormals = false;
