@@ -38,8 +38,14 @@ public:
   }
 
   void operator()(Warp &warp, LaneMask lanes) const { entry(body.get(), warp, lanes); }
+  /// The same action, which must not outlive this one.
+  Action borrow() const { return {entry, body.get()}; }
 
 private:
+  using Entry = void (*)(const void *, Warp &, LaneMask);
+
+  Action(Entry entry, void *borrowed) : entry(entry), body(borrowed, [](void *) {}) {}
+
   template <typename Body>
   static void call(const void *body, Warp &warp, LaneMask lanes) {
     (*static_cast<const Body *>(body))(warp, lanes);
@@ -53,7 +59,7 @@ private:
     delete static_cast<Body *>(body);
   }
 
-  void (*entry)(const void *, Warp &, LaneMask);
+  Entry entry;
   std::unique_ptr<void, void (*)(void *)> body;
 };
 

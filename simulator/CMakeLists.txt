@@ -70,3 +70,4 @@ target_compile_options(heddle_simulator PRIVATE -ffp-contract=off -fno-math-errn
 target_link_libraries(heddle_simulator PUBLIC Threads::Threads)
 
 add_subdirectory(amdgpu)
+add_subdirectory(timing)

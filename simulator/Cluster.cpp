@@ -7,7 +7,6 @@
 
 namespace heddle::sim {
 
-constexpr unsigned roundsPerTurn = 256;
 constexpr unsigned pollingLoopsPerTurn = 64;
 /// A sleep may time out, and a program may go on to do something else. One that only ever goes back
 /// to sleep is deadlocked.
@@ -27,7 +26,8 @@ Cluster::~Cluster() = default;
 
 void Cluster::reset(uint64_t index) {
   linearIndex = index;
-  shared.poison();
+  if (launch.isStrict)
+    shared.poison();
   arrivals.assign(warps.size(), 0);
   phases = 0;
   pendingTransfers.clear();
@@ -40,9 +40,9 @@ void Cluster::reset(uint64_t index) {
     block.reset();
 }
 
-Cluster::Progress Cluster::run() {
+Cluster::Progress Cluster::run(unsigned rounds) {
   pollingLoops = 0;
-  for (unsigned round = 0; round < roundsPerTurn; ++round) {
+  for (unsigned round = 0; round < rounds; ++round) {
     if (!runRound() && !unblock())
       reportDeadlock();
     if (liveWarps == 0)

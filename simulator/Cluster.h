@@ -27,8 +27,8 @@ public:
 
   /// Becomes the cluster with that index, not yet begun. This saves allocating one for each.
   void reset(uint64_t index);
-  /// Runs for a while. Throws an Error on a fault or a deadlock.
-  Progress run();
+  /// Gives each warp that many turns at most. Throws an Error on a fault or a deadlock.
+  Progress run(unsigned rounds = 256);
 
   const Grid &grid() const { return launch; }
   Tallies &tallies() const { return counts; }

@@ -28,6 +28,9 @@ struct Grid {
   std::vector<std::byte> parameters;
   RegionMap regions;
   Options options;
+  /// A block starts with poison in its registers and its shared memory, and nothing may touch that
+  /// memory once it has exited. An estimate needs neither.
+  bool isStrict = true;
 
   uint32_t threadsPerBlock() const { return volume(blockExtent); }
   uint32_t warpsPerBlock() const {

@@ -21,7 +21,7 @@ Mapping findMapping(const Warp &warp, unsigned lane, Space space, uint64_t addre
   switch (space) {
   case Space::Cluster:
     if (uint64_t rank = (address >> rankShift) - 1; rank < warp.cluster().size()) {
-      if (warp.cluster().block(rank).hasExited())
+      if (grid.isStrict && warp.cluster().block(rank).hasExited())
         warp.fault(lane, concat("access to the shared memory of ",
                                 describeBlock(warp.cluster().block(rank).coordinates()),
                                 ", which has exited"));

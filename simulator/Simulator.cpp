@@ -160,8 +160,10 @@ private:
 };
 
 Status CpuDevice::load(const runtime::CodeImage &image, std::unique_ptr<runtime::Module> &module) {
-  auto load = amdgpu::findChip(image.target) ? amdgpu::load : ptx::load;
-  return guarded([&] { module = std::make_unique<LoadedModule>(*this, load(image)); });
+  return guarded([&] {
+    module = std::make_unique<LoadedModule>(
+        *this, amdgpu::findChip(image.target) ? amdgpu::load(image) : ptx::load(image));
+  });
 }
 
 } // namespace

@@ -47,6 +47,24 @@ static unsigned countConflicts(const PerLane<std::byte *> &pointers, LaneMask la
   return deepest - 1;
 }
 
+/// A pass carries 128 bytes, so wide accesses go by half and quarter warps.
+static unsigned lanesPerPass(unsigned unitBytes) { return bankCount * bankBytes / unitBytes; }
+
+unsigned countPasses(const PerLane<std::byte *> &pointers, LaneMask lanes, uint32_t bytes) {
+  unsigned unitBytes = std::bit_ceil(std::max(bytes, bankBytes));
+  unsigned passes = 0, conflicts = 0;
+  for (unsigned base = 0; base < laneChunk; base += lanesPerPass(unitBytes)) {
+    LaneMask phase = lanes & lowLanes(lanesPerPass(unitBytes)) << base;
+    passes += phase != 0 ? 1 : 0;
+    conflicts += countConflicts(pointers, phase, unitBytes, bankCount);
+  }
+  // Two phases share a pass if their lanes ask for so few addresses that they fit in it.
+  if (passes > 1 && conflicts == 0 &&
+      2 * countUnits(pointers, lanes, unitBytes) <= passes * lanesPerPass(unitBytes))
+    passes /= 2;
+  return passes + conflicts;
+}
+
 void countTraffic(const Warp &warp, const Located &located, uint32_t bytes,
                   const Banking *banking) {
   Counters &counters = warp.counters();
@@ -65,8 +83,7 @@ void countTraffic(const Warp &warp, const Located &located, uint32_t bytes,
     for (LaneMask phase : banking->phases)
       serve(phase, banking->banks);
   } else {
-    // A wavefront carries 128 bytes, so wide accesses go by half and quarter warps.
-    unsigned phaseLanes = bankCount * bankBytes / unitBytes;
+    unsigned phaseLanes = lanesPerPass(unitBytes);
     for (unsigned base = 0; base < warp.laneCount(); base += phaseLanes)
       serve(lowLanes(phaseLanes) << base, bankCount);
   }

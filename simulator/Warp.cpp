@@ -192,7 +192,7 @@ void Warp::endIteration() {
   if (polled)
     cluster().notePollingLoop();
   if (std::exchange(polled, false) || ++iterations == iterationsPerTurn)
-    turnIsOver = redirected = true;
+    endTurn();
 }
 
 void Warp::isolate(LaneMask lanes) {
@@ -219,7 +219,8 @@ void Warp::extendFrame(uint64_t bytes) {
 
 void Warp::enter(std::shared_ptr<Frame> frame) {
   const Function &function = *frame->function;
-  frame->registers.poison();
+  if (owner.grid().isStrict)
+    frame->registers.poison();
   if (blockChecker)
     frame->notes.reset(function);
   frame->localEnd = frame->localBase;

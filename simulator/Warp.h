@@ -121,6 +121,8 @@ public:
   bool hasTimedOut() { return std::exchange(path.timedOut, false); }
   /// The instruction may be part of a wait for another thread, which therefore gets a turn soon.
   void notePoll() { polled = true; }
+  /// Lets the other warps run before its next instruction.
+  void endTurn() { turnIsOver = redirected = true; }
 
   [[noreturn]] void fault(unsigned lane, std::string_view message) const;
 

@@ -157,6 +157,10 @@ Binding Decoder::resolve(const Operand &operand, const Type &type, Width width) 
 }
 
 Register Decoder::source(const Operand &operand, const Type &type, Width width) {
+  return decoded.sources.emplace_back(findSource(operand, type, width), type.bits).first;
+}
+
+Register Decoder::findSource(const Operand &operand, const Type &type, Width width) {
   if (operand.isLiteral()) {
     std::optional<uint64_t> bits = literalBits(operand, type);
     if (!bits || type.bits > 64)
@@ -241,6 +245,12 @@ Address Decoder::address(Space &space) {
 }
 
 Address Decoder::addressOf(const Operand &base, Space &space) {
+  Address address = findAddress(base, space);
+  decoded.addresses.emplace_back(address, space);
+  return address;
+}
+
+Address Decoder::findAddress(const Operand &base, Space &space) {
   if (base.kind == Operand::Integer)
     return {builder.constant(0, /*wide=*/true), true, base.value};
   if (base.kind != Operand::Name || base.negated || base.generic)
@@ -281,16 +291,17 @@ Instruction &Decoder::emit(Action action) {
   return instruction;
 }
 
-void Decoder::finish() {
+Decoded Decoder::finish() {
   if (!modifiers.empty())
     refuse(concat("the modifier '.", modifiers.front(), "' is not supported here"));
   if (operandsLeft() != 0)
     refuseOperand(peek(), "too many operands");
   named.flow = flowOf(statement, named);
   if (Instruction *last = builder.lastOfStatement())
-    last->operands = std::move(named);
+    last->operands = named;
   for (Action &action : epilogue)
     emitHelper(std::move(action));
+  return std::move(decoded);
 }
 
 std::string Decoder::spelling() const {

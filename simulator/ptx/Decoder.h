@@ -11,6 +11,14 @@ namespace heddle::sim::ptx {
 /// A list of choices is a string of words, such as "lo hi wide".
 bool isAmong(std::string_view word, std::string_view choices);
 
+/// A statement's operands as its instructions see them, in order.
+struct Decoded {
+  Operands named;
+  /// Each with the bits of its type.
+  std::vector<std::pair<Register, unsigned>> sources;
+  std::vector<std::pair<Address, Space>> addresses;
+};
+
 class Decoder {
 public:
   /// Whether a register may be wider than the type, as it may in `ld`, `st` and `cvt`.
@@ -78,7 +86,7 @@ public:
     emit(std::apply([&](auto... regs) { return lanewise(op, to, regs...); }, from));
   }
   /// Refuses what was not taken.
-  void finish();
+  Decoded finish();
 
   [[noreturn]] void refuse(std::string_view message) const;
   [[noreturn]] void refuseUnknown() const;
@@ -91,6 +99,8 @@ private:
   [[noreturn]] void refuseOperand(const Operand &operand, std::string_view message) const;
   [[noreturn]] void refuseMissing(std::string_view what, std::string_view choices) const;
   Binding resolve(const Operand &operand, const Type &type, Width width);
+  Register findSource(const Operand &operand, const Type &type, Width width);
+  Address findAddress(const Operand &base, Space &space);
   std::vector<Register> vector(const Type &type, size_t count, Width width, bool written);
 
   std::vector<std::string_view> modifiers;
@@ -98,7 +108,8 @@ private:
   Register guard;
   bool emitted = false;
   std::vector<Action> epilogue;
-  Operands named;
+  Decoded decoded;
+  Operands &named = decoded.named;
 };
 
 } // namespace heddle::sim::ptx

@@ -31,13 +31,13 @@ static const InstructionSet &instructionSet() {
   return set;
 }
 
-static void decodeStatement(FunctionBuilder &builder, const Statement &statement) {
+static Decoded decodeStatement(FunctionBuilder &builder, const Statement &statement) {
   Decoder decoder(builder, statement);
   auto found = instructionSet().find(statement.opcode);
   if (found == instructionSet().end())
     decoder.refuseUnknown();
   found->second(decoder);
-  decoder.finish();
+  return decoder.finish();
 }
 
 /// The shared variables of a function and of all that it may call.
@@ -70,7 +70,7 @@ static uint32_t registersPerThread(const FunctionSyntax &kernel) {
   return std::min(fitting, alignUp(kernel.maxRegisters.value_or(255), 8));
 }
 
-Program load(const runtime::CodeImage &image) {
+Program load(const runtime::CodeImage &image, const StatementListener &listener) {
   ModuleSyntax syntax = parse(image);
   std::optional<Target> target = findTarget(syntax.target);
   if (!target)
@@ -98,7 +98,10 @@ Program load(const runtime::CodeImage &image) {
     FunctionBuilder builder(symbols, function, program.functions[index], uses[index]);
     for (const Statement &statement : function.statements) {
       builder.startStatement();
-      decodeStatement(builder, statement);
+      uint32_t first = program.functions[index].code.size();
+      Decoded decoded = decodeStatement(builder, statement);
+      if (listener)
+        listener(index, program.functions[index], first, statement, std::move(decoded));
     }
     builder.finish();
     analyzeControlFlow(program.functions[index]);

@@ -15,6 +15,7 @@ add_executable(heddle_simulator_tests
   MemoryTest.cpp
   ProbeTest.cpp
   Rig.cpp
+  TimingTest.cpp
 )
 # The simulator is optimised; the tests only have to build quickly.
 target_compile_options(heddle_simulator_tests PRIVATE -O0)

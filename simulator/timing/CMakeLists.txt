@@ -1,0 +1,26 @@
+target_sources(heddle_simulator PRIVATE
+  Code.cpp
+  Costs.cpp
+  Dispatch.cpp
+  Estimate.cpp
+  Gpu.cpp
+  Operation.cpp
+  Recorder.cpp
+  Replay.cpp
+  Reuse.cpp
+  Schedule.cpp
+  Slice.cpp
+  Tracer.cpp
+)
+
+# The GPUs' files are compiled in, as pairs of a name and a text.
+file(GLOB gpus CONFIGURE_DEPENDS gpus/*.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${gpus})
+foreach(gpu IN LISTS gpus)
+  cmake_path(GET gpu STEM name)
+  file(READ ${gpu} text)
+  string(APPEND pairs "{\"${name}\", R\"gpu(${text})gpu\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT Gpus.inc CONTENT "@pairs@" @ONLY)
+set_source_files_properties(Gpu.cpp TARGET_DIRECTORY heddle_simulator
+  PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR})

@@ -1,0 +1,670 @@
+// Each warp takes its steps in order, and the warp whose time is earliest goes next. A unit is a
+// queue that knows when it will be free, so an operation's end is known as soon as it is issued.
+#include "simulator/timing/Replay.h"
+
+#include "simulator/Block.h"
+#include "simulator/Traffic.h"
+
+#include <algorithm>
+#include <deque>
+#include <queue>
+
+namespace heddle::sim::timing {
+namespace {
+
+/// How far a pipe, the queue before shared memory and L1, and the way to L2 may be behind a warp.
+constexpr double pipeDepth = 8, memoryQueueDepth = 64, requestQueueDepth = 2000;
+/// A warp goes on without asking who is next while it is no further ahead than this.
+constexpr double tolerance = 4;
+constexpr size_t timelineBins = 512;
+
+struct Queue {
+  double freeAt = 0;
+
+  /// When the work is done.
+  double take(double now, double cycles) { return freeAt = std::max(freeAt, now) + cycles; }
+};
+
+/// L2 or DRAM, which serve all the multiprocessors.
+class CommonQueue {
+public:
+  /// Other multiprocessors drift ahead and behind, so it can have done some of the work already.
+  double take(double now, double cycles, double drift) {
+    constexpr double memory = 2000;
+    recent = recent / (1 + std::max(now - lastAt, 0.0) / memory) + cycles / memory;
+    lastAt = now;
+    return freeAt = std::max(freeAt, now - drift) + cycles;
+  }
+  /// From 0 to 1: how much longer than when idle a request takes, though no queue has built up.
+  double congestion() const { return std::min(recent * recent, 1.0); }
+
+  double freeAt = 0;
+
+private:
+  double recent = 0, lastAt = 0;
+};
+
+struct Multiprocessor {
+  struct Scheduler {
+    Queue issue;
+    std::array<Queue, PipeCount> pipes;
+    /// When each of the latest `wgmma`s ends.
+    std::deque<double> wgmmas;
+  };
+  std::array<Scheduler, schedulerCount> schedulers;
+  /// Threads' accesses wait only for one another. `wgmma` also waits for what they and TMA take.
+  Queue threadAccesses, sharedMemory;
+  Queue tma, fromL2, toL2;
+  /// By basic block, when its code arrives. 0 if nothing has asked for it.
+  std::vector<double> codeAt;
+};
+
+/// Work that a warp commits in groups, which end in order.
+struct Groups {
+  double latestEnd = 0;
+  std::deque<double> committed;
+
+  void add(double end) { latestEnd = std::max(latestEnd, end); }
+  double wait(uint32_t pending) {
+    double end = 0;
+    for (; committed.size() > pending; committed.pop_front())
+      end = committed.front();
+    return end;
+  }
+};
+
+struct Slot;
+
+struct Runner {
+  Slot *slot = nullptr;
+  Multiprocessor *multiprocessor = nullptr;
+  Multiprocessor::Scheduler *scheduler = nullptr;
+  uint32_t id = 0, rank = 0;
+  /// Its row of the timeline, or `none`.
+  uint32_t row = Code::none;
+
+  const WarpTrace *trace = nullptr;
+  double time = 0;
+  size_t nextVisit = 0, firstSlot = 0, nextSlot = 0;
+  uint32_t step = 0, endStep = 0;
+  bool isBlocked = false;
+  /// By scoreboard.
+  std::vector<std::pair<double, Activity>> results;
+  std::array<Groups, 3> groups;
+  double sharedDone = 0, loadsDone = 0, storesDone = 0;
+  uint64_t clusterArrivals = 0;
+};
+
+struct Barrier {
+  uint32_t expected = 0, arrived = 0;
+  double latest = 0, endedAt = 0;
+  uint64_t phases = 0;
+  int64_t bytes = 0;
+  std::vector<Runner *> waiters;
+};
+
+/// The place of one resident cluster.
+struct Slot {
+  std::span<Runner> runners;
+  Assignment assignment;
+  bool isInFirstWave = false;
+  /// Where its time is added up.
+  Totals *totals = nullptr;
+  double startedAt = 0;
+  /// By rank.
+  std::vector<uint32_t> liveWarps;
+  std::vector<std::array<Barrier, Block::barrierCount>> barriers;
+  Barrier clusterBarrier;
+  std::map<uint32_t, Barrier> mbarriers;
+  double endsAt = 0;
+};
+
+class Replay {
+public:
+  Replay(const Machine &machine, std::span<const Assignment> clusters, Timeline *timeline)
+      : machine(machine), gpu(machine.gpu), grid(machine.grid), code(machine.code),
+        schedule(machine.schedule), clusters(clusters), isMiddle(!timeline),
+        timeline(grid.options.profile ? timeline : nullptr),
+        l2BytesPerCycle(gpu.l2Gbs * 1e3 / machine.clockMhz),
+        dramBytesPerCycle(gpu.dramGbs * 1e3 / machine.clockMhz),
+        multiprocessors(grid.blocksPerCluster()),
+        slots(std::min<size_t>(machine.resident, clusters.size())),
+        runners(slots.size() * grid.warpsPerCluster()) {
+    for (Multiprocessor &each : multiprocessors)
+      each.codeAt.assign(code.blocks.size(), isMiddle ? 1 : 0);
+    for (uint32_t id = 0; id < runners.size(); ++id) {
+      uint32_t slot = id / grid.warpsPerCluster(), warp = id % grid.warpsPerBlock();
+      uint32_t rank = id % grid.warpsPerCluster() / grid.warpsPerBlock();
+      Multiprocessor &own = multiprocessors[rank];
+      runners[id] = {&slots[slot], &own,
+                     &own.schedulers[(slot * grid.warpsPerBlock() + warp) % schedulerCount], id,
+                     rank};
+      if (this->timeline && id == warp && warp % schedulerCount == 0)
+        runners[id].row = warp / schedulerCount;
+      slots[slot].runners =
+          std::span(runners).subspan(size_t{slot} * grid.warpsPerCluster(), grid.warpsPerCluster());
+    }
+    if (this->timeline)
+      *timeline = {1 / machine.clockMhz,
+                   std::vector<double>(timelineBins),
+                   std::vector<double>(timelineBins),
+                   {(grid.warpsPerBlock() + schedulerCount - 1) / schedulerCount,
+                    std::vector<Activities>(timelineBins)}};
+    totals.steps.resize(grid.options.profile ? schedule.steps.size() : 0);
+  }
+
+  Totals run(double stagger) {
+    for (size_t i = 0; i < slots.size(); ++i)
+      start(slots[i], fullAt = stagger * double(i));
+    while (ended != clusters.size()) {
+      if (agenda.empty())
+        reportDeadlock();
+      Runner &runner = runners[agenda.top().second];
+      agenda.pop();
+      advance(runner);
+    }
+    if (!isMiddle)
+      totals.cycles = lastEnd = std::max({lastEnd, l2.freeAt, dramAll.freeAt, atomics.freeAt});
+    // Writes may lag for longer than the stretch that is measured, but not for ever.
+    totals.cycles = std::max(totals.cycles, std::ranges::max(totals.busy));
+    if (timeline)
+      finishTimeline();
+    return std::move(totals);
+  }
+
+private:
+  // Clusters.
+
+  void start(Slot &slot, double time) {
+    slot.isInFirstWave = !isMiddle && started < slots.size();
+    // The middle is measured only once the multiprocessor is full.
+    bool isMeasured =
+        !isMiddle || (started >= slots.size() && time >= fullAt && measured != clusters.size());
+    slot.totals = isMeasured ? &totals : &unmeasured;
+    slot.startedAt = time;
+    slot.assignment = clusters[isMeasured ? measured++ : started % clusters.size()];
+    slot.liveWarps.assign(grid.blocksPerCluster(), grid.warpsPerBlock());
+    slot.barriers.assign(grid.blocksPerCluster(), {});
+    slot.clusterBarrier = {};
+    slot.mbarriers.clear();
+    double interval = gpu.blockInterval * slot.assignment.copies / gpu.multiprocessors;
+    if (++started > slots.size() || !isMiddle)
+      time = launcher.take(time, interval);
+    time += gpu.blockLatency;
+    const WarpTrace *trace = slot.assignment.trace->warps.data();
+    for (Runner &runner : slot.runners) {
+      runner = {runner.slot,      runner.multiprocessor,
+                runner.scheduler, runner.id,
+                runner.rank,      runner.row,
+                trace++,          time};
+      runner.results.resize(schedule.scoreboards);
+      agenda.emplace(time, runner.id);
+    }
+  }
+
+  void exit(Runner &runner) {
+    Slot &slot = *runner.slot;
+    runner.isBlocked = true;
+    runner.trace = nullptr;
+    slot.endsAt = std::max({slot.endsAt, runner.time, runner.sharedDone});
+    --slot.liveWarps[runner.rank];
+    for (Barrier &barrier : slot.barriers[runner.rank])
+      releaseIfComplete(barrier, runner);
+    releaseClusterIfComplete(slot);
+    if (std::ranges::max(slot.liveWarps) != 0)
+      return;
+    lastEnd = std::max(lastEnd, slot.endsAt);
+    if (slot.totals == &totals) {
+      ++ended;
+      totals.cycles += (slot.endsAt - slot.startedAt) / double(slots.size());
+    }
+    if (isMiddle || started != clusters.size())
+      start(slot, slot.endsAt);
+  }
+
+  [[noreturn]] void reportDeadlock() const {
+    const Runner &stuck = *std::ranges::find_if(runners, &Runner::trace);
+    uint32_t id = schedule.steps[stuck.step - 1].operation;
+    const Function &function = code.program.functions[code.blocks[code.blockOf[id]].function];
+    throw Error(runtime::Status::Refused,
+                code.program.reportInFull(
+                    function.code[code.operations[id]->main].origin, "error",
+                    "this wait never ends when the warps run at a GPU's pace, so there is no "
+                    "estimate; run the kernel with --check or HEDDLE_CHECK=1 to look for a race"));
+  }
+
+  // Warps.
+
+  void advance(Runner &runner) {
+    while (!runner.isBlocked) {
+      if (!agenda.empty() && runner.time > agenda.top().first + tolerance)
+        return agenda.emplace(runner.time, runner.id);
+      if (runner.step != runner.endStep)
+        takeStep(runner);
+      else if (runner.nextVisit != runner.trace->visits.size())
+        visit(runner, runner.trace->visits[runner.nextVisit++]);
+      else
+        return exit(runner);
+    }
+  }
+
+  void visit(Runner &runner, uint32_t block) {
+    const Schedule::Block &steps = schedule.blocks[block];
+    runner.step = steps.begin;
+    runner.endStep = steps.end;
+    runner.firstSlot = std::exchange(runner.nextSlot, runner.nextSlot + code.blocks[block].slots);
+    runner.slot->totals->work += steps.work;
+    double &codeAt = runner.multiprocessor->codeAt[block];
+    if (codeAt == 0)
+      codeAt = runner.time + steps.instructions * gpu.fetchCycles;
+    spend(runner, runner.step, AwaitsCode, codeAt);
+  }
+
+  /// Moves the warp's time on to `until`, if that is later.
+  void spend(Runner &runner, uint32_t step, Activity activity, double until) {
+    if (until <= runner.time)
+      return;
+    Totals &sums = *runner.slot->totals;
+    sums.activities[activity] += until - runner.time;
+    if (!sums.steps.empty())
+      sums.steps[step][activity] += until - runner.time;
+    if (runner.row != Code::none)
+      draw(runner.time, until,
+           [&](size_t bin) -> double & { return timeline->warpgroups[runner.row][bin][activity]; });
+    runner.time = until;
+  }
+
+  /// Only the first multiprocessor of a cluster is counted.
+  void count(const Runner &runner, Unit unit, double cycles) {
+    runner.slot->totals->busy[unit] += runner.rank == 0 ? cycles : 0;
+  }
+
+  void takeStep(Runner &runner) {
+    const Step &step = schedule.steps[runner.step];
+    double now = runner.time;
+    for (uint32_t scoreboard : step.awaited)
+      spend(runner, runner.step, runner.results[scoreboard].second,
+            runner.results[scoreboard].first);
+    if (runner.time > now + tolerance)
+      return;
+
+    now = runner.time;
+    double end = runner.scheduler->issue.take(now, step.instructions);
+    count(runner, Issue, step.instructions / schedulerCount);
+    for (unsigned pipe = 0; pipe < PipeCount; ++pipe)
+      if (step.pipes[pipe] != 0)
+        end = std::max(end, usePipe(runner, Pipe(pipe), now, step.pipes[pipe]) - pipeDepth);
+    if (step.spills != 0)
+      end = std::max(end, accessShared(runner, now, step.spills) - memoryQueueDepth);
+    spend(runner, runner.step, Executing, now + step.cycles);
+    spend(runner, runner.step, BusyPipe, end);
+    ++runner.step;
+    if (step.operation == Code::none)
+      return;
+
+    uint32_t slot = code.slotOf[step.operation];
+    if (slot == Code::none)
+      return perform(runner, step, {}, now);
+    for (uint32_t index = runner.trace->slots[runner.firstSlot + slot];
+         index != 0 && !runner.isBlocked; index = runner.trace->events[index].next)
+      perform(runner, step, runner.trace->events[index], now);
+  }
+
+  double usePipe(Runner &runner, Pipe pipe, double now, double cycles) {
+    constexpr std::array units = {FloatUnit, IntegerUnit, SpecialUnit, DoubleUnit, TensorCores};
+    count(runner, units[pipe], cycles / schedulerCount);
+    double end = runner.scheduler->pipes[pipe].take(now, cycles);
+    if (timeline && pipe == TensorPipe && runner.scheduler == multiprocessors[0].schedulers.data())
+      draw(end - cycles, end, [&](size_t bin) -> double & { return timeline->tensorCores[bin]; });
+    return end;
+  }
+
+  /// Units are taken at `now`, the start of the step, so that they are taken in the order of time.
+  /// The operation itself is issued at the warp's time.
+  void perform(Runner &runner, const Step &step, const Event &event, double now) {
+    const Operation &op = *code.operations[step.operation];
+    Groups &groups = runner.groups[static_cast<size_t>(op.group)];
+    Slot &slot = *runner.slot;
+    switch (op.kind) {
+    case Kind::Shuffle:
+      return access(runner, step, {.passes = 1}, now);
+    case Kind::Load:
+    case Kind::Store:
+    case Kind::Atomic:
+    case Kind::Copy:
+      return access(runner, step, event, now);
+    case Kind::Wgmma:
+      return multiply(runner, step, now);
+    case Kind::TmaLoad:
+    case Kind::TmaStore:
+      return copyByTma(runner, step, event, now);
+    case Kind::Commit:
+      return groups.committed.push_back(groups.latestEnd);
+    case Kind::Wait:
+      if (op.modifiers.back() == "wait_all")
+        groups.committed.push_back(groups.latestEnd);
+      return stall(runner, op.group == Group::Wgmmas ? AwaitsWgmma : AwaitsGlobal,
+                   groups.wait(op.pending));
+    case Kind::Barrier:
+      return arrive(runner, op, event);
+    case Kind::ClusterArrive:
+      ++runner.clusterArrivals;
+      ++slot.clusterBarrier.arrived;
+      slot.clusterBarrier.latest = std::max(slot.clusterBarrier.latest, runner.time);
+      return releaseClusterIfComplete(slot);
+    case Kind::ClusterWait:
+      return await(runner, slot.clusterBarrier, AwaitsBarrier,
+                   slot.clusterBarrier.phases >= runner.clusterArrivals);
+    case Kind::MbarrierInit:
+      slot.mbarriers[event.object] = {.expected = event.count};
+      return;
+    case Kind::MbarrierArrive:
+      return update(runner, event.object, event.count, event.bytes,
+                    std::max(runner.time, runner.sharedDone));
+    case Kind::MbarrierAfterCopies:
+      return update(runner, event.object, event.count, 0, std::max(runner.time, groups.latestEnd));
+    case Kind::MbarrierWait: {
+      Barrier &mbarrier = slot.mbarriers[event.object];
+      stall(runner, AwaitsMbarrier, runner.time + gpu.mbarrierLatency);
+      return await(runner, mbarrier, AwaitsMbarrier, (mbarrier.phases ^ event.count) % 2 != 0);
+    }
+    case Kind::Fence:
+      stall(runner, AwaitsShared, std::max(runner.time + gpu.fenceLatency, runner.sharedDone));
+      if (op.ordersDevice)
+        stall(runner, AwaitsGlobal, std::max(runner.time + gpu.l2Latency, runner.storesDone));
+      return;
+    default:
+      // Only publishing a tensor map has two addresses.
+      return stall(runner, AwaitsGlobal, runner.time + (op.places.size() > 1 ? gpu.l2Latency : 0));
+    }
+  }
+
+  /// At the step that it has just taken.
+  void stall(Runner &runner, Activity activity, double until) {
+    spend(runner, runner.step - 1, activity, until);
+  }
+
+  // Memory and the tensor cores.
+
+  double accessShared(Runner &runner, double now, double cycles) {
+    count(runner, SharedMemory, cycles);
+    runner.multiprocessor->sharedMemory.take(now, cycles);
+    return runner.multiprocessor->threadAccesses.take(now, cycles);
+  }
+
+  void access(Runner &runner, const Step &step, const Event &event, double now) {
+    const Operation &op = *code.operations[step.operation];
+    double cycles = event.passes;
+    if (event.isGlobal) {
+      // What passes through L1 is written there and read again.
+      bool copies = op.kind == Kind::Copy;
+      double filled = (copies ? event.bytes : 0) + (event.usesL1 ? event.sectors * sectorBytes : 0);
+      double moved = copies && !event.usesL1 ? 0 : event.bytes;
+      cycles = std::max(cycles * gpu.lineCycles, (filled * gpu.fillCycles + moved) / lineBytes);
+    }
+    cycles = std::max(cycles, gpu.accessCycles);
+    double served = std::max(accessShared(runner, now, cycles), runner.time + cycles);
+    double done = served + gpu.sharedLatency;
+    stall(runner, BusyPipe, served - memoryQueueDepth);
+    if (!event.isGlobal) {
+      runner.sharedDone = op.kind == Kind::Copy ? runner.sharedDone : served;
+    } else if (op.kind == Kind::Store || (op.kind == Kind::Atomic && op.writes.empty())) {
+      runner.storesDone = std::max(served, transfer(runner, step, event, now)) + gpu.l2Latency;
+      stall(runner, AwaitsGlobal, runner.storesDone - requestQueueDepth);
+    } else {
+      if (event.sectors != 0) {
+        double arrives = std::max(served, transfer(runner, step, event, now));
+        stall(runner, AwaitsGlobal, arrives - requestQueueDepth);
+        done = arrives + latencyOf(runner, step, event);
+      }
+      // L1 answers in order.
+      done = runner.loadsDone = std::max(done, runner.loadsDone);
+    }
+    if (op.kind == Kind::Copy)
+      runner.groups[size_t(Group::Copies)].add(done + gpu.copyLatency);
+    if (step.result != Code::none)
+      runner.results[step.result] = {done, event.isGlobal ? AwaitsGlobal : AwaitsShared};
+  }
+
+  double latencyOf(const Runner &runner, const Step &step, const Event &event) const {
+    const Sharing &sharing = machine.sharing[code.walkOf[step.operation]];
+    double late = runner.slot->isInFirstWave ? sharing.lateAtFirst : sharing.lateAfterwards;
+    double fromDram = gpu.dramLatency - gpu.l2Latency + gpu.dramLoadLatency * dramAll.congestion();
+    return gpu.l2Latency + gpu.l2LoadLatency * l2.congestion() +
+           (event.newSectors != 0 ? late * fromDram : 0);
+  }
+
+  /// When the bytes have had their turn on the way to or from L2, in L2 and in DRAM.
+  double transfer(Runner &runner, const Step &step, const Event &event, double now) {
+    Kind kind = code.operations[step.operation]->kind;
+    bool stores = kind == Kind::Store || kind == Kind::TmaStore, updates = kind == Kind::Atomic;
+    double bytes = event.sectors * sectorBytes, copies = runner.slot->assignment.copies;
+    double done = stores || updates ? runner.multiprocessor->toL2.take(now, bytes / gpu.storeBytes)
+                                    : receive(runner, runner.rank, now, bytes);
+
+    // L2 writes at half the rate at which it reads.
+    double cycles =
+        std::max(bytes * (stores || updates ? 2 : 1), event.requests * gpu.requestBytes) * copies /
+        l2BytesPerCycle;
+    Totals &sums = *runner.slot->totals;
+    const Sharing &sharing = machine.sharing[code.walkOf[step.operation]];
+    done = std::max(done, l2.take(now, cycles, gpu.driftCycles));
+    if (updates) {
+      double inTurn = event.sectors * copies * gpu.atomicCycles / sharing.slices;
+      done = std::max(done, atomics.take(now, inTurn));
+      cycles = std::max(cycles, inTurn);
+    }
+    sums.busy[L2] += cycles;
+    if (event.newSectors == 0)
+      return done;
+
+    double newBytes = event.newSectors * sectorBytes, share = copies * sharing.fetched;
+    double written = newBytes * share * (stores || updates ? 1 : machine.evictions);
+    double fetched = stores ? 0 : std::max(newBytes, event.newLines * gpu.dramRequestBytes) * share;
+    double moved = fetched + written;
+    sums.dramBytes += written + (stores ? 0 : newBytes * share);
+    sums.busy[Dram] += moved / dramBytesPerCycle;
+    // L2 holds writes back, up to a quarter of its size, and reads go first.
+    double lag = gpu.l2Mib * (1 << 18) / dramBytesPerCycle;
+    done = std::max(done, dramAll.take(now, moved / dramBytesPerCycle, gpu.driftCycles) - lag);
+    if (!stores)
+      done = std::max(done, dramReads.take(now, fetched / dramBytesPerCycle, gpu.driftCycles));
+    return done;
+  }
+
+  double receive(const Runner &runner, unsigned rank, double now, double bytes) {
+    double cycles = bytes / gpu.loadBytes, end = multiprocessors[rank].fromL2.take(now, cycles);
+    runner.slot->totals->busy[L2Link] += rank == 0 ? cycles : 0;
+    if (timeline && rank == 0)
+      draw(end - cycles, end, [&](size_t bin) -> double & { return timeline->loads[bin]; });
+    return end;
+  }
+
+  void copyByTma(Runner &runner, const Step &step, const Event &event, double now) {
+    stall(runner, Executing, runner.time + gpu.tmaInterval);
+    double done = std::max({runner.time, runner.multiprocessor->tma.take(now, event.requests),
+                            transfer(runner, step, event, now)});
+    double passes = gpu.fillCycles * event.bytes / lineBytes;
+    if (code.operations[step.operation]->kind == Kind::TmaStore) {
+      count(runner, SharedMemory, passes);
+      runner.multiprocessor->sharedMemory.take(now, passes);
+      return runner.groups[size_t(Group::TmaStores)].add(done + gpu.tmaLatency);
+    }
+    double latency = latencyOf(runner, step, event) + gpu.tmaLatency;
+    for (unsigned rank : EachLane(event.count)) {
+      double arrives = done;
+      if (rank != runner.rank)
+        arrives = std::max(done, receive(runner, rank, now, event.sectors * sectorBytes));
+      runner.slot->totals->busy[SharedMemory] += rank == 0 ? passes : 0;
+      multiprocessors[rank].sharedMemory.take(now, passes);
+      update(runner, addressInBlock(event.object, rank), 0, -event.bytes, arrives + latency,
+             /*isThread=*/false);
+    }
+  }
+
+  void multiply(Runner &runner, const Step &step, double now) {
+    const Operation &op = *code.operations[step.operation];
+    // A row of an operand has 32 bytes. The four warps read B together, and each its own rows of A.
+    double passes = (op.n / 4.0 + (op.hasAInRegisters ? 0 : 16)) * sectorBytes / lineBytes;
+    count(runner, SharedMemory, passes);
+    double cycles = std::max<double>(step.tensorCycles, passes * schedulerCount);
+    std::deque<double> &queued = runner.scheduler->wgmmas;
+    if (double(queued.size()) >= gpu.wgmmaQueue) {
+      stall(runner, AwaitsWgmma, queued.front());
+      queued.pop_front();
+    }
+    double end =
+        std::max({runner.time + cycles, usePipe(runner, TensorPipe, now, step.tensorCycles),
+                  runner.multiprocessor->sharedMemory.take(now, passes)});
+    double done = queued.emplace_back(end) + gpu.wgmmaLatency;
+    runner.groups[size_t(Group::Wgmmas)].add(done);
+    if (schedule.serializesWgmma)
+      stall(runner, AwaitsWgmma, done);
+  }
+
+  // Barriers.
+
+  void await(Runner &runner, Barrier &barrier, Activity activity, bool hasEnded) {
+    if (hasEnded)
+      return stall(runner, activity, barrier.endedAt);
+    runner.isBlocked = true;
+    barrier.waiters.push_back(&runner);
+  }
+
+  void endPhase(Barrier &barrier, Activity activity, double latency) {
+    ++barrier.phases;
+    barrier.arrived = 0;
+    barrier.endedAt = barrier.latest + latency;
+    for (Runner *waiter : barrier.waiters) {
+      stall(*waiter, activity, barrier.endedAt);
+      waiter->isBlocked = false;
+      agenda.emplace(waiter->time, waiter->id);
+    }
+    barrier.waiters.clear();
+  }
+
+  void arrive(Runner &runner, const Operation &op, const Event &event) {
+    Barrier &barrier = runner.slot->barriers[runner.rank][event.object];
+    barrier.expected = event.count;
+    ++barrier.arrived;
+    barrier.latest = std::max({barrier.latest, runner.time, runner.sharedDone});
+    releaseIfComplete(barrier, runner);
+    if (!op.onlyArrives)
+      await(runner, barrier, AwaitsBarrier, barrier.arrived == 0);
+  }
+
+  void releaseIfComplete(Barrier &barrier, const Runner &runner) {
+    uint32_t expected = barrier.expected ? barrier.expected : runner.slot->liveWarps[runner.rank];
+    if (barrier.arrived != 0 && barrier.arrived >= expected)
+      endPhase(barrier, AwaitsBarrier, gpu.barrierLatency);
+  }
+
+  void releaseClusterIfComplete(Slot &slot) {
+    Barrier &barrier = slot.clusterBarrier;
+    if (barrier.arrived != 0 && std::ranges::none_of(slot.runners, [&](const Runner &runner) {
+          return runner.trace && runner.clusterArrivals == barrier.phases;
+        }))
+      endPhase(barrier, AwaitsBarrier, gpu.l2Latency);
+  }
+
+  /// Counts arrivals and bytes at an mbarrier at once, though they come only at `time`.
+  void update(Runner &runner, uint32_t object, uint32_t arrivals, int64_t bytes, double time,
+              bool isThread = true) {
+    Barrier &mbarrier = runner.slot->mbarriers[object];
+    // The way to another multiprocessor is about two thirds of that to L2 and back.
+    if (isThread && object != addressInBlock(object, runner.rank))
+      time += gpu.l2Latency * 2 / 3;
+    mbarrier.arrived += arrivals;
+    mbarrier.bytes += bytes;
+    mbarrier.latest = std::max(mbarrier.latest, time);
+    if (mbarrier.arrived >= mbarrier.expected && mbarrier.bytes == 0)
+      endPhase(mbarrier, AwaitsMbarrier, gpu.mbarrierLatency);
+  }
+
+  // The timeline.
+
+  template <typename Row>
+  static void halve(std::vector<Row> &bins) {
+    auto numbers = std::span(reinterpret_cast<double *>(bins.data()),
+                             bins.size() * sizeof(Row) / sizeof(double));
+    size_t width = numbers.size() / bins.size();
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      size_t from = i / width * 2 * width + i % width;
+      numbers[i] = from < numbers.size() ? (numbers[from] + numbers[from + width]) / 2 : 0;
+    }
+  }
+
+  template <typename BinAt>
+  void draw(double from, double to, BinAt binAt) {
+    for (; to >= binCycles * timelineBins; binCycles *= 2) {
+      halve(timeline->tensorCores);
+      halve(timeline->loads);
+      for (std::vector<Activities> &row : timeline->warpgroups)
+        halve(row);
+    }
+    from /= binCycles;
+    to /= binCycles;
+    for (auto bin = static_cast<size_t>(from); double(bin) < to; ++bin)
+      binAt(bin) += std::min(to, double(bin + 1)) - std::max(from, double(bin));
+  }
+
+  void finishTimeline() {
+    size_t bins = std::min(timelineBins, static_cast<size_t>(lastEnd / binCycles) + 1);
+    timeline->binMicroseconds = binCycles / machine.clockMhz;
+    timeline->tensorCores.resize(bins);
+    timeline->loads.resize(bins);
+    for (std::vector<Activities> &row : timeline->warpgroups)
+      row.resize(bins);
+  }
+
+  const Machine &machine;
+  const Gpu &gpu;
+  const Grid &grid;
+  const Code &code;
+  const Schedule &schedule;
+  std::span<const Assignment> clusters;
+  bool isMiddle;
+  Timeline *timeline;
+  double binCycles = 1;
+  double l2BytesPerCycle, dramBytesPerCycle;
+
+  std::vector<Multiprocessor> multiprocessors;
+  std::vector<Slot> slots;
+  std::vector<Runner> runners;
+  Queue launcher, atomics;
+  CommonQueue l2, dramReads, dramAll;
+  using Entry = std::pair<double, uint32_t>;
+  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> agenda;
+
+  size_t started = 0, measured = 0, ended = 0;
+  double fullAt = 0, lastEnd = 0;
+  Totals totals, unmeasured;
+};
+
+void addTo(std::span<double> sums, std::span<const double> parts, double times) {
+  for (size_t i = 0; i < sums.size(); ++i)
+    sums[i] += parts[i] * times;
+}
+
+} // namespace
+
+void Totals::add(const Totals &other, double times) {
+  cycles += other.cycles * times;
+  work += other.work * times;
+  dramBytes += other.dramBytes * times;
+  addTo(busy, other.busy, times);
+  addTo(activities, other.activities, times);
+  for (size_t step = 0; step < steps.size(); ++step)
+    addTo(steps[step], other.steps[step], times);
+}
+
+Totals replayLaunch(const Machine &machine, std::span<const Assignment> clusters,
+                    Timeline &timeline) {
+  return Replay(machine, clusters, &timeline).run(0);
+}
+
+Totals replayMiddle(const Machine &machine, std::span<const Assignment> clusters, double stagger) {
+  return Replay(machine, clusters, nullptr).run(stagger);
+}
+
+} // namespace heddle::sim::timing

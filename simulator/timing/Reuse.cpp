@@ -1,0 +1,135 @@
+#include "simulator/timing/Reuse.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace heddle::sim::timing {
+namespace {
+
+/// Addresses pass from one slice of L2 to another after this many bytes.
+constexpr double sliceBytes = 512;
+
+struct Ratio {
+  double part = 0, whole = 0;
+  double valueOr(double otherwise) const { return whole > 0 ? part / whole : otherwise; }
+};
+
+/// The walks that clusters have made by one operation. Two overlap if they step on the same places.
+class Footprints {
+public:
+  explicit Footprints(const Walk &shape)
+      : step(std::max<uint64_t>(std::abs(shape.stride), 1)), span(double(step * shape.length)) {}
+
+  /// Adds a walk, and gives the part of it that L2 does not hold. `clock` counts bytes into L2.
+  double add(uint64_t start, uint64_t wave, double clock, double l2Bytes) {
+    Key key{start % step, start};
+    double missing = 1;
+    auto consider = [&](const auto &entry) {
+      const auto &[other, visit] = entry;
+      if (other.first == key.first && (visit.wave == wave || clock - visit.clock < l2Bytes))
+        missing = std::min(missing, std::abs(double(other.second) - double(start)) / span);
+    };
+    auto above = visits.lower_bound(key);
+    if (above != visits.end())
+      consider(*above);
+    if (above != visits.begin())
+      consider(*std::prev(above));
+    visits[key] = {wave, clock};
+    return missing;
+  }
+
+private:
+  using Key = std::pair<uint64_t, uint64_t>;
+  struct Visit {
+    uint64_t wave;
+    double clock;
+  };
+
+  uint64_t step;
+  double span;
+  std::map<Key, Visit> visits;
+};
+
+std::vector<Ratio> replayStarts(const Starts &starts, std::span<const Walk> typical,
+                                const Crowd &crowd) {
+  std::vector<Footprints> footprints(typical.begin(), typical.end());
+  std::vector<Ratio> fetched(typical.size());
+  double clock = 0;
+  for (uint64_t cluster = 0; cluster < starts.size(); ++cluster) {
+    for (size_t i = 0; i < typical.size(); ++i) {
+      const Walk &walk = starts[cluster][i];
+      double missing = 1;
+      if (walk.exists() && typical[i].exists()) {
+        missing = footprints[i].add(walk.start, cluster / crowd.wave, clock, crowd.l2Bytes);
+        fetched[i].part += missing;
+        fetched[i].whole += 1;
+      }
+      clock += missing * typical[i].newBytes;
+    }
+  }
+  return fetched;
+}
+
+} // namespace
+
+std::vector<double> countPlaces(const Starts &starts, size_t walks, const Crowd &crowd) {
+  uint64_t running = std::min(crowd.wave, crowd.clusters);
+  std::vector<double> counts;
+  for (size_t i = 0; i < walks; ++i) {
+    std::set<uint64_t> places;
+    Ratio distinct;
+    for (uint64_t cluster = 0; cluster < std::min<uint64_t>(starts.size(), running); ++cluster) {
+      if (const Walk &walk = starts[cluster][i]; walk.exists()) {
+        distinct.part += places.insert(walk.start).second ? 1 : 0;
+        distinct.whole += 1;
+      }
+    }
+    counts.push_back(distinct.valueOr(1) * double(running));
+  }
+  return counts;
+}
+
+std::vector<Sharing> findSharing(const Starts &starts, std::span<const Walk> typical,
+                                 const Crowd &crowd) {
+  std::vector<Ratio> seen = replayStarts(starts, typical, crowd);
+  std::vector<double> places = countPlaces(starts, typical.size(), crowd);
+
+  // A walk that begins too late to be probed is taken to be shared as the others in its array are.
+  using ArrayKey = std::pair<uint64_t, bool>;
+  auto keyOf = [](const Walk &walk) { return ArrayKey(walk.array.begin, walk.stores); };
+  std::map<ArrayKey, Ratio> byArray;
+  for (size_t i = 0; i < typical.size(); ++i) {
+    byArray[keyOf(typical[i])].part += seen[i].valueOr(0) * typical[i].newBytes;
+    byArray[keyOf(typical[i])].whole += seen[i].whole > 0 ? typical[i].newBytes : 0;
+  }
+  std::vector<Sharing> sharing(typical.size());
+  std::map<ArrayKey, double> fetchedBytes, bytesOfWave;
+  for (size_t i = 0; i < typical.size(); ++i) {
+    const Walk &walk = typical[i];
+    sharing[i].fetched = seen[i].valueOr(byArray[keyOf(walk)].valueOr(1));
+    fetchedBytes[keyOf(walk)] += sharing[i].fetched * walk.newBytes * double(crowd.clusters);
+    bytesOfWave[keyOf(walk)] += places[i] * walk.newBytes;
+  }
+
+  double waves = std::max(double(crowd.clusters) / double(crowd.wave), 1.0);
+  for (size_t i = 0; i < typical.size(); ++i) {
+    const Walk &walk = typical[i];
+    auto bytes = double(walk.array.end - walk.array.begin);
+    sharing[i].slices = std::max(std::min(bytes, bytesOfWave[keyOf(walk)]) / sliceBytes, 1.0);
+    if (walk.newBytes == 0)
+      continue;
+    if (!walk.stores && std::ranges::count(crowd.cached, walk.array.begin, &AddressRange::begin)) {
+      sharing[i] = {0, 0, 0, sharing[i].slices};
+    } else if (bytes <= crowd.l2Bytes) {
+      // It comes from DRAM once at most.
+      sharing[i].fetched *= std::min(1.0, bytes / fetchedBytes[keyOf(walk)]);
+      sharing[i].lateAfterwards =
+          std::clamp((bytes / bytesOfWave[keyOf(walk)] - 1) / std::max(waves - 1, 1e-3),
+                     sharing[i].fetched * (1 - 1 / waves), 1.0);
+    }
+  }
+  return sharing;
+}
+
+} // namespace heddle::sim::timing
