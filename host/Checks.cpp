@@ -50,17 +50,23 @@ void Checks::applyTo(runtime::Device &device) {
   } else if (guards && probes != Probes::None) {
     refuse({}, "on a GPU, a trace would time the checks; leave out --check and --timeout");
   }
-  if (guards || printsBuffers || probes != Probes::None)
+  if (estimator && !simulated)
+    refuse({},
+           "an estimate needs the simulator; choose it with device=\"sim\" or HEDDLE_DEVICE=sim");
+  if (guards || printsBuffers || probes != Probes::None || estimator)
     observer = watchLaunches(
         device,
         {simulated, probes, printsBuffers,
          guards ? std::optional(sim::probes::Guards{.checksBounds = options.check,
                                                     .launchSeconds = options.timeoutSeconds})
-                : std::nullopt});
+                : std::nullopt,
+         estimator, options, gpu});
 }
 
 void Checks::watch(const runtime::Function &function, runtime::Call &call) const {
   call.observer = observer.get();
+  if (estimator)
+    estimator->expect(function);
   if (!function.takesGrid)
     call.poll = [deadline = Deadline(function.location, "the program's loop",
                                      options.timeoutSeconds)]() mutable { return deadline.poll(); };

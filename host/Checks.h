@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/driver/Compiler.h"
+#include "host/Estimator.h"
 #include "host/Failure.h"
 #include "runtime/Call.h"
 #include "simulator/Simulator.h"
@@ -13,6 +14,10 @@ struct Checks {
   /// The names of warnings to leave out.
   std::vector<std::string> suppressed;
   bool printsBuffers = false;
+  /// If set, launches are estimated, and it decides which are made as well.
+  std::shared_ptr<Estimator> estimator;
+  /// For the estimates of a profile, as for `chooseGpu`.
+  std::string gpu;
   /// For the calls that follow `applyTo`; null if launches need no watching.
   std::shared_ptr<runtime::Observer> observer;
 

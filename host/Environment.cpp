@@ -113,8 +113,14 @@ static std::vector<std::string> findAll(const char *variable, const char *inTool
 Toolkit findToolkit(const std::string &tritonPackage) {
   std::vector libdevices = findAll("HEDDLE_LIBDEVICE", "nvvm/libdevice/libdevice.10.bc",
                                    "backends/nvidia/lib/libdevice.10.bc", tritonPackage);
-  return {findAll("HEDDLE_PTXAS", "bin/ptxas", "backends/nvidia/bin/ptxas", tritonPackage),
-          libdevices.empty() ? "" : libdevices.front()};
+  std::vector assemblers =
+      findAll("HEDDLE_PTXAS", "bin/ptxas", "backends/nvidia/bin/ptxas", tritonPackage);
+  // Triton has a second one, and only that may take the version of PTX that Triton writes.
+  for (const std::string &newer :
+       findAll("HEDDLE_PTXAS", "bin/ptxas", "backends/nvidia/bin/ptxas-blackwell", tritonPackage))
+    if (!llvm::is_contained(assemblers, newer))
+      assemblers.push_back(newer);
+  return {assemblers, libdevices.empty() ? "" : libdevices.front()};
 }
 
 std::string findAmdLibraries(const std::string &tritonPackage) {

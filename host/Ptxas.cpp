@@ -2,12 +2,13 @@
 
 #include "host/Workshop.h"
 
-#include "llvm/ADT/StringRef.h"
+#include "llvm/ADT/StringExtras.h"
 
 namespace heddle::host {
 
-std::string runPtxas(std::span<const std::string> assemblers, std::string_view ptx,
-                     const std::string &target, std::string &warnings, const Deadline &deadline) {
+static std::string runWith(const char *option, std::span<const std::string> assemblers,
+                           std::string_view ptx, const std::string &target, std::string &warnings,
+                           const Deadline &deadline) {
   if (assemblers.empty())
     refuse({}, "a cubin needs ptxas, and there is none; install the CUDA toolkit or Triton, or set "
                "HEDDLE_PTXAS");
@@ -17,8 +18,7 @@ std::string runPtxas(std::span<const std::string> assemblers, std::string_view p
     Workshop shop;
     std::string input = shop.add("kernel.ptx", ptx), output = shop.folder + "/kernel.cubin";
     Workshop::Outcome outcome =
-        shop.run({{ptxas, "--generate-line-info", "--gpu-name", target, input, "-o", output}},
-                 output, deadline);
+        shop.run({{ptxas, option, "--gpu-name", target, input, "-o", output}}, output, deadline);
     if (outcome.succeeded) {
       warnings += outcome.log;
       return std::move(outcome.product);
@@ -36,6 +36,35 @@ std::string runPtxas(std::span<const std::string> assemblers, std::string_view p
   if (allTooOld)
     throw PtxasTooOld(failure);
   throw Failure(failure);
+}
+
+std::string runPtxas(std::span<const std::string> assemblers, std::string_view ptx,
+                     const std::string &target, std::string &warnings, const Deadline &deadline) {
+  return runWith("--generate-line-info", assemblers, ptx, target, warnings, deadline);
+}
+
+std::string describeAssembly(std::span<const std::string> assemblers, std::string_view ptx,
+                             const std::string &target) {
+  std::string log;
+  runWith("--verbose", assemblers, ptx, target, log, Deadline());
+  return log;
+}
+
+sim::timing::Assembly readAssembly(std::string_view description, std::string_view kernel) {
+  llvm::StringRef log = description;
+  std::string quoted = "'" + std::string(kernel) + "'";
+  llvm::StringRef own = log.split("entry function " + quoted).second;
+  auto numberBefore = [&](llvm::StringRef words) {
+    uint32_t number = 0;
+    own.split(words).first.rsplit(' ').second.getAsInteger(10, number);
+    return number;
+  };
+  auto serializes = [&](llvm::StringRef line) {
+    return line.contains("instructions are serialized") && line.contains(quoted);
+  };
+  return {numberBefore(" registers"),
+          numberBefore(" bytes spill stores") + numberBefore(" bytes spill loads"),
+          llvm::any_of(llvm::split(log, '\n'), serializes)};
 }
 
 } // namespace heddle::host

@@ -12,8 +12,8 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 
 # A developer's own settings must not decide where the tests run.
-SETTINGS = """ALIAS CACHE_BYTES CHECK DEVICE DISABLE DUMP EXPLAIN PRINT_BUFFERS PROFILE SIM_SMS
-    SUPPRESS TARGET TIMEOUT TRACE TRACE_LOOPS TUNING"""
+SETTINGS = """ALIAS AUTOTUNE_TOP CACHE_BYTES CHECK DEVICE DISABLE DUMP EXPLAIN GPU PRINT_BUFFERS
+    PROFILE SIM_SMS SUPPRESS TARGET TIMEOUT TRACE TRACE_LOOPS TUNING"""
 for variable in SETTINGS.split():
     os.environ.pop(f"HEDDLE_{variable}", None)
 os.environ["HEDDLE_CHECK"] = "1"

@@ -24,18 +24,37 @@ Probes Recorder::probes() const {
   return chosen;
 }
 
+KernelProfile &Recorder::profileOf(const runtime::CodeImage &image, std::string_view kernel) {
+  for (KernelProfile &each : profiles)
+    if (each.name == kernel && each.assembly == image.text)
+      return each;
+  profiles.push_back({std::string(kernel), std::string(image.target), std::string(image.text)});
+  return profiles.back();
+}
+
 void Recorder::addProfile(const runtime::CodeImage &image, std::string_view kernel,
                           const sim::Profile &lines) {
   std::scoped_lock lock(mutex);
-  auto found = std::ranges::find_if(profiles, [&](const KernelProfile &each) {
-    return each.name == kernel && each.assembly == image.text;
-  });
-  if (found == profiles.end())
-    found = profiles.insert(
-        found, {std::string(kernel), std::string(image.target), std::string(image.text)});
-  ++found->launches;
+  KernelProfile &profile = profileOf(image, kernel);
+  ++profile.launches;
   for (const auto &[line, counters] : lines)
-    found->lines[line] += counters;
+    profile.lines[line] += counters;
+}
+
+void Recorder::addEstimate(const runtime::CodeImage &image, const std::string &gpu,
+                           const sim::timing::Estimate &estimate) {
+  std::scoped_lock lock(mutex);
+  KernelProfile &profile = profileOf(image, estimate.kernel);
+  profile.gpu = gpu;
+  ++profile.estimates;
+  profile.microseconds += estimate.microseconds;
+  for (const auto &[line, activities] : estimate.lines) {
+    profile.lines.try_emplace(line);
+    for (auto [sum, part] : llvm::zip(profile.times[line], activities))
+      sum += part;
+  }
+  if (estimate.microseconds > profile.longest.microseconds)
+    profile.longest = estimate;
 }
 
 std::vector<KernelProfile> Recorder::takeProfiles() {

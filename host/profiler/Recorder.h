@@ -4,6 +4,7 @@
 #include "compiler/driver/Compiler.h"
 #include "simulator/Simulator.h"
 #include "simulator/probes/Probes.h"
+#include "simulator/timing/Estimate.h"
 
 #include <mutex>
 
@@ -17,6 +18,13 @@ struct KernelProfile {
   std::string assembly;
   uint64_t launches = 0;
   sim::Profile lines;
+
+  /// The estimates: their sum, its parts by line, and the longest. AMD's kernels have none.
+  std::string gpu;
+  uint64_t estimates = 0;
+  double microseconds = 0;
+  std::map<sim::SourceLine, sim::timing::Activities> times;
+  sim::timing::Estimate longest;
 
   sim::Counters total() const;
 };
@@ -49,6 +57,8 @@ public:
 
   void addProfile(const runtime::CodeImage &image, std::string_view kernel,
                   const sim::Profile &lines);
+  void addEstimate(const runtime::CodeImage &image, const std::string &gpu,
+                   const sim::timing::Estimate &estimate);
   /// Launches the kernel, and keeps its timeline in place of that of its last launch.
   runtime::Status trace(const sim::probes::Request &request, bool simulated);
 
@@ -65,6 +75,8 @@ private:
     bool simulated;
     sim::probes::Timeline timeline;
   };
+
+  KernelProfile &profileOf(const runtime::CodeImage &image, std::string_view kernel);
 
   mutable std::mutex mutex;
   Probes chosen;

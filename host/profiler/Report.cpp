@@ -8,9 +8,12 @@
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/Path.h"
 
+#include <cmath>
+#include <numeric>
 #include <set>
 
 namespace json = llvm::json;
+namespace timing = heddle::sim::timing;
 using heddle::sim::concat;
 using heddle::sim::Counters;
 
@@ -71,7 +74,7 @@ std::vector<std::string> advise(const Counters &line, const Counters &total) {
         "uncoalesced: {0:F1} sectors are moved for each that is used; neighbouring lanes should "
         "touch neighbouring addresses",
         double(line.globalSectors) / double(line.usedSectors)));
-  if (20 * line.sharedBankConflicts >= total.warpInstructions)
+  if (line.sharedBankConflicts != 0 && 20 * line.sharedBankConflicts >= total.warpInstructions)
     advice.push_back(llvm::formatv("bank conflicts: {0:N} extra passes through shared memory",
                                    line.sharedBankConflicts));
   return advice;
@@ -81,6 +84,44 @@ std::string shorten(llvm::StringRef text) {
   constexpr size_t width = 60;
   text = text.ltrim();
   return text.size() <= width ? text.str() : json::fixUTF8(text.take_front(width - 3)) + "...";
+}
+
+double sumOf(const timing::Activities &parts) { return std::reduce(parts.begin(), parts.end()); }
+
+timing::Activities timeAt(const KernelProfile &kernel, const sim::SourceLine &place) {
+  auto found = kernel.times.find(place);
+  return found != kernel.times.end() ? found->second : timing::Activities();
+}
+
+/// Without the overhead of the launches, which belongs to no line.
+timing::Activities totalTime(const KernelProfile &kernel) {
+  timing::Activities total = {};
+  for (const auto &[place, activities] : kernel.times)
+    for (auto [sum, part] : llvm::zip(total, activities))
+      sum += part;
+  return total;
+}
+
+/// The lines that take most of the warps' time, and what on.
+std::string tabulateTime(const KernelProfile &kernel) {
+  if (kernel.estimates == 0)
+    return "";
+  std::string text = llvm::formatv("estimate for {0}: {1:F1} us, bound by {2}\n", kernel.gpu,
+                                   kernel.microseconds, kernel.longest.boundBy);
+  double total = sumOf(totalTime(kernel));
+  for (const auto &[place, activities] : kernel.times) {
+    const auto *most = llvm::max_element(activities);
+    if (place.line != 0 && 10 * sumOf(activities) >= total)
+      text += llvm::formatv("  {0}:{1} takes {2:P0} of the warps' time; most of that: {3}\n",
+                            llvm::sys::path::filename(Sources::printable(place.file)), place.line,
+                            sumOf(activities) / total,
+                            timing::activityNames[most - activities.begin()]);
+  }
+  return text;
+}
+
+uint64_t launchesOf(const KernelProfile &kernel) {
+  return std::max(kernel.launches, kernel.estimates);
 }
 
 std::string tabulate(const KernelProfile &kernel, Sources &sources) {
@@ -112,8 +153,10 @@ std::string tabulate(const KernelProfile &kernel, Sources &sources) {
   for (const Row &row : rows)
     for (auto [width, cell] : llvm::zip(widths, row))
       width = std::max(width, cell.size());
-  std::string table = concat("kernel '", kernel.name, "' for ", kernel.target, ", ",
-                             kernel.launches, kernel.launches == 1 ? " launch\n" : " launches\n");
+  std::string table =
+      concat("kernel '", kernel.name, "' for ", kernel.target, ", ", launchesOf(kernel),
+             launchesOf(kernel) == 1 ? " launch\n" : " launches\n");
+  table += tabulateTime(kernel);
   for (const Row &row : rows) {
     std::string line;
     for (size_t i = 0; i < widths.size(); ++i) {
@@ -148,6 +191,50 @@ json::Object describe(const Counters &counters) {
   return object;
 }
 
+json::Object describeParts(std::span<const double> parts, std::span<const std::string_view> names) {
+  json::Object object;
+  for (auto [part, name] : llvm::zip(parts, names))
+    if (part > 0)
+      object[llvm::StringRef(name)] = part;
+  return object;
+}
+
+void addTime(json::Object &object, const timing::Activities &microseconds) {
+  object["estimated_us"] = sumOf(microseconds);
+  object["warps_us"] = describeParts(microseconds, timing::activityNames);
+}
+
+json::Array percentages(std::span<const double> parts) {
+  json::Array rounded;
+  for (double part : parts)
+    rounded.push_back(std::lround(100 * part));
+  return rounded;
+}
+
+json::Value describeEstimate(const KernelProfile &kernel) {
+  if (kernel.estimates == 0)
+    return nullptr;
+  const timing::Timeline &timeline = kernel.longest.timeline;
+  json::Array warpgroups, names;
+  for (const std::vector<timing::Activities> &row : timeline.warpgroups) {
+    json::Array bins;
+    for (const timing::Activities &bin : row)
+      bins.push_back(percentages(bin));
+    warpgroups.push_back(std::move(bins));
+  }
+  for (llvm::StringRef name : timing::activityNames)
+    names.push_back(name);
+  return json::Object{{"gpu", json::fixUTF8(kernel.gpu)},
+                      {"estimated_us", kernel.microseconds},
+                      {"bound_by", llvm::StringRef(kernel.longest.boundBy)},
+                      {"busy", describeParts(kernel.longest.busy, timing::unitNames)},
+                      {"activities", std::move(names)},
+                      {"timeline", json::Object{{"bin_us", timeline.binMicroseconds},
+                                                {"tensor_cores", percentages(timeline.tensorCores)},
+                                                {"loads", percentages(timeline.loads)},
+                                                {"warpgroups", std::move(warpgroups)}}}};
+}
+
 json::Object describe(const KernelProfile &kernel, Sources &sources) {
   constexpr uint32_t context = 2;
   std::map<sim::SourceLine, json::Array> tiles = findTiles(kernel);
@@ -167,6 +254,7 @@ json::Object describe(const KernelProfile &kernel, Sources &sources) {
   for (const sim::SourceLine &place : shown) {
     Counters counters = kernel.lines.contains(place) ? kernel.lines.at(place) : Counters();
     json::Object line = describe(counters);
+    addTime(line, timeAt(kernel, place));
     line["file"] = json::fixUTF8(place.file);
     line["line"] = place.line;
     line["text"] = sources.text(place);
@@ -174,10 +262,13 @@ json::Object describe(const KernelProfile &kernel, Sources &sources) {
     line["tiles"] = std::move(tiles[place]);
     lines.push_back(std::move(line));
   }
+  json::Object sums = describe(total);
+  addTime(sums, totalTime(kernel));
   return json::Object{{"name", kernel.name},
                       {"target", kernel.target},
-                      {"launches", kernel.launches},
-                      {"total", describe(total)},
+                      {"launches", launchesOf(kernel)},
+                      {"total", std::move(sums)},
+                      {"estimate", describeEstimate(kernel)},
                       {"lines", std::move(lines)}};
 }
 

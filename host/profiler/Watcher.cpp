@@ -49,6 +49,24 @@ public:
                 const runtime::Launch &launch) override {
     if (sim::volume(launch.grid) == 0)
       return module.launch(kernel, launch);
+    auto make = [&] { return makeLaunch(image, module, kernel, launch); };
+    if (watch.estimator)
+      return watch.estimator->launch(image, kernel, launch, watch.options, make);
+    if (watch.probes == Probes::Layouts && !isAmd(image.target)) {
+      // A launch that faults still has its counts, and says itself what is wrong.
+      Status status =
+          Estimator({.gpu = watch.gpu}).launch(image, kernel, launch, watch.options, [] {
+            return Status();
+          });
+      if (status.code == Status::Usage || status.message.find("interrupted") != std::string::npos)
+        return status;
+    }
+    return make();
+  }
+
+private:
+  Status makeLaunch(const runtime::CodeImage &image, runtime::Module &module,
+                    std::string_view kernel, const runtime::Launch &launch) {
     if (watch.guards && isAmd(image.target))
       return {Status::Refused, "error: on an AMD GPU, --check and --timeout need the simulator\n"};
     sim::probes::Request request{device, image, kernel, launch};
@@ -66,7 +84,6 @@ public:
     return watch.printsBuffers && !status.failed() ? printBuffers(device, kernel, launch) : status;
   }
 
-private:
   runtime::Device &device;
   Watch watch;
 };

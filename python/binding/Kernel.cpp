@@ -113,6 +113,9 @@ host::Checks Kernel::prepare() const {
   host::Checks checks;
   if (device->ordinal() < 0)
     checks.options.multiprocessors = host::simulatedMultiprocessors(multiprocessors);
+  if ((checks.estimator = currentEstimator()))
+    checks.options.multiprocessors =
+        checks.estimator->multiprocessorsFor(program->target(), checks.options.multiprocessors);
   checks.applyTo(*device);
   return checks;
 }

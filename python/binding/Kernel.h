@@ -65,6 +65,9 @@ uint32_t narrow(int64_t value, const char *what);
 /// Each of these adds its file's part of the module.
 void bindLauncher(nanobind::module_ &module);
 void bindProfiler(nanobind::module_ &module);
+
+/// The one that heddle/timing.py wants for a launch that is made now, or null.
+std::shared_ptr<host::Estimator> currentEstimator();
 void bindTensorCalls(nanobind::class_<Kernel> &kernel);
 
 } // namespace heddle::python

@@ -144,6 +144,7 @@ static void bindCompiler(nb::module_ &module) {
   module.def("target_to_compile", &host::targetToCompile);
   module.def("shared_memory_limit", &sharedMemoryLimit);
   module.def("environment_variable", &host::environmentVariable);
+  module.def("environment_count", &host::environmentCount);
   module.def("environment_flag", &host::environmentFlag);
   module.def("library_path", [] { return host::libraryPath().string(); });
   module.def("build_id", &host::buildId);

@@ -1,10 +1,12 @@
-// What heddle/profiler.py is made of.
+// What heddle/profiler.py and heddle/timing.py are made of.
 #include "host/Checks.h"
 #include "host/Environment.h"
+#include "host/Estimator.h"
 #include "host/profiler/Recorder.h"
 #include "python/binding/Kernel.h"
 
 #include <nanobind/stl/function.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 
 namespace nb = nanobind;
@@ -22,6 +24,36 @@ static void recordForEnvironment() {
     return;
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(
       [] { nb::module_::import_("heddle.profiler").attr("_report_for_environment")(); }));
+}
+
+/// It is never released, since Python may be gone by the time that statics are.
+static nb::handle findEstimator;
+
+std::shared_ptr<host::Estimator> currentEstimator() {
+  nb::object found = findEstimator ? findEstimator() : nb::none();
+  return found.is_none() ? nullptr : nb::cast<std::shared_ptr<host::Estimator>>(found);
+}
+
+static void bindEstimator(nb::module_ &module) {
+  using host::Estimator;
+  nb::enum_<Estimator::Runs>(module, "Runs")
+      .value("NONE", Estimator::Runs::None)
+      .value("QUICK", Estimator::Runs::Quick)
+      .value("ALL", Estimator::Runs::All);
+  nb::class_<Estimator>(module, "Estimator")
+      .def(nb::new_([](std::string gpu, Estimator::Runs runs, bool ranks, std::string triton) {
+        return std::make_shared<Estimator>(
+            Estimator::Settings{std::move(gpu), runs, ranks, ranks, std::move(triton)});
+      }))
+      .def("restart", &Estimator::restart)
+      .def("microseconds", &Estimator::microseconds)
+      .def("report", &Estimator::report)
+      .def("json", &Estimator::json);
+  module.def("describe_gpu", [](const std::string &gpu, const std::string &target) {
+    sim::timing::Gpu chosen = host::chooseGpu(gpu, target);
+    return nb::make_tuple(chosen.name, chosen.target, uint32_t(chosen.multiprocessors));
+  });
+  module.def("find_estimators_by", [](nb::callable find) { findEstimator = find.release(); });
 }
 
 void bindProfiler(nb::module_ &module) {
@@ -45,6 +77,7 @@ void bindProfiler(nb::module_ &module) {
     host::TraceReport report = host::recorder().takeTrace();
     return nb::make_tuple(report.json, report.notes);
   });
+  bindEstimator(module);
   recordForEnvironment();
 }
 

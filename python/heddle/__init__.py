@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from heddle import profiler as profiler
     from heddle import ptx as ptx
     from heddle import simulator as simulator
+    from heddle import timing as timing
     from heddle import torch as torch
     from heddle import triton as triton
 
@@ -33,6 +34,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     # Every `import triton` imports this package, and must not pay for loading a compiler.
-    if name in ("_native", "amdgpu", "profiler", "ptx", "simulator", "torch", "triton"):
+    if name in ("_native", "amdgpu", "profiler", "ptx", "simulator", "timing", "torch", "triton"):
         return importlib.import_module(f"heddle.{name}")
     raise AttributeError(f"module 'heddle' has no attribute {name!r}")

@@ -98,7 +98,7 @@ def make_job(
     options.allow_tf32 = settings.get("allow_tf32", False)
     options.flush_subnormals = settings.get("ftz", False)
     options.disabled = names_in(settings.get("disable", ()))
-    return heddle._native.Job(text, name, options, _triton_package())
+    return heddle._native.Job(text, name, options, triton_package())
 
 
 def names_in(names: str | Iterable[str]) -> list[str]:
@@ -122,10 +122,10 @@ def targets() -> list[str]:
 
 
 def find_toolkit() -> heddle._native.Toolkit:
-    return heddle._native.find_toolkit(_triton_package())
+    return heddle._native.find_toolkit(triton_package())
 
 
-def _triton_package() -> str:
+def triton_package() -> str:
     triton = importlib.util.find_spec("triton")
     return os.path.dirname(triton.origin) if triton and triton.origin else ""
 

@@ -205,7 +205,7 @@ except heddle.KernelFault as fault:
     assert done.stdout.startswith("7 error: cuLaunchCooperativeKernel")
 
 
-def test_the_autotuner_skips_what_is_refused_and_takes_the_least_work():
+def test_the_autotuner_skips_what_is_refused_and_takes_the_best_estimate():
     configs = [
         triton.Config({"BLOCK": 256}, num_warps=64),
         triton.Config({"BLOCK": 4}),

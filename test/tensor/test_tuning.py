@@ -32,7 +32,7 @@ def test_the_winner_is_labelled_and_then_used(tune, run_heddle):
     (kernel,) = saved["kernels"].values()
     assert (saved["version"], kernel["target"], kernel["kind"]) == (1, "sm_80", "matmul")
     assert "not a GPU" in kernel["measured_by"]
-    before, after = map(int, re.findall(r"(\d+) modelled cycles", notes))
+    before, after = map(float, re.findall(r"([\d.]+) estimated microseconds", notes))
     assert after < before
 
     explain = "compile matmul.mlir --emit tile --explain --tuning tuned.json --target"

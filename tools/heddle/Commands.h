@@ -26,11 +26,17 @@ struct RunOptions {
   uint32_t sharedBytes = 0;
   uint32_t multiprocessors = 0;
   std::string statsFile;
+  /// The one to estimate for.
+  std::string gpu;
+  /// For `time`, which may make the launches as well.
+  bool estimates = false;
+  bool runsToo = false;
   host::Checks checks;
   ProfileOptions profile;
 };
 
 void compileCommand(const SourceOptions &options, const std::string &kind);
+/// Also `time` and `profile`.
 void runCommand(const SourceOptions &options, const RunOptions &run);
 /// Tries at most that many strategies for each kernel.
 void tuneCommand(const SourceOptions &options, const RunOptions &run, size_t candidates);

@@ -3,6 +3,7 @@
 #include "host/Files.h"
 #include "simulator/Limits.h"
 
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <random>
@@ -145,7 +146,7 @@ private:
       std::optional<uint64_t> bits = number ? encode(*element, *number) : std::nullopt;
       if (!bits)
         mismatch("filled with 'random' or a number that fits " + std::string(element->name));
-      for (size_t i = 0; i < array.size(); ++i)
+      for (size_t i = 0, size = *bits != 0 ? array.size() : 0; i < size; ++i)
         array.setBits(i, *bits);
     }
     return {0, std::move(array), element};
@@ -154,12 +155,26 @@ private:
   /// The standard fixes what its engines yield but not its distributions, so none is used.
   void fillAtRandom(Array &array, const ScalarType &element) const {
     std::mt19937_64 engine(index);
-    for (size_t i = 0; i < array.size(); ++i) {
-      uint64_t draw = engine();
-      if (element.kind == ScalarType::Float)
-        array.setBits(i, element.fromFloat(std::ldexp(draw >> 11, -52) - 1).value_or(0));
-      else
+    auto round = [&](uint64_t draw) {
+      double value = double(draw >> 11) * 0x1p-52 - 1;
+      return element.name == "f32" ? std::bit_cast<uint32_t>(float(value))
+                                   : element.fromFloat(value).value_or(0);
+    };
+    // Rounding to a narrow type is slow. Most ranges of draws round to one value, as both ends do.
+    constexpr unsigned rangeBits = 46;
+    std::vector<uint16_t> ends;
+    for (uint64_t range = 0; element.kind == ScalarType::Float && element.bytes <= 2 &&
+                             array.size() > 1 << 20 && range >> (64 - rangeBits) == 0;
+         ++range)
+      ends.push_back(round(range << rangeBits));
+    for (size_t i = 0, size = array.size(); i < size; ++i) {
+      uint64_t draw = engine(), range = draw >> rangeBits;
+      if (element.kind != ScalarType::Float)
         array.setBits(i, array.kind == 'i' ? draw % 3 - 1 : draw % 2);
+      else if (range + 1 < ends.size() && ends[range] == ends[range + 1])
+        array.setBits(i, ends[range]);
+      else
+        array.setBits(i, round(draw));
     }
   }
 

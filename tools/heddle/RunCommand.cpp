@@ -1,5 +1,6 @@
 #include "host/Compile.h"
 #include "host/Environment.h"
+#include "host/Estimator.h"
 #include "host/Files.h"
 #include "host/Placement.h"
 #include "host/library/Elf.h"
@@ -77,11 +78,17 @@ static Outputs launch(const runtime::Program &program, const runtime::Function &
   return outputs;
 }
 
-static void writeResults(const Outputs &outputs, const fs::path &folder, const RunOptions &run) {
+static void writeResults(const Outputs &outputs, const fs::path &folder, const RunOptions &run,
+                         const host::Estimator *estimator) {
   host::OutputFiles files;
   if (!folder.empty())
     fs::create_directories(folder);
-  if (!run.statsFile.empty()) {
+  if (estimator) {
+    if (!run.statsFile.empty())
+      files.write(run.statsFile, estimator->json());
+    if (run.statsFile != "-")
+      files.write("-", estimator->report());
+  } else if (!run.statsFile.empty()) {
     nlohmann::ordered_json stats;
     for (const auto &[name, count] : host::simulatorCounters())
       stats[name] = count;
@@ -102,11 +109,15 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
     host::refuse({}, "`heddle run` takes one target", Status::Usage);
   if (!run.statsFile.empty() && run.device != "auto" && run.device != "sim")
     host::refuse({}, "--stats needs the simulator", Status::Usage);
+  if (run.estimates && run.device != "auto" && run.device != "sim")
+    host::refuse({}, "`heddle time` needs no GPU; leave out --device", Status::Usage);
 
   run.profile.start(options.file);
   Source source(options);
   std::string target =
       options.target.empty() ? host::environmentVariable("HEDDLE_TARGET") : options.target;
+  if (options.target.empty() && !run.gpu.empty())
+    target = host::chooseGpu(run.gpu, {}).target;
   // The simulator names the file in its refusal of a target.
   if (!source.isLlvmIr)
     target = host::requestedTarget(target);
@@ -124,11 +135,28 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
     bundle = host::unwrapBundle(source.text, source.name);
     keepTarget(bundle, target, source.name);
   }
-  bool needsSimulator = !run.statsFile.empty() || run.profile.byLine || source.isLlvmIr;
-  host::Placement placement = host::place(
-      needsSimulator && run.device == "auto" ? "sim" : run.device, target, 0, run.multiprocessors);
-  std::cerr << placement.warning;
   host::Checks checks = run.checks;
+  checks.gpu = run.gpu;
+  uint32_t multiprocessors = run.multiprocessors;
+  if (run.estimates || !run.gpu.empty()) {
+    sim::timing::Gpu gpu = host::chooseGpu(
+        run.gpu, source.isLibrary && target.empty() ? bundle.targets.back().target : target);
+    target = target.empty() ? gpu.target : target;
+    multiprocessors = multiprocessors ? multiprocessors : uint32_t(gpu.multiprocessors);
+  }
+  if (run.estimates) {
+    using Runs = host::Estimator::Runs;
+    // Only a launch that is made can be checked or traced.
+    bool runs = run.runsToo || checks.options.check || checks.printsBuffers ||
+                !run.profile.traceFile.empty();
+    checks.estimator = std::make_shared<host::Estimator>(host::Estimator::Settings{
+        .gpu = run.gpu, .runs = runs ? Runs::All : Runs::None, .followsSimulator = true});
+  }
+  bool needsSimulator =
+      !run.statsFile.empty() || run.profile.byLine || run.estimates || source.isLlvmIr;
+  host::Placement placement = host::place(
+      needsSimulator && run.device == "auto" ? "sim" : run.device, target, 0, multiprocessors);
+  std::cerr << placement.warning;
   checks.options.multiprocessors = placement.multiprocessors;
   checks.applyTo(*placement.device);
   if (!source.isPtx && !source.isLlvmIr && !source.isLibrary)
@@ -141,13 +169,13 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
     throw host::Failure({found.code, source.name + ":1:1: " + found.message});
   std::vector<Input> inputs = readInputs(*function, run.inputs);
 
-  if (run.device == "auto")
+  if (run.device == "auto" && !run.estimates)
     std::cerr << "note: running " << program->target() << " code on the "
               << placement.device->name() << "\n";
   Outputs outputs = launch(*program, *function, inputs, run, checks);
-  if (run.profile.byLine)
+  if (run.profile.byLine || run.estimates)
     outputs.clear();
-  writeResults(outputs, options.output, run);
+  writeResults(outputs, options.output, run, checks.estimator.get());
 }
 
 } // namespace heddle::cli

@@ -9,6 +9,7 @@
 
 #include <chrono>
 #include <cmath>
+#include <iomanip>
 #include <iostream>
 
 using heddle::host::Status;
@@ -17,87 +18,78 @@ namespace heddle::cli {
 
 namespace {
 
-/// A smaller gain could be noise, or something that the simulator's model cannot see.
+/// A smaller gain could be noise, or something that an estimate cannot see.
 constexpr double leastGain = 1.02;
 
-/// Adds up the cost of a call's launches.
-class Meter : public runtime::Observer {
+/// Adds up the times of a call's launches on a GPU.
+class Stopwatch : public runtime::Observer {
 public:
-  explicit Meter(const host::Placement &placement) : placement(placement) {}
+  explicit Stopwatch(runtime::Device &device) : device(device) {}
 
+  /// The first batch warms the caches and the clocks.
   Status launch(const runtime::CodeImage &, runtime::Module &module, std::string_view kernel,
                 const runtime::Launch &launch) override {
-    return placement.simulated ? model(module, kernel, launch) : time(module, kernel, launch);
-  }
-
-  double total = 0;
-
-private:
-  /// In microseconds. The first batch warms the caches and the clocks.
-  Status time(runtime::Module &module, std::string_view kernel, const runtime::Launch &launch) {
     constexpr int batches = 4, repeats = 10;
     double best = INFINITY;
     for (int batch = 0; batch < batches; ++batch) {
-      HEDDLE_PROPAGATE(placement.device->synchronize(launch.stream));
+      HEDDLE_PROPAGATE(device.synchronize(launch.stream));
       auto start = std::chrono::steady_clock::now();
       for (int i = 0; i < repeats; ++i)
         HEDDLE_PROPAGATE(module.launch(kernel, launch));
-      HEDDLE_PROPAGATE(placement.device->synchronize(launch.stream));
+      HEDDLE_PROPAGATE(device.synchronize(launch.stream));
       std::chrono::duration<double, std::micro> taken = std::chrono::steady_clock::now() - start;
       best = std::min(best, taken.count() / repeats);
     }
-    total += best;
+    microseconds += best;
     return {};
   }
 
-  /// In cycles of the busiest multiprocessor's busiest unit. It knows no latency and no cache.
-  Status model(runtime::Module &module, std::string_view kernel, const runtime::Launch &launch) {
-    constexpr double launchCycles = 3000, issuedPerCycle = 4, flopsPerCycle = 4096;
-    sim::Counters before = host::simulator()->counters();
-    HEDDLE_PROPAGATE(module.launch(kernel, launch));
-    sim::Counters after = host::simulator()->counters();
-    auto counted = [&](uint64_t sim::Counters::*counter) {
-      return double(after.*counter - before.*counter);
-    };
-    double cycles = std::max({counted(&sim::Counters::warpInstructions) / issuedPerCycle +
-                                  counted(&sim::Counters::sharedBankConflicts),
-                              counted(&sim::Counters::globalSectors),
-                              counted(&sim::Counters::matrixFlops) / flopsPerCycle});
-    double blocks = double(launch.grid[0]) * launch.grid[1] * launch.grid[2];
-    total += launchCycles + cycles * std::ceil(blocks / placement.multiprocessors) / blocks;
-    return {};
-  }
+  double microseconds = 0;
 
-  const host::Placement &placement;
+private:
+  runtime::Device &device;
 };
 
+/// In microseconds.
 double measure(const CompileResult &compiled, const host::Placement &placement,
-               const host::Checks &checks, const std::vector<std::string> &texts) {
+               const RunOptions &run) {
+  host::Checks checks;
+  checks.options.multiprocessors = placement.multiprocessors;
+  if (placement.simulated)
+    checks.estimator = std::make_shared<host::Estimator>(
+        host::Estimator::Settings{.gpu = run.gpu, .ranks = true, .followsSimulator = true});
+  checks.applyTo(*placement.device);
   std::unique_ptr<runtime::Program> program = host::load(*placement.device, {{compiled.code}});
   const runtime::Function &function = program->functions().front();
   if (function.takesGrid)
     host::refuse(function.location, "`heddle tune` takes a tensor program, and this is a kernel");
-  std::vector<Input> inputs = readInputs(function, texts);
+  std::vector<Input> inputs = readInputs(function, run.inputs);
   std::vector<runtime::Argument> arguments = argumentsOf(inputs);
   std::vector<runtime::Result> results(function.results.size(), {.needsCopy = true});
-  Meter meter(placement);
+  Stopwatch stopwatch(*placement.device);
   runtime::Call call{.arguments = arguments, .results = results};
   checks.watch(function, call);
-  call.observer = &meter;
+  if (!placement.simulated)
+    call.observer = &stopwatch;
   host::check(program->callWithCopies(function, call));
-  return meter.total;
+  return placement.simulated ? checks.estimator->microseconds() : stopwatch.microseconds;
 }
 
 } // namespace
 
 void tuneCommand(const SourceOptions &options, const RunOptions &run, size_t candidates) {
   Source source(options);
-  host::Placement placement =
-      host::place(run.device, host::requestedTarget(options.target), 0, run.multiprocessors);
+  std::string target = host::requestedTarget(options.target);
+  uint32_t multiprocessors = run.multiprocessors;
+  if (!run.gpu.empty()) {
+    if (run.device != "auto" && run.device != "sim")
+      host::refuse({}, "--gpu tunes by estimate; leave out --device", Status::Usage);
+    sim::timing::Gpu gpu = host::chooseGpu(run.gpu, options.target);
+    target = options.target.empty() ? gpu.target : target;
+    multiprocessors = multiprocessors ? multiprocessors : uint32_t(gpu.multiprocessors);
+  }
+  host::Placement placement = host::place(run.device, target, 0, multiprocessors);
   std::cerr << placement.warning;
-  host::Checks checks;
-  checks.options.multiprocessors = placement.multiprocessors;
-  checks.applyTo(*placement.device);
   host::Tuning tuning;
   if (options.output != "-" && std::filesystem::exists(options.output))
     tuning = host::readTuning(options.output);
@@ -108,25 +100,29 @@ void tuneCommand(const SourceOptions &options, const RunOptions &run, size_t can
   job.makesBinary = !placement.simulated;
   CompileResult untuned = host::compileCode(job);
   source.report(untuned.diagnostics, untuned.explanation);
-  double best = measure(untuned, placement, checks, run.inputs);
+  double best = measure(untuned, placement, run);
 
-  std::string judge =
-      placement.simulated ? "the simulator's cost model, not a GPU" : placement.device->name();
-  const char *unit = placement.simulated ? " modelled cycles" : " microseconds";
-  std::cerr << "note: tuning for " << placement.target << " by " << judge << "; untuned, "
-            << std::lround(best) << unit << "\n";
+  std::string judge = placement.device->name();
+  if (placement.simulated)
+    judge =
+        host::isAmd(placement.target)
+            ? "the simulator's counters, not a GPU"
+            : "the estimate for " + host::chooseGpu(run.gpu, placement.target).name + ", not a GPU";
+  const char *unit = placement.simulated ? " estimated microseconds" : " microseconds";
+  std::cerr << std::fixed << std::setprecision(1);
+  std::cerr << "note: tuning for " << placement.target << " by " << judge << "; untuned, " << best
+            << unit << "\n";
   for (const KernelChoice &choice : untuned.choices) {
     StrategyFields winner = choice.candidates.front();
     for (size_t i = 1; i < std::min(candidates, choice.candidates.size()); ++i) {
       job.options.tuned[choice.key] = choice.candidates[i];
-      if (double cost = measure(host::compileCode(job), placement, checks, run.inputs);
-          cost * leastGain < best)
+      if (double cost = measure(host::compileCode(job), placement, run); cost * leastGain < best)
         std::tie(best, winner) = std::pair(cost, choice.candidates[i]);
     }
     job.options.tuned[choice.key] = winner;
     tuning[choice.key] = {placement.target, choice.kind, choice.location, winner, judge};
-    std::cerr << choice.location << ": note: with this " << choice.kind << " tuned, "
-              << std::lround(best) << unit << "\n";
+    std::cerr << choice.location << ": note: with this " << choice.kind << " tuned, " << best
+              << unit << "\n";
   }
   host::OutputFiles files;
   files.write(options.output, host::toJson(tuning));

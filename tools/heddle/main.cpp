@@ -1,5 +1,6 @@
 // The `heddle` command: its options, and how each kind of failure ends it.
 #include "host/Environment.h"
+#include "host/Estimator.h"
 #include "host/Failure.h"
 #include "host/Recovery.h"
 #include "host/Waiting.h"
@@ -59,7 +60,7 @@ static void addRunOptions(CLI::App &command, cli::RunOptions &run) {
   addExtents(command, "--grid", run.grid, "Blocks to launch [1]");
   addExtents(command, "--block", run.block, "Threads in a block, if the kernel leaves that open");
   command.add_option("--shared", run.sharedBytes, "Bytes of dynamic shared memory [0]");
-  command.add_option("--stats", run.statsFile, "Write the simulator's counters here, as JSON");
+  command.add_option("--stats", run.statsFile, "Write the counters or the estimate here, as JSON");
   command.add_flag("--check", run.checks.options.check,
                    "Look for races; on a GPU, for stray accesses and hangs");
   command.add_flag("--print-buffers", run.checks.printsBuffers, "Print arrays after each launch");
@@ -71,6 +72,18 @@ static void addRunOptions(CLI::App &command, cli::RunOptions &run) {
       .add_option("--timeout", run.checks.options.timeoutSeconds,
                   "Seconds after which a launch is stopped")
       ->check(CLI::PositiveNumber);
+}
+
+static void addTraceOptions(CLI::App &command, cli::ProfileOptions &profile) {
+  CLI::Option *trace = command.add_option("--trace", profile.traceFile,
+                                          "Time the kernel's scopes into this file, for Chrome");
+  command.add_flag("--trace-loops", profile.tracesLoops, "Time loops and their steps too")
+      ->needs(trace);
+}
+
+static void addGpuOption(CLI::App &command, cli::RunOptions &run) {
+  command.add_option("--gpu", run.gpu, host::knownGpus() + ", or a file of rates [by the target]")
+      ->type_name("NAME|FILE.json");
 }
 
 static int dispatch(int argc, char **argv) {
@@ -96,20 +109,26 @@ static int dispatch(int argc, char **argv) {
   addSourceOptions(run, options);
   addRunOptions(run, runOptions);
   run.add_option("-o", options.output, "A folder for resultN.npy or argN.npy [print a summary]");
-  CLI::Option *trace = run.add_option("--trace", runOptions.profile.traceFile,
-                                      "Time the kernel's scopes into this file, for Chrome");
-  run.add_flag("--trace-loops", runOptions.profile.tracesLoops, "Time loops and their steps too")
-      ->needs(trace);
+  addTraceOptions(run, runOptions.profile);
+
+  CLI::App &time = *app.add_subcommand("time", "Estimate the time on a GPU, without one");
+  addSourceOptions(time, options);
+  addRunOptions(time, runOptions);
+  addGpuOption(time, runOptions);
+  addTraceOptions(time, runOptions.profile);
+  time.add_flag("--run", runOptions.runsToo, "Run each launch too, if later ones need its results");
 
   CLI::App &profile = *app.add_subcommand("profile", "Count each line's work, on the simulator");
   addSourceOptions(profile, options);
   addRunOptions(profile, runOptions);
+  addGpuOption(profile, runOptions);
   profile.add_option("-o", runOptions.profile.pageFile, "A page of HTML, with each tile's layout");
 
   size_t candidates = 12;
   CLI::App &tune = *app.add_subcommand("tune", "Search strategies for a tensor program's kernels");
   addSourceOptions(tune, options);
   addDeviceOptions(tune, runOptions);
+  addGpuOption(tune, runOptions);
   tune.add_option("--candidates", candidates, "Strategies to try for each kernel [12]")
       ->check(CLI::PositiveNumber);
   tune.add_option("-o", options.output, "The JSON file to write, or to add to")->required();
@@ -120,6 +139,7 @@ static int dispatch(int argc, char **argv) {
     return app.exit(error) == 0 ? Status::Ok : Status::Usage;
   }
   runOptions.profile.byLine = profile.parsed();
+  runOptions.estimates = time.parsed();
   if (compile.parsed())
     cli::compileCommand(options, kind);
   else if (tune.parsed())

@@ -50,7 +50,7 @@ def backend(
     settings = _REQUIRED | (_simulated.SETTINGS if simulated else {})
     settings |= (_matmuls.settings() if matmuls else {}) | asked
 
-    # On the simulator each configuration costs a whole run, so it tunes only when asked.
+    # On the simulator results do not come sooner for it, so it tunes only when asked.
     tuned = asked.get("max_autotune", torch._inductor.config.max_autotune)
     route = Route(target, simulated, matmuls, tuned=tuned or not simulated)
     with route.entered():

@@ -85,7 +85,7 @@ class Route:
             # Inductor offers its templates only to GPUs with many multiprocessors.
             yield utils, "is_big_gpu", lambda *_: True
             selector = select_algorithm.get_algorithm_selector_cache()
-            choose = _matmuls.only_triton if self._tuned else _matmuls.least_work
+            choose = _matmuls.only_triton if self._tuned else _matmuls.only_one
             yield selector, "preprocessing_fns", [*selector.preprocessing_fns, choose]
 
     def _follow_first_run(self, kernel: Any) -> None:

@@ -47,7 +47,7 @@ def replacements(warp_size: int, multiprocessors: int) -> Iterator[tuple[object,
         warp_size=warp_size, multi_processor_count=multiprocessors
     )
     yield DeviceProperties, "create", staticmethod(lambda device: chip)
-    yield Benchmarker, "benchmark_cpu", _count
+    yield Benchmarker, "benchmark_cpu", _estimate
     # Kernels take their inputs to be aligned, and any other is copied first. One with no
     # dimensions is passed by value.
     yield graph, "should_assume_input_aligned", lambda tensor: tensor.dim() > 0
@@ -56,8 +56,8 @@ def replacements(warp_size: int, multiprocessors: int) -> Iterator[tuple[object,
     yield flex, "lower_cpu", _refuse_flex_attention
 
 
-def _count(benchmarker: object, call: Callable[[], object], **_: object) -> float:
-    return _timing.work_of(call)
+def _estimate(benchmarker: object, call: Callable[[], object], **_: object) -> float:
+    return _timing.milliseconds_of(call)
 
 
 def _tensors_among(inputs: list[object], static: object) -> list[int]:

@@ -1,6 +1,7 @@
-"""Compiles an autotuner's configurations side by side, and on the simulator ranks them by work."""
+"""Compiles an autotuner's configurations side by side, and ranks or prunes them by estimate."""
 
 import contextlib
+import copy
 import functools
 import os
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import Any
 
 import triton
 
+import heddle
 from heddle.triton import _timing
 
 
@@ -19,7 +21,12 @@ def compile_in_parallel(driver_class: type) -> None:
     prune, bench = autotuner.prune_configs, autotuner._bench
 
     def prune_and_note(self: Any, kwargs: dict[str, Any]) -> Any:
-        self._heddle_pending = prune(self, kwargs)
+        configs = prune(self, kwargs)
+        driver: Any = triton.runtime.driver.active
+        ours = isinstance(driver, driver_class)
+        if ours and driver.runs_on_gpu:
+            configs = _likeliest(self, configs, kwargs, driver.get_current_device().placement)
+        self._heddle_pending = configs
         return self._heddle_pending
 
     # Results that Triton finds on disk never come here, and need no compiling.
@@ -29,23 +36,65 @@ def compile_in_parallel(driver_class: type) -> None:
         ours = isinstance(driver, driver_class)
         if ours and len(configs) > 1:
             _warm_up(self.fn, configs, args, meta)
-        with _ranked_by_work(self) if ours and not driver.runs_on_gpu else contextlib.nullcontext():
+        with _by_estimate(self) if ours and not driver.runs_on_gpu else contextlib.nullcontext():
             return bench(self, *args, config=config, **meta)
 
     autotuner.prune_configs, autotuner._bench = prune_and_note, compile_then_bench
 
 
 @contextlib.contextmanager
-def _ranked_by_work(tuner: Any) -> Iterator[None]:
+def _by_estimate(tuner: Any) -> Iterator[None]:
     # Triton turns `warmup`, `rep` and `use_cuda_graph` into a function that needs a GPU's time.
     timed = tuner.use_cuda_graph or (tuner.num_warmups, tuner.num_reps) != (None, None)
-    tuner.do_bench = (not timed and tuner._do_bench) or _timing.count_instructions
+    tuner.do_bench = (not timed and tuner._do_bench) or _timing.benchmark
     try:
-        with _timing.clock_counts_work():
-            yield
+        yield
     finally:
         # It is a cached property, which the next driver must find unset.
         del tuner.do_bench
+
+
+def _likeliest(tuner: Any, configs: Any, keywords: dict[str, Any], placement: Any) -> Any:
+    """The HEDDLE_AUTOTUNE_TOP configurations with the best estimates, for a GPU to time."""
+    kept = heddle._native.environment_count("HEDDLE_AUTOTUNE_TOP", 0)
+    if not 0 < kept < len(configs) or placement.target.startswith("gfx"):
+        return configs
+    storages: dict[int, Any] = {}
+    twin = copy.copy(tuner)
+    twin.nargs = {name: _on_host(value, storages) for name, value in tuner.nargs.items()}
+    twin._heddle_pending, twin._do_bench = configs, None
+    meta = {name: _on_host(value, storages) for name, value in keywords.items()}
+    with heddle.triton.activate(placement.target, "sim", sim_sms=placement.multiprocessors):
+        try:
+            times = [twin._bench(*twin.nargs.values(), config=each, **meta) for each in configs]
+        except heddle.KernelFault:
+            # As when it reaches arrays through a table of pointers, which are still on the GPU.
+            return configs
+    return [configs[i] for i in sorted(range(len(configs)), key=times.__getitem__)[:kept]]
+
+
+def _on_host(value: Any, storages: dict[int, Any]) -> Any:
+    """A stand-in for an argument. Only integers are copied: they may decide addresses."""
+    if isinstance(value, tuple):
+        parts = [_on_host(part, storages) for part in value]
+        return getattr(value, "_make", tuple)(parts)
+    if hasattr(value, "block_shape"):
+        descriptor = copy.copy(value)
+        descriptor.base = _on_host(value.base, storages)
+        return descriptor
+    if not hasattr(value, "untyped_storage"):
+        return value
+    import torch
+
+    storage = value.untyped_storage()
+    if storage.data_ptr() not in storages:
+        storages[storage.data_ptr()] = torch.UntypedStorage(storage.nbytes())
+        if not value.is_floating_point():
+            storages[storage.data_ptr()].copy_(storage)
+    twin = torch.empty(0, dtype=value.dtype, device="cpu")
+    return twin.set_(
+        storages[storage.data_ptr()], value.storage_offset(), value.shape, value.stride()
+    )
 
 
 def _warm_up(kernel: Any, configs: Any, args: tuple[Any, ...], meta: dict[str, Any]) -> None:

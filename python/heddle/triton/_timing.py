@@ -1,60 +1,129 @@
-"""What Triton's benchmarks and autotuner get on the simulator, where nothing has a GPU's time."""
+"""What Triton's benchmarks and autotuner get on the simulator: the timing model's estimates."""
+
+from __future__ import annotations
 
 import contextlib
+import functools
+import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
+from types import FrameType
+from typing import Any
+
+import triton
 
 import heddle
 
 
-def _work() -> float:
-    counters = heddle.simulator.counters()
-    return float(counters["warp_instructions"] + counters["shared_bank_conflicts"])
+def activate_for(gpu: str) -> contextlib.AbstractContextManager[object]:
+    """Compiles for the GPU that is named, or else for the active target, and on the simulator."""
+    from heddle.triton.driver import HeddleDriver
+
+    active = triton.runtime.driver._active
+    own = active.get_current_device().placement.target if isinstance(active, HeddleDriver) else ""
+    own = own or heddle._native.requested_target("")
+    if not gpu and own.startswith("gfx"):
+        # PTX may yet be launched. A kernel for AMD is refused then.
+        return contextlib.nullcontext()
+    _, target, multiprocessors = heddle._native.describe_gpu(gpu, "" if gpu else own)
+    return heddle.triton.activate(target if gpu else own or target, "sim", sim_sms=multiprocessors)
 
 
-def work_of(call: Callable[[], object]) -> float:
-    """Stands in for time: it needs one run, and comes out the same every time."""
-    before = _work()
-    call()
-    return _work() - before
+def milliseconds_of(call: Callable[[], object]) -> float:
+    """For ranking. The call's launches are not made, except those for AMD."""
+    estimator = heddle.timing._estimator("", heddle._native.Runs.NONE, ranks=True)
+    with heddle.timing._using(estimator):
+        call()
+    return estimator.microseconds() / 1e3
 
 
-def count_instructions(
+def benchmark(
     kernel_call: Callable[[], object], *, quantiles: Sequence[float] | None = None, **_: object
 ) -> float | list[float]:
     """An autotuner's `do_bench`."""
-    cost = work_of(kernel_call)
+    cost = milliseconds_of(kernel_call)
     return cost if quantiles is None else [cost] * len(quantiles)
 
 
-_milliseconds = ContextVar("milliseconds", default=lambda: time.perf_counter() * 1e3)
+class Clock:
+    """The part of `torch.cuda` that benchmarks use. Its events time the host."""
 
+    def Event(self, enable_timing: bool = True) -> _Event:
+        return _Event(self)
 
-@contextlib.contextmanager
-def clock_counts_work() -> Iterator[None]:
-    """For an autotuner that brings its own `do_bench`, which most often calls Triton's."""
-    token = _milliseconds.set(_work)
-    try:
-        yield
-    finally:
-        _milliseconds.reset(token)
-
-
-class HostClock:
-    """The part of `torch.cuda` that `triton.testing.do_bench` uses. It times the simulation."""
-
-    class Event:
-        def __init__(self, enable_timing: bool = True) -> None:
-            self.milliseconds = 0.0
-
-        def record(self) -> None:
-            self.milliseconds = _milliseconds.get()()
-
-        def elapsed_time(self, end: "HostClock.Event") -> float:
-            # An empty grid does no work, and `do_bench` divides by this.
-            return end.milliseconds - self.milliseconds or 1.0
-
-    @staticmethod
-    def synchronize() -> None:
+    def synchronize(self) -> None:
         """A simulated launch has ended when it returns."""
+
+    def note_event(self) -> None:
+        pass
+
+    def measure(self, on_host: float) -> float:
+        return on_host
+
+
+class _Event:
+    def __init__(self, clock: Clock) -> None:
+        self._clock, self._milliseconds = clock, 0.0
+
+    def record(self) -> None:
+        self._clock.note_event()
+        self._milliseconds = time.perf_counter() * 1e3
+
+    def elapsed_time(self, end: _Event) -> float:
+        return self._clock.measure(end._milliseconds - self._milliseconds)
+
+
+class _BenchmarkClock(Clock):
+    """For one call of `triton.testing.do_bench`, which scripts import before Heddle could wrap it.
+
+    That times a few runs to learn how many more it can afford, and then times each of those. It is
+    told that the first took very long, so it makes one more, and that one is estimated.
+    """
+
+    def __init__(self, frame: FrameType) -> None:
+        self._estimator = heddle.timing._estimator("", heddle._native.Runs.QUICK, ranks=True)
+        self._estimator.restart(True)
+        self._has_calibrated = self._has_started = False
+        source, identity = heddle.timing._source, id(frame)
+        outer = source.get()
+
+        # Nothing says when `do_bench` ends, as it may by an exception, so each launch looks.
+        def while_it_runs() -> Any:
+            caller: FrameType | None = sys._getframe()
+            while caller and (id(caller) != identity or not _is_do_bench(caller)):
+                caller = caller.f_back
+            if caller:
+                return self._estimator
+            source.set(outer)
+            return outer()
+
+        source.set(while_it_runs)
+
+    def note_event(self) -> None:
+        if self._has_calibrated and not self._has_started:
+            self._has_started = True
+            self._estimator.restart(False)
+
+    def measure(self, on_host: float) -> float:
+        if not self._has_calibrated:
+            self._has_calibrated = True
+            return 1e12
+        estimate = heddle.timing.Estimate(self._estimator)
+        if not estimate.launches:
+            return on_host
+        _say_once(estimate.stats()["gpu"])
+        return estimate.estimated_us / 1e3
+
+
+def _is_do_bench(frame: FrameType) -> bool:
+    return (frame.f_globals.get("__name__"), frame.f_code.co_name) == ("triton.testing", "do_bench")
+
+
+def clock_for(caller: FrameType) -> Clock:
+    return _BenchmarkClock(caller) if _is_do_bench(caller) else Clock()
+
+
+@functools.cache
+def _say_once(gpu: str) -> None:
+    what = f"an estimate for {gpu}" if gpu else "a rough estimate from counts of instructions"
+    print(f"note: on the simulator, do_bench gives {what}, not a measurement", file=sys.stderr)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -136,11 +137,11 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
         }
 
     def get_benchmarker(self) -> Any:
-        return triton.testing.do_bench if self.runs_on_gpu else _timing.count_instructions
+        return triton.testing.do_bench if self.runs_on_gpu else _timing.benchmark
 
     def get_device_interface(self) -> Any:
         if not self.runs_on_gpu:
-            return _timing.HostClock
+            return _timing.clock_for(sys._getframe(1))
         import torch
 
         return torch.cuda

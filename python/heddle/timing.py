@@ -1,0 +1,80 @@
+"""Estimates of the time that launches would take on a GPU."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+from heddle import _compiler, _native
+
+__all__ = ["Estimate", "estimate"]
+
+
+class Estimate:
+    """Of the launches so far in its `with` block. `print` shows what `heddle time` would."""
+
+    def __init__(self, estimator: _native.Estimator) -> None:
+        self._estimator = estimator
+
+    @property
+    def estimated_us(self) -> float:
+        return self._estimator.microseconds()
+
+    @property
+    def bound_by(self) -> str:
+        return str(self.stats()["bound_by"])
+
+    @property
+    def launches(self) -> list[dict[str, Any]]:
+        return list(self.stats()["launches"])
+
+    def stats(self) -> dict[str, Any]:
+        """What `heddle time --stats` writes."""
+        return dict(json.loads(self._estimator.json()))
+
+    def __str__(self) -> str:
+        return self._estimator.report().rstrip()
+
+
+@contextlib.contextmanager
+def estimate(gpu: str | os.PathLike[str] | None = None, *, run: bool = False) -> Iterator[Estimate]:
+    """Estimates this thread's launches on the simulator, as if they followed one another on `gpu`.
+
+    They leave their arrays as they are, unless `run` makes them as well.
+    """
+    name = os.fspath(gpu or "")
+    estimator = _estimator(name, _native.Runs.ALL if run else _native.Runs.NONE, ranks=False)
+    with contextlib.ExitStack() as stack:
+        if "triton" in sys.modules:
+            from heddle.triton import _timing
+
+            stack.enter_context(_timing.activate_for(name))
+        elif name:
+            _native.describe_gpu(name, "")
+        stack.enter_context(_using(estimator))
+        yield Estimate(estimator)
+
+
+# Each launch asks this for its estimator.
+_source: ContextVar[Callable[[], _native.Estimator | None]] = ContextVar(
+    "estimator", default=lambda: None
+)
+_native.find_estimators_by(lambda: _source.get()())
+
+
+def _estimator(gpu: str, runs: _native.Runs, *, ranks: bool) -> _native.Estimator:
+    return _native.Estimator(gpu, runs, ranks, _compiler.triton_package())
+
+
+@contextlib.contextmanager
+def _using(estimator: _native.Estimator) -> Iterator[None]:
+    token = _source.set(lambda: estimator)
+    try:
+        yield
+    finally:
+        _source.reset(token)
