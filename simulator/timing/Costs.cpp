@@ -72,7 +72,7 @@ public:
     std::vector<Cost> costs;
     for (uint32_t id = 0; id < code.operations.size(); ++id) {
       costs.push_back(costOf(id));
-      if (isAddressOffset(id))
+      if (isRepeat(id) || isAddressOffset(id))
         costs[id] = {};
       uint32_t user = onlyUser(id);
       if (user != Code::none && !hasAbsorbed[id] && !hasAbsorbed[user] && fuses(id, user)) {
@@ -85,6 +85,32 @@ public:
 
 private:
   bool isConstant(uint32_t reg) const { return code.writers[reg].empty(); }
+
+  /// Whether its basic block has computed the same already. It must be asked of each in turn.
+  bool isRepeat(uint32_t id) {
+    const Operation &op = *code.operations[id];
+    if (code.blocks[code.blockOf[id]].begin == id) {
+      computed.clear();
+      values.clear();
+    }
+    std::vector<uint32_t> operands;
+    for (uint32_t reg : code.reads[id])
+      operands.push_back(values.try_emplace(reg, reg).first->second);
+    auto value = static_cast<uint32_t>(code.writers.size() + id);
+    bool isNew = true;
+    if (op.kind == Kind::Compute && !op.guard && op.writes.size() == 1 && op.places.empty()) {
+      if (op.is("mov") && operands.size() == 1) {
+        value = operands[0];
+      } else {
+        auto found = computed.try_emplace({op.opcode, op.modifiers, operands}, value);
+        std::tie(value, isNew) = std::pair(found.first->second, found.second);
+      }
+    }
+    // The results of one operation are told apart by their registers.
+    for (uint32_t reg : code.writes[id])
+      values[reg] = op.writes.size() == 1 ? value : ~reg;
+    return !isNew;
+  }
 
   uint32_t onlyUser(uint32_t id) const {
     if (code.writes[id].size() != 1 || code.writers[code.writes[id][0]].size() != 1)
@@ -176,6 +202,11 @@ private:
   const Code &code;
   const Gpu &gpu;
   std::set<std::pair<uint32_t, uint32_t>> divisors;
+  /// Numbers for the values in one basic block: by register, and by how they were computed.
+  std::map<uint32_t, uint32_t> values;
+  std::map<std::tuple<std::string_view, std::vector<std::string_view>, std::vector<uint32_t>>,
+           uint32_t>
+      computed;
 };
 
 } // namespace

@@ -22,7 +22,8 @@ public:
       std::vector<Sample> sorted;
       for (auto [index, work] : works)
         sorted.push_back({positionOf(index, candidate), index, work});
-      std::ranges::sort(sorted, {}, [](const Sample &s) { return std::pair(s.position, s.index); });
+      std::ranges::sort(sorted, {},
+                        [](const Sample &s) { return std::pair(s.position, scramble(s.index)); });
       if (sorted.front().position == sorted.back().position)
         continue;
       double roughness = 0;
@@ -41,7 +42,9 @@ public:
     if (near == samples.end() ||
         (near != samples.begin() && position - near[-1].position < near->position - position))
       --near;
-    return {near->index, near->work};
+    auto alike = std::ranges::equal_range(samples, near->position, {}, &Sample::position);
+    const Sample &chosen = alike[scramble(index) % std::ssize(alike)];
+    return {chosen.index, chosen.work};
   }
 
 private:
@@ -49,6 +52,9 @@ private:
     uint64_t position, index;
     double work;
   };
+
+  /// Samples at one position are taken in no order, or they would follow another axis.
+  static uint32_t scramble(uint64_t index) { return index * 0x9e3779b97f4a7c15 >> 40; }
 
   /// The last axis is the order of dispatch.
   uint64_t positionOf(uint64_t index, unsigned along) const {

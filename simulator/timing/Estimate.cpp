@@ -12,7 +12,7 @@ namespace heddle::sim::timing {
 namespace {
 
 // What an estimate may cost. A unit of effort, or a step of a replay, takes about 20 ns.
-constexpr uint64_t maxProbes = 512, probeEffort = 1'000'000;
+constexpr uint64_t maxProbes = 512, probeEffort = 4'000'000;
 constexpr uint64_t maxTraces = 4, traceEffort = 200'000;
 constexpr uint64_t evenSamples = 16, unevenSamples = 4096, unevenEffort = 30'000'000;
 constexpr uint64_t unevenTraces = 6;
@@ -35,7 +35,7 @@ public:
         tracer(code, schedule, grid, crowd.wave) {}
 
   Estimate run() {
-    Starts starts = probe();
+    std::vector<Starts> starts = probe();
     sample();
     load = dispatch(grid.clusters(), works, places, resident, gpu.bunching);
     traceUnevenClusters();
@@ -76,16 +76,24 @@ private:
     return static_cast<unsigned>(blocks);
   }
 
-  Starts probe() {
-    Starts starts;
-    for (uint64_t index = 0;
-         index < std::min(crowd.clusters, maxProbes) && tracer.recorder.effort < probeEffort;
-         ++index)
-      starts.push_back(tracer.probe(index));
+  std::vector<Starts> probe() {
+    std::vector<Starts> starts;
+    auto probeFrom = [&](uint64_t first) {
+      starts.emplace_back();
+      for (uint64_t index = first, end = tracer.recorder.effort + probeEffort;
+           index < std::min(crowd.clusters, first + maxProbes) && tracer.recorder.effort < end;
+           ++index)
+        starts.back().push_back(tracer.probe(index));
+    };
+    probeFrom(0);
+    // Where addresses come from memory, the start of a grid may be unlike the rest.
+    if (!decidingArrays().empty() && crowd.clusters > 2 * maxProbes)
+      for (uint64_t third : {1, 2})
+        probeFrom(crowd.clusters * third / 3);
     double blocks = std::min<double>(resident, std::ceil(double(crowd.clusters) / double(places)));
     double l1Bytes = gpu.l1Kib * 1024 - resident * (grid.sharedBytes() + reservedBytes);
     tracer.recorder.caches = {l1Bytes / blocks * grid.blocksPerCluster(), crowd.l2Bytes,
-                              countPlaces(starts, code.walkCount, crowd)};
+                              countPlaces(starts[0], code.walkCount, crowd)};
     return starts;
   }
 
@@ -183,7 +191,7 @@ private:
       steps += double(assign(i).trace->steps);
     }
     bool takesAll = count <= 2 * size_t{resident} || (!load.isEven && steps <= replaySteps);
-    size_t skipped = takesAll ? 0 : (count / resident - 1) * resident;
+    size_t skipped = takesAll ? 0 : ((count - 1) / resident - 1) * resident;
     std::vector<Assignment> ends;
     for (size_t i = 0; i < count - skipped; ++i)
       ends.push_back(assign(i < resident ? i : i + skipped));
@@ -206,8 +214,10 @@ private:
 
   double clockUnderLoad(const Totals &totals) const {
     double share = load.clusters[0].copies / double(places);
-    double excess =
-        std::max(totals.busy[TensorCores] / totals.cycles * share - gpu.throttleOnset, 0.0);
+    double power = (totals.busy[TensorCores] + gpu.issuePower * totals.busy[Issue] +
+                    gpu.linkPower * totals.busy[L2Link]) /
+                   totals.cycles * share;
+    double excess = std::clamp(power - gpu.throttleOnset, 0.0, 1.0);
     double microseconds = totals.cycles / gpu.clockMhz;
     return gpu.clockMhz *
            (1 - gpu.throttle * excess * microseconds / (microseconds + gpu.throttleUs));

@@ -23,11 +23,14 @@ struct Gpu {
   double dirtyMib = 0;
 
   double clockMhz = 0;
-  /// The part of the clock that the power limit takes for each part of the time that the tensor
-  /// cores are busy, beyond `throttleOnset`. A launch of `throttleUs` loses half of that.
+  /// The part of the clock that the power limit takes for each unit of power beyond
+  /// `throttleOnset`, where busy tensor cores draw 1. A launch of `throttleUs` loses half of that.
   double throttle = 0;
   double throttleOnset = 0;
   double throttleUs = 0;
+  /// What a fully busy scheduler, and a full link from L2, draw beside busy tensor cores.
+  double issuePower = 0;
+  double linkPower = 0;
 
   /// What a pair of events measures around an empty kernel, and what each further kernel adds.
   double launchUs = 0;
@@ -53,6 +56,8 @@ struct Gpu {
   double barrierLatency = 0;
   double mbarrierLatency = 0;
   double fenceLatency = 0;
+  /// How long a warp stalls for each load or store of a spilled register, on average.
+  double spillLatency = 0;
 
   /// For 16-bit operands. Others go by their width.
   double mmaFlops = 0;
@@ -63,6 +68,8 @@ struct Gpu {
   double wgmmaInterval = 0;
   /// How many of them a scheduler holds that have not ended. A further one stalls its warp.
   double wgmmaQueue = 0;
+  /// The part of its time for which a `wgmma` keeps other instructions from the registers.
+  double wgmmaIssue = 0;
 
   double sharedLatency = 0;
   /// What L1 takes for each line of 128 bytes that an instruction touches.

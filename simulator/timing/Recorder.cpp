@@ -76,7 +76,7 @@ Action Recorder::visit(uint32_t block, uint32_t cost) {
       own.slots.resize(own.slots.size() + visited.slots);
     }
     // Warps keep abreast on a GPU, which decides what they find in L1.
-    if (visited.startsLoop && lanes == warp.liveLanes())
+    if (visited.startsLoop && lanes == warp.liveLanes() && std::exchange(hasWalked, false))
       warp.endTurn();
   };
 }
@@ -222,6 +222,7 @@ void Recorder::observeCopy(Warp &warp, LaneMask lanes, Site &site) {
 }
 
 void Recorder::noteWalk(const Warp &warp, const Site &site, uint64_t address) {
+  hasWalked = true;
   Walk &walk = session->trace.walks[code.walkOf[site.id]];
   if (warp.seat() < walk.seat) {
     walk = {warp.seat(),

@@ -86,6 +86,8 @@ private:
   const Code &code;
   const Schedule &schedule;
   Session *session = nullptr;
+  /// Whether global memory has been touched since a loop last ended a warp's turn.
+  bool hasWalked = false;
   std::vector<Line> lines;
   /// The bytes that have come into each cache.
   double l1Clock = 0, l2Clock = 0;

@@ -30,7 +30,7 @@ class CommonQueue {
 public:
   /// Other multiprocessors drift ahead and behind, so it can have done some of the work already.
   double take(double now, double cycles, double drift) {
-    constexpr double memory = 2000;
+    constexpr double memory = 6000;
     recent = recent / (1 + std::max(now - lastAt, 0.0) / memory) + cycles / memory;
     lastAt = now;
     return freeAt = std::max(freeAt, now - drift) + cycles;
@@ -294,8 +294,14 @@ private:
     for (unsigned pipe = 0; pipe < PipeCount; ++pipe)
       if (step.pipes[pipe] != 0)
         end = std::max(end, usePipe(runner, Pipe(pipe), now, step.pipes[pipe]) - pipeDepth);
-    if (step.spills != 0)
-      end = std::max(end, accessShared(runner, now, step.spills) - memoryQueueDepth);
+    if (step.spills != 0) {
+      // About half are stores, which L1 passes on to L2.
+      double stored =
+          runner.multiprocessor->toL2.take(now, step.spills / 2 * lineBytes / gpu.storeBytes);
+      end = std::max({end,
+                      accessShared(runner, now, step.spills * gpu.accessCycles) - memoryQueueDepth,
+                      stored - requestQueueDepth});
+    }
     spend(runner, runner.step, Executing, now + step.cycles);
     spend(runner, runner.step, BusyPipe, end);
     ++runner.step;
@@ -508,6 +514,7 @@ private:
     double passes = (op.n / 4.0 + (op.hasAInRegisters ? 0 : 16)) * sectorBytes / lineBytes;
     count(runner, SharedMemory, passes);
     double cycles = std::max<double>(step.tensorCycles, passes * schedulerCount);
+    runner.scheduler->issue.take(now, gpu.wgmmaIssue * step.tensorCycles);
     std::deque<double> &queued = runner.scheduler->wgmmas;
     if (double(queued.size()) >= gpu.wgmmaQueue) {
       stall(runner, AwaitsWgmma, queued.front());

@@ -54,7 +54,7 @@ private:
 std::vector<Ratio> replayStarts(const Starts &starts, std::span<const Walk> typical,
                                 const Crowd &crowd) {
   std::vector<Footprints> footprints(typical.begin(), typical.end());
-  std::vector<Ratio> fetched(typical.size());
+  std::vector<Ratio> first(typical.size()), later(typical.size());
   double clock = 0;
   for (uint64_t cluster = 0; cluster < starts.size(); ++cluster) {
     for (size_t i = 0; i < typical.size(); ++i) {
@@ -62,13 +62,23 @@ std::vector<Ratio> replayStarts(const Starts &starts, std::span<const Walk> typi
       double missing = 1;
       if (walk.exists() && typical[i].exists()) {
         missing = footprints[i].add(walk.start, cluster / crowd.wave, clock, crowd.l2Bytes);
-        fetched[i].part += missing;
-        fetched[i].whole += 1;
+        Ratio &fetched = (cluster < crowd.wave ? first : later)[i];
+        fetched.part += missing;
+        fetched.whole += 1;
       }
       clock += missing * typical[i].newBytes;
     }
   }
-  return fetched;
+  // A wave fetches most at its start, which may be all that was seen of the second.
+  double firstShare = std::min(double(crowd.wave) / double(crowd.clusters), 1.0);
+  for (size_t i = 0; i < typical.size(); ++i) {
+    double atFirst = first[i].valueOr(later[i].valueOr(1)), afterwards = later[i].valueOr(atFirst);
+    if (starts.size() < std::min(2 * crowd.wave, crowd.clusters))
+      afterwards = std::min(afterwards, atFirst);
+    if (first[i].whole + later[i].whole > 0)
+      first[i] = {firstShare * atFirst + (1 - firstShare) * afterwards, 1};
+  }
+  return first;
 }
 
 } // namespace
@@ -90,10 +100,15 @@ std::vector<double> countPlaces(const Starts &starts, size_t walks, const Crowd 
   return counts;
 }
 
-std::vector<Sharing> findSharing(const Starts &starts, std::span<const Walk> typical,
+std::vector<Sharing> findSharing(std::span<const Starts> stretches, std::span<const Walk> typical,
                                  const Crowd &crowd) {
-  std::vector<Ratio> seen = replayStarts(starts, typical, crowd);
-  std::vector<double> places = countPlaces(starts, typical.size(), crowd);
+  std::vector<Ratio> seen(typical.size());
+  for (const Starts &starts : stretches) {
+    std::vector<Ratio> own = replayStarts(starts, typical, crowd);
+    for (size_t i = 0; i < seen.size(); ++i)
+      seen[i] = {seen[i].part + own[i].part, seen[i].whole + own[i].whole};
+  }
+  std::vector<double> places = countPlaces(stretches[0], typical.size(), crowd);
 
   // A walk that begins too late to be probed is taken to be shared as the others in its array are.
   using ArrayKey = std::pair<uint64_t, bool>;

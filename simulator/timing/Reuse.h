@@ -8,7 +8,7 @@
 
 namespace heddle::sim::timing {
 
-/// For each of the first clusters of a grid, in order, its walks.
+/// For each of some consecutive clusters, its walks.
 using Starts = std::vector<std::vector<Walk>>;
 
 /// Parts of what one walk touches for the first time.
@@ -33,8 +33,8 @@ struct Crowd {
 /// By walk: how many different places a wave starts it at.
 std::vector<double> countPlaces(const Starts &starts, size_t walks, const Crowd &crowd);
 
-/// By walk. `typical` has the mean bytes of a cluster.
-std::vector<Sharing> findSharing(const Starts &starts, std::span<const Walk> typical,
+/// By walk. `typical` has the mean bytes of a cluster. The first stretch starts the grid.
+std::vector<Sharing> findSharing(std::span<const Starts> stretches, std::span<const Walk> typical,
                                  const Crowd &crowd);
 
 } // namespace heddle::sim::timing

@@ -264,7 +264,7 @@ private:
     step.awaited.insert(step.awaited.end(), awaited.begin(), awaited.end());
 
     float spills = cost.instructions * spillsPerInstruction;
-    float end = start + issueCycles(op, cost) + spills * static_cast<float>(gpu.memoryInterval);
+    float end = start + issueCycles(op, cost) + spills * static_cast<float>(gpu.spillLatency);
     step.cycles += end - std::exchange(now, end);
     step.instructions += cost.instructions + spills;
     step.spills += spills;
