@@ -50,9 +50,9 @@ protected:
 
 TEST_F(Timing, DependentInstructionsPayLatencyAndOthersThePipe) {
   EXPECT_NEAR(cyclesOfEach("fma.rn.f32 %r1, %r1, %r1, %r1;"), gpu.arithmeticLatency, 0.1);
-  EXPECT_NEAR(cyclesOfEach("ex2.approx.ftz.f32 %r#, %r1;"), gpu.specialInterval, 0.2);
+  EXPECT_NEAR(cyclesOfEach("ex2.approx.ftz.f32 %r#, %r#;"), gpu.specialInterval, 0.2);
   rig.threads = 512;
-  EXPECT_NEAR(cyclesOfEach("ex2.approx.ftz.f32 %r#, %r1;"), 4 * gpu.specialInterval, 0.5);
+  EXPECT_NEAR(cyclesOfEach("ex2.approx.ftz.f32 %r#, %r#;"), 4 * gpu.specialInterval, 0.5);
   EXPECT_EQ(last.boundBy, "special functions");
 }
 
