@@ -181,6 +181,8 @@ std::string generateCode(llvm::Module &module, llvm::TargetMachine &machine,
   // `ptxas` makes the same code of PTX without them.
   if (machine.getTargetTriple().isNVPTX() || hasManyRelatives(module))
     gate.names = {"slsr", "nary-reassociate"};
+  if (machine.getTargetTriple().isNVPTX())
+    gate.names.push_back("early-cse");
   if (hasManyGlobalAccesses(module))
     gate.names.push_back("load-store-vectorizer");
   llvm::OptPassGate &usual = module.getContext().getOptPassGate();

@@ -20,6 +20,15 @@ def NvidiaLowerMath : Pass<"nvidia-lower-math", "::mlir::gpu::GPUModuleOp"> {
   let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::arith::ArithDialect"];
 }
 
+def NvidiaLowerToNvvm : Pass<"nvidia-lower-to-nvvm", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "Converts code from tiles with the patterns of `convert-gpu-to-nvvm`";
+  let description = [{
+    It leaves out that pass's round of folding and its patterns for other dialects, which take half
+    of its time and which such code does not need.
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect"];
+}
+
 def NvidiaDistributeContractions
     : Pass<"nvidia-distribute-contractions", "::mlir::gpu::GPUModuleOp"> {
   let summary = "Turns a warp's `vector.contract` into matrix instructions";

@@ -145,14 +145,14 @@ static void addNvvmPasses(OpPassManager &module, bool fromTiles) {
     module.addPass(createConvertNVGPUToNVVMPass());
   module.addPass(backend::createNvidiaLowerMath());
   module.addPass(createSCFToControlFlowPass());
+  if (fromTiles)
+    return module.addPass(backend::createNvidiaLowerToNvvm());
   ConvertGpuOpsToNVVMOpsOptions toNvvm;
   toNvvm.useBarePtrCallConv = true;
   module.addPass(createConvertGpuOpsToNVVMOps(toNvvm));
-  if (!fromTiles) {
-    module.addPass(createConvertVectorToLLVMPass());
-    module.addPass(createConvertGpuOpsToNVVMOps(toNvvm));
-    module.addPass(createConvertNVVMToLLVMPass());
-  }
+  module.addPass(createConvertVectorToLLVMPass());
+  module.addPass(createConvertGpuOpsToNVVMOps(toNvvm));
+  module.addPass(createConvertNVVMToLLVMPass());
 }
 
 static void addRocdlPasses(OpPassManager &module, const Chip &chip, bool fromTiles) {
