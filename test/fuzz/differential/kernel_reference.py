@@ -42,7 +42,8 @@ class Array:
     def __init__(self, name, element, table=None):
         self.element = element
         if table:
-            self.before = np.roll(np.resize(np.array(table, dtype_of(element)), POOL), ORIGIN)
+            period = np.roll(np.array(table, dtype_of(element)), ORIGIN)
+            self.before = np.tile(period, POOL // len(table) + 1)[:POOL]
         elif name.startswith("out"):
             self.before = np.broadcast_to(np.array(POISON, dtype_of(element)), POOL)
         else:
