@@ -160,12 +160,16 @@ void rotate(scf::ForOp &loop, MutableArrayRef<ProduceOp> produces, const Lookahe
 
   Operation *after = loop->getNextNode();
   moveToRefillPoint(b, loop);
-  ahead.advance([&](IRMapping &mapping, Value exists) { startCopies(previous, mapping, exists); });
-  Value following = arith::AddIOp::create(b, current, index(1));
-  Value wraps = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, following, index(stages));
-  passOn(current,
-         stages == 2 ? previous : Value(arith::SelectOp::create(b, wraps, zero, following)));
-  passOn(previous, current);
+  Value refilled = stages == 2 ? Value(arith::XOrIOp::create(b, current, last)) : previous;
+  ahead.advance([&](IRMapping &mapping, Value exists) { startCopies(refilled, mapping, exists); });
+  if (stages == 2) {
+    passOn(current, refilled);
+  } else {
+    Value following = arith::AddIOp::create(b, current, index(1));
+    Value wraps = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, following, index(stages));
+    passOn(current, arith::SelectOp::create(b, wraps, zero, following));
+    passOn(previous, current);
+  }
   for (ProduceOp produce : produces)
     produce.erase();
   b.setInsertionPoint(after);

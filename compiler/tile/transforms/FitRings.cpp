@@ -1,3 +1,4 @@
+#include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/Allocation.h"
 #include "compiler/tile/analysis/Pressure.h"
 #include "compiler/tile/ir/Channel.h"
@@ -33,23 +34,26 @@ struct Rings {
 };
 
 /// How many blocks share a multiprocessor, if shared memory has room for them all.
-int64_t mostBlocks(func::FuncOp kernel) {
+int64_t mostBlocks(func::FuncOp kernel, int registers) {
   if (ProducerOp producer = producerOf(kernel))
     return producer.getBlocks();
   const Chip &chip = chipOf(kernel);
   constexpr int mostRegisters = 256;
   int threads = numWarpsOf(kernel) * chip.warpSize;
-  return std::max(1, std::min(2 * chip.maxThreads,
-                              chip.registers / std::min(registersNeeded(kernel), mostRegisters)) /
-                         threads);
+  return std::max(
+      1,
+      std::min(2 * chip.maxThreads, chip.registers / std::min(registers, mostRegisters)) / threads);
 }
 
 /// Configurations are tuned for Triton, whose rings for `mma.sync` hold a stage less than they say.
 void keepBlocks(func::FuncOp kernel, Rings &rings) {
+  // `ptxas` takes up to half as many registers again as the tiles need. That is worth heeding
+  // before the second stage goes for a block that might not fit.
+  int registers = registersNeeded(kernel) * (rings.asked == 2 ? 3 : 2) / 2;
   auto blocksWith = [&](int stages) {
     rings.resize(stages);
     return std::min(blocksThatFit(chipOf(kernel), allocateShared(kernel).totalBytes),
-                    mostBlocks(kernel));
+                    mostBlocks(kernel, registers));
   };
   auto isGroup = [](DotOp dot) { return WalkResult(failure(dot.getEngine() == Engine::Group)); };
   bool mayGrow = rings.asked == 1 && !rings.signals && isEnabled(kernel, Feature::ExtraStages);
@@ -58,6 +62,13 @@ void keepBlocks(func::FuncOp kernel, Rings &rings) {
     return;
   int fewer = mayGrow ? 1 : rings.asked - 1;
   int64_t blocks = blocksWith(fewer);
+  // A lone stage that two products read, as in MLA, would be refilled only after all of the
+  // iteration's work. A second is then worth every block but the second.
+  auto lastsLong = [](Value ring) {
+    return llvm::count_if(usersOfBuffer(ring), llvm::IsaPred<DotOp>) > 1;
+  };
+  if (rings.asked == 2 && llvm::any_of(rings.rings, lastsLong))
+    blocks = std::min<int64_t>(blocks, 2);
   if (blocksWith(fewer + 1) < std::max<int64_t>(blocks, 1))
     rings.resize(rings.asked = fewer);
 }

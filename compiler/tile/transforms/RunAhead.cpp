@@ -35,6 +35,11 @@ Value RunAhead::steps(int count) {
 
 /// Whether `count` more trips follow one that runs. The difference cannot overflow.
 Value RunAhead::hasTrips(Value iteration, int count) {
+  // With a step of one the sum cannot either, and this is the loop's own test.
+  if (count == 1 && matchPattern(loop.getStep(), m_One()) && !loop.getUnsignedCmp())
+    return arith::CmpIOp::create(b, arith::CmpIPredicate::slt,
+                                 arith::AddIOp::create(b, iteration, loop.getStep()),
+                                 loop.getUpperBound());
   Value left = arith::SubIOp::create(b, loop.getUpperBound(), iteration);
   return arith::CmpIOp::create(b, arith::CmpIPredicate::ugt, left, steps(count));
 }

@@ -66,19 +66,22 @@ public:
     for (LoadOp load : movable)
       (!isIndex(load) && suitsRing(load) ? rings : others).push_back(load);
 
+    int spare = spareRegisters();
+    for (LoadOp load : others) {
+      StringRef obstacle = findCopyObstacle(load);
+      if (copiesAnywhere ? takesRegisters(load, spare)
+                         : wantsRing(load) && !isIndex(load) && numStagesOf(loop) > 1)
+        load->setAttr(prefetchAttr, UnitAttr::get(load.getContext()));
+      else if (copiesAnywhere && obstacle.empty() && !rings.empty() && multiplies &&
+               isEnabled(loop, Feature::Prefetching) && !feedsAnAddress(load))
+        rings.push_back(load);
+      else if (copiesAnywhere && wantsRing(load) && !obstacle.empty())
+        load.emitRemark("this load does not run ahead: ") << obstacle;
+    }
     if (!hasRoomForRings(loop->getParentOfType<func::FuncOp>(),
                          llvm::to_vector_of<Operation *>(rings)))
       for (LoadOp load : std::exchange(rings, {}))
         load.emitRemark("this load does not run ahead: shared memory has no room for one stage");
-    int spare = spareRegisters();
-    for (LoadOp load : others) {
-      if (copiesAnywhere ? takesRegisters(load, spare)
-                         : wantsRing(load) && !isIndex(load) && numStagesOf(loop) > 1)
-        load->setAttr(prefetchAttr, UnitAttr::get(load.getContext()));
-      else if (StringRef obstacle = findCopyObstacle(load);
-               copiesAnywhere && wantsRing(load) && !obstacle.empty())
-        load.emitRemark("this load does not run ahead: ") << obstacle;
-    }
     for (LoadOp load : rings)
       formRing(loop, load);
   }
@@ -106,6 +109,14 @@ private:
       return wantsRing(load) && stagingOf(load);
     return stagingOf(load) || !suitsRegisters(load) ||
            load.getType().getNumElements() * elementBytes(load) >= minRingBytes;
+  }
+
+  bool feedsAnAddress(LoadOp index) {
+    return llvm::any_of(loop.getOps<LoadOp>(), [&](LoadOp load) {
+      std::optional<Lookahead> lookahead =
+          findLookahead(loop, llvm::to_vector(load->getOperands()));
+      return lookahead && llvm::is_contained(lookahead->ops, index);
+    });
   }
 
   int spareRegisters() {
