@@ -17,6 +17,7 @@ SYNCHRONOUS = WAYS["ld"] + "|s_load"
 MATRIX = r"wgmma\.mma_async|mma\.sync|v_mfma|v_wmma"
 BARRIER = r"(bar|barrier)(\.cta)?\.(sync|red)|s_barrier"
 BRANCH = r"(bra(\.uni)?|s_c?branch\w*)\s+(?P<label>[\w$.]+)"
+REGISTER = r"%\w+"
 LEAVES = r"(bra|s_branch|ret|exit|trap|s_endpgm)\b"
 
 
@@ -39,6 +40,26 @@ class Block:
 
 def count(pattern: str, instructions: list[Instruction]) -> int:
     return sum(bool(re.match(pattern, each.text)) for each in instructions)
+
+
+def awaited_loads(iteration: list[Instruction]) -> int:
+    """The loads whose results the same iteration needs. On AMD, all of them."""
+    awaited = 0
+    for index, load in enumerate(iteration):
+        if not re.match(SYNCHRONOUS, load.text):
+            continue
+        held, is_needed = set(re.findall(REGISTER, load.text.partition("[")[0])), False
+        for later in iteration[index + 1 :]:
+            written, _, read = re.sub(
+                r"^(\S+\s+\{.*?\}|\S+\s+%\w+)", r"\1|", later.text
+            ).rpartition("|")
+            reads = not held.isdisjoint(re.findall(REGISTER, read))
+            if reads and later.text.startswith("mov"):
+                held.update(re.findall(REGISTER, written))
+            else:
+                is_needed |= reads
+        awaited += is_needed or not held
+    return awaited
 
 
 class Assembly:
@@ -77,7 +98,7 @@ class Assembly:
     def main_loops(self) -> list[list[Instruction]]:
         """The innermost loops that multiply matrices, or else those that load."""
         loops = {
-            loop: [each for block in sorted(loop) for each in self.blocks[block].instructions]
+            frozenset(loop): [each for block in loop for each in self.blocks[block].instructions]
             for loop in self._loops()
         }
         for pattern in (MATRIX, "|".join(WAYS.values())):
@@ -101,15 +122,16 @@ class Assembly:
             successors.append(following)
         return successors
 
-    def _loops(self) -> list[frozenset[int]]:
-        """Natural loops, as sets of blocks. LLVM does not keep a loop's blocks together."""
+    def _loops(self) -> list[list[int]]:
+        """The blocks of each natural loop, in the order of an iteration, which is not the text's."""
         successors = self._successors()
         predecessors, latches = defaultdict(list), defaultdict(list)
-        path, seen = {0: iter(successors[0])}, {0}
+        path, seen, finished = {0: iter(successors[0])}, {0}, []
         while path:
             block = next(reversed(path))
             if (following := next(path[block], None)) is None:
                 del path[block]
+                finished.append(block)
                 continue
             predecessors[following].append(block)
             if following in path:
@@ -125,5 +147,5 @@ class Assembly:
                 if (block := pending.pop()) not in members:
                     members.add(block)
                     pending += predecessors[block]
-            loops.append(frozenset(members))
+            loops.append([block for block in reversed(finished) if block in members])
         return loops

@@ -4,14 +4,13 @@ import os
 import re
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 from unittest import mock
 
 import code_objects
 import compare
 import resources
-from assembly import BARRIER, MATRIX, SYNCHRONOUS, Assembly, count
+from assembly import BARRIER, MATRIX, SYNCHRONOUS, Assembly, awaited_loads, count
 from compare import Figures
 from launch import Launch
 from stock_triton import launch_stock
@@ -53,7 +52,8 @@ def _code(compiled: Any, target: str, repeats: int, **options: Any) -> Figures:
         "products": sorted({found[0].partition(".")[0] for found in products if found}),
         "producer": warps > metadata.num_warps,
         "loads": assembly.loads(),
-        "synchronous_loads": max((count(SYNCHRONOUS, loop) for loop in loops), default=0),
+        "loop_loads": max((count(SYNCHRONOUS, loop) for loop in loops), default=0),
+        "synchronous_loads": max(map(awaited_loads, loops), default=0),
         "barriers": max((count(BARRIER, loop) for loop in loops), default=0),
     }
 
@@ -64,14 +64,11 @@ def _heddle(launch: Launch, target: str, repeats: int) -> Figures:
         mock.patch.dict(os.environ, HEDDLE_CHECK="1"),
     ):
         counters = compare.count(launch, Launch.run)
-    compiled = resources.compile_with_heddle(launch, target)
-    options: dict[str, Any] = {}
-    # The kernel's text is that of its first variant, which this launch may not have taken.
-    if "cp.async.bulk" in compiled.asm.get("ptx", "") and not counters["copy_engine_bytes"]:
-        options["heddle_disable"] = "copy-engine"
-        general = replace(launch, options=launch.options | options)
-        compiled = resources.compile_with_heddle(general, target)
-    return counters | _code(compiled, target, repeats, heddle_cubin=True, **options)
+        # It is the kernel that has just run, and so describes the variant that did.
+        compiled = launch.kernel.warmup(
+            *launch.args, grid=launch.grid, **launch.constants, **launch.options
+        )
+    return counters | _code(compiled, target, repeats, heddle_cubin=True)
 
 
 def _stock(launch: Launch, target: str, repeats: int) -> Figures:

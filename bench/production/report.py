@@ -19,7 +19,8 @@ from figures import both
 from production import PRODUCTION
 
 COLUMNS = {
-    "synchronous_loads": "loop loads",
+    "loop_loads": "loop loads",
+    "synchronous_loads": "synchronous",
     "barriers": "loop barriers",
     "spill_bytes": "spill bytes",
     "blocks": "blocks",
@@ -70,7 +71,7 @@ def tables(results: Results) -> Iterator[str]:
 def losses(compared: Results) -> Iterator[str]:
     tests: dict[str, Callable[[Figures, Figures], bool]] = {
         "More spill bytes": lambda ours, stock: ours["spill_bytes"] > stock["spill_bytes"],
-        "More loop loads": lambda ours, stock: (
+        "More synchronous loads": lambda ours, stock: (
             ours["synchronous_loads"] > stock["synchronous_loads"]
         ),
         "Over 1.05 times the instructions": lambda ours, stock: (
