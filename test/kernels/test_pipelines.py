@@ -280,3 +280,49 @@ def test_views_that_keep_their_distance_are_apart(run, gap):
     run(history, (1,), memory[300:], memory[300 + gap :], indices([100]), 256)
     assert torch.equal(memory, expected)
     assert ("func.func @history_apart" in run.tile) == (abs(gap) >= 256)
+
+
+@triton.jit
+def triangle(x, counts, work, AXIS: tl.constexpr):
+    r, steps = tl.arange(0, 64), tl.program_id(AXIS) + 1
+    acc = tl.zeros((64, 64), tl.float32)
+    for step in tl.range(steps, warp_specialize=True):
+        tile = tl.load(x + step * 4096 + r[:, None] * 64 + r[None, :])
+        acc = tl.dot(tile, tile, acc)
+    at = (tl.program_id(0) * tl.num_programs(1) + tl.program_id(1)) * tl.num_programs(2)
+    tl.atomic_add(counts + at + tl.program_id(2), 1, sem="relaxed")
+    tl.store(work + at + tl.program_id(2), tl.max(acc))
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_uneven_programs_each_run_once(axis):
+    x = torch.eye(64).half().repeat(9, 1)
+    for sms, grid in [
+        (1, (5, 3, 2)),
+        (2, (9, 7, 1)),
+        (3, (4, 5, 6)),
+        (3, (1, 1, 2)),
+        (5, (7, 7, 3)),
+    ]:
+        counts, work = torch.zeros(grid, dtype=torch.int32), torch.zeros(grid)
+        with heddle.triton.activate("sm_90a", "sim", sim_sms=sms):
+            kernel = triangle[grid](x, counts, work, axis)
+        assert "long programs together with short" in kernel.metadata.explanation
+        assert (counts == 1).all()
+        assert (work.movedim(axis, 2) == torch.arange(grid[axis]) + 1).all()
+
+
+def test_causal_work_is_shared_evenly():
+    """Dealt back and forth, these would leave one block with half as much again as its share."""
+    x, grid = torch.zeros(128 * 64, 64).half(), (128, 16, 1)
+    with heddle.timing.estimate("h100-sxm") as uneven:
+        triangle[grid](x, torch.zeros(grid, dtype=torch.int32), torch.zeros(grid), 0)
+    with heddle.timing.estimate("h100-sxm") as by_hardware:
+        triangle[grid](
+            x,
+            torch.zeros(grid, dtype=torch.int32),
+            torch.zeros(grid),
+            0,
+            heddle_disable="persistent-blocks",
+        )
+    assert uneven.estimated_us < 1.05 * by_hardware.estimated_us

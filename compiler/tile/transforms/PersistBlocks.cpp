@@ -3,6 +3,7 @@
 #include "compiler/tile/analysis/HostCode.h"
 #include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/Passes.h"
+#include "compiler/tile/transforms/ProgramOrder.h"
 
 namespace heddle::tile {
 #define GEN_PASS_DEF_PERSISTBLOCKS
@@ -71,40 +72,43 @@ bool canPair(func::FuncOp kernel, ProducerOp producer) {
          });
 }
 
-/// Runs some ops for each of a block's programs. In round r of a grid of G blocks, block b takes
-/// program r G + b, or r G + G - 1 - b if r is odd: so work that grows with the id evens out.
+/// The one axis of the grid along which the lengths of the loops change, if there is one.
+std::optional<unsigned> findUnevenAxis(ProducerOp producer) {
+  SetVector<Value> values;
+  producer.walk([&](scf::ForOp loop) { values.insert_range(loop->getOperands().take_front(3)); });
+  llvm::SmallSetVector<unsigned, 3> axes;
+  for (size_t i = 0; i < values.size(); ++i)
+    if (auto id = values[i].getDefiningOp<ProgramIdOp>())
+      axes.insert(id.getAxis());
+    else if (Operation *op = values[i].getDefiningOp())
+      values.insert_range(op->getOperands());
+  return axes.size() == 1 ? std::optional(axes[0]) : std::nullopt;
+}
+
+/// Runs some ops for each of a block's programs.
 class ProgramLoop {
 public:
-  ProgramLoop(Block::iterator begin, Block::iterator end, ArrayRef<Value> grid)
-      : b(begin->getLoc(), &*begin), grid(grid) {
-    Value blocks = NumProgramsOp::create(b, 0), block = ProgramIdOp::create(b, 0);
-    Value mirrored = SubIOp::create(b, SubIOp::create(b, blocks, number(1)), block);
-    auto placeIn = [&](Value round) -> Value {
-      return SelectOp::create(b, TruncIOp::create(b, b.getI1Type(), round), mirrored, block);
-    };
-    rank = AndIOp::create(b, block, number(1));
-    programs = MulIOp::create(b, MulIOp::create(b, grid[0], grid[1]), grid[2]);
-    Value whole = DivUIOp::create(b, programs, blocks);
-    Value left = SubIOp::create(b, programs, MulIOp::create(b, whole, blocks));
-    Value hasLast = CmpIOp::create(b, CmpIPredicate::ult, placeIn(whole), left);
-    Value rounds = AddIOp::create(b, whole, ExtUIOp::create(b, b.getI32Type(), hasLast));
-    loop = scf::ForOp::create(b, number(0), rounds, number(1));
-
-    Operation *yield = loop.getBody()->getTerminator();
-    loop.getBody()->getOperations().splice(yield->getIterator(), loop->getBlock()->getOperations(),
-                                           begin, end);
+  ProgramLoop(Block::iterator begin, Block::iterator end, ArrayRef<Value> grid,
+              std::optional<unsigned> unevenAxis)
+      : b(begin->getLoc(), &*begin) {
+    ProgramOrder order(b, grid, unevenAxis);
+    rank = AndIOp::create(b, ProgramIdOp::create(b, 0), number(1));
+    loop = scf::ForOp::create(b, number(0), order.rounds, number(1));
     b.setInsertionPointToStart(loop.getBody());
-    Value round = loop.getInductionVar();
-    program = AddIOp::create(b, MulIOp::create(b, round, blocks), placeIn(round));
-    Value row = DivUIOp::create(b, program, grid[0]);
-    std::array<Value, 3> ids = {RemUIOp::create(b, program, grid[0]),
-                                RemUIOp::create(b, row, grid[1]), DivUIOp::create(b, row, grid[1])};
-    loop.walk([&](Operation *op) {
+    std::array<Value, 3> ids = order.idsIn(loop.getInductionVar());
+    programs = order.programs;
+    program = order.program;
+
+    Block body;
+    body.getOperations().splice(body.end(), loop->getBlock()->getOperations(), begin, end);
+    body.walk([&](Operation *op) {
       if (auto id = dyn_cast<ProgramIdOp>(op))
         id.replaceAllUsesWith(ids[id.getAxis()]);
       else if (auto count = dyn_cast<NumProgramsOp>(op))
         count.replaceAllUsesWith(grid[count.getAxis()]);
     });
+    loop.getBody()->getOperations().splice(loop.getBody()->getTerminator()->getIterator(),
+                                           body.getOperations());
   }
 
   /// A cluster's blocks take programs that differ in the lowest bit. The last may have no partner.
@@ -197,7 +201,6 @@ private:
   }
 
   ImplicitLocOpBuilder b;
-  ArrayRef<Value> grid;
   scf::ForOp loop;
   Value programs, program, rank;
   DenseMap<Value, Value> ofPartner;
@@ -223,9 +226,11 @@ void relaunch(plan::LaunchOp launch, int blocksPerProcessor, int clusterBlocks) 
 
 void persist(func::FuncOp kernel, ProducerOp producer) {
   bool pairs = canPair(kernel, producer);
+  std::optional<unsigned> unevenAxis = findUnevenAxis(producer);
   kernel.emitRemark("blocks are persistent, ")
       << producer.getBlocks() << " on each multiprocessor"
-      << (pairs ? ", in clusters of two that fetch once what both load" : "");
+      << (pairs ? ", in clusters of two that fetch once what both load" : "")
+      << (unevenAxis ? ", and take long programs together with short ones" : "");
   for (plan::LaunchOp launch : plan::launchesOf(kernel))
     relaunch(launch, int(producer.getBlocks()), pairs ? 2 : 1);
   SmallVector<Value> grid;
@@ -243,8 +248,8 @@ void persist(func::FuncOp kernel, ProducerOp producer) {
   Block::iterator filled = producer.getBody()->end();
   while (isa<AsyncCommitOp, AsyncWaitOp>(*std::prev(filled)))
     --filled;
-  ProgramLoop filling(producer.getBody()->begin(), filled, grid);
-  ProgramLoop consuming(std::next(producer->getIterator()), end->getIterator(), grid);
+  ProgramLoop filling(producer.getBody()->begin(), filled, grid, unevenAxis);
+  ProgramLoop consuming(std::next(producer->getIterator()), end->getIterator(), grid, unevenAxis);
   if (!pairs)
     return;
   filling.pair(channels);
