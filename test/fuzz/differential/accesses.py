@@ -233,6 +233,7 @@ class AccessBuilder(TileBuilder):
                 None,
                 lambda: self.compare("slt", at(), end),
                 lambda: self.compare("slt", at(), end),
+                lambda: self.compare("sle", at(), self.arith("subi", end, 1)),
                 lambda: self.compare("slt", self.range(side), self.arith("subi", end, start)),
             ),
             lambda: self.compare(self.any("sle", "ult", "sgt", "sge", "ne"), at(), end),
