@@ -187,3 +187,22 @@ def test_ftz_flushes_subnormals(run_heddle, tmp_path, target):
     for option, expected in [("", 2 * np.float32(1e-40)), ("--ftz", 0)]:
         run_heddle(f"run axpy.ttir --target {target} {option} {inputs} -o out")
         assert (np.load(tmp_path / "out/arg2.npy") == expected).all()
+
+
+def test_a_launch_that_falls_back_says_why_and_explains_its_variant(run_heddle, tmp_path):
+    (tmp_path / "wrapped.ttir").write_text("""
+      tt.func public @wrapped(%x: !tt.ptr<f32> {tt.divisibility = 16 : i32}, %n: i32) {
+        %one = arith.constant 1 : i64
+        %rows = arith.constant 4 : i32
+        %pitch = arith.constant 32 : i64
+        %zero = arith.constant 0 : i32
+        %d = tt.make_tensor_descriptor %x, [%rows, %n], [%pitch, %one] : <f32>, <tensor<4x32xf32>>
+        %v = arith.constant dense<2.0> : tensor<4x32xf32>
+        tt.descriptor_store %d[%zero, %zero], %v : !tt.tensordesc<tensor<4x32xf32>>, tensor<4x32xf32>
+        tt.return
+      }""")
+    for width, falls_back in [(28, False), (27, True)]:
+        done = run_heddle(f"run wrapped.ttir --input 4x32xf32=0 --input {width} --explain -o out")
+        assert np.load(tmp_path / "out/arg0.npy").sum() == 2 * 4 * width
+        assert ("takes the variant 'wrapped_ragged'" in done.stderr) == falls_back
+        assert ("warning: this launch takes a slower variant" in done.stderr) == falls_back

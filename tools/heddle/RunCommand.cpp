@@ -60,7 +60,11 @@ static Outputs launch(const runtime::Program &program, const runtime::Function &
   checks.watch(function, call);
   if (!run.block.empty())
     call.block = in3d(run.block);
+  std::vector<const std::string *> notes;
+  call.notes = &notes;
   Status status = program.callWithCopies(function, call);
+  if (!notes.empty())
+    std::cerr << *notes.front();
   for (const std::string &warning : checks.takeWarnings())
     std::cerr << warning;
   host::check(status);
