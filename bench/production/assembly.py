@@ -123,7 +123,7 @@ class Assembly:
         return successors
 
     def _loops(self) -> list[list[int]]:
-        """The blocks of each natural loop, in the order of an iteration, which is not the text's."""
+        """The blocks of each natural loop, in an iteration's order, which is not the text's."""
         successors = self._successors()
         predecessors, latches = defaultdict(list), defaultdict(list)
         path, seen, finished = {0: iter(successors[0])}, {0}, []

@@ -80,8 +80,13 @@ void lowerReserve(Lowering &l, ReserveOp op) {
 void lowerCommit(Lowering &l, CommitOp op) {
   ThreadBuilder &b = l.b;
   Address full = signalOf(l, op.getChannel(), l.scalar(op.getIndex()), Full);
-  if (takesCopies(op.getChannel()))
+  // An arrival that follows copies vouches for nothing else. A stage with no buffer is there to
+  // order the thread's own loads.
+  if (takesCopies(op.getChannel()) &&
+      llvm::any_of(op.getIndex().getUsers(), llvm::IsaPred<StageOp>))
     l.emitter.signalAfterCopies(b, full, /*counts=*/true);
+  else if (takesCopies(op.getChannel()))
+    l.emitter.signal(b, full, /*predicate=*/nullptr, /*block=*/nullptr);
   l.asLeader([&] {
     Value bytes = b.i32(0);
     for (Operation *user : op.getIndex().getUsers())

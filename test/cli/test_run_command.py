@@ -198,7 +198,8 @@ def test_a_launch_that_falls_back_says_why_and_explains_its_variant(run_heddle, 
         %zero = arith.constant 0 : i32
         %d = tt.make_tensor_descriptor %x, [%rows, %n], [%pitch, %one] : <f32>, <tensor<4x32xf32>>
         %v = arith.constant dense<2.0> : tensor<4x32xf32>
-        tt.descriptor_store %d[%zero, %zero], %v : !tt.tensordesc<tensor<4x32xf32>>, tensor<4x32xf32>
+        tt.descriptor_store %d[%zero, %zero], %v
+          : !tt.tensordesc<tensor<4x32xf32>>, tensor<4x32xf32>
         tt.return
       }""")
     for width, falls_back in [(28, False), (27, True)]:

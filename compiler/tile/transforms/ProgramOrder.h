@@ -7,10 +7,10 @@ namespace heddle::tile {
 
 /// In round r of a grid of G blocks, block b takes program r G + b, or r G + G - 1 - b if r is odd.
 ///
-/// Where the work changes along one axis of the grid, as in causal attention, that can leave a block
-/// with twice its share. So the programs of a *row* along that axis go in pairs, the first with the
-/// last, which are equal in work and share their operands. The last few rows go longest first, back
-/// and forth, to fill what the pairs have left uneven.
+/// Where the work changes along one axis of the grid, as in causal attention, that can leave a
+/// block with twice its share. So the programs of a *row* along that axis go in pairs, the first
+/// with the last, which are equal in work and share their operands. The last few rows go longest
+/// first, back and forth, to fill what the pairs have left uneven.
 class ProgramOrder {
 public:
   ProgramOrder(ImplicitLocOpBuilder &b, ArrayRef<Value> grid, std::optional<unsigned> unevenAxis);
