@@ -1,5 +1,6 @@
 target_sources(heddle_simulator PRIVATE
   Code.cpp
+  CommonMemory.cpp
   Costs.cpp
   Dispatch.cpp
   Estimate.cpp
@@ -10,6 +11,7 @@ target_sources(heddle_simulator PRIVATE
   Reuse.cpp
   Schedule.cpp
   Slice.cpp
+  TimelinePen.cpp
   Tracer.cpp
 )
 

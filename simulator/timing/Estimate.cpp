@@ -214,9 +214,9 @@ private:
 
   double clockUnderLoad(const Totals &totals) const {
     double share = load.clusters[0].copies / double(places);
-    double power = (totals.busy[TensorCores] + gpu.issuePower * totals.busy[Issue] +
-                    gpu.linkPower * totals.busy[L2Link]) /
-                   totals.cycles * share;
+    double power = (share * (totals.busy[TensorCores] + gpu.issuePower * totals.busy[Issue]) +
+                    gpu.l2Power * totals.busy[L2] + gpu.dramPower * totals.busy[Dram]) /
+                   totals.cycles;
     double excess = std::clamp(power - gpu.throttleOnset, 0.0, 1.0);
     double microseconds = totals.cycles / gpu.clockMhz;
     return gpu.clockMhz *
@@ -282,10 +282,13 @@ private:
 
 /// Adds the time that a launch takes before and after its blocks, and names the bound.
 void addOverhead(Estimate &estimate, double microseconds) {
-  const auto *busiest = std::ranges::max_element(estimate.busy);
+  // Of units that are about as busy, the first is named: the others mostly feed it.
+  double most = std::ranges::max(estimate.busy);
+  const auto *busiest =
+      std::ranges::find_if(estimate.busy, [&](double part) { return part >= 0.9 * most; });
   estimate.boundBy = microseconds > estimate.microseconds ? "launch overhead"
-                     : *busiest > bindingShare ? unitNames[busiest - estimate.busy.begin()]
-                                               : "latency";
+                     : most > bindingShare ? unitNames[busiest - estimate.busy.begin()]
+                                           : "latency";
   estimate.microseconds += microseconds;
   for (double &part : estimate.busy)
     part *= 1 - microseconds / estimate.microseconds;

@@ -27,7 +27,8 @@ const std::vector<Field> fields = {
     {"throttle_onset", &Gpu::throttleOnset, true},
     {"throttle_us", &Gpu::throttleUs, true},
     {"issue_power", &Gpu::issuePower, true},
-    {"link_power", &Gpu::linkPower, true},
+    {"l2_power", &Gpu::l2Power, true},
+    {"dram_power", &Gpu::dramPower, true},
     {"launch_us", &Gpu::launchUs, true},
     {"next_launch_us", &Gpu::nextLaunchUs, true},
     {"block_latency", &Gpu::blockLatency, true},
@@ -60,6 +61,7 @@ const std::vector<Field> fields = {
     {"fill_cycles", &Gpu::fillCycles},
     {"l2_latency", &Gpu::l2Latency, true},
     {"dram_latency", &Gpu::dramLatency, true},
+    {"dram_spread", &Gpu::dramSpread, true},
     {"l2_load_latency", &Gpu::l2LoadLatency, true},
     {"dram_load_latency", &Gpu::dramLoadLatency, true},
     {"copy_latency", &Gpu::copyLatency, true},
@@ -70,6 +72,7 @@ const std::vector<Field> fields = {
     {"request_bytes", &Gpu::requestBytes},
     {"atomic_cycles", &Gpu::atomicCycles},
     {"l2_gbs", &Gpu::l2Gbs},
+    {"l2_write_gbs", &Gpu::l2WriteGbs},
     {"dram_gbs", &Gpu::dramGbs},
     {"dram_request_bytes", &Gpu::dramRequestBytes},
     {"drift_cycles", &Gpu::driftCycles, true},
@@ -90,7 +93,7 @@ Gpu fromJson(const std::string &name, const nlohmann::json &file) {
   const nlohmann::json &rates = file.at("rates");
   for (const auto &entry : rates.items())
     if (std::ranges::count(fields, entry.key(), &Field::key) == 0)
-      refuse(concat("there is no rate named '", entry.key(), "'; docs/timing.md lists them"));
+      refuse(concat("there is no rate named '", entry.key(), "'; heddle.timing.rates lists them"));
   for (auto [key, member, mayBeZero] : fields) {
     if (base.empty() && !rates.contains(key))
       refuse(concat("the rate '", key, "' is missing; give it, or name a \"base\""));
@@ -114,6 +117,14 @@ std::vector<std::string> knownGpus() {
   for (const auto &[name, text] : files)
     names.push_back(name);
   return names;
+}
+
+std::vector<std::pair<std::string, double>> ratesOf(const Gpu &gpu) {
+  std::vector<std::pair<std::string, double>> rates;
+  rates.reserve(fields.size());
+  for (const Field &field : fields)
+    rates.emplace_back(field.key, gpu.*field.member);
+  return rates;
 }
 
 Gpu parseGpu(const std::string &name, std::string_view text) {

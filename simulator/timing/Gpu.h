@@ -28,9 +28,10 @@ struct Gpu {
   double throttle = 0;
   double throttleOnset = 0;
   double throttleUs = 0;
-  /// What a fully busy scheduler, and a full link from L2, draw beside busy tensor cores.
+  /// What the schedulers, L2 and DRAM draw when they are fully busy.
   double issuePower = 0;
-  double linkPower = 0;
+  double l2Power = 0;
+  double dramPower = 0;
 
   /// What a pair of events measures around an empty kernel, and what each further kernel adds.
   double launchUs = 0;
@@ -76,10 +77,12 @@ struct Gpu {
   double lineCycles = 0;
   /// The least that shared memory or L1 takes for an instruction.
   double accessCycles = 0;
-  /// What shared memory takes for each 128 bytes that `cp.async` or TMA brings.
+  /// What shared memory takes for each 128 bytes that threads bring from L2.
   double fillCycles = 0;
   double l2Latency = 0;
   double dramLatency = 0;
+  /// How much later than that the slowest sector of an access comes.
+  double dramSpread = 0;
   /// What each adds to its latency when it is fully busy.
   double l2LoadLatency = 0;
   double dramLoadLatency = 0;
@@ -95,14 +98,17 @@ struct Gpu {
   /// What one slice of L2 takes for an atomic on a sector.
   double atomicCycles = 0;
   double l2Gbs = 0;
+  double l2WriteGbs = 0;
   double dramGbs = 0;
-  /// The same for DRAM as `requestBytes`.
+  /// Opening a page costs DRAM at least as much as this many bytes.
   double dramRequestBytes = 0;
   /// How far multiprocessors drift apart, so that their bursts do not meet.
   double driftCycles = 0;
 };
 
 std::vector<std::string> knownGpus();
+/// By their names in a file.
+std::vector<std::pair<std::string, double>> ratesOf(const Gpu &gpu);
 
 /// `text` is JSON, and may name a known GPU as its "base". Throws a located Error.
 Gpu parseGpu(const std::string &name, std::string_view text);

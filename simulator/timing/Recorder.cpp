@@ -161,7 +161,7 @@ void Recorder::observeAccess(Warp &warp, LaneMask lanes, Site &site) {
   const Operation &op = site.op;
   Space space = spaceAt(warp, firstLane(lanes), op.places[0]);
   if (space == Space::Global)
-    return observeGlobal(warp, lanes, site);
+    return void(observeGlobal(warp, lanes, site));
   if (space == Space::Shared)
     return observeShared(warp, lanes, site);
   // Local memory is interleaved by lane, and taken to stay in L1.
@@ -176,9 +176,13 @@ void Recorder::observeShared(Warp &warp, LaneMask lanes, Site &site) {
     for (unsigned lane : EachLane(lanes))
       noteSharedBytes(warp, address.of(warp, lane), op.bytes, site, op.kind != Kind::Store,
                       op.kind != Kind::Load);
-  Event *event = code.isJoined(site.id) ? nullptr : addEvent(warp, site);
-  if (!event)
-    return;
+  if (Event *event = code.isJoined(site.id) ? nullptr : addEvent(warp, site))
+    event->passes = countSharedPasses(warp, lanes, site);
+}
+
+unsigned Recorder::countSharedPasses(const Warp &warp, LaneMask lanes, Site &site) const {
+  const Operation &op = site.op;
+  const Address &address = op.places[0].address;
   // An operation's conflicts seldom change, so they are counted now and then.
   constexpr unsigned period = 17;
   if (site.executions++ < period || site.executions % period == 0) {
@@ -200,7 +204,7 @@ void Recorder::observeShared(Warp &warp, LaneMask lanes, Site &site) {
           2 * std::max<unsigned>(site.passes,
                                  std::popcount(warp.agreeing(lanes, address.base, address.wide)));
   }
-  event->passes = site.passes;
+  return site.passes;
 }
 
 void Recorder::observeCopy(Warp &warp, LaneMask lanes, Site &site) {
@@ -208,6 +212,7 @@ void Recorder::observeCopy(Warp &warp, LaneMask lanes, Site &site) {
   if (tracksSharedStores)
     for (unsigned lane : EachLane(lanes))
       noteSharedBytes(warp, op.places[0].address.of(warp, lane), op.bytes, site, false, true);
+  LaneMask writing = lanes;
   if (op.skipsSource)
     lanes &= ~warp.test(op.skipsSource);
   if (op.sourceBytes) {
@@ -215,14 +220,22 @@ void Recorder::observeCopy(Warp &warp, LaneMask lanes, Site &site) {
     for (unsigned lane = 0; lane < laneChunk; ++lane)
       lanes &= ~(static_cast<LaneMask>(sizes[lane] == 0) << lane);
   }
-  if (lanes != 0)
-    observeGlobal(warp, lanes, site);
-  else if (Event *event = addEvent(warp, site))
-    event->passes = op.bytes / 4;
+  Event *event = lanes != 0 ? observeGlobal(warp, lanes, site) : addEvent(warp, site);
+  if (!event)
+    return;
+  unsigned passes = countSharedPasses(warp, writing, site);
+  if (lanes == 0)
+    event->passes = passes;
+  else
+    event->conflicts = passes - std::min(passes, op.bytes / 4);
 }
 
 void Recorder::noteWalk(const Warp &warp, const Site &site, uint64_t address) {
   hasWalked = true;
+  if (site.runs && site.op.kind != Kind::Store)
+    for (const auto &[store, array] : session->skippedGlobalStores)
+      if (array.holds(address, 1))
+        missingStores.insert(store);
   Walk &walk = session->trace.walks[code.walkOf[site.id]];
   if (warp.seat() < walk.seat) {
     walk = {warp.seat(),
@@ -236,6 +249,8 @@ void Recorder::noteWalk(const Warp &warp, const Site &site, uint64_t address) {
             walk.newBytes};
     if (site.runs && site.op.kind != Kind::Store)
       decidingArrays.insert(walk.array.begin);
+    if (!site.runs && site.op.kind == Kind::Store)
+      session->skippedGlobalStores[site.id] = walk.array;
   } else if (warp.seat() == walk.seat && !walk.hasTurned) {
     if (walk.length == 1)
       walk.stride = static_cast<int64_t>(address - walk.start);
@@ -258,15 +273,13 @@ Recorder::Line &Recorder::lineAt(uint64_t address) {
   return line;
 }
 
-void Recorder::noteNewSectors(const Site &site, Event &event, unsigned lineCount,
-                              unsigned sectors) {
-  event.newLines += sectors != 0 ? lineCount : 0;
+void Recorder::noteNewSectors(const Site &site, Event &event, unsigned sectors) {
   event.newSectors += sectors;
   session->trace.walks[code.walkOf[site.id]].newBytes += sectors * sectorBytes;
   l2Clock += sectors * sectorBytes * caches.crowding[code.walkOf[site.id]];
 }
 
-void Recorder::observeGlobal(Warp &warp, LaneMask lanes, Site &site) {
+Event *Recorder::observeGlobal(Warp &warp, LaneMask lanes, Site &site) {
   const Operation &op = site.op;
   const Address &address = op.places.back().address;
   Access access{op.kind == Kind::Store    ? Access::Store
@@ -279,7 +292,7 @@ void Recorder::observeGlobal(Warp &warp, LaneMask lanes, Site &site) {
       saveMemory(locateOne(warp, lane, address.of(warp, lane), access), op.bytes);
   Event *event = addEvent(warp, site);
   if (!event)
-    return;
+    return nullptr;
 
   // The lines that the lanes touch, each with a bit for each sector.
   std::array<uint64_t, laneChunk> touched;
@@ -308,6 +321,7 @@ void Recorder::observeGlobal(Warp &warp, LaneMask lanes, Site &site) {
   event->passes = count;
   event->bytes = static_cast<int32_t>(std::popcount(lanes) * op.bytes);
   effort += count;
+  uint64_t lastPage = 0;
   for (unsigned i = 0; i < count; ++i) {
     Line &line = lineAt(touched[i]);
     unsigned missing = sectors[i] & ~(site.usesL1 ? line.inL1 : 0);
@@ -323,10 +337,13 @@ void Recorder::observeGlobal(Warp &warp, LaneMask lanes, Site &site) {
     if (op.kind != Kind::Store)
       missing |= (missing & 0b0101) << 1 | (missing & 0b1010) >> 1;
     uint8_t &known = op.kind == Kind::Store ? line.written : line.inL2;
-    noteNewSectors(site, *event, 1, std::popcount(missing & ~known));
+    noteNewSectors(site, *event, std::popcount(missing & ~known));
+    if (uint64_t page = touched[i] * lineBytes / dramPageBytes; (missing & ~known) != 0)
+      event->newPages += std::exchange(lastPage, page) != page ? 1 : 0;
     known |= missing;
     line.inL2 |= missing;
   }
+  return event;
 }
 
 namespace {
@@ -338,6 +355,8 @@ struct Box {
   uint64_t rowBytes = 0;
   /// With the part that is outside.
   uint32_t bytes = 0;
+  /// From one row to the next.
+  uint64_t pitch = 0;
 };
 
 Box findBox(const Warp &warp, unsigned lane, const Operation &op) {
@@ -362,6 +381,8 @@ Box findBox(const Warp &warp, unsigned lane, const Operation &op) {
     uint64_t inside = std::max<int64_t>(high - low, 0);
     box.start += low * (i == 0 ? width : map.strides[i - 1]);
     box.bytes *= map.box[i];
+    if (i != 0 && box.pitch == 0 && inside > 1)
+      box.pitch = map.strides[i - 1];
     if (i == 0)
       box.rowBytes = inside * width;
     else
@@ -410,8 +431,11 @@ void Recorder::observeTma(Warp &warp, unsigned lane, Site &site) {
   event->requests = clamp(box.rows * alignUp(box.rowBytes, lineBytes) / lineBytes);
   event->sectors = clamp(box.rows * sectorsFor(box.rowBytes));
   // A box is remembered as a whole, under an address that no line has.
-  if (Line &line = lineAt(~box.start); std::exchange(loads ? line.inL2 : line.written, 1) == 0)
-    noteNewSectors(site, *event, event->requests, event->sectors);
+  if (Line &line = lineAt(~box.start); std::exchange(loads ? line.inL2 : line.written, 1) == 0) {
+    noteNewSectors(site, *event, event->sectors);
+    uint64_t rowsPerPage = dramPageBytes / std::clamp<uint64_t>(box.pitch, 1, dramPageBytes);
+    event->newPages = clamp((box.rows + rowsPerPage - 1) / rowsPerPage);
+  }
 }
 
 void Recorder::observeTensorMap(Warp &warp, LaneMask lanes, const Site &site) {

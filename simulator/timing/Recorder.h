@@ -20,7 +20,8 @@ struct Caches {
 
 class Recorder {
 public:
-  /// Thrown when the slice has read shared memory that it did not write. See `missingStores`.
+  /// Thrown when the slice has read what a store that it skips would have written. See
+  /// `missingStores`.
   struct NeedsStores {};
 
   Recorder(const Code &code, const Schedule &schedule) : code(code), schedule(schedule) {}
@@ -41,6 +42,8 @@ public:
     std::vector<uint32_t> firstSlots;
     /// For each word of shared memory, the last store to it if that was skipped.
     std::vector<uint32_t> skippedStores;
+    /// The same for global memory, by whole arrays.
+    std::map<uint32_t, AddressRange> skippedGlobalStores;
   };
   /// Before a cluster runs.
   void follow(Session &cluster) { session = &cluster; }
@@ -71,7 +74,9 @@ private:
   void observeAccess(Warp &warp, LaneMask lanes, Site &site);
   void observeCopy(Warp &warp, LaneMask lanes, Site &site);
   void observeShared(Warp &warp, LaneMask lanes, Site &site);
-  void observeGlobal(Warp &warp, LaneMask lanes, Site &site);
+  unsigned countSharedPasses(const Warp &warp, LaneMask lanes, Site &site) const;
+  /// Gives the event, or null if none are kept.
+  Event *observeGlobal(Warp &warp, LaneMask lanes, Site &site);
   void observeTma(Warp &warp, unsigned lane, Site &site);
   void observeTensorMap(Warp &warp, LaneMask lanes, const Site &site);
   void observeMbarrier(Warp &warp, LaneMask lanes, const Site &site);
@@ -79,7 +84,7 @@ private:
   void noteSharedBytes(const Warp &warp, uint64_t address, uint32_t bytes, const Site &site,
                        bool reads, bool writes);
   void noteWalk(const Warp &warp, const Site &site, uint64_t address);
-  void noteNewSectors(const Site &site, Event &event, unsigned lineCount, unsigned sectors);
+  void noteNewSectors(const Site &site, Event &event, unsigned sectors);
   void saveMemory(std::byte *place, size_t bytes);
   Line &lineAt(uint64_t address);
 

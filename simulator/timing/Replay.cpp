@@ -4,6 +4,8 @@
 
 #include "simulator/Block.h"
 #include "simulator/Traffic.h"
+#include "simulator/timing/CommonMemory.h"
+#include "simulator/timing/TimelinePen.h"
 
 #include <algorithm>
 #include <deque>
@@ -16,33 +18,7 @@ namespace {
 constexpr double pipeDepth = 8, memoryQueueDepth = 64, requestQueueDepth = 2000;
 /// A warp goes on without asking who is next while it is no further ahead than this.
 constexpr double tolerance = 4;
-constexpr size_t timelineBins = 512;
-
-struct Queue {
-  double freeAt = 0;
-
-  /// When the work is done.
-  double take(double now, double cycles) { return freeAt = std::max(freeAt, now) + cycles; }
-};
-
-/// L2 or DRAM, which serve all the multiprocessors.
-class CommonQueue {
-public:
-  /// Other multiprocessors drift ahead and behind, so it can have done some of the work already.
-  double take(double now, double cycles, double drift) {
-    constexpr double memory = 6000;
-    recent = recent / (1 + std::max(now - lastAt, 0.0) / memory) + cycles / memory;
-    lastAt = now;
-    return freeAt = std::max(freeAt, now - drift) + cycles;
-  }
-  /// From 0 to 1: how much longer than when idle a request takes, though no queue has built up.
-  double congestion() const { return std::min(recent * recent, 1.0); }
-
-  double freeAt = 0;
-
-private:
-  double recent = 0, lastAt = 0;
-};
+constexpr unsigned groupWarps = 4, maxWarpgroups = 8;
 
 struct Multiprocessor {
   struct Scheduler {
@@ -113,7 +89,8 @@ struct Slot {
   double startedAt = 0;
   /// By rank.
   std::vector<uint32_t> liveWarps;
-  std::vector<std::array<Barrier, Block::barrierCount>> barriers;
+  /// Those of the program, and then one for each warpgroup.
+  std::vector<std::array<Barrier, Block::barrierCount + maxWarpgroups>> barriers;
   Barrier clusterBarrier;
   std::map<uint32_t, Barrier> mbarriers;
   double endsAt = 0;
@@ -121,15 +98,14 @@ struct Slot {
 
 class Replay {
 public:
-  Replay(const Machine &machine, std::span<const Assignment> clusters, Timeline *timeline)
+  Replay(const Machine &machine, std::span<const Assignment> clusters, bool isMiddle)
       : machine(machine), gpu(machine.gpu), grid(machine.grid), code(machine.code),
-        schedule(machine.schedule), clusters(clusters), isMiddle(!timeline),
-        timeline(grid.options.profile ? timeline : nullptr),
-        l2BytesPerCycle(gpu.l2Gbs * 1e3 / machine.clockMhz),
-        dramBytesPerCycle(gpu.dramGbs * 1e3 / machine.clockMhz),
+        schedule(machine.schedule), clusters(clusters), isMiddle(isMiddle), memory(machine),
         multiprocessors(grid.blocksPerCluster()),
         slots(std::min<size_t>(machine.resident, clusters.size())),
         runners(slots.size() * grid.warpsPerCluster()) {
+    if (grid.options.profile && !isMiddle)
+      pen.emplace((grid.warpsPerBlock() + groupWarps - 1) / groupWarps);
     for (Multiprocessor &each : multiprocessors)
       each.codeAt.assign(code.blocks.size(), isMiddle ? 1 : 0);
     for (uint32_t id = 0; id < runners.size(); ++id) {
@@ -139,17 +115,11 @@ public:
       runners[id] = {&slots[slot], &own,
                      &own.schedulers[(slot * grid.warpsPerBlock() + warp) % schedulerCount], id,
                      rank};
-      if (this->timeline && id == warp && warp % schedulerCount == 0)
-        runners[id].row = warp / schedulerCount;
+      if (pen && id == warp && warp % groupWarps == 0)
+        runners[id].row = TimelinePen::FirstWarpgroupRow + warp / groupWarps;
       slots[slot].runners =
           std::span(runners).subspan(size_t{slot} * grid.warpsPerCluster(), grid.warpsPerCluster());
     }
-    if (this->timeline)
-      *timeline = {1 / machine.clockMhz,
-                   std::vector<double>(timelineBins),
-                   std::vector<double>(timelineBins),
-                   {(grid.warpsPerBlock() + schedulerCount - 1) / schedulerCount,
-                    std::vector<Activities>(timelineBins)}};
     totals.steps.resize(grid.options.profile ? schedule.steps.size() : 0);
   }
 
@@ -164,13 +134,13 @@ public:
       advance(runner);
     }
     if (!isMiddle)
-      totals.cycles = lastEnd = std::max({lastEnd, l2.freeAt, dramAll.freeAt, atomics.freeAt});
+      totals.cycles = lastEnd = std::max(lastEnd, memory.idleAt());
     // Writes may lag for longer than the stretch that is measured, but not for ever.
     totals.cycles = std::max(totals.cycles, std::ranges::max(totals.busy));
-    if (timeline)
-      finishTimeline();
     return std::move(totals);
   }
+
+  Timeline timeline() const { return pen ? pen->finish(lastEnd, machine.clockMhz) : Timeline(); }
 
 private:
   // Clusters.
@@ -190,7 +160,8 @@ private:
     double interval = gpu.blockInterval * slot.assignment.copies / gpu.multiprocessors;
     if (++started > slots.size() || !isMiddle)
       time = launcher.take(time, interval);
-    time += gpu.blockLatency;
+    // The first wave's is a part of the launch's overhead.
+    time += slot.isInFirstWave ? 0 : gpu.blockLatency;
     const WarpTrace *trace = slot.assignment.trace->warps.data();
     for (Runner &runner : slot.runners) {
       runner = {runner.slot,      runner.multiprocessor,
@@ -269,8 +240,7 @@ private:
     if (!sums.steps.empty())
       sums.steps[step][activity] += until - runner.time;
     if (runner.row != Code::none)
-      draw(runner.time, until,
-           [&](size_t bin) -> double & { return timeline->warpgroups[runner.row][bin][activity]; });
+      pen->draw(runner.row, activity, runner.time, until);
     runner.time = until;
   }
 
@@ -320,8 +290,8 @@ private:
     constexpr std::array units = {FloatUnit, IntegerUnit, SpecialUnit, DoubleUnit, TensorCores};
     count(runner, units[pipe], cycles / schedulerCount);
     double end = runner.scheduler->pipes[pipe].take(now, cycles);
-    if (timeline && pipe == TensorPipe && runner.scheduler == multiprocessors[0].schedulers.data())
-      draw(end - cycles, end, [&](size_t bin) -> double & { return timeline->tensorCores[bin]; });
+    if (pen && pipe == TensorPipe && runner.scheduler == multiprocessors[0].schedulers.data())
+      pen->draw(TimelinePen::TensorRow, Executing, end - cycles, end);
     return end;
   }
 
@@ -345,7 +315,8 @@ private:
     case Kind::TmaStore:
       return copyByTma(runner, step, event, now);
     case Kind::Commit:
-      return groups.committed.push_back(groups.latestEnd);
+      groups.committed.push_back(groups.latestEnd);
+      return op.group == Group::Wgmmas ? joinWarpgroup(runner) : void();
     case Kind::Wait:
       if (op.modifiers.back() == "wait_all")
         groups.committed.push_back(groups.latestEnd);
@@ -406,7 +377,8 @@ private:
       bool copies = op.kind == Kind::Copy;
       double filled = (copies ? event.bytes : 0) + (event.usesL1 ? event.sectors * sectorBytes : 0);
       double moved = copies && !event.usesL1 ? 0 : event.bytes;
-      cycles = std::max(cycles * gpu.lineCycles, (filled * gpu.fillCycles + moved) / lineBytes);
+      cycles = std::max(cycles * gpu.lineCycles,
+                        (filled * gpu.fillCycles + moved) / lineBytes + event.conflicts);
     }
     cycles = std::max(cycles, gpu.accessCycles);
     double served = std::max(accessShared(runner, now, cycles), runner.time + cycles);
@@ -415,13 +387,15 @@ private:
     if (!event.isGlobal) {
       runner.sharedDone = op.kind == Kind::Copy ? runner.sharedDone : served;
     } else if (op.kind == Kind::Store || (op.kind == Kind::Atomic && op.writes.empty())) {
-      runner.storesDone = std::max(served, transfer(runner, step, event, now)) + gpu.l2Latency;
+      runner.storesDone =
+          std::max(served, transfer(runner, requestOf(runner, step, event), now)) + gpu.l2Latency;
       stall(runner, AwaitsGlobal, runner.storesDone - requestQueueDepth);
     } else {
       if (event.sectors != 0) {
-        double arrives = std::max(served, transfer(runner, step, event, now));
+        CommonMemory::Request request = requestOf(runner, step, event);
+        double arrives = std::max(served, transfer(runner, request, now));
         stall(runner, AwaitsGlobal, arrives - requestQueueDepth);
-        done = arrives + latencyOf(runner, step, event);
+        done = memory.arrivalOf(request, runner.time, arrives);
       }
       // L1 answers in order.
       done = runner.loadsDone = std::max(done, runner.loadsDone);
@@ -432,78 +406,51 @@ private:
       runner.results[step.result] = {done, event.isGlobal ? AwaitsGlobal : AwaitsShared};
   }
 
-  double latencyOf(const Runner &runner, const Step &step, const Event &event) const {
-    const Sharing &sharing = machine.sharing[code.walkOf[step.operation]];
-    double late = runner.slot->isInFirstWave ? sharing.lateAtFirst : sharing.lateAfterwards;
-    double fromDram = gpu.dramLatency - gpu.l2Latency + gpu.dramLoadLatency * dramAll.congestion();
-    return gpu.l2Latency + gpu.l2LoadLatency * l2.congestion() +
-           (event.newSectors != 0 ? late * fromDram : 0);
+  CommonMemory::Request requestOf(const Runner &runner, const Step &step,
+                                  const Event &event) const {
+    Kind kind = code.operations[step.operation]->kind;
+    bool stores = kind == Kind::Store || kind == Kind::TmaStore;
+    return {event, stores ? Access::Store : (kind == Kind::Atomic ? Access::Atomic : Access::Load),
+            machine.sharing[code.walkOf[step.operation]], runner.slot->assignment.copies,
+            runner.slot->isInFirstWave};
   }
 
   /// When the bytes have had their turn on the way to or from L2, in L2 and in DRAM.
-  double transfer(Runner &runner, const Step &step, const Event &event, double now) {
-    Kind kind = code.operations[step.operation]->kind;
-    bool stores = kind == Kind::Store || kind == Kind::TmaStore, updates = kind == Kind::Atomic;
-    double bytes = event.sectors * sectorBytes, copies = runner.slot->assignment.copies;
-    double done = stores || updates ? runner.multiprocessor->toL2.take(now, bytes / gpu.storeBytes)
-                                    : receive(runner, runner.rank, now, bytes);
-
-    // L2 writes at half the rate at which it reads.
-    double cycles =
-        std::max(bytes * (stores || updates ? 2 : 1), event.requests * gpu.requestBytes) * copies /
-        l2BytesPerCycle;
-    Totals &sums = *runner.slot->totals;
-    const Sharing &sharing = machine.sharing[code.walkOf[step.operation]];
-    done = std::max(done, l2.take(now, cycles, gpu.driftCycles));
-    if (updates) {
-      double inTurn = event.sectors * copies * gpu.atomicCycles / sharing.slices;
-      done = std::max(done, atomics.take(now, inTurn));
-      cycles = std::max(cycles, inTurn);
-    }
-    sums.busy[L2] += cycles;
-    if (event.newSectors == 0)
-      return done;
-
-    double newBytes = event.newSectors * sectorBytes, share = copies * sharing.fetched;
-    double written = newBytes * share * (stores || updates ? 1 : machine.evictions);
-    double fetched = stores ? 0 : std::max(newBytes, event.newLines * gpu.dramRequestBytes) * share;
-    double moved = fetched + written;
-    sums.dramBytes += written + (stores ? 0 : newBytes * share);
-    sums.busy[Dram] += moved / dramBytesPerCycle;
-    // L2 holds writes back, up to a quarter of its size, and reads go first.
-    double lag = gpu.l2Mib * (1 << 18) / dramBytesPerCycle;
-    done = std::max(done, dramAll.take(now, moved / dramBytesPerCycle, gpu.driftCycles) - lag);
-    if (!stores)
-      done = std::max(done, dramReads.take(now, fetched / dramBytesPerCycle, gpu.driftCycles));
-    return done;
+  double transfer(Runner &runner, const CommonMemory::Request &request, double now) {
+    double bytes = request.event.sectors * sectorBytes;
+    return std::max(request.kind == Access::Load
+                        ? receive(runner, runner.rank, now, bytes)
+                        : runner.multiprocessor->toL2.take(now, bytes / gpu.storeBytes),
+                    memory.take(request, now, *runner.slot->totals));
   }
 
   double receive(const Runner &runner, unsigned rank, double now, double bytes) {
     double cycles = bytes / gpu.loadBytes, end = multiprocessors[rank].fromL2.take(now, cycles);
     runner.slot->totals->busy[L2Link] += rank == 0 ? cycles : 0;
-    if (timeline && rank == 0)
-      draw(end - cycles, end, [&](size_t bin) -> double & { return timeline->loads[bin]; });
+    if (pen && rank == 0)
+      pen->draw(TimelinePen::LoadRow, Executing, end - cycles, end);
     return end;
   }
 
   void copyByTma(Runner &runner, const Step &step, const Event &event, double now) {
+    CommonMemory::Request request = requestOf(runner, step, event);
     stall(runner, Executing, runner.time + gpu.tmaInterval);
     double done = std::max({runner.time, runner.multiprocessor->tma.take(now, event.requests),
-                            transfer(runner, step, event, now)});
-    double passes = gpu.fillCycles * event.bytes / lineBytes;
+                            transfer(runner, request, now)});
+    double passes = double(event.bytes) / lineBytes;
     if (code.operations[step.operation]->kind == Kind::TmaStore) {
       count(runner, SharedMemory, passes);
       runner.multiprocessor->sharedMemory.take(now, passes);
       return runner.groups[size_t(Group::TmaStores)].add(done + gpu.tmaLatency);
     }
-    double latency = latencyOf(runner, step, event) + gpu.tmaLatency;
     for (unsigned rank : EachLane(event.count)) {
       double arrives = done;
       if (rank != runner.rank)
         arrives = std::max(done, receive(runner, rank, now, event.sectors * sectorBytes));
       runner.slot->totals->busy[SharedMemory] += rank == 0 ? passes : 0;
       multiprocessors[rank].sharedMemory.take(now, passes);
-      update(runner, addressInBlock(event.object, rank), 0, -event.bytes, arrives + latency,
+      update(runner, addressInBlock(event.object, rank), 0, -event.bytes,
+             memory.arrivalOf(request, runner.time, arrives) + gpu.tmaLatency,
              /*isThread=*/false);
     }
   }
@@ -560,6 +507,17 @@ private:
       await(runner, barrier, AwaitsBarrier, barrier.arrived == 0);
   }
 
+  /// The four warps of a `wgmma` run it together, and kernels rely on that.
+  void joinWarpgroup(Runner &runner) {
+    uint32_t warp = runner.id % grid.warpsPerBlock();
+    Barrier &barrier = runner.slot->barriers[runner.rank][Block::barrierCount + warp / groupWarps];
+    barrier.expected = std::min(groupWarps, grid.warpsPerBlock() - warp / groupWarps * groupWarps);
+    barrier.latest = std::max(barrier.latest, runner.time);
+    if (++barrier.arrived == barrier.expected)
+      endPhase(barrier, AwaitsWgmma, 0);
+    await(runner, barrier, AwaitsWgmma, barrier.arrived == 0);
+  }
+
   void releaseIfComplete(Barrier &barrier, const Runner &runner) {
     uint32_t expected = barrier.expected ? barrier.expected : runner.slot->liveWarps[runner.rank];
     if (barrier.arrived != 0 && barrier.arrived >= expected)
@@ -588,42 +546,6 @@ private:
       endPhase(mbarrier, AwaitsMbarrier, gpu.mbarrierLatency);
   }
 
-  // The timeline.
-
-  template <typename Row>
-  static void halve(std::vector<Row> &bins) {
-    auto numbers = std::span(reinterpret_cast<double *>(bins.data()),
-                             bins.size() * sizeof(Row) / sizeof(double));
-    size_t width = numbers.size() / bins.size();
-    for (size_t i = 0; i < numbers.size(); ++i) {
-      size_t from = i / width * 2 * width + i % width;
-      numbers[i] = from < numbers.size() ? (numbers[from] + numbers[from + width]) / 2 : 0;
-    }
-  }
-
-  template <typename BinAt>
-  void draw(double from, double to, BinAt binAt) {
-    for (; to >= binCycles * timelineBins; binCycles *= 2) {
-      halve(timeline->tensorCores);
-      halve(timeline->loads);
-      for (std::vector<Activities> &row : timeline->warpgroups)
-        halve(row);
-    }
-    from /= binCycles;
-    to /= binCycles;
-    for (auto bin = static_cast<size_t>(from); double(bin) < to; ++bin)
-      binAt(bin) += std::min(to, double(bin + 1)) - std::max(from, double(bin));
-  }
-
-  void finishTimeline() {
-    size_t bins = std::min(timelineBins, static_cast<size_t>(lastEnd / binCycles) + 1);
-    timeline->binMicroseconds = binCycles / machine.clockMhz;
-    timeline->tensorCores.resize(bins);
-    timeline->loads.resize(bins);
-    for (std::vector<Activities> &row : timeline->warpgroups)
-      row.resize(bins);
-  }
-
   const Machine &machine;
   const Gpu &gpu;
   const Grid &grid;
@@ -631,15 +553,13 @@ private:
   const Schedule &schedule;
   std::span<const Assignment> clusters;
   bool isMiddle;
-  Timeline *timeline;
-  double binCycles = 1;
-  double l2BytesPerCycle, dramBytesPerCycle;
+  std::optional<TimelinePen> pen;
 
+  CommonMemory memory;
   std::vector<Multiprocessor> multiprocessors;
   std::vector<Slot> slots;
   std::vector<Runner> runners;
-  Queue launcher, atomics;
-  CommonQueue l2, dramReads, dramAll;
+  Queue launcher;
   using Entry = std::pair<double, uint32_t>;
   std::priority_queue<Entry, std::vector<Entry>, std::greater<>> agenda;
 
@@ -667,11 +587,14 @@ void Totals::add(const Totals &other, double times) {
 
 Totals replayLaunch(const Machine &machine, std::span<const Assignment> clusters,
                     Timeline &timeline) {
-  return Replay(machine, clusters, &timeline).run(0);
+  Replay replay(machine, clusters, /*isMiddle=*/false);
+  Totals totals = replay.run(0);
+  timeline = replay.timeline();
+  return totals;
 }
 
 Totals replayMiddle(const Machine &machine, std::span<const Assignment> clusters, double stagger) {
-  return Replay(machine, clusters, nullptr).run(stagger);
+  return Replay(machine, clusters, /*isMiddle=*/true).run(stagger);
 }
 
 } // namespace heddle::sim::timing

@@ -1,8 +1,10 @@
 #include "simulator/timing/Reuse.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
+#include <utility>
 
 namespace heddle::sim::timing {
 namespace {
@@ -21,14 +23,24 @@ public:
   explicit Footprints(const Walk &shape)
       : step(std::max<uint64_t>(std::abs(shape.stride), 1)), span(double(step * shape.length)) {}
 
-  /// Adds a walk, and gives the part of it that L2 does not hold. `clock` counts bytes into L2.
-  double add(uint64_t start, uint64_t wave, double clock, double l2Bytes) {
+  /// Parts of a walk: what its wave has not touched yet, and what L2 does not hold either.
+  struct Novelty {
+    double toWave = 1, toL2 = 1;
+  };
+
+  /// `clock` counts the bytes that were new to their wave, and `waveBytes` the last wave's.
+  Novelty add(uint64_t start, uint64_t wave, double clock, double waveBytes, double l2Bytes) {
     Key key{start % step, start};
-    double missing = 1;
+    Novelty novelty;
     auto consider = [&](const auto &entry) {
       const auto &[other, visit] = entry;
-      if (other.first == key.first && (visit.wave == wave || clock - visit.clock < l2Bytes))
-        missing = std::min(missing, std::abs(double(other.second) - double(start)) / span);
+      double apart =
+          other.first == key.first ? std::abs(double(other.second) - double(start)) / span : 1;
+      if (visit.wave == wave)
+        novelty.toWave = std::min(novelty.toWave, apart);
+      // Walks of one wave go on side by side, so a whole wave passes before the next reads again.
+      if (visit.wave == wave || std::max(clock - visit.clock, waveBytes) < l2Bytes)
+        novelty.toL2 = std::min(novelty.toL2, apart);
     };
     auto above = visits.lower_bound(key);
     if (above != visits.end())
@@ -36,7 +48,7 @@ public:
     if (above != visits.begin())
       consider(*std::prev(above));
     visits[key] = {wave, clock};
-    return missing;
+    return novelty;
   }
 
 private:
@@ -55,18 +67,21 @@ std::vector<Ratio> replayStarts(const Starts &starts, std::span<const Walk> typi
                                 const Crowd &crowd) {
   std::vector<Footprints> footprints(typical.begin(), typical.end());
   std::vector<Ratio> first(typical.size()), later(typical.size());
-  double clock = 0;
+  double clock = 0, waveStart = 0, waveBytes = 0;
   for (uint64_t cluster = 0; cluster < starts.size(); ++cluster) {
+    if (cluster % crowd.wave == 0)
+      waveBytes = clock - std::exchange(waveStart, clock);
     for (size_t i = 0; i < typical.size(); ++i) {
       const Walk &walk = starts[cluster][i];
-      double missing = 1;
+      Footprints::Novelty novelty;
       if (walk.exists() && typical[i].exists()) {
-        missing = footprints[i].add(walk.start, cluster / crowd.wave, clock, crowd.l2Bytes);
+        novelty =
+            footprints[i].add(walk.start, cluster / crowd.wave, clock, waveBytes, crowd.l2Bytes);
         Ratio &fetched = (cluster < crowd.wave ? first : later)[i];
-        fetched.part += missing;
+        fetched.part += novelty.toL2;
         fetched.whole += 1;
       }
-      clock += missing * typical[i].newBytes;
+      clock += novelty.toWave * typical[i].newBytes;
     }
   }
   // A wave fetches most at its start, which may be all that was seen of the second.
@@ -83,7 +98,8 @@ std::vector<Ratio> replayStarts(const Starts &starts, std::span<const Walk> typi
 
 } // namespace
 
-std::vector<double> countPlaces(const Starts &starts, size_t walks, const Crowd &crowd) {
+std::vector<double> countPlaces(const Starts &starts, size_t walks, const Crowd &crowd,
+                                uint64_t grain) {
   uint64_t running = std::min(crowd.wave, crowd.clusters);
   std::vector<double> counts;
   for (size_t i = 0; i < walks; ++i) {
@@ -91,7 +107,7 @@ std::vector<double> countPlaces(const Starts &starts, size_t walks, const Crowd 
     Ratio distinct;
     for (uint64_t cluster = 0; cluster < std::min<uint64_t>(starts.size(), running); ++cluster) {
       if (const Walk &walk = starts[cluster][i]; walk.exists()) {
-        distinct.part += places.insert(walk.start).second ? 1 : 0;
+        distinct.part += places.insert(walk.start / grain).second ? 1 : 0;
         distinct.whole += 1;
       }
     }
@@ -109,6 +125,7 @@ std::vector<Sharing> findSharing(std::span<const Starts> stretches, std::span<co
       seen[i] = {seen[i].part + own[i].part, seen[i].whole + own[i].whole};
   }
   std::vector<double> places = countPlaces(stretches[0], typical.size(), crowd);
+  std::vector<double> pages = countPlaces(stretches[0], typical.size(), crowd, dramPageBytes);
 
   // A walk that begins too late to be probed is taken to be shared as the others in its array are.
   using ArrayKey = std::pair<uint64_t, bool>;
@@ -131,7 +148,10 @@ std::vector<Sharing> findSharing(std::span<const Starts> stretches, std::span<co
   for (size_t i = 0; i < typical.size(); ++i) {
     const Walk &walk = typical[i];
     auto bytes = double(walk.array.end - walk.array.begin);
-    sharing[i].slices = std::max(std::min(bytes, bytesOfWave[keyOf(walk)]) / sliceBytes, 1.0);
+    sharing[i].ownPages = pages[i] / places[i];
+    // A hash spreads the pieces, so some share a slice, and the fullest sets the pace.
+    double pieces = std::max(std::min(bytes, bytesOfWave[keyOf(walk)]) / sliceBytes, 1.0);
+    sharing[i].slices = std::min(pieces, 2.4 * std::sqrt(pieces));
     if (walk.newBytes == 0)
       continue;
     if (!walk.stores && std::ranges::count(crowd.cached, walk.array.begin, &AddressRange::begin)) {

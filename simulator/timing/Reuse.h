@@ -17,8 +17,10 @@ struct Sharing {
   double fetched = 1;
   /// What it waits for DRAM for, whoever brings it: in the first wave, and in the others.
   double lateAtFirst = 1, lateAfterwards = 1;
-  /// Over how many slices of L2 the array is spread, if there were no end to them.
+  /// How many slices of L2 serve the array side by side, if there were no end to them.
   double slices = 1;
+  /// The part of its pages of DRAM that no neighbour opens at the same time.
+  double ownPages = 1;
 };
 
 struct Crowd {
@@ -30,8 +32,9 @@ struct Crowd {
   std::span<const AddressRange> cached;
 };
 
-/// By walk: how many different places a wave starts it at.
-std::vector<double> countPlaces(const Starts &starts, size_t walks, const Crowd &crowd);
+/// By walk: how many different places a wave starts it at, to within `grain` bytes.
+std::vector<double> countPlaces(const Starts &starts, size_t walks, const Crowd &crowd,
+                                uint64_t grain = 1);
 
 /// By walk. `typical` has the mean bytes of a cluster. The first stretch starts the grid.
 std::vector<Sharing> findSharing(std::span<const Starts> stretches, std::span<const Walk> typical,

@@ -11,8 +11,8 @@ class Slice {
 public:
   explicit Slice(const Code &code);
 
-  /// Adds an operation, and those that compute its operands. Which stores to shared memory are
-  /// needed shows only at run time, so a `Recorder` asks for them.
+  /// Adds an operation, and those that compute its operands. Which stores are needed shows
+  /// only at run time, so a `Recorder` asks for them.
   void add(uint32_t operation);
   bool has(uint32_t operation) const { return runs[operation]; }
   bool readsSharedMemory() const { return readsShared; }

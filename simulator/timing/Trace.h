@@ -6,6 +6,7 @@
 namespace heddle::sim::timing {
 
 constexpr unsigned lineBytes = 128;
+constexpr unsigned dramPageBytes = 1024;
 
 /// One execution of an operation. Lanes that name different mbarriers or boxes have one each.
 struct Event {
@@ -18,10 +19,13 @@ struct Event {
   uint32_t count = 0;
   /// Through shared memory, or lines of L1.
   uint16_t passes = 0;
-  /// What L1 does not hold, as lines and as sectors, and the part that is new to this cluster.
+  /// Of a `cp.async`: the further passes for its bank conflicts.
+  uint16_t conflicts = 0;
+  /// What L1 does not hold, as lines and as sectors.
   uint16_t requests = 0;
   uint16_t sectors = 0;
-  uint16_t newLines = 0;
+  /// The part of that which is new to this cluster, as pages of DRAM and as sectors.
+  uint16_t newPages = 0;
   uint16_t newSectors = 0;
   bool isGlobal = false, usesL1 = false;
 };

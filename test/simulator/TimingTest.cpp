@@ -77,7 +77,8 @@ TEST_F(Timing, AChainOfLoadsMeetsEachLevelOfMemory) {
   double inL1 = latency(128, 16, "");
   EXPECT_LT(inL1, 2 * gpu.sharedLatency);
   EXPECT_NEAR(latency(128, 16, ".cg") - inL1, gpu.l2Latency - gpu.sharedLatency, 15);
-  EXPECT_NEAR(latency(128, 4000, "") - inL1, gpu.dramLatency - gpu.sharedLatency, 15);
+  EXPECT_NEAR(latency(128, 4000, "") - inL1, gpu.dramLatency + gpu.dramSpread - gpu.sharedLatency,
+              15);
   EXPECT_EQ(last.boundBy, "latency");
 }
 
@@ -161,6 +162,13 @@ TEST_F(Timing, ACountThatPassesThroughSharedMemoryIsComputed) {
                   loop("%r2", ""));
   };
   EXPECT_NEAR(timeOf(20000) / timeOf(10000), 2, 0.02);
+}
+
+TEST_F(Timing, ACountThatPassesThroughGlobalMemoryIsComputedAndPutBack) {
+  rig.in = {10000};
+  double stored = cycles("st.global.u32 [%in], 20000; ld.global.u32 %r2, [%in];" + loop("%r2", ""));
+  EXPECT_EQ(rig.in, Words{10000});
+  EXPECT_NEAR(stored / cycles("ld.global.u32 %r2, [%in];" + loop("%r2", "")), 2, 0.02);
 }
 
 TEST_F(Timing, BlocksThatDrawWorkShareItAndLeaveTheCounter) {
