@@ -47,6 +47,10 @@ timing::Gpu chooseGpu(const std::string &gpu, const std::string &target) {
   return rates;
 }
 
+std::vector<std::pair<std::string, double>> ratesOf(const std::string &gpu) {
+  return timing::ratesOf(chooseGpu(gpu, {}));
+}
+
 Estimator::Estimator(Settings settings) : settings(std::move(settings)) {}
 
 Estimator::~Estimator() = default;
@@ -84,7 +88,7 @@ timing::Assembly Estimator::assemble(const runtime::CodeImage &image, std::strin
   return readAssembly(log, kernel);
 }
 
-/// AMD's chips have no model. This is a roofline of the busiest compute unit, in cycles.
+/// Where there is no estimate, as for AMD's chips: a roofline of the busiest multiprocessor.
 Status Estimator::count(const runtime::Launch &launch, const sim::Options &options,
                         const std::function<Status()> &make) {
   constexpr double launchCycles = 3000, issuedPerCycle = 4, flopsPerCycle = 4096;
@@ -154,8 +158,17 @@ Status Estimator::launch(const runtime::CodeImage &image, std::string_view kerne
 
   startStream(kernel, std::string(image.target), options.multiprocessors);
   Estimate estimate;
-  HEDDLE_PROPAGATE(
-      stream->estimate(image, kernel, launch, assemble(image, kernel), options, estimate));
+  Status status =
+      stream->estimate(image, kernel, launch, assemble(image, kernel), options, estimate);
+  if (status.failed() && status.message.find("error: interrupted") == std::string::npos) {
+    // A real run tells whether the kernel is at fault.
+    if (settings.ranks)
+      return count(launch, options, make);
+    if (status.code == Status::Fault)
+      status.message += "note: an estimate skips earlier launches and makes up the results of "
+                        "MMAs; run the kernel to see whether it is at fault\n";
+  }
+  HEDDLE_PROPAGATE(status);
   if (estimate.readsMissingResults)
     note(concat("branches or addresses of '", kernel,
                 "' depend on the results of an earlier launch, which was not run; to run each "

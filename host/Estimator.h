@@ -16,6 +16,8 @@ std::string knownGpus();
 /// decides, which may be empty too.
 sim::timing::Gpu chooseGpu(const std::string &gpu, const std::string &target);
 
+std::vector<std::pair<std::string, double>> ratesOf(const std::string &gpu);
+
 /// Its launches follow one another in a stream.
 class Estimator {
 public:
@@ -26,7 +28,7 @@ public:
     /// As for `chooseGpu`, with the first launch's target.
     std::string gpu;
     Runs runs = Runs::None;
-    /// Only the order of the totals matters. So AMD's code is welcome, and is run and counted.
+    /// Only the order of the totals matters. So what has no estimate is run and counted.
     bool ranks = false;
     /// The GPU takes the simulator's number of multiprocessors, and not the other way round.
     bool followsSimulator = false;

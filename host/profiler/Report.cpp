@@ -157,6 +157,9 @@ std::string tabulate(const KernelProfile &kernel, Sources &sources) {
       concat("kernel '", kernel.name, "' for ", kernel.target, ", ", launchesOf(kernel),
              launchesOf(kernel) == 1 ? " launch\n" : " launches\n");
   table += tabulateTime(kernel);
+  // Launches that were only estimated have no counts.
+  if (kernel.launches == 0)
+    return table;
   for (const Row &row : rows) {
     std::string line;
     for (size_t i = 0; i < widths.size(); ++i) {

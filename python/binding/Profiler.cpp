@@ -6,8 +6,10 @@
 #include "python/binding/Kernel.h"
 
 #include <nanobind/stl/function.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 namespace nb = nanobind;
 
@@ -53,6 +55,7 @@ static void bindEstimator(nb::module_ &module) {
     sim::timing::Gpu chosen = host::chooseGpu(gpu, target);
     return nb::make_tuple(chosen.name, chosen.target, uint32_t(chosen.multiprocessors));
   });
+  module.def("rates_of", &host::ratesOf);
   module.def("find_estimators_by", [](nb::callable find) { findEstimator = find.release(); });
 }
 

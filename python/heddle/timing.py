@@ -12,7 +12,7 @@ from typing import Any
 
 from heddle import _compiler, _native
 
-__all__ = ["Estimate", "estimate"]
+__all__ = ["Estimate", "estimate", "rates"]
 
 
 class Estimate:
@@ -47,8 +47,7 @@ def estimate(gpu: str | os.PathLike[str] | None = None, *, run: bool = False) ->
 
     They leave their arrays as they are, unless `run` makes them as well.
     """
-    name = os.fspath(gpu or "")
-    estimator = _estimator(name, _native.Runs.ALL if run else _native.Runs.NONE, ranks=False)
+    name = os.fspath(gpu or _gpu.get())
     with contextlib.ExitStack() as stack:
         if "triton" in sys.modules:
             from heddle.triton import _timing
@@ -56,10 +55,19 @@ def estimate(gpu: str | os.PathLike[str] | None = None, *, run: bool = False) ->
             stack.enter_context(_timing.activate_for(name))
         elif name:
             _native.describe_gpu(name, "")
+        stack.callback(_gpu.reset, _gpu.set(name))
+        estimator = _estimator(_native.Runs.ALL if run else _native.Runs.NONE, ranks=False)
         stack.enter_context(_using(estimator))
         yield Estimate(estimator)
 
 
+def rates(gpu: str | os.PathLike[str]) -> dict[str, float]:
+    """The model's constants for a GPU, by the names that a file gives them."""
+    return dict(_native.rates_of(os.fspath(gpu)))
+
+
+# An autotuner inside an estimate ranks for the same GPU.
+_gpu = ContextVar("gpu", default="")
 # Each launch asks this for its estimator.
 _source: ContextVar[Callable[[], _native.Estimator | None]] = ContextVar(
     "estimator", default=lambda: None
@@ -67,8 +75,8 @@ _source: ContextVar[Callable[[], _native.Estimator | None]] = ContextVar(
 _native.find_estimators_by(lambda: _source.get()())
 
 
-def _estimator(gpu: str, runs: _native.Runs, *, ranks: bool) -> _native.Estimator:
-    return _native.Estimator(gpu, runs, ranks, _compiler.triton_package())
+def _estimator(runs: _native.Runs, *, ranks: bool) -> _native.Estimator:
+    return _native.Estimator(_gpu.get(), runs, ranks, _compiler.triton_package())
 
 
 @contextlib.contextmanager

@@ -31,7 +31,7 @@ def activate_for(gpu: str) -> contextlib.AbstractContextManager[object]:
 
 def milliseconds_of(call: Callable[[], object]) -> float:
     """For ranking. The call's launches are not made, except those for AMD."""
-    estimator = heddle.timing._estimator("", heddle._native.Runs.NONE, ranks=True)
+    estimator = heddle.timing._estimator(heddle._native.Runs.NONE, ranks=True)
     with heddle.timing._using(estimator):
         call()
     return estimator.microseconds() / 1e3
@@ -81,7 +81,7 @@ class _BenchmarkClock(Clock):
     """
 
     def __init__(self, frame: FrameType) -> None:
-        self._estimator = heddle.timing._estimator("", heddle._native.Runs.QUICK, ranks=True)
+        self._estimator = heddle.timing._estimator(heddle._native.Runs.QUICK, ranks=True)
         self._estimator.restart(True)
         self._has_calibrated = self._has_started = False
         source, identity = heddle.timing._source, id(frame)
