@@ -91,3 +91,30 @@ def test_a_crash_a_hang_and_an_error_end_only_their_process():
     assert run_isolated(0.2, partial(time.sleep, 3600)).summary == "hung"
     assert "ValueError" in run_isolated(300, partial(int, "many")).detail
     assert run_isolated(300, partial(int, "7")) == 7
+
+
+def test_calibration_finds_the_rates_of_a_gpu_that_it_does_not_know(root, tmp_path, run_heddle):
+    rates = {"clock_mhz": 1500, "dram_gbs": 1000, "l2_latency": 400, "launch_us": 8}
+    unknown, found, results = (tmp_path / f"{name}.json" for name in ("gpu", "found", "results"))
+    unknown.write_text(json.dumps({"base": "h100-sxm", "rates": rates | {"multiprocessors": 8}}))
+    times = {"vadd": {"Heddle": {"ms": 0.02}}}
+    results.write_text(json.dumps({"machine": {"simulated": True}, "workloads": times}))
+    command = [root / "bench/kit/calibrate.py", found, "--like", unknown, "--results", results]
+    subprocess.run([sys.executable, *command], check=True)
+
+    saved = json.loads(found.read_text())
+    for name in ("clock_mhz", "l2_latency", "launch_us"):
+        assert saved["rates"][name] == pytest.approx(rates[name], rel=0.1)
+    assert saved["errors"]["vadd"] == pytest.approx(-0.5, abs=0.1)
+    inputs = "--input 2 --input 128xf32=1 --input 128xf32=0 --input 128"
+    assert "found.json" in run_heddle(f"time axpy.ttir {inputs} --gpu {found}").stdout
+
+
+def test_its_checks_run_as_far_as_they_can_without_a_gpu(root):
+    command = [root / "bench/kit/checks.py", "--device", "sim", "--only", "softmax", "model"]
+    assert subprocess.check_output([sys.executable, *command], text=True).splitlines() == [
+        "model, torch.compile: right",
+        "softmax, simulator's bits: same",
+        "softmax, CUDA graph: needs a GPU",
+        "softmax, compute-sanitizer: needs a GPU",
+    ]
