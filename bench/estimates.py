@@ -10,7 +10,6 @@ import json
 import statistics
 import sys
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 
 sys.path.insert(1, str(Path(__file__).parent / "workloads"))
@@ -21,7 +20,7 @@ import measure
 import table
 import torch
 from launch import Launch
-from stock_triton import launch_stock
+from stock_triton import estimate_stock
 
 import heddle
 
@@ -29,13 +28,11 @@ CONTENDERS = ["Heddle", "stock"]
 
 
 def estimate(launch: Launch, contender: str, gpu: str) -> heddle.timing.Estimate:
-    run: Callable[[], object] = launch.run
     if contender == "stock":
-        compiled = launch.compile_with_stock_triton(heddle._native.describe_gpu(gpu, "")[1])
-        run = lambda: launch_stock(compiled, launch.grid, launch.args)  # noqa: E731
+        return estimate_stock(launch, gpu)
     with heddle.timing.estimate(gpu) as result, warnings.catch_warnings():
         warnings.simplefilter("ignore", heddle.CompileWarning)
-        run()
+        launch.run()
     return result
 
 

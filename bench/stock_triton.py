@@ -27,6 +27,14 @@ def launch_stock(
     kernel.launch(grid, target.warp_size * metadata.num_warps, passed, metadata.shared)
 
 
+def estimate_stock(launch: Any, gpu: str) -> "heddle.timing.Estimate":
+    """For a `Launch` of the workloads."""
+    compiled = launch.compile_with_stock_triton(heddle._native.describe_gpu(gpu, "")[1])
+    with heddle.timing.estimate(gpu) as estimate:
+        launch_stock(compiled, launch.grid, launch.args)
+    return estimate
+
+
 def _passed(compiled: Any, args: Sequence[Any]) -> Iterator[Any]:
     """What Triton's launcher hands to the kernel: no constants, and descriptors in their parts."""
     layouts = iter(getattr(compiled.metadata, "tensordesc_meta", None) or [])
