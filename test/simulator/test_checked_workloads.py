@@ -93,12 +93,14 @@ def test_each_barrier_wait_and_fence_of_ours_is_missed(name, target, monkeypatch
             """The text keeps its length, so it can be changed inside the bundle."""
             mutant = ptx[: found.start()] + replacement.ljust(len(found[0])) + ptx[found.end() :]
             bundle = compiled.asm["jit"].replace(ptx.encode(), mutant.encode())
-            monkeypatch.setattr(compiled, "function", placement.load(bundle, compiled.name))
-            try:
-                launch.run()
-            except (heddle.KernelFault, heddle.KernelWarning) as report:
-                return str(report)
-            launch.check()
+            # With many, each of the tiles is some block's first.
+            for each in (placement, heddle._native.Placement("sim", target, 0, 132)):
+                monkeypatch.setattr(compiled, "function", each.load(bundle, compiled.name))
+                try:
+                    launch.run()
+                except (heddle.KernelFault, heddle.KernelWarning) as report:
+                    return str(report)
+                launch.check()
             return None
 
         reports = {found: report_with(found, "") for found in SYNCHRONISATION.finditer(ptx)}
