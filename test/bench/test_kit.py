@@ -22,7 +22,9 @@ SYSTEM_LIBRARIES = {"ld-linux-x86-64", "libc", "libgcc_s", "libm", "libstdc++", 
 
 
 @pytest.mark.triton_versions
-def test_the_packed_kit_checks_every_workload(root, tmp_path):
+def test_the_packed_kit_checks_every_workload(root, tmp_path, monkeypatch):
+    # Its kernels name their own source files, so other tests must not find them in the cache.
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
     archive, report = tmp_path / "kit.tar.gz", tmp_path / "report.json"
     subprocess.run([sys.executable, root / "bench/kit/pack.py", archive], check=True)
     assert archive.stat().st_size < 60 * 2**20
