@@ -67,6 +67,15 @@ Ordering orderingOf(Operation *op) {
   return atomic ? atomic.getOrdering() : Ordering::Relaxed;
 }
 
+/// Whether two updates give the same in either order, but for rounding.
+bool commute(Operation *first, Operation *second) {
+  using enum AtomicKind;
+  auto x = dyn_cast<AtomicOp>(first), y = dyn_cast<AtomicOp>(second);
+  return x && y && x->use_empty() && y->use_empty() && x.getKind() == y.getKind() &&
+         getElementTypeOrSelf(x) == getElementTypeOrSelf(y) &&
+         !llvm::is_contained({Exchange, Store, Cas}, x.getKind());
+}
+
 /// Any two pointers may be the same array, so a write keeps its order with every other access. So
 /// do all accesses around an atomic that acquires or releases.
 bool racesInGlobal(const Access &earlier, const Access &later, bool sameIteration) {
@@ -75,7 +84,7 @@ bool racesInGlobal(const Access &earlier, const Access &later, bool sameIteratio
     return true;
   auto first = cast<AccessInterface>(earlier.op), second = cast<AccessInterface>(later.op);
   if ((!earlier.writes && !later.writes) || later.op->hasAttr(apartAttr) ||
-      (isa<AtomicOp>(earlier.op) && isa<AtomicOp>(later.op) && later.op->use_empty()))
+      commute(earlier.op, later.op))
     return false;
   // Only the first copy of an element writes, but every copy reads.
   const Layout &layout = layoutOf(first.getTile());

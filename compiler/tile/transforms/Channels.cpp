@@ -27,6 +27,16 @@ bool isByThreads(Operation *user) {
   return isa<SharedLoadOp, GatherOp, DotOp>(user) && !isByMatrixUnit(user);
 }
 
+/// A producer has fewer warps, and so could move longer vectors than the buffer keeps whole.
+RunAttr runOfCopy(LoadOp load) {
+  RunAttr run = load.getRunAttr();
+  int64_t vector = int64_t(1) << vectorOf(load).size();
+  return run ? RunAttr::get(run.getContext(), run.getDim(), run.getLength(),
+                            std::min(vector, run.getVector()),
+                            vector > run.getVector() ? vector : 0)
+             : run;
+}
+
 class ChannelMaker {
 public:
   explicit ChannelMaker(func::FuncOp kernel)
@@ -56,7 +66,7 @@ public:
         } else if (!byTma && !window) {
           load.emitRemark("the producer's threads copy this load");
           AsyncCopyOp::create(b, load.getLoc(), stageOf(ring, filled), load.getAddress(),
-                              load.getMask(), Value(), load.getType(), load.getRunAttr(),
+                              load.getMask(), Value(), load.getType(), runOfCopy(load),
                               load.getCaching(), load.getEviction());
           channel.open.setTakesCopies(true);
         }
