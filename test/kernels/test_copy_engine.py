@@ -1,4 +1,4 @@
-"""Which accesses take the copy engine, and that the far side of each condition stays right.
+"""Which accesses take TMA, and that the far side of each condition stays right.
 
 Tiles this small get TMA only with a producer, so most of these loops ask for one.
 """

@@ -71,7 +71,7 @@ bool spread(OpOperand &use, unsigned dim, const BlockDescription::Axis &wrapping
     return true;
   };
   Operation *flow = op->hasTrait<OpTrait::IsTerminator>() ? op->getParentOp() : op;
-  // In a loop's next trip, a mask of the same values would stand for other elements.
+  // In a loop's next iteration, a mask of the same values would stand for other elements.
   auto variesInside = [&](Value value) {
     return flow->isAncestor(value.getParentBlock()->getParentOp());
   };
