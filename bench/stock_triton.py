@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 import heddle
 
@@ -20,6 +19,7 @@ def launch_stock(
         if target.backend == "hip"
         else heddle.ptx.Kernel(text or compiled.asm["ptx"])
     )
+    grid = (grid[0] * metadata.num_ctas, *grid[1:])
     scratch_bytes = getattr(metadata, "global_scratch_size", 0) * math.prod(grid)
     # Its kernels end with two hidden pointers: scratch memory for descriptors, and the profiler's.
     hidden = [torch.empty(scratch_bytes, dtype=torch.int8), None]
@@ -39,17 +39,21 @@ def _passed(compiled: Any, args: Sequence[Any]) -> Iterator[Any]:
     """What Triton's launcher hands to the kernel: no constants, and descriptors in their parts."""
     layouts = iter(getattr(compiled.metadata, "tensordesc_meta", None) or [])
     for value, kind in zip(args, compiled.src.signature.values(), strict=False):
-        if isinstance(value, TensorDescriptor):
+        if str(kind).startswith("tensordesc"):
             yield from _parts(value, next(layouts, None))
         elif kind != "constexpr":
             yield value
 
 
-def _parts(descriptor: TensorDescriptor, layout: dict[str, Any] | None) -> list[Any]:
+def _parts(descriptor: Any, layout: dict[str, Any] | None) -> list[Any]:
     shape, strides, nan = descriptor.shape, descriptor.strides, descriptor.padding == "nan"
     if layout:
         box, swizzle = layout["block_size"], layout["swizzle"] and 16 << layout["swizzle"]
-        described = [heddle.ptx.TensorMap(descriptor.base, shape, strides, box, swizzle, nan)]
+        padded = layout["fp4_padded"]
+        extents = [*shape[:-1], shape[-1] * (2 if padded else 1)]
+        described = [
+            heddle.ptx.TensorMap(descriptor.base, extents, strides, box, swizzle, nan, padded)
+        ]
     else:
         # Triton 3.6 does not have this flag.
         rounds = [descriptor.round_f32_to_tf32] if hasattr(descriptor, "round_f32_to_tf32") else []

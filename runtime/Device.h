@@ -90,6 +90,9 @@ struct TensorView {
   std::array<uint32_t, maxRank> box = {};
   /// 0, 32, 64 or 128.
   uint32_t swizzleBytes = 0;
+  /// Its elements have 4 bits, and shared memory gets 8 bytes of padding after each 16 of them.
+  /// The first extents count such elements, and `elementBytes` is 1.
+  bool padsFp4 = false;
 
   bool operator==(const TensorView &) const = default;
 };

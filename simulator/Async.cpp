@@ -2,6 +2,8 @@
 
 #include "simulator/Buffer.h"
 
+#include <algorithm>
+
 namespace heddle::sim {
 
 void poisonChanges(std::span<const Chunk> early, std::span<Chunk> late) {
@@ -72,6 +74,18 @@ void AsyncQueue::wait(uint64_t pendingGroups) {
     items.front().work();
     items.pop_front();
   }
+}
+
+bool OrderedWork::advanceTo(const std::byte *signal, Warp &waiter) {
+  auto last = std::ranges::find_if(
+      items, [=](const Item &item) { return std::ranges::count(item.signals, signal) != 0; });
+  if (last == items.end())
+    return false;
+  for (ptrdiff_t left = last - items.begin(); left >= 0; --left) {
+    items.front().work(waiter);
+    items.pop_front();
+  }
+  return true;
 }
 
 } // namespace heddle::sim

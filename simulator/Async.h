@@ -16,6 +16,8 @@
 
 namespace heddle::sim {
 
+class Warp;
+
 using Chunk = std::array<std::byte, 16>;
 
 /// Poisons each chunk of `late` that is not as it was in `early`.
@@ -72,6 +74,27 @@ private:
   };
   std::deque<Item> items;
   uint64_t committed = 0;
+};
+
+/// Work that is done in the order of its start, once a thread waits on an object in memory that it
+/// or later work signals.
+class OrderedWork {
+public:
+  using Work = std::function<void(Warp &waiter)>;
+
+  void start(Work work, std::vector<std::byte *> signals = {}) {
+    items.push_back({std::move(work), std::move(signals)});
+  }
+  /// Does all up to the first that signals the object. False if none does.
+  bool advanceTo(const std::byte *signal, Warp &waiter);
+  void clear() { items.clear(); }
+
+private:
+  struct Item {
+    Work work;
+    std::vector<std::byte *> signals;
+  };
+  std::deque<Item> items;
 };
 
 /// A copy that reports to an object in memory, and is held back until a thread waits on that.

@@ -6,7 +6,7 @@
 namespace heddle::sim {
 
 Block::Block(Cluster &cluster, unsigned rank)
-    : owner(cluster), launch(cluster.grid()), rankInCluster(rank) {
+    : owner(cluster), launch(cluster.grid()), rankInCluster(rank), tensors(rank) {
   for (unsigned index = 0; index < launch.warpsPerBlock(); ++index)
     warps.emplace_back(*this, index);
 }
@@ -15,6 +15,8 @@ void Block::reset() {
   place = launch.placeOfBlock(owner.index(), rankInCluster);
   barriers = {};
   pool.reset(warps.size(), launch.kernel.registersPerThread);
+  tensors.reset();
+  sawFailedCancel = false;
   liveWarps = warps.size();
   for (Warp &warp : warps)
     warp.reset();
@@ -36,6 +38,7 @@ void Block::arrive(Warp &warp, const Arrival &arrival) {
 void Block::noteExit(const Warp &warp) {
   if (--liveWarps == 0) {
     pool.finish(warp);
+    tensors.finish(warp);
     if (checks::Checker *checker = owner.checker())
       checker->order.finish(warp);
   }

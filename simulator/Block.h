@@ -3,6 +3,7 @@
 
 #include "simulator/Grid.h"
 #include "simulator/RegisterPool.h"
+#include "simulator/TensorMemory.h"
 #include "simulator/Warp.h"
 
 #include <deque>
@@ -26,12 +27,15 @@ public:
   const Extent &coordinates() const { return place; }
   bool hasExited() const { return liveWarps == 0; }
   RegisterPool &registerPool() { return pool; }
+  TensorMemory &tensorMemory() { return tensors; }
   std::string describe() const;
 
   void arrive(Warp &warp, const Arrival &arrival);
   void noteExit(const Warp &warp);
 
   std::deque<Warp> warps;
+  /// It has learnt that no cluster was left to take over.
+  bool sawFailedCancel = false;
 
 private:
   struct Barrier {
@@ -49,6 +53,7 @@ private:
   Extent place = {};
   std::array<Barrier, barrierCount> barriers;
   RegisterPool pool;
+  TensorMemory tensors;
   uint32_t liveWarps = 0;
 };
 

@@ -15,6 +15,7 @@ add_library(heddle_simulator STATIC
   Regions.cpp
   RegisterPool.cpp
   Simulator.cpp
+  TensorMemory.cpp
   Traffic.cpp
   Warp.cpp
   Workers.cpp
@@ -26,6 +27,7 @@ add_library(heddle_simulator STATIC
   checks/Products.cpp
   checks/Races.cpp
   checks/Reports.cpp
+  checks/TensorHazards.cpp
   checks/TensorMaps.cpp
   checks/Uninitialised.cpp
   probes/Clocks.cpp
@@ -47,19 +49,26 @@ add_library(heddle_simulator STATIC
   ptx/Fragments.cpp
   ptx/FunctionBuilder.cpp
   ptx/Integer.cpp
+  ptx/LaunchControl.cpp
   ptx/Lexer.cpp
   ptx/LoadStore.cpp
   ptx/Loader.cpp
   ptx/Matrix.cpp
   ptx/MemoryBarrier.cpp
+  ptx/MmaDescriptor.cpp
   ptx/Move.cpp
   ptx/Operands.cpp
   ptx/Parser.cpp
+  ptx/SharedMatrix.cpp
   ptx/SpecialRegisters.cpp
   ptx/Symbols.cpp
   ptx/SystemCalls.cpp
   ptx/Target.cpp
+  ptx/Tcgen05.cpp
+  ptx/TensorCopy.cpp
+  ptx/TensorLoadStore.cpp
   ptx/TensorMap.cpp
+  ptx/TensorMma.cpp
   ptx/Types.cpp
   ptx/Unpacking.cpp
   ptx/Warpgroup.cpp

@@ -13,8 +13,9 @@ constexpr unsigned pollingLoopsPerTurn = 64;
 constexpr unsigned maxTimeOuts = 1000;
 
 Cluster::Cluster(const Grid &grid, Tallies &tallies, Watchdog &watchdog,
-                 checks::GridChecks *gridChecks)
+                 checks::GridChecks *gridChecks, Backlog backlog)
     : launch(grid), counts(tallies), watchdog(watchdog), gridChecks(gridChecks),
+      backlog(std::move(backlog)),
       stride(alignUp(std::max(grid.sharedBytes(), 1U), Buffer::alignment)),
       shared(stride * grid.blocksPerCluster()) {
   for (unsigned rank = 0; rank < grid.blocksPerCluster(); ++rank)
@@ -25,12 +26,13 @@ Cluster::Cluster(const Grid &grid, Tallies &tallies, Watchdog &watchdog,
 Cluster::~Cluster() = default;
 
 void Cluster::reset(uint64_t index) {
-  linearIndex = index;
+  linearIndex = lastTaken = index;
   if (launch.isStrict)
     shared.poison();
   arrivals.assign(warps.size(), 0);
   phases = 0;
   pendingTransfers.clear();
+  pendingTensorWork.clear();
   liveWarps = warps.size();
   descending = index % 2 != 0;
   timeOuts = 0;
@@ -87,6 +89,12 @@ void Cluster::wakeSleepers() {
   timeOuts = 0;
   for (Warp *warp : warps)
     warp->wakeSleepers(/*timedOut=*/false);
+}
+
+std::optional<uint64_t> Cluster::cancelAnother() {
+  std::optional<uint64_t> taken = backlog(lastTaken);
+  lastTaken = taken.value_or(lastTaken);
+  return taken;
 }
 
 void Cluster::arrive(const Warp &warp) {

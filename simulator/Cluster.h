@@ -19,8 +19,13 @@ public:
     Polling,
   };
 
+  /// Gives up a cluster that has not started, if there is one, to a cluster whose work so far was
+  /// that of the one with index `last`.
+  using Backlog = std::function<std::optional<uint64_t>(uint64_t last)>;
+
   /// `gridChecks` is null unless the launch is checked.
-  Cluster(const Grid &grid, Tallies &tallies, Watchdog &watchdog, checks::GridChecks *gridChecks);
+  Cluster(const Grid &grid, Tallies &tallies, Watchdog &watchdog, checks::GridChecks *gridChecks,
+          Backlog backlog);
   ~Cluster();
   Cluster(const Cluster &) = delete;
   Cluster &operator=(const Cluster &) = delete;
@@ -36,11 +41,16 @@ public:
   uint64_t index() const { return linearIndex; }
   unsigned size() const { return blocks.size(); }
   const Block &block(unsigned rank) const { return blocks[rank]; }
+  Block &block(unsigned rank) { return blocks[rank]; }
   /// Of all its blocks, by rank.
   const Buffer &sharedMemory() const { return shared; }
   std::byte *sharedMemoryOf(unsigned rank) const { return shared.data() + rank * stride; }
   unsigned rankAt(const std::byte *pointer) const { return (pointer - shared.data()) / stride; }
   std::deque<Transfer> &transfers() { return pendingTransfers; }
+  /// What the tensor cores of its blocks have yet to do.
+  OrderedWork &tensorWork() { return pendingTensorWork; }
+  /// Keeps another cluster from starting, and returns its index.
+  std::optional<uint64_t> cancelAnother();
 
   /// At the barrier of the whole cluster, whose wait is a step of its own.
   void arrive(const Warp &warp);
@@ -61,7 +71,9 @@ private:
   Watchdog &watchdog;
   checks::GridChecks *gridChecks;
   std::unique_ptr<checks::Checker> ownChecker;
+  Backlog backlog;
   uint64_t linearIndex = 0;
+  uint64_t lastTaken = 0;
   size_t stride;
   Buffer shared;
   std::deque<Block> blocks;
@@ -70,6 +82,7 @@ private:
   std::vector<uint64_t> arrivals;
   uint64_t phases = 0;
   std::deque<Transfer> pendingTransfers;
+  OrderedWork pendingTensorWork;
   uint32_t liveWarps = 0;
   bool descending = false;
   unsigned pollingLoops = 0;

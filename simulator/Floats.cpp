@@ -77,6 +77,22 @@ uint64_t FloatFormat::encodeInteger(bool negative, uint64_t magnitude, Rounding 
   return encodeScaled(*this, negative, magnitude, 0, rounding, /*finite=*/false);
 }
 
+constexpr int powerBias = 127;
+
+double decodePowerOfTwo(uint8_t bits) {
+  return bits == UINT8_MAX ? std::numeric_limits<double>::quiet_NaN()
+                           : std::ldexp(1.0, bits - powerBias);
+}
+
+uint8_t encodePowerOfTwo(double value, Rounding rounding, bool finite) {
+  if (std::isnan(value))
+    return UINT8_MAX;
+  double magnitude = std::clamp(std::abs(value), 0x1p-127, 0x1p128);
+  int exponent = std::ilogb(magnitude);
+  exponent += rounding == Rounding::Up && magnitude != std::ldexp(1.0, exponent) ? 1 : 0;
+  return std::min(exponent + powerBias, finite ? UINT8_MAX - 1 : UINT8_MAX);
+}
+
 double multiplyAddForNarrowing(double a, double b, double c) {
   double product = a * b;
   double sum = product + c;

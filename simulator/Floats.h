@@ -53,6 +53,11 @@ constexpr FloatFormat floatE3M2{3, 2, FloatFormat::None};
 constexpr FloatFormat floatE2M3{2, 3, FloatFormat::None};
 constexpr FloatFormat floatE2M1{2, 1, FloatFormat::None};
 
+/// E8M0, the format of block scales: an exponent alone, with no sign and no zero.
+double decodePowerOfTwo(uint8_t bits);
+/// Of the magnitude, rounded toward zero or up. Without `finite`, what is too large becomes NaN.
+uint8_t encodePowerOfTwo(double value, Rounding rounding, bool finite);
+
 /// `a * b + c` for an exact product, rounded so that rounding it again to a much narrower format
 /// gives what one rounding would have.
 double multiplyAddForNarrowing(double a, double b, double c);

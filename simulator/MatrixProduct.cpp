@@ -18,6 +18,28 @@ template <typename Packed, typename Widen>
     values[i] = widen(readAs<Packed>(static_cast<const std::byte *>(packed) + i * sizeof(Packed)));
 }
 
+using ByteTable = std::array<float, 256>;
+
+template <typename Decode>
+static ByteTable tabulate(Decode decode) {
+  ByteTable table;
+  for (unsigned byte = 0; byte < table.size(); ++byte)
+    table[byte] = static_cast<float>(decode(byte));
+  return table;
+}
+
+/// For the elements from `E3M2` on. That of a packed one is for the low half of a byte.
+static const ByteTable &tableOf(MatrixElement element) {
+  static const std::array tables = {
+      tabulate([](unsigned byte) { return floatE3M2.decode(byte); }),
+      tabulate([](unsigned byte) { return floatE2M3.decode(byte); }),
+      tabulate([](unsigned byte) { return floatE2M1.decode(byte >> 2); }),
+      tabulate([](unsigned byte) { return floatE2M1.decode(byte); }),
+      tabulate([](unsigned byte) { return decodePowerOfTwo(byte); }),
+      tabulate([](unsigned byte) { return byte < 0x80 ? floatE4M3.decode(byte) : NAN; })};
+  return tables[static_cast<size_t>(element) - static_cast<size_t>(MatrixElement::E3M2)];
+}
+
 HEDDLE_VECTOR_CLONES static void widen(MatrixElement element, const void *packed, float *values,
                                        size_t count) {
   switch (element) {
@@ -47,25 +69,69 @@ HEDDLE_VECTOR_CLONES static void widen(MatrixElement element, const void *packed
   case MatrixElement::U8:
     widenEach<uint8_t>(packed, values, count, [](uint8_t n) { return static_cast<float>(n); });
     break;
+  case MatrixElement::PackedE2M1: {
+    const ByteTable &table = tableOf(element);
+    for (size_t i = 0; i < count; ++i)
+      values[i] = table[static_cast<const uint8_t *>(packed)[i / 2] >> i % 2 * 4];
+    break;
+  }
+  default:
+    widenEach<uint8_t>(packed, values, count,
+                       [&table = tableOf(element)](uint8_t bits) { return table[bits]; });
+  }
+}
+
+/// An 8x8 tile of sums stays in the host's registers.
+constexpr size_t tile = 8;
+using TileRow = float __attribute__((vector_size(tile * sizeof(float))));
+using Tile = std::array<TileRow, tile>;
+
+/// Adds `count` products to each sum. The rows of `a` are `depth` apart, and those of `b`
+/// `columns`.
+[[gnu::always_inline]] static inline void addProducts(Tile &sums, const float *a, const float *b,
+                                                      size_t columns, size_t depth, size_t count) {
+  for (size_t k = 0; k < count; ++k) {
+    TileRow fromB;
+    std::memcpy(&fromB, b + k * columns, sizeof fromB);
+    for (size_t row = 0; row < tile; ++row)
+      sums[row] += a[row * depth + k] * fromB;
   }
 }
 
 HEDDLE_VECTOR_CLONES static void multiply(const float *a, const float *b, float *product,
                                           size_t rows, size_t columns, size_t depth) {
-  // An 8x8 tile of sums stays in the host's registers.
-  constexpr size_t tile = 8;
-  using Row = float __attribute__((vector_size(tile * sizeof(float))));
   for (size_t top = 0; top < rows; top += tile) {
     for (size_t left = 0; left < columns; left += tile) {
-      std::array<Row, tile> sums = {};
-      for (size_t k = 0; k < depth; ++k) {
-        Row fromB;
-        std::memcpy(&fromB, b + k * columns + left, sizeof fromB);
+      Tile sums = {};
+      addProducts(sums, a + top * depth, b + left, columns, depth, depth);
+      for (size_t row = 0; row < tile; ++row)
+        std::memcpy(product + (top + row) * columns + left, &sums[row], sizeof(TileRow));
+    }
+  }
+}
+
+HEDDLE_VECTOR_CLONES static void multiplyBlocks(const float *a, const float *b,
+                                                const BlockScales &scales, float *product,
+                                                size_t rows, size_t columns, size_t depth) {
+  using WideRow = double __attribute__((vector_size(tile * sizeof(double))));
+  size_t length = depth / scales.blocks;
+  for (size_t top = 0; top < rows; top += tile) {
+    for (size_t left = 0; left < columns; left += tile) {
+      Tile total = {};
+      for (size_t block = 0; block < scales.blocks; ++block) {
+        Tile sums = {};
+        addProducts(sums, a + top * depth + block * length, b + block * length * columns + left,
+                    columns, depth, length);
+        TileRow ofB;
+        std::memcpy(&ofB, scales.b + block * columns + left, sizeof ofB);
         for (size_t row = 0; row < tile; ++row)
-          sums[row] += a[(top + row) * depth + k] * fromB;
+          total[row] += __builtin_convertvector(__builtin_convertvector(sums[row], WideRow) *
+                                                    __builtin_convertvector(ofB, WideRow) *
+                                                    double{scales.a[block * rows + top + row]},
+                                                TileRow);
       }
       for (size_t row = 0; row < tile; ++row)
-        std::memcpy(product + (top + row) * columns + left, &sums[row], sizeof(Row));
+        std::memcpy(product + (top + row) * columns + left, &total[row], sizeof(TileRow));
     }
   }
 }
@@ -141,6 +207,11 @@ void transpose(const float *from, size_t rows, size_t columns, float *to) {
 
 void widenElements(MatrixElement element, const void *packed, float *values, size_t count) {
   widen(element, packed, values, count);
+}
+
+void multiplyScaled(const float *a, const float *b, const BlockScales &scales, float *product,
+                    size_t rows, size_t columns, size_t depth) {
+  multiplyBlocks(a, b, scales, product, rows, columns, depth);
 }
 
 void multiplyMatrices(const float *a, const float *b, float *product, size_t rows, size_t columns,

@@ -20,7 +20,7 @@ Mapping findMapping(const Warp &warp, unsigned lane, Space space, uint64_t addre
   const Grid &grid = warp.block().grid();
   switch (space) {
   case Space::Cluster:
-    if (uint64_t rank = (address >> rankShift) - 1; rank < warp.cluster().size()) {
+    if (uint64_t rank = address >> rankShift; rank < warp.cluster().size()) {
       if (grid.isStrict && warp.cluster().block(rank).hasExited())
         warp.fault(lane, concat("access to the shared memory of ",
                                 describeBlock(warp.cluster().block(rank).coordinates()),
@@ -30,8 +30,8 @@ Mapping findMapping(const Warp &warp, unsigned lane, Space space, uint64_t addre
     }
     [[fallthrough]];
   case Space::Shared:
-    return mappingAt(sharedBase, warp.cluster().sharedMemoryOf(warp.block().rank()),
-                     grid.sharedBytes());
+    return mappingAt(addressInBlock(sharedBase, warp.block().rank()),
+                     warp.cluster().sharedMemoryOf(warp.block().rank()), grid.sharedBytes());
   case Space::Local:
     return mappingAt(0, warp.localMemory(lane), warp.frame()->localEnd);
   case Space::Constant:
@@ -73,10 +73,6 @@ bool permits(Space space, Access::Kind kind) {
 }
 
 } // namespace
-
-unsigned rankOf(const Warp &warp, uint32_t address) {
-  return address >> rankShift != 0 ? (address >> rankShift) - 1 : warp.block().rank();
-}
 
 uint64_t Address::of(const Warp &warp, unsigned lane) const {
   uint64_t sum = warp.read(base, wide, lane) + offset;

@@ -12,15 +12,15 @@ enum class Space : uint8_t { Generic, Global, Shared, Local, Constant, Parameter
 /// Shared addresses start here, as on recent GPUs, so a null pointer is out of bounds.
 constexpr uint32_t sharedBase = 1024;
 
-/// The top byte of a shared address is 0 for the block's own memory, and else one more than a rank.
+/// The top byte of a shared address is the rank of the block that holds it, as on a GPU. Kernels
+/// rely on that: they clear a bit to reach the first block of a pair.
 constexpr unsigned rankShift = 24;
 
-constexpr uint32_t addressInBlock(uint32_t address, unsigned rank) {
-  return address % (1U << rankShift) + ((rank + 1) << rankShift);
-}
+constexpr unsigned rankOf(uint32_t address) { return address >> rankShift; }
 
-/// Of the block that holds a shared address.
-unsigned rankOf(const Warp &warp, uint32_t address);
+constexpr uint32_t addressInBlock(uint32_t address, unsigned rank) {
+  return address % (1U << rankShift) + (rank << rankShift);
+}
 
 /// The generic address of a space's address 0. A global address is the host's own; the other spaces
 /// have windows where no host has memory.

@@ -64,7 +64,10 @@ struct Warning {
 constexpr std::string_view scatterWarning = "scatter";
 constexpr std::string_view scalarUpdateWarning = "scalar-update";
 constexpr std::string_view copyProxyWarning = "cp-async-proxy";
-constexpr std::array warningNames = {scatterWarning, scalarUpdateWarning, copyProxyWarning};
+constexpr std::string_view tensorFenceWarning = "tcgen05-fence";
+constexpr std::string_view tensorOrderWarning = "tcgen05-order";
+constexpr std::array warningNames = {scatterWarning, scalarUpdateWarning, copyProxyWarning,
+                                     tensorFenceWarning, tensorOrderWarning};
 
 /// A kernel as its file declares it.
 struct EntryPoint {

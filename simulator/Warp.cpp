@@ -37,6 +37,7 @@ void Warp::reset() {
   gathering.reset();
   copies.clear();
   products.clear();
+  tensorStores.clear();
   stores.clear();
   waiting.clear();
   path = Path{live};

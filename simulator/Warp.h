@@ -94,6 +94,7 @@ public:
 
   AsyncCopies &asyncCopies() { return copies; }
   AsyncQueue &asyncProducts() { return products; }
+  AsyncQueue &asyncTensorStores() { return tensorStores; }
   /// What is left in it is done when the warp exits.
   AsyncQueue &asyncStores(unsigned lane) { return stores[lane]; }
 
@@ -173,6 +174,7 @@ private:
   Tally tally;
   AsyncCopies copies;
   AsyncQueue products;
+  AsyncQueue tensorStores;
   std::map<unsigned, AsyncQueue> stores;
 };
 

@@ -35,7 +35,10 @@ class Workers {
 public:
   Workers(const Grid &grid, Tallies &totals, std::vector<Warning> &warnings)
       : grid(grid), totals(totals), watchdog(grid), clusterCount(volume(grid.clusters())),
-        workerCount(std::clamp<uint64_t>(std::thread::hardware_concurrency(), 1, clusterCount)) {
+        workerCount(std::clamp<uint64_t>(std::thread::hardware_concurrency(), 1, clusterCount)),
+        firstWave(std::clamp<uint64_t>(grid.options.multiprocessors / grid.blocksPerCluster(), 1,
+                                       clusterCount)),
+        nextLater(firstWave) {
     if (grid.options.check) {
       gridChecks = std::make_unique<checks::GridChecks>(checks::Warnings(warnings));
       // The checker then needs no locks, and its report is the same on every run.
@@ -111,15 +114,23 @@ private:
   void admit(Clusters &resident, Clusters &spare, Tallies &tallies) {
     uint64_t wanted = std::clamp<uint64_t>(2 * resident.size(), 1, residentLimit());
     while (resident.size() < wanted) {
-      uint64_t index = nextCluster++;
-      if (index >= clusterCount)
+      std::optional<uint64_t> index = nextOfFirstWave++;
+      if (index >= firstWave)
+        index = takeLater();
+      if (!index)
         return;
       if (spare.empty())
-        spare.push_back(std::make_unique<Cluster>(grid, tallies, watchdog, gridChecks.get()));
+        spare.push_back(std::make_unique<Cluster>(grid, tallies, watchdog, gridChecks.get(),
+                                                  [this](uint64_t) { return takeLater(); }));
       resident.push_back(std::move(spare.back()));
       spare.pop_back();
-      resident.back()->reset(index);
+      resident.back()->reset(*index);
     }
+  }
+
+  std::optional<uint64_t> takeLater() {
+    uint64_t index = nextLater++;
+    return index < clusterCount ? std::optional(index) : std::nullopt;
   }
 
   uint64_t residentLimit() const {
@@ -138,7 +149,10 @@ private:
   std::unique_ptr<checks::GridChecks> gridChecks;
   uint64_t clusterCount;
   uint64_t workerCount;
-  std::atomic<uint64_t> nextCluster = 0;
+  /// On a GPU these clusters would all start at once, so none can cancel another of them.
+  uint64_t firstWave;
+  std::atomic<uint64_t> nextOfFirstWave = 0;
+  std::atomic<uint64_t> nextLater;
   std::atomic<bool> stopped = false;
   std::mutex mutex;
   std::exception_ptr failure;

@@ -19,6 +19,7 @@ _ELEMENT_TYPES = {
     "uint8": 0, "uint16": 1, "uint32": 2, "int32": 3, "uint64": 4, "int64": 5,
     "float16": 6, "float32": 7, "float64": 9, "bfloat16": 10,
 }  # fmt: skip
+_PADDED_FP4 = 14
 _SWIZZLES = (0, 32, 64, 128)
 
 
@@ -27,6 +28,8 @@ class TensorMap:
     """What `cuTensorMapEncodeTiled` makes, for a parameter of 128 bytes.
 
     As in NumPy, the last dimension is the contiguous one. Strides count elements of `array`.
+    With `pads_fp4`, each byte holds two elements, which the last extent and side of the box count,
+    and shared memory gets 8 bytes of padding after each 16 of them.
     """
 
     array: Any
@@ -35,6 +38,7 @@ class TensorMap:
     box: Sequence[int]
     swizzle_bytes: int = 0
     fills_with_nan: bool = False
+    pads_fp4: bool = False
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.shape) == len(self.strides) == len(self.box) <= _MAX_RANK:
@@ -54,6 +58,7 @@ class TensorMap:
             return [*reversed(values), *[fill] * (_MAX_RANK - len(values))]
 
         size, name = self.array.dtype.itemsize, str(self.array.dtype).removeprefix("torch.")
+        element = _ELEMENT_TYPES.get(name, _ELEMENT_TYPES[f"uint{8 * size}"])
         encoded = _MAP.pack(
             _memory.on_simulator(self.array)[0],
             *inner_first([stride * size for stride in self.strides], 0)[1:],
@@ -61,7 +66,7 @@ class TensorMap:
             *inner_first(self.box, 1),
             *inner_first([], 1),  # steps
             len(self.shape) - 1,
-            _ELEMENT_TYPES.get(name, _ELEMENT_TYPES[f"uint{8 * size}"]),
+            _PADDED_FP4 if self.pads_fp4 else element,
             0,  # interleave
             _SWIZZLES.index(self.swizzle_bytes),
             0,  # the swizzle's atomicity

@@ -259,7 +259,8 @@ public:
     if (capability < 90 || !driver().encodeTensorMap.address)
       return Device::encodeTensorMap(view, map);
     // Elements are only moved, so their size is all that matters.
-    auto type = static_cast<TensorMapType>(view.elementBytes / 2);
+    auto type =
+        view.padsFp4 ? TensorMapType::PaddedFp4 : static_cast<TensorMapType>(view.elementBytes / 2);
     int swizzle = std::bit_width(view.swizzleBytes / 32);
     constexpr std::array<uint32_t, TensorView::maxRank> steps = {1, 1, 1, 1, 1};
     HEDDLE_PROPAGATE(within(context, [&] {
@@ -269,7 +270,7 @@ public:
     }));
     // The driver sets a bit that is wrong for an array of less than 128 KB: up to CUDA 13.1 always,
     // and later by the view's span. A view wider than any memory may stand for such an array.
-    double span = double(view.elementBytes) * double(view.extents[0] - 1) + 1;
+    double span = (view.padsFp4 ? 0.5 : view.elementBytes) * double(view.extents[0] - 1) + 1;
     for (size_t i = 1; i < view.rank; ++i)
       span += double(view.extents[i] - 1) * double(view.strides[i]);
     if (span >= 0x1p57 || (driverVersion <= 13010 && span < 128 * 1024))

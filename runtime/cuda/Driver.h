@@ -21,7 +21,7 @@ enum class DeviceAttribute : int {
 enum class FunctionAttribute : int { LocalBytes = 3, Registers = 4, MaxDynamicSharedBytes = 8 };
 enum class PointerAttribute : int { DevicePointer = 3 };
 enum class JitOption : int { ErrorLog = 5, ErrorLogBytes = 6 };
-enum class TensorMapType : int { Uint8 = 0, Uint16 = 1, Uint32 = 2, Uint64 = 4 };
+enum class TensorMapType : int { Uint8 = 0, Uint16 = 1, Uint32 = 2, Uint64 = 4, PaddedFp4 = 14 };
 enum class TensorMapPromotion : int { L2By128 = 2 };
 
 /// Turns a return code into a status. A kernel's fault is `Fault`, whichever call reports it.

@@ -107,6 +107,22 @@ Handler widenBytes(bool isBf8) {
   };
 }
 
+/// Of a word, a scale, and which of its bytes to take.
+Value widenNibbles(Emitter &emitter, const Operation &operation) {
+  Value result;
+  for (Scalar type : operation.result) {
+    auto body = [shift = operation.immediate(2) % 4 * 8 + result.size() * 4](uint32_t word,
+                                                                             uint32_t scale) {
+      return floatE2M1.decode(word >> shift) * powerOf(scale);
+    };
+    Part exact = emitter.compute(f64, body, operation[0], operation[1]);
+    emitter.last().counted = result.empty();
+    emitter.last().operands.flow = Flow::Selects;
+    result.push_back(convertFloat(emitter, exact, type));
+  }
+  return result;
+}
+
 /// Replaces the half of `old` that the last operand names.
 Value narrowPair(Emitter &emitter, const Operation &operation, bool isBf8, const Value &old,
                  const Value &pair, const Part &scale) {
@@ -167,6 +183,8 @@ void addConversions(OperationSet &set) {
   set["fptoui"] = set["fptoui.sat"] = {floatToInteger(/*isSigned=*/false)};
   set["sitofp"] = {integerToFloat(/*isSigned=*/true)};
   set["uitofp"] = {integerToFloat(/*isSigned=*/false)};
+  for (const char *wide : {"f32", "f16", "bf16"})
+    set[concat("amdgcn.cvt.scalef32.pk.", wide, ".fp4")] = {widenNibbles, gfx950};
   set["amdgcn.s.setreg"] = {setMode};
   set["amdgcn.cvt.pkrtz"] = {packTowardZero};
   addFloat8(set, "fp8", /*isBf8=*/false);

@@ -57,9 +57,32 @@ Widen float8s(bool isBf8) {
   };
 }
 
+/// The formats of gfx950's MFMAs with scales, by their codes. Each lane has 32 elements.
+Value widenNarrow(Emitter &emitter, const Value &packed, uint64_t code) {
+  constexpr std::array formats = {floatE4M3, floatE5M2, floatE2M3, floatE3M2, floatE2M1};
+  constexpr size_t count = 32;
+  if (code >= formats.size())
+    emitter.refuse(concat("there is no matrix format ", code));
+  FloatFormat format = formats[code];
+  Scalar type{static_cast<uint8_t>(1 + format.exponentBits + format.fractionBits)};
+  if (bitsOf(shapeOf(packed)) < count * type.bits)
+    emitter.refuse("an operand is too short for its format");
+  return widenEach(emitter, emitter.regroup(packed, Shape(count, type)), type,
+                   [format](uint8_t a) { return static_cast<float>(format.decode(a)); });
+}
+
 Value tensorFloats(Emitter &emitter, const Value &packed) {
   return widenEach(emitter, packed, f32, [](uint32_t bits) { return bits & ~0x1fffU; });
 }
+
+/// What an MFMA with scales has for A or for B.
+struct Scaling {
+  /// The one for as many values of k as a lane has, counting from the first by groups of lanes.
+  Part scale;
+  /// Whether a lane has two runs, one in each half of k, as it does of 8-bit floats.
+  bool hasTwoRuns = false;
+};
+using Scalings = std::optional<std::array<Scaling, 2>>;
 
 struct Product {
   Value a, b, c, d;
@@ -68,6 +91,7 @@ struct Product {
   size_t run;
   bool repeatsFactors;
   bool saturates;
+  Scalings scalings;
 
   size_t rowOf(size_t element, size_t group, size_t groups) const {
     return (element / run * groups + group) * run + element % run;
@@ -75,26 +99,33 @@ struct Product {
 
   /// Lays a factor out with a row for each k.
   template <typename T>
-  void gather(const Warp &warp, const Value &factor, T *rows) const {
+  void gather(const Warp &warp, const Value &factor, bool hasTwoRuns, T *rows) const {
+    size_t length = factor.size() / (hasTwoRuns ? 2 : 1);
+    size_t groups = repeatsFactors ? 1 : warp.laneCount() / side;
     for (size_t i = 0; i < factor.size(); ++i) {
       const T *values = warp.values<T>(factor[i].reg);
       if (repeatsFactors && std::memcmp(values, values + side, side * sizeof(T)) != 0)
         warp.fault(side, "the two halves of the wave must hold the same factors for a WMMA");
-      for (size_t group = 0; group < (repeatsFactors ? 1 : warp.laneCount() / side); ++group)
-        std::copy_n(values + group * side, side, rows + (group * factor.size() + i) * side);
+      for (size_t group = 0; group < groups; ++group)
+        std::copy_n(values + group * side, side,
+                    rows + ((i / length * groups + group) * length + i % length) * side);
     }
   }
 
   template <typename T>
   void multiply(const Warp &warp, size_t depth, T *product) const {
     std::array<T, maxFactorElements> left, right, turned;
-    gather(warp, a, turned.data());
-    gather(warp, b, right.data());
+    gather(warp, a, scalings && (*scalings)[0].hasTwoRuns, turned.data());
+    gather(warp, b, scalings && (*scalings)[1].hasTwoRuns, right.data());
     for (size_t row = 0; row < side; ++row)
       for (size_t k = 0; k < depth; ++k)
         left[row * depth + k] = turned[k * side + row];
     if constexpr (std::is_same_v<T, float>) {
-      multiplyMatrices(left.data(), right.data(), product, side, side, depth);
+      if (!scalings)
+        return multiplyMatrices(left.data(), right.data(), product, side, side, depth);
+      BlockScales scales{warp.laneCount() / side, warp.values<float>((*scalings)[0].scale.reg),
+                         warp.values<float>((*scalings)[1].scale.reg)};
+      multiplyScaled(left.data(), right.data(), scales, product, side, side, depth);
     } else {
       std::fill_n(product, side * side, 0);
       for (size_t i = 0; i < side * side; ++i)
@@ -138,7 +169,7 @@ struct Product {
 };
 
 Value emitProduct(Emitter &emitter, size_t side, size_t depth, Value a, Value b, const Value &c,
-                  bool saturates = false) {
+                  bool saturates = false, const Scalings &scalings = {}) {
   const Chip &chip = emitter.chip;
   bool repeats = chip.bit == rdna3;
   if (a.size() != (repeats ? depth : side * depth / chip.laneCount) || b.size() != a.size() ||
@@ -150,7 +181,10 @@ Value emitProduct(Emitter &emitter, size_t side, size_t depth, Value a, Value b,
   for (const Value *factor : {&a, &b})
     for (const Part &part : *factor)
       operands.reads.push_back(part.reg);
-  Product product{std::move(a), std::move(b), c, d, side, run, repeats, saturates};
+  if (scalings)
+    for (const Scaling &scaling : *scalings)
+      operands.reads.push_back(scaling.scale.reg);
+  Product product{std::move(a), std::move(b), c, d, side, run, repeats, saturates, scalings};
   emitter.emit(std::move(product), std::move(operands)).multipliesMatrices = true;
   return d;
 }
@@ -167,14 +201,18 @@ Handler mfma(size_t side, size_t depth, Widen widenA, Widen widenB) {
 /// LLVM takes scales that are both zero to mean the form without scales.
 Handler mfmaWithScales(size_t side, size_t depth) {
   return [=](Emitter &emitter, const Operation &op) {
-    auto isOne = [&](size_t at) {
-      return op[at].known && (*op[at].known >> op.immediate(at - 1) % 4 * 8 & 0xff) == 127;
+    bool isPlain = op[6].known == 0 && op[8].known == 0;
+    auto scalingOf = [&](size_t operand) {
+      auto widen = [isPlain, shift = op.immediate(5 + 2 * operand) % 4 * 8](uint32_t word) {
+        return isPlain ? 1 : static_cast<float>(decodePowerOfTwo(word >> shift));
+      };
+      Part scale = emitter.assist(f32, widen, op[6 + 2 * operand]);
+      emitter.last().operands.flow = Flow::Selects;
+      return Scaling{scale, op.immediate(3 + operand) <= 1};
     };
-    if (op.immediate(3) > 1 || op.immediate(4) > 1 ||
-        !((op[6].known == 0 && op[8].known == 0) || (isOne(6) && isOne(8))))
-      emitter.refuse("the simulator supports this MFMA only on 8-bit floats without scales");
-    return emitProduct(emitter, side, depth, float8s(op.immediate(3) == 1)(emitter, op.operands[0]),
-                       float8s(op.immediate(4) == 1)(emitter, op.operands[1]), op.operands[2]);
+    return emitProduct(emitter, side, depth, widenNarrow(emitter, op.operands[0], op.immediate(3)),
+                       widenNarrow(emitter, op.operands[1], op.immediate(4)), op.operands[2],
+                       /*saturates=*/false, std::array{scalingOf(0), scalingOf(1)});
   };
 }
 

@@ -6,7 +6,8 @@ namespace heddle::sim::checks {
 
 Checker::Checker(const Cluster &cluster, GridChecks &grid)
     : order(cluster, grid.order), uninitialised(cluster), tensorMaps(order, grid.tensorMaps),
-      grid(grid), products(cluster.grid().warpsPerCluster()) {
+      tensorHazards(cluster, order, grid.warnings), grid(grid),
+      products(cluster.grid().warpsPerCluster()) {
   // An earlier cluster may have had the same memory.
   grid.shadow.forgetShared(cluster.sharedMemory());
 }
@@ -31,11 +32,10 @@ std::span<Touch> Checker::gather(const Located &located, uint32_t bytes, bool me
 }
 
 void Checker::check(const Warp &warp, const EventRef &event, std::span<const Touch> touched) {
-  if (warp.cluster().size() > 1)
+  if (warp.cluster().size() > 1 || event->engine == Engine::TensorCore)
     for (const Touch &touch : touched)
-      if (unsigned rank = touch.shared ? warp.cluster().rankAt(touch.pointer) : warp.block().rank();
-          rank != warp.block().rank())
-        order.visitPeer(warp, firstLane(touch.lanes), rank, event);
+      if (touch.shared)
+        order.visit(warp, firstLane(touch.lanes), warp.cluster().rankAt(touch.pointer), event);
   if (event->kind != Access::Load)
     factorReads.expose(grid.shadow, order.clockOf(warp), warp, touched);
   checkAccess(grid, order, warp, event, touched);
@@ -109,7 +109,7 @@ void Checker::startCopy(const Warp &warp, const Located &to, const Located &from
 void Checker::readFactor(const Warp &warp, std::span<const std::byte *const> chunks) {
   EventRef event = order.begin(warp, Access::Load, Engine::Product);
   order.enqueue(warp, Queue::Products, warp.allLanes(), event);
-  checkFactor(grid, order, warp, event, chunks);
+  checkFactor(grid, order, warp, warp.allLanes(), event, chunks);
   factorReads.add(event, chunks);
   uninitialised.loadFactor(warp, chunks);
 }
@@ -138,6 +138,39 @@ void Checker::startBulkStore(const Warp &warp, const Touch &shared, std::span<co
   order.enqueue(warp, Queue::BulkWrites, shared.lanes, write);
   check(warp, read, {&shared, 1});
   check(warp, write, global);
+}
+
+void Checker::allocateTensor(const TensorArea &area) {
+  tensorHazards.allocate(area);
+  uninitialised.allocate(area);
+}
+
+void Checker::storeAllocation(const Warp &warp, const std::byte *word) {
+  // The warp acts as one, before and after.
+  order.synchronizeLanes(warp);
+  accessObject(warp, {laneBit(0), word, sizeof(uint32_t), /*shared=*/true}, Access::Store);
+  order.synchronizeLanes(warp);
+  grid.allocationWords.insert(word);
+}
+
+void Checker::accessTensor(const Warp &warp, unsigned lane, const TensorAccess &access) {
+  EventRef event = tensorHazards.access(warp, lane, access);
+  for (const std::vector<const std::byte *> &chunks : access.operands) {
+    checkFactor(grid, order, warp, laneBit(lane), event, chunks);
+    factorReads.add(event, chunks);
+  }
+  uninitialised.accessTensor(warp, lane, access);
+}
+
+Order::Commit Checker::commitTensorWork(const Warp &warp, unsigned lane,
+                                        std::span<std::byte *const> barriers) {
+  tensorHazards.fenceBefore(warp);
+  Order::Commit commit = order.startCommit(warp, lane);
+  for (const std::byte *barrier : barriers) {
+    const Touch signal{laneBit(lane), barrier, sizeof(uint64_t), /*shared=*/true};
+    check(warp, commit.event, {&signal, 1});
+  }
+  return commit;
 }
 
 } // namespace heddle::sim::checks

@@ -3,6 +3,7 @@
 
 #include "simulator/checks/FactorReads.h"
 #include "simulator/checks/Products.h"
+#include "simulator/checks/TensorHazards.h"
 #include "simulator/checks/TensorMaps.h"
 #include "simulator/checks/Uninitialised.h"
 
@@ -41,11 +42,20 @@ public:
   void startBulkStore(const Warp &warp, const Touch &shared, std::span<const Touch> global,
                       bool reduces);
 
+  // Tensor memory.
+
+  void allocateTensor(const TensorArea &area);
+  void storeAllocation(const Warp &warp, const std::byte *word);
+  void accessTensor(const Warp &warp, unsigned lane, const TensorAccess &access);
+  Order::Commit commitTensorWork(const Warp &warp, unsigned lane,
+                                 std::span<std::byte *const> barriers);
+
   Products &productsOf(const Warp &warp);
 
   Order order;
   Uninitialised uninitialised;
   TensorMaps tensorMaps;
+  TensorHazards tensorHazards;
 
 private:
   /// If `merges`, neighbouring lanes with one address make one touch. The next call overwrites

@@ -1,7 +1,8 @@
 // Happens-before, in two parts.
 //
 // Within a cluster it is a vector clock. Its agents are the warps, whose time advances whenever
-// they synchronise, and the mbarriers, whose time is their count of phases.
+// they synchronise, the mbarriers, whose time is their count of phases, and for each thread that
+// gives work to the tensor core, the count of that work.
 //
 // Order that passes through atomics may come from any cluster. Vectors over the whole grid would
 // make each atomic cost as much as the grid is large, so that order is kept as a graph, the

@@ -15,7 +15,7 @@ struct Semantics {
 };
 
 /// What makes the access. All but a thread go on in the background, until a wait.
-enum class Engine : uint8_t { Thread, Copy, Product, Bulk };
+enum class Engine : uint8_t { Thread, Copy, Product, Bulk, TensorCore };
 
 struct Event {
   const Instruction *instruction = nullptr;
@@ -57,6 +57,7 @@ public:
       delete event;
   }
 
+  explicit operator bool() const { return event != nullptr; }
   Event &operator*() const { return *event; }
   Event *operator->() const { return event; }
 

@@ -10,7 +10,7 @@ void FactorReads::add(const EventRef &event, std::span<const std::byte *const> c
   // A loop reads the same stages again and again, and the later read stands for the earlier.
   auto [first, last] = std::ranges::minmax(chunks);
   for (Read &read : reads) {
-    if (read.first == first && read.event->warp == event->warp &&
+    if (read.first == first && read.event->agent == event->agent &&
         std::ranges::equal(read.chunks, chunks)) {
       read.event = event;
       return;
@@ -36,7 +36,7 @@ void FactorReads::expose(Shadow &shadow, const Clock &clock, const Warp &warp,
         begin >= reinterpret_cast<uintptr_t>(read.last) + sharedGranuleBytes)
       return false;
     const Event &event = *read.event;
-    if (event.pending == 0 && (event.warp == warp.seat() || clock.times.covers(event)))
+    if (event.pending == 0 && (event.agent == warp.seat() || clock.times.covers(event)))
       return false;
     for (const std::byte *chunk : read.chunks)
       shadow.prepend(*shadow.sharedAt(reinterpret_cast<uintptr_t>(chunk)).list, read.event,

@@ -38,6 +38,8 @@ bool Order::follows(const Warp &warp, const Event &event) const {
          hasExecuted(clockOf(warp), event);
 }
 
+uint32_t Order::tick(const Warp &warp) { return warps[warp.seat()].now++; }
+
 void Order::relaxInto(const Warp &warp, Clock &clock) {
   WarpState &state = warps[warp.seat()];
   clock.join(state.atFence, grid.history);
@@ -213,14 +215,32 @@ void Order::wait(const Warp &warp, Queue queue, LaneMask lanes, uint64_t pending
   std::erase_if(items, [](const Background &item) { return item.lanes == 0; });
 }
 
-void Order::visitPeer(const Warp &warp, unsigned lane, unsigned rank, const EventRef &event) {
-  if (!follows(warp, {.cluster = cluster.index(), .agent = clusterAgent(), .time = 1}))
+EventRef Order::issue(const Warp &warp, unsigned lane, Access::Kind kind, Scope scope) {
+  auto &[agent, time] = warps[warp.seat()].issued[lane];
+  if (time == 0)
+    agent = addAgent();
+  EventRef event = begin(warp, kind, Engine::TensorCore, scope);
+  event->agent = agent;
+  event->time = ++time;
+  return event;
+}
+
+Order::Commit Order::startCommit(const Warp &warp, unsigned lane) {
+  Commit commit{issue(warp, lane, Access::Atomic, Scope::Cluster), lane};
+  releaseInto(warp, commit.clock);
+  commit.clock.times.raise(commit.event->agent, commit.event->time);
+  return commit;
+}
+
+void Order::visit(const Warp &warp, unsigned lane, unsigned rank, const EventRef &event) {
+  bool isOwn = rank == warp.block().rank();
+  if (!isOwn && !follows(warp, {.cluster = cluster.index(), .agent = clusterAgent(), .time = 1}))
     warp.fault(lane, concat("missing cluster barrier: this access to the shared memory of ",
                             describeBlock(cluster.block(rank).coordinates()),
                             " may come before that block has started"));
   // A copy is its receiver's to wait for.
-  if (event->engine == Engine::Thread)
-    visits[{rank, warp.seat()}] = {event, lane};
+  if (event->engine == Engine::TensorCore || (event->engine == Engine::Thread && !isOwn))
+    visits[{rank, event->agent}] = {event, lane};
 }
 
 void Order::finish(const Warp &warp) const {
@@ -241,11 +261,18 @@ void Order::finish(const Warp &warp) const {
     auto outlasts = [&event = *visit.event, this](const Warp &each) {
       return follows(each, event);
     };
-    if (key.first == block.rank() && std::ranges::none_of(block.warps, outlasts))
-      fail(cluster, {"missing cluster barrier", partyOf(warp, 0, "exit"),
-                     "ends the block while another may still use its shared memory",
-                     visit.party("other block's access"),
-                     "wait for it first, at the cluster's barrier or at an mbarrier"});
+    if (key.first != block.rank() || std::ranges::any_of(block.warps, outlasts))
+      continue;
+    if (visit.event->engine == Engine::TensorCore)
+      fail(cluster,
+           {"missing wait", partyOf(warp, 0, "exit"),
+            "ends the block while a commit may still arrive at its mbarrier",
+            visit.party("tcgen05.commit"),
+            "wait for it, or for a later one of its thread: the memory goes to another block"});
+    fail(cluster, {"missing cluster barrier", partyOf(warp, 0, "exit"),
+                   "ends the block while another may still use its shared memory",
+                   visit.party("other block's access"),
+                   "wait for it first, at the cluster's barrier or at an mbarrier"});
   }
 }
 

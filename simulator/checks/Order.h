@@ -34,7 +34,7 @@ struct GridOrder {
 };
 
 /// The kinds of background work that a thread commits in groups.
-enum class Queue : uint8_t { Copies, Products, BulkReads, BulkWrites };
+enum class Queue : uint8_t { Copies, Products, BulkReads, BulkWrites, TensorLoads, TensorStores };
 
 class Order {
 public:
@@ -47,6 +47,9 @@ public:
   bool hasAcquired(const Warp &warp, const Event &event) const;
   /// Whether the event has been executed by now, seen or not.
   bool follows(const Warp &warp, const Event &event) const;
+  bool hasExecuted(const Clock &clock, const Event &event) const;
+  /// Returns the warp's time, and moves it on.
+  uint32_t tick(const Warp &warp);
 
   // Barriers.
 
@@ -87,10 +90,22 @@ public:
   void endPhase(const Warp &warp, unsigned lane, const std::byte *barrier, bool early);
   void passPhase(const Warp &warp, unsigned lane, const std::byte *barrier, bool acquires);
 
+  // The tensor core, which does a thread's work in order.
+
+  /// An arrival that comes once the thread's work so far is over.
+  struct Commit {
+    EventRef event;
+    unsigned lane = 0;
+    Clock clock;
+  };
+  EventRef issue(const Warp &warp, unsigned lane, Access::Kind kind, Scope scope = Scope::None);
+  Commit startCommit(const Warp &warp, unsigned lane);
+  void arrive(const Commit &commit, const std::byte *barrier);
+
   // The life of a block.
 
-  /// The event touches the shared memory of another block, which must be running.
-  void visitPeer(const Warp &warp, unsigned lane, unsigned rank, const EventRef &event);
+  /// The event touches the shared memory of that block, which must be running.
+  void visit(const Warp &warp, unsigned lane, unsigned rank, const EventRef &event);
   /// The warp is its block's last to exit.
   void finish(const Warp &warp) const;
 
@@ -116,7 +131,9 @@ private:
     Clock atFence;
     /// By relaxed reads, for its next fence to acquire.
     Released observed;
-    std::array<std::vector<Background>, 4> queues;
+    std::array<std::vector<Background>, 6> queues;
+    /// By lane: the agent of its work on the tensor core, and that agent's time.
+    std::map<unsigned, std::pair<uint32_t, uint32_t>> issued;
   };
   struct Barrier {
     Clock clock;
@@ -138,9 +155,11 @@ private:
     std::map<unsigned, Step> waits;
   };
 
-  /// The cluster's barrier is the agent after the warps, and mbarriers come after it.
+  /// The cluster's barrier is the agent after the warps, and the others come after it.
   uint32_t clusterAgent() const { return warps.size(); }
-  bool hasExecuted(const Clock &clock, const Event &event) const;
+  uint32_t addAgent() { return clusterAgent() + ++laterAgents; }
+  void requireEndOfPhase(const Clock &clock, const std::byte *barrier,
+                         const std::function<Party()> &party);
   void releaseInto(const Warp &warp, Clock &clock);
   /// Passes on only what the warp's last fence released.
   void relaxInto(const Warp &warp, Clock &clock);
@@ -149,11 +168,12 @@ private:
   const Cluster &cluster;
   GridOrder &grid;
   std::vector<WarpState> warps;
+  uint32_t laterAgents = 0;
   /// By the block's rank and the barrier's number.
   std::map<std::pair<unsigned, uint32_t>, Barrier> barriers;
   Clock clusterGathering;
   Clock clusterCompleted;
-  /// The last access to each block's shared memory by each warp of another, by rank and seat.
+  /// The last access to each block's shared memory that may outlast it, by rank and agent.
   std::map<std::pair<unsigned, unsigned>, Step> visits;
   std::map<const std::byte *, PhasedBarrier> phasedBarriers;
 };

@@ -7,16 +7,21 @@ namespace heddle::sim::checks {
 void Order::initialize(const std::byte *barrier) {
   auto [entry, isNew] = phasedBarriers.try_emplace(barrier);
   PhasedBarrier &state = entry->second;
-  uint32_t agent = isNew ? clusterAgent() + phasedBarriers.size() : state.agent;
+  uint32_t agent = isNew ? addAgent() : state.agent;
   state = {agent, state.phase, state.phase};
 }
 
 void Order::requireEndOfPhase(const Warp &warp, unsigned lane, const std::byte *barrier,
                               const char *what) {
+  requireEndOfPhase(clockOf(warp), barrier, [&] { return partyOf(warp, lane, what); });
+}
+
+void Order::requireEndOfPhase(const Clock &clock, const std::byte *barrier,
+                              const std::function<Party()> &party) {
   const PhasedBarrier &state = phasedBarriers[barrier];
   if (state.phase != state.firstPhase &&
-      !follows(warp, {.cluster = cluster.index(), .agent = state.agent, .time = state.phase}))
-    fail(cluster, {"mbarrier misuse", partyOf(warp, lane, what),
+      !hasExecuted(clock, {.cluster = cluster.index(), .agent = state.agent, .time = state.phase}))
+    fail(cluster, {"mbarrier misuse", party(),
                    concat("at ", describePlace(cluster, barrier, /*shared=*/true),
                           ", is not ordered after a wait for the previous phase"),
                    state.lastArrival.party("previous arrival"),
@@ -28,6 +33,17 @@ void Order::arrive(const Warp &warp, unsigned lane, const std::byte *barrier, bo
   PhasedBarrier &state = phasedBarriers[barrier];
   state.lastArrival = {begin(warp, Access::Atomic), lane};
   releases ? releaseInto(warp, state.gathering) : relaxInto(warp, state.gathering);
+}
+
+void Order::arrive(const Commit &commit, const std::byte *barrier) {
+  PhasedBarrier &state = phasedBarriers[barrier];
+  Step step{commit.event, commit.lane};
+  // The commits of one thread arrive in order.
+  if (state.phase != state.firstPhase &&
+      !(state.lastArrival.event && state.lastArrival.event->agent == commit.event->agent))
+    requireEndOfPhase(commit.clock, barrier, [&] { return step.party("tcgen05.commit"); });
+  state.lastArrival = step;
+  state.gathering.join(commit.clock, grid.history);
 }
 
 void Order::signal(const Warp &warp, unsigned lane, const std::byte *barrier,

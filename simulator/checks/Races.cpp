@@ -55,10 +55,10 @@ public:
     }
   }
 
-  void readWithoutRecord(std::span<const std::byte *const> chunks) {
+  void readWithoutRecord(LaneMask lanes, std::span<const std::byte *const> chunks) {
     const Touch whole{.shared = true};
     touch = &whole;
-    mine = {warp.allLanes(), byteRange(0, sharedGranuleBytes)};
+    mine = {lanes, byteRange(0, sharedGranuleBytes)};
     for (const std::byte *chunk : chunks) {
       granule = shadow.sharedAt(reinterpret_cast<uintptr_t>(chunk));
       for (uint32_t link = *granule.list; link != 0; link = shadow[link].next) {
@@ -255,13 +255,21 @@ private:
     return unsettled == 0;
   }
 
+  /// Stock Triton reads the address of its tensor memory between two barriers, and then gives that
+  /// word to TMA without a fence.
+  bool loadsAllocation(const Record &record) const {
+    return record.event->kind == Access::Load && std::popcount(record.bytes) == sizeof(uint32_t) &&
+           grid.allocationWords.contains(
+               hostPointer(granule.begin + std::countr_zero(record.bytes)));
+  }
+
   /// A read through the asynchronous proxy of what was written before it, or a write through it
   /// over what threads have read.
   void checkProxy(const Record &record) const {
     const Event &other = *record.event;
     if (other.engine == Engine::Bulk ||
         (touch->shared ? clock.fencedShared : clock.fencedGlobal).covers(other) ||
-        !isOrderedLocally(record))
+        !isOrderedLocally(record) || loadsAllocation(record))
       return;
     auto finding = [&] {
       if (other.kind == Access::Load)
@@ -270,7 +278,7 @@ private:
       return describe(record, "missing proxy fence", "may not see",
                       "fence.proxy.async must come between them, after any wait for the store");
     };
-    if (other.engine != Engine::Copy || event.engine != Engine::Product)
+    if (other.engine != Engine::Copy || event.engine == Engine::Bulk)
       fail(warp.cluster(), finding());
     if (grid.warnings.isNew(copyProxyWarning, *event.instruction))
       grid.warnings.add(copyProxyWarning, warp.cluster(), finding());
@@ -327,12 +335,15 @@ private:
       return warn(scalarUpdateWarning, "update without a barrier",
                   "a slow warp may load the new value; a barrier before the store prevents that");
 
-    if (&other != &event && (other.pending & record.lanes) != 0)
-      fail(
-          warp.cluster(),
-          describe(record, other.kind == Access::Load ? "overwritten while in use" : "missing wait",
-                   "comes before the wait for",
-                   "wait for it first, and then pass a barrier if another thread did the waiting"));
+    bool byTensorCore = other.engine == Engine::TensorCore;
+    if (&other != &event && (byTensorCore || (other.pending & record.lanes) != 0))
+      fail(warp.cluster(),
+           describe(record,
+                    other.kind == Access::Load ? "overwritten while in use" : "missing wait",
+                    "comes before the wait for",
+                    byTensorCore ? commitAdvice
+                                 : "wait for it first, and then pass a barrier if another thread "
+                                   "did the waiting"));
     const char *advice = "no barrier, and no release and acquire, comes between them";
     if (other.cluster != event.cluster)
       advice = "blocks are ordered only by a release and an acquire whose scope holds both";
@@ -390,9 +401,9 @@ void checkAccess(GridChecks &grid, const Order &order, const Warp &warp, const E
   Visit(grid, order, warp, event).run(touches);
 }
 
-void checkFactor(GridChecks &grid, const Order &order, const Warp &warp, const EventRef &event,
-                 std::span<const std::byte *const> chunks) {
-  Visit(grid, order, warp, event).readWithoutRecord(chunks);
+void checkFactor(GridChecks &grid, const Order &order, const Warp &warp, LaneMask lanes,
+                 const EventRef &event, std::span<const std::byte *const> chunks) {
+  Visit(grid, order, warp, event).readWithoutRecord(lanes, chunks);
 }
 
 } // namespace heddle::sim::checks

@@ -16,6 +16,8 @@ struct GridChecks {
   TensorMaps::Writes tensorMaps;
   /// Whether a store's address comes from memory.
   std::unordered_map<const Instruction *, bool> indirectStores;
+  /// The words of shared memory in which `tcgen05.alloc` has left an address.
+  std::set<const std::byte *> allocationWords;
 };
 
 /// The bytes that some lanes of an event touch.
@@ -34,8 +36,8 @@ struct Touch {
 void checkAccess(GridChecks &grid, const Order &order, const Warp &warp, const EventRef &event,
                  std::span<const Touch> touches);
 
-/// The same for a whole warp's read of granules of shared memory, but records nothing.
-void checkFactor(GridChecks &grid, const Order &order, const Warp &warp, const EventRef &event,
-                 std::span<const std::byte *const> chunks);
+/// The same for a read of whole granules of shared memory by those lanes, but records nothing.
+void checkFactor(GridChecks &grid, const Order &order, const Warp &warp, LaneMask lanes,
+                 const EventRef &event, std::span<const std::byte *const> chunks);
 
 } // namespace heddle::sim::checks

@@ -6,7 +6,8 @@ namespace heddle::sim::checks {
 
 Party partyOf(const Event &event, unsigned lane, bool shared) {
   constexpr std::array kinds = {"load", "store", "atomic"};
-  constexpr std::array engines = {"", " by an asynchronous copy", " by a wgmma", " by a bulk copy"};
+  constexpr std::array engines = {"", " by an asynchronous copy", " by a wgmma", " by a bulk copy",
+                                  " by a tcgen05 instruction"};
   return {concat(shared ? "shared " : "global ", kinds[event.kind],
                  engines[static_cast<size_t>(event.engine)]),
           event.instruction, event.cluster, event.warp, lane};
@@ -24,6 +25,16 @@ std::string describePlace(const Cluster &cluster, const std::byte *pointer, bool
   if (cluster.size() > 1)
     name = "the shared memory of " + describeBlock(cluster.block(rank).coordinates());
   return describeOffset(pointer - cluster.sharedMemoryOf(rank), name, cluster.grid().sharedBytes());
+}
+
+std::string describeTensorPlace(const Cluster &cluster, unsigned rank, unsigned band,
+                                uint32_t column) {
+  std::string name = "tensor memory";
+  if (cluster.size() > 1)
+    name = "the tensor memory of " + describeBlock(cluster.block(rank).coordinates());
+  constexpr unsigned lanes = TensorMemory::bandLanes;
+  return concat("column ", column, " of ", name, ", in lanes ", band * lanes, " to ",
+                (band + 1) * lanes - 1);
 }
 
 static std::string word(const Cluster &cluster, const Finding &finding, std::string_view severity,

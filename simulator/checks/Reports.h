@@ -28,6 +28,10 @@ Party partyOf(const Warp &warp, unsigned lane, std::string what);
 /// "offset 64 of shared memory, which has 4096 bytes"
 std::string describePlace(const Cluster &cluster, const std::byte *pointer, bool shared);
 
+/// "column 32 of tensor memory, in lanes 16 to 31"
+std::string describeTensorPlace(const Cluster &cluster, unsigned rank, unsigned band,
+                                uint32_t column);
+
 /// Reads "kind: `later` `relation` `earlier`", and then where each of them is.
 struct Finding {
   std::string_view kind;
@@ -36,6 +40,9 @@ struct Finding {
   Party earlier;
   std::string advice;
 };
+
+constexpr const char *commitAdvice =
+    "its thread must commit it to an mbarrier, and this one must come after a wait for that";
 
 [[noreturn]] void fail(const Cluster &cluster, const Finding &finding);
 

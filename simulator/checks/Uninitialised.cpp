@@ -36,6 +36,12 @@ std::span<Uninitialised::Mark> Uninitialised::marksAt(const std::byte *pointer, 
   return std::span(marks).subspan(pointer - cluster.sharedMemory().data(), bytes);
 }
 
+std::span<Uninitialised::Mark> Uninitialised::marksAt(const TensorArea &area, unsigned band) {
+  size_t row = size_t{area.rank} * TensorMemory::bands + band;
+  return std::span(marks).subspan(
+      cluster.sharedMemory().size() + row * TensorMemory::columns + area.column, area.columns);
+}
+
 uint16_t Uninitialised::originOf(const Warp &warp, unsigned lane, const Mark &mark) {
   if (mark != neverWritten)
     return mark / 2;
@@ -43,9 +49,12 @@ uint16_t Uninitialised::originOf(const Warp &warp, unsigned lane, const Mark &ma
                                  [](const Origin &origin) { return origin.load.instruction; });
   if (known != origins.end())
     return known - origins.begin() + 1;
+  size_t place = &mark - marks.data();
   if (origins.size() + 1 < neverWritten / 2)
-    origins.push_back({partyOf(warp, lane, "shared load"),
-                       cluster.sharedMemory().data() + (&mark - marks.data())});
+    origins.push_back(
+        {partyOf(warp, lane,
+                 place < cluster.sharedMemory().size() ? "shared load" : "read of tensor memory"),
+         place});
   return origins.size();
 }
 
@@ -141,13 +150,76 @@ void Uninitialised::copyOut(const Warp &warp, const Touch &touch, const std::byt
       report(warp, lane, to + i, originOf(warp, lane, found[i]));
 }
 
+void Uninitialised::allocate(const TensorArea &area) {
+  marks.resize(cluster.sharedMemory().size() +
+               size_t{cluster.size()} * TensorMemory::bands * TensorMemory::columns);
+  for (unsigned band : EachLane(area.bands))
+    std::ranges::fill(marksAt(area, band), neverWritten);
+}
+
+Uninitialised::Mark Uninitialised::markOfResult(const Warp &warp, unsigned lane,
+                                                const TensorAccess &access) {
+  const Mark *worst = nullptr;
+  bool isCertain = access.op == TensorAccess::Load;
+  auto consider = [&](std::span<const Mark> found) {
+    if (!worst && !isSound(found))
+      worst = &*std::ranges::max_element(found);
+    isCertain = isCertain && std::ranges::all_of(found, [](Mark mark) { return mark % 2 != 0; });
+  };
+  for (const TensorArea &area : access.reads)
+    for (unsigned band : EachLane(area.bands))
+      consider(marksAt(area, band));
+  for (const std::vector<const std::byte *> &chunks : access.operands)
+    for (const std::byte *chunk : chunks)
+      consider(marksAt(chunk, sharedGranuleBytes));
+  if (worst)
+    return 2 * originOf(warp, lane, *worst) + isCertain;
+  if (access.op == TensorAccess::Store && !origins.empty())
+    for (Register reg : warp.instruction().operands.reads)
+      if (const RegisterNote &note = warp.frame()->notes[reg]; note.suspect != 0)
+        return 2 * note.origin;
+  return 0;
+}
+
+void Uninitialised::accessTensor(const Warp &warp, unsigned lane, const TensorAccess &access) {
+  Mark result = markOfResult(warp, lane, access);
+  for (Register reg : warp.instruction().operands.writes) {
+    if (result == 0)
+      break;
+    RegisterNote &note = warp.frame()->notes[reg];
+    note.origin = result / 2;
+    note.suspect = warp.allLanes();
+    note.certain = result % 2 != 0 ? warp.allLanes() : 0;
+  }
+  for (const TensorArea &area : access.writes) {
+    for (unsigned band : EachLane(area.bands)) {
+      std::span<Mark> written = marksAt(area, band);
+      if (!access.updates || isSound(written)) {
+        std::ranges::fill(written, result);
+        continue;
+      }
+      for (Mark &mark : written)
+        mark = mark == 0 ? result
+                         : 2 * originOf(warp, lane, mark) +
+                               (access.op == TensorAccess::Mma ? mark % 2 : 0);
+    }
+  }
+}
+
 void Uninitialised::report(const Warp &warp, unsigned lane, const std::byte *to,
                            uint16_t origin) const {
   const auto &[load, place] = origins[origin - 1];
-  fail(cluster,
-       {"uninitialised shared memory", partyOf(warp, lane, "global store"),
-        concat("writes a value from it to ", describePlace(cluster, to, /*shared=*/false)), load,
-        concat("nothing had written ", describePlace(cluster, place, /*shared=*/true))});
+  const Buffer &shared = cluster.sharedMemory();
+  bool isShared = place < shared.size();
+  size_t cell = place - shared.size(), row = cell / TensorMemory::columns;
+  std::string source =
+      isShared ? describePlace(cluster, shared.data() + place, /*shared=*/true)
+               : describeTensorPlace(cluster, row / TensorMemory::bands, row % TensorMemory::bands,
+                                     cell % TensorMemory::columns);
+  fail(cluster, {isShared ? "uninitialised shared memory" : "uninitialised tensor memory",
+                 partyOf(warp, lane, "global store"),
+                 concat("writes a value from it to ", describePlace(cluster, to, /*shared=*/false)),
+                 load, "nothing had written " + source});
 }
 
 } // namespace heddle::sim::checks

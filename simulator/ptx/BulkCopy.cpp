@@ -4,6 +4,7 @@
 #include "simulator/checks/Checker.h"
 #include "simulator/ptx/Instructions.h"
 #include "simulator/ptx/MemoryBarrier.h"
+#include "simulator/ptx/SharedMatrix.h"
 #include "simulator/ptx/TensorMap.h"
 
 #include <algorithm>
@@ -14,7 +15,8 @@ namespace {
 constexpr uint32_t chunkBytes = sizeof(Chunk);
 constexpr uint32_t boxAlignment = 128;
 
-/// One copy, checked and ready. The box is the shared memory as it would be without a swizzle.
+/// One copy, checked and ready. The box is the shared memory as it would be without a swizzle or
+/// padding.
 struct Plan {
   /// A piece of the box that is inside the tensor.
   struct Run {
@@ -26,12 +28,15 @@ struct Plan {
   uint32_t bytes = 0;
   std::byte *shared = nullptr;
   uint32_t sharedAddress = 0;
-  uint32_t swizzleMask = 0;
+  Swizzle swizzle;
+  /// How many bytes of the box each chunk of shared memory holds.
+  uint32_t usedBytes = chunkBytes;
   bool fillsWithNan = false;
   Type element = b32;
 
+  uint32_t sharedBytes() const { return bytes / usedBytes * chunkBytes; }
   checks::Touch sharedTouch(unsigned lane) const {
-    return {laneBit(lane), shared, bytes, /*shared=*/true};
+    return {laneBit(lane), shared, sharedBytes(), /*shared=*/true};
   }
   std::vector<checks::Touch> globalTouches(unsigned lane) const {
     std::vector<checks::Touch> touches;
@@ -41,7 +46,7 @@ struct Plan {
   }
 
   std::byte *chunkAt(uint32_t offset) const {
-    return shared + (offset ^ ((sharedAddress + offset) >> 7 & swizzleMask) << 4);
+    return shared + static_cast<int32_t>(swizzle.apply(sharedAddress + offset) - sharedAddress);
   }
 
   std::vector<Chunk> read(bool fromShared) const {
@@ -60,12 +65,17 @@ struct Plan {
 
   /// Each returns the rest of the work.
   std::function<void()> startLoad() const {
-    poison(shared, bytes);
+    poison(shared, sharedBytes());
     return [*this, early = read(/*fromShared=*/false)] {
       std::vector<Chunk> box = read(/*fromShared=*/false);
       poisonChanges(early, box);
-      for (uint32_t i = 0; i < box.size(); ++i)
-        writeAs(chunkAt(i * chunkBytes), box[i]);
+      std::span flat = std::as_bytes(std::span(box));
+      for (uint32_t i = 0; i < bytes / usedBytes; ++i) {
+        if (usedBytes == chunkBytes)
+          writeAs(chunkAt(i * chunkBytes), box[i]);
+        else
+          std::memcpy(chunkAt(i * chunkBytes), &flat[size_t{i} * usedBytes], usedBytes);
+      }
     };
   }
   std::function<void()> startStore(const std::string &reduction) const {
@@ -91,10 +101,14 @@ struct BulkCopy {
   /// For a run of bytes.
   Register size;
   std::vector<Register> coordinates;
+  /// Whether each row has a coordinate of its own.
+  bool gathers = false;
   /// For a load. The mask of a multicast has a bit for each block that gets the data.
   Address barrier;
   Space sharedSpace = Space::Shared;
   Register multicast;
+  /// Whether the mbarrier may be in the other block of a pair.
+  bool pairs = false;
   /// For a store that combines: "add" or the like, and without a tensor map the type.
   std::string reduction;
   Type element = b32;
@@ -109,13 +123,9 @@ struct BulkCopy {
       } else if (!multicast) {
         load(warp, lane, plan, address, barrier.of(warp, lane));
       } else {
-        auto ranks = static_cast<uint16_t>(warp.values(multicast)[lane]);
-        if (ranks >> warp.cluster().size() != 0)
-          warp.fault(lane, concat("the multicast mask ", hex(ranks), " exceeds a cluster of ",
-                                  warp.cluster().size(), " blocks"));
-        for (unsigned rank : EachLane(ranks))
+        for (unsigned rank : EachLane(ranksOfMulticast(warp, lane, multicast)))
           load(warp, lane, plan, addressInBlock(address, rank),
-               addressInBlock(barrier.of(warp, lane), rank));
+               barrierOfCopy(barrier.of(warp, lane), rank, pairs));
       }
     }
   }
@@ -124,15 +134,16 @@ private:
   void place(const Warp &warp, unsigned lane, Plan &plan, uint32_t address) const {
     plan.sharedAddress = address;
     plan.shared = locateOne(warp, lane, address,
-                            {stores ? Access::Load : Access::Store, sharedSpace, plan.bytes,
+                            {stores ? Access::Load : Access::Store, sharedSpace, plan.sharedBytes(),
                              size ? chunkBytes : boxAlignment});
   }
 
   void load(Warp &warp, unsigned lane, Plan &plan, uint32_t to, uint32_t barrierAddress) const {
     place(warp, lane, plan, to);
-    MemoryBarrier signal(warp, lane, barrierAddress, sharedSpace);
-    if (rankOf(warp, to) != rankOf(warp, barrierAddress))
-      warp.fault(lane, "a bulk copy must signal an mbarrier in the block that gets its data");
+    MemoryBarrier signal(warp, lane, barrierAddress, pairs ? Space::Cluster : sharedSpace);
+    if (barrierAddress != barrierOfCopy(barrierAddress, rankOf(to), pairs))
+      warp.fault(lane, concat("a bulk copy must signal an mbarrier in the ",
+                              pairs ? "pair" : "block", " that gets its data"));
     if (checks::Checker *checker = warp.checker())
       checker->startBulkLoad(warp, plan.sharedTouch(lane), plan.globalTouches(lane),
                              signal.place());
@@ -194,37 +205,44 @@ private:
       warp.checker()->tensorMaps.use(warp, lane, encoded);
     }
     auto map = readAs<TensorMap>(encoded);
-    size_t rank = coordinates.size();
+    size_t rank = gathers ? 2 : coordinates.size();
     if (std::string objection = map.findObjection(rank); !objection.empty())
       warp.fault(lane, "the tensor map " + objection);
     auto corner = [&](size_t i) -> int64_t {
       return fromStorage<int32_t>(warp.values(coordinates[i])[lane]);
     };
-    uint32_t width = map.element()->bytes();
-    if (corner(0) * width % chunkBytes != 0)
+    auto bytesOf = [bits = map.elementBits()](int64_t elements) { return elements * bits / 8; };
+    if (corner(0) * map.elementBits() % (8 * chunkBytes) != 0)
       warp.fault(lane, "the box does not start at a multiple of 16 bytes");
-    uint32_t rows = 1;
+    if (map.isPadded() && (stores || corner(0) % map.box[0] != 0))
+      warp.fault(lane, "padded elements can only be loaded, and from a multiple of 128 of them");
+    if (map.elementBits() < 8 && !reduction.empty())
+      warp.fault(lane, "a bulk copy cannot combine elements of less than a byte");
+    if (gathers && map.box[1] != 1)
+      warp.fault(lane, "the tensor map of a gather or a scatter must have a box of one row");
+    uint32_t rows = gathers ? TensorMap::gatheredRows : 1;
     for (size_t i = 1; i < rank; ++i)
       rows *= map.box[i];
 
-    uint32_t rowBytes = map.box[0] * width;
+    uint32_t rowBytes = map.rowBytes();
     Plan plan{.bytes = rows * rowBytes,
-              .swizzleMask = (1U << map.swizzle) - 1,
+              .swizzle = {chunkBytes << map.swizzle, chunkBytes << map.swizzleAtomicity},
+              .usedBytes = map.isPadded() ? static_cast<uint32_t>(bytesOf(chunkBytes)) : chunkBytes,
               .fillsWithNan = map.fillsWithNan != 0,
               .element = *map.element()};
     int64_t left = std::max<int64_t>(corner(0), 0);
     int64_t right = std::min<int64_t>(corner(0) + map.box[0], map.extents[0]);
     for (uint32_t row = 0; row < rows && left < right; ++row) {
-      uint64_t address = map.address + left * width;
+      uint64_t address = map.address + bytesOf(left);
       bool inside = true;
       for (size_t i = 1, rest = row; i < rank; rest /= map.box[i++]) {
-        uint64_t coordinate = corner(i) + rest % map.box[i];
+        uint64_t coordinate = gathers ? corner(1 + row) : corner(i) + rest % map.box[i];
         inside &= coordinate < map.extents[i];
         address += coordinate * map.strides[i - 1];
       }
-      auto bytes = static_cast<uint32_t>((right - left) * width);
+      auto bytes = static_cast<uint32_t>(bytesOf(right - left));
       if (inside)
-        plan.runs.push_back({static_cast<uint32_t>(row * rowBytes + (left - corner(0)) * width),
+        plan.runs.push_back({row * rowBytes + static_cast<uint32_t>(bytesOf(left - corner(0))),
                              bytes, locateOne(warp, lane, address, globalAccess(bytes))});
     }
     if (plan.runs.empty() && map.address == 0)
@@ -236,6 +254,7 @@ private:
 
 /// `[address]`, or for a tensor `[map, {x, y}]`.
 void takeGlobal(Decoder &decoder, unsigned rank, BulkCopy &copy) {
+  unsigned count = copy.gathers ? 1 + TensorMap::gatheredRows : rank;
   Space space = rank == 0 ? Space::Global : Space::Generic;
   if (rank == 0) {
     copy.global = decoder.address(space);
@@ -243,8 +262,8 @@ void takeGlobal(Decoder &decoder, unsigned rank, BulkCopy &copy) {
   }
   const Operand &operand = decoder.next();
   if (operand.kind != Operand::Memory || operand.items.size() != 2 ||
-      operand.items[1].items.size() != rank)
-    decoder.refuse(concat("expected a tensor map and ", rank, " coordinates in brackets"));
+      operand.items[1].items.size() != count)
+    decoder.refuse(concat("expected a tensor map and ", count, " coordinates in brackets"));
   copy.global = decoder.addressOf(operand.items[0], space);
   copy.global.offset += windowOf(space);
   for (const Operand &coordinate : operand.items[1].items)
@@ -261,6 +280,14 @@ void decodeCopy(Decoder &decoder) {
   copy.stores = to == "global";
   copy.sharedSpace = to == "shared::cluster" ? Space::Cluster : Space::Shared;
   decoder.expect(copy.stores ? "shared::cta" : "global");
+  copy.gathers = rank == 2 && !decoder.has("reduce") &&
+                 decoder.take(copy.stores ? "tile::scatter4" : "tile::gather4");
+  if (copy.gathers)
+    decoder.requireCapability(100);
+  if (rank != 0 && !copy.stores && !prefetches && decoder.has("cta_group::1 cta_group::2")) {
+    decoder.requireChip(tcgen05Chips);
+    copy.pairs = decoder.expect("cta_group::1 cta_group::2") == "cta_group::2";
+  }
   if (!prefetches)
     decoder.expect(copy.stores ? "bulk_group" : "mbarrier::complete_tx::bytes");
   if (copy.stores && decoder.take("reduce")) {

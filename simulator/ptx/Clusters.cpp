@@ -23,8 +23,6 @@ void decodeMapAddress(Decoder &decoder) {
       uint32_t wanted = warp.values(rank)[lane];
       // Lanes often map a rank that does not exist, and then leave the address unused.
       uint32_t mapped = addressInBlock(address, std::min(wanted, warp.cluster().size()));
-      if (wanted == warp.block().rank())
-        mapped %= 1U << rankShift;
       warp.write(to, wide, lane, address >> 32 << 32 | mapped);
     }
   });
@@ -35,7 +33,7 @@ void decodeRank(Decoder &decoder) {
   Register to = decoder.destination(b32);
   decoder.emit([=, wide = type.isWide(), from = decoder.source(type)](Warp &warp, LaneMask lanes) {
     for (unsigned lane : EachLane(lanes))
-      warp.values(to)[lane] = rankOf(warp, warp.read(from, wide, lane));
+      warp.values(to)[lane] = rankOf(warp.read(from, wide, lane));
   });
 }
 
@@ -64,6 +62,14 @@ void decodeClusterBarrier(Decoder &decoder) {
           checker->order.arriveAtCluster(warp, releases);
         warp.cluster().arrive(warp);
       });
+}
+
+LaneMask ranksOfMulticast(const Warp &warp, unsigned lane, Register mask) {
+  auto ranks = static_cast<uint16_t>(warp.values(mask)[lane]);
+  if (ranks >> warp.cluster().size() != 0)
+    warp.fault(lane, concat("the multicast mask ", hex(ranks), " exceeds a cluster of ",
+                            warp.cluster().size(), " blocks"));
+  return ranks;
 }
 
 void addClusterInstructions(InstructionSet &set) {

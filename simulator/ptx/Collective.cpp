@@ -100,28 +100,6 @@ void decodeMatch(Decoder &decoder) {
   decoder.emit(collective(decoder.source(b32), value, type.isWide(), finish));
 }
 
-std::function<uint32_t(uint32_t, uint32_t)> takeCombiner(Decoder &decoder, const Type &type) {
-  if (type.kind == Type::Bits) {
-    std::string_view op = decoder.expect("and or xor");
-    if (op == "and")
-      return std::bit_and<>();
-    if (op == "or")
-      return std::bit_or<>();
-    return std::bit_xor<>();
-  }
-  std::string_view op = decoder.expect(type.isFloat() ? "min max" : "add min max");
-  if (op == "add")
-    return std::plus<>();
-  if (type.isFloat())
-    return [isMax = op == "max", propagatesNan = decoder.take("NaN")](uint32_t a, uint32_t b) {
-      return toStorage(canonical(
-          chooseExtreme(fromStorage<float>(a), fromStorage<float>(b), isMax, propagatesNan)));
-    };
-  return [isMax = op == "max", bias = type.isSigned() ? 1U << 31 : 0U](uint32_t a, uint32_t b) {
-    return (a + bias < b + bias) == isMax ? b : a;
-  };
-}
-
 void decodeReduce(Decoder &decoder) {
   decoder.expect("sync");
   Type type = decoder.takeType("u32 s32 b32 f32");
@@ -207,6 +185,28 @@ void decodeBarrier(Decoder &decoder) {
 }
 
 } // namespace
+
+std::function<uint32_t(uint32_t, uint32_t)> takeCombiner(Decoder &decoder, const Type &type) {
+  if (type.kind == Type::Bits) {
+    std::string_view op = decoder.expect("and or xor");
+    if (op == "and")
+      return std::bit_and<>();
+    if (op == "or")
+      return std::bit_or<>();
+    return std::bit_xor<>();
+  }
+  std::string_view op = decoder.expect(type.isFloat() ? "min max" : "add min max");
+  if (op == "add")
+    return std::plus<>();
+  if (type.isFloat())
+    return [isMax = op == "max", propagatesNan = decoder.take("NaN")](uint32_t a, uint32_t b) {
+      return toStorage(canonical(
+          chooseExtreme(fromStorage<float>(a), fromStorage<float>(b), isMax, propagatesNan)));
+    };
+  return [isMax = op == "max", bias = type.isSigned() ? 1U << 31 : 0U](uint32_t a, uint32_t b) {
+    return (a + bias < b + bias) == isMax ? b : a;
+  };
+}
 
 void addCollectiveInstructions(InstructionSet &set) {
   set["shfl"] = decodeShuffle;

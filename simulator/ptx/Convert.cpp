@@ -170,11 +170,39 @@ void decodePack(Decoder &decoder) {
       registers[0], registers[1], registers[2], rest));
 }
 
-void decodeConvert(Decoder &decoder) {
-  if (decoder.take("pack")) {
-    decodePack(decoder);
+/// To and from `.ue8m0x2`, a pair of block scales.
+void decodeScales(Decoder &decoder) {
+  decoder.requireChip(blackwellChips);
+  bool narrows = *std::ranges::find_if(decoder.statement.modifiers, [](std::string_view word) {
+    return isAmong(word, "ue8m0x2 bf16x2 f32");
+  }) == "ue8m0x2";
+  Type other = decoder.takeType(narrows ? "f32 bf16x2" : "bf16x2");
+  Type scales = bitsType(16);
+  if (!narrows) {
+    decoder.expect("rn");
+    auto widen = [](uint8_t bits) { return bfloat16.encode(decodePowerOfTwo(bits)); };
+    decoder.emitLanewise(
+        [=](uint16_t pair) -> uint32_t { return widen(pair >> 8) << 16 | widen(pair); }, other,
+        scales);
     return;
   }
+  auto narrow = [rounding = decoder.expect("rz rp") == "rp" ? Rounding::Up : Rounding::Zero,
+                 finite = decoder.take("satfinite")](float high, float low) -> uint32_t {
+    return encodePowerOfTwo(high, rounding, finite) << 8 | encodePowerOfTwo(low, rounding, finite);
+  };
+  if (other.is("f32"))
+    decoder.emitLanewise(narrow, scales, other, other);
+  else
+    decoder.emitLanewise(
+        [=](uint32_t pair) { return narrow(bfloatToFloat(pair >> 16), bfloatToFloat(pair)); },
+        scales, other);
+}
+
+void decodeConvert(Decoder &decoder) {
+  if (decoder.take("pack"))
+    return decodePack(decoder);
+  if (decoder.take("ue8m0x2"))
+    return decodeScales(decoder);
   Conversion conversion{decoder.takeType(convertedTypes), decoder.takeType(convertedTypes)};
   const Type &to = conversion.to;
   const Type &from = conversion.from;
@@ -184,6 +212,8 @@ void decodeConvert(Decoder &decoder) {
     decoder.refuse("there is no such conversion");
   if ((to.isFloat() && to.elementBits() <= 8) || (from.isFloat() && from.elementBits() <= 8))
     decoder.requireCapability(89);
+  if (to.format.specials == FloatFormat::None || from.format.specials == FloatFormat::None)
+    decoder.requireChip(blackwellChips);
   takeRounding(decoder, conversion);
   conversion.flushes = (to.is("f32") || from.is("f32")) && decoder.take("ftz");
   conversion.saturates = decoder.take("sat");

@@ -22,6 +22,8 @@ static Flow flowOf(const Statement &statement, const Operands &named) {
     auto isPrivate = [](auto word) { return word.starts_with("param") || word == "local"; };
     return std::ranges::any_of(statement.modifiers, isPrivate) ? Flow::Computes : Flow::Loads;
   }
+  if (opcode == "tcgen05" && !named.writes.empty())
+    return Flow::Loads;
   if (opcode == "mov")
     return named.reads.size() == 1 && named.writes.size() == 1 ? Flow::Moves : Flow::Selects;
   if (isAmong(opcode, "selp slct and or lop3 prmt bfe bfi shl shr shf"))
@@ -127,6 +129,13 @@ void Decoder::requireCapability(unsigned capability) const {
   if (builder.symbols.target.capability < capability)
     refuse(
         concat("it needs sm_", capability, ", and the target is ", builder.symbols.syntax.target));
+}
+
+void Decoder::requireChip(std::string_view chips, std::string_view suffixes) const {
+  const Target &target = builder.symbols.target;
+  if (!isAmong(concat(target.capability), chips) || suffixes.find(target.suffix) == suffixes.npos)
+    refuse(concat("it needs a target such as sm_", chips.substr(0, chips.find(' ')),
+                  "a, and the target is ", builder.symbols.syntax.target));
 }
 
 const Operand &Decoder::peek() const {

@@ -11,6 +11,10 @@ namespace heddle::sim::ptx {
 /// A list of choices is a string of words, such as "lo hi wide".
 bool isAmong(std::string_view word, std::string_view choices);
 
+/// For `Decoder::requireChip`.
+constexpr std::string_view blackwellChips = "100 103 110 120 121";
+constexpr std::string_view tcgen05Chips = "100 103 110";
+
 /// A statement's operands as its instructions see them, in order.
 struct Decoded {
   Operands named;
@@ -48,6 +52,8 @@ public:
   /// 1 without `.v2`, `.v4` or `.v8`.
   unsigned takeVectorLength();
   void requireCapability(unsigned capability) const;
+  /// `chips` lists capabilities, and the target must have one of them with one of the `suffixes`.
+  void requireChip(std::string_view chips, std::string_view suffixes = "af") const;
 
   // Operands, which are taken from the left.
 

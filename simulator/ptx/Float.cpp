@@ -72,6 +72,22 @@ Action native(const Form &form, Op op) {
       form.to, x, y, z);
 }
 
+/// `f32x2`, which cannot saturate.
+template <typename Op>
+Action nativePairs(const Form &form, Op op) {
+  auto [x, y, z] = form.from;
+  return lanewise(
+      [op, flushes = form.flushes](uint64_t a, uint64_t b, uint64_t c) {
+        auto flush = [=](float value) { return flushes ? flushSubnormal(value) : value; };
+        auto half = [&](unsigned shift) {
+          auto input = [&](uint64_t pair) { return flush(fromStorage<float>(pair >> shift)); };
+          return uint64_t{toStorage(canonical(flush(op(input(a), input(b), input(c)))))} << shift;
+        };
+        return half(0) | half(32);
+      },
+      form.to, x, y, z);
+}
+
 /// The host's own arithmetic does the rounding. `action` is opaque, so none of it can be moved out.
 Action rounded(Rounding rounding, Action action) {
   if (rounding == Rounding::NearestEven)
@@ -93,11 +109,7 @@ void emitOperation(Decoder &decoder, const Form &form, Op op) {
       return native<float>(form, op);
     if (form.type.is("f64"))
       return native<double>(form, op);
-    if (form.isNarrow())
-      return elementwise(form, op);
-    return elementwise(form, [op](double a, double b, double c) {
-      return op(static_cast<float>(a), static_cast<float>(b), static_cast<float>(c));
-    });
+    return elementwise(form, op);
   };
   decoder.emit(rounded(form.rounding, choose()));
 }
@@ -131,16 +143,22 @@ void decodeRounded(Decoder &decoder) {
   else
     takeOperands(decoder, form, fused ? 3 : 2);
 
+  auto emit = [&](auto op) {
+    if (!form.type.is("f32x2"))
+      return emitOperation(decoder, form, op);
+    decoder.requireCapability(100);
+    decoder.emit(rounded(form.rounding, nativePairs(form, op)));
+  };
   if (opcode == "add")
-    emitOperation(decoder, form, [](auto a, auto b, auto) { return a + b; });
+    emit([](auto a, auto b, auto) { return a + b; });
   else if (opcode == "sub")
-    emitOperation(decoder, form, [](auto a, auto b, auto) { return a - b; });
+    emit([](auto a, auto b, auto) { return a - b; });
   else if (opcode == "mul")
-    emitOperation(decoder, form, [](auto a, auto b, auto) { return a * b; });
+    emit([](auto a, auto b, auto) { return a * b; });
   else if (form.isNarrow())
     decoder.emit(elementwise(form, multiplyAddForNarrowing));
   else
-    emitOperation(decoder, form, [](auto a, auto b, auto c) { return std::fma(a, b, c); });
+    emit([](auto a, auto b, auto c) { return std::fma(a, b, c); });
 }
 
 /// Takes a rounding mode or else one of `approximations`, which it returns.
@@ -218,13 +236,16 @@ void decodeMinOrMax(Decoder &decoder) {
                   [=](auto a, auto b, auto) { return chooseExtreme(a, b, isMax, propagatesNan); });
     return;
   }
-  decoder.emit(elementwise(form, [=](double a, double b, double c) {
-    auto size = [=](double value) { return absolute ? std::abs(value) : value; };
-    double chosen = chooseExtreme(chooseExtreme(size(a), size(b), isMax, propagatesNan), size(c),
-                                  isMax, propagatesNan);
-    return xorSign ? std::copysign(chosen, std::signbit(a) != std::signbit(b) ? -1.0 : 1.0)
+  auto choose = [=]<typename T>(T a, T b, T c) {
+    auto size = [=](T value) { return absolute ? std::abs(value) : value; };
+    T chosen = chooseExtreme(chooseExtreme(size(a), size(b), isMax, propagatesNan), size(c), isMax,
+                             propagatesNan);
+    return xorSign ? std::copysign(chosen, std::signbit(a) != std::signbit(b) ? T{-1} : T{1})
                    : chosen;
-  }));
+  };
+  if (count == 3)
+    decoder.requireCapability(100);
+  decoder.emit(count == 3 ? native<float>(form, choose) : elementwise(form, choose));
 }
 
 /// These change the sign bit alone, even of a NaN.

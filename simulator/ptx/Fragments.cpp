@@ -32,8 +32,13 @@ MatrixElement elementOf(const Type &type) {
   static const NameMap<MatrixElement> elements = {
       {"f16", MatrixElement::F16},   {"bf16", MatrixElement::BF16}, {"tf32", MatrixElement::TF32},
       {"e4m3", MatrixElement::E4M3}, {"e5m2", MatrixElement::E5M2}, {"s8", MatrixElement::S8},
-      {"u8", MatrixElement::U8}};
+      {"u8", MatrixElement::U8},     {"e3m2", MatrixElement::E3M2}, {"e2m3", MatrixElement::E2M3},
+      {"e2m1", MatrixElement::E2M1}};
   return elements.at(type.name);
+}
+
+unsigned takePaddedBits(Decoder &decoder) {
+  return decoder.take("b8x16") ? decoder.expect("b4x16_p64 b6x16_p32")[1] - '0' : 0;
 }
 
 static std::byte *dataOf(const Frame &frame, Register reg) {

@@ -33,6 +33,10 @@ std::pair<Type, Type> takeOperandTypes(Decoder &decoder, const Type &result);
 
 MatrixElement elementOf(const Type &type);
 
+/// Takes `.b8x16` and the format that it comes from, and returns that one's bits; 0 if they are
+/// absent.
+unsigned takePaddedBits(Decoder &decoder);
+
 /// Where the 16-byte pieces of A are, in row-major order.
 void findFragmentRows(const Frame &frame, std::span<const Register> registers, unsigned rows,
                       std::span<const std::byte *> pieces);

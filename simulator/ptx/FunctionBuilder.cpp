@@ -139,7 +139,7 @@ Binding FunctionBuilder::addressOf(const Variable &variable, Position use, bool 
     uint64_t index = symbols.valueOf(variable, use);
     uses.sharedVariables.insert(index);
     reg = preset(wide, [index](const Warp &warp, unsigned) {
-      return warp.block().grid().kernel.sharedAddresses[index];
+      return addressInBlock(warp.block().grid().kernel.sharedAddresses[index], warp.block().rank());
     });
   }
   binding.reg = reg;

@@ -24,6 +24,8 @@ void addMemoryBarrierInstructions(InstructionSet &set);
 void addTensorMapInstructions(InstructionSet &set);
 void addMatrixInstructions(InstructionSet &set);
 void addWarpgroupInstructions(InstructionSet &set);
+void addTcgen05Instructions(InstructionSet &set);
+void addLaunchControlInstructions(InstructionSet &set);
 
 // What one family needs of another.
 
@@ -36,10 +38,16 @@ void decodeBulkCopy(Decoder &decoder);
 /// `barrier.cluster`, likewise.
 void decodeClusterBarrier(Decoder &decoder);
 
+/// A bit for each block that a lane's multicast reaches. Faults if the cluster lacks one.
+LaneMask ranksOfMulticast(const Warp &warp, unsigned lane, Register mask);
+
 /// Atomically combines the elements at `from` into those at `to`, in global memory. False if the
 /// operation, such as "add", does not take that type.
 bool reduceInto(std::string_view operation, const Type &type, std::byte *to,
                 std::span<const std::byte> from);
+
+/// Takes the operation of a reduction of words, such as `.max`.
+std::function<uint32_t(uint32_t, uint32_t)> takeCombiner(Decoder &decoder, const Type &type);
 
 /// A conversion with default rounding.
 Action convertAction(const Type &to, Register destination, const Type &from, Register source);

@@ -26,6 +26,8 @@ static const InstructionSet &instructionSet() {
     addTensorMapInstructions(all);
     addMatrixInstructions(all);
     addWarpgroupInstructions(all);
+    addTcgen05Instructions(all);
+    addLaunchControlInstructions(all);
     return all;
   }();
   return set;

@@ -2,6 +2,7 @@
 #include "simulator/checks/Checker.h"
 #include "simulator/ptx/Fragments.h"
 #include "simulator/ptx/Instructions.h"
+#include "simulator/ptx/SharedMatrix.h"
 
 #include <cmath>
 
@@ -23,52 +24,104 @@ void takeWarpWide(Decoder &decoder) {
   decoder.expect("aligned");
 }
 
-/// `ldmatrix` and `stmatrix`. Lanes 8t to 8t+7 give the addresses of the rows of tile t.
-void decodeTileTransfer(Decoder &decoder) {
-  bool stores = decoder.statement.opcode == "stmatrix";
-  decoder.requireCapability(stores ? 90 : 75);
-  takeWarpWide(decoder);
-  decoder.expect("m8n8");
-  decoder.takeType("b16");
-  unsigned count = decoder.expect("x1 x2 x4")[1] - '0';
-  bool transposes = decoder.take("trans");
-  Space space = decoder.take("shared shared::cta") ? Space::Shared : Space::Generic;
-  std::vector<Register> registers =
-      stores ? std::vector<Register>() : decoder.destinations(b32, count);
-  Address address = decoder.address(space);
-  if (stores)
-    registers = decoder.sources(b32, count);
+using Rows = std::array<Chunk, warpSize>;
 
-  decoder.emit([=](Warp &warp, LaneMask lanes) {
+/// `ldmatrix` and `stmatrix`. Lanes 8t to 8t+7 give the addresses of the rows of tile t, and each
+/// register stands for one tile.
+struct TileTransfer {
+  bool stores = false;
+  /// Those of the elements of a transposed matrix, and else 0.
+  unsigned transposedBits = 0;
+  /// Those of elements that are padded in memory, and else 0.
+  unsigned paddedBits = 0;
+  Space space = Space::Generic;
+  Address address;
+  std::vector<Register> registers;
+
+  void operator()(Warp &warp, LaneMask lanes) const {
     if (!warp.converge(lanes))
       return;
-    LaneMask rows = lowLanes(count * tileRows);
+    LaneMask used = lowLanes(registers.size() * tileRows);
     Located located =
-        locate(warp, rows, address, {stores ? Access::Store : Access::Load, space, tileRowBytes});
-    if (located.shared != rows)
-      warp.fault(firstLane(rows & ~located.shared), "a row of the matrix is not in shared memory");
-    checks::Checker *checker = warp.checker();
-    std::array<Tile, 4> tiles;
-    if (stores) {
-      for (unsigned i = 0; i < count; ++i) {
-        Tile tile = readAs<Tile>(warp.values(registers[i]));
-        tiles[i] = transposes ? transposed(tile) : tile;
+        locate(warp, used, address, {stores ? Access::Store : Access::Load, space, tileRowBytes});
+    if (located.shared != used)
+      warp.fault(firstLane(used & ~located.shared), "a row of the matrix is not in shared memory");
+    stores ? store(warp, located) : load(warp, located);
+  }
+
+private:
+  void store(Warp &warp, const Located &located) const {
+    Rows rows;
+    for (size_t i = 0; i < registers.size(); ++i) {
+      const uint32_t *words = warp.values(registers[i]);
+      Chunk *tile = &rows[i * tileRows];
+      if (transposedBits != 8) {
+        writeAs(tile, transposedBits != 0 ? transposed(readAs<Tile>(words)) : readAs<Tile>(words));
+        continue;
       }
-      if (checker)
-        checker->store(warp, located, tileRowBytes, {}, std::as_bytes(std::span(tiles)).data(),
-                       /*spreads=*/true);
-      for (unsigned row : EachLane(rows))
-        writeAs(located.pointers[row], tiles[row / tileRows][row % tileRows]);
-      return;
+      for (unsigned lane = 0; lane < warpSize; ++lane)
+        for (unsigned byte = 0; byte < 4; ++byte)
+          tile[lane % 4 * 2 + byte % 2][lane / 4 + byte / 2 * 8] =
+              static_cast<std::byte>(words[lane] >> 8 * byte);
     }
-    if (checker)
+    if (checks::Checker *checker = warp.checker())
+      checker->store(warp, located, tileRowBytes, {}, std::as_bytes(std::span(rows)).data(),
+                     /*spreads=*/true);
+    for (unsigned row : EachLane(located.shared))
+      writeAs(located.pointers[row], rows[row]);
+  }
+
+  void load(Warp &warp, const Located &located) const {
+    if (checks::Checker *checker = warp.checker())
       checker->load(warp, located, tileRowBytes, {}, /*spreads=*/true);
-    for (unsigned row : EachLane(rows))
-      std::memcpy(tiles[row / tileRows][row % tileRows].data(), located.pointers[row],
-                  tileRowBytes);
-    for (unsigned i = 0; i < count; ++i)
-      writeAs(warp.values(registers[i]), transposes ? transposed(tiles[i]) : tiles[i]);
-  });
+    Rows rows;
+    for (unsigned row : EachLane(located.shared)) {
+      rows[row] = readAs<Chunk>(located.pointers[row]);
+      if (paddedBits != 0)
+        rows[row] = spreadElements(rows[row], paddedBits);
+    }
+    for (size_t i = 0; i < registers.size(); ++i) {
+      uint32_t *words = warp.values(registers[i]);
+      if (transposedBits != 8) {
+        auto tile = readAs<Tile>(&rows[i * tileRows]);
+        writeAs(words, transposedBits != 0 ? transposed(tile) : tile);
+        continue;
+      }
+      // Two registers share 16 rows, and each has 8 of their columns.
+      auto *bytes = reinterpret_cast<std::byte *>(words);
+      for (unsigned byte = 0; byte < 4 * warpSize; ++byte)
+        bytes[byte] = rows[i / 2 * 16 + byte % 16][i % 2 * 8 + byte / 16];
+    }
+  }
+};
+
+void decodeTileTransfer(Decoder &decoder) {
+  TileTransfer transfer{.stores = decoder.statement.opcode == "stmatrix"};
+  decoder.requireCapability(transfer.stores ? 90 : 75);
+  takeWarpWide(decoder);
+  std::string_view shape = decoder.expect(transfer.stores ? "m8n8 m16n8" : "m8n8 m8n16 m16n16");
+  unsigned count = decoder.expect(shape == "m16n16" ? "x1 x2" : "x1 x2 x4")[1] - '0';
+  if (shape == "m8n8") {
+    decoder.takeType("b16");
+    transfer.transposedBits = decoder.take("trans") ? 16 : 0;
+  } else {
+    decoder.requireChip(blackwellChips);
+    transfer.paddedBits = transfer.stores ? 0 : takePaddedBits(decoder);
+    if (transfer.paddedBits == 0)
+      decoder.expect(shape == "m8n16" ? "b8x16" : "b8");
+    if (shape != "m8n16") {
+      decoder.expect("trans");
+      transfer.transposedBits = 8;
+    }
+    count *= shape == "m16n16" ? 2 : 1;
+  }
+  transfer.space = decoder.take("shared shared::cta") ? Space::Shared : Space::Generic;
+  if (!transfer.stores)
+    transfer.registers = decoder.destinations(b32, count);
+  transfer.address = decoder.address(transfer.space);
+  if (transfer.stores)
+    transfer.registers = decoder.sources(b32, count);
+  decoder.emit(std::move(transfer));
 }
 
 void decodeTileMove(Decoder &decoder) {
@@ -84,7 +137,8 @@ void decodeTileMove(Decoder &decoder) {
 }
 
 constexpr unsigned maxRows = 16;
-constexpr unsigned maxDepth = 32;
+constexpr unsigned maxDepth = 64;
+constexpr unsigned maxBlocks = 4;
 
 /// Writes A, row-major, to `matrix`.
 void readFragment(const Frame &frame, std::span<const Register> registers, MatrixElement element,
@@ -97,6 +151,29 @@ void readFragment(const Frame &frame, std::span<const Register> registers, Matri
   widenElements(element, packed.data(), matrix, size_t{rows} * depth);
 }
 
+/// The block scales of A or B. A row's are in a lane of the quad that holds the row.
+struct Scales {
+  Register data;
+  /// Which bytes, and which lanes of each quad.
+  std::vector<Register> selectors;
+
+  void read(const Warp &warp, MatrixElement element, unsigned blocks, unsigned rows,
+            float *values) const {
+    unsigned tiles = rows / tileRows;
+    unsigned byte = static_cast<uint16_t>(warp.values(selectors[0])[0]);
+    unsigned first = static_cast<uint16_t>(warp.values(selectors[1])[0]) * tiles;
+    if (byte % blocks != 0 || byte >= 4 || first >= 4)
+      warp.fault(0,
+                 concat("there are no block scales at byte ", byte, " of thread ", first / tiles));
+    std::array<uint8_t, size_t{maxBlocks} * maxRows> packed;
+    for (unsigned block = 0; block < blocks; ++block)
+      for (unsigned row = 0; row < rows; ++row)
+        packed[block * rows + row] =
+            warp.values(data)[row % tileRows * 4 + first + row / tileRows] >> 8 * (byte + block);
+    widenElements(element, packed.data(), values, size_t{blocks} * rows);
+  }
+};
+
 struct Product {
   Shape shape;
   MatrixElement aElement{};
@@ -104,6 +181,11 @@ struct Product {
   std::vector<Register> a;
   std::vector<Register> b;
   Accumulation accumulation;
+  /// Along K; 0 without scales.
+  unsigned blocks = 0;
+  MatrixElement scaleElement{};
+  Scales aScales;
+  Scales bScales;
 
   void operator()(Warp &warp, LaneMask lanes) const {
     if (!warp.converge(lanes))
@@ -117,7 +199,15 @@ struct Product {
     // B is held as its transpose would be as an A.
     readFragment(frame, b, bElement, tileRows, shape.k, columns.data());
     transpose(columns.data(), tileRows, shape.k, right.data());
-    multiplyMatrices(left.data(), right.data(), product.data(), shape.m, tileRows, shape.k);
+    if (blocks == 0) {
+      multiplyMatrices(left.data(), right.data(), product.data(), shape.m, tileRows, shape.k);
+    } else {
+      std::array<float, size_t{maxBlocks} * maxRows> ofA, ofB;
+      aScales.read(warp, scaleElement, blocks, shape.m, ofA.data());
+      bScales.read(warp, scaleElement, blocks, tileRows, ofB.data());
+      multiplyScaled(left.data(), right.data(), {blocks, ofA.data(), ofB.data()}, product.data(),
+                     shape.m, tileRows, shape.k);
+    }
     accumulation.apply(frame, product.data(), shape.m, tileRows, lanes);
     warp.counters().matrixFlops += shape.flops();
   }
@@ -159,6 +249,51 @@ void emitDoubleProduct(Decoder &decoder, Shape shape, const Type &type) {
   decoder.emit(multiply).multipliesMatrices = true;
 }
 
+void takeFragments(Decoder &decoder, Product &product) {
+  const Shape &shape = product.shape;
+  unsigned tilesAcross = shape.k * bitsOf(product.aElement) / (8 * tileRowBytes);
+  Accumulation &sums = product.accumulation;
+  sums.results = decoder.destinations(b32, accumulatorRegisters(sums.resultType, shape.m, shape.n));
+  product.a = decoder.sources(b32, size_t{tilesAcross} * shape.m / tileRows);
+  product.b = decoder.sources(b32, tilesAcross);
+  sums.addends = decoder.sources(b32, accumulatorRegisters(sums.addendType, shape.m, shape.n));
+}
+
+void takeScales(Decoder &decoder, std::string_view kind, Product &product) {
+  decoder.expect("block_scale");
+  if (kind == "kind::mxf4nvf4") {
+    product.blocks = decoder.expect("scale_vec::2X scale_vec::4X") == "scale_vec::4X" ? 4 : 2;
+  } else {
+    product.blocks = kind == "kind::mxf4" ? 2 : 1;
+    decoder.take(concat("scale_vec::", product.blocks, "X"));
+  }
+  bool isPower = decoder.expect(product.blocks == 4 ? "ue8m0 ue4m3" : "ue8m0") == "ue8m0";
+  product.scaleElement = isPower ? MatrixElement::UE8M0 : MatrixElement::UE4M3;
+  for (Scales *scales : {&product.aScales, &product.bScales}) {
+    scales->data = decoder.source(b32);
+    scales->selectors = decoder.sources(bitsType(16), 2);
+  }
+}
+
+/// The forms of `sm_120` that name a kind.
+void emitNarrowProduct(Decoder &decoder, Shape shape, std::string_view kind) {
+  decoder.requireChip("120 121");
+  bool isScaled = kind != "kind::f8f6f4", isPacked = kind.starts_with("kind::mxf4");
+  if (shape.m != maxRows || shape.k != (isPacked ? 64 : 32))
+    decoder.refuse(concat("there is no such shape for .", kind));
+  Type result = decoder.takeType(isScaled ? "f32" : "f32 f16");
+  Product product{shape};
+  for (MatrixElement *element : {&product.aElement, &product.bElement}) {
+    Type type = decoder.takeType(isPacked ? "e2m1" : "e4m3 e5m2 e3m2 e2m3 e2m1");
+    *element = isPacked ? MatrixElement::PackedE2M1 : elementOf(type);
+  }
+  product.accumulation = {result, decoder.takeType(result.name)};
+  takeFragments(decoder, product);
+  if (isScaled)
+    takeScales(decoder, kind, product);
+  decoder.emit(std::move(product)).multipliesMatrices = true;
+}
+
 void decodeProduct(Decoder &decoder) {
   takeWarpWide(decoder);
   Shape shape = takeShape(decoder);
@@ -166,6 +301,10 @@ void decodeProduct(Decoder &decoder) {
     decoder.refuse("only the layout .row.col is supported");
   if ((shape.m != 8 && shape.m != maxRows) || shape.n != tileRows)
     decoder.refuse("there is no such shape");
+  if (std::string_view kind =
+          decoder.takeAny("kind::f8f6f4 kind::mxf8f6f4 kind::mxf4 kind::mxf4nvf4");
+      !kind.empty())
+    return emitNarrowProduct(decoder, shape, kind);
   Type result = decoder.takeType("f32 f16 s32 f64");
   if (result.is("f64")) {
     for (int i = 0; i < 3; ++i)
@@ -180,18 +319,12 @@ void decodeProduct(Decoder &decoder) {
   if (shape.k != tilesAcross * tileRowBytes / a.bytes() || tilesAcross > 2 ||
       (shape.m == 8 && (result.isFloat() || tilesAcross != 1)))
     decoder.refuse(concat("there is no such shape for .", a.name));
-  if (a.isFloat() && a.bits == 8) {
+  if (a.isFloat() && a.bits == 8)
     decoder.requireCapability(89);
-    decoder.take("kind::f8f6f4");
-  }
 
   Product product{shape, elementOf(a), elementOf(b)};
-  Accumulation &sums = product.accumulation;
-  sums = {result, addend, !result.isFloat() && decoder.take("satfinite")};
-  sums.results = decoder.destinations(b32, accumulatorRegisters(result, shape.m, shape.n));
-  product.a = decoder.sources(b32, size_t{tilesAcross} * shape.m / tileRows);
-  product.b = decoder.sources(b32, tilesAcross);
-  sums.addends = decoder.sources(b32, accumulatorRegisters(addend, shape.m, shape.n));
+  product.accumulation = {result, addend, !result.isFloat() && decoder.take("satfinite")};
+  takeFragments(decoder, product);
   decoder.emit(std::move(product)).multipliesMatrices = true;
 }
 

@@ -67,10 +67,15 @@ void MemoryBarrier::invalidate() {
 }
 
 uint64_t MemoryBarrier::arrive(uint32_t arrivals, bool drops, bool releases) {
-  State state = read();
+  read();
   checkAccess(Access::Atomic);
   if (checks::Checker *checker = warp.checker())
     checker->order.arrive(warp, lane, object, releases);
+  return count(arrivals, drops);
+}
+
+uint64_t MemoryBarrier::count(uint32_t arrivals, bool drops) {
+  State state = read();
   if (arrivals > state.pendingArrivals)
     warp.fault(lane, concat(arrivals, " arrivals at an mbarrier that awaits ",
                             uint64_t{state.pendingArrivals}));
@@ -99,8 +104,11 @@ bool MemoryBarrier::hasEnded(uint64_t parity, bool acquires) {
   std::deque<Transfer> &transfers = warp.cluster().transfers();
   for (auto next = transfers.begin(); read().phase == parity % 2;) {
     next = std::ranges::find(next, transfers.end(), object, &Transfer::signal);
-    if (next == transfers.end())
-      return false;
+    if (next == transfers.end()) {
+      if (!warp.cluster().tensorWork().advanceTo(object, warp))
+        return false;
+      continue;
+    }
     next->copy();
     int64_t bytes = next->bytes;
     next = transfers.erase(next);

@@ -9,12 +9,17 @@ namespace heddle::sim::ptx {
 class MemoryBarrier {
 public:
   MemoryBarrier(Warp &warp, unsigned lane, uint64_t address, Space space);
+  /// One that an earlier access has found.
+  MemoryBarrier(Warp &warp, unsigned lane, std::byte *object)
+      : warp(warp), lane(lane), object(object) {}
 
-  const std::byte *place() const { return object; }
+  std::byte *place() const { return object; }
   void initialize(uint32_t arrivals);
   void invalidate();
   /// `drops` also lowers what later phases expect. Returns a token for `hasEnded`.
   uint64_t arrive(uint32_t arrivals, bool drops, bool releases);
+  /// The same for arrivals of which the checker has been told.
+  uint64_t count(uint32_t arrivals, bool drops);
   /// Negative for bytes that have come.
   void expectBytes(int64_t bytes);
   /// Holds `copy` back until a thread would otherwise wait on this barrier, then counts its bytes.
@@ -42,5 +47,11 @@ private:
   unsigned lane;
   std::byte *object;
 };
+
+/// The mbarrier that a copy to the block of that rank signals. With `.cta_group::2` it is in the
+/// same half of that block's pair as `barrier` is.
+constexpr uint32_t barrierOfCopy(uint32_t barrier, unsigned rank, bool pairs) {
+  return addressInBlock(barrier, pairs ? (rank & ~1U) | (rankOf(barrier) & 1) : rank);
+}
 
 } // namespace heddle::sim::ptx

@@ -102,7 +102,7 @@ void decodeIsInSpace(Decoder &decoder) {
       uint64_t address = warp.read(from, /*wide=*/true, lane);
       warp.values(result)[lane] =
           windowOf(spaceOf(address)) == windowOf(space) &&
-          (space != Space::Shared || rankOf(warp, address) == warp.block().rank());
+          (space != Space::Shared || rankOf(address) == warp.block().rank());
     }
   });
 }

@@ -27,7 +27,8 @@ std::optional<Target> findTarget(std::string_view name) {
                                          {110, 227},
                                          {120, 99},
                                          {121, 99}}};
-  if (name.ends_with('a') || name.ends_with('f'))
+  char suffix = name.ends_with('a') || name.ends_with('f') ? name.back() : '\0';
+  if (suffix != 0)
     name.remove_suffix(1);
   for (const Row &row : rows)
     if (name == concat("sm_", row.capability))
@@ -35,7 +36,8 @@ std::optional<Target> findTarget(std::string_view name) {
                     {.threadsPerBlock = 1024,
                      .sharedBytes = row.sharedKibibytes << 10,
                      .block = {1024, 1024, 64},
-                     .grid = {INT32_MAX, UINT16_MAX, UINT16_MAX}}};
+                     .grid = {INT32_MAX, UINT16_MAX, UINT16_MAX}},
+                    suffix};
   return std::nullopt;
 }
 

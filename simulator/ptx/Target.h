@@ -11,6 +11,8 @@ struct Target {
   /// 90 for sm_90a.
   unsigned capability = 0;
   Limits limits;
+  /// 'a' if it has all of one chip's instructions, 'f' if those of the chip's family, and else 0.
+  char suffix = 0;
 };
 
 /// Takes "sm_90", "sm_90a", "sm_100f" and so on.

@@ -11,6 +11,18 @@ namespace {
 
 constexpr uint32_t chunkBytes = sizeof(Chunk);
 
+uint32_t sharedRowBytes(const TensorMap &map) {
+  return map.isPadded() ? map.box[0] : map.rowBytes();
+}
+
+bool keepsRulesOfPadding(const TensorMap &map) {
+  constexpr uint32_t rowElements = 128, alignment = 32;
+  return map.box[0] == rowElements && map.extents[0] % rowElements == 0 &&
+         map.address % alignment == 0 &&
+         std::ranges::all_of(std::span(map.strides).first(map.rankMinusOne),
+                             [](uint64_t stride) { return stride % alignment == 0; });
+}
+
 /// The driver's documented rules. Empty if the map keeps them.
 std::string findBrokenRule(const TensorMap &map) {
   constexpr uint32_t maxBoxExtent = 256;
@@ -25,7 +37,12 @@ std::string findBrokenRule(const TensorMap &map) {
       return concat("has a stride of ", map.strides[i - 1],
                     " bytes, which is not a multiple of 16 below 2^40");
   }
-  uint32_t rowBytes = map.box[0] * map.element()->bytes();
+  if (map.isPadded() && !keepsRulesOfPadding(map))
+    return "pads its elements, and so needs rows of 128 of them, a first extent that is a multiple "
+           "of 128, and an address and strides that are multiples of 32";
+  if (map.elementBits() < 8 && (map.fillsWithNan != 0 || map.extents[0] % 2 != 0))
+    return "has elements of less than a byte, and an odd first extent or a fill of NaN";
+  uint32_t rowBytes = sharedRowBytes(map);
   if (rowBytes % chunkBytes != 0 || (map.swizzle != 0 && rowBytes > chunkBytes << map.swizzle))
     return concat("has rows of ", rowBytes,
                   " bytes, which are not a multiple of 16 within the span of its swizzle");
@@ -139,7 +156,7 @@ TensorMap TensorMap::encode(const runtime::TensorView &view) {
   TensorMap map{.address = view.address,
                 .box = view.box,
                 .rankMinusOne = view.rank - 1,
-                .elementType = view.elementBytes / 2,
+                .elementType = view.padsFp4 ? paddedFp4 : view.elementBytes / 2,
                 .swizzle = static_cast<uint32_t>(std::bit_width(span / 32))};
   map.steps.fill(1);
   std::ranges::copy(std::span(view.strides).subspan(1), map.strides.begin());
@@ -153,24 +170,33 @@ TensorMap TensorMap::encode(const runtime::TensorView &view) {
 }
 
 std::optional<Type> TensorMap::element() const {
-  constexpr std::array names = {"u8",  "u16", "u32", "s32", "u64", "s64",
-                                "f16", "f32", "",    "f64", "bf16"};
+  constexpr std::array names = {"u8", "u16", "u32",  "s32", "u64", "s64", "f16", "f32",
+                                "",   "f64", "bf16", "",    "",    "u8",  "u8",  "u8"};
   return findType(elementType < names.size() ? names[elementType] : "");
+}
+
+unsigned TensorMap::elementBits() const {
+  if (elementType < packedFp4)
+    return element()->bits;
+  return elementType == paddedFp6 ? 6 : 4;
 }
 
 std::string TensorMap::findObjection(size_t rank) const {
   constexpr uint32_t maxBoxBytes = 1 << 20;
   if (rankMinusOne != rank - 1)
     return concat("does not have rank ", rank);
-  if (!element() || interleave != 0 || swizzle > 3 || swizzleAtomicity != 0)
+  if (!element() || interleave != 0 || swizzle > 3 ||
+      (swizzleAtomicity != 0 && (swizzle != 3 || swizzleAtomicity != 1)))
     return "has an element type or a layout that is not supported";
   if (std::string rule = findBrokenRule(*this); !rule.empty())
     return rule;
-  uint64_t boxBytes = element()->bytes();
-  for (size_t i = 0; i < rank; boxBytes *= box[i++])
+  uint64_t boxBytes = sharedRowBytes(*this);
+  for (size_t i = 0; i < rank; ++i) {
     if (steps[i] != 1)
       return "has an element stride other than 1, which is not supported";
-  if (swizzle != 0 && box[0] * element()->bytes() != chunkBytes << swizzle)
+    boxBytes *= i != 0 ? box[i] : 1;
+  }
+  if (swizzle != 0 && sharedRowBytes(*this) != chunkBytes << swizzle)
     return "has rows narrower than its swizzle, which is not supported";
   return boxBytes > maxBoxBytes ? "has a box that is larger than shared memory" : "";
 }

@@ -12,6 +12,9 @@ struct TensorMap {
   static constexpr unsigned maxRank = 5;
   static constexpr uint32_t bytes = 128;
   static constexpr uint32_t alignment = 64;
+  static constexpr uint32_t packedFp4 = 13, paddedFp4 = 14, paddedFp6 = 15;
+  /// A gather or a scatter has that many rows, whose coordinates follow that of their first column.
+  static constexpr unsigned gatheredRows = 4;
 
   uint64_t address;
   /// In bytes, from the second dimension on.
@@ -28,8 +31,13 @@ struct TensorMap {
 
   /// Throws an Error for a view that `cuTensorMapEncodeTiled` would refuse.
   static TensorMap encode(const runtime::TensorView &view);
-  /// None for the types that are converted or packed on the way.
+  /// None for the types that are converted on the way, and bytes for those of 4 or 6 bits.
   std::optional<Type> element() const;
+  unsigned elementBits() const;
+  /// Whether each 16 elements get 16 bytes in shared memory, though they need fewer.
+  bool isPadded() const { return elementType >= paddedFp4; }
+  /// Of the box, as it is in global memory and as an mbarrier counts it.
+  uint32_t rowBytes() const { return box[0] * elementBits() / 8; }
   /// Empty if the map can be used for a copy of that rank.
   std::string findObjection(size_t rank) const;
 };

@@ -3,8 +3,7 @@
 #include "simulator/checks/Checker.h"
 #include "simulator/ptx/Fragments.h"
 #include "simulator/ptx/Instructions.h"
-
-#include <algorithm>
+#include "simulator/ptx/SharedMatrix.h"
 
 namespace heddle::sim::ptx {
 namespace {
@@ -12,63 +11,7 @@ namespace {
 constexpr unsigned warpsPerGroup = 4;
 constexpr unsigned rowsPerWarp = 16;
 constexpr unsigned maxColumns = 256;
-/// Every type has the same number of bytes along K.
-constexpr unsigned depthBytes = 32;
 constexpr unsigned maxDepth = depthBytes;
-
-/// An operand in shared memory, as a matrix descriptor gives it. "Rows" run along M or N.
-class SharedMatrix {
-public:
-  SharedMatrix(uint64_t descriptor, bool transposed)
-      : start(field(descriptor, 0)), leading(field(descriptor, 16)), stride(field(descriptor, 32)),
-        baseOffset(descriptor >> 49 & 7),
-        span(descriptor >> 62 == 0 ? tileRowBytes : 256 >> (descriptor >> 62)),
-        transposed(transposed) {}
-
-  /// The addresses of the 16-byte chunks of some rows: row by row, or if transposed, k by k.
-  std::vector<uint32_t> chunks(unsigned firstRow, unsigned rows) const {
-    std::vector<uint32_t> addresses;
-    addresses.reserve(rows * depthBytes / tileRowBytes);
-    if (transposed) {
-      // Only 16-bit types can be, so a chunk has 8 elements.
-      for (unsigned k = 0; k < depthBytes / 2; ++k)
-        for (unsigned row = firstRow; row < firstRow + rows; row += 8)
-          addresses.push_back(swizzle(transposedOffset(2 * row, k)));
-    } else {
-      for (unsigned row = firstRow; row < firstRow + rows; ++row)
-        for (unsigned chunk = 0; chunk < depthBytes / tileRowBytes; ++chunk)
-          addresses.push_back(swizzle(row / 8 * stride + row % 8 * span +
-                                      chunk * (isSwizzled() ? tileRowBytes : leading)));
-    }
-    return addresses;
-  }
-
-private:
-  static uint32_t field(uint64_t descriptor, unsigned shift) {
-    return (descriptor >> shift & 0x3fff) << 4;
-  }
-  bool isSwizzled() const { return span != tileRowBytes; }
-
-  /// The matrix is made of atoms, each 8 values of k by `span` bytes along the rows.
-  uint32_t transposedOffset(unsigned rowByte, unsigned k) const {
-    uint32_t alongRows = isSwizzled() ? leading : stride;
-    uint32_t alongK = isSwizzled() ? stride : leading;
-    return rowByte / span * alongRows + rowByte % span + k / 8 * alongK + k % 8 * span;
-  }
-
-  /// The swizzle works on the address, not on the place in the matrix.
-  uint32_t swizzle(uint32_t offset) const {
-    uint32_t address = start + offset;
-    return address ^ (((address >> 7) - baseOffset) & (span / tileRowBytes - 1)) << 4;
-  }
-
-  uint32_t start;
-  uint32_t leading;
-  uint32_t stride;
-  uint32_t baseOffset;
-  uint32_t span;
-  bool transposed;
-};
 
 /// A or B: in shared memory, or for A in `registers`.
 struct Factor {
@@ -76,30 +19,6 @@ struct Factor {
   Register descriptor;
   std::vector<Register> registers;
   bool transposed = false;
-};
-
-/// The chunks of a factor, from the start of a product until it is retired.
-class PendingFactor {
-public:
-  explicit PendingFactor(std::vector<const std::byte *> chunks)
-      : places(std::move(chunks)), early(read()) {}
-
-  std::vector<Chunk> finish() const {
-    std::vector<Chunk> late = read();
-    poisonChanges(early, late);
-    return late;
-  }
-
-private:
-  std::vector<Chunk> read() const {
-    std::vector<Chunk> chunks(places.size());
-    for (size_t i = 0; i < places.size(); ++i)
-      chunks[i] = readAs<Chunk>(places[i]);
-    return chunks;
-  }
-
-  std::vector<const std::byte *> places;
-  std::vector<Chunk> early;
 };
 
 struct Product {
@@ -125,8 +44,8 @@ struct Product {
       checker->readFactor(warp, bChunks);
     }
     warp.asyncProducts().start([this, frame = warp.frame(), addingLanes = warp.test(adds),
-                                left = PendingFactor(std::move(aChunks)),
-                                right = PendingFactor(std::move(bChunks))] {
+                                left = PendingOperand(std::move(aChunks)),
+                                right = PendingOperand(std::move(bChunks))] {
       complete(*frame, left, right, addingLanes);
     });
     warp.counters().matrixFlops += shape.flops() / warpsPerGroup;
@@ -137,37 +56,29 @@ private:
 
   static std::vector<const std::byte *> findChunks(const Warp &warp, const Factor &factor,
                                                    unsigned firstRow, unsigned rows) {
-    std::vector<const std::byte *> chunks(size_t{rows} * depthBytes / tileRowBytes);
     if (!factor.descriptor) {
+      std::vector<const std::byte *> chunks(size_t{rows} * depthBytes / tileRowBytes);
       findFragmentRows(*warp.frame(), factor.registers, rows, chunks);
       return chunks;
     }
     if (LaneMask same = warp.agreeing(warp.allLanes(), factor.descriptor, /*wide=*/true);
         same != warp.allLanes())
       warp.fault(firstLane(~same), "the lanes hold different matrix descriptors");
-    SharedMatrix matrix(warp.values<uint64_t>(factor.descriptor)[0], factor.transposed);
-    std::vector<uint32_t> addresses = matrix.chunks(firstRow, rows);
-    auto [lowest, highest] = std::ranges::minmax(addresses);
-    Access access{Access::Load, Space::Shared, tileRowBytes};
-    const std::byte *first = locateOne(warp, 0, lowest, access);
-    locateOne(warp, 0, highest, access);
-    std::ranges::transform(addresses, chunks.begin(),
-                           [=](uint32_t at) { return first + (at - lowest); });
-    return chunks;
+    auto matrix = SharedMatrix::ofWgmma(warp.values<uint64_t>(factor.descriptor)[0]);
+    return locateChunks(warp, 0, warp.block().rank(),
+                        factor.transposed
+                            ? matrix.transposedChunks(firstRow, rows, bitsOf(factor.element))
+                            : matrix.chunks(firstRow, rows));
   }
 
   /// Gives a factor with its rows contiguous along K if `alongK`, and else along M or N.
-  void widen(const Factor &factor, const PendingFactor &pending, unsigned rows, bool alongK,
+  void widen(const Factor &factor, const PendingOperand &pending, unsigned rows, bool alongK,
              Matrix &matrix) const {
-    bool turns = factor.transposed == alongK;
-    Matrix stored;
-    widenElements(factor.element, pending.finish().data(), (turns ? stored : matrix).data(),
-                  size_t{rows} * shape.k);
-    if (turns)
-      transpose(stored.data(), alongK ? shape.k : rows, alongK ? rows : shape.k, matrix.data());
+    widenOperand(factor.element, pending.finish(), factor.transposed ? shape.k : rows,
+                 factor.transposed ? rows : shape.k, factor.transposed == alongK, matrix.data());
   }
 
-  void complete(const Frame &frame, const PendingFactor &aChunks, const PendingFactor &bChunks,
+  void complete(const Frame &frame, const PendingOperand &aChunks, const PendingOperand &bChunks,
                 LaneMask addingLanes) const {
     Matrix left;
     Matrix right;

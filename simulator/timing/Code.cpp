@@ -1,5 +1,6 @@
 #include "simulator/timing/Code.h"
 
+#include "simulator/TensorMemory.h"
 #include "simulator/ptx/Decoder.h"
 #include "simulator/ptx/Loader.h"
 
@@ -34,6 +35,8 @@ static bool leavesEvent(const Operation &op) {
   case Kind::TensorMap:
     return false;
   case Kind::Wgmma:
+  case Kind::TensorLoad:
+  case Kind::TensorStore:
   case Kind::Commit:
   case Kind::Wait:
   case Kind::Fence:
@@ -83,6 +86,29 @@ void Code::joinLoads(const BasicBlock &block) {
 
 uint32_t Code::registerOf(uint32_t function, Register reg) const {
   return firstRegister[function] + reg.offset / registerBytes;
+}
+
+bool Code::has(Kind kind) const {
+  return std::ranges::count(operations, kind, &Operation::kind) != 0;
+}
+
+std::optional<uint64_t> Code::constantIn(uint32_t function, Register reg) const {
+  const std::vector<uint32_t> &setters = writers[registerOf(function, reg)];
+  if (setters.size() == 1 && operations[setters[0]]->is("mov"))
+    reg = operations[setters[0]]->sources.empty() ? Register() : operations[setters[0]]->sources[0];
+  for (const Function::Preset &preset : program.functions[function].presets)
+    if (preset.reg.offset == reg.offset && !preset.compute)
+      return preset.value;
+  return std::nullopt;
+}
+
+uint32_t Code::tensorColumns() const {
+  uint64_t columns = 0;
+  for (uint32_t id = 0; id < operations.size(); ++id)
+    if (const Operation &op = *operations[id]; op.is("tcgen05") && op.has("alloc"))
+      columns +=
+          constantIn(blocks[blockOf[id]].function, op.sources[0]).value_or(TensorMemory::columns);
+  return std::min<uint64_t>(columns, TensorMemory::columns);
 }
 
 void Code::addFunction(uint32_t index, const std::vector<Operation> &ops) {

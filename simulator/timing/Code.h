@@ -37,6 +37,10 @@ public:
 
   uint32_t registerOf(uint32_t function, Register reg) const;
 
+  /// The most columns of tensor memory that a block may hold.
+  uint32_t tensorColumns() const;
+  bool has(Kind kind) const;
+
   /// Whether an earlier operation does its work.
   bool isJoined(uint32_t id) const { return joinedWith[id] < id; }
 
@@ -59,6 +63,7 @@ public:
 private:
   void addFunction(uint32_t index, const std::vector<Operation> &ops);
   void joinLoads(const BasicBlock &block);
+  std::optional<uint64_t> constantIn(uint32_t function, Register reg) const;
 
   std::vector<uint32_t> firstRegister;
 };

@@ -21,6 +21,8 @@ constexpr Mix oneOfEither{0.5, 0.5};
 
 Mix mixOfConversion(const Operation &op) {
   const ptx::Type &to = op.type, &from = op.sourceType;
+  if (op.has("ue8m0x2"))
+    return oneInteger;
   if (!to.isFloat() && !from.isFloat())
     return from.bits >= 32 && (to.bits <= from.bits || !from.isSigned()) ? nothing : oneInteger;
   if (to.isWide() || from.isWide() || !to.isFloat() || op.has("rni rzi rmi rpi"))
@@ -33,7 +35,7 @@ Mix mixOfConversion(const Operation &op) {
 Mix mixOfFloat(const Operation &op) {
   if (op.is("neg abs"))
     return nothing;
-  if (op.sourceType.isWide())
+  if (op.sourceType.is("f64"))
     return op.is("div rcp sqrt rsqrt") ? Mix{1, 3, 1, 8} : oneDouble;
   if (op.is("add sub mul fma mad"))
     return op.type.elementBits() == 16 ? oneFloat * 1.5 : oneFloat;
@@ -191,6 +193,8 @@ private:
     Mix mix = mixOf(id);
     float count = mix.floats + mix.integers + mix.specials + mix.doubles;
     auto cycles = [](double value) { return static_cast<float>(value); };
+    // A pair of floats is one instruction, but takes its pipe as long as two.
+    mix.floats *= op.type.is("f32x2") ? 2 : 1;
     // About half of the instructions of a sequence wait for the one before.
     double latency = count == 0 ? 0 : gpu.arithmeticLatency * (count + 1) / 2;
     return {count,

@@ -31,13 +31,14 @@ public:
       : gpu(gpu), dirtyBytes(dirtyBytes), grid(grid), assembly(assembly), code(image, grid.kernel),
         schedule(code, gpu, assembly), resident(findOccupancy()),
         places(std::max<uint64_t>(uint64_t(gpu.multiprocessors) / grid.blocksPerCluster(), 1)),
-        crowd{volume(grid.clusters()), places * resident, gpu.l2Mib * (1 << 20), cached},
+        launched(launchedClusters(code, grid, places * resident)),
+        crowd{volume(launched), places * resident, gpu.l2Mib * (1 << 20), cached},
         tracer(code, schedule, grid, crowd.wave) {}
 
   Estimate run() {
     std::vector<Starts> starts = probe();
     sample();
-    load = dispatch(grid.clusters(), works, places, resident, gpu.bunching);
+    load = dispatch(launched, works, places, resident, gpu.bunching);
     traceUnevenClusters();
     walks = averageWalks();
     sharing = findSharing(starts, walks, crowd);
@@ -67,6 +68,13 @@ private:
     double warpsByRegisters = std::floor(registerFile / schedulerCount / perWarp) * schedulerCount;
     double blocks = std::min({gpu.maxBlocks, gpu.maxWarps / warps, warpsByRegisters / warps,
                               gpu.sharedKib * 1024 / shared});
+    if (uint32_t columns = code.tensorColumns(); columns != 0) {
+      if (std::min(
+              {gpu.tcgen05Flops, gpu.tcgen05Queue, gpu.tensorLoadBytes, gpu.tensorStoreBytes}) == 0)
+        refuseAt(grid.program.name, grid.kernel.position,
+                 concat(gpu.name, " has no rates for tensor memory; use a GPU such as b200"));
+      blocks = std::min<double>(blocks, double(TensorMemory::columns) / columns);
+    }
     if (blocks < 1)
       refuseAt(grid.program.name, grid.kernel.position,
                concat("a block of ", grid.warpsPerBlock(), " warps, with ", assembly.registers,
@@ -237,8 +245,9 @@ private:
     estimate.assembly = assembly;
     estimate.dramBytes = totals.dramBytes;
     double copies = load.clusters[0].copies * grid.blocksPerCluster();
-    estimate.simulatorSeconds = copies * (totals.busy[Issue] * schedulerCount * 50e-9 +
-                                          totals.busy[TensorCores] * gpu.wgmmaFlops / 20e9);
+    estimate.simulatorSeconds =
+        copies * (totals.busy[Issue] * schedulerCount * 50e-9 +
+                  totals.busy[TensorCores] * std::max(gpu.wgmmaFlops, gpu.tcgen05Flops) / 20e9);
 
     for (size_t i = 0; i < totals.steps.size(); ++i) {
       const Step &step = schedule.steps[i];
@@ -252,7 +261,8 @@ private:
       };
       for (unsigned activity = 0; activity < ActivityCount && !step.lines.empty(); ++activity) {
         bool isSpread = activity == Executing || activity == BusyPipe || activity == AwaitsCode;
-        bool isForOperand = !step.awaited.empty() && activity <= AwaitsShared;
+        bool isForOperand =
+            !step.awaited.empty() && (activity <= AwaitsShared || activity == AwaitsTensorMemory);
         if (isSpread && instructions > 0)
           for (auto [line, count] : step.lines)
             add(line, activity, count / instructions);
@@ -270,6 +280,7 @@ private:
   Schedule schedule;
   unsigned resident;
   uint64_t places;
+  Extent launched;
   Crowd crowd;
   Tracer tracer;
 

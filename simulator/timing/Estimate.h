@@ -34,11 +34,13 @@ enum Unit : uint8_t {
   IntegerUnit,
   SpecialUnit,
   DoubleUnit,
+  TensorMemoryUnit,
   UnitCount
 };
 constexpr std::array<std::string_view, UnitCount> unitNames = {
-    "tensor cores",      "memory bandwidth", "L2 bandwidth", "link from L2",      "shared memory",
-    "instruction issue", "FP32 pipe",        "integer pipe", "special functions", "FP64 pipe"};
+    "tensor cores",      "memory bandwidth",  "L2 bandwidth", "link from L2",
+    "shared memory",     "instruction issue", "FP32 pipe",    "integer pipe",
+    "special functions", "FP64 pipe",         "tensor memory"};
 
 /// What a warp spends its time on.
 enum Activity : uint8_t {
@@ -50,11 +52,12 @@ enum Activity : uint8_t {
   AwaitsBarrier,
   AwaitsMbarrier,
   AwaitsCode,
+  AwaitsTensorMemory,
   ActivityCount
 };
 constexpr std::array<std::string_view, ActivityCount> activityNames = {
-    "executing", "busy pipe", "global memory", "shared memory",
-    "wgmma",     "barrier",   "mbarrier",      "instruction fetch"};
+    "executing", "busy pipe", "global memory",     "shared memory", "wgmma",
+    "barrier",   "mbarrier",  "instruction fetch", "tensor memory"};
 using Activities = std::array<double, ActivityCount>;
 
 /// The start of the busiest multiprocessor's run, in bins of equal length.

@@ -12,6 +12,7 @@ struct Field {
   std::string_view key;
   double Gpu::*member;
   bool mayBeZero = false;
+  bool isOptional = false;
 };
 
 const std::vector<Field> fields = {
@@ -55,6 +56,13 @@ const std::vector<Field> fields = {
     {"wgmma_interval", &Gpu::wgmmaInterval},
     {"wgmma_queue", &Gpu::wgmmaQueue},
     {"wgmma_issue", &Gpu::wgmmaIssue, true},
+    {"tcgen05_flops", &Gpu::tcgen05Flops, true, true},
+    {"tcgen05_latency", &Gpu::tcgen05Latency, true, true},
+    {"tcgen05_interval", &Gpu::tcgen05Interval, true, true},
+    {"tcgen05_queue", &Gpu::tcgen05Queue, true, true},
+    {"tensor_load_bytes", &Gpu::tensorLoadBytes, true, true},
+    {"tensor_store_bytes", &Gpu::tensorStoreBytes, true, true},
+    {"tensor_latency", &Gpu::tensorLatency, true, true},
     {"shared_latency", &Gpu::sharedLatency, true},
     {"line_cycles", &Gpu::lineCycles},
     {"access_cycles", &Gpu::accessCycles},
@@ -94,8 +102,8 @@ Gpu fromJson(const std::string &name, const nlohmann::json &file) {
   for (const auto &entry : rates.items())
     if (std::ranges::count(fields, entry.key(), &Field::key) == 0)
       refuse(concat("there is no rate named '", entry.key(), "'; heddle.timing.rates lists them"));
-  for (auto [key, member, mayBeZero] : fields) {
-    if (base.empty() && !rates.contains(key))
+  for (auto [key, member, mayBeZero, isOptional] : fields) {
+    if (base.empty() && !isOptional && !rates.contains(key))
       refuse(concat("the rate '", key, "' is missing; give it, or name a \"base\""));
     double value = gpu.*member = rates.value(key, gpu.*member);
     if (value < (mayBeZero ? 0 : 1e-3) || value > 1e6)

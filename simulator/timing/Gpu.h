@@ -72,6 +72,18 @@ struct Gpu {
   /// The part of its time for which a `wgmma` keeps other instructions from the registers.
   double wgmmaIssue = 0;
 
+  /// These are 0 without tensor memory. An instruction takes as long for any type as for 16 bits.
+  double tcgen05Flops = 0;
+  /// From the end of the tensor core's work until a commit arrives.
+  double tcgen05Latency = 0;
+  double tcgen05Interval = 0;
+  /// How many a multiprocessor holds that have not ended. A further one stalls its warp.
+  double tcgen05Queue = 0;
+  /// Out of tensor memory and into it, for all four quarters together.
+  double tensorLoadBytes = 0;
+  double tensorStoreBytes = 0;
+  double tensorLatency = 0;
+
   double sharedLatency = 0;
   /// What L1 takes for each line of 128 bytes that an instruction touches.
   double lineCycles = 0;

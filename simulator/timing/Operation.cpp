@@ -32,6 +32,16 @@ static Kind kindOfMbarrier(const Operation &op) {
   return op.has("test_wait try_wait") ? Kind::MbarrierWait : Kind::MbarrierArrive;
 }
 
+static Kind kindOfTcgen05(const Operation &op) {
+  if (op.has("ld st"))
+    return op.has("ld") ? Kind::TensorLoad : Kind::TensorStore;
+  if (op.has("wait::ld wait::st"))
+    return Kind::Wait;
+  if (op.has("commit"))
+    return Kind::TensorCommit;
+  return op.has("mma cp shift") ? Kind::TensorWork : Kind::Compute;
+}
+
 static Kind kindOf(const Operation &op) {
   static const ptx::NameMap<Kind> byOpcode = {
       {"ld", Kind::Load},       {"ldu", Kind::Load},          {"ldmatrix", Kind::Load},
@@ -53,6 +63,10 @@ static Kind kindOf(const Operation &op) {
     return kindOfCopy(op);
   if (op.is("wgmma"))
     return op.has("fence") ? Kind::Compute : Kind::Wgmma;
+  if (op.is("tcgen05"))
+    return kindOfTcgen05(op);
+  if (op.has("try_cancel"))
+    return Kind::Cancel;
   if (op.is("mbarrier"))
     return kindOfMbarrier(op);
   if (!op.is("bar barrier") || op.has("warp"))
@@ -65,7 +79,7 @@ static Kind kindOf(const Operation &op) {
 static void describeAccess(Operation &op) {
   if (op.is("ldmatrix stmatrix")) {
     op.bytes = 16;
-    op.lanes = lowLanes(op.has("x4") ? 32 : op.has("x2") ? 16 : 8);
+    op.lanes = lowLanes(8 * std::max(op.writes.size(), op.sources.size()));
   } else {
     op.bytes = op.sourceType.bytes() * (op.has("v8") ? 8 : op.has("v4") ? 4 : op.has("v2") ? 2 : 1);
   }
@@ -84,11 +98,30 @@ static void describeMma(Operation &op, const Statement &statement,
                         const std::vector<ptx::Type> &types) {
   for (std::string_view word : op.modifiers)
     (void)std::sscanf(std::string(word).c_str(), "m%un%uk%u", &op.m, &op.n, &op.k);
-  op.operandBits = types.at(1).bits;
+  op.operandBits = op.has("kind::mxf4 kind::mxf4nvf4") ? 4 : types.at(1).bits;
   op.hasAInRegisters = statement.operands[1].kind == Operand::Vector;
   // A `wgmma` names its accumulator once, and adds to it.
   if (op.kind == Kind::Wgmma)
     op.reads.insert(op.reads.end(), op.writes.begin(), op.writes.end());
+}
+
+static void describeTensorWork(Operation &op, const Statement &statement) {
+  if (op.has("mma")) {
+    op.hasAInRegisters = statement.operands[1].kind == Operand::Memory;
+    op.descriptor = op.sources[3];
+    return;
+  }
+  // A copy's rows and their bits. A shift moves as much as the largest copy.
+  op.m = 128;
+  op.k = 256;
+  for (std::string_view word : op.modifiers)
+    (void)std::sscanf(std::string(word).c_str(), "%ux%ub", &op.m, &op.k);
+}
+
+static Group groupOf(const Operation &op) {
+  if (op.is("tcgen05"))
+    return op.has("ld wait::ld") ? Group::TensorLoads : Group::TensorStores;
+  return op.is("wgmma") ? Group::Wgmmas : op.has("bulk") ? Group::TmaStores : Group::Copies;
 }
 
 static void describeCall(Operation &op, const Statement &statement) {
@@ -127,7 +160,18 @@ Operation describe(const Function &function, uint32_t first, const Statement &st
   if (!types.empty())
     std::tie(op.type, op.sourceType) = std::pair(types.front(), types.back());
 
+  op.pairs = op.has("cta_group::2");
+
   switch (op.kind = kindOf(op)) {
+  case Kind::TensorLoad:
+  case Kind::TensorStore:
+    op.bytes = sizeof(uint32_t) * std::max(op.writes.size(), op.sources.size() - 1);
+    op.group = groupOf(op);
+    op.type = ptx::f32;
+    break;
+  case Kind::TensorWork:
+    describeTensorWork(op, statement);
+    break;
   case Kind::Load:
   case Kind::Store:
   case Kind::Atomic:
@@ -143,7 +187,8 @@ Operation describe(const Function &function, uint32_t first, const Statement &st
     break;
   case Kind::Commit:
   case Kind::Wait:
-    op.group = op.is("wgmma") ? Group::Wgmmas : op.has("bulk") ? Group::TmaStores : Group::Copies;
+    op.group = groupOf(op);
+    op.awaitsAll = op.has("wait_all wait::ld wait::st");
     op.pending = statement.operands.empty() ? 0 : statement.operands[0].value;
     break;
   case Kind::Mma:

@@ -16,12 +16,17 @@ enum class Kind : uint8_t {
   Mma,
   /// `shfl` and the others that pass through the pipe of shared memory.
   Shuffle,
+  /// Between registers and tensor memory.
+  TensorLoad,
+  TensorStore,
   Load,
   Store,
   Atomic,
   /// `cp.async`.
   Copy,
   Wgmma,
+  /// `tcgen05.mma`, `.cp` or `.shift`.
+  TensorWork,
   // No operation moves across those from here on.
   TmaLoad,
   TmaStore,
@@ -35,6 +40,9 @@ enum class Kind : uint8_t {
   /// `cp.async.mbarrier.arrive`.
   MbarrierAfterCopies,
   MbarrierWait,
+  TensorCommit,
+  /// `clusterlaunchcontrol.try_cancel`.
+  Cancel,
   Fence,
   TensorMap,
   /// A branch, a call or an exit.
@@ -42,7 +50,7 @@ enum class Kind : uint8_t {
 };
 
 /// The kinds of asynchronous work that a warp commits and waits for in groups.
-enum class Group : uint8_t { Copies, Wgmmas, TmaStores };
+enum class Group : uint8_t { Copies, Wgmmas, TmaStores, TensorLoads, TensorStores };
 
 struct Place {
   Address address;
@@ -80,10 +88,17 @@ struct Operation {
   /// Of a commit or a wait, and how many groups the wait leaves pending.
   Group group = Group::Copies;
   uint32_t pending = 0;
+  /// Whether the wait needs no commit.
+  bool awaitsAll = false;
   /// Of an MMA.
   uint32_t m = 0, n = 0, k = 0;
   unsigned operandBits = 0;
+  /// Or in tensor memory, which spares shared memory as much.
   bool hasAInRegisters = false;
+  /// Of a `tcgen05.mma`.
+  Register descriptor;
+  /// Whether it has `.cta_group::2`.
+  bool pairs = false;
   /// Of a barrier that the warp does not wait at, and of a fence that other blocks can observe.
   bool onlyArrives = false;
   bool ordersDevice = false;
@@ -100,6 +115,8 @@ struct Operation {
     return kind == Kind::Atomic || has("volatile relaxed acquire release cv");
   }
   bool isMma() const { return kind == Kind::Mma || kind == Kind::Wgmma; }
+  /// Whether a tensor core gets it, and goes on with it in the background.
+  bool isQueued() const { return kind == Kind::Wgmma || kind == Kind::TensorWork; }
   bool isParameter() const { return is("ld st") && has("param param::entry param::func"); }
 };
 

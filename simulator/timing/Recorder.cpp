@@ -3,6 +3,7 @@
 #include "simulator/Cluster.h"
 #include "simulator/Traffic.h"
 #include "simulator/ptx/MemoryBarrier.h"
+#include "simulator/ptx/MmaDescriptor.h"
 #include "simulator/ptx/TensorMap.h"
 
 #include <algorithm>
@@ -26,7 +27,9 @@ struct Recorder::Site {
   bool completesBytes = op.has("complete_tx");
   bool countsCopies = op.has("noinc");
   bool hasToken = !op.has("parity");
-  bool multicasts = op.has("multicast::cluster");
+  bool multicasts = op.has("multicast::cluster multicast::cluster::all");
+  bool gathers = op.has("tile::gather4 tile::scatter4");
+  bool readsShared = op.has("cp");
   bool votes = op.kind == Kind::Barrier && op.has("red");
   bool invalidates = op.has("inval");
   /// The array of its last access, and the bank conflicts as last counted.
@@ -108,6 +111,15 @@ Action Recorder::observe(uint32_t operation, bool runs) {
       for (unsigned lane : EachLane(lanes))
         observeTma(warp, lane, *site);
       return;
+    case Kind::TensorWork:
+      for (unsigned lane : EachLane(lanes))
+        observeTensorWork(warp, lane, *site);
+      return;
+    case Kind::TensorCommit:
+    case Kind::Cancel:
+      for (unsigned lane : EachLane(lanes))
+        observeSignals(warp, lane, *site);
+      return;
     case Kind::TensorMap:
       return observeTensorMap(warp, lanes, *site);
     case Kind::MbarrierInit:
@@ -134,7 +146,7 @@ static Space spaceAt(const Warp &warp, unsigned lane, const Place &place) {
 static size_t sharedOffset(const Warp &warp, uint64_t address) {
   auto low = static_cast<uint32_t>(address);
   const Cluster &cluster = warp.cluster();
-  return size_t{rankOf(warp, low)} * (cluster.sharedMemory().size() / cluster.size()) +
+  return size_t{rankOf(low)} * (cluster.sharedMemory().size() / cluster.size()) +
          low % (1U << rankShift) - sharedBase;
 }
 
@@ -359,7 +371,7 @@ struct Box {
   uint64_t pitch = 0;
 };
 
-Box findBox(const Warp &warp, unsigned lane, const Operation &op) {
+Box findBox(const Warp &warp, unsigned lane, const Operation &op, bool gathers) {
   const Place &global = op.places[op.kind == Kind::TmaLoad ? 1 : 0];
   uint64_t address = global.address.of(warp, lane);
   if (op.rank == 0) {
@@ -370,23 +382,36 @@ Box findBox(const Warp &warp, unsigned lane, const Operation &op) {
   auto map = readAs<TensorMap>(
       locateOne(warp, lane, address + windowOf(global.space),
                 {Access::Load, Space::Generic, TensorMap::bytes, TensorMap::alignment}));
-  if (std::string objection = map.findObjection(op.rank); !objection.empty())
+  if (std::string objection = map.findObjection(gathers ? 2 : op.rank); !objection.empty())
     warp.fault(lane, "the tensor map " + objection);
-  uint32_t width = map.element()->bytes();
-  Box box{.start = map.address, .bytes = width};
-  for (size_t i = 0; i < op.rank; ++i) {
-    int64_t corner = static_cast<int32_t>(warp.values(op.sources[i])[lane]);
+  // Where the box enters the tensor along a dimension, and how much of it is inside.
+  auto clip = [&](size_t coordinate, size_t dimension) {
+    int64_t corner = static_cast<int32_t>(warp.values(op.sources[coordinate])[lane]);
     int64_t low = std::max<int64_t>(corner, 0);
-    int64_t high = std::min<int64_t>(corner + map.box[i], map.extents[i]);
-    uint64_t inside = std::max<int64_t>(high - low, 0);
-    box.start += low * (i == 0 ? width : map.strides[i - 1]);
+    int64_t high = std::min<int64_t>(corner + map.box[dimension], map.extents[dimension]);
+    return std::pair<uint64_t, uint64_t>(low, std::max<int64_t>(high - low, 0));
+  };
+  auto [left, width] = clip(0, 0);
+  Box box{map.address + left * map.elementBits() / 8, gathers ? 0U : 1U,
+          width * map.elementBits() / 8, map.rowBytes()};
+  for (size_t i = 1; i < op.rank; ++i) {
+    size_t dimension = gathers ? 1 : i;
+    auto [low, inside] = clip(i, dimension);
+    if (gathers) {
+      // The first row that is inside stands for all.
+      box.start += box.rows == 0 && inside != 0 ? low * map.strides[0] : 0;
+      box.rows += inside;
+      continue;
+    }
+    box.start += low * map.strides[i - 1];
     box.bytes *= map.box[i];
-    if (i != 0 && box.pitch == 0 && inside > 1)
+    if (box.pitch == 0 && inside > 1)
       box.pitch = map.strides[i - 1];
-    if (i == 0)
-      box.rowBytes = inside * width;
-    else
-      box.rows *= inside;
+    box.rows *= inside;
+  }
+  if (gathers) {
+    box.bytes *= TensorMap::gatheredRows;
+    box.pitch = dramPageBytes;
   }
   return box;
 }
@@ -396,7 +421,7 @@ Box findBox(const Warp &warp, unsigned lane, const Operation &op) {
 void Recorder::observeTma(Warp &warp, unsigned lane, Site &site) {
   const Operation &op = site.op;
   bool loads = op.kind == Kind::TmaLoad;
-  Box box = findBox(warp, lane, op);
+  Box box = findBox(warp, lane, op, site.gathers);
   bool isEmpty = box.rows * box.rowBytes == 0;
   if (!isEmpty)
     noteWalk(warp, site, box.start);
@@ -407,12 +432,12 @@ void Recorder::observeTma(Warp &warp, unsigned lane, Site &site) {
     mbarrier = op.places[2].address.of(warp, lane);
     ranks = site.multicasts
                 ? static_cast<uint16_t>(warp.values(op.sources[std::max(op.rank, 1U)])[lane])
-                : 1U << rankOf(warp, mbarrier);
+                : 1U << rankOf(to);
     for (unsigned rank : EachLane(ranks)) {
       noteSharedBytes(warp, addressInBlock(to, rank), box.bytes, site, false, true);
       // A copy that is skipped arrives at once.
       if (!site.runs)
-        ptx::MemoryBarrier(warp, lane, addressInBlock(mbarrier, rank), Space::Cluster)
+        ptx::MemoryBarrier(warp, lane, ptx::barrierOfCopy(mbarrier, rank, op.pairs), Space::Cluster)
             .expectBytes(-int64_t{box.bytes});
     }
   }
@@ -422,7 +447,7 @@ void Recorder::observeTma(Warp &warp, unsigned lane, Site &site) {
     return;
   auto clamp = [](uint64_t count) { return std::min<uint64_t>(count, UINT16_MAX); };
   *event = {.next = event->next,
-            .object = addressInBlock(mbarrier, 0),
+            .object = mbarrier,
             .bytes = static_cast<int32_t>(box.bytes),
             .count = ranks,
             .isGlobal = true};
@@ -459,8 +484,7 @@ void Recorder::observeMbarrier(Warp &warp, LaneMask lanes, const Site &site) {
     return;
   Event *event = nullptr;
   for (unsigned lane : EachLane(lanes)) {
-    uint32_t address = op.places[0].address.of(warp, lane);
-    uint32_t object = addressInBlock(address, rankOf(warp, address));
+    uint32_t object = op.places[0].address.of(warp, lane);
     if (!event || event->object != object)
       event = addEvent(warp, site);
     event->object = object;
@@ -478,6 +502,38 @@ void Recorder::observeMbarrier(Warp &warp, LaneMask lanes, const Site &site) {
       event->count += value;
     }
   }
+}
+
+void Recorder::observeTensorWork(Warp &warp, unsigned lane, const Site &site) {
+  Event *event = addEvent(warp, site);
+  if (!event)
+    return;
+  const Operation &op = site.op;
+  if (!op.descriptor) {
+    event->passes = site.readsShared ? op.m * op.k / 8 / lineBytes : 0;
+    event->bytes = static_cast<int32_t>(TensorMemory::lanes * op.k / 8);
+    return;
+  }
+  uint32_t bits = warp.values(op.descriptor)[lane];
+  unsigned blocks = op.pairs ? 2 : 1;
+  unsigned rows = ptx::MmaDescriptor::rowsOf(bits) / blocks,
+           columns = ptx::MmaDescriptor::columnsOf(bits);
+  // One block with 64 rows leaves half of the tensor core idle, where a pair splits the columns.
+  event->count = (op.pairs ? rows : TensorMemory::lanes) * columns;
+  // A row of an operand has 32 bytes. Each block of a pair reads half of B for both.
+  event->passes = ((op.hasAInRegisters ? 0 : rows) + columns / blocks) * sectorBytes / lineBytes;
+}
+
+void Recorder::observeSignals(Warp &warp, unsigned lane, const Site &site) {
+  const Operation &op = site.op;
+  uint32_t mbarrier = op.places.back().address.of(warp, lane);
+  LaneMask ranks = laneBit(rankOf(mbarrier) % warp.cluster().size());
+  if (site.multicasts)
+    ranks = lowLanes(warp.cluster().size()) &
+            (op.kind == Kind::Cancel ? UINT16_MAX : warp.values(op.sources[0])[lane]);
+  for (unsigned rank : EachLane(ranks))
+    if (Event *event = addEvent(warp, site))
+      event->object = addressInBlock(mbarrier, rank);
 }
 
 void Recorder::observeBarrier(Warp &warp, LaneMask lanes, const Site &site) {

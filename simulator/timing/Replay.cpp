@@ -4,6 +4,7 @@
 
 #include "simulator/Block.h"
 #include "simulator/Traffic.h"
+#include "simulator/ptx/MemoryBarrier.h"
 #include "simulator/timing/CommonMemory.h"
 #include "simulator/timing/TimelinePen.h"
 
@@ -19,6 +20,9 @@ constexpr double pipeDepth = 8, memoryQueueDepth = 64, requestQueueDepth = 2000;
 /// A warp goes on without asking who is next while it is no further ahead than this.
 constexpr double tolerance = 4;
 constexpr unsigned groupWarps = 4, maxWarpgroups = 8;
+constexpr int64_t cancelResponseBytes = 16;
+constexpr std::array activityOfGroup = {AwaitsGlobal, AwaitsWgmma, AwaitsGlobal, AwaitsTensorMemory,
+                                        AwaitsTensorMemory};
 
 struct Multiprocessor {
   struct Scheduler {
@@ -26,11 +30,15 @@ struct Multiprocessor {
     std::array<Queue, PipeCount> pipes;
     /// When each of the latest `wgmma`s ends.
     std::deque<double> wgmmas;
+    /// Its quarter of tensor memory, as threads reach it.
+    Queue tensorMemory;
   };
   std::array<Scheduler, schedulerCount> schedulers;
   /// Threads' accesses wait only for one another. `wgmma` also waits for what they and TMA take.
   Queue threadAccesses, sharedMemory;
   Queue tma, fromL2, toL2;
+  /// When each of the latest `tcgen05` instructions for the tensor core ends.
+  std::deque<double> tensorWork;
   /// By basic block, when its code arrives. 0 if nothing has asked for it.
   std::vector<double> codeAt;
 };
@@ -66,8 +74,8 @@ struct Runner {
   bool isBlocked = false;
   /// By scoreboard.
   std::vector<std::pair<double, Activity>> results;
-  std::array<Groups, 3> groups;
-  double sharedDone = 0, loadsDone = 0, storesDone = 0;
+  std::array<Groups, 5> groups;
+  double sharedDone = 0, loadsDone = 0, storesDone = 0, tensorWorkDone = 0;
   uint64_t clusterArrivals = 0;
 };
 
@@ -311,6 +319,18 @@ private:
       return access(runner, step, event, now);
     case Kind::Wgmma:
       return multiply(runner, step, now);
+    case Kind::TensorLoad:
+    case Kind::TensorStore:
+      return accessTensorMemory(runner, step, now);
+    case Kind::TensorWork:
+      return startTensorWork(runner, op, event, now);
+    case Kind::TensorCommit:
+      return update(runner, event.object, 1, 0,
+                    std::max(runner.time, runner.tensorWorkDone) + gpu.tcgen05Latency,
+                    /*isThread=*/!op.pairs);
+    case Kind::Cancel:
+      // The answer comes from the unit that deals out blocks, as a new block would.
+      return update(runner, event.object, 0, -cancelResponseBytes, runner.time + gpu.blockLatency);
     case Kind::TmaLoad:
     case Kind::TmaStore:
       return copyByTma(runner, step, event, now);
@@ -318,10 +338,9 @@ private:
       groups.committed.push_back(groups.latestEnd);
       return op.group == Group::Wgmmas ? joinWarpgroup(runner) : void();
     case Kind::Wait:
-      if (op.modifiers.back() == "wait_all")
+      if (op.awaitsAll)
         groups.committed.push_back(groups.latestEnd);
-      return stall(runner, op.group == Group::Wgmmas ? AwaitsWgmma : AwaitsGlobal,
-                   groups.wait(op.pending));
+      return stall(runner, activityOfGroup[static_cast<size_t>(op.group)], groups.wait(op.pending));
     case Kind::Barrier:
       return arrive(runner, op, event);
     case Kind::ClusterArrive:
@@ -433,12 +452,13 @@ private:
   }
 
   void copyByTma(Runner &runner, const Step &step, const Event &event, double now) {
+    const Operation &op = *code.operations[step.operation];
     CommonMemory::Request request = requestOf(runner, step, event);
     stall(runner, Executing, runner.time + gpu.tmaInterval);
     double done = std::max({runner.time, runner.multiprocessor->tma.take(now, event.requests),
                             transfer(runner, request, now)});
     double passes = double(event.bytes) / lineBytes;
-    if (code.operations[step.operation]->kind == Kind::TmaStore) {
+    if (op.kind == Kind::TmaStore) {
       count(runner, SharedMemory, passes);
       runner.multiprocessor->sharedMemory.take(now, passes);
       return runner.groups[size_t(Group::TmaStores)].add(done + gpu.tmaLatency);
@@ -449,7 +469,7 @@ private:
         arrives = std::max(done, receive(runner, rank, now, event.sectors * sectorBytes));
       runner.slot->totals->busy[SharedMemory] += rank == 0 ? passes : 0;
       multiprocessors[rank].sharedMemory.take(now, passes);
-      update(runner, addressInBlock(event.object, rank), 0, -event.bytes,
+      update(runner, ptx::barrierOfCopy(event.object, rank, op.pairs), 0, -event.bytes,
              memory.arrivalOf(request, runner.time, arrives) + gpu.tmaLatency,
              /*isThread=*/false);
     }
@@ -474,6 +494,45 @@ private:
     runner.groups[size_t(Group::Wgmmas)].add(done);
     if (schedule.serializesWgmma)
       stall(runner, AwaitsWgmma, done);
+  }
+
+  void accessTensorMemory(Runner &runner, const Step &step, double now) {
+    const Operation &op = *code.operations[step.operation];
+    double rate = op.kind == Kind::TensorLoad ? gpu.tensorLoadBytes : gpu.tensorStoreBytes;
+    double cycles = double(op.bytes) * laneChunk * schedulerCount / rate;
+    count(runner, TensorMemoryUnit, cycles / schedulerCount);
+    double done = std::max(runner.scheduler->tensorMemory.take(now, cycles), runner.time + cycles) +
+                  gpu.tensorLatency;
+    runner.groups[static_cast<size_t>(op.group)].add(done);
+    if (step.result != Code::none)
+      runner.results[step.result] = {done, AwaitsTensorMemory};
+  }
+
+  /// One thread's instruction takes all four tensor cores, of one multiprocessor or of a pair.
+  void startTensorWork(Runner &runner, const Operation &op, const Event &event, double now) {
+    std::deque<double> &queued = runner.multiprocessor->tensorWork;
+    if (double(queued.size()) >= gpu.tcgen05Queue) {
+      stall(runner, BusyPipe, queued.front());
+      queued.pop_front();
+    }
+    constexpr double flopsPerCell = 2 * 16;
+    double working = event.count * flopsPerCell / gpu.tcgen05Flops;
+    double cycles = std::max(working, event.bytes / gpu.tensorStoreBytes);
+    double end = runner.time + std::max<double>(cycles, event.passes);
+    for (unsigned flip = 0; flip <= (op.pairs ? 1 : 0); ++flip) {
+      unsigned rank = runner.rank ^ flip;
+      Multiprocessor &each = multiprocessors.at(rank);
+      for (Multiprocessor::Scheduler &scheduler : each.schedulers)
+        end = std::max(end, scheduler.pipes[TensorPipe].take(now, cycles));
+      end = std::max(end, each.sharedMemory.take(now, event.passes));
+      if (rank != 0)
+        continue;
+      runner.slot->totals->busy[TensorCores] += working;
+      runner.slot->totals->busy[SharedMemory] += event.passes;
+      if (pen)
+        pen->draw(TimelinePen::TensorRow, Executing, end - cycles, end);
+    }
+    runner.tensorWorkDone = queued.emplace_back(end);
   }
 
   // Barriers.

@@ -11,6 +11,8 @@ namespace {
 
 /// Longer steps replay faster, and share a scheduler less finely.
 constexpr float maxStepCycles = 48;
+/// Its shape is known only when it runs, and this only measures a block's work.
+constexpr float typicalTcgen05Cycles = 64;
 
 bool isArithmetic(const Operation &op) { return op.kind == Kind::Compute || op.kind == Kind::Mma; }
 bool isFixed(const Operation &op) { return op.kind >= Kind::TmaLoad; }
@@ -113,7 +115,7 @@ private:
         follow(code.joinedWith[begin + i] - begin, i, 0);
       for (uint32_t reg : code.writes[begin + i])
         writerOf[reg] = i;
-      if (op.kind == Kind::Wgmma)
+      if (op.isQueued())
         follow(std::exchange(lastWgmma, i), i, 0);
       if (op.places.empty() || !usesMemoryPipe(op) || op.has("nc"))
         continue;
@@ -231,7 +233,9 @@ private:
   float issueCycles(const Operation &op, const Cost &cost) const {
     if (op.kind == Kind::Control)
       return static_cast<float>(gpu.branchLatency);
-    return op.kind == Kind::Wgmma ? static_cast<float>(gpu.wgmmaInterval) : cost.instructions;
+    if (op.isQueued())
+      return static_cast<float>(op.kind == Kind::Wgmma ? gpu.wgmmaInterval : gpu.tcgen05Interval);
+    return cost.instructions;
   }
 
   void place(uint32_t id) {
@@ -281,7 +285,8 @@ private:
     } else if (op.kind != Kind::Control) {
       step.operation = id;
       step.result = scoreboardOf[id];
-      step.tensorCycles = cost.pipes[TensorPipe];
+      step.tensorCycles =
+          op.kind == Kind::TensorWork ? typicalTcgen05Cycles : cost.pipes[TensorPipe];
     }
   }
 

@@ -18,6 +18,10 @@ static bool alwaysRuns(const Operation &op) {
   return op.kind >= Kind::Barrier && op.kind != Kind::Fence && !op.prints;
 }
 
+static bool hasMadeUpResults(const Operation &op) {
+  return op.isMma() || op.kind == Kind::TensorLoad;
+}
+
 Slice::Slice(const Code &code)
     : code(code), runs(code.operations.size()), needed(code.writers.size()) {
   for (uint32_t id = 0; id < code.operations.size(); ++id) {
@@ -46,8 +50,9 @@ void Slice::needOperandsOfEvent(uint32_t operation) {
   if (op.kind == Kind::Copy || op.kind == Kind::TmaLoad || op.kind == Kind::TmaStore)
     for (uint32_t reg : code.reads[operation])
       need(reg);
-  if (op.guard)
-    need(code.registerOf(function, op.guard));
+  for (Register reg : {op.guard, op.descriptor})
+    if (reg)
+      need(code.registerOf(function, reg));
   for (const Place &place : op.places)
     need(code.registerOf(function, place.address.base));
 }
@@ -104,7 +109,7 @@ void Slice::close() {
     if (runs[id])
       continue;
     runs[id] = true;
-    if (code.operations[id]->isMma()) {
+    if (hasMadeUpResults(*code.operations[id])) {
       needOperandsOfEvent(id);
       continue;
     }
@@ -189,7 +194,7 @@ Function Slice::buildFunction(uint32_t index, Recorder &recorder) const {
         copy(op.first, op.main);
       if (isShown && !isShownAfter)
         part.code.push_back(withAction(main, recorder.observe(id, runs[id])));
-      if (runs[id] && op.isMma())
+      if (runs[id] && hasMadeUpResults(op))
         part.code.push_back(withAction(main, inventResults(op)));
       else if (runs[id])
         copy(op.main, op.end);

@@ -16,6 +16,7 @@ struct Event {
   /// For an mbarrier, the bytes that it is to expect. For TMA, those that it moves.
   int32_t bytes = 0;
   /// Arrivals, warps at a barrier, the parity that is awaited, or the ranks that TMA writes to.
+  /// For the tensor core's work, the cells of the accumulator that each block takes the time for.
   uint32_t count = 0;
   /// Through shared memory, or lines of L1.
   uint16_t passes = 0;

@@ -11,11 +11,18 @@ constexpr unsigned patienceInTurns = 64;
 /// Of clusters that run together, the first few keep their events and their walks.
 constexpr uint64_t clustersWithEvents = 4, clustersWithWalks = 1024;
 
+Extent launchedClusters(const Code &code, const Grid &grid, uint64_t resident) {
+  if (code.has(Kind::Cancel) && volume(grid.clusters()) > resident)
+    return {static_cast<uint32_t>(resident), 1, 1};
+  return grid.clusters();
+}
+
 Tracer::Tracer(const Code &code, const Schedule &schedule, const Grid &grid, uint64_t resident)
-    : recorder(code, schedule), code(code), whole(grid), resident(resident), slice(code),
-      tallies(grid), watchdog(grid) {
+    : recorder(code, schedule), code(code), whole(grid), resident(resident),
+      launched(volume(launchedClusters(code, grid, resident))), slice(code), tallies(grid),
+      watchdog(grid) {
   recorder.caches.crowding.assign(code.walkCount, static_cast<double>(resident));
-  needsCompany = slice.drawsWorkInLoop() && volume(grid.clusters()) <= resident;
+  needsCompany = slice.drawsWorkInLoop() && launched <= resident;
   build();
 }
 
@@ -26,7 +33,14 @@ void Tracer::build() {
   grid.emplace(Grid{program, whole.kernel, whole.extent, whole.blockExtent,
                     whole.dynamicSharedBytes, whole.parameters, whole.regions, whole.options,
                     /*isStrict=*/false});
-  cluster = std::make_unique<Cluster>(*grid, tallies, watchdog, nullptr);
+  cluster = makeCluster();
+}
+
+std::unique_ptr<Cluster> Tracer::makeCluster() {
+  return std::make_unique<Cluster>(*grid, tallies, watchdog, nullptr, [this](uint64_t last) {
+    return last + launched < volume(whole.clusters()) ? std::optional(last + launched)
+                                                      : std::nullopt;
+  });
 }
 
 void Tracer::checkStores() const {
@@ -38,7 +52,7 @@ std::vector<Walk> Tracer::probe(uint64_t index) {
   if (!probeRounds) {
     // The first cluster is often unlike the others. And in some, warps take their turns in another
     // order, which may take a round more.
-    run(volume(whole.clusters()) * 5 / 13, /*keepsEvents=*/false, maxProbeRounds);
+    run(launched * 5 / 13, /*keepsEvents=*/false, maxProbeRounds);
     probeRounds = lastNewWalk + 2;
   }
   std::vector<Walk> walks = run(index, /*keepsEvents=*/false, *probeRounds).walks;
@@ -101,7 +115,7 @@ void Tracer::runTogether() {
     std::unique_ptr<Cluster> cluster;
     std::optional<Recorder::Session> session;
   };
-  uint64_t count = volume(grid->clusters()), next = 0;
+  uint64_t count = launched, next = 0;
   std::vector<Trace> traces(count);
   std::vector<Running> running(std::min(count, resident));
   for (uint64_t left = count; left != 0;) {
@@ -109,7 +123,7 @@ void Tracer::runTogether() {
       if (!session && next == count)
         continue;
       if (!own)
-        own = std::make_unique<Cluster>(*grid, tallies, watchdog, nullptr);
+        own = makeCluster();
       if (!session) {
         session.emplace(code, *own, next < clustersWithEvents);
         own->reset(next++);

@@ -8,6 +8,10 @@
 
 namespace heddle::sim::timing {
 
+/// The clusters that start, where the GPU holds `resident` at once. If they cancel the others and
+/// do their work, they are taken to share that out in turn.
+Extent launchedClusters(const Code &code, const Grid &grid, uint64_t resident);
+
 class Tracer {
 public:
   /// The GPU holds `resident` clusters at once.
@@ -28,6 +32,7 @@ private:
   struct Stuck {};
 
   void build();
+  std::unique_ptr<Cluster> makeCluster();
   Trace run(uint64_t index, bool keepsEvents, unsigned rounds);
   Trace runAlone(uint64_t index, bool keepsEvents, unsigned rounds);
   void runTogether();
@@ -36,6 +41,7 @@ private:
   const Code &code;
   const Grid &whole;
   uint64_t resident;
+  uint64_t launched;
   Slice slice;
   Program program;
   std::optional<Grid> grid;

@@ -22,7 +22,7 @@ void check(std::initializer_list<Case> cases) {
       widen = "cvt.u64.u32 d64, d32;";
     else if (names("d16"))
       widen = "cvt.u64.u16 d64, d16;";
-    Rig rig{.target = "sm_100", .threads = 1, .out = Words(2)};
+    Rig rig{.target = "sm_100a", .threads = 1, .out = Words(2)};
     Words out = rig.run(concat(".reg .b16 d16; .reg .b32 d32; .reg .b64 d64; .reg .pred q; ",
                                one.code, ";", widen, "st.global.b64 [%out], d64; ret;"));
     EXPECT_EQ(hex(uint64_t{out[1]} << 32 | out[0]), hex(one.expected)) << one.code;
