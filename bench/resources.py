@@ -14,7 +14,7 @@ from triton.backends.nvidia.compiler import get_ptxas
 import heddle
 
 # Of one multiprocessor. The driver keeps 1 KiB of shared memory for each block.
-SHARED_BYTES = {"sm_80": 164 << 10, "sm_90a": 228 << 10}
+SHARED_BYTES = {"sm_80": 164 << 10, "sm_90a": 228 << 10, "sm_100": 228 << 10, "sm_120": 100 << 10}
 REGISTERS, WARPS, BLOCKS, SCHEDULERS, RESERVED_BYTES = 65536, 64, 32, 4, 1024
 
 
@@ -33,7 +33,9 @@ def ptxas_for(target: str) -> str:
 def assemble(ptx: str, target: str) -> Resources:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.ptx").write_text(ptx)
-        command = [ptxas_for(target), "--verbose", "--gpu-name", target, "kernel.ptx"]
+        # The code for sm_100 says sm_100a.
+        chip = target + "a" if f".target {target}a" in ptx else target
+        command = [ptxas_for(target), "--verbose", "--gpu-name", chip, "kernel.ptx"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     log = done.stdout + done.stderr
     if done.returncode != 0:

@@ -36,6 +36,8 @@ heddle_tablegen(tile/ir/ChannelOps.td tile/ir/ChannelOps.h.inc -gen-op-decls)
 heddle_tablegen(tile/ir/ChannelOps.td tile/ir/ChannelOps.cpp.inc -gen-op-defs)
 heddle_tablegen(tile/ir/ExplicitOps.td tile/ir/ExplicitOps.h.inc -gen-op-decls)
 heddle_tablegen(tile/ir/ExplicitOps.td tile/ir/ExplicitOps.cpp.inc -gen-op-defs)
+heddle_tablegen(tile/ir/TensorMemoryOps.td tile/ir/TensorMemoryOps.h.inc -gen-op-decls)
+heddle_tablegen(tile/ir/TensorMemoryOps.td tile/ir/TensorMemoryOps.cpp.inc -gen-op-defs)
 heddle_dialect(frontend/triton/TritonOps.td frontend/triton/Triton tt)
 heddle_tablegen(frontend/triton/TritonOps.td frontend/triton/TritonGpuDialect.h.inc
                 -gen-dialect-decls -dialect=ttg)

@@ -125,7 +125,7 @@ static std::string generate(const Job &job, std::string_view text, amd::Output k
 std::string assemble(const Job &job, std::string_view text, std::string &warnings) {
   if (isAmd(job.options.target))
     return generate(job, text, amd::Output::CodeObject);
-  return runPtxas(job.assemblers, text, resolveTarget(job.options.target), warnings,
+  return runPtxas(job.assemblers, text, architectureOf(resolveTarget(job.options.target)), warnings,
                   deadlineOf(job));
 }
 

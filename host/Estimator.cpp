@@ -140,7 +140,7 @@ void Estimator::startStream(std::string_view kernel, const std::string &target,
            concat("'", kernel, "' was compiled for ", target, ", which ", gpu.name,
                   " cannot run; compile it for ", gpu.target),
            Status::Usage);
-  if (!llvm::StringRef(gpu.target).starts_with(target))
+  if (llvm::StringRef(gpu.target).rtrim("af") != llvm::StringRef(target).rtrim("af"))
     note(concat("the code is for ", target, ", and the rates are those of ", gpu.name, ", an ",
                 gpu.target));
 }

@@ -18,7 +18,7 @@ static Status openGpu(const std::string &kind, int ordinal, std::unique_ptr<runt
 static std::string bestTargetFor(const runtime::Device &gpu) {
   std::string best;
   for (const std::string &target : knownTargets())
-    best = gpu.canRun(target) ? target : best;
+    best = gpu.canRun(architectureOf(target)) ? target : best;
   return best;
 }
 
@@ -26,7 +26,7 @@ static std::string bestTargetFor(const runtime::Device &gpu) {
 static std::string placeOn(std::unique_ptr<runtime::Device> gpu, const std::string &target,
                            Placement &placement) {
   std::string best = bestTargetFor(*gpu);
-  if (target.empty() ? !best.empty() : gpu->canRun(target)) {
+  if (target.empty() ? !best.empty() : gpu->canRun(architectureOf(target))) {
     uint32_t multiprocessors = gpu->multiprocessors();
     placement = {std::move(gpu), target.empty() ? best : target, false, multiprocessors};
     return {};

@@ -34,15 +34,66 @@ MatrixInstruction wgmma(MatrixInstruction instruction) {
   return instruction;
 }
 
+/// `mma.sync` with `.block_scale`. Two lanes of a quad hold the scales of its two rows.
+MatrixInstruction scaledMmaSync(MatrixInput input) {
+  MatrixInstruction instruction = mmaSync(input, 2);
+  instruction.scaleLanes = {{{m(3), 0, m(0), m(1), m(2)}, {0, 0, n(0), n(1), n(2)}}};
+  instruction.packedRun = 1;
+  return instruction;
+}
+
+/// `tcgen05.mma`. Each warp of four can reach a quarter of its rows.
+MatrixInstruction tcgen05(MatrixInstruction instruction, int rows) {
+  unsigned top = llvm::Log2_32(rows);
+  instruction.m = rows;
+  instruction.maxN = 256;
+  instruction.groupWarps = {m(top - 2), m(top - 1)};
+  instruction.readsTransposed = !llvm::is_contained(
+      {MatrixInput::TF32, MatrixInput::Mx4, MatrixInput::Nv4}, instruction.input);
+  instruction.usesTensorMemory = true;
+  instruction.packedRun = 8;
+  return instruction;
+}
+
 Chip sinceHopper(Chip chip) {
   chip.hasMatrixStores = chip.convertsWordsFast = true;
   chip.vectorAtomicBytes = 16;
+  chip.copyEngine = {.maxRank = 5, .maxBox = 256, .globalAlignment = 16, .sharedAlignment = 128};
+  chip.clusterBlocks = 2;
   return chip;
 }
 
-Chip withCopyEngine(Chip chip) {
-  chip.copyEngine = {.maxRank = 5, .maxBox = 256, .globalAlignment = 16, .sharedAlignment = 128};
-  chip.clusterBlocks = 2;
+constexpr int64_t kib = 1024;
+constexpr std::array scaledInputs = {MatrixInput::Mx8, MatrixInput::Mx4, MatrixInput::Nv4};
+
+/// B200 and B300. The second has no integer `tcgen05.mma`.
+Chip withTensorMemory(llvm::StringRef architecture, int generation, int multiprocessors,
+                      const std::vector<MatrixInstruction> &warpWide) {
+  std::vector instructions = warpWide;
+  for (const MatrixInstruction &instruction : warpWide)
+    if (instruction.input != MatrixInput::Int8 || generation == 100)
+      instructions.insert(instructions.end(),
+                          {tcgen05(instruction, 64), tcgen05(instruction, 128)});
+  for (MatrixInput input : scaledInputs)
+    instructions.push_back(tcgen05(mmaSync(input, 2), 128));
+  Chip chip = sinceHopper(
+      {architecture.drop_back(), generation, 88, 227 * kib, instructions, multiprocessors});
+  chip.specificName = architecture;
+  chip.tensorColumns = 512;
+  chip.hasPackedSingles = chip.stealsWork = true;
+  return chip;
+}
+
+/// RTX 5090 and DGX Spark. Neither has multicast in hardware.
+Chip withScaledMmaSync(llvm::StringRef architecture, int generation, int multiprocessors,
+                       std::vector<MatrixInstruction> instructions) {
+  for (MatrixInput input : scaledInputs)
+    instructions.push_back(scaledMmaSync(input));
+  Chip chip = sinceHopper({architecture.drop_back(), generation, generation == 120 ? 87 : 88,
+                           99 * kib, instructions, multiprocessors});
+  chip.specificName = architecture;
+  chip.clusterBlocks = 1;
+  chip.stealsWork = true;
   return chip;
 }
 
@@ -68,6 +119,21 @@ struct SquareInstructions {
         list.push_back(describe(input, side, heldBits, nAt, kAt));
   }
 
+  /// A scale belongs to neighbours along K, so these keep the hardware's order of K. Each group of
+  /// lanes holds one scale, which covers `scaledBytes`.
+  void addScaled(MatrixInput input, int side, int scaledBytes) {
+    constexpr unsigned wide = 4;
+    unsigned scaleAt = llvm::Log2_32(scaledBytes), groupBits = laneBits - llvm::Log2_32(side);
+    for (unsigned nAt = wide + 1; nAt-- > rowLanesAt;) {
+      MatrixInstruction &instruction = list.emplace_back(describe(input, side, scaleAt, nAt, wide));
+      instruction.scaleLanes = {instruction.a.lanes, instruction.b.lanes};
+      for (auto &lanes : instruction.scaleLanes)
+        for (unsigned bit = 0; bit < groupBits; ++bit)
+          lanes[laneBits - groupBits + bit] = k(scaleAt + bit);
+      instruction.packedRun = instruction.k / 2;
+    }
+  }
+
   MatrixInstruction describe(MatrixInput input, int side, unsigned heldBits, unsigned nAt,
                              unsigned kAt) const {
     unsigned sideBits = llvm::Log2_32(side), groupBits = laneBits - sideBits;
@@ -91,8 +157,6 @@ struct SquareInstructions {
     return {input, side, width, 1 << (std::max(heldBits, kAt) + kLanes), width, a, b, c};
   }
 };
-
-constexpr int64_t kib = 1024;
 
 Chip amd(Chip chip) {
   chip.vendor = Vendor::Amd;
@@ -125,6 +189,10 @@ Chip cdna(llvm::StringRef name, int generation, int64_t sharedBytes, int multipr
     add(generation > 910, generation == 950 ? Float8 : Float8Fnuz, 1, 8);
     add(generation == 942, TF32, 4, 8);
     add(true, F32, 4, 4);
+    if (generation == 950) {
+      mfma.addScaled(Mx8, side, 32);
+      mfma.addScaled(Mx4, side, 16);
+    }
   }
   doubles.add(F64, 8, 16, 4);
   llvm::append_range(mfma.list, doubles.list);
@@ -167,9 +235,11 @@ std::vector<Chip> describeChips() {
       {"sm_80", 80, 80, 163 * kib, ampere, /*multiprocessors=*/108},
       {"sm_86", 86, 80, 99 * kib, ampere, /*multiprocessors=*/84},
       {"sm_89", 89, 84, 99 * kib, ada, /*multiprocessors=*/128},
-      withCopyEngine(sinceHopper({"sm_90a", 90, 84, 227 * kib, hopper, /*multiprocessors=*/132})),
-      sinceHopper({"sm_100", 100, 86, 227 * kib, ada, /*multiprocessors=*/148}),
-      sinceHopper({"sm_120", 120, 87, 99 * kib, ada, /*multiprocessors=*/170}),
+      sinceHopper({"sm_90a", 90, 84, 227 * kib, hopper, /*multiprocessors=*/132}),
+      withTensorMemory("sm_100a", 100, /*multiprocessors=*/148, ada),
+      withTensorMemory("sm_103a", 103, /*multiprocessors=*/148, ada),
+      withScaledMmaSync("sm_120a", 120, /*multiprocessors=*/170, ada),
+      withScaledMmaSync("sm_121a", 121, /*multiprocessors=*/48, ada),
       cdna("gfx90a", 910, 64 * kib, /*multiprocessors=*/110),
       cdna("gfx942", 942, 64 * kib, /*multiprocessors=*/304),
       cdna("gfx950", 950, 160 * kib, /*multiprocessors=*/256),
@@ -197,7 +267,8 @@ llvm::ArrayRef<Chip> allChips() {
 
 const Chip *findChip(llvm::StringRef name) {
   for (const Chip &chip : allChips())
-    if (chip.name == name || (name.starts_with("sm_") && chip.name == name.str() + "a"))
+    if (chip.name == name || chip.architecture() == name ||
+        (name.starts_with("sm_") && chip.name == name.str() + "a"))
       return &chip;
   return nullptr;
 }

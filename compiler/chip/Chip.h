@@ -7,6 +7,7 @@
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringRef.h"
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -27,7 +28,21 @@ struct Fragment {
   llvm::SmallVector<ProductBits> registers, lanes;
 };
 
-enum class MatrixInput : uint8_t { F16, BF16, TF32, Int8, Float8, Float8Fnuz, F32, F64 };
+/// The last three are block-scaled. `Mx8` and `Mx4` have a power of two for every 32 elements along
+/// K, and `Nv4` has an 8-bit float for every 16. For the two of four bits, K counts bytes.
+enum class MatrixInput : uint8_t {
+  F16,
+  BF16,
+  TF32,
+  Int8,
+  Float8,
+  Float8Fnuz,
+  F32,
+  F64,
+  Mx8,
+  Mx4,
+  Nv4
+};
 
 struct MatrixInstruction {
   MatrixInput input;
@@ -40,6 +55,14 @@ struct MatrixInstruction {
   llvm::SmallVector<ProductBits> groupWarps;
   /// Whether an operand in shared memory may be adjacent along M or N, and not only along K.
   bool readsTransposed = false;
+  /// The accumulator, and A unless that is in shared memory, lie in tensor memory. The fragments
+  /// and the warps are then those in which threads fetch and store them.
+  bool usesTensorMemory = false;
+  /// The lanes that hold the scales of A and of B, unless those are in tensor memory too.
+  std::array<llvm::SmallVector<ProductBits>, 2> scaleLanes;
+  /// `Mx8` gives an element of four bits a whole byte: after each run of so many bytes of pairs, as
+  /// many are passed over.
+  int packedRun = 0;
 
   bool isGroup() const { return !groupWarps.empty(); }
 };
@@ -95,12 +118,20 @@ struct Chip {
   /// Of one multiprocessor, and what each block there takes beyond the shared memory it asks for.
   int registers = 65536, reservedSharedBytes = 1024;
 
+  /// Whether a block can cancel one that has not started, and so take its work.
+  bool stealsWork = false;
+  /// Of 32 bits in each of 128 lanes, on one multiprocessor.
+  int tensorColumns = 0;
+  /// What the vendor's tools call a chip whose own features Heddle uses, if not `name`.
+  llvm::StringRef specificName;
+
+  llvm::StringRef architecture() const { return specificName.empty() ? name : specificName; }
   /// The best one.
   const MatrixInstruction *findMatrixInstruction(MatrixInput input, bool group) const;
 };
 
 llvm::ArrayRef<Chip> allChips();
-/// Also accepts a name without its feature suffix.
+/// Takes a name with or without its feature suffix.
 const Chip *findChip(llvm::StringRef name);
 
 } // namespace heddle

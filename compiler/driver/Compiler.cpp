@@ -188,7 +188,7 @@ private:
 
   /// Turns the host functions into a bundle's, and leaves the kernels alone in the module.
   bool takePlans() {
-    result.code.target = tile::chipOf(*module).name;
+    result.code.target = tile::chipOf(*module).architecture();
     if (!result.kernels.empty())
       result.code.images.emplace_back();
     auto place = [&](Location location) { return reporter.place(location); };
@@ -286,6 +286,10 @@ std::vector<std::string> knownTargets() {
 std::optional<std::string> canonicalTarget(std::string_view name) {
   const Chip *chip = findChip(name);
   return chip ? std::optional(chip->name.str()) : std::nullopt;
+}
+
+std::string architectureOf(std::string_view target) {
+  return findChip(target)->architecture().str();
 }
 
 int64_t sharedMemoryLimit(std::string_view target) { return findChip(target)->sharedBytes; }

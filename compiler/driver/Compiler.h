@@ -82,6 +82,8 @@ CompileResult compile(std::string_view source, std::string_view fileName,
 
 /// The canonical name of a target ("sm_90" is "sm_90a"), if Heddle has it.
 std::optional<std::string> canonicalTarget(std::string_view name);
+/// What the vendor's tools and a bundle call a known target: "sm_100" is "sm_100a".
+std::string architectureOf(std::string_view target);
 std::vector<std::string> knownTargets();
 /// The most shared memory that one block may use on a known target.
 int64_t sharedMemoryLimit(std::string_view target);

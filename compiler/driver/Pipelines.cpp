@@ -41,10 +41,11 @@ static void addSchedules(OpPassManager &passes) {
   rings.addPass(createScheduleLoops());
   rings.addPass(createFitRings());
   rings.addPass(createRestageOperands());
+  rings.addPass(createOverlapProducts());
+  rings.addPass(createExpandSchedules());
+  rings.addPass(createHoldOperands());
+  rings.addPass(createUseTensorMemory());
   passes.addPass(createPersistBlocks());
-  OpPassManager &late = passes.nest<func::FuncOp>();
-  late.addPass(createOverlapProducts());
-  late.addPass(createExpandSchedules());
 }
 
 void addTilePasses(OpPassManager &passes, const CompileOptions &options, bool asWritten) {

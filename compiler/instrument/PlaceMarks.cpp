@@ -1,6 +1,5 @@
 #include "compiler/instrument/Passes.h"
-#include "compiler/tile/ir/Channel.h"
-#include "compiler/tile/ir/Kernel.h"
+#include "compiler/tile/ir/TensorMemory.h"
 
 namespace heddle::instrument {
 #define GEN_PASS_DEF_PLACEMARKS
@@ -35,8 +34,8 @@ std::string stepOf(Operation *op) {
   return TypeSwitch<Operation *, const char *>(op)
       .Case<tile::AsyncCopyOp, tile::BulkLoadOp>([](auto) { return "fill a stage"; })
       .Case<tile::AsyncWaitOp, tile::ReceiveOp>([](auto) { return "wait for a full stage"; })
-      .Case([](tile::ReserveOp) { return "wait for a free stage"; })
-      .Case([](tile::DotOp) { return "product"; })
+      .Case<tile::ReserveOp, tile::DrainOp>([](auto) { return "wait for a free stage"; })
+      .Case<tile::DotOp, tile::TensorDotOp>([](auto) { return "product"; })
       .Case([](tile::DotWaitOp) { return "wait for a product"; })
       .Case<tile::BarrierOp, tile::ClusterBarrierOp, tile::TakeTurnOp>(
           [](auto) { return "barrier"; })

@@ -19,6 +19,8 @@
 //
 //   - Padding. Entry i of that list is the gap, in elements, after every 2^i offsets.
 //   - More bits than its tile. The tile is then a slice, and those bits number the other slices.
+//
+// A layout with both lanes and offsets is one of tensor memory: see TensorMemory.h.
 #pragma once
 
 #include "compiler/layout/Shape.h"

@@ -10,6 +10,8 @@ class WriteMapOp;
 
 namespace heddle::thread {
 
+class TensorMemoryEmitter;
+
 struct MemoryHints {
   tile::Caching caching = tile::Caching::Normal;
   tile::Eviction eviction = tile::Eviction::Normal;
@@ -19,6 +21,12 @@ struct MemoryHints {
 };
 
 enum class Shuffle : uint8_t { Index, Xor, Up, Down };
+
+/// The word that holds an operand's scales for one instruction, and the first of them in it.
+struct Scales {
+  Value word;
+  int byte;
+};
 
 /// A or B of one group instruction.
 struct GroupOperand {
@@ -87,12 +95,15 @@ public:
   virtual Value reduceInWarp(ThreadBuilder &b, Operation *combiner, Value value) const = 0;
 
   virtual Registers multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value> aWords,
-                             ArrayRef<Value> bWords, ArrayRef<Value> accumulator) const = 0;
+                             ArrayRef<Value> bWords, ArrayRef<Value> accumulator,
+                             ArrayRef<Scales> scales) const = 0;
 
   /// Each converts two values, or yields nothing if the chip has no instruction for it.
   virtual Registers widenToHalf(ThreadBuilder &b, ArrayRef<Value> pair, Type float8) const = 0;
   virtual Registers narrowFromFloat(ThreadBuilder &b, ArrayRef<Value> pair, Type to,
                                     bool towardZero) const = 0;
+
+  virtual const TensorMemoryEmitter *tensorMemory() const { return nullptr; }
 
   // What only some chips have. The passes ask the chip first, but a user's own ops may not have. So
   // each of these throws `Missing` unless it is overridden.
@@ -130,6 +141,10 @@ public:
   /// By a whole warp, the first of its role. `array` is the op's, at this level.
   virtual void writeMap(ThreadBuilder &b, tile::WriteMapOp op, Value slot, Value draft,
                         ValueRange array) const;
+
+  /// As `tile.cancel` and `tile.cancelled`.
+  virtual void startCancel(ThreadBuilder &b, Address answer, Address signal) const;
+  virtual Registers readCancelled(ThreadBuilder &b, Address answer) const;
 
   /// True in one lane of the warp.
   virtual Value electLane(ThreadBuilder &b) const;

@@ -1,6 +1,7 @@
 // The copy engine, the signals that go with it, and warps with roles.
 #include "compiler/thread/SharedTile.h"
-#include "compiler/tile/ir/Channel.h"
+#include "compiler/thread/TensorMemoryEmitter.h"
+#include "compiler/tile/analysis/Aliasing.h"
 
 namespace heddle::thread {
 
@@ -35,9 +36,10 @@ void lowerOpen(Lowering &l, OpenChannelOp op) {
       copiers = op.getTakesCopies() && producer ? warpsOf(producer) * l.chip.warpSize : 0;
   l.asLeader([&] {
     for (int stage = 0; stage < op.getChannel().getType().getStages(); ++stage) {
-      l.emitter.initSignal(b, signalOf(l, op.getChannel(), b.i32(stage), Full), blocks + copiers);
+      l.emitter.initSignal(b, signalOf(l, op.getChannel(), b.i32(stage), Full),
+                           blocks * int(op.getCommits()) + copiers);
       l.emitter.initSignal(b, signalOf(l, op.getChannel(), b.i32(stage), Free),
-                           blocks * numWarpsOf(op));
+                           blocks * (op.getReleases() ? int(op.getReleases()) : numWarpsOf(op)));
     }
     // One fence shows every channel to the engine.
     auto later = llvm::make_range(std::next(op->getIterator()), op->getBlock()->end());
@@ -67,19 +69,77 @@ bool takesCopies(Value channel) {
   });
 }
 
+/// Whether a stage is in tensor memory, and some of the threads' accesses to it are of this kind.
+template <typename... Ops>
+bool isReachedBy(Value index) {
+  return llvm::any_of(usersOfBuffer(index), llvm::IsaPred<Ops...>);
+}
+
+/// The party waits for a phase. A loader is one thread unless all of its threads copy.
+void await(Lowering &l, Party party, Value channel, Address signal, Value parity, Value index,
+           bool fences = false) {
+  auto wait = [&] {
+    l.emitter.waitForSignal(l.b, signal, parity);
+    if (fences)
+      l.emitter.fenceAsync(l.b);
+    if (party == Party::Issuer || isReachedBy<TensorLoadOp, TensorStoreOp>(index))
+      l.tensorMemory().fenceAfterSync(l.b);
+  };
+  if (party == Party::Consumers || (party == Party::Loader && takesCopies(channel)))
+    wait();
+  else
+    l.asLeader(wait);
+}
+
+/// Has all that a warp's threads have done to a stage end before one of them arrives.
+void finishAccesses(Lowering &l, Value index, bool fences, bool synchronizes) {
+  if (isReachedBy<TensorLoadOp>(index))
+    l.tensorMemory().waitForLoads(l.b);
+  if (isReachedBy<TensorStoreOp>(index))
+    l.tensorMemory().waitForStores(l.b);
+  if (isReachedBy<TensorLoadOp, TensorStoreOp>(index))
+    l.tensorMemory().fenceBeforeSync(l.b);
+  // The arrival does not wait for loads in flight, and TMA and MMAs go through another proxy.
+  if (fences)
+    l.emitter.fenceAsync(l.b);
+  if (synchronizes)
+    l.emitter.synchronizeWarp(l.b);
+}
+
 void lowerReserve(Lowering &l, ReserveOp op) {
   auto [index, parity] = takeStage(l, op.getChannel(), FillIndex);
-  auto wait = [&] {
-    l.emitter.waitForSignal(l.b, signalOf(l, op.getChannel(), index, Free), parity);
-  };
-  takesCopies(op.getChannel()) ? wait() : l.asLeader(wait);
+  await(l, op.getParty(), op.getChannel(), signalOf(l, op.getChannel(), index, Free), parity, op);
   l.define(op, {index});
+}
+
+/// It waits as a later reservation will: that of the last stage which must be free.
+void lowerDrain(Lowering &l, DrainOp op) {
+  ThreadBuilder &b = l.b;
+  Value channel = op.getChannel();
+  int stages = op.getChannel().getType().getStages(), ahead = stages - 1 - int(op.getPending());
+  Value next =
+      stages > 1 ? LLVM::LoadOp::create(b, b.getI32Type(), l[channel][FillIndex]) : b.i32(0);
+  Value index = next, parity = LLVM::LoadOp::create(b, b.getI32Type(), l[channel][FillParity]);
+  if (ahead) {
+    Value wraps = b.compare(CmpIPredicate::uge, next, stages - ahead);
+    index = b.select(wraps, b.add(next, ahead - stages), b.add(next, ahead));
+    parity = arith::XOrIOp::create(b, parity, b.resize(wraps, b.getI32Type()));
+  }
+  await(l, op.getParty(), channel, signalOf(l, channel, index, Free), parity, op);
+  l.define(op, {next});
 }
 
 /// Bytes may land before they are announced, since the phase cannot end before this arrival.
 void lowerCommit(Lowering &l, CommitOp op) {
   ThreadBuilder &b = l.b;
   Address full = signalOf(l, op.getChannel(), l.scalar(op.getIndex()), Full);
+  if (op.getParty() == Party::Issuer)
+    return l.asLeader([&] { l.tensorMemory().signalAfterProducts(b, full, /*block=*/nullptr); });
+  if (op.getParty() == Party::Consumers) {
+    finishAccesses(l, op.getIndex(), op.getFences(), /*synchronizes=*/true);
+    Value lane = b.mask(b.threadId(), l.chip.warpSize - 1);
+    return l.emitter.signal(b, full, b.compare(CmpIPredicate::eq, lane, 0), /*block=*/nullptr);
+  }
   // An arrival that follows copies vouches for nothing else. A stage with no buffer is there to
   // order the thread's own loads.
   if (takesCopies(op.getChannel()) &&
@@ -90,7 +150,9 @@ void lowerCommit(Lowering &l, CommitOp op) {
   l.asLeader([&] {
     Value bytes = b.i32(0);
     for (Operation *user : op.getIndex().getUsers())
-      if (auto load = dyn_cast<BulkLoadOp>(user)) {
+      if (auto cancel = dyn_cast<CancelOp>(user)) {
+        bytes = b.add(bytes, cancel.getAnswer().getType().getStageBytes());
+      } else if (auto load = dyn_cast<BulkLoadOp>(user)) {
         auto window = load.getWindow().getDefiningOp<WindowOp>();
         Value own = b.i32(load.getBuffer().getType().getStageBytes());
         bytes = b.add(bytes, window && window.getFits()
@@ -106,9 +168,8 @@ void lowerCommit(Lowering &l, CommitOp op) {
 
 void lowerReceive(Lowering &l, ReceiveOp op) {
   auto [index, parity] = takeStage(l, op.getChannel(), ReadIndex);
-  l.emitter.waitForSignal(l.b, signalOf(l, op.getChannel(), index, Full), parity);
-  if (op.getFences())
-    l.emitter.fenceAsync(l.b);
+  await(l, op.getParty(), op.getChannel(), signalOf(l, op.getChannel(), index, Full), parity, op,
+        op.getFences());
   l.define(op, {index});
 }
 
@@ -121,6 +182,13 @@ Value rankInCluster(ThreadBuilder &b) {
 void lowerRelease(Lowering &l, ReleaseOp op) {
   ThreadBuilder &b = l.b;
   Value index = l.scalar(op.getIndex()), lane = b.mask(b.threadId(), l.chip.warpSize - 1);
+  Address free = signalOf(l, op.getChannel(), index, Free);
+  if (op.getParty() == Party::Issuer)
+    return l.asLeader([&] {
+      l.tensorMemory().signalAfterProducts(b, free, /*block=*/nullptr);
+      if (op.getPartner())
+        l.tensorMemory().signalAfterProducts(b, free, l.scalar(op.getPartner()));
+    });
   Value signals = b.compare(CmpIPredicate::ult, lane, op.getPartner() ? 2 : 1);
   if (!op.getIndex().getDefiningOp<ReceiveOp>())
     signals = b.both(signals, b.compare(CmpIPredicate::sge, index, 0));
@@ -128,12 +196,9 @@ void lowerRelease(Lowering &l, ReleaseOp op) {
   if (op.getPartner())
     block = b.select(b.compare(CmpIPredicate::eq, lane, 0), rankInCluster(b),
                      l.scalar(op.getPartner()));
-  // The arrival does not wait for loads in flight, and TMA writes through another proxy.
-  if (op.getFences())
-    l.emitter.fenceAsync(b);
-  if (op.getAfterLoads())
-    l.emitter.synchronizeWarp(b);
-  l.emitter.signal(b, signalOf(l, op.getChannel(), index, Free), signals, block);
+  bool isAlone = l.role == Lowering::Alone;
+  finishAccesses(l, op.getIndex(), op.getFences(), op.getAfterLoads() && !isAlone);
+  l.emitter.signal(b, free, isAlone ? Value() : signals, block);
 }
 
 /// The copies that move a buffer. Each box's first element is a multiple of the box.
@@ -241,6 +306,12 @@ void lowerBulkLoad(Lowering &l, BulkLoadOp op) {
   });
 }
 
+void runAlone(Lowering &l, Block &body) {
+  l.role = Lowering::Alone;
+  l.lowerOps(body);
+  l.role = Lowering::Team;
+}
+
 /// Leaves the builder on the consumers' side of the branch.
 void lowerProducer(Lowering &l, ProducerOp op) {
   ThreadBuilder &b = l.b;
@@ -250,10 +321,32 @@ void lowerProducer(Lowering &l, ProducerOp op) {
       scf::IfOp::create(b, b.compare(CmpIPredicate::uge, l.warpUniformThreadId(), consumers),
                         /*withElseRegion=*/true);
   b.setInsertionPoint(branch.thenYield());
-  if (shares.producer != shares.launched)
-    l.emitter.setRegisters(b, shares.producer, /*grows=*/false);
-  bool isAlone = !op.walk([](AsyncCopyOp) { return WalkResult::interrupt(); }).wasInterrupted();
   l.role = Lowering::Team;
+  Value first = l.warpUniformThreadId();
+  int issuersBegin = consumers + l.chip.warpSize;
+  auto shrink = [&](int registers) {
+    if (registers != shares.launched)
+      l.emitter.setRegisters(b, registers, /*grows=*/false);
+  };
+  auto issuers = llvm::to_vector(op->getParentOfType<func::FuncOp>().getOps<IssuerOp>());
+  auto issue = [&] {
+    for (IssuerOp issuer : issuers) {
+      b.when(b.compare(CmpIPredicate::eq, first, issuersBegin),
+             [&] { b.when(l.emitter.electLane(b), [&] { runAlone(l, *issuer.getBody()); }); });
+      issuersBegin += l.chip.warpSize;
+    }
+  };
+  if (hasIssuerGroup(op)) {
+    issuersBegin = consumers + groupWarps * l.chip.warpSize;
+    auto groups = scf::IfOp::create(b, b.compare(CmpIPredicate::uge, first, issuersBegin),
+                                    /*withElseRegion=*/true);
+    b.setInsertionPoint(groups.thenYield());
+    shrink(issuerRegisters);
+    issue();
+    b.setInsertionPoint(groups.elseYield());
+  }
+  shrink(shares.producer);
+  bool isAlone = !copiesTiles(op);
   l.asTeam(b.add(b.threadId(), -consumers), warpsOf(op), /*barrier=*/0, [&] {
     l.asLeader([&] {
       SetVector<Value> maps;
@@ -261,18 +354,17 @@ void lowerProducer(Lowering &l, ProducerOp op) {
       for (Value map : maps)
         if (isa<BlockArgument>(map) && isa<func::FuncOp>(map.getParentBlock()->getParentOp()))
           l.emitter.prefetchMap(b, l.scalar(map));
-      if (!isAlone)
-        return;
-      l.role = Lowering::LoneProducer;
-      l.lowerOps(*op.getBody());
+      if (isAlone)
+        runAlone(l, *op.getBody());
     });
     if (!isAlone)
       l.lowerOps(*op.getBody());
   });
+  if (isAlone)
+    issue();
   b.setInsertionPoint(branch.elseYield());
   if (shares.consumer != shares.launched)
     l.emitter.setRegisters(b, shares.consumer, /*grows=*/true);
-  l.role = Lowering::Team;
 }
 
 /// Each group waits at a barrier of its own, at which the other only arrives.
@@ -294,10 +386,24 @@ bool lowerChannelOp(Lowering &l, Operation *op) {
       .Case([](WindowOp) { /* Each copy reads the window's operands for itself. */ })
       .Case([&](OpenChannelOp open) { lowerOpen(l, open); })
       .Case([&](ReserveOp reserve) { lowerReserve(l, reserve); })
+      .Case([&](DrainOp drain) { lowerDrain(l, drain); })
+      .Case([](IssuerOp) { /* The producer's warps branch to it. */ })
       .Case([&](CommitOp commit) { lowerCommit(l, commit); })
       .Case([&](ReceiveOp receive) { lowerReceive(l, receive); })
       .Case([&](ReleaseOp release) { lowerRelease(l, release); })
       .Case([&](BulkLoadOp load) { lowerBulkLoad(l, load); })
+      .Case([&](CancelOp cancel) {
+        l.asLeader([&] {
+          l.emitter.startCancel(
+              b, {l.scalar(cancel.getAnswer())},
+              signalOf(l, cancel.getChannel(), l.scalar(cancel.getIndex()), Full));
+        });
+      })
+      .Case([&](CancelledOp read) {
+        Registers answer = l.emitter.readCancelled(b, {l.scalar(read.getAnswer())});
+        for (auto [result, value] : llvm::zip(read.getResults(), answer))
+          l.define(result, {value});
+      })
       .Case([&](BulkStoreOp store) {
         transfer(l, store.getBuffer(), store.getWindow(), /*loads=*/false, [&] {
           l.emitter.startBulkStores(

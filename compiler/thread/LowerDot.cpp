@@ -96,6 +96,17 @@ private:
   GroupOperand panels;
 };
 
+/// The word with the scales at a point. A thread keeps each four of its scales in one.
+Scales scalesAt(Lowering &l, DotOp op, const Product &product, Product::Operand operand,
+                ProductBits point) {
+  Value tile = op->getOperand(operand);
+  ArrayRef<Bits> inWord = layoutOf(tile).bases(Layout::Register).take_front(2);
+  Bits element = product.elementOf(operand, point), first = element & ~unite(inWord);
+  Value word = l.b.pack(llvm::map_to_vector(
+      span(inWord), [&](Bits step) { return l.element(tile, first | step); }))[0];
+  return {l.b.resize(word, l.b.getI32Type()), int(compress(element, unite(inWord)))};
+}
+
 class Multiplier {
 public:
   Multiplier(Lowering &lowering, DotOp op)
@@ -204,8 +215,11 @@ private:
       }
       for (; done < end; ++done) {
         auto &[x, y] = factors[done];
+        SmallVector<Scales, 2> scales;
+        for (Product::Operand operand : product.scales())
+          scales.push_back(scalesAt(l, op, product, operand, points[done]));
         setSums(points[done], fragment,
-                l.emitter.multiply(l.b, op, x, y, sumsAt(points[done], fragment)));
+                l.emitter.multiply(l.b, op, x, y, sumsAt(points[done], fragment), scales));
       }
     }
   }
@@ -237,6 +251,16 @@ bool startsWithNext(Operation *op) {
 } // namespace
 
 void lowerDot(Lowering &l, DotOp op) {
+  Product product(op);
+  auto isInPlace = [&](Product::Operand operand) {
+    return isa<RankedTensorType>(op->getOperand(operand).getType()) &&
+           layoutOf(op->getOperand(operand)) == product.operandLayout(operand, layoutOf(op));
+  };
+  if (product.usesTensorMemory() || (!op.getScales().empty() && !product.instruction()) ||
+      !llvm::all_of(product.scales(), isInPlace)) {
+    l.refuse(op) << "has an operand that is not where its engine reads it";
+    return;
+  }
   if (startsWithNext(op))
     return;
   std::list<Multiplier> multipliers;
@@ -246,7 +270,7 @@ void lowerDot(Lowering &l, DotOp op) {
     multipliers.emplace_front(l, cast<DotOp>(earlier));
   if (l.hasFailed())
     return;
-  if (!Product(op).isGroup())
+  if (!product.isGroup())
     return multipliers.front().multiplyAtOnce();
   auto groups =
       llvm::map_to_vector<2>(multipliers, [](Multiplier &m) { return m.describeGroup(); });

@@ -109,13 +109,19 @@ void Lowering::asTeam(Value threadId, int warps, int barrier, function_ref<void(
 }
 
 void Lowering::asLeader(function_ref<void()> body) {
-  if (role == LoneProducer)
+  if (role == Alone)
     return body();
   if (!chip.copyEngine)
     return b.when(b.compare(arith::CmpIPredicate::eq, b.threadId(), 0), body);
   // The assembler wraps each TMA copy in a loop, unless an election shows that one lane runs it.
   b.when(b.compare(arith::CmpIPredicate::eq, warpUniformThreadId(), 0),
          [&] { b.when(emitter.electLane(b), body); });
+}
+
+const TensorMemoryEmitter &Lowering::tensorMemory() const {
+  if (!emitter.tensorMemory())
+    throw Missing{"tensor memory"};
+  return *emitter.tensorMemory();
 }
 
 void Lowering::lowerOps(Block &block) {
@@ -170,8 +176,9 @@ void Lowering::lower(Operation *op) {
       .Case([&](DotWaitOp wait) { lowerDotWait(*this, wait); })
       .Default([&](Operation *) {
         if (!lowerValueOp(*this, op) && !lowerGlobalAccess(*this, op) && !lowerCopyOp(*this, op) &&
-            !lowerSharedAccess(*this, op) && !lowerChannelOp(*this, op) &&
-            !lowerExplicitOp(*this, op) && !lowerElementwise(*this, op))
+            !lowerTensorMemoryOp(*this, op) && !lowerSharedAccess(*this, op) &&
+            !lowerChannelOp(*this, op) && !lowerExplicitOp(*this, op) &&
+            !lowerElementwise(*this, op))
           refuse(op) << "is not supported in a tile kernel";
       });
 }
@@ -210,7 +217,8 @@ static LogicalResult lowerKernel(func::FuncOp source, gpu::GPUModuleOp module,
       b, source.getName(), b.getFunctionType(flattenTypes(source.getArgumentTypes()), {}));
   target->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
   ProducerOp producer = producerOf(source);
-  int warps = numWarpsOf(source) + (producer ? warpsOf(producer) : 0);
+  int warps = numWarpsOf(source) +
+              (producer ? warpsOf(producer) + groupWarps * hasIssuerGroup(producer) : 0);
   if (auto extra = source->getAttrOfType<IntegerAttr>(extraWarpsAttr))
     warps += int(extra.getInt());
   if (Attribute registers = source->getAttr(registersAttr))

@@ -33,6 +33,9 @@ public:
   /// Builds code for the thread that acts for the others, which all must come here.
   void asLeader(function_ref<void()> body);
 
+  /// Throws `Missing` if the chip has none.
+  const TensorMemoryEmitter &tensorMemory() const;
+
   /// Reports an error. Lowering stops after the current op, which need not define its results.
   InFlightDiagnostic refuse(Operation *op);
   bool hasFailed() const { return refused; }
@@ -43,7 +46,7 @@ public:
   const tile::AlignmentAnalysis alignment;
   const func::FuncOp source;
   /// Who runs the code that is being built.
-  enum : uint8_t { Everyone, LoneProducer, Team } role = Everyone;
+  enum : uint8_t { Everyone, Alone, Team } role = Everyone;
 
 private:
   void lower(Operation *op);
@@ -71,6 +74,7 @@ bool lowerGlobalAccess(Lowering &lowering, Operation *op);
 bool lowerCopyOp(Lowering &lowering, Operation *op);
 bool lowerSharedAccess(Lowering &lowering, Operation *op);
 bool lowerChannelOp(Lowering &lowering, Operation *op);
+bool lowerTensorMemoryOp(Lowering &lowering, Operation *op);
 bool lowerExplicitOp(Lowering &lowering, Operation *op);
 /// Returns false for a select that is not worth a branch.
 bool lowerMasking(Lowering &lowering, arith::SelectOp op);

@@ -3,8 +3,9 @@
 namespace heddle::thread {
 
 Type registerType(Type type) {
-  if (isa<tile::BufferType>(type))
-    return LLVM::LLVMPointerType::get(type.getContext(), 3);
+  if (auto buffer = dyn_cast<tile::BufferType>(type))
+    return buffer.isInTensorMemory() ? Type(IntegerType::get(type.getContext(), 32))
+                                     : LLVM::LLVMPointerType::get(type.getContext(), 3);
   type = getElementTypeOrSelf(type);
   return type.isFloat(8) ? IntegerType::get(type.getContext(), 8) : type;
 }

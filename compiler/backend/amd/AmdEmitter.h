@@ -37,7 +37,8 @@ public:
   void setPriority(ThreadBuilder &b, std::optional<int> level) const override;
   void orderProducts(ThreadBuilder &b) const override;
   Registers multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value> aWords,
-                     ArrayRef<Value> bWords, ArrayRef<Value> accumulator) const override;
+                     ArrayRef<Value> bWords, ArrayRef<Value> accumulator,
+                     ArrayRef<thread::Scales> scales) const override;
   Registers widenToHalf(ThreadBuilder &b, ArrayRef<Value> pair, Type float8) const override;
   Registers narrowFromFloat(ThreadBuilder &b, ArrayRef<Value> pair, Type to,
                             bool towardZero) const override;

@@ -21,6 +21,26 @@ Value join(ThreadBuilder &b, ArrayRef<Value> words, Type element) {
   return b.bitcast(b.toVector(words), count > 1 ? VectorType::get(count, element) : element);
 }
 
+/// The operands are in the hardware's order, and the scales in the product's. Scales of zero ask
+/// for the form that has none.
+Registers multiplyScaled(ThreadBuilder &b, std::array<Type, 2> types,
+                         std::array<ArrayRef<Value>, 2> words, ArrayRef<Value> accumulator,
+                         ArrayRef<thread::Scales> scales) {
+  constexpr int float4Format = 4, float4Words = 4;
+  Registers operands;
+  for (auto [type, own] : llvm::zip(types, words))
+    operands.push_back(b.toVector(type.isInteger() ? own.take_front(float4Words) : own));
+  Value sums = operands.emplace_back(b.toVector(accumulator));
+  for (Type type : types)
+    operands.push_back(b.i32(type.isInteger() ? float4Format : isa<Float8E5M2Type>(type)));
+  for (auto [word, byte] : llvm::reverse(scales))
+    operands.append({b.i32(byte), word});
+  operands.append(scales.empty() ? 4 : 0, b.i32(0));
+  StringRef shape = accumulator.size() == 4 ? "16x16x128" : "32x32x64";
+  return b.fromVector(
+      intrinsic(b, "mfma.scale.f32." + shape + ".f8f6f4", sums.getType(), operands));
+}
+
 } // namespace
 
 Value AmdEmitter::exchange(ThreadBuilder &b, Value word, int64_t distance) const {
@@ -94,9 +114,12 @@ StringRef AmdEmitter::float8Name(Type type) const {
 
 // The hardware's first factor is B: see the chip's description.
 Registers AmdEmitter::multiply(ThreadBuilder &b, DotOp op, ArrayRef<Value> aWords,
-                               ArrayRef<Value> bWords, ArrayRef<Value> accumulator) const {
+                               ArrayRef<Value> bWords, ArrayRef<Value> accumulator,
+                               ArrayRef<thread::Scales> scales) const {
   Type first = tileOf(op.getB()).getElementType(), second = tileOf(op.getA()).getElementType();
   int laneBytes = int(aWords.size()) * elementBytes(aWords[0]);
+  if (!scales.empty() || (laneBytes == 32 && first.isFloat(8)))
+    return multiplyScaled(b, {first, second}, {bWords, aWords}, accumulator, scales);
   std::string kind =
       first.isInteger()
           ? "i8"
@@ -123,12 +146,6 @@ Registers AmdEmitter::multiply(ThreadBuilder &b, DotOp op, ArrayRef<Value> aWord
   std::string shape = llvm::formatv("{0}.{1}x{1}x{2}", sum, side,
                                     laneBytes / elementBytes(first) * chip.warpSize / side);
   Value zero = b.i32(0);
-  if (laneBytes == 32) {
-    // Scales of zero ask for the form that has none.
-    auto format = [&](Type type) { return b.i32(isa<Float8E5M2Type>(type)); };
-    return call("mfma.scale." + shape + ".f8f6f4",
-                {x, y, sums, format(first), format(second), zero, zero, zero, zero});
-  }
   // What came after gfx90a has a dot in its name.
   bool isNewer = laneBytes == 16 || (laneBytes == 8 && (elementBytes(first) == 1 || first.isF32()));
   if (first.isF32() && isNewer)

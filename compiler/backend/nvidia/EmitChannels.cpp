@@ -58,7 +58,9 @@ void PtxEmitter::startBulkLoad(ThreadBuilder &b, const BoxCopy &box, Address sig
                                bool multicast) const {
   Value policy = cachePolicy(b, box.eviction);
   InlinePtx ptx(b);
-  std::string text = bulkCopy(box) + ".shared::cluster.global.mbarrier::complete_tx::bytes" +
+  // A chip without multicast would reach a cluster's memory by a call.
+  std::string text = bulkCopy(box) + ".shared::" + (chip.clusterBlocks > 1 ? "cluster" : "cta") +
+                     ".global.mbarrier::complete_tx::bytes" +
                      (multicast ? ".multicast::cluster" : "") + (policy ? ".L2::cache_hint " : " ");
   text += ptx.address(box.shared) + ", ";
   text += tensorOperand(ptx, box) + ", ";
@@ -88,6 +90,27 @@ void PtxEmitter::startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes,
 void PtxEmitter::waitForBulkStores(ThreadBuilder &b, bool written, int pending) const {
   InlinePtx(b).emit(
       llvm::formatv("cp.async.bulk.wait_group{0} {1};", written ? "" : ".read", pending));
+}
+
+void PtxEmitter::startCancel(ThreadBuilder &b, Address answer, Address signal) const {
+  if (!chip.stealsWork)
+    return Emitter::startCancel(b, answer, signal);
+  InlinePtx ptx(b);
+  std::string text =
+      "clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.b128 " +
+      ptx.address(answer);
+  ptx.emit(text + ", " + ptx.address(signal) + ";");
+}
+
+Registers PtxEmitter::readCancelled(ThreadBuilder &b, Address answer) const {
+  if (!chip.stealsWork)
+    return Emitter::readCancelled(b, answer);
+  InlinePtx ptx(b);
+  ptx.results({b.integer(b.getI1Type(), 0), b.i32(0), b.i32(0), b.i32(0)}, /*keep=*/false);
+  return ptx.emit("{\n\t.reg .b128 answer;\n\tld.shared.b128 answer, " + ptx.address(answer) +
+                  ";\n\tclusterlaunchcontrol.query_cancel.is_canceled.pred.b128 $0, answer;\n\t@$0 "
+                  "clusterlaunchcontrol.query_cancel.get_first_ctaid.v4.b32.b128 {$1, $2, $3, _}, "
+                  "answer;\n\t}");
 }
 
 Value PtxEmitter::electLane(ThreadBuilder &b) const {

@@ -2,6 +2,7 @@
 #include "compiler/backend/nvidia/InlinePtx.h"
 #include "compiler/backend/nvidia/Ptx.h"
 #include "compiler/backend/nvidia/PtxEmitter.h"
+#include "compiler/tile/analysis/Product.h"
 #include "compiler/tile/ir/Kernel.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -41,16 +42,23 @@ std::string depthOf(tile::DotOp op) {
   return "k" + std::to_string(32 / tile::elementBytes(op.getA()));
 }
 
-/// A `wgmma` matrix descriptor. Its addresses and distances count units of 16 bytes.
-Value describe(ThreadBuilder &b, const GroupOperand &operand) {
-  uint64_t leading = operand.transposed ? operand.bytesBetweenPanels / 16 : 1;
-  uint64_t betweenEightRows = 8 * operand.panelBytes / 16;
-  uint64_t swizzle = operand.panelBytes == 128 ? 1 : (operand.panelBytes == 64 ? 2 : 3);
-  uint64_t fixed = leading << 16 | betweenEightRows << 32 | swizzle << 62;
-  Value start =
-      arith::ShRUIOp::create(b, b.bitcast(operand.start.pointer, b.getI32Type()), b.i32(4));
-  return b.add(b.resize(b.mask(start, 0x3FFF), b.getI64Type()),
-               int64_t(fixed + operand.start.offset / 16));
+/// What follows the shape of a block-scaled `mma.sync`.
+std::string spellScaled(tile::DotOp op, MatrixInput input) {
+  auto typeOf = [](Value operand) {
+    return tile::tileOf(operand).getElementType().isInteger() ? ".e2m1" : operandType(operand);
+  };
+  std::string types = ".f32" + typeOf(op.getA()) + typeOf(op.getB()) + ".f32";
+  if (input == MatrixInput::Mx8)
+    return "k32.row.col.kind::mxf8f6f4.block_scale.scale_vec::1X" + types + ".ue8m0";
+  return "k64.row.col.kind::mxf4nvf4.block_scale.scale_vec::" +
+         (input == MatrixInput::Mx4 ? "2X" + types + ".ue8m0" : "4X" + types + ".ue4m3");
+}
+
+/// From a word that holds two bytes of pairs, each twice, to one with four bits amid each byte.
+Value spreadPairs(ThreadBuilder &b, Value word) {
+  Value low = arith::ShLIOp::create(b, b.mask(word, 0x000F000F), b.i32(2));
+  Value high = b.mask(arith::ShRUIOp::create(b, word, b.i32(2)), 0x3C003C00);
+  return arith::OrIOp::create(b, low, high);
 }
 
 std::string spellGroup(ThreadBuilder &b, InlinePtx &ptx, GroupProduct &product,
@@ -63,8 +71,8 @@ std::string spellGroup(ThreadBuilder &b, InlinePtx &ptx, GroupProduct &product,
     for (auto [chain, sum] : llvm::zip(chains, sums)) {
       auto &[x, y] = chain.steps[step];
       SmallVector<std::string> operands{sum};
-      operands.push_back(x.words.empty() ? ptx.input(describe(b, x)) : ptx.inputs(x.words));
-      operands.push_back(ptx.input(describe(b, y)));
+      operands.push_back(x.words.empty() ? ptx.input(describeMatrix(b, x)) : ptx.inputs(x.words));
+      operands.push_back(ptx.input(describeMatrix(b, y)));
       if (!step && accumulates)
         operands.push_back(ptx.input(accumulates));
       else
@@ -80,6 +88,18 @@ std::string spellGroup(ThreadBuilder &b, InlinePtx &ptx, GroupProduct &product,
 }
 
 } // namespace
+
+// Its addresses and distances count units of 16 bytes. Panels of that width have no swizzle.
+Value describeMatrix(ThreadBuilder &b, const GroupOperand &operand, uint64_t bits) {
+  uint64_t leading = operand.transposed ? operand.bytesBetweenPanels / 16 : 1;
+  uint64_t betweenEightRows = 8 * operand.panelBytes / 16;
+  uint64_t swizzle = (8 - llvm::Log2_64(operand.panelBytes)) % 4;
+  bits |= leading << 16 | betweenEightRows << 32 | swizzle << 62;
+  Value start =
+      arith::ShRUIOp::create(b, b.bitcast(operand.start.pointer, b.getI32Type()), b.i32(4));
+  return b.add(b.resize(b.mask(start, 0x3FFF), b.getI64Type()),
+               int64_t(bits + operand.start.offset / 16));
+}
 
 Value PtxEmitter::shuffle(ThreadBuilder &b, thread::Shuffle kind, Value word, Value lane) const {
   using enum NVVM::ShflKind;
@@ -126,14 +146,26 @@ Value PtxEmitter::reduceInWarp(ThreadBuilder &b, Operation *combiner, Value valu
 }
 
 Registers PtxEmitter::multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value> aWords,
-                               ArrayRef<Value> bWords, ArrayRef<Value> accumulator) const {
+                               ArrayRef<Value> bWords, ArrayRef<Value> accumulator,
+                               ArrayRef<thread::Scales> scales) const {
+  std::optional<MatrixInput> input = scales.empty() ? std::nullopt : tile::matrixInputOf(op);
   InlinePtx ptx(b);
-  std::string text = "mma.sync.aligned.m16n8" + depthOf(op) + ".row.col" + sumType(op) +
-                     operandType(op.getA()) + operandType(op.getB()) + sumType(op) + " " +
-                     declareSums(b, ptx, accumulator, /*keep=*/false);
-  Registers sums = accumulator[0].getType().isF16() ? b.pack(accumulator) : Registers(accumulator);
-  for (ArrayRef<Value> operand : {aWords, bWords, ArrayRef(sums)})
-    text += ", " + ptx.inputs(operand);
+  std::string text = "mma.sync.aligned.m16n8" +
+                     (input ? spellScaled(op, *input)
+                            : depthOf(op) + ".row.col" + sumType(op) + operandType(op.getA()) +
+                                  operandType(op.getB()) + sumType(op)) +
+                     " " + declareSums(b, ptx, accumulator, /*keep=*/false);
+  for (auto [operand, given] : {std::pair(op.getA(), aWords), std::pair(op.getB(), bWords)}) {
+    Registers words(given);
+    if (input == MatrixInput::Mx8 && tile::tileOf(operand).getElementType().isInteger())
+      for (Value &word : words)
+        word = spreadPairs(b, word);
+    text += ", " + ptx.inputs(words);
+  }
+  text += ", " + ptx.inputs(accumulator[0].getType().isF16() ? b.pack(accumulator)
+                                                             : Registers(accumulator));
+  for (auto [word, byte] : scales)
+    text += ", " + ptx.input(word) + ", {" + std::to_string(byte) + ", 0}";
   return readSums(b, ptx.emit(text + ";"), accumulator[0]);
 }
 

@@ -17,7 +17,7 @@ namespace heddle::nvidia {
 namespace {
 
 std::unique_ptr<llvm::TargetMachine> createMachine(const Chip &chip) {
-  return backend::createMachine("nvptx64-nvidia-cuda", chip.name,
+  return backend::createMachine("nvptx64-nvidia-cuda", chip.architecture(),
                                 "+ptx" + std::to_string(chip.isaVersion));
 }
 

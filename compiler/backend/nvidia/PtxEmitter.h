@@ -10,6 +10,9 @@ using thread::MemoryHints;
 using thread::Registers;
 using thread::ThreadBuilder;
 
+/// The descriptor of a matrix in shared memory, with some further bits set.
+Value describeMatrix(ThreadBuilder &b, const thread::GroupOperand &operand, uint64_t bits = 0);
+
 class PtxEmitter final : public thread::Emitter {
 public:
   explicit PtxEmitter(const Chip &chip) : chip(chip) {}
@@ -42,6 +45,8 @@ public:
   void startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes,
                        tile::AtomicKind kind) const override;
   void waitForBulkStores(ThreadBuilder &b, bool written, int pending) const override;
+  void startCancel(ThreadBuilder &b, Address answer, Address signal) const override;
+  Registers readCancelled(ThreadBuilder &b, Address answer) const override;
   Value electLane(ThreadBuilder &b) const override;
   void setRegisters(ThreadBuilder &b, int count, bool grows) const override;
   void synchronizeWarp(ThreadBuilder &b) const override;
@@ -62,7 +67,8 @@ public:
                      bool transposed) const override;
   Value reduceInWarp(ThreadBuilder &b, Operation *combiner, Value value) const override;
   Registers multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value> aWords,
-                     ArrayRef<Value> bWords, ArrayRef<Value> accumulator) const override;
+                     ArrayRef<Value> bWords, ArrayRef<Value> accumulator,
+                     ArrayRef<thread::Scales> scales) const override;
   void startGroupProducts(ThreadBuilder &b,
                           MutableArrayRef<thread::GroupProduct> products) const override;
   Registers waitForProducts(ThreadBuilder &b, ArrayRef<Value> sums, ArrayRef<Value> factors,
@@ -70,6 +76,9 @@ public:
   Registers widenToHalf(ThreadBuilder &b, ArrayRef<Value> pair, Type float8) const override;
   Registers narrowFromFloat(ThreadBuilder &b, ArrayRef<Value> pair, Type to,
                             bool towardZero) const override;
+
+  // Tcgen05Emitter.cpp
+  const thread::TensorMemoryEmitter *tensorMemory() const override;
 
 private:
   /// For the second-level cache. Null for the normal one.

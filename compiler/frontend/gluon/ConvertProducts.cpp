@@ -100,7 +100,7 @@ StringRef findObstacle(tile::DotOp dot, const Layout &sums) {
 LogicalResult convertGroupDot(Converter &c, GroupDotOp op) {
   ImplicitLocOpBuilder &b = c.b;
   const Chip &chip = tile::chipOf(op);
-  if (!chip.findMatrixInstruction(MatrixInput::F16, /*group=*/true))
+  if (!chip.findMatrixInstruction(MatrixInput::F16, /*group=*/true) || chip.tensorColumns)
     return op.emitError("warpgroup_mma needs sm_90a, not ") << chip.name;
   Value sums = c.held(op.getC());
   if (op.getUseC())
@@ -130,7 +130,8 @@ LogicalResult convertGroupDot(Converter &c, GroupDotOp op) {
 }
 
 LogicalResult convertWait(Converter &c, GroupWaitOp op) {
-  if (!tile::chipOf(op).findMatrixInstruction(MatrixInput::F16, /*group=*/true))
+  const Chip &chip = tile::chipOf(op);
+  if (!chip.findMatrixInstruction(MatrixInput::F16, /*group=*/true) || chip.tensorColumns)
     return op.emitError("warpgroup_mma_wait needs sm_90a");
   SmallVector<Value> tiles, results;
   for (Value input : op.getInputs())

@@ -54,12 +54,13 @@ Value convertDot(const Site &site, DotOp op) {
     return tile::DotOp::create(b, sum.getType(), x, y, sum, isF32 && precision != Precision::IEEE,
                                fullPrecision, nullptr);
   };
-  // The limit says how many 8-bit terms may meet in a short sum. Zero forbids a warpgroup's, and is
-  // the default on chips that have none.
+  // The limit says how many 8-bit terms may meet in a short sum. Zero forbids those of `wgmma`, and
+  // is the default on chips without it.
   if (getElementTypeOrSelf(lhs).isFloat(8) && getElementTypeOrSelf(c).isF32()) {
     int64_t depth = op.getA().getType().getShape().back(), limit = op.getMaxNumImpreciseAcc();
-    fullPrecision = limit ? limit < depth
-                          : bool(tile::chipOf(op).findMatrixInstruction(MatrixInput::Float8, true));
+    const MatrixInstruction *group =
+        tile::chipOf(op).findMatrixInstruction(MatrixInput::Float8, /*group=*/true);
+    fullPrecision = limit ? limit < depth : group && !group->usesTensorMemory;
     if (limit == depth)
       return arith::AddFOp::create(
           b, c, dot(lhs, rhs, constantLike(b, c.getType(), b.getF32FloatAttr(0))));

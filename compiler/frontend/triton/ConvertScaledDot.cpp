@@ -1,5 +1,8 @@
-// A scaled product: each operand is widened to 16 bits and scaled, and then they are multiplied.
+// A scaled product. It keeps its scales if the chip has an instruction for it. Otherwise each
+// operand is widened to 16 bits and scaled, and then they are multiplied.
 #include "compiler/frontend/triton/Patterns.h"
+#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/ir/Kernel.h"
 #include "compiler/tile/transforms/Rearrange.h"
 
 namespace heddle::tt {
@@ -41,17 +44,19 @@ Value integersLike(ImplicitLocOpBuilder &b, Value like, int64_t value) {
 }
 
 /// A scale is a float, or an exponent alone, whose largest value means NaN.
-Value decodeScales(ImplicitLocOpBuilder &b, Value scales) {
-  Type reals = withElement(scales.getType(), b.getF32Type());
+Value decodeScales(ImplicitLocOpBuilder &b, Value scales, FloatType type) {
+  Type reals = withElement(scales.getType(), type);
   if (!getElementTypeOrSelf(scales).isInteger())
     return convertFloat(b, scales, reals);
-  Value codes = arith::ExtUIOp::create(b, withElement(reals, b.getI32Type()), scales);
+  unsigned fraction = type.getFPMantissaWidth() - 1;
+  Value codes =
+      arith::ExtUIOp::create(b, withElement(reals, b.getIntegerType(type.getWidth())), scales);
   Value isNan =
       arith::CmpIOp::create(b, arith::CmpIPredicate::eq, codes, integersLike(b, codes, 255));
-  Value bits = arith::ShLIOp::create(b, codes, integersLike(b, codes, 23));
-  // The least, 2^-127, is subnormal in f32.
-  bits = arith::MaxUIOp::create(b, bits, integersLike(b, codes, 1 << 22));
-  bits = arith::SelectOp::create(b, isNan, integersLike(b, codes, 0x7FC00000), bits);
+  Value bits = arith::ShLIOp::create(b, codes, integersLike(b, codes, fraction));
+  // The least, 2^-127, is subnormal.
+  bits = arith::MaxUIOp::create(b, bits, integersLike(b, codes, 1 << (fraction - 1)));
+  bits = arith::SelectOp::create(b, isNan, integersLike(b, codes, 0x1FF << (fraction - 1)), bits);
   return arith::BitcastOp::create(b, reals, bits);
 }
 
@@ -88,6 +93,43 @@ bool isStoredAsItsFormatSays(const Factor &factor) {
   default:
     return false;
   }
+}
+
+/// Null unless the chip multiplies such operands and scales as they are.
+Value keepScales(const Site &site, DotScaledOp op) {
+  constexpr int exponentGroup = 32, floatGroup = 16, leastBytes = 32, exponentOfOne = 127;
+  ImplicitLocOpBuilder &b = site.b;
+  std::array factors = factorsOf(op);
+  Value given = factors[0].scale ? factors[0].scale : factors[1].scale;
+  if (!given || op.getType().getRank() != 2 || !op.getType().getElementType().isF32() ||
+      !tile::isEnabled(op, tile::Feature::ScaledInstructions))
+    return {};
+  Type type = getElementTypeOrSelf(given);
+  SmallVector<Value> scales;
+  int64_t depth = factors[0].shape()[1];
+  bool areBothPacked =
+      op.getAElemType() == ScaledType::E2M1 && op.getBElemType() == ScaledType::E2M1;
+  for (const Factor &factor : factors) {
+    auto wanted = RankedTensorType::get(
+        {factor.shape()[1 - factor.depth], depth / (type.isInteger() ? exponentGroup : floatGroup)},
+        type);
+    if (tile::elementBytes(factor.data) > 1 || depth < leastBytes << areBothPacked ||
+        (factor.format == ScaledType::E2M1 && factor.packed != factor.depth) ||
+        !(type.isInteger() || (isa<Float8E4M3FNType>(type) && areBothPacked)) ||
+        (factor.scale && tile::tileOf(factor.scale) != wanted))
+      return {};
+    scales.push_back(factor.scale ? site[factor.scale]
+                                  : constantLike(b, wanted,
+                                                 type.isInteger()
+                                                     ? TypedAttr(b.getI8IntegerAttr(exponentOfOne))
+                                                     : b.getFloatAttr(type, 1)));
+  }
+  auto dot = tile::DotOp::create(b, site.resultType(), site[op.getA()], site[op.getB()],
+                                 site[op.getC()], scales, false, false, nullptr);
+  if (tile::chooseInstruction(dot))
+    return dot;
+  site.rewriter.eraseOp(dot);
+  return {};
 }
 
 } // namespace
@@ -137,13 +179,18 @@ LogicalResult check(DotScaledOp op) {
 
 Value convert(const Site &site, DotScaledOp op) {
   ImplicitLocOpBuilder &b = site.b;
+  if (Value kept = keepScales(site, op))
+    return kept;
   bool hasHalf = llvm::is_contained({op.getAElemType(), op.getBElemType()}, ScaledType::FP16);
   auto prepare = [&](const Factor &factor) {
     Value value = site[factor.data];
     if (factor.format == ScaledType::E2M1)
       value = unpackFloat4(b, value, factor.packed);
     if (factor.scale) {
-      Value scales = spreadScales(b, decodeScales(b, site[factor.scale]), factor);
+      // bf16 has the range of f32, and holds every scale of 8 bits. So its product rounds alike.
+      FloatType type = hasHalf || tile::elementBytes(factor.scale) > 1 ? FloatType(b.getF32Type())
+                                                                       : b.getBF16Type();
+      Value scales = spreadScales(b, decodeScales(b, site[factor.scale], type), factor);
       value = arith::MulFOp::create(b, convertFloat(b, value, scales.getType()), scales);
     }
     Type narrow = hasHalf ? Type(b.getF16Type()) : b.getBF16Type();

@@ -1,6 +1,7 @@
 #include "compiler/tile/analysis/Allocation.h"
 
 #include "compiler/tile/analysis/BufferUses.h"
+#include "compiler/tile/ir/TensorMemory.h"
 
 namespace heddle::tile {
 
@@ -19,6 +20,8 @@ constexpr int64_t writtenAlignment = 128, signalBytes = 8;
 
 int64_t alignmentOf(AllocOp op) {
   int64_t stage = op.getType().getStageBytes();
+  if (isInTensorMemory(op))
+    return std::clamp<int64_t>(stage, 16, 128);
   if (!op->hasAttr(asWrittenAttr) || stage == signalBytes)
     return std::clamp<int64_t>(llvm::bit_floor(uint64_t(stage)), 16, maxAlignment);
   return std::clamp<int64_t>(llvm::PowerOf2Ceil(stage * op.getType().getStages()), writtenAlignment,
@@ -37,13 +40,14 @@ Operation *endOfWork(Operation *start, Background kind) {
 
 class Liveness {
 public:
-  Liveness(Operation *function, bool repeats) {
+  Liveness(Operation *function, bool repeats, bool inTensorMemory = false) {
     // In post-order, a loop's number is the end of all that it holds.
     function->walk([&](Operation *op) { position.try_emplace(op, position.size()); });
     function->walk([&](AllocOp alloc) {
       BufferType type = alloc.getType();
-      buffers[alloc] = {alloc, type.getStageBytes() * type.getStages(), 0, position[alloc],
-                        position[alloc]};
+      if (type.isInTensorMemory() == inTensorMemory && !alloc->getParentOfType<IssuerOp>())
+        buffers[alloc] = {alloc, type.getStageBytes() * type.getStages(), 0, position[alloc],
+                          position[alloc]};
     });
     DenseSet<Operation *> closed;
     function->walk(
@@ -84,6 +88,8 @@ private:
 
   /// Up to the end of the op in the allocation's block that holds `user`.
   void keep(AllocOp alloc, Operation *user) {
+    if (!buffers.contains(alloc))
+      return;
     Buffer &buffer = buffers[alloc];
     Operation *within = alloc->getBlock()->findAncestorOpInBlock(*user);
     buffer.last = std::max(buffer.last, position[within ? within : user]);
@@ -135,13 +141,31 @@ Allocation pack(SmallVector<Buffer> buffers, int64_t unsharedBudget) {
   return {std::move(buffers), total};
 }
 
+/// For the mbarriers that products get once they move to tensor memory.
+int64_t reservedBytes(Operation *function) {
+  constexpr int64_t eachProduct = 96, rest = 128;
+  int64_t products = 0;
+  if (chipOf(function).tensorColumns)
+    function->walk([&](DotOp dot) { products += usesTensorMemory(dot); });
+  return products ? products * eachProduct + rest : 0;
+}
+
 } // namespace
 
 Allocation allocateShared(Operation *function, bool repeats) {
   SmallVector<Buffer> buffers =
       llvm::to_vector(llvm::make_second_range(Liveness(function, repeats).buffers));
-  Allocation roomy = pack(buffers, unsharedBytes);
-  return roomy.totalBytes <= chipOf(function).sharedBytes ? roomy : pack(buffers, 0);
+  int64_t reserved = reservedBytes(function);
+  Allocation allocation = pack(buffers, unsharedBytes);
+  if (allocation.totalBytes + reserved > chipOf(function).sharedBytes)
+    allocation = pack(buffers, 0);
+  allocation.totalBytes += reserved;
+  return allocation;
+}
+
+Allocation allocateTensorMemory(Operation *function) {
+  Liveness liveness(function, /*repeats=*/false, /*inTensorMemory=*/true);
+  return pack(llvm::to_vector(llvm::make_second_range(liveness.buffers)), 0);
 }
 
 bool hasRoomForRings(Operation *function, ArrayRef<Operation *> loads) {
@@ -157,7 +181,7 @@ bool hasRoomForRings(Operation *function, ArrayRef<Operation *> loads) {
       llvm::to_vector(llvm::make_second_range(Liveness(function, /*repeats=*/false).buffers));
   for (Buffer &buffer : buffers)
     buffer.bytes = buffer.op.getType().getStageBytes();
-  return pack(buffers, 0).totalBytes + added <= limit;
+  return pack(buffers, 0).totalBytes + added + reservedBytes(function) <= limit;
 }
 
 int64_t blocksThatFit(const Chip &chip, int64_t sharedBytes) {

@@ -1,4 +1,4 @@
-// Places a function's buffers in shared memory. Those never live together may overlap.
+// Places a function's buffers in shared or in tensor memory. Those never live together may overlap.
 #pragma once
 
 #include "compiler/tile/ir/Tile.h"
@@ -21,6 +21,9 @@ struct Allocation {
 
 /// With `repeats`, as if all that follows the kernel's producer stood in a loop.
 Allocation allocateShared(Operation *function, bool repeats = false);
+
+/// Its bytes are those of one lane.
+Allocation allocateTensorMemory(Operation *function);
 
 /// Whether rings of a single stage for these loads would fit. Each takes over its tile's buffer, if
 /// it has one.

@@ -1,6 +1,7 @@
 #include "compiler/tile/analysis/BufferUses.h"
 
 #include "compiler/tile/analysis/Ties.h"
+#include "compiler/tile/ir/TensorMemory.h"
 
 namespace heddle::tile {
 
@@ -39,6 +40,9 @@ SmallVector<BufferUse, 2> bufferUsesOf(Operation *op) {
   SmallVector<BufferUse, 2> uses;
   if (isa<ViewOp, StageOp, PartOp, KeepOp, RoleOp, WorkersOp, DismissOp, arith::SelectOp>(op) ||
       isa<scf::SCFDialect>(op->getDialect()))
+    return uses;
+  // Channels order these.
+  if (isa<TensorLoadOp, TensorStoreOp, TensorCopyOp, TensorDotOp>(op))
     return uses;
   for (Value operand : llvm::make_filter_range(op->getOperands(), isBuffer)) {
     bool signals = isa<InitSignalOp, CloseSignalOp, ArriveOp, ArriveAfterCopiesOp, AwaitOp>(op) ||

@@ -19,6 +19,18 @@ int registersOf(Value value) {
 
 namespace {
 
+/// Whether it is an accumulator that a loop carries in tensor memory.
+bool restsInTensorMemory(Value value) {
+  auto loop = dyn_cast<scf::ForOp>(value.getParentBlock()->getParentOp());
+  if (auto argument = dyn_cast<BlockArgument>(value); loop && argument)
+    value = loop.getTiedLoopYieldedValue(argument)->get();
+  if (auto dot = value.getDefiningOp<DotOp>(); usesTensorMemory(dot) && dot->hasOneUse())
+    value = dot->user_begin()->getResult(0);
+  auto wait = value.getDefiningOp<DotWaitOp>();
+  return loop && wait && usesTensorMemory(wait.getSource().getDefiningOp<DotOp>()) &&
+         llvm::all_of(wait->getUsers(), llvm::IsaPred<scf::YieldOp, DotOp>);
+}
+
 /// Follows which tiles are live. An assembler interleaves the elements of neighbouring ops, so they
 /// are counted only where a tile must exist whole: at products and loads.
 class Liveness {
@@ -66,7 +78,8 @@ private:
     // What a loop loads may wait in a ring until it is used.
     bool waits =
         isa_and_nonnull<LoadOp, ConvertLayoutOp>(op) && op->getParentOfType<LoopLikeOpInterface>();
-    if (registersOf(value) && !waits && !isa_and_nonnull<SplatOp, arith::ConstantOp>(op) &&
+    if (registersOf(value) && !waits && !restsInTensorMemory(value) &&
+        !isa_and_nonnull<SplatOp, arith::ConstantOp>(op) &&
         (isa<FloatType>(element) || !op || isa<DotOp, DotWaitOp, LoadOp, SharedLoadOp>(op)))
       live.insert(value);
   }
@@ -77,7 +90,8 @@ private:
     for (Value value : live)
       registers += registersOf(value);
     auto dot = dyn_cast<DotOp>(op);
-    return registers + (dot && dot.getEngine() == Engine::Group && !live.contains(dot.getA())
+    return registers + (dot && dot.getEngine() == Engine::Group && !usesTensorMemory(dot) &&
+                                !live.contains(dot.getA())
                             ? registersOf(dot.getA())
                             : 0);
   }
@@ -85,13 +99,22 @@ private:
 
 } // namespace
 
-int registersNeeded(Operation *root) { return Liveness().mostIn(root, {}) + allowance; }
+int registersNeeded(Operation *root) {
+  // Threads fetch an accumulator from tensor memory in the end, but no more than this at once.
+  constexpr int mostFetched = 128;
+  int most = Liveness().mostIn(root, {});
+  if (chipOf(root).tensorColumns)
+    root->walk([&](DotOp dot) {
+      most = std::max(most, usesTensorMemory(dot) ? std::min(mostFetched, registersOf(dot)) : 0);
+    });
+  return most + allowance;
+}
 
 int widestInstruction(Operation *root) {
   constexpr int others = 32;
   int64_t most = 0;
   root->walk([&](DotOp dot) {
-    if (Product product(dot); product.isGroup())
+    if (Product product(dot); product.isGroup() && !product.usesTensorMemory())
       most = std::max(most, product.instruction()->m * product.groupWidth(layoutOf(dot)) /
                                 groupWarps / chipOf(dot).warpSize);
   });

@@ -8,6 +8,12 @@ std::optional<MatrixInput> matrixInputOf(DotOp op) {
   Type a = tileOf(op.getA()).getElementType(), b = tileOf(op.getB()).getElementType();
   Type c = op.getType().getElementType();
   const Chip &chip = chipOf(op);
+  if (!op.getScales().empty()) {
+    Type scale = tileOf(op.getScales()[0]).getElementType();
+    if (!a.isInteger() || !b.isInteger())
+      return MatrixInput::Mx8;
+    return scale.isInteger() ? MatrixInput::Mx4 : MatrixInput::Nv4;
+  }
   auto both = [&](auto isKind) { return c.isF32() && isKind(a) && isKind(b); };
   if (both(llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>))
     return MatrixInput::Float8;
@@ -30,12 +36,38 @@ std::optional<MatrixInput> matrixInputOf(DotOp op) {
   return std::nullopt;
 }
 
+const MatrixInstruction *chooseInstruction(DotOp op) {
+  std::optional<MatrixInput> input = matrixInputOf(op);
+  if (!input || op.getEngine() == Engine::Scalar ||
+      (input == MatrixInput::Float8 && op.getFullPrecision()))
+    return nullptr;
+  const Chip &chip = chipOf(op);
+  Product product(op);
+  auto fits = [&](const MatrixInstruction &group) {
+    // Scales need columns beside the accumulator's.
+    int64_t columns = product.extent(DimN) * std::max<int64_t>(1, product.extent(DimM) / 128);
+    return numWarpsOf(op) >= 1 << group.groupWarps.size() && product.extent(DimM) >= group.m &&
+           product.extent(DimN) >= group.n &&
+           (!group.usesTensorMemory || (isEnabled(op, Feature::TensorMemory) &&
+                                        columns + !op.getScales().empty() <= chip.tensorColumns));
+  };
+  if (op.getEngine() != Engine::Warp && op.getType().getRank() == 2)
+    for (const MatrixInstruction &each : llvm::reverse(chip.matrixInstructions))
+      if (each.input == input && each.isGroup() && fits(each))
+        return &each;
+  return chip.findMatrixInstruction(*input, /*group=*/false);
+}
+
 Product::Product(DotOp op) {
   ArrayRef<int64_t> c = op.getType().getShape();
   int64_t m = c[c.size() - 2], n = c.back();
-  extents = {m, n, tileOf(op.getA()).getShape().back(), op.getType().getNumElements() / m / n};
+  int64_t depth =
+      std::max(tileOf(op.getA()).getShape().back(), tileOf(op.getB()).getShape().end()[-2]);
+  extents = {m, n, depth, op.getType().getNumElements() / m / n};
   Engine engine = op.getEngine().value_or(Engine::Scalar);
   std::optional<MatrixInput> input = matrixInputOf(op);
+  if (!op.getScales().empty())
+    depthPerScale = input == MatrixInput::Mx8 ? 32 : (input == MatrixInput::Mx4 ? 16 : 8);
   if (!input || engine == Engine::Scalar)
     return;
   chosen = chipOf(op).findMatrixInstruction(*input, engine == Engine::Group);
@@ -46,6 +78,11 @@ Product::Product(DotOp op) {
     chosen = &all[place.getInt()];
 }
 
+ArrayRef<Product::Operand> Product::scales() const {
+  static constexpr std::array both = {ScalesOfA, ScalesOfB};
+  return ArrayRef(both).take_front(depthPerScale ? 2 : 0);
+}
+
 SmallVector<ProductBits> Product::bitsOf(ProductDim dim, unsigned from) const {
   SmallVector<ProductBits> bits;
   for (unsigned bit = from; (int64_t(1) << bit) < extents[dim]; ++bit)
@@ -54,10 +91,12 @@ SmallVector<ProductBits> Product::bitsOf(ProductDim dim, unsigned from) const {
 }
 
 Bits Product::elementOf(Operand operand, ProductBits point) const {
+  bool isScales = operand > C;
+  ProductDim rows = operand == B ? DimK : (operand == ScalesOfB ? DimN : DimM);
   Bits element = 0;
-  for (ProductDim dim : {DimBatch, operand == B ? DimK : DimM, operand == A ? DimK : DimN})
+  for (ProductDim dim : {DimBatch, rows, operand == A || isScales ? DimK : DimN})
     element = element * extents[dim] + ((point >> (dim * productFieldBits)) & (extents[dim] - 1));
-  return element;
+  return isScales ? element / depthPerScale : element;
 }
 
 BitList Product::elementsOf(Operand operand, ArrayRef<ProductBits> points) const {
@@ -85,12 +124,14 @@ Layout Product::operandLayout(Operand operand, const Layout &result) const {
   };
   if (!chosen)
     return layout(operand, points(Layout::Lane), points(Layout::Warp));
+  if (operand > C)
+    return layout(operand, chosen->scaleLanes[operand - ScalesOfA], points(Layout::Warp));
   return layout(operand, (operand == A ? chosen->a : chosen->b).lanes, points(Layout::Warp));
 }
 
 int64_t Product::groupWidth(const Layout &result) const {
   int64_t width = std::min<int64_t>(extents[DimN], chosen->maxN);
-  while ((width - 1) & result.mask(Layout::Warp))
+  while (!usesTensorMemory() && (width - 1) & result.mask(Layout::Warp))
     width /= 2;
   return width;
 }
@@ -101,7 +142,7 @@ bool feedsProduct(Value tile) {
   for (size_t i = 0; i < values.size(); ++i)
     for (OpOperand &use : values[i].getUses()) {
       Operation *user = use.getOwner();
-      if (isa<DotOp>(user) && use.getOperandNumber() < 2)
+      if (isa<DotOp>(user) && use.getOperandNumber() != Product::C)
         return true;
       if (auto store = dyn_cast<SharedStoreOp>(user))
         values.insert(store.getBuffer());

@@ -8,17 +8,25 @@ namespace heddle::tile {
 /// The kind of matrix instruction that takes a dot's types as they are, if any does.
 std::optional<MatrixInput> matrixInputOf(DotOp op);
 
-/// Whether a tile reaches A or B of a product, by any way but as an address.
+/// The fastest instruction for those types and the dot's shape, or null.
+const MatrixInstruction *chooseInstruction(DotOp op);
+
+/// Whether a tile reaches an operand or a scale of a product, by any way but as an address.
 bool feedsProduct(Value tile);
 
 class Product {
 public:
-  enum Operand : uint8_t { A, B, C };
+  enum Operand : uint8_t { A, B, C, ScalesOfA, ScalesOfB };
   explicit Product(DotOp op);
 
   /// What the dot's engine runs, or null for scalar multiply-adds.
   const MatrixInstruction *instruction() const { return chosen; }
   bool isGroup() const { return chosen && chosen->isGroup(); }
+  bool usesTensorMemory() const { return chosen && chosen->usesTensorMemory; }
+  /// None or two.
+  ArrayRef<Operand> scales() const;
+  /// How much of K one scale covers.
+  int64_t scaledDepth() const { return depthPerScale; }
   int64_t extent(ProductDim dim) const { return extents[dim]; }
   /// Bits `from` and up of a dimension, lowest first.
   SmallVector<ProductBits> bitsOf(ProductDim dim, unsigned from = 0) const;
@@ -30,13 +38,14 @@ public:
   ProductBits pointOf(Bits resultElement) const;
 
   Layout layout(Operand operand, ArrayRef<ProductBits> lanes, ArrayRef<ProductBits> warps) const;
-  /// The layout in which the engine needs A or B, given the result's.
+  /// The layout in which the engine needs an operand or its scales, given the result's.
   Layout operandLayout(Operand operand, const Layout &result) const;
   /// The N of each group instruction, given the result's layout.
   int64_t groupWidth(const Layout &result) const;
 
 private:
   std::array<int64_t, 4> extents;
+  int64_t depthPerScale = 0;
   const MatrixInstruction *chosen = nullptr;
 };
 

@@ -80,6 +80,9 @@ bool spread(OpOperand &use, unsigned dim, const BlockDescription::Axis &wrapping
       return !variesInside(wrapping.offset) && !variesInside(wrapping.modulus) &&
              reaches(tie.values, dim);
   unsigned last = shapeOf(use.get()).rank() - 1;
+  // The rows of B's scales are the result's columns.
+  if (isa<DotOp>(op) && use.getOperandNumber() > 2)
+    return dim == 0 && reaches(op->getResults(), use.getOperandNumber() - 3);
   if (isa<DotOp>(op))
     return dim + use.getOperandNumber() != last || use.getOperandNumber() == 2
                ? reaches(op->getResults(), dim)

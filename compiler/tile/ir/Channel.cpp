@@ -35,6 +35,21 @@ LogicalResult ProducerOp::verify() {
   return success();
 }
 
+LogicalResult IssuerOp::verify() {
+  auto kernel = dyn_cast<func::FuncOp>((*this)->getParentOp());
+  ProducerOp producer = kernel ? producerOf(kernel) : nullptr;
+  if (!producer || producer.getSingleWarp() || !isa<IssuerOp, ProducerOp>((*this)->getNextNode()) ||
+      llvm::range_size(kernel.getOps<IssuerOp>()) >= groupWarps)
+    return emitOpError("must be one of at most three, just before a producer's warpgroup");
+  return success();
+}
+
+LogicalResult DrainOp::verify() {
+  if (getPending() >= unsigned(getChannel().getType().getStages()))
+    return emitOpError("must leave fewer stages pending than there are");
+  return success();
+}
+
 BufferType channelType(MLIRContext *context, int stages) {
   return BufferType::get(RankedTensorType::get({2}, IntegerType::get(context, 64)),
                          Layout::shared({1}), stages);
@@ -43,6 +58,25 @@ BufferType channelType(MLIRContext *context, int stages) {
 ProducerOp producerOf(func::FuncOp kernel) {
   auto producers = kernel.getOps<ProducerOp>();
   return producers.empty() ? nullptr : *producers.begin();
+}
+
+bool copiesTiles(ProducerOp producer) {
+  return producer.walk([](AsyncCopyOp) { return WalkResult::interrupt(); }).wasInterrupted();
+}
+
+bool usesTensorMemory(DotOp op) {
+  return op && op.getEngine() == Engine::Group && chipOf(op).tensorColumns;
+}
+
+bool hasTensorDots(Operation *root) {
+  return chipOf(root).tensorColumns &&
+         root->walk([](DotOp op) { return WalkResult(failure(usesTensorMemory(op))); })
+             .wasInterrupted();
+}
+
+bool hasIssuerGroup(ProducerOp producer) {
+  auto kernel = producer->getParentOfType<func::FuncOp>();
+  return (!kernel.getOps<IssuerOp>().empty() || hasTensorDots(kernel)) && copiesTiles(producer);
 }
 
 constexpr int granule = 8, most = 248;
@@ -55,22 +89,25 @@ int registersBesideWarp(func::FuncOp kernel, int blocks) {
   return std::min(most, chip.registers / schedulers / chip.warpSize / warps / granule * granule);
 }
 
-RegisterShares shareRegisters(func::FuncOp kernel, int blocks, int producerRegisters) {
+RegisterShares shareRegisters(func::FuncOp kernel, int blocks, int producerRegisters,
+                              bool hasIssuerGroup) {
   const Chip &chip = chipOf(kernel);
-  int groups = numWarpsOf(kernel) / groupWarps;
+  int groups = numWarpsOf(kernel) / groupWarps, all = groups + 1 + hasIssuerGroup;
   int perThread = chip.registers / chip.warpSize / groupWarps / blocks;
-  int launched = std::min(most, perThread / (groups + 1) / granule * granule);
+  int launched = std::min(most, perThread / all / granule * granule);
   if (launched == most)
     return {most, most, most};
-  int consumer = (launched * (groups + 1) - producerRegisters) / groups / granule * granule;
-  return {launched, launched * (groups + 1) - consumer * groups, consumer};
+  int left = launched * all - (hasIssuerGroup ? issuerRegisters : 0);
+  int consumer =
+      std::min(most, (left - std::min(producerRegisters, launched)) / groups / granule * granule);
+  return {launched, std::min(launched, left - consumer * groups), consumer};
 }
 
 RegisterShares shareRegisters(ProducerOp producer) {
   auto kernel = producer->getParentOfType<func::FuncOp>();
   int blocks = int(producer.getBlocks());
   if (!producer.getSingleWarp())
-    return shareRegisters(kernel, blocks, int(producer.getRegisters()));
+    return shareRegisters(kernel, blocks, int(producer.getRegisters()), hasIssuerGroup(producer));
   int each = registersBesideWarp(kernel, blocks);
   return {each, each, each};
 }

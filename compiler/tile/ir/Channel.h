@@ -29,11 +29,21 @@ constexpr int groupWarps = 4;
 struct RegisterShares {
   int launched, producer, consumer;
 };
-RegisterShares shareRegisters(func::FuncOp kernel, int blocks, int producerRegisters);
+constexpr int issuerRegisters = 32;
+RegisterShares shareRegisters(func::FuncOp kernel, int blocks, int producerRegisters,
+                              bool hasIssuerGroup);
 RegisterShares shareRegisters(ProducerOp producer);
 /// What every thread gets beside a producer of one warp.
 int registersBesideWarp(func::FuncOp kernel, int blocks);
 inline int warpsOf(ProducerOp producer) { return producer.getSingleWarp() ? 1 : groupWarps; }
+
+/// Whether its threads copy tiles. If not, one of them runs it alone.
+bool copiesTiles(ProducerOp producer);
+/// Whether a product is to run in tensor memory.
+bool usesTensorMemory(DotOp op);
+bool hasTensorDots(Operation *root);
+/// Whether the kernel's issuers, present or to come, need a warpgroup beside the producer's.
+bool hasIssuerGroup(ProducerOp producer);
 
 /// The ops that fill one stage, in order: from its reservation to its commit.
 SmallVector<Operation *> fillOf(ReserveOp reserve);

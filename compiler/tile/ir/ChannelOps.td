@@ -13,6 +13,10 @@
 //       ... = tile.dot stage(%a, %i), stage(%b, %i), ...
 //       tile.release %channel[%i]
 //     }
+//
+// Each step names its party: the producer's *loader*, all *consumers*, or the *issuer*, the one
+// thread that starts MMAs in tensor memory. An issuer's commit or release takes effect once all
+// MMAs that it has started are done.
 include "compiler/tile/ir/TileTypes.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
@@ -20,6 +24,9 @@ class Channel_Op<string mnemonic, list<Trait> traits = [MemoryEffects<[MemRead, 
     : Op<Tile_Dialect, mnemonic, traits> {
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
 }
+
+defvar filler = (ins DefaultValuedAttr<Tile_PartyAttr, "Party::Loader">:$party);
+defvar reader = (ins DefaultValuedAttr<Tile_PartyAttr, "Party::Consumers">:$party);
 
 def Tile_WindowOp : Channel_Op<"window", [Pure, AttrSizedOperandSegments]> {
   let summary = "A block as the copy engine finds it: a tensor map, and coordinates in that";
@@ -48,20 +55,35 @@ def Tile_OpenChannelOp : Channel_Op<"open_channel"> {
     kernel's top, before a barrier. Each warp releases each stage. If the channel is `paired`, two
     blocks go through their stages in step: both reserve each, and both release each. If it
     `takes_copies`, every thread of the producer commits each stage, and not only the leader.
+
+    A channel with an issuer says how many arrivals of one block fill a stage and free it.
   }];
-  let arguments = (ins Tile_BufferType:$channel, UnitAttr:$paired, UnitAttr:$takes_copies);
+  let arguments = (ins Tile_BufferType:$channel, UnitAttr:$paired, UnitAttr:$takes_copies,
+                       DefaultValuedAttr<I32Attr, "1">:$commits,
+                       DefaultValuedAttr<I32Attr, "0">:$releases);
 }
 
 def Tile_ReserveOp : Channel_Op<"reserve"> {
   let summary = "Waits until the next stage to fill is free";
-  let arguments = (ins Tile_BufferType:$channel);
+  let arguments = !con((ins Tile_BufferType:$channel), filler);
   let results = (outs I32:$index);
+}
+
+def Tile_DrainOp : Channel_Op<"drain"> {
+  let summary = "Waits until all but the last `pending` committed stages are free";
+  let description = "It yields the next stage to fill, and does not reserve it.";
+  let arguments = !con((ins Tile_BufferType:$channel, I32Attr:$pending), filler);
+  let results = (outs I32:$index);
+  let hasVerifier = 1;
 }
 
 def Tile_CommitOp : Channel_Op<"commit"> {
   let summary = "Has a reserved stage count as full once the copies into it have landed";
-  let description = "`partner` is as for a release.";
-  let arguments = (ins Tile_BufferType:$channel, I32:$index, Optional<I32>:$partner);
+  let description = [{
+    `partner` is as for a release. It `fences` if threads have written shared memory for an MMA.
+  }];
+  let arguments = !con((ins Tile_BufferType:$channel, I32:$index, Optional<I32>:$partner), filler,
+                       (ins UnitAttr:$fences));
 }
 
 def Tile_BulkLoadOp : Channel_Op<"bulk_load"> {
@@ -75,10 +97,22 @@ def Tile_BulkLoadOp : Channel_Op<"bulk_load"> {
                        DefaultValuedAttr<Tile_EvictionAttr, "Eviction::Normal">:$eviction);
 }
 
+def Tile_CancelOp : Channel_Op<"cancel"> {
+  let summary = "Tries to cancel a block that has not started. The answer arrives as a TMA load does";
+  let arguments = (ins Arg<Tile_BufferType, "", [MemWrite]>:$answer, Tile_BufferType:$channel,
+                       I32:$index);
+}
+
+def Tile_CancelledOp : Channel_Op<"cancelled", []> {
+  let summary = "Reads such an answer: whether a block was cancelled, and if so its ids";
+  let arguments = (ins Arg<Tile_BufferType, "", [MemRead]>:$answer);
+  let results = (outs I1:$succeeded, I32:$x, I32:$y, I32:$z);
+}
+
 def Tile_ReceiveOp : Channel_Op<"receive"> {
   let summary = "Waits until the next stage to read is full";
   let description = "It `fences` if threads' copies write what a warpgroup MMA goes on to read.";
-  let arguments = (ins Tile_BufferType:$channel, UnitAttr:$fences);
+  let arguments = !con((ins Tile_BufferType:$channel, UnitAttr:$fences), reader);
   let results = (outs I32:$index);
 }
 
@@ -89,8 +123,8 @@ def Tile_ReleaseOp : Channel_Op<"release"> {
     `after_loads` says that the warp's threads, and not just the matrix unit, have read the stage.
     It `fences` if TMA will overwrite what they have read.
   }];
-  let arguments = (ins Tile_BufferType:$channel, I32:$index, Optional<I32>:$partner,
-                       UnitAttr:$after_loads, UnitAttr:$fences);
+  let arguments = !con((ins Tile_BufferType:$channel, I32:$index, Optional<I32>:$partner,
+                            UnitAttr:$after_loads, UnitAttr:$fences), reader);
 }
 
 def Tile_BulkStoreOp : Channel_Op<"bulk_store", [MemoryEffects<[MemWrite]>]> {
@@ -120,6 +154,18 @@ def Tile_ProducerOp : Channel_Op<"producer", [NoTerminator, SingleBlock, NoRegio
   let arguments = (ins ConfinedAttr<I32Attr, [IntPositive]>:$blocks,
                        DefaultValuedAttr<ConfinedAttr<I32Attr, [IntMinValue<24>, IntMaxValue<128>]>, "40">:$registers,
                        UnitAttr:$single_warp);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "attr-dict-with-keyword $region";
+  let hasVerifier = 1;
+}
+
+def Tile_IssuerOp : Channel_Op<"issuer", [NoTerminator, SingleBlock, NoRegionArguments,
+                                          MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "The code of one thread that starts MMAs in tensor memory";
+  let description = [{
+    Up to three stand just before the producer. Each takes a spare warp of the producer's warpgroup,
+    or of one more if all of that one copies.
+  }];
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "attr-dict-with-keyword $region";
   let hasVerifier = 1;

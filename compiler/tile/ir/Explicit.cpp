@@ -12,6 +12,7 @@ void TileDialect::addExplicitOps() {
 #define GET_OP_LIST
 #include "compiler/tile/ir/ExplicitOps.cpp.inc"
       >();
+  addTensorMemoryOps();
 }
 
 Value hold(ImplicitLocOpBuilder &b, Value tile, const Layout &layout) {

@@ -31,6 +31,8 @@ constexpr StringLiteral nearAttr = "tile.near";
 constexpr StringLiteral apartAttr = "tile.apart";
 /// On a load in a loop: it is to start an iteration early, into registers.
 constexpr StringLiteral prefetchAttr = "tile.prefetch";
+/// On allocations: the one in an issuer is the kernel's own of the same number.
+constexpr StringLiteral twinAttr = "tile.twin";
 /// On a parameter.
 constexpr StringLiteral divisibilityAttr = "tile.divisibility";
 constexpr StringLiteral pointeeAttr = "tile.pointee";
@@ -70,7 +72,11 @@ enum class Feature : uint8_t {
   Prefetching,
   Rematerialization,
   RepeatedLoads,
-  SwappedOperands
+  SwappedOperands,
+  TensorMemory,
+  ScaledInstructions,
+  HeldOperands,
+  WorkStealing
 };
 bool isEnabled(Operation *op, Feature feature);
 

@@ -1,4 +1,5 @@
 // The dialect, its types and its attributes.
+#include "compiler/layout/TensorMemory.h"
 #include "compiler/tile/ir/Channel.h"
 
 #include "mlir/Interfaces/FoldInterfaces.h"
@@ -30,7 +31,7 @@ struct Inliner : DialectInlinerInterface {
 struct Folding : DialectFoldInterface {
   using DialectFoldInterface::DialectFoldInterface;
   bool shouldMaterializeInto(Region *region) const final {
-    return isa<ProducerOp>(region->getParentOp());
+    return isa<ProducerOp, IssuerOp>(region->getParentOp());
   }
 };
 
@@ -40,7 +41,9 @@ struct Aliases : OpAsmDialectInterface {
     auto layout = dyn_cast<LayoutAttr>(attribute);
     if (!layout)
       return AliasResult::NoAlias;
-    os << (layout.getValue().bases(Layout::Lane).empty() ? "shared" : "layout");
+    const Layout &value = layout.getValue();
+    os << (value.bases(Layout::Lane).empty() ? "shared"
+                                             : (isTensorLayout(value) ? "tensor" : "layout"));
     return AliasResult::FinalAlias;
   }
 };
@@ -114,8 +117,11 @@ BufferType BufferType::get(RankedTensorType tile, const Layout &layout, int stag
 LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError,
                                  RankedTensorType tile, int stages) {
   auto layout = dyn_cast_or_null<LayoutAttr>(tile.getEncoding());
-  if (!hasTileShape(tile) || !layout ||
-      !layout.getValue().isSharedOver(Shape(tile.getShape()).all() | layout.getValue().all()))
+  auto fits = [&](const Layout &value, Bits all) {
+    return isTensorLayout(value) ? coversTensorMemory(value, all)
+                                 : value.isSharedOver(all | value.all());
+  };
+  if (!hasTileShape(tile) || !layout || !fits(layout.getValue(), Shape(tile.getShape()).all()))
     return emitError() << "a buffer's layout must map offsets to elements one to one";
   if (stages < 1)
     return emitError() << "a ring needs a stage";
@@ -127,6 +133,8 @@ int64_t BufferType::getStageBytes() const {
   int64_t elements = int64_t(1) << layout.bases(Layout::Offset).size();
   return (elements + layout.paddingBefore(elements)) * elementBytes(getTile());
 }
+
+bool BufferType::isInTensorMemory() const { return isTensorLayout(layoutOf(getTile())); }
 
 bool isTile(Type type) {
   auto tile = dyn_cast<RankedTensorType>(type);

@@ -199,12 +199,24 @@ LogicalResult DotOp::verify() {
   ArrayRef<int64_t> a = tileOf(getA()).getShape(), b = tileOf(getB()).getShape(),
                     c = getType().getShape();
   size_t rank = c.size();
+  // Until `tile-fit-dots`, pairs of four bits are half as deep as the bytes that they meet.
+  auto depthOf = [&](Value operand, int64_t stored) {
+    bool isPacked =
+        !getScales().empty() && !getEngine() && tileOf(operand).getElementType().isInteger();
+    return isPacked ? 2 * stored : stored;
+  };
   if (rank < 2 || a.size() != rank || b.size() != rank || a.drop_back() != c.drop_back() ||
-      b.drop_back(2) != c.drop_back(2) || b.back() != c.back() || a.back() != b[rank - 2])
+      b.drop_back(2) != c.drop_back(2) || b.back() != c.back() ||
+      depthOf(getA(), a.back()) != depthOf(getB(), b[rank - 2]))
     return emitOpError("needs the shapes MxK, KxN and MxN, after equal batch dimensions");
   int64_t batch = getType().getNumElements() / c[rank - 2] / c.back();
   if (std::max({batch, c[rank - 2], c.back(), a.back()}) > (1 << productFieldBits))
     return emitOpError("needs extents of at most ") << (1 << productFieldBits);
+  if (!getScales().empty())
+    return require(*this,
+                   getScales().size() == 2 && rank == 2 &&
+                       llvm::all_of(getScales(), [](Value v) { return tileOf(v).getRank() == 2; }),
+                   "matrices, and a matrix of scales for each operand");
   auto isFloat = [](Value value) { return isa<FloatType>(tileOf(value).getElementType()); };
   auto isInteger = [](Value value) { return tileOf(value).getElementType().isInteger(); };
   return require(*this,

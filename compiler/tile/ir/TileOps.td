@@ -203,10 +203,19 @@ def Tile_DotOp : Tile_Op<"dot", [AllTypesMatch<["c", "result"]>,
     sums of 8-bit float instructions. `engine` is the strategy: `tile-fit-dots` writes it where it
     is absent. Once its operands are staged, a `group` product is asynchronous: its result and its
     buffers are in use until a `tile.dot_wait` retires it.
+
+    `scales` are none, or those of A and of B, each with a row for every M or N and a column for every
+    group along K. An i8 scale is an exponent, and an i8 operand then holds pairs of 4-bit floats.
+    The chip must have an instruction for such a product.
   }];
-  let arguments = (ins Tile_DotOperand:$a, Tile_DotOperand:$b, Tile_Tile:$c, UnitAttr:$tf32,
+  let arguments = (ins Tile_DotOperand:$a, Tile_DotOperand:$b, Tile_Tile:$c,
+                       Variadic<Tile_DotOperand>:$scales, UnitAttr:$tf32,
                        UnitAttr:$full_precision, OptionalAttr<Tile_EngineAttr>:$engine);
   let results = (outs Tile_Tile:$result);
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$a, "::mlir::Value":$b,
+                                 "::mlir::Value":$c, "bool":$tf32, "bool":$fullPrecision,
+                                 "EngineAttr":$engine),
+      [{ build($_builder, $_state, type, a, b, c, {}, tf32, fullPrecision, engine); }]>];
   let hasVerifier = 1;
 }
 

@@ -24,7 +24,7 @@ def Tile_Dialect : Dialect {
   let useDefaultTypePrinterParser = 1;
   let hasConstantMaterializer = 1;
   let hasOperationAttrVerify = 1;
-  let extraClassDeclaration = "void addChannelOps(); void addExplicitOps();";
+  let extraClassDeclaration = "void addChannelOps(); void addExplicitOps(); void addTensorMemoryOps();";
 }
 
 def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout"> {
@@ -67,6 +67,7 @@ def Tile_Ordering : Tile_Enum<"Ordering", "a memory order",
                               ["relaxed", "acquire", "release", "both"]>;
 def Tile_Scope : Tile_Enum<"Scope", "who takes part", ["block", "device", "system"]>;
 def Tile_Engine : Tile_Enum<"Engine", "what multiplies", ["scalar", "warp", "group"]>;
+def Tile_Party : Tile_Enum<"Party", "who acts on a channel", ["loader", "consumers", "issuer"]>;
 
 def Tile_CachingAttr : Tile_EnumAttr<Tile_Caching, "caching">;
 def Tile_EvictionAttr : Tile_EnumAttr<Tile_Eviction, "eviction">;
@@ -74,6 +75,7 @@ def Tile_AtomicKindAttr : Tile_EnumAttr<Tile_AtomicKind, "atomic">;
 def Tile_OrderingAttr : Tile_EnumAttr<Tile_Ordering, "ordering">;
 def Tile_ScopeAttr : Tile_EnumAttr<Tile_Scope, "scope">;
 def Tile_EngineAttr : Tile_EnumAttr<Tile_Engine, "engine">;
+def Tile_PartyAttr : Tile_EnumAttr<Tile_Party, "party">;
 
 def Tile_BlockType : TypeDef<Tile_Dialect, "Block"> {
   let mnemonic = "block";
@@ -84,7 +86,8 @@ def Tile_BlockType : TypeDef<Tile_Dialect, "Block"> {
 
 def Tile_BufferType : TypeDef<Tile_Dialect, "Buffer"> {
   let mnemonic = "buffer";
-  let summary = "a tile in shared memory, or a ring of several";
+  let summary = "a tile in shared or tensor memory, or a ring of several";
+  let description = "It is in tensor memory if its layout has lanes. Its bytes are those of one lane.";
   let parameters = (ins "::mlir::RankedTensorType":$tile,
                         DefaultValuedParameter<"int", "1">:$stages);
   let assemblyFormat = "`<` $tile (`,` `stages` `=` $stages^)? `>`";
@@ -93,6 +96,7 @@ def Tile_BufferType : TypeDef<Tile_Dialect, "Buffer"> {
     static BufferType get(::mlir::RankedTensorType tile, const Layout &layout, int stages = 1);
     BufferType withStages(int stages) const { return get(getContext(), getTile(), stages); }
     int64_t getStageBytes() const;
+    bool isInTensorMemory() const;
   }];
 }
 

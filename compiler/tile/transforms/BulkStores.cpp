@@ -31,7 +31,9 @@ public:
     auto leaves = [&](int64_t count) {
       return buffers.contains(type) || blocksThatFit(chip, used + bytes) >= count;
     };
-    while (bytes > minRoundBytes && !leaves(std::max<int64_t>(blocks, 1)))
+    blocks = std::max<int64_t>(blocks, 1);
+    for (int halvings = countHalvings(bulk); halvings && bytes > minRoundBytes && !leaves(blocks);
+         --halvings)
       bytes /= 2;
     if (!leaves(blocks)) {
       store.emitRemark("this store misses TMA: its buffer would cost a stage or a resident block");
@@ -60,16 +62,30 @@ public:
   }
 
 private:
+  /// How often each thread can part its elements, so that one half fills the first boxes.
+  static int countHalvings(BulkAccess &bulk) {
+    Value value = storedTile(cast<StoreOp>(bulk.window.access));
+    auto [inner, side] = bulk.boxes.sides[0];
+    Shape shape = shapeOf(value);
+    BitList bits = splitBits(shape.field(inner) & ~shape.leading(inner, side));
+    int count = 0;
+    for (auto [bit, basis] :
+         llvm::zip(llvm::reverse(bits), llvm::reverse(bulk.shared.bases(Layout::Offset)))) {
+      if (basis != bit || !(bit & layoutOf(value).mask(Layout::Register)))
+        break;
+      ++count;
+    }
+    return count;
+  }
+
   void storeInRounds(ImplicitLocOpBuilder &b, BulkAccess &bulk, Value value, const Layout &shared,
                      int64_t shift, int64_t roundBytes) {
     auto store = cast<StoreOp>(bulk.window.access);
     RankedTensorType tile = tileOf(value);
     auto type = BufferType::get(tile, shared);
-    auto [inner, side] = bulk.boxes.sides[0];
+    unsigned inner = bulk.boxes.sides[0].first;
     Bits bit = std::bit_floor(shapeOf(value).field(inner));
-    if (type.getStageBytes() > roundBytes && !buffers.contains(type) &&
-        tile.getDimSize(inner) > side && (bit & layoutOf(value).mask(Layout::Register)) &&
-        shared.bases(Layout::Offset).back() == bit) {
+    if (type.getStageBytes() > roundBytes && !buffers.contains(type)) {
       SmallVector<int64_t> half(tile.getShape());
       half[inner] /= 2;
       Layout rest =

@@ -9,13 +9,21 @@ namespace heddle::tile {
 
 namespace {
 
-/// A producer is worth little with fewer stages, and an epilogue needs about this much memory.
-constexpr int enoughStages = 3;
+/// A producer is worth little with fewer stages. A loop that does nothing but multiply gains by
+/// more, since they hide more of the memory's latency.
+constexpr int enoughStages = 3, mostStages = 8;
+/// An epilogue needs about this much memory.
 constexpr int64_t epilogueBytes = 16384;
 
 Operation *ownerOf(Operation *op) {
   Operation *loop = op->getParentOfType<LoopLikeOpInterface>();
   return loop ? loop : op->getParentOfType<func::FuncOp>();
+}
+
+bool hasOneProduct(Operation *loop) {
+  int products = 0;
+  loop->walk([&](DotOp) { ++products; });
+  return products == 1;
 }
 
 bool isByMatrixUnit(Operation *user) {
@@ -89,9 +97,10 @@ public:
     for (Channel &channel : channels)
       for (auto [receive, release] : channel.uses)
         addFences(receive, release);
-    for (int stages = 2; blocks && stages <= enoughStages; ++stages)
+    for (int stages = 2; blocks && stages <= mostStages; ++stages)
       for (Channel &channel : channels)
-        if (isInnermost(channel.owners[0]->getParentOp()) && stagesOf(channel) == stages - 1) {
+        if (isInnermost(channel.owners[0]->getParentOp()) && stagesOf(channel) == stages - 1 &&
+            (stages <= enoughStages || hasOneProduct(channel.owners[0]->getParentOp()))) {
           resize(channel, stages);
           int64_t bytes = allocateShared(kernel).totalBytes + (stages > 2 ? epilogueBytes : 0);
           if (blocksThatFit(chipOf(kernel), bytes) < blocks)
@@ -222,7 +231,7 @@ bool findJoins(Block &block, const Slice &slice, bool isOpen,
     // A load and a write in one loop are known to be apart.
     bool writes = false, loads = false;
     op.walk([&](Operation *inner) {
-      writes |= isa<StoreOp, AtomicOp>(inner);
+      writes |= isa<StoreOp, BulkStoreOp, AtomicOp>(inner);
       loads |= isa<LoadOp>(inner) && slice.ops.contains(inner);
     });
     if (writes && std::exchange(isOpen, false))
@@ -234,27 +243,31 @@ bool findJoins(Block &block, const Slice &slice, bool isOpen,
 
 } // namespace
 
-void joinBeforeWrites(func::FuncOp kernel) {
-  Slice slice;
-  bool copies = false;
-  kernel.walk([&](ReserveOp reserve) {
-    for (Operation *op : fillOf(reserve)) {
-      slice.add(op);
-      copies |= isa<AsyncCopyOp>(op);
-    }
-  });
-  SmallVector<Operation *> places;
+SmallVector<Operation *> joinBeforeWrites(func::FuncOp kernel, const Slice &slice) {
+  SmallVector<Operation *> places, steps;
   findJoins(kernel.front(), slice, /*isOpen=*/false, places);
   if (places.empty())
-    return;
+    return steps;
   ImplicitLocOpBuilder b(kernel.getLoc(), &kernel.front().front());
   Value channel = AllocOp::create(b, channelType(b.getContext(), 1));
-  OpenChannelOp::create(b, channel).setTakesCopies(copies);
+  OpenChannelOp::create(b, channel)
+      .setTakesCopies(llvm::any_of(slice.ops, llvm::IsaPred<AsyncCopyOp>));
   for (Operation *place : places) {
     b.setInsertionPoint(place);
-    CommitOp::create(b, channel, ReserveOp::create(b, b.getI32Type(), channel), Value());
+    auto reserve = ReserveOp::create(b, b.getI32Type(), channel);
+    steps.append({reserve, CommitOp::create(b, channel, reserve, Value())});
     ReleaseOp::create(b, channel, ReceiveOp::create(b, b.getI32Type(), channel), Value());
   }
+  return steps;
+}
+
+Slice sliceOfFills(func::FuncOp kernel) {
+  Slice slice;
+  kernel.walk([&](ReserveOp reserve) {
+    for (Operation *op : fillOf(reserve))
+      slice.add(op);
+  });
+  return slice;
 }
 
 bool isInnermost(Operation *owner) {

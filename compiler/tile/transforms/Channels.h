@@ -2,6 +2,7 @@
 // filled, committed and received just before its first use. Schedules only move those ops.
 #pragma once
 
+#include "compiler/tile/analysis/Slice.h"
 #include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/BulkAccess.h"
 
@@ -24,8 +25,12 @@ int stagesFor(LoadOp load);
 /// rings grow while that many blocks still fit on a multiprocessor.
 BarrierOp makeChannels(func::FuncOp kernel, ArrayRef<Fill> fills, int blocks);
 
-/// A producer loads lengths and indices for itself, and may lag if it has no stage to fill. So the
+/// All that a producer must run.
+Slice sliceOfFills(func::FuncOp kernel);
+
+/// A role loads lengths and indices for itself, and may lag if it has no stage to fill. So the
 /// consumers receive a stage with nothing in it before they write what it may have yet to read.
-void joinBeforeWrites(func::FuncOp kernel);
+/// Returns the role's own steps.
+SmallVector<Operation *> joinBeforeWrites(func::FuncOp kernel, const Slice &slice);
 
 } // namespace heddle::tile

@@ -213,16 +213,24 @@ void Transfers::chooseProducer() {
   int64_t room = blocksThatFit(chip, estimateSharedBytes());
   bool isOneGroup = numWarpsOf(kernel) == groupWarps;
   Producer plan{room > 1 && isOneGroup ? 2 : 1, std::min(mostRegisters, plainRegisters + held)};
-  auto shares = [&] { return shareRegisters(kernel, plan.blocks, plan.registers); };
+  bool hasIssuers = hasTensorDots(kernel);
+  auto shares = [&] {
+    return shareRegisters(kernel, plan.blocks, plan.registers, hasIssuers && held);
+  };
   if (!held && needed > shares().consumer)
     plan.registers = fewestRegisters;
   // The windows of several loops are more than fit, and these consumers can spare some.
   constexpr int margin = 64;
   if (!held && addresses.size() > 2 &&
-      needed + margin <= shareRegisters(kernel, plan.blocks, roomyRegisters).consumer)
+      needed + margin <= shareRegisters(kernel, plan.blocks, roomyRegisters, false).consumer)
     plan.registers = roomyRegisters;
-  auto multipliesInGroups = [](DotOp dot) {
-    return WalkResult(failure(dot.getEngine() == Engine::Group));
+  // A chip with TMA and no warpgroup MMA needs a producer for the same large tiles.
+  constexpr int64_t groupRows = 64;
+  bool hasGroups = chip.findMatrixInstruction(MatrixInput::F16, /*group=*/true);
+  auto multipliesInGroups = [&](DotOp dot) {
+    return WalkResult(failure(hasGroups ? dot.getEngine() == Engine::Group
+                                        : dot.getEngine() == Engine::Warp &&
+                                              Product(dot).extent(DimM) >= groupRows));
   };
   // Two warpgroups gain more by overlapping several products. And a kernel that loops over its own
   // tiles is launched with one block for each multiprocessor, which TMA then keeps busy.
@@ -240,7 +248,7 @@ void Transfers::chooseProducer() {
   auto isUnderBranch = [](Fill fill) {
     return !fill.rides && isInLoop(fill.load) && !isa<scf::ForOp>(fill.load->getParentOp());
   };
-  bool needsProducer = asked || llvm::any_of(taken, isUnderBranch);
+  bool needsProducer = asked || hasIssuers || llvm::any_of(taken, isUnderBranch);
   bool isAsynchronous = kernel.walk(multipliesInGroups).wasInterrupted();
   if (!needsProducer && !isAsynchronous)
     loss = "its products are not asynchronous";
@@ -248,7 +256,7 @@ void Transfers::chooseProducer() {
     loss = "more of its blocks share a multiprocessor without them";
   else if (!needsProducer && llvm::any_of(taken, isBesideStore))
     loss = "each iteration stores a result, which keeps its warps in step anyway";
-  else if (!asked && needed > shares().consumer)
+  else if (!asked && !hasIssuers && needed > shares().consumer)
     loss = "its tiles need the registers that a producer would take";
   if (!loss.empty()) {
     if (!isAsynchronous || !trySingleWarp(taken, room, needed))
@@ -257,7 +265,7 @@ void Transfers::chooseProducer() {
   }
   if (needed > shares().consumer || widest > shares().launched)
     plan.blocks = 1;
-  plan.isAsked = asked;
+  plan.isAsked = asked || hasIssuers;
   producer = plan;
   fills = taken;
 }

@@ -81,6 +81,9 @@ Layout chooseDotLayout(DotOp op, bool chained) {
   // fewest operands. A group shares B whatever its width, so it takes rows first.
   SmallVector<ProductBits> warps = instruction->groupWarps, batch = product.bitsOf(DimBatch);
   SmallVector<ProductBits> m = product.bitsOf(DimM, llvm::Log2_32(instruction->m));
+  // Two groups can share the lanes of tensor memory, by taking 16 each.
+  if (instruction->usesTensorMemory && !llvm::is_contained(warps, productBit(DimM, 4)))
+    m.insert(m.begin(), productBit(DimM, 4));
   SmallVector<ProductBits> n = product.bitsOf(DimN, llvm::Log2_32(instruction->n));
   while (warps.size() < threads.warps) {
     bool isTall = (instruction->m << m.size()) >= (instruction->n << n.size());

@@ -1,3 +1,4 @@
+#include "compiler/layout/TensorMemory.h"
 #include "compiler/tile/analysis/Product.h"
 #include "compiler/tile/transforms/DotLayout.h"
 #include "compiler/tile/transforms/Passes.h"
@@ -42,20 +43,39 @@ Value padWithZeros(ImplicitLocOpBuilder &b, Value value, unsigned dim, int64_t e
   return reshape(b, arith::SelectOp::create(b, isFirst, value, zeros(value)), padded);
 }
 
-/// The fastest instruction for the dot's types as they are, or null.
-const MatrixInstruction *chooseInstruction(DotOp op) {
-  std::optional<MatrixInput> input = matrixInputOf(op);
-  if (!input || op.getEngine() == Engine::Scalar ||
-      (input == MatrixInput::Float8 && op.getFullPrecision()))
-    return nullptr;
-  const Chip &chip = chipOf(op);
-  const MatrixInstruction *group = chip.findMatrixInstruction(*input, /*group=*/true);
+/// Repeats each run of so many elements along `dim`.
+Value repeatRuns(ImplicitLocOpBuilder &b, Value value, unsigned dim, int64_t run, int64_t times) {
+  if (times <= 1)
+    return value;
+  SmallVector<int64_t> whole(tileOf(value).getShape()), runs = whole;
+  runs[dim] = run;
+  runs.insert(runs.begin() + dim, {whole[dim] / run, 1});
+  value = reshape(b, value, runs);
+  runs[dim + 1] = times;
+  whole[dim] *= times;
+  return reshape(b, BroadcastOp::create(b, tileOf(value).clone(runs), value), whole);
+}
+
+/// Gives a block-scaled product the shapes that its instruction reads. Copies fill what it skips.
+void fitScaled(ImplicitLocOpBuilder &b, DotOp op, const MatrixInstruction &instruction) {
   Product product(op);
-  if (group && op.getEngine() != Engine::Warp && op.getType().getRank() == 2 &&
-      numWarpsOf(op) >= 1 << group->groupWarps.size() && product.extent(DimM) >= group->m &&
-      product.extent(DimN) >= group->n)
-    return group;
-  return chip.findMatrixInstruction(*input, /*group=*/false);
+  int64_t depth = std::max<int64_t>(product.extent(DimK), instruction.k);
+  for (unsigned index : {0, 1}) {
+    OpOperand &operand = op->getOpOperand(index), &scales = op.getScalesMutable()[index];
+    bool isPacked =
+        instruction.input == MatrixInput::Mx8 && getElementTypeOrSelf(operand.get()).isInteger();
+    if (product.extent(DimK) < depth)
+      operand.set(padWithZeros(b, operand.get(), 1 - index, depth >> isPacked));
+    if (isPacked)
+      operand.set(repeatRuns(b, operand.get(), 1 - index, instruction.packedRun, 2));
+    std::array<int64_t, 2> least = {1, depth / product.scaledDepth()};
+    if (instruction.usesTensorMemory)
+      least = {instruction.m, std::max<int64_t>(least[1], tensorColumnBytes)};
+    for (auto [dim, extent] : llvm::enumerate(least)) {
+      int64_t given = tileOf(scales.get()).getDimSize(dim);
+      scales.set(repeatRuns(b, scales.get(), dim, given, extent / given));
+    }
+  }
 }
 
 enum class Chain : uint8_t { None, Last, Feeds };
@@ -67,8 +87,16 @@ const MatrixInstruction *chooseShape(DotOp op, const MatrixInstruction *best, Ch
   for (const MatrixInstruction &instruction : chipOf(op).matrixInstructions)
     if (instruction.input == best->input && instruction.isGroup() == best->isGroup())
       alike.push_back(&instruction);
+  auto choose = [&](const MatrixInstruction *chosen) {
+    if (!op->hasAttr(instructionAttr))
+      op->setAttr(instructionAttr, Builder(op).getI32IntegerAttr(
+                                       int32_t(chosen - chipOf(op).matrixInstructions.data())));
+    return Product(op).instruction();
+  };
   if (alike.size() == 1)
     return best;
+  if (best->isGroup())
+    return choose(best);
   Product product(op);
   auto fills = [&](const MatrixInstruction *each, bool rowsAlone) {
     int64_t columns = product.extent(DimN) / each->n;
@@ -86,13 +114,9 @@ const MatrixInstruction *chooseShape(DotOp op, const MatrixInstruction *best, Ch
   // Lanes that skip a bit of N leave half of the banks idle when they read columns.
   bool mayBeWide = chain == Chain::Feeds || chipOf(op).matrixMoves != MatrixMoves::Columns;
   int64_t depth = std::max<int64_t>(product.extent(DimK), alike.back()->k);
-  const MatrixInstruction *chosen = *llvm::find_if(alike, [&](const MatrixInstruction *each) {
+  return choose(*llvm::find_if(alike, [&](const MatrixInstruction *each) {
     return each->k <= depth && (each->n == side || (mayBeWide && fills(each, /*rowsAlone=*/false)));
-  });
-  if (!op->hasAttr(instructionAttr))
-    op->setAttr(instructionAttr, Builder(op).getI32IntegerAttr(
-                                     int32_t(chosen - chipOf(op).matrixInstructions.data())));
-  return Product(op).instruction();
+  }));
 }
 
 void fit(DotOp op, Chain chain) {
@@ -140,7 +164,11 @@ void fit(DotOp op, Chain chain) {
   op.setEngine(instruction->isGroup() ? Engine::Group : Engine::Warp);
   instruction = chooseShape(op, instruction, chain);
   op.emitRemark("product on ") << stringifyEngine(*op.getEngine()) << " matrix instructions for "
-                               << getElementTypeOrSelf(op.getA());
+                               << getElementTypeOrSelf(op.getA())
+                               << (op.getScales().empty() ? "" : ", with block scales")
+                               << (instruction->usesTensorMemory ? ", in tensor memory" : "");
+  if (!op.getScales().empty())
+    return fitScaled(b, op, *instruction);
   if (Product(op).extent(DimK) < instruction->k) {
     unsigned last = op.getType().getRank() - 1;
     op.getAMutable().assign(padWithZeros(b, op.getA(), last, instruction->k));
@@ -154,6 +182,10 @@ struct FitDots : impl::FitDotsBase<FitDots> {
     DenseSet<Operation *> feeding;
     getOperation().walk([&](DotOp op) { feeding.insert_range(dotsBehind(op)); });
     getOperation().walk([&](DotOp op) {
+      if (!op.getScales().empty() && !chooseInstruction(op)) {
+        op.emitOpError("has scales, for which ") << chipOf(op).name << " has no such instruction";
+        return signalPassFailure();
+      }
       if (allowTf32 && !op.getFullPrecision())
         op.setTf32(true);
       fit(op, feeding.contains(op) ? Chain::Feeds

@@ -61,6 +61,12 @@ public:
     return readsLastingBuffers(first, loop) && tileOf(first.getB()).getNumElements() >= leastWork;
   }
 
+  /// Whether the work between the products takes longer than they do, as for a head size of 64.
+  bool isLight() {
+    constexpr int64_t mostTerms = 128;
+    return tileOf(first.getB()).getDimSize(0) + second.getType().getDimSize(1) <= mostTerms;
+  }
+
   void apply(bool takesTurns) {
     auto branch =
         scf::IfOp::create(b, loop.getResultTypes(), runsAtAll(b, loop), /*withElseRegion=*/true);
@@ -196,10 +202,14 @@ struct OverlapProducts : impl::OverlapProductsBase<OverlapProducts> {
         numWarpsOf(kernel) == 2 * groupWarps && isEnabled(kernel, Feature::PingPong);
     bool hasTurns = false;
     kernel.walk([&](scf::ForOp loop) {
-      if (loop.getOps<ReceiveOp>().empty() || !loop.getOps<ProduceOp>().empty())
+      // Issuers overlap products in tensor memory by running on their own.
+      if (loop.getOps<ReceiveOp>().empty() || !loop.getOps<ProduceOp>().empty() ||
+          (producer && hasTensorDots(loop)))
         return;
       Stagger stagger(loop);
-      if (!producer || !stagger.match() || isKnownToBeShort(loop))
+      // Another block hides light products better, since this order parts the work on each pipe.
+      if (!producer || !stagger.match() || isKnownToBeShort(loop) ||
+          (producer.getBlocks() > 1 && stagger.isLight()))
         return releaseLate(loop);
       if (stagger.registers() > shareRegisters(producer).consumer) {
         loop.emitRemark(

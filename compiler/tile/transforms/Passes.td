@@ -212,7 +212,8 @@ def PersistBlocks : LaunchPass<"persist-blocks"> {
   let description = [{
     The producer then loads for the next program while the consumers finish this one. Programs keep
     their ids and their count. If all take the same number of stages, two blocks form a cluster, and
-    fetch a window once whenever both have the same coordinates.
+    fetch a window once whenever both have the same coordinates. Where their work is not known in
+    advance, a chip with cluster launch control has each block take over programs that have yet to start.
   }];
 }
 
@@ -235,8 +236,25 @@ def ExpandSchedules : TilePass<"expand-schedules"> {
   }];
 }
 
+def HoldOperands : TilePass<"hold-operands"> {
+  let summary = "Keeps an A that a loop does not change in registers, if its `wgmma` is narrow";
+  let description = [{
+    Attention's queries are otherwise read from shared memory again for each tile of keys.
+  }];
+}
+
+def UseTensorMemory : TilePass<"use-tensor-memory"> {
+  let summary = "Moves accumulators to tensor memory, and the MMAs on them to issuers";
+  let description = [{
+    An accumulator stays there through loops and branches, and threads fetch it only where they use
+    it. It and each operand that threads write change hands through a channel. Beside a producer, one
+    warp starts the MMAs that need nothing from the consumers, and so runs ahead of them. Another
+    starts the rest. Without a producer, the consumers' leader starts them all.
+  }];
+}
+
 def AllocateShared : TilePass<"allocate-shared"> {
-  let summary = "Packs buffers by live range, and refuses a kernel that does not fit";
+  let summary = "Packs the buffers of each memory by live range, and refuses a kernel that does not fit";
 }
 
 def InsertBarriers : TilePass<"insert-barriers"> {

@@ -1,9 +1,12 @@
 #include "compiler/plan/ir/Plan.h"
 #include "compiler/tile/analysis/Allocation.h"
 #include "compiler/tile/analysis/HostCode.h"
-#include "compiler/tile/ir/Channel.h"
+#include "compiler/tile/ir/TensorMemory.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/ProgramOrder.h"
+#include "compiler/tile/transforms/StealPrograms.h"
+
+#include <list>
 
 namespace heddle::tile {
 #define GEN_PASS_DEF_PERSISTBLOCKS
@@ -27,6 +30,12 @@ bool isShort(ProducerOp producer) {
   });
 }
 
+bool isUnpredictable(ProducerOp producer) {
+  return !isShort(producer) &&
+         any<Operation *>(producer,
+                          llvm::IsaPred<LoadOp, scf::IfOp, scf::WhileOp, scf::IndexSwitchOp>);
+}
+
 StringRef findObstacle(func::FuncOp kernel, ProducerOp producer) {
   if (!isEnabled(kernel, Feature::PersistentBlocks))
     return "that is disabled";
@@ -39,11 +48,11 @@ StringRef findObstacle(func::FuncOp kernel, ProducerOp producer) {
                     }) ||
       any<LoadOp>(kernel, [](LoadOp op) { return op.getIsVolatile(); }))
     return "its programs may wait for one another";
-  if (!isShort(producer) &&
-      any<Operation *>(producer,
-                       llvm::IsaPred<LoadOp, scf::IfOp, scf::WhileOp, scf::IndexSwitchOp>))
+  if (isUnpredictable(producer) &&
+      !(chipOf(kernel).stealsWork && isEnabled(kernel, Feature::WorkStealing)))
     return "its programs' work is not known in advance, so the hardware shares it out better";
-  int64_t bytes = allocateShared(kernel, /*repeats=*/true).totalBytes;
+  int64_t bytes = allocateShared(kernel, /*repeats=*/true).totalBytes +
+                  (isUnpredictable(producer) ? stealingBytes : 0);
   if (blocksThatFit(chipOf(kernel), bytes) < producer.getBlocks())
     return "its last buffers need the rings' memory";
   return {};
@@ -53,20 +62,28 @@ StringRef findObstacle(func::FuncOp kernel, ProducerOp producer) {
 /// with two blocks on a multiprocessor, each with a large tile of its own.
 bool isHungry(func::FuncOp kernel, ProducerOp producer) {
   constexpr int leastAccumulators = 128;
+  constexpr int leastColumns = 128;
+  if (any<TensorDotOp>(kernel, [](TensorDotOp dot) {
+        return tileOf(dot.getAccumulator()).getNumElements() >= 128 * leastColumns;
+      }))
+    return true;
   return producer.getBlocks() > 1 && any<DotOp>(kernel, [](DotOp dot) {
            return layoutOf(dot.getResult()).numRegisters() >= leastAccumulators;
          });
 }
 
 /// Two blocks can share stages only if both take the same number of them.
-bool canPair(func::FuncOp kernel, ProducerOp producer) {
+bool canPair(func::FuncOp kernel, ProducerOp producer, const DenseSet<Value> &channels) {
   Uniformity isUniform;
   return chipOf(kernel).clusterBlocks > 1 && isEnabled(kernel, Feature::Clusters) &&
          isHungry(kernel, producer) &&
          !any<Operation *>(
              producer,
              llvm::IsaPred<LoadOp, AsyncCopyOp, scf::IfOp, scf::WhileOp, scf::IndexSwitchOp>) &&
-         !any<ReleaseOp>(kernel, [](ReleaseOp op) { return op.getAfterLoads(); }) &&
+         !any<ReleaseOp>(kernel,
+                         [&](ReleaseOp op) {
+                           return op.getAfterLoads() && channels.contains(op.getChannel());
+                         }) &&
          !any<scf::ForOp>(producer, [&](scf::ForOp loop) {
            return !llvm::all_of(loop->getOperands().take_front(3), std::ref(isUniform));
          });
@@ -224,8 +241,42 @@ void relaunch(plan::LaunchOp launch, int blocksPerProcessor, int clusterBlocks) 
                       {AndIOp::create(b, blocks, number(-clusterBlocks)), number(1), number(1)});
 }
 
+/// What each role does for one program, the producer first. The rest happens once in a block.
+SmallVector<llvm::iterator_range<Block::iterator>> programOfEachRole(func::FuncOp kernel,
+                                                                     ProducerOp producer) {
+  auto isOnce = [](Operation &op) {
+    return TypeSwitch<Operation *, bool>(&op)
+        .Case([](TakeTurnOp take) { return take.getEnds(); })
+        .Case([](PassTurnOp pass) { return pass.getBegins(); })
+        .Default(llvm::IsaPred<BulkWaitOp, CloseTensorMemoryOp, func::ReturnOp>);
+  };
+  Block::iterator begin = std::next(producer->getIterator()), end = kernel.front().end();
+  if (isa<PassTurnOp>(*begin) && isOnce(*begin))
+    ++begin;
+  while (isOnce(*std::prev(end)))
+    --end;
+  Block::iterator filled = producer.getBody()->end();
+  while (isa<AsyncCommitOp, AsyncWaitOp>(*std::prev(filled)))
+    --filled;
+  SmallVector<llvm::iterator_range<Block::iterator>> roles{{producer.getBody()->begin(), filled},
+                                                           {begin, end}};
+  // An issuer ends with three steps on a channel of its own.
+  for (IssuerOp issuer : kernel.getOps<IssuerOp>())
+    roles.push_back(llvm::drop_end(*issuer.getBody(), 3));
+  return roles;
+}
+
 void persist(func::FuncOp kernel, ProducerOp producer) {
-  bool pairs = canPair(kernel, producer);
+  if (isUnpredictable(producer)) {
+    kernel.emitRemark("blocks are persistent, and take over programs that have yet to start");
+    return stealPrograms(producer, programOfEachRole(kernel, producer));
+  }
+  DenseSet<Value> channels;
+  producer.walk([&](ReserveOp reserve) {
+    if (reserve->getParentOp() != producer)
+      channels.insert(reserve.getChannel());
+  });
+  bool pairs = canPair(kernel, producer, channels);
   std::optional<unsigned> unevenAxis = findUnevenAxis(producer);
   kernel.emitRemark("blocks are persistent, ")
       << producer.getBlocks() << " on each multiprocessor"
@@ -236,24 +287,13 @@ void persist(func::FuncOp kernel, ProducerOp producer) {
   SmallVector<Value> grid;
   for (int axis = 0; axis < 3; ++axis)
     grid.push_back(addParameter(kernel, IntegerType::get(kernel.getContext(), 32)));
-  DenseSet<Value> channels;
-  producer.walk([&](ReserveOp reserve) {
-    if (reserve->getParentOp() != producer)
-      channels.insert(reserve.getChannel());
-  });
-
-  Operation *end = kernel.front().getTerminator();
-  if (isa<BulkWaitOp>(end->getPrevNode()))
-    end = end->getPrevNode();
-  Block::iterator filled = producer.getBody()->end();
-  while (isa<AsyncCommitOp, AsyncWaitOp>(*std::prev(filled)))
-    --filled;
-  ProgramLoop filling(producer.getBody()->begin(), filled, grid, unevenAxis);
-  ProgramLoop consuming(std::next(producer->getIterator()), end->getIterator(), grid, unevenAxis);
+  std::list<ProgramLoop> loops;
+  for (auto ops : programOfEachRole(kernel, producer))
+    loops.emplace_back(ops.begin(), ops.end(), grid, unevenAxis);
   if (!pairs)
     return;
-  filling.pair(channels);
-  consuming.pair(channels);
+  for (ProgramLoop &loop : loops)
+    loop.pair(channels);
   for (OpenChannelOp open : kernel.getOps<OpenChannelOp>())
     open.setPaired(channels.contains(open.getChannel()));
   // No block may signal one that has not opened its channels, or that has ended.

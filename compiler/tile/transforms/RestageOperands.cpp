@@ -60,7 +60,7 @@ struct RestageOperands : impl::RestageOperandsBase<RestageOperands> {
       if (allocateShared(function).totalBytes <= chipOf(function).sharedBytes)
         return;
       dot.emitRemark("to fit in shared memory, this product's operands wait in registers");
-      for (unsigned index : {0, 1})
+      for (unsigned index = 0; index < dot->getNumOperands(); ++index)
         if (isa<BufferType>(dot->getOperand(index).getType()))
           restage(dot, dot->getOperand(index));
     }

@@ -87,8 +87,10 @@ void RunAhead::advance(Start start) {
 }
 
 bool readsLastingBuffers(DotOp dot, scf::ForOp loop) {
-  return llvm::all_of(ValueRange{dot.getA(), dot.getB()}, [&](Value operand) {
-    return isa<BufferType>(operand.getType()) && loop.isDefinedOutsideOfLoop(allocationOf(operand));
+  return llvm::all_of(dot->getOperands(), [&](Value operand) {
+    return (operand == dot.getC() && operand != dot.getA()) ||
+           (isa<BufferType>(operand.getType()) &&
+            loop.isDefinedOutsideOfLoop(allocationOf(operand)));
   });
 }
 

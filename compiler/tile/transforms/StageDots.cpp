@@ -1,7 +1,7 @@
 #include "compiler/layout/Conversion.h"
 #include "compiler/layout/SharedAccess.h"
 #include "compiler/tile/analysis/Product.h"
-#include "compiler/tile/ir/Channel.h"
+#include "compiler/tile/ir/TensorMemory.h"
 #include "compiler/tile/transforms/LayoutTransfer.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
@@ -53,6 +53,10 @@ unsigned majorDimension(const Layout &layout, const Shape &shape) {
   return closest & shape.field(last - 1) ? last - 1 : last;
 }
 
+bool holdsFloat4(DotOp op, Product::Operand operand) {
+  return !op.getScales().empty() && getElementTypeOrSelf(op->getOperand(operand)).isInteger();
+}
+
 Layout chooseGroupBuffer(DotOp op, const Product &product, Product::Operand operand) {
   Value value = op->getOperand(operand);
   Shape shape = shapeOf(value);
@@ -61,7 +65,8 @@ Layout chooseGroupBuffer(DotOp op, const Product &product, Product::Operand oper
   // One instruction must cover whole panels of the dimension that it reads transposed.
   int64_t across =
       operand == Product::A ? product.instruction()->m : product.groupWidth(layoutOf(op));
-  if (!product.instruction()->readsTransposed || across * bytes < minPanelBytes)
+  if (!product.instruction()->readsTransposed || across * bytes < minPanelBytes ||
+      holdsFloat4(op, operand))
     major = k;
   int64_t panelBytes =
       std::min<int64_t>(maxPanelBytes, bytes * (major == k ? shape.extent(k) : across));
@@ -122,9 +127,40 @@ int bytesPerThread(DotOp op, const Product &product, Product::Operand operand) {
          elementBytes(op->getOperand(operand));
 }
 
+/// Whether threads can store a tile to tensor memory, as an operand, from that layout.
+bool reachesTensorMemory(Value value, const Layout &layout) {
+  return planTensorAccess(layout, layoutOf(tensorBufferFor(tileOf(value), /*packed=*/true)),
+                          elementBytes(value))
+      .has_value();
+}
+
+/// An A that each iteration computes goes from registers to tensor memory, if that has room for it
+/// beside any accumulator.
+bool suitsTensorMemory(DotOp op, const Product &product) {
+  Value value = op.getA();
+  auto loop = op->getParentOfType<LoopLikeOpInterface>();
+  if (originOf(value).getDefiningOp<LoadOp>() || (loop && loop.isDefinedOutsideOfLoop(value)) ||
+      !op.getScales().empty())
+    return false;
+  int columns = 0;
+  op->getParentOfType<func::FuncOp>().walk([&](DotOp other) {
+    if (usesTensorMemory(other))
+      columns = std::max(columns, columnsOf(tensorBufferFor(other.getType(), /*packed=*/false)));
+  });
+  Layout wanted = product.operandLayout(Product::A, layoutOf(op));
+  return columns + columnsOf(tensorBufferFor(tileOf(value), /*packed=*/true)) <=
+             chipOf(op).tensorColumns &&
+         (reachesTensorMemory(value, layoutOf(value)) ||
+          (reachesTensorMemory(value, wanted) &&
+           cheapestConversion(layoutOf(value), wanted, elementBytes(value)).route !=
+               Route::SharedMemory));
+}
+
 bool isBestInRegisters(DotOp op, const Product &product, Product::Operand operand) {
   if (product.isGroup() && operand == Product::B)
     return false;
+  if (product.usesTensorMemory())
+    return suitsTensorMemory(op, product);
   Value value = op->getOperand(operand);
   Layout wanted = product.operandLayout(operand, layoutOf(op));
   if (!originOf(value).getDefiningOp<LoadOp>() &&
@@ -173,11 +209,19 @@ public:
         value = bufferFor(value, product.isGroup() ? chooseGroupBuffer(op, product, operand)
                                                    : chooseWarpBuffer(op, product, operand));
         buffers.push_back(value);
-      } else {
+      } else if (!product.usesTensorMemory() || !reachesTensorMemory(value, layoutOf(value))) {
         ImplicitLocOpBuilder b = after(value);
         value = convertLayout(b, value, product.operandLayout(operand, layoutOf(op)));
       }
       op->setOperand(operand, value);
+    }
+    for (Product::Operand operand : product.scales()) {
+      Value value = op->getOperand(operand);
+      ImplicitLocOpBuilder b = after(value);
+      op->setOperand(
+          operand, product.usesTensorMemory()
+                       ? buffers.emplace_back(bufferFor(value, sharedScalesLayout(shapeOf(value))))
+                       : convertLayout(b, value, product.operandLayout(operand, layoutOf(op))));
     }
     if (!product.isGroup())
       return;

@@ -14,10 +14,13 @@ bool gainsBySwap(DotOp op) {
   std::optional<MatrixInput> input = matrixInputOf(op);
   const MatrixInstruction *group =
       input ? chipOf(op).findMatrixInstruction(*input, /*group=*/true) : nullptr;
-  if (!group || !group->readsTransposed || op.getEngine() || op.getType().getRank() != 2)
+  if (!group || !group->readsTransposed || op.getEngine() || op.getType().getRank() != 2 ||
+      !op.getScales().empty())
     return false;
   Product product(op);
   int groups = numWarpsOf(op) >> group->groupWarps.size();
+  if (group->usesTensorMemory && !isEnabled(op, Feature::TensorMemory))
+    return false;
   return groups > 0 && product.extent(DimN) >= group->m * groups &&
          product.extent(DimM) >= group->n && isDecodedInLoop(op.getB()) &&
          !isDecodedInLoop(op.getA());

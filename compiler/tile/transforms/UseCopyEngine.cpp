@@ -185,7 +185,7 @@ struct UseCopyEngine : impl::UseCopyEngineBase<UseCopyEngine> {
     bool grows = producer && isEnabled(fast, Feature::ExtraStages);
     BarrierOp opened = makeChannels(fast, transfers.fills, grows ? producer->blocks : 0);
     if (producer)
-      joinBeforeWrites(fast);
+      joinBeforeWrites(fast, sliceOfFills(fast));
     if (!hasRoomForRings(fast, {}))
       return Outcome::TooLarge;
     // The mbarriers may take the last bytes of one block in a crowd.

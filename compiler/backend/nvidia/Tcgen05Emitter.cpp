@@ -1,0 +1,144 @@
+#include "compiler/backend/nvidia/Tcgen05Emitter.h"
+
+#include "compiler/backend/nvidia/InlinePtx.h"
+#include "compiler/backend/nvidia/PtxEmitter.h"
+
+namespace heddle::nvidia {
+
+using thread::TensorProduct;
+
+namespace {
+
+/// The bit that tells a `tcgen05` matrix descriptor from `wgmma`'s.
+constexpr uint64_t descriptorVersion = uint64_t(1) << 46;
+
+std::string spellAccess(StringRef verb, const TensorAccess &access) {
+  constexpr std::array shapes = {"32x32b", "16x256b", "16x128b", "16x64b", "16x32bx2"};
+  return llvm::formatv("tcgen05.{0}.sync.aligned.{1}.x{2}.b32 ", verb, shapes[access.shape],
+                       access.repeats);
+}
+
+std::string spellPlace(InlinePtx &ptx, Address address, const TensorAccess &access) {
+  return ptx.address(address) +
+         (access.shape == TensorAccess::Halves ? ", " + std::to_string(access.gap) : "");
+}
+
+Type elementOf(Value buffer) { return tile::tileOf(buffer).getElementType(); }
+
+bool isFloat4(tile::TensorDotOp op) {
+  return !op.getScales().empty() && elementOf(op.getA()).isInteger() &&
+         elementOf(op.getB()).isInteger();
+}
+
+StringRef kindOf(tile::TensorDotOp op) {
+  Type a = elementOf(op.getA());
+  if (isFloat4(op))
+    return elementOf(op.getScales()[0]).isInteger() ? "mxf4.block_scale.block32"
+                                                    : "mxf4nvf4.block_scale.block16";
+  if (!op.getScales().empty())
+    return "mxf8f6f4.block_scale.block32";
+  return a.isInteger() ? "i8" : (a.isFloat(8) ? "f8f6f4" : (a.isF32() ? "tf32" : "f16"));
+}
+
+/// The instruction descriptor, as section 9.7.16.4.2 of the PTX ISA has it.
+uint32_t describeProduct(const TensorProduct &product) {
+  tile::TensorDotOp op = product.op;
+  bool isScaled = !product.scales.empty();
+  auto codeOf = [&](Value operand) -> uint32_t {
+    Type type = elementOf(operand);
+    if (type.isInteger())
+      return isScaled && !isFloat4(op) ? 5 : 1;
+    return type.isF32() ? 2 : isa<BFloat16Type, Float8E5M2Type>(type);
+  };
+  uint32_t bits = codeOf(op.getA()) << 7 | codeOf(op.getB()) << 10 | product.a.transposed << 15 |
+                  product.b.transposed << 16 | product.columns / 8 << 17 | product.rows / 16 << 24;
+  if (isScaled)
+    return bits | product.scaleByte << 4 | elementOf(op.getScales()[0]).isInteger() << 23 |
+           product.scaleByte << 29;
+  Type sum = elementOf(op.getAccumulator());
+  return bits | (sum.isInteger() ? 2 : sum.isF32()) << 4;
+}
+
+} // namespace
+
+void Tcgen05Emitter::allocate(ThreadBuilder &b, Value word, int columns) const {
+  InlinePtx ptx(b);
+  ptx.emit("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 " + ptx.address({word}) + ", " +
+           std::to_string(columns) +
+           ";\n\ttcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;");
+}
+
+void Tcgen05Emitter::deallocate(ThreadBuilder &b, Value address, int columns) const {
+  InlinePtx ptx(b);
+  ptx.emit("tcgen05.dealloc.cta_group::1.sync.aligned.b32 " + ptx.input(address) + ", " +
+           std::to_string(columns) + ";");
+}
+
+Registers Tcgen05Emitter::load(ThreadBuilder &b, Address from, const TensorAccess &access) const {
+  InlinePtx ptx(b);
+  std::string words =
+      braced(ptx.results(Registers(size_t(1) << access.words.size(), b.i32(0)), /*keep=*/false));
+  return ptx.emit(spellAccess("ld", access) + words + ", " + spellPlace(ptx, from, access) + ";");
+}
+
+void Tcgen05Emitter::store(ThreadBuilder &b, Address to, const TensorAccess &access,
+                           ArrayRef<Value> words) const {
+  InlinePtx ptx(b);
+  std::string text = spellAccess("st", access) + spellPlace(ptx, to, access);
+  ptx.emit(text + ", " + ptx.inputs(words) + ";");
+}
+
+void Tcgen05Emitter::waitForLoads(ThreadBuilder &b) const {
+  InlinePtx(b).emit("tcgen05.wait::ld.sync.aligned;");
+}
+
+void Tcgen05Emitter::waitForStores(ThreadBuilder &b) const {
+  InlinePtx(b).emit("tcgen05.wait::st.sync.aligned;");
+}
+
+void Tcgen05Emitter::fenceBeforeSync(ThreadBuilder &b) const {
+  InlinePtx(b).emit("tcgen05.fence::before_thread_sync;");
+}
+
+void Tcgen05Emitter::fenceAfterSync(ThreadBuilder &b) const {
+  InlinePtx(b).emit("tcgen05.fence::after_thread_sync;");
+}
+
+void Tcgen05Emitter::startProduct(ThreadBuilder &b, const TensorProduct &product) const {
+  tile::TensorDotOp op = product.op;
+  InlinePtx ptx(b);
+  SmallVector<std::string> operands{ptx.address(product.accumulator)};
+  operands.push_back(tile::isInTensorMemory(op.getA())
+                         ? ptx.address(product.a.start)
+                         : ptx.input(describeMatrix(b, product.a, descriptorVersion)));
+  operands.push_back(ptx.input(describeMatrix(b, product.b, descriptorVersion)));
+  operands.push_back(ptx.input(b.i32(int32_t(describeProduct(product)))));
+  for (Address scales : product.scales)
+    operands.push_back(ptx.address(scales));
+  operands.push_back(ptx.input(product.accumulates));
+  ptx.emit(llvm::formatv("tcgen05.mma.cta_group::1.kind::{0} {1};", kindOf(op),
+                         llvm::join(operands, ", ")));
+}
+
+void Tcgen05Emitter::startScaleCopy(ThreadBuilder &b, Address to, Address from) const {
+  InlinePtx ptx(b);
+  std::string text = "tcgen05.cp.cta_group::1.32x128b.warpx4 " + ptx.address(to);
+  Value source = describeMatrix(b, {.start = from, .panelBytes = 16}, descriptorVersion);
+  ptx.emit(text + ", " + ptx.input(source) + ";");
+}
+
+void Tcgen05Emitter::signalAfterProducts(ThreadBuilder &b, Address signal, Value block) const {
+  InlinePtx ptx(b);
+  std::string text = "tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster";
+  text += (block ? ".multicast::cluster.b64 " : ".b64 ") + ptx.address(signal);
+  if (block)
+    text += ", " + ptx.input(b.resize(arith::ShLIOp::create(b, b.i32(1), block), b.getI16Type()));
+  ptx.emit(text + ";");
+}
+
+const thread::TensorMemoryEmitter *PtxEmitter::tensorMemory() const {
+  static const Tcgen05Emitter emitter;
+  return chip.tensorColumns ? &emitter : nullptr;
+}
+
+} // namespace heddle::nvidia

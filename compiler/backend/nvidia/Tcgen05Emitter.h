@@ -1,0 +1,26 @@
+#pragma once
+
+#include "compiler/thread/TensorMemoryEmitter.h"
+
+namespace heddle::nvidia {
+
+class Tcgen05Emitter final : public thread::TensorMemoryEmitter {
+public:
+  using Address = thread::Address;
+  using ThreadBuilder = thread::ThreadBuilder;
+
+  void allocate(ThreadBuilder &b, Value word, int columns) const override;
+  void deallocate(ThreadBuilder &b, Value address, int columns) const override;
+  thread::Registers load(ThreadBuilder &b, Address from, const TensorAccess &access) const override;
+  void store(ThreadBuilder &b, Address to, const TensorAccess &access,
+             ArrayRef<Value> words) const override;
+  void waitForLoads(ThreadBuilder &b) const override;
+  void waitForStores(ThreadBuilder &b) const override;
+  void fenceBeforeSync(ThreadBuilder &b) const override;
+  void fenceAfterSync(ThreadBuilder &b) const override;
+  void startProduct(ThreadBuilder &b, const thread::TensorProduct &product) const override;
+  void startScaleCopy(ThreadBuilder &b, Address to, Address from) const override;
+  void signalAfterProducts(ThreadBuilder &b, Address signal, Value block) const override;
+};
+
+} // namespace heddle::nvidia

@@ -1,0 +1,214 @@
+// Buffers in tensor memory, and the MMAs on them.
+#include "compiler/layout/Boxes.h"
+#include "compiler/thread/Lowering.h"
+#include "compiler/thread/TensorMemoryEmitter.h"
+
+namespace heddle::thread {
+
+using namespace tile;
+
+namespace {
+
+Address addressOf(Lowering &l, Value buffer, Bits element) {
+  int bytes = elementBytes(buffer);
+  return {l.scalar(buffer), isInTensorMemory(buffer)
+                                ? tensorAddressOf(layoutOf(buffer), element, bytes)
+                                : layoutOf(buffer).offsetOf(element) * bytes};
+}
+
+/// Null, with an error, unless the kernel has opened its tensor memory.
+OpenTensorMemoryOp findOpening(Lowering &l, Operation *op) {
+  auto all = func::FuncOp(l.source).getOps<OpenTensorMemoryOp>();
+  if (!all.empty() && (*all.begin()).getColumns())
+    return *all.begin();
+  l.refuse(op) << "needs a `tile.open_tensor_memory` with columns";
+  return {};
+}
+
+Value firstColumn(Lowering &l, OpenTensorMemoryOp open) {
+  return LLVM::LoadOp::create(l.b, l.b.getI32Type(), l.scalar(open.getWord()));
+}
+
+void asFirstWarp(Lowering &l, function_ref<void()> body) {
+  l.b.when(l.b.compare(arith::CmpIPredicate::ult, l.warpUniformThreadId(), l.chip.warpSize), body);
+}
+
+/// Calls `visit` with each instruction's address, and the elements of its words in order.
+void forEachAccess(Lowering &l, Operation *op, Value buffer, const Layout &layout,
+                   function_ref<void(Address, const TensorAccess &, ArrayRef<Bits>)> visit) {
+  const Layout &memory = layoutOf(buffer);
+  int bytes = elementBytes(buffer);
+  std::optional<TensorAccess> access = planTensorAccess(layout, memory, bytes);
+  if (!access) {
+    l.refuse(op) << "has a layout in which threads cannot reach their cells of tensor memory";
+    return;
+  }
+  BitList steps(layout.bases(Layout::Lane).size()), covered = access->word;
+  steps.append({32 << 16, 64 << 16});
+  for (Bits basis : layout.bases(Layout::Warp).drop_front(2))
+    steps.push_back(tensorAddressOf(memory, basis, bytes));
+  Value own = l.b.add(l.scalar(buffer), l.b.apply(steps, l.warpUniformThreadId()));
+  llvm::append_range(covered, access->words);
+  for (Bits first : span(splitBits(layout.mask(Layout::Register) & ~unite(covered))))
+    visit({own, tensorAddressOf(memory, first, bytes)}, *access,
+          llvm::map_to_vector(span(covered), [&](Bits step) { return first | step; }));
+}
+
+void lowerLoad(Lowering &l, const TensorMemoryEmitter &emitter, TensorLoadOp op) {
+  ThreadBuilder &b = l.b;
+  const Layout &layout = layoutOf(op);
+  Type type = registerType(op.getType());
+  Registers zeros(layout.numRegisters(), b.constant(b.getZeroAttr(type))), values = zeros;
+  auto fetch = [&] {
+    forEachAccess(l, op, op.getBuffer(), layout,
+                  [&](Address from, const TensorAccess &access, ArrayRef<Bits> elements) {
+                    Registers parts = b.unpack(emitter.load(b, from, access), type);
+                    // Where an element has a word to itself, it lies in the lower half.
+                    for (size_t i = parts.size(); i-- > 0;)
+                      values[layout.registerOf(elements[i])] = parts[i];
+                  });
+  };
+  if (matchPattern(op.getHolds(), m_One())) {
+    fetch();
+    return l.define(op, values);
+  }
+  auto branch = scf::IfOp::create(b, ValueRange(zeros).getTypes(), l.scalar(op.getHolds()),
+                                  /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(branch.thenBlock());
+  fetch();
+  scf::YieldOp::create(b, values);
+  b.setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(b, zeros);
+  l.define(op, Registers(branch.getResults()));
+}
+
+void lowerStore(Lowering &l, const TensorMemoryEmitter &emitter, TensorStoreOp op) {
+  ThreadBuilder &b = l.b;
+  const Layout &layout = layoutOf(op.getValue());
+  // Each warp of a group fills its own lanes, even with copies. Further groups' copies are idle.
+  Bits copies = layout.redundantThreads() & -(groupWarps * l.chip.warpSize);
+  Value isFirst =
+      copies ? b.compare(arith::CmpIPredicate::eq, b.mask(l.warpUniformThreadId(), copies), 0)
+             : Value();
+  // A store may overtake a load of the same cells.
+  if (llvm::any_of(llvm::make_range(op->getBlock()->begin(), op->getIterator()),
+                   [&](Operation &other) {
+                     return isa<TensorLoadOp>(other) &&
+                            other.getOperand(0).getType() == op.getBuffer().getType();
+                   }))
+    emitter.waitForLoads(b);
+  b.when(isFirst, [&] {
+    forEachAccess(l, op, op.getBuffer(), layout,
+                  [&](Address to, const TensorAccess &access, ArrayRef<Bits> elements) {
+                    emitter.store(b, to, access, b.pack(llvm::map_to_vector(elements, [&](Bits e) {
+                      return l.element(op.getValue(), e);
+                    })));
+                  });
+  });
+}
+
+void lowerCopy(Lowering &l, const TensorMemoryEmitter &emitter, TensorCopyOp op) {
+  Shape shape = shapeOf(op.getSource());
+  Bits chunk = shape.leading(0, 128) | shape.leading(1, 4);
+  if (shape.rank() != 2 || std::popcount(chunk) != 9 ||
+      layoutOf(op.getSource()) != sharedScalesLayout(shape) ||
+      layoutOf(op.getBuffer()) != tensorScalesLayout(shape)) {
+    l.refuse(op) << "needs the layouts that scales have in the two memories";
+    return;
+  }
+  l.asLeader([&] {
+    for (Bits first : span(splitBits(shape.all() & ~chunk)))
+      emitter.startScaleCopy(l.b, addressOf(l, op.getBuffer(), first),
+                             addressOf(l, op.getSource(), first));
+  });
+}
+
+void lowerProduct(Lowering &l, const TensorMemoryEmitter &emitter, TensorDotOp op) {
+  constexpr int stepBytes = 32, mostColumns = 256;
+  Shape a = shapeOf(op.getA()), b = shapeOf(op.getB()), c = shapeOf(op.getAccumulator());
+  const Layout &memory = layoutOf(op.getAccumulator());
+  TensorProduct product{
+      op, memory.bases(Layout::Lane)[4] == c.leading(0, 32) - c.leading(0, 16) ? 128 : 64, 1};
+  for (Bits basis : memory.bases(Layout::Offset))
+    product.columns *=
+        basis == product.columns && basis < std::min<int64_t>(c.extent(1), mostColumns) ? 2 : 1;
+  for (auto [operand, buffer, depth] :
+       {std::tuple(&product.a, op.getA(), 1U), std::tuple(&product.b, op.getB(), 0U)}) {
+    if (isInTensorMemory(buffer))
+      continue;
+    std::optional<Panels> panels =
+        findPanels(layoutOf(buffer), shapeOf(buffer), elementBytes(buffer));
+    if (!panels) {
+      l.refuse(op) << "has a buffer whose layout an MMA cannot read";
+      return;
+    }
+    *operand = {.panelBytes = panels->bytes,
+                .bytesBetweenPanels = panels->bytesBetween,
+                .transposed = panels->major != depth};
+  }
+  int64_t step = stepBytes / elementBytes(op.getA()), scalesPerStep = 1;
+  if (!op.getScales().empty() && getElementTypeOrSelf(tileOf(op.getA())).isInteger() &&
+      getElementTypeOrSelf(tileOf(op.getB())).isInteger())
+    scalesPerStep = getElementTypeOrSelf(tileOf(op.getScales()[0])).isInteger() ? 2 : 4;
+  l.asLeader([&] {
+    for (int64_t m = 0; m < c.extent(0); m += product.rows)
+      for (int64_t n = 0; n < c.extent(1); n += product.columns)
+        for (int64_t k = 0; k < a.extent(1); k += step) {
+          product.accumulator = addressOf(l, op.getAccumulator(), m << c.shift(0) | n);
+          product.a.start = addressOf(l, op.getA(), m << a.shift(0) | k);
+          product.b.start = addressOf(l, op.getB(), k << b.shift(0) | n);
+          int64_t scale = k / step * scalesPerStep;
+          product.scales.clear();
+          for (auto [scales, row] : llvm::zip(op.getScales(), std::array{m, n}))
+            product.scales.push_back(addressOf(l, scales, row << shapeOf(scales).shift(0) | scale));
+          product.scaleByte = int(scale % tensorColumnBytes);
+          product.accumulates = k ? l.b.integer(l.b.getI1Type(), 1) : l.scalar(op.getAccumulates());
+          emitter.startProduct(l.b, product);
+        }
+  });
+}
+
+} // namespace
+
+bool lowerTensorMemoryOp(Lowering &l, Operation *op) {
+  if (!isa<OpenTensorMemoryOp, CloseTensorMemoryOp, TensorLoadOp, TensorStoreOp, TensorCopyOp,
+           TensorDotOp>(op) &&
+      !(isa<AllocOp, StageOp>(op) && isInTensorMemory(op->getResult(0))))
+    return false;
+  ThreadBuilder &b = l.b;
+  const TensorMemoryEmitter &emitter = l.tensorMemory();
+  OpenTensorMemoryOp open = findOpening(l, op);
+  if (!open)
+    return true;
+  TypeSwitch<Operation *>(op)
+      .Case([&](OpenTensorMemoryOp) {
+        asFirstWarp(l,
+                    [&] { emitter.allocate(b, l.scalar(open.getWord()), int(open.getColumns())); });
+        emitter.fenceBeforeSync(b);
+      })
+      .Case([&](CloseTensorMemoryOp) {
+        emitter.fenceBeforeSync(b);
+        l.barrier();
+        asFirstWarp(l, [&] {
+          emitter.fenceAfterSync(b);
+          emitter.deallocate(b, firstColumn(l, open), int(open.getColumns()));
+        });
+      })
+      .Case([&](AllocOp alloc) {
+        emitter.fenceAfterSync(b);
+        int64_t column = int64_t(alloc.getOffset().value_or(0)) / tensorColumnBytes;
+        l.define(alloc, {b.add(firstColumn(l, open), column)});
+      })
+      .Case([&](StageOp stage) {
+        Value columns = b.multiply(l.scalar(stage.getIndex()), b.i32(columnsOf(stage.getType())));
+        l.define(stage, {b.add(l.scalar(stage.getRing()), columns)});
+      })
+      .Case([&](TensorLoadOp load) { lowerLoad(l, emitter, load); })
+      .Case([&](TensorStoreOp store) { lowerStore(l, emitter, store); })
+      .Case([&](TensorCopyOp copy) { lowerCopy(l, emitter, copy); })
+      .Case([&](TensorDotOp dot) { lowerProduct(l, emitter, dot); });
+  return true;
+}
+
+} // namespace heddle::thread

@@ -1,0 +1,49 @@
+// The instructions of a chip with tensor memory. An address there is an i32.
+#pragma once
+
+#include "compiler/thread/Emitter.h"
+#include "compiler/tile/ir/TensorMemory.h"
+
+namespace heddle::thread {
+
+/// One MMA, over 32 bytes of K.
+struct TensorProduct {
+  tile::TensorDotOp op;
+  int64_t rows, columns;
+  Address accumulator;
+  /// A has only its `start` if it is in tensor memory.
+  GroupOperand a, b;
+  /// The first column of each operand's scales, and the first byte in that.
+  SmallVector<Address, 2> scales;
+  int scaleByte = 0;
+  Value accumulates;
+};
+
+class TensorMemoryEmitter {
+public:
+  virtual ~TensorMemoryEmitter() = default;
+
+  /// By one whole warp, and the same for both.
+  virtual void allocate(ThreadBuilder &b, Value word, int columns) const = 0;
+  virtual void deallocate(ThreadBuilder &b, Value address, int columns) const = 0;
+
+  /// The words may be used at once. Their cells are in use until a wait.
+  virtual Registers load(ThreadBuilder &b, Address from, const TensorAccess &access) const = 0;
+  virtual void store(ThreadBuilder &b, Address to, const TensorAccess &access,
+                     ArrayRef<Value> words) const = 0;
+  virtual void waitForLoads(ThreadBuilder &b) const = 0;
+  virtual void waitForStores(ThreadBuilder &b) const = 0;
+  /// Barriers and mbarriers order these instructions only between such fences.
+  virtual void fenceBeforeSync(ThreadBuilder &b) const = 0;
+  virtual void fenceAfterSync(ThreadBuilder &b) const = 0;
+
+  // By one thread.
+
+  virtual void startProduct(ThreadBuilder &b, const TensorProduct &product) const = 0;
+  /// 32 rows of 16 bytes, to each warp's lanes.
+  virtual void startScaleCopy(ThreadBuilder &b, Address to, Address from) const = 0;
+  /// Arrives once all that the thread has started is done. `block` is as for `Emitter::signal`.
+  virtual void signalAfterProducts(ThreadBuilder &b, Address signal, Value block) const = 0;
+};
+
+} // namespace heddle::thread

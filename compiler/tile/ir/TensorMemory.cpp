@@ -1,0 +1,56 @@
+#include "compiler/tile/ir/TensorMemory.h"
+
+#define GET_OP_CLASSES
+#include "compiler/tile/ir/TensorMemoryOps.cpp.inc"
+
+namespace heddle::tile {
+
+void TileDialect::addTensorMemoryOps() {
+  addOperations<
+#define GET_OP_LIST
+#include "compiler/tile/ir/TensorMemoryOps.cpp.inc"
+      >();
+}
+
+static LogicalResult verifySameTile(Operation *op, Value x, Value y) {
+  if (tileOf(x).dropEncoding() != tileOf(y).dropEncoding())
+    return op->emitOpError("needs a buffer of the same shape and elements");
+  return success();
+}
+
+LogicalResult TensorLoadOp::verify() { return verifySameTile(*this, getBuffer(), getResult()); }
+LogicalResult TensorStoreOp::verify() { return verifySameTile(*this, getBuffer(), getValue()); }
+LogicalResult TensorCopyOp::verify() { return verifySameTile(*this, getBuffer(), getSource()); }
+
+LogicalResult TensorDotOp::verify() {
+  ArrayRef<int64_t> a = tileOf(getA()).getShape(), b = tileOf(getB()).getShape(),
+                    c = tileOf(getAccumulator()).getShape();
+  if (a.size() != 2 || b.size() != 2 || c.size() != 2 || a[0] != c[0] || b[1] != c[1] ||
+      a[1] != b[0])
+    return emitOpError("needs the shapes MxK, KxN and MxN");
+  if (isInTensorMemory(getB()) || (!getScales().empty() && getScales().size() != 2))
+    return emitOpError("needs B in shared memory, and scales for both operands or for neither");
+  return success();
+}
+
+bool isInTensorMemory(Value value) {
+  auto type = dyn_cast<BufferType>(value.getType());
+  return type && type.isInTensorMemory();
+}
+
+BufferType tensorBufferFor(RankedTensorType tile, bool packed) {
+  return BufferType::get(tile, tensorLayout(tile.getShape(), elementBytes(tile), packed));
+}
+
+void openTensorMemory(ImplicitLocOpBuilder &b, func::FuncOp kernel) {
+  Value word = AllocOp::create(
+      b, BufferType::get(RankedTensorType::get({1}, b.getI32Type()), Layout::shared({})));
+  OpenTensorMemoryOp::create(b, word);
+  Operation *end = kernel.front().getTerminator();
+  if (isa<BulkWaitOp>(end->getPrevNode()))
+    end = end->getPrevNode();
+  ImplicitLocOpBuilder last(kernel.getLoc(), end);
+  CloseTensorMemoryOp::create(last, word);
+}
+
+} // namespace heddle::tile

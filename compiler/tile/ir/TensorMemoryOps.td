@@ -1,0 +1,66 @@
+// Tensor memory, and the MMAs that work in it. None of these waits for another: a channel or an
+// author's mbarriers keep their order. Attention's second product, where one thread issues it:
+//
+//     the consumers                            the issuer
+//     %i = tile.reserve %weights               tile.commit %outputs
+//     tile.tensor_store %p, stage(%a, %i)      %i = tile.receive %weights
+//     tile.commit %weights[%i]                 tile.drain %outputs
+//     tile.receive %outputs                    tile.tensor_dot stage(%a, %i), %v, %o
+//     tile.tensor_store %scale * load(%o), %o  tile.release %weights[%i]
+//     tile.release %outputs
+include "compiler/tile/ir/TileTypes.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class TensorMemory_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits> {
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+}
+
+def Tile_TensorBuffer
+    : Type<And<[Tile_BufferType.predicate,
+                CPred<"::llvm::cast<::heddle::tile::BufferType>($_self).isInTensorMemory()">]>,
+           "buffer in tensor memory", "::heddle::tile::BufferType">;
+
+def Tile_OpenTensorMemoryOp
+    : TensorMemory_Op<"open_tensor_memory", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Waits for the block's `columns`, and writes their address to a word";
+  let description = [{
+    It stands directly in the kernel, and a barrier lies between it and each allocation there.
+    `tile-allocate-shared` counts the columns.
+  }];
+  let arguments = (ins Tile_BufferType:$word, DefaultValuedAttr<I32Attr, "0">:$columns);
+}
+
+def Tile_CloseTensorMemoryOp
+    : TensorMemory_Op<"close_tensor_memory", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "A barrier, after which other blocks may have the columns";
+  let arguments = (ins Tile_BufferType:$word);
+}
+
+def Tile_TensorLoadOp : TensorMemory_Op<"tensor_load"> {
+  let summary = "Reads a buffer, or yields zeros unless it `holds` a tile";
+  let arguments = (ins Arg<Tile_TensorBuffer, "", [MemRead]>:$buffer, I1:$holds);
+  let results = (outs Tile_Tile:$result);
+  let hasVerifier = 1;
+}
+
+def Tile_TensorStoreOp : TensorMemory_Op<"tensor_store"> {
+  let summary = "Starts to write a tile to a buffer";
+  let arguments = (ins Tile_Tile:$value, Arg<Tile_TensorBuffer, "", [MemWrite]>:$buffer);
+  let hasVerifier = 1;
+}
+
+def Tile_TensorCopyOp : TensorMemory_Op<"tensor_copy"> {
+  let summary = "Starts to copy scales from shared memory. The issuer's later MMAs see them";
+  let arguments = (ins Arg<Tile_BufferType, "", [MemRead]>:$source,
+                       Arg<Tile_TensorBuffer, "", [MemWrite]>:$buffer);
+  let hasVerifier = 1;
+}
+
+def Tile_TensorDotOp : TensorMemory_Op<"tensor_dot"> {
+  let summary = "Starts to put A * B in the accumulator, or to add it if it `accumulates`";
+  let description = "The types and `scales` are as for `tile.dot`.";
+  let arguments = (ins Arg<Tile_BufferType, "", [MemRead]>:$a, Arg<Tile_BufferType, "", [MemRead]>:$b,
+                       Arg<Tile_TensorBuffer, "", [MemRead, MemWrite]>:$accumulator, I1:$accumulates,
+                       Arg<Variadic<Tile_TensorBuffer>, "", [MemRead]>:$scales);
+  let hasVerifier = 1;
+}

@@ -1,0 +1,448 @@
+#include "compiler/tile/tensor_memory/Handovers.h"
+
+#include "compiler/tile/analysis/Aliasing.h"
+#include "compiler/tile/analysis/Allocation.h"
+#include "compiler/tile/analysis/Pressure.h"
+
+namespace heddle::tile {
+
+namespace {
+
+using enum Party;
+
+/// For the mbarriers that are still to come.
+constexpr int64_t slackBytes = 512;
+/// A thread cannot fetch more at once and still work on it.
+constexpr int mostFetched = 128;
+
+Value withoutViews(Value buffer) {
+  auto view = buffer.getDefiningOp<ViewOp>();
+  return view ? withoutViews(view.getSource()) : buffer;
+}
+
+Operation *loopAround(Operation *op) { return op->getParentOfType<LoopLikeOpInterface>(); }
+
+Type tileIn(Operation *access) {
+  return (isa<TensorStoreOp>(access) ? access->getOperand(0) : access->getResult(0)).getType();
+}
+
+bool holdsAny(Operation *root, const SetVector<Operation *> &ops) {
+  return llvm::any_of(ops, [&](Operation *op) { return root->isAncestor(op); });
+}
+
+/// The wait for a producer's stage that holds the buffer, or null.
+ReceiveOp arrivalOf(Value buffer) {
+  auto stage = withoutViews(buffer).getDefiningOp<StageOp>();
+  return stage ? stage.getIndex().getDefiningOp<ReceiveOp>() : nullptr;
+}
+
+class Handovers {
+public:
+  Handovers(func::FuncOp kernel, Residents &residents, bool forRoles)
+      : kernel(kernel), residents(residents), forRoles(forRoles), warps(numWarpsOf(kernel)),
+        b(kernel.getLoc(), kernel.getContext()), isBehind(residents.accumulators.size()) {
+    for (Issue &issue : residents.issues)
+      for (Operation *op = issue.first; op != issue.dot->getNextNode(); op = op->getNextNode())
+        issueOf[op] = &issue;
+  }
+
+  IssuerOps run(int spareColumns) {
+    for (Issue &issue : residents.issues)
+      classify(issue);
+    for (auto [behind, resident] : llvm::zip(isBehind, residents.accumulators))
+      behind |= llvm::any_of(resident.accesses, [&](Operation *op) {
+        return isa<TensorStoreOp>(op) && llvm::any_of(resident.dots, [&](Operation *dot) {
+                 return loopAround(dot) && loopAround(dot)->isAncestor(op);
+               });
+      });
+    for (auto [op, issue] : issueOf)
+      ops[issuerOf(*issue)].insert(op);
+    auto grow = [&](Resident &resident) {
+      int columns = columnsOf(resident.ring.getType());
+      if (!forRoles || !resident.mayRotate || columns > spareColumns ||
+          !isEnabled(kernel, Feature::Overlap))
+        return;
+      spareColumns -= columns;
+      resident.ring.getResult().setType(resident.ring.getType().withStages(2));
+    };
+    llvm::for_each(residents.accumulators, grow);
+    llvm::for_each(residents.operands, grow);
+
+    for (Resident &resident : residents.operands)
+      lendTensorOperands(resident);
+    for (AllocOp ring : rings)
+      lendRing(ring);
+    for (Issue &issue : residents.issues) {
+      lendInPlace(issue);
+      rotateScales(issue);
+    }
+    for (auto [number, resident] : llvm::enumerate(residents.accumulators))
+      shareAccumulator(resident, isBehind[number]);
+    if (forRoles)
+      joinProducer();
+    for (Issue &issue : residents.issues)
+      issue.wait->erase();
+    return ops;
+  }
+
+private:
+  /// The buffers that a product reads where they lie, by the op for all of which they are ready.
+  using Loans = llvm::MapVector<Operation *, SmallVector<Value>>;
+
+  unsigned issuerOf(const Issue &issue) const { return isBehind[issue.slot]; }
+
+  template <typename Op>
+  Op by(unsigned issuer, Op op) {
+    ops[issuer].insert(op);
+    return op;
+  }
+
+  void classify(Issue &issue) {
+    isBehind[issue.slot] |= isInTensorMemory(issue.dot.getA());
+    for (Value buffer : issue.buffers) {
+      if (forRoles && arrivalOf(buffer))
+        continue;
+      Operation *span = issue.dot;
+      auto alloc = withoutViews(buffer).getDefiningOp<AllocOp>();
+      if (alloc && (rings.contains(alloc) || becomesRing(alloc))) {
+        rings.insert(alloc);
+      } else {
+        while (loopAround(span) && isReadyBefore(loopAround(span), buffer))
+          span = loopAround(span);
+        loans[&issue][span].push_back(buffer);
+      }
+      isBehind[issue.slot] |= span == issue.dot && loopAround(span);
+    }
+  }
+
+  bool isReadyBefore(Operation *loop, Value buffer) const {
+    return !loop->isAncestor(withoutViews(buffer).getParentBlock()->getParentOp()) &&
+           llvm::none_of(usersOfBuffer(allocationOf(buffer)), [&](Operation *user) {
+             return loop->isAncestor(user) && isa<SharedStoreOp, AsyncCopyOp, BulkLoadOp>(user);
+           });
+  }
+
+  /// An operand that each iteration stores outlives the iteration if there is room, with a second
+  /// stage if there is more. Threads then go on while the product runs.
+  bool becomesRing(AllocOp alloc) {
+    Operation *loop = loopAround(alloc), *next = alloc->getNextNode();
+    SmallVector<Operation *> others;
+    for (Operation *user : usersOfBuffer(alloc))
+      if (!isa<ViewOp>(user) && (!issueOf.contains(user) || user->getBlock() != alloc->getBlock()))
+        others.push_back(user);
+    if (!loop || !isEnabled(kernel, Feature::Overlap) || others.size() != 1 ||
+        !isa<SharedStoreOp>(others[0]) || others[0]->getBlock() != alloc->getBlock())
+      return false;
+    const Chip &chip = chipOf(kernel);
+    ProducerOp producer = producerOf(kernel);
+    auto blocks = [&](bool repeats) {
+      return std::min<int64_t>(
+          blocksThatFit(chip, allocateShared(kernel, repeats).totalBytes + slackBytes),
+          producer ? producer.getBlocks() : 2);
+    };
+    std::array before = {std::max<int64_t>(blocks(false), 1), blocks(true)};
+    BufferType type = alloc.getType();
+    alloc->moveBefore(loop);
+    for (int stages = forRoles ? 2 : 1; stages > 0; --stages) {
+      alloc.getResult().setType(type.withStages(stages));
+      if (blocks(false) >= before[0] && blocks(true) >= before[1])
+        return true;
+    }
+    alloc->moveBefore(next);
+    return false;
+  }
+
+  Value stageOf(Value ring, Value index) {
+    return StageOp::create(b, cast<BufferType>(ring.getType()).withStages(1), ring, index);
+  }
+
+  Value consumersChannel(int stages) { return openChannel(kernel, stages, warps, 1); }
+
+  /// The consumers fill a stage by `store`. Returns the stage.
+  Value fill(Value channel, Value ring, Operation *first, Operation *store) {
+    b.setLoc(store->getLoc());
+    b.setInsertionPoint(first);
+    Value index = ReserveOp::create(b, b.getI32Type(), channel, Consumers);
+    Value stage = stageOf(ring, index);
+    b.setInsertionPointAfter(store);
+    CommitOp::create(b, channel, index, Value(), Consumers, /*fences=*/!isInTensorMemory(ring));
+    return stage;
+  }
+
+  /// An issuer has the channel's next stage from `first` to `last`. Returns its index.
+  Value borrow(unsigned issuer, Value channel, Operation *first, Operation *last) {
+    b.setInsertionPoint(first);
+    auto receive = by(issuer, ReceiveOp::create(b, b.getI32Type(), channel, false, Issuer));
+    b.setInsertionPointAfter(last);
+    by(issuer, ReleaseOp::create(b, channel, receive, Value(), false, false, Issuer));
+    b.setInsertionPointAfter(receive);
+    return receive;
+  }
+
+  /// Waits for the products on some buffers, whose memory others may have from then on.
+  void takeBack(Value channel, int pending, ArrayRef<Value> buffers) {
+    DrainOp::create(b, b.getI32Type(), channel, pending, Consumers);
+    for (Value buffer : buffers)
+      KeepOp::create(b, allocationOf(buffer));
+  }
+
+  void lendTensorOperands(Resident &resident) {
+    Value channel = consumersChannel(resident.ring.getType().getStages());
+    for (auto [store, dot] : llvm::zip(resident.accesses, resident.dots)) {
+      Operation *written = store->getOperand(1).getDefiningOp();
+      written->setOperand(0, fill(channel, resident.ring, written, store));
+      Operation *read = dot->getOperand(0).getDefiningOp();
+      read->moveBefore(issueOf.at(dot)->first);
+      read->setOperand(0, stageOf(resident.ring, borrow(/*issuer=*/1, channel, read, dot)));
+    }
+  }
+
+  void lendRing(AllocOp ring) {
+    SmallVector<Operation *> readers;
+    Operation *store = nullptr;
+    for (Operation *user : usersOfBuffer(ring))
+      if (isa<SharedStoreOp>(user))
+        store = user;
+      else if (issueOf.contains(user))
+        readers.push_back(user);
+    llvm::sort(readers, [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
+    Value channel = consumersChannel(ring.getType().getStages());
+    // Views stand anywhere after the allocation, so each party takes its own.
+    std::function<Value(Value, Value)> viewAgain = [&](Value buffer, Value stage) -> Value {
+      auto view = buffer.getDefiningOp<ViewOp>();
+      return view ? ViewOp::create(b, view.getType(), viewAgain(view.getSource(), stage)) : stage;
+    };
+    Value filled = fill(channel, ring, store, store);
+    b.setInsertionPoint(store);
+    store->setOperand(1, viewAgain(store->getOperand(1), filled));
+    Value read = stageOf(ring, borrow(/*issuer=*/1, channel, issueOf.at(readers.front())->first,
+                                      issueOf.at(readers.back())->dot));
+    for (Operation *reader : readers)
+      for (OpOperand &operand : reader->getOpOperands())
+        if (isa<BufferType>(operand.get().getType()) && withoutViews(operand.get()) == ring)
+          operand.set(viewAgain(operand.get(), read));
+    b.setInsertionPointAfter(loopAround(store));
+    takeBack(channel, /*pending=*/0, ring.getResult());
+  }
+
+  void lendInPlace(Issue &issue) {
+    unsigned issuer = issuerOf(issue);
+    b.setLoc(issue.dot.getLoc());
+    for (auto &[span, buffers] : loans[&issue]) {
+      bool isOwn = span == issue.dot, isBrief = isOwn && !issue.inFlight;
+      // Loans that end before the next can begin share their channel.
+      Value channel = isBrief ? brief[issuer] : Value();
+      channel = channel ? channel : consumersChannel(isOwn && issue.inFlight ? 2 : 1);
+      brief[issuer] = isBrief ? channel : brief[issuer];
+      Operation *first = isOwn ? issue.first : span;
+      b.setInsertionPoint(first);
+      CommitOp::create(b, channel, ReserveOp::create(b, b.getI32Type(), channel, Consumers),
+                       Value(), Consumers, /*fences=*/!llvm::all_of(buffers, arrivalOf));
+      Value index = borrow(issuer, channel, first, span);
+      Operation *release = *index.user_begin();
+      b.setInsertionPointAfter(isOwn ? issue.wait : release);
+      takeBack(channel, isOwn && issue.inFlight, buffers);
+      if (isOwn && issue.inFlight) {
+        b.setInsertionPointAfter(loopAround(span));
+        takeBack(channel, /*pending=*/0, buffers);
+      }
+    }
+  }
+
+  /// A copy may overtake an earlier product, so the issuer waits for the stage's last reader.
+  void rotateScales(Issue &issue) {
+    if (issue.dot.getScales().empty())
+      return;
+    Value channel = openChannel(kernel, scaleStages, 1, 1);
+    b.setInsertionPoint(issue.first);
+    Value index = by(issuerOf(issue), ReserveOp::create(b, b.getI32Type(), channel, Issuer));
+    for (Value ring : llvm::to_vector(issue.dot.getScales())) {
+      ring.setType(cast<BufferType>(ring.getType()).withStages(scaleStages));
+      Value stage = stageOf(ring, index);
+      ring.replaceAllUsesExcept(stage, stage.getDefiningOp());
+    }
+    b.setInsertionPointAfter(issue.dot);
+    by(issuerOf(issue), ReleaseOp::create(b, channel, index, Value(), false, false, Issuer));
+  }
+
+  void shareAccumulator(Resident &resident, unsigned issuer) {
+    int stages = resident.ring.getType().getStages();
+    Value channel = openChannel(kernel, stages, 1, warps);
+    SetVector<Operation *> uses = resident.dots;
+    uses.insert_range(resident.accesses);
+    auto viewOf = [](Operation *op) {
+      return op->getOperand(isa<TensorDotOp>(op) ? 2 : isa<TensorStoreOp>(op)).getDefiningOp();
+    };
+    SmallVector<Operation *> ordered, arrivals;
+    kernel.walk([&](Operation *op) {
+      if (resident.accesses.contains(op))
+        ordered.push_back(op);
+    });
+    for (Operation *op : ordered)
+      viewOf(op)->moveBefore(op);
+    for (ArrayRef<Operation *> rest = ordered; !rest.empty();) {
+      // Accesses that follow one another take one turn, if each warp keeps to its own cells.
+      size_t count = 1;
+      Operation *end = rest[0]->getNextNode();
+      for (; !end->hasTrait<OpTrait::IsTerminator>(); end = end->getNextNode())
+        if (resident.accesses.contains(end) && tileIn(end) == tileIn(rest[0]) &&
+            !layoutOf(tileIn(end)).redundantThreads())
+          ++count;
+        else if (holdsAny(end, uses) || isa<TensorDotOp>(end))
+          break;
+      ArrayRef<Operation *> turn = rest.take_front(count);
+      rest = rest.drop_front(count);
+
+      // The commit comes early, but after the issuer's releases, which its end then vouches for.
+      Operation *start = turn[0];
+      while (start->getPrevNode() && !holdsAny(start->getPrevNode(), uses) &&
+             !isa<ProducerOp, BarrierOp>(start->getPrevNode()) &&
+             !(isa<ReleaseOp>(start->getPrevNode()) && ops[issuer].contains(start->getPrevNode())))
+        start = start->getPrevNode();
+      b.setLoc(turn[0]->getLoc());
+      b.setInsertionPoint(start);
+      auto reserve = by(issuer, ReserveOp::create(b, b.getI32Type(), channel, Issuer));
+      by(issuer, CommitOp::create(b, channel, reserve, Value(), Issuer));
+      b.setInsertionPoint(viewOf(turn[0]));
+      auto receive = ReceiveOp::create(b, b.getI32Type(), channel);
+      Value stage = stageOf(resident.ring, receive);
+      for (Operation *access : turn)
+        viewOf(access)->setOperand(0, stage);
+      // A release waits for the loads, so a large tile is first used up, piece by piece.
+      bool isLarge =
+          isa<TensorLoadOp>(turn.back()) && registersOf(turn.back()->getResult(0)) > mostFetched;
+      b.setInsertionPoint(isLarge ? endOfUse(turn.back(), end) : turn.back()->getNextNode());
+      uses.insert(ReleaseOp::create(b, channel, receive, Value(), /*after_loads=*/true));
+      arrivals.push_back(receive);
+    }
+
+    DenseMap<Operation *, Value> owned;
+    for (Operation *dot : resident.dots) {
+      Operation *place = issueOf.at(dot)->first;
+      while (place->getParentOp() != kernel && !holdsAny(place->getParentOp(), resident.accesses))
+        place = place->getParentOp();
+      if (!owned.contains(place)) {
+        b.setLoc(dot->getLoc());
+        b.setInsertionPoint(place);
+        owned[place] =
+            stageOf(resident.ring,
+                    by(issuer, DrainOp::create(b, b.getI32Type(), channel, stages - 1, Issuer)));
+      }
+      viewOf(dot)->moveBefore(dot);
+      viewOf(dot)->setOperand(0, owned[place]);
+      keepStages(*issueOf.at(dot), arrivals);
+    }
+  }
+
+  /// After the first op that leaves a thread with less of what a load has fetched, but by `end`.
+  static Operation *endOfUse(Operation *load, Operation *end) {
+    DenseSet<Value> large{load->getResult(0)};
+    Operation *last = load;
+    for (Operation *op = load; op != end; op = op->getNextNode()) {
+      auto usesLarge = [&](Operation *inner) {
+        return WalkResult(failure(
+            llvm::any_of(inner->getOperands(), [&](Value v) { return large.contains(v); })));
+      };
+      if (!op->walk(usesLarge).wasInterrupted())
+        continue;
+      last = op;
+      for (Value result : op->getResults())
+        if (registersOf(result) > mostFetched)
+          large.insert(result);
+    }
+    return last->getNextNode();
+  }
+
+  /// The producer's rings are in use until the consumers have seen the product end.
+  void keepStages(const Issue &issue, ArrayRef<Operation *> arrivals) {
+    Operation *seen = nullptr;
+    for (Operation *outer = issue.dot; !seen && outer != kernel; outer = outer->getParentOp())
+      for (Operation *op = outer; op && !seen; op = op->getNextNode())
+        seen = llvm::is_contained(arrivals, op) ? op : nullptr;
+    b.setInsertionPoint(seen ? seen : *kernel.getOps<CloseTensorMemoryOp>().begin());
+    for (Value buffer : issue.buffers)
+      if (forRoles && arrivalOf(buffer))
+        KeepOp::create(b, allocationOf(buffer));
+  }
+
+  /// Each party that reads any of a producer's channel receives and releases all of its stages.
+  void joinProducer() {
+    struct Readers {
+      SmallVector<ReceiveOp> receives;
+      std::array<bool, issuerCount> issuers = {};
+      bool consumers = false;
+    };
+    llvm::MapVector<Value, Readers> channels;
+    producerOf(kernel).walk([&](ReserveOp reserve) { channels[reserve.getChannel()]; });
+    kernel.walk([&](ReceiveOp receive) {
+      auto *found = channels.find(receive.getChannel());
+      if (found == channels.end())
+        return;
+      Readers &readers = found->second;
+      readers.receives.push_back(receive);
+      for (Operation *user : usersOfBuffer(receive))
+        if (Issue *issue = issueOf.lookup(user))
+          readers.issuers[issuerOf(*issue)] = true;
+        else
+          readers.consumers |= !isa<StageOp, ViewOp, ReleaseOp>(user);
+    });
+    for (auto &[channel, readers] : channels) {
+      int issuers = int(llvm::count(readers.issuers, true));
+      if (!issuers)
+        continue;
+      for (Operation *user : channel.getUsers())
+        if (auto open = dyn_cast<OpenChannelOp>(user))
+          open.setReleases(issuers + (readers.consumers ? warps : 0));
+      for (ReceiveOp receive : readers.receives) {
+        if (!readers.consumers)
+          llvm::find_if(receive->getUsers(), llvm::IsaPred<ReleaseOp>)->erase();
+        for (unsigned issuer = 0; issuer < issuerCount; ++issuer)
+          if (readers.issuers[issuer])
+            releaseAfterProducts(receive, issuer);
+        if (!readers.consumers)
+          by(readers.issuers[0] ? 0 : 1, receive);
+      }
+    }
+  }
+
+  void releaseAfterProducts(ReceiveOp receive, unsigned issuer) {
+    Operation *last = receive;
+    for (Operation *user : usersOfBuffer(receive))
+      if (Issue *issue = issueOf.lookup(user); issue && issuerOf(*issue) == issuer)
+        if (user = receive->getBlock()->findAncestorOpInBlock(*issue->dot);
+            last->isBeforeInBlock(user))
+          last = user;
+    b.setLoc(receive.getLoc());
+    b.setInsertionPointAfter(last);
+    by(issuer, ReleaseOp::create(b, receive.getChannel(), receive, Value(), false, false, Issuer));
+  }
+
+  func::FuncOp kernel;
+  Residents &residents;
+  bool forRoles;
+  int warps;
+  ImplicitLocOpBuilder b;
+  /// For each slot of accumulators.
+  SmallVector<bool> isBehind;
+  /// For each product, and each copy of its scales.
+  DenseMap<Operation *, Issue *> issueOf;
+  SetVector<AllocOp> rings;
+  DenseMap<Issue *, Loans> loans;
+  std::array<Value, issuerCount> brief;
+  IssuerOps ops;
+};
+
+} // namespace
+
+Value openChannel(func::FuncOp kernel, int stages, int commits, int releases) {
+  ImplicitLocOpBuilder b(kernel.getLoc(), &kernel.front().front());
+  Value channel = AllocOp::create(b, channelType(b.getContext(), stages));
+  OpenChannelOp::create(b, channel, /*paired=*/false, /*takes_copies=*/false, commits, releases);
+  return channel;
+}
+
+IssuerOps addHandovers(func::FuncOp kernel, Residents &residents, bool forRoles, int spareColumns) {
+  return Handovers(kernel, residents, forRoles).run(spareColumns);
+}
+
+} // namespace heddle::tile
