@@ -1,7 +1,8 @@
 """The timing model's error on measurements that others have published.
 
 FOLDER holds them as .csv files, and Inductor's matmul as matmul.py. docs/timing.md names their
-sources. Stock Triton compiles each kernel, so nothing here depends on Heddle's compiler.
+sources. Gluon's rows also need its tutorials, from a checkout of Triton, and Triton 3.6.
+Stock Triton compiles each kernel, so nothing here depends on Heddle's compiler.
 """
 
 import argparse
@@ -22,6 +23,7 @@ import table
 import torch
 import triton
 from capture import capture
+from gluon_tutorials import launch_of_tutorial
 from launch import Launch
 from stock_triton import estimate_stock
 
@@ -93,11 +95,25 @@ def _call_of_liger(kernel: str, mode: str, width: int) -> Callable[[], object]:
     return calls[kernel]
 
 
+def gluon(rows: list[Row]) -> Iterator[Problem]:
+    """Blackwell's rows. Those with the longest K are the ones that were fitted on."""
+
+    def launch_of(row: Row) -> tuple[Launch, float]:
+        m, n, k = (int(row[size]) for size in "mnk")
+        arrays = [untouched(*shape, dtype=torch.float16) for shape in ((m, k), (k, n), (m, n))]
+        return launch_of_tutorial(row, arrays), float(row["us"])
+
+    for row in (row for row in rows if row["gpu"] == "blackwell"):
+        keys = ("kernel", "k", "block_k", "num_buffers", "num_warps", "other")
+        yield " ".join(row[key] for key in keys), row["k"] == "16384", map(launch_of, [row])
+
+
 # Each file's GPU, and its problems.
 SETS: dict[str, tuple[str, Callable[[list[Row]], Iterator[Problem]]]] = {
     "inductor_mm_h100": ("h100-hbm2e", lambda rows: inductor(rows, lambda i: i % 6 not in (2, 4))),
     "inductor_mm_a100_core": ("a100", lambda rows: inductor(rows, lambda i: i % 3 == 0)),
     "liger_h100": ("h100-sxm", liger),
+    "gluon_tutorials": ("b200", gluon),
 }
 
 
@@ -118,15 +134,18 @@ def judge(launches: Iterator[tuple[Launch, float]], gpu: str) -> tuple[list[floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, metavar="FOLDER")
-    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument("--sets", nargs="+", choices=SETS)
+    parser.add_argument("--tutorials", type=Path, metavar="DIR", help="holds Gluon's tutorials")
     parser.add_argument("--fitted", action="store_true", help="the problems that were fitted on")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="only each Nth problem")
     options = parser.parse_args()
     sys.dont_write_bytecode = True
-    sys.path.append(str(options.folder))
+    sys.path += [str(path) for path in (options.folder, options.tutorials) if path]
+    # The tutorials need another Triton than the others were estimated with.
+    usual = [name for name in SETS if (name == "gluon_tutorials") == bool(options.tutorials)]
 
     summary = []
-    for name in options.sets:
+    for name in options.sets or usual:
         gpu, problems_of = SETS[name]
         with open(options.folder / f"{name}.csv") as file:
             problems = [

@@ -69,8 +69,8 @@ private:
     double blocks = std::min({gpu.maxBlocks, gpu.maxWarps / warps, warpsByRegisters / warps,
                               gpu.sharedKib * 1024 / shared});
     if (uint32_t columns = code.tensorColumns(); columns != 0) {
-      if (std::min(
-              {gpu.tcgen05Flops, gpu.tcgen05Queue, gpu.tensorLoadBytes, gpu.tensorStoreBytes}) == 0)
+      if (std::min({gpu.tcgen05Flops, gpu.tcgen05Queue, gpu.tensorLoadBytes, gpu.tensorStoreBytes,
+                    gpu.tensorCopyBytes}) == 0)
         refuseAt(grid.program.name, grid.kernel.position,
                  concat(gpu.name, " has no rates for tensor memory; use a GPU such as b200"));
       blocks = std::min<double>(blocks, double(TensorMemory::columns) / columns);

@@ -62,6 +62,7 @@ const std::vector<Field> fields = {
     {"tcgen05_queue", &Gpu::tcgen05Queue, true, true},
     {"tensor_load_bytes", &Gpu::tensorLoadBytes, true, true},
     {"tensor_store_bytes", &Gpu::tensorStoreBytes, true, true},
+    {"tensor_copy_bytes", &Gpu::tensorCopyBytes, true, true},
     {"tensor_latency", &Gpu::tensorLatency, true, true},
     {"shared_latency", &Gpu::sharedLatency, true},
     {"line_cycles", &Gpu::lineCycles},
@@ -75,6 +76,7 @@ const std::vector<Field> fields = {
     {"copy_latency", &Gpu::copyLatency, true},
     {"tma_latency", &Gpu::tmaLatency, true},
     {"tma_interval", &Gpu::tmaInterval},
+    {"tma_overlap", &Gpu::tmaOverlap, true, true},
     {"load_bytes", &Gpu::loadBytes},
     {"store_bytes", &Gpu::storeBytes},
     {"request_bytes", &Gpu::requestBytes},
@@ -112,6 +114,8 @@ Gpu fromJson(const std::string &name, const nlohmann::json &file) {
   }
   if (gpu.multiprocessors < 1 || gpu.multiprocessors > UINT16_MAX || gpu.throttle >= 1)
     refuse("a GPU has 1 to 65535 multiprocessors, and a throttle below 1");
+  if (gpu.tmaOverlap > 1)
+    refuse("the rate 'tma_overlap' must be from 0 to 1");
   if (!gpu.target.starts_with("sm_"))
     refuse("the \"target\" must be one of NVIDIA's, such as sm_90a");
   return gpu;

@@ -82,6 +82,8 @@ struct Gpu {
   /// Out of tensor memory and into it, for all four quarters together.
   double tensorLoadBytes = 0;
   double tensorStoreBytes = 0;
+  /// From shared memory, by `tcgen05.cp`.
+  double tensorCopyBytes = 0;
   double tensorLatency = 0;
 
   double sharedLatency = 0;
@@ -102,6 +104,8 @@ struct Gpu {
   double copyLatency = 0;
   double tmaLatency = 0;
   double tmaInterval = 0;
+  /// The part of TMA's writes to shared memory that take no time from its readers.
+  double tmaOverlap = 0;
   /// Between a multiprocessor and L2.
   double loadBytes = 0;
   double storeBytes = 0;

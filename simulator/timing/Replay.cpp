@@ -463,6 +463,7 @@ private:
       runner.multiprocessor->sharedMemory.take(now, passes);
       return runner.groups[size_t(Group::TmaStores)].add(done + gpu.tmaLatency);
     }
+    passes *= 1 - gpu.tmaOverlap;
     for (unsigned rank : EachLane(event.count)) {
       double arrives = done;
       if (rank != runner.rank)
@@ -517,7 +518,7 @@ private:
     }
     constexpr double flopsPerCell = 2 * 16;
     double working = event.count * flopsPerCell / gpu.tcgen05Flops;
-    double cycles = std::max(working, event.bytes / gpu.tensorStoreBytes);
+    double cycles = std::max(working, event.bytes / gpu.tensorCopyBytes);
     double end = runner.time + std::max<double>(cycles, event.passes);
     for (unsigned flip = 0; flip <= (op.pairs ? 1 : 0); ++flip) {
       unsigned rank = runner.rank ^ flip;
