@@ -13,6 +13,9 @@ void RegisterPool::reset(unsigned warpCount, uint32_t perThread) {
 
 bool RegisterPool::resize(const Warp &warp, uint32_t perThread, bool grows) {
   Share &share = shares[warp.index()];
+  // Stock Triton asks again for what it has, without synchronising.
+  if (perThread == share.perThread)
+    return true;
   size_t done = share.requests.size();
   size_t first = warp.index() - warp.index() % warpsPerGroup;
   if (first + warpsPerGroup > shares.size())
@@ -20,7 +23,8 @@ bool RegisterPool::resize(const Warp &warp, uint32_t perThread, bool grows) {
   for (const Share &other : std::span(shares).subspan(first, warpsPerGroup)) {
     if (other.requests.size() < done)
       warp.fault(0, "a warpgroup must synchronise between one setmaxnreg and the next");
-    if (other.requests.size() > done && other.requests[done] != &warp.instruction())
+    // Stock Triton gives each role of a warpgroup its own copy of the instruction.
+    if (other.requests.size() > done && other.perThread != 0 && other.perThread != perThread)
       warp.fault(0, "the warps of a warpgroup must execute the same setmaxnreg");
   }
   if (share.perThread != 0) {

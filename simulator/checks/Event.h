@@ -57,7 +57,6 @@ public:
       delete event;
   }
 
-  explicit operator bool() const { return event != nullptr; }
   Event &operator*() const { return *event; }
   Event *operator->() const { return event; }
 

@@ -218,10 +218,12 @@ void Order::wait(const Warp &warp, Queue queue, LaneMask lanes, uint64_t pending
 EventRef Order::issue(const Warp &warp, unsigned lane, Access::Kind kind, Scope scope) {
   auto &[agent, time] = warps[warp.seat()].issued[lane];
   if (time == 0)
-    agent = addAgent();
+    std::tie(agent, time) = std::pair(addAgent(), 1);
+  // Work has odd times. Commits that follow the same work arrive together, at the next even one.
+  time += kind == Access::Atomic ? time % 2 : 1 + time % 2;
   EventRef event = begin(warp, kind, Engine::TensorCore, scope);
   event->agent = agent;
-  event->time = ++time;
+  event->time = time;
   return event;
 }
 

@@ -151,6 +151,9 @@ private:
     Clock completed;
     std::vector<Background> copies;
     Step lastArrival;
+    /// The arrivals so far, and all that the last phase took.
+    std::vector<EventRef> arrivals;
+    std::vector<EventRef> previous;
     /// The waits that have passed since the last phase ended, by seat.
     std::map<unsigned, Step> waits;
   };

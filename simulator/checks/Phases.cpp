@@ -2,6 +2,8 @@
 #include "simulator/Cluster.h"
 #include "simulator/checks/Order.h"
 
+#include <algorithm>
+
 namespace heddle::sim::checks {
 
 void Order::initialize(const std::byte *barrier) {
@@ -32,16 +34,19 @@ void Order::arrive(const Warp &warp, unsigned lane, const std::byte *barrier, bo
   requireEndOfPhase(warp, lane, barrier, "arrival");
   PhasedBarrier &state = phasedBarriers[barrier];
   state.lastArrival = {begin(warp, Access::Atomic), lane};
+  state.arrivals.push_back(state.lastArrival.event);
   releases ? releaseInto(warp, state.gathering) : relaxInto(warp, state.gathering);
 }
 
 void Order::arrive(const Commit &commit, const std::byte *barrier) {
   PhasedBarrier &state = phasedBarriers[barrier];
   Step step{commit.event, commit.lane};
-  // The commits of one thread arrive in order.
-  if (state.phase != state.firstPhase &&
-      !(state.lastArrival.event && state.lastArrival.event->agent == commit.event->agent))
+  // A multicast reaches blocks that never wait for one another, so it is enough that all which
+  // ended the phase before is known to have come. The commit's clock covers its thread's own.
+  if (!std::ranges::all_of(
+          state.previous, [&](const EventRef &other) { return hasExecuted(commit.clock, *other); }))
     requireEndOfPhase(commit.clock, barrier, [&] { return step.party("tcgen05.commit"); });
+  state.arrivals.push_back(commit.event);
   state.lastArrival = step;
   state.gathering.join(commit.clock, grid.history);
 }
@@ -84,10 +89,12 @@ void Order::endPhase(const Warp &warp, unsigned lane, const std::byte *barrier, 
             wait.party("wait"),
             "a slow warp would then hang: order each wait before an arrival that follows"});
   ++state.phase;
+  state.previous = std::exchange(state.arrivals, {});
   for (const Background &copy : std::exchange(state.copies, {})) {
     copy.event->pending = 0;
     copy.event->agent = state.agent;
     copy.event->time = state.phase;
+    state.previous.push_back(copy.event);
   }
   state.completed = state.gathering;
 }

@@ -169,9 +169,10 @@ Uninitialised::Mark Uninitialised::markOfResult(const Warp &warp, unsigned lane,
   for (const TensorArea &area : access.reads)
     for (unsigned band : EachLane(area.bands))
       consider(marksAt(area, band));
+  // The second half of a chunk may be the padding of 4-bit elements.
   for (const std::vector<const std::byte *> &chunks : access.operands)
     for (const std::byte *chunk : chunks)
-      consider(marksAt(chunk, sharedGranuleBytes));
+      consider(marksAt(chunk, sharedGranuleBytes / 2));
   if (worst)
     return 2 * originOf(warp, lane, *worst) + isCertain;
   if (access.op == TensorAccess::Store && !origins.empty())

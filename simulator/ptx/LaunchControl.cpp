@@ -16,9 +16,12 @@ struct Response {
 void send(Warp &warp, unsigned lane, const Response &response, uint32_t address, uint32_t barrier) {
   std::byte *to = locateOne(warp, lane, address, {Access::Store, Space::Cluster, sizeof response});
   MemoryBarrier signal(warp, lane, barrier, Space::Cluster);
-  if (checks::Checker *checker = warp.checker())
+  if (checks::Checker *checker = warp.checker()) {
+    // Kernels take a response to show that its sender has had the earlier ones read.
+    checker->order.arrive(warp, lane, signal.place(), /*releases=*/true);
     checker->startBulkLoad(warp, {laneBit(lane), to, sizeof response, /*shared=*/true}, {},
                            signal.place());
+  }
   poison(to, sizeof response);
   signal.awaitCopy(sizeof response, [=] { writeAs(to, response); });
 }

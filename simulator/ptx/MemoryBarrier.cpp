@@ -30,6 +30,12 @@ void MemoryBarrier::checkAccess(Access::Kind kind) const {
                           kind == Access::Store ? checks::Scope::None : checks::Scope::Cluster);
 }
 
+void MemoryBarrier::prepareOverwrite() const {
+  checkAccess(Access::Store);
+  while (warp.cluster().tensorWork().advanceTo(object, warp))
+    continue;
+}
+
 MemoryBarrier::State MemoryBarrier::read() const {
   auto state = readAs<State>(object);
   if (state.mark != validMark)
@@ -54,7 +60,7 @@ void MemoryBarrier::initialize(uint32_t arrivals) {
   requireOwn();
   if (arrivals == 0 || arrivals > maxCount)
     warp.fault(lane, concat("an mbarrier cannot expect ", arrivals, " arrivals"));
-  checkAccess(Access::Store);
+  prepareOverwrite();
   if (checks::Checker *checker = warp.checker())
     checker->order.initialize(object);
   writeAs(object, State{0, arrivals, arrivals, 0, validMark});
@@ -62,7 +68,7 @@ void MemoryBarrier::initialize(uint32_t arrivals) {
 
 void MemoryBarrier::invalidate() {
   requireOwn();
-  checkAccess(Access::Store);
+  prepareOverwrite();
   poison(object, sizeof(State));
 }
 

@@ -42,6 +42,8 @@ private:
   void requireOwn() const;
   /// Initialising is a plain store, which must be ordered with every other use.
   void checkAccess(Access::Kind kind) const;
+  /// Lands the commits that nobody has waited for, since they are for this use of the memory.
+  void prepareOverwrite() const;
 
   Warp &warp;
   unsigned lane;

@@ -115,9 +115,11 @@ void decodeCommit(Decoder &decoder) {
     for (unsigned lane : EachLane(lanes)) {
       ranksOfGroup(warp, lane, pairs);
       uint64_t at = address.of(warp, lane);
+      // Triton 3.6 gives a shared address where a generic one is due, and a GPU takes it.
+      Space within = at <= UINT32_MAX ? Space::Cluster : space;
       std::vector<std::byte *> barriers;
       if (!mask)
-        barriers.push_back(MemoryBarrier(warp, lane, at, space).place());
+        barriers.push_back(MemoryBarrier(warp, lane, at, within).place());
       for (unsigned rank : EachLane(mask ? ranksOfMulticast(warp, lane, mask) : 0))
         barriers.push_back(
             MemoryBarrier(warp, lane, addressInBlock(at, rank), Space::Cluster).place());

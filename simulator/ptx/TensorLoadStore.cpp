@@ -169,7 +169,7 @@ void decodeTensorLoadOrStore(Decoder &decoder, bool stores) {
     decoder.requireChip("103 110");
     if (!decoder.has("min max"))
       decoder.expect("min max");
-    reduction = {decoder.destination(type), takeCombiner(decoder, type),
+    reduction = {decoder.destinations(type, 1)[0], takeCombiner(decoder, type),
                  type.isFloat() && decoder.take("abs") ? INT32_MAX : UINT32_MAX};
   }
   movement.address = TensorAddress(decoder);

@@ -80,7 +80,10 @@ TEST(RegisterPool, WarpgroupsTradeWithinWhatTheBlockHas) {
   std::string_view lower = "setmaxnreg.dec.sync.aligned.u32 40;";
   EXPECT_TRUE(contains(rig.fail(Status::Fault, concat("setp.lt.u32 %p0, %t, 32; @%p0 ", lower)),
                        "only a part of warpgroup 0"));
-  EXPECT_TRUE(contains(rig.fail(Status::Fault, concat(lower, lower)), "must synchronise"));
+  rig.run(concat(lower, lower));
+  EXPECT_TRUE(
+      contains(rig.fail(Status::Fault, concat(lower, "setmaxnreg.dec.sync.aligned.u32 32;")),
+               "must synchronise"));
   rig.attributes += " .maxnreg 128";
   EXPECT_TRUE(contains(rig.fail(Status::Fault, trade(128, 40, 232)), "deadlock"));
 }
