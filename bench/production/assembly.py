@@ -14,7 +14,7 @@ WAYS = {
 }
 # AMD's scalar loads are no way above, because they also fetch the kernel's arguments.
 SYNCHRONOUS = WAYS["ld"] + "|s_load"
-MATRIX = r"wgmma\.mma_async|mma\.sync|v_mfma|v_wmma"
+MATRIX = r"wgmma\.mma_async|tcgen05\.mma|mma\.sync|v_mfma|v_wmma"
 BARRIER = r"(bar|barrier)(\.cta)?\.(sync|red)|s_barrier"
 BRANCH = r"(bra(\.uni)?|s_c?branch\w*)\s+(?P<label>[\w$.]+)"
 REGISTER = r"%\w+"

@@ -68,6 +68,10 @@ def tables(results: Results) -> Iterator[str]:
     )
 
 
+def has_tma(figures: Figures) -> bool:
+    return any("TMA" in ways for ways in figures["loads"].values())
+
+
 def losses(compared: Results) -> Iterator[str]:
     tests: dict[str, Callable[[Figures, Figures], bool]] = {
         "More spill bytes": lambda ours, stock: ours["spill_bytes"] > stock["spill_bytes"],
@@ -77,6 +81,10 @@ def losses(compared: Results) -> Iterator[str]:
         "Over 1.05 times the instructions": lambda ours, stock: (
             ours["warp_instructions"] > 1.05 * stock["warp_instructions"]
         ),
+        "No tcgen05 where stock has it": lambda ours, stock: (
+            "tcgen05" in stock["products"] and "tcgen05" not in ours["products"]
+        ),
+        "No TMA where stock has it": lambda ours, stock: has_tma(stock) and not has_tma(ours),
         "Fewer blocks, and no producer": lambda ours, stock: (
             ours["blocks"] < stock["blocks"] and not ours["producer"]
         ),
@@ -87,9 +95,10 @@ def losses(compared: Results) -> Iterator[str]:
 
 
 def fast_path(results: Results) -> Iterator[str]:
-    if wide := [ours for ours, _ in results.values() if "wgmma" in ours.get("products", ())]:
-        served = sum(f["producer"] and any("TMA" in w for w in f["loads"].values()) for f in wide)
-        yield f"TMA and a producer serve {served} of the {len(wide)} launches that use wgmma."
+    for name in ("wgmma", "tcgen05"):
+        if wide := [ours for ours, _ in results.values() if name in ours.get("products", ())]:
+            served = sum(each["producer"] and has_tma(each) for each in wide)
+            yield f"TMA and a producer serve {served} of the {len(wide)} launches that use {name}."
 
 
 def errors(results: Results) -> Iterator[str]:
@@ -100,7 +109,7 @@ def errors(results: Results) -> Iterator[str]:
 
 
 def main() -> None:
-    targets = ["sm_90a", "sm_80", "gfx942"]
+    targets = ["sm_90a", "sm_80", "sm_100", "sm_120", "gfx942"]
     everything = compare.report(__doc__, targets, measure_both, tables, PRODUCTION, FAMILIES)
     if any("error" in ours for results in everything.values() for ours, _ in results.values()):
         sys.exit("\nNot every launch is right under Heddle.")

@@ -107,17 +107,25 @@ void Tcgen05Emitter::fenceAfterSync(ThreadBuilder &b) const {
 void Tcgen05Emitter::startProduct(ThreadBuilder &b, const TensorProduct &product) const {
   tile::TensorDotOp op = product.op;
   InlinePtx ptx(b);
+  std::string text = "{";
+  // Each descriptor is made here. Hoisted from the loop, they would take all the thread's registers.
+  auto describe = [&](const std::string &name, thread::GroupOperand operand) {
+    int64_t offset = std::exchange(operand.start.offset, 0) / 16;
+    Value first = describeMatrix(b, operand, descriptorVersion);
+    text += "\n\t.reg .b64 " + name + ";\n\tadd.s64 " + name + ", " + ptx.input(first) + ", " +
+            std::to_string(offset) + ";";
+    return name;
+  };
   SmallVector<std::string> operands{ptx.address(product.accumulator)};
-  operands.push_back(tile::isInTensorMemory(op.getA())
-                         ? ptx.address(product.a.start)
-                         : ptx.input(describeMatrix(b, product.a, descriptorVersion)));
-  operands.push_back(ptx.input(describeMatrix(b, product.b, descriptorVersion)));
+  operands.push_back(tile::isInTensorMemory(op.getA()) ? ptx.address(product.a.start)
+                                                       : describe("a", product.a));
+  operands.push_back(describe("b", product.b));
   operands.push_back(ptx.input(b.i32(int32_t(describeProduct(product)))));
   for (Address scales : product.scales)
     operands.push_back(ptx.address(scales));
   operands.push_back(ptx.input(product.accumulates));
-  ptx.emit(llvm::formatv("tcgen05.mma.cta_group::1.kind::{0} {1};", kindOf(op),
-                         llvm::join(operands, ", ")));
+  ptx.emit(text + "\n\ttcgen05.mma.cta_group::1.kind::" + kindOf(op).str() + " " +
+           llvm::join(operands, ", ") + ";\n\t}");
 }
 
 void Tcgen05Emitter::startScaleCopy(ThreadBuilder &b, Address to, Address from) const {

@@ -308,10 +308,12 @@ private:
       Value stage = stageOf(resident.ring, receive);
       for (Operation *access : turn)
         viewOf(access)->setOperand(0, stage);
-      // A release waits for the loads, so a large tile is first used up, piece by piece.
-      bool isLarge =
-          isa<TensorLoadOp>(turn.back()) && registersOf(turn.back()->getResult(0)) > mostFetched;
-      b.setInsertionPoint(isLarge ? endOfUse(turn.back(), end) : turn.back()->getNextNode());
+      // A release waits for the loads. So an epilogue first uses them up piece by piece, if the
+      // issuer has another stage. So does any thread that could not hold its tile.
+      bool isEpilogue = llvm::none_of(resident.dots, [&](Operation *dot) { return loopAround(dot) == loopAround(receive); });
+      bool isLate = isa<TensorLoadOp>(turn.back()) &&
+                    ((stages > 1 && isEpilogue) || registersOf(turn.back()->getResult(0)) > mostFetched);
+      b.setInsertionPoint(isLate ? endOfUse(turn.back(), end) : turn.back()->getNextNode());
       uses.insert(ReleaseOp::create(b, channel, receive, Value(), /*after_loads=*/true));
       arrivals.push_back(receive);
     }
@@ -347,7 +349,7 @@ private:
         continue;
       last = op;
       for (Value result : op->getResults())
-        if (registersOf(result) > mostFetched)
+        if (registersOf(result) >= registersOf(load->getResult(0)) && !isa<scf::SCFDialect>(op->getDialect()))
           large.insert(result);
     }
     return last->getNextNode();

@@ -224,6 +224,10 @@ void Transfers::chooseProducer() {
   if (!held && addresses.size() > 2 &&
       needed + margin <= shareRegisters(kernel, plan.blocks, roomyRegisters, false).consumer)
     plan.registers = roomyRegisters;
+  // Accumulators in tensor memory leave more.
+  for (int more = mostRegisters; hasIssuers && !held && more > plan.registers; more -= 8)
+    if (needed + margin / 2 <= shareRegisters(kernel, plan.blocks, more, false).consumer)
+      plan.registers = more;
   // A chip with TMA and no warpgroup MMA needs a producer for the same large tiles.
   constexpr int64_t groupRows = 64;
   bool hasGroups = chip.findMatrixInstruction(MatrixInput::F16, /*group=*/true);

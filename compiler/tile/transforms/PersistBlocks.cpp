@@ -62,14 +62,13 @@ StringRef findObstacle(func::FuncOp kernel, ProducerOp producer) {
 /// with two blocks on a multiprocessor, each with a large tile of its own.
 bool isHungry(func::FuncOp kernel, ProducerOp producer) {
   constexpr int leastAccumulators = 128;
-  constexpr int leastColumns = 128;
-  if (any<TensorDotOp>(kernel, [](TensorDotOp dot) {
-        return tileOf(dot.getAccumulator()).getNumElements() >= 128 * leastColumns;
-      }))
-    return true;
-  return producer.getBlocks() > 1 && any<DotOp>(kernel, [](DotOp dot) {
-           return layoutOf(dot.getResult()).numRegisters() >= leastAccumulators;
-         });
+  auto isLarge = [&](Operation *op) {
+    auto dot = dyn_cast<TensorDotOp>(op);
+    return (dot || isa<DotOp>(op)) &&
+           tileOf(dot ? Value(dot.getAccumulator()) : op->getResult(0)).getNumElements() >=
+               leastAccumulators * numWarpsOf(kernel) * chipOf(kernel).warpSize;
+  };
+  return producer.getBlocks() > 1 && any<Operation *>(kernel, isLarge);
 }
 
 /// Two blocks can share stages only if both take the same number of them.
