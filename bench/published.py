@@ -139,6 +139,8 @@ def main() -> None:
     parser.add_argument("--fitted", action="store_true", help="the problems that were fitted on")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="only each Nth problem")
     options = parser.parse_args()
+    if "gluon_tutorials" in (options.sets or []) and not options.tutorials:
+        parser.error("gluon_tutorials needs --tutorials")
     sys.dont_write_bytecode = True
     sys.path += [str(path) for path in (options.folder, options.tutorials) if path]
     # The tutorials need another Triton than the others were estimated with.
