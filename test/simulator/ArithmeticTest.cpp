@@ -29,6 +29,14 @@ void check(std::initializer_list<Case> cases) {
   }
 }
 
+TEST(Arithmetic, BlockScales) {
+  check({{"cvt.rz.satfinite.ue8m0x2.f32 d16, 3.0, 0.25", 0x807d},
+         {"cvt.rp.satfinite.ue8m0x2.f32 d16, 3.0, 0.25", 0x817d},
+         {"cvt.rp.satfinite.ue8m0x2.f32 d16, 0f7f7fffff, 0f7fc00000", 0xfeff},
+         {"mov.b32 %r1, 0x40400000; cvt.rz.ue8m0x2.bf16x2 d16, %r1", 0x8000},
+         {"cvt.rn.bf16x2.ue8m0x2 d32, 0x8100", 0x40800040}});
+}
+
 TEST(Arithmetic, Integers) {
   check({{"add.s16 d16, 0x7fff, 2", 0x8001},
          {"add.sat.s32 d32, 0x7fffffff, 1", 0x7fffffff},

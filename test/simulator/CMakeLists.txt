@@ -1,6 +1,7 @@
 add_executable(heddle_simulator_tests
   ArithmeticTest.cpp
   AsyncTest.cpp
+  BlackwellTest.cpp
   CheckerTest.cpp
   ClusterTest.cpp
   CollectiveTest.cpp
@@ -15,6 +16,8 @@ add_executable(heddle_simulator_tests
   MemoryTest.cpp
   ProbeTest.cpp
   Rig.cpp
+  TensorCoreTest.cpp
+  TensorMemoryTest.cpp
   TimingTest.cpp
 )
 # The simulator is optimised; the tests only have to build quickly.

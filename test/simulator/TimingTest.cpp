@@ -1,7 +1,7 @@
 // The timing model on kernels so small that their time follows from one or two rates.
 #include "simulator/timing/Dispatch.h"
 #include "simulator/timing/Estimate.h"
-#include "test/simulator/Rig.h"
+#include "test/simulator/TensorRig.h"
 
 namespace heddle::sim::test {
 namespace {
@@ -31,13 +31,14 @@ protected:
   }
 
   /// What one more copy of `body` adds to an iteration. A `#` in it is the number of the copy.
-  double cyclesOfEach(const std::string &body, const std::string &before = "") {
+  double cyclesOfEach(const std::string &body, const std::string &before = "",
+                      const std::string &after = "") {
     auto timeOf = [&](int copies) {
       std::string text;
       for (int i = 0; i < copies; ++i)
         for (char c : body)
           text += c == '#' ? std::to_string(i + 8) : std::string(1, c);
-      return cycles(before + loop("200", text));
+      return cycles(before + loop("200", text) + after);
     };
     return (timeOf(32) - timeOf(16)) / 16 / 200;
   }
@@ -54,6 +55,45 @@ TEST_F(Timing, DependentInstructionsPayLatencyAndOthersThePipe) {
   rig.threads = 512;
   EXPECT_NEAR(cyclesOfEach("ex2.approx.ftz.f32 %r#, %r#;"), 4 * gpu.specialInterval, 0.5);
   EXPECT_EQ(last.boundBy, "special functions");
+}
+
+TEST_F(Timing, Tcgen05IsBoundByItsRateOrByItsOperands) {
+  gpu = timing::findGpu("b200");
+  gpu.throttle = 0;
+  rig.target = "sm_100a";
+  rig.threads = 128;
+  rig.sharedBytes = 16 << 10;
+  auto cyclesOf = [&](unsigned m, unsigned n, std::string_view a = "%rd2") {
+    unsigned group = rig.blocks;
+    return cyclesOfEach(concat("@%p1 tcgen05.mma.cta_group::", group, ".kind::tf32 [%r10], ", a,
+                               ", %rd3, ", describeTf32(m, n), ", %p1;"),
+                        allocate(512, group) + "setp.eq.u32 %p1, %n, 0;", release(512, group));
+  };
+  EXPECT_NEAR(cyclesOf(128, 256), 128, 1);
+  EXPECT_EQ(last.boundBy, "tensor cores");
+  EXPECT_NEAR(cyclesOf(64, 256), 128, 1);
+  // 192 rows of 32 bytes, at 128 bytes a cycle.
+  EXPECT_NEAR(cyclesOf(128, 64), 48, 1);
+  EXPECT_EQ(last.boundBy, "shared memory");
+  EXPECT_NEAR(cyclesOf(128, 96, "[%r10+256]"), 48, 1);
+  EXPECT_EQ(last.boundBy, "tensor cores");
+  rig.blocks = 2;
+  rig.attributes = ".reqnctapercluster 2 .explicitcluster";
+  EXPECT_NEAR(cyclesOf(256, 256), 128, 1);
+  EXPECT_NEAR(cyclesOf(256, 64), 40, 1);
+}
+
+TEST_F(Timing, TensorMemoryHasARateAndLimitsBlocks) {
+  rig.target = "sm_100a";
+  rig.threads = 128;
+  EXPECT_TRUE(contains(rig.fail(Status::Refused, allocate(32) + release(32)), "such as b200"));
+  gpu = timing::findGpu("b200");
+  std::string store =
+      "tcgen05.st.sync.aligned.32x32b.x8.b32 [%r11], {%t, %t, %t, %t, %t, %t, %t, %t};";
+  EXPECT_NEAR(cyclesOfEach(store, allocate(128), concat(awaitStores, release(128))),
+              128 * 32 / gpu.tensorStoreBytes, 0.5);
+  EXPECT_EQ(last.boundBy, "tensor memory");
+  EXPECT_EQ(last.blocksPerMultiprocessor, 4U);
 }
 
 TEST_F(Timing, TheOrderOfTheTextDoesNotMatter) {

@@ -2,6 +2,7 @@
 
 import torch
 import triton
+from amd_rig import LANES
 from stock_triton import launch_stock
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
@@ -18,12 +19,15 @@ def compile_stock(kernel, target, args, constants, **options):
     source = ASTSource(
         kernel, signature | dict.fromkeys(constants, "constexpr"), constants, aligned
     )
-    capability = int(target.removeprefix("sm_").removesuffix("a"))
-    return triton.compile(source, target=GPUTarget("cuda", capability, 32), options=options)
+    if target in LANES:
+        chip = GPUTarget("hip", target, LANES[target])
+    else:
+        chip = GPUTarget("cuda", int(target.removeprefix("sm_").removesuffix("a")), 32)
+    return triton.compile(source, target=chip, options=options)
 
 
 def run_stock(kernel, target, args, constants, **options):
-    """Runs one program, and returns its PTX."""
+    """Runs one program, and returns its PTX, or for AMD its LLVM IR."""
     compiled = compile_stock(kernel, target, args, constants, **options)
     launch_stock(compiled, (1,), args)
-    return compiled.asm["ptx"]
+    return compiled.asm["llir" if target in LANES else "ptx"]

@@ -7,11 +7,8 @@ import torch
 import triton
 import triton.language as tl
 from amd_rig import LANES
-from stock_triton import launch_stock
-from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
+from stock import run_stock
 from triton.language.extra import libdevice
-from triton.runtime.jit import mangle_type
 
 pytestmark = pytest.mark.filterwarnings("error::heddle.KernelWarning")
 
@@ -20,18 +17,6 @@ pytestmark = pytest.mark.filterwarnings("error::heddle.KernelWarning")
 def _checked(monkeypatch):
     torch.manual_seed(0)
     monkeypatch.setenv("HEDDLE_CHECK", "1")
-
-
-def run_stock(kernel, target, args, constants, **options):
-    """Runs one program, and returns its IR."""
-    signature = dict(zip(kernel.arg_names, map(mangle_type, args), strict=False))
-    aligned = {(index,): [["tt.divisibility", 16]] for index in range(len(args))}
-    signature |= dict.fromkeys(constants, "constexpr")
-    source = ASTSource(kernel, signature, constants, aligned)
-    chip = GPUTarget("hip", target, LANES[target])
-    compiled = triton.compile(source, target=chip, options=options)
-    launch_stock(compiled, (1,), args)
-    return compiled.asm["llir"]
 
 
 @triton.jit

@@ -13,8 +13,9 @@ import heddle
 
 
 @pytest.fixture(autouse=True)
-def _seed():
+def _seed(monkeypatch):
     torch.manual_seed(0)
+    monkeypatch.setenv("HEDDLE_SUPPRESS", "tcgen05-fence")
 
 
 @triton.jit
@@ -37,14 +38,16 @@ def check_dot(target, dtype, result, n, k, turn_a, turn_b):
     args = [(x.T if turn else x).contiguous().to(dtype) for x, turn in ((a, turn_a), (b, turn_b))]
     constants = {"N": n, "K": k, "TURN_A": turn_a, "TURN_B": turn_b}
     ptx = run_stock(dot, target, [*args, c], constants)
-    assert ("wgmma" if target == "sm_90a" and dtype != torch.float64 else "mma.sync") in ptx
+    wide = {"sm_90a": "wgmma", "sm_100": "tcgen05.mma"} if dtype != torch.float64 else {}
+    assert wide.get(target, "mma.sync") in ptx
     assert torch.equal(c.long(), a @ b)
 
 
 @pytest.mark.parametrize(("turn_a", "turn_b"), [(0, 0), (0, 1), (1, 0), (1, 1)])
 @pytest.mark.parametrize("side", [16, 32, 64])
-def test_dot_with_each_swizzle_and_transposition(side, turn_a, turn_b):
-    check_dot("sm_90a", torch.float16, torch.float32, side, side, turn_a, turn_b)
+@pytest.mark.parametrize("target", ["sm_90a", "sm_100"])
+def test_dot_with_each_swizzle_and_transposition(target, side, turn_a, turn_b):
+    check_dot(target, torch.float16, torch.float32, side, side, turn_a, turn_b)
 
 
 @pytest.mark.parametrize(("k", "turn_a", "turn_b"), [(32, 0, 1), (64, 1, 0)])
@@ -61,7 +64,7 @@ def test_dot_with_each_swizzle_and_transposition(side, turn_a, turn_b):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("target", ["sm_89", "sm_90a"])
+@pytest.mark.parametrize("target", ["sm_89", "sm_90a", "sm_100"])
 def test_dot_of_each_type(target, dtype, result, k, turn_a, turn_b):
     if (target, dtype) == ("sm_89", torch.float64):
         target = "sm_80"  # The earlier chip is the one with f64 matrix instructions.

@@ -33,16 +33,30 @@ def test_workload(name, target, monkeypatch):
     launch.check()
 
 
+@pytest.mark.filterwarnings("error::heddle.KernelWarning")
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [("linear_gelu", "sm_100"), ("attention_128", "sm_103"), ("matmul_128x128", "sm_120")],
+)
+def test_workload_on_blackwell(name, target, monkeypatch):
+    monkeypatch.setenv("HEDDLE_SUPPRESS", "tcgen05-fence")
+    launch, compiled = prepare(name, target)
+    launch_stock(compiled, launch.grid, launch.args)
+    launch.check()
+
+
 @pytest.mark.parametrize(
     ("name", "target", "engine_bytes"),
     [
         ("matmul_128x128", "sm_80", 0),
         ("matmul_128x128", "sm_90a", 0),
+        ("matmul_128x128", "sm_100", 0),
         # Each of six programs loads two boxes in each of 17 steps, and stores one.
         ("matmul_descriptor", "sm_90a", 6 * 2 * (17 * 2 * 128 * 64 + 128 * 128)),
     ],
 )
-def test_counters_of_a_matmul(name, target, engine_bytes):
+def test_counters_of_a_matmul(name, target, engine_bytes, monkeypatch):
+    monkeypatch.setenv("HEDDLE_SUPPRESS", "tcgen05-fence")
     launch, compiled = prepare(name, target)
     heddle.simulator.reset_counters()
     launch_stock(compiled, launch.grid, launch.args)
