@@ -33,6 +33,7 @@ FEATURES = [
     "rematerialization",
     "repeated-loads",
     "swapped-operands",
+    "held-operands",
 ]
 
 

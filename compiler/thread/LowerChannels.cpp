@@ -341,7 +341,9 @@ void lowerProducer(Lowering &l, ProducerOp op) {
     auto groups = scf::IfOp::create(b, b.compare(CmpIPredicate::uge, first, issuersBegin),
                                     /*withElseRegion=*/true);
     b.setInsertionPoint(groups.thenYield());
-    shrink(issuerRegisters);
+    int groupsOfConsumers = consumers / l.chip.warpSize / groupWarps;
+    shrink(std::min(shares.launched, (groupsOfConsumers + 2) * shares.launched -
+                                         groupsOfConsumers * shares.consumer - shares.producer));
     issue();
     b.setInsertionPoint(groups.elseYield());
   }

@@ -41,7 +41,13 @@ public:
     load = dispatch(launched, works, places, resident, gpu.bunching);
     traceUnevenClusters();
     walks = averageWalks();
-    sharing = findSharing(starts, walks, crowd);
+    // Clusters that take over others' work meet in L2 as those others would have.
+    Crowd whole = crowd;
+    whole.clusters = volume(grid.clusters());
+    std::vector<Walk> each = walks;
+    for (Walk &walk : each)
+      walk.newBytes *= double(crowd.clusters) / double(whole.clusters);
+    sharing = findSharing(starts, each, whole);
     evictDirtyLines();
 
     Estimate estimate{.clockMhz = gpu.clockMhz};
@@ -86,18 +92,18 @@ private:
 
   std::vector<Starts> probe() {
     std::vector<Starts> starts;
+    uint64_t clusters = volume(grid.clusters());
     auto probeFrom = [&](uint64_t first) {
       starts.emplace_back();
       for (uint64_t index = first, end = tracer.recorder.effort + probeEffort;
-           index < std::min(crowd.clusters, first + maxProbes) && tracer.recorder.effort < end;
-           ++index)
+           index < std::min(clusters, first + maxProbes) && tracer.recorder.effort < end; ++index)
         starts.back().push_back(tracer.probe(index));
     };
     probeFrom(0);
     // Where addresses come from memory, the start of a grid may be unlike the rest.
-    if (!decidingArrays().empty() && crowd.clusters > 2 * maxProbes)
+    if (!decidingArrays().empty() && clusters > 2 * maxProbes)
       for (uint64_t third : {1, 2})
-        probeFrom(crowd.clusters * third / 3);
+        probeFrom(clusters * third / 3);
     double blocks = std::min<double>(resident, std::ceil(double(crowd.clusters) / double(places)));
     double l1Bytes = gpu.l1Kib * 1024 - resident * (grid.sharedBytes() + reservedBytes);
     tracer.recorder.caches = {l1Bytes / blocks * grid.blocksPerCluster(), crowd.l2Bytes,

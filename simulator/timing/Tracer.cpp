@@ -38,8 +38,9 @@ void Tracer::build() {
 
 std::unique_ptr<Cluster> Tracer::makeCluster() {
   return std::make_unique<Cluster>(*grid, tallies, watchdog, nullptr, [this](uint64_t last) {
-    return last + launched < volume(whole.clusters()) ? std::optional(last + launched)
-                                                      : std::nullopt;
+    // Whoever is free takes the next, so no pattern in the grid stays with one cluster.
+    uint64_t next = (last / launched + 1) * launched + (last + launched * 5 / 13 + 1) % launched;
+    return next < volume(whole.clusters()) ? std::optional(next) : std::nullopt;
   });
 }
 

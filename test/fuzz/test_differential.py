@@ -50,6 +50,11 @@ def test_random_programs_reach_the_copy_engine_and_its_schedules():
     assert totals.keys() >= {"copy engine", "specialised warps", "persistent blocks", "clusters"}
 
 
+def test_random_programs_reach_blackwells_paths():
+    totals = run_seeds(range(1000, 1100), ["sm_100", "sm_100", "sm_120"])
+    assert totals.keys() >= {"tensor memory", "issuers", "copy engine", "persistent blocks"}
+
+
 @pytest.mark.parametrize(
     "path", sorted(Path(__file__).parent.glob("cases/*")), ids=lambda p: p.stem
 )

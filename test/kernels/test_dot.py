@@ -66,7 +66,9 @@ def test_types_and_orientations(run_both, dtype, ta, tb):
 @pytest.mark.parametrize(("dtype", "other"), [(E5M2, E5M2), (E4M3, E5M2)])
 def test_float8_is_native_where_the_chip_has_it(run_all, dtype, other):
     check_exact(run_all, dtype, 64, 32, 64, False, True, other=other)
-    assert (".e5m2" in run_all.ptx) == (run_all.target not in ("sm_80", "sm_86"))
+    assert (".e5m2" in run_all.ptx or "kind::f8f6f4" in run_all.ptx) == (
+        run_all.target not in ("sm_80", "sm_86")
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])

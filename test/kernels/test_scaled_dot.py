@@ -84,8 +84,8 @@ def test_scaled_product(run_both, kinds, along_k, group):
 
 @triton.jit
 def scaled_loop(
-    a, a_scales, b, b_scales, c, steps,
-    M: tl.constexpr, N: tl.constexpr, BYTES: tl.constexpr, GROUPS: tl.constexpr, KINDS: tl.constexpr,
+    a, a_scales, b, b_scales, c, steps, M: tl.constexpr,
+    N: tl.constexpr, BYTES: tl.constexpr, GROUPS: tl.constexpr, KINDS: tl.constexpr,
 ):  # fmt: skip
     m, n, g = tl.arange(0, M)[:, None], tl.arange(0, N)[:, None], tl.arange(0, GROUPS)[None, :]
     sums = tl.zeros((M, N), tl.float32)

@@ -1,12 +1,15 @@
 """Unchanged kernels on sm_100: accumulators in tensor memory, and the warps that issue MMAs."""
 
 import random
+import warnings
 
 import pytest
 import torch
 import triton
 import triton.language as tl
+from families import FAMILIES
 from test_dot import E4M3, E5M2, check_exact, multiply, small_integers, tile_at
+from workloads import WORKLOADS
 
 import heddle
 
@@ -192,3 +195,17 @@ def test_blocks_take_over_programs_of_unknown_length(runner_for, target):
         run(ragged_rows, (4, 3), a, b, lengths, out, 128, num_warps=8, num_stages=1)
     assert torch.equal(out, expected) and not lengths.any()
     assert "clusterlaunchcontrol.try_cancel" in run.ptx
+
+
+@pytest.mark.parametrize("target", ["sm_100", "sm_120"])
+@pytest.mark.parametrize(
+    "name", [*FAMILIES, *(n for n in WORKLOADS if n.startswith(("matmul", "linear", "attention")))]
+)
+def test_workloads(runner_for, name, target):
+    run, launch = runner_for(target), (WORKLOADS | FAMILIES)[name](False, "cpu")
+    with heddle.triton.activate(target, "sim", sim_sms=4), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*stages do not fit", heddle.CompileWarning)
+        run(launch.kernel, launch.grid, *launch.args, **launch.constants, **launch.options)
+    launch.check()
+    if name in WORKLOADS:
+        assert run.counters["copy_engine_bytes"] and ("tcgen05" in run.ptx) == (target == "sm_100")

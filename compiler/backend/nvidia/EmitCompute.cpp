@@ -67,23 +67,28 @@ std::string spellGroup(ThreadBuilder &b, InlinePtx &ptx, GroupProduct &product,
   std::string text, name = "wgmma.mma_async.sync.aligned.m64n" +
                            std::to_string(2 * chains[0].accumulator.size()) + depthOf(op) +
                            sumType(op) + operandType(op.getA()) + operandType(op.getB());
-  for (size_t step = 0; step < chains[0].steps.size(); ++step)
-    for (auto [chain, sum] : llvm::zip(chains, sums)) {
-      auto &[x, y] = chain.steps[step];
-      SmallVector<std::string> operands{sum};
-      operands.push_back(x.words.empty() ? ptx.input(describeMatrix(b, x)) : ptx.inputs(x.words));
-      operands.push_back(ptx.input(describeMatrix(b, y)));
-      if (!step && accumulates)
-        operands.push_back(ptx.input(accumulates));
-      else
-        operands.emplace_back(step || !tile::isAllZeroBits(op.getC()) ? "1" : "0");
-      if (!op.getType().getElementType().isInteger())
-        operands.append({"1", "1"});
-      for (const GroupOperand *operand : {&x, &y})
-        if (tile::elementBytes(op.getA()) == 2 && operand->words.empty())
-          operands.emplace_back(operand->transposed ? "1" : "0");
-      text += "\n\t" + name + " " + llvm::join(operands, ", ") + ";";
-    }
+  // Chains take turns, unless they are too large to be in registers together.
+  constexpr size_t mostSums = 255;
+  size_t steps = chains[0].steps.size();
+  bool takeTurns = chains.size() * chains[0].accumulator.size() <= mostSums;
+  for (size_t index = 0; index < steps * chains.size(); ++index) {
+    size_t chain = takeTurns ? index % chains.size() : index / steps;
+    size_t step = takeTurns ? index / chains.size() : index % steps;
+    auto &[x, y] = chains[chain].steps[step];
+    SmallVector<std::string> operands{sums[chain]};
+    operands.push_back(x.words.empty() ? ptx.input(describeMatrix(b, x)) : ptx.inputs(x.words));
+    operands.push_back(ptx.input(describeMatrix(b, y)));
+    if (!step && accumulates)
+      operands.push_back(ptx.input(accumulates));
+    else
+      operands.emplace_back(step || !tile::isAllZeroBits(op.getC()) ? "1" : "0");
+    if (!op.getType().getElementType().isInteger())
+      operands.append({"1", "1"});
+    for (const GroupOperand *operand : {&x, &y})
+      if (tile::elementBytes(op.getA()) == 2 && operand->words.empty())
+        operands.emplace_back(operand->transposed ? "1" : "0");
+    text += "\n\t" + name + " " + llvm::join(operands, ", ") + ";";
+  }
   return text + "\n\twgmma.commit_group.sync.aligned;";
 }
 

@@ -1,5 +1,7 @@
 #include "compiler/tile/ir/Channel.h"
 
+#include "compiler/tile/ir/TensorMemory.h"
+
 #define GET_OP_CLASSES
 #include "compiler/tile/ir/ChannelOps.cpp.inc"
 
@@ -97,7 +99,13 @@ RegisterShares shareRegisters(func::FuncOp kernel, int blocks, int producerRegis
   int launched = std::min(most, perThread / all / granule * granule);
   if (launched == most)
     return {most, most, most};
-  int left = launched * all - (hasIssuerGroup ? issuerRegisters : 0);
+  // The issuers of several products follow more channels.
+  int products = 0;
+  if (hasIssuerGroup)
+    kernel.walk([&](Operation *op) {
+      products += isa<TensorDotOp>(op) || usesTensorMemory(dyn_cast<DotOp>(op));
+    });
+  int left = launched * all - (products ? issuerRegisters + (products > 1 ? 2 * granule : 0) : 0);
   int consumer =
       std::min(most, (left - std::min(producerRegisters, launched)) / groups / granule * granule);
   return {launched, std::min(launched, left - consumer * groups), consumer};

@@ -29,7 +29,7 @@ constexpr int groupWarps = 4;
 struct RegisterShares {
   int launched, producer, consumer;
 };
-constexpr int issuerRegisters = 32;
+constexpr int issuerRegisters = 24;
 RegisterShares shareRegisters(func::FuncOp kernel, int blocks, int producerRegisters,
                               bool hasIssuerGroup);
 RegisterShares shareRegisters(ProducerOp producer);

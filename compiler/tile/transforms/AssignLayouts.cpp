@@ -62,9 +62,9 @@ public:
       for (Product::Operand operand : {Product::A, Product::B}) {
         Layout layout = product.operandLayout(operand, ofOps.at(dot));
         if (product.instruction() && !(product.isGroup() && operand == Product::B) &&
-            !layout.redundantThreads() && chipOf(dot).asyncCopies == AsyncCopies::Anywhere &&
-            !dot->hasAttr(asWrittenAttr) && isEnabled(dot, Feature::SwappedOperands) &&
-            isDecodedInLoop(dot->getOperand(operand)))
+            !layout.redundantThreads() && hasRoomForA(dot, ofOps.at(dot)) &&
+            chipOf(dot).asyncCopies == AsyncCopies::Anywhere && !dot->hasAttr(asWrittenAttr) &&
+            isEnabled(dot, Feature::SwappedOperands) && isDecodedInLoop(dot->getOperand(operand)))
           propose(dot->getOperand(operand), layout);
       }
     });

@@ -214,6 +214,9 @@ void Transfers::chooseProducer() {
   bool isOneGroup = numWarpsOf(kernel) == groupWarps;
   Producer plan{room > 1 && isOneGroup ? 2 : 1, std::min(mostRegisters, plainRegisters + held)};
   bool hasIssuers = hasTensorDots(kernel);
+  // Such a producer also follows the programs that its block takes over.
+  if (hasIssuers && held)
+    plan.registers = std::min(mostRegisters, plan.registers + 8);
   auto shares = [&] {
     return shareRegisters(kernel, plan.blocks, plan.registers, hasIssuers && held);
   };
@@ -225,8 +228,9 @@ void Transfers::chooseProducer() {
       needed + margin <= shareRegisters(kernel, plan.blocks, roomyRegisters, false).consumer)
     plan.registers = roomyRegisters;
   // Accumulators in tensor memory leave more.
-  for (int more = mostRegisters; hasIssuers && !held && more > plan.registers; more -= 8)
-    if (needed + margin / 2 <= shareRegisters(kernel, plan.blocks, more, false).consumer)
+  for (int more = mostRegisters; hasIssuers && more > plan.registers; more -= 8)
+    if (needed + (held ? margin : margin / 2) <=
+        shareRegisters(kernel, plan.blocks, more, held).consumer)
       plan.registers = more;
   // A chip with TMA and no warpgroup MMA needs a producer for the same large tiles.
   constexpr int64_t groupRows = 64;
@@ -269,7 +273,7 @@ void Transfers::chooseProducer() {
   }
   if (needed > shares().consumer || widest > shares().launched)
     plan.blocks = 1;
-  plan.isAsked = asked || hasIssuers;
+  plan.isAsked = asked;
   producer = plan;
   fills = taken;
 }

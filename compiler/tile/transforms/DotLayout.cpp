@@ -94,6 +94,17 @@ Layout chooseDotLayout(DotOp op, bool chained) {
   return product.layout(Product::C, instruction->c.lanes, warps);
 }
 
+bool hasRoomForA(DotOp op, const Layout &result) {
+  constexpr int mostRegisters = 224;
+  Product product(op);
+  // A warp's MMAs take A piece by piece.
+  return !product.isGroup() || product.usesTensorMemory() ||
+         result.numRegisters() * elementBytes(op) +
+                 product.operandLayout(Product::A, result).numRegisters() *
+                     elementBytes(op.getA()) <=
+             4 * mostRegisters;
+}
+
 /// The dimension of a tile that a matrix instruction will take for K.
 static std::optional<unsigned> depthDimension(Value tile) {
   for (OpOperand &use : tile.getUses()) {

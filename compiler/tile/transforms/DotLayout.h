@@ -11,6 +11,9 @@ DenseSet<Operation *> findChainedDots(Operation *function);
 /// A chained product gives each warp whole rows, so that its result can stay in registers.
 Layout chooseDotLayout(DotOp op, bool chained);
 
+/// Whether a thread can hold its part of A beside that of a result in this layout.
+bool hasRoomForA(DotOp op, const Layout &result);
+
 /// The products whose results reach this one's A, element by element.
 SmallVector<Operation *> dotsBehind(DotOp second);
 

@@ -48,8 +48,8 @@ StringRef findObstacle(func::FuncOp kernel, ProducerOp producer) {
                     }) ||
       any<LoadOp>(kernel, [](LoadOp op) { return op.getIsVolatile(); }))
     return "its programs may wait for one another";
-  if (isUnpredictable(producer) &&
-      !(chipOf(kernel).stealsWork && isEnabled(kernel, Feature::WorkStealing)))
+  if (isUnpredictable(producer) && !(chipOf(kernel).stealsWork && producer.getBlocks() == 1 &&
+                                     isEnabled(kernel, Feature::WorkStealing)))
     return "its programs' work is not known in advance, so the hardware shares it out better";
   int64_t bytes = allocateShared(kernel, /*repeats=*/true).totalBytes +
                   (isUnpredictable(producer) ? stealingBytes : 0);

@@ -2,6 +2,7 @@
 #include "compiler/layout/SharedAccess.h"
 #include "compiler/tile/analysis/Product.h"
 #include "compiler/tile/ir/TensorMemory.h"
+#include "compiler/tile/transforms/DotLayout.h"
 #include "compiler/tile/transforms/LayoutTransfer.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
@@ -157,7 +158,7 @@ bool suitsTensorMemory(DotOp op, const Product &product) {
 }
 
 bool isBestInRegisters(DotOp op, const Product &product, Product::Operand operand) {
-  if (product.isGroup() && operand == Product::B)
+  if (product.isGroup() && (operand == Product::B || !hasRoomForA(op, layoutOf(op))))
     return false;
   if (product.usesTensorMemory())
     return suitsTensorMemory(op, product);

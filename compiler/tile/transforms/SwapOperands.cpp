@@ -19,7 +19,10 @@ bool gainsBySwap(DotOp op) {
     return false;
   Product product(op);
   int groups = numWarpsOf(op) >> group->groupWarps.size();
-  if (group->usesTensorMemory && !isEnabled(op, Feature::TensorMemory))
+  // With fewer rows, an MMA in tensor memory runs at half its rate.
+  constexpr int64_t fullRows = 128;
+  if (group->usesTensorMemory && (!isEnabled(op, Feature::TensorMemory) ||
+                                  product.extent(DimN) < std::min(product.extent(DimM), fullRows)))
     return false;
   return groups > 0 && product.extent(DimN) >= group->m * groups &&
          product.extent(DimM) >= group->n && isDecodedInLoop(op.getB()) &&

@@ -22,7 +22,11 @@ TOLERANCE = {"bf16": 6e-2, "f16": 8e-3, "f32": 1e-4}
 # What a program may be refused for.
 TOO_LARGE = re.compile(r"bytes of shared memory|does not fit")
 # What `--explain` says of the paths that are hardest to reach. Most count only if the engine ran.
-SIGNS = {"peeled loops": "the last trip runs apart", "staggered warps": "two halves of the block"}
+SIGNS = {
+    "peeled loops": "the last trip runs apart",
+    "staggered warps": "two halves of the block",
+    "tensor memory": "columns of tensor memory",
+}
 ENGINE_SIGNS = {
     "bulk stores": "this store takes TMA",
     "specialised warps": "one producer fills",
@@ -30,6 +34,8 @@ ENGINE_SIGNS = {
     "clusters": "in clusters of two",
     "overlapped products": "each product runs until",
     "overlapped attention": "runs beside the previous",
+    "issuers": "own start",
+    "stolen programs": "take over programs",
 }
 
 
