@@ -287,6 +287,22 @@ def test_wgmma_reads_slices_in_place(run, swizzle, transposed, options):
     assert "wgmma" in run.ptx and run.shared_bytes <= 16384
 
 
+def test_a_wait_whose_accumulator_is_then_overwritten(run):
+    @gluon.jit
+    def repeat(a, c, count):
+        SUMS: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, 32, 16])
+        operand = gl.allocate_shared_memory(gl.float16, [64, 64], BOXES, gl.load(a + square(SUMS)))
+        sums = hopper.warpgroup_mma_init(gl.zeros([64, 64], gl.float32, SUMS))
+        for _ in range(count):
+            dropped = hopper.warpgroup_mma_wait(0, deps=[sums])
+            sums = hopper.warpgroup_mma(operand, operand, dropped, use_acc=False, is_async=True)
+        gl.store(c + square(SUMS), hopper.warpgroup_mma_wait(0, deps=[sums]))
+
+    a, c = torch.randn(64, 64).half(), torch.zeros(64, 64)
+    run(repeat, (1,), a, c, 2)
+    torch.testing.assert_close(c, a.float() @ a.float(), atol=1e-4, rtol=1e-4)
+
+
 def test_sums_that_are_read_too_early(run):
     with reported("missing wait"):
         check_group_product(run, BOXES.value, pending=1)

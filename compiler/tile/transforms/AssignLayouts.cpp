@@ -176,6 +176,9 @@ private:
     }
     if (isa<SharedIndexOp>(op) || keepsLayout(op))
       unite(llvm::to_vector(llvm::concat<Value>(op->getOperands(), op->getResults())));
+    if (isa<AwaitProductsOp>(op))
+      for (auto [before, after] : llvm::zip(op->getOperands(), op->getResults()))
+        unite({before, after});
     if (auto gather = dyn_cast<GatherOp>(op))
       unite({gather.getIndices(), gather});
     if (isa<ReduceOp, HistogramOp, JoinOp>(op))
