@@ -195,8 +195,11 @@ Job jobOfVariant(const runtime::TargetCode &code, const std::string &kernel) {
   return job;
 }
 
-static Status compileDeferred(bool explains, const runtime::TargetCode &code,
-                              const std::string &kernel, runtime::LateKernel &late) try {
+static Status compileDeferred(bool explains, const Announce &announce,
+                              const runtime::TargetCode &code, const std::string &kernel,
+                              runtime::LateKernel &late) try {
+  if (announce)
+    HEDDLE_PROPAGATE(announce(kernel));
   Job job = jobOfVariant(code, kernel);
   CompileResult result = compileCached(job);
   if (explains || environmentFlag("HEDDLE_EXPLAIN"))
@@ -213,10 +216,10 @@ static Status compileDeferred(bool explains, const runtime::TargetCode &code,
 }
 
 std::unique_ptr<runtime::Program> load(runtime::Device &device, runtime::Bundle bundle,
-                                       bool explains) {
+                                       bool explains, Announce announce) {
   std::unique_ptr<runtime::Program> program;
   check(runtime::Program::load(device, std::move(bundle), program,
-                               {std::bind_front(compileDeferred, explains)}));
+                               {std::bind_front(compileDeferred, explains, std::move(announce))}));
   return program;
 }
 

@@ -43,9 +43,11 @@ CompileResult compileCached(const Job &job);
 Job jobOfVariant(const runtime::TargetCode &code, const std::string &kernel);
 
 /// A program that compiles each deferred kernel when a call first needs it. If it `explains`, or
-/// HEDDLE_EXPLAIN is set, it then prints that kernel's explanation.
+/// HEDDLE_EXPLAIN is set, it then prints that kernel's explanation. `announce` gets the kernel's
+/// name first, and may fail the call instead.
+using Announce = std::function<Status(const std::string &kernel)>;
 std::unique_ptr<runtime::Program> load(runtime::Device &device, runtime::Bundle bundle,
-                                       bool explains = false);
+                                       bool explains = false, Announce announce = {});
 
 /// A bundle that needs no compiler.
 runtime::Bundle withEveryVariant(runtime::Bundle bundle);
