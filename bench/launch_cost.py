@@ -1,77 +1,88 @@
-"""What a launch costs the host, beyond Triton's own dispatch. It needs a C compiler and no GPU.
+"""What `kernel[grid](...)` costs the host, beside stock Triton. It needs a C compiler and no GPU.
 
-Each workload is launched for sm_90a on a driver that does nothing: once as it is, and once with a
-launcher that returns at once, which leaves Triton's Python alone.
+Both launch for sm_90a on a driver that does nothing, in turns and in one process. PyTorch cannot
+start CUDA on that driver, so both get the same two trivial functions for its device and its stream.
 """
 
+import argparse
+import contextlib
 import ctypes
 import itertools
-import statistics
+import os
 import subprocess
-import sys
 import tempfile
 import timeit
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import table
+import torch
+import triton
+from launched_kernels import CASES
+from triton.backends.nvidia.driver import CudaDriver
 
 import heddle
 
 BENCH = Path(__file__).resolve().parent
-sys.path.insert(0, str(BENCH / "workloads"))
-
-LAUNCHES, ROUNDS = 200, 100
-# More lists of arguments than a kernel remembers launches.
-UNREMEMBERED = 1000
+LAUNCHES = 1000
+# More lists of arguments than Heddle remembers launches or tensor maps.
+UNREMEMBERED = 5000
 
 
-def load_idle_driver() -> None:
-    """Heddle then finds it by its name."""
-    with tempfile.NamedTemporaryFile() as library:
-        options = ["-O1", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", library.name]
+@contextlib.contextmanager
+def idle_driver() -> Iterator[None]:
+    """Heddle finds it by its name, and Triton links its launcher against it."""
+    with tempfile.TemporaryDirectory() as folder:
+        library = f"{folder}/libcuda.so.1"
+        options = ["-O1", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", library]
         subprocess.run(["cc", BENCH / "idle_driver.c", *options], check=True)
-        ctypes.CDLL(library.name)
+        ctypes.CDLL(library)
+        os.environ["TRITON_LIBCUDA_PATH"] = folder
+        torch.cuda.is_initialized = lambda: True
+        torch.cuda.current_device = torch._C._cuda_getCurrentRawStream = int
+        torch.cuda.get_device_capability = lambda device: (9, 0)
+        triton.runtime.driver.set_active(CudaDriver())
+        yield
 
 
-def measure(name: str) -> list[str]:
-    from workloads import WORKLOADS
-
-    launch = WORKLOADS[name](False, "cpu")
-    start, keywords = launch.kernel[launch.grid], launch.constants | launch.options
-    compiled = start(*launch.args, **keywords)
-    count = next(i for i, argument in enumerate(launch.args) if isinstance(argument, int))
-    before, number, after = launch.args[:count], launch.args[count], launch.args[count + 1 :]
-
-    def cost(distinct: int) -> tuple[float, float]:
-        lists = itertools.cycle([(*before, number + 16 * i, *after) for i in range(distinct)])
-        timer = timeit.Timer(lambda: start(*next(lists), **keywords))
-        # A function in C, so that the dispatch is not charged for a frame of Python's.
-        launchers = ["".format, launcher]
-        rounds = []
-        for _ in range(ROUNDS):
-            times = []
-            for compiled._run in launchers:
-                times.append(timer.timeit(LAUNCHES) / LAUNCHES * 1e6)
-            rounds.append(times)
-        # A shared machine has slow spells, which stretch both alike.
-        dispatch = min(alone for alone, _ in rounds)
-        return dispatch, dispatch * (
-            statistics.median(whole / alone for alone, whole in rounds) - 1
-        )
-
-    launcher = compiled.run
-    (dispatch, repeated), (_, fresh) = cost(1), cost(UNREMEMBERED)
-    maps = str(compiled.asm["tile"].count("plan.tensor_map "))
-    return [name, maps, f"{dispatch:.1f}", f"{repeated:.2f}", f"{fresh:.2f}"]
+def measure(name: str, distinct: int, rounds: int) -> tuple[float, float, Any]:
+    """Microseconds under stock Triton and under Heddle, and Heddle's kernel."""
+    kernel, grid, make_arguments = CASES[name]
+    lists = [make_arguments(index) for index in range(distinct)]
+    best, compiled = [float("inf")] * 2, None
+    contenders: list[Callable[[], Any]] = [
+        contextlib.nullcontext,
+        lambda: heddle.triton.activate("sm_90a", "cuda"),
+    ]
+    # A shared machine has slow spells, so the two take turns and each keeps its best.
+    arguments = itertools.cycle(lists)
+    for _, (index, contender) in itertools.product(range(rounds), enumerate(contenders)):
+        with contender():
+            compiled = kernel[grid](*next(arguments))
+            scope = {"kernel": kernel, "grid": grid, "arguments": arguments}
+            seconds = timeit.timeit(
+                "kernel[grid](*next(arguments))", number=LAUNCHES, globals=scope
+            )
+        best[index] = min(best[index], seconds / LAUNCHES * 1e6)
+    return best[0], best[1], compiled
 
 
 def main() -> None:
-    from workloads import WORKLOADS
-
-    load_idle_driver()
-    with heddle.triton.activate("sm_90a", "cuda"):
-        rows = [measure(name) for name in sys.argv[1:] or WORKLOADS]
-    header = ["workload", "tensor maps", "dispatch µs", "Heddle µs", "with new arguments"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
+    parser.add_argument("--rounds", type=int, default=40)
+    options, rows = parser.parse_args(), []
+    with idle_driver():
+        for name in options.cases or CASES:
+            cells = []
+            for distinct in (1, UNREMEMBERED):
+                stock, ours, compiled = measure(name, distinct, options.rounds)
+                cells += [f"{stock:.2f}", f"{ours:.2f}", f"{ours / stock:.2f}"]
+            maps = compiled.asm["tile"].count("plan.tensor_map ")
+            rows.append([name, str(len(compiled.src.signature)), str(maps), *cells])
+    costs = ["stock µs", "Heddle µs", "ratio"]
+    header = ["kernel", "arguments", "tensor maps", *costs, f"new pointers: {costs[0]}", *costs[1:]]
     print(table.render(header, rows))
 
 

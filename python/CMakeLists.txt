@@ -1,10 +1,15 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(heddle_native NB_SUPPRESS_WARNINGS binding/Kernel.cpp binding/Launcher.cpp
-  binding/Module.cpp binding/Profiler.cpp binding/Repeats.cpp binding/TensorCall.cpp)
+# A wheel's binding uses the stable ABI of Python 3.11. nanobind then needs the part of itself that
+# depends on Python's version as a package of its own, which a checkout can do without.
+if(SKBUILD)
+  set(stable_abi BACKEND_MODULE nanobind_backend STABLE_ABI_VERSION 3.11)
+endif()
+file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
+nanobind_add_module(heddle_native NB_SUPPRESS_WARNINGS NOMINSIZE ${stable_abi} ${sources})
 # Without it, nanobind asks who holds the GIL at each reference that a launch counts.
 target_compile_definitions(heddle_native PRIVATE NDEBUG)
 target_link_libraries(heddle_native PRIVATE heddle_host)

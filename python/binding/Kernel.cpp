@@ -16,6 +16,11 @@ using heddle::runtime::Parameter;
 namespace heddle::python {
 
 static std::optional<uint64_t> encodeScalar(const host::ScalarType &type, nb::handle value) {
+  if (PyLong_CheckExact(value.ptr())) {
+    int overflows = 0;
+    if (int64_t number = PyLong_AsLongLongAndOverflow(value.ptr(), &overflows); !overflows)
+      return type.fromInteger(number);
+  }
   if (nb::isinstance<nb::float_>(value))
     return type.fromFloat(nb::cast<double>(value));
   if (nb::isinstance<nb::bytes>(value)) {
@@ -46,7 +51,7 @@ Argument Kernel::convert(size_t index, nb::handle value) const {
     refuse(parameter.location,
            "argument " + std::to_string(index) + " must be " + expected + ", but is " + given);
   };
-  if (nb::isinstance<nb::tuple>(value)) {
+  if (!PyLong_CheckExact(value.ptr()) && nb::isinstance<nb::tuple>(value)) {
     if (parameter.kind == Parameter::Scalar)
       mismatch("an array");
     auto memory = nb::borrow<nb::tuple>(value);
@@ -68,9 +73,28 @@ uint32_t narrow(int64_t value, const char *what) {
   return static_cast<uint32_t>(value);
 }
 
+/// The function that this thread is calling, unless for the first time, which is known to compile.
+static thread_local const runtime::Function *calledAgain = nullptr;
+
+static host::Status announceCompilation(const std::string &variant) {
+  if (!calledAgain)
+    return {};
+  nb::gil_scoped_acquire locked;
+  try {
+    nb::module_::import_("heddle.errors")
+        .attr("_warn_of_stall")(calledAgain->location.c_str(), variant.c_str());
+  } catch (nb::python_error &error) {
+    // A filter made the warning an error, which `run` raises.
+    error.restore();
+    return {host::Status::Refused};
+  }
+  return {};
+}
+
 Kernel::Kernel(std::shared_ptr<runtime::Device> device, runtime::Bundle bundle,
                const std::string &entry, uint32_t multiprocessors)
-    : device(std::move(device)), program(host::load(*this->device, std::move(bundle))),
+    : device(std::move(device)),
+      program(host::load(*this->device, std::move(bundle), false, announceCompilation)),
       multiprocessors(multiprocessors) {
   host::check(program->findFunction(entry, function));
   if (this->device->ordinal() >= 0 && Repeat::suits(*function))
@@ -122,6 +146,7 @@ host::Checks Kernel::prepare() const {
 
 host::Status Kernel::runOrRepeat(runtime::Call &call) const {
   auto runPlan = [&] {
+    calledAgain = latest ? function : nullptr;
     WithoutGil unlocked;
     return program->callWithCopies(*function, call);
   };
@@ -154,8 +179,13 @@ namespace {
 struct Amendments : runtime::Observer {
   host::Status launch(const runtime::CodeImage &image, runtime::Module &module,
                       std::string_view kernel, const runtime::Launch &planned) override {
-    std::vector regions = reachable;
-    regions.insert(regions.end(), planned.regions.begin(), planned.regions.end());
+    std::vector regions(planned.regions.begin(), planned.regions.end());
+    // Reports call an argument by its own name.
+    for (const runtime::Region &region : reachable)
+      if (std::ranges::none_of(planned.regions, [&](const runtime::Region &own) {
+            return own.address == region.address && own.bytes == region.bytes;
+          }))
+        regions.push_back(region);
     runtime::Launch amended = planned;
     amended.regions = regions;
     amended.cooperative = cooperative;
@@ -195,6 +225,15 @@ void Kernel::run(host::Checks &checks, runtime::Call &call, bool cooperative) co
   for (const std::string &warning : warnings)
     nb::module_::import_("heddle.errors")
         .attr("_warn_of_kernel")(nb::bytes(warning.data(), warning.size()));
+}
+
+void Kernel::warm() const {
+  calledAgain = nullptr;
+  for (const runtime::Step &step : function->plan)
+    if (const auto *launch = std::get_if<runtime::step::LaunchKernel>(&step)) {
+      runtime::KernelUsage unused;
+      host::check(program->usage(*launch, unused));
+    }
 }
 
 std::string Kernel::variant() const {

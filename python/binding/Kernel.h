@@ -32,6 +32,9 @@ public:
   /// Registers and bytes of local memory, per thread, of that variant.
   std::pair<uint32_t, uint32_t> usage() const;
 
+  /// Compiles and loads every deferred kernel.
+  void warm() const;
+
   /// The parts of a launch.
   host::Checks prepare() const;
   runtime::Argument convert(size_t index, nanobind::handle value) const;
@@ -63,11 +66,12 @@ std::vector<runtime::Region> &reachableMemory();
 uint32_t narrow(int64_t value, const char *what);
 
 /// Each of these adds its file's part of the module.
+void bindDispatch(nanobind::module_ &module);
 void bindLauncher(nanobind::module_ &module);
 void bindProfiler(nanobind::module_ &module);
 
 /// The one that heddle/timing.py wants for a launch that is made now, or null.
 std::shared_ptr<host::Estimator> currentEstimator();
-void bindTensorCalls(nanobind::class_<Kernel> &kernel);
+void bindTensorCalls(nanobind::module_ &module, nanobind::class_<Kernel> &kernel);
 
 } // namespace heddle::python

@@ -1,7 +1,6 @@
-// What Triton calls for each launch. heddle/triton/_launcher.py says where the arguments are.
-#include "python/binding/Gil.h"
-#include "python/binding/Kernel.h"
+#include "python/binding/Launcher.h"
 
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
@@ -9,166 +8,154 @@
 namespace nb = nanobind;
 
 namespace heddle::python {
-namespace {
 
-/// Changes when a variable is set or removed, since each entry then has a new address.
 uintptr_t fingerprintEnvironment() {
+  // An entry with a new value has a new address.
   uintptr_t sum = 1;
   for (char **entry = environ; *entry; ++entry)
-    sum = sum * 31 + reinterpret_cast<uintptr_t>(*entry);
+    sum += reinterpret_cast<uintptr_t>(*entry) * (2 * (entry - environ) + 1);
   return sum;
 }
 
-class Launcher {
-public:
-  enum class Kind : uint8_t { Pointer, Integer, Boolean, Float, Descriptor };
-  /// Where a value is among the arguments (an index, then one more for each tuple around it).
-  using Leaf = std::tuple<std::vector<size_t>, Kind>;
-
-  /// `locate` turns an array into a `Memory`, and `expand` a descriptor into its arguments. For an
-  /// array of the class `direct`, its own methods are enough.
-  Launcher(std::vector<Leaf> leaves, nb::object locate, nb::object expand, nb::object direct,
-           bool cooperative)
-      : leaves(std::move(leaves)), locate(std::move(locate)), expand(std::move(expand)),
-        direct(std::move(direct)), cooperative(cooperative) {}
-
-  /// Triton's own arguments, which come before the kernel's.
-  enum : uint8_t { X, Y, Z, Stream, Function, Packed, Metadata, EnterHook, ExitHook, NumFixed };
-
-  void call(std::span<PyObject *const> given) const try {
-    if (given.size() < NumFixed)
-      throw nb::type_error("a launch needs a grid, a stream, a kernel, metadata and hooks");
-    std::span values = given.subspan(NumFixed);
-    nb::handle stream = given[Stream];
-    const auto &kernel = nb::cast<const Kernel &>(nb::handle(given[Function]));
-    auto extent = [&](size_t axis) {
-      return narrow(nb::cast<int64_t>(nb::handle(given[axis])), "grid extent");
-    };
-    uintptr_t environment = fingerprintEnvironment();
-    host::Checks checks = environment == quietEnvironment ? host::Checks() : kernel.prepare();
-    if (!checks.observer && kernel.device->ordinal() >= 0)
-      quietEnvironment = environment;
-    runtime::Call call{.grid = {extent(X), extent(Y), extent(Z)},
-                       .stream = stream.is_none()
-                                     ? nullptr
-                                     : reinterpret_cast<void *>(nb::cast<uint64_t>(stream))};
-    // Checks need each array's bounds.
-    bool needsBounds = checks.observer != nullptr;
-    std::vector<runtime::Argument> arguments;
-    arguments.reserve(kernel.function->parameters.size());
-    for (const auto &[path, kind] : leaves) {
-      if (path[0] >= values.size())
-        break;
-      nb::object value = nb::borrow(values[path[0]]);
-      for (size_t index : std::span(path).subspan(1))
-        value = value[index];
-      append(kernel, kind, value, needsBounds, arguments);
-    }
-    call.arguments = arguments;
-    callHook(given[EnterHook], given[Metadata]);
-    kernel.run(checks, call, cooperative);
-    callHook(given[ExitHook], given[Metadata]);
-  } catch (const host::Failure &failure) {
-    throw LaunchFailure(failure);
-  }
-
-private:
-  /// Triton's chain of hooks is slow to call even when it is empty.
-  void callHook(nb::handle hook, nb::handle metadata) const {
-    if (hook.is_none())
-      return;
-    nb::object chain = nb::getattr(hook, calls, nb::none());
-    if (!PyList_CheckExact(chain.ptr()) || PyList_GET_SIZE(chain.ptr()) != 0)
-      inPython([&] { hook(metadata); });
-  }
-
-  void append(const Kernel &kernel, Kind kind, nb::handle value, bool needsBounds,
-              std::vector<runtime::Argument> &arguments) const {
-    auto add = [&](nb::handle each) {
-      arguments.push_back(kernel.convert(arguments.size(), each));
-    };
-    switch (kind) {
-    case Kind::Pointer:
-      if (!needsBounds && !direct.is_none() &&
-          PyObject_TypeCheck(value.ptr(), reinterpret_cast<PyTypeObject *>(direct.ptr()))) {
-        bool isPlain = value.type().is(direct);
-        auto address =
-            nb::cast<uint64_t>(isPlain ? plainPointer(value) : value.attr(dataPointer)());
-        // One byte is enough for the runtime to ask whether the GPU can reach it.
-        if (arguments.size() >= kernel.isCompared.size() || !kernel.isCompared[arguments.size()])
-          return arguments.push_back({address, {}, address, address != 0});
-        nb::object storage = value.attr(untypedStorage)();
-        return arguments.push_back({address,
-                                    {},
-                                    nb::cast<uint64_t>(storage.attr(dataPointer)()),
-                                    nb::cast<uint64_t>(storage.attr(numBytes)())});
-      }
-      if (value.is_none())
-        return add(nb::int_(0));
-      return nb::isinstance<nb::int_>(value) ? add(value)
-                                             : add(inPython([&] { return locate(value); }));
-    case Kind::Integer: {
-      if (PyLong_CheckExact(value.ptr()))
-        return add(value);
-      nb::object integer = nb::steal(PyNumber_Index(value.ptr()));
-      if (!integer.is_valid())
-        throw nb::python_error();
-      return add(integer);
-    }
-    case Kind::Boolean:
-      return add(nb::int_(int{bool(nb::bool_(value))}));
-    case Kind::Float:
-      return add(nb::float_(value));
-    case Kind::Descriptor:
-      for (nb::handle each : inPython([&] { return expand(value); }))
-        add(each);
-    }
-  }
-
-  std::vector<Leaf> leaves;
-  /// One in which a launch on a GPU was found to need no checks. Looking again takes too long.
-  mutable uintptr_t quietEnvironment = 0;
-  nb::object locate, expand, direct;
-  bool cooperative;
-  nb::object dataPointer = nb::steal(PyUnicode_InternFromString("data_ptr"));
-  nb::object untypedStorage = nb::steal(PyUnicode_InternFromString("untyped_storage"));
-  nb::object numBytes = nb::steal(PyUnicode_InternFromString("nbytes"));
-  /// Looked up once. A subclass may have its own.
-  nb::object plainPointer = nb::getattr(direct, dataPointer, nb::none());
-  nb::object calls = nb::steal(PyUnicode_InternFromString("calls"));
-};
-
-/// In Python's own convention, since nanobind would first copy the arguments to a tuple.
-PyObject *launch(PyObject *self, PyObject *const *arguments, Py_ssize_t count) try {
-  nb::inst_ptr<Launcher>(self)->call({arguments, size_t(count)});
-  Py_RETURN_NONE;
-} catch (...) {
-  // A function of nanobind's turns the exception into Python's.
-  return PyObject_CallNoArgs(nb::cpp_function([] { throw; }).ptr());
+bool isHooked(nb::handle hook) {
+  static const Name calls("calls");
+  if (hook.is_none())
+    return false;
+  nb::object chain = nb::getattr(hook, calls, nb::none());
+  return !PyList_CheckExact(chain.ptr()) || PyList_Size(chain.ptr()) != 0;
 }
 
-PyMethodDef launchMethod = {"launch", _PyCFunction_CAST(launch), METH_FASTCALL, nullptr};
+struct Launcher::Arguments {
+  void add(nb::handle value) { all.push_back(kernel.convert(all.size(), value)); }
+  void addInteger(nb::handle value) {
+    add(PyLong_CheckExact(value.ptr()) ? value : own(PyNumber_Index(value.ptr())));
+  }
 
-} // namespace
+  const Kernel &kernel;
+  /// Checks need each array's bounds.
+  bool needBounds;
+  std::vector<runtime::Argument> all;
+};
+
+void Launcher::addPointer(nb::handle value, uint64_t address, Arguments &arguments) const {
+  static const Name untypedStorage("untyped_storage"), numBytes("nbytes");
+  if (value.is_none())
+    return arguments.add(nb::int_(0));
+  if (arguments.needBounds || direct.is_none() ||
+      !PyObject_TypeCheck(value.ptr(), reinterpret_cast<PyTypeObject *>(direct.ptr())))
+    return nb::isinstance<nb::int_>(value) ? arguments.add(value)
+                                           : arguments.add(inPython([&] { return locate(value); }));
+  address = address ? address : addressOf(value);
+  const std::vector<bool> &isCompared = arguments.kernel.isCompared;
+  // One byte is enough for the runtime to ask whether the GPU can reach it.
+  if (arguments.all.size() >= isCompared.size() || !isCompared[arguments.all.size()])
+    return arguments.all.push_back({address, {}, address, address != 0});
+  nb::object storage = callMethod(value, untypedStorage);
+  arguments.all.push_back(
+      {address, {}, addressOf(storage), nb::cast<uint64_t>(callMethod(storage, numBytes))});
+}
+
+void Launcher::addDescriptor(nb::handle descriptor, Arguments &arguments) const {
+  static const Name base("base"), padding("padding"), shape("shape"), strides("strides");
+  addPointer(get(descriptor, base), 0, arguments);
+  bool fillsWithNan = PyUnicode_CompareWithASCIIString(get(descriptor, padding).ptr(), "nan") == 0;
+  arguments.add(nb::int_(int{fillsWithNan}));
+  std::array geometry = {get(descriptor, shape), get(descriptor, strides)};
+  // After the descriptor itself, Triton declares its `shape` and `strides` as parameters.
+  for (int copy = 0; copy < 2; ++copy)
+    for (nb::handle numbers : geometry)
+      forEachItem(numbers, [&](nb::handle number) { arguments.addInteger(number); });
+}
+
+void Launcher::launch(const Kernel &kernel, const Request &request) const try {
+  host::Checks checks = request.environment == quietEnvironment ? host::Checks() : kernel.prepare();
+  if (!checks.observer && kernel.device->ordinal() >= 0)
+    quietEnvironment = request.environment;
+  runtime::Call call;
+  for (size_t axis = 0; axis < 3; ++axis)
+    call.grid[axis] = narrow(nb::cast<int64_t>(request.grid[axis]), "grid extent");
+  if (!request.stream.is_none())
+    call.stream = reinterpret_cast<void *>(toAddress(request.stream));
+
+  Arguments arguments{kernel, checks.observer != nullptr};
+  arguments.all.reserve(kernel.function->parameters.size());
+  for (const auto &[path, kind] : leaves) {
+    if (path[0] >= request.values.size())
+      break;
+    nb::object value = nb::borrow(request.values[path[0]]);
+    for (size_t index : std::span(path).subspan(1))
+      value = value[index];
+    switch (kind) {
+    case Kind::Pointer:
+      addPointer(value, request.addresses.empty() ? 0 : request.addresses[path[0]], arguments);
+      break;
+    case Kind::Integer:
+      arguments.addInteger(value);
+      break;
+    case Kind::Boolean:
+      arguments.add(nb::int_(int{bool(nb::bool_(value))}));
+      break;
+    case Kind::Float:
+      arguments.add(nb::float_(value));
+      break;
+    case Kind::Descriptor:
+      addDescriptor(value, arguments);
+    }
+  }
+  call.arguments = arguments.all;
+  kernel.run(checks, call, cooperative);
+} catch (const host::Failure &failure) {
+  throw LaunchFailure(failure);
+}
+
+/// As Triton and Inductor call a launcher.
+static PyObject *launchForTriton(PyObject *self, PyObject *const *given, Py_ssize_t count) {
+  enum : uint8_t { X, Y, Z, Stream, Function, Packed, Metadata, EnterHook, ExitHook, NumFixed };
+  return asPythonFunction([&] {
+    if (count < NumFixed)
+      throw nb::type_error("a launch needs a grid, a stream, a kernel, metadata and hooks");
+    auto callHook = [&](nb::handle hook) {
+      if (isHooked(hook))
+        inPython([&] { hook(nb::handle(given[Metadata])); });
+    };
+    callHook(given[EnterHook]);
+    nb::inst_ptr<Launcher>(self)->launch(nb::cast<const Kernel &>(nb::handle(given[Function])),
+                                         {.grid = {given[X], given[Y], given[Z]},
+                                          .stream = given[Stream],
+                                          .values = {given + NumFixed, given + count},
+                                          .environment = fingerprintEnvironment()});
+    callHook(given[ExitHook]);
+    return nb::object(nb::none());
+  });
+}
+
+const Launcher *Launcher::behind(nb::handle launch) {
+  return isBound(launch, asMethod(launchForTriton))
+             ? nb::inst_ptr<Launcher>(PyCFunction_GetSelf(launch.ptr()))
+             : nullptr;
+}
 
 void bindLauncher(nb::module_ &module) {
   using namespace nb::literals;
+  static PyMethodDef launch = {"launch", asMethod(launchForTriton), METH_FASTCALL, nullptr};
   nb::enum_<Launcher::Kind>(module, "Kind")
       .value("POINTER", Launcher::Kind::Pointer)
       .value("INTEGER", Launcher::Kind::Integer)
       .value("BOOLEAN", Launcher::Kind::Boolean)
       .value("FLOAT", Launcher::Kind::Float)
       .value("DESCRIPTOR", Launcher::Kind::Descriptor);
-  module.def("set_reachable", [](const std::vector<std::tuple<uint64_t, uint64_t>> &storages) {
-    reachableMemory().clear();
-    for (auto [address, bytes] : storages)
-      reachableMemory().push_back({address, bytes, "an array marked as reachable", true});
-  });
+  module.def("set_reachable",
+             [](const std::vector<std::tuple<uint64_t, uint64_t, std::string>> &storages) {
+               reachableMemory().clear();
+               for (const auto &[address, bytes, name] : storages)
+                 reachableMemory().push_back({address, bytes, name, true});
+             });
+  module.def("is_hooked", &isHooked, "hook"_a.none());
   nb::class_<Launcher>(module, "Launcher")
-      .def(nb::init<std::vector<Launcher::Leaf>, nb::object, nb::object, nb::object, bool>(),
-           "leaves"_a, "locate"_a, "expand"_a, "direct"_a.none(), "cooperative"_a)
+      .def(nb::init<std::vector<Launcher::Leaf>, nb::object, nb::object, bool>(), "leaves"_a,
+           "locate"_a, "direct"_a.none(), "cooperative"_a)
       .def_prop_ro("launch", [](nb::handle_t<Launcher> self) {
-        return nb::steal(PyCFunction_New(&launchMethod, self.ptr()));
+        return own(PyCFunction_NewEx(&launch, self.ptr(), nullptr));
       });
 }
 

@@ -182,11 +182,13 @@ static void bindRuntime(nb::module_ &module) {
   nb::class_<Kernel> kernel(module, "Kernel");
   kernel.def("launch", &Kernel::launch)
       .def("usage", &Kernel::usage)
+      .def("warm", &Kernel::warm, WithoutGil())
       .def("variant", &Kernel::variant)
       .def("job_of_variant", [](const Kernel &self) {
         return host::jobOfVariant(self.program->code(), self.variant());
       });
-  python::bindTensorCalls(kernel);
+  python::bindTensorCalls(module, kernel);
+  python::bindDispatch(module);
   python::bindLauncher(module);
   python::bindProfiler(module);
 

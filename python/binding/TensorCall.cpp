@@ -1,7 +1,9 @@
 // Calls of tensor programs. heddle/_program.py brings each kind of array to DLPack and back.
+#include "python/binding/Calls.h"
 #include "python/binding/Kernel.h"
 #include "runtime/Elements.h"
 
+#include <algorithm>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -50,7 +52,8 @@ nb::capsule ownerThat(Release release) {
   });
 }
 
-/// On the host, an array of bytes with its shape. On a GPU, an object with `__dlpack__`.
+/// On the host, an array of bytes with its shape. On a GPU, an `OnGpu`.
+template <typename OnGpu>
 nb::object wrap(const Kernel &kernel, const Parameter &declared, runtime::Result &result,
                 void *stream, const nb::list &arguments) {
   if (result.needsCopy) {
@@ -67,9 +70,28 @@ nb::object wrap(const Kernel &kernel, const Parameter &declared, runtime::Result
     });
   const runtime::ElementType &element = *runtime::findElementType(declared.type);
   std::vector<size_t> shape(result.shape.begin(), result.shape.end());
-  return nb::cast(nb::ndarray<nb::array_api>(
-      reinterpret_cast<void *>(result.address), shape.size(), shape.data(), owner, nullptr,
-      {element.code, element.bits, 1}, gpuKind(kernel), kernel.device->ordinal()));
+  return nb::cast(OnGpu(reinterpret_cast<void *>(result.address), shape.size(), shape.data(), owner,
+                        nullptr, {element.code, element.bits, 1}, gpuKind(kernel),
+                        kernel.device->ordinal()));
+}
+
+/// `held` keeps the arguments alive.
+template <typename OnGpu>
+nb::list resultsOf(const Kernel &kernel, std::span<const runtime::Argument> arguments,
+                   const nb::list &held, uintptr_t stream, bool onHost) {
+  const runtime::Function &function = *kernel.function;
+  for (const runtime::ElementType *type = nullptr; const Parameter &declared : function.results)
+    host::check(requireElementType(declared, type));
+
+  std::vector<runtime::Result> results(function.results.size(), {.needsCopy = onHost});
+  runtime::Call call{
+      .arguments = arguments, .stream = reinterpret_cast<void *>(stream), .results = results};
+  host::Checks checks = kernel.prepare();
+  kernel.run(checks, call);
+  nb::list wrapped;
+  for (size_t i = 0; i < results.size(); ++i)
+    wrapped.append(wrap<OnGpu>(kernel, function.results[i], results[i], call.stream, held));
+  return wrapped;
 }
 
 /// Each value is a number, or a pair of an array and the name of its type. Results stay on the GPU
@@ -93,23 +115,53 @@ nb::list callOnTensors(const Kernel &kernel, const nb::list &values, uintptr_t s
     arguments.push_back(bindArray(kernel, index, arrays.back(), nb::cast<std::string>(value[1])));
     onHost &= arguments.back().needsCopy;
   }
-  for (const runtime::ElementType *type = nullptr; const Parameter &declared : function.results)
-    host::check(requireElementType(declared, type));
-
-  std::vector<runtime::Result> results(function.results.size(), {.needsCopy = onHost});
-  runtime::Call call{
-      .arguments = arguments, .stream = reinterpret_cast<void *>(stream), .results = results};
-  host::Checks checks = kernel.prepare();
-  kernel.run(checks, call);
-  nb::list wrapped;
-  for (size_t i = 0; i < results.size(); ++i)
-    wrapped.append(wrap(kernel, function.results[i], results[i], call.stream, held));
+  nb::list wrapped = resultsOf<nb::ndarray<nb::array_api>>(kernel, arguments, held, stream, onHost);
   if (wait && !onHost)
-    host::check(kernel.device->synchronize(call.stream));
+    host::check(kernel.device->synchronize(reinterpret_cast<void *>(stream)));
   return wrapped;
 } catch (const host::Failure &failure) {
   throw LaunchFailure(failure);
 }
+
+/// The usual call from PyTorch, with no Python on the way: every argument is a dense, aligned
+/// tensor on the program's GPU.
+struct TorchCall {
+  /// The results, or None for any other call.
+  nb::object operator()(const Kernel &kernel, const nb::list &tensors) const try {
+    static const Name dtype("dtype"), getDevice("get_device"), isContiguous("is_contiguous"),
+        isNegated("is_neg"), shape("shape"), numBytes("nbytes");
+    if (tensors.size() != dtypes.size())
+      return nb::none();
+    nb::int_ ordinal(kernel.device->ordinal());
+    std::vector<std::vector<int64_t>> shapes(dtypes.size());
+    std::vector<runtime::Argument> arguments;
+    for (size_t i = 0; i < dtypes.size(); ++i) {
+      nb::object tensor = tensors[i];
+      if (std::ranges::none_of(classes, [&](nb::handle each) { return tensor.type().is(each); }) ||
+          !get(tensor, dtype).is(dtypes[i]) || !callMethod(tensor, getDevice).equal(ordinal) ||
+          !callMethod(tensor, isContiguous).is(Py_True) ||
+          callMethod(tensor, isNegated).is(Py_True))
+        return nb::none();
+      uint64_t address = addressOf(tensor);
+      if (address % runtime::arrayAlignment != 0)
+        return nb::none();
+      shapes[i] = nb::cast<std::vector<int64_t>>(get(tensor, shape));
+      arguments.push_back({address, shapes[i], address, nb::cast<uint64_t>(get(tensor, numBytes))});
+    }
+    uintptr_t stream = toAddress(inPython([&] { return findStream(ordinal); }));
+    nb::list results;
+    for (nb::handle capsule : resultsOf<nb::ndarray<>>(kernel, arguments, tensors, stream, false))
+      results.append(inPython([&] { return fromCapsule(capsule); }));
+    return std::move(results);
+  } catch (const host::Failure &failure) {
+    throw LaunchFailure(failure);
+  }
+
+  std::vector<nb::object> classes;
+  /// PyTorch's, for each parameter.
+  std::vector<nb::object> dtypes;
+  nb::object findStream, fromCapsule;
+};
 
 /// For each, the name of its type, and whether it is an array.
 std::vector<std::pair<std::string, bool>> describe(std::span<const Parameter> parameters) {
@@ -121,7 +173,10 @@ std::vector<std::pair<std::string, bool>> describe(std::span<const Parameter> pa
 
 } // namespace
 
-void bindTensorCalls(nb::class_<Kernel> &kernel) {
+void bindTensorCalls(nb::module_ &module, nb::class_<Kernel> &kernel) {
+  nb::class_<TorchCall>(module, "TorchCall")
+      .def(nb::init<std::vector<nb::object>, std::vector<nb::object>, nb::object, nb::object>())
+      .def("__call__", &TorchCall::operator());
   kernel.def("call", callOnTensors)
       .def_prop_ro("parameters",
                    [](const Kernel &self) { return describe(self.function->parameters); })

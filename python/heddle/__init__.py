@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from heddle._compiler import emit, export, targets
 from heddle._program import Program, compile
+from heddle._warming import warm
 from heddle.errors import CompileError, CompileWarning, InternalError, KernelFault, KernelWarning
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ __all__ = [
     "emit",
     "export",
     "targets",
+    "warm",
 ]
 
 

@@ -15,13 +15,14 @@ def on_simulator(array: Any) -> Memory:
     if isinstance(array, np.ndarray):
         return _of_numpy(array, needs_copy=False)
     if hasattr(array, "untyped_storage"):
-        if array.device.type != "cpu":
+        # Where the simulator stands in for `cuda`, only a storage says where it really is.
+        if array.untyped_storage().device.type != "cpu":
             raise KernelFault(
                 f"error: the simulator takes CPU tensors, but one is on '{array.device}'"
             )
         # Weights that are mapped from a file can lie at any address, as none on a GPU does.
         return _of_torch(array, needs_copy=array.data_ptr() % array.element_size() != 0)
-    if _is_reinterpreted(array):
+    if is_reinterpreted(array):
         return on_simulator(array.base)
     raise KernelFault(
         "error: the simulator takes NumPy arrays and PyTorch tensors, whose bounds it knows, "
@@ -33,7 +34,7 @@ def on_gpu(array: Any) -> Memory:
     """A NumPy array travels to the GPU and back; anything else must be there already."""
     if isinstance(array, np.ndarray):
         return _of_numpy(array, needs_copy=True)
-    if _is_reinterpreted(array):
+    if is_reinterpreted(array):
         return on_gpu(array.base)
     if hasattr(array, "untyped_storage"):
         return _of_torch(array, needs_copy=False)
@@ -42,7 +43,7 @@ def on_gpu(array: Any) -> Memory:
     return address, address, int(address != 0), False
 
 
-def _is_reinterpreted(array: Any) -> bool:
+def is_reinterpreted(array: Any) -> bool:
     """Whether it came from `triton.reinterpret`, which may not be installed to ask."""
     return type(array).__name__ == "TensorWrapper"
 

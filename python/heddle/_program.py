@@ -8,7 +8,7 @@ import sys
 from typing import TYPE_CHECKING, Any, Unpack
 
 import heddle
-from heddle import _arguments, _compiler
+from heddle import _arguments, _compiler, _warming
 from heddle._arguments import ArgumentError
 from heddle.errors import CompileError
 
@@ -74,12 +74,20 @@ class Program:
         self.device = placement.name
         self.simulated = placement.simulated
         self._kernel = kernel
+        self._call_from_torch: heddle._native.TorchCall | None = None
         is_text = isinstance(source, str | bytes | os.PathLike)
         self._signature = _arguments.FlatSignature() if is_text else _arguments.JaxSignature(source)
+        _warming.note(self)
+
+    def warm(self) -> None:
+        """Compiles the variants that only some shapes need, so that no call waits for one."""
+        self._kernel.warm()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """One result comes back alone and several as a tuple, or as JAX's function nests them."""
         values = self._signature.bind(args, kwargs)
+        if self._call_from_torch and (results := self._call_from_torch(self._kernel, values)):
+            return self._signature.nest(results)
         parameters = self._kernel.parameters
         if len(values) != len(parameters):
             raise ArgumentError(
@@ -90,6 +98,13 @@ class Program:
         framework = _framework_of((on_gpu or arrays or [None])[0])
         in_torch = bool(on_gpu) and framework.__name__ == "torch"
         stream = framework.cuda.current_stream(on_gpu[0].device).cuda_stream if in_torch else 0
+        if in_torch and not self._call_from_torch and all(is_array for _, is_array in parameters):
+            self._call_from_torch = heddle._native.TorchCall(
+                [framework.Tensor, framework.nn.Parameter],
+                [getattr(framework, _DTYPES.get(name, ""), False) for name, _ in parameters],
+                framework._C._cuda_getCurrentRawStream,
+                framework.from_dlpack,
+            )
 
         arguments = [
             _to_array(value, index, name, stream) if is_array else _to_scalar(value)
@@ -101,6 +116,9 @@ class Program:
             framework.from_dlpack(result) if on_gpu else _from_host(result, name, framework)
             for result, (name, _) in zip(made, self._kernel.results, strict=True)
         ]
+        if framework.__name__ == "torch" and not on_gpu:
+            # The host's memory may be that of a simulated `cuda`.
+            results = [result.to(arrays[0].device) for result in results]
         return self._signature.nest(results)
 
 
@@ -140,7 +158,7 @@ def _to_array(value: Any, index: int, declared: str, stream: int) -> tuple[Any, 
 
     if _is_torch(value):
         value = value.detach().resolve_neg().contiguous()
-        if not value.is_cuda:
+        if not _is_on_gpu(value):
             return value, ""
         if value.data_ptr() % 16:
             value = value.clone()

@@ -41,6 +41,15 @@ def _warn_of_variant(report: bytes) -> None:
     warnings.warn_explicit(message, CompileWarning, file, line)
 
 
+def _warn_of_stall(location: str, variant: str) -> None:
+    """Called by the binding, before a launch other than the first compiles a variant."""
+    file, line, message = _split(
+        f"{location or '<source>:1:1'}: warning: this launch waits while the variant '{variant}' "
+        "is compiled; heddle.warm() compiles every variant ahead".encode()
+    )
+    warnings.warn_explicit(message, CompileWarning, file, line)
+
+
 def _warn_of_kernel(report: bytes) -> None:
     """Called by the binding, after a launch."""
     file, line, message = _split(report)

@@ -1,4 +1,4 @@
-"""The simulator's counters, and the memory that it lets a kernel reach."""
+"""The simulator's counters, the memory that it lets a kernel reach, and its place in PyTorch."""
 
 import contextlib
 from collections.abc import Iterator
@@ -6,24 +6,38 @@ from typing import Any
 
 from heddle import _memory, _native
 
-_reachable: list[tuple[int, int]] = []
+# An address, a number of bytes, and a name for reports.
+_Region = tuple[int, int, str]
+_reachable: list[list[_Region]] = []
+# Whether `as_cuda` is in force.
+_is_cuda = False
 
 
-@contextlib.contextmanager
-def reachable(*arrays: Any) -> Iterator[None]:
+def as_cuda(target: str | None = None) -> contextlib.AbstractContextManager[None]:
+    """In this block PyTorch's `cuda` device is the simulated chip, as under `python -m heddle`."""
+    from heddle import _cuda
+
+    return _cuda.simulated(target)
+
+
+def reachable(*arrays: Any) -> contextlib.AbstractContextManager[None]:
     """Lets launches in this block touch arrays that they reach only through tables of pointers.
 
     It holds for every thread, and for bounds checks on a GPU too.
     """
-    storages = [_memory.on_gpu(array)[1:3] for array in arrays]
-    _reachable.extend(storages)
-    _native.set_reachable(_reachable)
+    name = "an array marked as reachable"
+    return _reaching([(*_memory.on_gpu(array)[1:3], name) for array in arrays])
+
+
+@contextlib.contextmanager
+def _reaching(regions: list[_Region]) -> Iterator[None]:
+    _reachable.append(regions)
+    _native.set_reachable([region for each in _reachable for region in each])
     try:
         yield
     finally:
-        for storage in storages:
-            _reachable.remove(storage)
-        _native.set_reachable(_reachable)
+        _reachable.remove(regions)
+        _native.set_reachable([region for each in _reachable for region in each])
 
 
 def counters() -> dict[str, int]:

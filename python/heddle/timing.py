@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -68,11 +68,9 @@ def rates(gpu: str | os.PathLike[str]) -> dict[str, float]:
 
 # An autotuner inside an estimate ranks for the same GPU.
 _gpu = ContextVar("gpu", default="")
-# Each launch asks this for its estimator.
-_source: ContextVar[Callable[[], _native.Estimator | None]] = ContextVar(
-    "estimator", default=lambda: None
-)
-_native.find_estimators_by(lambda: _source.get()())
+# Each launch asks for it.
+_current: ContextVar[_native.Estimator | None] = ContextVar("estimator", default=None)
+_native.find_estimators_by(_current.get)
 
 
 def _estimator(runs: _native.Runs, *, ranks: bool) -> _native.Estimator:
@@ -81,8 +79,8 @@ def _estimator(runs: _native.Runs, *, ranks: bool) -> _native.Estimator:
 
 @contextlib.contextmanager
 def _using(estimator: _native.Estimator) -> Iterator[None]:
-    token = _source.set(lambda: estimator)
+    token = _current.set(estimator)
     try:
         yield
     finally:
-        _source.reset(token)
+        _current.reset(token)

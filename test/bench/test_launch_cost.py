@@ -2,9 +2,9 @@ import subprocess
 import sys
 
 
-def test_it_launches_on_the_idle_driver(root, monkeypatch):
+def test_both_launch_on_the_idle_driver(root, monkeypatch):
     monkeypatch.setenv("HEDDLE_CHECK", "0")
-    command = [sys.executable, root / "bench/launch_cost.py", "vadd", "matmul_128x128"]
+    command = [sys.executable, root / "bench/launch_cost.py", "--rounds=1", "blend", "matmul"]
     rows = subprocess.check_output(command, text=True).splitlines()[-2:]
-    tensor_maps = {row.split("|")[1].strip(): int(row.split("|")[2]) for row in rows}
-    assert tensor_maps["vadd"] == 0 < tensor_maps["matmul_128x128"]
+    blend, matmul = ([int(cell) for cell in row.split("|")[2:4]] for row in rows)
+    assert blend == [25, 0] and matmul[1] > 0

@@ -57,6 +57,19 @@ def test_a_measure_of_the_users_own_decides():
     assert tuned.best_config is configs[0]
 
 
+def test_a_limit_ranks_the_latest_winner_and_the_others_in_turn(monkeypatch):
+    monkeypatch.setenv("HEDDLE_AUTOTUNE_LIMIT", "2")
+    refused = triton.Config({"BLOCK": 256}, num_warps=64)
+    configs = [refused, *(triton.Config({"BLOCK": size}) for size in (2, 8, 4, 512))]
+    tuned = triton.autotune(configs, key=["n"], reset_to_zero=["total"])(add_up)
+    x, total, ranked = torch.ones(50_000), torch.zeros(1), []
+    for n in (49_000, 49_500, 50_000):
+        tuned[lambda meta: (triton.cdiv(meta["n"], meta["BLOCK"]),)](x, total, n)
+        ranked.append([config.kwargs["BLOCK"] for config in tuned.configs_timings])
+    assert ranked == [[256, 2, 8, 4, 512], [512, 2], [512, 8]]
+    assert (tuned.best_config, total) == (configs[4], 50_000)
+
+
 def test_do_bench_times_the_host_if_nothing_is_launched():
     assert 5 <= do_bench(lambda: time.sleep(0.005), warmup=0, rep=0) < 5000
 
@@ -88,7 +101,7 @@ def test_do_bench_skips_what_is_slow_but_only_while_it_runs():
     assert total == 0
     with pytest.raises(KeyError):
         do_bench(launch_and_fail)
-    assert heddle.timing._source.get()() is None
+    assert heddle.timing._current.get() is None
 
 
 def test_amd_is_ranked_by_counts():

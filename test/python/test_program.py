@@ -249,6 +249,45 @@ def test_arrays_on_a_gpu_stay_there(run_python, mock_gpu):
     assert "the donated argument 0 overlaps argument 1" in run_python(script, **mock_gpu).stdout
 
 
+FROM_TORCH = """
+import sys, types
+
+class Tensor(GpuArray):
+    "What the binding reads of PyTorch's."
+    __module__, dtype, shape, nbytes, device = "torch", "float32", (2, 3), 24, None
+    def detach(self):
+        slow.append(self)
+        return self
+    resolve_neg = contiguous = lambda self: self
+    data_ptr, get_device, is_contiguous = GpuArray.address, lambda self: 0, lambda self: True
+    is_neg = lambda self: False
+
+def from_dlpack(made):
+    return Tensor(made.__dlpack__ if hasattr(made, "__dlpack__") else lambda: made)
+
+Fake, slow = types.SimpleNamespace, []
+sys.modules["torch"] = Fake(
+    __name__="torch", Tensor=Tensor, nn=Fake(Parameter=Tensor), from_dlpack=from_dlpack,
+    float32=Tensor.dtype, _C=Fake(_cuda_getCurrentRawStream=lambda device: 0),
+    cuda=Fake(current_stream=lambda device: Fake(cuda_stream=0)),
+)
+x = Tensor(x.__dlpack__)
+y = add(add(add(x, x), x), x)
+cuda.cuStreamSynchronize(None)
+assert y.tolist() == [4 * i for i in range(6)] and len(slow) == 2
+x.shape = (3, 2)
+try:
+    add(x, y)
+except heddle.KernelFault as fault:
+    print(fault)
+"""
+
+
+def test_later_calls_from_pytorch_stay_in_the_binding(run_python, mock_gpu):
+    script = f"TEXT = {ADD.replace('TYPE', 'f32')!r}\n{ON_THE_GPU}{FROM_TORCH}"
+    assert "must have the shape ?x3, but has 3x2" in run_python(script, **mock_gpu).stdout
+
+
 @pytest.fixture
 def entries(tmp_path, monkeypatch):
     """Each entry of an empty cache, and which file it is."""

@@ -6,12 +6,14 @@ nothing native, and use little of Triton, until they are called.
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 from typing import TYPE_CHECKING, Any, Self
 
 # First, so that Triton's search for back ends never meets one of ours half imported.
 import triton
 
+from heddle import _warming
 from heddle.triton._array import Array, from_numpy
 
 if TYPE_CHECKING:
@@ -40,25 +42,29 @@ class Activation:
     """Says where kernels now run: `target`, `device` (its name) and `simulated`."""
 
     def __init__(self, target: str | None, device: str, sim_sms: int | None = None) -> None:
-        from triton.backends import Backend, backends
-
-        from heddle.triton.compiler import HeddleBackend
+        from heddle.triton import _hooks
         from heddle.triton.driver import HeddleDriver
 
-        driver = HeddleDriver(target, device, sim_sms)
+        driver = HeddleDriver(target, device, sim_sms, for_good=False)
         placement = driver.get_current_device().placement
         self.target = placement.target
         self.device = placement.name
         self.simulated = placement.simulated
 
-        # The entry point is missing where Heddle is on the path without being installed.
-        backends.setdefault("heddle", Backend(HeddleBackend, HeddleDriver))
+        self._undo = contextlib.ExitStack()
+        self._undo.enter_context(_hooks.installed)
         # Reading `active` would make Triton look for a GPU, and raise if there is none.
-        self._previous = triton.runtime.driver._active
-        triton.runtime.driver.set_active(driver)
+        self._undo.callback(_switch_to, triton.runtime.driver._active)
+        _switch_to(driver)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        triton.runtime.driver.set_active(self._previous)
+        self._undo.close()
+
+
+def _switch_to(driver: object) -> None:
+    # What compiles in the background does so for the active driver.
+    _warming.wait()
+    triton.runtime.driver.set_active(driver)

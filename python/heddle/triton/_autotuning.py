@@ -2,44 +2,87 @@
 
 import contextlib
 import copy
-import functools
+import itertools
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import Any
 
 import triton
+from triton.compiler.errors import CompileTimeAssertionFailure
+from triton.runtime.errors import OutOfResources, PTXASError
 
 import heddle
 from heddle.triton import _timing
+from heddle.triton.driver import active_driver
+
+_LIMIT_FOR_GPU_CODE = 3
+_is_tuning = ContextVar("is_tuning", default=False)
+is_tuning = _is_tuning.get
 
 
-@functools.cache
-def compile_in_parallel(driver_class: type) -> None:
-    """From now on, whenever a driver of this class is the active one."""
-    autotuner = triton.runtime.Autotuner
-    prune, bench = autotuner.prune_configs, autotuner._bench
+@contextlib.contextmanager
+def _tuning() -> Iterator[None]:
+    token = _is_tuning.set(True)
+    try:
+        yield
+    finally:
+        _is_tuning.reset(token)
 
-    def prune_and_note(self: Any, kwargs: dict[str, Any]) -> Any:
-        configs = prune(self, kwargs)
-        driver: Any = triton.runtime.driver.active
-        ours = isinstance(driver, driver_class)
-        if ours and driver.runs_on_gpu:
-            configs = _likeliest(self, configs, kwargs, driver.get_current_device().placement)
-        self._heddle_pending = configs
-        return self._heddle_pending
 
-    # Results that Triton finds on disk never come here, and need no compiling.
-    def compile_then_bench(self: Any, *args: Any, config: Any, **meta: Any) -> Any:
-        configs = vars(self).pop("_heddle_pending", ())
-        driver: Any = triton.runtime.driver.active
-        ours = isinstance(driver, driver_class)
-        if ours and len(configs) > 1:
-            _warm_up(self.fn, configs, args, meta)
-        with _by_estimate(self) if ours and not driver.runs_on_gpu else contextlib.nullcontext():
-            return bench(self, *args, config=config, **meta)
+def prune(stock: Callable[..., Any], tuner: Any, kwargs: dict[str, Any]) -> Any:
+    """Wraps `Autotuner.prune_configs`."""
+    configs = stock(tuner, kwargs)
+    # `Autotuner.warmup` comes here too, to compile every configuration.
+    if (driver := active_driver()) and "warmup" in kwargs:
+        with _tuning():
+            if driver.runs_on_gpu:
+                configs = _likeliest(tuner, configs, kwargs, driver.get_current_device().placement)
+            else:
+                configs = _in_turn(tuner, configs, kwargs)
+        tuner._heddle_pending = configs
+    return configs
 
-    autotuner.prune_configs, autotuner._bench = prune_and_note, compile_then_bench
+
+def bench(stock: Callable[..., Any], tuner: Any, /, *args: Any, config: Any, **meta: Any) -> Any:
+    """Wraps `Autotuner._bench`. Results that Triton finds on disk never come here."""
+    configs = vars(tuner).pop("_heddle_pending", ())
+    if not (driver := active_driver()):
+        return stock(tuner, *args, config=config, **meta)
+    with _tuning(), contextlib.nullcontext() if driver.runs_on_gpu else _by_estimate(tuner):
+        if len(configs) > 1:
+            _warm_up(tuner.fn, configs, args, meta)
+        return stock(tuner, *args, config=config, **meta)
+
+
+def _in_turn(tuner: Any, configs: Any, keywords: dict[str, Any]) -> Any:
+    """The HEDDLE_AUTOTUNE_LIMIT to rank: the latest winner, and those that were ranked least.
+
+    A sweep over sizes would otherwise spend most of its time here. The first key has no winner to
+    start from, so it ranks all, unless the limit is 1 and nothing is ever ranked.
+    """
+    usual = _LIMIT_FOR_GPU_CODE if heddle.simulator._is_cuda else 0
+    limit = heddle._native.environment_count("HEDDLE_AUTOTUNE_LIMIT", usual)
+    winner = getattr(tuner, "best_config", None)
+    if not 0 < limit < len(configs) or (limit > 1 and winner is None):
+        return configs
+    turns: Counter[str] = vars(tuner).setdefault("_heddle_turns", Counter())
+
+    def compiles(config: Any) -> bool:
+        turns[str(config)] += 1
+        launch = keywords | config.all_kwargs()
+        if config.pre_hook:
+            config.pre_hook(tuner.nargs | launch)
+        try:
+            tuner.fn.run(*tuner.nargs.values(), **launch | {"warmup": True})._init_handles()
+        except (OutOfResources, CompileTimeAssertionFailure, PTXASError):
+            return False
+        return True
+
+    order = sorted(configs, key=lambda config: (config is not winner, turns[str(config)]))
+    return list(itertools.islice(filter(compiles, order), limit)) or configs
 
 
 @contextlib.contextmanager

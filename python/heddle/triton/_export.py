@@ -19,7 +19,7 @@ from triton.backends.compiler import GPUTarget
 import heddle
 from heddle import _compiler
 from heddle.errors import CompileError
-from heddle.triton import _options, compiler
+from heddle.triton import _hooks, _options, compiler
 from heddle.triton._plan import PlanText, Value, quoted
 
 Grid = Sequence[int] | Callable[[dict[str, Any]], Sequence[Any]]
@@ -72,7 +72,8 @@ def export(
     variants.sort(key=lambda each: -len(each.multiples_of_16) - len(each.ones))
 
     symbols = [f"{kernel.__name__}_{number}" for number in range(len(variants))]
-    modules = [_to_ir(kernel, types, constants, each, backend, options) for each in variants]
+    with _hooks.installed:
+        modules = [_to_ir(kernel, types, constants, each, backend, options) for each in variants]
     text = "\n".join(map(_detach, modules, symbols))
     text += _write_plan(kernel, types, constants, grid, variants, symbols)
     job = compiler.make_job(text, f"{kernel.__name__}.ttir", options)

@@ -7,6 +7,7 @@ import operator
 import re
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import triton
@@ -19,21 +20,67 @@ Path = tuple[int, ...]
 Launch = Callable[..., None]
 
 # A launch has a grid of three, a stream, this, two kinds of metadata and two hooks, then arguments.
-_FUNCTION, _FIRST_ARGUMENT = 4, 9
+_STREAM, _FUNCTION, _METADATA, _ENTER_HOOK, _FIRST_ARGUMENT = 3, 4, 6, 7, 9
+
+
+@dataclass(frozen=True)
+class SimulatedLaunch:
+    """What Triton handed to a kernel's launcher."""
+
+    name: str
+    launcher: Launch
+    given: tuple[Any, ...]
+
+    @property
+    def arrays(self) -> Iterator[Any]:
+        return _arrays_among(self.given[_FIRST_ARGUMENT:])
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What the kernel's `launch_metadata` says, if a hook is there to be told."""
+        return dict(lazy.get()) if (lazy := self.given[_METADATA]) else {}
+
+    @property
+    def likeness(self) -> tuple[Any, ...]:
+        """Equal for launches of one kernel that differ only in their arrays' places and values."""
+        numbers = [each for each in self.given[_FIRST_ARGUMENT:] if isinstance(each, int)]
+        shapes = [tuple(each.shape) for each in self.arrays]
+        return self.launcher, *self.given[:_STREAM], *numbers, *shapes
+
+    def without_hooks(self) -> SimulatedLaunch:
+        given = (*self.given[:_ENTER_HOOK], None, None, *self.given[_FIRST_ARGUMENT:])
+        return SimulatedLaunch(self.name, self.launcher, given)
+
+    def make(self) -> None:
+        """Goes through every interceptor."""
+        proceed = functools.partial(self.launcher, *self.given)
+        for interceptor in interceptors:
+            proceed = functools.partial(interceptor, self, proceed)
+        proceed()
+
+
+# Each gets every launch on the simulator, with a function that makes it. The last comes first.
+interceptors: list[Callable[[SimulatedLaunch, Callable[[], None]], None]] = []
+
+
+def _arrays_among(values: tuple[Any, ...]) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, tuple):
+            yield from _arrays_among(value)
+        elif hasattr(value, "block_shape") or hasattr(value, "data_ptr"):
+            is_wrapped = hasattr(value, "block_shape") or _memory.is_reinterpreted(value)
+            yield value.base if is_wrapped else value
 
 
 def make_launcher(source: Any, metadata: Any, simulated: bool) -> Launch:
     locate = _memory.on_simulator if simulated else _memory.on_gpu
-
-    def expand(descriptor: Any) -> tuple[Any, ...]:
-        geometry = (*descriptor.shape, *descriptor.strides)
-        # After the descriptor itself, Triton declares its `shape` and `strides` as parameters.
-        return (locate(descriptor.base), int(descriptor.padding == "nan"), *geometry, *geometry)
-
     leaves = [(path, _kind_of(name)) for path, name in _run_time_leaves(source)]
     direct = None if simulated else getattr(sys.modules.get("torch"), "Tensor", None)
-    cooperative = metadata.launch_cooperative_grid
-    launch = heddle._native.Launcher(leaves, locate, expand, direct, cooperative).launch
+    native = heddle._native.Launcher(
+        leaves, locate, direct, metadata.launch_cooperative_grid
+    ).launch
+    name = metadata.name
+    launch = (lambda *given: SimulatedLaunch(name, native, given).make()) if simulated else native
     descriptors = dict(_f32_descriptors(source))
     if not descriptors or metadata.heddle_rounded_descriptors:
         return launch

@@ -7,18 +7,16 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-import triton
-
 import heddle
 
 
 @contextlib.contextmanager
 def reactivate(default_device: str) -> Iterator[None]:
     """Triton keeps compiled kernels by device, so those with probes get a device of their own."""
-    from heddle.triton.driver import HeddleDriver
+    from heddle.triton.driver import active_driver
 
     target, device, sim_sms = None, default_device, None
-    if isinstance(active := triton.runtime.driver._active, HeddleDriver):
+    if active := active_driver():
         placement = active.get_current_device().placement
         target, device = placement.target, "sim" if placement.simulated else active.gpu_kind
         sim_sms = placement.multiprocessors if placement.simulated else None

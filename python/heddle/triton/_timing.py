@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import sys
 import time
-from collections.abc import Callable, Sequence
-from types import FrameType
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import triton
 
 import heddle
+from heddle.triton.driver import HeddleDriver, active_driver
 
 
 def activate_for(gpu: str) -> contextlib.AbstractContextManager[object]:
     """Compiles for the GPU that is named, or else for the active target, and on the simulator."""
-    from heddle.triton.driver import HeddleDriver
-
-    active = triton.runtime.driver._active
-    own = active.get_current_device().placement.target if isinstance(active, HeddleDriver) else ""
+    active = active_driver()
+    own = active.get_current_device().placement.target if active else ""
     own = own or heddle._native.requested_target("")
     if not gpu and own.startswith("gfx"):
         # PTX may yet be launched. A kernel for AMD is refused then.
@@ -45,85 +44,71 @@ def benchmark(
     return cost if quantiles is None else [cost] * len(quantiles)
 
 
-class Clock:
+@contextlib.contextmanager
+def benchmarking() -> Iterator[Callable[[], float]]:
+    """Estimates the block's work, and does only what is quick. Yields a reader of microseconds."""
+    estimator = heddle.timing._estimator(heddle._native.Runs.QUICK, ranks=True)
+    with heddle.timing._using(estimator):
+        if not heddle.simulator._is_cuda:
+            yield estimator.microseconds
+            return
+        from heddle._cuda.roofline import Roofline
+
+        with Roofline(estimator) as ops:
+            yield lambda: estimator.microseconds() + ops.microseconds
+
+
+def do_bench(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Wraps each function of `triton.testing` that times a function. One call of that is enough."""
+    driver = triton.runtime.driver.active
+    if not isinstance(driver, HeddleDriver) or driver.runs_on_gpu:
+        return stock(*args, **kwargs)
+    given = inspect.signature(stock).bind(*args, **kwargs)
+    given.apply_defaults()
+    call, mode = given.arguments["fn"], given.arguments["return_mode"]
+    if mode not in ("min", "max", "mean", "median", "all"):
+        raise AssertionError(f"there is no return_mode {mode!r}")
+    for tensor in given.arguments["grad_to_none"] or ():
+        tensor.grad = None
+    with benchmarking() as microseconds:
+        call()
+    if milliseconds := microseconds() / 1e3:
+        target = driver.get_current_device().placement.target
+        is_amd = target.startswith("gfx")
+        _say_once(
+            "" if is_amd else heddle._native.describe_gpu(heddle.timing._gpu.get(), target)[0]
+        )
+    else:
+        start = time.perf_counter()
+        call()
+        milliseconds = (time.perf_counter() - start) * 1e3
+    if (quantiles := given.arguments["quantiles"]) is not None:
+        return milliseconds if len(quantiles) == 1 else [milliseconds] * len(quantiles)
+    return [milliseconds] if mode == "all" else milliseconds
+
+
+class HostClock:
     """The part of `torch.cuda` that benchmarks use. Its events time the host."""
 
-    def Event(self, enable_timing: bool = True) -> _Event:
-        return _Event(self)
+    class Event:
+        def __init__(self, enable_timing: bool = True) -> None:
+            self._milliseconds = 0.0
+
+        def record(self) -> None:
+            self._milliseconds = time.perf_counter() * 1e3
+
+        def elapsed_time(self, end: HostClock.Event) -> float:
+            return end._milliseconds - self._milliseconds
 
     def synchronize(self) -> None:
         """A simulated launch has ended when it returns."""
-
-    def note_event(self) -> None:
-        pass
-
-    def measure(self, on_host: float) -> float:
-        return on_host
-
-
-class _Event:
-    def __init__(self, clock: Clock) -> None:
-        self._clock, self._milliseconds = clock, 0.0
-
-    def record(self) -> None:
-        self._clock.note_event()
-        self._milliseconds = time.perf_counter() * 1e3
-
-    def elapsed_time(self, end: _Event) -> float:
-        return self._clock.measure(end._milliseconds - self._milliseconds)
-
-
-class _BenchmarkClock(Clock):
-    """For one call of `triton.testing.do_bench`, which scripts import before Heddle could wrap it.
-
-    That times a few runs to learn how many more it can afford, and then times each of those. It is
-    told that the first took very long, so it makes one more, and that one is estimated.
-    """
-
-    def __init__(self, frame: FrameType) -> None:
-        self._estimator = heddle.timing._estimator(heddle._native.Runs.QUICK, ranks=True)
-        self._estimator.restart(True)
-        self._has_calibrated = self._has_started = False
-        source, identity = heddle.timing._source, id(frame)
-        outer = source.get()
-
-        # Nothing says when `do_bench` ends, as it may by an exception, so each launch looks.
-        def while_it_runs() -> Any:
-            caller: FrameType | None = sys._getframe()
-            while caller and (id(caller) != identity or not _is_do_bench(caller)):
-                caller = caller.f_back
-            if caller:
-                return self._estimator
-            source.set(outer)
-            return outer()
-
-        source.set(while_it_runs)
-
-    def note_event(self) -> None:
-        if self._has_calibrated and not self._has_started:
-            self._has_started = True
-            self._estimator.restart(False)
-
-    def measure(self, on_host: float) -> float:
-        if not self._has_calibrated:
-            self._has_calibrated = True
-            return 1e12
-        estimate = heddle.timing.Estimate(self._estimator)
-        if not estimate.launches:
-            return on_host
-        _say_once(estimate.stats()["gpu"])
-        return estimate.estimated_us / 1e3
-
-
-def _is_do_bench(frame: FrameType) -> bool:
-    return (frame.f_globals.get("__name__"), frame.f_code.co_name) == ("triton.testing", "do_bench")
-
-
-def clock_for(caller: FrameType) -> Clock:
-    return _BenchmarkClock(caller) if _is_do_bench(caller) else Clock()
 
 
 @functools.cache
 def _say_once(gpu: str) -> None:
     what = f"an estimate for {gpu}" if gpu else "a rough estimate from counts of instructions"
-    print(f"note: on the simulator, do_bench gives {what}, not a measurement", file=sys.stderr)
+    print(
+        f"note: on the simulator, do_bench gives {what}, not a measurement, "
+        "and work that is large is not done",
+        file=sys.stderr,
+    )

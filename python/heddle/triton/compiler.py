@@ -17,7 +17,7 @@ from triton.backends.compiler import BaseBackend, GPUTarget, Language
 import heddle
 from heddle import _compiler
 from heddle.errors import CompileError, InternalError
-from heddle.triton import _alias, _cache, _float8, _gluon, _options, _probes
+from heddle.triton import _alias, _float8, _gluon, _options, _probes
 
 Metadata = dict[str, Any]
 
@@ -28,7 +28,13 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
 
     def __init__(self, target: GPUTarget) -> None:
         super().__init__(_alias.meaning_of(target))
-        _cache.seal_entries(self.binary_ext)
+        self._alias = target.backend
+        # Triton makes a back end for each function and device, and drops it with their kernels. So
+        # it holds what Heddle knows of those: for the binding, and for heddle.triton._serving.
+        self.known_launches = heddle._native.KnownLaunches()
+        self.general: dict[tuple[str, str], Any] = {}
+        self.pending: set[str] = set()
+        self.failed: set[str] = set()
 
     @staticmethod
     def supports_target(target: GPUTarget) -> bool:
@@ -38,6 +44,8 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
         parts = [
             _build_digest(),
             self.target.arch,
+            # A cached kernel names its target as it was given.
+            self._alias,
             os.environ.get("HEDDLE_DISABLE", ""),
             heddle._native.probes_key(),
             _compiler.make_job("").stamp_of_tools(),
@@ -82,7 +90,6 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
         return _gluon.target_name(options.arch)
 
     def get_codegen_implementation(self, options: _options.Options) -> dict[str, Any]:
-        _allow_half_float_extremes()
         # Heddle pads a product of any size to fit a matrix instruction.
         return {"min_dot_size": lambda *_: (1, 1, 1), "convert_custom_types": _float8.convert}
 
@@ -90,17 +97,6 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
         from triton.language.extra.cuda import libdevice
 
         return {"triton.language.extra.libdevice": libdevice}
-
-
-@functools.cache
-def _allow_half_float_extremes() -> None:
-    """Triton keeps a descriptor's `atomic_max` and `atomic_min` of them to its own back end."""
-    from triton.language.semantic import TritonSemantic
-
-    stock = TritonSemantic._has_native_tma
-    TritonSemantic._has_native_tma = lambda self: (
-        isinstance(self.builder.options, _options.Options) or stock(self)
-    )
 
 
 def simplify(module: Any, metadata: Metadata) -> Any:
@@ -169,6 +165,7 @@ class _Job:
             raise _options.TritonCompileError(str(error)) from None
         metadata.update(
             name=name,
+            heddle_options=self.options.hash(),
             shared=self.compilation.shared_bytes,
             warnings=self.compilation.warnings,
             explanation=self.compilation.explanation,

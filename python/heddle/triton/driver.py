@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import os
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -13,9 +11,11 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
 
 import heddle
+from heddle import _dropin
 from heddle._compiler import current_ordinal, torch_with_cuda
+from heddle._patching import Patches
 from heddle.errors import CompileError
-from heddle.triton import _alias, _asm, _autotuning, _options, _timing, _variants
+from heddle.triton import _alias, _options
 from heddle.triton._launcher import make_launcher
 
 
@@ -32,55 +32,82 @@ class DeviceIndex(int):
     __hash__ = object.__hash__
 
 
-_indices: dict[tuple[bool, str, int, int, str, str], DeviceIndex] = {}
+class _PlainIndex(DeviceIndex):
+    """Finds what the plain integer does, for code that looks into a kernel's `device_caches`.
+
+    One placement can have it, and only in a process where stock Triton has no device at all.
+    """
+
+    __hash__ = int.__hash__
 
 
-def _index_of(where: heddle._native.Placement, ordinal: int) -> DeviceIndex:
-    """Equal placements share an index, so activating again compiles and loads nothing again."""
-    index = DeviceIndex(ordinal)
-    index.placement = where
-    index.disabled = heddle._native.environment_variable("HEDDLE_DISABLE")
-    key = (
-        where.simulated,
-        where.target,
-        ordinal,
-        where.multiprocessors,
-        heddle._native.probes_key(),
-        index.disabled,
-    )
-    return _indices.setdefault(key, index)
+_indices: dict[tuple[object, ...], DeviceIndex] = {}
 
 
-def _place(device: str, target: str, ordinal: int, sim_sms: int = 0) -> DeviceIndex:
-    return _index_of(heddle._native.Placement(device, target, ordinal, sim_sms), ordinal)
+def active_driver() -> HeddleDriver | None:
+    # Reading `active` would make Triton look for a GPU, and raise if there is none.
+    driver = triton.runtime.driver._active
+    return driver if isinstance(driver, HeddleDriver) else None
 
 
 class HeddleDriver(DriverBase):  # type: ignore[misc]
+    """Triton makes one itself under HEDDLE_DEVICE, and that one is active `for_good`."""
+
     def __init__(
-        self, target: str | None = None, device: str = "auto", sim_sms: int | None = None
+        self,
+        target: str | None = None,
+        device: str = "auto",
+        sim_sms: int | None = None,
+        for_good: bool = True,
     ) -> None:
-        _keep_other_drivers_from_unloading()
-        _asm.offer_on_demand()
-        _variants.follow_launches()
-        _autotuning.compile_in_parallel(HeddleDriver)
         self._target = heddle._native.requested_target(target or "")
-        self._first = _place(device, self._target, current_ordinal(), sim_sms or 0)
-        self._devices = {int(self._first): self._first}
-        self.runs_on_gpu = not self._first.placement.simulated
-        self.gpu_kind = "hip" if _options.is_amd(self._first.placement.target) else "cuda"
+        ordinal = current_ordinal()
+        placement = heddle._native.Placement(device, self._target, ordinal, sim_sms or 0)
+        self.runs_on_gpu = not placement.simulated
+        self.gpu_kind = "hip" if _options.is_amd(placement.target) else "cuda"
+        self.is_cuda = self.runs_on_gpu or heddle.simulator._is_cuda
+        self.has_alias = heddle.simulator._is_cuda or heddle._native.environment_flag(
+            "HEDDLE_ALIAS"
+        )
+        self._devices = {ordinal: self._index_of(placement, ordinal)}
+        # The binding calls these at each launch.
+        self.find_ordinal: Callable[[], int] = (
+            self._await_torch if self.runs_on_gpu else lambda: ordinal
+        )
+        self.find_stream: Callable[[int], int] = lambda ordinal: 0
         self.utils = self
+        if for_good:
+            _hook_for_good()
 
     @classmethod
     def is_active(cls) -> bool:
         return bool(os.environ.get("HEDDLE_DEVICE"))
 
+    def _await_torch(self) -> int:
+        if not (torch := torch_with_cuda()):
+            return 0
+        self.find_stream = torch._C._cuda_getCurrentRawStream
+        self.find_ordinal = torch.cuda.current_device
+        return int(self.find_ordinal())
+
+    def _index_of(self, where: heddle._native.Placement, ordinal: int) -> DeviceIndex:
+        """Equal placements share an index, so activating again compiles and loads nothing again."""
+        is_plain = not _indices and _dropin.is_entered and heddle.simulator._is_cuda
+        index = (_PlainIndex if is_plain else DeviceIndex)(ordinal)
+        index.placement = where
+        index.disabled = heddle._native.environment_variable("HEDDLE_DISABLE")
+        chip = where.simulated, where.target, ordinal, where.multiprocessors
+        settings = heddle._native.probes_key(), index.disabled, self.has_alias, self.is_cuda
+        return _indices.setdefault((*chip, *settings), index)
+
     def get_current_device(self) -> DeviceIndex:
-        ordinal = current_ordinal() if self.runs_on_gpu else int(self._first)
+        ordinal = self.find_ordinal()
         index = self._devices.get(ordinal)
         if index is None:
-            index = self._devices[ordinal] = _place(self.gpu_kind, self._target, ordinal)
+            placement = heddle._native.Placement(self.gpu_kind, self._target, ordinal, 0)
+            index = self._devices[ordinal] = self._index_of(placement, ordinal)
         elif index.disabled != heddle._native.environment_variable("HEDDLE_DISABLE"):
-            index = self._devices[ordinal] = _index_of(index.placement, ordinal)
+            index = self._devices[ordinal] = self._index_of(index.placement, ordinal)
         return index
 
     def enter(self, device: DeviceIndex) -> None:
@@ -89,20 +116,18 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
             torch.cuda.set_device(int(device))
 
     def get_current_stream(self, device: int | None = None) -> int:
-        if not self.runs_on_gpu or not (torch := torch_with_cuda()):
-            return 0
-        ordinal = torch.cuda.current_device() if device is None else int(device)
-        return int(torch._C._cuda_getCurrentRawStream(ordinal))
+        ordinal = self.find_ordinal()
+        return self.find_stream(ordinal if device is None else int(device))
 
     def get_current_target(self) -> GPUTarget:
         target = self.get_current_device().placement.target
         ours = GPUTarget("heddle", target, _options.warp_size_of(target))
-        return _alias.reported(ours, self.runs_on_gpu)
+        return _alias.alias_of(ours, self.is_cuda) if self.has_alias else ours
 
     def get_active_torch_device(self) -> Any:
         import torch
 
-        if self.runs_on_gpu:
+        if self.is_cuda:
             return torch.device("cuda", int(self.get_current_device()))
         return torch.device("cpu")
 
@@ -132,16 +157,21 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
         return {
             "max_shared_mem": placement.shared_bytes,
             "max_num_regs": 65536,
+            "max_threads_per_sm": 2048,
             "multiprocessor_count": placement.multiprocessors,
             "warpSize": _options.warp_size_of(placement.target),
         }
 
     def get_benchmarker(self) -> Any:
+        from heddle.triton import _timing
+
         return triton.testing.do_bench if self.runs_on_gpu else _timing.benchmark
 
     def get_device_interface(self) -> Any:
-        if not self.runs_on_gpu:
-            return _timing.clock_for(sys._getframe(1))
+        if not self.is_cuda:
+            from heddle.triton import _timing
+
+            return _timing.HostClock()
         import torch
 
         return torch.cuda
@@ -159,23 +189,18 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
             cache.zero_()
 
 
-@functools.cache
-def _keep_other_drivers_from_unloading() -> None:
-    """Since 3.8, Triton hands a dying kernel to whichever driver is active by then, if any."""
-    compiled = triton.compiler.CompiledKernel
-    if unload := getattr(compiled, "__del__", None):
-        ours = heddle._native.Kernel
+def _hook_for_good() -> None:
+    from heddle.triton import _hooks
 
-        def unload_unless_ours(kernel: Any) -> None:
-            if not isinstance(getattr(kernel, "module", None), ours | None):
-                unload(kernel)
-
-        compiled.__del__ = unload_unless_ours
+    _hooks.installed.__enter__()
 
 
 if HeddleDriver.is_active():
+    # The last of Triton's modules that has a hook. A benchmark may come before any driver is made.
+    Patches().after_import("triton.testing", _hook_for_good)
     # Triton wants exactly one active driver, and beside a GPU the vendor's would be a second.
     from triton.backends.amd import driver as _amd
     from triton.backends.nvidia import driver as _nvidia
 
-    _amd.HIPDriver.is_active = _nvidia.CudaDriver.is_active = staticmethod(lambda: False)
+    Patches().replace(_amd.HIPDriver, "is_active", staticmethod(lambda: False))
+    Patches().replace(_nvidia.CudaDriver, "is_active", staticmethod(lambda: False))
