@@ -9,9 +9,10 @@ import torch.nn.functional as F
 import triton
 import triton.language as tl
 from torch import nn
-from torch.nn.attention.flex_attention import flex_attention
+from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 import heddle
+from heddle.triton import _timing
 
 thorough = pytest.mark.thorough
 
@@ -121,9 +122,34 @@ def test_a_tensor_with_no_dimensions_may_hold_any_value():
     assert compiled(torch.add)(torch.arange(3), torch.tensor(5)).tolist() == [5, 6, 7]
 
 
-def test_flex_attention_on_the_simulator_is_refused():
-    with pytest.raises(RuntimeError, match="writes flex_attention in C"):
-        compiled(flex_attention)(*torch.randn(3, 1, 1, 128, 16))
+@pytest.mark.parametrize("length", [200, pytest.param(4, marks=thorough, id="decoding")])
+def test_flex_attention_forward_and_backward(target, agree, length):
+    def visible(batch, head, row, column):
+        return column <= row + 200 - length
+
+    def score(value, batch, head, row, column):
+        return value + slopes[head] * (column - row)
+
+    def ours(q, k, v):
+        return flex_attention(q, k, v, score, mask, enable_gqa=True)
+
+    def reference(q, k, v):
+        row, column = torch.arange(length)[:, None], torch.arange(200)
+        bias = score(0, 0, torch.arange(2)[:, None, None], row, column)
+        bias = bias.masked_fill(~visible(0, 0, row, column), -math.inf)
+        return F.scaled_dot_product_attention(q, k, v, bias, enable_gqa=True)
+
+    slopes, mask = torch.tensor([0.01, 0.02]), create_block_mask(visible, 1, 1, length, 200, "cpu")
+    q, k, v = (rand(1, *shape, 32, dtype=torch.half) for shape in [(2, length), *[(1, 200)] * 2])
+    with heddle.torch.report() as report:
+        agree(compiled(ours, fullgraph=True), reference, q, k, v)
+    assert sum("_tem_" in name for name in report.kernels) == 2, report.kernels
+
+
+def test_flex_attention_under_another_back_end_is_as_it_was():
+    heddle.torch.report()
+    with pytest.raises(Exception, match="does not support backward on CPU"):
+        torch.compile(flex_attention, backend="eager")(*[rand(1, 1, 128, 16)] * 3)
 
 
 def test_a_bad_index_is_a_fault():
@@ -163,13 +189,15 @@ def test_a_model_may_launch_triton_kernels_of_its_own():
 
 
 @thorough
-def test_tuning_ranks_by_work():
+def test_tuning_ranks_by_estimate(monkeypatch):
+    ranked, estimate = [], _timing.milliseconds_of
+    monkeypatch.setattr(_timing, "milliseconds_of", lambda f: ranked.append(f) or estimate(f))
     function = compiled(lambda a, b: (a @ b).softmax(-1), mode="max-autotune-no-cudagraphs")
     a, b = torch.randn(40, 32), torch.randn(32, 48)
     heddle.simulator.reset_counters()
     function(a, b)
-    # A clock would need hundreds of runs of each.
-    assert 5 < heddle.simulator.counters()["launches"] < 100
+    # Only the winners are run.
+    assert heddle.simulator.counters()["launches"] == 2 < len(ranked)
     with heddle.torch.report() as report:
         got = function(a, b)
     torch.testing.assert_close(got, (a @ b).softmax(-1))

@@ -2,30 +2,21 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
-from unittest import mock
 
 import torch
-import triton
-from torch._dynamo.device_interface import CpuInterface
 from torch._inductor.compile_fx import compile_fx, compile_fx_inner
-from torch.utils._triton import has_triton
 
+import heddle
 from heddle.errors import CompileError
-from heddle.torch import _matmuls, _simulated
-from heddle.torch._route import Route
-from heddle.triton.driver import HeddleDriver
+from heddle.torch import _flex, _internals, _matmuls, _simulated
+from heddle.torch._route import REQUIRED, Route
+from heddle.triton.driver import active_driver
 
-# Each of these would take a kernel past Triton's driver, to a worker or straight to a cubin.
-_REQUIRED = {
-    "autotune_in_subproc": False,
-    "bundle_triton_into_fx_graph_cache": False,
-    "compile_threads": 1,
-    "cpp_wrapper": False,
-    "use_static_cuda_launcher": False,
-}
+# Dynamo traces before it calls a back end, so these must be done by the time that one is named.
+_internals.admit_triton_kernels()
+_flex.admit_gradients()
 
 
 def backend(
@@ -44,10 +35,10 @@ def backend(
 
     # The wrapper spells out the mode, and checks each option's name and type.
     asked = torch._TorchCompileInductorWrapper(mode, options, None).config
-    for key, value in _REQUIRED.items():
+    for key, value in REQUIRED.items():
         if asked.get(key, value) != value:
             raise CompileError(f"error: Heddle does not support the option {key}={asked[key]!r}")
-    settings = _REQUIRED | (_simulated.SETTINGS if simulated else {})
+    settings = REQUIRED | (_simulated.SETTINGS if simulated else {})
     settings |= (_matmuls.settings() if matmuls else {}) | asked
 
     # On the simulator results do not come sooner for it, so it tunes only when asked.
@@ -59,7 +50,20 @@ def backend(
         decompositions = _simulated.decompositions() if simulated else None
         # Only the releases that can name a region pass a name.
         region = {"compile_region_name": name} if name else {}
-        return compile_fx(graph, inputs, inner, settings, decompositions, **region)
+        compiled = compile_fx(graph, inputs, inner, settings, decompositions, **region)
+    if heddle.simulator._is_cuda:
+        from heddle._cuda import tensors
+
+        return tensors.as_compiled_graph(compiled)
+    return compiled
+
+
+def in_place_of_inductor(graph: Any, inputs: Sequence[Any], **keywords: Any) -> Any:
+    """The default under `python -m heddle`. Matmuls stay PyTorch's, as they do on a GPU."""
+    options = keywords.pop("options", None) or {}
+    if heddle.simulator._is_cuda or _uses_gpu(graph, inputs):
+        return backend(graph, inputs, options={"matmuls": False} | options, **keywords)
+    return torch._TorchCompileInductorWrapper(keywords.get("mode"), options, None)(graph, inputs)
 
 
 def _uses_gpu(graph: Any, inputs: Sequence[Any]) -> bool:
@@ -72,23 +76,7 @@ def _uses_gpu(graph: Any, inputs: Sequence[Any]) -> bool:
 
 
 def _activated_target(simulated: bool) -> str | None:
-    active = triton.runtime.driver._active
-    if isinstance(active, HeddleDriver) and (simulated or active.runs_on_gpu):
+    active = active_driver()
+    if active and (simulated or active.runs_on_gpu):
         return active.get_current_device().placement.target
     return None
-
-
-@functools.cache
-def _admit_triton_kernels() -> None:
-    """Dynamo takes a model's own Triton kernels into its graphs only if some device has Triton."""
-    CpuInterface.raise_if_triton_unavailable = staticmethod(lambda device=None: None)
-    has_triton.cache_clear()
-
-
-if hasattr(torch._TorchCompileWrapper, "_dynamo_backend_init"):
-    backend._dynamo_backend_init = _admit_triton_kernels  # type: ignore[attr-defined]
-else:
-    # Older releases have no such hook. They look for a back end named "cpu", and keep the answer.
-    with mock.patch.dict(triton.backends.backends, cpu=None):
-        has_triton.cache_clear()
-        has_triton()

@@ -12,6 +12,7 @@ import triton
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import heddle
+from heddle._cuda.outlines import moves_no_data
 
 
 @dataclass
@@ -61,18 +62,7 @@ class _Watcher(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(
         self, op: Any, types: Any, arguments: Any = (), keywords: Any = None
     ) -> Any:
-        name = str(getattr(op, "overloadpacket", op))
-        if not getattr(op, "is_view", False) and name not in _MOVE_NO_DATA:
-            self._calls[name] += 1
+        packet = getattr(op, "overloadpacket", None)
+        if packet is None or not moves_no_data(op):
+            self._calls[str(packet or op)] += 1
         return op(*arguments, **keywords or {})
-
-
-_MOVE_NO_DATA = {
-    "aten._unsafe_view",
-    "aten.empty",
-    "aten.empty_like",
-    "aten.empty_strided",
-    "aten.new_empty",
-    "aten.new_empty_strided",
-    "inductor._reinterpret_tensor",
-}
