@@ -36,8 +36,8 @@ TRITON_RELEASE ?= 3.8
 TRITON_SUITE = PYTHONPATH=build/triton-$(TRITON_RELEASE) \
                $(VENV)/python test/conformance/triton_suite.py "$$TRITON_CHECKOUT"
 
-test-ecosystem: test-oldest .venv/has-models $(if $(TRITON_CHECKOUT),build/triton-$(TRITON_RELEASE)/triton)
-	$(VENV)/pytest -q -n $(JOBS) -m '' test/ecosystem
+test-ecosystem: test-oldest wheel .venv/has-models $(if $(TRITON_CHECKOUT),build/triton-$(TRITON_RELEASE)/triton)
+	$(VENV)/pytest -q -n $(JOBS) -m '' test/ecosystem test/wheel/installations.py
 ifdef TRITON_CHECKOUT
 	$(TRITON_SUITE) --target sm_90a --at-least 97
 	$(TRITON_SUITE) --target gfx942 --at-least 95
@@ -79,10 +79,13 @@ build/production/requirements.txt: $(wildcard bench/production/*.*) | product .v
 gpu-kit: product
 	$(VENV)/python bench/kit/pack.py dist/heddle-gpu-kit.tar.gz
 
-wheel: .venv/has-demo
-	$(VENV)/python -m pip wheel -q --no-deps -w dist .
+# auditwheel refuses a wheel that needs anything newer than its tag allows, and adds libzstd to it.
+wheel: .venv/has-wheel
+	rm -rf build-wheel/dist dist/heddle_gpu-*.whl
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(VENV)/python -m pip wheel -q --no-deps --no-build-isolation -w build-wheel/dist .
+	PATH=$(abspath $(VENV)):$$PATH auditwheel repair -z 4 --plat manylinux_2_34_$$(uname -m) -w dist build-wheel/dist/*.whl
 
-test-wheel: wheel .venv/has-test
+test-wheel: wheel build
 	$(VENV)/pytest -q test/wheel/installations.py
 
 clean:

@@ -10,7 +10,7 @@ function(heddle_shared name)
     OUTPUT_NAME heddle_${name} EXPORT_NAME ${name} SOVERSION 1 LINK_DEPENDS ${exports})
   target_include_directories(heddle_${name}_shared INTERFACE $<INSTALL_INTERFACE:include/heddle>)
   target_link_options(heddle_${name}_shared PRIVATE
-    LINKER:--version-script=${exports},--gc-sections,--no-undefined,--strip-all)
+    LINKER:--version-script=${exports},--as-needed,--gc-sections,--no-undefined,--strip-all)
   install(TARGETS heddle_${name}_shared EXPORT Heddle LIBRARY DESTINATION lib COMPONENT runtime)
   configure_file(cmake/heddle.pc.in heddle-${name}.pc @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/heddle-${name}.pc DESTINATION lib/pkgconfig COMPONENT runtime)
@@ -25,6 +25,11 @@ set(pc_description "A CPU that stands in for a GPU, for Heddle's runtime")
 set(pc_requires heddle-runtime)
 heddle_shared(simulator simulator/Api.cpp)
 target_link_libraries(heddle_simulator_shared PRIVATE heddle_simulator INTERFACE heddle_runtime_shared)
+
+if(SKBUILD)
+  target_sources(heddle_host PRIVATE cmake/OlderLibraries.cpp)
+  target_sources(heddle_simulator_shared PRIVATE cmake/OlderLibraries.cpp)
+endif()
 
 # A library is linked against the runtime as it is compiled.
 add_dependencies(heddle_host heddle_runtime_shared)

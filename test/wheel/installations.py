@@ -1,9 +1,12 @@
-"""Heddle as users install it. `make test-wheel` runs this, which builds the compiler twice."""
+"""Heddle as users install it. `make test-wheel` builds the wheel and runs this."""
 
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+import torch
 
 SCRIPT = """
 import heddle, jax, numpy as np, triton, triton.language as tl
@@ -24,6 +27,42 @@ print(heddle.__path__[0])
 """
 
 
+GPU_TEST = """
+import heddle, torch, triton, triton.language as tl
+
+@triton.jit
+def double(x):
+    tl.store(x + tl.arange(0, 64), 2 * tl.load(x + tl.arange(0, 64)))
+
+def test_it(tmp_path):
+    x = torch.ones(64, device="cuda")
+    for _ in range(4):
+        double[1,](x)
+    assert x.sum() == 16 * 64
+    print(heddle._native.__file__)
+"""
+
+
+def test_the_wheel_runs_gpu_tests_outside_the_checkout(root, tmp_path, no_gpu):
+    def call(*command):
+        variables = os.environ | no_gpu
+        return subprocess.check_output(command, cwd=tmp_path, env=variables, text=True)
+
+    [wheel] = root.glob("dist/heddle_gpu-*-cp311-abi3-manylinux_2_34_*.whl")
+    call(sys.executable, "-m", "venv", "--without-pip", "venv")
+    # PyTorch and the rest are borrowed, since they take minutes to install.
+    [packages] = tmp_path.glob("venv/lib/python*/site-packages")
+    (packages / "borrowed.pth").write_text(str(Path(torch.__file__).parent.parent))
+    call("venv/bin/python", "-m", "pip", "install", "--force-reinstall", "--no-deps", wheel)
+    (tmp_path / "test_gpu.py").write_text(GPU_TEST)
+    output = call("venv/bin/python", "-m", "heddle", "-m", "pytest", "-s", "test_gpu.py")
+    assert f"{packages}/heddle/_native.abi3.so" in output
+    assert "4 launches of 1 kernel on the simulator, with the checker: 0 findings" in output
+    ptx = call("venv/bin/heddle", "compile", root / "test/inputs/square.ttir", "--emit", "asm")
+    assert ".entry" in ptx
+
+
+@pytest.mark.thorough
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_a_new_environment_runs_triton_and_jax(root, tmp_path, way):
     def call(*command):
