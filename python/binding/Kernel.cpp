@@ -73,7 +73,8 @@ uint32_t narrow(int64_t value, const char *what) {
   return static_cast<uint32_t>(value);
 }
 
-/// The function that this thread is calling, unless for the first time, which is known to compile.
+/// The function that this thread is calling on a GPU, unless for the first time, which is known to
+/// compile. On the simulator every launch is slow.
 static thread_local const runtime::Function *calledAgain = nullptr;
 
 static host::Status announceCompilation(const std::string &variant) {
@@ -146,7 +147,7 @@ host::Checks Kernel::prepare() const {
 
 host::Status Kernel::runOrRepeat(runtime::Call &call) const {
   auto runPlan = [&] {
-    calledAgain = latest ? function : nullptr;
+    calledAgain = latest && device->ordinal() >= 0 ? function : nullptr;
     WithoutGil unlocked;
     return program->callWithCopies(*function, call);
   };

@@ -247,7 +247,7 @@ def test_a_kernel_describes_the_variant_of_its_latest_launch():
     a, b, c = torch.ones(128, 272).half(), torch.ones(256, 128).half(), torch.zeros(128, 128)
     with (
         heddle.triton.activate("sm_90a", "sim"),
-        pytest.warns(heddle.CompileWarning, match="16|waits"),
+        pytest.warns(heddle.CompileWarning, match="16"),
     ):
         for pitch, takes_tma in [(264, True), (259, False), (264, True)]:
             heddle.simulator.reset_counters()

@@ -1,5 +1,6 @@
 """A server's launches do not wait for a compilation, or say so first."""
 
+import inspect
 import threading
 import warnings
 import weakref
@@ -16,42 +17,45 @@ from heddle import _warming
 pytestmark = pytest.mark.triton_versions
 
 
-@pytest.fixture(autouse=True)
-def _fresh(monkeypatch):
+@pytest.fixture
+def fresh(monkeypatch):
     monkeypatch.setattr(_warming, "_was_warmed", False)
     monkeypatch.setattr(_warming, "_loaded", weakref.WeakSet())
     with heddle.triton.activate("sm_90a", "sim"), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "this launch takes a slower variant")
         warnings.filterwarnings("error", "this launch waits")
         yield
 
 
-def multiplier():
-    """The second pitch suits no TMA, but Triton takes it for the same specialisation."""
-    kernel = triton.jit(plain_product.fn)
-    a, b = torch.ones(128, 272).half(), torch.ones(256, 128).half()
+SERVER = """
+import warnings, numpy as np, triton, triton.language as tl, heddle
+warnings.filterwarnings("error", "this launch waits")
+heddle.triton.activate("sm_90a", "cuda")
 
-    def multiply(pitch):
-        kernel[(1,)](a, b, c := torch.zeros(128, 128), pitch, 256)
-        return bool((c == 256).all())
+KERNEL
+def multiply(pitch):
+    "The second pitch suits no TMA, but Triton takes it for the same specialisation."
+    arrays = np.ones((128, 272), "f2"), np.ones((256, 128), "f2"), np.zeros((128, 128), "f4")
+    plain_product[(1,)](*map(heddle.triton.from_numpy, arrays), pitch, 256)
+    assert (arrays[2] == 256).all()
 
-    assert multiply(264)
-    return lambda: multiply(259)
-
-
-def test_a_launch_says_first_that_it_will_wait_unless_all_is_warm():
-    multiply_ragged = multiplier()
-    with pytest.raises(heddle.CompileWarning, match=r"the variant 'plain_product'.*heddle\.warm"):
-        multiply_ragged()
+multiply(264)
+heddle._warming.wait()
+try:
+    multiply(259)
+except heddle.CompileWarning as warning:
+    print(warning)
     heddle.warm()
-    assert multiply_ragged()
+    multiply(259)
+""".replace("KERNEL", inspect.getsource(plain_product.fn))
 
 
-def test_the_variable_has_variants_compiled_in_the_background(monkeypatch):
-    monkeypatch.setenv("HEDDLE_BACKGROUND", "1")
-    multiply_ragged = multiplier()
-    _warming.wait()
-    assert multiply_ragged()
+def test_a_launch_says_first_that_it_will_wait_unless_all_is_warm(run_python, mock_gpu):
+    assert "waits while the variant 'plain_product'" in run_python(SERVER, **mock_gpu).stdout
+
+
+def test_the_variable_has_variants_compiled_in_the_background(run_python, mock_gpu):
+    done = run_python(SERVER, **mock_gpu, HEDDLE_BACKGROUND="1")
+    assert (done.stdout, done.stderr.count("mock: launch")) == ("", 2)
 
 
 def gather(x, y, n, step, BLOCK: tl.constexpr):
@@ -59,7 +63,7 @@ def gather(x, y, n, step, BLOCK: tl.constexpr):
     tl.store(y + at, tl.load(x + at * step, at < n), at < n)
 
 
-def test_a_general_kernel_stands_in_while_triton_specialises():
+def test_a_general_kernel_stands_in_while_triton_specialises(fresh):
     kernel, x = triton.jit(gather), torch.arange(100.0)
 
     def launch(start, n, step, block=32):
