@@ -16,6 +16,7 @@ from heddle.triton.driver import active_driver
 # An op is run unless its results are floats, which decide no address, and it exceeds one of these.
 _MOST_ELEMENTS, _MOST_FLOPS = 1 << 24, 1 << 33
 _FP32_FLOPS_PER_CYCLE = 256
+_FASTEST_MMA = {"sm_90a": "wgmma_flops", "sm_100": "tcgen05_flops"}
 
 
 class Roofline(OpMode):
@@ -30,7 +31,7 @@ class Roofline(OpMode):
         named = heddle.timing._gpu.get() or heddle._native.environment_variable("HEDDLE_GPU")
         gpu, target, _ = heddle._native.describe_gpu(named, target * target.startswith("sm_"))
         self._rates = heddle.timing.rates(named or gpu)
-        self._half_flops = self._rates["mma_flops" if target == "sm_80" else "wgmma_flops"]
+        self._half_flops = self._rates[_FASTEST_MMA.get(target, "mma_flops")]
 
     def handle(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         inputs = list(tensors_among([*args, *kwargs.values()]))
