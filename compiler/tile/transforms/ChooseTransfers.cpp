@@ -198,7 +198,7 @@ void Transfers::chooseProducer() {
     slice.add(fill.load);
     if (slice.canRunAhead(order) && (gathers || !slice.hasTiles()))
       taken.push_back(fill);
-    else if (obstacle.empty() && !fill.rides && isInLoop(fill.load))
+    else if (obstacle.empty() && !fill.rides && isInLoop(fill.load) && numStagesOf(fill.load) > 1)
       obstacle = "its loads' addresses or loops depend on the consumers' work";
     addresses[fill.load->getParentOp()] += fill.bulk ? 0 : registersToCopy(fill.load);
   }
