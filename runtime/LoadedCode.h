@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/Arithmetic.h"
-#include "runtime/Memory.h"
+#include "runtime/Batch.h"
 
 #include <atomic>
 #include <functional>
@@ -51,6 +51,8 @@ public:
   /// A model's calls keep naming the same arrays, so maps are remembered.
   Status encodeTensorMap(const TensorView &view, TensorMap &map) const;
 
+  GraphCache &graphs() const { return graphCache; }
+
   Device &device;
   const TargetCode code;
 
@@ -68,6 +70,8 @@ private:
   uint64_t constantMemory = 0;
   std::vector<Region> constants;
   mutable std::vector<Slot> slots;
+  /// It ends before the modules do.
+  mutable GraphCache graphCache;
   mutable std::unordered_map<TensorView, TensorMap, HashView> maps;
   mutable std::mutex slotsMutex, mapsMutex;
 };

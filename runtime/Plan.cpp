@@ -19,7 +19,8 @@ public:
       : function(function), code(code), device(code.device), call(call), rehearsing(rehearsing),
         values(function.plan.size(), &scratch), shapes(call.results.size()),
         devices(device, call.stream), allocator(call.allocator ? *call.allocator : devices),
-        results(allocator), temporaries(call.workspace ? *call.workspace : allocator) {}
+        batch(startBatch()), results(allocator),
+        temporaries(call.workspace ? *call.workspace : (batch ? *batch : allocator)) {}
 
   Status run() {
     HEDDLE_PROPAGATE(checkCall(function, call));
@@ -42,6 +43,7 @@ public:
         std::visit([&](const auto &each) { takeChecked(each, values[position]); }, step);
     }
     HEDDLE_PROPAGATE(std::move(outcome));
+    HEDDLE_PROPAGATE(flush());
     for (const Handover &handover : handovers)
       HEDDLE_PROPAGATE(device.copyWithin(handover.to, handover.from, handover.bytes, call.stream));
     HEDDLE_PROPAGATE(temporaries.releaseAll());
@@ -50,6 +52,18 @@ public:
   }
 
 private:
+  std::optional<Batch> startBatch() {
+    GraphDevice *graphs = function.takesGrid || rehearsing || call.observer
+                              ? nullptr
+                              : Batch::graphsOf(device, call.stream);
+    if (!graphs)
+      return std::nullopt;
+    return std::optional<Batch>(std::in_place, code.graphs(), *graphs, allocator, call.stream);
+  }
+
+  /// Before anything else goes into the stream.
+  Status flush() { return batch ? batch->flush() : Status(); }
+
   template <typename Kind>
   void takeChecked(const Kind &step, int64_t &result) {
     if constexpr (std::is_void_v<decltype(take(step, result))>)
@@ -230,12 +244,14 @@ private:
   Status take(const step::Copy &copy, int64_t &) {
     if (rehearsing || values[copy.bytes] <= 0 || values[copy.to] == values[copy.from])
       return {};
+    HEDDLE_PROPAGATE(flush());
     return device.copyWithin(values[copy.to], values[copy.from], values[copy.bytes], call.stream);
   }
 
   Status take(const step::Clear &clear, int64_t &) {
     if (rehearsing || values[clear.bytes] <= 0)
       return {};
+    HEDDLE_PROPAGATE(flush());
     return device.clear(values[clear.address], values[clear.bytes], call.stream);
   }
 
@@ -243,6 +259,7 @@ private:
     if (rehearsing)
       return endRehearsal();
     result = 0;
+    HEDDLE_PROPAGATE(flush());
     HEDDLE_PROPAGATE(device.copyOut(std::as_writable_bytes(std::span(&result, 1)).first(read.bytes),
                                     values[read.address], call.stream));
     return device.synchronize(call.stream);
@@ -312,9 +329,11 @@ private:
     HEDDLE_PROPAGATE(code.findImage(kernel.image, slot));
     if (call.launched)
       *call.launched = &kernel;
-    HEDDLE_PROPAGATE(call.observer
-                         ? call.observer->launch(slot->image, *slot->module, kernel.symbol, launch)
-                         : slot->module->launch(kernel.symbol, launch));
+    if (call.observer)
+      HEDDLE_PROPAGATE(call.observer->launch(slot->image, *slot->module, kernel.symbol, launch));
+    else
+      HEDDLE_PROPAGATE(batch ? batch->add(*slot->module, kernel.symbol, launch)
+                             : slot->module->launch(kernel.symbol, launch));
     for (Region &region : regions)
       region.reachable = true;
     return {};
@@ -349,6 +368,7 @@ private:
   std::vector<Handover> handovers;
   DeviceAllocator devices;
   Allocator &allocator;
+  std::optional<Batch> batch;
   Allocations results, temporaries;
 };
 

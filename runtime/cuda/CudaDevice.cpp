@@ -1,5 +1,6 @@
 #include "runtime/cuda/CudaDevice.h"
 
+#include "runtime/Graph.h"
 #include "runtime/cuda/Driver.h"
 
 #include <bit>
@@ -45,6 +46,18 @@ std::optional<Architecture> parseArchitecture(std::string_view target) {
   return architecture;
 }
 
+/// A host address in a kernel would cost the process its context, so it is stopped here.
+Status requireReachable(const Region &region) {
+  uint64_t onDevice = 0;
+  Status status =
+      driver().pointerGetAttribute(&onDevice, PointerAttribute::DevicePointer, region.address);
+  if (status.code == Status::Fault || (!status.failed() && onDevice == region.address))
+    return status;
+  return {Status::Refused, "error: " + region.name +
+                               " is not in memory that this GPU can reach; is it a CPU tensor?\n" +
+                               status.message};
+}
+
 class GpuModule final : public Module {
 public:
   GpuModule(Context context, ModuleHandle handle) : context(context), handle(handle) {}
@@ -58,15 +71,11 @@ public:
   }
 
   Status launch(std::string_view kernel, const Launch &launch) override {
-    std::vector<void *> parameters;
-    parameters.reserve(launch.arguments.size());
-    for (std::span<const std::byte> argument : launch.arguments)
-      parameters.push_back(const_cast<std::byte *>(argument.data()));
-
+    std::vector<void *> parameters = pointersTo(launch.arguments);
     return within(context, [&] {
       for (const Region &region : launch.regions)
         if (!region.reachable)
-          HEDDLE_PROPAGATE(checkReachable(region));
+          HEDDLE_PROPAGATE(requireReachable(region));
       FunctionHandle function = nullptr;
       HEDDLE_PROPAGATE(prepare(kernel, launch.dynamicSharedBytes, function));
       auto start = [&](const auto &entry, auto... extras) {
@@ -94,24 +103,12 @@ public:
   }
 
 private:
+  friend class GpuGraph;
   struct Kernel {
     FunctionHandle handle = nullptr;
     /// At first, what 48 KB leaves beside the static shared memory.
     int allowedSharedBytes = 0;
   };
-
-  /// A host address in a kernel would cost the process its context, so it is stopped here.
-  static Status checkReachable(const Region &region) {
-    uint64_t onDevice = 0;
-    Status status =
-        driver().pointerGetAttribute(&onDevice, PointerAttribute::DevicePointer, region.address);
-    if (status.code == Status::Fault || (!status.failed() && onDevice == region.address))
-      return status;
-    return {Status::Refused,
-            "error: " + region.name +
-                " is not in memory that this GPU can reach; is it a CPU tensor?\n" +
-                status.message};
-  }
 
   /// Finds a kernel, and opts it into that much shared memory.
   Status prepare(std::string_view name, uint32_t sharedBytes, FunctionHandle &function) {
@@ -145,9 +142,56 @@ private:
   std::map<std::string, Kernel, std::less<>> kernels;
 };
 
-class Gpu final : public Device {
+class GpuGraph final : public Graph {
+public:
+  GpuGraph(Context context, GraphHandle handle) : context(context), handle(handle) {}
+
+  ~GpuGraph() override {
+    (void)within(context, [&] {
+      const Driver &d = driver();
+      if (executable)
+        reportCleanUp(d.executableDestroy.address(executable), d.executableDestroy.symbol);
+      reportCleanUp(d.graphDestroy.address(handle), d.graphDestroy.symbol);
+      return Status();
+    });
+  }
+
+  Status set(size_t node, Module &module, std::string_view kernel, const Launch &launch) override {
+    std::vector<void *> parameters = pointersTo(launch.arguments);
+    KernelNode given{nullptr, launch.grid, launch.block, launch.dynamicSharedBytes,
+                     parameters.data()};
+    return within(context, [&] {
+      HEDDLE_PROPAGATE(
+          static_cast<GpuModule &>(module).prepare(kernel, given.sharedBytes, given.function));
+      if (executable)
+        return driver().graphUpdate(executable, nodes[node], &given);
+      nodes.push_back(nullptr);
+      return driver().graphAdd(&nodes[node], handle, node ? &nodes[node - 1] : nullptr,
+                               node ? 1 : 0, &given);
+    });
+  }
+
+  Status launch(void *stream) override {
+    return within(context, [&] {
+      if (!executable)
+        HEDDLE_PROPAGATE(driver().graphInstantiate(&executable, handle, 0));
+      return driver().graphLaunch(executable, stream);
+    });
+  }
+
+private:
+  Context context;
+  GraphHandle handle;
+  std::vector<NodeHandle> nodes;
+  ExecutableHandle executable = nullptr;
+};
+
+class Gpu final : public Device, public GraphDevice {
 public:
   ~Gpu() override {
+    // The driver keeps the pool for as long as anything from it is in use.
+    if (pool)
+      reportCleanUp(driver().poolDestroy.address(pool), driver().poolDestroy.symbol);
     const auto &release = driver().primaryContextRelease;
     if (ownsContext)
       reportCleanUp(release.address(handle), release.symbol);
@@ -179,11 +223,11 @@ public:
       int owner = 0;
       HEDDLE_PROPAGATE(driver().contextGetDevice(&owner));
       if (owner == handle)
-        return {};
+        return makePool();
     }
     HEDDLE_PROPAGATE(driver().primaryContextRetain(&context, handle));
     ownsContext = true;
-    return {};
+    return makePool();
   }
 
   std::string name() const override { return productName; }
@@ -223,13 +267,13 @@ public:
   }
 
   Status allocateOn(void *stream, uint64_t bytes, uint64_t &address) override {
-    if (!hasPools)
+    if (!pool)
       return allocate(bytes, address);
-    return within(context, [&] { return driver().allocateOn(&address, bytes, stream); });
+    return within(context, [&] { return driver().allocateOn(&address, bytes, pool, stream); });
   }
 
   Status releaseOn(void *stream, uint64_t address) override {
-    if (!hasPools)
+    if (!pool)
       return release(address);
     return within(context, [&] { return driver().freeOn(address, stream); });
   }
@@ -278,7 +322,39 @@ public:
     return {};
   }
 
+  bool takesGraphs(void *stream) override {
+    int isCapturing = 0;
+    return driver().hasGraphs &&
+           !within(context, [&] { return driver().streamIsCapturing(stream, &isCapturing); })
+                .failed() &&
+           !isCapturing;
+  }
+
+  Status makeGraph(std::unique_ptr<Graph> &graph) override {
+    GraphHandle made = nullptr;
+    HEDDLE_PROPAGATE(within(context, [&] { return driver().graphCreate(&made, 0); }));
+    graph = std::make_unique<GpuGraph>(context, made);
+    return {};
+  }
+
+  Status checkReachable(const Region &region) override {
+    return within(context, [&] { return requireReachable(region); });
+  }
+
 private:
+  /// The GPU's default pool gives its memory back at each synchronisation, and is not ours to
+  /// change.
+  Status makePool() {
+    if (!hasPools)
+      return {};
+    PoolProperties properties{.device = handle};
+    uint64_t kept = UINT64_MAX;
+    return within(context, [&] {
+      HEDDLE_PROPAGATE(driver().poolCreate(&pool, &properties));
+      return driver().poolSetAttribute(pool, PoolAttribute::ReleaseThreshold, &kept);
+    });
+  }
+
   Status load(std::string_view name, std::string_view bytes, std::unique_ptr<Module> &module) {
     // The copy ends PTX with a null character, and aligns a cubin.
     std::string code(bytes);
@@ -309,6 +385,7 @@ private:
   int numMultiprocessors = 0;
   Context context = nullptr;
   bool ownsContext = false;
+  PoolHandle pool = nullptr;
 };
 
 } // namespace

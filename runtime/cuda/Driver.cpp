@@ -45,9 +45,14 @@ Status load() {
       d.contextGetDevice, d.contextPush, d.contextPop, d.moduleLoad, d.moduleUnload,
       d.moduleGetFunction, d.functionGetAttribute, d.functionSetAttribute, d.launchKernel,
       d.launchCooperative, d.allocate, d.free, d.pointerGetAttribute, d.copyIn, d.copyOut,
-      d.streamSynchronize, d.getVersion, d.allocateOn, d.freeOn, d.copyWithin, d.fill));
+      d.streamSynchronize, d.getVersion, d.poolCreate, d.poolSetAttribute, d.poolDestroy,
+      d.allocateOn, d.freeOn, d.copyWithin, d.fill));
   // Drivers before CUDA 12 lack it, and have no GPU that could use it.
   (void)resolve(library, d.encodeTensorMap);
+  d.hasGraphs =
+      !resolveAll(library, d.streamIsCapturing, d.graphCreate, d.graphAdd, d.graphInstantiate,
+                  d.graphUpdate, d.graphLaunch, d.executableDestroy, d.graphDestroy)
+           .failed();
   return d.init(0);
 }
 

@@ -10,6 +10,10 @@ using Result = int;
 using Context = struct OpaqueContext *;
 using ModuleHandle = struct OpaqueModule *;
 using FunctionHandle = struct OpaqueFunction *;
+using PoolHandle = struct OpaquePool *;
+using GraphHandle = struct OpaqueGraph *;
+using NodeHandle = struct OpaqueNode *;
+using ExecutableHandle = struct OpaqueExecutable *;
 
 enum class DeviceAttribute : int {
   MultiprocessorCount = 16,
@@ -23,6 +27,23 @@ enum class PointerAttribute : int { DevicePointer = 3 };
 enum class JitOption : int { ErrorLog = 5, ErrorLogBytes = 6 };
 enum class TensorMapType : int { Uint8 = 0, Uint16 = 1, Uint32 = 2, Uint64 = 4, PaddedFp4 = 14 };
 enum class TensorMapPromotion : int { L2By128 = 2 };
+
+enum class PoolAttribute : int { ReleaseThreshold = 4 };
+
+/// `CUmemPoolProps`, for a GPU's own memory.
+struct alignas(8) PoolProperties {
+  int allocationType = 1, handleTypes = 0, locationType = 1, device = 0;
+  std::array<std::byte, 72> rest = {};
+};
+
+/// `CUDA_KERNEL_NODE_PARAMS_v2`.
+struct KernelNode {
+  FunctionHandle function;
+  std::array<uint32_t, 3> grid, block;
+  uint32_t sharedBytes;
+  void **parameters;
+  std::array<void *, 3> rest = {};
+};
 
 /// Turns a return code into a status. A kernel's fault is `Fault`, whichever call reports it.
 Status check(Result result, const char *function);
@@ -69,7 +90,10 @@ struct Driver {
 
   Entry<uint64_t *, size_t> allocate{"cuMemAlloc_v2"};
   Entry<uint64_t> free{"cuMemFree_v2"};
-  Entry<uint64_t *, size_t, void *> allocateOn{"cuMemAllocAsync"};
+  Entry<PoolHandle *, const PoolProperties *> poolCreate{"cuMemPoolCreate"};
+  Entry<PoolHandle, PoolAttribute, void *> poolSetAttribute{"cuMemPoolSetAttribute"};
+  Entry<PoolHandle> poolDestroy{"cuMemPoolDestroy"};
+  Entry<uint64_t *, size_t, PoolHandle, void *> allocateOn{"cuMemAllocFromPoolAsync"};
   Entry<uint64_t, void *> freeOn{"cuMemFreeAsync"};
   Entry<void *, PointerAttribute, uint64_t> pointerGetAttribute{"cuPointerGetAttribute"};
   Entry<uint64_t, const void *, size_t, void *> copyIn{"cuMemcpyHtoDAsync_v2"};
@@ -77,6 +101,19 @@ struct Driver {
   Entry<uint64_t, uint64_t, size_t, void *> copyWithin{"cuMemcpyDtoDAsync_v2"};
   Entry<uint64_t, unsigned char, size_t, void *> fill{"cuMemsetD8Async"};
   Entry<void *> streamSynchronize{"cuStreamSynchronize"};
+
+  Entry<void *, int *> streamIsCapturing{"cuStreamIsCapturing"};
+  Entry<GraphHandle *, unsigned> graphCreate{"cuGraphCreate"};
+  Entry<NodeHandle *, GraphHandle, const NodeHandle *, size_t, const KernelNode *> graphAdd{
+      "cuGraphAddKernelNode_v2"};
+  Entry<ExecutableHandle *, GraphHandle, unsigned long long> graphInstantiate{
+      "cuGraphInstantiateWithFlags"};
+  Entry<ExecutableHandle, NodeHandle, const KernelNode *> graphUpdate{
+      "cuGraphExecKernelNodeSetParams_v2"};
+  Entry<ExecutableHandle, void *> graphLaunch{"cuGraphLaunch"};
+  Entry<ExecutableHandle> executableDestroy{"cuGraphExecDestroy"};
+  Entry<GraphHandle> graphDestroy{"cuGraphDestroy"};
+  bool hasGraphs = false;
 
   /// After the address: extents, strides, the box, steps, interleave, swizzle, promotion and fill.
   Entry<TensorMap *, TensorMapType, uint32_t, uint64_t, const uint64_t *, const uint64_t *,

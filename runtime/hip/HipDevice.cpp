@@ -1,5 +1,6 @@
 #include "runtime/hip/HipDevice.h"
 
+#include "runtime/Graph.h"
 #include "runtime/hip/Library.h"
 
 #include <map>
@@ -23,6 +24,27 @@ Status on(int ordinal, Body body) {
   return status.failed() ? status : restored;
 }
 
+/// A host address in a kernel would end the process, so it is stopped here.
+Status requireReachable(const Region &region) {
+  uint64_t onDevice = 0;
+  Status status =
+      library().pointerGetAttribute(&onDevice, PointerAttribute::DevicePointer, region.address);
+  if (status.code == Status::Fault || (!status.failed() && onDevice == region.address))
+    return status;
+  return {Status::Refused, "error: " + region.name +
+                               " is not in memory that this GPU can reach; is it a CPU tensor?\n" +
+                               status.message};
+}
+
+Status requireGridFits(std::string_view kernel, const Launch &launch) {
+  // HIP counts a grid in threads, in 32 bits.
+  for (size_t axis = 0; axis < launch.grid.size(); ++axis)
+    if (uint64_t{launch.grid[axis]} * launch.block[axis] > UINT32_MAX)
+      return {Status::Refused, "error: cannot launch '" + std::string(kernel) +
+                                   "': HIP allows fewer than 2^32 threads along each axis\n"};
+  return {};
+}
+
 class GpuModule final : public Module {
 public:
   GpuModule(int ordinal, std::string_view binary) : ordinal(ordinal), code(binary) {}
@@ -43,20 +65,12 @@ public:
   }
 
   Status launch(std::string_view kernel, const Launch &launch) override {
-    // HIP counts a grid in threads, in 32 bits.
-    for (size_t axis = 0; axis < launch.grid.size(); ++axis)
-      if (uint64_t{launch.grid[axis]} * launch.block[axis] > UINT32_MAX)
-        return {Status::Refused, "error: cannot launch '" + std::string(kernel) +
-                                     "': HIP allows fewer than 2^32 threads along each axis\n"};
-    std::vector<void *> parameters;
-    parameters.reserve(launch.arguments.size());
-    for (std::span<const std::byte> argument : launch.arguments)
-      parameters.push_back(const_cast<std::byte *>(argument.data()));
-
+    HEDDLE_PROPAGATE(requireGridFits(kernel, launch));
+    std::vector<void *> parameters = pointersTo(launch.arguments);
     return on(ordinal, [&] {
       for (const Region &region : launch.regions)
         if (!region.reachable)
-          HEDDLE_PROPAGATE(checkReachable(region));
+          HEDDLE_PROPAGATE(requireReachable(region));
       FunctionHandle function = nullptr;
       HEDDLE_PROPAGATE(find(kernel, function));
       auto start = [&](const auto &entry, auto... extras) {
@@ -84,18 +98,7 @@ public:
   }
 
 private:
-  /// A host address in a kernel would end the process, so it is stopped here.
-  static Status checkReachable(const Region &region) {
-    uint64_t onDevice = 0;
-    Status status =
-        library().pointerGetAttribute(&onDevice, PointerAttribute::DevicePointer, region.address);
-    if (status.code == Status::Fault || (!status.failed() && onDevice == region.address))
-      return status;
-    return {Status::Refused,
-            "error: " + region.name +
-                " is not in memory that this GPU can reach; is it a CPU tensor?\n" +
-                status.message};
-  }
+  friend class GpuGraph;
 
   Status find(std::string_view name, FunctionHandle &function) {
     std::scoped_lock lock(mutex);
@@ -117,9 +120,70 @@ private:
   std::map<std::string, FunctionHandle, std::less<>> kernels;
 };
 
-class Gpu final : public Device {
+class GpuGraph final : public Graph {
+public:
+  GpuGraph(int ordinal, GraphHandle handle) : ordinal(ordinal), handle(handle) {}
+
+  /// As for a module.
+  ~GpuGraph() override {
+    (void)on(ordinal, [&] {
+      (void)library().deviceSynchronize();
+      if (executable)
+        (void)library().executableDestroy(executable);
+      return library().graphDestroy(handle);
+    });
+  }
+
+  Status set(size_t node, Module &module, std::string_view kernel, const Launch &launch) override {
+    HEDDLE_PROPAGATE(requireGridFits(kernel, launch));
+    std::vector<void *> parameters = pointersTo(launch.arguments);
+    KernelNode given{launch.block, nullptr,           nullptr,
+                     launch.grid,  parameters.data(), launch.dynamicSharedBytes};
+    return on(ordinal, [&] {
+      HEDDLE_PROPAGATE(static_cast<GpuModule &>(module).find(kernel, given.function));
+      if (executable)
+        return library().graphUpdate(executable, nodes[node], &given);
+      nodes.push_back(nullptr);
+      return library().graphAdd(&nodes[node], handle, node ? &nodes[node - 1] : nullptr,
+                                node ? 1 : 0, &given);
+    });
+  }
+
+  Status launch(void *stream) override {
+    return on(ordinal, [&] {
+      if (!executable)
+        HEDDLE_PROPAGATE(library().graphInstantiate(&executable, handle, 0));
+      return library().graphLaunch(executable, stream);
+    });
+  }
+
+private:
+  int ordinal;
+  GraphHandle handle;
+  std::vector<NodeHandle> nodes;
+  ExecutableHandle executable = nullptr;
+};
+
+class Gpu final : public Device, public GraphDevice {
 public:
   Gpu(int number, const Properties &properties) : number(number), properties(properties) {}
+
+  /// HIP keeps the pool for as long as anything from it is in use.
+  ~Gpu() override {
+    if (pool)
+      (void)call(library().poolDestroy, pool);
+  }
+
+  /// The GPU's default pool gives its memory back at each synchronisation, and is not ours to
+  /// change.
+  Status makePool() {
+    if (!properties.hasPools)
+      return {};
+    PoolProperties wanted{.device = number};
+    uint64_t kept = UINT64_MAX;
+    HEDDLE_PROPAGATE(call(library().poolCreate, &pool, &wanted));
+    return call(library().poolSetAttribute, pool, PoolAttribute::ReleaseThreshold, &kept);
+  }
 
   std::string name() const override { return properties.name.data(); }
   uint32_t multiprocessors() const override { return properties.multiprocessors; }
@@ -149,11 +213,11 @@ public:
   }
   Status release(uint64_t address) override { return call(library().free, address); }
   Status allocateOn(void *stream, uint64_t bytes, uint64_t &address) override {
-    return properties.hasPools ? call(library().allocateOn, &address, bytes, stream)
-                               : allocate(bytes, address);
+    return pool ? call(library().allocateOn, &address, bytes, pool, stream)
+                : allocate(bytes, address);
   }
   Status releaseOn(void *stream, uint64_t address) override {
-    return properties.hasPools ? call(library().freeOn, address, stream) : release(address);
+    return pool ? call(library().freeOn, address, stream) : release(address);
   }
   Status copyWithin(uint64_t to, uint64_t from, uint64_t bytes, void *stream) override {
     return call(library().copyWithin, to, from, bytes, stream);
@@ -169,6 +233,18 @@ public:
   }
   Status synchronize(void *stream) override { return call(library().streamSynchronize, stream); }
 
+  bool takesGraphs(void *stream) override {
+    int isCapturing = 0;
+    return !call(library().streamIsCapturing, stream, &isCapturing).failed() && !isCapturing;
+  }
+  Status makeGraph(std::unique_ptr<Graph> &graph) override {
+    GraphHandle made = nullptr;
+    HEDDLE_PROPAGATE(call(library().graphCreate, &made, 0U));
+    graph = std::make_unique<GpuGraph>(number, made);
+    return {};
+  }
+  Status checkReachable(const Region &region) override { return call(requireReachable, region); }
+
 private:
   template <typename Function, typename... Arguments>
   Status call(const Function &function, Arguments... arguments) const {
@@ -177,6 +253,7 @@ private:
 
   int number;
   Properties properties;
+  PoolHandle pool = nullptr;
 };
 
 } // namespace
@@ -186,7 +263,9 @@ Status openHipDevice(int ordinal, std::unique_ptr<Device> &device) {
   HEDDLE_PROPAGATE(hip::loadLibrary());
   hip::Properties properties = {};
   HEDDLE_PROPAGATE(hip::library().getProperties(&properties, ordinal));
-  device = std::make_unique<hip::Gpu>(ordinal, properties);
+  auto gpu = std::make_unique<hip::Gpu>(ordinal, properties);
+  HEDDLE_PROPAGATE(gpu->makePool());
+  device = std::move(gpu);
   return {};
 }
 

@@ -12,6 +12,28 @@ using FunctionHandle = struct OpaqueFunction *;
 
 enum class FunctionAttribute : int { LocalBytes = 3, Registers = 4 };
 enum class PointerAttribute : int { DevicePointer = 3 };
+enum class PoolAttribute : int { ReleaseThreshold = 4 };
+
+using PoolHandle = struct OpaquePool *;
+using GraphHandle = struct OpaqueGraph *;
+using NodeHandle = struct OpaqueNode *;
+using ExecutableHandle = struct OpaqueExecutable *;
+
+/// `hipMemPoolProps`, for a GPU's own memory.
+struct alignas(8) PoolProperties {
+  int allocationType = 1, handleTypes = 0, locationType = 1, device = 0;
+  std::array<std::byte, 72> rest = {};
+};
+
+/// `hipKernelNodeParams`.
+struct KernelNode {
+  std::array<uint32_t, 3> block;
+  void **extras;
+  FunctionHandle function;
+  std::array<uint32_t, 3> grid;
+  void **parameters;
+  uint32_t sharedBytes;
+};
 
 /// `hipDeviceProp_t`, in the layout that HIP 6.0 fixed.
 struct alignas(8) Properties {
@@ -60,7 +82,10 @@ struct Library {
 
   Entry<uint64_t *, size_t> allocate{"hipMalloc"};
   Entry<uint64_t> free{"hipFree"};
-  Entry<uint64_t *, size_t, void *> allocateOn{"hipMallocAsync"};
+  Entry<PoolHandle *, const PoolProperties *> poolCreate{"hipMemPoolCreate"};
+  Entry<PoolHandle, PoolAttribute, void *> poolSetAttribute{"hipMemPoolSetAttribute"};
+  Entry<PoolHandle> poolDestroy{"hipMemPoolDestroy"};
+  Entry<uint64_t *, size_t, PoolHandle, void *> allocateOn{"hipMallocFromPoolAsync"};
   Entry<uint64_t, void *> freeOn{"hipFreeAsync"};
   Entry<void *, PointerAttribute, uint64_t> pointerGetAttribute{"hipPointerGetAttribute"};
   Entry<uint64_t, const void *, size_t, void *> copyIn{"hipMemcpyHtoDAsync"};
@@ -70,6 +95,18 @@ struct Library {
   Entry<void *> streamSynchronize{"hipStreamSynchronize"};
   Entry<> deviceSynchronize{"hipDeviceSynchronize"};
   Entry<> takeLastError{"hipGetLastError"};
+
+  Entry<void *, int *> streamIsCapturing{"hipStreamIsCapturing"};
+  Entry<GraphHandle *, unsigned> graphCreate{"hipGraphCreate"};
+  Entry<NodeHandle *, GraphHandle, const NodeHandle *, size_t, const KernelNode *> graphAdd{
+      "hipGraphAddKernelNode"};
+  Entry<ExecutableHandle *, GraphHandle, unsigned long long> graphInstantiate{
+      "hipGraphInstantiateWithFlags"};
+  Entry<ExecutableHandle, NodeHandle, const KernelNode *> graphUpdate{
+      "hipGraphExecKernelNodeSetParams"};
+  Entry<ExecutableHandle, void *> graphLaunch{"hipGraphLaunch"};
+  Entry<ExecutableHandle> executableDestroy{"hipGraphExecDestroy"};
+  Entry<GraphHandle> graphDestroy{"hipGraphDestroy"};
 };
 
 /// Loads and initialises HIP, once in a process.

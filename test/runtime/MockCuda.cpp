@@ -3,6 +3,7 @@
 #include "test/runtime/MockCuda.h"
 
 #include "simulator/Simulator.h"
+#include "test/runtime/MockGraph.h"
 
 #include <algorithm>
 #include <cstring>
@@ -31,6 +32,10 @@ struct CUmod_st {
   std::string text;
   std::unique_ptr<runtime::Module> loaded;
   std::vector<CUfunc_st> functions;
+};
+
+struct CUmemPoolHandle_st {
+  uint64_t threshold = 0;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -283,33 +288,103 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
   return CUDA_SUCCESS;
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, unsigned gridZ,
-                        unsigned blockX, unsigned blockY, unsigned blockZ, unsigned sharedBytes,
-                        CUstream stream, void **parameters, void **extra) {
+static CUresult prepareLaunch(const CUDA_KERNEL_NODE_PARAMS &given, std::function<void()> &work) {
   REQUIRE(admitInContext());
+  CUfunction function = given.func;
+  void **parameters = given.kernelParams;
   if (function->module->context != current())
     return CUDA_ERROR_INVALID_HANDLE;
-  if (extra || !gridX || !gridY || !gridZ ||
-      sharedBytes > static_cast<unsigned>(function->allowedSharedBytes))
+  if (given.extra || given.kern || !given.gridDimX || !given.gridDimY || !given.gridDimZ ||
+      given.sharedMemBytes > static_cast<unsigned>(function->allowedSharedBytes))
     return CUDA_ERROR_INVALID_VALUE;
-  record("launch on stream " + std::to_string(reinterpret_cast<uintptr_t>(stream)));
 
   std::vector<std::vector<std::byte>> copied;
   for (const sim::EntryPoint::Parameter &parameter : function->entry.parameters) {
     auto *bytes = static_cast<std::byte *>(*parameters++);
     copied.emplace_back(bytes, bytes + parameter.bytes);
   }
-  queues[stream].emplace_back([=] {
+  work = [=] {
     std::vector<std::span<const std::byte>> arguments(copied.begin(), copied.end());
     std::vector<runtime::Region> regions;
     for (auto [address, bytes] : allocations)
       regions.push_back({address, bytes, "an allocation"});
-    runtime::Launch launch{
-        {gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes, arguments, regions};
+    runtime::Launch launch{{given.gridDimX, given.gridDimY, given.gridDimZ},
+                           {given.blockDimX, given.blockDimY, given.blockDimZ},
+                           given.sharedMemBytes,
+                           arguments,
+                           regions};
     mock::state().faulted |=
         function->module->loaded->launch(function->entry.name, launch).failed();
-  });
+  };
   return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, unsigned gridZ,
+                        unsigned blockX, unsigned blockY, unsigned blockZ, unsigned sharedBytes,
+                        CUstream stream, void **parameters, void **extra) {
+  std::function<void()> work;
+  REQUIRE(prepareLaunch(
+      {function, gridX, gridY, gridZ, blockX, blockY, blockZ, sharedBytes, parameters, extra},
+      work));
+  record("launch on stream " + std::to_string(reinterpret_cast<uintptr_t>(stream)));
+  queues[stream].push_back(work);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus *status) {
+  *status =
+      mock::state().capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphCreate(CUgraph *graph, unsigned) {
+  REQUIRE(admitInContext());
+  *graph = reinterpret_cast<CUgraph>(new mock::Graph);
+  ++mock::state().numLiveObjects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                              size_t count, const CUDA_KERNEL_NODE_PARAMS *given) {
+  std::function<void()> work;
+  REQUIRE(prepareLaunch(*given, work));
+  *node = reinterpret_cast<CUgraphNode>(reinterpret_cast<mock::Graph *>(graph)->add(
+      given->func, work, count ? reinterpret_cast<mock::Node *>(*after) : nullptr, count));
+  return *node ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long) {
+  REQUIRE(admitInContext());
+  *executable =
+      reinterpret_cast<CUgraphExec>(new mock::Graph(*reinterpret_cast<mock::Graph *>(graph)));
+  ++mock::state().numLiveObjects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS *given) {
+  auto *own = reinterpret_cast<mock::Node *>(node);
+  REQUIRE(own->function == given->func ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE);
+  record("update node " + std::to_string(own->number));
+  return prepareLaunch(*given, reinterpret_cast<mock::Graph *>(executable)->launches[own->number]);
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  REQUIRE(admitOutsideCapture());
+  const auto &launches = reinterpret_cast<mock::Graph *>(executable)->launches;
+  record("launch a graph of " + std::to_string(launches.size()));
+  queues[stream].insert(queues[stream].end(), launches.begin(), launches.end());
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  delete reinterpret_cast<mock::Graph *>(graph);
+  --mock::state().numLiveObjects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  return cuGraphDestroy(reinterpret_cast<CUgraph>(executable));
 }
 
 CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned gridX, unsigned gridY,
@@ -328,9 +403,34 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
   return allocate(address, bytes);
 }
 
-CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream) {
+CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *given) {
   REQUIRE(admitInContext());
-  return current()->capability >= 90 ? allocate(address, bytes) : CUDA_ERROR_NOT_SUPPORTED;
+  if (given->allocType != CU_MEM_ALLOCATION_TYPE_PINNED || given->maxSize != 0 ||
+      given->location.type != CU_MEM_LOCATION_TYPE_DEVICE ||
+      primaryContexts.at(given->location.id).capability < 90)
+    return CUDA_ERROR_NOT_SUPPORTED;
+  *pool = new CUmemPoolHandle_st;
+  ++mock::state().numLiveObjects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void *value) {
+  REQUIRE(attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD ? admit() : CUDA_ERROR_INVALID_VALUE);
+  pool->threshold = *static_cast<cuuint64_t *>(value);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolDestroy(CUmemoryPool pool) {
+  delete pool;
+  --mock::state().numLiveObjects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemoryPool pool, CUstream) {
+  REQUIRE(admitInContext());
+  if (bytes > pool->threshold)
+    record("allocate what the pool gives back");
+  return allocate(address, bytes);
 }
 
 CUresult cuMemFree(CUdeviceptr address) {

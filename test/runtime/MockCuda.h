@@ -16,7 +16,7 @@ namespace mock {
 struct State {
   /// "load ptx", "load cubin", "launch on stream 0"...
   std::vector<std::string> events;
-  /// Allocations, modules and references to contexts.
+  /// Allocations, modules, pools, graphs and references to contexts.
   int numLiveObjects = 0;
   /// The call with this number fails, counting from 1 those that acquire or queue something.
   int callToFail = 0;

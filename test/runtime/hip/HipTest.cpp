@@ -1,4 +1,5 @@
 // The HIP device, against the mock runtime.
+#include "runtime/Batch.h"
 #include "runtime/heddle.h"
 #include "runtime/hip/HipDevice.h"
 #include "runtime/hip/Library.h"
@@ -16,6 +17,8 @@ using testing::HasSubstr;
 namespace {
 
 static_assert(sizeof(hip::Properties) == sizeof(hipDeviceProp_t));
+static_assert(sizeof(hip::PoolProperties) == sizeof(hipMemPoolProps));
+static_assert(sizeof(hip::KernelNode) == sizeof(hipKernelNodeParams));
 
 constexpr std::string_view codeObject = "\177ELF"
                                         R"(
@@ -34,6 +37,7 @@ struct HipTest : testing::Test {
     data.fill(2);
   }
   void TearDown() override {
+    device.reset();
     EXPECT_EQ(hipState().numLiveObjects, 0);
     int current = -1;
     EXPECT_EQ(hipGetDevice(&current), hipSuccess);
@@ -150,6 +154,33 @@ TEST_F(HipTest, OpensFromC) {
   EXPECT_EQ(heddleOpenHipDevice(&context, 1, &opened), 0);
   EXPECT_NE(opened, nullptr);
   heddleCloseDevice(opened);
+}
+
+TEST_F(HipTest, ReplaysLaunchesAsAGraphWithNewArguments) {
+  ASSERT_FALSE(openHipDevice(0, device).failed());
+  std::unique_ptr<Module> module;
+  ASSERT_FALSE(device->load({.name = "scale.ll", .binary = binary}, module).failed());
+  GraphCache graphs;
+  auto scaleThrice = [&](float factor) {
+    DeviceAllocator allocator(*device, stream);
+    Batch batch(graphs, *Batch::graphsOf(*device, stream), allocator, stream);
+    uint64_t address = 0;
+    HEDDLE_PROPAGATE(batch.allocate(sizeof data, address));
+    HEDDLE_PROPAGATE(device->copyIn(address, std::as_bytes(std::span(data)), stream));
+    std::array arguments = {std::span<const std::byte>(std::as_bytes(std::span(&address, 1))),
+                            std::span<const std::byte>(std::as_bytes(std::span(&factor, 1)))};
+    for (int i = 0; i < 3; ++i)
+      HEDDLE_PROPAGATE(batch.add(*module, "scale", {grid, {threads, 1, 1}, 0, arguments}));
+    HEDDLE_PROPAGATE(batch.flush());
+    HEDDLE_PROPAGATE(device->copyOut(std::as_writable_bytes(std::span(data)), address, stream));
+    HEDDLE_PROPAGATE(batch.release(address));
+    return device->synchronize(stream);
+  };
+  for (float factor : {2.0F, 3.0F, -1.0F})
+    EXPECT_EQ(scaleThrice(factor).message, "");
+  EXPECT_THAT(data, Each(-2 * 8 * 27));
+  EXPECT_EQ(std::ranges::count(hipState().events, "launch a graph of 3"), 2);
+  EXPECT_EQ(hipState().events.size(), 5U);
 }
 
 } // namespace

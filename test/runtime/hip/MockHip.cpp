@@ -4,6 +4,7 @@
 
 #include "runtime/Bundle.h"
 #include "simulator/Simulator.h"
+#include "test/runtime/MockGraph.h"
 
 #include <algorithm>
 #include <cstring>
@@ -27,6 +28,10 @@ struct ihipModule_t {
   std::unique_ptr<runtime::Module> loaded;
   std::vector<ihipModuleSymbol_t> functions;
   int numQueued = 0;
+};
+
+struct ihipMemPoolHandle_t {
+  uint64_t threshold = 0;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -182,36 +187,117 @@ hipError_t hipFuncGetAttribute(int *value, hipFunction_attribute attribute, hipF
   return hipSuccess;
 }
 
-hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned gridX, unsigned gridY,
-                                 unsigned gridZ, unsigned blockX, unsigned blockY, unsigned blockZ,
-                                 unsigned sharedBytes, hipStream_t stream, void **parameters,
-                                 void **extra) {
+static hipError_t prepareLaunch(const hipKernelNodeParams &given, std::function<void()> &work) {
   ADMIT();
+  auto *function = static_cast<hipFunction_t>(given.func);
+  dim3 grid = given.gridDim, block = given.blockDim;
+  void **parameters = given.kernelParams;
   REQUIRE(function->module->device == current, hipErrorInvalidHandle);
-  REQUIRE(!extra, hipErrorInvalidValue);
+  REQUIRE(!given.extra, hipErrorInvalidValue);
   for (uint64_t threads :
-       {uint64_t{gridX} * blockX, uint64_t{gridY} * blockY, uint64_t{gridZ} * blockZ})
+       {uint64_t{grid.x} * block.x, uint64_t{grid.y} * block.y, uint64_t{grid.z} * block.z})
     REQUIRE(threads != 0 && threads <= UINT32_MAX, hipErrorInvalidValue);
-  hipState().events.push_back("launch on GPU " + std::to_string(current) + ", stream " +
-                              std::to_string(reinterpret_cast<uintptr_t>(stream)));
 
   std::vector<std::vector<std::byte>> copied;
   for (const sim::EntryPoint::Parameter &parameter : function->entry.parameters) {
     auto *bytes = static_cast<std::byte *>(*parameters++);
     copied.emplace_back(bytes, bytes + parameter.bytes);
   }
-  ++function->module->numQueued;
-  queues[stream].emplace_back([=] {
+  work = [=] {
     std::vector<std::span<const std::byte>> arguments(copied.begin(), copied.end());
     std::vector<runtime::Region> regions;
     for (auto [address, bytes] : allocations)
       regions.push_back({address, bytes, "an allocation"});
-    runtime::Launch launch{
-        {gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes, arguments, regions};
+    runtime::Launch launch{{grid.x, grid.y, grid.z},
+                           {block.x, block.y, block.z},
+                           given.sharedMemBytes,
+                           arguments,
+                           regions};
     hipState().faulted |= function->module->loaded->launch(function->entry.name, launch).failed();
     --function->module->numQueued;
-  });
+  };
   return hipSuccess;
+}
+
+hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned gridX, unsigned gridY,
+                                 unsigned gridZ, unsigned blockX, unsigned blockY, unsigned blockZ,
+                                 unsigned sharedBytes, hipStream_t stream, void **parameters,
+                                 void **extra) {
+  std::function<void()> work;
+  if (hipError_t result = prepareLaunch({{blockX, blockY, blockZ},
+                                         extra,
+                                         function,
+                                         {gridX, gridY, gridZ},
+                                         parameters,
+                                         sharedBytes},
+                                        work))
+    return result;
+  hipState().events.push_back("launch on GPU " + std::to_string(current) + ", stream " +
+                              std::to_string(reinterpret_cast<uintptr_t>(stream)));
+  ++function->module->numQueued;
+  queues[stream].push_back(work);
+  return hipSuccess;
+}
+
+hipError_t hipStreamIsCapturing(hipStream_t, hipStreamCaptureStatus *status) {
+  *status = hipStreamCaptureStatusNone;
+  return hipSuccess;
+}
+
+hipError_t hipGraphCreate(hipGraph_t *graph, unsigned) {
+  ADMIT();
+  *graph = reinterpret_cast<hipGraph_t>(new mock::Graph);
+  ++hipState().numLiveObjects;
+  return hipSuccess;
+}
+
+hipError_t hipGraphAddKernelNode(hipGraphNode_t *node, hipGraph_t graph,
+                                 const hipGraphNode_t *after, size_t count,
+                                 const hipKernelNodeParams *given) {
+  std::function<void()> work;
+  if (hipError_t result = prepareLaunch(*given, work))
+    return result;
+  *node = reinterpret_cast<hipGraphNode_t>(reinterpret_cast<mock::Graph *>(graph)->add(
+      given->func, work, count ? reinterpret_cast<mock::Node *>(*after) : nullptr, count));
+  REQUIRE(*node, hipErrorInvalidValue);
+  return hipSuccess;
+}
+
+hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t *executable, hipGraph_t graph,
+                                        unsigned long long) {
+  ADMIT();
+  *executable =
+      reinterpret_cast<hipGraphExec_t>(new mock::Graph(*reinterpret_cast<mock::Graph *>(graph)));
+  ++hipState().numLiveObjects;
+  return hipSuccess;
+}
+
+hipError_t hipGraphExecKernelNodeSetParams(hipGraphExec_t executable, hipGraphNode_t node,
+                                           const hipKernelNodeParams *given) {
+  auto *own = reinterpret_cast<mock::Node *>(node);
+  REQUIRE(own->function == given->func, hipErrorInvalidValue);
+  return prepareLaunch(*given, reinterpret_cast<mock::Graph *>(executable)->launches[own->number]);
+}
+
+hipError_t hipGraphLaunch(hipGraphExec_t executable, hipStream_t stream) {
+  ADMIT();
+  auto *graph = reinterpret_cast<mock::Graph *>(executable);
+  hipState().events.push_back("launch a graph of " + std::to_string(graph->nodes.size()));
+  for (const mock::Node &node : graph->nodes) {
+    ++static_cast<const ihipModuleSymbol_t *>(node.function)->module->numQueued;
+    queues[stream].push_back(graph->launches[node.number]);
+  }
+  return hipSuccess;
+}
+
+hipError_t hipGraphDestroy(hipGraph_t graph) {
+  delete reinterpret_cast<mock::Graph *>(graph);
+  --hipState().numLiveObjects;
+  return hipSuccess;
+}
+
+hipError_t hipGraphExecDestroy(hipGraphExec_t executable) {
+  return hipGraphDestroy(reinterpret_cast<hipGraph_t>(executable));
 }
 
 hipError_t hipModuleLaunchCooperativeKernel(hipFunction_t function, unsigned gridX, unsigned gridY,
@@ -233,8 +319,31 @@ hipError_t hipMalloc(void **pointer, size_t bytes) {
   return hipSuccess;
 }
 
-hipError_t hipMallocAsync(void **pointer, size_t bytes, hipStream_t) {
-  REQUIRE(hasPools(current), hipErrorNotSupported);
+hipError_t hipMemPoolCreate(hipMemPool_t *pool, const hipMemPoolProps *given) {
+  ADMIT();
+  REQUIRE(given->allocType == hipMemAllocationTypePinned &&
+              given->location.type == hipMemLocationTypeDevice && hasPools(given->location.id),
+          hipErrorNotSupported);
+  *pool = new ihipMemPoolHandle_t;
+  ++hipState().numLiveObjects;
+  return hipSuccess;
+}
+
+hipError_t hipMemPoolSetAttribute(hipMemPool_t pool, hipMemPoolAttr attribute, void *value) {
+  REQUIRE(attribute == hipMemPoolAttrReleaseThreshold, hipErrorInvalidValue);
+  pool->threshold = *static_cast<uint64_t *>(value);
+  return hipSuccess;
+}
+
+hipError_t hipMemPoolDestroy(hipMemPool_t pool) {
+  delete pool;
+  --hipState().numLiveObjects;
+  return hipSuccess;
+}
+
+hipError_t hipMallocFromPoolAsync(void **pointer, size_t bytes, hipMemPool_t pool, hipStream_t) {
+  if (bytes > pool->threshold)
+    hipState().events.emplace_back("allocate what the pool gives back");
   return hipMalloc(pointer, bytes);
 }
 

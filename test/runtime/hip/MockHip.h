@@ -17,7 +17,7 @@ struct HipState {
   std::vector<std::string> chips;
   /// "launch on GPU 0, stream 0"...
   std::vector<std::string> events;
-  /// Allocations and modules.
+  /// Allocations, modules, pools and graphs.
   int numLiveObjects = 0;
   /// The call with this number fails, counting from 1 those that acquire or queue something.
   int callToFail = 0;
