@@ -11,8 +11,12 @@ void addTensorPasses(OpPassManager &passes, const CompileOptions &options,
   using namespace fused;
   OpPassManager &program = passes.nest<func::FuncOp>();
   program.addPass(createFormMaps());
+  program.addPass(createUpdateInPlace());
+  program.addPass(createRecomputeScores());
   program.addPass(createFuse());
   program.addPass(createMergeSiblings());
+  program.addPass(createOrderLaunches());
+  program.addPass(createShareLaunches());
 
   // Splits and padding act on a strategy, and make maps that need one.
   program.addPass(createChooseStrategies({.allowTf32 = options.allowTf32}, options.tuned, choices));

@@ -1,4 +1,5 @@
 #include "compiler/frontend/Passes.h"
+#include "compiler/frontend/arrays/NarrowTypes.h"
 #include "compiler/frontend/linalg/Linalg.h"
 #include "compiler/frontend/linalg/Unranked.h"
 #include "compiler/frontend/stablehlo/Stablehlo.h"
@@ -14,8 +15,8 @@ struct AllRules : Rules {
   AllRules() {
     for (auto addRules :
          {addHloElementwiseRules, addHloSpecialFunctionRules, addHloMovementRules,
-          addHloReductionRules, addHloIndexingRules, addHloControlRules, addScalarRules,
-          addStructuredRules, addTensorRules, addShapeRules, addScfRules})
+          addHloReductionRules, addHloRaggedDotRule, addHloIndexingRules, addHloControlRules,
+          addScalarRules, addStructuredRules, addTensorRules, addShapeRules, addScfRules})
       addRules(*this);
   }
 };
@@ -32,7 +33,13 @@ bool isStorable(Type type) {
 LogicalResult checkTypes(func::FuncOp function) {
   auto check = [](Value value) {
     Type type = value.getType();
-    if (!isa<TensorType>(type) || isStorable(getElementTypeOrSelf(type)))
+    auto isHlo = [](Operation *op) {
+      return !op || isa<func::FuncDialect>(op->getDialect()) ||
+             llvm::is_contained({"stablehlo", "chlo", "sdy"}, op->getName().getDialectNamespace());
+    };
+    if (!isa<TensorType>(type) || isStorable(getElementTypeOrSelf(type)) ||
+        (isNarrow(getElementTypeOrSelf(type)) && isHlo(value.getDefiningOp()) &&
+         llvm::all_of(value.getUsers(), isHlo)))
       return success();
     return LogicalResult(emitError(value.getLoc(), "tensors of ")
                          << getElementTypeOrSelf(type) << " are not supported");
@@ -87,7 +94,9 @@ private:
       requireRankBlind(b, rules, getOperation());
     Integers anyShape(unranked.size() > 1 ? highestRank : 1, ShapedType::kDynamic);
     for (BlockArgument argument : source.getArguments()) {
-      Type type = argument.getType(), element = getElementTypeOrSelf(type);
+      bool isPacked = isNarrow(getElementTypeOrSelf(argument));
+      Type type = isPacked ? packedType(argument.getType()) : argument.getType();
+      Type element = getElementTypeOrSelf(type);
       auto tensor = dyn_cast<TensorType>(type);
       if (!isStorable(tensor ? element : type))
         refuse("takes {0}, which a tensor program cannot", type);
@@ -97,9 +106,16 @@ private:
       Value value = block.addArgument(signless(type), argument.getLoc());
       bool isUnsigned = element.isUnsignedInteger();
       arguments.push_back(tensor ? b.adopt(value, isUnsigned) : b.splat({&b, value, isUnsigned}));
+      if (isUnsigned)
+        function.setArgAttr(argument.getArgNumber(), array::unsignedAttr, b.getUnitAttr());
+      if (isPacked)
+        arguments.back() = unpack(arguments.back(), argument.getType());
     }
     Arrays results = unranked.size() > 1 ? runUnranked(importer, source, arguments, unranked)
                                          : importer.run(source.getBody(), arguments);
+    for (auto [result, type] : llvm::zip(results, source.getResultTypes()))
+      if (isNarrow(getElementTypeOrSelf(type)))
+        result = pack(result, type);
     b.finish(results);
     function.setType(b.getFunctionType(block.getArgumentTypes(), block.back().getOperandTypes()));
     function.setPublic();
@@ -108,9 +124,6 @@ private:
     for (auto [number, result] : llvm::enumerate(source.front().back().getOperands()))
       if (SmallVector<int32_t> sources = unrankedSources(result); !sources.empty())
         function.setResultAttr(number, array::unrankedAttr, b.getDenseI32ArrayAttr(sources));
-    for (auto [number, x] : llvm::enumerate(arguments))
-      if (x.isUnsigned)
-        function.setArgAttr(number, array::unsignedAttr, b.getUnitAttr());
     for (auto [number, x] : llvm::enumerate(results))
       if (x.isUnsigned)
         function.setResultAttr(number, array::unsignedAttr, b.getUnitAttr());

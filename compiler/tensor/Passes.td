@@ -12,12 +12,28 @@ def FormMaps : TensorPass<"form-maps"> {
   }];
 }
 
+def UpdateInPlace : TensorPass<"update-in-place"> {
+  let summary = "Makes the outputs of a scan over the inputs that they come from";
+  let description = [{
+    An output whose every slice is written needs no first value. If an iteration only scatters into
+    its slice of an input, as with a layer's cache, it scatters into the whole of that instead.
+  }];
+}
+
+def RecomputeScores : TensorPass<"recompute-scores"> {
+  let summary = "Lets each reduction over the scores of a softmax compute them for itself";
+  let description = [{
+    So the gradient of attention stores no scores. The maxima and the sums of the rows come from the
+    attention's own kernel, and the gradients of the keys and of the values share one.
+  }];
+}
+
 def Fuse : TensorPass<"fuse"> {
   let summary = "Inlines maps into the maps that load them";
   let description = [{
     It goes from the results back to the arguments, so each map is judged by the kernels and the
     indices at which it is really needed. A sum of values weighted by `exp(s - m) / sum(exp(s - m))`
-    becomes a `fused.attend`, and a triangular mask on `s` becomes its limit.
+    becomes a `fused.attend`, and the comparisons in a mask on `s` become its bounds.
   }];
 }
 
@@ -26,6 +42,21 @@ def MergeSiblings : TensorPass<"merge-siblings"> {
   let description = [{
     An optimiser's step returns three tensors, and training keeps a product beside its activation.
     Inlining cannot join these, since each is stored. At most one of the maps may reduce.
+  }];
+}
+
+def OrderLaunches : TensorPass<"order-launches"> {
+  let summary = "Orders the maps for a low peak of memory";
+  let description = [{
+    A map that frees more than it makes runs early, and one that frees nothing runs late. A scatter
+    follows the other readers of its destination, and a small map leaves a loop that it does not need.
+  }];
+}
+
+def ShareLaunches : TensorPass<"share-launches"> {
+  let summary = "Marks the maps that can be different blocks of one launch";
+  let description = [{
+    They are small maps, or thin products of one input, and none of them needs another.
   }];
 }
 
@@ -54,7 +85,8 @@ def PadFactors : TensorPass<"pad-factors"> {
   let description = [{
     Masks already pad every tile with its op's neutral value. But the rows of a `999x1003xf16`
     start at odd elements, so they can be read neither in vectors nor ahead of their use. Those of
-    its `999x1008` copy can.
+    its `999x1008` copy can. A factor of bytes that matrix instructions cannot read as it lies is
+    transposed instead.
   }];
   let options = [
     Option<"parallel", "parallel", "bool", "true", "Pad a dimension that the result has">,

@@ -44,6 +44,20 @@ runtime::Argument bindArray(const Kernel &kernel, size_t index, const Array &arr
   return {view.address, view.shape, view.address, bytes, onHost};
 }
 
+/// An estimate is made at real sizes, and reads few of the elements. So what no launch writes is
+/// not copied to the simulator, which works in the host's memory anyway, if it is aligned as on a
+/// GPU.
+void leaveInPlace(const runtime::Function &function, std::span<runtime::Argument> arguments) {
+  std::vector<bool> isDonated(arguments.size());
+  for (const runtime::Step &step : function.plan)
+    if (const auto *place = std::get_if<runtime::step::PlaceResult>(&step);
+        place && size_t(place->over) < arguments.size())
+      isDonated[place->over] = true;
+  for (size_t i = 0; i < arguments.size(); ++i)
+    if (!isDonated[i] && arguments[i].value % runtime::Arena::spacing == 0)
+      arguments[i].needsCopy = false;
+}
+
 /// A Python object whose end runs `release`.
 template <typename Release>
 nb::capsule ownerThat(Release release) {
@@ -77,7 +91,7 @@ nb::object wrap(const Kernel &kernel, const Parameter &declared, runtime::Result
 
 /// `held` keeps the arguments alive.
 template <typename OnGpu>
-nb::list resultsOf(const Kernel &kernel, std::span<const runtime::Argument> arguments,
+nb::list resultsOf(const Kernel &kernel, std::span<runtime::Argument> arguments,
                    const nb::list &held, uintptr_t stream, bool onHost) {
   const runtime::Function &function = *kernel.function;
   for (const runtime::ElementType *type = nullptr; const Parameter &declared : function.results)
@@ -87,6 +101,8 @@ nb::list resultsOf(const Kernel &kernel, std::span<const runtime::Argument> argu
   runtime::Call call{
       .arguments = arguments, .stream = reinterpret_cast<void *>(stream), .results = results};
   host::Checks checks = kernel.prepare();
+  if (checks.estimator && kernel.device->ordinal() < 0)
+    leaveInPlace(function, arguments);
   kernel.run(checks, call);
   nb::list wrapped;
   for (size_t i = 0; i < results.size(); ++i)

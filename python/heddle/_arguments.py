@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from heddle import _packing
 from heddle.errors import KernelFault
 
 
@@ -37,7 +38,7 @@ class FlatSignature:
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         if kwargs:
             raise ArgumentError("error: this program takes no keywords; pass arguments in order")
-        return list(args)
+        return [_packing.pack(value) for value in args]
 
     def nest(self, results: Sequence[Any]) -> Any:
         return results[0] if len(results) == 1 else tuple(results)
@@ -56,7 +57,7 @@ class JaxSignature:
             kept, results = source._lowering.compile_args["kept_var_idx"], source.out_info
         avals = jax.tree.leaves(source.in_avals)
         self._kept = [(index, avals[index]) for index in sorted(kept)]
-        self._result_types = [result.dtype for result in jax.tree.leaves(results)]
+        self._results = jax.tree.leaves(results)
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         leaves, tree = self._jax.tree.flatten((args, kwargs))
@@ -68,7 +69,7 @@ class JaxSignature:
         return [self._lower(leaves[index], aval, f"argument {index}") for index, aval in self._kept]
 
     def nest(self, results: Sequence[Any]) -> Any:
-        return self._out_tree.unflatten(map(self._lift, results, self._result_types))
+        return self._out_tree.unflatten(map(self._lift, results, self._results))
 
     def _is_key(self, dtype: Any) -> bool:
         return bool(self._jax.dtypes.issubdtype(dtype, self._jax.dtypes.prng_key))
@@ -91,6 +92,8 @@ class JaxSignature:
                 return np.zeros(value.shape, bool)
             if value.dtype != aval.dtype and value.dtype in (np.int64, np.uint64, np.float64):
                 value = value.astype(jax.dtypes.canonicalize_dtype(value.dtype))
+        if getattr(value, "dtype", None) == aval.dtype:
+            value = _packing.pack(value)
 
         is_key = isinstance(value, jax.Array) and self._is_key(value.dtype)
         if not is_key and not self._is_key(aval.dtype):
@@ -103,10 +106,12 @@ class JaxSignature:
             )
         return jax.random.key_data(value)
 
-    def _lift(self, result: Any, dtype: Any) -> Any:
+    def _lift(self, result: Any, aval: Any) -> Any:
         import numpy as np
 
-        jax = self._jax
+        jax, dtype = self._jax, aval.dtype
+        if _packing.is_narrow(dtype) and isinstance(result, np.ndarray | jax.Array):
+            return _packing.unpack(result, aval.shape, dtype)
         if dtype == jax.dtypes.float0:
             return np.zeros(result.shape, dtype)
         if not self._is_key(dtype):

@@ -1,5 +1,7 @@
 """Dynamic shapes, errors, and the memory that a program uses."""
 
+import contextlib
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -133,8 +135,9 @@ def test_temporaries_are_reused(run):
 def test_a_result_takes_a_donated_input_where_it_can(run, function, in_place):
     x = run.random(64, 64) / 8
     run.text = jax.jit(function, donate_argnums=0).lower(x).as_text()
-    run.check(run.compile(run.text)(x.copy()), function(jnp.asarray(x)))
-    assert (" over 0" in run.tile()) == in_place
+    with contextlib.nullcontext() if in_place else pytest.warns(match="donation .* is not used"):
+        run.check(run.compile(run.text)(x.copy()), function(jnp.asarray(x)))
+        assert (" over 0" in run.tile()) == in_place
 
 
 def test_an_input_that_is_not_donated_is_kept(run):

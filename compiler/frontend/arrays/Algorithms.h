@@ -23,14 +23,20 @@ Scalars broadcastShape(ProgramBuilder &b, ArrayRef<Scalars> shapes);
 /// Dimension i of the source becomes `dims[i]`, and is repeated if its extent is one.
 Array broadcast(Array source, Index shape, ArrayRef<int64_t> dims);
 
-/// Each element combined with all before it along `dim`, or all after it. The elements beyond the
-/// edge are `padding`.
-Arrays scan(ArrayRef<Array> sources, ArrayRef<Array> padding, int64_t dim, bool reverse,
+/// Each element combined with all before it along `dim`, or all after it, and with `firsts`.
+Arrays scan(ArrayRef<Array> sources, ArrayRef<Array> firsts, int64_t dim, bool reverse,
             const Accumulation &accumulation);
 
-using Less = function_ref<Scalar(ArrayRef<Scalar> left, ArrayRef<Scalar> right)>;
+/// A float as a signed integer of the same order, in which -0 is below 0 and NaNs lie at the ends.
+Scalar totalOrder(Scalar x);
+struct SortOptions {
+  /// The results may be shorter than the sources, but have at least this many of each row.
+  int64_t wanted = INT64_MAX;
+  /// The order reads arrays, and not only its arguments.
+  bool captures = false;
+};
 /// Sorts several arrays together along `dim`. The sort is stable.
-Arrays sort(ArrayRef<Array> sources, int64_t dim, Less less);
+Arrays sort(ArrayRef<Array> sources, int64_t dim, Less less, SortOptions options = {});
 
 /// Where each element of the updates of a scatter goes.
 struct ScatterMap {

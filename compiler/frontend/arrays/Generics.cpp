@@ -25,6 +25,10 @@ Scalars readAll(ArrayRef<Array> arrays, Index at) {
   return llvm::map_to_vector<4>(arrays, [&](const Array &x) { return x(at); });
 }
 
+Scalars readAllOrZero(ArrayRef<Array> arrays, Index at) {
+  return llvm::map_to_vector<4>(arrays, [&](const Array &x) { return x.readOr(at); });
+}
+
 Scalars with(Index at, int64_t dim, Scalar value) {
   Scalars changed(at);
   changed[dim] = value;
@@ -51,7 +55,8 @@ static bool isFree(linalg::GenericOp producer) {
   if (producer.getNumReductionLoops() || producer.getNumDpsInputs())
     return llvm::hasSingleElement(body);
   return llvm::hasNItemsOrLess(body, 16) && llvm::none_of(body, [](Operation &op) {
-           return isa<array::ReadOp>(op) || op.getNumRegions() || op.getNumResults() > 1;
+           return isa<array::ReadOp, math::SinOp, math::CosOp, math::TanOp, math::PowFOp>(op) ||
+                  op.getNumRegions() || op.getNumResults() > 1;
          });
 }
 
@@ -109,6 +114,12 @@ Scalar ProgramBuilder::read(Array source, Index at, Value fill) {
   if (auto producer = source.value.getDefiningOp<linalg::GenericOp>();
       producer && (!fill || at.empty()) && isFree(producer))
     return result(inlined(producer, source.value, at));
+  if (DenseElementsAttr elements; matchPattern(source.value, m_Constant(&elements)) &&
+                                  llvm::all_of(at, [](const Scalar &i) { return i.constant(); })) {
+    auto place = llvm::map_to_vector(at, [](const Scalar &i) { return uint64_t(*i.constant()); });
+    if (ElementsAttr::isValidIndex(elements.getType(), place))
+      return result(constant(cast<TypedAttr>(elements.getValues<Attribute>()[place])).value);
+  }
   if (!nest)
     refuseCapture();
   if (Value argument = asInput(source.value, at))
@@ -138,17 +149,59 @@ static void isolate(Region &combiner) {
     }
 }
 
-Scalars ProgramBuilder::combineInBody(ArrayRef<Scalar> totals, ArrayRef<Scalar> elements,
-                                      const Accumulation &accumulation) {
-  SmallVector<Type> types = typesOf(totals), arguments = types;
-  arguments.append(types);
+std::unique_ptr<Region> ProgramBuilder::combinerRegion(TypeRange types, const Combiner &combine) {
+  SmallVector<Type> arguments(types);
+  llvm::append_range(arguments, types);
   auto combiner = region(arguments, [&](Block &block) {
     Scalars both = wrap(block.getArguments(), arguments);
-    Scalars next = accumulation.combine(Index(both).take_front(types.size()),
-                                        Index(both).take_back(types.size()));
-    array::YieldOp::create(*this, valuesOf(convert(next, types)));
+    array::YieldOp::create(*this, valuesOf(combine(Index(both).take_front(types.size()),
+                                                   Index(both).take_back(types.size()))));
   });
   isolate(*combiner);
+  return combiner;
+}
+
+template <typename Op>
+Arrays ProgramBuilder::alongRows(ArrayRef<Array> sources, int64_t dim, Index shape,
+                                 std::unique_ptr<Region> body) {
+  SmallVector<Value> values, sizes;
+  SmallVector<Type> types;
+  for (const Array &x : sources) {
+    values.push_back(x.value);
+    types.push_back(typeFor(shape, x.element(), sizes));
+  }
+  auto op = Op::create(*this, types, values, dim);
+  if (body)
+    op.getRegion().takeBody(*body);
+  Arrays results;
+  for (auto [result, x] : llvm::zip(op.getResults(), sources))
+    results.push_back(define(result, x.isUnsigned, shape));
+  return results;
+}
+
+Arrays ProgramBuilder::scan(ArrayRef<Array> sources, int64_t dim, const Combiner &combine) {
+  SmallVector<Type> types = elementsOf(sources);
+  auto body =
+      combinerRegion(types, [&](Index x, Index y) { return convert(combine(x, y), types); });
+  return alongRows<array::ScanOp>(sources, dim, commonShape(sources), std::move(body));
+}
+
+Arrays ProgramBuilder::sort(ArrayRef<Array> sources, int64_t kept, Less less) {
+  int64_t dim = sources[0].rank() - 1;
+  Combiner compare = [&](Index x, Index y) { return Scalars{less(x, y)}; };
+  return alongRows<array::SortOp>(sources, dim, with(commonShape(sources), dim, index(kept)),
+                                  less ? combinerRegion(elementsOf(sources), compare) : nullptr);
+}
+
+Scalar ProgramBuilder::until(Scalar step, Scalar count) {
+  return make<array::UntilOp>(getIndexType(), step.value, count.value);
+}
+
+Scalars ProgramBuilder::combineInBody(ArrayRef<Scalar> totals, ArrayRef<Scalar> elements,
+                                      const Accumulation &accumulation) {
+  SmallVector<Type> types = typesOf(totals);
+  auto combiner = combinerRegion(
+      types, [&](Index x, Index y) { return convert(accumulation.combine(x, y), types); });
   SmallVector<Value> values = valuesOf(totals);
   auto op = array::CombineOp::create(*this, ValueRange(values).getTypes(), values,
                                      valuesOf(elements), accumulation.commutative);

@@ -1,5 +1,7 @@
 #include "compiler/frontend/arrays/Importer.h"
 
+#include "compiler/frontend/arrays/NarrowTypes.h"
+
 namespace heddle::frontend {
 
 /// Makes an op the subject of what is built. After a refusal it stays so, for the message.
@@ -78,7 +80,7 @@ Scalars Importer::scalars(ValueRange values) {
 }
 
 Array Importer::conform(Array actual, Type declared) {
-  Type element = getElementTypeOrSelf(declared);
+  Type element = carrierOf(getElementTypeOrSelf(declared));
   if (isa<IntegerType, FloatType>(element) ? element != actual.element()
                                            : isa<ComplexType, VectorType>(element))
     refuse("has elements of {0} where {1} is declared", actual.element(), declared);
@@ -100,6 +102,7 @@ Combiner Importer::combiner(Region &region) {
 }
 
 Scalar Importer::scalarConstant(Attribute value) {
+  value = widenConstant(value);
   if (auto elements = dyn_cast_or_null<DenseElementsAttr>(value); elements && elements.size() == 1)
     value = elements.getValues<Attribute>()[0];
   if (!isa_and_nonnull<IntegerAttr, FloatAttr>(value))
@@ -122,7 +125,7 @@ Array Importer::constant(Attribute value) {
   }
   if (!isa<DenseElementsAttr>(value))
     refuse("needs dense elements");
-  return b.dense(cast<DenseElementsAttr>(value));
+  return b.dense(cast<DenseElementsAttr>(widenConstant(value)));
 }
 
 template <typename Rule>
@@ -131,6 +134,32 @@ static const Rule *ruleFor(const llvm::StringMap<Rule> &rules, Operation *op) {
     if (auto found = rules.find(key); found != rules.end())
       return &found->second;
   return nullptr;
+}
+
+/// Gives each result the value that it would have in its own type, if that is a narrow one.
+static Scalars applyRule(const ScalarRule &rule, const Source &op, ArrayRef<Scalar> operands) {
+  StringRef name = op.op->getName().stripDialect();
+  auto hasNarrow = [](TypeRange types) {
+    return llvm::any_of(types, [](Type type) { return isNarrow(getElementTypeOrSelf(type)); });
+  };
+  if ((name.starts_with("shift_right") || name == "popcnt" || name == "count_leading_zeros" ||
+       name == "bitcast_convert" || name == "next_after" || name == "mulhi") &&
+      (hasNarrow(op.op->getOperandTypes()) || hasNarrow(op.op->getResultTypes())))
+    refuse("is not supported on so few bits; convert to a wider type first");
+  if (!hasNarrow(op.op->getResultTypes()))
+    return rule(op, operands);
+  Scalars results = name == "convert" ? Scalars(operands) : rule(op, operands);
+  for (auto [result, type] : llvm::zip(results, op.op->getResultTypes()))
+    result = decode(encode(result, getElementTypeOrSelf(type)), getElementTypeOrSelf(type));
+  return results;
+}
+
+/// Whether an op on arrays makes numbers that its operands do not hold.
+static bool computes(Operation *op) {
+  StringRef name = op->getName().stripDialect();
+  return name.contains("dot") || name.ends_with("conv") || name == "convolution" ||
+         name.contains("iota") || name.starts_with("reduce") ||
+         (name.starts_with("broadcast_") && name != "broadcast_in_dim");
 }
 
 Arrays Importer::elementwise(const Source &op, const ScalarRule &rule) {
@@ -144,7 +173,7 @@ Arrays Importer::elementwise(const Source &op, const ScalarRule &rule) {
       if (getElementTypeOrSelf(type).isIndex())
         elements.back() = elements.back().to(b.getIndexType());
     }
-    return rule(op, elements);
+    return applyRule(rule, op, elements);
   });
 }
 
@@ -162,8 +191,12 @@ void Importer::import(Operation *op) {
   else
     refuse("is not supported in a tensor program");
   requireCount(op->getNumResults(), results.size(), "results");
-  for (auto [value, result] : llvm::zip(op->getResults(), results))
+  for (auto [value, result] : llvm::zip(op->getResults(), results)) {
+    if (Type type = getElementTypeOrSelf(value); isNarrow(type) && computes(op))
+      result =
+          b.map(result.shape(), [&](Index i) { return decode(encode(result(i), type), type); });
     frames.back().arrays[value] = conform(result, value.getType());
+  }
 
   if (Attribute strategy = op->getDiscardableAttr("fused.strategy"))
     for (Operation &made : llvm::reverse(*b.getBlock())) {
@@ -198,7 +231,7 @@ void Importer::evaluate(Operation *op) {
   if (const auto *rule = ruleFor(rules.inFormulas, op))
     results = (*rule)(source);
   else if (const ScalarRule *scalarRule = ruleFor(rules.onScalars, op))
-    results = (*scalarRule)(source, scalars(op->getOperands()));
+    results = applyRule(*scalarRule, source, scalars(op->getOperands()));
   else
     refuse("is not supported in a region that computes one element");
   requireCount(op->getNumResults(), results.size(), "results");
@@ -232,7 +265,7 @@ Scalars Importer::evaluate(Region &region, ArrayRef<Scalar> arguments) {
   Block &block = onlyBlock(region, arguments.size());
   for (auto [value, argument] : llvm::zip(block.getArguments(), arguments)) {
     // StableHLO lets a combiner take wider elements than its operands have.
-    bind(value, argument.to(getElementTypeOrSelf(value)));
+    bind(value, argument.to(carrierOf(getElementTypeOrSelf(value))));
   }
   for (Operation &op : llvm::drop_end(block))
     evaluate(&op);

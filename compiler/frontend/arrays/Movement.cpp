@@ -47,7 +47,12 @@ static Scalars strided(Index i, Index starts, Index strides) {
 
 Array slice(Array source, Index starts, Index sizes, Index strides) {
   requireWithin(source, starts, sizes, strides);
-  return source.builder->map(sizes, [&](Index i) { return source(strided(i, starts, strides)); });
+  ProgramBuilder &b = *source.builder;
+  // One element of a constant is then a constant.
+  bool isOne = b.product(sizes).is(1);
+  return b.map(sizes, [&](Index i) {
+    return source(isOne ? Scalars(starts) : strided(i, starts, strides));
+  });
 }
 
 Array concatenate(ArrayRef<Array> parts, int64_t dim) {

@@ -37,6 +37,7 @@ using Arrays = SmallVector<Array, 2>;
 
 SmallVector<Type> elementsOf(ArrayRef<Array> arrays);
 Scalars readAll(ArrayRef<Array> arrays, Index at = {});
+Scalars readAllOrZero(ArrayRef<Array> arrays, Index at);
 /// `at` with another value in one dimension.
 Scalars with(Index at, int64_t dim, Scalar value);
 /// The entries of `at` that `dims` name.
@@ -57,6 +58,8 @@ struct Message {
 
 /// Takes every total so far and then every element, and gives the new totals.
 using Combiner = std::function<Scalars(ArrayRef<Scalar> totals, ArrayRef<Scalar> elements)>;
+
+using Less = function_ref<Scalar(ArrayRef<Scalar> left, ArrayRef<Scalar> right)>;
 
 /// How a combiner is best run on elements of some types.
 struct Accumulation {
@@ -99,6 +102,15 @@ public:
   Array reshape(Array source, Index shape);
   /// `destination` with each value at its row-major position, unless that is negative.
   Array scatter(Array destination, Array positions, Array values);
+  /// A destination for a scatter that writes every element.
+  Array empty(Index shape, Type element);
+  /// The same array, which nothing after this point may compute again or look through.
+  Array barrier(Array source);
+  /// In a reduction with one loop: its index, and that it ends at `count`.
+  Scalar until(Scalar step, Scalar count);
+  /// See `array.scan` and `array.sort`. A sort is along the last dimension.
+  Arrays scan(ArrayRef<Array> sources, int64_t dim, const Combiner &combine);
+  Arrays sort(ArrayRef<Array> sources, int64_t kept, Less less);
 
   //===--- Sizes ---===//
 
@@ -148,6 +160,9 @@ private:
   Arrays generic(Index shape, Index extents, ArrayRef<Array> first,
                  function_ref<Scalars(Index)> formula, const Accumulation *accumulation);
   Scalars combineInBody(ArrayRef<Scalar> totals, ArrayRef<Scalar> elements, const Accumulation &);
+  std::unique_ptr<Region> combinerRegion(TypeRange types, const Combiner &combine);
+  template <typename Op>
+  Arrays alongRows(ArrayRef<Array> sources, int64_t dim, Index shape, std::unique_ptr<Region> body);
   Value leader(Value size) const;
   Array define(Value tensor, bool isUnsigned, Index shape);
   RankedTensorType typeFor(Index shape, Type element, SmallVectorImpl<Value> &dynamicSizes);
@@ -157,6 +172,7 @@ private:
   State unflatten(ValueRange values, const State &model);
 
   Nest *nest = nullptr;
+  int64_t barriers = 0;
   DenseMap<Value, Scalars> shapes;
 };
 

@@ -23,7 +23,14 @@ public:
       return direct();
     std::optional<int64_t> count = slots.constant(), size = b.product(shape).constant();
     bool small = count && size && *count <= 256 && *size <= (1 << 22) / std::max(*count, 1L);
-    return small ? byComparison() : bySorting();
+    if (small)
+      return byComparison();
+    if (count && *count <= 1024 && replaces())
+      return byLastOfEach();
+    sortSlots();
+    // Unless most of the destination stays as it is, to rewrite all of it costs no more.
+    std::optional<int64_t> updated = b.product(updateShape).constant();
+    return size && updated && *size / 8 > *updated ? byRuns() : byDestination();
   }
 
 private:
@@ -42,76 +49,156 @@ private:
     return positionOf(map.target(updateIndex(slot, Scalars(map.freeDims.size(), b.index(0)))));
   }
 
-  static Scalars readOrZero(ArrayRef<Array> arrays, Index at) {
-    return llvm::map_to_vector<4>(arrays, [&](const Array &x) { return x.readOr(at); });
+  /// Whether an update takes the place of what was there.
+  bool replaces() {
+    SmallVector<Type> types = elementsOf(destinations);
+    types.append(elementsOf(updates));
+    bool does = false;
+    b.region(types, [&](Block &block) {
+      Scalars both = b.wrap(block.getArguments(), types);
+      Index given = Index(both).take_back(updates.size());
+      does = valuesOf(combiner(Index(both).take_front(updates.size()), given)) == valuesOf(given);
+      scf::YieldOp::create(b);
+    });
+    return does && elementsOf(destinations) == elementsOf(updates);
   }
 
   Scalars combine(Index old, Index at) {
-    return convert(combiner(old, readOrZero(updates, at)), typesOf(old));
+    return convert(combiner(old, readAllOrZero(updates, at)), typesOf(old));
   }
 
-  /// Writes back the results of a formula that gives the values, and then their position.
-  Arrays write(Index extents, function_ref<Scalars(Index)> formula) {
-    Arrays made = b.generate(extents, formula), results;
-    for (auto [destination, values] : llvm::zip(destinations, made))
-      results.push_back(b.scatter(destination, made.back(), values));
+  Arrays write(Array positions, ArrayRef<Array> values) {
+    Arrays results;
+    for (auto [destination, own] : llvm::zip(destinations, values))
+      results.push_back(b.scatter(destination, positions, own));
     return results;
   }
 
   Arrays direct() {
-    return write(updateShape, [&](Index i) {
-      Scalars target = map.target(i), values = combine(readOrZero(destinations, target), i);
+    Arrays made = b.generate(updateShape, [&](Index i) {
+      Scalars target = map.target(i), values = combine(readAllOrZero(destinations, target), i);
       values.push_back(positionOf(target));
       return values;
     });
+    return write(made.back(), made);
+  }
+
+  /// Of the slots with one key, only the last is written.
+  Arrays byLastOfEach() {
+    Array all = b.map(slots, [&](Index s) { return keyOf(s[0]); });
+    Combiner either = [](Index x, Index y) { return Scalars{x[0] | y[0]}; };
+    Array isReplaced = b.reduce(
+        b.splat(b.boolean(false), slots), slots,
+        [&](Index s) { return Scalars{(s[1] > s[0]) & all(s[0]).eq(all(s[1]))}; },
+        b.accumulation(either, b.getI1Type()))[0];
+    return write(b.map(updateShape,
+                       [&](Index i) {
+                         return isReplaced(b.linearize(pick(i, map.slotDims), slotShape))
+                             .select(-1, positionOf(map.target(i)));
+                       }),
+                 updates);
+  }
+
+  /// The key of the slots that could reach an element of the destination.
+  Scalar keyAt(Index i) {
+    Scalars start(i);
+    for (int64_t target : map.freeTargets)
+      start[target] = b.index(0);
+    return b.linearize(start, shape);
+  }
+
+  Scalar isCovered(Index i) {
+    Scalar covered = b.boolean(true);
+    for (auto [dim, target] : llvm::zip(map.freeDims, map.freeTargets))
+      covered = covered & (i[target] < updateShape[dim]);
+    return covered;
   }
 
   /// Every element looks at every slot: one kernel, for few of both.
   Arrays byComparison() {
     return b.generate(shape, [&](Index i) {
-      Scalars start(i), free = pick(i, map.freeTargets);
-      Scalar covered = b.boolean(true);
-      for (auto [dim, target] : llvm::zip(map.freeDims, map.freeTargets)) {
-        covered = covered & (i[target] < updateShape[dim]);
-        start[target] = b.index(0);
-      }
-      Scalar key = b.linearize(start, shape);
+      Scalar covered = isCovered(i), key = keyAt(i);
       return b.loop(slots, readAll(destinations, i), [&](Scalar slot, Index old) {
         return (covered & keyOf(slot).eq(key))
-            .selectEach(combine(old, updateIndex(slot, free)), old);
+            .selectEach(combine(old, updateIndex(slot, pick(i, map.freeTargets))), old);
       });
     });
   }
 
-  /// The slots are sorted by key, and the first of each run of equal keys does its work.
-  Arrays bySorting() {
-    Arrays keyed = b.generate(slots, [&](Index s) { return Scalars{keyOf(s[0]), s[0]}; });
+  void sortSlots() {
+    Type type = (b.product(shape) < INT32_MAX).is(1) ? b.getI32Type() : b.getI64Type();
+    Arrays keyed{b.map(slots, [&](Index s) { return keyOf(s[0]).to(type); }),
+                 b.map(slots, [&](Index s) {
+                   return s[0].to((slots < INT32_MAX).is(1) ? type : b.getI64Type());
+                 })};
     keyed = sort(keyed, 0, [](Index left, Index right) { return left[0] < right[0]; });
-    Array keys = keyed[0], order = keyed[1];
+    keys = keyed[0], order = keyed[1];
+  }
+
+  /// For each of some keys, how many slots have a lesser one.
+  Scalars countBelow(ArrayRef<Scalar> wanted) {
     std::optional<int64_t> count = slots.constant();
     int bits = count ? std::bit_width(uint64_t(*count)) : 40;
-    Array lengths = b.map(slots, [&](Index s) {
-      Scalar key = keys(s);
-      Scalars last = b.loop(b.index(bits), s, [&](Scalar bit, Index found) {
-        Scalar further = found[0] + (b.index(int64_t(1) << bits) >> (bit + 1));
-        return Scalars{keys.readOr(further, -1).eq(key).select(further, found[0])};
-      });
-      return ((key >= 0) & keys.readOr(s[0] - 1, -1).ne(key)).select(last[0] - s[0] + 1, 0);
+    return b.loop(b.index(bits), Scalars(wanted.size(), b.index(0)), [&](Scalar bit, Index found) {
+      Scalars next;
+      for (auto [below, key] : llvm::zip(found, wanted)) {
+        Scalar further = below + (b.index(int64_t(1) << bits) >> (bit + 1));
+        Scalar isLess = keys.readOr(further - 1).to(b.getIndexType()) < key;
+        next.push_back((isLess & (further <= slots)).select(further, below));
+      }
+      return next;
     });
+  }
 
+  /// Applies a run of the sorted slots, in their order.
+  Scalars applyRun(Index old, Scalar first, Scalar length, Index free) {
+    return b.loop(length.to(b.getIndexType()), old, [&](Scalar k, Index sofar) {
+      Scalar slot = order.readOr(first.to(b.getIndexType()) + k).to(b.getIndexType());
+      return combine(sofar, updateIndex(slot, free));
+    });
+  }
+
+  /// Each element of the destination looks up its run.
+  Arrays byDestination() {
+    auto firstOfRow = [&](Index i, int64_t number) {
+      Scalars row(i);
+      for (int64_t target : map.freeTargets)
+        row[target] = b.index(number);
+      return row;
+    };
+    Arrays runs = b.generate(firstOfRow(shape, 1),
+                             [&](Index i) { return countBelow({keyAt(i), keyAt(i) + 1}); });
+    return b.generate(shape, [&](Index i) {
+      Scalars run = readAll(runs, firstOfRow(i, 0));
+      Scalar length = run[1] - run[0];
+      if (!llvm::equal(pick(shape, map.freeTargets), pick(updateShape, map.freeDims),
+                       [&](Scalar x, Scalar y) { return b.same(x, y); }))
+        length = isCovered(i).select(length, 0);
+      return applyRun(readAll(destinations, i), run[0], length, pick(i, map.freeTargets));
+    });
+  }
+
+  /// The first slot of each run does its work.
+  Arrays byRuns() {
+    Array lengths = b.map(slots, [&](Index s) {
+      Scalar key = keys(s), end = countBelow(key.to(b.getIndexType()) + 1)[0];
+      return ((key >= 0) & keys.readOr(s[0] - 1, -1).ne(key)).select(end - s[0], 0);
+    });
     Scalars extents = pick(updateShape, map.freeDims);
     extents.insert(extents.begin(), slots);
-    return write(extents, [&](Index i) {
-      auto member = [&](Scalar k) {
-        return updateIndex(order.readOr(i[0] + k).to(b.getIndexType()), i.drop_front());
-      };
-      Scalar length = lengths(i[0]).to(b.getIndexType());
-      Scalars target = map.target(member(b.index(0)));
-      Scalars values = b.loop(length, readOrZero(destinations, target),
-                              [&](Scalar k, Index old) { return combine(old, member(k)); });
-      values.push_back((length > 0).select(b.linearize(target, shape), -1));
-      return values;
+    auto targetOf = [&](Index i) {
+      return map.target(
+          updateIndex(order(i[0]).to(b.getIndexType()).clamp(0, slots - 1), i.drop_front()));
+    };
+    Arrays values = b.generate(extents, [&](Index i) {
+      return applyRun(readAllOrZero(destinations, targetOf(i)), i[0], lengths(i[0]),
+                      i.drop_front());
     });
+    return write(b.map(extents,
+                       [&](Index i) {
+                         return (lengths(i[0]) > 0).select(b.linearize(targetOf(i), shape), -1);
+                       }),
+                 values);
   }
 
   ProgramBuilder &b;
@@ -121,6 +208,8 @@ private:
   Scalars shape, updateShape;
   Scalars slotShape;
   Scalar slots;
+  /// Once the slots are sorted.
+  Array keys, order;
 };
 
 } // namespace

@@ -55,6 +55,35 @@ Array ProgramBuilder::adopt(Value tensor, bool isUnsigned) {
   return define(tensor, isUnsigned, shape);
 }
 
+/// The first number and the step of a list that counts, as `numpy.arange` does.
+static std::optional<std::pair<int64_t, int64_t>> findProgression(DenseElementsAttr elements) {
+  if (!elements.getElementType().isSignlessInteger(32) &&
+      !elements.getElementType().isSignlessInteger(64))
+    return std::nullopt;
+  auto numbers = elements.getValues<APInt>();
+  APInt next = numbers[0], step = numbers[1] - numbers[0];
+  for (const APInt &number : numbers)
+    if (number != std::exchange(next, next + step))
+      return std::nullopt;
+  return std::pair(numbers[0].getSExtValue(), step.getSExtValue());
+}
+
+/// The first and the last diagonal of a matrix that is true just between them, as `numpy.tril` is.
+static std::optional<std::pair<int64_t, int64_t>> findBand(DenseElementsAttr elements,
+                                                           int64_t width) {
+  if (!elements.getElementType().isInteger(1))
+    return std::nullopt;
+  int64_t first = INT64_MAX, last = INT64_MIN;
+  auto diagonalOf = [&](size_t place) { return int64_t(place) % width - int64_t(place) / width; };
+  for (auto [place, isSet] : llvm::enumerate(elements.getValues<bool>()))
+    if (isSet)
+      first = std::min(first, diagonalOf(place)), last = std::max(last, diagonalOf(place));
+  for (auto [place, isSet] : llvm::enumerate(elements.getValues<bool>()))
+    if (!isSet && first <= diagonalOf(place) && diagonalOf(place) <= last)
+      return std::nullopt;
+  return std::pair(first, last);
+}
+
 Array ProgramBuilder::dense(DenseElementsAttr elements) {
   Scalars shape = indices(elements.getType().getShape());
   Type element = elements.getElementType();
@@ -62,6 +91,22 @@ Array ProgramBuilder::dense(DenseElementsAttr elements) {
     return splat(constant(element, 0), shape);
   if (elements.isSplat())
     return splat(constant(cast<TypedAttr>(elements.getSplatValue<Attribute>())), shape);
+  // The positions and the masks of attention are formulas, even if NumPy has computed them.
+  constexpr int64_t shortestFormula = 32;
+  auto wide = llvm::filter_to_vector(llvm::seq(shape.size()),
+                                     [&](size_t dim) { return !shape[dim].is(1); });
+  int64_t width = *shape[wide.back()].constant(), height = elements.size() / width;
+  if (auto counts =
+          wide.size() == 1 && width >= shortestFormula ? findProgression(elements) : std::nullopt)
+    return map(shape,
+               [&](Index i) { return i[wide[0]].to(element) * counts->second + counts->first; });
+  if (auto band =
+          wide.size() == 2 && width >= shortestFormula ? findBand(elements, width) : std::nullopt)
+    return map(shape, [&](Index i) {
+      Scalar diagonal = i[wide[1]] - i[wide[0]];
+      return (band->first > 1 - height ? diagonal >= band->first : boolean(true)) &
+             (band->second < width - 1 ? diagonal <= band->second : boolean(true));
+    });
   Type stored = element.isIndex() ? getI64Type() : signless(element);
   elements = DenseElementsAttr::getFromRawBuffer(
       RankedTensorType::get(elements.getType().getShape(), stored), elements.getRawData());
@@ -93,7 +138,8 @@ Array ProgramBuilder::reshape(Array source, Index shape) {
   if (type == source.value.getType() &&
       llvm::equal(from, shape, [&](Scalar a, Scalar b) { return same(a, b); }))
     return source;
-  if (auto earlier = source.value.getDefiningOp<array::ReshapeOp>())
+  if (auto earlier = source.value.getDefiningOp<array::ReshapeOp>();
+      earlier && !earlier->hasAttr(array::barrierAttr))
     return reshape({this, earlier.getSource(), source.isUnsigned}, shape);
 
   // To add or drop dimensions of extent one is only a broadcast, which a reader sees through.
@@ -122,6 +168,20 @@ Array ProgramBuilder::scatter(Array destination, Array positions, Array values) 
   return define(array::ScatterOp::create(*this, destination.value.getType(), destination.value,
                                          placed, values.value),
                 destination.isUnsigned, destination.shape());
+}
+
+Array ProgramBuilder::empty(Index shape, Type element) {
+  SmallVector<Value> sizes;
+  RankedTensorType type = typeFor(shape, element, sizes);
+  return define(make<tensor::EmptyOp>(type, sizes).value, element.isUnsignedInteger(), shape);
+}
+
+Array ProgramBuilder::barrier(Array source) {
+  SmallVector<Value> sizes;
+  RankedTensorType type = typeFor(source.shape(), source.element(), sizes);
+  auto op = array::ReshapeOp::create(*this, type, source.value, sizes);
+  op->setAttr(array::barrierAttr, getI64IntegerAttr(barriers++));
+  return define(op, source.isUnsigned, source.shape());
 }
 
 /// The same array under a type that has other dimensions static.

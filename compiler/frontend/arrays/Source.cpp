@@ -1,4 +1,5 @@
 #include "compiler/frontend/arrays/Importer.h"
+#include "compiler/frontend/arrays/NarrowTypes.h"
 
 namespace heddle::frontend {
 
@@ -39,7 +40,7 @@ Type Source::resultElement(size_t number) const {
   Type element = getElementTypeOrSelf(op->getResult(number));
   if (!element.isIntOrIndexOrFloat())
     refuse("is not supported on {0}", element);
-  return element;
+  return carrierOf(element);
 }
 
 Scalars Source::staticResultShape() const {

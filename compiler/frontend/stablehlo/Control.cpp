@@ -52,7 +52,29 @@ std::optional<Counter> counterOf(const Source &op, ArrayRef<bool> varies) {
   return Counter{i.getArgNumber(), op.importer.array(limit)};
 }
 
-Arrays loop(const Source &op) {
+/// The number of ops in a region and in what it calls, if each makes an element from one or a few.
+std::optional<int64_t> countLightOps(const Rules &rules, Region &region, int depth = 8) {
+  constexpr std::array<StringRef, 5> moves = {"constant", "broadcast_in_dim", "reshape", "slice",
+                                              "return"};
+  int64_t count = 0;
+  for (Operation &op : region.getOps()) {
+    std::optional<int64_t> own = 1;
+    if (auto call = dyn_cast<func::CallOp>(op)) {
+      auto callee = SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(call, call.getCalleeAttr());
+      own = callee && depth > 0 ? countLightOps(rules, callee.getBody(), depth - 1) : std::nullopt;
+    } else if (!rules.onScalars.contains(op.getName().getStringRef()) &&
+               !llvm::is_contained(moves, op.getName().stripDialect())) {
+      own.reset();
+    }
+    if (!own)
+      return std::nullopt;
+    count += *own;
+  }
+  return count;
+}
+
+Arrays loop(const Rules &rules, const Source &op) {
+  constexpr int64_t maxUnrolledSteps = 32, maxUnrolledOps = 1024;
   ProgramBuilder &b = op.b;
   Arrays all = op.operands();
   Block &test = onlyBlock(op.region(0), all.size()), &body = onlyBlock(op.region(1), all.size());
@@ -92,6 +114,16 @@ Arrays loop(const Source &op) {
     auto step = [&](Scalar i, const State &state) {
       return carried(op.importer.run(op.region(1), complete(state, i)));
     };
+    // A few light steps are one kernel once they are written out, as the rounds of a hash are.
+    if (low.constant() && high.constant() && (high <= low + maxUnrolledSteps).is(1) &&
+        countLightOps(rules, op.region(1)).value_or(INT32_MAX) *
+                *(high.max(low) - low).constant() <=
+            maxUnrolledOps) {
+      State state = carried(all);
+      for (int64_t i = *low.constant(); i < *high.constant(); ++i)
+        state = step(b.index(i), state);
+      return complete(state, low.max(high));
+    }
     return complete(b.forLoop(low, high, b.index(1), carried(all), step), low.max(high));
   }
   auto goesOn = [&](const State &state) {
@@ -126,7 +158,7 @@ Arrays assertShapes(const Source &op) {
 
 void addHloControlRules(Rules &rules) {
   using Op = const Source &;
-  rules.add("stablehlo.while", loop);
+  rules.add("stablehlo.while", [&rules](Op op) { return loop(rules, op); });
   rules.add("stablehlo.case",
             [](Op op) { return choose(op, op.b.onHost(op[0], {}, true), 0).arrays; });
   rules.add("stablehlo.if", [](Op op) {
@@ -140,8 +172,13 @@ void addHloControlRules(Rules &rules) {
       return op.importer.evaluate(op.region(), readAll(op.operands(), i));
     });
   });
-  rules.add("stablehlo.composite",
-            [](Op op) { return op.importer.call(op.find("decomposition"), op.operands()); });
+  // An export spells `top_k` out as a whole sort, and `ragged_dot` as a dense product.
+  rules.add("stablehlo.composite", [&rules](Op op) {
+    if (auto name = dyn_cast_or_null<StringAttr>(op.find("name"));
+        name && (name == "chlo.top_k" || (name == "chlo.ragged_dot" && op[2].rank() == 1)))
+      return rules.onArrays.at(name)(op);
+    return op.importer.call(op.find("decomposition"), op.operands());
+  });
   // A custom call's rule is filed under its target.
   rules.add("stablehlo.custom_call", [&rules](Op op) {
     StringRef target = op.get<StringAttr>("call_target_name");
@@ -151,8 +188,10 @@ void addHloControlRules(Rules &rules) {
     return rule->second(op);
   });
   rules.add("@shape_assertion", assertShapes);
-  for (StringRef name :
-       {"stablehlo.optimization_barrier", "sdy.sharding_constraint", "sdy.reshard", "@Sharding"})
+  rules.add("stablehlo.optimization_barrier", [](Op op) {
+    return llvm::map_to_vector<2>(op.operands(), [&](const Array &x) { return op.b.barrier(x); });
+  });
+  for (StringRef name : {"sdy.sharding_constraint", "sdy.reshard", "@Sharding"})
     rules.add(name, [](Op op) { return op.operands(); });
 }
 

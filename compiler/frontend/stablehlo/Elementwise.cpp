@@ -127,13 +127,6 @@ Arrays broadcasting(const Source &op, const ScalarRule &rule) {
 
 } // namespace
 
-Scalar totalOrder(Scalar x) {
-  if (!x.isFloat())
-    return x;
-  Scalar bits = x.bitsAs(x.builder->getIntegerType(x.width()));
-  return (bits < 0).select(bits ^ llvm::maxIntN(x.width()), bits);
-}
-
 void addElementwise(Rules &rules, StringRef name, size_t operands, Domain domain,
                     std::function<Scalar(const Source &, ArrayRef<Scalar>)> formula) {
   rules.onScalars[name] = [=](const Source &op, ArrayRef<Scalar> x) {

@@ -17,7 +17,4 @@ enum Domain {
 void addElementwise(Rules &rules, StringRef name, size_t operands, Domain domain,
                     std::function<Scalar(const Source &, ArrayRef<Scalar>)> formula);
 
-/// An integer that orders floats from -NaN to NaN, with -0 before 0.
-Scalar totalOrder(Scalar x);
-
 } // namespace heddle::frontend

@@ -3,6 +3,8 @@
 #include "compiler/frontend/stablehlo/Elementwise.h"
 #include "compiler/frontend/stablehlo/Stablehlo.h"
 
+#include "mlir/Transforms/RegionUtils.h"
+
 namespace heddle::frontend {
 
 namespace {
@@ -181,12 +183,18 @@ Arrays scatterOp(const Source &op) {
 Arrays sortOp(const Source &op) {
   int64_t rank = op[0].rank(), dim = op.integer("dimension", -1);
   requireDims(dim += dim < 0 ? rank : 0, rank, "dimension");
-  return sort(op.operands(), dim, [&](Index left, Index right) {
+  bool captures = false;
+  visitUsedValuesDefinedAbove(op.region(), [&](OpOperand *use) {
+    Operation *source = use->get().getDefiningOp();
+    captures |= !source || source->getName().stripDialect() != "constant";
+  });
+  auto less = [&](Index left, Index right) {
     Scalars pairs;
     for (auto [x, y] : llvm::zip(left, right))
       pairs.append({x, y});
     return convert(op.importer.evaluate(op.region(), pairs), op.b.getI1Type())[0];
-  });
+  };
+  return sort(op.operands(), dim, less, {.captures = captures});
 }
 
 Arrays topK(const Source &op, Scalar k) {
@@ -195,9 +203,12 @@ Arrays topK(const Source &op, Scalar k) {
   int64_t dim = x.rank() - 1;
   requireDims(dim, x.rank(), "dimensions");
   Array places = b.map(x.shape(), [&](Index i) { return i[dim].to(op.resultElement(1)); });
-  Arrays sorted = sort({x, places}, dim, [](Index left, Index right) {
+  auto isGreater = [](Index left, Index right) {
     return totalOrder(left[0]) > totalOrder(right[0]);
-  });
+  };
+  Arrays sorted = sort({x, places}, dim, isGreater, {.wanted = k.constant().value_or(INT64_MAX)});
+  if (b.same(k, sorted[0].size(dim)))
+    return sorted;
   for (Array &part : sorted)
     part = slice(part, Scalars(x.rank(), b.index(0)), with(x.shape(), dim, k),
                  Scalars(x.rank(), b.index(1)));

@@ -2,6 +2,7 @@
 // as operands what they take as attributes.
 #include "compiler/frontend/arrays/Algorithms.h"
 #include "compiler/frontend/arrays/Importer.h"
+#include "compiler/frontend/arrays/NarrowTypes.h"
 #include "compiler/frontend/stablehlo/Stablehlo.h"
 
 namespace heddle::frontend {
@@ -78,18 +79,34 @@ Array reverse(const Source &op) {
 Array bitcast(const Source &op) {
   ProgramBuilder &b = op.b;
   Array x = op[0];
-  Type to = op.resultElement();
-  int64_t from = b.constant(x.element(), 0).width(), width = b.constant(to, 0).width();
-  Type wide = b.getIntegerType(std::max(from, width), false);
-  Type narrow = b.getIntegerType(std::min(from, width), false);
+  op.resultElement();
+  Type source = getElementTypeOrSelf(op.op->getOperand(0)),
+       to = getElementTypeOrSelf(op.op->getResult(0));
+  auto widthOf = [&](Type type) -> int64_t {
+    return type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+  };
+  int64_t from = widthOf(source), width = widthOf(to);
+  Type byte = b.getIntegerType(8, false);
+  Type wide = b.getIntegerType(std::max<int64_t>({from, width, 8}), false);
+  auto bitsAt = [&](Index i) {
+    return (isNarrow(source) ? encode(x(i), source) : x(i).bitsAs(b.getIntegerType(from, false)))
+        .to(wide);
+  };
+  auto fromBits = [&](Scalar bits) {
+    if (isNarrow(to))
+      return decode(bits.to(byte), to);
+    return (width == 1 ? (bits & 1).to(to) : bits.to(b.getIntegerType(width, false))).bitsAs(to);
+  };
   Scalars shape = x.shape();
   if (from == width)
-    return b.map(shape, [&](Index i) { return x(i).bitsAs(to); });
+    return b.map(shape, [&](Index i) {
+      return isNarrow(source) || isNarrow(to) ? fromBits(bitsAt(i)) : x(i).bitsAs(to);
+    });
   if (from > width) {
     shape.push_back(b.index(from / width));
     return b.map(shape, [&](Index i) {
-      Scalar bits = x(i.drop_back()).bitsAs(wide) >> (i.back() * width).to(wide);
-      return (width == 1 ? bits & 1 : bits).to(width == 1 ? to : narrow).bitsAs(to);
+      Scalar bits = bitsAt(i.drop_back());
+      return fromBits(bits >> (i.back() * width).to(wide));
     });
   }
   b.requireShape(x.size(x.rank() - 1), b.index(width / from));
@@ -99,9 +116,9 @@ Array bitcast(const Source &op) {
     at.emplace_back();
     for (int64_t part = 0; part < width / from; ++part) {
       at.back() = b.index(part);
-      bits = bits | x(at).bitsAs(narrow).to(wide) << part * from;
+      bits = bits | bitsAt(at) << part * from;
     }
-    return bits.bitsAs(to);
+    return fromBits(bits);
   });
 }
 

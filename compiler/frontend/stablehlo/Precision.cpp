@@ -36,7 +36,7 @@ static Type readType(const Source &op, StringRef field) {
 }
 
 DotAlgorithm::DotAlgorithm(const Source &op)
-    : precision(readPrecision(op)), resultType(op.resultElement()) {
+    : b(op.b), precision(readPrecision(op)), resultType(op.resultElement()) {
   sumType = isNarrowFloat(resultType) ? op.b.getF32Type() : resultType;
   if (op[0].element().isF64() && isa<FloatType>(resultType))
     sumType = op[0].element();
@@ -78,7 +78,6 @@ static Type storageOf(Type type) {
 }
 
 Scalar DotAlgorithm::multiply(Scalar x, Scalar y) const {
-  ScalarBuilder &b = *x.builder;
   if (operandTypes[0]) {
     x = x.to(storageOf(operandTypes[0]));
     y = y.to(storageOf(operandTypes[1]));
@@ -91,6 +90,17 @@ Scalar DotAlgorithm::multiply(Scalar x, Scalar y) const {
   auto product = arith::MulFOp::create(b, x.value, y.value);
   array::setPrecision(product, precision);
   return {&b, b.simplify(product)};
+}
+
+Array DotAlgorithm::sum(Index shape, Index extents,
+                        function_ref<std::pair<Scalar, Scalar>(Index)> factors) const {
+  auto product = [&](Index i) {
+    auto [x, y] = factors(i);
+    return Scalars{multiply(x, y)};
+  };
+  Combiner add = [](Index totals, Index elements) { return Scalars{totals[0] + elements[0]}; };
+  return finish(b.reduce(b.splat(b.constant(sumType, 0), shape), extents, product,
+                         {add, {sumType}, true})[0]);
 }
 
 Array DotAlgorithm::finish(Array sums) const {
@@ -109,7 +119,6 @@ static Scalar leadingPart(Scalar x, int dropped) {
 }
 
 Array DotAlgorithm::partsOf(Array operand, int side) const {
-  ProgramBuilder &b = *operand.builder;
   Scalars shape = operand.shape();
   shape.insert(shape.begin(), b.index(std::ssize(terms)));
   return b.map(shape, [&](Index i) {

@@ -10,8 +10,9 @@ class DotAlgorithm {
 public:
   explicit DotAlgorithm(const Source &op);
 
-  /// One term of the sum, of `sumType`.
-  Scalar multiply(Scalar x, Scalar y) const;
+  /// The sums of the products that a formula gives the factors of.
+  Array sum(Index shape, Index extents,
+            function_ref<std::pair<Scalar, Scalar>(Index)> factors) const;
   /// The sums as the op's result.
   Array finish(Array sums) const;
 
@@ -24,7 +25,10 @@ public:
 
 private:
   void readAlgorithm(const Source &op);
+  /// One term of the sum, of `sumType`.
+  Scalar multiply(Scalar x, Scalar y) const;
 
+  ProgramBuilder &b;
   array::Precision precision = array::Precision::Default;
   /// What each operand is rounded to, and then the sum. Each may be null.
   std::array<Type, 2> operandTypes;

@@ -44,20 +44,6 @@ Arrays reduce(const Source &op) {
                   b.accumulation(op.importer.combiner(op.region()), elementsOf(firsts)));
 }
 
-/// The sum of products that a formula gives the factors of.
-Array sumOfProducts(ProgramBuilder &b, const DotAlgorithm &algorithm, Index shape, Index extents,
-                    function_ref<std::pair<Scalar, Scalar>(Index)> factors) {
-  auto product = [&](Index i) {
-    auto [x, y] = factors(i);
-    return Scalars{algorithm.multiply(x, y)};
-  };
-  Combiner add = [](Index totals, Index elements) { return Scalars{totals[0] + elements[0]}; };
-  Type type = algorithm.sumType;
-  Array sum =
-      b.reduce(b.splat(b.constant(type, 0), shape), extents, product, {add, {type}, true})[0];
-  return algorithm.finish(sum);
-}
-
 Array dot(const Source &op, const Integers &leftBatch, const Integers &rightBatch,
           const Integers &leftSummed, const Integers &rightSummed) {
   Array left = op[0], right = op[1];
@@ -85,7 +71,7 @@ Array dot(const Source &op, const Integers &leftBatch, const Integers &rightBatc
     right = algorithm.partsOf(right, 1);
     extents.insert(extents.begin(), left.size(0));
   }
-  return sumOfProducts(op.b, algorithm, shape, extents, [&](Index i) {
+  return algorithm.sum(shape, extents, [&](Index i) {
     Scalars l(op[0].rank()), r(op[1].rank());
     Index j = i;
     take(l, leftBatch, i);
@@ -142,29 +128,6 @@ Window windowOf(const Source &op, size_t rank) {
           op.sizes("padding", 2 * rank, 0)};
 }
 
-/// A scan combines its padding many times, so first totals that are not neutral come in after it.
-Arrays scanFrom(ArrayRef<Array> sources, ArrayRef<Array> firsts, int64_t dim, bool reverse,
-                const Accumulation &accumulation) {
-  ProgramBuilder &b = *sources[0].builder;
-  auto widened = [&](Index scalars) { return convert(scalars, accumulation.types); };
-  bool isAbsorbed = false;
-  // Only a formula can read the first totals.
-  b.generate({}, [&](Index) {
-    isAbsorbed = accumulation.absorbs(widened(readAll(firsts)));
-    return readAll(firsts);
-  });
-  if (isAbsorbed || !accumulation.commutative)
-    return scan(sources, firsts, dim, reverse, accumulation);
-  Arrays neutrals;
-  for (TypedAttr neutral : accumulation.neutrals)
-    neutrals.push_back(b.splat(b.constant(neutral)));
-  Arrays scanned = scan(sources, neutrals, dim, reverse, accumulation);
-  return b.generate(sources[0].shape(), [&](Index i) {
-    return convert(accumulation.combine(widened(readAll(firsts)), widened(readAll(scanned, i))),
-                   elementsOf(firsts));
-  });
-}
-
 /// JAX writes a cumulative sum as a window that is as long as its dimension.
 std::optional<Arrays> asScan(ArrayRef<Array> sources, ArrayRef<Array> firsts, const Window &w,
                              const Accumulation &accumulation) {
@@ -186,7 +149,7 @@ std::optional<Arrays> asScan(ArrayRef<Array> sources, ArrayRef<Array> firsts, co
     Scalar full = w.padding[2 * *along + reverse];
     if (w.padding[2 * *along + !reverse].is(0) &&
         (b.same(full, length - 1) || b.same(full, length + -1)))
-      return scanFrom(sources, firsts, *along, reverse, accumulation);
+      return scan(sources, firsts, *along, reverse, accumulation);
   }
   return {};
 }
@@ -341,9 +304,8 @@ Array convolution(const Source &op, bool dynamic) {
     Scalar pixel = image.readOr(at);
     return std::pair(pixel, kernel(split(weightAt, weights[0], group, place[out[1]])));
   };
-  return b.reshape(sumOfProducts(b, DotAlgorithm(op),
-                                 split(shape, out[1], b.index(groups), features / groups), extents,
-                                 factors),
+  return b.reshape(DotAlgorithm(op).sum(split(shape, out[1], b.index(groups), features / groups),
+                                        extents, factors),
                    shape);
 }
 

@@ -45,6 +45,7 @@ void addHloElementwiseRules(Rules &rules);
 void addHloSpecialFunctionRules(Rules &rules);
 void addHloMovementRules(Rules &rules);
 void addHloReductionRules(Rules &rules);
+void addHloRaggedDotRule(Rules &rules);
 void addHloIndexingRules(Rules &rules);
 void addHloControlRules(Rules &rules);
 

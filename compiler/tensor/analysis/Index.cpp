@@ -94,7 +94,7 @@ unsigned Algebra::divisionsIn(const Index &index) const {
 }
 
 Index Algebra::variable(Value value, const Index &extent) {
-  return extent == 1 ? 0 : intern({Atom::Variable, value, 0, extent});
+  return known[value] = extent == 1 ? 0 : intern({Atom::Variable, value, 0, extent});
 }
 
 Index Algebra::of(Value value) {
@@ -118,7 +118,7 @@ Index Algebra::read(Value value) {
   if (std::optional<int64_t> constant = getConstantIntValue(value))
     return *constant;
   Operation *op = value.getDefiningOp(), *owner = value.getParentBlock()->getParentOp();
-  if (!op && isa<MapOp, ReduceOp, AttendOp>(owner))
+  if (!op && (isa<MapOp>(owner) || isSweep(owner)))
     return variable(value,
                     ofSizes(owner->getOperand(cast<BlockArgument>(value).getArgNumber())).front());
   if (isa_and_nonnull<arith::MulIOp>(op))
@@ -166,9 +166,13 @@ Index Algebra::positionOf(LoadOp load) {
   return flatten(llvm::map_to_vector(load.getIndices(), [&](Value v) { return of(v); }), sizes);
 }
 
-Index Algebra::positionOf(MapOp map) {
-  return flatten(llvm::map_to_vector(map.getBody()->getArguments(), [&](Value v) { return of(v); }),
-                 ofSizes(map.getExtents()));
+Index Algebra::positionOf(MapOp map, unsigned result) {
+  SmallVector<Index> indices, sizes;
+  for (int64_t dim : map.dimsOf(result)) {
+    indices.push_back(of(map.getBody()->getArgument(dim)));
+    sizes.push_back(ofSizes(map.getExtents()[dim])[0]);
+  }
+  return flatten(indices, sizes);
 }
 
 std::pair<Index, Index> Algebra::divide(const Index &dividend, const Index &divisor) {
@@ -221,7 +225,7 @@ Index Algebra::flatten(ArrayRef<Index> indices, ArrayRef<Index> sizes) {
   return position;
 }
 
-bool Algebra::mentions(const Index &index, Value variable) const {
+SetVector<unsigned> Algebra::atomsIn(const Index &index) const {
   SetVector<unsigned> reached;
   auto reach = [&](const Index &from) {
     for (const auto &term : from.terms)
@@ -230,7 +234,16 @@ bool Algebra::mentions(const Index &index, Value variable) const {
   reach(index);
   for (size_t i = 0; i < reached.size(); ++i)
     reach(atoms[reached[i]].dividend);
-  return llvm::any_of(reached, [&](unsigned id) { return atoms[id].value == variable; });
+  return reached;
+}
+
+bool Algebra::mentions(const Index &index, Value variable) const {
+  return llvm::any_of(atomsIn(index), [&](unsigned id) { return atoms[id].value == variable; });
+}
+
+bool Algebra::isAlwaysWithin(const Index &x, const Index &size) {
+  return isWithin(x, size) &&
+         llvm::all_of(atomsIn(x), [&](unsigned id) { return isAtMost(0, atoms[id].dividend); });
 }
 
 std::optional<Index> Algebra::strideOf(const Index &index, Value variable) {
@@ -346,6 +359,24 @@ Value Algebra::emit(ImplicitLocOpBuilder &b, const Index &index, Type type,
 
 Value Algebra::emit(ImplicitLocOpBuilder &b, const Index &index) {
   return emit(b, index, b.getIndexType(), [](Value value) { return value; });
+}
+
+std::optional<unsigned> takeSharedIndex(Algebra &algebra, Index &position, Value variable) {
+  for (const auto &[product, coefficient] : position.terms) {
+    if (product.size() != 1)
+      continue;
+    unsigned id = product[0];
+    Algebra::Atom atom = algebra.atom(id);
+    if (atom.kind != Algebra::Atom::Quotient || atom.dividend != algebra.of(variable) ||
+        !llvm::isPowerOf2_64(atom.divisor.constant().value_or(0)))
+      continue;
+    Index rest = position - Index(product, coefficient);
+    if (algebra.mentions(rest, variable))
+      break;
+    position = rest;
+    return id;
+  }
+  return std::nullopt;
 }
 
 } // namespace heddle::fused

@@ -54,7 +54,7 @@ public:
   SmallVector<Index> sizesOf(LoadOp load);
   /// The row-major position that a load reads, and that a map's body computes.
   Index positionOf(LoadOp load);
-  Index positionOf(MapOp map);
+  Index positionOf(MapOp map, unsigned result = 0);
 
   Index variable(Value value, const Index &extent);
   /// Must come before any use of the value.
@@ -67,12 +67,19 @@ public:
   /// Whether neighbouring values of the variable mostly give neighbouring positions.
   bool runsAlong(const Index &position, Value variable);
 
+  bool mentions(const Index &index, Value variable) const;
+  std::pair<Index, Index> divide(const Index &dividend, const Index &divisor);
+
   std::optional<Bounds> boundsOf(const Index &index);
   bool isAtMost(const Index &x, const Index &y);
   bool isWithin(const Index &x, const Index &size) {
     return isAtMost(0, x) && isAtMost(x + 1, size);
   }
 
+  /// Every atom that an index is made of, through its divisions.
+  SetVector<unsigned> atomsIn(const Index &index) const;
+  /// Whether the index is below the size even where one of its dividends could be negative.
+  bool isAlwaysWithin(const Index &x, const Index &size);
   /// The most divisions that lie one inside another.
   unsigned divisionsIn(const Index &index) const;
 
@@ -85,10 +92,8 @@ public:
 private:
   Index read(Value value);
   Index intern(Atom atom);
-  std::pair<Index, Index> divide(const Index &dividend, const Index &divisor);
   std::optional<Bounds> findBounds(const Atom &atom);
   std::optional<Bounds> boundsOfAtom(unsigned id);
-  bool mentions(const Index &index, Value variable) const;
   unsigned depthOf(const Index::Product &product) const;
 
   /// An atom comes after those that it is made of. Several may share one, so nothing walks them as
@@ -97,5 +102,9 @@ private:
   DenseMap<unsigned, std::optional<Bounds>> atomBounds;
   DenseMap<Value, Index> known;
 };
+
+/// If a variable is in a position only as its quotient by a power of two, takes that term out of
+/// the position, and returns the quotient's atom.
+std::optional<unsigned> takeSharedIndex(Algebra &algebra, Index &position, Value variable);
 
 } // namespace heddle::fused

@@ -35,19 +35,32 @@ Variables Dependence::of(Operation *op) {
   return known[op] = variables;
 }
 
-Operation *combiningOp(ReduceOp reduce) {
+Operation *combiningOp(ReduceOp reduce, std::optional<unsigned> result) {
   Block &body = reduce.getCombiner().front();
-  Operation *op = yielded(reduce.getCombiner())[0].getDefiningOp();
-  return op && reduce.getNumResults() == 1 &&
-                 std::ranges::is_permutation(SmallVector<Value>(op->getOperands()),
-                                             SmallVector<Value>(body.getArguments()))
+  unsigned number = result.value_or(0), count = reduce.getNumResults();
+  Operation *op = yielded(reduce.getCombiner())[number].getDefiningOp();
+  std::array<Value, 2> own{body.getArgument(number), body.getArgument(count + number)};
+  return op && (result || count == 1) &&
+                 std::ranges::is_permutation(SmallVector<Value>(op->getOperands()), own)
              ? op
              : nullptr;
 }
 
-std::optional<std::array<Value, 2>> factorsOf(ReduceOp reduce) {
-  Operation *product = yielded(reduce.getElements())[0].getDefiningOp();
-  if (!isa_and_nonnull<arith::AddFOp, arith::AddIOp>(combiningOp(reduce)) ||
+bool holdsReduction(Operation *loop, Value value) {
+  SetVector<Value> reached;
+  reached.insert(value);
+  for (size_t i = 0; i < reached.size(); ++i)
+    if (Operation *op = reached[i].getDefiningOp(); op && loop->isProperAncestor(op)) {
+      if (isSweep(op))
+        return true;
+      reached.insert_range(op->getOperands());
+    }
+  return false;
+}
+
+std::optional<std::array<Value, 2>> factorsOf(ReduceOp reduce, std::optional<unsigned> result) {
+  Operation *product = yielded(reduce.getElements())[result.value_or(0)].getDefiningOp();
+  if (!isa_and_nonnull<arith::AddFOp, arith::AddIOp>(combiningOp(reduce, result)) ||
       !isa_and_nonnull<arith::MulFOp, arith::MulIOp>(product) ||
       bytesOf(product->getResult(0).getType()) < (isa<arith::MulFOp>(product) ? 4 : 1) ||
       product->getResult(0).getType().isInteger(1))
@@ -65,18 +78,41 @@ std::optional<std::array<Value, 2>> factorsOf(ReduceOp reduce) {
   return factors;
 }
 
-array::Precision precisionOfProduct(Operation *reduction) {
+array::Precision precisionOfProduct(Operation *reduction, unsigned result) {
   using enum array::Precision;
   array::Precision precision = array::precisionOf(
-      isa<AttendOp>(reduction) ? reduction : yielded(reduction->getRegion(0))[0].getDefiningOp());
+      isa<AttendOp>(reduction) ? reduction
+                               : yielded(reduction->getRegion(0))[result].getDefiningOp());
   if (reduction->getParentOfType<func::FuncOp>()->hasAttr(allowTf32Attr))
     return precision == Default ? Tf32 : precision;
   return precision == Highest ? Default : precision;
 }
 
 SmallVector<Operation *> reductionsIn(Block *block) {
-  return llvm::filter_to_vector(llvm::make_pointer_range(*block),
-                                llvm::IsaPred<ReduceOp, AttendOp>);
+  return llvm::filter_to_vector(llvm::make_pointer_range(*block), isSweep);
+}
+
+bool isElementwise(MapOp map) {
+  return !map.getInto() &&
+         llvm::none_of(*map.getBody(), [](Operation &op) { return op.getNumRegions(); });
+}
+
+bool hasNarrowResults(MapOp map) {
+  return llvm::all_of(map->getResults(), [&](OpResult result) {
+    return map.dimsOf(result.getResultNumber()).size() < map.getExtents().size() ||
+           (isa<FloatType>(getElementTypeOrSelf(result)) && bytesOf(result.getType()) < 4);
+  });
+}
+
+Value asMatrixOperand(Value values) {
+  auto wide = values.getDefiningOp<arith::ExtFOp>();
+  return wide && values.getType().isF32() && wide.getIn().getType().isBF16() ? wide.getIn()
+                                                                             : values;
+}
+
+std::optional<int64_t> countOf(Value tensor) {
+  auto type = cast<ShapedType>(tensor.getType());
+  return type.hasStaticShape() ? std::optional(type.getNumElements()) : std::nullopt;
 }
 
 int64_t bytesOf(Type type) {
@@ -85,8 +121,8 @@ int64_t bytesOf(Type type) {
 }
 
 StringRef nameOf(Kind kind) {
-  constexpr std::array names = {"elementwise",      "transpose", "row_reduction",
-                                "column_reduction", "matmul",    "attention"};
+  constexpr std::array names = {"elementwise", "transpose", "row_reduction", "column_reduction",
+                                "matmul",      "attention", "scan",          "sort"};
   return names[int(kind)];
 }
 
@@ -94,13 +130,20 @@ Nest::Nest(MapOp map) : map(map), reductions(reductionsIn(map.getBody())) {
   for (auto [index, extent] : llvm::enumerate(algebra.ofSizes(map.getExtents())))
     all |= extent == 1 ? 0 : only(index);
   std::ranges::stable_partition(reductions, llvm::IsaPred<AttendOp>);
+  auto isOneTotal = [&](Operation *op) { return isa<ReduceOp>(op) && !(dependence.of(op) & all); };
+  if (!llvm::all_of(reductions, isOneTotal))
+    llvm::erase_if(reductions, isOneTotal);
   if (reductions.empty()) {
     if (!findTranspose()) {
       columns = contiguousPart(all, /*divides=*/false);
       rows = ~columns;
     }
-  } else if (auto attend = dyn_cast<AttendOp>(reductions[0])) {
-    findAttention(attend);
+  } else if (isa<ScanOp, SortOp>(reductions[0])) {
+    kind = isa<ScanOp>(reductions[0]) ? Kind::Scan : Kind::Sort;
+    columns = dependence.parallel(reductions[0]->getOperand(1));
+    rows = ~columns;
+  } else if (isa<AttendOp>(reductions[0]) || !opsIn<ReduceOp>(reductions[0]).empty()) {
+    findAttention(reductions[0]);
   } else if (!findProduct()) {
     findReduction();
   }
@@ -120,19 +163,56 @@ SmallVector<Index> Nest::extentsOf(Variables variables) {
 /// Where a factor has too few rows to use again, a product is a reduction like any other.
 bool Nest::findProduct() {
   auto reduce = cast<ReduceOp>(reductions[0]);
-  auto factors = factorsOf(reduce);
-  if (!factors || reductions.size() > 1)
+  if (reductions.size() > 1)
     return false;
-  Variables a = dependence.parallel((*factors)[0]), b = dependence.parallel((*factors)[1]);
-  Variables shared = (a & b) | dependence.parallel(reduce.getExtent());
-  // The columns are the side that the result is contiguous along.
-  std::tie(rows, columns) = std::minmax({a & all & ~shared, b & all & ~shared});
+  SmallVector<std::array<Value, 2>, 1> found;
+  for (unsigned result = 0; result < reduce.getNumResults(); ++result) {
+    auto factors = factorsOf(reduce, result);
+    if (!factors)
+      return false;
+    Variables a = dependence.parallel((*factors)[0]), b = dependence.parallel((*factors)[1]);
+    Variables shared = (a & b) | dependence.parallel(reduce.getExtent());
+    // The columns are the side that the result is contiguous along.
+    std::pair<Variables, Variables> sides = std::minmax({a & all & ~shared, b & all & ~shared});
+    if (result && sides != std::pair(rows, columns))
+      return false;
+    std::tie(rows, columns) = sides;
+    if (a & columns)
+      std::ranges::reverse(*factors);
+    found.push_back(*factors);
+  }
   auto isBelow = [](const Index &count, int64_t least) {
     return count.constant().value_or(least) < least;
   };
+  auto given = map.getStrategy() ? map.getStrategy()->getAs<IntegerAttr>("columns") : nullptr;
+  bool takesOneRow = given && given.getValue().sgt(1) && isLargeMatrixVector();
+  if ((!rows && !takesOneRow) || !columns || isBelow(countOf(rows | columns), 64) ||
+      isBelow(algebra.of(reduce.getExtent()), 4))
+    return false;
   kind = Kind::Matmul;
-  return rows && columns && !isBelow(countOf(rows | columns), 64) &&
-         !isBelow(algebra.of(reduce.getExtent()), 4);
+  products = found;
+  return true;
+}
+
+bool Nest::isLargeMatrixVector() {
+  constexpr int64_t manyElements = 1 << 20;
+  SetVector<std::tuple<Variables, Variables, int64_t, Type>> shapes;
+  for (Operation *op : reductions)
+    for (unsigned result = 0; result < op->getNumResults(); ++result) {
+      auto factors = isa<ReduceOp>(op) ? factorsOf(cast<ReduceOp>(op), result) : std::nullopt;
+      if (!factors || (*factors)[0].getType() != (*factors)[1].getType())
+        return false;
+      auto [vector, matrix] = std::minmax(
+          {dependence.parallel((*factors)[0]) & all, dependence.parallel((*factors)[1]) & all});
+      shapes.insert({vector, matrix, getConstantIntValue(op->getOperand(0)).value_or(0),
+                     (*factors)[0].getType()});
+    }
+  if (shapes.size() != 1 || reductions.size() > 2)
+    return false;
+  auto [vector, matrix, depth, type] = shapes[0];
+  int64_t width = countOf(all & ~vector).constant().value_or(0);
+  return matrix == all && isa<FloatType>(type) && bytesOf(type) == 2 && width >= 256 &&
+         depth >= 64 && depth >= manyElements / countOf(all).constant().value_or(width);
 }
 
 std::optional<std::array<Value, 2>> Nest::queryAndKeyOf(ReduceOp reduce) {
@@ -140,24 +220,57 @@ std::optional<std::array<Value, 2>> Nest::queryAndKeyOf(ReduceOp reduce) {
   auto variesWithKey = [&](int side) {
     return (dependence.of((*factors)[side]) & only(maxRank)) != 0;
   };
-  if (!isa<AttendOp>(reduce->getParentOp()) || !factors || variesWithKey(0) == variesWithKey(1))
+  if (!isSweep(reduce->getParentOp()) || !factors || variesWithKey(0) == variesWithKey(1))
     return std::nullopt;
   if (variesWithKey(0))
     std::ranges::reverse(*factors);
   return factors;
 }
 
-void Nest::findAttention(AttendOp attend) {
+/// Sums of values whose weights are made from products, as in the gradients of attention.
+void Nest::findWeightedSums(ReduceOp reduce) {
+  Variables weights = 0, values = 0;
+  SmallVector<std::array<Value, 2>, 1> found;
+  rows = dependence.parallel(reduce.getOperation());
+  for (unsigned result = 0; result < reduce.getNumResults(); ++result) {
+    auto factors = factorsOf(reduce, result);
+    if (!factors || holdsReduction(reduce, (*factors)[0]) == holdsReduction(reduce, (*factors)[1]))
+      return;
+    if (holdsReduction(reduce, (*factors)[1]))
+      std::ranges::reverse(*factors);
+    weights |= dependence.parallel((*factors)[0]);
+    values |= dependence.parallel((*factors)[1]);
+    found.push_back(*factors);
+  }
+  if (!(values & ~weights & all))
+    return;
+  columns = values & ~weights;
+  rows = weights & ~values;
+  products = found;
+}
+
+void Nest::findAttention(Operation *outer) {
   kind = Kind::Attention;
-  Variables score = dependence.parallel(yielded(attend.getElements())[0]);
-  Variables value = dependence.parallel(yielded(attend.getElements())[1]);
-  columns = value & ~score;
-  rows = score & ~value;
-  for (ReduceOp product : opsIn<ReduceOp>(attend))
+  Variables ofBounds = 0;
+  if (auto attend = dyn_cast<AttendOp>(outer)) {
+    OperandRange elements = yielded(attend.getElements());
+    Variables weight = dependence.parallel(elements[0]), value = dependence.parallel(elements[1]);
+    if (elements.size() > 2)
+      weight |= dependence.parallel(elements[2]);
+    for (Value bound : llvm::concat<Value>(attend.getFirsts(), attend.getLimits()))
+      ofBounds |= dependence.parallel(bound);
+    columns = value & ~weight & ~ofBounds;
+    rows = weight & ~value;
+  } else {
+    findWeightedSums(cast<ReduceOp>(outer));
+    for (BoundOp bound : opsIn<BoundOp>(outer))
+      ofBounds |= dependence.parallel(bound.getBound());
+  }
+  for (ReduceOp product : opsIn<ReduceOp>(outer))
     if (auto factors = queryAndKeyOf(product))
       rows &= dependence.of((*factors)[0]) & ~dependence.of((*factors)[1]);
-  if (attend.getLimit())
-    rows &= dependence.of(attend.getLimit());
+  if (countOf(rows & ofBounds).constant().value_or(manyQueries) >= manyQueries)
+    rows &= ofBounds;
 }
 
 void Nest::findReduction() {
@@ -174,7 +287,7 @@ void Nest::findReduction() {
   for (LoadOp load : opsIn<LoadOp>(reductions[0]))
     if (!largest || std::popcount(dependence.of(load)) > std::popcount(dependence.of(largest)))
       largest = load;
-  Value step = reductions[0]->getRegion(0).getArgument(0);
+  Value step = stepOf(reductions[0]);
   Index position = largest ? algebra.positionOf(largest) : algebra.of(step);
   bool isWindow = !algebra.strideOf(position, step) &&
                   algebra.of(reductions[0]->getOperand(0)).constant().value_or(INT_MAX) <= 64;

@@ -27,15 +27,27 @@ private:
   DenseMap<Operation *, Variables> known;
 };
 
-/// The one op of a combiner that has just one, on its two arguments. Otherwise null.
-Operation *combiningOp(ReduceOp reduce);
+/// The one op that combines a result, on its own total and element. Otherwise null. Without a
+/// result's number, there must be just one.
+Operation *combiningOp(ReduceOp reduce, std::optional<unsigned> result = {});
 /// The two factors of a sum of products, without the exact extensions that both have.
-std::optional<std::array<Value, 2>> factorsOf(ReduceOp reduce);
+std::optional<std::array<Value, 2>> factorsOf(ReduceOp reduce, std::optional<unsigned> result = {});
+/// Whether a value in a loop is made from a reduction inside that loop.
+bool holdsReduction(Operation *loop, Value value);
 /// Of a sum of products, or of the one that an attention stands for, with the compiler's options
 /// applied. It is `Highest` only where those would otherwise allow tf32.
-array::Precision precisionOfProduct(Operation *reduction);
-/// The reductions and attentions directly in a block.
+array::Precision precisionOfProduct(Operation *reduction, unsigned result = 0);
+/// The sweeps directly in a block.
 SmallVector<Operation *> reductionsIn(Block *block);
+/// Whether a map has no loop of any kind, and is no scatter.
+bool isElementwise(MapOp map);
+/// Whether each result that has all of the map's indices is of floats of 16 bits or fewer.
+bool hasNarrowResults(MapOp map);
+/// The values of an attention as matrix instructions can take them: without an extension from bf16,
+/// if the weights are cut into parts of that type.
+Value asMatrixOperand(Value values);
+/// The number of a tensor's elements, if that is static.
+std::optional<int64_t> countOf(Value tensor);
 /// The size of an element in memory.
 int64_t bytesOf(Type type);
 
@@ -45,7 +57,9 @@ enum class Kind : uint8_t {
   RowReduction,
   ColumnReduction,
   Matmul,
-  Attention
+  Attention,
+  Scan,
+  Sort
 };
 StringRef nameOf(Kind kind);
 
@@ -53,12 +67,21 @@ StringRef nameOf(Kind kind);
 /// `batch`. A block has one batch index, a tile of rows and a tile of columns. In a reduction's
 /// kernel the rows are what the reductions vary with, and a block has every column of its rows.
 struct Nest {
+  /// With fewer queries than this, the heads that share their keys are rows too.
+  static constexpr int64_t manyQueries = 64;
+
   explicit Nest(MapOp map);
 
   bool isReduction() const { return kind == Kind::RowReduction || kind == Kind::ColumnReduction; }
+  /// Whether a block has every column of its rows.
+  bool hasWholeRows() const { return isReduction() || kind == Kind::Scan || kind == Kind::Sort; }
   bool multiplies() const { return kind == Kind::Matmul || kind == Kind::Attention; }
   SmallVector<Index> extentsOf(Variables variables);
   Index countOf(Variables variables) { return productOf(extentsOf(variables)); }
+
+  /// Whether it is one or two products of a vector and a large matrix of 16-bit floats. A strategy
+  /// with columns makes such a map a product of one row, whose loads run far ahead.
+  bool isLargeMatrixVector();
 
   /// The factors of a product in an attention's scores, if just one varies with the key.
   std::optional<std::array<Value, 2>> queryAndKeyOf(ReduceOp reduce);
@@ -69,12 +92,17 @@ struct Nest {
   Kind kind = Kind::Elementwise;
   /// `all` is the three together: every index whose extent is not one.
   Variables all = 0, batch = 0, rows = 0, columns = 0;
-  /// An attention comes first.
+  /// An attention comes first. One total for all elements, such as the norm of a product's vector,
+  /// is left out if there are others.
   SmallVector<Operation *> reductions;
+  /// For each result of the first reduction, if they are sums that matrix instructions can make:
+  /// the factor with the rows, and that with the columns.
+  SmallVector<std::array<Value, 2>, 1> products;
 
 private:
   bool findProduct();
-  void findAttention(AttendOp attend);
+  void findAttention(Operation *outer);
+  void findWeightedSums(ReduceOp reduce);
   void findReduction();
   bool findTranspose();
   Variables contiguousPart(Variables variables, bool divides);

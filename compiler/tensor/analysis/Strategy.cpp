@@ -1,5 +1,7 @@
 #include "compiler/tensor/analysis/Strategy.h"
 
+#include "compiler/tensor/analysis/Rates.h"
+#include "compiler/tensor/analysis/Uses.h"
 #include "compiler/tile/ir/Kernel.h"
 
 namespace heddle::fused {
@@ -60,9 +62,11 @@ constexpr int64_t typicalSize = 1024, typicalTotal = 1 << 22;
 constexpr int64_t longRow = 1 << 17;
 /// The fewest adjacent elements that are worth loading at once.
 constexpr int64_t fewestAdjacent = 32;
+/// Memory delivers no fewer adjacent bytes than this at its full rate.
+constexpr int64_t fewestAdjacentBytes = 64;
 /// The longest row that a block keeps in registers.
 constexpr int64_t maxResidentRow = 1 << 14;
-constexpr int64_t minProductTile = 16, maxTile = 1 << 16, maxElementsPerThread = 512;
+constexpr int64_t maxTile = 1 << 16, maxElementsPerThread = 512;
 
 int64_t estimate(const Index &size) {
   double total = 0;
@@ -75,18 +79,52 @@ int64_t cover(int64_t size, int64_t most, int64_t least = 1) {
   return std::max(least, std::min<int64_t>(llvm::PowerOf2Ceil(size), most));
 }
 
+/// What one load of a kernel's outer reduction reads.
+struct Stream {
+  enum Side : uint8_t { Rows, Columns, Depth, Head, NumSides };
+  /// Along each side: how many indices have one element, or zero if all do.
+  std::array<int64_t, NumSides> sharing = {};
+  int64_t bytes = 0, headTile = 1;
+  std::optional<Side> adjacent;
+  /// In the whole kernel.
+  double elements = 1;
+
+  int64_t along(Side side, const Strategy &s) const {
+    std::array sizes = {s.rows, s.columns, s.depth, headTile};
+    return sharing[side] ? divideCeilSigned(sizes[side], sharing[side]) : 1;
+  }
+  int64_t bytesInTile(const Strategy &s) const {
+    return bytes * along(Rows, s) * along(Columns, s) * along(Depth, s) * along(Head, s);
+  }
+  double totalBytes() const { return elements * double(bytes); }
+};
+
 /// Enumerates strategies for one kernel, and estimates their times in cycles.
 class Model {
 public:
   explicit Model(Nest &nest)
-      : nest(nest), chip(tile::chipOf(nest.map)), batch(estimate(nest.countOf(nest.batch))),
-        rows(estimate(nest.countOf(nest.rows))), columns(estimate(nest.countOf(nest.columns))) {
+      : nest(nest), chip(tile::chipOf(nest.map)), rates(ratesOf(chip)),
+        batch(estimate(nest.countOf(nest.batch))), rows(estimate(nest.countOf(nest.rows))),
+        columns(estimate(nest.countOf(nest.columns))) {
     for (Operation *reduction : nest.reductions) {
       Index extent = nest.algebra.of(reduction->getOperand(0));
-      bool isTotal = !extent.constant() && nest.countOf(nest.all).constant() && !nest.columns;
+      isDepthOfHost &= nest.algebra.boundsOf(extent).has_value();
+      bool isTotal = !extent.constant() && isDepthOfHost && nest.isReduction() &&
+                     nest.countOf(nest.all).constant() && !nest.columns;
       depth =
           std::max(depth, isTotal ? std::max(typicalTotal / rows, typicalSize) : estimate(extent));
       isDepthKnown &= extent.constant().has_value();
+    }
+    for (Operation *reduction : nest.reductions)
+      for (LoadOp load : opsIn<LoadOp>(reduction))
+        streams.push_back(describe(load, reduction));
+    if (SmallVector<MapOp> members = launchOf(nest.map); members.size() > 1) {
+      crowd = 0;
+      for (MapOp member : members) {
+        Nest other(member);
+        crowd += double(estimate(other.countOf(other.all))) / double(batch * rows * columns);
+      }
+      isShared = true;
     }
     if (nest.multiplies()) {
       findInstruction();
@@ -95,6 +133,9 @@ public:
           (instruction && hasRings() && !isExactInstruction() ? 128
                                                               : 256 / std::max<int64_t>(bytes, 4)) /
           (hasHeavyEpilogue() ? 2 : 1);
+      sums = std::max<int64_t>(std::ssize(nest.products), nest.columns ? 1 : 0);
+      for (ReduceOp product : opsIn<ReduceOp>(nest.reductions[0]))
+        heads.push_back(estimate(nest.algebra.of(product.getExtent())));
     }
   }
 
@@ -104,7 +145,7 @@ public:
       // What follows from the tile follows from the user's.
       s = s.with(fixed);
       s.warps = warpsFor(s);
-      s.stages = !nest.multiplies() ? 1 : (!hasRings() ? 2 : (nest.kind == Kind::Matmul ? 4 : 3));
+      s.stages = !nest.multiplies() ? 1 : (!hasRings() ? 2 : stagesFor(s));
       while (s.stages > 1 && sharedBytes(s) > chip.sharedBytes)
         --s.stages;
       if (s = s.with(fixed); !llvm::is_contained(all, s))
@@ -112,8 +153,10 @@ public:
     };
     if (nest.multiplies()) {
       listProducts(add);
-      std::ranges::stable_sort(all, {}, [&](const Strategy &s) { return cycles(s); });
-      return all;
+      auto timed =
+          llvm::map_to_vector(all, [&](const Strategy &s) { return std::pair(cycles(s), s); });
+      std::ranges::stable_sort(timed, {}, [](const auto &each) { return each.first; });
+      return llvm::to_vector(llvm::make_second_range(timed));
     }
     // Streaming is bound by memory, so a rule does as well as a model. The rest are for a tuner.
     for (int64_t elements : {1024, 2048, 512, 4096, 256})
@@ -151,8 +194,9 @@ public:
     if (s.warps * chip.warpSize > chip.maxThreads)
       return llvm::formatv("a block has at most {0} threads", chip.maxThreads);
     if (s.splits > 1 && !canSplit())
-      return "only a kernel with one reduction, and one result for each, can be split";
-    if (nest.multiplies() && std::min({s.rows, s.columns, s.depth}) < minProductTile)
+      return "only attention, or a kernel with one reduction and one result for each, can be split";
+    if (nest.multiplies() &&
+        std::min({s.rows, sums ? s.columns : minProductTile, s.depth}) < minProductTile)
       return llvm::formatv("each side of a product's tile must be at least {0}", minProductTile);
     if (s.rows * std::max(s.columns, s.depth) > maxElementsPerThread * s.warps * chip.warpSize)
       return llvm::formatv("a thread would hold more than {0} elements", maxElementsPerThread);
@@ -163,9 +207,49 @@ public:
   }
 
 private:
+  Stream describe(LoadOp load, Operation *outer) {
+    Stream stream{.bytes = bytesOf(load.getType())};
+    Variables own = nest.dependence.of(load);
+    Index position = nest.algebra.positionOf(load);
+    auto addSide = [&](Stream::Side side, Variables variables, Value last, int64_t count) {
+      if (!(own & variables))
+        return;
+      Index rest = position;
+      std::optional<unsigned> shared = takeSharedIndex(nest.algebra, rest, last);
+      stream.sharing[side] = shared ? *nest.algebra.atom(*shared).divisor.constant() : 1;
+      stream.elements *= double(count) / double(stream.sharing[side]);
+      if (shared ? position - rest == Index({*shared}, 1) : nest.algebra.runsAlong(position, last))
+        stream.adjacent = side;
+    };
+    auto lastOf = [&](Variables variables) -> Value {
+      return variables ? nest.map.getBody()->getArgument(llvm::Log2_64(variables)) : Value();
+    };
+    stream.elements = double(estimate(nest.countOf(own & nest.batch)));
+    addSide(Stream::Rows, nest.rows, lastOf(nest.rows), rows);
+    addSide(Stream::Columns, nest.columns, lastOf(nest.columns), columns);
+    addSide(Stream::Depth, nest.dependence.of(stepOf(outer)), stepOf(outer), depth);
+    if (nest.kind == Kind::Matmul && !nest.rows && !(own & nest.columns))
+      stream.sharing[Stream::Rows] = 1;
+    if (Operation *loop = load->getParentOp(); loop != outer && isSweep(loop)) {
+      Index head = nest.algebra.of(loop->getOperand(0));
+      stream.headTile = headTileOf(head);
+      addSide(Stream::Head, nest.dependence.of(stepOf(loop)), stepOf(loop), estimate(head));
+      // The writer takes values that are also keys from the tile that it has.
+      keys.insert(withoutReshapes(load.getSource()));
+    } else if (!nest.products.empty() && keys.contains(withoutReshapes(load.getSource())) &&
+               columns <= 256) {
+      stream.bytes = 0;
+    }
+    return stream;
+  }
+
   bool canSplit() const {
-    return nest.reductions.size() == 1 && nest.kind != Kind::Attention &&
-           (nest.kind == Kind::Matmul || !nest.columns) && !nest.map.getInto();
+    if (nest.reductions.size() != 1 || !isDepthOfHost)
+      return false;
+    if (nest.kind == Kind::Attention)
+      return isa<AttendOp>(nest.reductions[0]) && !nest.map.getLayouts() &&
+             nest.algebra.isAtMost(1, nest.algebra.of(nest.reductions[0]->getOperand(0)));
+    return nest.kind == Kind::Matmul || (nest.isReduction() && !nest.columns);
   }
 
   /// Without them, what runs ahead waits in registers.
@@ -173,25 +257,87 @@ private:
     return chip.asyncCopies != AsyncCopies::None && chip.maxAsyncCopyBytes == chip.vectorBytes;
   }
 
+  /// With those of the maps that share the launch.
   int64_t blocks(const Strategy &s) const {
     double count = double(batch) * double(s.splits) * double(divideCeilSigned(rows, s.rows)) *
-                   double(nest.isReduction() ? 1 : divideCeilSigned(columns, s.columns));
-    return int64_t(std::min(count, 0x1p40));
+                   double(nest.hasWholeRows() ? 1 : divideCeilSigned(columns, s.columns));
+    return int64_t(std::min(count * (depth > 1 ? crowd : 1), 0x1p40));
   }
 
   int64_t warpsFor(const Strategy &s) const {
     int64_t elements = s.rows * std::max(s.columns, nest.kind == Kind::Matmul ? 1 : s.depth);
     if (nest.kind == Kind::Attention)
-      return elements > (instruction ? 128 * 64 : 64 * 64) ? 8 : 4;
+      return s.rows >= 128 || (s.rows >= 64 && !instruction && elements > 64 * 64) ? 8 : 4;
     if (nest.kind == Kind::Matmul)
-      return elements > (instruction ? sumsPerThread : 32) * 4 * chip.warpSize ? 8 : 4;
+      return elements * sums > (instruction ? sumsPerThread : 32) * 4 * chip.warpSize ? 8 : 4;
+    if (nest.kind == Kind::Sort)
+      return cover(elements / 256, chip.maxThreads / chip.warpSize / 2);
+    // Small maps can share a launch only if their blocks are alike.
+    if (isShared && !isLongStream() && elements <= 4096)
+      return 4;
     return std::max(cover(elements / 128, 4), cover(elements / 512, 16));
+  }
+
+  /// A thin product waits for memory alone, and needs as much in flight as a large one.
+  int64_t stagesFor(const Strategy &s) const {
+    if (nest.kind == Kind::Attention)
+      return 3;
+    int64_t room =
+        chip.sharedBytes / std::min<int64_t>(divideCeilSigned(blocks(s), chip.multiprocessors), 4);
+    return rows > 64 ? 4
+                     : std::clamp<int64_t>(room / std::max<int64_t>(loadedBytes(s, true), 1), 4, 6);
+  }
+
+  const Stream &largestStream() const {
+    return *std::ranges::max_element(streams, {}, &Stream::totalBytes);
+  }
+
+  /// Whether it reads enough for memory's rate to matter, and in few enough rows for its latency.
+  bool isLongStream() const {
+    return nest.isReduction() && !nest.columns && !streams.empty() && depth >= 256 && rows > 1 &&
+           largestStream().totalBytes() * crowd >= 1 << 21;
+  }
+
+  /// A product of a vector and a matrix whose rows it sums. Memory is busy only if the blocks
+  /// together have as much in flight as it delivers in the time of one load.
+  Strategy streamColumns(int64_t elements) const {
+    const Stream &matrix = largestStream();
+    Strategy s;
+    s.rows = cover(rows, fewestAdjacentBytes * std::max<int64_t>(matrix.sharing[Stream::Rows], 1) /
+                             matrix.bytes);
+    if (blocks(s) >= 8 * chip.multiprocessors)
+      s.rows = cover(rows, 2 * s.rows);
+    if (canSplit() && 4 * blocks(s) < 3 * chip.multiprocessors)
+      s.splits = std::clamp<int64_t>(chip.multiprocessors / blocks(s), 1, depth / 256);
+    double wanted = rates.dramBytes * rates.latency * double(elements) / 1024 / double(blocks(s));
+    s.depth = 8;
+    while (s.depth < depth / s.splits && s.rows * s.depth < 16 * 1024 &&
+           double(matrix.bytesInTile(s)) < std::max(wanted, 4096.0))
+      s.depth *= 2;
+    return s;
   }
 
   /// A tile of about this many elements, as long as it can be along what is contiguous.
   Strategy stream(int64_t elements) const {
+    if (nest.kind == Kind::ColumnReduction && isLongStream())
+      return streamColumns(elements);
     Strategy s;
     switch (nest.kind) {
+    case Kind::Sort:
+      s.depth = depth;
+      s.columns = cover(columns, depth);
+      s.rows = cover(rows, elements / depth);
+      break;
+    case Kind::Scan:
+      // With few rows, each block needs a long tile to keep its share of memory busy.
+      if (streams.empty() || largestStream().adjacent != Stream::Rows) {
+        s.columns = cover(columns, (rows < 4 * chip.multiprocessors ? 8 : 2) * elements);
+        s.rows = cover(rows, elements / s.columns);
+      } else {
+        s.rows = cover(rows, 2 * fewestAdjacent);
+        s.columns = cover(columns, 2 * elements / s.rows);
+      }
+      break;
     case Kind::Transpose:
       s.columns = cover(columns, 2 * elements / cover(rows, fewestAdjacent));
       s.rows = cover(rows, 4 * elements / std::max<int64_t>(s.columns, 1));
@@ -202,6 +348,12 @@ private:
       s.depth = cover(depth, isResident ? maxResidentRow : (isDepthKnown ? 4 : 1) * elements);
       s.columns = cover(columns, std::max(s.depth, elements));
       s.rows = cover(rows, elements / std::max(s.depth, s.columns));
+      // The rows of a matrix share the loads of their vector.
+      if (isLongStream() &&
+          llvm::any_of(streams, [](const Stream &x) { return !x.sharing[Stream::Rows]; })) {
+        s.rows = cover(int64_t(double(rows) * crowd) / (4 * chip.multiprocessors), 8);
+        s.depth = cover(depth, 8 * elements / s.rows);
+      }
       break;
     }
     case Kind::ColumnReduction:
@@ -219,16 +371,30 @@ private:
           cover(whole, nest.rows && !nest.countOf(nest.columns).constant() ? 256 : elements);
       s.rows = cover(rows, elements / s.columns);
     }
-    if (canSplit() && blocks(s) < chip.multiprocessors && depth * s.rows >= longRow)
-      s.splits = std::max<int64_t>(
-          1, std::min(2 * chip.multiprocessors / blocks(s), depth / (4 * s.depth)));
+    // A reduction that keeps its order makes the threads meet at each step, and so is far slower.
+    auto reduce = canSplit() ? cast<ReduceOp>(nest.reductions[0]) : nullptr;
+    bool isOrdered = reduce && !combiningOp(reduce) && isDepthKnown;
+    if (reduce && blocks(s) < chip.multiprocessors &&
+        depth * s.rows >= longRow / (isOrdered ? 8 : 1))
+      s.splits = std::max<int64_t>(1, std::min(2 * chip.multiprocessors / blocks(s),
+                                               depth / ((isOrdered ? 1 : 4) * s.depth)));
     return s;
   }
 
   void findInstruction() {
     Operation *outer = nest.reductions[0];
-    Type type = isa<AttendOp>(outer) ? yielded(outer->getRegion(0))[1].getType()
-                                     : (*factorsOf(cast<ReduceOp>(outer)))[0].getType();
+    // The products of attention all have operands of one type, or else the widest counts.
+    SmallVector<Value> operands;
+    if (isa<AttendOp>(outer))
+      operands.push_back(asMatrixOperand(yielded(outer->getRegion(0))[1]));
+    for (const auto &factors : nest.products)
+      operands.push_back(nest.kind == Kind::Matmul ? factors[0] : asMatrixOperand(factors[1]));
+    for (ReduceOp product : opsIn<ReduceOp>(outer))
+      operands.push_back(factorsOf(product) ? (*factorsOf(product))[0] : product.getResult(0));
+    Type type =
+        std::ranges::max(operands, {}, [](Value x) { return bytesOf(x.getType()); }).getType();
+    if (nest.kind == Kind::Attention && !isa<AttendOp>(outer) && nest.products.empty())
+      outer = opsIn<ReduceOp>(outer)[0];
     // 8-bit floats that are summed in full are multiplied as f16.
     bytes = type.isFloat(8) && precisionOfProduct(outer) != array::Precision::ShortSums
                 ? 2
@@ -258,6 +424,9 @@ private:
   /// A whole second tile and the temporaries of a math function do not fit beside the most sums.
   bool hasHeavyEpilogue() {
     Block &body = *nest.map.getBody();
+    constexpr int manyOps = 100;
+    if (nest.kind == Kind::Matmul && llvm::hasNItemsOrMore(body, manyOps))
+      return true;
     return nest.kind == Kind::Matmul &&
            llvm::any_of(body,
                         [](Operation &op) { return isa<math::MathDialect>(op.getDialect()); }) &&
@@ -266,22 +435,40 @@ private:
            });
   }
 
+  /// Whether the threads have registers for the sums, and for a step's scores beside them.
+  bool holds(const Strategy &s) const {
+    int64_t threads = warpsFor(s) * chip.warpSize;
+    if (nest.kind == Kind::Matmul)
+      return s.rows * s.columns * sums <= sumsPerThread * 8 * chip.warpSize;
+    return s.rows * (s.columns * sums + s.depth * std::ssize(heads)) <=
+           sumsPerThread * threads * 3 / 2;
+  }
+
   void listProducts(function_ref<void(Strategy)> add) const {
     bool isAttention = nest.kind == Kind::Attention;
-    int64_t mostSums = sumsPerThread * 8 * chip.warpSize / (isAttention ? 2 : 1);
     int64_t step =
         !instruction ? 16
                      : std::max<int64_t>((instruction->isGroup() || !hasRings() ? 128 : 64) / bytes,
                                          minProductTile);
+    SmallVector<int64_t> depths{step};
+    if (isAttention)
+      depths = instruction ? SmallVector<int64_t>{64, 128, 32, 16} : SmallVector<int64_t>{32, 16};
+    else if (rows <= 64)
+      depths = {step, 2 * step, 4 * step};
+    // Only a long sweep is split, and that of attention only for few queries.
+    bool maySplit = canSplit() && depth >= typicalSize && (!isAttention || rows <= 128);
     for (int64_t m : {128, 256, 64, 32, 16})
       for (int64_t n : {256, 128, 64, 32, 16})
-        for (int64_t k : isAttention ? SmallVector<int64_t>{instruction ? 64 : 32, 16}
-                                     : SmallVector<int64_t>{step})
-          for (int64_t splits = 1; splits <= (canSplit() ? 64 : 1); splits *= 2) {
-            Strategy s{cover(rows, m, minProductTile), cover(columns, n, minProductTile),
+        for (int64_t k : depths)
+          for (int64_t splits : {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128}) {
+            Strategy s{cover(rows, m, minProductTile), sums ? cover(columns, n, minProductTile) : 1,
                        cover(depth, k, minProductTile)};
-            if (s.rows * s.columns <= mostSums && (!isAttention || m <= (instruction ? 128 : 64)) &&
-                (splits == 1 || (blocks(s) < chip.multiprocessors && depth / splits >= 4 * k))) {
+            // Each tile of attention's columns would compute the scores again.
+            bool suits = !isAttention || (m <= (instruction ? 128 : 64) && n >= 128);
+            if (suits && (holds(s) || (m == 16 && n <= 128 && k == depths.back())) &&
+                (splits == 1 || (maySplit && blocks(s) < 3 * chip.multiprocessors &&
+                                 blocks(s) * splits <= 16 * chip.multiprocessors &&
+                                 depth / splits >= (isAttention ? 2 : 4) * k))) {
               s.splits = splits;
               add(s);
             }
@@ -289,55 +476,108 @@ private:
   }
 
   /// What one step of the outer reduction loads, or else what is loaded once for all its steps.
-  int64_t loadedBytes(const Strategy &s, bool eachStep) {
-    Operation *outer = nest.reductions[0];
-    Variables step = nest.dependence.of(outer->getRegion(0).getArgument(0));
+  int64_t loadedBytes(const Strategy &s, bool eachStep) const {
     int64_t total = 0;
-    for (LoadOp load : opsIn<LoadOp>(outer)) {
-      Variables variables = nest.dependence.of(load);
-      Operation *loop = load->getParentOp();
-      int64_t elements = (variables & nest.rows ? s.rows : 1) *
-                         (variables & nest.columns ? s.columns : 1) *
-                         (variables & step ? s.depth : 1) *
-                         (loop == outer ? 1 : headTileOf(nest.algebra.of(loop->getOperand(0))));
-      total += bool(variables & step) == eachStep ? elements * bytesOf(load.getType()) : 0;
-    }
+    for (const Stream &stream : streams)
+      total += bool(stream.sharing[Stream::Depth]) == eachStep ? stream.bytesInTile(s) : 0;
     return total;
   }
 
-  /// The rings, and unless they hold plain windows on the factors, one more copy of each factor.
-  int64_t sharedBytes(const Strategy &s) {
-    int64_t factors = (s.rows + s.columns) * s.depth * bytes, step = loadedBytes(s, true);
-    bool isPlain = nest.kind == Kind::Matmul && step == factors &&
-                   llvm::none_of(opsIn<LoadOp>(nest.reductions[0]),
-                                 [](LoadOp load) { return bool(load.getGuard()); });
+  /// The rings, and one more copy of each factor that is not a plain window on a tensor.
+  int64_t sharedBytes(const Strategy &s) const {
+    auto stagedBytes = [&](Value factor, int64_t side) {
+      auto load = factor.getDefiningOp<LoadOp>();
+      bool isPlain = load && !load.getGuard() && bytesOf(load.getType()) == bytes;
+      return isPlain && hasRings() ? 0 : side * s.depth * bytes;
+    };
+    int64_t staged = 0, step = loadedBytes(s, true);
+    if (nest.kind == Kind::Matmul) {
+      staged = stagedBytes(nest.products[0][0], s.rows);
+      for (const auto &factors : nest.products)
+        staged += stagedBytes(factors[1], s.columns);
+    } else if (isGroup(s) && llvm::all_of(streams, [&](const Stream &x) {
+                 return !x.bytes || x.bytes >= bytes;
+               })) {
+      // The weights stay in registers. The sweep for a finite mask has a short tile of its own.
+      staged = 2 * minProductTile * s.columns * bytes;
+    } else {
+      staged = (s.rows + s.columns) * s.depth * bytes;
+    }
     if (!hasRings())
-      return std::max(step, factors) + loadedBytes(s, false);
-    return s.stages * step + loadedBytes(s, false) + (isPlain ? 0 : factors);
+      return std::max(step, staged) + loadedBytes(s, false);
+    return s.stages * step + loadedBytes(s, false) + staged;
   }
 
-  /// A multiprocessor's rates are rough, and only their ratios matter.
-  double cycles(const Strategy &s) {
-    constexpr double loadedPerCycle = 80, storedPerCycle = 16, startUp = 1000, launch = 5000;
-    bool isGroup = instruction && instruction->isGroup() && s.rows >= instruction->m;
-    double productsPerCycle =
-        (!instruction ? 400 : (isExactInstruction() ? 512 : (isGroup ? 4096 : 2048))) /
-        double(bytes);
-    double width = double(s.columns);
-    for (ReduceOp score : opsIn<ReduceOp>(nest.reductions[0]))
-      width += double(estimate(nest.algebra.of(score.getExtent()))) + productsPerCycle / 16;
-    double step = double(s.rows * s.depth) * width / productsPerCycle +
-                  double(loadedBytes(s, true)) / loadedPerCycle + (s.stages > 1 ? 40 : 500);
-    double stored = double(s.rows * s.columns) * (s.splits > 1 ? 12 : 2) / storedPerCycle;
-    double block = startUp + stored + step * double(divideCeilSigned(depth, s.splits * s.depth));
-    return block * double(divideCeilSigned(blocks(s), chip.multiprocessors)) +
-           (s.splits > 1 ? launch : 0);
+  bool isGroup(const Strategy &s) const {
+    return instruction && instruction->isGroup() && s.rows >= instruction->m;
+  }
+
+  /// A closed form of the timing model. Each step takes as long as its busiest unit, and the whole
+  /// kernel at least as long as memory needs.
+  double cycles(const Strategy &s) const {
+    constexpr double sharedBytesPerCycle = 128, scoresPerCycle = 16, scalarFlops = 200;
+    double flops =
+        !instruction
+            ? scalarFlops * 4
+            : (isExactInstruction() ? 1024 : 2 * (isGroup(s) ? rates.groupFlops : rates.warpFlops));
+    double width = double(s.columns * sums + llvm::sum_of(heads));
+    double arithmetic = 2 * double(s.rows * s.depth) * width / (flops / double(bytes));
+
+    auto loaded = double(loadedBytes(s, true));
+    double readers = isGroup(s) ? double(s.rows) / instruction->m : std::sqrt(double(s.warps));
+    double operands =
+        (double(s.rows) * (isGroup(s) ? double(std::max<int64_t>(sums, 1)) : readers) +
+         width * (isGroup(s) || s.rows > 16 ? readers : 1)) *
+        double(s.depth * bytes);
+    double active = double(std::min<int64_t>(blocks(s), chip.multiprocessors));
+    double waves = double(divideCeilSigned(blocks(s), chip.multiprocessors));
+    int64_t registers =
+        48 + s.rows * (s.columns * sums + s.depth * std::ssize(heads)) / (s.warps * chip.warpSize);
+    double together =
+        std::clamp<double>(double(std::min(chip.sharedBytes / std::max<int64_t>(sharedBytes(s), 1),
+                                           chip.registers / (registers * s.warps * chip.warpSize))),
+                           1, waves);
+    if (!heads.empty())
+      arithmetic += double(s.rows * s.depth) / scoresPerCycle;
+    // What a block does between its instructions, others on the multiprocessor can hide.
+    double pause = (heads.empty() ? (isGroup(s) ? 40 : 120) : 500) / together;
+    double step = std::max(
+        {std::max(arithmetic, (operands + loaded) / sharedBytesPerCycle) + pause,
+         loaded / rates.loadBytes, loaded * active / rates.l2Bytes,
+         rates.latency * (rows > 64 ? 0.5 : 1) / (std::max(double(s.stages) - 1, 0.7) * together)});
+
+    double results = double(s.rows * s.columns * std::max<int64_t>(sums, 1));
+    double ends =
+        (rates.blockLatency + results * (s.splits > 1 ? 4 : 2) / rates.storeBytes) / together;
+    double busy = waves * (ends + step * double(divideCeilSigned(depth, s.splits * s.depth)));
+    double memory = 0;
+    for (const Stream &stream : streams) {
+      double adjacent =
+          stream.adjacent ? double(stream.bytes * stream.along(*stream.adjacent, s)) : 0;
+      memory += stream.totalBytes() * crowd / rates.dramBytes *
+                (adjacent ? std::clamp(fewestAdjacentBytes / adjacent, 1.0, 2.0) : 1);
+    }
+    // Memory reaches its rate only if most multiprocessors ask for it.
+    memory *= std::max(0.75 * chip.multiprocessors / active, 1.0);
+    double parts = 4 * double(s.splits * sums) * double(batch * rows * columns) * crowd;
+    double combining = rates.launch + rates.latency + 2 * parts / rates.dramBytes;
+    return std::max(busy, memory + rates.blockLatency) + 0.05 * std::min(busy, memory) +
+           (s.splits > 1 ? combining : 0);
   }
 
   Nest &nest;
   const Chip &chip;
+  Rates rates;
   int64_t batch, rows, columns, depth = 1;
-  bool isDepthKnown = true;
+  bool isDepthKnown = true, isDepthOfHost = true;
+  SmallVector<Stream> streams;
+  DenseSet<Value> keys;
+  /// The work of all the maps that share the launch, as a multiple of this one's.
+  double crowd = 1;
+  bool isShared = false;
+  /// The tiles of sums that a block has, and the depth of each product in its scores.
+  int64_t sums = 0;
+  SmallVector<int64_t> heads;
   /// Of a product: the size of a factor's element, and what multiplies, if not scalar units.
   int64_t bytes = 4, sumsPerThread = 0;
   const MatrixInstruction *instruction = nullptr;

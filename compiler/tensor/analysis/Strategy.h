@@ -6,6 +6,9 @@
 
 namespace heddle::fused {
 
+/// Each side of a product's tile is at least this long.
+constexpr int64_t minProductTile = 16;
+
 struct Strategy {
   /// The tile, along the nest's rows, its columns and its reductions.
   int64_t rows = 1, columns = 1, depth = 1;

@@ -9,13 +9,14 @@
 //   - `tensor.empty`, the `outs` of a generic without reduction loops, which never reads them.
 //     A reduction's `outs` hold its first totals, and its body yields one `array.combine`, which
 //     alone uses them.
-//   - `array.reshape`, `array.scatter`, and constants whose elements are not all equal.
+//   - `array.reshape`, `array.scatter`, `array.scan`, `array.sort`, and constants whose elements
+//     are not all equal. A scatter that writes every element may go into a `tensor.empty`.
 //   - Host arithmetic on `index` and `i1`, from `tensor.dim` and from `tensor.extract` of a tensor
 //     of rank 0, which is the only read of the device. Sizes known to be equal are one value.
 //   - `array.assert`, `scf.if`, `scf.for` and `scf.while`.
 //
-// A body is scalar `arith` and `math`, `linalg.index`, `array.read`, host values, and `scf.for`
-// loops whose bounds are the same for every element.
+// A body is scalar `arith` and `math`, `linalg.index`, `array.read`, `array.until`, host values,
+// and `scf.for` loops whose bounds are the same for every element.
 #pragma once
 
 #include "compiler/Upstream.h"
@@ -31,6 +32,9 @@ constexpr StringLiteral unsignedAttr = "array.unsigned";
 /// Marks an argument that takes an array of any rank: flat if it is declared with rank 1, and else
 /// with ones before its shape. On a result, it lists the arguments whose highest rank that has.
 constexpr StringLiteral unrankedAttr = "array.unranked";
+
+/// On a reshape: nothing is fused, merged or moved across it. No two have the same number.
+constexpr StringLiteral barrierAttr = "array.barrier";
 
 /// What the program says of a sum of products. It stands on the multiplication.
 enum class Precision : uint8_t {

@@ -9,7 +9,10 @@
 namespace heddle::array {
 
 void ArrayDialect::initialize() {
-  addOperations<ReadOp, CombineOp, YieldOp, ReshapeOp, ScatterOp, AssertOp>();
+  addOperations<
+#define GET_OP_LIST
+#include "compiler/tensor/ir/ArrayOps.cpp.inc"
+      >();
 }
 
 constexpr StringLiteral precisionAttr = "array.precision";

@@ -49,10 +49,39 @@ def Array_CombineOp : Array_Op<"combine", [Pure, SameVariadicOperandSize, Isolat
   let hasRegionVerifier = 1;
 }
 
-def Array_YieldOp : Array_Op<"yield", [Pure, Terminator, HasParent<"CombineOp">]> {
+def Array_YieldOp : Array_Op<"yield", [Pure, Terminator, ParentOneOf<["CombineOp", "ScanOp", "SortOp"]>]> {
   let summary = "A combiner's results";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
+def Array_UntilOp : Array_Op<"until", [Pure]> {
+  let summary = "The index of a generic's only reduction loop, which ends at `count`";
+  let description = "The count may vary with the parallel loops, and is at most the loop's extent.";
+  let arguments = (ins Index:$step, Index:$count);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$step `,` $count attr-dict";
+}
+
+class Array_RowOp<string mnemonic> : Array_Op<mnemonic, [Pure, IsolatedFromAbove]> {
+  let arguments = (ins Variadic<AnyRankedTensor>:$sources, I64Attr:$dim);
+  let results = (outs Variadic<AnyRankedTensor>:$tensors);
+  let regions = (region MaxSizedRegion<1>:$region);
+  let assemblyFormat = "$sources attr-dict `:` functional-type(operands, results) $region";
+}
+
+def Array_ScanOp : Array_RowOp<"scan"> {
+  let summary = "Each element combined with all before it along a dimension";
+  let description = "The region is a combiner, as that of `array.combine`.";
+}
+
+def Array_SortOp : Array_RowOp<"sort"> {
+  let summary = "The least elements of each row in order, as many as the results have room for";
+  let description = [{
+    A row is short enough for one block, and its length is a power of two. The region takes an
+    element of each source and then another of each, and yields whether the first is less. It must
+    tell any two apart. Without a region, there is one source, of signed integers.
+  }];
 }
 
 def Array_ReshapeOp : Array_Op<"reshape", [Pure]> {

@@ -20,16 +20,40 @@ constexpr StringLiteral allowTf32Attr = "fused.allow_tf32";
 SmallVector<Value> sizesOf(ImplicitLocOpBuilder &b, Value tensor);
 /// The tensor that holds this one's elements in memory: itself, unless it is a reshape.
 Value withoutReshapes(Value tensor);
+/// The reshape that made a tensor, unless that is a barrier.
+array::ReshapeOp plainReshapeOf(Value tensor);
+
+/// Leaves `b` in the empty body. `layouts` are none, or one for each result.
+MapOp createMap(ImplicitLocOpBuilder &b, TypeRange elements, ValueRange extents,
+                ArrayRef<SmallVector<int64_t>> layouts = {});
+/// What a map has computed at these of its indices.
+Value loadResult(ImplicitLocOpBuilder &b, MapOp map, unsigned result, ValueRange indices);
+/// A reduction in which the commutative op of this name combines each total.
+ReduceOp createReduce(ImplicitLocOpBuilder &b, StringRef combiner, Value extent, ValueRange firsts,
+                      function_ref<SmallVector<Value>(Value step)> elements);
+Value createReal(ImplicitLocOpBuilder &b, Type type, double number);
 /// A load that is given every size of its source.
 LoadOp createLoad(ImplicitLocOpBuilder &b, Value source, ValueRange indices, ValueRange sizes,
                   Value guard = {}, Value fill = {});
 /// Gives a reduction's region its block, and leaves `b` there. Returns the index.
 Value startElements(ImplicitLocOpBuilder &b, Region &region);
 
-/// Copies a region's ops for the given arguments, and returns what it yields.
+/// Copies a region's ops for the given arguments.
+IRMapping cloneInto(OpBuilder &b, Region &region, ValueRange arguments);
+/// The same, but returns what it yields.
 SmallVector<Value> cloneBody(OpBuilder &b, Region &region, ValueRange arguments);
 
 inline OperandRange yielded(Region &region) { return region.front().back().getOperands(); }
+
+/// Its first operand is its extent, and its first region has the elements at one index.
+inline bool isSweep(Operation *op) { return isa<ReduceOp, ScanOp, SortOp, AttendOp>(op); }
+inline Value stepOf(Operation *sweep) { return sweep->getRegion(0).getArgument(0); }
+inline bool isInside(Operation *op, Value value) {
+  return op->isAncestor(value.getParentBlock()->getParentOp());
+}
+
+/// The blocks that lie in no map, inner ones first.
+SmallVector<Block *> hostBlocksOf(Operation *op);
 
 /// The ops of one kind anywhere inside another op.
 template <typename Op>

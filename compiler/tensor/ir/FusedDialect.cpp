@@ -35,6 +35,12 @@ void MapOp::build(OpBuilder &b, OperationState &state, TypeRange types, ValueRan
     body.addArgument(b.getIndexType(), state.location);
 }
 
+SmallVector<int64_t> MapOp::dimsOf(unsigned result) {
+  if (ArrayAttr layouts = getLayoutsAttr())
+    return llvm::to_vector(cast<DenseI64ArrayAttr>(layouts[result]).asArrayRef());
+  return llvm::to_vector(llvm::seq<int64_t>(std::ssize(getExtents())));
+}
+
 LogicalResult MapOp::verifyRegions() {
   auto elements =
       llvm::map_to_vector(getResults(), [](Value v) { return getElementTypeOrSelf(v); });
@@ -63,14 +69,21 @@ LogicalResult ReduceOp::verifyRegions() {
 
 LogicalResult AttendOp::verifyRegions() {
   OperandRange results = yielded(getElements());
-  return verifySignature(getElements(), getExtent().getType(),
-                         {getType(), results.empty() ? getType() : results.back().getType()});
+  Type type = getMean().getType();
+  SmallVector<Type> types{type, results.size() < 2 ? type : results[1].getType()};
+  if (results.size() > 2)
+    types.push_back(type);
+  if (!getStatistics().empty() && getStatistics().size() != 2)
+    return emitOpError("has two statistics, or none");
+  return verifySignature(getElements(), getExtent().getType(), types);
 }
 
 SmallVector<Value> sizesOf(ImplicitLocOpBuilder &b, Value tensor) {
   Operation *op = tensor.getDefiningOp();
   if (auto map = dyn_cast_or_null<MapOp>(op))
-    return map.getInto() ? sizesOf(b, map.getInto()) : SmallVector<Value>(map.getExtents());
+    return map.getInto() ? sizesOf(b, map.getInto())
+                         : llvm::map_to_vector(map.dimsOf(cast<OpResult>(tensor).getResultNumber()),
+                                               [&](int64_t dim) { return map.getExtents()[dim]; });
   ValueRange given;
   if (isa_and_nonnull<array::ReshapeOp, tensor::EmptyOp>(op))
     given = op->getOperands().drop_front(isa<array::ReshapeOp>(op) ? 1 : 0);
@@ -92,6 +105,58 @@ Value withoutReshapes(Value tensor) {
   return reshape ? withoutReshapes(reshape.getSource()) : tensor;
 }
 
+array::ReshapeOp plainReshapeOf(Value tensor) {
+  auto reshape = tensor.getDefiningOp<array::ReshapeOp>();
+  return reshape && !reshape->hasAttr(array::barrierAttr) ? reshape : nullptr;
+}
+
+MapOp createMap(ImplicitLocOpBuilder &b, TypeRange elements, ValueRange extents,
+                ArrayRef<SmallVector<int64_t>> layouts) {
+  SmallVector<Type> types;
+  SmallVector<Attribute> lists;
+  for (auto [result, element] : llvm::enumerate(elements)) {
+    SmallVector<int64_t> dims = llvm::to_vector(llvm::seq<int64_t>(std::ssize(extents)));
+    if (!layouts.empty())
+      dims = layouts[result];
+    lists.push_back(b.getDenseI64ArrayAttr(dims));
+    for (int64_t &dim : dims)
+      dim = getConstantIntValue(extents[dim]).value_or(ShapedType::kDynamic);
+    types.push_back(RankedTensorType::get(dims, element));
+  }
+  auto map = MapOp::create(b, types, extents);
+  if (!layouts.empty())
+    map.setLayoutsAttr(b.getArrayAttr(lists));
+  b.setInsertionPointToStart(map.getBody());
+  return map;
+}
+
+Value loadResult(ImplicitLocOpBuilder &b, MapOp map, unsigned result, ValueRange indices) {
+  auto own = llvm::map_to_vector(map.dimsOf(result), [&](int64_t dim) { return indices[dim]; });
+  return createLoad(b, map.getResult(result), own, sizesOf(b, map.getResult(result)));
+}
+
+ReduceOp createReduce(ImplicitLocOpBuilder &b, StringRef combiner, Value extent, ValueRange firsts,
+                      function_ref<SmallVector<Value>(Value)> elements) {
+  auto reduce = ReduceOp::create(b, firsts.getTypes(), extent, firsts, /*commutative=*/true);
+  OpBuilder::InsertionGuard guard(b);
+  YieldOp::create(b, elements(startElements(b, reduce.getElements())));
+  Block *block = b.createBlock(&reduce.getCombiner());
+  SmallVector<Value> totals;
+  for (Value first : llvm::concat<Value>(firsts, firsts))
+    block->addArgument(first.getType(), b.getLoc());
+  for (auto [i, first] : llvm::enumerate(firsts)) {
+    std::array<Value, 2> pair{block->getArgument(i), block->getArgument(firsts.size() + i)};
+    totals.push_back(
+        b.create(OperationState(b.getLoc(), combiner, pair, first.getType()))->getResult(0));
+  }
+  YieldOp::create(b, totals);
+  return reduce;
+}
+
+Value createReal(ImplicitLocOpBuilder &b, Type type, double number) {
+  return arith::ConstantOp::create(b, b.getFloatAttr(type, number));
+}
+
 LoadOp createLoad(ImplicitLocOpBuilder &b, Value source, ValueRange indices, ValueRange sizes,
                   Value guard, Value fill) {
   auto type = cast<ShapedType>(source.getType());
@@ -102,12 +167,29 @@ LoadOp createLoad(ImplicitLocOpBuilder &b, Value source, ValueRange indices, Val
   return LoadOp::create(b, type.getElementType(), source, indices, dynamic, guard, fill, false);
 }
 
-SmallVector<Value> cloneBody(OpBuilder &b, Region &region, ValueRange arguments) {
+IRMapping cloneInto(OpBuilder &b, Region &region, ValueRange arguments) {
   IRMapping mapping;
   mapping.map(region.getArguments(), arguments);
   for (Operation &op : region.front().without_terminator())
     b.clone(op, mapping);
+  return mapping;
+}
+
+SmallVector<Value> cloneBody(OpBuilder &b, Region &region, ValueRange arguments) {
+  IRMapping mapping = cloneInto(b, region, arguments);
   return llvm::map_to_vector(yielded(region), [&](Value v) { return mapping.lookupOrDefault(v); });
+}
+
+SmallVector<Block *> hostBlocksOf(Operation *op) {
+  SmallVector<Block *> blocks;
+  if (!isa<MapOp>(op))
+    for (Region &region : op->getRegions())
+      for (Block &block : region) {
+        for (Operation &inner : block)
+          llvm::append_range(blocks, hostBlocksOf(&inner));
+        blocks.push_back(&block);
+      }
+  return blocks;
 }
 
 Value startElements(ImplicitLocOpBuilder &b, Region &region) {

@@ -39,9 +39,13 @@ def Fused_MapOp : Fused_Op<"map", [AttrSizedOperandSegments, SingleBlock]> {
   let description = [{
     With `into`, the result is that tensor with some elements replaced. The body then yields a
     value and its row-major position, which is negative for none.
+
+    `layouts` lists, for each result, the map's dimensions that it has, in its own order. It must
+    not vary with the others. With `joins`, the map shares the launch of the map before it.
   }];
   let arguments = (ins Variadic<Index>:$extents, Optional<AnyRankedTensor>:$into,
-                       OptionalAttr<DictionaryAttr>:$strategy);
+                       OptionalAttr<DictionaryAttr>:$strategy, OptionalAttr<ArrayAttr>:$layouts,
+                       UnitAttr:$joins);
   let results = (outs Variadic<AnyRankedTensor>:$tensors);
   let regions = (region SizedRegion<1>:$region);
   let skipDefaultBuilders = 1;
@@ -50,6 +54,7 @@ def Fused_MapOp : Fused_Op<"map", [AttrSizedOperandSegments, SingleBlock]> {
   let assemblyFormat = [{
     `[` $extents `]` (`into` $into^ `:` type($into))? attr-dict `:` type($tensors) $region
   }];
+  let extraClassDeclaration = "::llvm::SmallVector<int64_t> dimsOf(unsigned result);";
   let hasRegionVerifier = 1;
 }
 
@@ -90,21 +95,59 @@ def Fused_ReduceOp : Fused_Op<"reduce"> {
   let hasRegionVerifier = 1;
 }
 
-def Fused_AttendOp : Fused_Op<"attend"> {
+class Fused_RowOp<string mnemonic> : Fused_Op<mnemonic> {
+  let arguments = (ins Index:$extent, Index:$place);
+  let results = (outs Variadic<Fused_Scalar>:$values);
+  let regions = (region SizedRegion<1>:$elements, MaxSizedRegion<1>:$combiner);
+  let assemblyFormat = "$place `of` $extent attr-dict `:` type($values) $elements `by` $combiner";
+}
+
+def Fused_ScanOp : Fused_RowOp<"scan"> {
+  let summary = "Combines what the body yields for each index up to `place`";
+  let description = "The place is one of the map's indices, forwards or backwards.";
+}
+
+def Fused_SortOp : Fused_RowOp<"sort"> {
+  let summary = "What stands at `place`, once all that the body yields is in order";
+  let description = "The place is one of the map's indices. The order is that of `array.sort`.";
+}
+
+def Fused_AttendOp : Fused_Op<"attend", [AttrSizedOperandSegments]> {
   let summary = "The mean of values, weighted by the softmax of their scores";
   let description = [{
-    For each key below `extent`, and below `limit` if there is one, the body yields a score and a
-    value. Every key from `limit` on has the score `rest`, or else minus infinity. The weights are
-    rounded to the value's type.
+    For each key below `extent`, the body yields a score, a value, and perhaps a factor for the
+    weight, such as dropout has. A key that is below one of `firsts`, or not below one of `limits`,
+    has the score `rest` instead, or else minus infinity. The weights are rounded to the value's
+    type. The `statistics` are none, or the greatest score and the sum of `exp(score - greatest)`.
+
+    With a `part`, the op takes only some of the keys. The `parts` together take each once.
   }];
-  let arguments = (ins Index:$extent, Optional<Index>:$limit, OptionalAttr<F64Attr>:$rest);
-  let results = (outs AnyFloat:$mean);
+  let arguments = (ins Index:$extent, Variadic<Index>:$firsts, Variadic<Index>:$limits,
+                       Optional<Index>:$part, OptionalAttr<F64Attr>:$rest,
+                       DefaultValuedAttr<I64Attr, "1">:$parts);
+  let results = (outs AnyFloat:$mean, Variadic<AnyFloat>:$statistics);
   let regions = (region SizedRegion<1>:$elements);
-  let assemblyFormat = "$extent (`below` $limit^)? attr-dict `:` type($mean) $elements";
+  let assemblyFormat = [{
+    $extent (`from` `[` $firsts^ `]`)? (`below` `[` $limits^ `]`)? (`part` $part^)? attr-dict
+    `:` type($mean) (`,` type($statistics)^)? $elements
+  }];
   let hasRegionVerifier = 1;
 }
 
-def Fused_YieldOp : Fused_Op<"yield", [Terminator, ParentOneOf<["MapOp", "ReduceOp", "AttendOp"]>]> {
+def Fused_BoundOp : Fused_Op<"bound"> {
+  let summary = "Whether the index of the reduction around it, modulo `period`, is within a bound";
+  let description = [{
+    That is at least `bound`, or with `upper` below it. Where it is not, the reduction's elements
+    are neutral and may be skipped, `unless` that is true for any element of the tile.
+  }];
+  let arguments = (ins Index:$step, Index:$period, Index:$bound, Optional<I1>:$unless,
+                       UnitAttr:$upper);
+  let results = (outs I1:$holds);
+  let assemblyFormat = "$step `mod` $period `,` $bound (`unless` $unless^)? attr-dict";
+}
+
+def Fused_YieldOp : Fused_Op<"yield", [Terminator,
+    ParentOneOf<["MapOp", "ReduceOp", "ScanOp", "SortOp", "AttendOp"]>]> {
   let summary = "A body's or a combiner's results";
   let arguments = (ins Variadic<Fused_Scalar>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";

@@ -34,7 +34,8 @@ Tiles KernelWriter::compute(Operation *op) {
   Tiles results = TypeSwitch<Operation *, Tiles>(op)
                       .Case([&](LoadOp each) { return Tiles{load(each)}; })
                       .Case([&](ReduceOp each) { return reduce(each); })
-                      .Case([&](AttendOp each) { return Tiles{attend(each)}; })
+                      .Case([&](AttendOp each) { return attend(each); })
+                      .Case([&](BoundOp each) { return Tiles{isWithin(each)}; })
                       .Case([&](scf::ForOp each) { return repeat(each); })
                       .Default([&](Operation *) { return computeElementwise(op); });
   b.setLoc(outer);
@@ -43,11 +44,8 @@ Tiles KernelWriter::compute(Operation *op) {
 
 /// Whether the op's error of two units in the last place is lost in a rounding to 16 bits.
 static bool mayApproximate(Operation *op, MapOp map) {
-  auto isNarrowFloat = [](Type type) {
-    return isa<FloatType>(getElementTypeOrSelf(type)) && bytesOf(type) < 4;
-  };
   if (isa<math::ExpOp>(op))
-    return llvm::all_of(map.getResultTypes(), isNarrowFloat);
+    return hasNarrowResults(map);
   // A quotient of two narrow floats is how their own division is done, and that stays exact.
   return isa<arith::DivFOp>(op) && !op->getOperand(0).getDefiningOp<arith::ExtFOp>() &&
          llvm::all_of(op->getUsers(), llvm::IsaPred<arith::TruncFOp>);
@@ -72,13 +70,18 @@ Tiles KernelWriter::computeElementwise(Operation *op) {
     axes |= operand.axes;
   if (isa<arith::IndexCastOp, arith::IndexCastUIOp>(op))
     return {{castInteger(b, operands[0].value, type, isa<arith::IndexCastOp>(op)), axes}};
+  bool isOfScores =
+      nest.kind == Kind::Attention && type.isF32() && op->getParentOp() == nest.reductions[0];
+  if (isOfScores && isa<arith::DivFOp>(op) && operands[1].axes != axes)
+    return {
+        b.apply<arith::MulFOp>(operands[0], b.apply<arith::DivFOp>(b.real(type, 1), operands[1]))};
   auto values = llvm::map_to_vector(operands, [&](Tile tile) { return b.spread(tile, axes); });
   if (isa<arith::TruncFOp>(op) && type.isFloat(8))
     return {{tile::NarrowOp::create(b, b.typeOf(type, axes), values[0], false), axes}};
   Operation *copy = b.clone(*op);
   copy->setOperands(values);
   array::setPrecision(copy, array::Precision::Default);
-  if (type.isF32() && mayApproximate(op, map))
+  if (type.isF32() && (mayApproximate(op, map) || (isOfScores && isa<math::ExpOp>(op))))
     copy->setAttr("fastmath", b.getAttr<arith::FastMathFlagsAttr>(arith::FastMathFlags::afn));
   bool keepsZero = isa<arith::ExtFOp, arith::TruncFOp, arith::ExtSIOp, arith::SIToFPOp>(op);
   Tiles results;
@@ -89,15 +92,70 @@ Tiles KernelWriter::computeElementwise(Operation *op) {
   return results;
 }
 
-Tile KernelWriter::address(Value tensor, const Index &position) {
+Tile KernelWriter::address(Value tensor, const Index &position, AtomTiles atoms) {
   Value base = parameter(withoutReshapes(tensor), tile::globalPointerType(b.getContext()));
-  AtomTiles atoms;
   return b.advance(base, termsOf(position, indexType, atoms), getElementTypeOrSelf(tensor));
+}
+
+/// Where neighbours along an axis have one element, as packed numbers and their scales do, loads a
+/// shorter tile and repeats it. That one has vectors, and can go through a ring.
+std::optional<Tile> KernelWriter::loadOnce(LoadOp op, const Index &position) {
+  if (op.getGuard() || running || op.getPadded())
+    return std::nullopt;
+  for (Axis axis : {Row, Head, Depth, Column}) {
+    Index rest = position;
+    std::optional<unsigned> shared =
+        variables[axis] ? takeSharedIndex(algebra, rest, variables[axis]) : std::nullopt;
+    int64_t times = shared ? *algebra.atom(*shared).divisor.constant() : INT64_MAX;
+    if (times >= b.ranges[axis].size || evaluate(rest, indexType).axes & b.bit(axis))
+      continue;
+    auto shorten = [&](Value x, int64_t more) {
+      return b.apply<arith::DivUIOp>(b.apply<arith::AddIOp>(x, scalar(more)), scalar(times)).value;
+    };
+    TileBuilder::Range whole = b.ranges[axis];
+    b.ranges[axis] = {whole.size / times, shorten(whole.origin, 0),
+                      whole.limit ? shorten(whole.limit, times - 1) : Value()};
+    AtomTiles atoms;
+    atoms[{*shared, indexType}] = b.count(axis, b.ranges[axis].origin);
+    Tile pointers = address(op.getSource(), position, atoms);
+    Tile tile = b.load(pointers, op.getType(), b.inside(pointers.axes), {});
+    b.ranges[axis] = whole;
+    return b.repeat(tile, axis, times);
+  }
+  return std::nullopt;
+}
+
+/// The gradients of attention multiply by the same tile along both of its sides.
+Tile KernelWriter::findLoadedKeys(LoadOp op, const Index &position) {
+  for (auto [keys, tile] : loadedKeys) {
+    Operation *product = keys->getParentOp();
+    Index other = algebra.positionOf(keys);
+    std::optional<Index> stride = algebra.strideOf(other, stepOf(product));
+    if (stride && withoutReshapes(keys.getSource()) == withoutReshapes(op.getSource()) &&
+        !keys.getGuard() && !op.getGuard() && algebra.of(product->getOperand(0)) == columns &&
+        headTileOf(columns) == strategy.columns && algebra.isAtMost(columns, strategy.columns) &&
+        other + *stride * (algebra.of(columnVariable) - algebra.of(stepOf(product))) == position) {
+      Axes axes = b.bit(Depth) | b.bit(Column);
+      return {tile::TransposeOp::create(b, tile.value, ArrayRef{1, 0}), axes, axes};
+    }
+  }
+  return {};
 }
 
 Tile KernelWriter::load(LoadOp op) {
   assumeSmall(productOf(algebra.sizesOf(op)));
-  Tile pointers = address(op.getSource(), algebra.positionOf(op));
+  Index position = algebra.positionOf(op);
+  if (Tile keys = columns != 1 ? findLoadedKeys(op, position) : Tile())
+    return keys;
+  if (std::optional<Tile> repeated = loadOnce(op, position))
+    return *repeated;
+  Tile pointers = address(op.getSource(), position);
+  // As the first row of a matrix, a product's vector goes through a ring as the other factor does.
+  if (nest.kind == Kind::Matmul && !nest.rows && op->getParentOp() == nest.reductions[0] &&
+      pointers.axes == b.bit(Depth)) {
+    Tile below = b.apply<arith::MulIOp>(b.count(Row, scalar(0)), scalar(strategy.depth));
+    pointers = b.advance(pointers, below, op.getType());
+  }
   Tile guard = b.both(op.getGuard() ? evaluate(op.getGuard()) : Tile(), running);
   Tile fill = op.getFill() && !tile::isAllZeroBits(op.getFill()) ? evaluate(op.getFill()) : Tile();
 
@@ -110,6 +168,9 @@ Tile KernelWriter::load(LoadOp op) {
   Axes masked = pointers.axes | guard.axes;
   Tile result = b.load(pointers, op.getType(), b.both(b.inside(masked), guard), fill);
   result.zeroed = fill ? 0 : masked;
+  if (result.axes == (b.bit(Head) | b.bit(Depth)) && std::popcount(result.axes) == 2 &&
+      isa<ReduceOp>(op->getParentOp()))
+    loadedKeys.emplace_back(op, result);
   return result;
 }
 

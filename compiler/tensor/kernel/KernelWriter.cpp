@@ -8,26 +8,50 @@ constexpr int64_t bufferAlignment = 16;
 /// together share both factors in the cache.
 constexpr int64_t bandHeight = 8;
 
+static bool scansBackwards(Nest &nest) {
+  if (nest.kind != Kind::Scan || !nest.columns)
+    return false;
+  Value index = nest.map.getBody()->getArgument(llvm::Log2_64(nest.columns));
+  return nest.algebra.of(nest.reductions[0]->getOperand(1)) != nest.algebra.of(index);
+}
+
+/// Whether a product's blocks each have the rows of one group, and look up which group that is.
+/// Neighbouring batches then mostly have the same second factor.
+static bool isGrouped(Nest &nest) {
+  auto load = nest.kind == Kind::Matmul ? nest.products[0][1].getDefiningOp<LoadOp>() : nullptr;
+  return load &&
+         llvm::any_of(nest.algebra.atomsIn(nest.algebra.positionOf(load)), [&](unsigned id) {
+           const Algebra::Atom &atom = nest.algebra.atom(id);
+           return atom.kind == Algebra::Atom::Opaque && nest.dependence.of(atom.value) & nest.batch;
+         });
+}
+
 KernelWriter::KernelWriter(MapOp map, Assumptions assumptions)
     : map(map), nest(map), strategy(strategyOf(map)), assumptions(assumptions),
       b(map.getLoc(), map.getContext()),
       indexType(b.getIntegerType(assumptions.isNarrow ? 32 : 64)) {
   SmallVector<Index> extents = algebra.ofSizes(map.getExtents());
-  auto runAsOne = [&](Variables variables) {
+  auto runAsOne = [&](Variables side, bool isReversed = false) {
     auto members = llvm::filter_to_vector(map.getBody()->getArguments(), [&](BlockArgument index) {
-      return variables >> index.getArgNumber() & 1;
+      return side >> index.getArgNumber() & 1;
     });
     auto sizes =
         llvm::map_to_vector(members, [&](auto index) { return extents[index.getArgNumber()]; });
     Value variable = sides.addArgument(b.getIndexType(), b.getLoc());
     Index position = algebra.variable(variable, productOf(sizes));
+    if (isReversed)
+      position = productOf(sizes) - 1 - position;
     for (auto [member, index] : llvm::zip(members, algebra.unflatten(position, sizes)))
       algebra.substitute(member, index);
     return std::pair(variable, productOf(sizes));
   };
   std::tie(batchVariable, batches) = runAsOne(nest.batch);
   std::tie(rowVariable, rows) = runAsOne(nest.rows);
-  std::tie(columnVariable, columns) = runAsOne(nest.columns);
+  std::tie(columnVariable, columns) = runAsOne(nest.columns, scansBackwards(nest));
+  if (nest.kind == Kind::Scan)
+    algebra.substitute(stepOf(nest.reductions[0]), algebra.variable(columnVariable, columns));
+  if (nest.kind == Kind::Sort)
+    strategy.columns = int64_t(llvm::PowerOf2Ceil(*columns.constant()));
   b.ranges[Row].size = strategy.rows;
   b.ranges[Column].size = strategy.columns;
   b.ranges[Depth].size = strategy.depth;
@@ -45,9 +69,24 @@ OwningOpRef<func::FuncOp> KernelWriter::write() {
   assumeSmall(batches * rows * columns);
 
   placeBlock();
+  // One total for all elements has the whole block to itself.
+  for (Operation *total : reductionsIn(map.getBody()))
+    if (!llvm::is_contained(nest.reductions, total)) {
+      int64_t most = strategy.rows * strategy.depth;
+      llvm::SaveAndRestore depth(
+          b.ranges[Depth].size,
+          std::min<int64_t>(most, llvm::PowerOf2Ceil(
+                                      algebra.of(total->getOperand(0)).constant().value_or(most))));
+      evaluate(total->getResult(0));
+    }
   for (Operation *reduction : nest.reductions)
-    evaluate(reduction->getResult(0));
-  if (!nest.isReduction()) {
+    if (isa<ReduceOp, AttendOp>(reduction))
+      evaluate(reduction->getResult(0));
+  if (nest.kind == Kind::Scan) {
+    scan(cast<ScanOp>(nest.reductions[0]));
+  } else if (nest.kind == Kind::Sort) {
+    sort(cast<SortOp>(nest.reductions[0]));
+  } else if (!nest.isReduction()) {
     storeResults();
   } else {
     for (LoadOp load : map.getOps<LoadOp>())
@@ -85,8 +124,11 @@ void KernelWriter::placeBlock() {
   };
   Tile id = b.cast(tile::ProgramIdOp::create(b, 0).getResult(), indexType);
   Tile down = tilesOf(rows, strategy.rows);
-  Tile across = nest.isReduction() ? number(1) : tilesOf(columns, strategy.columns);
-  if (batches != 1) {
+  Tile across = nest.hasWholeRows() ? number(1) : tilesOf(columns, strategy.columns);
+  bool bandsBatches = isOneInteger(down.value) && isGrouped(nest);
+  if (bandsBatches) {
+    down = scalar(batches);
+  } else if (batches != 1) {
     Tile each = b.apply<MulIOp>(down, across);
     known[batchVariable] = b.apply<DivUIOp>(id, each);
     id = b.apply<RemUIOp>(id, each);
@@ -109,8 +151,12 @@ void KernelWriter::placeBlock() {
   }
   if (isOneInteger(across.value))
     column = number(0);
+  if (bandsBatches)
+    known[batchVariable] = std::exchange(row, number(0));
   // The last queries see the most keys, so they start first.
-  if (nest.kind == Kind::Attention && cast<AttendOp>(nest.reductions[0]).getLimit())
+  auto attend = nest.multiplies() ? dyn_cast<AttendOp>(nest.reductions[0]) : nullptr;
+  if ((attend && !attend.getLimits().empty()) ||
+      llvm::any_of(opsIn<BoundOp>(map), [](BoundOp op) { return op.getUpper(); }))
     row = b.apply<SubIOp>(b.apply<SubIOp>(down, number(1)), row);
 
   bind(Row, rowVariable, b.apply<MulIOp>(row, number(strategy.rows)).value, limitOf(Row, rows));
@@ -123,8 +169,16 @@ void KernelWriter::storeResults() {
   b.setLoc(map.getLoc());
   Tile mask = b.inside(b.bit(Row) | b.bit(Column));
   if (!map.getInto()) {
-    for (auto [tensor, value] : llvm::zip(map.getResults(), values))
-      b.store(address(tensor, algebra.positionOf(map)), value, mask);
+    for (auto [tensor, value] : llvm::zip(map->getResults(), values)) {
+      Index position = algebra.positionOf(map, tensor.getResultNumber());
+      // What has no columns is stored by the block with the first of them.
+      Tile own = mask;
+      if (map.getLayouts() && nest.columns && !algebra.mentions(position, columnVariable))
+        own = b.both(b.inside(b.bit(Row)), algebra.isAtMost(columns, strategy.columns)
+                                               ? Tile()
+                                               : b.isBelow(b.ranges[Column].origin, scalar(1)));
+      b.store(address(tensor, position), value, own);
+    }
     return;
   }
   Value base = parameter(map.getResult(0), tile::globalPointerType(b.getContext()));
@@ -166,7 +220,24 @@ bool KernelWriter::fits(const Index &index) {
   return true;
 }
 
-void KernelWriter::assumeSmall(const Index &index) {
+/// With the greatest that each term can be, where that is the counter of a loop of static length.
+static Index withoutCounters(const Algebra &algebra, const Index &index) {
+  Index most;
+  for (const auto &[product, coefficient] : index.terms) {
+    Value value = product.size() == 1 ? algebra.atom(product[0]).value : Value();
+    scf::ForOp loop = value ? scf::getForInductionVarOwner(value) : nullptr;
+    auto end =
+        loop ? getConstantIntValue(coefficient > 0 ? loop.getUpperBound() : loop.getLowerBound())
+             : std::nullopt;
+    most = most + (end && llvm::isInt<32>(*end) && llvm::isInt<32>(coefficient)
+                       ? Index(coefficient * (coefficient > 0 ? *end - 1 : *end))
+                       : Index(product, coefficient));
+  }
+  return most;
+}
+
+void KernelWriter::assumeSmall(const Index &given) {
+  Index index = withoutCounters(algebra, given);
   auto covers = [&](const Index &other) { return algebra.isAtMost(index, other); };
   if (!assumptions.isNarrow || covers(maxNarrow) || llvm::any_of(assumedSmall, covers))
     return;
@@ -196,7 +267,7 @@ Value KernelWriter::emitBlocks(ImplicitLocOpBuilder &host) {
         blocks, host.createOrFold<arith::CeilDivSIOp>(count, algebra.emit(host, size)));
   };
   multiply(rows, strategy.rows);
-  if (!nest.isReduction())
+  if (!nest.hasWholeRows())
     multiply(columns, strategy.columns);
   return blocks;
 }

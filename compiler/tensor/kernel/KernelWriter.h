@@ -54,10 +54,12 @@ private:
   Tiles compute(Operation *op);
   Tiles computeElementwise(Operation *op);
   Tile load(LoadOp op);
-  Tile address(Value tensor, const Index &position);
+  std::optional<Tile> loadOnce(LoadOp op, const Index &position);
+  Tile findLoadedKeys(LoadOp op, const Index &position);
   Tile evaluate(const Index &index, Type type);
   /// The atoms that one index has needed so far, which its divisions share.
   using AtomTiles = DenseMap<std::pair<unsigned, Type>, Tile>;
+  Tile address(Value tensor, const Index &position, AtomTiles atoms = AtomTiles());
   Tile evaluate(const Index &index, Type type, AtomTiles &atoms);
   /// The index's terms, summed for each set of axes, fewest first.
   Tiles termsOf(const Index &index, Type type, AtomTiles &atoms);
@@ -69,26 +71,57 @@ private:
   void bind(Axis axis, Value variable, Value origin, Value limit);
   Value limitOf(Axis axis, const Index &extent);
   Tiles sweep(Axis axis, Value variable, Value from, Value to, Value limit, ArrayRef<Tile> carried,
-              Step step);
+              Step step, int64_t stride = 1);
   Tiles sweep(Axis axis, Value variable, const Index &extent, ArrayRef<Tile> carried, Step step);
   /// Evaluates, in front of a loop, what it takes from outside.
   void prepare(Operation *loop);
   Axes axesOf(Operation *op);
   Tile filled(TypedAttr value, Axes axes) { return {b.spread(b.constant(value), axes), axes}; }
-  Tiles combine(ReduceOp op, ArrayRef<Tile> earlier, ArrayRef<Tile> later);
+  Tiles combine(Operation *op, ArrayRef<Tile> earlier, ArrayRef<Tile> later);
   Tile reduceFromNeutral(ReduceOp op, Axis axis, TypedAttr neutral);
   Tiles reduceInOrder(ReduceOp op, Axis axis);
   Tiles reduce(ReduceOp op);
-  /// The first factor is the one with the rows.
-  Tile multiply(ReduceOp op, Axis axis, std::array<Value, 2> factors);
+  /// Of each pair, the first factor is the one with the rows.
+  Tiles multiply(ReduceOp op, Axis axis, ArrayRef<std::array<Value, 2>> products);
+  /// Adds the product of attention's weights and its values, as a result of `op`.
+  Tile addWeighted(Tile weights, Value values, Tile sum, Operation *op, unsigned result);
   Tiles repeat(scf::ForOp op);
 
+  // Band.cpp
+  struct Band {
+    Index extent;
+    SmallVector<Value> firsts = {}, limits = {};
+    Value part = {};
+    int64_t parts = 1;
+    /// Where one of these is true, no tile may be skipped.
+    SetVector<Value> exceptions = {};
+  };
+  /// The keys that any row of the block sees, and among them the whole tiles that every row sees.
+  struct Span {
+    Tile from, plainFrom, plainTo, to;
+  };
+  using BandStep = function_ref<Tiles(ArrayRef<Tile>, bool isEdge)>;
+  Tile clampTo(Tile bound, const Index &extent);
+  /// Its first call must come before the loops.
+  Tile evaluateBound(Value bound, const Index &extent);
+  std::pair<Tile, Tile> extremesOf(Value bound, const Index &extent);
+  Tile isWithin(const Band &band, Tile key);
+  Tile isWithin(BoundOp op);
+  Span spanOf(const Band &band);
+  Tiles sweepBand(const Band &band, const Span &span, Value key, Value base, ArrayRef<Tile> carried,
+                  BandStep step);
+  /// All of a reduction's steps, but for those that its bounds make neutral.
+  Tiles sweepSteps(ReduceOp op, Axis axis, ArrayRef<Tile> carried, Step step);
+
   // OnlineSoftmax.cpp
-  Tile attend(AttendOp op);
-  Tiles attendToTile(AttendOp op, ArrayRef<Tile> state, bool crossesLimit);
-  Tile meanWithRest(AttendOp op, ArrayRef<Tile> state, Value from);
-  Tile isBelowLimit(AttendOp op);
-  Tile clampToKeys(AttendOp op, Tile limit);
+  Tiles attend(AttendOp op);
+  Tiles attendToTile(AttendOp op, const Band &band, ArrayRef<Tile> state, bool isEdge);
+  Tiles addRest(AttendOp op, const Band &band, ArrayRef<Tile> state, Tile from);
+  Tile addValues(AttendOp op, Tile weights, Tile sum);
+
+  // Rows.cpp: each also stores the results.
+  void scan(ScanOp op);
+  void sort(SortOp op);
 
   MapOp map;
   Nest nest;
@@ -106,8 +139,11 @@ private:
   Index batches, rows, columns;
   /// A copy is restored at the end of each loop.
   DenseMap<Value, Tile> known;
-  /// The tile that each axis's variable was last bound to.
-  std::array<Value, NumAxes> coordinates;
+  DenseMap<Value, Tile> bounds;
+  /// The variable that each axis was last bound to, and its tile.
+  std::array<Value, NumAxes> variables, coordinates;
+  /// The keys that products have loaded in this step, which may also be its values.
+  SmallVector<std::pair<LoadOp, Tile>> loadedKeys;
   /// In a loop whose elements end at different times: those that still run.
   Tile running;
 

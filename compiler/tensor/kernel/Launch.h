@@ -16,6 +16,8 @@ struct Launch {
   /// Fastest first. A map of no elements has none.
   SmallVector<Variant, 1> variants;
   Value blocks;
+  /// It has no kernel of its own, since the next map's does its work too.
+  bool isWithNext = false;
 };
 using Launches = DenseMap<Operation *, Launch>;
 

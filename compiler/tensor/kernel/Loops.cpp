@@ -11,6 +11,7 @@ constexpr int64_t maxUnrolledSteps = 16;
 void KernelWriter::bind(Axis axis, Value variable, Value origin, Value limit) {
   b.ranges[axis].origin = origin;
   b.ranges[axis].limit = limit;
+  variables[axis] = variable;
   coordinates[axis] = (known[variable] = b.count(axis, origin)).value;
 }
 
@@ -19,13 +20,16 @@ Value KernelWriter::limitOf(Axis axis, const Index &extent) {
 }
 
 Tiles KernelWriter::sweep(Axis axis, Value variable, Value from, Value to, Value limit,
-                          ArrayRef<Tile> carried, Step step) {
+                          ArrayRef<Tile> carried, Step step, int64_t stride) {
   auto visit = [&](Value origin, ArrayRef<Tile> state) {
     llvm::SaveAndRestore scope(known);
     bind(axis, variable, origin, limit);
-    return step(state);
+    Tiles next = step(state);
+    if (axis == Depth)
+      loadedKeys.clear();
+    return next;
   };
-  int64_t size = b.ranges[axis].size;
+  int64_t size = b.ranges[axis].size * stride;
   std::optional<int64_t> first = getConstantIntValue(from), last = getConstantIntValue(to);
   if (!first || !last || *last - *first > (size == 1 ? maxUnrolledSteps : size))
     return b.loop(from, to, b.constant(indexType, size).value, carried, visit);
@@ -50,21 +54,34 @@ void KernelWriter::prepare(Operation *loop) {
     if (source && map->isProperAncestor(source))
       evaluate(use->get());
   });
+  if (!isSweep(loop))
+    return;
+  for (ReduceOp product : opsIn<ReduceOp>(loop)) {
+    Index head = algebra.of(product.getExtent());
+    b.ranges[Head].size = headTileOf(head);
+    // Queries that are one tile are loaded once.
+    if (auto factors = nest.queryAndKeyOf(product);
+        factors && algebra.isAtMost(head, headTileOf(head))) {
+      bind(Head, stepOf(product), scalar(0), limitOf(Head, head));
+      evaluate((*factors)[0]);
+    }
+  }
 }
 
 Axes KernelWriter::axesOf(Operation *op) {
-  Variables variables = nest.dependence.of(op);
-  return (variables & nest.rows ? b.bit(Row) : 0) | (variables & nest.columns ? b.bit(Column) : 0) |
-         (variables >> maxRank & 1 ? b.bit(Depth) : 0) |
-         (variables >> maxRank & 2 ? b.bit(Head) : 0);
+  Variables own = nest.dependence.of(op);
+  // A product has rows even where its kernel has only one.
+  bool hasRows = own & nest.rows || (nest.kind == Kind::Attention && op == nest.reductions[0]);
+  return (hasRows ? b.bit(Row) : 0) | (own & nest.columns ? b.bit(Column) : 0) |
+         (own >> maxRank & 1 ? b.bit(Depth) : 0) | (own >> maxRank & 2 ? b.bit(Head) : 0);
 }
 
-Tiles KernelWriter::combine(ReduceOp op, ArrayRef<Tile> earlier, ArrayRef<Tile> later) {
+Tiles KernelWriter::combine(Operation *op, ArrayRef<Tile> earlier, ArrayRef<Tile> later) {
   llvm::SaveAndRestore scope(known);
   for (auto [argument, tile] :
-       llvm::zip(op.getCombiner().getArguments(), llvm::concat<const Tile>(earlier, later)))
+       llvm::zip(op->getRegion(1).getArguments(), llvm::concat<const Tile>(earlier, later)))
     known[argument] = tile;
-  return evaluate(yielded(op.getCombiner()));
+  return evaluate(yielded(op->getRegion(1)));
 }
 
 /// Each thread keeps totals of its own, and they meet once, at the end.
@@ -73,13 +90,13 @@ Tile KernelWriter::reduceFromNeutral(ReduceOp op, Axis axis, TypedAttr neutral) 
   // Adding +0 would lose the sign of a zero, so it could not be folded away.
   if (isa<arith::AddFOp>(combiningOp(op)))
     neutral = b.getFloatAttr(neutral.getType(), -0.0);
-  Tiles totals = sweep(axis, op.getElements().getArgument(0), algebra.of(op.getExtent()),
-                       filled(neutral, axesOf(op) | b.bit(axis)), [&](ArrayRef<Tile> sofar) {
-                         Tile element = evaluate(yielded(op.getElements())[0]);
-                         if (!isSum || !(element.zeroed & b.bit(axis)))
-                           element = b.select(b.inside(b.bit(axis)), element, b.constant(neutral));
-                         return combine(op, sofar, element);
-                       });
+  Tiles totals =
+      sweepSteps(op, axis, filled(neutral, axesOf(op) | b.bit(axis)), [&](ArrayRef<Tile> sofar) {
+        Tile element = evaluate(yielded(op.getElements())[0]);
+        if (!isSum || !(element.zeroed & b.bit(axis)))
+          element = b.select(b.inside(b.bit(axis)), element, b.constant(neutral));
+        return combine(op, sofar, element);
+      });
   return b.reduce(axis, totals, true, [&](auto x, auto y) { return combine(op, x, y); })[0];
 }
 
@@ -113,45 +130,82 @@ Tiles KernelWriter::reduceInOrder(ReduceOp op, Axis axis) {
       firsts.push_back(b.constant(b.getZeroAttr(type)));
   for (Tile &first : firsts)
     first = {b.spread(first, axesOf(op)), axesOf(op)};
-  return sweep(axis, op.getElements().getArgument(0), algebra.of(op.getExtent()), firsts,
-               [&](ArrayRef<Tile> sofar) {
-                 Tiles part = reduceTile(), totals = combine(op, sofar, part);
-                 return op.getFirsts().empty()
-                            ? choose(b.isBelow(scalar(0), b.ranges[axis].origin), totals, part)
-                            : totals;
-               });
+  for (BoundOp mark : op.getElements().getOps<BoundOp>())
+    evaluateBound(mark.getBound(), algebra.of(mark.getPeriod()));
+  return sweep(axis, stepOf(op), algebra.of(op.getExtent()), firsts, [&](ArrayRef<Tile> sofar) {
+    Tiles part = reduceTile(), totals = combine(op, sofar, part);
+    return op.getFirsts().empty()
+               ? choose(b.isBelow(scalar(0), b.ranges[axis].origin), totals, part)
+               : totals;
+  });
 }
 
-Tile KernelWriter::multiply(ReduceOp op, Axis axis, std::array<Value, 2> factors) {
+Tile KernelWriter::addWeighted(Tile weights, Value values, Tile sum, Operation *op,
+                               unsigned result) {
+  array::Precision precision = precisionOfProduct(op, result);
+  Value narrow = asMatrixOperand(values);
+  Tile operand = evaluate(narrow);
+  // Three numbers of bf16 add up to any of f32, and two come closer than a narrow result can tell.
+  bool isHighest = llvm::any_of(opsIn<Operation *>(map), [](Operation *each) {
+    return array::precisionOf(each) == array::Precision::Highest;
+  });
+  int parts = narrow == values ? 1 : (hasNarrowResults(map) && !isHighest ? 2 : 3);
+  while (true) {
+    Tile part = b.convert(weights, operand.element());
+    sum = b.dot(Depth, part, operand, sum, precision);
+    if (--parts == 0)
+      return sum;
+    weights = b.apply<arith::SubFOp>(weights, b.convert(part, weights.element()));
+  }
+}
+
+Tiles KernelWriter::multiply(ReduceOp op, Axis axis, ArrayRef<std::array<Value, 2>> products) {
+  Tiles sums;
   // A narrow integer sum wraps to the same bits.
-  Type type = op.getType(0), wide = bytesOf(type) < 4 ? b.getI32Type() : type;
-  Tile zeros = filled(b.getZeroAttr(wide), b.bit(Row) | b.bit(axis == Head ? Depth : Column));
-  Tiles sum =
-      sweep(axis, op.getElements().getArgument(0), algebra.of(op.getExtent()), zeros,
-            [&](ArrayRef<Tile> sofar) {
-              Tiles tiles = evaluate(factors);
-              return Tiles{b.dot(axis, tiles[0], tiles[1], sofar[0], precisionOfProduct(op))};
-            });
-  return b.cast(sum[0], type);
+  for (Type type : op.getResultTypes())
+    sums.push_back(filled(b.getZeroAttr(bytesOf(type) < 4 ? b.getI32Type() : type),
+                          b.bit(Row) | b.bit(axis == Head ? Depth : Column)));
+  sums = sweepSteps(op, axis, sums, [&](ArrayRef<Tile> sofar) {
+    // All the scores come first, so that the values can be tiles that those have loaded.
+    for (ReduceOp scores : op.getElements().getOps<ReduceOp>())
+      evaluate(scores.getResult(0));
+    Tiles next;
+    for (auto [result, factors] : llvm::enumerate(products)) {
+      Tile first = evaluate(factors[0]);
+      next.push_back(nest.kind == Kind::Attention && axis == Depth
+                         ? addWeighted(first, factors[1], sofar[result], op, result)
+                         : b.dot(axis, first, evaluate(factors[1]), sofar[result],
+                                 precisionOfProduct(op, result)));
+    }
+    return next;
+  });
+  for (auto [sum, type] : llvm::zip(sums, op.getResultTypes()))
+    sum = b.cast(sum, type);
+  return sums;
 }
 
 Tiles KernelWriter::reduce(ReduceOp op) {
   prepare(op);
-  Axis axis = isa<AttendOp>(op->getParentOp()) ? Head : Depth;
-  auto factors = nest.kind == Kind::Matmul ? factorsOf(op) : nest.queryAndKeyOf(op);
+  Axis axis = isSweep(op->getParentOp()) ? Head : Depth;
+  SmallVector<std::array<Value, 2>, 1> products;
+  if (op == nest.reductions[0])
+    products = nest.products;
+  else if (auto factors = nest.queryAndKeyOf(op))
+    products.push_back(*factors);
   if (axis == Head)
-    b.ranges[Head].size = factors ? headTileOf(algebra.of(op.getExtent())) : 1;
-  else if (factors && nest.dependence.of((*factors)[0]) & nest.columns)
-    std::ranges::reverse(*factors);
+    b.ranges[Head].size = products.empty() ? 1 : headTileOf(algebra.of(op.getExtent()));
 
   Operation *combiner = combiningOp(op);
   std::optional<TypedAttr> neutral = combiner ? arith::getNeutralElement(combiner) : std::nullopt;
-  if (!neutral)
+  if (!neutral && products.empty())
     return reduceInOrder(op, axis);
-  Tile total = factors ? multiply(op, axis, *factors) : reduceFromNeutral(op, axis, *neutral);
-  if (op.getFirsts().empty() || (factors && tile::isAllZeroBits(op.getFirsts()[0])))
-    return {total};
-  return combine(op, evaluate(op.getFirsts()), total);
+  Tiles totals = products.empty() ? Tiles{reduceFromNeutral(op, axis, *neutral)}
+                                  : multiply(op, axis, products);
+  if (op.getFirsts().empty() || (!products.empty() && llvm::all_of(op.getFirsts(), [](Value x) {
+        return tile::isAllZeroBits(x);
+      })))
+    return totals;
+  return combine(op, evaluate(op.getFirsts()), totals);
 }
 
 Tiles KernelWriter::repeat(scf::ForOp op) {

@@ -8,6 +8,9 @@ namespace heddle::fused {
 
 using arith::AddFOp, arith::DivFOp, arith::MulFOp, arith::SubFOp;
 
+/// The places in what a row carries.
+enum Part : uint8_t { Top, Total, Sum };
+
 /// A constant factor between zero and one keeps the order of the scores and cannot overflow, so it
 /// can wait for the exponent.
 static std::pair<Value, double> withoutScale(Value score) {
@@ -23,8 +26,8 @@ static std::pair<Value, double> withoutScale(Value score) {
 }
 
 /// The greatest score starts finite, so that a tile of hidden keys weighs zero and not NaN.
-static TypedAttr lowestOf(FloatType type) {
-  return FloatAttr::get(type, APFloat::getLargest(type.getFloatSemantics(), true));
+static TypedAttr lowestOf(Type type) {
+  return FloatAttr::get(type, APFloat::getLargest(cast<FloatType>(type).getFloatSemantics(), true));
 }
 
 static Tile weigh(TileBuilder &b, Tile score, Tile top, double scale) {
@@ -33,120 +36,103 @@ static Tile weigh(TileBuilder &b, Tile score, Tile top, double scale) {
   return {math::Exp2Op::create(b, power.value, arith::FastMathFlags::afn), power.axes};
 }
 
-static Tile roundTo(TileBuilder &b, Tile tile, Type element) {
-  if (tile.element() != element)
-    tile.value = arith::TruncFOp::create(b, b.typeOf(element, tile.axes), tile.value);
-  return tile;
+static Tile isZero(TileBuilder &b, Tile x) {
+  return b.compare<arith::CmpFOp>(arith::CmpFPredicate::OEQ, x, b.real(x.element(), 0));
 }
 
-Tile KernelWriter::isBelowLimit(AttendOp op) {
-  return b.isBelow(known[op.getElements().getArgument(0)],
-                   evaluate(algebra.of(op.getLimit()), indexType));
+Tile KernelWriter::addValues(AttendOp op, Tile weights, Tile sum) {
+  OperandRange elements = yielded(op.getElements());
+  if (elements.size() > 2)
+    weights = b.apply<MulFOp>(weights, evaluate(elements[2]));
+  weights = b.convert(weights, elements[1].getType());
+  weights.zeroed = elements.size() > 2 ? 0 : b.bit(Depth);
+  return addWeighted(weights, elements[1], sum, op, 0);
 }
 
-Tile KernelWriter::clampToKeys(AttendOp op, Tile limit) {
-  Tile positive = b.apply<arith::MaxSIOp>(limit, scalar(0));
-  return b.apply<arith::MinSIOp>(positive, scalar(algebra.of(op.getExtent())));
-}
-
-Tiles KernelWriter::attendToTile(AttendOp op, ArrayRef<Tile> state, bool crossesLimit) {
+Tiles KernelWriter::attendToTile(AttendOp op, const Band &band, ArrayRef<Tile> state, bool isEdge) {
   auto [bare, scale] = withoutScale(yielded(op.getElements())[0]);
   Tile seen = b.inside(b.bit(Depth));
-  if (crossesLimit)
-    seen = b.both(seen, isBelowLimit(op));
-  Tile scores = b.select(seen, evaluate(bare), b.real(op.getType(), -INFINITY));
-  Tile top = b.apply<arith::MaxNumFOp>(state[0], b.reduce<arith::MaxNumFOp>(Depth, scores));
-  Tile weights = weigh(b, scores, top, scale), decay = weigh(b, state[0], top, scale);
-  Tile total = b.apply<AddFOp>(b.apply<MulFOp>(state[1], decay), b.reduce<AddFOp>(Depth, weights));
-
-  Tile values = evaluate(yielded(op.getElements())[1]);
-  weights = roundTo(b, weights, values.element());
-  weights.zeroed = b.bit(Depth);
-  return {top, total,
-          b.dot(Depth, weights, values, b.apply<MulFOp>(state[2], decay), precisionOfProduct(op))};
+  if (isEdge)
+    seen = b.both(seen, isWithin(band, known[stepOf(op)]));
+  Tile scores = b.select(seen, evaluate(bare), b.real(op.getMean().getType(), -INFINITY));
+  Tile top = b.apply<arith::MaxNumFOp>(state[Top], b.reduce<arith::MaxNumFOp>(Depth, scores));
+  Tile weights = weigh(b, scores, top, scale), decay = weigh(b, state[Top], top, scale);
+  Tile total =
+      b.apply<AddFOp>(b.apply<MulFOp>(state[Total], decay), b.reduce<AddFOp>(Depth, weights));
+  return {top, total, addValues(op, weights, b.apply<MulFOp>(state[Sum], decay))};
 }
 
-/// A finite score weighs nothing only beside a far greater one. So the keys past a row's limit
+/// A finite score weighs nothing only beside a far greater one. So the keys outside a row's bounds
 /// share one weight, and the block sweeps their values only if that is not zero in every row.
-Tile KernelWriter::meanWithRest(AttendOp op, ArrayRef<Tile> state, Value from) {
-  FloatType type = op.getType();
-  Index extent = algebra.of(op.getExtent());
-  Tile limit = clampToKeys(op, evaluate(algebra.of(op.getLimit()), indexType));
-  Tile count = b.apply<arith::SubIOp>(scalar(extent), limit);
+/// It takes a state whose greatest score has its scale, and gives one with the mean as its sum.
+Tiles KernelWriter::addRest(AttendOp op, const Band &band, ArrayRef<Tile> state, Tile from) {
+  Type type = op.getMean().getType();
+  Tile first = scalar(0), limit = scalar(band.extent);
+  for (Value bound : band.firsts)
+    first = b.apply<arith::MaxSIOp>(first, evaluateBound(bound, band.extent));
+  for (Value bound : band.limits)
+    limit = b.apply<arith::MinSIOp>(limit, evaluateBound(bound, band.extent));
+  Tile seen = b.apply<arith::MaxSIOp>(b.apply<arith::SubIOp>(limit, first), scalar(0));
+  Tile count = b.apply<arith::SubIOp>(scalar(band.extent), seen);
   Tile rest = b.select(b.both(b.isBelow(scalar(0), count), b.inside(b.bit(Row))),
                        b.real(type, op.getRest()->convertToDouble()), b.real(type, -INFINITY));
   count.value = arith::SIToFPOp::create(b, b.typeOf(type, count.axes), count.value);
 
-  auto isZero = [&](Tile x) {
-    return b.compare<arith::CmpFOp>(arith::CmpFPredicate::OEQ, x, b.real(type, 0));
-  };
-  Tile scale = b.real(type, withoutScale(yielded(op.getElements())[0]).second);
-  Tile greatest =
-      b.select(isZero(state[1]), b.constant(lowestOf(type)), b.apply<MulFOp>(state[0], scale));
+  Tile greatest = b.select(isZero(b, state[Total]), b.constant(lowestOf(type)), state[Top]);
   Tile top = b.apply<arith::MaxNumFOp>(greatest, rest);
   Tile decay = weigh(b, greatest, top, 1), weight = weigh(b, rest, top, 1);
-  Tile total = b.apply<AddFOp>(b.apply<MulFOp>(state[1], decay), b.apply<MulFOp>(weight, count));
+  Tile total =
+      b.apply<AddFOp>(b.apply<MulFOp>(state[Total], decay), b.apply<MulFOp>(weight, count));
   Tile share = b.apply<DivFOp>(b.real(type, 1), total);
-  Tile mean = b.apply<MulFOp>(state[2], b.apply<MulFOp>(decay, share));
+  Tile mean = b.apply<MulFOp>(state[Sum], b.apply<MulFOp>(decay, share));
 
-  Tile end = b.reduce<arith::MaxSIOp>(Row, b.select(isZero(weight), scalar(0), scalar(extent)));
-  Value value = yielded(op.getElements())[1];
-  weight = roundTo(b, b.apply<MulFOp>(weight, share), value.getType());
-  auto addValues = [&](ArrayRef<Tile> sofar) {
-    // The loop seldom runs, and so is not worth a pipeline's buffers.
+  Tile end =
+      b.reduce<arith::MaxSIOp>(Row, b.select(isZero(b, weight), scalar(0), scalar(band.extent)));
+  weight = b.apply<MulFOp>(weight, share);
+  // The loop seldom runs, and so is not worth a pipeline's buffers, nor a large one.
+  llvm::SaveAndRestore depth(b.ranges[Depth].size, minProductTile);
+  auto addHidden = [&](ArrayRef<Tile> sofar) {
     b.getBlock()->getParentOp()->setAttr(tile::numStagesAttr, b.getI32IntegerAttr(1));
-    Tile weights = b.select(isBelowLimit(op), b.real(value.getType(), 0), weight);
-    return Tiles{b.dot(Depth, weights, evaluate(value), sofar[0], precisionOfProduct(op))};
+    Tile weights = b.select(isWithin(band, known[stepOf(op)]), b.real(type, 0), weight);
+    return Tiles{
+        addValues(op, b.select(b.inside(b.bit(Depth)), weights, b.real(type, 0)), sofar[0])};
   };
-  return sweep(Depth, op.getElements().getArgument(0), from, end.value, limitOf(Depth, extent),
-               mean, addValues)[0];
+  return {top, total,
+          sweep(Depth, stepOf(op), from.value, end.value, limitOf(Depth, band.extent), mean,
+                addHidden)[0]};
 }
 
-Tile KernelWriter::attend(AttendOp op) {
+Tiles KernelWriter::attend(AttendOp op) {
   prepare(op);
-  Value key = op.getElements().getArgument(0);
-  for (ReduceOp product : opsIn<ReduceOp>(op)) {
-    Index head = algebra.of(product.getExtent());
-    b.ranges[Head].size = headTileOf(head);
-    // Queries that are one tile are loaded once.
-    if (auto factors = nest.queryAndKeyOf(product);
-        factors && algebra.isAtMost(head, headTileOf(head))) {
-      bind(Head, product.getElements().getArgument(0), scalar(0), limitOf(Head, head));
-      evaluate((*factors)[0]);
-    }
-  }
-
-  FloatType type = op.getType();
+  Type type = op.getMean().getType();
   Tiles state{filled(lowestOf(type), b.bit(Row)), filled(b.getZeroAttr(type), b.bit(Row)),
               filled(b.getZeroAttr(type), b.bit(Row) | b.bit(Column))};
-  Index extent = algebra.of(op.getExtent());
-  auto plain = [&](ArrayRef<Tile> sofar) { return attendToTile(op, sofar, false); };
-  Value diagonal;
-  if (!op.getLimit()) {
-    state = sweep(Depth, key, extent, state, plain);
-  } else {
-    // Whole tiles that the first row sees need no mask, and nothing follows what the last one sees.
-    Tile firstLimit;
-    {
-      llvm::SaveAndRestore scope(known);
-      known[rowVariable] = b.ranges[Row].origin;
-      firstLimit = evaluate(algebra.of(op.getLimit()), indexType);
-    }
-    fits(extent);
-    fits(algebra.of(op.getLimit()));
-    diagonal = b.apply<arith::AndIOp>(clampToKeys(op, firstLimit), scalar(-strategy.depth)).value;
-    Value end =
-        clampToKeys(op, b.apply<arith::AddIOp>(firstLimit, scalar(strategy.rows - 1))).value;
-    state = sweep(Depth, key, scalar(0), diagonal, {}, state, plain);
-    state = sweep(Depth, key, diagonal, end, limitOf(Depth, extent), state,
-                  [&](ArrayRef<Tile> sofar) { return attendToTile(op, sofar, true); });
-  }
-  Tile mean = op.getRest() ? meanWithRest(op, state, diagonal)
-                           : b.apply<MulFOp>(state[2], b.apply<DivFOp>(b.real(type, 1), state[1]));
+  Band band{algebra.of(op.getExtent()), op.getFirsts(), op.getLimits(), op.getPart(),
+            int64_t(op.getParts())};
+  Span span = spanOf(band);
+  state =
+      sweepBand(band, span, stepOf(op), scalar(0), state, [&](ArrayRef<Tile> sofar, bool isEdge) {
+        return attendToTile(op, band, sofar, isEdge);
+      });
+
+  state[Top] =
+      b.apply<MulFOp>(state[Top], b.real(type, withoutScale(yielded(op.getElements())[0]).second));
+  if (op.getRest())
+    state = addRest(op, band, state, band.firsts.empty() ? span.plainTo : Tile(scalar(0)));
+  else
+    state[Sum] = b.apply<MulFOp>(state[Sum], b.apply<DivFOp>(b.real(type, 1), state[Total]));
   // With no keys at all the program's own sum is empty, and so zero.
-  return algebra.isAtMost(1, extent) ? mean
-                                     : b.select(b.isBelow(scalar(0), scalar(extent)), mean,
-                                                b.constant(b.getZeroAttr(type)));
+  if (!algebra.isAtMost(1, band.extent))
+    state[Sum] = b.select(b.isBelow(scalar(0), scalar(band.extent)), state[Sum], b.real(type, 0));
+  if (op.getStatistics().empty())
+    return {state[Sum]};
+
+  // The sweep's maximum passes over a NaN, but its total does not.
+  Tile isNan = b.both(
+      b.compare<arith::CmpFOp>(arith::CmpFPredicate::UNO, state[Total], state[Total]),
+      b.compare<arith::CmpFOp>(arith::CmpFPredicate::OLT, state[Top], b.real(type, INFINITY)));
+  Tile top = b.select(isZero(b, state[Total]), b.real(type, -INFINITY), state[Top]);
+  return {state[Sum], b.select(isNan, state[Total], top), state[Total]};
 }
 
 } // namespace heddle::fused

@@ -53,6 +53,35 @@ Value TileBuilder::asTile(Tile tile, Axes axes) {
   return tile::SplatOp::create(*this, RankedTensorType::get({1}, tile.element()), tile.value);
 }
 
+Tile TileBuilder::convert(Tile real, Type element) {
+  Type type = typeOf(element, real.axes);
+  if (bytesOf(element) < bytesOf(real.element()))
+    real.value = arith::TruncFOp::create(*this, type, real.value);
+  else if (element != real.element())
+    real.value = arith::ExtFOp::create(*this, type, real.value);
+  return real;
+}
+
+Tile TileBuilder::bitcast(Tile tile, Type element) {
+  return {createOrFold<arith::BitcastOp>(typeOf(element, tile.axes), tile.value), tile.axes};
+}
+
+Tile TileBuilder::reshape(Tile tile, Axes axes) {
+  if (!axes)
+    return tile;
+  return {createOrFold<tile::ReshapeOp>(typeOf(tile.element(), axes), tile.value), axes};
+}
+
+Tile TileBuilder::repeat(Tile tile, Axis axis, int64_t times) {
+  SmallVector<int64_t> shape(llvm::cast<ShapedType>(tile.value.getType()).getShape());
+  auto *added = shape.insert(shape.begin() + std::popcount(tile.axes & ((2U << axis) - 1)), 1);
+  Value flat =
+      tile::ReshapeOp::create(*this, RankedTensorType::get(shape, tile.element()), tile.value);
+  *added = times;
+  tile.value = tile::BroadcastOp::create(*this, RankedTensorType::get(shape, tile.element()), flat);
+  return reshape(tile, tile.axes);
+}
+
 Tile TileBuilder::count(Axis axis, Value origin) {
   if (!bit(axis))
     return origin;
@@ -68,7 +97,7 @@ Tile TileBuilder::inside(Axes axes) {
   return mask;
 }
 
-Tile TileBuilder::advance(Value base, ArrayRef<Tile> offsets, Type element) {
+Tile TileBuilder::advance(Tile base, ArrayRef<Tile> offsets, Type element) {
   Tile pointers = base;
   for (Tile offset : offsets) {
     Axes axes = pointers.axes | offset.axes;
@@ -100,6 +129,30 @@ void TileBuilder::store(Tile pointers, Tile value, Tile mask) {
   tile::StoreOp::create(*this, address, stored, asTile(mask, axes), nullptr);
 }
 
+void TileBuilder::fillCombiner(Region &region, TypeRange elements, Combiner combine) {
+  InsertionGuard guard(*this);
+  Block *block = createBlock(&region);
+  std::array<Tiles, 2> sides;
+  for (Tiles &side : sides)
+    for (Type element : elements)
+      side.emplace_back(block->addArgument(element, getLoc()));
+  tile::YieldOp::create(*this, llvm::map_to_vector(combine(sides[0], sides[1]),
+                                                   [](Tile tile) { return tile.value; }));
+}
+
+Tiles TileBuilder::scan(Axis axis, ArrayRef<Tile> sources, Axes others, Combiner combine) {
+  Axes axes = others | bit(axis);
+  auto tiles = llvm::map_to_vector(sources, [&](Tile tile) { return spread(tile, axes); });
+  if (bit(axis)) {
+    auto op = tile::ScanOp::create(*this, ValueRange(tiles).getTypes(), tiles, ValueRange(),
+                                   std::popcount(axes & (bit(axis) - 1)), /*reverse=*/false);
+    fillCombiner(op.getCombiner(), llvm::map_to_vector(sources, std::mem_fn(&Tile::element)),
+                 combine);
+    tiles = op.getResults();
+  }
+  return llvm::map_to_vector(tiles, [&](Value value) { return Tile(value, axes); });
+}
+
 Tiles TileBuilder::reduce(Axis axis, ArrayRef<Tile> sources, bool commutative, Combiner combine) {
   if (!bit(axis))
     return Tiles(sources);
@@ -116,16 +169,7 @@ Tiles TileBuilder::reduce(Axis axis, ArrayRef<Tile> sources, bool commutative, C
   }
   auto op = tile::ReduceOp::create(*this, types, tiles, std::popcount(axes & (bit(axis) - 1)),
                                    commutative);
-  {
-    InsertionGuard guard(*this);
-    Block *block = createBlock(&op.getCombiner());
-    std::array<Tiles, 2> sides;
-    for (Tiles &side : sides)
-      for (Type element : elements)
-        side.emplace_back(block->addArgument(element, getLoc()));
-    tile::YieldOp::create(*this, llvm::map_to_vector(combine(sides[0], sides[1]),
-                                                     [](Tile tile) { return tile.value; }));
-  }
+  fillCombiner(op.getCombiner(), elements, combine);
   Tiles totals;
   for (auto [kept, element] : llvm::zip(op.getResults(), elements))
     totals.emplace_back(rest ? Value(tile::ReshapeOp::create(*this, typeOf(element, rest), kept))

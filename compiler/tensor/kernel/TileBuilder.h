@@ -53,6 +53,13 @@ public:
     return {castInteger(*this, tile.value, element), tile.axes};
   }
 
+  Tile convert(Tile real, Type element);
+  Tile bitcast(Tile tile, Type element);
+  /// The same elements along other axes, or along axes that now have other sizes.
+  Tile reshape(Tile tile, Axes axes);
+  /// Each element `times` over along an axis, whose size is that of the result.
+  Tile repeat(Tile tile, Axis axis, int64_t times);
+
   /// An elementwise op whose result is like its operands.
   template <typename Op, typename... Operands>
   Tile apply(Operands... operands) {
@@ -79,7 +86,7 @@ public:
   Tile inside(Axes axes);
 
   /// The address of `base` plus each of the offsets, in elements.
-  Tile advance(Value base, ArrayRef<Tile> offsets, Type element);
+  Tile advance(Tile base, ArrayRef<Tile> offsets, Type element);
   /// A boolean, or any integer of an odd width, takes whole bytes in memory.
   Tile load(Tile pointers, Type element, Tile mask, Tile fill);
   void store(Tile pointers, Tile value, Tile mask);
@@ -91,6 +98,8 @@ public:
     return reduce(axis, source, true,
                   [&](auto x, auto y) { return Tiles{apply<Op>(x[0], y[0])}; })[0];
   }
+  /// The results have the `others` among their axes.
+  Tiles scan(Axis axis, ArrayRef<Tile> sources, Axes others, Combiner combine);
   /// Adds to a sum of two axes the product over a third, with zeros past that one's limit.
   Tile dot(Axis depth, Tile a, Tile b, Tile sum, array::Precision precision);
 
@@ -98,6 +107,7 @@ public:
              function_ref<Tiles(Value, ArrayRef<Tile>)> body);
 
 private:
+  void fillCombiner(Region &region, TypeRange elements, Combiner combine);
   /// The shape along `axes`, with ones for those that are not `present`.
   SmallVector<int64_t> shapeOf(Axes axes, Axes present) const;
   /// Memory ops take no scalars, so here one becomes a tile of one element.

@@ -1,111 +1,68 @@
 #include "compiler/tensor/transforms/Attention.h"
 
+#include "compiler/tensor/analysis/Comparison.h"
 #include "compiler/tensor/transforms/Inline.h"
-
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 
 namespace heddle::fused {
 
-namespace {
-
-Value withoutCasts(Value value) {
-  Operation *op = value.getDefiningOp();
-  return isa_and_nonnull<arith::ExtFOp, arith::TruncFOp>(op) ? withoutCasts(op->getOperand(0))
-                                                             : value;
-}
-
-/// The types that a value has had since before its casts.
-SmallVector<Type> typesOf(Value value) {
-  SmallVector<Type> types{value.getType()};
-  for (Value source = withoutCasts(value); value != source; types.push_back(value.getType()))
-    value = value.getDefiningOp()->getOperand(0);
-  return types;
-}
-
-bool isInside(Operation *loop, Value value) {
-  return loop->isAncestor(value.getParentBlock()->getParentOp());
-}
-
-/// Whether values in two loops of one extent are the same function of their indices.
-class Comparison {
-public:
-  bool same(Value x, Value y) {
-    if (x == y || equal.contains({x, y}))
-      return true;
-    Operation *p = x.getDefiningOp(), *q = y.getDefiningOp();
-    if (!p || !q || p->getName() != q->getName() || x.getType() != y.getType() ||
-        p->getAttrDictionary() != q->getAttrDictionary() ||
-        cast<OpResult>(x).getResultNumber() != cast<OpResult>(y).getResultNumber() ||
-        !p->getParentOfType<MapOp>() || !same(p->getOperands(), q->getOperands()))
-      return false;
-    for (auto [r, s] : llvm::zip(p->getRegions(), q->getRegions())) {
-      pair(r, s);
-      if (!same(yielded(r), yielded(s)))
-        return false;
-    }
-    equal.insert({x, y});
-    return true;
-  }
-
-  void pair(Region &r, Region &s) {
-    for (auto [x, y] : llvm::zip(r.getArguments(), s.getArguments()))
-      equal.insert({x, y});
-  }
-
-private:
-  bool same(ValueRange xs, ValueRange ys) {
-    return llvm::equal(xs, ys, [&](Value x, Value y) { return same(x, y); });
-  }
-
-  DenseSet<std::pair<Value, Value>> equal;
-};
+using Term = Weight::Term;
 
 bool isSumFromZero(ReduceOp reduce) {
   return reduce && isa_and_nonnull<arith::AddFOp>(combiningOp(reduce)) &&
          matchPattern(reduce.getFirsts()[0], m_AnyZeroFloat());
 }
 
-/// The weights are made of elementwise maps, one sum per row, and a product per key. Their maximum
-/// stays a load: any shift gives the same softmax, so it need not be understood.
-bool isPartOfWeights(LoadOp load, MapOp map) {
+namespace {
+
+bool isAll(ReduceOp reduce) {
+  return reduce && isa_and_nonnull<arith::AndIOp>(combiningOp(reduce)) &&
+         reduce.getType(0).isInteger(1) && matchPattern(reduce.getFirsts()[0], m_One());
+}
+
+/// The weights are made of elementwise maps, sums over a row, and products for each key. Their
+/// maximum stays a load: any shift gives the same softmax, so it need not be understood.
+bool isPartOfWeights(LoadOp load, MapOp map, bool sums) {
   Operation *loop = load->getParentOp();
   if (loop != map && loop->getParentOp() != map)
     return false;
   auto source = load.getSource().getDefiningOp<MapOp>();
   if (!source)
-    return load.getSource().getDefiningOp<array::ReshapeOp>() != nullptr;
-  if (source.getInto() || !opsIn<scf::ForOp>(source).empty())
-    return false;
-  SmallVector<Operation *> reductions = reductionsIn(source.getBody());
-  if (reductions.empty())
+    return plainReshapeOf(load.getSource());
+  if (isElementwise(source))
     return true;
-  auto sum = dyn_cast<ReduceOp>(reductions[0]);
-  return isSumFromZero(sum) && !load.getGuard() && source->getBlock() == map->getBlock() &&
-         factorsOf(sum).has_value() == (loop != map);
+  SmallVector<Operation *> reductions = reductionsIn(source.getBody());
+  auto sum = reductions.size() == 1 ? dyn_cast<ReduceOp>(reductions[0]) : nullptr;
+  if (!sum || load.getGuard() || source->getBlock() != map->getBlock())
+    return false;
+  if (loop == map)
+    return sums && (isAll(sum) || (isSumFromZero(sum) && !factorsOf(sum)));
+  return isSumFromZero(sum) && factorsOf(sum) && opsIn<ReduceOp>(sum).empty();
 }
 
-void inlineWeights(MapOp map, Variables ofValues) {
-  constexpr size_t maxRounds = 48, maxLoads = 32;
-  for (size_t round = 0; round < maxRounds; ++round) {
-    Dependence dependence;
-    SmallVector<LoadOp> loads = llvm::filter_to_vector(opsIn<LoadOp>(map), [&](LoadOp load) {
-      return !(dependence.of(load) & ofValues) && isPartOfWeights(load, map);
-    });
-    if (loads.empty() || loads.size() > maxLoads)
-      return;
-    llvm::for_each(loads, inlineLoad);
-    tidy(map);
-  }
-}
-
-/// The division by the weights' sum: of each weight, or else of the product.
-arith::DivFOp findNormalisation(ReduceOp product, Value weight) {
-  if (auto division = withoutCasts(weight).getDefiningOp<arith::DivFOp>())
-    return division;
+/// The division of the product by the sum of its weights, if the program divides last.
+arith::DivFOp findLastDivision(ReduceOp product, Weight &weight) {
   for (arith::DivFOp division : product->getBlock()->getOps<arith::DivFOp>())
-    if (withoutCasts(division.getLhs()) == product.getResult(0))
+    if (withoutCasts(division.getLhs()) == product.getResult(0)) {
+      for (Value value : division.getOperands())
+        for (Value bare = withoutCasts(value);; value = value.getDefiningOp()->getOperand(0))
+          if (weight.types.push_back(value.getType()); value == bare)
+            break;
       return division;
+    }
   return {};
+}
+
+/// Whether the term says that not every score of the row is minus infinity, as PyTorch's does.
+bool isRowVisible(const Term &term, ReduceOp product, Value score) {
+  auto all = term.value.getDefiningOp<ReduceOp>();
+  if (term.role != Term::Unless || !isAll(all) || all.getExtent() != product.getExtent())
+    return false;
+  auto compare = yielded(all.getElements())[0].getDefiningOp<arith::CmpFOp>();
+  Comparison comparison;
+  comparison.pair(product.getElements(), all.getElements());
+  return compare && compare.getPredicate() == arith::CmpFPredicate::OEQ &&
+         matchPattern(compare.getRhs(), m_NegInfFloat()) &&
+         comparison.same(score, compare.getLhs());
 }
 
 bool formAttend(MapOp map, Variables ofValues) {
@@ -116,69 +73,179 @@ bool formAttend(MapOp map, Variables ofValues) {
   if (products.size() != 1 || !isSumFromZero(products[0]) || !factorsOf(products[0]))
     return false;
   ReduceOp product = products[0];
-  auto [weight, value] = *factorsOf(product);
-  if (dependence.of(weight) & ofValues)
-    std::swap(weight, value);
-  arith::DivFOp division = findNormalisation(product, weight);
-  if (!division)
+  auto [factor, value] = *factorsOf(product);
+  if (dependence.of(factor) & ofValues)
+    std::swap(factor, value);
+  std::optional<Weight> weight = Weight::of(product, factor);
+  if (!weight || weight->isNegated)
     return false;
-  bool dividesEach = product->isAncestor(division);
-  auto power = withoutCasts(dividesEach ? division.getLhs() : weight).getDefiningOp<math::ExpOp>();
-  auto sum = withoutCasts(division.getRhs()).getDefiningOp<ReduceOp>();
-  if (!power || !isSumFromZero(sum) || sum.getExtent() != product.getExtent())
+
+  SmallVector<Term> sums = weight->take([&](const Term &term) {
+    return term.role == Term::Over && term.value.getDefiningOp<ReduceOp>();
+  });
+  Value result = product.getResult(0);
+  if (arith::DivFOp division = sums.empty() ? findLastDivision(product, *weight) : nullptr) {
+    sums.push_back({Term::Over, withoutCasts(division.getRhs())});
+    result = division;
+  }
+  auto sum = sums.size() == 1 ? sums[0].value.getDefiningOp<ReduceOp>() : nullptr;
+  if (!isSumFromZero(sum) || sum.getExtent() != product.getExtent())
     return false;
+  std::optional<Weight> summed = Weight::of(sum, yielded(sum.getElements())[0]);
   Comparison comparison;
   comparison.pair(product.getElements(), sum.getElements());
-  if (!comparison.same(power, withoutCasts(yielded(sum.getElements())[0])))
+  if (!summed || !summed->terms.empty() || summed->isNegated ||
+      !comparison.same(weight->power, summed->power))
+    return false;
+  bool spareHiddenRows =
+      !weight->take([&](const Term &term) { return isRowVisible(term, product, weight->score); })
+           .empty();
+  if (llvm::any_of(weight->terms,
+                   [&](const Term &term) { return holdsReduction(map, term.value); }))
     return false;
 
   // The online softmax works in the type of the sums, and rounds each weight to that of the values.
   // It cannot stand for a softmax that rounds to any other.
   Type type = product.getType(0);
-  bool roundsWeights = weight.getType() == value.getType() && bytesOf(value.getType()) > 1;
-  for (Value step : {weight, division.getLhs(), division.getRhs(), yielded(sum.getElements())[0]})
-    for (Type each : typesOf(step))
-      if (each != type && !(roundsWeights && each == value.getType()))
-        return false;
-  Value score = power.getOperand();
-  if (auto wide = score.getDefiningOp<arith::ExtFOp>();
-      wide && wide.getIn().getType() == value.getType())
-    score = wide.getIn();
-  if (auto shift = score.getDefiningOp<arith::SubFOp>();
-      shift && !isInside(product, shift.getRhs()))
-    score = shift.getLhs();
+  bool roundsWeights = factor.getType() == value.getType() && bytesOf(value.getType()) > 1;
+  Type narrow = roundsWeights ? value.getType() : type;
+  if (!weight->roundsOnlyTo(type, narrow) || !summed->roundsOnlyTo(type, narrow))
+    return false;
 
-  Value result = dividesEach ? product.getResult(0) : division.getResult();
-  ImplicitLocOpBuilder b(product.getLoc(), product);
-  auto attend = AttendOp::create(b, type, product.getExtent(), Value(), FloatAttr());
-  array::setPrecision(attend,
-                      array::precisionOf(yielded(product.getElements())[0].getDefiningOp()));
-  result.replaceAllUsesWith(convertScalarToDtype(b, b.getLoc(), attend, result.getType(), false));
-  IRMapping mapping;
-  product.getElements().cloneInto(&attend.getElements(), mapping);
-  Operation *yield = attend.getElements().front().getTerminator();
-  b.setInsertionPoint(yield);
-  auto widened = [&](Value x) { return convertScalarToDtype(b, b.getLoc(), x, type, false); };
-  value = mapping.lookupOrDefault(value);
-  yield->setOperands(
-      {widened(mapping.lookupOrDefault(score)), roundsWeights ? value : widened(value)});
+  ImplicitLocOpBuilder b(product.getLoc(), product.getElements().front().getTerminator());
+  AttendOp attend = createAttend(product, *weight, convertFloat(b, value, narrow));
+  attend = spareHiddenRows ? withStatistics(attend) : attend;
+  b.setInsertionPoint(product);
+  Value mean = attend.getMean();
+  if (spareHiddenRows) {
+    Value zero = createReal(b, type, 0);
+    Value isHidden =
+        arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, attend.getStatistics()[1], zero);
+    mean = arith::SelectOp::create(b, isHidden, zero, mean);
+  }
+  result.replaceAllUsesWith(convertFloat(b, mean, result.getType()));
   tidy(map);
 
   Nest nest(map);
-  SmallVector<ReduceOp> inner = opsIn<ReduceOp>(attend);
-  return nest.reductions.size() == 1 && nest.rows && nest.columns && !inner.empty() &&
+  if (reductionsIn(map.getBody()).size() != 1 || !isa<AttendOp>(nest.reductions[0]))
+    return false;
+  SmallVector<ReduceOp> inner = opsIn<ReduceOp>(nest.reductions[0]);
+  return nest.columns && !inner.empty() &&
          llvm::all_of(inner, [&](ReduceOp reduce) { return nest.queryAndKeyOf(reduce); });
 }
 
 } // namespace
 
-void tryAttention(MapOp map, Variables ofValues) {
+AttendOp createAttend(ReduceOp sum, const Weight &weight, Value value) {
+  ImplicitLocOpBuilder b(sum.getLoc(), sum.getElements().front().getTerminator());
+  Type type = sum.getType(0);
+  SmallVector<Value> elements{convertFloat(b, weight.score, type), value};
+  if (!weight.terms.empty())
+    elements.push_back(applyTerms(b, createReal(b, type, 1), weight.terms));
+  b.setInsertionPoint(sum);
+  auto attend = AttendOp::create(b, type, TypeRange(), sum.getExtent(), ValueRange(), ValueRange(),
+                                 Value(), FloatAttr());
+  if (Operation *term = yielded(sum.getElements())[0].getDefiningOp())
+    array::setPrecision(attend, array::precisionOf(term));
+  IRMapping mapping;
+  sum.getElements().cloneInto(&attend.getElements(), mapping);
+  attend.getElements().front().getTerminator()->setOperands(
+      llvm::map_to_vector(elements, [&](Value x) { return mapping.lookupOrDefault(x); }));
+  return attend;
+}
+
+AttendOp withStatistics(AttendOp attend) {
+  if (!attend.getStatistics().empty())
+    return attend;
+  ImplicitLocOpBuilder b(attend.getLoc(), attend);
+  auto full = AttendOp::create(b, SmallVector<Type>(3, attend.getMean().getType()),
+                               attend->getOperands(), attend->getAttrDictionary().getValue());
+  full.getElements().takeBody(attend.getElements());
+  attend.getMean().replaceAllUsesWith(full.getMean());
+  attend.erase();
+  return full;
+}
+
+void inlineWeights(MapOp map, Variables ofValues, bool sums) {
+  inlineAll(map, [&](LoadOp load, Dependence &dependence) {
+    // A random key, or a position, may come from a long computation of its own.
+    Variables variables = dependence.of(load);
+    bool isCount = !variables && load.getType().isInteger() && !load.getType().isInteger(1);
+    return !(variables & ofValues) && !isCount && isPartOfWeights(load, map, sums);
+  });
+}
+
+bool tryAttention(MapOp map, Variables ofValues) {
   OpBuilder b(map);
   auto copy = cast<MapOp>(b.clone(*map));
-  inlineWeights(copy, ofValues);
-  if (formAttend(copy, ofValues))
+  inlineWeights(copy, ofValues, /*sums=*/true);
+  bool isAttention = formAttend(copy, ofValues);
+  if (isAttention)
     map.getRegion().takeBody(copy.getRegion());
   copy.erase();
+  return isAttention;
+}
+
+/// An index whose quotient by a constant is all that the keys and the values see of it.
+static std::optional<std::pair<unsigned, int64_t>> findSharedHeads(Nest &nest) {
+  Operation *attend = nest.reductions[0];
+  Variables key = nest.dependence.of(stepOf(attend));
+  for (LoadOp load : opsIn<LoadOp>(attend))
+    for (unsigned id : nest.algebra.atomsIn(nest.algebra.positionOf(load)))
+      for (BlockArgument index : nest.map.getBody()->getArguments()) {
+        Algebra::Atom atom = nest.algebra.atom(id);
+        std::optional<int64_t> group = atom.divisor.constant();
+        if (atom.kind == Algebra::Atom::Quotient && group && nest.dependence.of(load) & key &&
+            atom.dividend == nest.algebra.of(index) && nest.dependence.of(index) & nest.batch &&
+            nest.countOf(nest.dependence.of(index)).constant().value_or(1) % *group == 0)
+          return std::pair(index.getArgNumber(), *group);
+      }
+  return std::nullopt;
+}
+
+void groupHeads(MapOp map) {
+  Nest nest(map);
+  if (map.getInto() || map->getNumResults() > 1 || map.getOps<AttendOp>().empty() ||
+      nest.countOf(nest.rows).constant().value_or(Nest::manyQueries) >= Nest::manyQueries)
+    return;
+  if (auto shared = findSharedHeads(nest))
+    splitDimension(map, shared->first, shared->second);
+}
+
+void scaleAfterProducts(MapOp map) {
+  bool hasChanged = false;
+  for (ReduceOp product : opsIn<ReduceOp>(map)) {
+    if (!isSweep(product->getParentOp()) || !isSumFromZero(product) || !factorsOf(product))
+      continue;
+    Operation *term = yielded(product.getElements())[0].getDefiningOp();
+    SmallVector<Value, 2> bare, scales;
+    for (Value factor : term->getOperands()) {
+      auto scaled = factor.getDefiningOp<arith::MulFOp>();
+      Value constant = scaled ? scaled.getRhs() : factor;
+      if (auto rounded = constant.getDefiningOp<arith::TruncFOp>())
+        constant = rounded.getIn();
+      APFloat scale(0.0);
+      // The product without its scale must not overflow where the program's would not.
+      if (scaled && matchPattern(constant, m_ConstantFloat(&scale)) &&
+          std::abs(std::log2(scale.convertToDouble())) < 16) {
+        scales.push_back(scaled.getRhs());
+        factor = scaled.getLhs();
+      }
+      bare.push_back(factor);
+    }
+    if (scales.empty() || precisionOfProduct(product) == array::Precision::Highest ||
+        !llvm::all_of(bare, [](Value x) { return bytesOf(withoutExtensions(x).getType()) == 2; }))
+      continue;
+    term->setOperands(bare);
+    ImplicitLocOpBuilder b(product.getLoc(), product->getNextNode());
+    Value scale =
+        scales.size() > 1 ? b.createOrFold<arith::MulFOp>(scales[0], scales[1]) : scales[0];
+    auto scaled = arith::MulFOp::create(b, product.getResult(0), scale);
+    product.getResult(0).replaceAllUsesExcept(scaled, scaled);
+    hasChanged = true;
+  }
+  if (hasChanged)
+    tidy(map);
 }
 
 } // namespace heddle::fused

@@ -2,15 +2,37 @@
 #pragma once
 
 #include "compiler/tensor/analysis/Nest.h"
+#include "compiler/tensor/analysis/Weight.h"
 
 namespace heddle::fused {
+
+/// Inlines the elementwise maps and the products that a reduction's elements are made of, apart
+/// from what varies with `ofValues`. With `sums`, also the sums over each row that they use.
+void inlineWeights(MapOp map, Variables ofValues, bool sums);
 
 /// Tries, on a copy of a product's map, whether the factor that does not vary with `ofValues` is a
 /// softmax of another product. If it is, the map then holds a `fused.attend`, and loads neither the
 /// scores nor the weights.
-void tryAttention(MapOp map, Variables ofValues);
+bool tryAttention(MapOp map, Variables ofValues);
 
-/// Turns a mask that hides the keys past a diagonal into the op's limit.
-void limitKeys(AttendOp attend);
+/// An attention over the keys of a sum, in front of it, with the terms of the weight as its factor.
+AttendOp createAttend(ReduceOp sum, const Weight &weight, Value value);
+/// Replaces the op by one that also has its statistics, unless it has them already.
+AttendOp withStatistics(AttendOp attend);
+bool isSumFromZero(ReduceOp reduce);
+
+/// Where a few heads take the same keys as `h / n`, splits that index so that they can be the rows
+/// of one block.
+void groupHeads(MapOp map);
+/// Takes constant scales off narrow queries and keys, so that matrix instructions can take those.
+void scaleAfterProducts(MapOp map);
+
+/// Turns the masks that hide a range of keys into bounds: those of an attention, or `fused.bound`s.
+void limitKeys(MapOp map);
+
+/// Lets the reductions of one set of scores take what they can from the attentions among them,
+/// and from new ones. With `keepsMaxima`, each maximum is still computed as the program has it.
+/// Returns those that still compute scores and are no attention.
+SmallVector<MapOp> shareStatistics(ArrayRef<MapOp> readers, bool keepsMaxima);
 
 } // namespace heddle::fused

@@ -1,5 +1,6 @@
 #include "compiler/tensor/Passes.h"
 #include "compiler/tensor/analysis/Strategy.h"
+#include "compiler/tensor/transforms/Inline.h"
 
 #include "llvm/Support/xxhash.h"
 
@@ -55,10 +56,26 @@ std::string keyOf(MapOp map) {
 struct ChooseStrategies : impl::ChooseStrategiesBase<ChooseStrategies> {
   using Base::Base;
 
-  LogicalResult choose(MapOp map, const StrategyFields &fixed) {
+  /// A product of a vector is a reduction if its strategy has no columns, and else a matmul.
+  void chooseKind(MapOp map, const std::string &key, const StrategyFields &fixed) {
+    map.removeStrategyAttr();
     Nest nest(map);
+    Strategy own{.columns = fixed.empty() && tile::chipOf(map).asyncCopies == AsyncCopies::Anywhere
+                                ? minProductTile
+                                : 1};
+    own = own.with(tuned.contains(key) ? tuned.at(key) : StrategyFields()).with(fixed);
+    if (own.columns < minProductTile || !nest.isLargeMatrixVector())
+      return;
+    if (nest.reductions.size() > 1)
+      fuseReductions(map);
+    map.setStrategyAttr(own.toAttribute(map.getContext()));
+  }
+
+  LogicalResult choose(MapOp map, const StrategyFields &fixed) {
     std::string key = keyOf(map),
                 origin = fixed.empty() || onlyNew ? "" : "as given, as far as that goes; ";
+    chooseKind(map, key, fixed);
+    Nest nest(map);
     SmallVector<Strategy> ranked = rankStrategies(nest, fixed);
     Strategy best = ranked[0];
     if (std::string misfit = findMisfit(nest, best); !misfit.empty())

@@ -1,6 +1,9 @@
 #include "compiler/tensor/Passes.h"
 #include "compiler/tensor/transforms/Inline.h"
 
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CSE.h"
+
 namespace heddle::fused {
 #define GEN_PASS_DEF_FORMMAPS
 #include "compiler/tensor/Passes.h.inc"
@@ -17,6 +20,27 @@ public:
     start(op, sizes, op.getDestination());
     Value value = createLoad(b, op.getValues(), loops, sizes);
     YieldOp::create(b, ValueRange{value, createLoad(b, op.getPositions(), loops, sizes)});
+    return map;
+  }
+
+  /// Of a scan or a sort.
+  template <typename Row, typename Op>
+  MapOp buildRow(Op op) {
+    SmallVector<Value> sizes = sizesOf(host, op.getSources()[0]), extents = sizes;
+    size_t dim = op.getDim();
+    if (auto type = cast<ShapedType>(op.getType(0)); !type.isDynamicDim(dim))
+      extents[dim] = arith::ConstantIndexOp::create(host, type.getDimSize(dim));
+    start(op, extents, {});
+    auto types =
+        llvm::map_to_vector(op.getResults(), [](Value v) { return getElementTypeOrSelf(v); });
+    auto row = Row::create(b, types, sizes[dim], loops[dim]);
+    YieldOp::create(b, row.getResults());
+    loops[dim] = startElements(b, row.getElements());
+    YieldOp::create(b, llvm::map_to_vector(op.getSources(), [&](Value source) -> Value {
+                      return createLoad(b, source, loops, sizes);
+                    }));
+    if (!op.getRegion().empty())
+      takeCombiner(row.getCombiner(), op.getRegion());
     return map;
   }
 
@@ -49,12 +73,7 @@ public:
     for (const Index &index : algebra.unflatten(algebra.of(step), reduced))
       loops.push_back(algebra.emit(b, index));
     YieldOp::create(b, copyBody(op, extents, combine.getElements()));
-
-    reduce.getCombiner().takeBody(combine.getCombiner());
-    Operation *yield = reduce.getCombiner().front().getTerminator();
-    b.setInsertionPoint(yield);
-    YieldOp::create(b, yield->getOperands());
-    yield->erase();
+    takeCombiner(reduce.getCombiner(), combine.getCombiner());
     return map;
   }
 
@@ -77,9 +96,24 @@ public:
           llvm::all_of(source.getBody()->without_terminator(), llvm::IsaPred<arith::ConstantOp>))
         inlineLoad(load);
     tidy(map);
+    // Tidying has moved each count out of its loop.
+    for (array::UntilOp until : opsIn<array::UntilOp>(map)) {
+      until->getParentOfType<ReduceOp>().getExtentMutable().assign(until.getCount());
+      until.replaceAllUsesWith(until.getStep());
+      until.erase();
+      tidy(map);
+    }
   }
 
 private:
+  void takeCombiner(Region &own, Region &given) {
+    own.takeBody(given);
+    Operation *yield = own.front().getTerminator();
+    b.setInsertionPoint(yield);
+    YieldOp::create(b, yield->getOperands());
+    yield->erase();
+  }
+
   void start(Operation *op, ValueRange extents, Value into) {
     map = MapOp::create(host, op->getResultTypes(), extents, into);
     map.setStrategyAttr(op->getAttrOfType<DictionaryAttr>(strategyAttr));
@@ -128,6 +162,12 @@ private:
         Value inside = arith::CmpIOp::create(b, arith::CmpIPredicate::ult, index, size);
         guard = guard ? arith::AndIOp::create(b, guard, inside) : inside;
       }
+    // One element can always be read. A guard would spread to all that it is made of.
+    if (guard && countOf(read.getSource()) == 1) {
+      SmallVector<Value> zeros(sizes.size(), arith::ConstantIndexOp::create(b, 0));
+      return arith::SelectOp::create(b, guard, createLoad(b, read.getSource(), zeros, sizes),
+                                     read.getFill());
+    }
     return createLoad(b, read.getSource(), read.getIndices(), sizes, guard,
                       guard ? read.getFill() : Value());
   }
@@ -137,12 +177,44 @@ private:
   SmallVector<Value> loops;
 };
 
+/// Equal sizes must be one value for two loads, or two reductions, to be seen as one. Upstream's
+/// hash ignores regions, so it would compare each map with every other of its shape. Each gets a
+/// hash of what it is made from to tell them apart.
+void mergeEqualOps(func::FuncOp function) {
+  constexpr StringLiteral key = "fused.hash";
+  IRRewriter rewriter(function.getContext());
+  DenseMap<Value, size_t> hashes;
+  auto hashOf = [&](Value tensor) {
+    while (array::ReshapeOp reshape = plainReshapeOf(tensor))
+      tensor = reshape.getSource();
+    if (auto barrier = tensor.getDefiningOp<array::ReshapeOp>())
+      return size_t(hash_value(barrier->getAttr(array::barrierAttr)));
+    return isa<BlockArgument>(tensor) ? size_t(hash_value(tensor)) : hashes[tensor];
+  };
+  for (MapOp map : opsIn<MapOp>(function)) {
+    size_t hash = 0;
+    for (Operation &op : *map.getBody()) {
+      hash = llvm::hash_combine(hash, op.getName());
+      for (Value operand : op.getOperands())
+        if (auto constant = operand.getDefiningOp<arith::ConstantOp>())
+          hash = llvm::hash_combine(hash, constant.getValue());
+    }
+    for (LoadOp load : opsIn<LoadOp>(map))
+      hash = llvm::hash_combine(hash, hashOf(load.getSource()));
+    for (Value result : map.getResults())
+      hashes[result] = hash;
+    map->setAttr(key, rewriter.getI64IntegerAttr(int64_t(hash)));
+  }
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, function);
+  function.walk([&](MapOp map) { map->removeAttr(key); });
+}
+
 struct FormMaps : impl::FormMapsBase<FormMaps> {
   void runOnOperation() override {
     // In order, so that a source is already a map and has its sizes.
     getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
-      auto generic = dyn_cast<linalg::GenericOp>(op);
-      if (!generic && !isa<array::ScatterOp>(op))
+      if (!isa<linalg::GenericOp, array::ScatterOp, array::ScanOp, array::SortOp>(op))
         return WalkResult::advance();
       if (cast<ShapedType>(op->getOperands().back().getType()).getRank() > maxRank) {
         op->emitError("a tensor may have at most ") << maxRank << " dimensions";
@@ -150,12 +222,17 @@ struct FormMaps : impl::FormMapsBase<FormMaps> {
         return WalkResult::interrupt();
       }
       MapBuilder builder(op);
-      op->replaceAllUsesWith(generic ? builder.build(generic)
-                                     : builder.build(cast<array::ScatterOp>(op)));
+      MapOp map = TypeSwitch<Operation *, MapOp>(op)
+                      .Case([&](array::ScanOp scan) { return builder.buildRow<ScanOp>(scan); })
+                      .Case([&](array::SortOp sort) { return builder.buildRow<SortOp>(sort); })
+                      .Case<linalg::GenericOp, array::ScatterOp>(
+                          [&](auto each) { return builder.build(each); });
+      op->replaceAllUsesWith(map);
       builder.finish();
       op->erase();
       return WalkResult::skip();
     });
+    mergeEqualOps(getOperation());
   }
 };
 

@@ -1,10 +1,9 @@
 #include "compiler/tensor/Passes.h"
 #include "compiler/tensor/analysis/Strategy.h"
+#include "compiler/tensor/analysis/Uses.h"
 #include "compiler/tensor/transforms/Attention.h"
 #include "compiler/tensor/transforms/Inline.h"
 
-#include "mlir/IR/Dominance.h"
-#include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 namespace heddle::fused {
@@ -13,12 +12,16 @@ namespace heddle::fused {
 
 namespace {
 
-/// These bound a kernel's compile time and its parameters.
-constexpr size_t maxOps = 2000, maxLoads = 128;
 /// An index with more divisions, one inside another, costs more than a store and a load.
 constexpr unsigned maxDivisions = 12;
 /// What may be computed more than once, in `Facts`' units.
 constexpr int maxRepeatedWork = 6, maxRepeatedLoads = 3;
+/// What a product may spend to unpack a factor, since it then reads far fewer bytes.
+constexpr int maxUnpackingWork = 40, maxUnpackingLoads = 12;
+/// The work of a function that takes dozens of instructions, as a sine does.
+constexpr int slowWork = 16, longWork = 1000;
+/// One block takes this many rows of a product, and so reads the other factor once.
+constexpr int64_t fewRows = 128;
 
 /// Of a map as the program has it, before anything is inlined into it.
 struct Facts {
@@ -27,6 +30,8 @@ struct Facts {
   bool reduces = false;
   /// It only picks an element, or none.
   bool isView = false;
+  /// It is made from bytes, or from parts of integers. It holds a slow function.
+  bool isUnpacked = false, isSlow = false;
   /// It is a reduction, or would run as the end of one's kernel. As an epilogue, it has a reduction
   /// for each of its elements, which would otherwise be stored in its place.
   bool endsReduction = false, isEpilogue = false;
@@ -42,13 +47,9 @@ int workOf(Operation *op) {
   if (isa<LoadOp, YieldOp, arith::ConstantOp, arith::SelectOp, arith::IndexCastOp>(op) ||
       llvm::all_of(op->getOperandTypes(), [](Type t) { return t.isIndex() || t.isInteger(1); }))
     return 0;
+  if (isa<math::SinOp, math::CosOp, math::TanOp, math::PowFOp>(op))
+    return slowWork;
   return isa<math::MathDialect>(op->getDialect()) || isa<arith::DivFOp>(op) ? 4 : 1;
-}
-
-bool isDirect(LoadOp load) {
-  return !load.getGuard() && llvm::all_of(load.getIndices(), [](Value index) {
-    return isa<BlockArgument>(index) || isZeroInteger(index);
-  });
 }
 
 bool hasLongIndex(LoadOp load) {
@@ -58,60 +59,79 @@ bool hasLongIndex(LoadOp load) {
 
 MapOp kernelOf(Operation *op) { return op->getParentOfType<MapOp>(); }
 
-/// Whether inlining can leave nothing to simplify or to hoist, only ops that are there twice.
-bool isPlain(MapOp map, ArrayRef<LoadOp> loads) {
-  auto isSimple = [](Operation *op) {
-    auto load = dyn_cast<LoadOp>(op);
-    return load ? isDirect(load) && isa<MapOp>(load->getParentOp())
-                : !op->getNumRegions() &&
-                      llvm::none_of(op->getOperandTypes(), llvm::IsaPred<IndexType>);
-  };
-  return map && map->getNumResults() == 1 && llvm::all_of(loads, isSimple) &&
-         llvm::all_of(llvm::make_pointer_range(*map.getBody()), isSimple);
+/// How many of a kernel's elements need the same load in their loops, as with a product's factor.
+Index reuseOf(LoadOp load) {
+  Dependence dependence;
+  Variables variables = 0;
+  for (Operation *loop = load->getParentOp(); !isa<MapOp>(loop); loop = loop->getParentOp())
+    if (!isa<ScanOp, SortOp>(loop))
+      variables |= dependence.parallel(loop);
+  if (variables)
+    variables &= ~dependence.of(load);
+  Algebra algebra;
+  Index count = 1;
+  for (auto [dim, extent] : llvm::enumerate(kernelOf(load).getExtents()))
+    count = variables >> dim & 1 ? count * algebra.of(extent) : count;
+  return count;
 }
 
-/// Keeps one of the loads that a kernel makes of the same element.
-void mergeEqual(SmallVectorImpl<LoadOp> &loads) {
-  for (size_t i = loads.size(); i-- > 0;)
-    for (LoadOp &other : MutableArrayRef(loads).take_front(i))
-      if (other->getBlock() == loads[i]->getBlock() &&
-          llvm::equal(other.getIndices(), loads[i].getIndices())) {
-        if (loads[i]->isBeforeInBlock(other))
-          std::swap(other, loads[i]);
-        loads[i].replaceAllUsesWith(other.getResult());
-        loads[i].erase();
-        loads.erase(&loads[i]);
-        break;
-      }
+/// Whether a load takes each element of its source once, and is the whole of its kernel's indices.
+bool isOneForOne(Nest &outer, LoadOp load) {
+  return load->getParentOp() == outer.map && !load.getGuard() &&
+         outer.dependence.of(load) == outer.all &&
+         outer.countOf(outer.all) == productOf(outer.algebra.sizesOf(load));
 }
 
-/// Equal sizes must be one value for two loads, or two reductions, to be seen as one. Upstream's
-/// hash ignores regions, so it would compare each map with every other of its shape. Each gets a
-/// hash of what it is made from to tell them apart.
-void mergeEqualOps(func::FuncOp function) {
-  constexpr StringLiteral key = "fused.hash";
-  IRRewriter rewriter(function.getContext());
-  DenseMap<Value, size_t> hashes;
-  auto hashOf = [&](Value tensor) {
-    tensor = withoutReshapes(tensor);
-    return isa<BlockArgument>(tensor) ? cast<BlockArgument>(tensor).getArgNumber() : hashes[tensor];
+/// A map that only copies another's result, element for element, is a reshape.
+void dropCopy(MapOp map) {
+  auto load = yielded(map.getRegion())[0].getDefiningOp<LoadOp>();
+  if (!load || map->getNumResults() > 1 || !load.getSource().getDefiningOp<MapOp>() ||
+      !countOf(map.getResult(0)) || countOf(map.getResult(0)) != countOf(load.getSource()) ||
+      !llvm::is_contained(loadsInPlace(map), load))
+    return;
+  ImplicitLocOpBuilder b(map.getLoc(), map);
+  map.replaceAllUsesWith(
+      array::ReshapeOp::create(b, map.getType(0), load.getSource(), ValueRange()));
+  map.erase();
+}
+
+/// Lets the products of a short vector each normalise it for themselves. That takes them no longer
+/// than its own kernel takes, and saves the launch.
+void joinNormToProducts(MapOp map) {
+  constexpr int64_t maxLength = 1 << 14;
+  Nest nest(map);
+  auto isShort = [](Operation *reduce) {
+    return isa<ReduceOp>(reduce) &&
+           getConstantIntValue(reduce->getOperand(0)).value_or(INT64_MAX) <= maxLength;
   };
-  for (MapOp map : opsIn<MapOp>(function)) {
-    size_t hash = 0;
-    for (LoadOp load : opsIn<LoadOp>(map))
-      hash = llvm::hash_combine(hash, hashOf(load.getSource()));
-    for (Value result : map.getResults())
-      hashes[result] = hash;
-    map->setAttr(key, rewriter.getI64IntegerAttr(int64_t(hash)));
+  if (!nest.isReduction() || map->getNumResults() > 1 || map.getInto() || map.getStrategy() ||
+      nest.columns != nest.all || !nest.all || !llvm::all_of(nest.reductions, isShort))
+    return;
+  SmallVector<LoadOp> loads;
+  SetVector<MapOp> kernels;
+  for (Operation *user : map->getUsers()) {
+    auto load = dyn_cast<LoadOp>(user);
+    auto product = dyn_cast<ReduceOp>(user->getParentOp());
+    if (!load || !product || !factorsOf(product) || load.getGuard() ||
+        kernelOf(load)->getBlock() != map->getBlock() ||
+        kernelOf(load).getInto() == map.getResult(0))
+      return;
+    Nest outer(kernelOf(load));
+    if (!outer.isReduction() || !outer.all || outer.dependence.of(load) & outer.all)
+      return;
+    loads.push_back(load);
+    kernels.insert(outer.map);
   }
-  DominanceInfo dominance;
-  eliminateCommonSubExpressions(rewriter, dominance, function);
-  function.walk([&](MapOp map) { map->removeAttr(key); });
+  llvm::for_each(loads, inlineLoad);
+  llvm::for_each(kernels, tidy);
+  map.erase();
 }
 
 class Fuser {
 public:
   void describe(Operation *op) {
+    if (staysStored(op))
+      return;
     if (auto reshape = dyn_cast<array::ReshapeOp>(op)) {
       Facts source = factsOf(reshape.getSource());
       source.endsReduction = source.isEpilogue = false;
@@ -123,20 +143,28 @@ public:
     SmallVector<LoadOp> loads = opsIn<LoadOp>(map);
     for (Operation *inner : opsIn<Operation *>(map)) {
       own.work += workOf(inner);
-      own.reduces |= isa<ReduceOp>(inner);
+      own.reduces |= isSweep(inner);
+      own.isUnpacked |= isa<arith::ShRUIOp, arith::ShRSIOp>(inner);
+      own.isSlow |= workOf(inner) == slowWork;
       if (isa<math::ExpOp>(inner))
         own.exponential = op;
     }
     own.isView = !own.work && !own.reduces && loads.size() <= 1;
     own.endsReduction = own.isEpilogue = own.reduces;
-    Nest nest(map);
+    auto variesWithAll = [&](LoadOp load) {
+      Nest nest(map);
+      return nest.dependence.of(load) == nest.all;
+    };
     for (LoadOp load : loads) {
       Facts source = factsOf(load.getSource());
       bool isStored = source.isEpilogue;
       own.work = std::min(own.work + (isStored ? 0 : source.work), INT16_MAX);
       own.loads = std::min(own.loads + (isStored ? 1 : source.loads), INT16_MAX);
+      own.isUnpacked |= (source.isUnpacked && !isStored) || load.getType().isInteger(8) ||
+                        load.getType().isFloat(8);
+      own.isSlow |= source.isSlow && !isStored;
       own.endsReduction |= source.endsReduction && isDirect(load);
-      own.isEpilogue |= source.isEpilogue && isDirect(load) && nest.dependence.of(load) == nest.all;
+      own.isEpilogue |= source.isEpilogue && isDirect(load) && variesWithAll(load);
       if (!own.exponential)
         own.exponential = source.exponential;
       if (source.summedExponential)
@@ -146,8 +174,7 @@ public:
       own.summedExponential = std::exchange(own.exponential, nullptr);
     // A kernel can store its result transposed for nothing, which leaves its readers plain rows.
     if (own.isView && own.endsReduction && loads[0].getSource().hasOneUse() &&
-        loads[0].getIndices().size() == map.getExtents().size() &&
-        nest.dependence.of(loads[0]) == nest.all)
+        loads[0].getIndices().size() == map.getExtents().size() && variesWithAll(loads[0]))
       own.isView = false;
     facts[op] = own;
   }
@@ -164,12 +191,23 @@ public:
     // Attention leaves behind a sum that has been kept.
     for (MapOp kernel : kernels)
       if (kernel->use_empty()) {
+        untidy.erase(kernel);
         kernel.erase();
         return decide(op);
       }
     auto map = dyn_cast<MapOp>(op);
+    if (staysStored(op)) {
+      if (op->use_empty())
+        op->erase();
+      return;
+    }
     // Tidying a kernel after each op of a long chain would take quadratic time.
-    bool plain = isPlain(map, loads) && llvm::all_of(kernels, hasRoom);
+    bool plain = isPlain(map) &&
+                 llvm::all_of(loads,
+                              [](LoadOp load) {
+                                return !load.getGuard() && isa<MapOp>(load->getParentOp());
+                              }) &&
+                 llvm::all_of(kernels, hasRoom);
     if (plain)
       mergeEqual(loads);
     // Only tidy indices can be compared.
@@ -177,6 +215,7 @@ public:
     if (!plain && llvm::count_if(kernels, [&](MapOp kernel) { return catchUp(kernel); }))
       return decide(op);
     if (!loads.empty() && (map ? shouldInline(map, loads, kernels.size()) : true)) {
+      bool isSecondProduct = map && facts[map].reduces && Nest(kernels[0]).kind == Kind::Matmul;
       llvm::for_each(loads, inlineLoad);
       if (plain)
         untidy.insert_range(kernels);
@@ -184,8 +223,11 @@ public:
         llvm::for_each(kernels, tidy);
       if (map && map.getStrategy() && !MapOp(kernels[0]).getStrategy())
         MapOp(kernels[0]).setStrategyAttr(map.getStrategyAttr());
-      if (map && facts[map].reduces)
+      if (map && facts[map].reduces) {
+        if (isSecondProduct)
+          fuseReductions(kernels[0]);
         lookForAttention(kernels[0]);
+      }
     }
     if (op->use_empty())
       op->erase();
@@ -202,6 +244,15 @@ public:
   }
 
 private:
+  /// A barrier, a scatter, or attention with its statistics or with two sums.
+  static bool staysStored(Operation *op) {
+    auto map = dyn_cast<MapOp>(op);
+    if (!map)
+      return !plainReshapeOf(op->getResult(0));
+    return map.getInto() || map.getLayouts() ||
+           (op->getNumResults() > 1 && opsIn<ReduceOp>(map).size() > 1);
+  }
+
   Facts factsOf(Value tensor) const {
     auto found = facts.find(tensor.getDefiningOp());
     return found == facts.end() ? Facts{.loads = 1} : found->second;
@@ -209,20 +260,28 @@ private:
 
   bool shouldInline(MapOp map, ArrayRef<LoadOp> loads, size_t kernels) {
     const Facts &own = facts[map];
-    if (map.getInto() || !opsIn<scf::ForOp>(map).empty() ||
-        llvm::any_of(loads, [&](LoadOp load) { return readsWhatItWrites(map, kernelOf(load)); }))
-      return false;
-    if (own.loads && llvm::any_of(loads, hasLongIndex))
+    MapOp kernel = kernelOf(loads[0]);
+    if (llvm::any_of(loads, [&](LoadOp load) { return readsWhatItWrites(map, kernelOf(load)); }) ||
+        (own.loads && llvm::any_of(loads, hasLongIndex)))
       return false;
     bool isStoredAnyway = !llvm::all_of(map->getUsers(), llvm::IsaPred<LoadOp>);
-    Dependence dependence;
-    bool isFactor = llvm::any_of(loads, [&](LoadOp load) { return isReused(load, dependence); });
+    if (!opsIn<scf::ForOp>(map).empty()) {
+      Nest outer(kernel);
+      return !isStoredAnyway && kernel.getInto() && loads.size() == 1 && outer.reductions.empty() &&
+             kernel->getBlock() == map->getBlock() && isOneForOne(outer, loads[0]);
+    }
+    bool isFactor = llvm::any_of(loads, [](LoadOp load) { return reuseOf(load) != 1; });
     if (own.isView ||
         (own.isCheap() && !(isFactor && own.endsReduction) && (!isStoredAnyway || !own.loads)))
-      return own.isView || hasRoom(kernelOf(loads[0]));
-    MapOp kernel = kernelOf(loads[0]);
-    if (isStoredAnyway || isFactor || kernels > 1 || kernel->getBlock() != map->getBlock() ||
-        !hasRoom(kernel))
+      return own.isView || hasRoom(kernel);
+    if (isStoredAnyway || !hasRoom(kernel))
+      return false;
+    if (!own.endsReduction && !own.reduces &&
+        llvm::all_of(loads, [&](LoadOp load) { return isReadWhereItLies(map, load); }))
+      return true;
+    if (isFactor || kernels > 1 || kernel->getBlock() != map->getBlock() ||
+        (!own.endsReduction && (own.work > longWork || (own.isSlow && !map.getExtents().empty())) &&
+         isSpreadWidely(loads[0])))
       return false;
 
     // Each element must be computed about once: or once in each sweep of a row, which is one place
@@ -236,8 +295,29 @@ private:
     return !own.reduces || (firstIn.size() == 1 && admitsReduction(kernel, map, loads));
   }
 
-  static bool hasRoom(MapOp kernel) {
-    return opsIn<Operation *>(kernel).size() < maxOps && opsIn<LoadOp>(kernel).size() < maxLoads;
+  /// Whether a product had better unpack or gather a large factor than read a copy of it.
+  bool isReadWhereItLies(MapOp map, LoadOp load) {
+    constexpr int64_t manyElements = 1 << 12;
+    const Facts &own = facts[map];
+    auto product = dyn_cast<ReduceOp>(load->getParentOp());
+    if (!(product ? factorsOf(product).has_value() : isa<AttendOp>(load->getParentOp())) ||
+        countOf(load.getSource()).value_or(manyElements) < manyElements)
+      return false;
+    if (own.isUnpacked && own.work <= maxUnpackingWork && own.loads <= maxUnpackingLoads)
+      return true;
+    return yielded(map.getRegion())[0].getDefiningOp<LoadOp>() && own.work <= maxUnpackingWork &&
+           (reuseOf(load).constant().value_or(INT64_MAX) <= fewRows ||
+            load->getParentOfType<AttendOp>());
+  }
+
+  /// Whether a large kernel would compute each element many times, as with the angles of RoPE
+  /// or a random key.
+  static bool isSpreadWidely(LoadOp load) {
+    constexpr int64_t leastRepeats = 4, manyElements = 1 << 16;
+    int64_t count =
+        productOf(Algebra().ofSizes(kernelOf(load).getExtents())).constant().value_or(0);
+    return count >= manyElements &&
+           countOf(load.getSource()).value_or(count) <= count / leastRepeats;
   }
 
   /// A scatter could then not work in place.
@@ -247,12 +327,21 @@ private:
            });
   }
 
-  /// Whether several blocks need the same element in their loops, as with a product's factor.
-  static bool isReused(LoadOp load, Dependence &dependence) {
-    for (Operation *loop = load->getParentOp(); !isa<MapOp>(loop); loop = loop->getParentOp())
-      if (dependence.parallel(loop) & ~dependence.of(load))
-        return true;
-    return false;
+  /// Whether two products of one input can be one loop, as a gate and what it lets through are.
+  static bool shareFactor(Nest &outer, Nest &inner, Variables rows, Variables columns) {
+    if (outer.kind != Kind::Matmul || inner.kind != Kind::Matmul || outer.products.size() != 1 ||
+        reductionsIn(outer.map.getBody()).size() != 1 || outer.rows != rows ||
+        outer.columns != columns)
+      return false;
+    Operation *one = outer.reductions[0], *other = inner.reductions[0];
+    auto x = outer.products[0][0].getDefiningOp<LoadOp>();
+    auto y = inner.products[0][0].getDefiningOp<LoadOp>();
+    std::optional<int64_t> depth = getConstantIntValue(one->getOperand(0));
+    return x && y && x.getSource() == y.getSource() &&
+           one->getResultTypes() == other->getResultTypes() && depth &&
+           depth == getConstantIntValue(other->getOperand(0)) &&
+           outer.products[0][1].getType() == inner.products[0][1].getType() &&
+           precisionOfProduct(one) == precisionOfProduct(other);
   }
 
   bool admitsReduction(MapOp kernel, MapOp map, ArrayRef<LoadOp> loads) {
@@ -262,7 +351,25 @@ private:
       return false;
     Nest outer(kernel), inner(map);
     Variables rows = outer.dependence.of(load);
-    if (outer.multiplies() ||
+    if (inner.kind == Kind::Scan || inner.kind == Kind::Sort) {
+      // Its row must stay one index of the kernel, forwards or backwards.
+      Value place = load.getIndices()[llvm::Log2_64(inner.columns)];
+      Variables own = outer.dependence.of(place);
+      Index step = llvm::isPowerOf2_64(own)
+                       ? outer.algebra.of(kernel.getBody()->getArgument(llvm::Log2_64(own)))
+                       : 0;
+      Index index = outer.algebra.of(place), last = outer.countOf(own) - 1;
+      return outer.reductions.empty() && !kernel.getInto() && step != 0 &&
+             load->getParentOp() == kernel && rows == outer.all &&
+             outer.countOf(outer.all & ~own) == inner.countOf(inner.rows) &&
+             llvm::count_if(load.getIndices(),
+                            [&](Value i) { return outer.dependence.of(i) & own; }) == 1 &&
+             (inner.kind == Kind::Sort ? index == step
+                                       : last + 1 == inner.countOf(inner.columns) &&
+                                             (index == step || index == last - step));
+    }
+    if ((outer.multiplies() && !inner.multiplies()) ||
+        (outer.hasWholeRows() && !outer.isReduction()) ||
         !outer.algebra.isAtMost(outer.countOf(rows), productOf(outer.algebra.sizesOf(load))))
       return false;
     if (inner.multiplies()) {
@@ -274,7 +381,8 @@ private:
         return mapped;
       };
       Variables m = side(inner.rows), n = side(inner.columns), batch = side(inner.batch);
-      return outer.reductions.empty() && rows == outer.all && !(m & n) && !((m | n) & batch);
+      return (outer.reductions.empty() || shareFactor(outer, inner, m, n)) && rows == outer.all &&
+             !(m & n) && !((m | n) & batch);
     }
     if (outer.reductions.empty() && rows == outer.all)
       return true;
@@ -295,7 +403,7 @@ private:
   void lookForAttention(MapOp kernel) {
     Nest nest(kernel);
     auto product = nest.reductions.size() == 1 ? dyn_cast<ReduceOp>(nest.reductions[0]) : nullptr;
-    if (!product || !factorsOf(product))
+    if (!product || !factorsOf(product) || nest.kind == Kind::Attention)
       return;
     auto [a, b] = *factorsOf(product);
     for (auto [weight, value] : {std::pair(a, b), std::pair(b, a)}) {
@@ -303,7 +411,7 @@ private:
       if (ofValues && llvm::any_of(opsIn<LoadOp>(product), [&](LoadOp load) {
             return !(nest.dependence.of(load) & ofValues) && factsOf(load.getSource()).exponential;
           }))
-        return tryAttention(kernel, ofValues);
+        return (void)tryAttention(kernel, ofValues);
     }
   }
 
@@ -313,7 +421,6 @@ private:
 
 struct Fuse : impl::FuseBase<Fuse> {
   void runOnOperation() override {
-    mergeEqualOps(getOperation());
     SmallVector<Operation *> ops = llvm::filter_to_vector(opsIn<Operation *>(getOperation()),
                                                           llvm::IsaPred<MapOp, array::ReshapeOp>);
     Fuser fuser;
@@ -324,9 +431,12 @@ struct Fuse : impl::FuseBase<Fuse> {
     for (MapOp kernel : opsIn<MapOp>(getOperation()))
       fuser.catchUp(kernel);
 
+    for (auto step : {dropCopy, joinNormToProducts, groupHeads, scaleAfterProducts})
+      llvm::for_each(opsIn<MapOp>(getOperation()), step);
+
     // Folding leaves a mask as the comparison that it is.
     (void)applyPatternsGreedily(getOperation(), {});
-    llvm::for_each(opsIn<AttendOp>(getOperation()), limitKeys);
+    llvm::for_each(opsIn<MapOp>(getOperation()), limitKeys);
     llvm::for_each(opsIn<MapOp>(getOperation()), tidy);
   }
 };

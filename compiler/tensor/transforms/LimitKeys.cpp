@@ -1,166 +1,167 @@
-// Finds the masks that let attention skip tiles of keys.
+// Lets attention and its gradients skip the tiles that a mask hides.
+#include "compiler/tensor/analysis/Masks.h"
 #include "compiler/tensor/transforms/Attention.h"
+#include "compiler/tensor/transforms/Inline.h"
 
 namespace heddle::fused {
 
 namespace {
 
-/// Reads the integers that a program has made of indices, as masks are.
-class IndexReader {
-public:
-  explicit IndexReader(Algebra &algebra) : algebra(algebra) {}
-
-  /// Nothing if it is no index, or if its constants could make it wrap.
-  std::optional<Index> of(Value value) {
-    if (auto found = known.find(value); found != known.end())
-      return found->second;
-    std::optional<Index> index = read(value);
-    std::optional<Algebra::Bounds> bounds = index ? algebra.boundsOf(*index) : std::nullopt;
-    return known[value] =
-               bounds && isSmall(bounds->least) && isSmall(bounds->most) ? index : std::nullopt;
-  }
-
-private:
-  /// Three of these, which make a limit, still fit in 32 bits.
-  static bool isSmall(const Index &bound) {
-    return llvm::all_of(bound.terms, [](const auto &term) { return llvm::isInt<30>(term.second); });
-  }
-
-  std::optional<Index> read(Value value) {
-    Operation *op = value.getDefiningOp();
-    if (value.getType().isIndex() || getConstantIntValue(value))
-      return algebra.of(value);
-    if (value.getType().getIntOrFloatBitWidth() < 32)
-      return std::nullopt;
-    if (isa_and_nonnull<arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp>(op))
-      return of(op->getOperand(0));
-    if (!isa_and_nonnull<arith::AddIOp, arith::SubIOp>(op))
-      return std::nullopt;
-    std::optional<Index> x = of(op->getOperand(0)), y = of(op->getOperand(1));
-    if (!x || !y)
-      return std::nullopt;
-    return isa<arith::AddIOp>(op) ? *x + *y : *x - *y;
-  }
-
-  Algebra &algebra;
-  DenseMap<Value, std::optional<Index>> known;
-};
-
-/// The limit, if a comparison has the given outcome just for the keys below a row plus a constant
-/// of the launch.
-std::optional<Index> findLimit(Nest &nest, AttendOp attend, Value condition, bool outcome) {
-  using enum arith::CmpIPredicate;
-  auto compare = condition.getDefiningOp<arith::CmpIOp>();
-  if (!compare)
-    return std::nullopt;
-  auto predicate = outcome ? compare.getPredicate() : invertPredicate(compare.getPredicate());
-  IndexReader reader(nest.algebra);
-  auto x = reader.of(compare.getLhs()), y = reader.of(compare.getRhs());
-  if (!x || !y || !llvm::is_contained({slt, sle, sgt, sge}, predicate))
-    return std::nullopt;
-  Index limit = (predicate == sgt || predicate == sge ? *x - *y : *y - *x) +
-                (predicate == sge || predicate == sle ? 1 : 0) +
-                nest.algebra.of(attend.getElements().getArgument(0));
-  for (BlockArgument row : nest.map.getBody()->getArguments())
-    if (auto offset = nest.algebra.boundsOf(limit - nest.algebra.of(row));
-        (nest.rows >> row.getArgNumber() & 1) && offset && offset->least == offset->most)
-      return limit;
-  return std::nullopt;
-}
-
-/// A bound on a float's magnitude, to within its roundings, while all that it is made of is finite.
-double largestOf(Value value, int depth = 8) {
-  double ofType =
-      APFloat::getLargest(cast<FloatType>(value.getType()).getFloatSemantics()).convertToDouble();
+/// A value in a loop as it is for given values of some others. What differs is made anew.
+Value rebuild(Operation *loop, Value value, DenseMap<Value, Value> &given) {
   Operation *op = value.getDefiningOp();
-  if (APFloat constant(0.0); matchPattern(value, m_ConstantFloat(&constant)))
-    return std::abs(constant.convertToDouble());
-  if (!op || depth == 0)
-    return ofType;
-  auto of = [&](Value operand) { return largestOf(operand, depth - 1); };
-  double bound = ofType;
-  APFloat divisor(0.0);
-  if (isa<arith::ExtFOp, arith::TruncFOp, arith::NegFOp>(op))
-    bound = of(op->getOperand(0));
-  else if (isa<arith::AddFOp, arith::SubFOp>(op))
-    bound = of(op->getOperand(0)) + of(op->getOperand(1));
-  else if (isa<arith::MulFOp>(op))
-    bound = of(op->getOperand(0)) * of(op->getOperand(1));
-  else if (isa<arith::DivFOp>(op) && matchPattern(op->getOperand(1), m_ConstantFloat(&divisor)))
-    bound = of(op->getOperand(0)) / std::abs(divisor.convertToDouble());
-  else if (isa<math::TanhOp>(op))
-    bound = 1;
-  else if (auto sum = dyn_cast<ReduceOp>(op); sum && factorsOf(sum) && !sum.getFirsts().empty())
-    bound = of(sum.getFirsts()[0]) +
-            of(yielded(sum.getElements())[0]) *
-                double(getConstantIntValue(sum.getExtent()).value_or(INT32_MAX));
-  return std::min(ofType, bound);
+  if (Value known = given.lookup(value))
+    return known;
+  if (!op || op->getParentOp() != loop || op->getNumRegions() || op->getNumResults() > 1)
+    return value;
+  auto operands =
+      llvm::map_to_vector(op->getOperands(), [&](Value x) { return rebuild(loop, x, given); });
+  if (llvm::equal(operands, op->getOperands()))
+    return given[value] = value;
+  // The sign of a zero score makes no difference.
+  for (int side : {0, 1})
+    if (isa<arith::AddFOp>(op) && matchPattern(operands[side], m_AnyZeroFloat()))
+      return given[value] = operands[1 - side];
+  OpBuilder b(op);
+  Operation *copy = b.clone(*op);
+  copy->setOperands(operands);
+  SmallVector<Value> folded;
+  bool isFolded = succeeded(b.tryFold(copy, folded)) && !folded.empty();
+  return given[value] = isFolded ? folded[0] : copy->getResult(0);
 }
 
-/// A value that is `kept` for the keys below `limit`, and one constant for the rest.
-struct Masked {
-  Index limit;
-  Value kept;
-  APFloat rest;
-};
-
-/// Whether `x + rest` is `rest` for every `x` that the value can be.
-bool absorbs(const APFloat &rest, Value x) {
-  int precision = int(APFloat::semanticsPrecision(rest.getSemantics()));
-  return rest.isInfinity() ||
-         largestOf(x) < std::ldexp(std::abs(rest.convertToDouble()), -precision - 2);
-}
-
-/// A mask either picks the score or is added to it. What is kept may be new ops.
-std::optional<Masked> findMask(Nest &nest, AttendOp attend, Value value, bool isAddend = false) {
-  Operation *op = value.getDefiningOp();
-  if (!op || op->getParentOp() != attend || bytesOf(value.getType()) == 1)
-    return std::nullopt;
-  if (auto select = dyn_cast<arith::SelectOp>(op))
-    for (bool outcome : {true, false})
-      if (APFloat rest(0.0);
-          matchPattern(select.getOperand(outcome ? 2 : 1), m_ConstantFloat(&rest)))
-        if (std::optional<Index> limit = findLimit(nest, attend, select.getCondition(), outcome))
-          return Masked{*limit, select.getOperand(outcome ? 1 : 2), rest};
-
-  if (isa<arith::ExtFOp, arith::TruncFOp>(op)) {
-    std::optional<Masked> masked = findMask(nest, attend, op->getOperand(0), isAddend);
-    if (!masked)
-      return std::nullopt;
-    bool isInexact = false;
-    masked->rest.convert(cast<FloatType>(value.getType()).getFloatSemantics(),
-                         APFloat::rmNearestTiesToEven, &isInexact);
-    OpBuilder b(op);
-    masked->kept =
-        isa<arith::ExtFOp>(op)
-            ? b.createOrFold<arith::ExtFOp>(op->getLoc(), value.getType(), masked->kept)
-            : b.createOrFold<arith::TruncFOp>(op->getLoc(), value.getType(), masked->kept);
-    return masked;
+void limitAttention(Nest &nest, AttendOp attend) {
+  OpOperand &score = attend.getElements().front().getTerminator()->getOpOperand(0);
+  ImplicitLocOpBuilder b(attend.getLoc(), attend);
+  DenseMap<Value, Value> given;
+  FloatAttr rest;
+  Index extent = nest.algebra.of(attend.getExtent());
+  for (Bound &bound : findBounds(nest, attend)) {
+    Assumption hidden(attend, bound.compare, !bound.outcome);
+    auto own = dyn_cast_or_null<FloatAttr>(hidden.of(score.get()));
+    if (!own || !(own.getValue().isFinite() || own.getValue().isNegInfinity()) ||
+        (rest && own != rest) || !hidden.doubts.empty() || bound.period != extent ||
+        given.contains(bound.compare))
+      continue;
+    rest = own;
+    if (bound.mustBeSmall.empty())
+      given[bound.compare] = arith::ConstantOp::create(b, b.getBoolAttr(bound.outcome));
+    (bound.upper ? attend.getLimitsMutable() : attend.getFirstsMutable())
+        .append(emitBound(b, nest.algebra, bound));
   }
+  if (rest && rest.getValue().isFinite())
+    attend.setRestAttr(b.getF64FloatAttr(rest.getValueAsDouble()));
+  score.set(rebuild(attend, score.get(), given));
+}
 
-  if (isa<arith::AddFOp>(op) && !isAddend)
-    for (int side : {0, 1}) {
-      Value bare = op->getOperand(1 - side);
-      std::optional<Masked> masked = findMask(nest, attend, op->getOperand(side), true);
-      if (masked && matchPattern(masked->kept, m_AnyZeroFloat()) && absorbs(masked->rest, bare))
-        return Masked{masked->limit, bare, masked->rest};
+Value isAnyLarge(ImplicitLocOpBuilder &b, ArrayRef<Assumption::Doubt> doubts,
+                 const IRMapping &mapping) {
+  Value any;
+  for (auto [rest, shift] : doubts) {
+    Value exponent = arith::SubFOp::create(b, arith::ConstantOp::create(b, rest),
+                                           mapping.lookupOrDefault(shift));
+    Type wide = bytesOf(rest.getType()) < 4 ? b.getF32Type() : rest.getType();
+    Value weight = math::ExpOp::create(b, convertFloat(b, exponent, wide));
+    Value weighs =
+        arith::CmpFOp::create(b, arith::CmpFPredicate::UNE, weight, createReal(b, wide, 0));
+    any = any ? arith::OrIOp::create(b, any, weighs) : weighs;
+  }
+  return any;
+}
+
+/// Whether a finite score that is meant to hide a key has a weight after all, as it does in a row
+/// that sees no key. If the rows are the steps of the sum, a map of its own finds that out.
+Value findException(Nest &nest, ReduceOp sum, ArrayRef<Assumption::Doubt> doubts) {
+  ImplicitLocOpBuilder b(sum.getLoc(), sum);
+  Variables variables = 0;
+  for (const Assumption::Doubt &doubt : doubts)
+    variables |= nest.dependence.of(doubt.shift);
+  if (!(variables & ~parallelVariables))
+    return isAnyLarge(b, doubts, {});
+
+  SmallVector<Value> extents, indices;
+  for (auto [index, extent] : llvm::zip(nest.map.getBody()->getArguments(), nest.map.getExtents()))
+    if (nest.dependence.of(index) & variables) {
+      extents.push_back(extent);
+      indices.push_back(index);
     }
-  return std::nullopt;
+  b.setInsertionPoint(nest.map);
+  MapOp flags = createMap(b, b.getI32Type(), extents);
+  SmallVector<Value> own(nest.map.getExtents().size(), arith::ConstantIndexOp::create(b, 0));
+  for (auto [index, argument] : llvm::zip(indices, flags.getBody()->getArguments()))
+    own[cast<BlockArgument>(index).getArgNumber()] = argument;
+  IRMapping mapping = cloneInto(b, nest.map.getRegion(), own);
+  Value none = arith::ConstantOp::create(b, b.getBoolAttr(false));
+  ReduceOp any = createReduce(b, arith::OrIOp::getOperationName(),
+                              mapping.lookupOrDefault(sum.getExtent()), none, [&](Value step) {
+                                mapping.map(stepOf(sum), step);
+                                for (Operation &op : sum.getElements().front().without_terminator())
+                                  b.clone(op, mapping);
+                                return SmallVector<Value>{isAnyLarge(b, doubts, mapping)};
+                              });
+  YieldOp::create(b, arith::ExtUIOp::create(b, b.getI32Type(), any.getResult(0)).getResult());
+  tidy(flags);
+  b.setInsertionPoint(sum);
+  // An estimate has not run that map, and should take whatever it finds there for the usual case.
+  Value one = arith::ConstantIntOp::create(b, 1, /*width=*/32);
+  return arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
+                               createLoad(b, flags.getResult(0), indices, extents), one);
+}
+
+bool isNeutral(ReduceOp reduce, unsigned result, Attribute element) {
+  Operation *op = element ? combiningOp(reduce, result) : nullptr;
+  return op && (isa<arith::AddFOp>(op) ? matchPattern(element, m_AnyZeroFloat())
+                                       : arith::getNeutralElement(op) == element);
+}
+
+void limitReduction(Nest &nest, ReduceOp reduce) {
+  SmallVector<std::pair<Bound, Value>> found;
+  for (Bound &bound : findBounds(nest, reduce)) {
+    Assumption hidden(reduce, bound.compare, !bound.outcome);
+    auto isCheap = [&](const Assumption::Doubt &doubt) {
+      return !isInside(reduce, doubt.shift) ||
+             (!holdsReduction(reduce, doubt.shift) &&
+              !(nest.dependence.of(doubt.shift) & (nest.rows | nest.columns)));
+    };
+    if (llvm::all_of(
+            llvm::enumerate(yielded(reduce.getElements())),
+            [&](auto each) { return isNeutral(reduce, each.index(), hidden.of(each.value())); }) &&
+        llvm::all_of(hidden.doubts, isCheap) &&
+        (found.empty() ||
+         (found.back().first.compare != bound.compare && found[0].first.period == bound.period)))
+      found.emplace_back(bound, hidden.doubts.empty() ? Value()
+                                                      : findException(nest, reduce, hidden.doubts));
+  }
+  for (auto &[bound, unless] : found) {
+    ImplicitLocOpBuilder b(reduce.getLoc(), reduce);
+    Value period = nest.algebra.emit(b, bound.period), place = emitBound(b, nest.algebra, bound);
+    auto uses = llvm::to_vector(llvm::make_pointer_range(bound.compare->getUses()));
+    b.setInsertionPointAfter(bound.compare);
+    auto as = [&](Value x) -> Value {
+      return bound.outcome
+                 ? x
+                 : arith::XOrIOp::create(b, x, arith::ConstantOp::create(b, b.getBoolAttr(true)));
+    };
+    Value holds =
+        BoundOp::create(b, b.getI1Type(), stepOf(reduce), period, place, unless, bound.upper);
+    if (!bound.mustBeSmall.empty())
+      holds = arith::AndIOp::create(b, holds, as(bound.compare));
+    holds = as(holds);
+    for (OpOperand *use : uses)
+      use->set(holds);
+  }
 }
 
 } // namespace
 
-void limitKeys(AttendOp attend) {
-  Nest nest(attend->getParentOfType<MapOp>());
-  OpOperand &score = attend.getElements().front().getTerminator()->getOpOperand(0);
-  std::optional<Masked> masked = findMask(nest, attend, score.get());
-  if (!masked || !(masked->rest.isFinite() || masked->rest.isNegInfinity()))
+void limitKeys(MapOp map) {
+  Nest nest(map);
+  if (nest.kind != Kind::Attention)
     return;
-  ImplicitLocOpBuilder b(attend.getLoc(), attend);
-  attend.getLimitMutable().assign(nest.algebra.emit(b, masked->limit));
-  if (masked->rest.isFinite())
-    attend.setRestAttr(b.getF64FloatAttr(masked->rest.convertToDouble()));
-  score.set(masked->kept);
+  if (auto attend = dyn_cast<AttendOp>(nest.reductions[0]))
+    limitAttention(nest, attend);
+  else
+    limitReduction(nest, cast<ReduceOp>(nest.reductions[0]));
 }
 
 } // namespace heddle::fused

@@ -16,7 +16,7 @@ constexpr size_t maxTensors = 16;
 /// Where one map could stand for both, or null if they must stay apart.
 Operation *findMeeting(MapOp first, MapOp second) {
   Algebra algebra;
-  if (first.getInto() || second.getInto() || second.getStrategy() ||
+  if (first.getInto() || first.getLayouts() || second.getInto() || second.getStrategy() ||
       algebra.ofSizes(first.getExtents()) != algebra.ofSizes(second.getExtents()) ||
       opsIn<LoadOp>(first).size() + opsIn<LoadOp>(second).size() + first.getNumResults() >=
           maxTensors ||
@@ -44,26 +44,6 @@ Operation *findMeeting(MapOp first, MapOp second) {
              : nullptr;
 }
 
-void merge(MapOp first, MapOp second, Operation *place) {
-  ImplicitLocOpBuilder b(first.getLoc(), place);
-  SmallVector<Type> types(first.getResultTypes());
-  llvm::append_range(types, second.getResultTypes());
-  auto both = MapOp::create(b, types, first.getExtents());
-  both.setStrategyAttr(first.getStrategyAttr());
-  b.setInsertionPointToStart(both.getBody());
-  SmallVector<Value> elements = cloneBody(b, first.getRegion(), both.getBody()->getArguments());
-  llvm::append_range(elements, cloneBody(b, second.getRegion(), both.getBody()->getArguments()));
-  auto yield = YieldOp::create(b, elements);
-  for (LoadOp load : opsIn<LoadOp>(both))
-    if (load.getSource().getDefiningOp() == first)
-      load.replaceAllUsesWith(yield.getOperand(cast<OpResult>(load.getSource()).getResultNumber()));
-  tidy(both);
-  second.replaceAllUsesWith(both.getResults().drop_front(first.getNumResults()));
-  second.erase();
-  first.replaceAllUsesWith(both.getResults().take_front(first.getNumResults()));
-  first.erase();
-}
-
 /// With an earlier map that makes, or also reads, elements that this one reads.
 void mergeWithSibling(MapOp map) {
   SetVector<MapOp> siblings;
@@ -77,7 +57,7 @@ void mergeWithSibling(MapOp map) {
   for (MapOp sibling : siblings)
     if (sibling->getBlock() == map->getBlock() && sibling->isBeforeInBlock(map))
       if (Operation *place = findMeeting(sibling, map))
-        return merge(sibling, map, place);
+        return (void)mergeMaps(sibling, map, place);
 }
 
 struct MergeSiblings : impl::MergeSiblingsBase<MergeSiblings> {

@@ -1,4 +1,5 @@
 #include "compiler/tensor/Passes.h"
+#include "compiler/tensor/analysis/Uses.h"
 #include "compiler/tensor/transforms/Inline.h"
 
 namespace heddle::fused {
@@ -11,7 +12,7 @@ namespace {
 constexpr int64_t leastReuse = 256;
 
 void pad(LoadOp load, MapOp product, int64_t length) {
-  ImplicitLocOpBuilder b(load.getLoc(), product);
+  ImplicitLocOpBuilder b(load.getLoc(), launchOf(product)[0]);
   Algebra algebra;
   auto sizes = llvm::map_to_vector(algebra.sizesOf(load),
                                    [&](const Index &size) { return algebra.emit(b, size); });
@@ -32,6 +33,37 @@ void pad(LoadOp load, MapOp product, int64_t length) {
   load.setPadded(true);
 }
 
+/// Whether the chip's best instruction for a factor needs it adjacent along the depth, and it is
+/// not.
+bool liesAcross(Nest &nest, LoadOp load) {
+  const MatrixInstruction *instruction =
+      load.getType().isInteger(8)
+          ? tile::chipOf(load).findMatrixInstruction(MatrixInput::Int8, true)
+          : nullptr;
+  return instruction && !instruction->readsTransposed && load.getIndices().size() > 1 &&
+         load.getIndices().drop_back().back() == stepOf(nest.reductions[0]) &&
+         countOf(load.getSource()) &&
+         load.getSource().getType().getShape().drop_back().back() % 16 == 0;
+}
+
+void transpose(LoadOp load, MapOp product) {
+  ImplicitLocOpBuilder b(load.getLoc(), launchOf(product)[0]);
+  auto turned = [](ValueRange values) {
+    SmallVector<Value> all(values);
+    std::swap(all.end()[-1], all.end()[-2]);
+    return all;
+  };
+  SmallVector<Value> sizes = sizesOf(b, load.getSource());
+  MapOp copy = createMap(b, load.getType(), turned(sizes));
+  YieldOp::create(
+      b,
+      createLoad(b, load.getSource(), turned(copy.getBody()->getArguments()), sizes).getResult());
+  load.emitRemark("matrix instructions cannot read these bytes across their depth, so the product "
+                  "reads a transposed copy");
+  load.getSourceMutable().assign(copy.getResult(0));
+  load.getIndicesMutable().assign(turned(load.getIndices()));
+}
+
 struct PadFactors : impl::PadFactorsBase<PadFactors> {
   using Base::Base;
 
@@ -40,7 +72,9 @@ struct PadFactors : impl::PadFactorsBase<PadFactors> {
     if (nest.kind != Kind::Matmul)
       return;
     auto product = cast<ReduceOp>(nest.reductions[0]);
-    std::array factors = *factorsOf(product);
+    SetVector<Value> factors;
+    for (const auto &pair : nest.products)
+      factors.insert_range(pair);
     for (Value factor : factors) {
       auto load = factor.getDefiningOp<LoadOp>();
       if (!load || load.getGuard() || load.getIndices().empty())
@@ -55,8 +89,11 @@ struct PadFactors : impl::PadFactorsBase<PadFactors> {
                                   : isa<BlockArgument>(index) && nest.countOf(own) == length &&
                                         (own == nest.rows || own == nest.columns);
       Index reuse = nest.countOf(nest.all & ~nest.dependence.of(factor));
-      if ((isSummed ? reduction : parallel) && isWholeSide && length % vector &&
-          reuse.constant().value_or(leastReuse) >= leastReuse)
+      if (reuse.constant().value_or(leastReuse) < leastReuse)
+        continue;
+      if (liesAcross(nest, load))
+        transpose(load, map);
+      else if ((isSummed ? reduction : parallel) && isWholeSide && length % vector)
         pad(load, map, int64_t(llvm::alignTo(length, vector)));
     }
   }

@@ -2,7 +2,8 @@
 //
 // A block owns what it allocates, and releases it after its last use. A tensor that crosses the
 // edge of a region goes with its ownership and its dynamic sizes. So a loop hands its buffers round
-// without copying, and only a tensor that is still needed where it came from is copied.
+// without copying, and only a tensor that is still needed where it came from is copied. What a loop
+// only scatters into never changes hands: the loop works in its memory, as one scatter would.
 #include "compiler/tensor/Passes.h"
 #include "compiler/tensor/analysis/Nest.h"
 #include "compiler/tensor/analysis/Uses.h"
@@ -69,6 +70,12 @@ public:
     planBlock(body);
     for (OpOperand &result : body->getTerminator()->getOpOperands())
       finishResult(result);
+    for (BlockArgument argument : function.getArguments())
+      if (isDonated(argument) && !donors.contains(argument) && countOf(argument) != 0)
+        emitWarning(argument.getLoc(), "the donation of argument ")
+            << argument.getArgNumber()
+            << " is not used: it has no result of its size, or is still read elsewhere while that "
+               "result is written; do not donate it, or finish with it before making the result";
   }
 
 private:
@@ -76,8 +83,9 @@ private:
     Value address;
     /// The block that may overwrite it. Null for an argument or a constant.
     Block *owner = nullptr;
-    /// The caller's memory is never released, and never leaves its block.
-    bool isResult = false;
+    /// It is the caller's, or that of a block further out. So it is never released, and never
+    /// leaves its block.
+    bool isLent = false;
     /// It may be more than the tensor needs.
     Value bytes;
   };
@@ -126,8 +134,10 @@ private:
   }
 
   void release(Value tensor) {
+    if (sharedFrom)
+      return unreleased.push_back(tensor);
     Buffer &buffer = buffers[tensor];
-    if (!std::exchange(buffer.owner, nullptr) || buffer.isResult)
+    if (!std::exchange(buffer.owner, nullptr) || buffer.isLent)
       return;
     released.emplace_back(plan::ReleaseOp::create(b, buffer.address), buffer);
   }
@@ -138,10 +148,11 @@ private:
       Operation *user = use.getOwner();
       if (isa<func::ReturnOp>(user))
         return &use;
-      if (isa<array::ReshapeOp>(user) ||
-          (isa<MapOp>(user) && mayOverwrite(user, withoutReshapes(tensor))))
-        if (OpOperand *found = findReturn(user->getResult(0)))
-          return found;
+      for (Value result : user->getResults())
+        if (isa<array::ReshapeOp>(user) ||
+            (destinationOf(result) == &use && mayOverwrite(user, withoutReshapes(tensor))))
+          if (OpOperand *found = findReturn(result))
+            return found;
     }
     return nullptr;
   }
@@ -150,8 +161,8 @@ private:
   std::optional<SmallVector<Value>> returnedSizes(Value returned) {
     if (sizes.contains(returned))
       return sizes[returned];
-    if (auto scatter = returned.getDefiningOp<MapOp>())
-      return returnedSizes(scatter.getInto());
+    if (OpOperand *destination = destinationOf(returned))
+      return returnedSizes(destination->get());
     ValueRange given = returned.getDefiningOp<array::ReshapeOp>().getSizes();
     if (!llvm::all_of(given, [&](Value size) { return scalars.contains(size); }))
       return std::nullopt;
@@ -161,16 +172,20 @@ private:
   /// An argument whose memory the caller has given up, and that can hold a tensor from `op` on.
   BlockArgument findDonor(unsigned result, Value tensor, Operation *op) {
     auto map = dyn_cast<MapOp>(op);
+    OpOperand *destination = destinationOf(tensor);
     for (BlockArgument argument : function.getArguments()) {
-      if (!signature.isDonated(argument, result) || donors.contains(argument) ||
+      if (!isDonated(argument, result) || donors.contains(argument) ||
           bytesOf(argument.getType()) != bytesOf(tensor.getType()) ||
           algebra.of(bytesIn(argument)) != algebra.of(bytesIn(tensor)))
         continue;
       Operation *last = lastUse(argument, op->getBlock());
-      bool isScatteredInto = map && map.getInto() && withoutReshapes(map.getInto()) == argument;
-      if (!last || last->isBeforeInBlock(op) ||
-          (last == op && map &&
-           (isScatteredInto ? mayOverwrite(op, argument) : readsOnlyInPlace(map, argument)))) {
+      bool isUpdated = isa<func::ReturnOp>(op)
+                           ? withoutReshapes(tensor) == argument
+                           : destination && withoutReshapes(destination->get()) == argument;
+      if (!last || last->isBeforeInBlock(sharedFrom ? sharedFrom : op) ||
+          (last == op &&
+           (isUpdated ? mayOverwrite(op, argument) && llvm::count(op->getOperands(), argument) < 2
+                      : map && readsOnlyInPlace(map, argument)))) {
         donors.insert(argument);
         return argument;
       }
@@ -188,14 +203,18 @@ private:
     BlockArgument donor = findDonor(index, tensor, tensor.getDefiningOp());
     Value address = signature.result(index, *shape, donor);
     placedResults.insert(index);
-    return {donor ? host(donor) : address, tensor.getParentBlock(), /*isResult=*/true};
+    return {donor ? host(donor) : address, tensor.getParentBlock(), /*isLent=*/true};
   }
 
   void finishResult(OpOperand &result) {
     unsigned index = result.getOperandNumber();
-    if (!placedResults.contains(index))
-      plan::CopyOp::create(b, signature.result(index, sizes[result.get()], {}), host(result.get()),
-                           bytesIn(result.get()));
+    if (placedResults.contains(index))
+      return;
+    Value tensor = result.get();
+    BlockArgument donor = findDonor(index, tensor, result.getOwner());
+    Value address = signature.result(index, sizes[tensor], donor);
+    if (!donor || host(donor) != host(tensor))
+      plan::CopyOp::create(b, address, host(tensor), bytesIn(tensor));
   }
 
   void launch(const Launch &launch, ArrayRef<Launch::Variant> variants) {
@@ -217,34 +236,70 @@ private:
     plan::LaunchOp::create(b, kernel.getName(), host(launch.blocks), one, one, arguments);
   }
 
-  void planMap(MapOp map) {
-    Value into = map.getInto() ? withoutReshapes(map.getInto()) : Value();
-    for (Value result : map.getResults()) {
-      sizes[result] = into ? SmallVector<Value>(sizes[map.getInto()]) : hosts(map.getExtents());
-      Buffer buffer;
-      if (into && buffers[into].owner == map->getBlock() && mayOverwrite(map, into)) {
-        buffer = buffers[into];
-        buffers[into].owner = nullptr;
-      } else if (buffer = place(result); into && buffer.address != host(into)) {
-        plan::CopyOp::create(b, buffer.address, host(into), bytesIn(result));
-      }
-      buffers[result] = buffer;
+  /// The memory in which an op makes a result of what an operand holds: the operand's, or a copy.
+  Buffer takeOver(Value result, OpOperand &destination) {
+    Operation *op = destination.getOwner();
+    Value into = withoutReshapes(destination.get());
+    sizes[result] = SmallVector<Value>(sizes[destination.get()]);
+    if (buffers[into].owner == op->getBlock() && mayOverwrite(op, into)) {
+      Buffer buffer = buffers[into];
+      buffers[into].owner = nullptr;
+      return buffer;
     }
+    Buffer buffer = place(result);
+    if (buffer.address != host(into) && !into.getDefiningOp<tensor::EmptyOp>())
+      plan::CopyOp::create(b, buffer.address, host(into), bytesIn(result));
+    return buffer;
+  }
+
+  void planMap(MapOp map) {
     const Launch &own = launches.at(map);
+    if (own.isWithNext && !sharedFrom)
+      sharedFrom = map;
+    for (OpResult result : map->getResults()) {
+      if (OpOperand *destination = destinationOf(result)) {
+        buffers[result] = takeOver(result, *destination);
+        continue;
+      }
+      sizes[result] = llvm::map_to_vector(map.dimsOf(result.getResultNumber()),
+                                          [&](int64_t dim) { return host(map.getExtents()[dim]); });
+      buffers[result] = place(result);
+    }
+    if (own.isWithNext)
+      return;
     launch(own, own.variants);
+    sharedFrom = nullptr;
+    for (Value tensor : std::exchange(unreleased, {}))
+      release(tensor);
+  }
+
+  /// Finds the memory for the results that a loop makes in place, and lends it to its regions.
+  void lendToLoop(Operation *op) {
+    for (OpResult result : op->getResults())
+      if (OpOperand *destination = destinationOf(result)) {
+        Buffer buffer = lent[result] = takeOver(result, *destination);
+        lentUses[destination] = buffer.address;
+        for (auto [argument, end] : roundOf(result)) {
+          lent[argument] = {buffer.address, argument.getOwner(), /*isLent=*/true};
+          lentUses[end] = buffer.address;
+        }
+      }
   }
 
   /// What an op or a terminator passes across the edge of a region.
   SmallVector<Value> handOver(Operation *op) {
     SmallVector<Value> passed;
-    for (Value value : op->getOperands()) {
+    for (OpOperand &use : op->getOpOperands()) {
+      Value value = use.get();
       if (!isTensor(value)) {
         passed.push_back(host(value));
         continue;
       }
       Buffer &buffer = bufferOf(value);
-      if (buffer.owner == op->getBlock() && !buffer.isResult &&
-          mayOverwrite(op, withoutReshapes(value))) {
+      if (Value address = lentUses.lookup(&use)) {
+        passed.push_back(address);
+      } else if (buffer.owner == op->getBlock() && !buffer.isLent &&
+                 mayOverwrite(op, withoutReshapes(value))) {
         buffer.owner = nullptr;
         passed.push_back(buffer.address);
       } else {
@@ -275,7 +330,9 @@ private:
       size_t count = passedTypes(value.getType()).size();
       if (isTensor(value)) {
         sizes[value] = complete(value, passed.slice(1, count - 1));
-        buffers[value] = {passed[0], value.getParentBlock(), false, bytesIn(value)};
+        buffers[value] = lent.contains(value)
+                             ? lent[value]
+                             : Buffer{passed[0], value.getParentBlock(), false, bytesIn(value)};
       } else {
         scalars.map(value, passed[0]);
       }
@@ -285,6 +342,7 @@ private:
 
   /// The same op with tensors as addresses and sizes: scalar arithmetic, or control flow.
   void planLike(Operation *op) {
+    lendToLoop(op);
     OperationState state(b.getLoc(), op->getName(), handOver(op), passedTypes(op->getResultTypes()),
                          op->getAttrDictionary().getValue());
     for (unsigned count = op->getNumRegions(); count--;)
@@ -311,7 +369,12 @@ private:
         })
         .Case([&](tensor::EmptyOp empty) {
           sizes[empty] = complete(empty, hosts(empty.getDynamicSizes()));
-          buffers[empty] = allocate(bytesIn(empty), op->getBlock());
+          auto isDestination = [](OpOperand &use) {
+            return llvm::any_of(use.getOwner()->getResults(),
+                                [&](Value result) { return destinationOf(result) == &use; });
+          };
+          if (!llvm::all_of(op->getUses(), isDestination))
+            buffers[empty] = allocate(bytesIn(empty), op->getBlock());
         })
         .Case([&](arith::ConstantOp constant) {
           if (auto elements = dyn_cast<ElementsAttr>(constant.getValue())) {
@@ -384,6 +447,11 @@ private:
   std::map<Value, Buffer, decltype([](Value x, Value y) { return x.getImpl() < y.getImpl(); })>
       buffers;
   SmallVector<std::pair<Operation *, Buffer>> released;
+  DenseMap<Value, Buffer> lent;
+  DenseMap<OpOperand *, Value> lentUses;
+  /// The first of the maps whose shared launch is yet to come, and what that still needs.
+  Operation *sharedFrom = nullptr;
+  SmallVector<Value> unreleased;
   DenseSet<Value> donors;
   DenseSet<unsigned> placedResults;
 };
@@ -396,10 +464,7 @@ struct PlanLaunches : impl::PlanLaunchesBase<PlanLaunches> {
       FailureOr<Launches> launches = writeKernels(function);
       if (failed(launches))
         return signalPassFailure();
-      function.walk([](Block *block) {
-        if (!block->getParent()->getParentOfType<MapOp>())
-          hoistShapes(block);
-      });
+      llvm::for_each(hostBlocksOf(function), hoistShapes);
       Planner(function, *launches).plan();
       function.erase();
     }

@@ -76,14 +76,6 @@ SmallVector<Value> Signature::checkedSizes(BlockArgument argument) {
   return sizes;
 }
 
-bool Signature::isDonated(BlockArgument argument, unsigned result) {
-  auto alias =
-      function.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), "tf.aliasing_output");
-  auto donor = function.getArgAttrOfType<BoolAttr>(argument.getArgNumber(), "jax.buffer_donor");
-  return isa<TensorType>(argument.getType()) &&
-         (alias ? alias.getValue() == result : donor && donor.getValue());
-}
-
 void Signature::addExtents(unsigned index, ValueRange sizes, ArrayRef<int32_t> sources) {
   if (sizes.size() == 1) {
     foldExtents(b, parameterOf(function.getArgument(sources[0])), [&](Value total, Value extent) {

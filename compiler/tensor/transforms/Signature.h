@@ -15,7 +15,6 @@ public:
   /// The runtime has checked those that the type fixes.
   SmallVector<Value> checkedSizes(BlockArgument argument);
 
-  bool isDonated(BlockArgument argument, unsigned result);
   /// The memory for a result, which is the donor's if there is one.
   Value result(unsigned index, ValueRange sizes, BlockArgument donor);
 
