@@ -29,7 +29,7 @@ GPU, TARGET = "h100-sxm", "sm_90a"
 RATES = heddle.timing.rates(GPU)
 # Their later launches find addresses or lengths in what earlier ones wrote.
 RUNS = dict.fromkeys(["moe_ragged", "moe_gather_decode", "sample_top_p"], _native.Runs.QUICK)
-RUNS |= {"segment_sum": _native.Runs.ALL}
+RUNS |= {"segment_sum": _native.Runs.ALL, "llama_decode_ragged_b16": _native.Runs.QUICK}
 # The host follows its results, so all of it would have to be simulated.
 UNESTIMATED = {"llama_generate"}
 # The part of attention's scores that a mask leaves, if that is not a half.
