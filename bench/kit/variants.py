@@ -34,6 +34,7 @@ FEATURES = [
     "repeated-loads",
     "swapped-operands",
     "held-operands",
+    "extra-warps",
 ]
 
 

@@ -70,6 +70,8 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options, bool as
   early.addPass(createMeasureAccesses());
   early.addPass(createCarryScalars());
   early.addPass(createRaiseBlocks());
+  if (!asWritten && !options.maxRegisters)
+    early.addPass(createAddWarps());
   if (!asWritten)
     early.addPass(createSwapOperands());
   early.addPass(createFitDots({options.allowTf32}));

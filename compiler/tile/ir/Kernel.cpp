@@ -36,7 +36,7 @@ ThreadBits threadBitsOf(Operation *op) {
   return {llvm::Log2_32(chipOf(op).warpSize), llvm::Log2_32(numWarpsOf(op))};
 }
 
-static constexpr std::array<StringLiteral, size_t(Feature::WorkStealing) + 1> featureNames = {
+static constexpr std::array<StringLiteral, size_t(Feature::ExtraWarps) + 1> featureNames = {
     "copy-engine",
     "bulk-stores",
     "specialized-warps",
@@ -66,7 +66,8 @@ static constexpr std::array<StringLiteral, size_t(Feature::WorkStealing) + 1> fe
     "tensor-memory",
     "scaled-instructions",
     "held-operands",
-    "work-stealing"};
+    "work-stealing",
+    "extra-warps"};
 
 bool isEnabled(Operation *op, Feature feature) {
   auto disabled = nearest<ArrayAttr>(op, disabledAttr);

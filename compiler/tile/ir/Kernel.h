@@ -76,7 +76,8 @@ enum class Feature : uint8_t {
   TensorMemory,
   ScaledInstructions,
   HeldOperands,
-  WorkStealing
+  WorkStealing,
+  ExtraWarps
 };
 bool isEnabled(Operation *op, Feature feature);
 

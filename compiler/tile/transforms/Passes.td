@@ -103,6 +103,10 @@ def SimplifyLoads : TilePass<"simplify-loads"> {
   }];
 }
 
+def AddWarps : TilePass<"add-warps"> {
+  let summary = "Gives a block more warps where its accumulators would not fit their registers";
+}
+
 def SwapOperands : TilePass<"swap-operands"> {
   let summary = "Multiplies the transposes where that lets a computed operand stay in registers";
 }

@@ -1,0 +1,62 @@
+#include "compiler/tile/ir/Kernel.h"
+#include "compiler/tile/transforms/Passes.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+namespace heddle::tile {
+#define GEN_PASS_DEF_ADDWARPS
+#include "compiler/tile/transforms/Passes.h.inc"
+
+namespace {
+
+/// A thread's limit, and how many of them accumulators can take before a loop must spill.
+constexpr int mostRegisters = 256, roomForSums = 224;
+
+/// The words of the accumulators that one loop carries, at most.
+int64_t carriedWords(func::FuncOp kernel) {
+  int64_t most = 0;
+  kernel.walk([&](scf::ForOp loop) {
+    DenseSet<Type> sums;
+    loop.walk([&](DotOp dot) { sums.insert(dot.getType()); });
+    int64_t bytes = 0;
+    for (Value carried : loop.getRegionIterArgs())
+      if (sums.contains(carried.getType()))
+        bytes += tileOf(carried).getNumElements() * elementBytes(tileOf(carried));
+    most = std::max(most, bytes / 4);
+  });
+  return most;
+}
+
+/// Assembly may count threads, and a loop that waits for other blocks needs them all resident.
+bool reliesOnItsSize(func::FuncOp kernel) {
+  auto check = [](Operation *op) {
+    auto assembly = dyn_cast<LLVM::InlineAsmOp>(op);
+    return WalkResult(failure(
+        isa<scf::WhileOp, func::CallOp>(op) ||
+        (assembly && (assembly.getHasSideEffects() || assembly.getAsmString().contains('%')))));
+  };
+  return kernel.walk(check).wasInterrupted();
+}
+
+struct AddWarps : impl::AddWarpsBase<AddWarps> {
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    const Chip &chip = chipOf(kernel);
+    if (!isEnabled(kernel, Feature::ExtraWarps) || chip.vendor != Vendor::Nvidia ||
+        chip.tensorColumns || reliesOnItsSize(kernel))
+      return;
+    int64_t words = carriedWords(kernel);
+    int asked = numWarpsOf(kernel), warps = asked;
+    while (words >= int64_t(roomForSums) * warps * chip.warpSize &&
+           2 * warps * chip.warpSize * mostRegisters <= chip.registers)
+      warps *= 2;
+    if (warps == asked)
+      return;
+    kernel->setAttr(numWarpsAttr, Builder(kernel).getI32IntegerAttr(warps));
+    kernel.emitRemark("the accumulators do not fit the registers of ")
+        << asked << " warps, so " << warps << " share them";
+  }
+};
+
+} // namespace
+} // namespace heddle::tile
