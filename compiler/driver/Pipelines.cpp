@@ -53,6 +53,7 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options, bool as
   passes.addPass(createInlinerPass());
   passes.addPass(createSymbolDCEPass());
   if (asWritten) {
+    passes.addPass(createLaunchClusters());
     passes.addPass(createMakeMaps());
     passes.addNestedPass<func::FuncOp>(createPassCaptures());
     addCleanUp(passes.nest<func::FuncOp>());

@@ -37,7 +37,8 @@ def ImportGluon : Pass<"import-gluon", "::mlir::ModuleOp"> {
     ```
   }];
   let dependentDialects = ["::heddle::tile::TileDialect", "::mlir::scf::SCFDialect",
-                           "::mlir::cf::ControlFlowDialect", "::mlir::ub::UBDialect"];
+                           "::mlir::cf::ControlFlowDialect", "::mlir::ub::UBDialect",
+                           "::mlir::math::MathDialect"];
 }
 
 defvar entryOption = Option<"entry", "entry", "std::string", "",

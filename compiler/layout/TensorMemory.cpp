@@ -23,6 +23,22 @@ Layout withLanes(ArrayRef<Bits> lanes, ArrayRef<Bits> offsets) {
 
 unsigned bitsInWord(int elementBytes) { return llvm::Log2_32(tensorColumnBytes / elementBytes); }
 
+/// How many columns of a matrix the first of these bases hold side by side.
+int64_t countAdjacent(ArrayRef<Bits> offsets, const Shape &shape) {
+  Bits count = 1;
+  for (; !offsets.empty() && offsets[0] == (count & shape.field(1)) && offsets[0]; count *= 2)
+    offsets = offsets.drop_front();
+  return count;
+}
+
+/// Whether the lanes hold so many rows as one block's MMA has them.
+bool holdsRows(ArrayRef<Bits> lanes, const Shape &shape, int64_t rows) {
+  BitList used(lanes);
+  if (rows == 64)
+    used.erase(used.begin() + 4);
+  return used == splitBits(shape.leading(0, rows));
+}
+
 } // namespace
 
 bool coversTensorMemory(const Layout &layout, Bits all) {
@@ -68,9 +84,10 @@ Bits tensorAddressOf(const Layout &memory, Bits element, int elementBytes) {
   return placeIn(Layout::Lane) << 16 | placeIn(Layout::Offset) >> bitsInWord(elementBytes);
 }
 
-std::optional<TensorAccess> planTensorAccess(const Layout &distributed, const Layout &memory,
-                                             int elementBytes) {
-  ArrayRef<Bits> l = memory.bases(Layout::Lane), offsets = memory.bases(Layout::Offset);
+static std::optional<TensorAccess> planWords(const Layout &distributed, const Layout &memory,
+                                             int elementBytes, bool packs) {
+  ArrayRef<Bits> l = memory.bases(Layout::Lane);
+  ArrayRef<Bits> offsets = memory.bases(Layout::Offset).drop_front(packs);
   ArrayRef<Bits> lanes = distributed.bases(Layout::Lane), warps = distributed.bases(Layout::Warp);
   Bits registers = distributed.mask(Layout::Register);
   if (elementBytes > tensorColumnBytes || offsets.size() < bitsInWord(elementBytes) ||
@@ -99,7 +116,7 @@ std::optional<TensorAccess> planTensorAccess(const Layout &distributed, const La
         llvm::is_contained(form.lanes, 0) ||
         !llvm::all_of(form.words, [&](Bits bit) { return bit & registers; }))
       continue;
-    TensorAccess access{form.shape, word, form.words};
+    TensorAccess access{.shape = form.shape, .word = word, .words = form.words, .packs = packs};
     for (unsigned bit = form.columns; (c[bit] & registers) && access.words.size() < mostWordBits;
          ++bit, access.repeats *= 2)
       access.words.push_back(c[bit]);
@@ -108,6 +125,83 @@ std::optional<TensorAccess> planTensorAccess(const Layout &distributed, const La
     return access;
   }
   return std::nullopt;
+}
+
+std::optional<TensorAccess> planTensorAccess(const Layout &distributed, const Layout &memory,
+                                             int elementBytes) {
+  std::optional<TensorAccess> access =
+      planWords(distributed, memory, elementBytes, /*packs=*/false);
+  ArrayRef<Bits> offsets = memory.bases(Layout::Offset);
+  if (!access && elementBytes == 2 && offsets.size() > 1 && !offsets[0] && offsets[1])
+    return planWords(distributed, memory, elementBytes, /*packs=*/true);
+  return access;
+}
+
+Bits TensorTransfer::offsetOf(const Layout &shared, Bits element, int elementBytes) const {
+  Bits offset = shared.offsetOf(element) * elementBytes;
+  return offset ^ (offset >> 3 & (panelBytes - 16));
+}
+
+std::optional<TensorTransfer> planTensorTransfer(const Layout &shared, const Layout &memory,
+                                                 int elementBytes) {
+  ArrayRef<Bits> lanes = memory.bases(Layout::Lane), offsets = memory.bases(Layout::Offset);
+  BitList rows(lanes);
+  llvm::erase(rows, 0);
+  if (llvm::is_contained(lanes.take_front(5), 0) || shared.mask(Layout::Padding))
+    return std::nullopt;
+  using enum TensorTransfer::Shape;
+  constexpr std::array narrow = {By32x128, Alternating64x128, Adjacent64x128, By128x128};
+  for (Bits rowBytes : {32, 16})
+    for (Bits panelBytes : {128, 64, 32, 16}) {
+      ArrayRef<Bits> row = offsets.take_front(llvm::Log2_32(rowBytes / elementBytes));
+      if (Bits(elementBytes) << row.size() != rowBytes || rowBytes > panelBytes ||
+          (rowBytes == 32 && rows.size() < tensorLaneBits))
+        continue;
+      TensorTransfer plan{rowBytes == 32 ? By128x256 : narrow[bool(lanes[5]) + 2 * bool(lanes[6])],
+                          unite(row) | unite(rows), panelBytes};
+      auto placeOf = [&](Bits element) { return plan.offsetOf(shared, element, elementBytes); };
+      auto advances = [&](ArrayRef<Bits> bases, Bits step) {
+        return llvm::all_of(llvm::enumerate(bases), [&](auto basis) {
+          return placeOf(basis.value()) == step << basis.index();
+        });
+      };
+      plan.bytesBetweenEightRows = placeOf(rows[3]);
+      if (advances(row, elementBytes) && advances(ArrayRef(rows).take_front(3), panelBytes) &&
+          advances(ArrayRef(rows).drop_front(3), plan.bytesBetweenEightRows) &&
+          llvm::all_of(splitBits(memory.all()),
+                       [&](Bits bit) { return std::has_single_bit(placeOf(bit)); }))
+        return plan;
+    }
+  return std::nullopt;
+}
+
+std::optional<MmaExtents> findMmaExtents(const Layout &memory, const Shape &shape, int elementBytes,
+                                         bool pairs) {
+  constexpr int64_t fewestColumns = 8, mostColumns = 256;
+  ArrayRef<Bits> lanes = memory.bases(Layout::Lane), offsets = memory.bases(Layout::Offset);
+  if (unite(offsets.take_front(bitsInWord(elementBytes))))
+    return std::nullopt;
+  MmaExtents extents{holdsRows(lanes, shape, 128) ? 128 : 64,
+                     countAdjacent(offsets.drop_front(bitsInWord(elementBytes)), shape)};
+  // A pair with 64 rows in each block keeps the second half of the columns in the upper lanes.
+  if (pairs && extents.rows == 64) {
+    if (lanes.drop_back() != ArrayRef(splitBits(shape.leading(0, 64))) ||
+        lanes.back() != extents.columns)
+      return std::nullopt;
+    extents.columns *= 2;
+  } else if (!holdsRows(lanes, shape, extents.rows)) {
+    return std::nullopt;
+  }
+  extents.columns = std::min(extents.columns, mostColumns);
+  if (pairs ? extents.columns != shape.extent(1) || extents.columns < 2 * fewestColumns
+            : extents.columns < fewestColumns)
+    return std::nullopt;
+  return extents;
+}
+
+bool suitsMmaOperand(const Layout &memory, const Shape &shape, int64_t rows, int64_t depth) {
+  return holdsRows(memory.bases(Layout::Lane), shape, rows) &&
+         countAdjacent(memory.bases(Layout::Offset), shape) >= depth;
 }
 
 } // namespace heddle

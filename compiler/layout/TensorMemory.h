@@ -42,10 +42,37 @@ struct TensorAccess {
   int repeats = 1;
   /// For `Halves`: the columns between the two halves of the warp.
   Bits gap = 0;
+  /// Whether a word takes the lower halves of two columns.
+  bool packs = false;
 };
 
 /// Nothing if threads cannot reach their elements.
 std::optional<TensorAccess> planTensorAccess(const Layout &distributed, const Layout &memory,
                                              int elementBytes);
+
+/// One copy from shared memory, repeated until it has covered the tile.
+struct TensorTransfer {
+  /// Rows by bits, as PTX names them. Fewer than 128 rows go to several warps' lanes: the first 32
+  /// of `Alternating` to warps 0 and 2, and those of `Adjacent` to warps 0 and 1.
+  enum Shape : uint8_t { By128x256, By128x128, Alternating64x128, Adjacent64x128, By32x128 };
+  Shape shape;
+  Bits covered;
+  /// The source is in panels as an MMA's operand is. Those of 16 bytes have no swizzle.
+  Bits panelBytes, bytesBetweenEightRows;
+
+  /// Where the hardware must be told that an element is, which then applies the swizzle.
+  Bits offsetOf(const Layout &shared, Bits element, int elementBytes) const;
+};
+std::optional<TensorTransfer> planTensorTransfer(const Layout &shared, const Layout &memory,
+                                                 int elementBytes);
+
+/// What one MMA covers of a block's accumulator.
+struct MmaExtents {
+  int64_t rows, columns;
+};
+std::optional<MmaExtents> findMmaExtents(const Layout &memory, const Shape &shape, int elementBytes,
+                                         bool pairs);
+/// Whether an MMA of so many rows can read it as A, `depth` elements at a time.
+bool suitsMmaOperand(const Layout &memory, const Shape &shape, int64_t rows, int64_t depth);
 
 } // namespace heddle

@@ -34,12 +34,14 @@ void Emitter::signalAfterCopies(ThreadBuilder &, Address, bool) const { throw Mi
 void Emitter::writeMap(ThreadBuilder &, tile::WriteMapOp, Value, Value, ValueRange) const {
   throw Missing{"a copy engine"};
 }
-void Emitter::startCancel(ThreadBuilder &, Address, Address) const {
+void Emitter::startCancel(ThreadBuilder &, Address, Address, bool) const {
   throw Missing{"cluster launch control"};
 }
 Registers Emitter::readCancelled(ThreadBuilder &, Address) const {
   throw Missing{"cluster launch control"};
 }
+Value Emitter::addressInBlock(ThreadBuilder &, Value, Value) const { throw Missing{"clusters"}; }
+Value Emitter::loadFromCluster(ThreadBuilder &, Value, Type) const { throw Missing{"clusters"}; }
 Value Emitter::electLane(ThreadBuilder &) const { throw Missing{"specialised warps"}; }
 void Emitter::setRegisters(ThreadBuilder &, int, bool) const { throw Missing{"specialised warps"}; }
 void Emitter::meet(ThreadBuilder &, Value, int, bool) const { throw Missing{"specialised warps"}; }

@@ -58,6 +58,10 @@ struct BoxCopy {
   Value map;
   Registers coordinates;
   tile::Eviction eviction = tile::Eviction::Normal;
+  /// For a multicast: a bit for each block that gets it.
+  Value ranks;
+  /// Whether each of its rows has a coordinate of its own, after that of the first column.
+  bool picksRows = false;
 };
 
 /// What an op needs and the chip does not have.
@@ -143,8 +147,13 @@ public:
                         ValueRange array) const;
 
   /// As `tile.cancel` and `tile.cancelled`.
-  virtual void startCancel(ThreadBuilder &b, Address answer, Address signal) const;
+  virtual void startCancel(ThreadBuilder &b, Address answer, Address signal, bool multicast) const;
   virtual Registers readCancelled(ThreadBuilder &b, Address answer) const;
+
+  /// The same place in the shared memory of the cluster's block of that rank, as an i32. It serves
+  /// as the mbarrier of an arrival or of a TMA load.
+  virtual Value addressInBlock(ThreadBuilder &b, Value pointer, Value rank) const;
+  virtual Value loadFromCluster(ThreadBuilder &b, Value address, Type word) const;
 
   /// True in one lane of the warp.
   virtual Value electLane(ThreadBuilder &b) const;

@@ -1,4 +1,5 @@
 // The copy engine, the signals that go with it, and warps with roles.
+#include "compiler/thread/BoxCopies.h"
 #include "compiler/thread/SharedTile.h"
 #include "compiler/thread/TensorMemoryEmitter.h"
 #include "compiler/tile/analysis/Aliasing.h"
@@ -201,28 +202,6 @@ void lowerRelease(Lowering &l, ReleaseOp op) {
   l.emitter.signal(b, free, isAlone ? Value() : signals, block);
 }
 
-/// The copies that move a buffer. Each box's first element is a multiple of the box.
-SmallVector<BoxCopy> boxesOf(Lowering &l, Value buffer, Value block, Eviction eviction) {
-  auto window = block.getDefiningOp<WindowOp>();
-  if (!window) {
-    l.refuse(*block.user_begin()) << "needs a window";
-    return {};
-  }
-  Shape shape = shapeOf(buffer);
-  Bits box = 0;
-  for (auto [dim, side] : llvm::zip(window.getDims(), window.getBox()))
-    box |= dim < 0 ? 0 : shape.leading(dim, side);
-  return llvm::map_to_vector(span(splitBits(shape.all() & ~box)), [&](Bits first) {
-    BoxCopy copy{{l.scalar(buffer), layoutOf(buffer).offsetOf(first) * elementBytes(buffer)},
-                 l.scalar(window.getMap())};
-    for (auto [dim, coordinate] : llvm::zip(window.getDims(), window.getCoordinates()))
-      copy.coordinates.push_back(
-          l.b.add(l.scalar(coordinate), dim < 0 ? 0 : shape.coordinate(first, dim)));
-    copy.eviction = isEnabled(window, Feature::CacheHints) ? eviction : Eviction::Normal;
-    return copy;
-  });
-}
-
 /// One thread moves a block's elements, with the very arithmetic that the block describes.
 void moveElements(Lowering &l, BlockOp op, Value buffer, bool loads) {
   ThreadBuilder &b = l.b;
@@ -396,9 +375,9 @@ bool lowerChannelOp(Lowering &l, Operation *op) {
       .Case([&](BulkLoadOp load) { lowerBulkLoad(l, load); })
       .Case([&](CancelOp cancel) {
         l.asLeader([&] {
-          l.emitter.startCancel(
-              b, {l.scalar(cancel.getAnswer())},
-              signalOf(l, cancel.getChannel(), l.scalar(cancel.getIndex()), Full));
+          l.emitter.startCancel(b, {l.scalar(cancel.getAnswer())},
+                                signalOf(l, cancel.getChannel(), l.scalar(cancel.getIndex()), Full),
+                                /*multicast=*/bool(ranksOf(l, cancel.getAnswer())));
         });
       })
       .Case([&](CancelledOp read) {

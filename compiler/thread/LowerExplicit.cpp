@@ -1,6 +1,7 @@
-// Parts of buffers, signals and waits, where an author has put them.
+// Parts of buffers, signals, waits and picked rows, where an author has put them.
 #include "compiler/thread/LowerExplicit.h"
 
+#include "compiler/thread/BoxCopies.h"
 #include "compiler/thread/SharedTile.h"
 
 namespace heddle::thread {
@@ -107,14 +108,78 @@ void lowerWriteMap(Lowering &l, WriteMapOp op) {
   });
 }
 
+void lowerClusterLoad(Lowering &l, ClusterLoadOp op) {
+  ThreadBuilder &b = l.b;
+  BitList steps(op.getSteps());
+  auto placeOf = [&](Bits element) { return combine(steps, element); };
+  Value own = b.createOrFold<arith::XOrIOp>(
+      l.scalar(op.getFirst()), b.apply(llvm::map_to_vector(layoutOf(op).threadBases(), placeOf)));
+  Type type = registerType(op.getType());
+  l.define(op, [&](Bits element) {
+    Value place = b.createOrFold<arith::XOrIOp>(own, b.i32(placeOf(element)));
+    Value address =
+        l.emitter.addressInBlock(b, pointerToElement(l, op.getBuffer(), place),
+                                 arith::DivUIOp::create(b, place, b.i32(maxTileElements)));
+    return b.unpack(l.emitter.loadFromCluster(b, address, b.wordType(type, 1)), type)[0];
+  });
+}
+
+/// A lane of each warp copies that warp's rows.
+void lowerRowCopy(Lowering &l, Operation *op) {
+  ThreadBuilder &b = l.b;
+  const Layout &layout = layoutOf(rowsOf(op).getIndices());
+  if (layout.mask(Layout::Lane) || layout.mask(Layout::Warp) % gatheredRows) {
+    l.refuse(op) << "needs four neighbouring indices together, in every lane of a warp";
+    return;
+  }
+  Bits copies = layout.redundantThreads() & -l.chip.warpSize;
+  Value isFirst = b.compare(arith::CmpIPredicate::eq, b.mask(l.warpUniformThreadId(), copies), 0);
+  b.when(isFirst, [&] {
+    b.when(l.emitter.electLane(b), [&] {
+      if (auto store = dyn_cast<BulkStoreOp>(op))
+        return l.emitter.startBulkStores(
+            b, boxesOf(l, store.getBuffer(), store.getWindow(), store.getEviction()),
+            AtomicKind::Store);
+      auto load = cast<BulkLoadOp>(op);
+      for (const BoxCopy &box : boxesOf(l, load.getBuffer(), load.getWindow(), load.getEviction()))
+        l.emitter.startBulkLoad(b, box, {l.scalar(load.getChannel())}, /*multicast=*/false);
+    });
+  });
+}
+
+/// Each thread counts its own groups of stores. So where several warps scatter, those that have no
+/// part in a store close an empty group, and a wait leaves the same stores running in all.
+void keepCountOfStores(Lowering &l, BulkStoreOp op) {
+  auto isPlain = [](BulkStoreOp store) { return WalkResult(success(!rowsOf(store))); };
+  if (!op->getParentOfType<func::FuncOp>().walk(isPlain).wasInterrupted())
+    return;
+  ThreadBuilder &b = l.b;
+  Bits idle = rowsOf(op) ? layoutOf(rowsOf(op).getIndices()).redundantThreads() : ~Bits(0);
+  Value warp = b.mask(l.warpUniformThreadId(), idle & -l.chip.warpSize);
+  b.when(b.compare(arith::CmpIPredicate::ne, warp, 0),
+         [&] { l.emitter.startBulkStores(b, {}, AtomicKind::Store); });
+}
+
 } // namespace
 
 bool lowerExplicitOp(Lowering &l, Operation *op) {
   ThreadBuilder &b = l.b;
   auto signal = [&] { return Address{l.scalar(op->getOperand(0))}; };
+  if (auto store = dyn_cast<BulkStoreOp>(op))
+    keepCountOfStores(l, store);
+  if (rowsOf(op)) {
+    lowerRowCopy(l, op);
+    return true;
+  }
   bool isKnown = true;
   TypeSwitch<Operation *>(op)
-      .Case([](KeepOp) {})
+      .Case<KeepOp, RowsOp>([](auto) {})
+      .Case([&](MulticastOp all) { l.define(all, l[all.getBuffer()]); })
+      .Case([&](InBlockOp one) {
+        l.define(one,
+                 {l.emitter.addressInBlock(b, l.scalar(one.getBuffer()), l.scalar(one.getRank()))});
+      })
+      .Case([&](ClusterLoadOp load) { lowerClusterLoad(l, load); })
       .Case([&](PartOp part) { lowerPart(l, part); })
       .Case([&](SharedIndexOp index) { lowerIndex(l, index); })
       .Case([&](AwaitProductsOp wait) { lowerAwaitProducts(l, wait); })

@@ -7,7 +7,10 @@
 //     order = 0; meet                 do { meet
 //     ...; meet                            if (order == 0) { each runs its role; meet }
 //     order = -1; meet                } while (order != -1)
+//
+// A cluster's barrier takes every warp, so it is an order too.
 #include "compiler/thread/LowerExplicit.h"
+#include "compiler/tile/ir/TensorMemory.h"
 
 namespace heddle::thread {
 
@@ -17,7 +20,7 @@ using arith::CmpIPredicate;
 namespace {
 
 /// Barriers 0 and 1 are those of all threads and of the kernel's own warps.
-constexpr int firstRoleBarrier = 2, dismissal = -1;
+constexpr int firstRoleBarrier = 2, dismissal = -1, clusterBarrier = -2;
 
 class Roles {
 public:
@@ -64,6 +67,16 @@ public:
     meetAll();
   }
 
+  void meetCluster(ClusterBarrierOp op) {
+    if (forkAround(op)) {
+      l.refuse(op) << "is needed here, but a partition cannot hold a barrier of the whole cluster; "
+                      "do this outside warp_specialize";
+      return;
+    }
+    order(clusterBarrier);
+    l.emitter.meetCluster(b);
+  }
+
 private:
   int threadsOf(Operation *op) const { return numWarpsOf(op) * l.chip.warpSize; }
 
@@ -84,6 +97,9 @@ private:
     number = l.shuffle(Shuffle::Index, number, b.i32(0));
     for (auto [index, fork] : llvm::enumerate(forks))
       b.when(b.compare(CmpIPredicate::eq, number, int64_t(index)), [&] { dispatch(fork, first); });
+    if (kernel->hasAttr(clusterAttr))
+      b.when(b.compare(CmpIPredicate::eq, number, clusterBarrier),
+             [&] { l.emitter.meetCluster(b); });
     scf::ConditionOp::create(b, b.compare(CmpIPredicate::ne, number, dismissal), ValueRange());
   }
 
@@ -112,13 +128,15 @@ private:
   }
 
   void play(RoleOp role, int begin, int barrier) {
+    if (OpenTensorMemoryOp open = openingOf(kernel))
+      lowerSharedAccess(l, open.getWord().getDefiningOp());
     for (auto [argument, capture] : llvm::zip(role.getBody()->getArguments(), role.getCaptures())) {
       Operation *source = capture.getDefiningOp();
       if (source ? !isa<AllocOp>(source) : capture.getParentBlock() != &kernel.front()) {
         l.refuse(role) << "can capture only the kernel's parameters and allocations";
         return;
       }
-      if (source)
+      if (source && !lowerTensorMemoryOp(l, source))
         lowerSharedAccess(l, source);
       l.define(argument, l[capture]);
     }
@@ -136,7 +154,8 @@ private:
 } // namespace
 
 bool lowerRoleOp(Lowering &l, Operation *op) {
-  if (!isa<WorkersOp, ForkOp, RejoinOp, DismissOp>(op))
+  if (isa<ClusterBarrierOp>(op) ? func::FuncOp(l.source).getOps<WorkersOp>().empty()
+                                : !isa<WorkersOp, ForkOp, RejoinOp, DismissOp>(op))
     return false;
   Roles roles(l);
   if (!roles.arePlanned() || (l.role == Lowering::Everyone) != isa<WorkersOp>(op))
@@ -147,6 +166,8 @@ bool lowerRoleOp(Lowering &l, Operation *op) {
     roles.start(fork);
   else if (auto rejoin = dyn_cast<RejoinOp>(op))
     roles.finish(rejoin);
+  else if (auto barrier = dyn_cast<ClusterBarrierOp>(op))
+    roles.meetCluster(barrier);
   else
     roles.order(dismissal);
   return true;

@@ -1,6 +1,6 @@
 // Buffers in tensor memory, and the MMAs on them.
 #include "compiler/layout/Boxes.h"
-#include "compiler/thread/Lowering.h"
+#include "compiler/thread/BoxCopies.h"
 #include "compiler/thread/TensorMemoryEmitter.h"
 
 namespace heddle::thread {
@@ -18,9 +18,8 @@ Address addressOf(Lowering &l, Value buffer, Bits element) {
 
 /// Null, with an error, unless the kernel has opened its tensor memory.
 OpenTensorMemoryOp findOpening(Lowering &l, Operation *op) {
-  auto all = func::FuncOp(l.source).getOps<OpenTensorMemoryOp>();
-  if (!all.empty() && (*all.begin()).getColumns())
-    return *all.begin();
+  if (OpenTensorMemoryOp open = openingOf(l.source); open && open.getColumns())
+    return open;
   l.refuse(op) << "needs a `tile.open_tensor_memory` with columns";
   return {};
 }
@@ -92,7 +91,8 @@ void lowerStore(Lowering &l, const TensorMemoryEmitter &emitter, TensorStoreOp o
       copies ? b.compare(arith::CmpIPredicate::eq, b.mask(l.warpUniformThreadId(), copies), 0)
              : Value();
   // A store may overtake a load of the same cells.
-  if (llvm::any_of(llvm::make_range(op->getBlock()->begin(), op->getIterator()),
+  if (!op->hasAttr(asWrittenAttr) &&
+      llvm::any_of(llvm::make_range(op->getBlock()->begin(), op->getIterator()),
                    [&](Operation &other) {
                      return isa<TensorLoadOp>(other) &&
                             other.getOperand(0).getType() == op.getBuffer().getType();
@@ -109,47 +109,80 @@ void lowerStore(Lowering &l, const TensorMemoryEmitter &emitter, TensorStoreOp o
 }
 
 void lowerCopy(Lowering &l, const TensorMemoryEmitter &emitter, TensorCopyOp op) {
-  Shape shape = shapeOf(op.getSource());
-  Bits chunk = shape.leading(0, 128) | shape.leading(1, 4);
-  if (shape.rank() != 2 || std::popcount(chunk) != 9 ||
-      layoutOf(op.getSource()) != sharedScalesLayout(shape) ||
-      layoutOf(op.getBuffer()) != tensorScalesLayout(shape)) {
-    l.refuse(op) << "needs the layouts that scales have in the two memories";
+  Value source = op.getSource();
+  int bytes = elementBytes(source);
+  std::optional<TensorTransfer> transfer =
+      planTensorTransfer(layoutOf(source), layoutOf(op.getBuffer()), bytes);
+  if (!transfer) {
+    l.refuse(op) << "needs layouts in which 16 bytes of a row are adjacent in both memories, and "
+                    "the rows are spaced as an MMA's operand has them; or load and store the tile";
     return;
   }
   l.asLeader([&] {
-    for (Bits first : span(splitBits(shape.all() & ~chunk)))
-      emitter.startScaleCopy(l.b, addressOf(l, op.getBuffer(), first),
-                             addressOf(l, op.getSource(), first));
+    for (Bits first : span(splitBits(shapeOf(source).all() & ~transfer->covered)))
+      emitter.startCopy(l.b, addressOf(l, op.getBuffer(), first),
+                        {l.scalar(source), transfer->offsetOf(layoutOf(source), first, bytes)},
+                        *transfer);
   });
 }
 
-void lowerProduct(Lowering &l, const TensorMemoryEmitter &emitter, TensorDotOp op) {
-  constexpr int stepBytes = 32, mostColumns = 256;
-  Shape a = shapeOf(op.getA()), b = shapeOf(op.getB()), c = shapeOf(op.getAccumulator());
-  const Layout &memory = layoutOf(op.getAccumulator());
-  TensorProduct product{
-      op, memory.bases(Layout::Lane)[4] == c.leading(0, 32) - c.leading(0, 16) ? 128 : 64, 1};
-  for (Bits basis : memory.bases(Layout::Offset))
-    product.columns *=
-        basis == product.columns && basis < std::min<int64_t>(c.extent(1), mostColumns) ? 2 : 1;
+constexpr int stepBytes = 32;
+
+/// Fills in what all of an op's MMAs have in common, or says why there can be none.
+StringRef planProduct(TensorProduct &product) {
+  TensorDotOp op = product.op;
+  Value sums = op.getAccumulator();
+  bool pairs = worksForPair(op);
+  int64_t step = stepBytes / elementBytes(op.getA());
+  std::optional<MmaExtents> extents =
+      findMmaExtents(layoutOf(sums), shapeOf(sums), elementBytes(sums), pairs);
+  if (!extents || shapeOf(op.getB()).extent(1) * (pairs ? 2 : 1) != shapeOf(sums).extent(1))
+    return "needs an accumulator with a column of tensor memory for each element, in blocks of at "
+           "least 8 columns; a pair needs one such block, of 16 to 256";
+  product.rows = extents->rows;
+  product.columns = extents->columns;
+  if (shapeOf(op.getA()).extent(1) < step)
+    return "needs at least 32 bytes of K";
+  if (!op.getScales().empty() && product.rows < 128 && !pairs)
+    return "needs blocks of 128 rows, since it has scales";
+  if (isInTensorMemory(op.getA())) {
+    const Layout &memory = layoutOf(op.getA());
+    // Of 64 rows, both must be in the lower lanes or both in the upper.
+    auto upperRows = [](Value buffer) -> int64_t {
+      Bits basis = layoutOf(buffer).bases(Layout::Lane)[4];
+      return basis && !(basis & shapeOf(buffer).field(0)) ? -1
+                                                          : shapeOf(buffer).coordinate(basis, 0);
+    };
+    if (!suitsMmaOperand(memory, shapeOf(op.getA()), product.rows, step) ||
+        upperRows(op.getA()) != upperRows(sums) || upperRows(sums) < 0)
+      return "needs its A in the accumulator's lanes of tensor memory, with col_stride=1";
+  }
   for (auto [operand, buffer, depth] :
        {std::tuple(&product.a, op.getA(), 1U), std::tuple(&product.b, op.getB(), 0U)}) {
     if (isInTensorMemory(buffer))
       continue;
     std::optional<Panels> panels =
         findPanels(layoutOf(buffer), shapeOf(buffer), elementBytes(buffer));
-    if (!panels) {
-      l.refuse(op) << "has a buffer whose layout an MMA cannot read";
-      return;
-    }
+    if (!panels)
+      return "has a buffer whose layout an MMA cannot read; swizzle it by 32, 64 or 128 bytes";
     *operand = {.panelBytes = panels->bytes,
                 .bytesBetweenPanels = panels->bytesBetween,
                 .transposed = panels->major != depth};
+    if (operand->transposed && (elementBytes(buffer) == 4 || multipliesFloat4(op)))
+      return "needs operands of 32 or of 4 bits to be contiguous along K";
   }
+  return {};
+}
+
+void lowerProduct(Lowering &l, const TensorMemoryEmitter &emitter, TensorDotOp op) {
+  TensorProduct product{op};
+  if (StringRef obstacle = planProduct(product); !obstacle.empty()) {
+    l.refuse(op) << obstacle;
+    return;
+  }
+  Shape a = shapeOf(op.getA()), b = shapeOf(op.getB()), c = shapeOf(op.getAccumulator());
   int64_t step = stepBytes / elementBytes(op.getA()), scalesPerStep = 1;
-  if (!op.getScales().empty() && getElementTypeOrSelf(tileOf(op.getA())).isInteger() &&
-      getElementTypeOrSelf(tileOf(op.getB())).isInteger())
+  if (multipliesFloat4(op))
     scalesPerStep = getElementTypeOrSelf(tileOf(op.getScales()[0])).isInteger() ? 2 : 4;
   l.asLeader([&] {
     for (int64_t m = 0; m < c.extent(0); m += product.rows)
@@ -173,14 +206,18 @@ void lowerProduct(Lowering &l, const TensorMemoryEmitter &emitter, TensorDotOp o
 
 bool lowerTensorMemoryOp(Lowering &l, Operation *op) {
   if (!isa<OpenTensorMemoryOp, CloseTensorMemoryOp, TensorLoadOp, TensorStoreOp, TensorCopyOp,
-           TensorDotOp>(op) &&
-      !(isa<AllocOp, StageOp>(op) && isInTensorMemory(op->getResult(0))))
+           TensorDotOp, TensorCommitOp>(op) &&
+      !(isa<AllocOp, StageOp, PartOp>(op) && isInTensorMemory(op->getResult(0))))
     return false;
   ThreadBuilder &b = l.b;
-  const TensorMemoryEmitter &emitter = l.tensorMemory();
+  const TensorMemoryEmitter &single = l.tensorMemory();
   OpenTensorMemoryOp open = findOpening(l, op);
   if (!open)
     return true;
+  const TensorMemoryEmitter &emitter = open.getPairs() ? single.forPairs() : single;
+  bool standsAlone = op->hasAttr(asWrittenAttr) && !isa<AllocOp>(op);
+  if (standsAlone)
+    emitter.fenceAfterSync(b);
   TypeSwitch<Operation *>(op)
       .Case([&](OpenTensorMemoryOp) {
         asFirstWarp(l,
@@ -204,10 +241,29 @@ bool lowerTensorMemoryOp(Lowering &l, Operation *op) {
         Value columns = b.multiply(l.scalar(stage.getIndex()), b.i32(columnsOf(stage.getType())));
         l.define(stage, {b.add(l.scalar(stage.getRing()), columns)});
       })
+      .Case([&](PartOp part) {
+        Value columns =
+            b.multiply(l.scalar(part.getIndex()), b.i32(columnsOf(part.getSource().getType())));
+        Address first = addressOf(l, part.getSource(), part.getFirst());
+        l.define(part, {b.add(b.add(first.pointer, columns), first.offset)});
+      })
+      .Case([&](TensorCommitOp commit) {
+        l.asLeader([&] {
+          emitter.signalBlocksAfterProducts(b, {l.scalar(commit.getSignal())},
+                                            ranksOf(l, commit.getSignal()));
+        });
+      })
       .Case([&](TensorLoadOp load) { lowerLoad(l, emitter, load); })
       .Case([&](TensorStoreOp store) { lowerStore(l, emitter, store); })
       .Case([&](TensorCopyOp copy) { lowerCopy(l, emitter, copy); })
       .Case([&](TensorDotOp dot) { lowerProduct(l, emitter, dot); });
+  if (!standsAlone)
+    return true;
+  if (isa<TensorLoadOp>(op))
+    emitter.waitForLoads(b);
+  if (isa<TensorStoreOp>(op))
+    emitter.waitForStores(b);
+  emitter.fenceBeforeSync(b);
   return true;
 }
 

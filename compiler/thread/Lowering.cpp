@@ -177,7 +177,7 @@ void Lowering::lower(Operation *op) {
       .Default([&](Operation *) {
         if (!lowerValueOp(*this, op) && !lowerGlobalAccess(*this, op) && !lowerCopyOp(*this, op) &&
             !lowerTensorMemoryOp(*this, op) && !lowerSharedAccess(*this, op) &&
-            !lowerChannelOp(*this, op) && !lowerExplicitOp(*this, op) &&
+            !lowerExplicitOp(*this, op) && !lowerChannelOp(*this, op) &&
             !lowerElementwise(*this, op))
           refuse(op) << "is not supported in a tile kernel";
       });
@@ -226,7 +226,9 @@ static LogicalResult lowerKernel(func::FuncOp source, gpu::GPUModuleOp module,
   target.setKnownBlockSize(ArrayRef{warps * chipOf(source).warpSize, 1, 1});
   if (producer)
     target->setAttr(registersAttr, b.getI32IntegerAttr(shareRegisters(producer).launched));
-  if (!source.getOps<ClusterBarrierOp>().empty())
+  if (Attribute blocks = source->getAttr(clusterAttr))
+    target->setAttr(clusterAttr, blocks);
+  else if (!source.getOps<ClusterBarrierOp>().empty())
     target->setAttr(clusterAttr, b.getI32IntegerAttr(2));
   Attribute sharedBytes = source->getAttr(sharedBytesAttr);
   target->setAttr(sharedBytesAttr, sharedBytes ? sharedBytes : b.getI64IntegerAttr(0));

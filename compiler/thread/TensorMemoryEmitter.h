@@ -9,6 +9,7 @@ namespace heddle::thread {
 /// One MMA, over 32 bytes of K.
 struct TensorProduct {
   tile::TensorDotOp op;
+  /// Of one block's accumulator.
   int64_t rows, columns;
   Address accumulator;
   /// A has only its `start` if it is in tensor memory.
@@ -22,6 +23,9 @@ struct TensorProduct {
 class TensorMemoryEmitter {
 public:
   virtual ~TensorMemoryEmitter() = default;
+
+  /// The same instructions for a pair of blocks, as `tile.open_tensor_memory` describes it.
+  virtual const TensorMemoryEmitter &forPairs() const = 0;
 
   /// By one whole warp, and the same for both.
   virtual void allocate(ThreadBuilder &b, Value word, int columns) const = 0;
@@ -40,10 +44,12 @@ public:
   // By one thread.
 
   virtual void startProduct(ThreadBuilder &b, const TensorProduct &product) const = 0;
-  /// 32 rows of 16 bytes, to each warp's lanes.
-  virtual void startScaleCopy(ThreadBuilder &b, Address to, Address from) const = 0;
+  virtual void startCopy(ThreadBuilder &b, Address to, Address from,
+                         const TensorTransfer &transfer) const = 0;
   /// Arrives once all that the thread has started is done. `block` is as for `Emitter::signal`.
   virtual void signalAfterProducts(ThreadBuilder &b, Address signal, Value block) const = 0;
+  /// The same, in each block that has a bit in `ranks`, or in its own if that is null.
+  virtual void signalBlocksAfterProducts(ThreadBuilder &b, Address signal, Value ranks) const = 0;
 };
 
 } // namespace heddle::thread

@@ -8,8 +8,8 @@ import pytest
 import torch
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
-from triton.experimental.gluon.language.amd import AMDMFMALayout
-from triton.experimental.gluon.language.nvidia import ampere, blackwell
+from triton.experimental.gluon.language.amd import AMDMFMALayout, AMDWMMALayout
+from triton.experimental.gluon.language.nvidia import ampere
 
 import heddle
 import heddle.triton
@@ -252,6 +252,8 @@ def in_registers(a, b, c, SUMS: gl.constexpr, WIDTH: gl.constexpr):
         sums = gl.dot_fma(x, y, sums)
     elif isinstance(SUMS, AMDMFMALayout):
         sums = gl.amd.cdna3.mfma(x, y, sums)
+    elif isinstance(SUMS, AMDWMMALayout):
+        sums = (gl.amd.rdna3.wmma if SUMS.version == 1 else gl.amd.rdna4.wmma)(x, y, sums)
     else:
         sums = ampere.mma_v2(x, y, sums)
     gl.store(c + indices(64, 32, SUMS), sums)
@@ -284,6 +286,17 @@ def test_mfma_is_the_one_that_the_layout_names(run_cdna, side, depth, width, tra
     assert set(re.findall(r"mfma\.f32\.(\w+)", run_cdna.llvm)) == {f"{side}x{side}x{depth}f16"}
 
 
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(("target", "version", "width"), [("gfx1100", 1, 16), ("gfx1201", 2, 8)])
+def test_wmma_layouts(runner_for, target, version, width, transposed):
+    run = runner_for(target)
+    sums = AMDWMMALayout(version, transposed, [[0, 1], [2, 0]], [[1, 0]])
+    for layout in (sums, gl.DotOperandLayout(int(transposed), sums, width)):
+        check_owners(run, layout, 128, 64)
+    check_product(run, sums, width)
+    assert "wmma.f32.16x16x16.f16" in run.llvm
+
+
 @gluon.constexpr_function
 def all_from_second(outputs, inputs):
     return " ".join(f"mov.b32 {each}, {inputs[0][1]};" for each in outputs[0])
@@ -300,28 +313,6 @@ def test_assembly_numbers_registers_as_triton_does(run):
     run(second_register, (1,), out, gl.BlockedLayout([4, 2], [8, 4], [1, 4], [0, 1]))
     second = torch.arange(1024).view(32, 32)[1::4, ::2]
     assert torch.equal(out, second.repeat_interleave(4, 0).repeat_interleave(2, 1).int())
-
-
-@gluon.jit
-def uses_tensor_memory(x):
-    memory = blackwell.allocate_tensor_memory(
-        gl.float32, [128, 64], blackwell.TensorMemoryLayout([128, 64], 1)
-    )
-    gl.store(
-        x + gl.arange(0, 128, gl.SliceLayout(1, memory.get_reg_layout())), gl.sum(memory.load(), 1)
-    )
-
-
-def test_tensor_memory_is_refused_at_its_line():
-    line = uses_tensor_memory.fn.__code__.co_firstlineno + 2
-    with (
-        heddle.triton.activate("sm_100", "sim"),
-        pytest.raises(
-            heddle.CompileError,
-            match=rf"test_gluon.py:{line}:\d+: error: .*tmem_alloc.* not supported",
-        ),
-    ):
-        uses_tensor_memory[(1,)](torch.zeros(128))
 
 
 def test_saved_ir_runs_in_either_form(run, run_heddle, tmp_path):

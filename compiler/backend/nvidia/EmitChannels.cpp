@@ -11,6 +11,8 @@ static std::string tensorOperand(InlinePtx &ptx, const BoxCopy &box) {
 }
 
 static std::string bulkCopy(const BoxCopy &box, bool reduces = false) {
+  if (box.picksRows)
+    return "cp.async.bulk.tensor.2d";
   return (reduces ? "cp.reduce.async.bulk.tensor." : "cp.async.bulk.tensor.") +
          std::to_string(box.coordinates.size()) + "d";
 }
@@ -31,21 +33,17 @@ void PtxEmitter::waitForSignal(ThreadBuilder &b, Address signal, Value parity) c
 
 void PtxEmitter::expectBytes(ThreadBuilder &b, Address signal, Value bytes) const {
   InlinePtx ptx(b);
-  std::string text = "mbarrier.arrive.expect_tx.shared::cta.b64 _, " + ptx.address(signal);
+  std::string text =
+      "mbarrier.arrive.expect_tx" + spaceOf(signal) + ".b64 _, " + ptx.address(signal);
   std::optional<int64_t> fixed = getConstantIntValue(bytes);
   ptx.emit(text + ", " + (fixed ? std::to_string(*fixed) : ptx.input(bytes)) + ";");
 }
 
 void PtxEmitter::signal(ThreadBuilder &b, Address signal, Value predicate, Value block) const {
-  if (block) {
-    InlinePtx map(b);
-    map.results(b.i32(0), /*keep=*/false);
-    std::string text = "mapa.shared::cluster.u32 $0, " + map.input(signal.pointer);
-    signal.pointer = map.emitPure(text + ", " + map.input(block) + ";")[0];
-  }
+  if (block)
+    signal.pointer = addressInBlock(b, signal.pointer, block);
   InlinePtx ptx(b);
-  std::string text =
-      ptx.guard(predicate) + "mbarrier.arrive.shared::" + (block ? "cluster" : "cta");
+  std::string text = ptx.guard(predicate) + "mbarrier.arrive" + spaceOf(signal);
   ptx.emit(text + ".b64 _, " + ptx.address(signal) + ";");
 }
 
@@ -57,16 +55,19 @@ void PtxEmitter::prefetchMap(ThreadBuilder &b, Value map) const {
 void PtxEmitter::startBulkLoad(ThreadBuilder &b, const BoxCopy &box, Address signal,
                                bool multicast) const {
   Value policy = cachePolicy(b, box.eviction);
+  Value ranks = multicast ? b.i32(0b11) : box.ranks;
   InlinePtx ptx(b);
   // A chip without multicast would reach a cluster's memory by a call.
   std::string text = bulkCopy(box) + ".shared::" + (chip.clusterBlocks > 1 ? "cluster" : "cta") +
-                     ".global.mbarrier::complete_tx::bytes" +
-                     (multicast ? ".multicast::cluster" : "") + (policy ? ".L2::cache_hint " : " ");
+                     ".global" + (box.picksRows ? ".tile::gather4" : "") +
+                     ".mbarrier::complete_tx::bytes" + (ranks ? ".multicast::cluster" : "") +
+                     (isInCluster(signal) ? ".cta_group::2" : "") +
+                     (policy ? ".L2::cache_hint " : " ");
   text += ptx.address(box.shared) + ", ";
   text += tensorOperand(ptx, box) + ", ";
   text += ptx.address(signal);
-  if (multicast)
-    text += ", " + ptx.input(b.integer(b.getI16Type(), 0b11));
+  if (ranks)
+    text += ", " + ptx.input(b.resize(ranks, b.getI16Type()));
   ptx.emit(text + (policy ? ", " + ptx.input(policy) : "") + ";");
 }
 
@@ -78,7 +79,8 @@ void PtxEmitter::startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes,
   for (const BoxCopy &box : boxes) {
     Value policy = cachePolicy(b, box.eviction);
     InlinePtx ptx(b);
-    std::string text = bulkCopy(box, reduces) + ".global.shared::cta" + update + ".bulk_group" +
+    std::string text = bulkCopy(box, reduces) + ".global.shared::cta" + update +
+                       (box.picksRows ? ".tile::scatter4" : "") + ".bulk_group" +
                        (policy ? ".L2::cache_hint " : " ");
     text += tensorOperand(ptx, box) + ", ";
     text += ptx.address(box.shared);
@@ -92,13 +94,14 @@ void PtxEmitter::waitForBulkStores(ThreadBuilder &b, bool written, int pending) 
       llvm::formatv("cp.async.bulk.wait_group{0} {1};", written ? "" : ".read", pending));
 }
 
-void PtxEmitter::startCancel(ThreadBuilder &b, Address answer, Address signal) const {
+void PtxEmitter::startCancel(ThreadBuilder &b, Address answer, Address signal,
+                             bool multicast) const {
   if (!chip.stealsWork)
-    return Emitter::startCancel(b, answer, signal);
+    return Emitter::startCancel(b, answer, signal, multicast);
   InlinePtx ptx(b);
   std::string text =
-      "clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.b128 " +
-      ptx.address(answer);
+      "clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes";
+  text += (multicast ? ".multicast::cluster::all.b128 " : ".b128 ") + ptx.address(answer);
   ptx.emit(text + ", " + ptx.address(signal) + ";");
 }
 

@@ -1,4 +1,5 @@
-// What only a kernel's author asks for: more ways to use an mbarrier, and tensor maps written here.
+// What only a kernel's author asks for: more ways to use an mbarrier, other blocks' shared
+// memory, and tensor maps written here.
 #include "compiler/backend/nvidia/InlinePtx.h"
 #include "compiler/backend/nvidia/PtxEmitter.h"
 #include "compiler/tile/ir/Explicit.h"
@@ -15,7 +16,7 @@ void PtxEmitter::closeSignal(ThreadBuilder &b, Address signal) const {
 void PtxEmitter::signalTimes(ThreadBuilder &b, Address signal, int count) const {
   // Before Hopper, only an arrival that cannot end the phase takes a count.
   InlinePtx ptx(b);
-  std::string operands = ".shared::cta.b64 _, " + ptx.address(signal), text;
+  std::string operands = spaceOf(signal) + ".b64 _, " + ptx.address(signal), text;
   if (count > 1 && chip.generation >= 90)
     operands += ", " + std::to_string(count);
   else if (count > 1)
@@ -29,9 +30,25 @@ void PtxEmitter::signalAfterCopies(ThreadBuilder &b, Address signal, bool counts
                          ptx.address(signal)));
 }
 
+Value PtxEmitter::addressInBlock(ThreadBuilder &b, Value pointer, Value rank) const {
+  InlinePtx ptx(b);
+  ptx.results(b.i32(0), /*keep=*/false);
+  std::string text = "mapa.shared::cluster.u32 $0, " + ptx.input(pointer);
+  return ptx.emitPure(text + ", " + ptx.input(rank) + ";")[0];
+}
+
+Value PtxEmitter::loadFromCluster(ThreadBuilder &b, Value address, Type word) const {
+  InlinePtx ptx(b);
+  ptx.results(b.integer(word, 0), /*keep=*/false);
+  return ptx.emit(llvm::formatv("ld.shared::cluster.u{0} $0, {1};", word.getIntOrFloatBitWidth(),
+                                ptx.address({address})))[0];
+}
+
 /// The codes of `tensormap.replace`.
 static int elementCode(Type type) {
   int bytes = tile::elementBytes(type);
+  if (type.isFloat(4))
+    return 14;
   if (isa<FloatType>(type) && bytes > 1)
     return type.isBF16() ? 10 : (bytes == 2 ? 6 : (bytes == 4 ? 7 : 9));
   return bytes / 2 + (bytes >= 4 && !type.isUnsignedInteger());
@@ -61,7 +78,10 @@ void PtxEmitter::writeMap(ThreadBuilder &b, tile::WriteMapOp op, Value slot, Val
     Value bytes = b.integer(b.getI64Type(), tile::elementBytes(op.getElement()));
     for (size_t dim = 0; dim <= last; ++dim) {
       replace("box_dim", dim, int(op.getBox()[last - dim]));
-      replace("global_dim", dim, array.extents[last - dim]);
+      // The array is described in bytes, and the map counts 4-bit floats.
+      Value extent = array.extents[last - dim];
+      replace("global_dim", dim,
+              !dim && op.getElement().isFloat(4) ? b.add(extent, extent) : extent);
       replace("element_stride", dim, 1);
       if (dim)
         replace("global_stride", dim - 1, b.multiply(array.strides[last - dim], bytes));

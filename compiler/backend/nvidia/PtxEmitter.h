@@ -13,6 +13,12 @@ using thread::ThreadBuilder;
 /// The descriptor of a matrix in shared memory, with some further bits set.
 Value describeMatrix(ThreadBuilder &b, const thread::GroupOperand &operand, uint64_t bits = 0);
 
+/// Whether it comes from `addressInBlock`, and the state space that follows from that.
+inline bool isInCluster(Address address) { return address.pointer.getType().isInteger(); }
+inline std::string spaceOf(Address address) {
+  return isInCluster(address) ? ".shared::cluster" : ".shared::cta";
+}
+
 class PtxEmitter final : public thread::Emitter {
 public:
   explicit PtxEmitter(const Chip &chip) : chip(chip) {}
@@ -45,7 +51,7 @@ public:
   void startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes,
                        tile::AtomicKind kind) const override;
   void waitForBulkStores(ThreadBuilder &b, bool written, int pending) const override;
-  void startCancel(ThreadBuilder &b, Address answer, Address signal) const override;
+  void startCancel(ThreadBuilder &b, Address answer, Address signal, bool multicast) const override;
   Registers readCancelled(ThreadBuilder &b, Address answer) const override;
   Value electLane(ThreadBuilder &b) const override;
   void setRegisters(ThreadBuilder &b, int count, bool grows) const override;
@@ -59,6 +65,8 @@ public:
   void signalAfterCopies(ThreadBuilder &b, Address signal, bool counts) const override;
   void writeMap(ThreadBuilder &b, tile::WriteMapOp op, Value slot, Value draft,
                 ValueRange array) const override;
+  Value addressInBlock(ThreadBuilder &b, Value pointer, Value rank) const override;
+  Value loadFromCluster(ThreadBuilder &b, Value address, Type word) const override;
 
   // EmitCompute.cpp
   Value shuffle(ThreadBuilder &b, thread::Shuffle kind, Value word, Value lane) const override;

@@ -9,6 +9,9 @@ public:
   using Address = thread::Address;
   using ThreadBuilder = thread::ThreadBuilder;
 
+  explicit Tcgen05Emitter(int blocks) : blocks(blocks) {}
+
+  const TensorMemoryEmitter &forPairs() const override;
   void allocate(ThreadBuilder &b, Value word, int columns) const override;
   void deallocate(ThreadBuilder &b, Value address, int columns) const override;
   thread::Registers load(ThreadBuilder &b, Address from, const TensorAccess &access) const override;
@@ -19,8 +22,16 @@ public:
   void fenceBeforeSync(ThreadBuilder &b) const override;
   void fenceAfterSync(ThreadBuilder &b) const override;
   void startProduct(ThreadBuilder &b, const thread::TensorProduct &product) const override;
-  void startScaleCopy(ThreadBuilder &b, Address to, Address from) const override;
+  void startCopy(ThreadBuilder &b, Address to, Address from,
+                 const TensorTransfer &transfer) const override;
   void signalAfterProducts(ThreadBuilder &b, Address signal, Value block) const override;
+  void signalBlocksAfterProducts(ThreadBuilder &b, Address signal, Value ranks) const override;
+
+private:
+  /// `tcgen05.VERB.cta_group::N.`
+  std::string spell(StringRef verb) const;
+
+  int blocks;
 };
 
 } // namespace heddle::nvidia

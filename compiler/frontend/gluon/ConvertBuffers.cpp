@@ -1,4 +1,4 @@
-// Shared memory, and what threads do to it.
+// Parts of buffers, and what threads do to shared memory.
 #include "compiler/frontend/gluon/Converter.h"
 #include "compiler/frontend/triton/Patterns.h"
 #include "compiler/tile/transforms/Rearrange.h"
@@ -11,19 +11,13 @@ namespace {
 
 tile::BufferType bufferOf(Value value) { return cast<tile::BufferType>(value.getType()); }
 
-Value allocate(Converter &c, Value like) {
-  auto alloc = tile::AllocOp::create(c.b, bufferOf(like));
-  alloc->setAttr(tile::asWrittenAttr, c.b.getUnitAttr());
-  return alloc;
-}
-
-/// The extents that were written, with those of the stages.
+/// Those of one block's part, with those of the stages.
 ArrayRef<int64_t> extentsOf(Converter &c, Value memory) {
-  return cast<MemDescType>(c.writtenType(memory)).getTile().getShape();
+  return cast<MemDescType>(c.ownType(memory)).getTile().getShape();
 }
 
 /// What begins at `offsets`, after `index` steps along the first dimension.
-LogicalResult convertPart(Converter &c, Operation *op, Value index, ArrayRef<int32_t> offsets) {
+LogicalResult convertPart(Converter &c, Operation *op, Value index, SmallVector<int32_t> offsets) {
   Value source = op->getOperand(0);
   Shape shape = tile::shapeOf(source), part = tile::shapeOf(op->getResult(0));
   ArrayRef<int64_t> extents = extentsOf(c, source);
@@ -36,6 +30,8 @@ LogicalResult convertPart(Converter &c, Operation *op, Value index, ArrayRef<int
     return c.replace(
         op, tile::PartOp::create(c.b, op->getResult(0).getType(), source, index, 0).getResult());
   }
+  if (std::optional<unsigned> dim = c.paddedDimOf(source))
+    offsets[offsets.size() - 1 - *dim] *= 2;
   int64_t stage = 0;
   Bits first = 0;
   for (auto [dim, offset, extent] : llvm::enumerate(offsets, extents)) {
@@ -50,9 +46,61 @@ LogicalResult convertPart(Converter &c, Operation *op, Value index, ArrayRef<int
               .getResult());
 }
 
+LogicalResult convertTensorSlice(Converter &c, TensorSliceOp op) {
+  SmallVector<int32_t> offsets(extentsOf(c, op.getSrc()).size());
+  if (op.getDim() < offsets.size())
+    offsets[op.getN() ? offsets.size() - 1 : op.getDim()] =
+        int32_t(op.getN().value_or(op.getOffset().value_or(0)));
+  return convertPart(c, op, {}, offsets);
+}
+
+/// The bit of an element's index that tells a buffer's padding from its 4-bit floats, if it has
+/// any.
+Bits paddingOf(Converter &c, Value buffer) {
+  constexpr Bits run = 8;
+  Shape shape = tile::shapeOf(buffer);
+  std::optional<unsigned> dim = c.paddedDimOf(buffer);
+  return dim ? run << shape.shift(shape.rank() - 1 - *dim) : 0;
+}
+
+/// `like` is the buffer as it was written.
+LogicalResult store(Converter &c, Value written, Value buffer, Value like) {
+  ImplicitLocOpBuilder &b = c.b;
+  Value tile = redistribute(c, c.held(written), c.sharingOf(written), c.sharingOf(like));
+  if (!tile)
+    return failure();
+  if (Bits bit = paddingOf(c, like)) {
+    int64_t runs = tile::tileOf(tile).getNumElements() / bit;
+    tile = tile::BroadcastOp::create(b, tile::tileOf(tile).clone({runs, 2, bit}),
+                                     tile::reshape(b, tile, {runs, 1, bit}));
+    tile = tile::reshape(b, tile, tile::tileOf(buffer).getShape());
+  }
+  tile::SharedStoreOp::create(b, tile, buffer);
+  return success();
+}
+
+LogicalResult convertLoad(Converter &c, LocalLoadOp op) {
+  ImplicitLocOpBuilder &b = c.b;
+  Value buffer = op.getSrc();
+  Sharing from = c.sharingOf(buffer), to = c.sharingOf(op);
+  RankedTensorType own = op.getType().clone(from.partOf(to.wholeOf(op.getType().getShape())));
+  Bits bit = paddingOf(c, buffer);
+  Value tile =
+      tile::SharedLoadOp::create(b, bit ? tile::tileOf(buffer).dropEncoding() : own, buffer);
+  if (bit) {
+    Type half = own.clone({own.getNumElements()});
+    tile = tile::SplitOp::create(b, half, half, tile::moveBitsLast(b, tile, bit)).getEven();
+    tile = tile::reshape(b, tile, own.getShape());
+  }
+  tile = redistribute(c, tile, from, to);
+  return tile ? c.replace(op, tile) : failure();
+}
+
 LogicalResult convertIndexed(Converter &c, Operation *op, tile::AtomicKind kind, Value buffer,
                              Value indices, Value value, Value mask, uint32_t axis) {
   ImplicitLocOpBuilder &b = c.b;
+  if (c.paddedDimOf(buffer))
+    return op->emitError("cannot index a buffer with fp4_padded; load all of it");
   if (!value)
     value =
         c.held(arith::ConstantOp::create(b, b.getZeroAttr(op->getResult(0).getType())), indices);
@@ -72,14 +120,20 @@ LogicalResult convertIndexed(Converter &c, Operation *op, tile::AtomicKind kind,
 
 } // namespace
 
+Value allocate(Converter &c, Value like) {
+  auto alloc = tile::AllocOp::create(c.b, bufferOf(like));
+  alloc->setAttr(tile::asWrittenAttr, c.b.getUnitAttr());
+  return alloc;
+}
+
 Outcome convertBufferOp(Converter &c, Operation *op) {
   using enum tile::AtomicKind;
   ImplicitLocOpBuilder &b = c.b;
   return TypeSwitch<Operation *, Outcome>(op)
       .Case([&](AllocOp alloc) {
         Value buffer = allocate(c, alloc);
-        if (alloc.getSrc())
-          tile::SharedStoreOp::create(b, c.held(alloc.getSrc()), buffer);
+        if (alloc.getSrc() && failed(store(c, alloc.getSrc(), buffer, alloc)))
+          return failure();
         return c.replace(op, buffer);
       })
       .Case([&](ub::PoisonOp poison) -> Outcome {
@@ -91,17 +145,17 @@ Outcome convertBufferOp(Converter &c, Operation *op) {
         return c.replace(op);
       })
       .Case([&](IndexOp index) { return convertPart(c, op, index.getIndex(), {}); })
-      .Case([&](SubsliceOp slice) { return convertPart(c, op, {}, slice.getOffsets()); })
+      .Case([&](SubsliceOp slice) {
+        return convertPart(c, op, {}, llvm::to_vector(slice.getOffsets()));
+      })
+      .Case([&](TensorSliceOp slice) { return convertTensorSlice(c, slice); })
       .Case<PermuteOp, RegroupOp, ReinterpretOp>([&](auto view) {
         return c.replace(op, tile::ViewOp::create(b, view.getType(), view.getSrc()).getResult());
       })
-      .Case([&](LocalLoadOp load) {
-        return c.replace(op,
-                         tile::SharedLoadOp::create(b, load.getType(), load.getSrc()).getResult());
-      })
-      .Case([&](LocalStoreOp store) {
-        tile::SharedStoreOp::create(b, c.held(store.getSrc()), store.getDst());
-        return c.replace(op);
+      .Case([&](LocalLoadOp load) { return convertLoad(c, load); })
+      .Case([&](LocalStoreOp put) {
+        return failed(store(c, put.getSrc(), put.getDst(), put.getDst())) ? failure()
+                                                                          : c.replace(op);
       })
       .Case([&](LocalGatherOp gather) {
         return convertIndexed(c, op, Load, gather.getSrc(), gather.getIndices(), {}, {},

@@ -47,7 +47,7 @@ void chooseInstruction(tile::DotOp dot, const Layout &sums, int64_t depth) {
 LogicalResult convertDot(Converter &c, DotOp op) {
   ImplicitLocOpBuilder &b = c.b;
   StringRef kind = kindOf(c.writtenType(op));
-  bool isSquare = kind == "amd_mfma";
+  bool isSquare = kind == "amd_mfma" || kind == "amd_wmma";
   if (!llvm::is_contained({Precision::IEEE, Precision::TF32}, op.getInputPrecision())) {
     c.holdAround(op);
     return success();
@@ -64,7 +64,9 @@ LogicalResult convertDot(Converter &c, DotOp op) {
   Layout sums = c.layoutOf(op);
   Shape shape = tile::shapeOf(op);
   unsigned last = shape.rank() - 1;
-  int64_t depth = listOf(c.writtenType(op), "instrShape").back();
+  // A WMMA layout leaves out the only shape that there is.
+  SmallVector<int64_t> instruction = listOf(c.writtenType(op), "instrShape");
+  int64_t depth = instruction.empty() ? 16 : instruction.back();
   if (!(sums.bases(Layout::Lane)[0] & shape.field(last))) {
     chooseInstruction(dot, sums, depth);
     return c.replace(op, dot.getResult());

@@ -28,6 +28,21 @@ LogicalResult convertSlice(Converter &c, SliceOp op) {
   return c.replace(op, tile::reshape(c.b, tile, op.getType().getShape()));
 }
 
+/// The back end pairs neighbours by itself.
+LogicalResult convertPacked(Converter &c, PackedOp op) {
+  constexpr std::array<StringRef, packedOperations.size()> names = {
+      "arith.addf", "arith.subf", "arith.mulf", "math.fma", "arith.minnumf", "arith.maxnumf"};
+  StringRef name = op.getOpKind() < names.size() ? names[op.getOpKind()] : StringRef();
+  if (name.empty() || op.getSources().size() != (name == "math.fma" ? 3 : 2) ||
+      !isa<FloatType>(getElementTypeOrSelf(op)) ||
+      llvm::any_of(op.getOperandTypes(), [&](Type type) { return type != op.getType(); }))
+    return op.emitError(
+        "packed arithmetic needs operands of its result's type; convert them first");
+  return c.replace(
+      op, c.b.create(op.getLoc(), c.b.getStringAttr(name), op.getSources(), Type(op.getType()))
+              ->getResults());
+}
+
 /// Writes a function in LLVM IR that holds the assembly, and calls it with every register.
 class AssemblyWriter {
 public:
@@ -145,7 +160,12 @@ private:
 
 Outcome convertRegisterOp(Converter &c, Operation *op) {
   return TypeSwitch<Operation *, Outcome>(op)
-      .Case([&](RelayoutOp convert) { return c.replace(op, c.held(convert.getSrc())); })
+      .Case([&](RelayoutOp convert) {
+        Value tile = redistribute(c, c.held(convert.getSrc()), c.sharingOf(convert.getSrc()),
+                                  c.sharingOf(convert));
+        return tile ? c.replace(op, tile) : failure();
+      })
+      .Case([&](PackedOp packed) { return convertPacked(c, packed); })
       .Case([&](Fp4Op widen) -> LogicalResult {
         if (widen.getAxis() >= widen.getSrc().getType().getRank())
           return op->emitOpError("needs an axis of its tile");

@@ -6,15 +6,64 @@ namespace heddle::tt {
 
 namespace {
 
-/// A copy's buffer in the shape of the descriptor's block, and its window.
+/// Each warp gets whole boxes of them, in all its lanes.
+Value spreadRows(Converter &c, Operation *op, Value rows, const Sharing &sharing) {
+  Layout layout = c.layoutOf(rows);
+  if (c.sharingOf(rows) == sharing && !layout.mask(Layout::Lane) &&
+      layout.mask(Layout::Warp) % tile::gatheredRows == 0)
+    return c.held(rows);
+  rows = redistribute(c, c.held(rows), c.sharingOf(rows), sharing);
+  Bits all = tile::shapeOf(rows).all();
+  ThreadBits threads = tile::threadBitsOf(op);
+  BitList warps = splitBits(all & -tile::gatheredRows);
+  warps.resize(threads.warps);
+  return tile::hold(c.b, rows, Layout::distributed(all, BitList(threads.lanes), warps));
+}
+
+/// Of blocks that share an mbarrier, the first has the one that counts. `others` flips bits of the
+/// rank.
+Value reach(Converter &c, Value signal, Bits others = 0) {
+  Bits shared = c.sharingOf(signal).copies();
+  if (!shared && !others)
+    return signal;
+  return tile::InBlockOp::create(
+      c.b, signal, c.b.createOrFold<arith::XOrIOp>(c.rank(~shared), c.i32(others & ~shared)));
+}
+
+/// With `fromCTA`, only blocks whose rank has no other bits arrive, and do so for those that differ
+/// in them.
 template <typename Op>
-FailureOr<std::pair<Value, Value>> endsOf(Converter &c, Op op, Value buffer) {
+LogicalResult convertArrival(Converter &c, Op op, uint32_t count, uint32_t bytes) {
+  Bits silent = (c.blocks - 1) & ~op.getFromCTA().value_or(~0U);
+  c.when(c.both(op.getPred(), c.isFirst(silent)), [&] {
+    for (Bits others : span(splitBits(silent)))
+      tile::ArriveOp::create(c.b, reach(c, op.getSignal(), others), count, bytes);
+  });
+  return c.replace(op);
+}
+
+/// A copy's buffer in the shape of the descriptor's block, and its window. With `rows`, the block
+/// is one of those.
+FailureOr<std::pair<Value, Value>> endsOf(Converter &c, Operation *op, Value buffer,
+                                          SmallVector<Value> coordinates, Value rows = {}) {
   ImplicitLocOpBuilder &b = c.b;
-  auto descriptor = cast<DescriptorType>(c.writtenType(op.getDesc()));
-  FailureOr<Boxing> boxing = boxingOf(op.getLoc(), descriptor);
+  Value map = op->getOperand(0);
+  RankedTensorType held = tile::tileOf(buffer);
+  RankedTensorType block = cast<DescriptorType>(c.ownType(map)).getBlock();
+  Sharing sharing = c.sharingOf(buffer);
+  if (rows) {
+    if (block.getRank() != 2 || block.getDimSize(0) != 1 || held.getRank() != 2 ||
+        held.getDimSize(0) < 2 * tile::gatheredRows ||
+        c.sharingOf(rows).wholeOf(tile::tileOf(rows).getShape())[0] !=
+            sharing.wholeOf(held.getShape())[0])
+      return op->emitError(
+          "a gather or a scatter needs a descriptor with a block of one row, and a "
+          "buffer with a row for each index, at least eight in each block");
+    block = block.clone({held.getDimSize(0), block.getDimSize(1)});
+  }
+  FailureOr<Boxing> boxing = boxingOf(op->getLoc(), block);
   if (failed(boxing))
     return failure();
-  RankedTensorType held = tile::tileOf(buffer), block = descriptor.getBlock();
   Shape shape = block.getShape();
   Bits box = 0;
   for (auto [dim, side] : llvm::enumerate(boxing->box))
@@ -24,41 +73,71 @@ FailureOr<std::pair<Value, Value>> endsOf(Converter &c, Op op, Value buffer) {
     return bit & box ? shared.offsetOf(bit) == boxing->shared.offsetOf(bit)
                      : shared.offsetOf(bit) % (Bits(1) << std::popcount(box)) == 0;
   };
-  if (op.getCoordinates().size() != shape.rank() ||
+  if (coordinates.size() != shape.rank() ||
+      c.sharingOf(map) != (rows ? sharing.only(0, 0) : sharing) ||
       held.getNumElements() != block.getNumElements() ||
       tile::elementBytes(held) != tile::elementBytes(block) || shared.mask(Layout::Padding) ||
       !llvm::all_of(splitBits(shape.all()), agrees))
-    return op.emitError("a copy needs a coordinate for each dimension, and a buffer with the size "
-                        "and the layout of its descriptor's block");
+    return op->emitError("a copy needs a coordinate for each dimension, and a buffer with the size "
+                         "and the layout of its descriptor's block");
 
+  for (auto [dim, coordinate] : llvm::enumerate(llvm::reverse(coordinates)))
+    coordinate =
+        b.createOrFold<arith::AddIOp>(coordinate, c.applyToRank(sharing.distancesAlong(dim)));
+  if (paddedDimOf(block.getEncoding())) {
+    if (!isa<TmaLoadOp, TmaGatherOp>(op))
+      return op->emitError("TMA cannot store from a buffer with fp4_padded; use one without");
+    coordinates.back() = arith::MulIOp::create(b, coordinates.back(), c.i32(2));
+  }
+  if (rows) {
+    boxing->box[0] = tile::gatheredRows;
+    if (tile::gatheredRows * boxing->box[1] * tile::elementBytes(block) <
+        tile::chipOf(op).copyEngine->sharedAlignment)
+      return op->emitError("a gather or a scatter needs rows of at least 32 bytes");
+  }
   auto tile = RankedTensorType::get(block.getShape(), held.getElementType());
   Value view = tile::ViewOp::create(b, tile::BufferType::get(tile, shared), buffer);
   Value window = tile::WindowOp::create(
-      b, tile::BlockType::get(b.getContext(), tile), op.getDesc(),
-      llvm::to_vector(llvm::reverse(op.getCoordinates())), /*fits=*/nullptr, /*block=*/nullptr,
+      b, tile::BlockType::get(b.getContext(), tile), map,
+      llvm::to_vector(llvm::reverse(coordinates)), /*fits=*/nullptr, /*block=*/nullptr,
       llvm::to_vector(llvm::reverse(llvm::seq<int32_t>(int32_t(shape.rank())))),
       llvm::to_vector(llvm::reverse(boxing->box)));
+  if (rows)
+    window = tile::RowsOp::create(b, window, spreadRows(c, op, rows, sharing.only(1, 0)));
   return std::pair(view, window);
 }
 
-LogicalResult convertLoad(Converter &c, TmaLoadOp op) {
-  auto ends = endsOf(c, op, op.getDst());
+template <typename Op>
+LogicalResult convertLoad(Converter &c, Op op, ValueRange coordinates, Value rows = {}) {
+  auto ends = endsOf(c, op, op.getDst(), coordinates, rows);
   if (failed(ends))
     return failure();
+  const Chip &chip = tile::chipOf(op);
+  if (c.sharingOf(op.getSignal()).copies() > Bits(chip.tensorColumns > 0))
+    return op.emitError(
+        "a TMA load needs an mbarrier in each block, or on sm_100 and sm_103 in each pair");
+  // Where the chip has no multicast, each block loads for itself.
+  Bits sharers =
+      op.getMulticast() && chip.clusterBlocks > 1 ? c.sharingOf(op.getDst()).copies() : 0;
   // A signal is a channel's first, as far as a load can tell.
-  c.when(op.getPred(), [&] {
-    tile::BulkLoadOp::create(c.b, ends->first, ends->second, op.getSignal(), c.i32(0), Value(),
+  c.when(c.both(op.getPred(), c.isFirst(sharers)), [&] {
+    Value buffer = ends->first;
+    if (sharers)
+      buffer = tile::MulticastOp::create(c.b, buffer, c.groupOf(sharers));
+    tile::BulkLoadOp::create(c.b, buffer, ends->second, reach(c, op.getSignal()), c.i32(0), Value(),
                              hintsOf(op).second);
   });
   return c.replace(op);
 }
 
 template <typename Op>
-LogicalResult convertStore(Converter &c, Op op, tile::Eviction eviction, tile::AtomicKind kind) {
-  auto ends = endsOf(c, op, op.getSrc());
+LogicalResult convertStore(Converter &c, Op op, tile::Eviction eviction, tile::AtomicKind kind,
+                           ValueRange coordinates, Value rows = {}) {
+  auto ends = endsOf(c, op, op.getSrc(), coordinates, rows);
   if (failed(ends))
     return failure();
-  tile::BulkStoreOp::create(c.b, ends->first, ends->second, eviction, kind);
+  c.when(c.isFirst(c.sharingOf(op.getSrc()).copies()),
+         [&] { tile::BulkStoreOp::create(c.b, ends->first, ends->second, eviction, kind); });
   return c.replace(op);
 }
 
@@ -66,11 +145,12 @@ LogicalResult convertStore(Converter &c, Op op, tile::Eviction eviction, tile::A
 
 Outcome convertSignalOp(Converter &c, Operation *op) {
   ImplicitLocOpBuilder &b = c.b;
-  if (!isa<TTNGDialect>(op->getDialect()) || isa<GroupDotOp, GroupWaitOp>(op))
+  if (!isa<TTNGDialect>(op->getDialect()))
     return std::nullopt;
   const Chip &chip = tile::chipOf(op);
   if (chip.vendor != Vendor::Nvidia ||
-      (chip.generation < 90 && isa<ExpectOp, FenceOp, TmaWaitOp>(op)))
+      (chip.generation < 90 && isa<ExpectOp, FenceOp, TmaWaitOp>(op)) ||
+      (!chip.tensorColumns && isa<TmaGatherOp, TmaScatterOp>(op)))
     return op->emitOpError("is not supported on ") << chip.name;
   auto under = [&](Value predicate, function_ref<void()> body) {
     c.when(predicate, body);
@@ -78,41 +158,56 @@ Outcome convertSignalOp(Converter &c, Operation *op) {
   };
   return TypeSwitch<Operation *, Outcome>(op)
       .Case([&](InitOp init) {
-        return under({}, [&] { tile::InitSignalOp::create(b, init.getSignal(), init.getCount()); });
+        uint32_t arrivals = init.getCount()
+                            << std::popcount(c.sharingOf(init.getSignal()).copies());
+        return under({}, [&] { tile::InitSignalOp::create(b, init.getSignal(), arrivals); });
       })
       .Case([&](InvalidateOp close) {
         return under({}, [&] { tile::CloseSignalOp::create(b, close.getSignal()); });
       })
-      .Case([&](ExpectOp expect) {
-        return under(expect.getPred(),
-                     [&] { tile::ArriveOp::create(b, expect.getSignal(), 1, expect.getSize()); });
+      .Case([&](ExpectOp expect) { return convertArrival(c, expect, 1, expect.getSize()); })
+      .Case([&](ArriveOp arrive) -> LogicalResult {
+        if (arrive.getMulticastCTA())
+          return op->emitError("an arrival has no multicast on ") << chip.name << "; use from_cta";
+        return convertArrival(c, arrive, arrive.getCount(), 0);
       })
-      .Case([&](ArriveOp arrive) {
-        return under(arrive.getPred(),
-                     [&] { tile::ArriveOp::create(b, arrive.getSignal(), arrive.getCount(), 0); });
-      })
-      .Case([&](CopyArriveOp arrive) {
+      .Case([&](CopyArriveOp arrive) -> LogicalResult {
+        if (c.sharingOf(arrive.getSignal()).copies())
+          return op->emitError("the threads' copies need an mbarrier in each block");
         return under({}, [&] {
           tile::ArriveAfterCopiesOp::create(b, arrive.getSignal(), arrive.getNoIncrement());
         });
       })
       .Case([&](AwaitOp wait) {
-        c.when(wait.getPred(),
+        c.when(c.both(wait.getPred(), c.isFirst(c.sharingOf(wait.getSignal()).copies())),
                [&] { tile::AwaitOp::create(b, wait.getSignal(), wait.getPhase()); });
         for (Value buffer : wait.getDeps())
           tile::KeepOp::create(b, buffer);
         return c.replace(op);
       })
       .Case([&](FenceOp) { return under({}, [&] { tile::AsyncFenceOp::create(b); }); })
-      .Case([&](ClusterBarrierOp) { return under({}, [&] { tile::BarrierOp::create(b); }); })
-      .Case([&](TmaLoadOp load) { return convertLoad(c, load); })
+      .Case([&](ClusterBarrierOp) {
+        if (c.blocks > 1)
+          return under({}, [&] { tile::ClusterBarrierOp::create(b); });
+        return under({}, [&] { tile::BarrierOp::create(b); });
+      })
+      .Case([&](TmaLoadOp load) { return convertLoad(c, load, load.getCoordinates()); })
+      .Case([&](TmaGatherOp gather) {
+        return convertLoad(c, gather, {c.i32(0), gather.getColumn()}, gather.getRows());
+      })
+      .Case([&](TmaScatterOp scatter) {
+        return convertStore(c, scatter, hintsOf(scatter).second, tile::AtomicKind::Store,
+                            {c.i32(0), scatter.getColumn()}, scatter.getRows());
+      })
       .Case([&](TmaStoreOp store) {
-        return convertStore(c, store, hintsOf(store).second, tile::AtomicKind::Store);
+        return convertStore(c, store, hintsOf(store).second, tile::AtomicKind::Store,
+                            store.getCoordinates());
       })
       .Case([&](TmaReduceOp reduce) -> LogicalResult {
         std::optional<tile::AtomicKind> kind = atomicKindOf(reduce.getKind(), /*isUnsigned=*/false);
-        return kind ? convertStore(c, reduce, tile::Eviction::Normal, *kind)
-                    : op->emitOpError("is not supported");
+        return kind
+                   ? convertStore(c, reduce, tile::Eviction::Normal, *kind, reduce.getCoordinates())
+                   : op->emitOpError("is not supported");
       })
       .Case([&](TmaWaitOp wait) {
         return under({}, [&] {

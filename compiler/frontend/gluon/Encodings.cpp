@@ -1,8 +1,8 @@
 #include "compiler/frontend/gluon/Encodings.h"
 
-namespace heddle::tt {
+#include "compiler/layout/TensorMemory.h"
 
-namespace {
+namespace heddle::tt {
 
 using List = SmallVector<int64_t>;
 
@@ -13,6 +13,8 @@ List numbersIn(Attribute list) {
       numbers.push_back(isa<IntegerAttr>(entry) ? cast<IntegerAttr>(entry).getInt() : -1);
   return numbers;
 }
+
+namespace {
 
 /// Deals out the bits of each dimension, lowest first. Those beyond its extent make copies.
 ///
@@ -52,8 +54,8 @@ public:
     List list = numbersIn(field), all = llvm::to_vector(llvm::seq<int64_t>(shape.rank()));
     return require(std::ranges::is_permutation(list, all)) ? list : all;
   }
-  /// A list of positions, each a list of coordinates.
-  BitList elements(Attribute field) {
+  /// A list of positions, each a list of coordinates, which may count in larger units.
+  BitList elements(Attribute field, ArrayRef<int64_t> unit = {}) {
     BitList list;
     auto positions = dyn_cast_or_null<ArrayAttr>(field);
     for (Attribute position :
@@ -62,7 +64,7 @@ public:
       Bits &element = list.emplace_back();
       for (auto [dim, coordinate] : llvm::enumerate(coordinates))
         if (require(coordinates.size() == shape.rank() && coordinate >= 0))
-          element |= elementAt(int64_t(dim), coordinate);
+          element |= elementAt(int64_t(dim), coordinate * (unit.empty() ? 1 : unit[dim]));
     }
     return list;
   }
@@ -159,6 +161,45 @@ void spreadAmd(Dealer &d, DictionaryAttr fields, Operand operand) {
   }
 }
 
+/// A tile of 16x16, and then bases that count in such tiles. 3.6 has counts in their place.
+void spreadWmma(Dealer &d, DictionaryAttr fields, Operand operand) {
+  constexpr int side = 16;
+  unsigned rank = d.shape.rank(), m = rank - 2, n = rank - 1;
+  auto version = fields.getAs<IntegerAttr>("version");
+  d.require(version && (version.getInt() == 1 || version.getInt() == 2),
+            "only the WMMA of gfx11 and gfx12 is known");
+  bool isFirst = version && version.getInt() == 1, isResult = operand.k < 0;
+  int64_t outer = isResult ? (isSet(fields, "isTranspose") ? m : n) : operand.across;
+  int64_t inner = m + n - outer;
+  d.deal(Register, inner, isResult ? (isFirst ? 1 : side / 2) : operand.kWidth);
+  d.deal(Lane, outer, side);
+  if (isFirst && !isResult)
+    d.bases[Lane].push_back(0);
+  else
+    d.deal(Lane, inner, 2);
+  d.dealUpTo(Register, inner, side);
+  if (auto bases = fields.getAs<DictionaryAttr>("ctaLayout")) {
+    List unit(rank, 1);
+    unit[m] = unit[n] = side;
+    if (!isResult)
+      unit[inner] = 0;
+    for (auto [axis, name] : {std::pair(Register, "register"), {Warp, "warp"}})
+      if (bases.contains(name))
+        d.bases[axis].append(d.elements(bases.get(name), unit));
+  } else {
+    List tiles = fields.contains("tilesPerWarp") ? d.counts(fields.get("tilesPerWarp"), rank)
+                                                 : List(rank, 1);
+    for (int64_t dim : lastFirst(rank)) {
+      d.deal(Register, dim, dim == operand.k ? 1 : tiles[dim]);
+      dealOrCopy(d, Warp, d.counts(fields.get("warpsPerCTA"), rank), dim, operand);
+    }
+  }
+  Bits rest = d.shape.all() & ~Layout(d.bases).all();
+  Bits first = rest & d.shape.field(isResult ? n : inner);
+  d.bases[Register].append(splitBits(first));
+  d.bases[Register].append(splitBits(rest & ~first));
+}
+
 Dealer spread(Attribute attribute, ArrayRef<int64_t> extents, Operand operand = {}) {
   Dealer d(extents);
   auto encoding = dyn_cast_or_null<EncodingAttr>(attribute);
@@ -177,6 +218,8 @@ Dealer spread(Attribute attribute, ArrayRef<int64_t> extents, Operand operand = 
     spreadNvidia(d, fields, operand);
   } else if (kind == "amd_mfma" && d.require(rank == 2 || rank == 3)) {
     spreadAmd(d, fields, operand);
+  } else if (kind == "amd_wmma" && d.require(rank == 2 || rank == 3)) {
+    spreadWmma(d, fields, operand);
   } else if (kind == "slice" && operand.k < 0) {
     // A dimension of one element leaves every index as it is.
     List parent(extents);
@@ -217,7 +260,6 @@ Boxing arrangeBoxes(Dealer &d, DictionaryAttr fields) {
   auto width = fields.getAs<IntegerAttr>("swizzlingByteWidth");
   int64_t swizzle = width && width.getInt() ? d.count(width) : 0;
   int64_t bytes = std::max<int64_t>(d.count(fields.get("elementBitWidth")) / 8, 1);
-  d.require(!isSet(fields, "fp4Padded"), "only Blackwell's copy engine pads 4-bit floats");
   d.require(bytes <= 8 && llvm::is_contained({0, 32, 64, 128}, swizzle));
   List order = lastFirst(d.shape.rank());
   if (isSet(fields, "transposed"))
@@ -251,11 +293,78 @@ void arrangePadded(Dealer &d, DictionaryAttr fields) {
   }
 }
 
+/// Blocks of 64 rows leave half of the lanes to the next block, or to a pair's later columns.
+void arrangeMatrix(Dealer &d, DictionaryAttr fields) {
+  int64_t rows = d.count(fields.get("blockM"));
+  BitList &lanes = d.bases[Lane], &offsets = d.bases[Offset];
+  d.require((rows == 64 || rows == 128) && rows <= d.shape.extent(0),
+            "its block must have 64 or 128 rows, and no more than the tile");
+  d.require(!isSet(fields, "fp4Padded"), "4-bit floats are padded only in shared memory");
+  offsets.append(llvm::Log2_64(d.count(fields.get("colStride"))), 0);
+  d.dealUpTo(Offset, 1, d.count(fields.get("blockN")));
+  d.deal(Lane, 0, rows == 64 ? 64 : 128);
+  if (rows == 64 && isSet(fields, "twoCTAs") && d.require(!offsets.empty())) {
+    lanes.push_back(offsets.pop_back_val());
+  } else if (rows == 64) {
+    d.deal(Lane, d.shape.extent(0) > rows ? 0 : 1, 2);
+    std::rotate(lanes.begin() + 4, lanes.end() - 1, lanes.end());
+  }
+}
+
+void arrangeScales(Dealer &d, DictionaryAttr fields) {
+  d.require(!fields.contains("blockRepOrder"), "Blackwell has its scales in another order");
+  d.deal(Lane, 0, 32);
+  d.bases[Lane].append(2, 0);
+  d.deal(Offset, 1, 4);
+  d.deal(Offset, 0, 2);
+}
+
+Dealer arrangeInTensorMemory(EncodingAttr encoding, ArrayRef<int64_t> extents, int elementBytes) {
+  Dealer d(extents);
+  if (!d.require(extents.size() == 2 && elementBytes <= tensorColumnBytes &&
+                 encoding.getKind().getValue().starts_with("tensor_memory_")))
+    return d;
+  if (encoding.getKind() == "tensor_memory_scales_encoding")
+    arrangeScales(d, encoding.getFields());
+  else
+    arrangeMatrix(d, encoding.getFields());
+  d.dealRest(Offset, {0, 1});
+  // At least a whole column, and the one basis that tells this layout from a tile's.
+  while (d.bases[Offset].empty() || elementBytes << d.bases[Offset].size() < tensorColumnBytes)
+    d.bases[Offset].push_back(0);
+  d.require(coversTensorMemory(Layout(d.bases), d.shape.all()));
+  return d;
+}
+
+/// The other slices' cells are left unused.
+Layout sliceTensorMemory(Dealer &d, Bits own, int elementBytes) {
+  Layout whole(d.bases);
+  for (Bits bit : d.problem.empty() ? splitBits(d.shape.all() & ~own) : BitList()) {
+    Bits address = tensorAddressOf(whole, bit, elementBytes);
+    d.require(address && (address >> 16 == 0 || address >> 16 == 16),
+              "a slice must take whole columns, in each warp's lanes");
+  }
+  return whole.rename([&](Bits basis) { return compress(basis, own); });
+}
+
+/// The bits that tell slices apart go above those of the slice's own index.
+Layout sliceSharedMemory(Dealer &d, Bits own, int elementBytes) {
+  Layout layout = Layout(d.bases).rename([&](Bits basis) {
+    return compress(basis, own) | compress(basis, ~own) << std::popcount(own);
+  });
+  Bits entangled = d.problem.empty() ? layout.entangledWith(compress(own, own)) : 0;
+  d.require(entangled * elementBytes < 1024 && !(entangled && layout.mask(Layout::Padding)),
+            "its swizzle reaches too far beyond the slice");
+  return layout;
+}
+
 /// The rank that a shared layout has by itself. Triton leaves that of boxes out if it is two.
 size_t rankOf(EncodingAttr encoding) {
   DictionaryAttr fields = encoding.getFields();
   if (auto rank = fields.getAs<IntegerAttr>("rank"))
     return rank.getInt();
+  if (auto blocks = fields.getAs<ArrayAttr>("CGALayout"); blocks && !blocks.empty())
+    return numbersIn(blocks[0]).size();
   if (auto offsets = fields.getAs<ArrayAttr>("offset"))
     return offsets.empty() ? 1 : numbersIn(offsets[0]).size();
   return fields.contains("order") ? numbersIn(fields.get("order")).size() : 2;
@@ -312,8 +421,8 @@ FailureOr<tile::BufferType> bufferFor(Location location, MemDescType type) {
   RankedTensorType tile = type.getTile();
   auto space = dyn_cast<EncodingAttr>(type.getSpace());
   auto encoding = dyn_cast<EncodingAttr>(tile.getEncoding());
-  if (!space || space.getKind() != "shared_memory")
-    return emitError(location, "tensor memory is not supported");
+  if (!space || (space.getKind() != "shared_memory" && !isInTensorMemory(type)))
+    return emitError(location, "this kind of memory is not supported");
   size_t rank = encoding ? std::min<size_t>(rankOf(encoding), tile.getRank()) : 0;
   if (!rank || type.getAllocation().size() < rank || !tile.getElementType().isIntOrFloat())
     return emitError(location, "shared memory needs a layout, and elements that are numbers");
@@ -331,27 +440,21 @@ FailureOr<tile::BufferType> bufferFor(Location location, MemDescType type) {
       !llvm::all_of_zip(part, whole, std::less_equal()) || stages < 1 ||
       stages > tile::maxTileElements)
     return emitError(location, "a buffer's extents, after the first, must be powers of two");
-  Dealer d = arrange(encoding, whole);
-
-  // The bits that tell slices apart go above those of the slice's own index.
+  int bytes = tile::elementBytes(tile);
+  Dealer d = isInTensorMemory(type) ? arrangeInTensorMemory(encoding, whole, bytes)
+                                    : arrange(encoding, whole);
   Bits own = 0;
   for (auto [dim, extent] : llvm::enumerate(part))
     own |= d.shape.leading(dim, extent);
-  Layout layout = Layout(d.bases).rename([&](Bits basis) {
-    return compress(basis, own) | compress(basis, ~own) << std::popcount(own);
-  });
-  Bits entangled = d.problem.empty() ? layout.entangledWith(Shape(part).all()) : 0;
-  d.require(entangled * tile::elementBytes(tile) < 1024 &&
-                !(entangled && layout.mask(Layout::Padding)),
-            "its swizzle reaches too far beyond the slice");
+  Layout layout =
+      isInTensorMemory(type) ? sliceTensorMemory(d, own, bytes) : sliceSharedMemory(d, own, bytes);
   if (!d.problem.empty())
     return refuse(location, encoding, d.problem);
   return tile::BufferType::get(RankedTensorType::get(part, tile.getElementType()), layout,
                                int(stages));
 }
 
-FailureOr<Boxing> boxingOf(Location location, DescriptorType type) {
-  RankedTensorType block = type.getBlock();
+FailureOr<Boxing> boxingOf(Location location, RankedTensorType block) {
   auto encoding = dyn_cast_or_null<EncodingAttr>(block.getEncoding());
   if (kindOf(block) != "nvmma_shared" || isSet(encoding.getFields(), "transposed") ||
       !isTileShape(block.getShape(), block.getElementType()))
@@ -361,6 +464,19 @@ FailureOr<Boxing> boxingOf(Location location, DescriptorType type) {
   if (!d.problem.empty())
     return refuse(location, encoding, d.problem);
   return boxing;
+}
+
+bool isInTensorMemory(MemDescType type) {
+  auto space = dyn_cast<EncodingAttr>(type.getSpace());
+  return space && space.getKind() == "tensor_memory";
+}
+
+std::optional<unsigned> paddedDimOf(Attribute layout) {
+  auto encoding = dyn_cast_or_null<EncodingAttr>(layout);
+  if (!encoding || encoding.getKind() != "nvmma_shared" ||
+      !isSet(encoding.getFields(), "fp4Padded"))
+    return std::nullopt;
+  return isSet(encoding.getFields(), "transposed") ? rankOf(encoding) - 1 : 0;
 }
 
 StringRef kindOf(Type tensor) {

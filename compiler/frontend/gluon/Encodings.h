@@ -12,16 +12,25 @@ FailureOr<Layout> spreadOf(Location location, RankedTensorType type, ThreadBits 
 /// Leading dimensions that the layout lacks become the stages of a ring.
 FailureOr<tile::BufferType> bufferFor(Location location, MemDescType type);
 
+bool isInTensorMemory(MemDescType type);
+
+/// The dimension, counted from the last, along which a layout pads 4-bit floats. Heddle's buffer is
+/// twice as long there, and has the padding as elements: eight bytes of it after each eight of
+/// pairs.
+std::optional<unsigned> paddedDimOf(Attribute layout);
+
 /// How the copy engine moves the block of a descriptor.
 struct Boxing {
   SmallVector<int64_t> box;
   int swizzleBytes;
   Layout shared;
 };
-FailureOr<Boxing> boxingOf(Location location, DescriptorType type);
+FailureOr<Boxing> boxingOf(Location location, RankedTensorType block);
 
 /// The kind of a tensor's layout, such as "blocked", and one of its lists.
 StringRef kindOf(Type tensor);
 SmallVector<int64_t> listOf(Type tensor, StringRef name);
+/// An entry that is no number reads as -1.
+SmallVector<int64_t> numbersIn(Attribute list);
 
 } // namespace heddle::tt

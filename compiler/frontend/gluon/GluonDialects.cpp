@@ -10,6 +10,34 @@ static ParseResult parseMemory(OpAsmParser &parser, Type &type) {
 
 static void printMemory(OpAsmPrinter &printer, Operation *, Type type) { printer << type; }
 
+using Operands = SmallVectorImpl<OpAsmParser::UnresolvedOperand>;
+
+/// `, %signal[%predicate]`, any number of times.
+static ParseResult parseSignals(OpAsmParser &parser, Operands &signals, Operands &predicates) {
+  while (succeeded(parser.parseOptionalComma()))
+    if (parser.parseOperand(signals.emplace_back()) || parser.parseLSquare() ||
+        parser.parseOperand(predicates.emplace_back()) || parser.parseRSquare())
+      return failure();
+  return success();
+}
+
+static void printSignals(OpAsmPrinter &printer, Operation *, ValueRange signals,
+                         ValueRange predicates) {
+  for (auto [signal, predicate] : llvm::zip(signals, predicates))
+    printer << ", " << signal << "[" << predicate << "]";
+}
+
+static ParseResult parseArithmetic(OpAsmParser &parser, IntegerAttr &kind) {
+  for (auto [number, name] : llvm::enumerate(packedOperations))
+    if (succeeded(parser.parseOptionalKeyword(name)))
+      return success(bool(kind = parser.getBuilder().getI32IntegerAttr(int(number))));
+  return parser.emitError(parser.getCurrentLocation(), "expected an arithmetic operation");
+}
+
+static void printArithmetic(OpAsmPrinter &printer, Operation *, IntegerAttr kind) {
+  printer << packedOperations[kind.getValue().getLimitedValue(packedOperations.size() - 1)];
+}
+
 } // namespace heddle::tt
 
 // clang-format off
@@ -40,7 +68,9 @@ void TTNGDialect::initialize() {
   allowUnknownTypes();
   addOperations<InitOp, InvalidateOp, ExpectOp, ArriveOp, CopyArriveOp, AwaitOp, FenceOp,
                 ClusterBarrierOp, TmaLoadOp, TmaStoreOp, TmaReduceOp, TmaWaitOp, GroupDotOp,
-                GroupWaitOp>();
+                GroupWaitOp, TmaGatherOp, TmaScatterOp, TensorAllocOp, TensorSliceOp, TensorLoadOp,
+                TensorStoreOp, TensorCopyOp, TensorDotOp, ScaledTensorDotOp, TensorCommitOp,
+                CancelOp, AnswerOp, SucceededOp, CancelledIdOp, PackedOp>();
 }
 
 void AMDGDialect::initialize() {
@@ -49,8 +79,26 @@ void AMDGDialect::initialize() {
   addOperations<SliceOp, NearLoadOp, NearStoreOp, NearUpdateOp, NearCopyOp>();
 }
 
-/// `kind`, `kind<{fields}>`, `kind<{fields}, alignment = 16>` or `kind<[32:+4] {fields}>`. One of
-/// any other form has no fields.
+/// `name = value`, `name = word` or `name`, with commas between.
+static ParseResult parseBareFields(DialectAsmParser &parser, NamedAttrList &fields) {
+  for (StringRef name, word; succeeded(parser.parseOptionalKeyword(&name));) {
+    Attribute value = parser.getBuilder().getUnitAttr();
+    if (succeeded(parser.parseOptionalEqual()) &&
+        !parser.parseOptionalAttribute(value).has_value()) {
+      if (parser.parseKeyword(&word))
+        return failure();
+      value = parser.getBuilder().getStringAttr(word);
+    }
+    if (!value)
+      return failure();
+    fields.set(name, value);
+    (void)parser.parseOptionalComma();
+  }
+  return parser.parseOptionalAttrDict(fields);
+}
+
+/// `kind`, `kind<{fields}>`, `kind<{fields}, alignment = 16>`, `kind<[32:+4] {fields}>` or, for
+/// tensor memory, `kind<fields>`. One of any other form has no fields.
 static Attribute parseEncoding(DialectAsmParser &parser) {
   StringRef kind;
   NamedAttrList fields;
@@ -66,13 +114,17 @@ static Attribute parseEncoding(DialectAsmParser &parser) {
   };
   if (parser.parseKeyword(&kind))
     return {};
-  bool isKnown = llvm::is_contained(
-      {"blocked", "slice", "dot_op", "linear", "generic_linear", "nvidia_mma", "amd_mfma",
-       "swizzled_shared", "amd_rotating_shared", "nvmma_shared", "shared_linear", "padded_shared"},
-      kind);
+  bool isKnown =
+      llvm::is_contained({"blocked", "slice", "dot_op", "linear", "generic_linear", "nvidia_mma",
+                          "amd_mfma", "amd_wmma", "swizzled_shared", "amd_rotating_shared",
+                          "nvmma_shared", "shared_linear", "padded_shared"},
+                         kind);
   if (isKnown && (parser.parseLess() ||
                   parser.parseCommaSeparatedList(AsmParser::Delimiter::OptionalSquare, parsePad) ||
                   parser.parseOptionalAttrDict(fields)))
+    return {};
+  if ((kind.starts_with("tensor_memory_") || kind == "redOp") &&
+      succeeded(parser.parseOptionalLess()) && parseBareFields(parser, fields))
     return {};
   if (!padding.empty())
     fields.set("padding", b.getArrayAttr(padding));
@@ -153,6 +205,25 @@ void MemDescType::print(AsmPrinter &printer) const {
           << getSpace() << ", ";
   printer.printDimensionList(getAllocation());
   printer << ">";
+}
+
+// `%signal, %predicate descs %a, %b : types`, where the predicate has no type.
+ParseResult TensorCommitOp::parse(OpAsmParser &parser, OperationState &state) {
+  SmallVector<OpAsmParser::UnresolvedOperand> operands, buffers;
+  SmallVector<Type> types;
+  SMLoc start = parser.getCurrentLocation();
+  if (parser.parseOperandList(operands) ||
+      (succeeded(parser.parseOptionalKeyword("descs")) && parser.parseOperandList(buffers)) ||
+      parser.parseOptionalAttrDict(state.attributes) || parser.parseColonTypeList(types))
+    return failure();
+  if (operands.size() > 1)
+    types.insert(types.begin() + 1, parser.getBuilder().getI1Type());
+  operands.append(buffers);
+  return parser.resolveOperands(operands, types, start, state.operands);
+}
+
+void TensorCommitOp::print(OpAsmPrinter &printer) {
+  printer.printGenericOp(*this, /*printOpName=*/false);
 }
 
 // `(%captures) attributes {...} default {...} partition0(%arguments) num_warps(1) {...} : type`

@@ -22,7 +22,7 @@ def TTG_Encoding : AttrDef<TTG_Dialect, "Encoding"> {
 
 def TTG_MemDesc : TypeDef<TTG_Dialect, "MemDesc"> {
   let mnemonic = "memdesc";
-  let summary = "shared memory. A slice has a smaller shape than its allocation";
+  let summary = "shared or tensor memory. A slice has a smaller shape than its allocation";
   let parameters = (ins "::mlir::RankedTensorType":$tile, "::mlir::Attribute":$space,
                         ArrayRefParameter<"int64_t">:$allocation);
   let hasCustomAssemblyFormat = 1;
@@ -74,6 +74,8 @@ def TTG_Fp4Op : TTG_Op<"fp4_to_fp", (ins RankedTensorOf<[I8]>:$src, I32Attr:$axi
 def TTG_ThreadAsmOp : TTG_Op<"inline_asm",
     (ins StrAttr:$asm_string, StrAttr:$constraints, BoolAttr:$pure, Variadic<AnyType>:$args),
     (outs Variadic<TT_Value>), "$asm_string attr-dict $args `:` functional-type(operands, results)">;
+def TTNG_PackedOp : TTNG_Op<"packed_arith", (ins I32Attr:$op_kind, Variadic<TT_Tensor>:$sources),
+    "custom<Arithmetic>($op_kind) $sources SIGNATURE", [], (outs TT_Tensor:$result)>;
 def AMDG_SliceOp : AMDG_Op<"extract_slice", (ins TT_Tensor:$src, DenseI64ArrayAttr:$static_offsets),
     (outs TT_Tensor:$result), "$src $static_offsets attr-dict `:` type($src) `to` type($result)",
     [AllRanksMatch<["src", "result"]>, AllElementTypesMatch<["src", "result"]>]>;
@@ -157,9 +159,12 @@ def AMDG_NearCopyOp : AMDG_Op<"buffer_load_to_local",
 def TTNG_InitOp : TTNG_Op<"init_barrier", (ins Memory:$signal, I32Attr:$count),
     "$signal `,` $count SIGNAL">;
 def TTNG_InvalidateOp : TTNG_Op<"inval_barrier", (ins Memory:$signal), "$signal SIGNAL">;
-def TTNG_ExpectOp : TTNG_Op<"barrier_expect", (ins Memory:$signal, I1:$pred, I32Attr:$size),
+def TTNG_ExpectOp : TTNG_Op<"barrier_expect",
+    (ins Memory:$signal, I1:$pred, I32Attr:$size, OptionalAttr<I32Attr>:$fromCTA),
     "$signal `,` $size attr-dict `,` $pred `:` type($signal)">;
-def TTNG_ArriveOp : TTNG_Op<"arrive_barrier", (ins Memory:$signal, Optional<I1>:$pred, I32Attr:$count),
+def TTNG_ArriveOp : TTNG_Op<"arrive_barrier",
+    (ins Memory:$signal, Optional<I1>:$pred, I32Attr:$count, OptionalAttr<I32Attr>:$fromCTA,
+         DefaultValuedAttr<I32Attr, "0">:$multicastCTA),
     "$signal `,` $count (`,` $pred^)? SIGNAL">;
 def TTNG_CopyArriveOp : TTNG_Op<"async_copy_mbarrier_arrive",
     (ins Memory:$signal, UnitAttr:$noIncrement), "$signal SIGNAL">;
@@ -174,8 +179,8 @@ def TTNG_ClusterBarrierOp : TTNG_Op<"cluster_barrier", (ins OptionalAttr<BoolAtt
 
 // The mode that has `offsets` as well has another type of descriptor.
 def TTNG_TmaLoadOp : TTNG_Op<"async_tma_copy_global_to_local",
-    !con((ins Described:$desc, Variadic<I32>:$coordinates, Memory:$signal, Memory:$dst, I1:$pred),
-         hints), [{
+    !con((ins Described:$desc, Variadic<I32>:$coordinates, Memory:$signal, Memory:$dst, I1:$pred,
+              UnitAttr:$multicast), hints), [{
       $desc `[` $coordinates `]` $dst `,` $signal `,` $pred attr-dict
       `:` type($desc) `,` type($signal) `->` type($dst)
     }]>;
@@ -183,6 +188,12 @@ defvar stored = (ins Described:$desc, Variadic<I32>:$coordinates, Memory:$src);
 def TTNG_TmaStoreOp : TTNG_Op<"async_tma_copy_local_to_global", !con(stored, hints), "STORED">;
 def TTNG_TmaReduceOp : TTNG_Op<"async_tma_reduce", !con(stored, (ins TT_Reduction:$kind)),
     "$kind `,` STORED">;
+defvar picked = (ins Described:$desc, 1DTensorOf<[I32]>:$rows, I32:$column);
+def TTNG_TmaGatherOp : TTNG_Op<"async_tma_gather",
+    !con(picked, (ins Memory:$signal, Memory:$dst, I1:$pred, UnitAttr:$multicast), hints),
+    "$desc `[` $rows `,` $column `]` $dst `,` $signal `,` $pred attr-dict `:` type(operands)">;
+def TTNG_TmaScatterOp : TTNG_Op<"async_tma_scatter", !con(picked, (ins Memory:$src), hints),
+    "$desc `[` $rows `,` $column `]` $src attr-dict `:` type(operands)">;
 def TTNG_TmaWaitOp : TTNG_Op<"async_tma_store_wait", (ins I32Attr:$pendings, UnitAttr:$read_only),
     "attr-dict">;
 
@@ -199,6 +210,54 @@ def TTNG_GroupWaitOp : TTNG_Op<"warp_group_dot_wait",
     (ins Variadic<MemoryOrTensor>:$inputs, I32Attr:$pendings), "$inputs attr-dict `:` type($inputs)",
     [RangedTypesMatchWith<"types agree", "inputs", "outputs", "$_self">],
     (outs Variadic<MemoryOrTensor>:$outputs)>;
+
+//===--- Tensor memory ---===//
+
+def TTNG_TensorAllocOp : TTNG_Op<"tmem_alloc", (ins Optional<TT_Tensor>:$src), "($src^)? SIGNATURE",
+    [], (outs Memory:$result)>;
+// 3.6 calls the offset `N`.
+def TTNG_TensorSliceOp : TTNG_Op<"tmem_subslice",
+    (ins Memory:$src, OptionalAttr<I32Attr>:$offset, OptionalAttr<I32Attr>:$N,
+         DefaultValuedAttr<I32Attr, "1">:$dim), "$src ARROW", [], (outs Memory:$result)>;
+def TTNG_TensorLoadOp : TTNG_Op<"tmem_load",
+    (ins Memory:$src, OptionalAttr<TTG_Encoding>:$redOp, DefaultValuedAttr<BoolAttr, "false">:$abs,
+         DefaultValuedAttr<BoolAttr, "false">:$NaN),
+    "$src ARROW (`,` type($reduced)^)?", [], (outs TT_Tensor:$result, Optional<TT_Tensor>:$reduced)>;
+def TTNG_TensorStoreOp : TTNG_Op<"tmem_store", (ins Memory:$dst, TT_Tensor:$src, I1:$pred),
+    "$src `,` $dst `,` $pred attr-dict `:` type($src) `->` type($dst)">;
+def TTNG_TensorCopyOp : TTNG_Op<"tmem_copy", (ins Memory:$src, Memory:$dst),
+    "$src `,` $dst attr-dict `:` type(operands)">;
+
+class TTNG_MmaOp<string mnemonic, dag scales, string operandWords, string typeWords, string formats>
+    : TTNG_Op<mnemonic,
+        !con((ins Memory:$a, Memory:$b, Memory:$d, Optional<Token>:$after), scales,
+             (ins I1:$useD, I1:$pred, Variadic<Memory>:$signals, Variadic<I1>:$signalPreds,
+                  UnitAttr:$two_ctas, UnitAttr:$multicast, UnitAttr:$is_unsigned)),
+        "$a `,` $b `,` $d `[` ($after^)? `]` `,` " # operandWords # " $useD `,` $pred " # formats #
+        " custom<Signals>($signals, $signalPreds) attr-dict `:` type($a) `,` type($b) `,` type($d) " #
+        typeWords # " (`,` type($signals)^)?",
+        [AttrSizedOperandSegments], (outs Token:$token)>;
+def TTNG_TensorDotOp : TTNG_MmaOp<"tc_gen5_mma", (ins), "", "", "">;
+def TTNG_ScaledTensorDotOp : TTNG_MmaOp<"tc_gen5_mma_scaled",
+    (ins Memory:$a_scale, Memory:$b_scale, TT_ScaledType:$a_type, TT_ScaledType:$b_type),
+    "$a_scale `,` $b_scale `,`", "`,` type($a_scale) `,` type($b_scale)",
+    "`lhs` `=` $a_type `rhs` `=` $b_type">;
+// A predicate, and the operands whose sharers are told. 3.6 does not say which are which.
+def TTNG_TensorCommitOp : TTNG_Op<"tc_gen5_commit",
+    (ins Memory:$signal, Variadic<AnyTypeOf<[I1, Memory]>>:$rest,
+         OptionalAttr<DenseI32ArrayAttr>:$operandSegmentSizes), ""> {
+  let hasCustomAssemblyFormat = 1;
+}
+
+//===--- Cluster launch control ---===//
+
+def Answer : Type<CPred<"$_self.isInteger(128)">, "answer">;
+def TTNG_CancelOp : TTNG_Op<"clc_try_cancel", (ins Memory:$answer, Memory:$signal),
+    "$answer `,` $signal attr-dict `:` type(operands)">;
+def TTNG_AnswerOp : TTNG_Op<"clc_load_result", (ins Memory:$src), "$src ARROW", [], (outs Answer:$result)>;
+def TTNG_SucceededOp : TTNG_Op<"clc_is_canceled", (ins Answer:$src), "$src ARROW", [], (outs I1:$result)>;
+def TTNG_CancelledIdOp : TTNG_Op<"clc_get_program_id", (ins Answer:$src, TT_GridAxis:$dim),
+    "$src `,` $dim ARROW", [], (outs I32:$result)>;
 
 //===--- Partitions ---===//
 

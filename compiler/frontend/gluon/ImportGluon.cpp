@@ -13,6 +13,8 @@ namespace heddle::frontend {
 namespace heddle::tt {
 
 constexpr StringLiteral warpsAttr = "ttg.num-warps", blocksAttr = "ttg.num-ctas";
+/// The most that every GPU with clusters can launch.
+constexpr uint64_t maxClusterBlocks = 8;
 
 /// Moves Triton's count of warps to Heddle's attribute.
 static int takeWarps(Operation *op, int otherwise) {
@@ -22,18 +24,76 @@ static int takeWarps(Operation *op, int otherwise) {
   return warps ? int(warps.getValue().getLimitedValue(1024)) : otherwise;
 }
 
+LogicalResult Converter::findPart(Type type, Location location) {
+  auto memory = dyn_cast<MemDescType>(type);
+  auto descriptor = dyn_cast<DescriptorType>(type);
+  RankedTensorType whole =
+      memory ? memory.getTile()
+             : (descriptor ? descriptor.getBlock() : dyn_cast<RankedTensorType>(type));
+  if (!whole || parts.contains(type))
+    return success();
+  ArrayRef<int64_t> allocation = memory ? memory.getAllocation() : whole.getShape();
+  FailureOr<Sharing> sharing = readSharing(location, whole.getEncoding(), allocation, blocks);
+  if (failed(sharing))
+    return failure();
+  for (auto [dim, extents] :
+       llvm::enumerate(llvm::zip(llvm::reverse(allocation), llvm::reverse(whole.getShape()))))
+    if (sharing->along(dim) && std::get<0>(extents) != std::get<1>(extents))
+      return emitError(location, "a slice must take all of each dimension that the blocks of the "
+                                 "cluster divide; slice another, or allocate the slices apart");
+  auto partOf = [&](ArrayRef<int64_t> extents) {
+    SmallVector<int64_t> part = sharing->partOf(extents);
+    if (std::optional<unsigned> dim = tt::paddedDimOf(whole.getEncoding());
+        dim && *dim < part.size())
+      part[part.size() - 1 - *dim] *= 2;
+    return part;
+  };
+  RankedTensorType part = whole.clone(partOf(whole.getShape()));
+  Type own = part;
+  if (memory)
+    own = MemDescType::get(b.getContext(), part, memory.getSpace(), partOf(allocation));
+  else if (descriptor)
+    own = DescriptorType::get(b.getContext(), part);
+  parts[type] = {own, *sharing};
+  return success();
+}
+
+Sharing Converter::sharingOf(Value value) const {
+  auto found = parts.find(writtenType(value));
+  return found != parts.end() ? found->second.sharing
+                              : Sharing{SmallVector<Sharing::Step, 3>(llvm::Log2_32(blocks))};
+}
+
+std::optional<unsigned> Converter::paddedDimOf(Value buffer) const {
+  return tt::paddedDimOf(cast<MemDescType>(writtenType(buffer)).getTile().getEncoding());
+}
+
 LogicalResult Converter::describe(Value descriptor, Location location) {
-  auto type = cast<DescriptorType>(descriptor.getType());
+  Type type = descriptor.getType();
+  RankedTensorType block = cast<DescriptorType>(ownType(descriptor)).getBlock();
   b.setLoc(location);
   b.setInsertionPointAfterValue(descriptor);
-  FailureOr<Boxing> boxing = boxingOf(location, type);
+  // A gather has a block of one row, and swizzles it as a row of a larger one.
+  bool isRow = block.getRank() == 2 && block.getDimSize(0) == 1;
+  FailureOr<Boxing> boxing =
+      boxingOf(location, isRow ? block.clone({8, block.getDimSize(1)}) : block);
   if (failed(boxing))
     return failure();
-  if (!tile::chipOf(descriptor.getParentBlock()->getParentOp()).copyEngine)
-    return b.emitError("descriptors in a Gluon kernel need the copy engine of sm_90a");
-  auto map =
-      tile::DescribeOp::create(b, LLVM::LLVMPointerType::get(b.getContext()), descriptor,
-                               boxing->box, type.getBlock().getElementType(), boxing->swizzleBytes);
+  if (isRow)
+    boxing->box[0] = 1;
+  const Chip &chip = tile::chipOf(descriptor.getParentBlock()->getParentOp());
+  if (!chip.copyEngine)
+    return b.emitError("descriptors in a Gluon kernel need TMA, which came with sm_90a");
+  Type element = block.getElementType();
+  if (tt::paddedDimOf(block.getEncoding())) {
+    if (!chip.findMatrixInstruction(MatrixInput::Mx8, chip.tensorColumns) ||
+        boxing->swizzleBytes != 128)
+      return b.emitError(
+          "TMA pads 4-bit floats only on Blackwell, and with a swizzle of 128 bytes");
+    element = b.getType<Float4E2M1FNType>();
+  }
+  auto map = tile::DescribeOp::create(b, LLVM::LLVMPointerType::get(b.getContext()), descriptor,
+                                      boxing->box, element, boxing->swizzleBytes);
   descriptor.replaceAllUsesExcept(map, map);
   written[map] = type;
   return success();
@@ -43,6 +103,9 @@ LogicalResult Converter::retype(Value value, Location location, int warps) {
   Type type = value.getType();
   if (!written.try_emplace(value, type).second)
     return success();
+  if (failed(findPart(type, location)))
+    return failure();
+  const Chip &chip = tile::chipOf(value.getParentBlock()->getParentOp());
   if (isa<DescriptorType>(type)) {
     auto function = dyn_cast<FuncOp>(value.getParentBlock()->getParentOp());
     if (value.getDefiningOp<MakeDescriptorOp>() ||
@@ -52,19 +115,24 @@ LogicalResult Converter::retype(Value value, Location location, int warps) {
     return success();
   }
   Type &made = converted[{type, warps}];
-  if (auto tensor = dyn_cast<RankedTensorType>(type); tensor && !made) {
-    int lanes = tile::chipOf(value.getParentBlock()->getParentOp()).warpSize;
+  if (isa<RankedTensorType>(type) && !made) {
+    auto tensor = cast<RankedTensorType>(ownType(value));
     FailureOr<Layout> spread =
-        spreadOf(location, tensor, {llvm::Log2_32(lanes), llvm::Log2_32(warps)});
+        spreadOf(location, tensor, {llvm::Log2_32(chip.warpSize), llvm::Log2_32(warps)});
     if (failed(spread))
       return failure();
     spreads[type] = *spread;
     made = tensor.dropEncoding();
   } else if (auto memory = dyn_cast<MemDescType>(type); memory && !made) {
-    FailureOr<tile::BufferType> buffer = bufferFor(location, memory);
+    if (isInTensorMemory(memory) && !chip.tensorColumns)
+      return emitError(location, "tensor memory needs sm_100 or sm_103, not ") << chip.name;
+    FailureOr<tile::BufferType> buffer = bufferFor(location, cast<MemDescType>(ownType(value)));
     if (failed(buffer))
       return failure();
     made = *buffer;
+  } else if (type.isInteger(128)) {
+    // An answer of cluster launch control: see ConvertLaunchControl.cpp.
+    made = b.getI64Type();
   } else if (isa<OpaqueType>(type)) {
     return emitError(location, "the type ") << type << " is not supported";
   }
@@ -83,9 +151,13 @@ LogicalResult Converter::retype(Region &region, int warps) {
       if (failed(retype(result, op.getLoc(), warps)))
         return failure();
     if (auto constant = dyn_cast<arith::ConstantOp>(op);
-        constant && isa<DenseElementsAttr>(constant.getValue()))
-      constant.setValueAttr(cast<DenseElementsAttr>(constant.getValue())
-                                .reshape(cast<ShapedType>(constant.getType())));
+        constant && isa<DenseElementsAttr>(constant.getValue())) {
+      auto values = cast<DenseElementsAttr>(constant.getValue());
+      auto type = cast<ShapedType>(constant.getType());
+      if (!values.isSplat() && values.size() != type.getNumElements())
+        return op.emitError("the blocks of a cluster can divide only a constant of one value");
+      constant.setValueAttr(values.isSplat() ? values.resizeSplat(type) : values.reshape(type));
+    }
     int inner = takeWarps(&op, warps);
     for (Region &nested : op.getRegions()) {
       if (isa<PartitionsOp>(op))
@@ -143,6 +215,10 @@ void Converter::when(Value predicate, function_ref<void()> body) {
   body();
 }
 
+Value Converter::both(Value x, Value y) {
+  return x && y ? b.createOrFold<arith::AndIOp>(x, y) : (x ? x : y);
+}
+
 namespace {
 
 LogicalResult checkPartitions(SpecializeOp op) {
@@ -186,8 +262,10 @@ LogicalResult convertPartitions(Converter &c, SpecializeOp op) {
 LogicalResult convert(Converter &c, Operation *op) {
   c.b.setLoc(op->getLoc());
   c.b.setInsertionPoint(op);
-  for (auto family :
-       {convertBufferOp, convertAccess, convertSignalOp, convertProduct, convertRegisterOp})
+  if (failed(checkSharing(c, op)))
+    return failure();
+  for (auto family : {convertTensorMemoryOp, convertBufferOp, convertAccess, convertLaunchControl,
+                      convertProduct, convertRegisterOp, convertSignalOp})
     if (Outcome outcome = family(c, op))
       return *outcome;
   if (auto specialize = dyn_cast<SpecializeOp>(op))
@@ -195,7 +273,7 @@ LogicalResult convert(Converter &c, Operation *op) {
   if (isa<LoadOp, StoreOp, AtomicRmwOp, AtomicCasOp, AtomicLoadOp, AtomicStoreOp, ReduceOp, ScanOp,
           HistogramOp, GatherOp, InlineAsmOp, MapOp, DotScaledOp, CallOp>(op))
     c.holdAround(op);
-  return success();
+  return shareWork(c, op);
 }
 
 /// A function without a body has the types of its calls.
@@ -217,17 +295,30 @@ struct ImportGluon : frontend::impl::ImportGluonBase<ImportGluon> {
   }
 
   static LogicalResult import(ModuleOp module) {
-    auto blocks = module->getAttrOfType<IntegerAttr>(blocksAttr);
-    for (FuncOp function : module.getOps<FuncOp>())
-      if (blocks && !blocks.getValue().isOne())
-        return function.emitError("a Gluon kernel with num_ctas above 1 is not supported");
+    auto count = module->getAttrOfType<IntegerAttr>(blocksAttr);
+    uint64_t blocks = count ? count.getValue().getLimitedValue() : 1;
+    for (FuncOp function : module.getOps<FuncOp>()) {
+      if (blocks != 1 && !tile::chipOf(module).copyEngine)
+        return function.emitError("num_ctas above 1 needs clusters, which came with sm_90a");
+      if (blocks > maxClusterBlocks || !llvm::isPowerOf2_64(blocks))
+        return function.emitError("num_ctas must be 1, 2, 4 or 8");
+    }
+    if (blocks > 1)
+      module->setAttr(tile::clusterAttr, Builder(module).getI32IntegerAttr(int(blocks)));
+    bool hasPairs = false;
+    module.walk([&](Operation *op) {
+      hasPairs |=
+          TypeSwitch<Operation *, bool>(op)
+              .Case<TensorDotOp, ScaledTensorDotOp>([](auto mma) { return mma.getTwoCtas(); })
+              .Default(false);
+    });
     int warps = takeWarps(module, 0);
     for (NamedAttribute attribute : llvm::to_vector(module->getAttrs()))
       if (attribute.getName().getValue().starts_with("ttg."))
         module->removeAttr(attribute.getName());
     module->setAttr(tile::asWrittenAttr, UnitAttr::get(module.getContext()));
 
-    Converter converter(module);
+    Converter converter(module, int(blocks), hasPairs);
     if (failed(liftBranches(module)) ||
         module.walk([](SpecializeOp op) { return WalkResult(checkPartitions(op)); })
             .wasInterrupted() ||
@@ -236,8 +327,16 @@ struct ImportGluon : frontend::impl::ImportGluonBase<ImportGluon> {
     retypeSignatures(module);
     SmallVector<Operation *> ops;
     module.walk([&](Operation *op) { ops.push_back(op); });
-    return success(llvm::all_of(llvm::drop_end(ops),
-                                [&](Operation *op) { return succeeded(convert(converter, op)); }));
+    if (!llvm::all_of(llvm::drop_end(ops),
+                      [&](Operation *op) { return succeeded(convert(converter, op)); }))
+      return failure();
+    for (FuncOp function : module.getOps<FuncOp>())
+      if (function.isPublic() && !function.isExternal()) {
+        awaitCopies(converter, function);
+        endTogether(converter, function);
+        provideTensorMemory(converter, function);
+      }
+    return success();
   }
 };
 

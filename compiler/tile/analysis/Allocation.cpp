@@ -38,6 +38,42 @@ Operation *endOfWork(Operation *start, Background kind) {
   return function;
 }
 
+/// The same for an MMA or a copy to tensor memory. Nothing tells which commit a wait is for, so
+/// this is the last wait for any before more such work starts, and outside the loops that reuse
+/// `alloc`.
+Operation *endOfTensorWork(Operation *start, AllocOp alloc, const DenseSet<Operation *> &waits) {
+  auto holds = [](Operation *op, function_ref<bool(Operation *)> isSought) {
+    return op->walk([&](Operation *inner) { return WalkResult(failure(isSought(inner))); })
+        .wasInterrupted();
+  };
+  if (Operation *outer = alloc->getBlock()->findAncestorOpInBlock(*start))
+    start = outer;
+  for (; !isa<FunctionOpInterface>(start); start = start->getParentOp()) {
+    Operation *last = nullptr;
+    for (Operation *next = start; next && !isa<RoleOp>(next); next = next->getNextNode()) {
+      if (last && holds(next, llvm::IsaPred<TensorDotOp, TensorCopyOp>))
+        break;
+      if (holds(next, [&](Operation *op) { return waits.contains(op); }))
+        last = next;
+    }
+    if (last)
+      return last;
+  }
+  return start;
+}
+
+/// Only those that an author has written.
+DenseSet<Operation *> findWaitsForCommits(Operation *function) {
+  DenseSet<Operation *> signals, waits;
+  function->walk([&](TensorCommitOp op) { signals.insert_range(allocationsOf(op.getSignal())); });
+  function->walk([&](AwaitOp wait) {
+    if (llvm::any_of(allocationsOf(wait.getSignal()),
+                     [&](AllocOp a) { return signals.contains(a) && a->hasAttr(asWrittenAttr); }))
+      waits.insert(wait);
+  });
+  return waits;
+}
+
 class Liveness {
 public:
   Liveness(Operation *function, bool repeats, bool inTensorMemory = false) {
@@ -49,7 +85,7 @@ public:
         buffers[alloc] = {alloc, type.getStageBytes() * type.getStages(), 0, position[alloc],
                           position[alloc]};
     });
-    DenseSet<Operation *> closed;
+    DenseSet<Operation *> closed, waits = findWaitsForCommits(function);
     function->walk(
         [&](CloseSignalOp close) { closed.insert_range(allocationsOf(close.getSignal())); });
     function->walk([&](Operation *op) {
@@ -66,7 +102,8 @@ public:
         if (use.starts != Background::None && use.starts != Background::BulkLoad)
           for (AllocOp alloc : allocationsOf(use.buffer))
             if (alloc->hasAttr(asWrittenAttr))
-              keep(alloc, endOfWork(op, use.starts));
+              keep(alloc, use.starts == Background::TensorWork ? endOfTensorWork(op, alloc, waits)
+                                                               : endOfWork(op, use.starts));
     });
     // A role runs beside the others, and beside all that follows its fork.
     for (Buffer &buffer : llvm::make_second_range(buffers))

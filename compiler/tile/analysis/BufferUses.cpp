@@ -28,8 +28,9 @@ SmallVector<AllocOp, 1> allocationsOf(Value buffer) {
 static Background backgroundOf(Operation *op) {
   return TypeSwitch<Operation *, Background>(op)
       .Case([](AsyncCopyOp) { return Background::Copy; })
-      .Case([](BulkLoadOp) { return Background::BulkLoad; })
+      .Case<BulkLoadOp, CancelOp>([](auto) { return Background::BulkLoad; })
       .Case([](BulkStoreOp) { return Background::BulkStore; })
+      .Case<TensorDotOp, TensorCopyOp>([](auto) { return Background::TensorWork; })
       .Case([](DotOp dot) {
         return dot.getEngine() == Engine::Group ? Background::Product : Background::None;
       })
@@ -38,15 +39,19 @@ static Background backgroundOf(Operation *op) {
 
 SmallVector<BufferUse, 2> bufferUsesOf(Operation *op) {
   SmallVector<BufferUse, 2> uses;
-  if (isa<ViewOp, StageOp, PartOp, KeepOp, RoleOp, WorkersOp, DismissOp, arith::SelectOp>(op) ||
+  if (isa<ViewOp, StageOp, PartOp, InBlockOp, MulticastOp, KeepOp, RoleOp, WorkersOp, DismissOp,
+          arith::SelectOp>(op) ||
       isa<scf::SCFDialect>(op->getDialect()))
     return uses;
   // Channels order these.
-  if (isa<TensorLoadOp, TensorStoreOp, TensorCopyOp, TensorDotOp>(op))
+  if (isa<TensorLoadOp, TensorStoreOp, TensorCopyOp, TensorDotOp>(op) &&
+      !op->hasAttr(asWrittenAttr))
     return uses;
   for (Value operand : llvm::make_filter_range(op->getOperands(), isBuffer)) {
-    bool signals = isa<InitSignalOp, CloseSignalOp, ArriveOp, ArriveAfterCopiesOp, AwaitOp>(op) ||
-                   (isa<BulkLoadOp>(op) && !uses.empty());
+    bool signals =
+        isa<InitSignalOp, CloseSignalOp, ArriveOp, ArriveAfterCopiesOp, AwaitOp, TensorCommitOp>(
+            op) ||
+        (isa<BulkLoadOp, CancelOp>(op) && !uses.empty());
     uses.push_back({operand, hasEffect<MemoryEffects::Write>(op, operand), signals,
                     signals ? Background::None : backgroundOf(op)});
   }

@@ -1,4 +1,4 @@
-// What an op does to shared memory, where buffers may pass through control flow and into roles.
+// What an op does to a buffer, where buffers may pass through control flow and into roles.
 #pragma once
 
 #include "compiler/tile/ir/Explicit.h"
@@ -9,7 +9,7 @@ namespace heddle::tile {
 SmallVector<AllocOp, 1> allocationsOf(Value buffer);
 
 /// Work that goes on after the op that starts it, by the kind of wait that ends it.
-enum class Background : uint8_t { None, Copy, BulkLoad, BulkStore, Product };
+enum class Background : uint8_t { None, Copy, BulkLoad, BulkStore, Product, TensorWork };
 
 struct BufferUse {
   Value buffer;

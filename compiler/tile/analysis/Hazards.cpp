@@ -2,6 +2,7 @@
 
 #include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/BufferUses.h"
+#include "compiler/tile/ir/TensorMemory.h"
 
 #include "llvm/ADT/SparseBitVector.h"
 
@@ -22,7 +23,7 @@ bool overlap(AllocOp a, AllocOp b) {
   auto end = [&](AllocOp op) {
     return begin(op) + op.getType().getStageBytes() * op.getType().getStages();
   };
-  return begin(a) < end(b) && begin(b) < end(a);
+  return isInTensorMemory(a) == isInTensorMemory(b) && begin(a) < end(b) && begin(b) < end(a);
 }
 
 bool isAsWritten(const Access &access) {
@@ -40,7 +41,9 @@ bool isWait(Operation *op) { return isa<AsyncWaitOp, DotWaitOp, BulkWaitOp, Awai
 
 /// One thread does these, and so keeps their order.
 bool isByLeader(Operation *op) {
-  return isa<InitSignalOp, CloseSignalOp, ArriveOp, BulkLoadOp, BulkStoreOp>(op);
+  return isa<InitSignalOp, CloseSignalOp, ArriveOp, BulkLoadOp, BulkStoreOp, CancelOp, TensorDotOp,
+             TensorCopyOp, TensorCommitOp>(op) &&
+         !rowsOf(op);
 }
 
 bool racesInShared(const Access &earlier, const Access &later) {
@@ -57,9 +60,27 @@ bool racesInShared(const Access &earlier, const Access &later) {
 
 bool needsFence(const Access &earlier, const Access &later) {
   auto isByUnit = [](const Access &access) { return access.use.starts > Background::Copy; };
-  return isByUnit(later) && isAsWritten(later) && !earlier.use.signals && !isByUnit(earlier) &&
-         earlier.use.starts != Background::Copy && (!isWait(earlier.op) || earlier.writes) &&
-         overlap(earlier, later);
+  return isByUnit(later) && isAsWritten(later) && !isInTensorMemory(later.use.buffer) &&
+         !earlier.use.signals && !isByUnit(earlier) && earlier.use.starts != Background::Copy &&
+         (!isWait(earlier.op) || earlier.writes) && overlap(earlier, later);
+}
+
+/// Other blocks do the same to this one. So its mbarriers must be initialised, and what had the
+/// memory before must be done with it. All else is its author's to order, but for the threads' own
+/// accesses to what a pair's MMA uses, where there are no roles.
+bool racesInCluster(const Access &earlier, const Access &later) {
+  auto isRemote = [](Value operand) {
+    return isa_and_nonnull<InBlockOp, MulticastOp>(operand.getDefiningOp());
+  };
+  if (!overlap(earlier, later) ||
+      (llvm::none_of(later.op->getOperands(), isRemote) && !worksForPair(later.op)))
+    return false;
+  if (isa<InitSignalOp>(earlier.op) || llvm::none_of(earlier.allocations, [&](AllocOp alloc) {
+        return llvm::is_contained(later.allocations, alloc);
+      }))
+    return !worksForPair(earlier.op);
+  return worksForPair(later.op) && earlier.use.starts == Background::None &&
+         (earlier.writes || later.writes) && !forkAround(earlier.op);
 }
 
 Ordering orderingOf(Operation *op) {
@@ -140,8 +161,10 @@ private:
     bool conflicts = earlier.writes || later.writes;
     if (remedy == Remedy::Fence)
       return conflicts && needsFence(earlier, later);
+    if (remedy == Remedy::ClusterBarrier)
+      return racesInCluster(earlier, later);
     // One thread vouches for what all have done, and starts a phase that all must be ready for.
-    if (isa<ArriveOp>(later.op))
+    if (isa<ArriveOp, TensorCommitOp>(later.op))
       return !isByLeader(earlier.op) && earlier.use.starts == Background::None;
     if (earlier.use.buffer && later.use.buffer)
       return conflicts && racesInShared(earlier, later);
@@ -151,7 +174,21 @@ private:
   bool cures(Operation *op) const {
     if (remedy == Remedy::Fence)
       return isa<AsyncFenceOp>(op);
+    if (remedy == Remedy::ClusterBarrier)
+      return isa<ClusterBarrierOp>(op);
     return isa<BarrierOp, ClusterBarrierOp, ForkOp, RejoinOp>(op);
+  }
+
+  /// All blocks and all their warps must come to a cluster's barrier, so that one also leaves
+  /// branches and roles.
+  Operation *placeBetween(Operation *earlier, Operation *later) const {
+    bool isForAll = remedy == Remedy::ClusterBarrier;
+    Operation *place = later;
+    for (Operation *outer = later; !outer->isAncestor(earlier); outer = outer->getParentOp())
+      if ((isForAll || isa<LoopLikeOpInterface>(outer)) && !barriers.contains(outer))
+        place = outer;
+    ForkOp fork = isForAll ? forkAround(place) : nullptr;
+    return fork && fork != forkAround(earlier) && !barriers.contains(fork) ? fork : place;
   }
 
   /// The racing access that is deepest inside the loops around `op`, if there is any.
@@ -162,11 +199,7 @@ private:
         for (unsigned earlier : *set) {
           if (!races(accesses[earlier], accesses[later], set == &pending.current))
             continue;
-          Hazard hazard{accesses[earlier].op, op, op};
-          for (Operation *outer = op; !outer->isAncestor(hazard.earlier);
-               outer = outer->getParentOp())
-            if (isa<LoopLikeOpInterface>(outer) && !barriers.contains(outer))
-              hazard.barrierBefore = outer;
+          Hazard hazard{accesses[earlier].op, op, placeBetween(accesses[earlier].op, op)};
           if (!worst || worst->barrierBefore->isProperAncestor(hazard.barrierBefore))
             worst = hazard;
         }
@@ -187,15 +220,26 @@ private:
       if (auto scan = dyn_cast<ScanOp>(op);
           scan && !scan.getScratch().empty() && remedy == Remedy::Barrier)
         pending = {};
-      if (auto fork = dyn_cast<ForkOp>(op))
-        for (RoleOp role : fork.getOps<RoleOp>())
-          if (Pending own = pending; !visit(role.getRegion(), own))
-            return false;
+      if (auto fork = dyn_cast<ForkOp>(op); fork && !visitRoles(fork, pending))
+        return false;
       for (unsigned access : accessesOf.lookup(&op))
         pending.current.set(access);
       if (isa<scf::SCFDialect>(op.getDialect()) && op.getNumRegions() &&
           !visitRegions(&op, pending))
         return false;
+    }
+    return true;
+  }
+
+  bool visitRoles(ForkOp fork, Pending &pending) {
+    Pending entry = pending;
+    for (RoleOp role : fork.getOps<RoleOp>()) {
+      Pending own = entry;
+      if (!visit(role.getRegion(), own))
+        return false;
+      // The end of the roles is a barrier only for their own block.
+      if (remedy == Remedy::ClusterBarrier)
+        pending.merge(own);
     }
     return true;
   }

@@ -23,7 +23,7 @@ SmallVector<Operation *> copiesThrough(Value map) {
         copies.push_back(user);
       else if (auto role = dyn_cast<RoleOp>(user))
         values.insert(role.getBody()->getArgument(use.getOperandNumber()));
-      else if (isa<WindowOp, arith::SelectOp>(user))
+      else if (isa<WindowOp, RowsOp, arith::SelectOp>(user))
         values.insert(user->getResult(0));
       for (Tie &tie : tiesOf(user->hasTrait<OpTrait::IsTerminator>() ? user->getParentOp() : user))
         if (llvm::is_contained(tie.sources, &use))
@@ -45,7 +45,7 @@ bool suitsHost(DescribeOp op, Uniformity &isUniform) {
     return store && store.getKind() != AtomicKind::Store;
   };
   return isa<func::FuncOp>(op->getParentOp()) && llvm::all_of(op.getArray(), std::ref(isUniform)) &&
-         llvm::none_of(copiesThrough(op), updates) &&
+         llvm::none_of(copiesThrough(op), updates) && !op.getElement().isFloat(4) &&
          !(fillMatters(op) && matchPattern(MapArray(op.getArray()).fillsWithNan, m_One()));
 }
 

@@ -4,11 +4,19 @@ class ExplicitPass<string name, string op = "::mlir::func::FuncOp"> : Pass<"tile
   let dependentDialects = ["::heddle::tile::TileDialect", "::mlir::scf::SCFDialect"];
 }
 
+def LaunchClusters : ExplicitPass<"launch-clusters", "::mlir::ModuleOp"> {
+  let summary = "Launches a cluster of blocks for each program that the caller asks for";
+  let description = [{
+    The module's `tile.cluster_blocks` moves to its kernels, whose code is that of one block
+    already. A cluster's blocks are neighbours along the grid's first axis.
+  }];
+}
+
 def MakeMaps : ExplicitPass<"make-maps", "::mlir::ModuleOp"> {
   let summary = "Has the host make the tensor maps that it can, and the kernel write the others";
   let description = [{
     The host's maps fill with zeros and know only the size of an element. So the kernel writes one
-    that fills with NaN, one that it adds to, and one that depends on the program. If a parameter
+    that fills with NaN, one that it adds to, one that pads 4-bit floats, and one that depends on the program. If a parameter
     chooses the fill, each launch picks a variant.
   }];
 }

@@ -97,6 +97,17 @@ LogicalResult SharedIndexOp::verify() {
   return success();
 }
 
+LogicalResult ClusterLoadOp::verify() {
+  if (getType().getElementType() != tileOf(getBuffer()).getElementType() ||
+      int(getSteps().size()) != std::popcount(shapeOf(*this).all()))
+    return emitOpError("needs the buffer's elements, and a step for each bit of their index");
+  return success();
+}
+
+RowsOp rowsOf(Operation *copy) {
+  return isa<BulkLoadOp, BulkStoreOp>(copy) ? copy->getOperand(1).getDefiningOp<RowsOp>() : nullptr;
+}
+
 Value RoleOp::capture(Value outer) {
   if (auto found = llvm::find(getCaptures(), outer); found != getCaptures().end())
     return getBody()->getArgument(found - getCaptures().begin());
@@ -116,6 +127,14 @@ RejoinOp rejoinOf(ForkOp fork) {
   while (next && !isa<ForkOp, RejoinOp>(next))
     next = next->getNextNode();
   return dyn_cast_or_null<RejoinOp>(next);
+}
+
+ForkOp forkAround(Operation *op) {
+  for (; op && !isa<FunctionOpInterface>(op); op = op->getParentOp())
+    for (Operation *before = op; before && !isa<RejoinOp>(before); before = before->getPrevNode())
+      if (auto fork = dyn_cast<ForkOp>(before))
+        return fork;
+  return {};
 }
 
 LogicalResult ForkOp::verifyRegions() {

@@ -22,6 +22,13 @@ Value hold(ImplicitLocOpBuilder &b, Value tile, const Layout &layout);
 
 /// The op that ends a fork's roles, or null if the fork is malformed.
 RejoinOp rejoinOf(ForkOp fork);
+/// The fork in one of whose roles an op stands, or beside whose roles. Else null.
+ForkOp forkAround(Operation *op);
+
+/// The rows of one box of a TMA gather or scatter.
+constexpr int gatheredRows = 4;
+/// What picks the rows of a TMA copy. Null for a copy of neighbouring rows, or any other op.
+RowsOp rowsOf(Operation *copy);
 
 /// The operands that describe an array to `tile.describe` and `tile.write_map`.
 struct MapArray {

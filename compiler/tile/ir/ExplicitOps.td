@@ -121,7 +121,43 @@ def Tile_AwaitOp : Explicit_Op<"await"> {
   let arguments = (ins Tile_BufferType:$signal, I32:$parity);
 }
 
+//===--- Clusters. All blocks run the same code, and so have their buffers at the same places. ---===//
+
+class Tile_RemoteOp<string mnemonic, dag which>
+    : Explicit_Op<mnemonic, [Pure, AllTypesMatch<["buffer", "result"]>]> {
+  let arguments = !con((ins Tile_BufferType:$buffer), which);
+  let results = (outs Tile_BufferType:$result);
+}
+
+def Tile_InBlockOp : Tile_RemoteOp<"in_block", (ins I32:$rank)> {
+  let summary = "An mbarrier as the block of that rank has it, for an arrival or a TMA load";
+}
+
+def Tile_MulticastOp : Tile_RemoteOp<"multicast", (ins I32:$ranks)> {
+  let summary = "A buffer in each block that has a bit in `ranks`";
+  let description = "It serves a TMA load, a `tile.cancel` for all blocks, or a `tile.tensor_commit`.";
+}
+
+def Tile_ClusterLoadOp : Explicit_Op<"cluster_load", []> {
+  let summary = "Reads a tile whose elements lie in any blocks' copies of a buffer";
+  let description = [{
+    A place is a block's rank times `maxTileElements`, plus an element of the buffer. The result's
+    element i is at the XOR of `first` and of the `steps` that the bits of i select.
+  }];
+  let arguments = (ins Arg<Tile_BufferType, "", [MemRead]>:$buffer, I32:$first,
+                       DenseI32ArrayAttr:$steps);
+  let results = (outs Tile_Tile:$result);
+  let hasVerifier = 1;
+}
+
 //===--- Tensor maps ---===//
+
+def Tile_RowsOp : Explicit_Op<"rows", [Pure, AllTypesMatch<["window", "result"]>]> {
+  let summary = "A window whose rows are those of the map that `indices` name, four to a box";
+  let description = "Every lane has all its warp's indices, and each warp copies those rows.";
+  let arguments = (ins Tile_BlockType:$window, Tile_TileOf<[I32]>:$indices);
+  let results = (outs Tile_BlockType:$result);
+}
 
 defvar mapFields = (ins DenseI64ArrayAttr:$box, TypeAttr:$element, I32Attr:$swizzle_bytes);
 
@@ -130,6 +166,7 @@ def Tile_DescribeOp : Explicit_Op<"describe", [NoMemoryEffect]> {
   let description = [{
     The operands are a base, whether what lies outside reads as NaN, the extents, and the strides in
     elements. They and `box` have the contiguous dimension last. An integer `element` has a sign.
+    One of four bits takes a byte of the buffer: eight bytes of pairs, and then eight of padding.
   }];
   let arguments = !con((ins Variadic<AnyType>:$array), mapFields);
   let results = (outs Tile_Pointer:$map);

@@ -8,6 +8,9 @@
 //     tile.receive %outputs                    tile.tensor_dot stage(%a, %i), %v, %o
 //     tile.tensor_store %scale * load(%o), %o  tile.release %weights[%i]
 //     tile.release %outputs
+//
+// A load, a store, a copy or an MMA that is `tile.as_written` has no channel. It brings its own
+// fences, a load or a store ends before the next op, and the hazard analysis places its barriers.
 include "compiler/tile/ir/TileTypes.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
@@ -25,9 +28,11 @@ def Tile_OpenTensorMemoryOp
   let summary = "Waits for the block's `columns`, and writes their address to a word";
   let description = [{
     It stands directly in the kernel, and a barrier lies between it and each allocation there.
-    `tile-allocate-shared` counts the columns.
+    `tile-allocate-shared` counts the columns. With `pairs`, two blocks of a cluster take theirs
+    together, and each MMA, copy and commit of the first is one for both.
   }];
-  let arguments = (ins Tile_BufferType:$word, DefaultValuedAttr<I32Attr, "0">:$columns);
+  let arguments = (ins Tile_BufferType:$word, DefaultValuedAttr<I32Attr, "0">:$columns,
+                       UnitAttr:$pairs);
 }
 
 def Tile_CloseTensorMemoryOp
@@ -50,7 +55,7 @@ def Tile_TensorStoreOp : TensorMemory_Op<"tensor_store"> {
 }
 
 def Tile_TensorCopyOp : TensorMemory_Op<"tensor_copy"> {
-  let summary = "Starts to copy scales from shared memory. The issuer's later MMAs see them";
+  let summary = "Starts to copy a tile from shared memory. The issuer's later MMAs see them";
   let arguments = (ins Arg<Tile_BufferType, "", [MemRead]>:$source,
                        Arg<Tile_TensorBuffer, "", [MemWrite]>:$buffer);
   let hasVerifier = 1;
@@ -58,9 +63,17 @@ def Tile_TensorCopyOp : TensorMemory_Op<"tensor_copy"> {
 
 def Tile_TensorDotOp : TensorMemory_Op<"tensor_dot"> {
   let summary = "Starts to put A * B in the accumulator, or to add it if it `accumulates`";
-  let description = "The types and `scales` are as for `tile.dot`.";
+  let description = [{
+    The types and `scales` are as for `tile.dot`. In a pair, each block has its own rows of A and of
+    the accumulator, and half of B's columns.
+  }];
   let arguments = (ins Arg<Tile_BufferType, "", [MemRead]>:$a, Arg<Tile_BufferType, "", [MemRead]>:$b,
                        Arg<Tile_TensorBuffer, "", [MemRead, MemWrite]>:$accumulator, I1:$accumulates,
                        Arg<Variadic<Tile_TensorBuffer>, "", [MemRead]>:$scales);
   let hasVerifier = 1;
+}
+
+def Tile_TensorCommitOp : TensorMemory_Op<"tensor_commit", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Arrives at an mbarrier once the MMAs and copies that these warps started are done";
+  let arguments = (ins Tile_BufferType:$signal);
 }

@@ -28,6 +28,12 @@ struct InsertBarriers : impl::InsertBarriersBase<InsertBarriers> {
   void runOnOperation() override {
     OpBuilder b(&getContext());
     // A fence goes before the barrier that tells the other threads of it.
+    if (getOperation()->hasAttr(clusterAttr))
+      for (const Hazard &hazard : findHazards(getOperation(), Remedy::ClusterBarrier)) {
+        b.setInsertionPoint(hazard.barrierBefore);
+        AsyncFenceOp::create(b, hazard.later->getLoc());
+        ClusterBarrierOp::create(b, hazard.later->getLoc());
+      }
     for (const Hazard &hazard : findHazards(getOperation(), Remedy::Fence)) {
       b.setInsertionPoint(hazard.barrierBefore);
       AsyncFenceOp::create(b, hazard.later->getLoc());

@@ -49,6 +49,8 @@ class Options:
     default_dot_input_precision: str
     max_num_imprecise_acc_default: int
     num_warps: int = 4
+    # Only a Gluon kernel's layouts depend on it.
+    num_ctas: int = 1
     maxnreg: int | None = None
     launch_cooperative_grid: bool = False
     enable_reflect_ftz: bool = True
@@ -74,7 +76,6 @@ class Options:
     allow_flush_denorm: bool = _hint(False)
     kpack: int = _hint(1)
     launch_pdl: bool = _hint(False)
-    num_ctas: int = _hint(1)
     sched4reg: bool = _hint(False)
     schedule_hint: str = _hint("")
     wgp_cu_mode: str = _hint("wgp")
@@ -106,6 +107,9 @@ def parse(keywords: dict[str, Any], target: str, on_gpu: bool) -> Options:
     """The keywords of a launch also hold the kernel's own arguments, which are passed over."""
     fields = {field.name: field for field in dataclasses.fields(Options)}
     given = {name: keywords[name] for name in fields if keywords.get(name) is not None}
+    if given.get("instrumentation_mode") == "iisan":
+        # Gluon's own front end adds these assertions, on the operands of TMA.
+        given |= {"instrumentation_mode": "", "enable_iisan": True, "debug": True}
     for name, value in given.items():
         if fields[name].metadata.get("unsupported") and value != fields[name].default:
             raise TritonCompileError(f"error: Heddle does not support the option {name}={value!r}")
