@@ -16,11 +16,11 @@ from pathlib import Path
 import triton_results
 
 
-def parse_arguments():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("checkout", type=Path, help="a Triton checkout, or its python/test")
-    parser.add_argument("files", nargs="*", default=["unit/language/test_core.py"])
-    parser.add_argument("--target", default="sm_90a")
+def parse_arguments(description, folder, files, target):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("checkout", type=Path, help=f"a Triton checkout, or its {folder}")
+    parser.add_argument("files", nargs="*", default=files)
+    parser.add_argument("--target", default=target)
     parser.add_argument("-k", default="", help="only the cases that match, as for pytest")
     parser.add_argument("--sample", type=int, default=0, help="at most so many cases of a function")
     parser.add_argument("--limit", type=int, default=30, help="processor seconds for one case")
@@ -28,7 +28,7 @@ def parse_arguments():
     parser.add_argument("--retry", action="store_true", help="runs the log's failures again")
     parser.add_argument("--at-least", type=float, default=0, help="the percentage that must pass")
     options = parser.parse_intermixed_args()
-    tests = options.checkout / "python/test"
+    tests = options.checkout / folder
     options.checkout = (tests if tests.is_dir() else options.checkout).resolve()
     for name in options.files:
         if not (options.checkout / name).exists():
@@ -36,7 +36,7 @@ def parse_arguments():
     return options
 
 
-def run_pytest(options, log, scratch, as_vendor):
+def run_pytest(options, plugin, log, scratch, as_vendor):
     """Starts pytest again after each case that kills it."""
     settings = {name: getattr(options, name) for name in ("target", "sample", "limit")}
     paths = [Path(__file__).parent, *filter(None, os.getenv("PYTHONPATH", "").split(os.pathsep))]
@@ -50,7 +50,7 @@ def run_pytest(options, log, scratch, as_vendor):
         "TRITON_CACHE_DIR": str(scratch / "cache"),
     }
     command = [sys.executable, "-m", "pytest", *options.files, "-k", options.k]
-    command += ["-p", "triton_plugin", "-p", "no:cacheprovider", "-c", os.devnull]
+    command += ["-p", plugin, "-p", "no:cacheprovider", "-c", os.devnull]
     command += ["--rootdir=.", "--confcutdir=.", f"--device={'cuda' if as_vendor else 'cpu'}"]
     command += ["--assert=plain", "--tb=line", "-qq", "-rN", "-W", "ignore", "--show-capture=no"]
     command += ["-o", f"faulthandler_timeout={10 * options.limit}"]
@@ -66,19 +66,19 @@ def run_pytest(options, log, scratch, as_vendor):
             sys.exit(f"error: pytest could not run the tests\n{done.stdout}{done.stderr}")
 
 
-def main():
-    options = parse_arguments()
+def run_suite(options, plugin):
     with tempfile.TemporaryDirectory() as folder:
         log = (options.log or Path(folder, "log")).resolve()
         log.parent.mkdir(parents=True, exist_ok=True)
         if options.retry:
             triton_results.reopen_failures(log)
-        run_pytest(options, log, Path(folder), as_vendor=False)
+        run_pytest(options, plugin, log, Path(folder), as_vendor=False)
         if any(result.awaits_vendor for result in triton_results.read(log).values()):
-            run_pytest(options, log, Path(folder), as_vendor=True)
+            run_pytest(options, plugin, log, Path(folder), as_vendor=True)
         share = triton_results.report(triton_results.read(log))
     sys.exit(share < options.at_least)
 
 
 if __name__ == "__main__":
-    main()
+    core = ["unit/language/test_core.py"]
+    run_suite(parse_arguments(__doc__, "python/test", core, "sm_90a"), "triton_plugin")
