@@ -55,6 +55,7 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options, bool as
   if (asWritten) {
     passes.addPass(createLaunchClusters());
     passes.addPass(createMakeMaps());
+    passes.addNestedPass<func::FuncOp>(createNarrowClusterBarriers());
     passes.addNestedPass<func::FuncOp>(createPassCaptures());
     addCleanUp(passes.nest<func::FuncOp>());
   }

@@ -165,6 +165,10 @@ void keepCountOfStores(Lowering &l, BulkStoreOp op) {
 bool lowerExplicitOp(Lowering &l, Operation *op) {
   ThreadBuilder &b = l.b;
   auto signal = [&] { return Address{l.scalar(op->getOperand(0))}; };
+  auto fenceIf = [&](bool inCluster) {
+    if (inCluster)
+      LLVM::FenceOp::create(b, LLVM::AtomicOrdering::acq_rel, "cluster");
+  };
   if (auto store = dyn_cast<BulkStoreOp>(op))
     keepCountOfStores(l, store);
   if (rowsOf(op)) {
@@ -195,6 +199,7 @@ bool lowerExplicitOp(Lowering &l, Operation *op) {
       .Case([&](CloseSignalOp) { l.asLeader([&] { l.emitter.closeSignal(b, signal()); }); })
       .Case([&](ArriveOp arrive) {
         l.asLeader([&] {
+          fenceIf(arrive.getInCluster());
           if (arrive.getBytes())
             l.emitter.expectBytes(b, signal(), b.i32(arrive.getBytes()));
           else
@@ -204,7 +209,10 @@ bool lowerExplicitOp(Lowering &l, Operation *op) {
       .Case([&](ArriveAfterCopiesOp arrive) {
         l.emitter.signalAfterCopies(b, signal(), arrive.getCounts());
       })
-      .Case([&](AwaitOp wait) { l.emitter.waitForSignal(b, signal(), l.scalar(wait.getParity())); })
+      .Case([&](AwaitOp wait) {
+        l.emitter.waitForSignal(b, signal(), l.scalar(wait.getParity()));
+        fenceIf(wait.getInCluster());
+      })
       .Default([&](Operation *) { isKnown = lowerRoleOp(l, op); });
   return isKnown;
 }

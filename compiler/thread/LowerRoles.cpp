@@ -69,8 +69,9 @@ public:
 
   void meetCluster(ClusterBarrierOp op) {
     if (forkAround(op)) {
-      l.refuse(op) << "is needed here, but a partition cannot hold a barrier of the whole cluster; "
-                      "do this outside warp_specialize";
+      l.refuse(op)
+          << "is needed here, since a partition has made ready what another block reaches; "
+             "allocate and initialise that before warp_specialize";
       return;
     }
     order(clusterBarrier);

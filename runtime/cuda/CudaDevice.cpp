@@ -60,7 +60,8 @@ Status requireReachable(const Region &region) {
 
 class GpuModule final : public Module {
 public:
-  GpuModule(Context context, ModuleHandle handle) : context(context), handle(handle) {}
+  GpuModule(Context context, ModuleHandle handle, bool hasClusters)
+      : context(context), handle(handle), hasClusters(hasClusters) {}
 
   ~GpuModule() override {
     // If the context cannot be entered it is gone, and the module with it.
@@ -110,6 +111,17 @@ private:
     int allowedSharedBytes = 0;
   };
 
+  /// Not every GPU can launch more than eight blocks together, so a kernel must ask.
+  static Status allowItsCluster(FunctionHandle function) {
+    constexpr int portableBlocks = 8;
+    int blocks = 0;
+    HEDDLE_PROPAGATE(
+        driver().functionGetAttribute(&blocks, FunctionAttribute::ClusterWidth, function));
+    if (blocks <= portableBlocks)
+      return {};
+    return driver().functionSetAttribute(function, FunctionAttribute::AllowsLargeClusters, 1);
+  }
+
   /// Finds a kernel, and opts it into that much shared memory.
   Status prepare(std::string_view name, uint32_t sharedBytes, FunctionHandle &function) {
     std::scoped_lock lock(mutex);
@@ -120,6 +132,8 @@ private:
       HEDDLE_PROPAGATE(driver().moduleGetFunction(&kernel.handle, handle, symbol.c_str()));
       HEDDLE_PROPAGATE(driver().functionGetAttribute(
           &kernel.allowedSharedBytes, FunctionAttribute::MaxDynamicSharedBytes, kernel.handle));
+      if (hasClusters)
+        HEDDLE_PROPAGATE(allowItsCluster(kernel.handle));
       found = kernels.emplace(symbol, kernel).first;
     }
     Kernel &kernel = found->second;
@@ -138,6 +152,7 @@ private:
 
   Context context;
   ModuleHandle handle;
+  bool hasClusters;
   std::mutex mutex;
   std::map<std::string, Kernel, std::less<>> kernels;
 };
@@ -368,7 +383,7 @@ private:
                                  values.data());
     });
     if (loaded)
-      module = std::make_unique<GpuModule>(context, loaded);
+      module = std::make_unique<GpuModule>(context, loaded, capability >= 90);
     log.resize(log.find('\0'));
     if (status.failed() && !log.empty())
       status.message += std::string(name) + ": note: " + log + "\n";

@@ -22,7 +22,13 @@ enum class DeviceAttribute : int {
   MaxSharedBytesByOptIn = 97,
   MemoryPoolsSupported = 115,
 };
-enum class FunctionAttribute : int { LocalBytes = 3, Registers = 4, MaxDynamicSharedBytes = 8 };
+enum class FunctionAttribute : int {
+  LocalBytes = 3,
+  Registers = 4,
+  MaxDynamicSharedBytes = 8,
+  ClusterWidth = 11,
+  AllowsLargeClusters = 14
+};
 enum class PointerAttribute : int { DevicePointer = 3 };
 enum class JitOption : int { ErrorLog = 5, ErrorLogBytes = 6 };
 enum class TensorMapType : int { Uint8 = 0, Uint16 = 1, Uint32 = 2, Uint64 = 4, PaddedFp4 = 14 };

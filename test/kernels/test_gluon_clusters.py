@@ -82,11 +82,11 @@ def reductions(x, sums, winners, total, L: gl.constexpr):
     gl.store(total, gl.sum(of_rows, 0))
 
 
-@pytest.mark.parametrize("cga", [QUARTERS, COLUMNS, SOME_COPIES])
+@pytest.mark.parametrize("cga", [QUARTERS, SOME_COPIES, COLUMNS + ROWS])
 def test_reductions_span_the_cluster(run, cga):
     x = torch.randperm(2048).view(32, 64).float()
     sums, winners, total = poisoned(32), poisoned(64), poisoned(1)
-    run(reductions, (1,), x, sums, winners, total, blocked(cga), num_ctas=4)
+    run(reductions, (1,), x, sums, winners, total, blocked(cga), num_ctas=2 ** len(cga))
     assert torch.equal(sums, x.sum(1))
     assert torch.equal(winners.long(), x.argmax(0))
     assert total == x.sum()
@@ -272,18 +272,45 @@ def test_a_scan_stays_in_its_block(run):
 
 
 @gluon.jit
+def row_by_row(x, sums, winners, total, L: gl.constexpr):
+    for i in range(3):
+        reductions(x + 2048 * i, sums + 32 * i, winners + 64 * i, total + i, L)
+
+
+@gluon.jit
+def side_by_side(x, sums, winners, total, L: gl.constexpr):
+    later = (x + 3 * 2048, sums + 3 * 32, winners + 3 * 64, total + 3)
+    gl.warp_specialize(
+        [
+            (row_by_row, (x, sums, winners, total, L)),
+            (row_by_row, (later[0], later[1], later[2], later[3], L)),
+        ],
+        [4],
+    )
+
+
+def test_each_partition_has_cluster_barriers_of_its_own(run):
+    x = torch.stack([torch.randperm(2048) for _ in range(6)]).view(6, 32, 64).float()
+    sums, winners, total = poisoned(6, 32), poisoned(6, 64), poisoned(6)
+    run(side_by_side, (1,), x, sums, winners, total, blocked(QUARTERS), num_ctas=4)
+    assert torch.equal(sums, x.sum(2))
+    assert torch.equal(winners.long(), x.argmax(1))
+    assert torch.equal(total, x.sum((1, 2)))
+
+
+@gluon.jit
 def idle():
     pass
 
 
 @gluon.jit
-def reductions_in_a_partition(x, L: gl.constexpr):
-    gl.warp_specialize([(reductions, (x, x, x, x, L)), (idle, ())], [1])
+def announce_in_a_partition(x, L: gl.constexpr):
+    gl.warp_specialize([(announce, (x, x, L)), (idle, ())], [1])
 
 
 def test_what_cannot_be_a_cluster_is_refused(run, runner_for):
     x = torch.zeros(32, 64)
-    with refused("outside warp_specialize"):
-        run(reductions_in_a_partition, (1,), x, blocked(ROWS), num_ctas=4)
+    with refused("before warp_specialize"):
+        run(announce_in_a_partition, (1,), x, blocked(ROWS), num_ctas=4)
     with refused("needs clusters"):
         runner_for("sm_80")(running_sums, (1,), x, blocked(COLUMNS), num_ctas=4)

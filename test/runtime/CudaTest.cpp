@@ -36,13 +36,15 @@ struct CudaTest : testing::Test {
         {address, {}, address, sizeof data, copiesData}, {count}, {std::bit_cast<uint32_t>(3.0F)}};
     for (int i = 0; i < numCalls; ++i)
       HEDDLE_PROPAGATE(program->callWithCopies(
-          program->functions()[0], {.arguments = arguments, .grid = {2, 1, 1}, .stream = stream}));
+          program->functions()[0],
+          {.arguments = arguments, .grid = {blocks, 1, 1}, .stream = stream}));
     return {};
   }
 
   CudaTest() { data.fill(2); }
 
   std::array<float, 40> data;
+  uint32_t blocks = 2;
   bool copiesData = true;
   void *stream = nullptr;
 };
@@ -79,6 +81,17 @@ TEST_F(CudaTest, OptsIntoLargeSharedMemoryOnce) {
   signature.dynamicSharedBytes = 120000;
   EXPECT_EQ(scale(0, test::scaleBundle(signature), 40, 2).message, "");
   EXPECT_THAT(mock::state().events, ElementsAre("load ptx", "allow 120000 shared bytes",
+                                                "launch on stream 0", "launch on stream 0"));
+}
+
+TEST_F(CudaTest, OptsIntoLargeClustersOnce) {
+  Bundle bundle = test::scaleBundle();
+  std::string &text = bundle.targets[0].images[0].text;
+  text.insert(text.find('{'), ".reqnctapercluster 16\n");
+  text.replace(text.find("sm_80"), 5, "sm_90");
+  blocks = 16;
+  EXPECT_EQ(scale(0, bundle, 40, 2).message, "");
+  EXPECT_THAT(mock::state().events, ElementsAre("load ptx", "allow large clusters",
                                                 "launch on stream 0", "launch on stream 0"));
 }
 

@@ -273,6 +273,8 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfuncti
     *value = 40;
   else if (attribute == CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)
     *value = 8;
+  else if (attribute == CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)
+    *value = function->module->text.find(".reqnctapercluster 16") != std::string::npos ? 16 : 0;
   else
     return CUDA_ERROR_INVALID_VALUE;
   return CUDA_SUCCESS;
@@ -280,6 +282,10 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfuncti
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
   REQUIRE(admitInContext());
+  if (attribute == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED && value == 1) {
+    record("allow large clusters");
+    return CUDA_SUCCESS;
+  }
   if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value < 0 ||
       value > current()->sharedLimit)
     return CUDA_ERROR_INVALID_VALUE;

@@ -185,7 +185,10 @@ Outcome convertSignalOp(Converter &c, Operation *op) {
           tile::KeepOp::create(b, buffer);
         return c.replace(op);
       })
-      .Case([&](FenceOp) { return under({}, [&] { tile::AsyncFenceOp::create(b); }); })
+      .Case([&](FenceOp fence) {
+        bool isWide = c.blocks > 1 && fence.getBCluster().value_or(false);
+        return under({}, [&] { tile::AsyncFenceOp::create(b, /*global=*/isWide); });
+      })
       .Case([&](ClusterBarrierOp) {
         if (c.blocks > 1)
           return under({}, [&] { tile::ClusterBarrierOp::create(b); });

@@ -179,10 +179,14 @@ LogicalResult convertCopy(Converter &c, TensorCopyOp op) {
 bool takesTensorMemory(Operation *op, unsigned index) {
   if (isa<TensorDotOp, ScaledTensorDotOp>(op))
     return index == 0 || index == 2 || (isa<ScaledTensorDotOp>(op) && index < 6);
+  if (auto call = dyn_cast<CallOp>(op)) {
+    auto callee = SymbolTable::lookupNearestSymbolFrom<FuncOp>(op, call.getCalleeAttr());
+    return callee && !callee.isExternal();
+  }
   if (isa<TensorCopyOp, TensorCommitOp, AwaitOp>(op))
     return index > 0;
   return isa<TensorLoadOp, TensorStoreOp, TensorSliceOp, IndexOp, ReinterpretOp, DeallocOp,
-             SpecializeOp, PartitionsOp, CallOp, arith::SelectOp>(op) ||
+             SpecializeOp, PartitionsOp, arith::SelectOp>(op) ||
          isa<scf::SCFDialect>(op->getDialect()) || op->hasTrait<OpTrait::IsTerminator>();
 }
 

@@ -13,8 +13,7 @@ namespace heddle::frontend {
 namespace heddle::tt {
 
 constexpr StringLiteral warpsAttr = "ttg.num-warps", blocksAttr = "ttg.num-ctas";
-/// The most that every GPU with clusters can launch.
-constexpr uint64_t maxClusterBlocks = 8;
+constexpr uint64_t maxClusterBlocks = 16;
 
 /// Moves Triton's count of warps to Heddle's attribute.
 static int takeWarps(Operation *op, int otherwise) {
@@ -301,7 +300,7 @@ struct ImportGluon : frontend::impl::ImportGluonBase<ImportGluon> {
       if (blocks != 1 && !tile::chipOf(module).copyEngine)
         return function.emitError("num_ctas above 1 needs clusters, which came with sm_90a");
       if (blocks > maxClusterBlocks || !llvm::isPowerOf2_64(blocks))
-        return function.emitError("num_ctas must be 1, 2, 4 or 8");
+        return function.emitError("num_ctas must be a power of two up to 16");
     }
     if (blocks > 1)
       module->setAttr(tile::clusterAttr, Builder(module).getI32IntegerAttr(int(blocks)));

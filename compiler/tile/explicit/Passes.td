@@ -21,6 +21,14 @@ def MakeMaps : ExplicitPass<"make-maps", "::mlir::ModuleOp"> {
   }];
 }
 
+def NarrowClusterBarriers : ExplicitPass<"narrow-cluster-barriers"> {
+  let summary = "Builds a cluster's barrier in a role, or beside one, from mbarriers";
+  let description = [{
+    The hardware's takes every warp of the cluster, and this one only the same warps of each block.
+    Two mbarriers take turns, so that a fast block's next arrival cannot stand in for a slow one's.
+  }];
+}
+
 def PassCaptures : ExplicitPass<"pass-captures"> {
   let summary = "Leaves each role no captures but the kernel's parameters and allocations";
   let description = [{

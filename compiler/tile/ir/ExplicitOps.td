@@ -105,9 +105,11 @@ def Tile_CloseSignalOp : Explicit_Op<"close_signal", []> {
 
 def Tile_ArriveOp : Explicit_Op<"arrive"> {
   let summary = "One thread arrives for all: `count` times, or once and announcing `bytes`";
+  let description = "With `in_cluster`, other blocks that wait in that way see what this one wrote.";
   let arguments = (ins Tile_BufferType:$signal,
                        ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<1048575>]>:$count,
-                       ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<1048575>]>:$bytes);
+                       ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<1048575>]>:$bytes,
+                       UnitAttr:$in_cluster);
 }
 
 def Tile_ArriveAfterCopiesOp : Explicit_Op<"arrive_after_copies"> {
@@ -118,7 +120,7 @@ def Tile_ArriveAfterCopiesOp : Explicit_Op<"arrive_after_copies"> {
 
 def Tile_AwaitOp : Explicit_Op<"await"> {
   let summary = "Waits for the end of the signal's phase with that parity";
-  let arguments = (ins Tile_BufferType:$signal, I32:$parity);
+  let arguments = (ins Tile_BufferType:$signal, I32:$parity, UnitAttr:$in_cluster);
 }
 
 //===--- Clusters. All blocks run the same code, and so have their buffers at the same places. ---===//

@@ -68,8 +68,8 @@ module attributes {"ttg.num-warps" = 2 : i32} {
 
 // -----
 
-module attributes {"ttg.num-warps" = 4 : i32, "ttg.num-ctas" = 16 : i32} {
-  // expected-error @+1 {{num_ctas must be 1, 2, 4 or 8}}
+module attributes {"ttg.num-warps" = 4 : i32, "ttg.num-ctas" = 32 : i32} {
+  // expected-error @+1 {{num_ctas must be a power of two up to 16}}
   tt.func public @cluster() {
     tt.return
   }

@@ -1,0 +1,70 @@
+#include "compiler/tile/explicit/Passes.h"
+#include "compiler/tile/transforms/Rearrange.h"
+
+namespace heddle::tile {
+#define GEN_PASS_DEF_NARROWCLUSTERBARRIERS
+#include "compiler/tile/explicit/Passes.h.inc"
+
+namespace {
+
+Value number(ImplicitLocOpBuilder &b, int64_t value) {
+  return arith::ConstantIntOp::create(b, value, 32);
+}
+
+/// The barriers of one set of warps.
+class Meeting {
+public:
+  Meeting(func::FuncOp kernel, int blocks) : blocks(blocks) {
+    ImplicitLocOpBuilder b(kernel.getLoc(), &kernel.front().front());
+    signal = BufferType::get(RankedTensorType::get({1}, b.getI64Type()), Layout::shared({}));
+    signals = AllocOp::create(b, signal.withStages(2));
+    for (int index : {0, 1})
+      InitSignalOp::create(b, PartOp::create(b, signal, signals, number(b, index), 0), blocks);
+    word = RankedTensorType::get({1}, b.getI32Type());
+    passed = storeToBuffer(b, SplatOp::create(b, word, number(b, 0)), rowMajorLayout(word));
+  }
+
+  void replace(ClusterBarrierOp op) const {
+    ImplicitLocOpBuilder b(op.getLoc(), op);
+    auto role = op->getParentOfType<RoleOp>();
+    auto reach = [&](Value buffer) { return role ? role.capture(buffer) : buffer; };
+    Value count =
+        ExtractOp::create(b, b.getI32Type(), SharedLoadOp::create(b, word, reach(passed)));
+    Value one = number(b, 1);
+    Value own = PartOp::create(b, signal, reach(signals), arith::AndIOp::create(b, count, one), 0);
+    BarrierOp::create(b);
+    SharedStoreOp::create(b, SplatOp::create(b, word, arith::AddIOp::create(b, count, one)),
+                          reach(passed));
+    BarrierOp::create(b);
+    for (int rank = 0; rank < blocks; ++rank)
+      ArriveOp::create(b, InBlockOp::create(b, own, number(b, rank)), /*count=*/1, /*bytes=*/0,
+                       /*in_cluster=*/rank == 0);
+    Value parity = arith::AndIOp::create(b, arith::ShRUIOp::create(b, count, one), one);
+    AwaitOp::create(b, own, parity, /*in_cluster=*/true);
+    op.erase();
+  }
+
+private:
+  int blocks;
+  BufferType signal;
+  RankedTensorType word;
+  /// Two mbarriers, and the number of barriers so far.
+  Value signals, passed;
+};
+
+struct NarrowClusterBarriers : impl::NarrowClusterBarriersBase<NarrowClusterBarriers> {
+  void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
+    auto blocks = kernel->getAttrOfType<IntegerAttr>(clusterAttr);
+    // The kernel's own warps have no role.
+    std::map<Operation *, Meeting> meetings;
+    kernel.walk([&](ClusterBarrierOp op) {
+      if (blocks && forkAround(op))
+        meetings.try_emplace(op->getParentOfType<RoleOp>(), kernel, int(blocks.getInt()))
+            .first->second.replace(op);
+    });
+  }
+};
+
+} // namespace
+} // namespace heddle::tile
