@@ -215,7 +215,7 @@ void Transfers::chooseProducer() {
   Producer plan{room > 1 && isOneGroup ? 2 : 1, std::min(mostRegisters, plainRegisters + held)};
   bool hasIssuers = hasTensorDots(kernel);
   // Such a producer also follows the programs that its block takes over.
-  if (hasIssuers && held)
+  if (hasIssuers && held && plan.blocks == 1)
     plan.registers = std::min(mostRegisters, plan.registers + 8);
   auto shares = [&] {
     return shareRegisters(kernel, plan.blocks, plan.registers, hasIssuers && held);
