@@ -3,7 +3,9 @@
 import contextlib
 import fcntl
 import multiprocessing
+import os
 import signal
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -27,6 +29,8 @@ class Failure:
 
 def stream_isolated(generator: Callable[[], Iterator[Result]]) -> Iterator[Result | Failure]:
     """What the generator yields, and then a `Failure` if it did not end well. All is pickled."""
+    # The server does not inherit the path, and Triton imports Heddle if that is installed.
+    os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
     receiver, sender = _processes.Pipe(duplex=False)
     child = _processes.Process(target=_serve, args=(sender, generator))
     child.start()

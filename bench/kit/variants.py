@@ -33,7 +33,10 @@ FEATURES = [
     "rematerialization",
     "repeated-loads",
     "swapped-operands",
+    "tensor-memory",
+    "scaled-instructions",
     "held-operands",
+    "work-stealing",
     "extra-warps",
 ]
 

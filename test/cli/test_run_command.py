@@ -164,7 +164,7 @@ def test_refusals(run_heddle, arguments, status, message):
         ("", {"MOCK_CUDA_FIRST_GPU": "1"}, ["sm_86 code on the Mock GPU 86"]),
         ("", {"MOCK_CUDA_FIRST_GPU": "2"}, ["sm_90a code on the simulator"]),
         ("", {"HEDDLE_DEVICE": "sim"}, ["on the simulator"]),
-        ("--target sm_100", {}, ["sm_100 code on the simulator"]),
+        ("--target sm_100", {}, ["sm_100a code on the simulator"]),
         ("--shared 60000", {}, ["allow 60000 shared bytes"]),
     ],
 )

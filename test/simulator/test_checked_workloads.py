@@ -47,6 +47,9 @@ def is_redundant(ptx, found):
         )
     if in_inner_loop(ptx, found):
         return False
+    if statement.startswith("bar.warp.sync"):
+        # Before the release of attention's Q. Whole warps read it, by `ldmatrix`, before the loop.
+        return previous.startswith("fence.proxy") and "ldmatrix" in ptx
     if re.fullmatch(r"cp\.async\.wait_group\s+0", statement):
         # After a pipelined loop. Copies for iterations past the last are skipped.
         return "bra" in before
@@ -81,6 +84,8 @@ def in_inner_loop(ptx, found):
 )
 def test_each_barrier_wait_and_fence_of_ours_is_missed(name, target, monkeypatch):
     launch = WORKLOADS[name](False, "cpu")
+    # A hook keeps each launch in Triton's own code, which looks up `compiled.function` every time.
+    monkeypatch.setattr(launch.kernel, "pre_run_hooks", [lambda *args, **options: None])
     # With so few multiprocessors, each persistent block takes several tiles.
     with heddle.triton.activate(target, "sim", sim_sms=2):
         compiled = launch.kernel[launch.grid](*launch.args, **launch.constants, **launch.options)

@@ -310,9 +310,11 @@ private:
         viewOf(access)->setOperand(0, stage);
       // A release waits for the loads. So an epilogue first uses them up piece by piece, if the
       // issuer has another stage. So does any thread that could not hold its tile.
-      bool isEpilogue = llvm::none_of(resident.dots, [&](Operation *dot) { return loopAround(dot) == loopAround(receive); });
-      bool isLate = isa<TensorLoadOp>(turn.back()) &&
-                    ((stages > 1 && isEpilogue) || registersOf(turn.back()->getResult(0)) > mostFetched);
+      bool isEpilogue = llvm::none_of(
+          resident.dots, [&](Operation *dot) { return loopAround(dot) == loopAround(receive); });
+      bool isLate =
+          isa<TensorLoadOp>(turn.back()) &&
+          ((stages > 1 && isEpilogue) || registersOf(turn.back()->getResult(0)) > mostFetched);
       b.setInsertionPoint(isLate ? endOfUse(turn.back(), end) : turn.back()->getNextNode());
       uses.insert(ReleaseOp::create(b, channel, receive, Value(), /*after_loads=*/true));
       arrivals.push_back(receive);
@@ -349,7 +351,8 @@ private:
         continue;
       last = op;
       for (Value result : op->getResults())
-        if (registersOf(result) >= registersOf(load->getResult(0)) && !isa<scf::SCFDialect>(op->getDialect()))
+        if (registersOf(result) >= registersOf(load->getResult(0)) &&
+            !isa<scf::SCFDialect>(op->getDialect()))
           large.insert(result);
     }
     return last->getNextNode();
