@@ -10,7 +10,6 @@ from triton.experimental.gluon.language.nvidia import blackwell
 from triton.experimental.gluon.language.nvidia.blackwell import (
     TensorMemoryLayout,
     allocate_tensor_memory,
-    clc,
     mbarrier,
     tcgen05_commit,
     tcgen05_mma,
@@ -391,9 +390,9 @@ def take_over(visits, owners):
         )
         mbarrier.expect(landed, 16)
         gl.barrier(cluster=True)
-        clc.try_cancel(answer, landed)
+        blackwell.clc.try_cancel(answer, landed)
         mbarrier.wait(landed, phase)
-        result = clc.load_result(answer)
+        result = blackwell.clc.load_result(answer)
         x, y, phase, goes_on = (
             result.program_id(0),
             result.program_id(1),
