@@ -70,8 +70,9 @@ void KernelWriter::prepare(Operation *loop) {
 
 Axes KernelWriter::axesOf(Operation *op) {
   Variables own = nest.dependence.of(op);
-  // A product has rows even where its kernel has only one.
-  bool hasRows = own & nest.rows || (nest.kind == Kind::Attention && op == nest.reductions[0]);
+  // A product or a scan has rows even where its kernel has only one, and so has what follows it.
+  bool hasRows = own & nest.rows || (nest.kind == Kind::Attention && op == nest.reductions[0]) ||
+                 (nest.kind == Kind::Scan && !nest.rows);
   return (hasRows ? b.bit(Row) : 0) | (own & nest.columns ? b.bit(Column) : 0) |
          (own >> maxRank & 1 ? b.bit(Depth) : 0) | (own >> maxRank & 2 ? b.bit(Head) : 0);
 }
