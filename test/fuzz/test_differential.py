@@ -47,12 +47,12 @@ def test_random_programs_have_what_is_hard_to_get_right():
 
 def test_random_programs_reach_the_copy_engine_and_its_schedules():
     totals = run_seeds(range(1000, 1100), ["sm_90a"])
-    assert totals.keys() >= {"copy engine", "specialised warps", "persistent blocks", "clusters"}
+    assert totals.keys() >= {"TMA", "specialised warps", "persistent blocks", "clusters"}
 
 
 def test_random_programs_reach_blackwells_paths():
     totals = run_seeds(range(1000, 1100), ["sm_100", "sm_100", "sm_120"])
-    assert totals.keys() >= {"tensor memory", "issuers", "copy engine", "persistent blocks"}
+    assert totals.keys() >= {"tensor memory", "issuers", "TMA", "persistent blocks"}
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ struct Hazard {
 };
 
 /// A barrier parts the accesses of two threads. A fence parts a thread's from those of a group
-/// product or the copy engine; only buffers `as_written` are examined for these. A cluster's
+/// product or TMA; only buffers `as_written` are examined for these. A cluster's
 /// barrier comes before a block reaches into memory that another may not have made ready.
 enum class Remedy : uint8_t { Barrier, Fence, ClusterBarrier };
 

@@ -43,7 +43,7 @@ void peel(scf::ForOp loop) {
                    [&](BlockOp block) { return 2 * tileOf(block).getNumElements() >= registers; }))
     return;
 
-  loop.emitRemark("the last trip runs apart, so the others need no bounds");
+  loop.emitRemark("the last iteration runs apart, so the others need no bounds");
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
   Value first = loop.getLowerBound();
   Value span = b.createOrFold<arith::SubIOp>(b.createOrFold<arith::MaxSIOp>(end, first), first);

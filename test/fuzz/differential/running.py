@@ -23,7 +23,7 @@ TOLERANCE = {"bf16": 6e-2, "f16": 8e-3, "f32": 1e-4}
 TOO_LARGE = re.compile(r"bytes of shared memory|does not fit")
 # What `--explain` says of the paths that are hardest to reach. Most count only if the engine ran.
 SIGNS = {
-    "peeled loops": "the last trip runs apart",
+    "peeled loops": "the last iteration runs apart",
     "staggered warps": "two halves of the block",
     "tensor memory": "columns of tensor memory",
 }
@@ -191,7 +191,7 @@ def check(case, expected=None):
             for given, wanted in zip(launches, expected, strict=True):
                 launch(given, wanted)
                 counters = heddle.simulator.counters()
-                seen.update(["copy engine"] * bool(counters["copy_engine_bytes"]))
+                seen.update(["TMA"] * bool(counters["copy_engine_bytes"]))
                 seen.update(["matrix instructions"] * bool(counters["matrix_flops"]))
             if case.settings.get("assembles"):
                 assemble(case)
