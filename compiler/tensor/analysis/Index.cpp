@@ -8,9 +8,16 @@ using Product = Index::Product;
 static int64_t times(int64_t x, int64_t y) { return int64_t(uint64_t(x) * uint64_t(y)); }
 
 void Index::add(const Product &product, int64_t coefficient) {
-  int64_t &sum = terms[product];
-  if ((sum = int64_t(uint64_t(sum) + coefficient)) == 0)
-    terms.erase(product);
+  Term *term = std::ranges::lower_bound(terms, product, std::less(), &Term::first);
+  if (term == terms.end() || term->first != product)
+    term = terms.insert(term, {product, 0});
+  if ((term->second = int64_t(uint64_t(term->second) + coefficient)) == 0)
+    terms.erase(term);
+}
+
+int64_t Index::coefficientOf(const Product &product) const {
+  const Term *term = std::ranges::find(terms, product, &Term::first);
+  return term == terms.end() ? 0 : term->second;
 }
 
 std::optional<int64_t> Index::constant() const {
@@ -27,6 +34,12 @@ bool Index::isMultipleOf(int64_t factor) const {
 Index operator+(Index x, const Index &y) {
   for (const auto &[product, coefficient] : y.terms)
     x.add(product, coefficient);
+  return x;
+}
+
+Index operator-(Index x, const Index &y) {
+  for (const auto &[product, coefficient] : y.terms)
+    x.add(product, times(coefficient, -1));
   return x;
 }
 
@@ -207,9 +220,9 @@ Index Algebra::flatten(ArrayRef<Index> indices, ArrayRef<Index> sizes) {
   auto joinOne = [&] {
     for (const auto &[product, coefficient] : position.terms)
       for (unsigned id : product) {
-        Atom atom = atoms[id];
-        if (atom.kind != Atom::Remainder)
+        if (atoms[id].kind != Atom::Remainder)
           continue;
+        Atom atom = atoms[id];
         atom.kind = Atom::Quotient;
         Index scale(without(product, {id}), coefficient);
         Index parts = scale * (intern(atom) * atom.divisor + Index({id}, 1));
@@ -341,8 +354,10 @@ Value Algebra::emit(ImplicitLocOpBuilder &b, const Index &index, Type type,
                                                      : arith::RemUIOp::create(b, x, y);
   };
   emitSum = [&](const Index &whole) {
-    std::vector<std::pair<Product, int64_t>> terms(whole.terms.begin(), whole.terms.end());
-    std::ranges::stable_sort(terms, {}, [&](const auto &term) { return depthOf(term.first); });
+    auto terms = whole.terms;
+    std::ranges::sort(terms, {}, [&](const auto &term) {
+      return std::pair<unsigned, const Product &>(depthOf(term.first), term.first);
+    });
     Value sum;
     for (const auto &[product, coefficient] : terms) {
       Value term = coefficient != 1 || product.empty() ? constant(coefficient) : Value();

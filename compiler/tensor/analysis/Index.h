@@ -15,11 +15,17 @@ namespace heddle::fused {
 /// A sum of terms. Each is a coefficient times a product of an `Algebra`'s atoms.
 struct Index {
   using Product = SmallVector<unsigned, 2>;
-  std::map<Product, int64_t> terms;
+  using Term = std::pair<Product, int64_t>;
+  /// In the order of their products. No coefficient is zero.
+  SmallVector<Term, 2> terms;
 
-  Index(int64_t constant = 0) { add({}, constant); }
-  Index(const Product &product, int64_t coefficient) { add(product, coefficient); }
+  Index(int64_t constant = 0) : Index({}, constant) {}
+  Index(Product product, int64_t coefficient) {
+    if (coefficient)
+      terms.emplace_back(std::move(product), coefficient);
+  }
   void add(const Product &product, int64_t coefficient);
+  int64_t coefficientOf(const Product &product) const;
 
   std::optional<int64_t> constant() const;
   bool isMultipleOf(int64_t factor) const;
@@ -28,7 +34,7 @@ struct Index {
 
 Index operator+(Index x, const Index &y);
 Index operator*(const Index &x, const Index &y);
-inline Index operator-(const Index &x, const Index &y) { return x + y * -1; }
+Index operator-(Index x, const Index &y);
 Index productOf(ArrayRef<Index> factors);
 
 /// Remembers values, so it must not outlive a change to the ops that it has read.

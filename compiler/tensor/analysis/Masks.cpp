@@ -68,9 +68,9 @@ private:
     }
     x->mayWrap = !x->unknowns.empty();
     Index rest = x->index;
-    std::erase_if(rest.terms, [&](const auto &term) {
+    llvm::erase_if(rest.terms, [&](const auto &term) {
       return llvm::any_of(x->unknowns, [&](Value unknown) {
-        return algebra.of(unknown).terms.contains(term.first) && !term.first.empty();
+        return algebra.of(unknown).coefficientOf(term.first) && !term.first.empty();
       });
     });
     return x->unknowns.size() <= maxUnknowns && isSmall(rest) ? x : std::nullopt;

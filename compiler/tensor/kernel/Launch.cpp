@@ -1,6 +1,7 @@
 #include "compiler/tensor/kernel/Launch.h"
 
 #include "compiler/plan/ir/Plan.h"
+#include "compiler/tensor/analysis/Form.h"
 #include "compiler/tensor/analysis/Uses.h"
 #include "compiler/tensor/kernel/KernelWriter.h"
 
@@ -125,11 +126,27 @@ struct Draft {
 FailureOr<Launches> writeKernels(func::FuncOp function) {
   Library library(function);
   Launches launches;
+  ByForm<std::pair<MapOp, SmallVector<Value>>> firsts;
   for (MapOp map : opsIn<MapOp>(function)) {
     if (launches.contains(map))
       continue;
+    SmallVector<MapOp> members = launchOf(map);
+    Form form(members);
+    auto [first, isNew] = firsts.try_emplace(std::move(form.code), map, form.tensors.getArrayRef());
+    if (!isNew) {
+      IRMapping tensors;
+      tensors.map(first->second.second, form.tensors);
+      for (auto [earlier, member] : llvm::zip(launchOf(first->second.first), members)) {
+        Launch launch = launches[earlier];
+        for (Launch::Variant &variant : launch.variants)
+          for (Value &argument : variant.arguments)
+            argument = tensors.lookupOrDefault(argument);
+        launches[member] = launch;
+      }
+      continue;
+    }
     SmallVector<Draft, 1> drafts;
-    for (MapOp member : launchOf(map)) {
+    for (MapOp member : members) {
       if (failed(drafts.emplace_back(Draft{member}).write()))
         return failure();
       if (drafts.size() > 1 && drafts.back().canJoin(drafts.end()[-2]))

@@ -1,7 +1,10 @@
 #include "compiler/tensor/Passes.h"
+#include "compiler/tensor/analysis/Form.h"
 #include "compiler/tensor/analysis/Strategy.h"
+#include "compiler/tensor/analysis/Uses.h"
 #include "compiler/tensor/transforms/Inline.h"
 
+#include "mlir/IR/AsmState.h"
 #include "llvm/Support/xxhash.h"
 
 namespace heddle::fused {
@@ -30,14 +33,17 @@ FailureOr<StrategyFields> readFields(Operation *op, Attribute attribute) {
 std::string keyOf(MapOp map) {
   std::string text;
   llvm::raw_string_ostream os(text);
+  // Without one, each type and attribute would make its own.
+  AsmState state(map.getContext());
   os << tile::chipOf(map).name << map->getParentOfType<func::FuncOp>()->hasAttr(allowTf32Attr);
   DenseMap<Value, size_t> numbers;
   auto name = [&](Value value) {
     if (Attribute constant;
         matchPattern(value, m_Constant(&constant)) && !isa<ElementsAttr>(constant))
-      os << constant;
+      constant.print(os, state);
     else
-      os << '%' << numbers.try_emplace(value, numbers.size()).first->second << value.getType();
+      value.getType().print(os << '%' << numbers.try_emplace(value, numbers.size()).first->second,
+                            state);
   };
   map.walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (isa<arith::ConstantOp>(op))
@@ -45,7 +51,8 @@ std::string keyOf(MapOp map) {
     os << op->getName();
     // What the keys past an attention's limit score has no bearing on its strategy.
     if (op != map)
-      os << (isa<AttendOp>(op) ? op->getDiscardableAttrDictionary() : op->getAttrDictionary());
+      (isa<AttendOp>(op) ? op->getDiscardableAttrDictionary() : op->getAttrDictionary())
+          .print(os, state);
     llvm::for_each(llvm::concat<Value>(op->getOperands(), op->getResults()), name);
     for (Region &region : op->getRegions())
       llvm::for_each(region.getArguments(), name);
@@ -71,10 +78,14 @@ struct ChooseStrategies : impl::ChooseStrategiesBase<ChooseStrategies> {
     map.setStrategyAttr(own.toAttribute(map.getContext()));
   }
 
-  LogicalResult choose(MapOp map, const StrategyFields &fixed) {
-    std::string key = keyOf(map),
-                origin = fixed.empty() || onlyNew ? "" : "as given, as far as that goes; ";
-    chooseKind(map, key, fixed);
+  struct Choice {
+    std::string key, remark;
+    Strategy strategy;
+  };
+
+  LogicalResult choose(MapOp map, const StrategyFields &fixed, Choice &choice) {
+    const std::string &key = choice.key;
+    std::string origin = fixed.empty() || onlyNew ? "" : "as given, as far as that goes; ";
     Nest nest(map);
     SmallVector<Strategy> ranked = rankStrategies(nest, fixed);
     Strategy best = ranked[0];
@@ -98,9 +109,9 @@ struct ChooseStrategies : impl::ChooseStrategiesBase<ChooseStrategies> {
       for (const Strategy &strategy : ranked)
         choices->back().candidates.push_back(strategy.toFields());
     }
-    map.setStrategyAttr(best.toAttribute(map.getContext()));
-    map.emitRemark() << nameOf(nest.kind) << " kernel with " << best.toString() << ": " << origin
-                     << explain(nest, best, ranked);
+    choice.strategy = best;
+    choice.remark = llvm::formatv("{0} kernel with {1}: {2}{3}", nameOf(nest.kind), best.toString(),
+                                  origin, explain(nest, best, ranked));
     return success();
   }
 
@@ -109,13 +120,28 @@ struct ChooseStrategies : impl::ChooseStrategiesBase<ChooseStrategies> {
     if (allowTf32)
       function->setAttr(allowTf32Attr, UnitAttr::get(&getContext()));
     Attribute forAll = function->removeAttr(strategyAttr);
+    ByForm<Choice> made;
     for (MapOp map : opsIn<MapOp>(function)) {
       if (onlyNew && map.getStrategy())
         continue;
       FailureOr<StrategyFields> fixed =
           readFields(map, map.getStrategy() ? *map.getStrategy() : forAll);
-      if (failed(fixed) || failed(choose(map, onlyNew ? StrategyFields{{"splits", 1}} : *fixed)))
+      if (failed(fixed))
         return signalPassFailure();
+      if (onlyNew)
+        *fixed = {{"splits", 1}};
+      // The maps that share its launch have a bearing on its strategy.
+      SmallVector<MapOp> members = launchOf(map);
+      std::swap(members[0], *llvm::find(members, map));
+      auto [entry, isNew] = made.try_emplace(Form(members).code);
+      Choice &choice = entry->second;
+      if (isNew)
+        choice.key = keyOf(map);
+      chooseKind(map, choice.key, *fixed);
+      if (isNew && failed(choose(map, *fixed, choice)))
+        return signalPassFailure();
+      map.setStrategyAttr(choice.strategy.toAttribute(map.getContext()));
+      map.emitRemark(choice.remark);
     }
   }
 

@@ -109,9 +109,8 @@ private:
   void solve(LoadOp ours, LoadOp theirs) {
     Algebra alone, &algebra = comparison.algebra;
     tried.push_back(theirs);
-    Index own = alone.positionOf(ours), position = algebra.positionOf(theirs);
-    if (auto offset = own.terms.find({}); offset != own.terms.end())
-      position = position - offset->second;
+    Index own = alone.positionOf(ours);
+    Index position = algebra.positionOf(theirs) - own.coefficientOf({});
     for (auto [index, found, extent] :
          llvm::zip(kernel.getBody()->getArguments(), solved, kernel.getExtents()))
       if (int64_t stride = alone.strideOf(own, index).value_or(0).constant().value_or(0);
