@@ -161,3 +161,11 @@ def test_a_loop_hands_its_buffers_round(run):
         run(function, x, w, np.int32(steps))
         peaks.append(run.counters["peak_device_bytes"])
     assert peaks[1] == peaks[2]
+
+
+def test_maps_of_one_form_differ_in_their_tensors_constants_and_repeats(run):
+    def layers(x, y, z):
+        same = [a @ b * 2 for a, b in [(x, y), (y, z), (z, z), (x, x), (z, x)]]
+        return *same, x @ z * 3, y.reshape(2, 32, 64).reshape(64, 64) @ y * 2
+
+    run(layers, *run.random(3, 64, 64))

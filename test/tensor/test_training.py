@@ -81,8 +81,14 @@ def test_gradients_on_matrix_instructions_skip_hidden_tiles(run_both):
     wanted = with_gradients(library)(*arguments.astype("f"))
     for x, y in zip(run.compile(text)(*arguments), jax.tree.leaves(wanted), strict=True):
         assert np.abs(x.astype("f") - y).max() < 0.01 * np.abs(y).max()
-    # Two products go forwards, and at most eight backwards. Ten of sixteen tiles are visible.
-    assert run.counters["matrix_flops"] <= 10 * 2 * 10 * 2 * 64**3
+    # Two products go forwards, and seven backwards. Ten of sixteen tiles are visible.
+    assert run.counters["matrix_flops"] == 9 * 2 * 10 * 2 * 64**3
+
+
+@pytest.mark.parametrize("function", [grouped, rows_without_keys])
+def test_gradients_long_enough_to_store_their_reciprocals(run, function):
+    run(with_gradients(function), *run.random(4, 515, 2, 8))
+    assert scratch_of(run.tile()) < 515 * 515
 
 
 def test_gradients_alone_and_on_every_target(run_all):

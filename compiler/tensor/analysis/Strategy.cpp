@@ -115,9 +115,14 @@ public:
           std::max(depth, isTotal ? std::max(typicalTotal / rows, typicalSize) : estimate(extent));
       isDepthKnown &= extent.constant().has_value();
     }
-    for (Operation *reduction : nest.reductions)
+    for (Operation *reduction : nest.reductions) {
+      // The writer takes values that are also keys from the tile that it has.
+      for (ReduceOp product : opsIn<ReduceOp>(reduction))
+        for (LoadOp load : opsIn<LoadOp>(product))
+          keys.insert(withoutReshapes(load.getSource()));
       for (LoadOp load : opsIn<LoadOp>(reduction))
         streams.push_back(describe(load, reduction));
+    }
     if (SmallVector<MapOp> members = launchOf(nest.map); members.size() > 1) {
       crowd = 0;
       for (MapOp member : members) {
@@ -234,8 +239,6 @@ private:
       Index head = nest.algebra.of(loop->getOperand(0));
       stream.headTile = headTileOf(head);
       addSide(Stream::Head, nest.dependence.of(stepOf(loop)), stepOf(loop), estimate(head));
-      // The writer takes values that are also keys from the tile that it has.
-      keys.insert(withoutReshapes(load.getSource()));
     } else if (!nest.products.empty() && keys.contains(withoutReshapes(load.getSource())) &&
                columns <= 256) {
       stream.bytes = 0;
@@ -278,10 +281,17 @@ private:
     return std::max(cover(elements / 128, 4), cover(elements / 512, 16));
   }
 
+  /// The warps of such a kernel move in step, so only another block can hide their arithmetic.
+  bool isGradient() const {
+    return nest.kind == Kind::Attention && isa<ReduceOp>(nest.reductions[0]) && sums;
+  }
+
   /// A thin product waits for memory alone, and needs as much in flight as a large one.
   int64_t stagesFor(const Strategy &s) const {
-    if (nest.kind == Kind::Attention)
-      return 3;
+    if (nest.kind == Kind::Attention) {
+      bool fitsTwice = 2 * sharedBytes(s.with({{"stages", 2}})) < chip.sharedBytes;
+      return isGradient() && isGroup(s) && s.warps == 4 && fitsTwice ? 2 : 3;
+    }
     int64_t room =
         chip.sharedBytes / std::min<int64_t>(divideCeilSigned(blocks(s), chip.multiprocessors), 4);
     return rows > 64 ? 4
@@ -541,6 +551,8 @@ private:
       arithmetic += double(s.rows * s.depth) / scoresPerCycle;
     // What a block does between its instructions, others on the multiprocessor can hide.
     double pause = (heads.empty() ? (isGroup(s) ? 40 : 120) : 500) / together;
+    if (isGradient() && isGroup(s))
+      pause += double(s.rows * s.depth * sums) / scoresPerCycle / together;
     double step = std::max(
         {std::max(arithmetic, (operands + loaded) / sharedBytesPerCycle) + pause,
          loaded / rates.loadBytes, loaded * active / rates.l2Bytes,

@@ -30,6 +30,12 @@ void scaleAfterProducts(MapOp map);
 /// Turns the masks that hide a range of keys into bounds: those of an attention, or `fused.bound`s.
 void limitKeys(MapOp map);
 
+/// Gives one kernel to two sums over the same scores, as the gradients of keys and of values are.
+void mergeGradients(ArrayRef<MapOp> maps);
+/// In such a kernel a query's statistics vary along the tile's columns, of which each thread has
+/// many. This moves the arithmetic on them into a small map in front.
+void storeStepWork(MapOp map);
+
 /// Lets the reductions of one set of scores take what they can from the attentions among them,
 /// and from new ones. With `keepsMaxima`, each maximum is still computed as the program has it.
 /// Returns those that still compute scores and are no attention.

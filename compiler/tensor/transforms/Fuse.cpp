@@ -434,10 +434,13 @@ struct Fuse : impl::FuseBase<Fuse> {
     for (auto step : {dropCopy, joinNormToProducts, groupHeads, scaleAfterProducts})
       llvm::for_each(opsIn<MapOp>(getOperation()), step);
 
+    // Gradients that had different shapes may have lost their reshapes by now.
+    mergeGradients(opsIn<MapOp>(getOperation()));
+
     // Folding leaves a mask as the comparison that it is.
     (void)applyPatternsGreedily(getOperation(), {});
-    llvm::for_each(opsIn<MapOp>(getOperation()), limitKeys);
-    llvm::for_each(opsIn<MapOp>(getOperation()), tidy);
+    for (auto step : {limitKeys, storeStepWork, tidy})
+      llvm::for_each(opsIn<MapOp>(getOperation()), step);
   }
 };
 

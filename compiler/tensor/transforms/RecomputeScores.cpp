@@ -2,10 +2,8 @@
 // far more than the queries and keys that they come from, so each reduction that reads them had
 // better compute them again.
 #include "compiler/tensor/Passes.h"
-#include "compiler/tensor/analysis/Comparison.h"
 #include "compiler/tensor/transforms/Attention.h"
 #include "compiler/tensor/transforms/Inline.h"
-#include "compiler/tensor/transforms/Motion.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
 
@@ -125,33 +123,6 @@ MapOp layOutAsQueries(MapOp map) {
   return turned;
 }
 
-/// One kernel for two sums over the same scores, as the gradients of keys and of values are.
-bool mergeSums(MapOp first, MapOp second) {
-  if (second->isBeforeInBlock(first))
-    std::swap(first, second);
-  Nest one(first), other(second);
-  auto sharesScores = [&] {
-    SmallVector<ReduceOp> products = opsIn<ReduceOp>(other.reductions[0]);
-    return llvm::any_of(opsIn<ReduceOp>(one.reductions[0]), [&](ReduceOp own) {
-      return llvm::any_of(products, [&](ReduceOp theirs) {
-        Comparison comparison;
-        comparison.pair(first.getRegion(), second.getRegion());
-        comparison.pair(one.reductions[0]->getRegion(0), other.reductions[0]->getRegion(0));
-        return comparison.same(own.getResult(0), theirs.getResult(0));
-      });
-    });
-  };
-  auto shapeOf = [](MapOp map) { return cast<ShapedType>(map.getType(0)).getShape(); };
-  if (one.products.size() != 1 || other.products.size() != 1 || shapeOf(first) != shapeOf(second) ||
-      one.rows != other.rows || one.columns != other.columns ||
-      getConstantIntValue(one.reductions[0]->getOperand(0)) !=
-          getConstantIntValue(other.reductions[0]->getOperand(0)) ||
-      !sharesScores() || !bringTogether(first.getOperation(), second))
-    return false;
-  fuseReductions(mergeMaps(first, second, second));
-  return true;
-}
-
 class Scores {
 public:
   /// In the order of the program.
@@ -189,11 +160,7 @@ public:
         kernel = layOutAsQueries(joinSuccessors(kernel));
         tryAttention(kernel, Nest(kernel).columns);
       }
-    SmallVector<MapOp> sums = shareStatistics(kernels, keepsMaxima);
-    for (auto [i, first] : llvm::enumerate(sums))
-      for (MapOp &second : MutableArrayRef(sums).drop_front(i + 1))
-        if (first && second && mergeSums(first, second))
-          first = second = nullptr;
+    mergeGradients(shareStatistics(kernels, keepsMaxima));
     return readers;
   }
 

@@ -3,6 +3,7 @@
 #include "compiler/tile/analysis/Pressure.h"
 #include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/Passes.h"
+#include "compiler/tile/transforms/PersistBlocks.h"
 
 namespace heddle::tile {
 #define GEN_PASS_DEF_FITRINGS
@@ -73,6 +74,22 @@ void keepBlocks(func::FuncOp kernel, Rings &rings) {
     rings.resize(rings.asked = fewer);
 }
 
+/// Persistent blocks hide each program's start, which is worth more than a stage that nobody asked
+/// for beyond the second.
+void makeRoomToPersist(func::FuncOp kernel, ProducerOp producer, ArrayRef<Rings *> all) {
+  if (obstacleToPersisting(kernel, producer).empty())
+    return;
+  SmallVector<std::pair<Rings *, int>> before;
+  for (Rings *rings : all)
+    if (rings->stages > std::max(2, numStagesOf(rings->loop))) {
+      before.emplace_back(rings, rings->stages);
+      rings->resize(rings->stages - 1);
+    }
+  if (!obstacleToPersisting(kernel, producer).empty())
+    for (auto [rings, stages] : before)
+      rings->resize(stages);
+}
+
 struct FitRings : impl::FitRingsBase<FitRings> {
   void runOnOperation() override {
     llvm::MapVector<Value, Rings> owners;
@@ -105,6 +122,10 @@ struct FitRings : impl::FitRingsBase<FitRings> {
       }
       largest.resize(largest.stages - 1);
     }
+
+    if (ProducerOp producer = producerOf(getOperation()))
+      makeRoomToPersist(getOperation(), producer,
+                        llvm::to_vector(llvm::make_pointer_range(llvm::make_second_range(owners))));
 
     for (Rings &rings : llvm::make_second_range(owners)) {
       rings.loop->emitRemark() << rings.rings.size()

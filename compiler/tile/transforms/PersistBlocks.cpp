@@ -1,3 +1,5 @@
+#include "compiler/tile/transforms/PersistBlocks.h"
+
 #include "compiler/plan/ir/Plan.h"
 #include "compiler/tile/analysis/Allocation.h"
 #include "compiler/tile/analysis/HostCode.h"
@@ -36,7 +38,9 @@ bool isUnpredictable(ProducerOp producer) {
                           llvm::IsaPred<LoadOp, scf::IfOp, scf::WhileOp, scf::IndexSwitchOp>);
 }
 
-StringRef findObstacle(func::FuncOp kernel, ProducerOp producer) {
+} // namespace
+
+StringRef obstacleToPersisting(func::FuncOp kernel, ProducerOp producer) {
   if (!isEnabled(kernel, Feature::PersistentBlocks))
     return "that is disabled";
   if (producer.getSingleWarp() && producer.getBlocks() > 1)
@@ -57,6 +61,8 @@ StringRef findObstacle(func::FuncOp kernel, ProducerOp producer) {
     return "its last buffers need the rings' memory";
   return {};
 }
+
+namespace {
 
 /// A cluster starts a microsecond later, and gains only where the consumers outrun the L2 cache:
 /// with two blocks on a multiprocessor, each with a large tile of its own.
@@ -310,7 +316,7 @@ struct PersistBlocks : impl::PersistBlocksBase<PersistBlocks> {
       ProducerOp producer = producerOf(kernel);
       if (!producer)
         continue;
-      if (StringRef obstacle = findObstacle(kernel, producer); !obstacle.empty())
+      if (StringRef obstacle = obstacleToPersisting(kernel, producer); !obstacle.empty())
         kernel.emitRemark("blocks are not persistent: ") << obstacle;
       else
         persist(kernel, producer);
