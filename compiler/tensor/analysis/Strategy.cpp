@@ -518,6 +518,16 @@ private:
     return s.stages * step + loadedBytes(s, false) + staged;
   }
 
+  /// The elements of a step that are computed from bytes, and a few for the other operand.
+  int64_t unpackedElements(const Strategy &s) const {
+    int64_t total = 0;
+    for (const Stream &stream : streams)
+      if (nest.kind == Kind::Matmul && stream.bytes == 1 && bytes > 1 &&
+          stream.sharing[Stream::Depth])
+        total = s.depth * (minProductTile + (stream.sharing[Stream::Columns] ? s.columns : s.rows));
+    return total;
+  }
+
   bool isGroup(const Strategy &s) const {
     return instruction && instruction->isGroup() && s.rows >= instruction->m;
   }
@@ -549,6 +559,8 @@ private:
                            1, waves);
     if (!heads.empty())
       arithmetic += double(s.rows * s.depth) / scoresPerCycle;
+    // A few warps unpack at the pace of their instructions' latency.
+    arithmetic += double(unpackedElements(s)) / std::min(together * double(s.warps), 12.0) / 1.5;
     // What a block does between its instructions, others on the multiprocessor can hide.
     double pause = (heads.empty() ? (isGroup(s) ? 40 : 120) : 500) / together;
     if (isGradient() && isGroup(s))
