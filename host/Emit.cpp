@@ -91,9 +91,11 @@ static runtime::Bundle compileForEach(Job job, const std::vector<std::string> &t
   return bundle;
 }
 
-Emitted emit(Job job, std::string_view kind, const std::string &targetList,
-             const fs::path &output) {
+Emitted emit(Job job, std::string_view kind, const std::string &targetList, const fs::path &output,
+             const std::string &weights) {
   job.options.stopAfter = levelToEmit(kind);
+  if (!weights.empty() && kind != "library" && kind != "object")
+    refuse({}, "--weights is for a library or an object file", Status::Usage);
   bool takesSeveral = !isText(kind) && kind != "binary";
   if (!takesSeveral && targetList.find(',') != std::string::npos)
     refuse({}, "--emit " + std::string(kind) + " takes one target", Status::Usage);
@@ -116,7 +118,7 @@ Emitted emit(Job job, std::string_view kind, const std::string &targetList,
     emitted.bytes = writeFatbin(bundle);
     return emitted;
   }
-  Interface interface = writeInterface(nameOf(output), bundle.targets.back().functions);
+  Interface interface = writeInterface(nameOf(output), bundle.targets.back().functions, weights);
   emitted.header = interface.header;
   emitted.bytes = wrapBundle(bundle, interface.source, kind == "library" ? output.filename() : "");
   return emitted;

@@ -18,9 +18,9 @@ struct Emitted {
 bool isText(std::string_view kind);
 
 /// `targets` has commas between names, and may be empty. The job's own target is not read.
-/// `output` gives a library its name.
+/// `output` gives a library its name, and `weights` is as for `writeInterface`.
 Emitted emit(Job job, std::string_view kind, const std::string &targets,
-             const std::filesystem::path &output);
+             const std::filesystem::path &output, const std::string &weights);
 
 /// Writes the output and its header, or neither. "-" is standard output.
 void save(const Emitted &emitted, const std::filesystem::path &output);

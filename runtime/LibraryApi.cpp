@@ -1,6 +1,6 @@
 // heddle_library.h
 #include "runtime/Api.h"
-#include "runtime/Elements.h"
+#include "runtime/Weights.h"
 #include "runtime/heddle_library.h"
 
 #include <algorithm>
@@ -11,22 +11,34 @@ using Context = const HeddleContext &;
 
 namespace {
 
+DLDevice placeOf(const Program *program) {
+  int ordinal = program->device().ordinal();
+  if (ordinal < 0)
+    return {kDLCPU, 0};
+  return {program->target().starts_with("gfx") ? kDLROCM : kDLCUDA, ordinal};
+}
+
 /// The `values` of one call, in the runtime's terms.
 class Invocation {
 public:
   /// A query's tensors need no data.
   Invocation(const HeddleProgram *handle, const void *const *values, size_t count, bool isQuery)
-      : program(unwrap(handle)), values(values, count), isQuery(isQuery) {}
+      : program(unwrap(handle)), values(values, values + count), isQuery(isQuery) {}
 
   Status bind(const char *name) {
     if (!program)
       return {Status::Usage, errorAt({}, "the program is not loaded")};
     HEDDLE_PROPAGATE(program->findFunction(name ? name : "", function));
     size_t expected = function->parameters.size() + function->results.size();
+    if (auto bound = program->weights.find(function); bound != program->weights.end())
+      for (size_t i = 0; i < std::min(values.size(), bound->second.size()); ++i)
+        values[i] = values[i] ? values[i] : bound->second[i];
     if (values.size() != expected || std::ranges::count(values, nullptr) != 0)
-      return {Status::Usage, errorAt(function->location,
-                                     "'" + function->name + "' needs " + std::to_string(expected) +
-                                         " arguments and results, none of them null")};
+      return {
+          Status::Usage,
+          errorAt(function->location,
+                  "'" + function->name + "' needs " + std::to_string(expected) +
+                      " arguments and results, none of them null; weights must be bound first")};
     arguments.resize(function->parameters.size());
     results.resize(function->results.size());
     for (size_t i = 0; i < arguments.size(); ++i)
@@ -46,7 +58,7 @@ public:
       const ElementType &element = *findElementType(function->results[i].type);
       std::ranges::copy(results[i].shape, tensor.shape);
       tensor = {isQuery ? tensor.data : reinterpret_cast<void *>(results[i].address),
-                place(),
+                placeOf(program),
                 static_cast<int>(results[i].shape.size()),
                 {element.code, element.bits, 1},
                 tensor.shape};
@@ -58,13 +70,6 @@ public:
   Call call;
 
 private:
-  DLDevice place() const {
-    int ordinal = program->device().ordinal();
-    if (ordinal < 0)
-      return {kDLCPU, 0};
-    return {program->target().starts_with("gfx") ? kDLROCM : kDLCUDA, ordinal};
-  }
-
   DLTensor &resultTensor(size_t index) const {
     return *static_cast<DLTensor *>(const_cast<void *>(values[arguments.size() + index]));
   }
@@ -85,7 +90,7 @@ private:
       return {};
     if (!tensor.data)
       return {Status::Usage, errorAt(declared.location, name + " has no data")};
-    if (DLDevice own = place();
+    if (DLDevice own = placeOf(program);
         tensor.device.device_type != kDLCUDAManaged &&
         (tensor.device.device_type != own.device_type || tensor.device.device_id != own.device_id))
       return {Status::Refused,
@@ -131,7 +136,7 @@ private:
     return {};
   }
 
-  std::span<const void *const> values;
+  std::vector<const void *> values;
   bool isQuery;
   std::vector<Argument> arguments;
   std::vector<Result> results;
@@ -188,5 +193,44 @@ HeddleStatus heddleReleaseResult(const HeddleContext *context, HeddleDevice *dev
   return guarded(context, [&](Context own) {
     auto address = reinterpret_cast<uint64_t>(std::exchange(result->data, nullptr));
     return address ? ContextAllocator(own, *unwrap(device)).release(address) : Status();
+  });
+}
+
+HeddleStatus heddleOpenWeights(const HeddleContext *context, HeddleDevice *device, const char *path,
+                               HeddleWeights **weights) {
+  return guarded(context, [&](Context own) {
+    *weights = nullptr;
+    auto opened = std::make_unique<Weights>(
+        *unwrap(device), std::make_unique<ContextAllocator>(own, *unwrap(device)));
+    HEDDLE_PROPAGATE(opened->open(path ? path : ""));
+    *weights = reinterpret_cast<HeddleWeights *>(opened.release());
+    return Status();
+  });
+}
+
+void heddleCloseWeights(HeddleWeights *weights) { delete reinterpret_cast<Weights *>(weights); }
+
+HeddleStatus heddleBindWeights(const HeddleContext *context, HeddleProgram *handle,
+                               const char *name, HeddleWeights *opened, const char *const *keys,
+                               size_t numKeys) {
+  return guarded(context, [&](Context own) {
+    auto *program = reinterpret_cast<Program *>(handle);
+    auto *weights = reinterpret_cast<Weights *>(opened);
+    if (!program || !weights || &weights->device != &program->device())
+      return Status{Status::Usage,
+                    errorAt({}, "the program and the weights must be open on one device")};
+    const Function *function = nullptr;
+    HEDDLE_PROPAGATE(program->findFunction(name ? name : "", function));
+    if (numKeys != function->parameters.size())
+      return Status{Status::Usage, errorAt(function->location, "each parameter needs a key")};
+    std::vector<const void *> bound(numKeys);
+    for (size_t i = 0; i < numKeys; ++i)
+      if (DLTensor *tensor = nullptr; keys[i]) {
+        HEDDLE_PROPAGATE(weights->load(keys[i], function->parameters[i], own.stream, tensor));
+        tensor->device = placeOf(program);
+        bound[i] = tensor;
+      }
+    program->weights[function] = bound;
+    return Status();
   });
 }

@@ -3,6 +3,8 @@
 
 #include "runtime/Plan.h"
 
+#include <map>
+
 namespace heddle::runtime {
 
 /// It must not outlive its device. Any number of threads may call it at once.
@@ -39,6 +41,9 @@ public:
   Status usage(const Function &function, KernelUsage &usage) const;
   Status usage(const step::LaunchKernel &launch, KernelUsage &usage) const;
   const TargetCode &code() const { return loaded.code; }
+
+  /// For each parameter of a function, the `DLTensor` that a library has bound to it, or null.
+  std::map<const Function *, std::vector<const void *>> weights;
 
 private:
   Program(Device &device, TargetCode code, LoadOptions options)

@@ -34,6 +34,21 @@ HeddleStatus heddleQuery(const HeddleContext *context, const HeddleProgram *prog
                          const char *name, const void *const *values, size_t numValues,
                          uint64_t *workspaceBytes);
 
+typedef struct HeddleWeights HeddleWeights;
+
+/* Opens a .safetensors file, or the .json index of several. A tensor goes to the device when it is
+ * first bound, and programs that bind it share it. Close it after the last call that needs it. */
+HeddleStatus heddleOpenWeights(const HeddleContext *context, HeddleDevice *device, const char *path,
+                               HeddleWeights **weights);
+void heddleCloseWeights(HeddleWeights *weights);
+
+/* `keys` has a tensor's name, or else null, for each parameter of the function. From then on, a
+ * null among a call's `values` stands for that tensor. Neither the program nor the weights may be
+ * in use by another thread meanwhile. A failure leaves the earlier binding as it was. */
+HeddleStatus heddleBindWeights(const HeddleContext *context, HeddleProgram *program,
+                               const char *name, HeddleWeights *weights, const char *const *keys,
+                               size_t numKeys);
+
 /* Frees a result that a call allocated, in the order of the context's stream. */
 HeddleStatus heddleReleaseResult(const HeddleContext *context, HeddleDevice *device,
                                  DLTensor *result);

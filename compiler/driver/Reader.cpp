@@ -112,6 +112,9 @@ LogicalResult verifyWarily(ModuleOp module) {
   return failure();
 }
 
+constexpr StringLiteral throughPython =
+    "; in Python, heddle.compile and heddle.export take this file's path";
+
 class Reader {
 public:
   Reader(StringRef fileName, MLIRContext &context) : fileName(fileName), context(context) {}
@@ -119,6 +122,14 @@ public:
   OwningOpRef<ModuleOp> readText(StringRef source) {
     if (source.starts_with("\xFF\xFE") || source.starts_with("\xFE\xFF")) {
       emitError(place("")) << "this file is UTF-16; save it as UTF-8";
+      return {};
+    }
+    // A zip file, or a FlatBuffer, which starts with a small offset.
+    bool isArchive = source.starts_with("PK\3\4");
+    if (isArchive || (source.take_front(4).contains('\0') && source.contains("StableHLO"))) {
+      emitError(place("")) << "the command cannot read what "
+                           << (isArchive ? "torch.export saves" : "jax.export serialises")
+                           << throughPython;
       return {};
     }
     source.consume_front("\xEF\xBB\xBF");
@@ -154,9 +165,8 @@ public:
     // Bytecode names its dialects in a table of C strings.
     auto names = [&](StringRef dialect) { return source.contains(dialect.str() + '\0'); };
     if (names("vhlo") || names("stablehlo") || source.take_front(32).contains("StableHLO"))
-      emitError(place("")) << "StableHLO bytecode cannot be read; save the program as text, with "
-                              "JAX's mlir_module() or as_text(), or with stablehlo-translate "
-                              "--deserialize";
+      emitError(place("")) << "the command cannot read StableHLO bytecode" << throughPython
+                           << ", or stablehlo-translate --deserialize writes it as text";
     else
       emitError(place("")) << "this MLIR bytecode is truncated, damaged, or of a dialect or a "
                               "version that Heddle lacks ("

@@ -58,6 +58,22 @@ LogicalResult checkTypes(func::FuncOp function) {
                      .wasInterrupted());
 }
 
+/// An export for several platforms takes the number of one of them as its first argument.
+void fixPlatform(func::FuncOp entry) {
+  auto role = entry.getNumArguments() ? entry.getArgAttrOfType<StringAttr>(0, "jax.global_constant")
+                                      : nullptr;
+  auto type = role ? dyn_cast<RankedTensorType>(entry.getArgumentTypes()[0]) : nullptr;
+  if (!type || role != "_platform_index" || type.getRank() || !type.getElementType().isInteger() ||
+      entry.isExternal())
+    return;
+  auto chosen = entry.getArgAttrOfType<IntegerAttr>(0, "fused.platform");
+  auto b = ImplicitLocOpBuilder::atBlockBegin(entry.getLoc(), &entry.front());
+  Attribute index = b.getIntegerAttr(type.getElementType(), chosen ? chosen.getInt() : 0);
+  entry.getArgument(0).replaceAllUsesWith(
+      arith::ConstantOp::create(b, DenseElementsAttr::get(type, index)));
+  (void)entry.eraseArgument(0);
+}
+
 class ImportTensors : public impl::ImportTensorsBase<ImportTensors> {
 public:
   using ImportTensorsBase::ImportTensorsBase;
@@ -68,6 +84,7 @@ public:
     if (!source || llvm::any_of(module.getOps<func::FuncOp>(),
                                 [](func::FuncOp function) { return failed(checkTypes(function)); }))
       return signalPassFailure();
+    fixPlatform(source);
     OwningOpRef<func::FuncOp> function = source.cloneWithoutRegions();
     ProgramBuilder b(source.getLoc(), &function->getBody().emplaceBlock());
     b.subject = source->getName().getStringRef();

@@ -67,9 +67,29 @@ const Kind *findStep(const Function &function, Test test) {
   return nullptr;
 }
 
+/// "h.0.bias", for `params['h'][0].bias` in the argument `params`. Empty for any other argument.
+std::string keyOf(const Parameter &parameter, std::string_view argument) {
+  llvm::StringRef path = parameter.name;
+  if (argument.empty() || parameter.kind != Parameter::ShapedArray ||
+      !path.consume_front(argument) || !(path.starts_with("[") || path.starts_with(".")))
+    return {};
+  std::vector<llvm::StringRef> parts;
+  while (!path.empty()) {
+    bool isIndex = path.consume_front("[");
+    bool isQuoted = isIndex && (path.consume_front("'") || path.consume_front("\""));
+    size_t end = !isIndex
+                     ? path.find('[')
+                     : (isQuoted ? std::min(path.find("']"), path.find("\"]")) : path.find(']'));
+    parts.push_back(path.take_front(end).drop_front(!isIndex));
+    path = path.substr(parts.back().end() - path.begin() + isIndex + isQuoted);
+  }
+  return llvm::join(parts, ".");
+}
+
 class InterfaceWriter {
 public:
-  explicit InterfaceWriter(std::string_view name) : prefix(Names().take(name)) {}
+  InterfaceWriter(std::string_view name, std::string_view weights)
+      : prefix(Names().take(name)), weights(weights) {}
 
   Interface write(std::span<const Function> functions) && {
     header = formatv(R"(/* Written by Heddle. heddle_library.h says how tensors are passed. */
@@ -89,7 +109,8 @@ extern "C" {{
 #include <stdint.h>
 
 typedef int HeddleStatus;
-typedef void HeddleContext, HeddleDevice, HeddleProgram, DLTensor;
+typedef void HeddleContext, HeddleDevice, HeddleProgram, HeddleWeights, DLTensor;
+int heddleBindWeights(const void *, void *, const char *, void *, const char *const *, size_t);
 int heddleLoadLibrary(const void *, void *, uint32_t, const void *, size_t, void **);
 int heddleInvoke(const void *, const void *, const char *, const uint32_t *, const void *const *, size_t);
 int heddleQuery(const void *, const void *, const char *, const void *const *, size_t, uint64_t *);
@@ -120,7 +141,35 @@ private:
     source += signature + " {\n" + body + "\n}\n\n";
   }
 
+  void writeBinding(const Function &function) {
+    std::string keys, list;
+    for (auto [index, parameter] : llvm::enumerate(function.parameters)) {
+      std::string key = keyOf(parameter, weights);
+      keys += key.empty() ? "0, " : quoted(key) + ", ";
+      if (key.empty())
+        continue;
+      if (findStep<runtime::step::PlaceResult>(
+              function, [&](const auto &place) { return place.over == int32_t(index); }))
+        refuse(parameter.location,
+               "the weight '" + key + "' is donated, so a call would change it");
+      // A comment cannot hold every name.
+      std::ranges::replace_if(key, [](char c) { return !llvm::isAlnum(c) && c != '.'; }, '_');
+      list += "\n *   " + key + ": " + describe(parameter);
+    }
+    if (list.empty())
+      refuse(function.location,
+             "'" + function.name + "' has no argument '" + weights +
+                 "' that holds arrays; JAX's as_text() keeps the names only with debug_info=True");
+    header += "/* Binds these tensors, once, before any call:" + list + " */\n";
+    define(symbol(function.name + "_bind"), {"HeddleProgram *program", "HeddleWeights *weights"},
+           formatv("static const char *const keys[] = {{{0}};\n"
+                   "return heddleBindWeights(context, program, {1}, weights, keys, {2});",
+                   keys, quoted(function.name), function.parameters.size()));
+  }
+
   void writeFunction(const Function &function) {
+    if (!weights.empty())
+      writeBinding(function);
     std::vector<std::string> parameters = {"const HeddleProgram *program"};
     using runtime::step::ReadGeometry;
     bool takesGrid = findStep<ReadGeometry>(
@@ -138,6 +187,10 @@ private:
       values += (isTensor ? "" : "&") + name + ", ";
     };
     for (auto [index, parameter] : llvm::enumerate(function.parameters)) {
+      if (!keyOf(parameter, weights).empty()) {
+        values += "0, ";
+        continue;
+      }
       std::string wish = parameter.name.empty() ? "arg" + std::to_string(index) : parameter.name;
       const runtime::ElementType *element = runtime::findElementType(parameter.type);
       if (parameter.kind == Parameter::Pointer) {
@@ -148,6 +201,10 @@ private:
       }
       check(requireElementType(parameter, element));
       bool isScalar = parameter.kind == Parameter::Scalar;
+      if (parameter.kind == Parameter::ShapedArray && !parameter.shape.empty())
+        header +=
+            formatv("#define {0} {{{1:$[, ]}}\n", symbol(function.name + "_" + wish + "_SHAPE"),
+                    llvm::make_range(parameter.shape.begin(), parameter.shape.end()));
       add(isScalar ? std::string(element->inC) + " " : "const DLTensor *", wish, !isScalar,
           describe(parameter));
     }
@@ -178,14 +235,15 @@ private:
                          .str());
   }
 
-  std::string prefix, header, source;
+  std::string prefix, weights, header, source;
   Names symbols;
 };
 
 } // namespace
 
-Interface writeInterface(std::string_view name, std::span<const Function> functions) {
-  return InterfaceWriter(name).write(functions);
+Interface writeInterface(std::string_view name, std::span<const Function> functions,
+                         std::string_view weights) {
+  return InterfaceWriter(name, weights).write(functions);
 }
 
 } // namespace heddle::host

@@ -15,7 +15,9 @@ constexpr std::string_view embeddedFile = "heddle-embedded.bundle";
 /// Where a library or an object file holds its bundle.
 constexpr std::string_view bundleSection = ".heddle_bundle";
 
-/// `name` starts each symbol, as far as C can spell it.
-Interface writeInterface(std::string_view name, std::span<const runtime::Function> functions);
+/// `name` starts each symbol, as far as C can spell it. Unless `weights` is empty, the arrays in
+/// the argument of that name are bound once, and are no parameters of the C function.
+Interface writeInterface(std::string_view name, std::span<const runtime::Function> functions,
+                         std::string_view weights);
 
 } // namespace heddle::host

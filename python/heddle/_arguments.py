@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from heddle import _packing
 from heddle.errors import KernelFault
@@ -30,6 +30,11 @@ def number_as_array(number: Any, dtype: Any, name: str) -> Any:
     except OverflowError:
         pass
     raise ArgumentError(f"error: {name} must be of {dtype}, which cannot hold {number!r}")
+
+
+class Signature(Protocol):
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]: ...
+    def nest(self, results: Sequence[Any]) -> Any: ...
 
 
 class FlatSignature:

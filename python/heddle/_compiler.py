@@ -8,10 +8,10 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 import heddle
+from heddle import _sources
 from heddle.errors import CompileError, CompileWarning
 
 
@@ -48,7 +48,7 @@ def emit(
     settings = Settings(num_warps=num_warps, num_stages=num_stages, allow_tf32=allow_tf32, ftz=ftz)
     job = make_job(source, **settings | Settings(entry=entry, disable=disable))
     job.options.defer_fallbacks = not fallbacks
-    emitted = heddle._native.emit(job, kind, target or "", "")
+    emitted = heddle._native.emit(job, kind, target or "", "", "")
     report(emitted.warnings, emitted.explanation)
     return emitted.data
 
@@ -57,16 +57,25 @@ def export(
     source: Any,
     path: str | os.PathLike[str],
     target: str | Iterable[str] | None = None,
+    *,
+    weights: str | None = None,
     **settings: Unpack[Settings],
 ) -> None:
-    """Writes `libNAME.so`, or for a path that ends in `.o` an object file, and `NAME.h`."""
-    save_library(make_job(source, **settings), path, names_in(target or ()))
+    """Writes `libNAME.so`, or for a path that ends in `.o` an object file, and `NAME.h`.
+
+    `weights` names the argument whose arrays the library takes from a safetensors file.
+    """
+    source = _sources.read(source, "<source>")
+    job = make_job(source, **settings)
+    save_library(job, path, names_in(target or ()), source.weights if weights is None else weights)
 
 
-def save_library(job: heddle._native.Job, path: str | os.PathLike[str], targets: list[str]) -> None:
+def save_library(
+    job: heddle._native.Job, path: str | os.PathLike[str], targets: list[str], weights: str = ""
+) -> None:
     output = os.fspath(path)
     kind = "object" if output.endswith(".o") else "library"
-    emitted = heddle._native.emit(job, kind, ",".join(targets), output)
+    emitted = heddle._native.emit(job, kind, ",".join(targets), output, weights)
     report(emitted.warnings, emitted.explanation)
     emitted.save(output)
 
@@ -74,20 +83,7 @@ def save_library(job: heddle._native.Job, path: str | os.PathLike[str], targets:
 def make_job(
     source: Any, target: str = "", name: str = "<source>", /, **settings: Unpack[Settings]
 ) -> heddle._native.Job:
-    """The source is text, a file's bytes, a path, or what JAX lowers or exports."""
-    if isinstance(source, str | bytes):
-        text = source
-    elif isinstance(source, os.PathLike):
-        text, name = Path(source).read_bytes(), os.fspath(source)
-    elif hasattr(source, "mlir_module"):
-        text = source.mlir_module()
-    elif hasattr(source, "compiler_ir"):
-        text = source.as_text(debug_info=True)
-    else:
-        raise CompileError(
-            "error: a program is text, a path, or what JAX lowers or exports, "
-            f"not {type(source).__name__}"
-        )
+    source = _sources.read(source, name)
     if unknown := settings.keys() - Settings.__annotations__.keys():
         raise TypeError(f"there is no option {min(unknown)!r}")
     options = heddle._native.CompileOptions()
@@ -98,7 +94,7 @@ def make_job(
     options.allow_tf32 = settings.get("allow_tf32", False)
     options.flush_subnormals = settings.get("ftz", False)
     options.disabled = names_in(settings.get("disable", ()))
-    return heddle._native.Job(text, name, options, triton_package())
+    return heddle._native.Job(source.text, source.name, options, triton_package())
 
 
 def names_in(names: str | Iterable[str]) -> list[str]:

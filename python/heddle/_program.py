@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import importlib
-import os
 import sys
 from typing import TYPE_CHECKING, Any, Unpack
 
 import heddle
-from heddle import _arguments, _compiler, _warming
+from heddle import _arguments, _compiler, _sources, _warming
 from heddle._arguments import ArgumentError
 from heddle.errors import CompileError
 
@@ -40,10 +39,11 @@ def compile(
     sim_sms: int | None = None,
     **settings: Unpack[_compiler.Settings],
 ) -> Program:
-    """Compiles StableHLO or linalg, given as text, a path, or what JAX lowers or exports."""
+    """Compiles StableHLO or linalg, or what JAX or PyTorch exports, in memory or in a file."""
     native = heddle._native
     requested = native.requested_target(target or "")
     placement = native.Placement(device, requested, _compiler.current_ordinal(), sim_sms or 0)
+    source = _sources.read(source, "<source>")
     job = _compiler.make_job(source, placement.target, **settings)
     job.options.defer_fallbacks = True
     job.makes_binary = not placement.simulated
@@ -61,22 +61,24 @@ def compile(
             f"{job.file_name}:1:1: error: heddle.compile takes functions that return arrays; "
             "use heddle run, or a library, for one that writes its arguments"
         )
-    return Program(placement, kernel, source)
+    return Program(placement, kernel, source.signature())
 
 
 class Program:
     """A compiled function. `target`, `device` (its name) and `simulated` say where it runs."""
 
     def __init__(
-        self, placement: heddle._native.Placement, kernel: heddle._native.Kernel, source: Any
+        self,
+        placement: heddle._native.Placement,
+        kernel: heddle._native.Kernel,
+        signature: _arguments.Signature,
     ) -> None:
         self.target = placement.target
         self.device = placement.name
         self.simulated = placement.simulated
         self._kernel = kernel
         self._call_from_torch: heddle._native.TorchCall | None = None
-        is_text = isinstance(source, str | bytes | os.PathLike)
-        self._signature = _arguments.FlatSignature() if is_text else _arguments.JaxSignature(source)
+        self._signature = signature
         _warming.note(self)
 
     def warm(self) -> None:

@@ -98,7 +98,7 @@ def test_files_of_the_wrong_kind(run_heddle, tmp_path):
     (tmp_path / "portable").write_bytes(exported.mlir_module_serialized)
     (tmp_path / "wide").write_text(LINALG, "utf-16")
     message = run_heddle("compile portable --emit asm", 1).stderr
-    assert re.match(r"portable:1:1: error: StableHLO bytecode.*as text.*mlir_module\(\)", message)
+    assert re.match(r"portable:1:1: error: the command cannot read StableHLO.*as text", message)
     assert "UTF-16; save it as UTF-8" in run_heddle("compile wide --emit asm", 1).stderr
 
 

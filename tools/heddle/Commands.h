@@ -35,7 +35,8 @@ struct RunOptions {
   ProfileOptions profile;
 };
 
-void compileCommand(const SourceOptions &options, const std::string &kind);
+void compileCommand(const SourceOptions &options, const std::string &kind,
+                    const std::string &weights);
 /// Also `time` and `profile`.
 void runCommand(const SourceOptions &options, const RunOptions &run);
 /// Tries at most that many strategies for each kernel.

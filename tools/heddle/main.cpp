@@ -95,13 +95,15 @@ static int dispatch(int argc, char **argv) {
   });
 
   cli::SourceOptions options;
-  std::string kind = "library";
+  std::string kind = "library", weights;
   CLI::App &compile = *app.add_subcommand("compile", "Compile an MLIR file");
   addSourceOptions(compile, options);
   compile.add_option("--emit", kind,
                      "library, object, tile, thread, llvm, asm, binary or fatbin [library]");
   compile.add_flag("--no-fallbacks", options.compiler.deferFallbacks,
                    "Only the variants that the JIT compiles before a first launch");
+  compile.add_option("--weights", weights,
+                     "The argument whose arrays a library takes from a safetensors file");
   compile.add_option("-o", options.output, "The output file [standard output]");
 
   cli::RunOptions runOptions;
@@ -141,7 +143,7 @@ static int dispatch(int argc, char **argv) {
   runOptions.profile.byLine = profile.parsed();
   runOptions.estimates = time.parsed();
   if (compile.parsed())
-    cli::compileCommand(options, kind);
+    cli::compileCommand(options, kind, weights);
   else if (tune.parsed())
     cli::tuneCommand(options, runOptions, candidates);
   else

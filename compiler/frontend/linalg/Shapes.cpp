@@ -95,6 +95,8 @@ void addShapeRules(Rules &rules) {
   });
   rules.add("shape.cstr_require", require);
   rules.add("cf.assert", [](Op op) { return require(op), Arrays(); });
+  // Those that guard a lookup are not needed for safety, since one that is out of range gives zero.
+  rules.inFormulas["cf.assert"] = [](Op) { return Scalars(); };
   rules.add("shape.const_witness", [](Op op) {
     op.b.assertThat(op.b.boolean(op.integer("passing")), "a shape constraint does not hold");
     return witness(op);

@@ -79,8 +79,7 @@ void storeStepWork(MapOp map) {
       ImplicitLocOpBuilder b(quotient.getLoc(), quotient);
       Value reciprocal =
           arith::DivFOp::create(b, createReal(b, b.getF32Type(), 1), quotient.getRhs());
-      quotient.replaceAllUsesWith(
-          Value(arith::MulFOp::create(b, quotient.getLhs(), reciprocal)));
+      quotient.replaceAllUsesWith(Value(arith::MulFOp::create(b, quotient.getLhs(), reciprocal)));
       quotient.erase();
       tidy(map);
       return storeStepWork(map);
