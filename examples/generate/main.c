@@ -1,6 +1,6 @@
 /* generate MODEL.safetensors PIECES PROMPT COUNT
  *
- * Continues a prompt by COUNT tokens, with what export.py wrote. It runs on the first GPU, or on
+ * Continues a prompt by COUNT tokens, with what gpt2.py wrote. It runs on the first GPU, or on
  * the simulator if it is compiled with USE_SIMULATOR. */
 #include "gpt2.h"
 

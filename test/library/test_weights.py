@@ -166,23 +166,31 @@ def test_a_pytorch_module_binds_its_state_dict(prefix, tmp_path):
     np.testing.assert_allclose(model(X), module(torch.tensor(X)).detach(), rtol=1e-4)
 
 
+REFERENCE = """
+import sys
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+tokenizer = AutoTokenizer.from_pretrained(sys.argv[1])
+model = AutoModelForCausalLM.from_pretrained(sys.argv[1])
+tokens = model.generate(**tokenizer(sys.argv[2], return_tensors="pt"), max_new_tokens=5)
+print(tokenizer.decode(tokens[0]))
+"""
+
+
 @pytest.mark.thorough
 def test_the_example_generates_what_transformers_does(root, prefix, call, tmp_path):
     from huggingface_hub import snapshot_download
-    from transformers import AutoModelForCausalLM, AutoTokenizer
 
     files = ["config.json", "vocab.json", "merges.txt", "model.safetensors"]
     model = snapshot_download("distilbert/distilgpt2", allow_patterns=files)
     example, prompt = root / "examples/generate", "The loom is"
-    call(sys.executable, example / "export.py", model, tmp_path, "sm_90a")
+    call(sys.executable, example / "gpt2.py", model, tmp_path, "sm_90a")
     path = {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
     flags = call("pkg-config", "--cflags", "--libs", "heddle-simulator", **path).split()
     sources = example / "main.c", tmp_path / "libgpt2.so", f"-I{tmp_path}", "-DUSE_SIMULATOR"
     call("cc", "-std=c99", "-Wall", "-Werror", *sources, *flags, "-o", tmp_path / "generate")
     arguments = f"{model}/model.safetensors", tmp_path / "pieces.bin", prompt, "5"
-    text = call(tmp_path / "generate", *arguments, LD_LIBRARY_PATH=str(prefix / "lib"))
+    text = call(tmp_path / "generate", *arguments, LD_LIBRARY_PATH=f"{prefix}/lib:{tmp_path}")
 
-    tokenizer = AutoTokenizer.from_pretrained(model)
-    inputs = tokenizer(prompt, return_tensors="pt")
-    tokens = AutoModelForCausalLM.from_pretrained(model).generate(**inputs, max_new_tokens=5)
-    assert text == tokenizer.decode(tokens[0]) + "\n"
+    # In this process, transformers would take the benchmark's `kernels` for the package.
+    assert text == call(sys.executable, "-c", REFERENCE, model, prompt)

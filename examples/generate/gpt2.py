@@ -1,6 +1,6 @@
 """Writes what main.c needs: one step of a GPT-2 as a library, and its vocabulary.
 
-python export.py MODEL FOLDER [TARGET,TARGET...]
+python gpt2.py MODEL FOLDER [TARGET,TARGET...]
 
 MODEL is a folder with config.json, vocab.json and model.safetensors, such as distilgpt2's.
 """
