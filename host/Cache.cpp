@@ -11,6 +11,7 @@
 #include "llvm/Support/Path.h"
 #include "llvm/Support/raw_ostream.h"
 
+#include <atomic>
 #include <utime.h>
 
 namespace fs = std::filesystem;
@@ -72,6 +73,12 @@ void writeCache(std::string_view key, std::string_view value) {
     file.clear_error();
     return llvm::errorCodeToError(error);
   }));
+  // Pruning looks at every entry, and op-by-op JAX makes thousands of small ones.
+  static std::atomic<uint64_t> unpruned = 0;
+  if ((unpruned += value.size()) < policy.MaxSizeBytes / 64)
+    policy.Interval = std::chrono::minutes(1);
+  else
+    unpruned = 0;
   (void)llvm::pruneCache(entry.parent_path().string(), policy);
 }
 

@@ -68,20 +68,26 @@ fs::path libraryPath() {
   return fs::weakly_canonical(info.dli_fname);
 }
 
-static std::vector<std::string> tritonPackages(const std::string &known) {
-  if (!known.empty())
-    return {known};
-
+std::vector<fs::path> packageFolders() {
   // The library is in site-packages/heddle/lib when installed, and in build/lib in a checkout.
   fs::path above = libraryPath().parent_path().parent_path().parent_path();
-  std::vector<std::string> packages = {above / "triton"};
+  std::vector<fs::path> folders = {above};
   for (const fs::path &environment :
        {fs::path(environmentVariable("VIRTUAL_ENV")), above / ".venv"}) {
     std::error_code absent;
     if (!environment.empty())
       for (const fs::path &python : fs::directory_iterator(environment / "lib", absent))
-        packages.push_back(python / "site-packages" / "triton");
+        folders.push_back(python / "site-packages");
   }
+  return folders;
+}
+
+static std::vector<std::string> tritonPackages(const std::string &known) {
+  if (!known.empty())
+    return {known};
+  std::vector<std::string> packages;
+  for (const fs::path &folder : packageFolders())
+    packages.push_back(folder / "triton");
   return packages;
 }
 

@@ -30,6 +30,9 @@ std::string stampOf(const std::string &path);
 /// The shared library that holds the compiler.
 std::filesystem::path libraryPath();
 
+/// Where Python's packages are likely to be.
+std::vector<std::filesystem::path> packageFolders();
+
 /// The two pieces of NVIDIA's toolkit that Heddle can use. Either may be empty.
 struct Toolkit {
   /// Every ptxas, since the first may be too old.

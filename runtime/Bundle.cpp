@@ -61,6 +61,7 @@ FIELDS(ReadMemory, address, bytes)
 FIELDS(EncodeTensorMap, address, extents, strides, box, elementBytes, swizzleBytes)
 FIELDS(AreApart, first, second)
 FIELDS(Note, unless, text)
+FIELDS(CallHost, number, addresses)
 
 void to_json(json &out, const Step &step) {
   std::visit([&](const auto &fields) { out = json::array({step.index(), fields}); }, step);

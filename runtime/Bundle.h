@@ -208,15 +208,24 @@ struct Note {
   std::string text;
 };
 
+/// Has the caller do something that only it can, such as a collective, in the stream's order.
+struct CallHost {
+  /// Its meaning is the caller's.
+  uint32_t number = 0;
+  /// The arrays that it reads, and then those that it writes.
+  std::vector<Value> addresses;
+};
+
 } // namespace step
 
 /// A step's position in this list is its code in a bundle, so new kinds go at the end.
-using Step = std::variant<step::Constant, step::ReadArgument, step::ReadExtent, step::ReadGeometry,
-                          step::Arithmetic, step::Require, step::LaunchKernel, step::Select,
-                          step::Jump, step::Assign, step::ReadRank, step::ReadExtentAt,
-                          step::ReadKernel, step::FindConstant, step::Allocate, step::Release,
-                          step::AddExtent, step::PlaceResult, step::Copy, step::Clear,
-                          step::ReadMemory, step::EncodeTensorMap, step::AreApart, step::Note>;
+using Step =
+    std::variant<step::Constant, step::ReadArgument, step::ReadExtent, step::ReadGeometry,
+                 step::Arithmetic, step::Require, step::LaunchKernel, step::Select, step::Jump,
+                 step::Assign, step::ReadRank, step::ReadExtentAt, step::ReadKernel,
+                 step::FindConstant, step::Allocate, step::Release, step::AddExtent,
+                 step::PlaceResult, step::Copy, step::Clear, step::ReadMemory,
+                 step::EncodeTensorMap, step::AreApart, step::Note, step::CallHost>;
 
 /// One parameter or result of a function, as its source declares it.
 struct Parameter {

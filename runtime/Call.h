@@ -18,6 +18,8 @@ struct Argument {
   uint64_t storageBytes = 0;
   /// The array is in the host's memory, and the device needs a copy. See `callWithCopies`.
   bool needsCopy = false;
+  /// The array came from the device itself, so a GPU need not ask its driver where it is.
+  bool reachable = false;
 };
 
 /// A dense row-major array. A caller that has memory for it sets `address` and `shape`.
@@ -50,6 +52,8 @@ struct Call {
   Observer *observer = nullptr;
   /// If set, is asked at each turn of the plan's loops. A failure ends the call.
   std::function<Status()> poll;
+  /// Takes the plan's `CallHost` steps.
+  std::function<Status(uint32_t number, std::span<const uint64_t> addresses)> host;
   /// If set, collects the plan's notes. They last as long as the program.
   std::vector<const std::string *> *notes = nullptr;
   /// If set, is pointed at each step that launches a kernel, in turn.

@@ -28,7 +28,7 @@ public:
     for (size_t i = 0; i < call.arguments.size(); ++i)
       if (const Argument &argument = call.arguments[i]; argument.storageBytes != 0)
         regions.push_back({argument.storageAddress, argument.storageBytes,
-                           "argument " + std::to_string(i), false,
+                           "argument " + std::to_string(i), argument.reachable,
                            elementsOf(function.parameters[i])});
 
     const PackedStep *packed = code.packedSteps(function);
@@ -253,6 +253,20 @@ private:
       return {};
     HEDDLE_PROPAGATE(flush());
     return device.clear(values[clear.address], values[clear.bytes], call.stream);
+  }
+
+  Status take(const step::CallHost &step, int64_t &) {
+    if (rehearsing)
+      return {};
+    if (!call.host)
+      return fail(Status::Refused, "this program has collectives or callbacks, which only the JAX "
+                                   "plug-in serves; run it with JAX_PLATFORMS=heddle");
+    HEDDLE_PROPAGATE(flush());
+    std::vector<uint64_t> addresses;
+    addresses.reserve(step.addresses.size());
+    for (step::Value address : step.addresses)
+      addresses.push_back(values[address]);
+    return call.host(step.number, addresses);
   }
 
   Status take(const step::ReadMemory &read, int64_t &result) {

@@ -91,6 +91,7 @@ struct Verifier {
     return isParameter(apart.first) && isParameter(apart.second);
   }
   bool operator()(const step::Note &note) const { return defined({note.unless}); }
+  bool operator()(const step::CallHost &call) const { return defined(call.addresses); }
   bool operator()(const step::LaunchKernel &launch) const {
     auto isOperand = [&](step::LaunchKernel::Operand operand) {
       return is<step::EncodeTensorMap>(operand.value)

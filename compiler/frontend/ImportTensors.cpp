@@ -13,10 +13,10 @@ namespace {
 
 struct AllRules : Rules {
   AllRules() {
-    for (auto addRules :
-         {addHloElementwiseRules, addHloSpecialFunctionRules, addHloMovementRules,
-          addHloReductionRules, addHloRaggedDotRule, addHloIndexingRules, addHloControlRules,
-          addScalarRules, addStructuredRules, addTensorRules, addShapeRules, addScfRules})
+    for (auto addRules : {addHloElementwiseRules, addHloSpecialFunctionRules, addHloMovementRules,
+                          addHloReductionRules, addHloRaggedDotRule, addHloIndexingRules,
+                          addHloControlRules, addHloHostCallRule, addScalarRules,
+                          addStructuredRules, addTensorRules, addShapeRules, addScfRules})
       addRules(*this);
   }
 };

@@ -69,6 +69,7 @@ uint32_t narrow(int64_t value, const char *what);
 void bindDispatch(nanobind::module_ &module);
 void bindLauncher(nanobind::module_ &module);
 void bindProfiler(nanobind::module_ &module);
+void bindPjrt(nanobind::module_ &module);
 
 /// The one that heddle/timing.py wants for a launch that is made now, or null.
 std::shared_ptr<host::Estimator> currentEstimator();

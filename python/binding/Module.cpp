@@ -191,6 +191,7 @@ static void bindRuntime(nb::module_ &module) {
   python::bindDispatch(module);
   python::bindLauncher(module);
   python::bindProfiler(module);
+  python::bindPjrt(module);
 
   module.def(
       "load_ptx",

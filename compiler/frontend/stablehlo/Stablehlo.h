@@ -48,5 +48,6 @@ void addHloReductionRules(Rules &rules);
 void addHloRaggedDotRule(Rules &rules);
 void addHloIndexingRules(Rules &rules);
 void addHloControlRules(Rules &rules);
+void addHloHostCallRule(Rules &rules);
 
 } // namespace heddle::frontend

@@ -193,6 +193,12 @@ def Plan_ReadOp : Plan_Op<"read"> {
   let assemblyFormat = "$address attr-dict `:` type($value)";
 }
 
+def Plan_CallHostOp : Plan_Op<"call_host"> {
+  let summary = "Has the caller read and write these arrays, in the way that it knows by the number";
+  let arguments = (ins I32Attr:$number, Variadic<Plan_Address>:$addresses);
+  let assemblyFormat = "$number ` ` `(` $addresses `)` attr-dict";
+}
+
 //===--- Launches ---===//
 
 def Plan_TensorMapOp : Plan_Op<"tensor_map", [NoMemoryEffect, AttrSizedOperandSegments]> {

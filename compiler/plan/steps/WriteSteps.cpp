@@ -157,6 +157,9 @@ private:
         .Case([&](ClearOp each) {
           return append(step::Clear{of(each.getAddress()), of(each.getBytes())});
         })
+        .Case([&](CallHostOp call) {
+          return append(step::CallHost{call.getNumber(), of(call.getAddresses())});
+        })
         .Case([&](ReadOp read) {
           Value bits = add(step::ReadMemory{of(read.getAddress()), operandBytes(read.getType())});
           return yield(fitted(bits, read.getType()));

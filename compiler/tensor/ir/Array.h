@@ -13,7 +13,7 @@
 //     are not all equal. A scatter that writes every element may go into a `tensor.empty`.
 //   - Host arithmetic on `index` and `i1`, from `tensor.dim` and from `tensor.extract` of a tensor
 //     of rank 0, which is the only read of the device. Sizes known to be equal are one value.
-//   - `array.assert`, `scf.if`, `scf.for` and `scf.while`.
+//   - `array.assert`, `array.call_host`, `scf.if`, `scf.for` and `scf.while`.
 //
 // A body is scalar `arith` and `math`, `linalg.index`, `array.read`, `array.until`, host values,
 // and `scf.for` loops whose bounds are the same for every element.

@@ -110,6 +110,14 @@ def Array_ScatterOp : Array_Op<"scatter", [Pure, AllTypesMatch<["destination", "
   }];
 }
 
+def Array_CallHostOp : Array_Op<"call_host", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Tensors that the program's caller makes of others, by a collective or a callback";
+  let description = "The caller knows what the number means. Such calls keep their order.";
+  let arguments = (ins I32Attr:$number, Variadic<AnyStaticShapeTensor>:$sources);
+  let results = (outs Variadic<AnyStaticShapeTensor>:$tensors);
+  let assemblyFormat = "$number ` ` `(` $sources `)` attr-dict `:` functional-type(operands, results)";
+}
+
 def Array_AssertOp : Array_Op<"assert", [MemoryEffects<[MemWrite]>]> {
   let summary = "Stops the program on the host, with a shape error, unless the condition holds";
   let description = "In the message, `{0}`, `{1}` and so on stand for the values.";

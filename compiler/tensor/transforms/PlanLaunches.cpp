@@ -394,6 +394,15 @@ private:
           scalars.map(read.getResult(),
                       Value(plan::ReadOp::create(b, read.getType(), host(read.getTensor()))));
         })
+        .Case([&](array::CallHostOp call) {
+          SmallVector<Value> addresses = hosts(call.getSources());
+          for (Value result : call.getTensors()) {
+            sizes[result] = complete(result, {});
+            buffers[result] = place(result);
+            addresses.push_back(host(result));
+          }
+          plan::CallHostOp::create(b, call.getNumber(), addresses);
+        })
         .Case([&](array::AssertOp check) {
           plan::RequireOp::create(b, host(check.getCondition()), plan::Failure::Fault,
                                   check.getMessage(), hosts(check.getValues()));

@@ -1,0 +1,89 @@
+// What heddle.jax needs of the PJRT plug-in.
+#include "compiler/driver/Compiler.h"
+#include "host/pjrt/Plugin.h"
+#include "python/binding/Gil.h"
+#include "python/binding/Kernel.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+namespace nb = nanobind;
+using heddle::host::Status;
+
+namespace heddle::python {
+namespace {
+
+/// What Python raises becomes the failure of the execution, which jaxlib raises in turn.
+template <typename Code>
+Status withGil(Code code) {
+  return inPython([&]() -> Status {
+    nb::gil_scoped_acquire locked;
+    try {
+      code();
+      return {};
+    } catch (nb::python_error &error) {
+      // jaxlib would hide it, so Python raises it again once the call is back.
+      if (error.matches(PyExc_KeyboardInterrupt))
+        PyErr_SetInterrupt();
+      return {Status::Fault, error.what()};
+    }
+  });
+}
+
+Status report(std::span<const std::string> warnings) {
+  return withGil([&] {
+    if (PyErr_Occurred())
+      throw nb::python_error();
+    for (const std::string &warning : warnings)
+      nb::module_::import_("heddle.errors")
+          .attr("_warn_of_kernel")(nb::bytes(warning.data(), warning.size()));
+  });
+}
+
+/// `function` takes a call's number and its inputs as bytes, and gives its outputs so.
+host::pjrt::Callbacks wrapCallbacks(const nb::object &function) {
+  if (function.is_none())
+    return {};
+  // An executable may end on any thread.
+  std::shared_ptr<nb::object> held(new nb::object(function), [](nb::object *own) {
+    if (nb::is_alive())
+      (void)withGil([&] { delete own; });
+  });
+  return [held](uint32_t number, std::span<const std::string> inputs,
+                std::vector<std::string> &outputs) {
+    return withGil([&] {
+      nb::list given;
+      for (const std::string &input : inputs)
+        given.append(nb::bytes(input.data(), input.size()));
+      for (nb::handle output : (*held)(number, given)) {
+        auto bytes = nb::borrow<nb::bytes>(output);
+        outputs.emplace_back(bytes.c_str(), bytes.size());
+      }
+    });
+  };
+}
+
+} // namespace
+
+void bindPjrt(nb::module_ &module) {
+  host::pjrt::setReporter(report);
+  module.def("pjrt_api", [] { return nb::capsule(host::pjrt::api(), "pjrt_c_api"); });
+  module.def(
+      "pjrt_stage",
+      [](std::string_view description, const CompileResult &compiled, const nb::object &callbacks) {
+        return host::pjrt::stage(description, compiled.code, wrapCallbacks(callbacks));
+      },
+      nb::arg(), nb::arg(), nb::arg().none());
+  module.def("pjrt_export", [](uint64_t address, const std::vector<size_t> &shape, uint8_t typeCode,
+                               uint8_t bits, int deviceKind, int deviceId) {
+    using Share = std::shared_ptr<const void>;
+    nb::capsule owner(new Share(host::pjrt::share(address)),
+                      [](void *share) noexcept { delete static_cast<Share *>(share); });
+    return nb::ndarray<nb::array_api>(reinterpret_cast<void *>(address), shape.size(), shape.data(),
+                                      owner, nullptr, {typeCode, bits, 1}, deviceKind, deviceId);
+  });
+}
+
+} // namespace heddle::python

@@ -1,0 +1,3 @@
+"""Heddle as a platform of JAX, which JAX_PLATFORMS=heddle chooses. See docs/jax.md."""
+
+PLATFORM = "heddle"

@@ -1,0 +1,34 @@
+"""Registers the plug-in, and adds Heddle wherever JAX has a closed list of platforms."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax._src import compilation_cache, xla_bridge
+from jax._src.interpreters import mlir
+from jax._src.lib import xla_client
+
+import heddle
+from heddle._patching import Patches
+from heddle.jax import PLATFORM, _callbacks, _compiling, _dlpack, _lowerings
+
+
+def register() -> None:
+    patches = Patches()
+    xla_bridge.register_plugin(PLATFORM, c_api=heddle._native.pjrt_api())
+    # JAX hands a callback its arguments on the CPU's device.
+    if "cpu" not in jax.config.jax_platforms.split(","):
+        jax.config.update("jax_platforms", jax.config.jax_platforms + ",cpu")
+    mlir._platforms_with_donation.append(PLATFORM)
+    patches.wrap(xla_client.Client, "compile_and_load", _compiling.compile_and_load)
+    patches.wrap(compilation_cache, "is_cache_used", _is_cache_used, "backend")
+    _callbacks.register(patches)
+    _dlpack.register(patches)
+    _lowerings.register()
+
+
+def _is_cache_used(stock: Callable[[Any], bool], backend: Any) -> bool:
+    return stock(types.SimpleNamespace(platform="gpu") if backend.platform == PLATFORM else backend)
