@@ -26,6 +26,8 @@ constexpr std::array rows = {
     Row{{"f16", ScalarType::Float, 2}, APFloat::S_IEEEhalf},
     Row{{"f32", ScalarType::Float, 4}, APFloat::S_IEEEsingle},
     Row{{"f64", ScalarType::Float, 8}, APFloat::S_IEEEdouble},
+    Row{{"complex<f32>", ScalarType::Complex, 8}},
+    Row{{"complex<f64>", ScalarType::Complex, 16}},
     Row{{"b8", ScalarType::Integer, 1}},
     Row{{"b16", ScalarType::Bits, 2}, APFloat::S_IEEEhalf},
     Row{{"b32", ScalarType::Bits, 4}, APFloat::S_IEEEsingle},
@@ -59,6 +61,10 @@ std::optional<uint64_t> ScalarType::fromFloat(double value) const {
   bool losesInfo = false;
   number.convert(formatOf(*this), APFloat::rmNearestTiesToEven, &losesInfo);
   return number.bitcastToAPInt().getZExtValue();
+}
+
+const ScalarType &ScalarType::part() const {
+  return kind == Complex ? *findScalarType(bytes == 8 ? "f32" : "f64") : *this;
 }
 
 double ScalarType::toFloat(uint64_t bits) const {

@@ -18,6 +18,8 @@ struct ScalarType {
     Float,
     /// PTX's untyped bits, which take an integer, or an IEEE float of their width.
     Bits,
+    /// Only of an array's elements. Each is two floats.
+    Complex,
   };
   /// As `runtime::Parameter::type` spells it.
   std::string_view name;
@@ -28,6 +30,9 @@ struct ScalarType {
   std::optional<uint64_t> fromInteger(WideInteger value) const;
   /// Rounds to nearest.
   std::optional<uint64_t> fromFloat(double value) const;
+
+  /// The type of a complex number's parts. Any other type is its own.
+  const ScalarType &part() const;
 
   /// The value of a float's bits.
   double toFloat(uint64_t bits) const;

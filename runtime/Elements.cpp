@@ -6,8 +6,8 @@ namespace heddle::runtime {
 namespace {
 
 // DLPack 1.1's codes.
-constexpr uint8_t signedCode = 0, unsignedCode = 1, floatCode = 2;
-constexpr std::array<ElementType, 17> types = {{
+constexpr uint8_t signedCode = 0, unsignedCode = 1, floatCode = 2, complexCode = 5;
+constexpr std::array<ElementType, 19> types = {{
     {"i1", 6, 8, "uint8_t"},
     {"i8", signedCode, 8, "int8_t"},
     {"i16", signedCode, 16, "int16_t"},
@@ -25,6 +25,8 @@ constexpr std::array<ElementType, 17> types = {{
     {"f16", floatCode, 16, "uint16_t"},
     {"f32", floatCode, 32, "float"},
     {"f64", floatCode, 64, "double"},
+    {"complex<f32>", complexCode, 64, "float _Complex"},
+    {"complex<f64>", complexCode, 128, "double _Complex"},
 }};
 
 template <typename Test>
@@ -65,7 +67,7 @@ Status measure(const ArrayView &array, const Parameter &declared, const std::str
   for (size_t i = array.shape.size(); i-- > 0;) {
     dense &= !array.strides || array.shape[i] == 1 || array.strides[i] == count;
     if (array.shape[i] < 0 || __builtin_mul_overflow(count, array.shape[i], &count) ||
-        count > INT64_MAX / 8)
+        count > INT64_MAX / 16)
       return refuse(" cannot have the shape " + formatShape(array.shape));
   }
   if (!dense && count != 0)

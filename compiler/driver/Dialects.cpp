@@ -17,6 +17,7 @@
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/Extensions/InlinerExtension.h"
 #include "mlir/Dialect/Index/IR/IndexDialect.h"
@@ -45,7 +46,7 @@ void registerDialects(DialectRegistry &registry) {
   registry.insert<array::ArrayDialect, fused::FusedDialect, linalg::LinalgDialect,
                   tensor::TensorDialect>();
   registry.insert<frontend::StablehloDialect, frontend::ChloDialect, frontend::ShardyDialect,
-                  shape::ShapeDialect>();
+                  shape::ShapeDialect, complex::ComplexDialect>();
   registry.insert<amdgpu::AMDGPUDialect, ROCDL::ROCDLDialect>();
   registry.insert<tt::TTNGDialect, tt::AMDGDialect>();
   registry.insert<plan::PlanDialect>();

@@ -1,4 +1,5 @@
 #include "compiler/frontend/Passes.h"
+#include "compiler/frontend/arrays/Interleaving.h"
 #include "compiler/frontend/arrays/NarrowTypes.h"
 #include "compiler/frontend/linalg/Linalg.h"
 #include "compiler/frontend/linalg/Unranked.h"
@@ -13,10 +14,11 @@ namespace {
 
 struct AllRules : Rules {
   AllRules() {
-    for (auto addRules : {addHloElementwiseRules, addHloSpecialFunctionRules, addHloMovementRules,
-                          addHloReductionRules, addHloRaggedDotRule, addHloIndexingRules,
-                          addHloControlRules, addHloHostCallRule, addScalarRules,
-                          addStructuredRules, addTensorRules, addShapeRules, addScfRules})
+    for (auto addRules :
+         {addHloElementwiseRules, addHloSpecialFunctionRules, addHloComplexRules,
+          addHloMovementRules, addHloReductionRules, addHloRaggedDotRule, addHloIndexingRules,
+          addHloControlRules, addHloHostCallRule, addScalarRules, addStructuredRules,
+          addTensorRules, addShapeRules, addScfRules})
       addRules(*this);
   }
 };
@@ -29,6 +31,10 @@ bool isStorable(Type type) {
              Float64Type>(type);
 }
 
+bool isStorableComplex(Type type) {
+  return isa<ComplexType>(type) && (realType(type).isF32() || realType(type).isF64());
+}
+
 /// Names the first value whose type no kernel can hold.
 LogicalResult checkTypes(func::FuncOp function) {
   auto check = [](Value value) {
@@ -38,8 +44,8 @@ LogicalResult checkTypes(func::FuncOp function) {
              llvm::is_contained({"stablehlo", "chlo", "sdy"}, op->getName().getDialectNamespace());
     };
     if (!isa<TensorType>(type) || isStorable(getElementTypeOrSelf(type)) ||
-        (isNarrow(getElementTypeOrSelf(type)) && isHlo(value.getDefiningOp()) &&
-         llvm::all_of(value.getUsers(), isHlo)))
+        ((isNarrow(getElementTypeOrSelf(type)) || isStorableComplex(getElementTypeOrSelf(type))) &&
+         isHlo(value.getDefiningOp()) && llvm::all_of(value.getUsers(), isHlo)))
       return success();
     return LogicalResult(emitError(value.getLoc(), "tensors of ")
                          << getElementTypeOrSelf(type) << " are not supported");
@@ -81,8 +87,9 @@ public:
   void runOnOperation() override {
     ModuleOp module = getOperation();
     func::FuncOp source = findEntry(module, entry);
-    if (!source || llvm::any_of(module.getOps<func::FuncOp>(),
-                                [](func::FuncOp function) { return failed(checkTypes(function)); }))
+    if (!source || failed(flattenTuples(module)) ||
+        llvm::any_of(module.getOps<func::FuncOp>(),
+                     [](func::FuncOp function) { return failed(checkTypes(function)); }))
       return signalPassFailure();
     fixPlatform(source);
     OwningOpRef<func::FuncOp> function = source.cloneWithoutRegions();
@@ -95,6 +102,8 @@ public:
       return signalPassFailure();
     }
     module.getBody()->clear();
+    for (OwningOpRef<func::FuncOp> &kernel : b.kernels)
+      module.push_back(kernel.release());
     module.push_back(function.release());
   }
 
@@ -113,6 +122,9 @@ private:
     for (BlockArgument argument : source.getArguments()) {
       bool isPacked = isNarrow(getElementTypeOrSelf(argument));
       Type type = isPacked ? packedType(argument.getType()) : argument.getType();
+      bool isComplex = isa<TensorType>(type) && isStorableComplex(getElementTypeOrSelf(type));
+      if (isComplex)
+        type = interleavedType(type);
       Type element = getElementTypeOrSelf(type);
       auto tensor = dyn_cast<TensorType>(type);
       if (!isStorable(tensor ? element : type))
@@ -127,12 +139,22 @@ private:
         function.setArgAttr(argument.getArgNumber(), array::unsignedAttr, b.getUnitAttr());
       if (isPacked)
         arguments.back() = unpack(arguments.back(), argument.getType());
+      if (isComplex) {
+        arguments.back() = deinterleave(arguments.back());
+        function.setArgAttr(argument.getArgNumber(), array::complexAttr, b.getUnitAttr());
+      }
     }
     Arrays results = unranked.size() > 1 ? runUnranked(importer, source, arguments, unranked)
                                          : importer.run(source.getBody(), arguments);
-    for (auto [result, type] : llvm::zip(results, source.getResultTypes()))
+    for (auto [number, result, type] : llvm::enumerate(results, source.getResultTypes())) {
       if (isNarrow(getElementTypeOrSelf(type)))
         result = pack(result, type);
+      if (result.isComplex()) {
+        interleavedType(type);
+        result = interleave(result);
+        function.setResultAttr(number, array::complexAttr, b.getUnitAttr());
+      }
+    }
     b.finish(results);
     function.setType(b.getFunctionType(block.getArgumentTypes(), block.back().getOperandTypes()));
     function.setPublic();

@@ -23,7 +23,7 @@ def number_as_array(number: Any, dtype: Any, name: str) -> Any:
     """A float may be rounded, but no number loses its fraction or wraps."""
     import numpy as np
 
-    takes = {"b": bool, "i": int, "u": int}.get(dtype.kind, int | float)
+    takes = {"b": bool, "i": int, "u": int, "c": int | float | complex}.get(dtype.kind, int | float)
     try:
         if isinstance(number, takes):
             return np.array(number, dtype)
@@ -95,7 +95,12 @@ class JaxSignature:
         if isinstance(value, np.ndarray | np.generic):
             if value.dtype == aval.dtype == jax.dtypes.float0:
                 return np.zeros(value.shape, bool)
-            if value.dtype != aval.dtype and value.dtype in (np.int64, np.uint64, np.float64):
+            if value.dtype != aval.dtype and value.dtype in (
+                np.int64,
+                np.uint64,
+                np.float64,
+                np.complex128,
+            ):
                 value = value.astype(jax.dtypes.canonicalize_dtype(value.dtype))
         if getattr(value, "dtype", None) == aval.dtype:
             value = _packing.pack(value)

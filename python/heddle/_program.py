@@ -20,6 +20,8 @@ _DTYPES = {
     **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
     **{f"ui{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
     **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "complex<f32>": "complex64",
+    "complex<f64>": "complex128",
     "bf16": "bfloat16",
     "f8E4M3FN": "float8_e4m3fn",
     "f8E5M2": "float8_e5m2",
@@ -100,7 +102,11 @@ class Program:
         framework = _framework_of((on_gpu or arrays or [None])[0])
         in_torch = bool(on_gpu) and framework.__name__ == "torch"
         stream = framework.cuda.current_stream(on_gpu[0].device).cuda_stream if in_torch else 0
-        if in_torch and not self._call_from_torch and all(is_array for _, is_array in parameters):
+        # A complex tensor may be marked as conjugated, which the binding would not see.
+        are_plain = all(
+            is_array and not name.startswith("complex") for name, is_array in parameters
+        )
+        if in_torch and not self._call_from_torch and are_plain:
             self._call_from_torch = heddle._native.TorchCall(
                 [framework.Tensor, framework.nn.Parameter],
                 [getattr(framework, _DTYPES.get(name, ""), False) for name, _ in parameters],
@@ -159,7 +165,7 @@ def _to_array(value: Any, index: int, declared: str, stream: int) -> tuple[Any, 
     import numpy as np
 
     if _is_torch(value):
-        value = value.detach().resolve_neg().contiguous()
+        value = value.detach().resolve_conj().resolve_neg().contiguous()
         if not _is_on_gpu(value):
             return value, ""
         if value.data_ptr() % 16:
@@ -176,6 +182,8 @@ def _to_array(value: Any, index: int, declared: str, stream: int) -> tuple[Any, 
     array = np.asarray(array, array.dtype.newbyteorder("="), order="C")
     if array.dtype.name not in _TYPES:
         raise ArgumentError(f"error: a program cannot take an array of {array.dtype}")
+    if array.dtype.kind == "c":
+        return array, ""
     # NumPy exports no bfloat16 or fp8.
     return array.view(f"u{array.itemsize}"), _TYPES[array.dtype.name]
 

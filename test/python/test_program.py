@@ -258,7 +258,7 @@ class Tensor(GpuArray):
     def detach(self):
         slow.append(self)
         return self
-    resolve_neg = contiguous = lambda self: self
+    resolve_conj = resolve_neg = contiguous = lambda self: self
     data_ptr, get_device, is_contiguous = GpuArray.address, lambda self: 0, lambda self: True
     is_neg = lambda self: False
 

@@ -20,10 +20,11 @@ REFUSED = {
     "stablehlo.transpose %m, dims = [1, 1] : (!m) -> !v": "needs distinct permutation below 2",
     "stablehlo.reshape %m : (!m) -> !v": r"cannot reshape \(4, 4\) to \(4\)",
     "stablehlo.slice %v [2:6] : (!v) -> !v": r"slice of shape \(4\) at \(2\) that leaves shape",
-    "stablehlo.iota : !v": "expected",
+    "stablehlo.iota : !v": "values for 'iota_dimension'",
+    "stablehlo.iota dim 0 : !v": "expected",
     '"stablehlo.iota"() : () -> !v': "values for 'iota_dimension'",
     '"stablehlo.sort"(%v) : (!v) -> !v': "lacks a region",
-    "stablehlo.convert %i : (!i) -> tensor<4xcomplex<f32>>": "tensors of .*complex.* not supported",
+    "stablehlo.convert %i : (!i) -> tensor<4xcomplex<f16>>": "tensors of .*complex.* not supported",
     "stablehlo.convert %i : (!i) -> tensor<4xi2>": "tensors of .*i2.* are not supported",
     "func.call @main(%v, %m, %i) : (!v, !m, !i) -> !v": "is recursive",
 }

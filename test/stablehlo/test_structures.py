@@ -187,3 +187,49 @@ def test_a_mismatch_names_both_shapes_and_launches_nothing(rng, line):
     with pytest.raises(heddle.KernelFault, match=r":2:\d+: error: .*\(2, 3\) and \(4, 3\)"):
         run(text.replace("$a", "tensor<?x?xf32>"), whole(rng, 2, 3), whole(rng, 4, 3))
     assert heddle.simulator.counters()["launches"] == 0
+
+
+def test_tuples_are_their_leaves(rng):
+    text = """!v = tensor<3xf32>  !n = tensor<i32>  !t = tuple<!n, tuple<!v, tuple<>, !v>>
+    func.func private @step(%t: !t) -> !t {
+      %n = stablehlo.get_tuple_element %t[0] : (!t) -> !n
+      %in = "stablehlo.get_tuple_element"(%t) <{index = 1 : i32}> : (!t) -> tuple<!v, tuple<>, !v>
+      %x = stablehlo.get_tuple_element %in[0] : (tuple<!v, tuple<>, !v>) -> !v
+      %y = stablehlo.get_tuple_element %in[2] : (tuple<!v, tuple<>, !v>) -> !v
+      %none = stablehlo.tuple : tuple<>
+      %sum = stablehlo.add %x, %y : !v
+      %twice = stablehlo.add %n, %n : !n
+      %next = stablehlo.tuple %y, %none, %sum : tuple<!v, tuple<>, !v>
+      %r = stablehlo.tuple %twice, %next : !t
+      return %r : !t
+    }
+    func.func @main(%t: !t, %limit: !n) -> !t {
+      %r = stablehlo.while(%s = %t) : !t cond {
+        %n = stablehlo.get_tuple_element %s[0] : (!t) -> !n
+        %goes = stablehlo.compare LT, %n, %limit : (!n, !n) -> tensor<i1>
+        stablehlo.return %goes : tensor<i1>
+      } do {
+        %next = func.call @step(%s) : (!t) -> !t
+        stablehlo.return %next : !t
+      }
+      return %r : !t
+    }"""
+    x, y = whole(rng, 3), whole(rng, 3)
+    n, *pair = run(text, np.int32(1), x, y, np.int32(5))
+    assert n == 8
+    np.testing.assert_array_equal(pair, [x + 2 * y, 2 * x + 3 * y])
+
+
+def test_a_token_is_an_empty_array(rng):
+    text = """!v = tensor<3xf32>  !t = !stablehlo.token
+    func.func @main(%t: !t, %x: !v) -> (!t, !v) {
+      %new = stablehlo.create_token : !t
+      %both = stablehlo.after_all %t, %new : !t
+      %r:2 = stablehlo.optimization_barrier %both, %x : !t, !v
+      %y = stablehlo.negate %r#1 : !v
+      return %r#0, %y : !t, !v
+    }"""
+    x = whole(rng, 3)
+    token, y = run(text, np.zeros(0, bool), x)
+    assert token.shape == (0,)
+    np.testing.assert_array_equal(y, -x)

@@ -13,6 +13,7 @@ import heddle
 import heddle.simulator
 
 TOLERANCE = {"float64": 1e-11, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
+TOLERANCE |= {"complex128": TOLERANCE["float64"], "complex64": TOLERANCE["float32"]}
 
 
 @pytest.fixture(autouse=True)
@@ -35,6 +36,8 @@ class Runner:
     def random(self, *shape, dtype="float32"):
         if jax.numpy.issubdtype(jax.numpy.dtype(dtype), np.integer):
             return self.rng.integers(-100, 100, shape).astype(dtype)
+        if jax.numpy.dtype(dtype).kind == "c":
+            return (self.rng.standard_normal((*shape, 2)) @ np.array([1, 1j])).astype(dtype)
         return self.rng.standard_normal(shape).astype(dtype)
 
     def source(self, function, *args, **strategy):
@@ -70,7 +73,8 @@ class Runner:
             if tolerance is None:
                 np.testing.assert_array_equal(result, wanted)
                 continue
-            result, wanted = np.asarray(result, np.float64), np.asarray(wanted, np.float64)
+            wide = complex if wanted.dtype.kind == "c" else float
+            result, wanted = np.asarray(result, wide), np.asarray(wanted, wide)
             finite = np.abs(wanted[np.isfinite(wanted)])
             floor = tolerance * finite.mean() if finite.size else 0
             np.testing.assert_allclose(result, wanted, rtol=tolerance, atol=floor)

@@ -12,7 +12,7 @@ from real_models import lower
 
 import heddle
 
-REFUSED = {"fft_filter", "complex_rope", "cholesky", "solve"}
+REFUSED = {"fft_filter", "cholesky", "solve"}
 QUICK = {"llama_decode_f32", "llama_decode_scan_xs", "dpa_backward", "moe_ragged", "sample_top_k"}
 
 

@@ -12,12 +12,12 @@ static constexpr std::string_view magic = "\x93NUMPY";
 
 uint64_t Array::bitsAt(size_t index) const {
   uint64_t bits = 0;
-  std::memcpy(&bits, &data[index * elementBytes], elementBytes);
+  std::memcpy(&bits, &data[index * numberBytes()], numberBytes());
   return bits;
 }
 
 void Array::setBits(size_t index, uint64_t bits) {
-  std::memcpy(&data[index * elementBytes], &bits, elementBytes);
+  std::memcpy(&data[index * numberBytes()], &bits, numberBytes());
 }
 
 std::string Array::dtype() const {
@@ -43,7 +43,8 @@ static Array fromFortranOrder(const Array &saved) {
       source = source * extent + rest % extent;
       rest /= extent;
     }
-    array.setBits(index, saved.bitsAt(source));
+    std::memcpy(&array.data[index * array.elementBytes], &saved.data[source * array.elementBytes],
+                array.elementBytes);
   }
   return array;
 }
@@ -71,15 +72,16 @@ Array fromNpy(std::string_view file, const std::string &path, std::string_view l
 
   static const std::regex orderField(R"('fortran_order':(True|False))"),
       shapeField(R"('shape':\(((\d{1,18},){0,64}(\d{1,18})?)\))"),
-      dtypeField(R"('descr':'([<>|=])([biufV])([1248])')"), number(R"(\d+)");
+      dtypeField(R"('descr':'([<>|=])([biufV][1248]|c8|c16)')"), number(R"(\d+)");
   std::smatch dtype, order, shape;
   expect(std::regex_search(header, order, orderField) &&
              std::regex_search(header, shape, shapeField),
          "has a damaged header" + again);
   expect(std::regex_search(header, dtype, dtypeField),
-         "holds something other than booleans, integers or floats; convert it with astype");
+         "holds something other than booleans, integers, floats or complex numbers; convert it "
+         "with astype");
 
-  Array array{dtype.str(2)[0], static_cast<uint32_t>(std::stoi(dtype[3]))};
+  Array array{dtype.str(2)[0], static_cast<uint32_t>(std::stoi(dtype.str(2).substr(1)))};
   for (std::sregex_iterator extent(shape[1].first, shape[1].second, number), end; extent != end;
        ++extent)
     array.shape.push_back(std::stoll(extent->str()));
@@ -93,9 +95,9 @@ Array fromNpy(std::string_view file, const std::string &path, std::string_view l
   array.data.assign(data.begin(), data.end());
 
   if (dtype[1] == ">")
-    for (size_t index = 0; index < array.size(); ++index)
+    for (size_t index = 0; index < array.numbers(); ++index)
       std::ranges::reverse(
-          std::span(array.data).subspan(index * array.elementBytes, array.elementBytes));
+          std::span(array.data).subspan(index * array.numberBytes(), array.numberBytes()));
   return order[1] == "True" ? fromFortranOrder(array) : array;
 }
 

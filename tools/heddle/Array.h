@@ -9,7 +9,7 @@
 namespace heddle::cli {
 
 struct Array {
-  /// NumPy's code for the elements' kind: 'b', 'i', 'u', 'f', or 'V' for a type that it lacks.
+  /// NumPy's code for the elements' kind: 'b', 'i', 'u', 'f', 'c', or 'V' for a type that it lacks.
   char kind = 'f';
   uint32_t elementBytes = 4;
   std::vector<int64_t> shape;
@@ -17,6 +17,9 @@ struct Array {
   std::vector<std::byte> data;
 
   size_t size() const { return data.size() / elementBytes; }
+  size_t numbers() const { return data.size() / numberBytes(); }
+  /// A complex element is two numbers, and the two functions below count the numbers.
+  uint32_t numberBytes() const { return kind == 'c' ? elementBytes / 2 : elementBytes; }
   uint64_t bitsAt(size_t index) const;
   void setBits(size_t index, uint64_t bits);
   /// As NumPy spells it: "<f4".

@@ -54,6 +54,8 @@ bool numpyLacks(const ScalarType &type) {
 const ScalarType *naturalType(const Array &array) {
   if (array.kind == 'V')
     return nullptr;
+  if (array.kind == 'c')
+    return host::findScalarType(array.elementBytes == 8 ? "complex<f32>" : "complex<f64>");
   // Of the types that ml_dtypes adds to NumPy, this one alone calls itself a float.
   if (array.kind == 'f' && array.elementBytes == 1)
     return host::findScalarType("f8E5M2");
@@ -140,14 +142,14 @@ private:
     array.data.resize(*bytes);
 
     if (fill == "random") {
-      fillAtRandom(array, *element);
+      fillAtRandom(array, element->part());
     } else {
       std::optional<Number> number = parseNumber(fill);
-      std::optional<uint64_t> bits = number ? encode(*element, *number) : std::nullopt;
+      std::optional<uint64_t> bits = number ? encode(element->part(), *number) : std::nullopt;
       if (!bits)
         mismatch("filled with 'random' or a number that fits " + std::string(element->name));
       for (size_t i = 0, size = *bits != 0 ? array.size() : 0; i < size; ++i)
-        array.setBits(i, *bits);
+        array.setBits(i * (array.elementBytes / array.numberBytes()), *bits);
     }
     return {0, std::move(array), element};
   }
@@ -167,7 +169,7 @@ private:
                              array.size() > 1 << 20 && range >> (64 - rangeBits) == 0;
          ++range)
       ends.push_back(round(range << rangeBits));
-    for (size_t i = 0, size = array.size(); i < size; ++i) {
+    for (size_t i = 0, size = array.numbers(); i < size; ++i) {
       uint64_t draw = engine(), range = draw >> rangeBits;
       if (element.kind != ScalarType::Float)
         array.setBits(i, array.kind == 'i' ? draw % 3 - 1 : draw % 2);
@@ -185,8 +187,8 @@ private:
 
 double valueAt(const Array &array, const ScalarType *element, size_t index) {
   uint64_t bits = array.bitsAt(index);
-  if (element && element->kind == ScalarType::Float)
-    return element->toFloat(bits);
+  if (element && element->part().kind == ScalarType::Float)
+    return element->part().toFloat(bits);
   if (array.kind != 'i')
     return static_cast<double>(bits);
   uint32_t unused = 64 - 8 * array.elementBytes;
@@ -197,7 +199,9 @@ double valueAt(const Array &array, const ScalarType *element, size_t index) {
 
 Input typedArray(std::string_view name, const ScalarType &element) {
   Array array{.elementBytes = element.bytes};
-  if (element.kind == ScalarType::Float)
+  if (element.kind == ScalarType::Complex)
+    array.kind = 'c';
+  else if (element.kind == ScalarType::Float)
     array.kind = numpyLacks(element) ? 'V' : 'f';
   else
     array.kind = element.kind == ScalarType::Boolean ? 'b' : name.starts_with('u') ? 'u' : 'i';
@@ -218,21 +222,27 @@ std::string summarize(const Array &array, const ScalarType *element) {
 
   double least = NAN, most = NAN, sum = 0;
   size_t numNans = 0;
+  bool isComplex = array.kind == 'c';
   for (size_t i = 0; i < array.size(); ++i) {
-    double value = valueAt(array, element, i);
+    double value =
+        isComplex ? std::hypot(valueAt(array, element, 2 * i), valueAt(array, element, 2 * i + 1))
+                  : valueAt(array, element, i);
     least = std::fmin(least, value);
     most = std::fmax(most, value);
     numNans += std::isnan(value);
     sum += std::isnan(value) ? 0 : value;
   }
   if (numNans < array.size())
-    line << "  min " << least << "  max " << most << "  mean "
+    line << (isComplex ? "  magnitude min " : "  min ") << least << "  max " << most << "  mean "
          << sum / static_cast<double>(array.size() - numNans);
   if (numNans != 0)
     line << "  " << numNans << " NaN";
   constexpr size_t numShown = 6;
-  for (size_t i = 0; i < std::min(array.size(), numShown); ++i)
-    line << (i == 0 ? "  [" : " ") << valueAt(array, element, i);
+  for (size_t i = 0; i < std::min(array.size(), numShown); ++i) {
+    line << (i == 0 ? "  [" : " ") << valueAt(array, element, isComplex ? 2 * i : i);
+    if (isComplex)
+      line << std::showpos << valueAt(array, element, 2 * i + 1) << std::noshowpos << 'j';
+  }
   line << (array.size() > numShown ? " ...]" : "]");
   return line.str();
 }

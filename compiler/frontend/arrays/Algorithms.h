@@ -10,6 +10,10 @@ Scalar isInside(ProgramBuilder &b, Index at, Index shape);
 /// The index in a tensor with `dilation - 1` holes between its elements, or -1 at a hole.
 Scalar undilate(Scalar position, Scalar dilation);
 
+/// The array itself, if it has such elements.
+Array convert(Array source, Type element);
+Scalars joined(Index first, Index second);
+
 Array transpose(Array source, ArrayRef<int64_t> order);
 /// Requires that a slice lies within `whole`.
 void requireWithin(Array whole, Index starts, Index sizes, Index strides);
@@ -22,6 +26,17 @@ Array insertSlice(Array destination, Array update, function_ref<Scalars()> start
 Scalars broadcastShape(ProgramBuilder &b, ArrayRef<Scalars> shapes);
 /// Dimension i of the source becomes `dims[i]`, and is repeated if its extent is one.
 Array broadcast(Array source, Index shape, ArrayRef<int64_t> dims);
+
+using Factors = function_ref<std::pair<Scalar, Scalar>(Index)>;
+struct SumOptions {
+  /// Of a complex sum: that the first factor is real, which halves the work.
+  bool isFirstReal = false;
+  /// Multiplies two real numbers. Without it, the product is exact whatever the options.
+  function_ref<Scalar(Scalar, Scalar)> multiply = nullptr;
+};
+/// The sums, over further loops of these `extents`, of the products of two factors.
+Array sumOfProducts(ProgramBuilder &b, Type type, Index shape, Index extents, Factors factors,
+                    SumOptions options = {});
 
 /// Each element combined with all before it along `dim`, or all after it, and with `firsts`.
 Arrays scan(ArrayRef<Array> sources, ArrayRef<Array> firsts, int64_t dim, bool reverse,

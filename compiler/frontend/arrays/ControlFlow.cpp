@@ -5,7 +5,7 @@
 namespace heddle::frontend {
 
 SmallVector<Value> ProgramBuilder::flatten(const State &state) {
-  auto values = llvm::map_to_vector(state.arrays, [](const Array &x) { return x.value; });
+  auto values = llvm::map_to_vector(partsOf(state.arrays), [](const Array &x) { return x.value; });
   values.append(valuesOf(state.indices));
   return values;
 }
@@ -20,8 +20,8 @@ static void requireSameKinds(const State &a, const State &b) {
 
 SmallVector<Value> ProgramBuilder::flattenLike(const State &state, const State &model) {
   requireSameKinds(state, model);
-  State same = state;
-  for (auto [x, like] : llvm::zip(same.arrays, model.arrays)) {
+  State same{partsOf(state.arrays), state.indices};
+  for (auto [x, like] : llvm::zip(same.arrays, partsOf(model.arrays))) {
     requireShape(x.shape(), like.shape());
     x.value = retype(x, like.value.getType());
   }
@@ -30,10 +30,11 @@ SmallVector<Value> ProgramBuilder::flattenLike(const State &state, const State &
 
 State ProgramBuilder::unflatten(ValueRange values, const State &model) {
   State state;
-  for (auto [value, like] : llvm::zip(values, model.arrays))
+  for (auto [value, like] : llvm::zip(values, partsOf(model.arrays)))
     state.arrays.push_back(define(value, like.isUnsigned, like.shape()));
-  for (Value value : values.drop_front(model.arrays.size()))
+  for (Value value : values.drop_front(state.arrays.size()))
     state.indices.emplace_back(this, value);
+  state.arrays = fromParts(state.arrays, elementsOf(model.arrays));
   return state;
 }
 
@@ -44,13 +45,15 @@ State ProgramBuilder::branch(Scalar condition, function_ref<State()> yes,
   if (condition.constant())
     return condition.is(1) ? yes() : no();
   struct Arm {
-    State state;
+    /// As it was built, and with each complex array as its parts.
+    State whole, state;
     SmallVector<Scalars> shapes;
     std::unique_ptr<Region> body;
   } arms[2];
   for (auto [arm, build] : llvm::zip(arms, std::array{yes, no}))
     arm.body = region({}, [&](Block &) {
-      arm.state = build();
+      arm.whole = build();
+      arm.state = {partsOf(arm.whole.arrays), arm.whole.indices};
       // The yield keeps the sizes alive, for the types that both arms settle on.
       SmallVector<Value> kept = flatten(arm.state);
       for (const Array &x : arm.state.arrays)
@@ -58,7 +61,7 @@ State ProgramBuilder::branch(Scalar condition, function_ref<State()> yes,
           kept.append(valuesOf(shape));
       scf::YieldOp::create(*this, kept);
     });
-  requireSameKinds(arms[0].state, arms[1].state);
+  requireSameKinds(arms[0].whole, arms[1].whole);
 
   SmallVector<Type> types;
   for (auto [x, left, right] : llvm::zip(arms[0].state.arrays, arms[0].shapes, arms[1].shapes)) {
@@ -87,6 +90,7 @@ State ProgramBuilder::branch(Scalar condition, function_ref<State()> yes,
       if (same(a, b))
         size = a;
   }
+  results.arrays = fromParts(results.arrays, elementsOf(arms[0].whole.arrays));
   return results;
 }
 

@@ -8,13 +8,40 @@ namespace heddle::frontend {
 
 Type Array::element() const {
   Type type = getElementTypeOrSelf(value);
+  if (isComplex())
+    return ComplexType::get(type);
   return isUnsigned ? builder->getIntegerType(type.getIntOrFloatBitWidth(), false) : type;
 }
 
 Scalar Array::operator()(Index at) const { return builder->read(*this, at, {}); }
 
 Scalar Array::readOr(Index at, const Scalar::Operand &fill) const {
-  return builder->read(*this, at, builder->constant(element(), 0).like(fill).value);
+  return builder->read(*this, at, builder->constant(element(), 0).like(fill));
+}
+
+Array complex(Array real, Array imag) {
+  real.imaginary = imag.value;
+  return real;
+}
+
+Arrays partsOf(ArrayRef<Array> arrays) {
+  Arrays parts;
+  for (const Array &x : arrays) {
+    parts.push_back(x.real());
+    if (x.isComplex())
+      parts.push_back(x.imag());
+  }
+  return parts;
+}
+
+Arrays fromParts(ArrayRef<Array> parts, TypeRange elements) {
+  Arrays arrays;
+  for (Type element : elements) {
+    arrays.push_back(parts.consume_front());
+    if (isa<ComplexType>(element))
+      arrays.back().imaginary = parts.consume_front().value;
+  }
+  return arrays;
 }
 
 SmallVector<Type> elementsOf(ArrayRef<Array> arrays) {
@@ -104,7 +131,11 @@ Value ProgramBuilder::asInput(Value tensor, Index at) {
                                     getLoc());
 }
 
-Scalar ProgramBuilder::read(Array source, Index at, Value fill) {
+Scalar ProgramBuilder::read(Array source, Index at, Scalar given) {
+  if (source.isComplex())
+    return complex(read(source.real(), at, given.real()),
+                   read(source.imag(), at, {this, given.imaginary}));
+  Value fill = given.value;
   if (std::ssize(at) != source.rank())
     refuse("needs an operand of rank {0}, not {1}", at.size(), source.rank());
   auto result = [&](Value value) { return Scalar(this, value, source.isUnsigned); };
@@ -166,7 +197,8 @@ Arrays ProgramBuilder::alongRows(ArrayRef<Array> sources, int64_t dim, Index sha
                                  std::unique_ptr<Region> body) {
   SmallVector<Value> values, sizes;
   SmallVector<Type> types;
-  for (const Array &x : sources) {
+  Arrays parts = partsOf(sources);
+  for (const Array &x : parts) {
     values.push_back(x.value);
     types.push_back(typeFor(shape, x.element(), sizes));
   }
@@ -174,9 +206,9 @@ Arrays ProgramBuilder::alongRows(ArrayRef<Array> sources, int64_t dim, Index sha
   if (body)
     op.getRegion().takeBody(*body);
   Arrays results;
-  for (auto [result, x] : llvm::zip(op.getResults(), sources))
+  for (auto [result, x] : llvm::zip(op.getResults(), parts))
     results.push_back(define(result, x.isUnsigned, shape));
-  return results;
+  return fromParts(results, elementsOf(sources));
 }
 
 Arrays ProgramBuilder::scan(ArrayRef<Array> sources, int64_t dim, const Combiner &combine) {
@@ -216,6 +248,7 @@ Arrays ProgramBuilder::generic(Index shape, Index reduced, ArrayRef<Array> first
   built.extents.append(reduced.begin(), reduced.end());
   size_t rank = built.extents.size();
   SmallVector<Type> elements = elementsOf(first);
+  Arrays firstParts = partsOf(first);
   auto body = region(elements, [&](Block &block) {
     llvm::SaveAndRestore inNest(nest, &built);
     built.body = &block;
@@ -223,7 +256,7 @@ Arrays ProgramBuilder::generic(Index shape, Index reduced, ArrayRef<Array> first
       built.loops.emplace_back(this, linalg::IndexOp::create(*this, loop));
     Scalars results = formula(built.loops);
     if (accumulation)
-      results = combineInBody(wrap(block.getArguments().take_back(first.size()), elements),
+      results = combineInBody(wrap(block.getArguments().take_back(firstParts.size()), elements),
                               convert(results, elements), *accumulation);
     for (Scalar &result : results)
       if (result.type().isIndex())
@@ -249,8 +282,10 @@ Arrays ProgramBuilder::generic(Index shape, Index reduced, ArrayRef<Array> first
     built.maps.push_back(identity.getMinorSubMap(reduced.size()));
   }
 
-  SmallVector<Value> outputs = llvm::map_to_vector(first, [](const Array &x) { return x.value; });
-  for (Type element : ArrayRef(elements).drop_front(first.size())) {
+  SmallVector<Value> outputs =
+      llvm::map_to_vector(firstParts, [](const Array &x) { return x.value; });
+  SmallVector<Type> parts = partTypes(elements);
+  for (Type element : ArrayRef(parts).drop_front(firstParts.size())) {
     SmallVector<Value> sizes;
     RankedTensorType type = typeFor(shape, element, sizes);
     outputs.push_back(make<tensor::EmptyOp>(type, sizes).value);
@@ -265,9 +300,9 @@ Arrays ProgramBuilder::generic(Index shape, Index reduced, ArrayRef<Array> first
                                       built.maps, kinds);
   op.getRegion().takeBody(*body);
   Arrays results;
-  for (auto [result, element] : llvm::zip(op.getResults(), elements))
+  for (auto [result, element] : llvm::zip(op.getResults(), parts))
     results.push_back(define(result, element.isUnsignedInteger(), shape));
-  return results;
+  return fromParts(results, elements);
 }
 
 Arrays ProgramBuilder::generate(Index shape, function_ref<Scalars(Index)> formula) {
@@ -314,6 +349,8 @@ Accumulation ProgramBuilder::accumulation(const Combiner &combine, TypeRange typ
     Scalars results = combine(Index(both).take_front(count), Index(both).take_back(count));
     for (auto [i, result] : llvm::enumerate(convert(results, types))) {
       Operation *op = result.value.getDefiningOp();
+      if (result.isComplex() && valuesOf(result) != valuesOf(both[i] + both[count + i]))
+        break;
       // An 8-bit float's arithmetic stands between conversions.
       if (auto select = dyn_cast_or_null<arith::SelectOp>(op); select && result.type().isFloat(8))
         if (auto narrow = select.getFalseValue().getDefiningOp<arith::TruncFOp>()) {

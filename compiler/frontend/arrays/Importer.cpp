@@ -2,6 +2,8 @@
 
 #include "compiler/frontend/arrays/NarrowTypes.h"
 
+#include "mlir/Dialect/Complex/IR/Complex.h"
+
 namespace heddle::frontend {
 
 /// Makes an op the subject of what is built. After a refusal it stays so, for the message.
@@ -81,8 +83,8 @@ Scalars Importer::scalars(ValueRange values) {
 
 Array Importer::conform(Array actual, Type declared) {
   Type element = carrierOf(getElementTypeOrSelf(declared));
-  if (isa<IntegerType, FloatType>(element) ? element != actual.element()
-                                           : isa<ComplexType, VectorType>(element))
+  if (isa<IntegerType, FloatType, ComplexType>(element) ? element != actual.element()
+                                                        : isa<VectorType>(element))
     refuse("has elements of {0} where {1} is declared", actual.element(), declared);
   if (auto ranked = dyn_cast<RankedTensorType>(declared)) {
     Scalars shape = actual.shape(), expected;
@@ -105,6 +107,13 @@ Scalar Importer::scalarConstant(Attribute value) {
   value = widenConstant(value);
   if (auto elements = dyn_cast_or_null<DenseElementsAttr>(value); elements && elements.size() == 1)
     value = elements.getValues<Attribute>()[0];
+  if (auto pair = dyn_cast_or_null<ArrayAttr>(value); pair && pair.size() == 2)
+    return complex(scalarConstant(pair[0]), scalarConstant(pair[1]));
+  if (auto number = dyn_cast_or_null<mlir::complex::NumberAttr>(value)) {
+    Type part = realType(number.getType());
+    return complex(b.constant(b.getFloatAttr(part, number.getReal())),
+                   b.constant(b.getFloatAttr(part, number.getImag())));
+  }
   if (!isa_and_nonnull<IntegerAttr, FloatAttr>(value))
     refuse("needs one number here");
   return b.constant(cast<TypedAttr>(value));
@@ -114,7 +123,7 @@ Array Importer::constant(Attribute value) {
   if (!isa_and_nonnull<ElementsAttr>(value))
     return b.splat(scalarConstant(value));
   auto type = cast<ElementsAttr>(value).getShapedType();
-  if (!isa<RankedTensorType>(type) || !type.getElementType().isIntOrIndexOrFloat())
+  if (!isa<RankedTensorType>(type) || !realType(type.getElementType()).isIntOrIndexOrFloat())
     refuse("is not supported on {0}", type);
   if (auto resource = dyn_cast<DenseResourceElementsAttr>(value)) {
     bool isSplat;

@@ -14,6 +14,16 @@ Scalar undilate(Scalar position, Scalar dilation) {
   return (position % dilation).eq(0).select(position / dilation, -1);
 }
 
+Array convert(Array source, Type element) {
+  if (source.element() == element)
+    return source;
+  return source.builder->map(source.shape(), [&](Index i) { return source(i).to(element); });
+}
+
+Scalars joined(Index first, Index second) {
+  return llvm::to_vector<4>(llvm::concat<const Scalar>(first, second));
+}
+
 Array transpose(Array source, ArrayRef<int64_t> order) {
   if (llvm::is_sorted(order))
     return source;

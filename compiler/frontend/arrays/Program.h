@@ -23,6 +23,9 @@ public:
   Scalar size(int64_t dim) const;
   /// An unsigned integer type where that is meant.
   Type element() const;
+  bool isComplex() const { return bool(imaginary); }
+  Array real() const { return {builder, value, isUnsigned}; }
+  Array imag() const { return {builder, imaginary}; }
 
   /// In a formula, the element at an index that is in bounds.
   Scalar operator()(Index at = {}) const;
@@ -32,8 +35,15 @@ public:
   ProgramBuilder *builder = nullptr;
   Value value;
   bool isUnsigned = false;
+  /// A complex array is two tensors, and `value` has the real parts.
+  Value imaginary = {};
 };
 using Arrays = SmallVector<Array, 2>;
+
+Array complex(Array real, Array imag);
+/// With each complex array as its two parts, and the reverse.
+Arrays partsOf(ArrayRef<Array> arrays);
+Arrays fromParts(ArrayRef<Array> parts, TypeRange elements);
 
 SmallVector<Type> elementsOf(ArrayRef<Array> arrays);
 Scalars readAll(ArrayRef<Array> arrays, Index at = {});
@@ -112,6 +122,10 @@ public:
   Arrays scan(ArrayRef<Array> sources, int64_t dim, const Combiner &combine);
   Arrays sort(ArrayRef<Array> sources, int64_t kept, Less less);
 
+  /// See `array.launch`. The builder keeps the kernel, unless it has an equal one.
+  Arrays launch(OwningOpRef<func::FuncOp> kernel, Index grid, ValueRange inputs,
+                ArrayRef<Array> destinations);
+
   //===--- Sizes ---===//
 
   /// An integer element as an `index` on the host, or a boolean as `i1`. If it follows from sizes
@@ -143,6 +157,7 @@ public:
 
   /// The name of the op that is being imported, for messages.
   StringRef subject;
+  SmallVector<OwningOpRef<func::FuncOp>> kernels;
 
 private:
   friend class Array;
@@ -154,7 +169,7 @@ private:
     SmallVector<AffineMap> maps = {};
   };
 
-  Scalar read(Array source, Index at, Value fill);
+  Scalar read(Array source, Index at, Scalar fill);
   Value asInput(Value tensor, Index at);
   Value inlined(linalg::GenericOp producer, Value result, Index at);
   Arrays generic(Index shape, Index extents, ArrayRef<Array> first,

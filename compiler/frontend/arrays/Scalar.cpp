@@ -11,8 +11,33 @@ Type signless(Type type) {
 
 bool isNarrowFloat(Type type) { return isa<FloatType>(type) && type.getIntOrFloatBitWidth() < 32; }
 
+Type realType(Type type) {
+  auto pair = dyn_cast<ComplexType>(type);
+  return pair ? pair.getElementType() : type;
+}
+
+SmallVector<Type> partTypes(TypeRange types) {
+  SmallVector<Type> parts;
+  for (Type type : types)
+    parts.append(isa<ComplexType>(type) ? 2 : 1, realType(type));
+  return parts;
+}
+
+Scalar complex(Scalar real, Scalar imag) {
+  if (!real.type().isF32() && !real.type().isF64())
+    refuse("needs f32 or f64 for the parts of a complex number, not {0}", real.type());
+  real.imaginary = real.like(imag).value;
+  return real;
+}
+
 SmallVector<Value> valuesOf(ArrayRef<Scalar> scalars) {
-  return llvm::map_to_vector(scalars, [](const Scalar &x) { return x.value; });
+  SmallVector<Value> values;
+  for (const Scalar &x : scalars) {
+    values.push_back(x.value);
+    if (x.isComplex())
+      values.push_back(x.imaginary);
+  }
+  return values;
 }
 
 SmallVector<Type> typesOf(ArrayRef<Scalar> scalars) {
@@ -29,11 +54,13 @@ Scalars convert(ArrayRef<Scalar> scalars, TypeRange types) {
 }
 
 Type Scalar::type() const {
+  if (isComplex())
+    return ComplexType::get(value.getType());
   return isUnsigned ? builder->getIntegerType(width(), /*isSigned=*/false) : value.getType();
 }
 
 unsigned Scalar::width() const {
-  return value.getType().isIndex() ? 64 : value.getType().getIntOrFloatBitWidth();
+  return value.getType().isIndex() ? 64 : value.getType().getIntOrFloatBitWidth() << isComplex();
 }
 
 std::optional<int64_t> Scalar::constant() const {
@@ -47,7 +74,7 @@ Scalar Scalar::like(const Operand &operand) const {
   if (const auto *whole = std::get_if<int64_t>(&operand))
     return builder->constant(type(), *whole);
   if (const auto *real = std::get_if<double>(&operand))
-    return builder->constant(builder->getFloatAttr(type(), *real));
+    return builder->constant(builder->getFloatAttr(value.getType(), *real)).to(type());
   Scalar other = std::get<Scalar>(operand);
   if (other.type() != type())
     refuse("mixes elements of {0} and {1}", type(), other.type());
@@ -97,6 +124,12 @@ Scalar Scalar::to(Type target) const {
   ScalarBuilder &b = *builder;
   if (target == type())
     return *this;
+  if (isa<ComplexType>(target)) {
+    Scalar part = real().to(realType(target));
+    return complex(part, isComplex() ? imag().to(part.type()) : part.like(0));
+  }
+  if (isComplex())
+    return real().to(target);
   if (!target.isIntOrIndexOrFloat())
     refuse("is not supported on {0}", target);
   if (target.isInteger(1))
@@ -134,13 +167,32 @@ Scalar Scalar::to(Type target) const {
 }
 
 Scalar Scalar::bitsAs(Type target) const {
+  if (target == type())
+    return *this;
+  if (isComplex() || isa<ComplexType>(target))
+    refuse("cannot take the bits of {0} as {1}", type(), target);
   return {builder, builder->make<arith::BitcastOp>(signless(target), value).value,
           target.isUnsignedInteger()};
 }
 
 Scalar Scalar::widened() const { return isNarrowFloat(type()) ? to(builder->getF32Type()) : *this; }
 
+Scalar Scalar::conj() const { return isComplex() ? complex(real(), -imag()) : *this; }
+
+Scalar Scalar::abs() const {
+  if (!isComplex())
+    return apply("math.absf");
+  Scalar x = real().abs(), y = imag().abs(), large = x.max(y), ratio = x.min(y) / large;
+  Scalar size = large * ratio.apply("math.fma", {ratio, ratio.like(1)}).apply("math.sqrt");
+  return (x.eq(HUGE_VAL) | y.eq(HUGE_VAL)).select(HUGE_VAL, large.eq(0).select(0, size));
+}
+
 Scalar Scalar::apply(StringRef op, ArrayRef<Scalar> others) const {
+  if (isComplex()) {
+    if (op != "arith.addf" && op != "arith.subf")
+      refuse("is not defined on {0}", type());
+    return complex(real().apply(op, like(others[0]).real()), imag().apply(op, others[0].imag()));
+  }
   if (value.getType().isFloat(8))
     return applyWide(op, others);
   OperationState state(builder->getLoc(), op, value, value.getType());
@@ -156,7 +208,9 @@ Scalar Scalar::applyWide(StringRef op, ArrayRef<Scalar> others) const {
 
 Scalar Scalar::binary(const Operand &other, StringRef onFloats, StringRef onSigned,
                       StringRef onUnsigned) const {
-  StringRef op = isFloat() ? onFloats : isUnsigned || isBool() ? onUnsigned : onSigned;
+  StringRef op = isFloat() || isComplex() ? onFloats
+                 : isUnsigned || isBool() ? onUnsigned
+                                          : onSigned;
   if (op.empty())
     refuse("is not defined on {0}", type());
   return apply(op, like(other));
@@ -168,10 +222,37 @@ Scalar Scalar::operator+(const Operand &other) const {
 Scalar Scalar::operator-(const Operand &other) const {
   return binary(other, "arith.subf", "arith.subi", "arith.subi");
 }
+
+/// The second operand of a complex product or quotient, which stays real if it is.
+static Scalar factorFor(Scalar x, const Scalar::Operand &other) {
+  const auto *y = std::get_if<Scalar>(&other);
+  return (y && y->isComplex() ? x : x.real()).like(other);
+}
+
+/// Smith's method, which squares nothing.
+static Scalar divideComplex(Scalar x, Scalar y) {
+  if (!y.isComplex())
+    return complex(x.real() / y, x.imag() / y);
+  Scalar turns = y.real().abs() < y.imag().abs();
+  x = turns.select(complex(x.imag(), -x.real()), x);
+  y = turns.select(complex(y.imag(), -y.real()), y);
+  Scalar ratio = y.imag() / y.real();
+  return complex(x.real() + x.imag() * ratio, x.imag() - x.real() * ratio) /
+         (y.real() + y.imag() * ratio);
+}
+
 Scalar Scalar::operator*(const Operand &other) const {
+  if (isComplex()) {
+    Scalar y = factorFor(*this, other);
+    return y.isComplex() ? complex(real() * y.real() - imag() * y.imag(),
+                                   real() * y.imag() + imag() * y.real())
+                         : complex(real() * y, imag() * y);
+  }
   return isBool() ? *this & other : binary(other, "arith.mulf", "arith.muli", "arith.muli");
 }
 Scalar Scalar::operator/(const Operand &other) const {
+  if (isComplex())
+    return divideComplex(*this, factorFor(*this, other));
   return binary(other, "arith.divf", "arith.divsi", "arith.divui");
 }
 Scalar Scalar::operator%(const Operand &other) const {
@@ -193,15 +274,23 @@ Scalar Scalar::operator<<(const Operand &other) const {
 Scalar Scalar::operator>>(const Operand &other) const {
   return binary(other, "", "arith.shrsi", "arith.shrui");
 }
-Scalar Scalar::operator-() const { return isFloat() ? apply("arith.negf") : like(0) - *this; }
+Scalar Scalar::operator-() const {
+  if (isComplex())
+    return complex(-real(), -imag());
+  return isFloat() ? apply("arith.negf") : like(0) - *this;
+}
 Scalar Scalar::operator~() const { return *this ^ -1; }
 Scalar Scalar::ceilDiv(const Operand &other) const {
   return binary(other, "", "arith.ceildivsi", "arith.ceildivui");
 }
 Scalar Scalar::max(const Operand &other) const {
+  if (isComplex())
+    return (*this > other).select(*this, other);
   return isBool() ? *this | other : binary(other, "arith.maximumf", "arith.maxsi", "arith.maxui");
 }
 Scalar Scalar::min(const Operand &other) const {
+  if (isComplex())
+    return (*this < other).select(*this, other);
   return isBool() ? *this & other : binary(other, "arith.minimumf", "arith.minsi", "arith.minui");
 }
 Scalar Scalar::clamp(const Operand &low, const Operand &high) const { return max(low).min(high); }
@@ -209,6 +298,11 @@ Scalar Scalar::clamp(const Operand &low, const Operand &high) const { return max
 Scalar Scalar::compare(const Operand &operand, CmpFPredicate onFloats, CmpIPredicate onSigned,
                        CmpIPredicate onUnsigned) const {
   Scalar x = *this, y = like(operand);
+  if (isComplex()) {
+    Scalar isTie = x.real().eq(y.real());
+    return isTie.select(x.imag(), x.real())
+        .compare(isTie.select(y.imag(), y.real()), onFloats, onSigned, onUnsigned);
+  }
   if (!isFloat())
     return builder->make<arith::CmpIOp>(isUnsigned || isBool() ? onUnsigned : onSigned, x.value,
                                         y.value);
@@ -241,6 +335,8 @@ Scalar Scalar::select(const Operand &yes, const Operand &no) const {
     refuse("needs a boolean condition, not {0}", type());
   Scalar model = std::get<Scalar>(std::holds_alternative<Scalar>(yes) ? yes : no);
   Scalar ifTrue = model.like(yes), ifFalse = model.like(no);
+  if (model.isComplex())
+    return complex(select(ifTrue.real(), ifFalse.real()), select(ifTrue.imag(), ifFalse.imag()));
   model.value = builder->make<arith::SelectOp>(value, ifTrue.value, ifFalse.value).value;
   return model;
 }

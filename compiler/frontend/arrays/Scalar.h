@@ -5,6 +5,8 @@
 // An operator picks its op by the operands' type, which keeps the signedness that MLIR's integers
 // lack. Each op is folded, and reuses an equal one in scope. So equal sizes are one value, and the
 // same code serves for static and dynamic shapes.
+//
+// A complex number is two real values, and no op ever has a complex type.
 #pragma once
 
 #include "compiler/Upstream.h"
@@ -25,6 +27,10 @@ template <typename... Args>
 
 Type signless(Type type);
 bool isNarrowFloat(Type type);
+/// The type of a complex number's parts. Any other type stays as it is.
+Type realType(Type type);
+/// With each complex type as its two parts.
+SmallVector<Type> partTypes(TypeRange types);
 
 class ScalarBuilder;
 class Scalar;
@@ -41,7 +47,8 @@ public:
 
   /// An unsigned integer type where that is meant.
   Type type() const;
-  bool isFloat() const { return isa<FloatType>(value.getType()); }
+  bool isComplex() const { return bool(imaginary); }
+  bool isFloat() const { return !isComplex() && isa<FloatType>(value.getType()); }
   bool isBool() const { return value.getType().isInteger(1); }
   unsigned width() const;
   std::optional<int64_t> constant() const;
@@ -54,8 +61,15 @@ public:
   /// A narrow float as f32, and anything else as it is.
   Scalar widened() const;
 
+  // These take real numbers too.
+  Scalar real() const { return {builder, value, isUnsigned}; }
+  Scalar imag() const { return isComplex() ? Scalar(builder, imaginary) : like(0); }
+  Scalar conj() const;
+  /// The magnitude of a float or a complex number, with no overflow on the way.
+  Scalar abs() const;
+
   // On booleans, a sum is `or` and a product is `and`. Integer division truncates. Like a shift,
-  // it is undefined where LLVM's is.
+  // it is undefined where LLVM's is. A complex number may be multiplied or divided by a real one.
   Scalar operator+(const Operand &other) const;
   Scalar operator-(const Operand &other) const;
   Scalar operator*(const Operand &other) const;
@@ -74,6 +88,7 @@ public:
   Scalar min(const Operand &other) const;
   Scalar clamp(const Operand &low, const Operand &high) const;
 
+  // Complex numbers are ordered by their real parts, and then by their imaginary ones.
   Scalar eq(const Operand &other) const;
   Scalar ne(const Operand &other) const;
   Scalar operator<(const Operand &other) const;
@@ -92,6 +107,8 @@ public:
   ScalarBuilder *builder = nullptr;
   Value value;
   bool isUnsigned = false;
+  /// Of a complex number, whose real part is `value`.
+  Value imaginary;
 
 private:
   Scalar binary(const Operand &other, StringRef onFloats, StringRef onSigned,
@@ -100,6 +117,8 @@ private:
                  arith::CmpIPredicate onUnsigned) const;
 };
 
+Scalar complex(Scalar real, Scalar imag);
+/// Two for each complex number.
 SmallVector<Value> valuesOf(ArrayRef<Scalar> scalars);
 SmallVector<Type> typesOf(ArrayRef<Scalar> scalars);
 Scalars convert(ArrayRef<Scalar> scalars, TypeRange types);

@@ -21,6 +21,8 @@ Scalar ScalarBuilder::constant(TypedAttr value) {
 }
 
 Scalar ScalarBuilder::constant(Type type, int64_t number) {
+  if (isa<ComplexType>(type))
+    return constant(realType(type), number).to(type);
   if (isa<FloatType>(type))
     return constant(getFloatAttr(type, double(number)));
   unsigned width = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
@@ -68,7 +70,7 @@ std::unique_ptr<Region> ScalarBuilder::region(TypeRange arguments,
                                               function_ref<void(Block &)> fill) {
   auto result = std::make_unique<Region>();
   Block &block = result->emplaceBlock();
-  for (Type type : arguments)
+  for (Type type : partTypes(arguments))
     block.addArgument(signless(type), getLoc());
   InsertionGuard guard(*this);
   setInsertionPointToEnd(&block);
@@ -87,8 +89,12 @@ void ScalarBuilder::sweep(Block &block) {
 
 Scalars ScalarBuilder::wrap(ValueRange values, TypeRange types) {
   Scalars scalars;
-  for (auto [value, type] : llvm::zip(values, types))
-    scalars.emplace_back(this, value, type.isUnsignedInteger());
+  auto next = values.begin();
+  for (Type type : types) {
+    scalars.emplace_back(this, *next++, type.isUnsignedInteger());
+    if (isa<ComplexType>(type))
+      scalars.back().imaginary = *next++;
+  }
   return scalars;
 }
 

@@ -11,10 +11,13 @@ static Arrays scanInChunks(ArrayRef<Array> sources, int64_t dim, const Accumulat
   Scalars shape = sources[0].shape(), outer = with(shape, dim, shape[dim].ceilDiv(chunk)),
           both = outer;
   both.push_back(b.index(chunk));
+  auto neutralFor = [&](const Array &x, TypedAttr neutral) {
+    return b.constant(neutral).bitsAs(realType(x.element())).to(x.element());
+  };
   auto readOrNeutral = [&](ArrayRef<Array> arrays, Index at) {
     Scalars elements;
     for (auto [x, neutral] : llvm::zip(arrays, accumulation.neutrals))
-      elements.push_back(x.readOr(at, b.constant(neutral).bitsAs(x.element())));
+      elements.push_back(x.readOr(at, neutralFor(x, neutral)));
     return elements;
   };
   auto element = [&](Index i) {
@@ -22,7 +25,7 @@ static Arrays scanInChunks(ArrayRef<Array> sources, int64_t dim, const Accumulat
   };
   Arrays firsts;
   for (auto [x, neutral] : llvm::zip(sources, accumulation.neutrals))
-    firsts.push_back(b.splat(b.constant(neutral).bitsAs(x.element()), outer));
+    firsts.push_back(b.splat(neutralFor(x, neutral), outer));
   Arrays before =
       b.scan(b.reduce(firsts, both.back(), element, accumulation), dim, accumulation.combine);
   Arrays within = b.scan(b.generate(both, element), std::ssize(shape), accumulation.combine);

@@ -89,6 +89,18 @@ Array ProgramBuilder::dense(DenseElementsAttr elements) {
   Type element = elements.getElementType();
   if (elements.empty())
     return splat(constant(element, 0), shape);
+  if (isa<ComplexType>(element)) {
+    std::array<SmallVector<APFloat>, 2> parts;
+    for (const auto &number : elements.getValues<std::complex<APFloat>>()) {
+      parts[0].push_back(number.real());
+      parts[1].push_back(number.imag());
+      if (elements.isSplat())
+        break;
+    }
+    ShapedType type = elements.getType().clone(realType(element));
+    Array real = dense(DenseElementsAttr::get(type, parts[0]));
+    return complex(real, dense(DenseElementsAttr::get(type, parts[1])));
+  }
   if (elements.isSplat())
     return splat(constant(cast<TypedAttr>(elements.getSplatValue<Attribute>())), shape);
   // The positions and the masks of attention are formulas, even if NumPy has computed them.
@@ -129,7 +141,15 @@ RankedTensorType ProgramBuilder::typeFor(Index shape, Type element,
   return RankedTensorType::get(extents, signless(element));
 }
 
+/// Does to both parts of a complex array what does not mix them.
+static Array partwise(Array source, function_ref<Array(Array part)> move) {
+  Array real = move(source.real());
+  return complex(real, move(source.imag()));
+}
+
 Array ProgramBuilder::reshape(Array source, Index shape) {
+  if (source.isComplex())
+    return partwise(source, [&](Array part) { return reshape(part, shape); });
   Scalars from = source.shape();
   require(product(from).eq(product(shape)),
           [&] { return Message("cannot reshape ") << from << " to " << Scalars(shape); });
@@ -164,6 +184,10 @@ Array ProgramBuilder::reshape(Array source, Index shape) {
 }
 
 Array ProgramBuilder::scatter(Array destination, Array positions, Array values) {
+  if (destination.isComplex()) {
+    Array real = scatter(destination.real(), positions, values.real());
+    return complex(real, scatter(destination.imag(), positions, values.imag()));
+  }
   Value placed = retype(positions, cast<ShapedType>(values.value.getType()).clone(getI64Type()));
   return define(array::ScatterOp::create(*this, destination.value.getType(), destination.value,
                                          placed, values.value),
@@ -171,12 +195,39 @@ Array ProgramBuilder::scatter(Array destination, Array positions, Array values) 
 }
 
 Array ProgramBuilder::empty(Index shape, Type element) {
+  if (isa<ComplexType>(element)) {
+    Array part = empty(shape, realType(element));
+    return complex(part, part);
+  }
   SmallVector<Value> sizes;
   RankedTensorType type = typeFor(shape, element, sizes);
   return define(make<tensor::EmptyOp>(type, sizes).value, element.isUnsignedInteger(), shape);
 }
 
+Arrays ProgramBuilder::launch(OwningOpRef<func::FuncOp> kernel, Index grid, ValueRange inputs,
+                              ArrayRef<Array> destinations) {
+  std::string name = (kernel->getName() + "_").str();
+  auto *known = llvm::find_if(kernels, [&](OwningOpRef<func::FuncOp> &other) {
+    kernel->setName(other->getName());
+    return OperationEquivalence::isEquivalentTo(*kernel, *other,
+                                                OperationEquivalence::IgnoreLocations);
+  });
+  if (known == kernels.end()) {
+    kernel->setName(name + std::to_string(kernels.size()));
+    known = &kernels.emplace_back(std::move(kernel));
+  }
+  Arrays results = partsOf(destinations);
+  SmallVector<Value> values = flatten({results});
+  auto op = array::LaunchOp::create(*this, ValueRange(values).getTypes(), (*known)->getName(),
+                                    valuesOf(grid), inputs, values);
+  for (auto [x, result] : llvm::zip(results, op.getResults()))
+    x = define(result, x.isUnsigned, x.shape());
+  return fromParts(results, elementsOf(destinations));
+}
+
 Array ProgramBuilder::barrier(Array source) {
+  if (source.isComplex())
+    return partwise(source, [&](Array part) { return barrier(part); });
   SmallVector<Value> sizes;
   RankedTensorType type = typeFor(source.shape(), source.element(), sizes);
   auto op = array::ReshapeOp::create(*this, type, source.value, sizes);

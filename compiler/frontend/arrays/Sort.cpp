@@ -35,7 +35,8 @@ public:
                              : stringifyEnum(cast<arith::CmpFOp>(one).getPredicate());
     falls = relation.ends_with("gt");
     isUnsigned = isa<arith::CmpIOp>(one) && relation.starts_with("u");
-    if ((falls || relation.ends_with("lt")) && collect(one->getOperand(0), types.size()))
+    if ((falls || relation.ends_with("lt")) &&
+        collect(one->getOperand(0), block.getNumArguments() / 2))
       value = one->getOperand(0);
   }
 
@@ -73,10 +74,6 @@ private:
   Value value;
   bool falls = false, isUnsigned = false;
 };
-
-Scalars joined(Index row, Index more) {
-  return llvm::to_vector<4>(llvm::concat<const Scalar>(row, more));
-}
 
 /// Sorts integers along their last dimension.
 class IntegerSort {

@@ -38,7 +38,7 @@ Type Source::resultElement(size_t number) const {
   if (number >= op->getNumResults())
     refuse("has too few results");
   Type element = getElementTypeOrSelf(op->getResult(number));
-  if (!element.isIntOrIndexOrFloat())
+  if (!realType(element).isIntOrIndexOrFloat())
     refuse("is not supported on {0}", element);
   return carrierOf(element);
 }

@@ -191,7 +191,14 @@ void addHloControlRules(Rules &rules) {
   rules.add("stablehlo.optimization_barrier", [](Op op) {
     return llvm::map_to_vector<2>(op.operands(), [&](const Array &x) { return op.b.barrier(x); });
   });
-  for (StringRef name : {"sdy.sharding_constraint", "sdy.reshard", "@Sharding"})
+  // Whatever has an effect runs in the program's order, so a token need not stand for anything.
+  for (StringRef name : {"stablehlo.create_token", "stablehlo.after_all"})
+    rules.add(name, [](Op op) { return op.b.splat(op.b.boolean(false), op.b.index(0)); });
+  rules.add("@AllocateBuffer", [](Op op) {
+    return op.b.splat(op.b.constant(op.resultElement(), 0), op.staticResultShape());
+  });
+  for (StringRef name : {"sdy.sharding_constraint", "sdy.reshard", "@Sharding", "@LayoutConstraint",
+                         "@annotate_device_placement"})
     rules.add(name, [](Op op) { return op.operands(); });
 }
 

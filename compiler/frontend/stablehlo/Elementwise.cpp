@@ -131,9 +131,10 @@ void addElementwise(Rules &rules, StringRef name, size_t operands, Domain domain
                     std::function<Scalar(const Source &, ArrayRef<Scalar>)> formula) {
   rules.onScalars[name] = [=](const Source &op, ArrayRef<Scalar> x) {
     requireCount(x.size(), operands, "operands");
-    if (x.back().type().isIndex() || !(domain & (x.back().isFloat()  ? Floats
-                                                 : x.back().isBool() ? Booleans
-                                                                     : Wholes)))
+    if (x.back().type().isIndex() || !(domain & (x.back().isComplex() ? Complexes
+                                                 : x.back().isFloat() ? Floats
+                                                 : x.back().isBool()  ? Booleans
+                                                                      : Wholes)))
       refuse("is not defined on {0}", x.back().type());
     return Scalars{formula(op, x)};
   };
@@ -152,14 +153,15 @@ void addHloElementwiseRules(Rules &rules) {
   unary("not", Bitwise, [](X x) { return ~x; });
   unary("popcnt", Wholes, [](X x) { return x.apply("math.ctpop"); });
   unary("count_leading_zeros", Wholes, [](X x) { return x.apply("math.ctlz"); });
-  unary("real", Floats, [](X x) { return x; });
-  unary("imag", Floats, [](X x) { return x.like(0); });
+  unary("real", Inexact, [](X x) { return x.real(); });
+  unary("imag", Inexact, [](X x) { return x.imag(); });
   unary("is_finite", Floats, [](X x) { return x.widened().apply("math.absf") < HUGE_VAL; });
 
   auto binary = [&](StringRef name, Domain domain, X (*formula)(X, X)) {
     addElementwise(rules, ("stablehlo." + name).str(), 2, domain,
                    [=](const Source &, Index x) { return formula(x[0], x[0].like(x[1])); });
   };
+  binary("complex", Floats, complex);
   binary("add", Anything, [](X x, X y) { return x + y; });
   binary("subtract", Numbers, [](X x, X y) { return x - y; });
   binary("multiply", Anything, [](X x, X y) { return x * y; });
@@ -196,19 +198,17 @@ void addHloElementwiseRules(Rules &rules) {
   addElementwise(rules, "chlo.square", 1, Numbers,
                  [](const Source &, Index x) { return x[0] * x[0]; });
   addElementwise(rules, "chlo.constant_like", 1, Anything, [](const Source &op, Index) {
-    auto value = op.get<TypedAttr>("value");
-    if (!isa<IntegerAttr, FloatAttr>(value))
-      refuse("needs a number");
-    return op.b.constant(value);
+    return op.importer.scalarConstant(op.get<TypedAttr>("value"));
   });
+  addElementwise(rules, "chlo.conj", 1, Inexact,
+                 [](const Source &, Index x) { return x[0].conj(); });
 
-  for (StringRef name : {"add", "and", "atan2", "compare", "divide", "maximum", "minimum",
-                         "multiply", "or", "power", "remainder", "select", "shift_left",
+  for (StringRef name : {"add", "and", "atan2", "compare", "complex", "divide", "maximum",
+                         "minimum", "multiply", "or", "power", "remainder", "select", "shift_left",
                          "shift_right_arithmetic", "shift_right_logical", "subtract", "xor"})
-    rules.add(("chlo.broadcast_" + name).str(),
-              [rule = rules.onScalars.at(("stablehlo." + name).str())](const Source &op) {
-                return broadcasting(op, rule);
-              });
+    rules.add(("chlo.broadcast_" + name).str(), [&rules, name](const Source &op) {
+      return broadcasting(op, rules.onScalars.at(("stablehlo." + name).str()));
+    });
 }
 
 } // namespace heddle::frontend

@@ -9,8 +9,10 @@ enum Domain {
   Booleans = 1,
   Wholes = 2,
   Floats = 4,
+  Complexes = 8,
   Bitwise = Booleans | Wholes,
-  Numbers = Wholes | Floats,
+  Inexact = Floats | Complexes,
+  Numbers = Wholes | Inexact,
   Anything = Booleans | Numbers
 };
 

@@ -11,7 +11,7 @@ namespace {
 
 /// The bounds lie either side of zero.
 Scalar clampedIndex(Scalar i, const Scalar::Operand &low, Scalar high) {
-  if (i.isFloat() || i.isBool())
+  if (!i.type().isIntOrIndex() || i.isBool())
     refuse("needs integer indices, not {0}", i.type());
   if (i.isUnsigned && i.width() == 64)
     i = i.min(INT64_MAX);

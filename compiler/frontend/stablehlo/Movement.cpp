@@ -82,6 +82,8 @@ Array bitcast(const Source &op) {
   op.resultElement();
   Type source = getElementTypeOrSelf(op.op->getOperand(0)),
        to = getElementTypeOrSelf(op.op->getResult(0));
+  if (x.isComplex() || isa<ComplexType>(to))
+    return b.map(x.shape(), [&](Index i) { return x(i).bitsAs(to); });
   auto widthOf = [&](Type type) -> int64_t {
     return type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
   };

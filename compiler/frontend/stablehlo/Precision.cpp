@@ -1,5 +1,7 @@
 #include "compiler/frontend/stablehlo/Precision.h"
 
+#include "compiler/frontend/arrays/Algorithms.h"
+
 namespace heddle::frontend {
 
 using array::Precision;
@@ -42,6 +44,10 @@ DotAlgorithm::DotAlgorithm(const Source &op)
     sumType = op[0].element();
   if (op.find("algorithm"))
     readAlgorithm(op);
+  if (splits() && isa<ComplexType>(resultType))
+    refuse("has an algorithm of several products, which needs real numbers; use F32_F32_F32");
+  if (isa<ComplexType>(resultType))
+    sumType = ComplexType::get(realType(sumType));
 }
 
 void DotAlgorithm::readAlgorithm(const Source &op) {
@@ -83,9 +89,9 @@ Scalar DotAlgorithm::multiply(Scalar x, Scalar y) const {
     y = y.to(storageOf(operandTypes[1]));
   }
   bool areNarrow = isNarrowFloat(x.type()) && isNarrowFloat(y.type());
-  x = x.to(sumType);
-  y = y.to(sumType);
-  if (!sumType.isF32() || areNarrow != (precision == Precision::ShortSums))
+  x = x.to(realType(sumType));
+  y = y.to(realType(sumType));
+  if (!x.type().isF32() || areNarrow != (precision == Precision::ShortSums))
     return x * y;
   auto product = arith::MulFOp::create(b, x.value, y.value);
   array::setPrecision(product, precision);
@@ -94,20 +100,14 @@ Scalar DotAlgorithm::multiply(Scalar x, Scalar y) const {
 
 Array DotAlgorithm::sum(Index shape, Index extents,
                         function_ref<std::pair<Scalar, Scalar>(Index)> factors) const {
-  auto product = [&](Index i) {
-    auto [x, y] = factors(i);
-    return Scalars{multiply(x, y)};
-  };
-  Combiner add = [](Index totals, Index elements) { return Scalars{totals[0] + elements[0]}; };
-  return finish(b.reduce(b.splat(b.constant(sumType, 0), shape), extents, product,
-                         {add, {sumType}, true})[0]);
+  return finish(sumOfProducts(b, sumType, shape, extents, factors,
+                              {.multiply = [&](Scalar x, Scalar y) { return multiply(x, y); }}));
 }
 
 Array DotAlgorithm::finish(Array sums) const {
-  for (Type type : {accumulationType, resultType})
-    if (type && type != sums.element())
-      sums = sums.builder->map(sums.shape(), [&](Index i) { return sums(i).to(type); });
-  return sums;
+  if (accumulationType && !sums.isComplex())
+    sums = convert(sums, accumulationType);
+  return convert(sums, resultType);
 }
 
 /// The nearest finite number whose `dropped` low bits are zero.

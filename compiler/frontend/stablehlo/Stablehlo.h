@@ -23,6 +23,8 @@ struct StablehloDialect : HloDialect {
   static constexpr StringLiteral getDialectNamespace() { return "stablehlo"; }
   explicit StablehloDialect(MLIRContext *context)
       : HloDialect(getDialectNamespace(), context, TypeID::get<StablehloDialect>()) {}
+  /// A token is an array of no booleans.
+  Type parseType(DialectAsmParser &parser) const override;
 };
 
 struct ChloDialect : HloDialect {
@@ -40,9 +42,14 @@ struct ShardyDialect : HloDialect {
   std::optional<ParseOpHook> getParseOperationHook(StringRef name) const override;
 };
 
+/// Replaces each value of a tuple type by its leaves, in signatures too.
+LogicalResult flattenTuples(ModuleOp module);
+
 struct Rules;
 void addHloElementwiseRules(Rules &rules);
 void addHloSpecialFunctionRules(Rules &rules);
+/// Extends the rules that the two above have added.
+void addHloComplexRules(Rules &rules);
 void addHloMovementRules(Rules &rules);
 void addHloReductionRules(Rules &rules);
 void addHloRaggedDotRule(Rules &rules);

@@ -1,6 +1,7 @@
 // Parses StableHLO's custom form. Nearly every op is a list of operands, `key = value` pairs and
 // bare words, and then types; a table gives the attribute that each key stands for.
 #include "compiler/frontend/Passes.h"
+#include "compiler/frontend/arrays/Scalar.h"
 #include "compiler/frontend/stablehlo/Stablehlo.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -21,6 +22,10 @@ StringRef attributeFor(StringRef op, StringRef key) {
       {"broadcast_in_dim", "dims", "broadcast_dimensions"},
       {"transpose", "dims", "permutation"},
       {"broadcast", "sizes", "broadcast_sizes"},
+      {"fft", "type", "fft_type"},
+      {"fft", "length", "fft_length"},
+      {"rng_bit_generator", "algorithm", "rng_algorithm"},
+      {"rng", "distribution", "rng_distribution"},
       {"", "dim", "dimension"},
       {"", "dims", "dimensions"},
       {"", "sizes", "slice_sizes"},
@@ -132,9 +137,15 @@ public:
     if (std::string text; succeeded(p.parseOptionalString(&text)))
       state.addAttribute("name", b.getStringAttr(text));
     auto one = [&] { return item(); };
-    if (next() == '(' ? p.parseCommaSeparatedList(Delimiter::Paren, one)
-                      : p.parseCommaSeparatedList(one))
+    if (next() == '(' ? failed(p.parseCommaSeparatedList(Delimiter::Paren, one))
+                      : next() != ':' && next() != '{' && p.parseCommaSeparatedList(one))
       return failure();
+    if (name == "get_tuple_element") {
+      int64_t index = 0;
+      if (p.parseLSquare() || p.parseInteger(index) || p.parseRSquare())
+        return failure();
+      state.attributes.set("index", b.getI64IntegerAttr(index));
+    }
     if (name == "convolution" && p.parseCommaSeparatedList(one))
       return failure();
     if (name == "slice" && ranges())
@@ -201,7 +212,13 @@ private:
       return failure();
     if (state.types.empty()) {
       state.addTypes(name == "optimization_barrier" ? ArrayRef(types) : types.back());
-      types.resize(operands.size(), Type(types.back()));
+      auto shaped = dyn_cast<ShapedType>(types.back());
+      if (auto tuple = dyn_cast<TupleType>(types.back()); tuple && name == "tuple")
+        types.assign(tuple.begin(), tuple.end());
+      else if (shaped && name == "complex")
+        types.assign(2, shaped.clone(realType(shaped.getElementType())));
+      else
+        types.resize(operands.size(), Type(types.back()));
     }
     return resolve();
   }
@@ -325,6 +342,10 @@ Attribute HloDialect::parseAttribute(DialectAsmParser &p, Type) const {
            : ParseResult(failure(parseConvolutionLayout(p, fields) || p.parseGreater()))))
     return {};
   return fields.getDictionary(getContext());
+}
+
+Type StablehloDialect::parseType(DialectAsmParser &p) const {
+  return p.parseKeyword("token") ? Type() : RankedTensorType::get({0}, p.getBuilder().getI1Type());
 }
 
 void packBooleanConstants(std::string &text) {

@@ -13,6 +13,8 @@ namespace heddle::plan {
 uint32_t operandBytes(Type type) {
   if (isa<TensorMapType>(type))
     return sizeof(runtime::TensorMap);
+  if (auto pair = dyn_cast<ComplexType>(type))
+    return 2 * operandBytes(pair.getElementType());
   return type.isIntOrFloat() ? llvm::PowerOf2Ceil(llvm::divideCeil(type.getIntOrFloatBitWidth(), 8))
                              : sizeof(uint64_t);
 }

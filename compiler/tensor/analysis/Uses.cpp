@@ -20,6 +20,9 @@ Operation *lastUse(Value tensor, Block *block, Operation *except) {
 }
 
 bool mayOverwrite(Operation *op, Value tensor) {
+  if (isa<array::LaunchOp>(op) &&
+      llvm::count(llvm::map_range(op->getOperands(), withoutReshapes), tensor) > 1)
+    return false;
   SetVector<Value> inside;
   getUsedValuesDefinedAbove(op->getRegions(), inside);
   return lastUse(tensor, tensor.getParentBlock()) == op &&
@@ -85,6 +88,8 @@ OpOperand *destinationOf(Value result) {
     return nullptr;
   if (auto map = dyn_cast<MapOp>(op))
     return map.getInto() ? &map.getIntoMutable()[0] : nullptr;
+  if (auto launch = dyn_cast<array::LaunchOp>(op))
+    return &launch.getDestinationsMutable()[cast<OpResult>(result).getResultNumber()];
   auto round = roundOf(cast<OpResult>(result));
   if (round.empty() ||
       !llvm::all_of(round, [](auto each) { return staysInPlace(each.first, each.second); }))

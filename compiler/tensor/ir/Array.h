@@ -11,6 +11,7 @@
 //     alone uses them.
 //   - `array.reshape`, `array.scatter`, `array.scan`, `array.sort`, and constants whose elements
 //     are not all equal. A scatter that writes every element may go into a `tensor.empty`.
+//   - `array.launch`, of a tile kernel that stands beside the function.
 //   - Host arithmetic on `index` and `i1`, from `tensor.dim` and from `tensor.extract` of a tensor
 //     of rank 0, which is the only read of the device. Sizes known to be equal are one value.
 //   - `array.assert`, `array.call_host`, `scf.if`, `scf.for` and `scf.while`.
@@ -29,6 +30,9 @@
 
 namespace heddle::array {
 constexpr StringLiteral unsignedAttr = "array.unsigned";
+/// Marks an argument or a result that is complex to the caller. Two f32 are one i64, with the real
+/// part in the low bits. Two f64 are a further, last dimension.
+constexpr StringLiteral complexAttr = "array.complex";
 /// Marks an argument that takes an array of any rank: flat if it is declared with rank 1, and else
 /// with ones before its shape. On a result, it lists the arguments whose highest rank that has.
 constexpr StringLiteral unrankedAttr = "array.unranked";

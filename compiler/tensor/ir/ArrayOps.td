@@ -118,6 +118,23 @@ def Array_CallHostOp : Array_Op<"call_host", [MemoryEffects<[MemWrite]>]> {
   let assemblyFormat = "$number ` ` `(` $sources `)` attr-dict `:` functional-type(operands, results)";
 }
 
+def Array_LaunchOp : Array_Op<"launch", [Pure, AttrSizedOperandSegments,
+    RangedTypesMatchWith<"each result is like its destination", "destinations", "tensors",
+                         "::llvm::make_range($_self.begin(), $_self.end())">]> {
+  let summary = "Tensors as a tile kernel leaves them, which starts from the destinations";
+  let description = [{
+    The kernel takes the inputs, which are tensors and sizes, and then the destinations. It writes
+    only those. A destination that need hold nothing is a `tensor.empty`.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Index>:$grid, Variadic<AnyType>:$inputs,
+                       Variadic<AnyRankedTensor>:$destinations);
+  let results = (outs Variadic<AnyRankedTensor>:$tensors);
+  let assemblyFormat = [{
+    $kernel `[` $grid `]` (`(` $inputs^ `:` type($inputs) `)`)? `into` $destinations attr-dict
+    `:` type($destinations)
+  }];
+}
+
 def Array_AssertOp : Array_Op<"assert", [MemoryEffects<[MemWrite]>]> {
   let summary = "Stops the program on the host, with a shape error, unless the condition holds";
   let description = "In the message, `{0}`, `{1}` and so on stand for the values.";

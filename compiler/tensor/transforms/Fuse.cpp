@@ -149,7 +149,7 @@ public:
       if (isa<math::ExpOp>(inner))
         own.exponential = op;
     }
-    own.isView = !own.work && !own.reduces && loads.size() <= 1;
+    own.isView = !own.work && !own.reduces && loads.size() <= map->getNumResults();
     own.endsReduction = own.isEpilogue = own.reduces;
     auto variesWithAll = [&](LoadOp load) {
       Nest nest(map);

@@ -25,7 +25,7 @@ bool isTensor(Value value) { return isa<TensorType>(value.getType()); }
 void hoistShapes(Block *block) {
   Operation *firstMap = nullptr;
   for (Operation &op : llvm::make_early_inc_range(block->without_terminator()))
-    if (isa<MapOp>(op))
+    if (isa<MapOp, array::LaunchOp>(op))
       firstMap = firstMap ? firstMap : &op;
     else if (op.getNumRegions() || isa<tensor::ExtractOp>(op))
       firstMap = nullptr;
@@ -273,6 +273,17 @@ private:
       release(tensor);
   }
 
+  void planLaunch(array::LaunchOp op) {
+    SmallVector<Value> arguments = hosts(op.getInputs()), grid = hosts(op.getGrid());
+    for (Value result : op.getResults())
+      arguments.push_back((buffers[result] = takeOver(result, *destinationOf(result))).address);
+    grid.resize(3, plan::constant(b, 1));
+    auto kernel = SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(op, op.getKernelAttr());
+    for (auto [value, type] : llvm::zip(arguments, kernel.getArgumentTypes()))
+      value = castInteger(b, value, type);
+    plan::LaunchOp::create(b, op.getKernel(), grid[0], grid[1], grid[2], arguments);
+  }
+
   /// Finds the memory for the results that a loop makes in place, and lends it to its regions.
   void lendToLoop(Operation *op) {
     for (OpResult result : op->getResults())
@@ -364,6 +375,7 @@ private:
   void planOp(Operation *op) {
     TypeSwitch<Operation *>(op)
         .Case([&](MapOp map) { planMap(map); })
+        .Case([&](array::LaunchOp launch) { planLaunch(launch); })
         .Case([&](array::ReshapeOp reshape) {
           sizes[reshape] = complete(reshape, hosts(reshape.getSizes()));
         })

@@ -9,6 +9,10 @@ static Type callerType(Type type, DictionaryAttr attributes) {
   if (!tensor)
     return type.isIndex() ? IntegerType::get(type.getContext(), 64) : type;
   Type element = tensor.getElementType();
+  if (attributes && attributes.contains(array::complexAttr))
+    return MemRefType::get(
+        tensor.getShape().drop_back(element.isF64()),
+        ComplexType::get(element.isF64() ? element : Float32Type::get(type.getContext())));
   if (attributes && attributes.contains(array::unsignedAttr))
     element =
         IntegerType::get(type.getContext(), element.getIntOrFloatBitWidth(), IntegerType::Unsigned);
@@ -99,6 +103,8 @@ void Signature::addExtents(unsigned index, ValueRange sizes, ArrayRef<int32_t> s
 Value Signature::result(unsigned index, ValueRange sizes, BlockArgument donor) {
   if (auto sources = function.getResultAttrOfType<DenseI32ArrayAttr>(index, array::unrankedAttr))
     addExtents(index, std::exchange(sizes, ValueRange()), sources);
+  if (function.getResultAttr(index, array::complexAttr))
+    sizes = sizes.drop_back(getElementTypeOrSelf(function.getResultTypes()[index]).isF64());
   return plan::ResultOp::create(b, index, sizes,
                                 donor ? b.getI32IntegerAttr(int(donor.getArgNumber())) : nullptr);
 }
