@@ -37,7 +37,8 @@ TRITON_SUITE = PYTHONPATH=build/triton-$(TRITON_RELEASE) \
                $(VENV)/python test/conformance/triton_suite.py "$$TRITON_CHECKOUT"
 
 test-ecosystem: test-oldest wheel .venv/has-models $(if $(TRITON_CHECKOUT),build/triton-$(TRITON_RELEASE)/triton)
-	$(VENV)/pytest -q -n $(JOBS) -m '' test/ecosystem test/library/test_weights.py test/wheel/installations.py
+	$(VENV)/pytest -q -n $(JOBS) -m '' test/ecosystem test/library/test_weights.py test/wheel/installations.py \
+	  test/conformance/test_flagtree.py
 ifdef TRITON_CHECKOUT
 	$(TRITON_SUITE) --target sm_90a --at-least 97
 	$(TRITON_SUITE) --target gfx942 --at-least 95

@@ -38,6 +38,7 @@ FEATURES = [
     "held-operands",
     "work-stealing",
     "extra-warps",
+    "forwarding",
 ]
 
 

@@ -226,7 +226,8 @@ private:
       return;
     if (!runPasses([&](auto &pm) { addThreadToLLVMPasses(pm, *chip, fromTiles); }))
       return;
-    if (failed(linkThreadFunctions(kernels, [&](OpPassManager &passes) {
+    auto accepts = [&](gpu::GPUModuleOp functions) { return isForThisVendor(functions); };
+    if (failed(linkThreadFunctions(kernels, accepts, [&](OpPassManager &passes) {
           addThreadPasses(passes);
           addThreadToLLVMPasses(passes, *chip, /*fromTiles=*/false);
         })))

@@ -43,6 +43,7 @@ static void addSchedules(OpPassManager &passes) {
   rings.addPass(createRestageOperands());
   rings.addPass(createOverlapProducts());
   rings.addPass(createExpandSchedules());
+  rings.addPass(createStartLoads());
   rings.addPass(createHoldOperands());
   rings.addPass(createUseTensorMemory());
   passes.addPass(createPersistBlocks());
@@ -58,6 +59,9 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options, bool as
     passes.addNestedPass<func::FuncOp>(createNarrowClusterBarriers());
     passes.addNestedPass<func::FuncOp>(createPassCaptures());
     addCleanUp(passes.nest<func::FuncOp>());
+  } else {
+    passes.addNestedPass<func::FuncOp>(createResolvePointers());
+    passes.addNestedPass<func::FuncOp>(createForwardBuffers());
   }
 
   // Addresses. They are measured as the user wrote them, with the user's promises in place.

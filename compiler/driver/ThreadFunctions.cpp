@@ -11,6 +11,7 @@ static bool isDefinition(SymbolOpInterface symbol) {
 }
 
 static LogicalResult link(gpu::GPUModuleOp kernels, LLVM::LLVMFuncOp declaration,
+                          function_ref<bool(gpu::GPUModuleOp)> accepts,
                           function_ref<void(OpPassManager &)> lower) {
   StringRef text = declaration->getAttrOfType<StringAttr>(tile::sourceAttr);
   auto file = declaration->getAttrOfType<StringAttr>(tile::sourceFileAttr);
@@ -30,7 +31,7 @@ static LogicalResult link(gpu::GPUModuleOp kernels, LLVM::LLVMFuncOp declaration
     symbol->moveBefore(functions.getBody(), functions.getBody()->end());
   PassManager passes(user.getContext());
   lower(passes);
-  if (failed(passes.run(*whole)))
+  if (!accepts(functions) || failed(passes.run(*whole)))
     return failure();
 
   SymbolTable own(functions);
@@ -56,6 +57,7 @@ static LogicalResult link(gpu::GPUModuleOp kernels, LLVM::LLVMFuncOp declaration
 }
 
 LogicalResult linkThreadFunctions(gpu::GPUModuleOp kernels,
+                                  function_ref<bool(gpu::GPUModuleOp)> accepts,
                                   function_ref<void(OpPassManager &)> lower) {
   auto hasSource = [](LLVM::LLVMFuncOp function) {
     return function->hasAttrOfType<StringAttr>(tile::sourceAttr);
@@ -65,7 +67,7 @@ LogicalResult linkThreadFunctions(gpu::GPUModuleOp kernels,
        llvm::map_to_vector(llvm::make_filter_range(kernels.getOps<LLVM::LLVMFuncOp>(), hasSource),
                            [](LLVM::LLVMFuncOp function) { return function.getNameAttr(); }))
     if (auto function = kernels.lookupSymbol<LLVM::LLVMFuncOp>(name);
-        hasSource(function) && failed(link(kernels, function, lower)))
+        hasSource(function) && failed(link(kernels, function, accepts, lower)))
       return failure();
   return success();
 }

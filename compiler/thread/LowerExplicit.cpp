@@ -45,60 +45,6 @@ void lowerAwaitProducts(Lowering &l, AwaitProductsOp op) {
   }
 }
 
-Value accessShared(ThreadBuilder &b, AtomicKind kind, Value pointer, Value value) {
-  using enum LLVM::AtomicBinOp;
-  constexpr std::array updates = {_and, _or, _xor, add, max, min, umax, umin, xchg};
-  Value word = b.pack(value)[0];
-  if (kind == AtomicKind::Store) {
-    LLVM::StoreOp::create(b, word, pointer);
-    return value;
-  }
-  if (kind == AtomicKind::Add && isa<FloatType>(value.getType()))
-    return LLVM::AtomicRMWOp::create(b, fadd, pointer, value, LLVM::AtomicOrdering::monotonic);
-  if (kind == AtomicKind::Load)
-    word = LLVM::LoadOp::create(b, word.getType(), pointer);
-  else
-    word = LLVM::AtomicRMWOp::create(b, updates[int(kind)], pointer, word,
-                                     LLVM::AtomicOrdering::monotonic);
-  return b.unpack(word, value.getType())[0];
-}
-
-/// An index outside the axis wraps, and so stays inside the buffer.
-void lowerIndex(Lowering &l, SharedIndexOp op) {
-  ThreadBuilder &b = l.b;
-  Value buffer = op.getBuffer();
-  Shape whole = shapeOf(buffer), picked = shapeOf(op);
-  auto bytesTo = [&](Bits element) {
-    return layoutOf(buffer).offsetOf(element) * elementBytes(buffer);
-  };
-  auto besideAxis = [&](Bits element) {
-    Bits same = 0;
-    for (unsigned dim = 0; dim < whole.rank(); ++dim)
-      same |= dim == op.getAxis() ? 0 : picked.coordinate(element, dim) << whole.shift(dim);
-    return bytesTo(same);
-  };
-  Value own = b.apply(llvm::map_to_vector(layoutOf(op).threadBases(), besideAxis));
-  auto steps = llvm::map_to_vector(splitBits(whole.field(op.getAxis())), bytesTo);
-  Value isFirstCopy = op.getKind() == AtomicKind::Load ? Value() : b.isFirstCopy(layoutOf(op));
-  l.define(op, [&](Bits element) {
-    Value index = b.resize(l.element(op.getIndices(), element), b.getI32Type());
-    Value offset = b.createOrFold<arith::XOrIOp>(own, b.i32(besideAxis(element)));
-    Value pointer =
-        pointerInto(l, buffer, b.createOrFold<arith::XOrIOp>(offset, b.apply(steps, index)));
-    Value value = l.element(op.getValue(), element);
-    Value predicate = b.both(isFirstCopy, l.element(op.getMask(), element));
-    if (!predicate)
-      return accessShared(b, op.getKind(), pointer, value);
-    auto branch = scf::IfOp::create(b, value.getType(), predicate, /*withElseRegion=*/true);
-    OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPointToStart(branch.thenBlock());
-    scf::YieldOp::create(b, accessShared(b, op.getKind(), pointer, value));
-    b.setInsertionPointToStart(branch.elseBlock());
-    scf::YieldOp::create(b, b.constant(b.getZeroAttr(value.getType())));
-    return Value(branch.getResult(0));
-  });
-}
-
 void lowerWriteMap(Lowering &l, WriteMapOp op) {
   ThreadBuilder &b = l.b;
   auto array = llvm::map_to_vector(op.getArray(), [&](Value value) { return l.scalar(value); });
@@ -185,7 +131,7 @@ bool lowerExplicitOp(Lowering &l, Operation *op) {
       })
       .Case([&](ClusterLoadOp load) { lowerClusterLoad(l, load); })
       .Case([&](PartOp part) { lowerPart(l, part); })
-      .Case([&](SharedIndexOp index) { lowerIndex(l, index); })
+      .Case([&](SharedIndexOp index) { lowerSharedIndex(l, index); })
       .Case([&](AwaitProductsOp wait) { lowerAwaitProducts(l, wait); })
       .Case([&](ThreadCallOp call) { lowerThreadCall(l, call); })
       .Case([&](WriteMapOp write) { lowerWriteMap(l, write); })

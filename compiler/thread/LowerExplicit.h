@@ -8,6 +8,7 @@ namespace heddle::thread {
 
 /// Returns false for an op of another family.
 bool lowerRoleOp(Lowering &lowering, Operation *op);
+void lowerSharedIndex(Lowering &lowering, tile::SharedIndexOp op);
 void lowerThreadCall(Lowering &lowering, tile::ThreadCallOp op);
 
 } // namespace heddle::thread

@@ -59,6 +59,31 @@ bool suitsBuffer(Type parameter, RankedTensorType held) {
                     (!held.getEncoding() || layoutOf(held) == rowMajorLayout(held)));
 }
 
+/// Gives each memref of open extents or strides the shape of the tile that it will get. Returns
+/// whether there was one.
+bool specialize(FunctionOpInterface function, TypeRange given) {
+  SmallVector<Type> parameters(function.getArgumentTypes());
+  bool changed = false;
+  for (auto [argument, parameter, type] : llvm::zip(function.getArguments(), parameters, given)) {
+    auto open = dyn_cast<MemRefType>(parameter);
+    RankedTensorType tile = tileOf(type);
+    if (!open || !tile || (open.hasStaticShape() && open.getLayout().isIdentity()))
+      continue;
+    Type fixed =
+        MemRefType::get(tile.getShape(), open.getElementType(), AffineMap(), open.getMemorySpace());
+    if (!memref::CastOp::areCastCompatible(fixed, Type(open)))
+      continue;
+    argument.setType(parameter = fixed);
+    auto b = ImplicitLocOpBuilder::atBlockBegin(argument.getLoc(), argument.getOwner());
+    auto view = memref::CastOp::create(b, open, argument);
+    argument.replaceAllUsesExcept(view, view);
+    changed = true;
+  }
+  if (changed)
+    function.setType(function.cloneTypeWith(parameters, function.getResultTypes()));
+  return changed;
+}
+
 bool suitsRegisters(Type parameter, Type given) {
   auto vector = dyn_cast<VectorType>(parameter);
   auto tile = dyn_cast<RankedTensorType>(given);
@@ -137,12 +162,17 @@ private:
   }
 
   bool pass(Value argument, Type parameter) {
-    if (isShared(parameter)) {
+    if (isa<tt::PointerType>(argument.getType()) && isa<LLVM::LLVMPointerType>(parameter) &&
+        isShared(parameter) && !hasLayouts) {
+      // It should point into a local buffer, which `tile-resolve-pointers` checks.
+    } else if (isShared(parameter)) {
       RankedTensorType tile = tileOf(argument);
       if (!tile || !tile.getElementType().isIntOrFloat() || !suitsBuffer(parameter, tile))
         return false;
-      if (!isa<BufferType>(argument.getType()))
+      if (!isa<BufferType>(argument.getType())) {
         argument = copied.emplace_back(storeToBuffer(b, argument, rowMajorLayout(tile)));
+        argument.getDefiningOp()->setAttr(asWrittenAttr, b.getUnitAttr());
+      }
       // A function's memrefs become addresses in no particular space.
       if (isa<MemRefType>(parameter))
         parameter = LLVM::LLVMPointerType::get(b.getContext());
@@ -198,12 +228,22 @@ LogicalResult importThreadCalls(ModuleOp module) {
       if (call.getCallee() == declaration.getName())
         calls.push_back(call);
     });
+    module.getContext()->loadDialect<memref::MemRefDialect>();
     OwningOpRef<ModuleOp> source;
     for (tt::CallOp call : calls) {
       if (!source && !(source = parseThreadSource(field(textAttr), field(fileAttr), call.getLoc())))
         return failure();
-      FunctionOpInterface function = findFunction(*source, field(entryAttr), call.getLoc());
-      if (!function || failed(CallImporter(call, function).run(field(textAttr), field(fileAttr))))
+      OwningOpRef<ModuleOp> copy = source->clone();
+      FunctionOpInterface function = findFunction(*copy, field(entryAttr), call.getLoc());
+      if (!function)
+        return failure();
+      std::string text;
+      llvm::raw_string_ostream os(text);
+      if (specialize(function, call.getOperandTypes()))
+        copy->print(os, OpPrintingFlags().enableDebugInfo().printGenericOpForm());
+      else
+        os << field(textAttr);
+      if (failed(CallImporter(call, function).run(text, field(fileAttr))))
         return failure();
     }
     declaration.erase();

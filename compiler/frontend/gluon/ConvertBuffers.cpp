@@ -107,14 +107,8 @@ LogicalResult convertIndexed(Converter &c, Operation *op, tile::AtomicKind kind,
   Type element = getElementTypeOrSelf(value);
   if (kind == tile::AtomicKind::Add && element.isFloat(8))
     return op->emitError("cannot add 8-bit floats atomically");
-  Value result =
-      tile::SharedIndexOp::create(b, buffer, c.held(indices), c.held(value), mask, axis, kind);
-  // Only the first copy of each element has an update's result.
-  if (kind != tile::AtomicKind::Load && !op->use_empty() &&
-      c.layoutOf(indices).redundantThreads()) {
-    Value relay = tile::storeToBuffer(b, result, tile::rowMajorLayout(tile::tileOf(result)));
-    result = tile::SharedLoadOp::create(b, result.getType(), relay);
-  }
+  Value result = tile::SharedIndexOp::create(b, buffer, c.held(indices), c.held(value), Value(),
+                                             mask, b.getI32IntegerAttr(int(axis)), kind, nullptr);
   return c.replace(op, ValueRange(result).take_front(op->getNumResults()));
 }
 

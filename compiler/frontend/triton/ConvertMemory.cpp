@@ -1,5 +1,6 @@
 // The `tt` ops on pointers and descriptors.
 #include "compiler/frontend/triton/Patterns.h"
+#include "compiler/tile/ir/Kernel.h"
 
 namespace heddle::tt {
 
@@ -43,6 +44,11 @@ std::optional<tile::AtomicKind> atomicKindOf(Reduction reduction, bool isUnsigne
   return kinds[int(reduction) - 1];
 }
 
+Value promise(ImplicitLocOpBuilder &b, Value value, int64_t divisibility) {
+  return tile::AssumeOp::create(b, value.getType(), value, nullptr,
+                                b.getDenseI64ArrayAttr(divisibility), nullptr);
+}
+
 namespace {
 
 template <typename Op>
@@ -62,9 +68,14 @@ struct Descriptor {
   ValueRange extents, strides;
 };
 
-Value promise(ImplicitLocOpBuilder &b, Value value, int64_t divisibility) {
-  return tile::AssumeOp::create(b, value.getType(), value, nullptr,
-                                b.getDenseI64ArrayAttr(divisibility), nullptr);
+/// TLE marks an asynchronous load, and the load that a copy to a descriptor stores.
+template <typename Op>
+Op withRequests(Op access, Operation *load, ArrayRef<StringRef> names) {
+  auto asked = load ? load->getAttrOfType<BoolAttr>("tt.load.async") : nullptr;
+  for (StringRef name : names)
+    if (asked && asked.getValue())
+      access->setAttr(name, UnitAttr::get(access.getContext()));
+  return access;
 }
 
 /// Triton requires a base and outer strides that are multiples of 16 bytes, and an inner stride
@@ -105,8 +116,9 @@ Results convertDescriptorLoad(const Site &site, DescriptorLoadOp op) {
   Value block = blockOf(site, op, op.getType().getElementType());
   Value fill = paddingOf(site, op.getDesc(), tile::tileOf(block));
   auto [caching, eviction] = hintsOf(op);
-  return {asResult(site, tile::LoadOp::create(site.b, tile::tileOf(block), block, nullptr, fill,
-                                              false, nullptr, caching, eviction))};
+  auto load = tile::LoadOp::create(site.b, tile::tileOf(block), block, nullptr, fill, false,
+                                   nullptr, caching, eviction);
+  return {asResult(site, withRequests(load, op, {tile::asyncAttr, tile::byTmaAttr}))};
 }
 
 /// The pointers and the mask for the rows that a gather or a scatter names.
@@ -172,10 +184,10 @@ std::optional<Results> convertMemoryOp(const Site &site) {
       })
       .Case([&](LoadOp op) {
         auto [caching, eviction] = hintsOf(op);
-        Value loaded = tile::LoadOp::create(b, asTile(site.resultType()), tileFor(op.getPtr()),
-                                            tileFor(op.getMask()), tileFor(op.getOther()),
-                                            op.getIsVolatile(), nullptr, caching, eviction);
-        return Results{asResult(site, loaded)};
+        auto loaded = tile::LoadOp::create(b, asTile(site.resultType()), tileFor(op.getPtr()),
+                                           tileFor(op.getMask()), tileFor(op.getOther()),
+                                           op.getIsVolatile(), nullptr, caching, eviction);
+        return Results{asResult(site, withRequests(loaded, op, {tile::asyncAttr}))};
       })
       .Case([&](StoreOp op) {
         auto [caching, eviction] = hintsOf(op);
@@ -207,7 +219,8 @@ std::optional<Results> convertMemoryOp(const Site &site) {
       .Case([&](DescriptorLoadOp op) { return convertDescriptorLoad(site, op); })
       .Case([&](DescriptorStoreOp op) {
         auto [block, value] = blockAndValue(site, op);
-        tile::StoreOp::create(b, block, value, Value(), tile::RunAttr());
+        withRequests(tile::StoreOp::create(b, block, value, Value(), tile::RunAttr()),
+                     op.getSrc().getDefiningOp(), {tile::byTmaAttr});
         return Results();
       })
       .Case([&](DescriptorReduceOp op) { return convertDescriptorReduce(site, op); })

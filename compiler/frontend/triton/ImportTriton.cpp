@@ -93,6 +93,17 @@ bool isKnownElement(Type type) {
          llvm::is_contained({1, 8, 16, 32, 64}, width);
 }
 
+/// TLE's allocation is a call of this symbol, which takes the size and yields a pointer. Zero for
+/// any other call.
+int localBytesOf(ExternOp call) {
+  APInt bytes;
+  return call.getSymbol() == "heddle.local_alloc" && isa<PointerType>(call.getType()) &&
+                 call->getNumOperands() == 1 &&
+                 matchPattern(call->getOperand(0), m_ConstantInt(&bytes)) && bytes.ule(INT_MAX)
+             ? int(bytes.getZExtValue())
+             : 0;
+}
+
 /// Refuses, by name, what the conversion would stumble over.
 LogicalResult checkConvertible(Operation *op) {
   if (!llvm::is_contained({"tt", "ttg", "tile", "arith", "math", "cf", "ub"},
@@ -102,7 +113,7 @@ LogicalResult checkConvertible(Operation *op) {
     return op->emitOpError("is not supported in a Triton kernel");
   if (auto function = dyn_cast<FuncOp>(op); function && failed(checkFunction(function)))
     return failure();
-  if (auto call = dyn_cast<ExternOp>(op); call && !call.getPure())
+  if (auto call = dyn_cast<ExternOp>(op); call && !call.getPure() && !localBytesOf(call))
     return op->emitOpError("is supported only for pure functions");
   SmallVector<Type> types(op->getResultTypes());
   llvm::append_range(types, op->getOperandTypes());
@@ -293,6 +304,10 @@ private:
     if (auto call = dyn_cast<CallOp>(op))
       return func::CallOp::create(site.b, call.getCallee(), types, site.flatOperands())
           .getResults();
+    if (auto call = dyn_cast<ExternOp>(op); call && localBytesOf(call)) {
+      Value pointer = tile::LocalAllocOp::create(site.b, types[0], localBytesOf(call));
+      return Results{promise(site.b, pointer, 16)};
+    }
     if (isa<ub::PoisonOp>(op))
       return convertPoison(site, types);
     if (isa<LLVM::AssumeOp>(op))

@@ -31,6 +31,8 @@ Value asTile(ImplicitLocOpBuilder &b, Value value);
 RankedTensorType asTile(Type type);
 /// A tile in the shape of one of the op's results, which may be a scalar.
 Value asResult(const Site &site, Value tile, unsigned index = 0);
+/// The value, with the promise that it is a multiple of `divisibility`.
+Value promise(ImplicitLocOpBuilder &b, Value value, int64_t divisibility);
 /// A scalar constant, or a tile of them.
 Value constantLike(ImplicitLocOpBuilder &b, Type type, TypedAttr element);
 Value convertFloat(ImplicitLocOpBuilder &b, Value value, Type type, bool towardZero = false);

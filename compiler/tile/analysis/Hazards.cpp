@@ -46,6 +46,16 @@ bool isByLeader(Operation *op) {
          !rowsOf(op);
 }
 
+/// Whether two updates give the same in either order, but for rounding.
+template <typename Update>
+bool commute(Operation *first, Operation *second) {
+  using enum AtomicKind;
+  auto x = dyn_cast<Update>(first), y = dyn_cast<Update>(second);
+  return x && y && x->use_empty() && y->use_empty() && x.getKind() == y.getKind() &&
+         getElementTypeOrSelf(x) == getElementTypeOrSelf(y) &&
+         !llvm::is_contained({Exchange, Store, Cas}, x.getKind());
+}
+
 bool racesInShared(const Access &earlier, const Access &later) {
   if (isWait(later.op) || !overlap(earlier, later))
     return false;
@@ -55,7 +65,8 @@ bool racesInShared(const Access &earlier, const Access &later) {
     return !isRingStage(earlier.use.buffer) || !isRingStage(later.use.buffer);
   // No barrier would hold background work back: that takes its author's wait.
   return earlier.use.starts == Background::None &&
-         !(isByLeader(earlier.op) && isByLeader(later.op));
+         !(isByLeader(earlier.op) && isByLeader(later.op)) &&
+         !commute<SharedIndexOp>(earlier.op, later.op);
 }
 
 bool needsFence(const Access &earlier, const Access &later) {
@@ -88,15 +99,6 @@ Ordering orderingOf(Operation *op) {
   return atomic ? atomic.getOrdering() : Ordering::Relaxed;
 }
 
-/// Whether two updates give the same in either order, but for rounding.
-bool commute(Operation *first, Operation *second) {
-  using enum AtomicKind;
-  auto x = dyn_cast<AtomicOp>(first), y = dyn_cast<AtomicOp>(second);
-  return x && y && x->use_empty() && y->use_empty() && x.getKind() == y.getKind() &&
-         getElementTypeOrSelf(x) == getElementTypeOrSelf(y) &&
-         !llvm::is_contained({Exchange, Store, Cas}, x.getKind());
-}
-
 /// Any two pointers may be the same array, so a write keeps its order with every other access. So
 /// do all accesses around an atomic that acquires or releases.
 bool racesInGlobal(const Access &earlier, const Access &later, bool sameIteration) {
@@ -105,7 +107,7 @@ bool racesInGlobal(const Access &earlier, const Access &later, bool sameIteratio
     return true;
   auto first = cast<AccessInterface>(earlier.op), second = cast<AccessInterface>(later.op);
   if ((!earlier.writes && !later.writes) || later.op->hasAttr(apartAttr) ||
-      commute(earlier.op, later.op))
+      commute<AtomicOp>(earlier.op, later.op))
     return false;
   // Only the first copy of an element writes, but every copy reads.
   const Layout &layout = layoutOf(first.getTile());

@@ -4,6 +4,24 @@ class ExplicitPass<string name, string op = "::mlir::func::FuncOp"> : Pass<"tile
   let dependentDialects = ["::heddle::tile::TileDialect", "::mlir::scf::SCFDialect"];
 }
 
+def ResolvePointers : ExplicitPass<"resolve-pointers"> {
+  let summary = "Turns accesses through pointers into local buffers into ops on shared memory";
+  let description = [{
+    Each pointer from a `tile.local_alloc` becomes an offset in bytes, and buffers that one pointer may
+    reach share an allocation. If every access covers a fixed range, and no two ranges overlap in
+    part, each range becomes a swizzled buffer that is read and written whole. Otherwise the accesses
+    become `tile.shared_index`, in vectors where they are aligned.
+  }];
+}
+
+def ForwardBuffers : ExplicitPass<"forward-buffers"> {
+  let summary = "Removes a local buffer if each read of it has one write that it must see";
+  let description = [{
+    The tile then goes straight to its users, so a copy that feeds a product is scheduled like any
+    other load. A buffer stays if a tile waits in it through a loop, unless only products read it.
+  }];
+}
+
 def LaunchClusters : ExplicitPass<"launch-clusters", "::mlir::ModuleOp"> {
   let summary = "Launches a cluster of blocks for each program that the caller asks for";
   let description = [{
@@ -43,6 +61,10 @@ def StartCopies : ExplicitPass<"start-copies"> {
     If the chip cannot copy that way, as when the vectors are too narrow, the tile goes through
     registers at once, with a warning.
   }];
+}
+
+def StartLoads : ExplicitPass<"start-loads"> {
+  let summary = "Starts each `tile.async` load that no schedule took as a copy, and waits at its use";
 }
 
 def PlaceFactors : ExplicitPass<"place-factors"> {

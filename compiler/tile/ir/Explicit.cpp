@@ -86,14 +86,18 @@ void SharedIndexOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &e
 
 LogicalResult SharedIndexOp::verify() {
   RankedTensorType whole = tileOf(getBuffer()), picked = getType();
+  if ((getMask() && getMask().getType().getShape() != picked.getShape()) ||
+      (getKind() == AtomicKind::Cas) != (getExpected() && getExpected().getType() == picked) ||
+      runOf(*this, picked).dim >= picked.getRank())
+    return emitOpError("needs a mask and a run that fit its tile, and an expected tile for cas");
+  std::optional<uint32_t> axis = getAxis();
   auto fits = [&](int64_t dim) {
-    return dim == getAxis() || picked.getDimSize(dim) <= whole.getDimSize(dim);
+    return dim == axis || picked.getDimSize(dim) <= whole.getDimSize(dim);
   };
-  if (whole.getRank() != picked.getRank() || getAxis() >= whole.getRank() ||
-      !llvm::all_of(llvm::seq(whole.getRank()), fits) || getKind() == AtomicKind::Cas ||
-      whole.getElementType() != picked.getElementType() ||
-      (getMask() && getMask().getType().getShape() != picked.getShape()))
-    return emitOpError("needs a tile and a mask that lie within the buffer, except along the axis");
+  if (axis && (whole.getRank() != picked.getRank() || *axis >= whole.getRank() ||
+               !llvm::all_of(llvm::seq(whole.getRank()), fits) ||
+               whole.getElementType() != picked.getElementType()))
+    return emitOpError("needs a tile that lies within the buffer, except along the axis");
   return success();
 }
 

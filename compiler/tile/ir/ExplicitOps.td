@@ -80,14 +80,24 @@ def Tile_StartStoreOp : Explicit_Op<"start_store", []> {
 
 def Tile_SharedIndexOp : Explicit_Op<"shared_index", [
     AllTypesMatch<["value", "result"]>, AllShapesMatch<["indices", "value"]>,
-    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
-  let summary = "Reads, writes or atomically updates the elements that `indices` pick along an axis";
-  let description = "`kind`, `value` and the result are as for `tile.atomic`.";
+    AttrSizedOperandSegments, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Reads, writes or atomically updates the elements that `indices` pick";
+  let description = [{
+    They count along `axis`. Without one they count bytes from the buffer's start, whatever its type.
+    `kind`, `value`, `expected`, `run` and the result are as for `tile.atomic`.
+  }];
   let arguments = (ins Tile_BufferType:$buffer, Tile_TileOf<[AnySignlessInteger]>:$indices,
-                       Tile_Tile:$value, Optional<Tile_Mask>:$mask, I32Attr:$axis,
-                       Tile_AtomicKindAttr:$kind);
+                       Tile_Tile:$value, Optional<Tile_Tile>:$expected, Optional<Tile_Mask>:$mask,
+                       OptionalAttr<I32Attr>:$axis, Tile_AtomicKindAttr:$kind,
+                       OptionalAttr<Tile_RunAttr>:$run);
   let results = (outs Tile_Tile:$result);
   let hasVerifier = 1;
+}
+
+def Tile_LocalAllocOp : Explicit_Op<"local_alloc", []> {
+  let summary = "A pointer to a new buffer, until `tile-resolve-pointers` has found its accesses";
+  let arguments = (ins ConfinedAttr<I32Attr, [IntPositive]>:$bytes);
+  let results = (outs Res<Tile_Pointer, "", [MemAlloc]>:$result);
 }
 
 //===--- Signals. Each is the first eight bytes of a buffer. ---===//

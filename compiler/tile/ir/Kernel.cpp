@@ -36,7 +36,7 @@ ThreadBits threadBitsOf(Operation *op) {
   return {llvm::Log2_32(chipOf(op).warpSize), llvm::Log2_32(numWarpsOf(op))};
 }
 
-static constexpr std::array<StringLiteral, size_t(Feature::ExtraWarps) + 1> featureNames = {
+static constexpr std::array<StringLiteral, size_t(Feature::Forwarding) + 1> featureNames = {
     "copy-engine",
     "bulk-stores",
     "specialized-warps",
@@ -67,7 +67,8 @@ static constexpr std::array<StringLiteral, size_t(Feature::ExtraWarps) + 1> feat
     "scaled-instructions",
     "held-operands",
     "work-stealing",
-    "extra-warps"};
+    "extra-warps",
+    "forwarding"};
 
 bool isEnabled(Operation *op, Feature feature) {
   auto disabled = nearest<ArrayAttr>(op, disabledAttr);

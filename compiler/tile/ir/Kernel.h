@@ -31,6 +31,8 @@ constexpr StringLiteral nearAttr = "tile.near";
 constexpr StringLiteral apartAttr = "tile.apart";
 /// On a load in a loop: it is to start an iteration early, into registers.
 constexpr StringLiteral prefetchAttr = "tile.prefetch";
+/// On a load: its author asks for an asynchronous copy. On a load or a store: for TMA.
+constexpr StringLiteral asyncAttr = "tile.async", byTmaAttr = "tile.by_tma";
 /// On allocations: the one in an issuer is the kernel's own of the same number.
 constexpr StringLiteral twinAttr = "tile.twin";
 /// On a parameter.
@@ -77,7 +79,8 @@ enum class Feature : uint8_t {
   ScaledInstructions,
   HeldOperands,
   WorkStealing,
-  ExtraWarps
+  ExtraWarps,
+  Forwarding
 };
 bool isEnabled(Operation *op, Feature feature);
 

@@ -1,4 +1,5 @@
 #include "compiler/layout/SharedAccess.h"
+#include "compiler/tile/ir/Explicit.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
 
@@ -36,20 +37,27 @@ void addScratch(ImplicitLocOpBuilder &b, HistogramOp op) {
 }
 
 /// Only the first copy of each element has the atomic's result, and only that copy stores.
-void addScratch(ImplicitLocOpBuilder &b, AtomicOp op) {
-  if (op.use_empty() || !layoutOf(op).redundantThreads())
+void relay(ImplicitLocOpBuilder &b, Value old) {
+  if (old.use_empty() || !layoutOf(old).redundantThreads())
     return;
-  b.setInsertionPointAfter(op);
-  Value buffer = storeToBuffer(b, op, rowMajorLayout(op.getType()));
+  b.setInsertionPointAfterValue(old);
+  Value buffer = storeToBuffer(b, old, rowMajorLayout(tileOf(old)));
   Operation *store = *buffer.user_begin();
-  op.getResult().replaceAllUsesExcept(SharedLoadOp::create(b, op.getType(), buffer), store);
+  old.replaceAllUsesExcept(SharedLoadOp::create(b, old.getType(), buffer), store);
+}
+
+void addScratch(ImplicitLocOpBuilder &b, AtomicOp op) { relay(b, op); }
+
+void addScratch(ImplicitLocOpBuilder &b, SharedIndexOp op) {
+  if (op.getKind() != AtomicKind::Load)
+    relay(b, op);
 }
 
 struct AddScratch : impl::AddScratchBase<AddScratch> {
   void runOnOperation() override {
     getOperation().walk([](Operation *op) {
       ImplicitLocOpBuilder b(op->getLoc(), op);
-      TypeSwitch<Operation *>(op).Case<ScanOp, GatherOp, HistogramOp, AtomicOp>(
+      TypeSwitch<Operation *>(op).Case<ScanOp, GatherOp, HistogramOp, AtomicOp, SharedIndexOp>(
           [&](auto needy) { addScratch(b, needy); });
     });
   }

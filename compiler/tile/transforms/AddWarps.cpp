@@ -1,4 +1,4 @@
-#include "compiler/tile/ir/Kernel.h"
+#include "compiler/tile/ir/Explicit.h"
 #include "compiler/tile/transforms/Passes.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -27,12 +27,13 @@ int64_t carriedWords(func::FuncOp kernel) {
   return most;
 }
 
-/// Assembly may count threads, and a loop that waits for other blocks needs them all resident.
+/// Assembly and thread functions may count threads, and a loop that waits for other blocks needs
+/// them all resident.
 bool reliesOnItsSize(func::FuncOp kernel) {
   auto check = [](Operation *op) {
     auto assembly = dyn_cast<LLVM::InlineAsmOp>(op);
     return WalkResult(failure(
-        isa<scf::WhileOp, func::CallOp>(op) ||
+        isa<scf::WhileOp, func::CallOp, ThreadCallOp>(op) ||
         (assembly && (assembly.getHasSideEffects() || assembly.getAsmString().contains('%')))));
   };
   return kernel.walk(check).wasInterrupted();

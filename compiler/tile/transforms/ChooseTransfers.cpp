@@ -24,6 +24,8 @@ constexpr int fewestRegisters = 32, plainRegisters = 40, roomyRegisters = 56, mo
 int64_t bytesOf(LoadOp load) { return load.getType().getNumElements() * elementBytes(load); }
 bool isInLoop(LoadOp load) { return bool(load->getParentOfType<LoopLikeOpInterface>()); }
 
+bool isAskedFor(Fill fill) { return fill.bulk && fill.load->hasAttr(byTmaAttr); }
+
 bool movesWholeVectors(AccessInterface access) {
   return access.getRunOrDefault().vector * elementBytes(access.getTile()) >=
          chipOf(access).vectorBytes;
@@ -45,11 +47,11 @@ int registersToCopy(LoadOp load) {
 } // namespace
 
 bool mayTakeTma(func::FuncOp kernel) {
-  auto multiplies = [](LoadOp load) {
-    return WalkResult(failure(load->getParentOfType<LoopLikeOpInterface>() && feedsProduct(load)));
+  auto isWorthIt = [](LoadOp load) {
+    return WalkResult(failure(load->hasAttr(byTmaAttr) || (isInLoop(load) && feedsProduct(load))));
   };
   return chipOf(kernel).copyEngine && isEnabled(kernel, Feature::CopyEngine) &&
-         kernel.walk(multiplies).wasInterrupted();
+         kernel.walk(isWorthIt).wasInterrupted();
 }
 
 Value padsWithNan(Operation *access) {
@@ -74,11 +76,11 @@ Transfers::Transfers(func::FuncOp kernel, StringRef againstProducer)
   llvm::erase_if(fills, [&](Fill fill) { return needed.values.contains(fill.load); });
 
   auto isOperandInLoop = [](Fill fill) { return !fill.rides && isInLoop(fill.load); };
-  if (llvm::any_of(fills, isOperandInLoop))
+  if (llvm::any_of(fills, isOperandInLoop) && hasProducts(kernel))
     chooseProducer();
   if (!producer)
     keepWhatNeedsNoProducer();
-  if (llvm::none_of(fills, isOperandInLoop))
+  if (llvm::none_of(fills, isOperandInLoop) && llvm::none_of(fills, isAskedFor))
     fills.clear();
   if (fills.empty() || !isEnabled(kernel, Feature::BulkStores))
     return;
@@ -87,10 +89,10 @@ Transfers::Transfers(func::FuncOp kernel, StringRef againstProducer)
     // In the loop that multiplies, the waits for its buffer would cost more than it saves.
     auto loop = store->getParentOfType<LoopLikeOpInterface>();
     // Nor does it pay where other blocks hide the epilogue.
-    if (((loop && isInnermost(loop)) || (producer && producer->isSingleWarp)) &&
-        movesWholeVectors(store))
-      return;
-    if (store.getValue().getDefiningOp<ConvertLayoutOp>() && store.getTile().getRank() > 1)
+    bool isHidden = (loop && isInnermost(loop)) || (producer && producer->isSingleWarp);
+    bool pays = !(isHidden && movesWholeVectors(store)) &&
+                store.getValue().getDefiningOp<ConvertLayoutOp>();
+    if ((pays || store->hasAttr(byTmaAttr)) && store.getTile().getRank() > 1)
       if (BulkAccess *bulk = tryTma(store))
         stores.push_back(bulk);
   });
@@ -107,8 +109,10 @@ SmallVector<BulkAccess *> Transfers::bulkAccesses() const {
 
 void Transfers::consider(LoadOp load) {
   auto loop = load->getParentOfType<LoopLikeOpInterface>();
-  bool isOperand = load.getType().getRank() > 1 && feedsProduct(load) &&
-                   (stagingOf(load) || (loop && bytesOf(load) >= minRingBytes));
+  bool isOperand =
+      load.getType().getRank() > 1 &&
+      (load->hasAttr(byTmaAttr) ||
+       (feedsProduct(load) && (stagingOf(load) || (loop && bytesOf(load) >= minRingBytes))));
   bool rides =
       !isOperand && loop && hasProducts(loop) && load.getType().getNumElements() > 1 &&
       std::max<int>(registersToHold(load), readersLayoutOf(load).numRegisters()) > mostPrefetched;
@@ -305,8 +309,9 @@ bool Transfers::trySingleWarp(ArrayRef<Fill> taken, int64_t room, int needed) {
 void Transfers::keepWhatNeedsNoProducer() {
   DenseSet<Operation *> needsTma;
   for (Fill fill : fills)
-    if (fill.bulk && bytesOf(fill.load) >= minBytesWithoutProducer &&
-        (!movesWholeVectors(fill.load) || !findCopyObstacle(fill.load).empty()))
+    if (isAskedFor(fill) ||
+        (fill.bulk && bytesOf(fill.load) >= minBytesWithoutProducer &&
+         (!movesWholeVectors(fill.load) || !findCopyObstacle(fill.load).empty())))
       needsTma.insert(fill.load->getParentOp());
   llvm::erase_if(fills, [&](Fill fill) {
     Operation *parent = fill.load->getParentOp();

@@ -2,6 +2,7 @@
 
 #include "compiler/tile/analysis/Allocation.h"
 #include "compiler/tile/ir/Channel.h"
+#include "compiler/tile/transforms/Rings.h"
 #include "compiler/tile/transforms/RunAhead.h"
 
 namespace heddle::tile {
@@ -118,11 +119,10 @@ private:
   int fitBuffers() {
     SmallVector<Early *> stored;
     for (Early &early : loads) {
-      auto store =
-          early.load->hasOneUse() ? dyn_cast<SharedStoreOp>(*early.load->user_begin()) : nullptr;
-      auto buffer = store ? store.getBuffer().getDefiningOp<AllocOp>() : nullptr;
-      if (!buffer || buffer->getBlock() != loop.getBody() || store->getBlock() != loop.getBody())
+      SharedStoreOp store = early.load->hasOneUse() ? stagingOf(early.load) : nullptr;
+      if (!store || store->getBlock() != loop.getBody())
         continue;
+      auto buffer = store.getBuffer().getDefiningOp<AllocOp>();
       early = {early.load, store, buffer};
       buffer->moveBefore(loop);
       stored.push_back(&early);

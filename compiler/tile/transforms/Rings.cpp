@@ -3,7 +3,7 @@
 #include "compiler/layout/SharedAccess.h"
 #include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/Product.h"
-#include "compiler/tile/ir/Kernel.h"
+#include "compiler/tile/ir/Channel.h"
 
 namespace heddle::tile {
 
@@ -12,7 +12,8 @@ bool hasProducts(Operation *root) {
 }
 
 bool wantsRing(LoadOp load) {
-  return load->getParentOfType<LoopLikeOpInterface>()->hasAttr(numStagesAttr) || feedsProduct(load);
+  return load->getParentOfType<LoopLikeOpInterface>()->hasAttr(numStagesAttr) ||
+         load->hasAttr(asyncAttr) || feedsProduct(load);
 }
 
 int registersToHold(LoadOp load) {
@@ -29,10 +30,10 @@ bool suitsRegisters(LoadOp load) {
 
 SharedStoreOp stagingOf(LoadOp load) {
   for (Operation *user : load->getUsers())
-    if (auto store = dyn_cast<SharedStoreOp>(user);
-        store && store.getBuffer().getDefiningOp<AllocOp>() &&
-        store.getBuffer().getParentBlock() == load->getBlock())
-      return store;
+    if (auto store = dyn_cast<SharedStoreOp>(user))
+      if (auto alloc = store.getBuffer().getDefiningOp<AllocOp>();
+          alloc && !alloc->hasAttr(asWrittenAttr) && alloc->getBlock() == load->getBlock())
+        return store;
   return {};
 }
 

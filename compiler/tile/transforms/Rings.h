@@ -9,13 +9,13 @@ namespace heddle::tile {
 constexpr int64_t minRingBytes = 1024;
 
 bool hasProducts(Operation *root);
-/// Whether a load in a loop feeds a product, or its loop asks for stages.
+/// Whether a load in a loop feeds a product, or it or its loop asks for stages.
 bool wantsRing(LoadOp load);
 int registersToHold(LoadOp load);
 /// Whether a thread holds so little of a tile that it can keep the next iteration's too.
 bool suitsRegisters(LoadOp load);
 
-/// The store that takes a load's tile straight to a buffer, if there is one.
+/// The store that takes a load's tile straight to a buffer of its own, if there is one.
 SharedStoreOp stagingOf(LoadOp load);
 /// The layout in which the tile is used, if that is all that it is converted to.
 Layout readersLayoutOf(LoadOp load);

@@ -77,6 +77,7 @@ public:
         rings.push_back(load);
       else if (copiesAnywhere && wantsRing(load) && !obstacle.empty())
         load.emitRemark("this load does not run ahead: ") << obstacle;
+      load->removeAttr(asyncAttr);
     }
     if (!hasRoomForRings(loop->getParentOfType<func::FuncOp>(),
                          llvm::to_vector_of<Operation *>(rings)))
@@ -103,7 +104,7 @@ private:
       return false;
     if (!copiesAnywhere)
       return wantsRing(load) && copiesInLaneOrder(load);
-    if (!multiplies)
+    if (!multiplies || load->hasAttr(asyncAttr))
       return wantsRing(load);
     if (numStagesOf(loop) == 1)
       return wantsRing(load) && stagingOf(load);

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import os
 from typing import TYPE_CHECKING, Any, Self
 
 # First, so that Triton's search for back ends never meets one of ours half imported.
 import triton
+import triton.experimental
 
 from heddle import _warming
 from heddle.triton._array import Array, from_numpy
@@ -21,6 +23,9 @@ if TYPE_CHECKING:
     from heddle.triton._functions import ThreadFunction
 
 __all__ = ["Activation", "Array", "ThreadFunction", "activate", "export", "from_numpy"]
+
+# A script imports TLE before it activates Heddle.
+triton.experimental.__path__.append(os.path.join(os.path.dirname(__file__), "_experimental"))
 
 
 def activate(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
 from collections.abc import Sequence
@@ -46,47 +47,57 @@ class ThreadFunction(JITCallable):  # type: ignore[misc]
         self.__name__ = self.__qualname__ = self._fn_name = name or "thread_function"
         self.used_global_vals: dict[Any, Any] = {}
         self.signature = None
-        self.hash = _digest(self.text, self.file, name, self.returns, self.shared)
 
-    @property
+    def source(self) -> str:
+        return self.text
+
+    @functools.cached_property
     def cache_key(self) -> str:
-        return self.hash
+        return _digest(self.source(), self.file, self.name, self.returns, self.shared)
 
     def __repr__(self) -> str:
-        return f"ThreadFunction({self.hash})"
+        return f"ThreadFunction({self.cache_key})"
 
     def __call__(self, *arguments: Any, _semantic: Any = None, _generator: Any = None) -> Any:
         if _semantic is None:
             raise RuntimeError("a thread function can be called only from a kernel")
-        builder = _semantic.builder
         values = [_to_value(each, _semantic) for each in arguments]
+        made = self.emit_call(values, self.shared, _semantic, _generator)
+        return tuple(made) if len(made) > 1 else next(iter(made), None)
+
+    def emit_call(
+        self, values: list[Any], shared: Sequence[int], semantic: Any, generator: Any
+    ) -> list[Any]:
+        builder = semantic.builder
         tiles = [i for i, each in enumerate(values) if isinstance(each.type, tl.block_type)]
-        if missing := set(self.shared) - set(tiles):
+        if missing := set(shared) - set(tiles):
             raise TypeError(f"`shared` names argument {min(missing)}, which is not a tile")
 
-        like = next((values[i].type for i in tiles if i not in self.shared), None)
+        like = next((values[i].type for i in tiles if i not in shared), None)
         results = [like.with_element_ty(each) if like else each for each in self.returns]
-        results += [values[i].type for i in self.shared]
+        results += [values[i].type for i in shared]
         types = [
             [each.handle.get_type() for each in values],
             [each.to_ir(builder) for each in results],
         ]
-        symbol = "thread_function_" + _digest(self.hash, [list(map(str, each)) for each in types])
+        symbol = "thread_function_" + _digest(
+            self.cache_key, [list(map(str, each)) for each in types]
+        )
 
-        module = _generator.module
+        module = generator.module
         if module.has_function(symbol):
             function = module.get_function(symbol)
         else:
             # The kernel's builder would put it in the middle of the kernel.
-            function = ir.builder(_generator.context).get_or_insert_function(
+            function = ir.builder(generator.context).get_or_insert_function(
                 module, symbol, builder.get_function_ty(*types), "private", True
             )
-            for key, text in {"source": self.text, "file": self.file, "entry": self.name}.items():
+            fields = {"source": self.source(), "file": self.file, "entry": self.name}
+            for key, text in fields.items():
                 function.set_attr(f"heddle.{key}", builder.get_string_attr(text))
             module.push_back(function)
         call = builder.call(function, [each.handle for each in values])
-        made = [_semantic.tensor(call.get_result(i), each) for i, each in enumerate(results)]
-        return tuple(made) if len(made) > 1 else next(iter(made), None)
+        return [semantic.tensor(call.get_result(i), each) for i, each in enumerate(results)]
 
 
 def _to_value(argument: Any, semantic: Any) -> Any:

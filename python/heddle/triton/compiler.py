@@ -182,6 +182,6 @@ class _Job:
 def _build_digest() -> str:
     """Covers all of Heddle that shapes a compiled kernel."""
     digest = hashlib.sha256(heddle._native.build_id().encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""What Heddle adds to `triton.experimental`, on whose path this folder is."""

@@ -1,0 +1,5 @@
+"""The memories of an Ascend core. On a GPU each is shared memory."""
+
+from ..._layouts import scope
+
+UB, L1, L0A, L0B, L0C = map(scope, ["UB", "L1", "L0A", "L0B", "L0C"])
