@@ -201,3 +201,49 @@ def test_ragged_dot_and_its_gradients(run_both, sizes):
         lowered = jax.export.export(jax.jit(function), platforms=["cuda"])(*arguments)
     run.check(run.compile(lowered)(*arguments), jax.jit(function)(*arguments))
     assert (run.counters["matrix_flops"] == 0) == (sum(sizes) == 0)
+
+
+def softmax_where(q, k, v):
+    """Its first rows see no key, and give zero."""
+    seen = jnp.tri(len(q), k=-3, dtype=bool)
+    return apply(jax.nn.softmax(scores(q, k), where=seen), v)
+
+
+def cleared(q, k, v):
+    """One row sees only keys that score minus infinity, and is NaN."""
+    seen, bias = jnp.tri(len(q), k=-3, dtype=bool), jnp.zeros((len(q), 1)).at[9].set(-jnp.inf)
+    weights = jax.nn.softmax(scores(q, k) + jnp.where(seen, bias, -jnp.inf))
+    return apply(jnp.where(seen, weights, 0), v)
+
+
+def masked_powers(q, k, v):
+    e = jnp.where(~jnp.tri(len(q), dtype=bool), 0, jnp.exp(scores(q, k)))
+    return apply(e, v) / e.sum(-1).T[..., None]
+
+
+def with_sinks(q, k, v):
+    s, sinks = causal(q, k, -jnp.inf), jnp.array([0.5, 3])[:, None, None]
+    top = jnp.maximum(s.max(-1, keepdims=True), sinks)
+    e = jnp.exp(s - top)
+    return apply(e / (e.sum(-1, keepdims=True) + jnp.exp(sinks - top)), v)
+
+
+@pytest.mark.parametrize("function", [softmax_where, masked_powers, with_sinks])
+@pytest.mark.parametrize("trains", [False, True])
+def test_other_denominators_store_no_scores(run, function, trains):
+    run(with_gradients(function) if trains else function, *run.random(3 + trains, 130, 2, 8))
+    assert scratch_of(run.tile()) < 130 * 130 * 4
+
+
+def test_weights_that_are_cleared_after_the_softmax(run):
+    run(cleared, *run.random(3, 130, 2, 8))
+    assert scratch_of(run.tile()) < 130 * 130 * 4
+
+
+@pytest.mark.parametrize("shape", [None, (), (8,), (130, 1, 1)])
+def test_a_cotangent_that_is_constant_or_repeats(run, shape):
+    def loss(q, k, v, c):
+        return (library(q, k, v) * (1 if shape is None else c)).sum()
+
+    run(jax.grad(loss, (0, 1, 2)), *run.random(3, 130, 2, 8), run.random(*shape or ()))
+    assert scratch_of(run.tile()) < 130 * 130 * 4

@@ -17,6 +17,8 @@ struct Weight {
     /// Under a condition, the weight is otherwise zero.
     enum Role : uint8_t { Times, Over, If, Unless } role;
     Value value;
+
+    bool isCondition() const { return role == If || role == Unless; }
   };
 
   /// Nothing unless just one exponential in the loop is a factor.

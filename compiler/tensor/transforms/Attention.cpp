@@ -21,7 +21,7 @@ bool isAll(ReduceOp reduce) {
 
 /// The weights are made of elementwise maps, sums over a row, and products for each key. Their
 /// maximum stays a load: any shift gives the same softmax, so it need not be understood.
-bool isPartOfWeights(LoadOp load, MapOp map, bool sums) {
+bool isPartOfWeights(LoadOp load, MapOp map) {
   Operation *loop = load->getParentOp();
   if (loop != map && loop->getParentOp() != map)
     return false;
@@ -35,7 +35,7 @@ bool isPartOfWeights(LoadOp load, MapOp map, bool sums) {
   if (!sum || load.getGuard() || source->getBlock() != map->getBlock())
     return false;
   if (loop == map)
-    return sums && (isAll(sum) || (isSumFromZero(sum) && !factorsOf(sum)));
+    return isAll(sum) || (isSumFromZero(sum) && !factorsOf(sum));
   return isSumFromZero(sum) && factorsOf(sum) && opsIn<ReduceOp>(sum).empty();
 }
 
@@ -94,13 +94,22 @@ bool formAttend(MapOp map, Variables ofValues) {
   std::optional<Weight> summed = Weight::of(sum, yielded(sum.getElements())[0]);
   Comparison comparison;
   comparison.pair(product.getElements(), sum.getElements());
-  if (!summed || !summed->terms.empty() || summed->isNegated ||
-      !comparison.same(weight->power, summed->power))
+  if (!summed || summed->isNegated || !comparison.same(weight->power, summed->power))
     return false;
+  // A key that is left out of both sums might as well score minus infinity.
+  SmallVector<Term> all = weight->terms, masks;
+  for (const Term &term : summed->terms) {
+    size_t before = masks.size();
+    masks.append(weight->take([&](const Term &own) {
+      return term.isCondition() && own.role == term.role && comparison.same(own.value, term.value);
+    }));
+    if (masks.size() == before)
+      return false;
+  }
   bool spareHiddenRows =
       !weight->take([&](const Term &term) { return isRowVisible(term, product, weight->score); })
            .empty();
-  if (llvm::any_of(weight->terms,
+  if (llvm::any_of(llvm::concat<Term>(weight->terms, masks),
                    [&](const Term &term) { return holdsReduction(map, term.value); }))
     return false;
 
@@ -113,6 +122,11 @@ bool formAttend(MapOp map, Variables ofValues) {
     return false;
 
   ImplicitLocOpBuilder b(product.getLoc(), product.getElements().front().getTerminator());
+  for (const Term &mask : masks) {
+    std::array arms = {weight->score, createReal(b, weight->score.getType(), -INFINITY)};
+    weight->score = arith::SelectOp::create(b, mask.value, arms[mask.role == Term::Unless],
+                                            arms[mask.role == Term::If]);
+  }
   AttendOp attend = createAttend(product, *weight, convertFloat(b, value, narrow));
   attend = spareHiddenRows ? withStatistics(attend) : attend;
   b.setInsertionPoint(product);
@@ -123,6 +137,8 @@ bool formAttend(MapOp map, Variables ofValues) {
         arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, attend.getStatistics()[1], zero);
     mean = arith::SelectOp::create(b, isHidden, zero, mean);
   }
+  if (result == product.getResult(0))
+    mean = zeroUnlessAnyKeyCounts(b, mean, product, all);
   result.replaceAllUsesWith(convertFloat(b, mean, result.getType()));
   tidy(map);
 
@@ -154,6 +170,61 @@ AttendOp createAttend(ReduceOp sum, const Weight &weight, Value value) {
   return attend;
 }
 
+Value zeroUnlessAnyKeyCounts(ImplicitLocOpBuilder &b, Value total, ReduceOp sum,
+                             ArrayRef<Term> terms) {
+  // Random bits take more, and a row of them is as good as never all zero.
+  constexpr size_t mostOps = 64;
+  SetVector<Operation *> slice;
+  SmallVector<Term> conditions;
+  for (const Term &term : terms) {
+    SetVector<Operation *> own;
+    addSlice(term.value.getDefiningOp(), own);
+    if (term.isCondition() && own.size() <= mostOps &&
+        llvm::none_of(own, [](Operation *op) { return op->getNumRegions(); })) {
+      conditions.push_back(term);
+      slice.insert_range(own);
+    }
+  }
+  if (conditions.empty())
+    return total;
+
+  auto map = sum->getParentOfType<MapOp>();
+  addSlice(sum.getExtent().getDefiningOp(), slice);
+  SmallVector<Value> indices, extents;
+  for (auto [index, extent] : llvm::zip(map.getBody()->getArguments(), map.getExtents()))
+    if (sum.getExtent() == index ||
+        llvm::any_of(index.getUsers(), [&](Operation *user) { return slice.contains(user); })) {
+      indices.push_back(index);
+      extents.push_back(extent);
+    }
+  ImplicitLocOpBuilder ahead(b.getLoc(), map);
+  MapOp any = createMap(ahead, b.getI1Type(), extents);
+  IRMapping mapping;
+  mapping.map(indices, any.getBody()->getArguments());
+  auto cloneSlice = [&](bool isInLoop) {
+    for (Operation *op : slice)
+      if (sum->isAncestor(op) == isInLoop)
+        ahead.clone(*op, mapping);
+  };
+  cloneSlice(false);
+  Value no = arith::ConstantIntOp::create(ahead, 0, 1);
+  Value extent = mapping.lookupOrDefault(sum.getExtent());
+  ReduceOp found =
+      createReduce(ahead, arith::OrIOp::getOperationName(), extent, no, [&](Value key) {
+        mapping.map(stepOf(sum), key);
+        cloneSlice(true);
+        Value counts = arith::ConstantIntOp::create(ahead, 1, 1);
+        for (const Term &term : conditions)
+          counts = arith::SelectOp::create(ahead, mapping.lookupOrDefault(term.value),
+                                           term.role == Term::If ? counts : no,
+                                           term.role == Term::If ? no : counts);
+        return SmallVector<Value>{counts};
+      });
+  YieldOp::create(ahead, found.getResults());
+  return arith::SelectOp::create(b, createLoad(b, any.getResult(0), indices, extents), total,
+                                 createReal(b, total.getType(), 0));
+}
+
 AttendOp withStatistics(AttendOp attend) {
   if (!attend.getStatistics().empty())
     return attend;
@@ -166,19 +237,21 @@ AttendOp withStatistics(AttendOp attend) {
   return full;
 }
 
-void inlineWeights(MapOp map, Variables ofValues, bool sums) {
+void inlineWeights(MapOp map, Variables ofValues, const SetVector<Operation *> *scores) {
   inlineAll(map, [&](LoadOp load, Dependence &dependence) {
     // A random key, or a position, may come from a long computation of its own.
     Variables variables = dependence.of(load);
     bool isCount = !variables && load.getType().isInteger() && !load.getType().isInteger(1);
-    return !(variables & ofValues) && !isCount && isPartOfWeights(load, map, sums);
+    auto source = load.getSource().getDefiningOp<MapOp>();
+    bool isOther = scores && source && !isElementwise(source) && !scores->contains(source);
+    return !(variables & ofValues) && !isCount && !isOther && isPartOfWeights(load, map);
   });
 }
 
 bool tryAttention(MapOp map, Variables ofValues) {
   OpBuilder b(map);
   auto copy = cast<MapOp>(b.clone(*map));
-  inlineWeights(copy, ofValues, /*sums=*/true);
+  inlineWeights(copy, ofValues);
   bool isAttention = formAttend(copy, ofValues);
   if (isAttention)
     map.getRegion().takeBody(copy.getRegion());

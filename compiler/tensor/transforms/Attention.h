@@ -6,9 +6,10 @@
 
 namespace heddle::fused {
 
-/// Inlines the elementwise maps and the products that a reduction's elements are made of, apart
-/// from what varies with `ofValues`. With `sums`, also the sums over each row that they use.
-void inlineWeights(MapOp map, Variables ofValues, bool sums);
+/// Inlines the elementwise maps, the products and the sums over each row that a reduction's
+/// elements are made of, apart from what varies with `ofValues`. With `scores`, no reduction but
+/// those.
+void inlineWeights(MapOp map, Variables ofValues, const SetVector<Operation *> *scores = nullptr);
 
 /// Tries, on a copy of a product's map, whether the factor that does not vary with `ofValues` is a
 /// softmax of another product. If it is, the map then holds a `fused.attend`, and loads neither the
@@ -17,6 +18,10 @@ bool tryAttention(MapOp map, Variables ofValues);
 
 /// An attention over the keys of a sum, in front of it, with the terms of the weight as its factor.
 AttendOp createAttend(ReduceOp sum, const Weight &weight, Value value);
+/// A row with no key has the total zero if conditions among the terms leave each key out, and may
+/// otherwise have NaN. A new map tells the two apart.
+Value zeroUnlessAnyKeyCounts(ImplicitLocOpBuilder &b, Value total, ReduceOp sum,
+                             ArrayRef<Weight::Term> terms);
 /// Replaces the op by one that also has its statistics, unless it has them already.
 AttendOp withStatistics(AttendOp attend);
 bool isSumFromZero(ReduceOp reduce);

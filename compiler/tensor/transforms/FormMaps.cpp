@@ -177,6 +177,35 @@ private:
   SmallVector<Value> loops;
 };
 
+/// A reduction that is the same all along a dimension is made once, and then repeated.
+void reduceOnce(MapOp map) {
+  auto repeats = [&](BlockArgument index) {
+    return index.use_empty() &&
+           getConstantIntValue(map.getExtents()[index.getArgNumber()]).value_or(0) > 1;
+  };
+  Block::BlockArgListType indices = map.getBody()->getArguments();
+  if (map.getInto() || map.getOps<ReduceOp>().empty() || llvm::none_of(indices, repeats))
+    return;
+  SmallVector<Value> kept, extents;
+  for (auto [index, extent] : llvm::zip(indices, map.getExtents()))
+    if (!repeats(index)) {
+      kept.push_back(index);
+      extents.push_back(extent);
+    }
+  ImplicitLocOpBuilder b(map.getLoc(), map);
+  MapOp once = createMap(b, yielded(map.getRegion()).getTypes(), extents);
+  once.setStrategyAttr(map.getStrategyAttr());
+  map.removeStrategyAttr();
+  IRMapping mapping;
+  mapping.map(kept, once.getBody()->getArguments());
+  for (Operation &op : *map.getBody())
+    b.clone(op, mapping);
+  b.setInsertionPoint(map.getBody()->getTerminator());
+  for (auto [element, tensor] : llvm::zip(map.getBody()->back().getOpOperands(), once.getResults()))
+    element.set(createLoad(b, tensor, kept, extents));
+  tidy(map);
+}
+
 /// Equal sizes must be one value for two loads, or two reductions, to be seen as one. Upstream's
 /// hash ignores regions, so it would compare each map with every other of its shape. Each gets a
 /// hash of what it is made from to tell them apart.
@@ -229,6 +258,7 @@ struct FormMaps : impl::FormMapsBase<FormMaps> {
                           [&](auto each) { return builder.build(each); });
       op->replaceAllUsesWith(map);
       builder.finish();
+      reduceOnce(map);
       op->erase();
       return WalkResult::skip();
     });

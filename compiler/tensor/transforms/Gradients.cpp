@@ -51,15 +51,6 @@ void mergeGradients(ArrayRef<MapOp> maps) {
 /// With fewer rows than this, the work is not repeated often enough to pay for a launch.
 constexpr int64_t manyRows = 512;
 
-/// Adds the ops that an op needs inside its map, each after those that it needs in turn.
-static void addSlice(Operation *op, SetVector<Operation *> &slice) {
-  if (!op || !op->getParentOfType<MapOp>() || slice.contains(op))
-    return;
-  for (Value operand : op->getOperands())
-    addSlice(operand.getDefiningOp(), slice);
-  slice.insert(op);
-}
-
 void storeStepWork(MapOp map) {
   if (!isGradient(map))
     return;

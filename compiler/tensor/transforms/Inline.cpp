@@ -231,6 +231,14 @@ MapOp mergeMaps(MapOp first, MapOp second, Operation *place) {
   return both;
 }
 
+void addSlice(Operation *op, SetVector<Operation *> &slice) {
+  if (!op || !op->getParentOfType<MapOp>() || slice.contains(op))
+    return;
+  for (Value operand : op->getOperands())
+    addSlice(operand.getDefiningOp(), slice);
+  slice.insert(op);
+}
+
 void fuseReductions(MapOp map) {
   auto both = llvm::map_to_vector(Nest(map).reductions, llvm::CastTo<ReduceOp>);
   ImplicitLocOpBuilder b(both[0].getLoc(), both[1]);

@@ -71,7 +71,7 @@ public:
     for (OpOperand &result : body->getTerminator()->getOpOperands())
       finishResult(result);
     for (BlockArgument argument : function.getArguments())
-      if (isDonated(argument) && !donors.contains(argument) && countOf(argument) != 0)
+      if (isDonated(argument) && !donors.contains(argument) && countOf(argument).value_or(2) > 1)
         emitWarning(argument.getLoc(), "the donation of argument ")
             << argument.getArgNumber()
             << " is not used: it has no result of its size, or is still read elsewhere while that "

@@ -234,7 +234,9 @@ private:
     statistics = reach(statistics,
                        [&](Operation *op) { return members.contains(op) || after.contains(op); });
     return llvm::any_of(statistics, [&](Operation *op) {
+      // A log-sum-exp, or a denominator with more in it than the weights.
       return !isa<MapOp, array::ReshapeOp>(op) || !opsIn<math::LogOp>(op).empty() ||
+             (!isReduction(op) && !opsIn<arith::AddFOp>(op).empty()) ||
              (isReduction(op) && !readers.contains(op));
     });
   }
@@ -262,7 +264,7 @@ private:
     Variables values = ofValues(map);
     if (values)
       putLongestLast(onlyReduction(map), loadsOfScores(map)[0]);
-    inlineWeights(map, values, /*sums=*/false);
+    inlineWeights(map, values, &members);
     Nest nest(map);
     return loadsOfScores(map).empty() && nest.kind == Kind::Attention && nest.columns == values &&
            reductionsIn(map.getBody()).size() == 1 &&

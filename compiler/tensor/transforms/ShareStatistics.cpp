@@ -328,8 +328,9 @@ private:
     Value isHidden = arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, found[Total], zero);
     Value mean = arith::SelectOp::create(b, isHidden, zero, convertFloat(b, found[Mean], type));
     Value scale = scaleOf(b, found, weight);
-    return arith::MulFOp::create(
+    Value total = arith::MulFOp::create(
         b, applyTerms(b, weight.isNegated ? arith::NegFOp::create(b, scale) : scale, ofRow), mean);
+    return zeroUnlessAnyKeyCounts(b, total, sum, weight.terms);
   }
 
   SmallVector<MapOp> kernels;
