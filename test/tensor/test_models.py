@@ -47,6 +47,6 @@ def test_the_benchmark_puts_estimates_beside_floors(root):
     command = [sys.executable, root / "bench/real_models.py", "--only", *names]
     *_, row, _, refusals = subprocess.check_output(command, text=True).splitlines()
     name, _, _, launches, _, estimate, floor, _, _ = map(str.strip, row.strip("|").split("|"))
-    assert (name, launches, refusals) == ("w8a16_decode", "1", "Heddle refuses cholesky.")
+    assert (name, launches, refusals) == ("w8a16_decode", "2", "Heddle refuses cholesky.")
     assert float(floor) == pytest.approx(4096 * 14336 / 3080e3, rel=0.01)
     assert float(estimate) > float(floor)
