@@ -167,16 +167,9 @@ def main() -> None:
     options = parser.parse_args()
     header = ["Program", "Scratch, MiB", "Compile, s", "Launches", "MB moved / needed"]
     header += ["Estimate, µs", "Floor, µs", "Ratio", "TFLOP/s", *["IREE"] * options.iree]
-    rows, refused = [], []
-    for name in options.only:
-        try:
-            rows.append([name, *measure(name, options.iree, options.whole)])
-        except heddle.CompileError:
-            refused.append(name)
+    rows = [[name, *measure(name, options.iree, options.whole)] for name in options.only]
     print(f"Estimates for {GPU}, beside each program's floor.\n")
     print(table.render(header, rows))
-    if refused:
-        print(f"\nHeddle refuses {', '.join(refused)}.")
 
 
 if __name__ == "__main__":

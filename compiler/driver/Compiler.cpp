@@ -138,11 +138,23 @@ private:
     return imported && succeeded(verify(*module));
   }
 
+  OwningOpRef<ModuleOp> importPallas(StringRef text) {
+    OwningOpRef<ModuleOp> kernel = readModule(text, "<pallas>", context);
+    if (!kernel)
+      return {};
+    (*kernel)->setAttr(tile::targetAttr, (*module)->getAttr(tile::targetAttr));
+    PassManager passes(&context);
+    addTritonPasses(passes, options);
+    return succeeded(passes.run(*kernel)) ? std::move(kernel) : nullptr;
+  }
+
   bool lowerTensors() {
-    return runPasses([&](OpPassManager &passes) {
-      passes.addPass(frontend::createImportTensors({options.entry}));
-      addTensorPasses(passes, options, &result.choices);
-    });
+    auto toTiles = [&](StringRef text) { return importPallas(text); };
+    return succeeded(frontend::readPallasKernels(*module, toTiles)) &&
+           runPasses([&](OpPassManager &passes) {
+             passes.addPass(frontend::createImportTensors({options.entry}));
+             addTensorPasses(passes, options, &result.choices);
+           });
   }
 
   bool lowerTiles() {

@@ -5,6 +5,7 @@
 #include "compiler/frontend/linalg/Unranked.h"
 #include "compiler/frontend/stablehlo/Stablehlo.h"
 #include "compiler/tensor/ir/Array.h"
+#include "compiler/tile/ir/Kernel.h"
 
 namespace heddle::frontend {
 #define GEN_PASS_DEF_IMPORTTENSORS
@@ -17,7 +18,8 @@ struct AllRules : Rules {
     for (auto addRules :
          {addHloElementwiseRules, addHloSpecialFunctionRules, addHloComplexRules,
           addHloMovementRules, addHloReductionRules, addHloRaggedDotRule, addHloIndexingRules,
-          addHloControlRules, addHloHostCallRule, addScalarRules, addStructuredRules,
+          addHloControlRules, addHloHostCallRule, addHloTransformRules, addHloRandomRules,
+          addHloLinearAlgebraRules, addHloPallasRule, addScalarRules, addStructuredRules,
           addTensorRules, addShapeRules, addScfRules})
       addRules(*this);
   }
@@ -88,8 +90,9 @@ public:
     ModuleOp module = getOperation();
     func::FuncOp source = findEntry(module, entry);
     if (!source || failed(flattenTuples(module)) ||
-        llvm::any_of(module.getOps<func::FuncOp>(),
-                     [](func::FuncOp function) { return failed(checkTypes(function)); }))
+        llvm::any_of(module.getOps<func::FuncOp>(), [](func::FuncOp function) {
+          return !function->hasAttr(tile::kernelAttr) && failed(checkTypes(function));
+        }))
       return signalPassFailure();
     fixPlatform(source);
     OwningOpRef<func::FuncOp> function = source.cloneWithoutRegions();

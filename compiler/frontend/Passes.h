@@ -19,4 +19,9 @@ func::FuncOp findEntry(ModuleOp module, StringRef name);
 /// StableHLO spells a boolean constant in hex with a byte for each element, where MLIR's parser
 /// expects a bit. Rewrites those in a file's text, and keeps every line and column.
 void packBooleanConstants(std::string &text);
+/// Puts the kernel of each Pallas call beside the program's functions, for `import-tensors`.
+/// `toTiles` reads and imports Triton's IR.
+LogicalResult readPallasKernels(ModuleOp module,
+                                function_ref<OwningOpRef<ModuleOp>(StringRef)> toTiles);
+
 } // namespace heddle::frontend

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import Any, TypedDict, Unpack
 
 import heddle
-from heddle import _sources
+from heddle import _pallas, _sources
 from heddle.errors import CompileError, CompileWarning
 
 
@@ -94,7 +94,9 @@ def make_job(
     options.allow_tf32 = settings.get("allow_tf32", False)
     options.flush_subnormals = settings.get("ftz", False)
     options.disabled = names_in(settings.get("disable", ()))
-    return heddle._native.Job(source.text, source.name, options, triton_package())
+    return heddle._native.Job(
+        _pallas.with_kernels_as_text(source.text), source.name, options, triton_package()
+    )
 
 
 def names_in(names: str | Iterable[str]) -> list[str]:

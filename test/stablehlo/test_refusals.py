@@ -10,7 +10,7 @@ import heddle
 
 TYPES = "!v = tensor<4xf32>  !m = tensor<4x4xf32>  !i = tensor<4xi32>  !s = tensor<f32>"
 REFUSED = {
-    "stablehlo.fft %m, type = RFFT, length = [4] : (!m) -> !v": "'stablehlo.fft' is not supported",
+    "stablehlo.fft %m, type = RFFT, length = [4] : (!m) -> !v": "has elements of complex<f32>",
     "stablehlo.custom_call @qr(%m) : (!m) -> !v": "calls 'qr', which Heddle does not have",
     "stablehlo.add %v : !v": "has 1 operands, but needs 2",
     "stablehlo.add %v, %i : (!v, !i) -> !v": "mixes elements of f32 and i32",

@@ -233,3 +233,22 @@ def test_a_token_is_an_empty_array(rng):
     token, y = run(text, np.zeros(0, bool), x)
     assert token.shape == (0,)
     np.testing.assert_array_equal(y, -x)
+
+
+def test_batch_norms_match_pytorch(rng):
+    text = """!x = tensor<5x3x7xf32>  !f = tensor<3xf32>
+    func.func @main(%x: !x, %scale: !f, %offset: !f, %dy: !x) -> (!x, !x, !x, !f, !f) {
+      %y:3 = "stablehlo.batch_norm_training"(%x, %scale, %offset) <{$}>
+        : (!x, !f, !f) -> (!x, !f, !f)
+      %z = "stablehlo.batch_norm_inference"(%x, %scale, %offset, %y#1, %y#2) <{$}>
+        : (!x, !f, !f, !f, !f) -> !x
+      %d:3 = "stablehlo.batch_norm_grad"(%x, %scale, %y#1, %y#2, %dy) <{$}>
+        : (!x, !f, !f, !f, !x) -> (!x, !f, !f)
+      return %y#0, %z, %d#0, %d#1, %d#2 : !x, !x, !x, !f, !f
+    }""".replace("$", "epsilon = 0.25 : f32, feature_index = 1 : i64")
+    *inputs, dy = (whole(rng, *shape) for shape in ((5, 3, 7), (3,), (3,), (5, 3, 7)))
+    x, scale, offset = leaves = [torch.tensor(x, requires_grad=True) for x in inputs]
+    y = torch.nn.functional.batch_norm(x, None, None, scale, offset, True, eps=0.25)
+    wanted = y, y, *torch.autograd.grad(y, leaves, torch.tensor(dy))
+    for result, expected in zip(run(text, *inputs, dy), wanted, strict=True):
+        np.testing.assert_allclose(result, expected.detach(), rtol=1e-5, atol=1e-5)

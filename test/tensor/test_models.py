@@ -12,7 +12,6 @@ from real_models import lower
 
 import heddle
 
-REFUSED = {"fft_filter", "cholesky", "solve"}
 QUICK = {"llama_decode_f32", "llama_decode_scan_xs", "dpa_backward", "moe_ragged", "sample_top_k"}
 
 
@@ -28,7 +27,7 @@ def case(name):
     "name",
     [
         pytest.param(name, marks=() if name in QUICK else pytest.mark.thorough)
-        for name in sorted(MODELS.keys() - REFUSED)
+        for name in sorted(MODELS)
     ],
 )
 def test_matches_jax(name, target):
@@ -43,10 +42,9 @@ def test_matches_jax(name, target):
 
 
 def test_the_benchmark_puts_estimates_beside_floors(root):
-    names = ["cholesky", "w8a16_decode"]
-    command = [sys.executable, root / "bench/real_models.py", "--only", *names]
-    *_, row, _, refusals = subprocess.check_output(command, text=True).splitlines()
+    command = [sys.executable, root / "bench/real_models.py", "--only", "w8a16_decode"]
+    *_, row = subprocess.check_output(command, text=True).splitlines()
     name, _, _, launches, _, estimate, floor, _, _ = map(str.strip, row.strip("|").split("|"))
-    assert (name, launches, refusals) == ("w8a16_decode", "2", "Heddle refuses cholesky.")
+    assert (name, launches) == ("w8a16_decode", "2")
     assert float(floor) == pytest.approx(4096 * 14336 / 3080e3, rel=0.01)
     assert float(estimate) > float(floor)

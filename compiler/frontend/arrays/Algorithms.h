@@ -38,6 +38,9 @@ struct SumOptions {
 Array sumOfProducts(ProgramBuilder &b, Type type, Index shape, Index extents, Factors factors,
                     SumOptions options = {});
 
+/// The discrete Fourier transform along a dimension of static size.
+Array fourier(Array source, int64_t dim, bool isInverse);
+
 /// Each element combined with all before it along `dim`, or all after it, and with `firsts`.
 Arrays scan(ArrayRef<Array> sources, ArrayRef<Array> firsts, int64_t dim, bool reverse,
             const Accumulation &accumulation);

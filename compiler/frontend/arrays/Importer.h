@@ -14,6 +14,9 @@ namespace heddle::frontend {
 class Importer;
 using Integers = SmallVector<int64_t>;
 
+/// Looks also within dictionaries, where the generic form keeps dimension numbers.
+Attribute findAttribute(Operation *op, StringRef name);
+
 /// An op of the source. What it lacks, or has in the wrong form, is refused: nothing has verified
 /// a StableHLO op before its rule reads it.
 class Source {
@@ -24,10 +27,9 @@ public:
   Arrays operands(size_t first = 0) const;
   Region &region(size_t number = 0) const;
   Type resultElement(size_t number = 0) const;
-  Scalars staticResultShape() const;
+  Scalars staticResultShape(size_t number = 0) const;
 
-  /// Looks also within dictionaries, where the generic form keeps dimension numbers.
-  Attribute find(StringRef name) const;
+  Attribute find(StringRef name) const { return findAttribute(op, name); }
   template <typename Attr>
   Attr get(StringRef name) const {
     auto found = dyn_cast_or_null<Attr>(find(name));

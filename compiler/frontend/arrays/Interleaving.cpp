@@ -1,6 +1,7 @@
 #include "compiler/frontend/arrays/Interleaving.h"
 
 #include "compiler/frontend/arrays/Algorithms.h"
+#include "compiler/tensor/ir/Array.h"
 
 namespace heddle::frontend {
 
@@ -35,6 +36,17 @@ Array deinterleave(Array pairs) {
 
 Array interleave(Array numbers) {
   ProgramBuilder &b = *numbers.builder;
+  // Ahead of a reshape, this can be the epilogue of a product.
+  auto unshaped = [&](Value part) {
+    auto reshape = part.getDefiningOp<array::ReshapeOp>();
+    return Array{&b, reshape && !reshape->hasAttr(array::barrierAttr) ? reshape.getSource() : part};
+  };
+  Array real = unshaped(numbers.value), imag = unshaped(numbers.imaginary);
+  if (real.value != numbers.value && valuesOf(real.shape()) == valuesOf(imag.shape())) {
+    Array pairs = interleave(complex(real, imag));
+    Scalars shape = numbers.shape();
+    return b.reshape(pairs, pairs.element().isF64() ? joined(shape, b.index(2)) : shape);
+  }
   if (numbers.real().element().isF64())
     return b.map(joined(numbers.shape(), b.index(2)), [&](Index i) {
       Scalar z = numbers(i.drop_back());

@@ -149,6 +149,8 @@ public:
   using Step = function_ref<Scalars(Scalar i, ArrayRef<Scalar> carried)>;
   /// Carries scalars through `count` steps.
   Scalars loop(Scalar count, ArrayRef<Scalar> first, Step step);
+  /// Always a loop, which is then the block's last op.
+  Scalars loop(Scalar from, Scalar to, ArrayRef<Scalar> first, Step step);
   using NestStep = function_ref<Scalars(ArrayRef<Scalar> i, ArrayRef<Scalar> carried)>;
   /// The same over several dimensions, in row-major order.
   Scalars loops(ArrayRef<Scalar> counts, ArrayRef<Scalar> first, NestStep step);

@@ -107,14 +107,18 @@ Scalars ScalarBuilder::loop(Scalar count, ArrayRef<Scalar> first, Step step) {
       carried = convert(step(index(i), carried), types);
     return carried;
   }
-  SmallVector<Type> arguments{getIndexType()};
+  return loop(index(0), count, first, step);
+}
+
+Scalars ScalarBuilder::loop(Scalar from, Scalar to, ArrayRef<Scalar> first, Step step) {
+  SmallVector<Type> types = typesOf(first), arguments{getIndexType()};
   arguments.append(types);
   auto body = region(arguments, [&](Block &block) {
     Scalars next =
         step({this, block.getArgument(0)}, wrap(block.getArguments().drop_front(), types));
     scf::YieldOp::create(*this, valuesOf(convert(next, types)));
   });
-  auto op = scf::ForOp::create(*this, index(0).value, count.value, index(1).value, valuesOf(first));
+  auto op = scf::ForOp::create(*this, from.value, to.value, index(1).value, valuesOf(first));
   op.getRegion().takeBody(*body);
   return wrap(op.getResults(), types);
 }

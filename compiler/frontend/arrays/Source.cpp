@@ -43,9 +43,9 @@ Type Source::resultElement(size_t number) const {
   return carrierOf(element);
 }
 
-Scalars Source::staticResultShape() const {
-  resultElement();
-  auto type = dyn_cast<RankedTensorType>(op->getResult(0).getType());
+Scalars Source::staticResultShape(size_t number) const {
+  resultElement(number);
+  auto type = dyn_cast<RankedTensorType>(op->getResult(number).getType());
   if (!type || !type.hasStaticShape())
     refuse("needs a result of static shape");
   return b.indices(type.getShape());
@@ -63,7 +63,7 @@ static Attribute findIn(Attribute holder, StringRef name) {
   return {};
 }
 
-Attribute Source::find(StringRef name) const {
+Attribute findAttribute(Operation *op, StringRef name) {
   Attribute property = findIn(op->getPropertiesAsAttribute(), name);
   return property ? property : findIn(op->getRawDictionaryAttrs(), name);
 }

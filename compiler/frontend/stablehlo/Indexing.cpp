@@ -180,6 +180,25 @@ Arrays scatterOp(const Source &op) {
                  op.importer.combiner(op.region()));
 }
 
+/// As a comparator takes them.
+Scalars inPairs(Index left, Index right) {
+  Scalars pairs;
+  for (auto [x, y] : llvm::zip(left, right))
+    pairs.append({x, y});
+  return pairs;
+}
+
+Arrays firstInOrder(ArrayRef<Array> sources, int64_t dim, Less less, Scalar k) {
+  ProgramBuilder &b = *sources[0].builder;
+  Arrays sorted = sort(sources, dim, less, {.wanted = k.constant().value_or(INT64_MAX)});
+  if (b.same(k, sorted[0].size(dim)))
+    return sorted;
+  for (Array &part : sorted)
+    part = slice(part, Scalars(part.rank(), b.index(0)), with(part.shape(), dim, k),
+                 Scalars(part.rank(), b.index(1)));
+  return sorted;
+}
+
 Arrays sortOp(const Source &op) {
   int64_t rank = op[0].rank(), dim = op.integer("dimension", -1);
   requireDims(dim += dim < 0 ? rank : 0, rank, "dimension");
@@ -189,10 +208,7 @@ Arrays sortOp(const Source &op) {
     captures |= !source || source->getName().stripDialect() != "constant";
   });
   auto less = [&](Index left, Index right) {
-    Scalars pairs;
-    for (auto [x, y] : llvm::zip(left, right))
-      pairs.append({x, y});
-    return convert(op.importer.evaluate(op.region(), pairs), op.b.getI1Type())[0];
+    return convert(op.importer.evaluate(op.region(), inPairs(left, right)), op.b.getI1Type())[0];
   };
   return sort(op.operands(), dim, less, {.captures = captures});
 }
@@ -206,13 +222,28 @@ Arrays topK(const Source &op, Scalar k) {
   auto isGreater = [](Index left, Index right) {
     return totalOrder(left[0]) > totalOrder(right[0]);
   };
-  Arrays sorted = sort({x, places}, dim, isGreater, {.wanted = k.constant().value_or(INT64_MAX)});
-  if (b.same(k, sorted[0].size(dim)))
-    return sorted;
-  for (Array &part : sorted)
-    part = slice(part, Scalars(x.rank(), b.index(0)), with(x.shape(), dim, k),
-                 Scalars(x.rank(), b.index(1)));
-  return sorted;
+  return firstInOrder({x, places}, dim, isGreater, k);
+}
+
+/// The exact answer has any recall that is asked for. Without `aggregate_to_topk`, a result is
+/// longer than k, and takes the next best too.
+Arrays approximateTopK(const Source &op, std::optional<Scalar> k) {
+  ProgramBuilder &b = op.b;
+  Arrays sources = op.operands();
+  requireCount(std::min<size_t>(sources.size(), 2 * op.op->getNumResults()),
+               2 * std::max(op.op->getNumResults(), 1U), "operands");
+  sources.truncate(op.op->getNumResults());
+  int64_t rank = sources[0].rank(), dim = op.dim("reduction_dim", rank);
+  auto type = dyn_cast<RankedTensorType>(op.op->getResult(0).getType());
+  if (type && type.getRank() == rank && !type.isDynamicDim(dim))
+    k = b.index(type.getDimSize(dim));
+  auto callees = op.get<ArrayAttr>("called_computations");
+  if (!k || callees.size() != 1)
+    refuse("needs one comparator, and results whose length is static or k");
+  auto less = [&](Index left, Index right) {
+    return convert(op.importer.evaluateCall(callees[0], inPairs(left, right)), b.getI1Type())[0];
+  };
+  return firstInOrder(sources, dim, less, *k);
 }
 
 } // namespace
@@ -228,6 +259,10 @@ void addHloIndexingRules(Rules &rules) {
   rules.add("stablehlo.sort", sortOp);
   for (StringRef name : {"chlo.top_k", "@mhlo.topk"})
     rules.add(name, [](Op op) { return topK(op, op.b.index(op.integer("k"))); });
+  rules.add("@ApproxTopK", [](Op op) { return approximateTopK(op, {}); });
+  rules.add("@stablehlo.dynamic_approx_top_k", [](Op op) {
+    return approximateTopK(op, op.b.onHost(op[2 * size_t(op.op->getNumResults())]));
+  });
   rules.add("@stablehlo.dynamic_top_k", [](Op op) { return topK(op, op.b.onHost(op[1])); });
 }
 

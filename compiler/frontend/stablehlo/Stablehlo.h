@@ -56,5 +56,9 @@ void addHloRaggedDotRule(Rules &rules);
 void addHloIndexingRules(Rules &rules);
 void addHloControlRules(Rules &rules);
 void addHloHostCallRule(Rules &rules);
+void addHloTransformRules(Rules &rules);
+void addHloRandomRules(Rules &rules);
+void addHloLinearAlgebraRules(Rules &rules);
+void addHloPallasRule(Rules &rules);
 
 } // namespace heddle::frontend

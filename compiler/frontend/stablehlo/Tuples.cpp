@@ -1,4 +1,5 @@
 // No rule sees a tuple: each becomes its leaves before the import.
+#include "compiler/frontend/arrays/Importer.h"
 #include "compiler/frontend/stablehlo/Stablehlo.h"
 
 namespace heddle::frontend {
@@ -58,8 +59,7 @@ private:
   LogicalResult takeElement(Operation *op) {
     auto tuple =
         op->getNumOperands() == 1 ? dyn_cast<TupleType>(op->getOperand(0).getType()) : nullptr;
-    auto properties = dyn_cast_or_null<DictionaryAttr>(op->getPropertiesAsAttribute());
-    auto index = (properties ? properties : op->getAttrDictionary()).getAs<IntegerAttr>("index");
+    auto index = dyn_cast_or_null<IntegerAttr>(findAttribute(op, "index"));
     if (!tuple || !index || index.getValue().uge(tuple.size()))
       return op->emitOpError("needs a tuple, and an index within it");
     size_t number = index.getValue().getZExtValue();

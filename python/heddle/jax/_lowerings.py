@@ -1,5 +1,70 @@
-"""Which of JAX's lowerings each primitive takes on Heddle."""
+"""Which of JAX's lowerings each primitive takes on Heddle.
+
+One that is not named here takes the rule that JAX has for any platform. That is the best one for
+convolutions, scans, scatters and random numbers, where the others work around limits of XLA's.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from jax._src.interpreters import mlir
+from jax._src.lax import lax, linalg
+
+from heddle._patching import Patches
+from heddle.jax import PLATFORM
+
+# The compiler has a routine for each call to a solver, where the rule for any platform is a loop
+# on the host, or is missing. CUDA's rules come first, since the CPU's load SciPy.
+_SOLVERS = {
+    "cuda": """cholesky eigh geqrf householder_product lu lu_pivots_to_permutation ormqr svd
+        tridiagonal""",
+    "cpu": "eig geqp3 hessenberg schur",
+}
+_PALLAS = "jax._src.pallas.pallas_call"
 
 
-def register() -> None:
-    """A primitive that is not named here takes the rule that JAX has for any platform."""
+def register(patches: Patches) -> None:
+    rules = mlir._platform_specific_lowerings
+    for platform, names in _SOLVERS.items():
+        for name in names.split():
+            if (primitive := getattr(linalg, f"{name}_p", None)) in rules[platform]:
+                rules[PLATFORM][primitive] = rules[platform][primitive]
+    _choose(linalg.tridiagonal_solve_p, _tridiagonal_solve)
+    _choose(lax.ragged_dot_general_p, _ragged_dot)
+    patches.after_import(
+        _PALLAS, lambda: _choose(importlib.import_module(_PALLAS).pallas_call_p, _pallas_call)
+    )
+
+
+def _choose(primitive: Any, rule: Any) -> None:
+    mlir._platform_specific_lowerings[PLATFORM][primitive] = mlir.LoweringRuleEntry(rule, True)
+
+
+def _rule(primitive: Any, platform: str = "") -> Any:
+    return (mlir._platform_specific_lowerings[platform] if platform else mlir._lowerings)[
+        primitive
+    ].rule
+
+
+def _tridiagonal_solve(ctx: Any, *args: Any, **params: Any) -> Any:
+    platform = "" if params.get("perturb_singular") else "cuda"
+    return _rule(linalg.tridiagonal_solve_p, platform)(ctx, *args, **params)
+
+
+def _ragged_dot(ctx: Any, *args: Any, **params: Any) -> Any:
+    """A grouped matmul where the compiler has one, and else a dense product with a mask."""
+    is_grouped = ctx.avals_in[2].ndim == 1 and isinstance(params["precision"], tuple | None)
+    return _rule(lax.ragged_dot_general_p, "cuda" if is_grouped else "")(ctx, *args, **params)
+
+
+def _pallas_call(ctx: Any, *args: Any, **params: Any) -> Any:
+    """On the Triton back end, with the math library of the target's vendor."""
+    if not params["interpret"]:
+        from jax._src.pallas.triton import core
+
+        params["compiler_params"] = params["compiler_params"] or core.CompilerParams()
+        target = ctx.module_context.get_backend().devices()[0].target
+        ctx = ctx.replace(platforms=("rocm" if target.startswith("gfx") else "cuda",))
+    return _rule(importlib.import_module(_PALLAS).pallas_call_p)(ctx, *args, **params)

@@ -27,7 +27,7 @@ def register() -> None:
     patches.wrap(compilation_cache, "is_cache_used", _is_cache_used, "backend")
     _callbacks.register(patches)
     _dlpack.register(patches)
-    _lowerings.register()
+    _lowerings.register(patches)
 
 
 def _is_cache_used(stock: Callable[[Any], bool], backend: Any) -> bool:

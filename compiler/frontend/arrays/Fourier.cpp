@@ -1,0 +1,124 @@
+// Stockham's algorithm, with radices so large that each pass is a product with a small matrix and
+// its twiddle factors are that product's epilogue. A length of 1,024 takes two launches.
+#include "compiler/frontend/arrays/Algorithms.h"
+
+#include <complex>
+#include <numbers>
+
+namespace heddle::frontend {
+
+namespace {
+
+/// Up to about the first, a pass takes little longer than to move its elements.
+constexpr int64_t largestRadix = 32, largestPrime = 256, longestTable = 4096;
+
+/// The next pass's radix, or zero if the length has no factor that is small enough.
+int64_t radixOf(int64_t length) {
+  int passes = 1;
+  for (int64_t rest = length; rest > largestRadix;
+       rest = llvm::divideCeilSigned(rest, largestRadix))
+    ++passes;
+  int64_t radix = 0;
+  for (int64_t factor = 2; factor <= (radix ? largestRadix : largestPrime); ++factor)
+    if (length % factor == 0 && std::pow(radix = factor, passes) >= double(length))
+      break;
+  return radix;
+}
+
+class Fourier {
+public:
+  Fourier(ProgramBuilder &b, Type type, bool isInverse) : b(b), type(type), isInverse(isInverse) {}
+
+  /// Along the middle one of three dimensions, and then divided by `divisor`.
+  Array run(Array x, int64_t divisor = 1) {
+    Scalars shape = x.shape();
+    int64_t length = *shape[1].constant(), radix = radixOf(length);
+    if (length == 1)
+      return convert(x, type);
+    if (!radix)
+      return byConvolution(x, divisor);
+    int64_t rest = length / radix;
+    x = b.reshape(x, {shape[0], b.index(radix), b.index(rest), shape[2]});
+    Array matrix = table({radix, radix}, radix, [&](int64_t k) { return k / radix * (k % radix); });
+    Array y =
+        sumOfProducts(b, type, {shape[0], b.index(rest), b.index(radix), shape[2]}, b.index(radix),
+                      [&](Index i) {
+                        Scalar element = x({i[0], i[4], i[1], i[3]});
+                        return std::pair(element, matrix({i[4], i[2]}));
+                      },
+                      {.isFirstReal = !x.isComplex()});
+    if (rest == 1)
+      return b.reshape(b.map(y.shape(), [&](Index i) { return y(i) / divisor; }), shape);
+    auto root = rootsOf(length);
+    y = b.map(y.shape(), [&](Index i) { return y(i) * root(i[1] * i[2]); });
+    return b.reshape(run(b.reshape(y, {shape[0], b.index(rest), shape[2] * radix}), divisor),
+                     shape);
+  }
+
+private:
+  /// Roots of unity of an order, each to the power that its row-major place gives.
+  Array table(ArrayRef<int64_t> shape, int64_t order, function_ref<int64_t(int64_t)> power) {
+    auto part = RankedTensorType::get(shape, realType(type));
+    std::array<SmallVector<Attribute>, 2> parts;
+    for (int64_t place = 0; place < part.getNumElements(); ++place) {
+      // Whole quarter turns are exact.
+      int64_t quarters = power(place) % order * 4;
+      auto root =
+          std::polar(1.0L, std::numbers::pi_v<long double> / 2 * (quarters % order) / order);
+      for (int64_t turn = 0; turn < quarters / order; ++turn)
+        root = {-root.imag(), root.real()};
+      parts[0].push_back(b.getFloatAttr(realType(type), double(root.real())));
+      parts[1].push_back(
+          b.getFloatAttr(realType(type), double(root.imag()) * (isInverse ? 1 : -1)));
+    }
+    Array real = b.dense(DenseElementsAttr::get(part, parts[0]));
+    return complex(real, b.dense(DenseElementsAttr::get(part, parts[1])));
+  }
+
+  /// For formulas: each power below the order. A long table is the product of two short ones.
+  std::function<Scalar(Scalar)> rootsOf(int64_t order) {
+    Array fine = table(std::min(order, longestTable), order, [](int64_t k) { return k; });
+    if (order <= longestTable)
+      return [fine](Scalar power) { return fine(power); };
+    Array coarse = table(llvm::divideCeilSigned(order, longestTable), order,
+                         [](int64_t k) { return k * longestTable; });
+    return [=](Scalar power) { return coarse(power / longestTable) * fine(power % longestTable); };
+  }
+
+  /// Bluestein's algorithm: a convolution with a chirp, whose length may be a power of two.
+  Array byConvolution(Array x, int64_t divisor) {
+    Scalars shape = x.shape();
+    int64_t length = *shape[1].constant(), padded = int64_t(llvm::PowerOf2Ceil(2 * length - 1));
+    auto root = rootsOf(2 * length);
+    Array chirp = b.map(shape[1], [&](Index k) { return root(k[0] * k[0] % (2 * length)); });
+    Array filter = run(b.map(b.indices({1, padded, 1}), [&](Index i) {
+      return chirp.readOr(i[1].min(-i[1] + padded)).conj() / (padded * divisor);
+    }));
+    Array y = run(b.map(with(shape, 1, b.index(padded)),
+                        [&](Index i) { return chirp.readOr(i[1]) * x.readOr(i); }));
+    y = Fourier(b, type, !isInverse).run(b.map(y.shape(), [&](Index i) {
+      return y(i) * filter({b.index(0), i[1], b.index(0)});
+    }));
+    return b.map(shape, [&](Index i) { return y(i) * chirp(i[1]); });
+  }
+
+  ProgramBuilder &b;
+  Type type;
+  bool isInverse;
+};
+
+} // namespace
+
+Array fourier(Array source, int64_t dim, bool isInverse) {
+  ProgramBuilder &b = *source.builder;
+  Scalars shape = source.shape();
+  Type type = ComplexType::get(realType(source.element()));
+  if (b.product(shape).is(0))
+    return convert(source, type);
+  Array rows = b.reshape(source, {b.product(Index(shape).take_front(dim)), shape[dim],
+                                  b.product(Index(shape).drop_front(dim + 1))});
+  return b.reshape(Fourier(b, type, isInverse).run(rows, isInverse ? *shape[dim].constant() : 1),
+                   shape);
+}
+
+} // namespace heddle::frontend

@@ -1,0 +1,146 @@
+// A Pallas kernel is a custom call that holds Triton's IR. It takes a pointer for each operand and
+// then one for each result.
+#include "compiler/frontend/Passes.h"
+#include "compiler/frontend/arrays/Importer.h"
+#include "compiler/frontend/arrays/Interleaving.h"
+#include "compiler/frontend/arrays/NarrowTypes.h"
+#include "compiler/frontend/stablehlo/Stablehlo.h"
+#include "compiler/tile/analysis/Aliasing.h"
+#include "compiler/tile/ir/Kernel.h"
+
+namespace heddle::frontend {
+
+namespace {
+
+constexpr StringLiteral target = "__gpu$xla.gpu.triton", kernelAttr = "pallas.kernel";
+
+bool isWritten(BlockArgument parameter) {
+  auto reaches = [&](Operation *op) {
+    return isa<tile::StoreOp, tile::AtomicOp>(op) &&
+                   tile::originsOf(op->getOperand(0)).parameters.contains(parameter)
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  return parameter.getOwner()->walk(reaches).wasInterrupted();
+}
+
+/// The array as it lies in memory for the kernel.
+Array stored(Array x, Type type) {
+  if (x.isComplex())
+    return interleave(x);
+  return isNarrow(getElementTypeOrSelf(type)) ? pack(x, type) : x;
+}
+
+/// For each result, the operand whose memory it starts from, or else -1.
+Integers aliasesOf(const Source &op) {
+  Integers operands(op.op->getNumResults(), -1);
+  if (auto aliases = dyn_cast_or_null<ArrayAttr>(op.find("output_operand_aliases")))
+    for (auto alias : aliases.getAsRange<DictionaryAttr>()) {
+      auto path = alias.getAs<ArrayAttr>("output_tuple_indices");
+      auto result =
+          path && !path.empty() ? dyn_cast<IntegerAttr>(path[0]) : op.b.getI64IntegerAttr(0);
+      auto operand = alias.getAs<IntegerAttr>("operand_index");
+      if (!result || !operand || result.getValue().uge(operands.size()) ||
+          operand.getValue().uge(op.op->getNumOperands()))
+        refuse("has an alias that names no operand or no result");
+      operands[result.getInt()] = operand.getInt();
+    }
+  return operands;
+}
+
+Arrays launchPallas(const Source &op) {
+  ProgramBuilder &b = op.b;
+  auto original = SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(
+      op.op, op.get<FlatSymbolRefAttr>(kernelAttr));
+  if (!original)
+    refuse("names no kernel");
+  OwningOpRef<func::FuncOp> kernel = original.clone();
+  kernel->setName(("pallas_" + op.get<StringAttr>("name").getValue()).str());
+  kernel->setPublic();
+  (*kernel)->setLoc(b.getLoc());
+  (*kernel)->setAttr(tile::kernelAttr, b.getUnitAttr());
+  (*kernel)->setAttr(tile::numWarpsAttr, b.getI32IntegerAttr(int(op.integer("num_warps"))));
+  (*kernel)->setAttr(tile::numStagesAttr, b.getI32IntegerAttr(int(op.integer("num_stages"))));
+  size_t count = op.op->getNumOperands();
+  requireCount(kernel->getNumArguments(), count + op.op->getNumResults(),
+               "parameters in its kernel");
+
+  Integers aliases = aliasesOf(op);
+  Arrays destinations;
+  for (auto [result, alias] : llvm::enumerate(aliases)) {
+    Type type = op.op->getResult(result).getType();
+    Array first = alias >= 0 ? op.importer.conform(op[alias], type)
+                             : b.empty(op.staticResultShape(result), op.resultElement(result));
+    destinations.push_back(stored(first, type));
+    if (alias >= 0)
+      kernel->getArgument(alias).replaceAllUsesWith(kernel->getArgument(count + result));
+  }
+  SmallVector<Value> inputs;
+  BitVector moved(kernel->getNumArguments());
+  for (size_t number = 0; number < count; ++number) {
+    BlockArgument parameter = kernel->getArgument(number);
+    Array x = stored(op[number], op.op->getOperand(number).getType());
+    // The kernel may use an operand as scratch, and then gets a copy.
+    if (isWritten(parameter)) {
+      (void)kernel->insertArgument(moved.size(), parameter.getType(),
+                                   kernel->getArgAttrDict(number), parameter.getLoc());
+      parameter.replaceAllUsesWith(kernel->getArguments().back());
+      moved.push_back(false);
+      destinations.push_back(x);
+    }
+    if (parameter.use_empty())
+      moved.set(number);
+    else
+      inputs.push_back(x.value);
+  }
+  (void)kernel->eraseArguments(moved);
+
+  Scalars grid = b.indices({op.integer("grid_x"), op.integer("grid_y"), op.integer("grid_z")});
+  Arrays results = b.launch(std::move(kernel), grid, inputs, destinations);
+  results.truncate(aliases.size());
+  for (auto [x, type] : llvm::zip(results, op.op->getResultTypes()))
+    if (isa<ComplexType>(getElementTypeOrSelf(type)))
+      x = deinterleave(x);
+    else if (isNarrow(getElementTypeOrSelf(type)))
+      x = unpack(x, type);
+  return results;
+}
+
+} // namespace
+
+LogicalResult readPallasKernels(ModuleOp module,
+                                function_ref<OwningOpRef<ModuleOp>(StringRef)> toTiles) {
+  SmallVector<Operation *> calls;
+  module.walk([&](Operation *op) {
+    if (op->getName().getStringRef() == "stablehlo.custom_call" &&
+        findAttribute(op, "call_target_name") == StringAttr::get(op->getContext(), target))
+      calls.push_back(op);
+  });
+  DenseMap<Attribute, FlatSymbolRefAttr> known;
+  for (Operation *call : calls) {
+    auto text = dyn_cast_or_null<StringAttr>(findAttribute(call, "ir"));
+    if (!text || text.getValue().starts_with("ML\xEFR"))
+      return emitError(call->getLoc(),
+                       "this Pallas kernel is in a form that only jaxlib reads; give the program "
+                       "to heddle.compile or heddle.export, in Python");
+    FlatSymbolRefAttr &name = known[text];
+    if (!name) {
+      OwningOpRef<ModuleOp> tiles = toTiles(text);
+      if (!tiles)
+        return failure();
+      if (!llvm::hasSingleElement(tiles->getOps<func::FuncOp>()))
+        return emitError(call->getLoc(), "a Pallas kernel must be one function");
+      func::FuncOp kernel = *tiles->getOps<func::FuncOp>().begin();
+      kernel->remove();
+      kernel.setName("pallas.kernel");
+      kernel.setPrivate();
+      name = FlatSymbolRefAttr::get(SymbolTable(module).insert(kernel));
+    }
+    call->setDiscardableAttr(kernelAttr, name);
+  }
+  return success();
+}
+
+void addHloPallasRule(Rules &rules) { rules.add(("@" + target).str(), launchPallas); }
+
+} // namespace heddle::frontend
