@@ -24,24 +24,25 @@ class Reader {
 public:
   explicit Reader(Operation *loop) : loop(loop) {}
 
-  void read(Value value, bool divides) {
+  void read(Value value, bool divides, int selects) {
     constexpr size_t maxSteps = 64;
     Operation *op = value.getDefiningOp();
     if (isOpened(value) || isLandmark(op))
       weight.types.push_back(value.getType());
     if (!isOpened(value) || weight.types.size() > maxSteps) {
       if (!matchPattern(value, m_OneFloat()))
-        weight.terms.push_back({divides ? Term::Over : Term::Times, value});
+        weight.terms.push_back({divides ? Term::Over : Term::Times, value, selects});
     } else if (auto select = dyn_cast<arith::SelectOp>(op)) {
       bool keepsFirst = matchPattern(select.getFalseValue(), m_AnyZeroFloat());
-      weight.terms.push_back({keepsFirst ? Term::If : Term::Unless, select.getCondition()});
+      weight.terms.push_back(
+          {keepsFirst ? Term::If : Term::Unless, select.getCondition(), selects});
       isValid &= !divides;
-      read(select.getOperand(keepsFirst ? 1 : 2), divides);
+      read(select.getOperand(keepsFirst ? 1 : 2), divides, selects + 1);
     } else {
       weight.isNegated ^= isa<arith::NegFOp>(op);
-      read(op->getOperand(0), divides);
+      read(op->getOperand(0), divides, selects);
       if (op->getNumOperands() > 1)
-        read(op->getOperand(1), divides != isa<arith::DivFOp>(op));
+        read(op->getOperand(1), divides != isa<arith::DivFOp>(op), selects);
     }
   }
 
@@ -79,7 +80,7 @@ private:
 
 std::optional<Weight> Weight::of(Operation *loop, Value value) {
   Reader reader(loop);
-  reader.read(value, false);
+  reader.read(value, false, 0);
   Weight &weight = reader.weight;
   SmallVector<Term> powers = weight.take([&](const Term &term) {
     return term.value.getDefiningOp<math::ExpOp>() && isInside(loop, term.value);

@@ -17,6 +17,8 @@ struct Weight {
     /// Under a condition, the weight is otherwise zero.
     enum Role : uint8_t { Times, Over, If, Unless } role;
     Value value;
+    /// How many conditions can set it aside, even if it is NaN.
+    int selects = 0;
 
     bool isCondition() const { return role == If || role == Unless; }
   };

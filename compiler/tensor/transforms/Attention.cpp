@@ -80,6 +80,7 @@ bool formAttend(MapOp map, Variables ofValues) {
   if (!weight || weight->isNegated)
     return false;
 
+  SmallVector<Term> all = weight->terms, masks;
   SmallVector<Term> sums = weight->take([&](const Term &term) {
     return term.role == Term::Over && term.value.getDefiningOp<ReduceOp>();
   });
@@ -97,7 +98,6 @@ bool formAttend(MapOp map, Variables ofValues) {
   if (!summed || summed->isNegated || !comparison.same(weight->power, summed->power))
     return false;
   // A key that is left out of both sums might as well score minus infinity.
-  SmallVector<Term> all = weight->terms, masks;
   for (const Term &term : summed->terms) {
     size_t before = masks.size();
     masks.append(weight->take([&](const Term &own) {
@@ -138,7 +138,7 @@ bool formAttend(MapOp map, Variables ofValues) {
     mean = arith::SelectOp::create(b, isHidden, zero, mean);
   }
   if (result == product.getResult(0))
-    mean = zeroUnlessAnyKeyCounts(b, mean, product, all);
+    mean = spareEmptyRows(b, mean, product, all);
   result.replaceAllUsesWith(convertFloat(b, mean, result.getType()));
   tidy(map);
 
@@ -168,61 +168,6 @@ AttendOp createAttend(ReduceOp sum, const Weight &weight, Value value) {
   attend.getElements().front().getTerminator()->setOperands(
       llvm::map_to_vector(elements, [&](Value x) { return mapping.lookupOrDefault(x); }));
   return attend;
-}
-
-Value zeroUnlessAnyKeyCounts(ImplicitLocOpBuilder &b, Value total, ReduceOp sum,
-                             ArrayRef<Term> terms) {
-  // Random bits take more, and a row of them is as good as never all zero.
-  constexpr size_t mostOps = 64;
-  SetVector<Operation *> slice;
-  SmallVector<Term> conditions;
-  for (const Term &term : terms) {
-    SetVector<Operation *> own;
-    addSlice(term.value.getDefiningOp(), own);
-    if (term.isCondition() && own.size() <= mostOps &&
-        llvm::none_of(own, [](Operation *op) { return op->getNumRegions(); })) {
-      conditions.push_back(term);
-      slice.insert_range(own);
-    }
-  }
-  if (conditions.empty())
-    return total;
-
-  auto map = sum->getParentOfType<MapOp>();
-  addSlice(sum.getExtent().getDefiningOp(), slice);
-  SmallVector<Value> indices, extents;
-  for (auto [index, extent] : llvm::zip(map.getBody()->getArguments(), map.getExtents()))
-    if (sum.getExtent() == index ||
-        llvm::any_of(index.getUsers(), [&](Operation *user) { return slice.contains(user); })) {
-      indices.push_back(index);
-      extents.push_back(extent);
-    }
-  ImplicitLocOpBuilder ahead(b.getLoc(), map);
-  MapOp any = createMap(ahead, b.getI1Type(), extents);
-  IRMapping mapping;
-  mapping.map(indices, any.getBody()->getArguments());
-  auto cloneSlice = [&](bool isInLoop) {
-    for (Operation *op : slice)
-      if (sum->isAncestor(op) == isInLoop)
-        ahead.clone(*op, mapping);
-  };
-  cloneSlice(false);
-  Value no = arith::ConstantIntOp::create(ahead, 0, 1);
-  Value extent = mapping.lookupOrDefault(sum.getExtent());
-  ReduceOp found =
-      createReduce(ahead, arith::OrIOp::getOperationName(), extent, no, [&](Value key) {
-        mapping.map(stepOf(sum), key);
-        cloneSlice(true);
-        Value counts = arith::ConstantIntOp::create(ahead, 1, 1);
-        for (const Term &term : conditions)
-          counts = arith::SelectOp::create(ahead, mapping.lookupOrDefault(term.value),
-                                           term.role == Term::If ? counts : no,
-                                           term.role == Term::If ? no : counts);
-        return SmallVector<Value>{counts};
-      });
-  YieldOp::create(ahead, found.getResults());
-  return arith::SelectOp::create(b, createLoad(b, any.getResult(0), indices, extents), total,
-                                 createReal(b, total.getType(), 0));
 }
 
 AttendOp withStatistics(AttendOp attend) {

@@ -18,10 +18,11 @@ bool tryAttention(MapOp map, Variables ofValues);
 
 /// An attention over the keys of a sum, in front of it, with the terms of the weight as its factor.
 AttendOp createAttend(ReduceOp sum, const Weight &weight, Value value);
-/// A row with no key has the total zero if conditions among the terms leave each key out, and may
-/// otherwise have NaN. A new map tells the two apart.
-Value zeroUnlessAnyKeyCounts(ImplicitLocOpBuilder &b, Value total, ReduceOp sum,
-                             ArrayRef<Weight::Term> terms);
+/// What a sum of weights with these terms is: `total`, unless their conditions leave out every key.
+/// An attention has NaN for such a row, where the program has zero, times what it applies
+/// afterwards.
+Value spareEmptyRows(ImplicitLocOpBuilder &b, Value total, ReduceOp sum,
+                     ArrayRef<Weight::Term> terms);
 /// Replaces the op by one that also has its statistics, unless it has them already.
 AttendOp withStatistics(AttendOp attend);
 bool isSumFromZero(ReduceOp reduce);

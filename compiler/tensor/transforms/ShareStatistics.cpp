@@ -307,6 +307,7 @@ private:
   Value sumByAttention(ReduceOp sum, Weight weight, Value value, Type narrow) {
     auto map = sum->getParentOfType<MapOp>();
     Type type = sum.getType(0);
+    SmallVector<Term> all = weight.terms;
     SmallVector<Term> ofRow = weight.take([&](const Term &term) {
       return !isInside(sum, term.value) && !matchPattern(term.value, m_Constant());
     });
@@ -330,7 +331,7 @@ private:
     Value scale = scaleOf(b, found, weight);
     Value total = arith::MulFOp::create(
         b, applyTerms(b, weight.isNegated ? arith::NegFOp::create(b, scale) : scale, ofRow), mean);
-    return zeroUnlessAnyKeyCounts(b, total, sum, weight.terms);
+    return spareEmptyRows(b, total, sum, all);
   }
 
   SmallVector<MapOp> kernels;
