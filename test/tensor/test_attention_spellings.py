@@ -15,7 +15,7 @@ MASKS = {
     "causal": lambda given: KEYS <= QUERIES,
     "late": lambda given: KEYS < QUERIES - 2,
     "window": lambda given: (KEYS <= QUERIES + 20) & (KEYS > QUERIES + 15),
-    "lengths": lambda given: KEYS < given.sum(-1)[:, :1, None] * jnp.arange(2)[:, None, None],
+    "lengths": lambda given: given.sum(-1)[:, :1, None] * jnp.arange(2)[:, None, None] > KEYS,
     "given": lambda given: given,
 }
 HIDING = {
