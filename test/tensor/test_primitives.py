@@ -95,3 +95,22 @@ def test_four_bit_integers_wrap_and_lie_two_to_a_byte(run):
     packed = np.arange(256, dtype="uint8")
     total = ((packed & 15) + (packed >> 4) + 3) & 15
     run.check(run.compile(run.source(function, packed))(packed), total | total << 4)
+
+
+@pytest.mark.parametrize("picks", [1, 3])
+def test_the_gradient_of_picking_from_each_row_fuses(run, picks):
+    def loss(x, labels):
+        return (
+            jnp.take_along_axis(jax.nn.log_softmax(x), labels, 1) * jnp.arange(1, picks + 1)
+        ).sum()
+
+    # Some repeat, and some are negative or out of range.
+    labels = run.random(40, picks, dtype="int32") // 8
+    run(jax.grad(loss), run.random(40, 11), labels, launches=1)
+
+
+def test_one_update_for_each_batch_needs_no_sort(run):
+    update = jax.vmap(lambda row, place, x: row.at[place].add(x))
+    places = run.random(300, dtype="int32")
+    run(update, run.random(300, 70, 64), places, run.random(300, 64))
+    assert "sort" not in run.tile()

@@ -66,6 +66,8 @@ struct ScatterMap {
   /// The updates' other dimensions. They are applied in the row-major order of these.
   SmallVector<int64_t> slotDims;
   bool unique;
+  /// Those among them that a dimension of the destination equals, each with that dimension.
+  SmallVector<int64_t> batchDims = {}, batchTargets = {};
 };
 /// Combines the updates into the destinations, in order and without atomics.
 Arrays scatter(ArrayRef<Array> destinations, ArrayRef<Array> updates, const ScatterMap &map,

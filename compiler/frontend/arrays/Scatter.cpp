@@ -19,6 +19,11 @@ public:
         slotShape(pick(updateShape, map.slotDims)), slots(b.product(slotShape)) {}
 
   Arrays run() {
+    SmallVector<int64_t> ownDims = llvm::filter_to_vector(
+        map.slotDims, [&](int64_t dim) { return !llvm::is_contained(map.batchDims, dim); });
+    if (b.product(pick(updateShape, ownDims)).constant().value_or(fewSlots + 1) <= fewSlots &&
+        llvm::all_of(destinations, isFilled))
+      return bySelection(ownDims);
     if (map.unique)
       return direct();
     std::optional<int64_t> count = slots.constant(), size = b.product(shape).constant();
@@ -34,6 +39,37 @@ public:
   }
 
 private:
+  static constexpr int64_t fewSlots = 8;
+
+  static bool isFilled(const Array &array) {
+    auto source = array.value.getDefiningOp<linalg::GenericOp>();
+    return source &&
+           llvm::all_of(source.getBody()->without_terminator(), llvm::IsaPred<arith::ConstantOp>) &&
+           source.getInputs().empty();
+  }
+
+  /// Every element looks at the few slots of its batch. That is a formula, which fuses, as the
+  /// gradient of picking each row's label should.
+  Arrays bySelection(ArrayRef<int64_t> ownDims) {
+    Scalars ownShape = pick(updateShape, ownDims);
+    int64_t count = *b.product(ownShape).constant();
+    return b.generate(shape, [&](Index i) {
+      Scalars values = readAll(destinations, i);
+      for (int64_t slot = 0; slot < count; ++slot) {
+        Scalars at = updateIndex(b.index(0), pick(i, map.freeTargets));
+        for (auto [dim, target] : llvm::zip(map.batchDims, map.batchTargets))
+          at[dim] = i[target];
+        for (auto [dim, place] : llvm::zip(ownDims, b.delinearize(b.index(slot), ownShape)))
+          at[dim] = place;
+        Scalar hits = isCovered(i);
+        for (auto [target, own] : llvm::zip(map.target(at), i))
+          hits = hits & target.eq(own);
+        values = hits.selectEach(combine(values, at), values);
+      }
+      return values;
+    });
+  }
+
   Scalar positionOf(Index at) { return isInside(b, at, shape).select(b.linearize(at, shape), -1); }
 
   Scalars updateIndex(Scalar slot, Index free) {

@@ -165,8 +165,12 @@ Arrays scatterOp(const Source &op) {
   }
   requireFits(b, sizes, shape);
   b.requireShape(updates[0].shape(), slices.slicedShape(sizes));
-  map.unique =
-      op.integer("unique_indices", 0) || b.product(pick(updates[0].shape(), slices.batch)).is(1);
+  map.batchTargets = slices.batching;
+  for (int64_t dim : slices.indexBatching)
+    map.batchDims.push_back(slices.batch[dim - (dim > slices.vectorDim)]);
+  map.unique = op.integer("unique_indices", 0) || llvm::all_of(slices.batch, [&](int64_t dim) {
+                 return updates[0].size(dim).is(1) || llvm::is_contained(map.batchDims, dim);
+               });
   // As in XLA, a window that is partly out of bounds is dropped whole: it moves out altogether.
   map.target = [&](Index i) {
     return slices.operandIndex(i, [&](Scalar given, int64_t dim) {
