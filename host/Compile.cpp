@@ -1,10 +1,8 @@
 #include "host/Compile.h"
 
-#include "compiler/backend/amd/CodeObject.h"
 #include "host/Cache.h"
 #include "host/Checks.h"
 #include "host/Environment.h"
-#include "host/Ptxas.h"
 #include "host/Recovery.h"
 #include "host/ScalarType.h"
 #include "host/Tuning.h"
@@ -22,13 +20,6 @@ namespace fs = std::filesystem;
 using heddle::runtime::Parameter;
 
 namespace heddle::host {
-
-std::string resolveTarget(std::string_view name) {
-  if (std::optional<std::string> target = canonicalTarget(name))
-    return *target;
-  std::string known = "; the targets are " + llvm::join(knownTargets(), ", ");
-  refuse({}, "unknown target '" + std::string(name) + "'" + known, Status::Usage);
-}
 
 Level levelToEmit(std::string_view kind) {
   if (kind == "tile")
@@ -53,15 +44,23 @@ static void dump(const fs::path &folder, std::string_view source, const std::str
                      llvm::utohexstr(hash >> 32, /*LowerCase=*/true, 8);
   std::error_code reportedBelow;
   fs::create_directories(folder, reportedBelow);
-  auto save = [&](const char *extension, std::string_view text) {
-    fs::path path = folder / (stem + extension);
+  auto save = [&](std::string_view extension, std::string_view text) {
+    fs::path path = folder / (stem + std::string(extension));
     if (!text.empty() && !(std::ofstream(path) << text << std::flush))
       refuse({}, "cannot write " + path.string() + ", where HEDDLE_DUMP points");
   };
   save(".input.mlir", source);
-  std::array extensions = {".tile.mlir", ".thread.mlir", ".ll", ".ptx"};
-  for (size_t level = 0; level < extensions.size() - isAmd(options.target); ++level)
-    save(extensions[level], result.levels[level]);
+  std::array<std::string_view, 4> extensions = {".tile.mlir", ".thread.mlir", ".ll",
+                                                targetOf(options.target).traits.extension};
+  // Where an image's text is LLVM IR, it takes the place of that level.
+  for (auto [extension, text] : llvm::zip_equal(extensions, result.levels))
+    save(extension, text);
+}
+
+void addTools(Job &job, const std::string &tritonPackage) {
+  std::vector<std::string> packages = tritonPackages(tritonPackage);
+  for (const Target *target : allTargets())
+    target->findTools(job, packages);
 }
 
 void addEnvironment(Job &job, const std::string &tritonPackage) {
@@ -69,23 +68,21 @@ void addEnvironment(Job &job, const std::string &tritonPackage) {
   if (std::string file = environmentVariable("HEDDLE_TUNING"); !file.empty())
     job.options.tuned = strategiesIn(readTuning(file));
   addProbes(job.options);
-  Toolkit toolkit = findToolkit(tritonPackage);
-  job.options.mathLibrary = toolkit.libdevice;
-  job.options.amdLibraries = findAmdLibraries(tritonPackage);
-  job.assemblers = toolkit.assemblers;
+  addTools(job, tritonPackage);
   job.timeoutSeconds = environmentTimeout();
 }
 
 std::string stampOfTools(const Job &job) {
-  std::string stamp = stampOf(job.options.mathLibrary) +
-                      stampOf(job.options.amdLibraries + "/ocml.bc") +
-                      stampOf(job.options.amdLibraries + "/ockl.bc");
-  for (const std::string &ptxas : job.assemblers)
-    stamp += stampOf(ptxas);
+  std::string stamp;
+  for (const auto &[name, path] : job.options.libraries)
+    stamp += stampOf(path);
+  for (const auto &[name, paths] : job.assemblers)
+    for (const std::string &path : paths)
+      stamp += stampOf(path);
   return stamp;
 }
 
-static void throwIfFailed(const CompileResult &result) {
+void throwIfFailed(const CompileResult &result) {
   if (result.status != CompileResult::Status::Success)
     throw Failure(
         {result.status == CompileResult::Status::Refused ? Status::Refused : Status::Internal,
@@ -97,7 +94,7 @@ CompileResult compileSource(Job job) {
   CompileOptions options = job.options;
   options.keepLevels |= !dumpFolder.empty();
   CompileResult result = recovering(job, [options](const Job &own) {
-    return compile(own.source, own.fileName, options, isInterrupted);
+    return compile(own.source, own.fileName, options, targetOf(own).backend, isInterrupted);
   });
   if (!dumpFolder.empty())
     dump(dumpFolder, job.source, job.fileName, options, result);
@@ -108,47 +105,14 @@ CompileResult compileSource(Job job) {
   return result;
 }
 
-static std::string generate(const Job &job, std::string_view text, amd::Output kind) {
-  auto output = std::make_shared<std::string>();
-  throwIfFailed(recovering(job, [output, kind, text = std::string(text)](const Job &own) {
-    using enum CompileResult::Status;
-    Status status = amd::generate(text, own.fileName, own.options.target, own.options.amdLibraries,
-                                  kind, *output);
-    return CompileResult{!status.failed()                 ? Success
-                         : status.code == Status::Refused ? Refused
-                                                          : InternalError,
-                         status.message};
-  }));
-  return std::move(*output);
-}
-
-std::string assemble(const Job &job, std::string_view text, std::string &warnings) {
-  if (isAmd(job.options.target))
-    return generate(job, text, amd::Output::CodeObject);
-  return runPtxas(job.assemblers, text, architectureOf(resolveTarget(job.options.target)), warnings,
-                  deadlineOf(job));
-}
-
-std::string assemblyOf(const Job &job, std::string_view text) {
-  return isAmd(job.options.target) ? generate(job, text, amd::Output::Assembly) : std::string(text);
-}
-
 void addImage(CompileResult &result, const Job &job, std::string text) {
   if (result.kernels.empty())
     return;
-  bool isForAmd = isAmd(job.options.target);
+  const Target &target = targetOf(job);
   runtime::Image &image = result.code.images.front();
-  image = {job.fileName + (isForAmd ? ".ll" : ".ptx"), std::move(text)};
-  if (!job.makesBinary || (!isForAmd && job.assemblers.empty()))
-    return;
-  try {
-    image.binary = assemble(job, image.text, result.diagnostics);
-  } catch (const PtxasTooOld &) {
-    if (std::getenv("HEDDLE_PTXAS"))
-      throw;
-    result.diagnostics += "warning: " + job.assemblers.front() + " is too old for " +
-                          job.options.target + ", so the driver will compile PTX at each load\n";
-  }
+  image = {job.fileName + std::string(target.traits.extension), std::move(text)};
+  if (job.makesBinary)
+    image.binary = target.assembleForDriver(job, image.text, result.diagnostics);
 }
 
 CompileResult compileCode(const Job &job) {

@@ -1,22 +1,18 @@
 // From a user's file to a bundle.
 #pragma once
 
-#include "host/Failure.h"
-#include "host/Job.h"
+#include "host/targets/Target.h"
 #include "runtime/Program.h"
 
 namespace heddle::host {
 
-/// The canonical name of a target. Refuses one that Heddle does not have.
-std::string resolveTarget(std::string_view name);
-
-inline bool isAmd(std::string_view target) { return target.starts_with("gfx"); }
-
 /// The level at which to stop for `--emit kind`. A binary is assembled from the last.
 Level levelToEmit(std::string_view kind);
 
-/// Adds what the environment says: HEDDLE_DISABLE, HEDDLE_TUNING, HEDDLE_TIMEOUT, and where ptxas
-/// and the device libraries are.
+/// Adds every target's assemblers and device libraries. Python knows where Triton is.
+void addTools(Job &job, const std::string &tritonPackage = {});
+
+/// Adds those, and what HEDDLE_DISABLE, HEDDLE_TUNING and HEDDLE_TIMEOUT say.
 void addEnvironment(Job &job, const std::string &tritonPackage = {});
 
 /// Changes when one of the job's tools or libraries does.
@@ -25,10 +21,7 @@ std::string stampOfTools(const Job &job);
 /// Throws the compiler's errors. If HEDDLE_DUMP is set, saves each level that was reached there.
 CompileResult compileSource(Job job);
 
-/// A cubin or a code object, from an image's text. What ptxas has to say is appended to `warnings`.
-std::string assemble(const Job &job, std::string_view text, std::string &warnings);
-/// The image's text itself for NVIDIA. For AMD that is LLVM IR, from which this generates code.
-std::string assemblyOf(const Job &job, std::string_view text);
+void throwIfFailed(const CompileResult &result);
 
 /// Makes the result's `code` whole, with this text for its kernels.
 void addImage(CompileResult &result, const Job &job, std::string text);

@@ -5,17 +5,14 @@
 #include "host/Placement.h"
 #include "host/Waiting.h"
 #include "host/library/Elf.h"
-#include "host/library/Fatbin.h"
 #include "host/library/Interface.h"
+#include "host/targets/nvidia/Fatbin.h"
 
 #include "llvm/ADT/StringExtras.h"
 
 namespace fs = std::filesystem;
 
 namespace heddle::host {
-
-/// Its PTX runs on every later chip: none has less shared memory, and it has fp8.
-static constexpr std::string_view portableTarget = "sm_89";
 
 bool isText(std::string_view kind) { return levelToEmit(kind) != Level::Assembly || kind == "asm"; }
 
@@ -42,22 +39,6 @@ static std::vector<std::string> resolveTargets(const std::string &list) {
   return targets;
 }
 
-static bool isNvidia(const std::string &target) { return target.starts_with("sm_"); }
-
-/// Whether some later chip would find no code that it can run and has the shared memory for.
-static bool needsPortableCode(const runtime::Bundle &bundle) {
-  uint64_t room = sharedMemoryLimit(portableTarget);
-  bool hasNvidia = false;
-  for (const runtime::TargetCode &code : bundle.targets) {
-    if (!isNvidia(code.target))
-      continue;
-    hasNvidia = true;
-    if (!code.target.ends_with('a') && sharedBytesNeeded(code) <= room)
-      return false;
-  }
-  return hasNvidia;
-}
-
 static runtime::Bundle compileForEach(Job job, const std::vector<std::string> &targets,
                                       Emitted &emitted) {
   job.options.deferFallbacks = false;
@@ -66,8 +47,6 @@ static runtime::Bundle compileForEach(Job job, const std::vector<std::string> &t
     job.options.target = target;
     results.emplace_back([job] { return compileCode(job); });
   }
-  if (llvm::any_of(targets, isNvidia) && job.assemblers.empty())
-    emitted.warnings += "warning: there is no ptxas, so the driver will compile PTX at each load\n";
 
   runtime::Bundle bundle;
   for (Pending<CompileResult> &pending : results) {
@@ -76,18 +55,9 @@ static runtime::Bundle compileForEach(Job job, const std::vector<std::string> &t
     emitted.explanation += result.explanation;
     bundle.targets.push_back(std::move(result.code));
   }
-  if (!needsPortableCode(bundle))
-    return bundle;
-  job.options.target = portableTarget;
-  job.assemblers.clear();
-  try {
-    bundle.targets.insert(bundle.targets.begin(), compileCode(job).code);
-  } catch (const Failure &failure) {
-    if (failure.code == Status::Fault)
-      throw;
-    emitted.warnings += "warning: the program does not compile for " + job.options.target +
-                        ", so the output has no PTX for newer chips\n";
-  }
+  for (const Target *target : allTargets())
+    if (llvm::any_of(targets, [&](const std::string &each) { return &targetOf(each) == target; }))
+      target->makePortable(bundle, job, emitted.warnings);
   return bundle;
 }
 
@@ -107,9 +77,9 @@ Emitted emit(Job job, std::string_view kind, const std::string &targetList, cons
     emitted = {result.levels[static_cast<size_t>(job.options.stopAfter)], "", result.diagnostics,
                result.explanation};
     if (kind == "binary")
-      emitted.bytes = assemble(job, emitted.bytes, emitted.warnings);
+      emitted.bytes = targetOf(job).assemble(job, emitted.bytes, emitted.warnings);
     if (kind == "asm")
-      emitted.bytes = assemblyOf(job, emitted.bytes);
+      emitted.bytes = targetOf(job).assemblyOf(job, emitted.bytes);
     return emitted;
   }
 

@@ -5,7 +5,6 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Object/BuildID.h"
 #include "llvm/Object/ObjectFile.h"
-#include "llvm/Support/Program.h"
 
 #include <cstdlib>
 #include <dlfcn.h>
@@ -82,67 +81,13 @@ std::vector<fs::path> packageFolders() {
   return folders;
 }
 
-static std::vector<std::string> tritonPackages(const std::string &known) {
+std::vector<std::string> tritonPackages(const std::string &known) {
   if (!known.empty())
     return {known};
   std::vector<std::string> packages;
   for (const fs::path &folder : packageFolders())
     packages.push_back(folder / "triton");
   return packages;
-}
-
-/// Each copy of one of NVIDIA's files, the preferred one first.
-static std::vector<std::string> findAll(const char *variable, const char *inToolkit,
-                                        const char *inTriton, const std::string &tritonPackage) {
-  // A user's choice stands even if it is wrong, so that the error names it. Empty means none.
-  if (const char *chosen = std::getenv(variable))
-    return std::vector<std::string>(*chosen ? 1 : 0, chosen);
-  llvm::ErrorOr<std::string> onPath = llvm::sys::findProgramByName("ptxas");
-  std::vector<std::string> found;
-  auto consider = [&](const fs::path &root, const char *file) {
-    std::error_code absent;
-    auto isSame = [&](const std::string &other) {
-      return fs::equivalent(root / file, other, absent);
-    };
-    if (!root.empty() && fs::exists(root / file, absent) && llvm::none_of(found, isSame))
-      found.push_back(root / file);
-  };
-  consider(environmentVariable("CUDA_HOME"), inToolkit);
-  consider(environmentVariable("CUDA_PATH"), inToolkit);
-  consider(onPath ? fs::path(*onPath).parent_path().parent_path() : "", inToolkit);
-  consider("/usr/local/cuda", inToolkit);
-  for (const std::string &package : tritonPackages(tritonPackage))
-    consider(package, inTriton);
-  return found;
-}
-
-Toolkit findToolkit(const std::string &tritonPackage) {
-  std::vector libdevices = findAll("HEDDLE_LIBDEVICE", "nvvm/libdevice/libdevice.10.bc",
-                                   "backends/nvidia/lib/libdevice.10.bc", tritonPackage);
-  std::vector assemblers =
-      findAll("HEDDLE_PTXAS", "bin/ptxas", "backends/nvidia/bin/ptxas", tritonPackage);
-  // Triton has a second one, and only that may take the version of PTX that Triton writes.
-  for (const std::string &newer :
-       findAll("HEDDLE_PTXAS", "bin/ptxas", "backends/nvidia/bin/ptxas-blackwell", tritonPackage))
-    if (!llvm::is_contained(assemblers, newer))
-      assemblers.push_back(newer);
-  return {assemblers, libdevices.empty() ? "" : libdevices.front()};
-}
-
-std::string findAmdLibraries(const std::string &tritonPackage) {
-  // A user's choice stands even if it is wrong, so that the error names it. Empty means none.
-  if (const char *chosen = std::getenv("HEDDLE_AMD_LIBRARIES"))
-    return chosen;
-  std::vector<fs::path> folders;
-  for (const std::string &package : tritonPackages(tritonPackage))
-    folders.push_back(fs::path(package) / "backends/amd/lib");
-  for (const std::string &root : {environmentVariable("ROCM_PATH"), std::string("/opt/rocm")})
-    if (!root.empty())
-      folders.push_back(fs::path(root) / "amdgcn/bitcode");
-  std::error_code absent;
-  auto found = llvm::find_if(
-      folders, [&](const fs::path &folder) { return fs::exists(folder / "ocml.bc", absent); });
-  return found == folders.end() ? "" : found->string();
 }
 
 } // namespace heddle::host

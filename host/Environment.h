@@ -1,4 +1,4 @@
-// What surrounds the process: Heddle's variables, and where its files and NVIDIA's are.
+// What surrounds the process: Heddle's variables, and where its files and Triton's are.
 #pragma once
 
 #include <filesystem>
@@ -33,20 +33,8 @@ std::filesystem::path libraryPath();
 /// Where Python's packages are likely to be.
 std::vector<std::filesystem::path> packageFolders();
 
-/// The two pieces of NVIDIA's toolkit that Heddle can use. Either may be empty.
-struct Toolkit {
-  /// Every ptxas, since the first may be too old.
-  std::vector<std::string> assemblers;
-  std::string libdevice;
-};
-
-/// Looks in this order: `$HEDDLE_PTXAS` or `$HEDDLE_LIBDEVICE` alone; the toolkit at `$CUDA_HOME`,
-/// `$CUDA_PATH`, around the `ptxas` on `$PATH`, or at /usr/local/cuda; then Triton's package.
-/// Python knows where Triton is. The command leaves `tritonPackage` empty, and then the likely
-/// virtual environments are searched.
-Toolkit findToolkit(const std::string &tritonPackage = {});
-/// The folder of ocml.bc and ockl.bc: `$HEDDLE_AMD_LIBRARIES`, else Triton's, else ROCm's. Empty if
-/// there is none.
-std::string findAmdLibraries(const std::string &tritonPackage = {});
+/// Where Triton may be, whose package has some of the vendors' tools. Python knows the folder. The
+/// command leaves `known` empty, and then the likely virtual environments are searched.
+std::vector<std::string> tritonPackages(const std::string &known);
 
 } // namespace heddle::host

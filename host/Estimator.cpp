@@ -5,8 +5,8 @@
 #include "host/Environment.h"
 #include "host/Files.h"
 #include "host/Placement.h"
-#include "host/Ptxas.h"
 #include "host/profiler/Recorder.h"
+#include "host/targets/nvidia/Ptxas.h"
 #include "simulator/Grid.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -31,7 +31,7 @@ static std::string gpuFor(llvm::StringRef target) {
 }
 
 timing::Gpu chooseGpu(const std::string &gpu, const std::string &target) {
-  if (isAmd(target))
+  if (!targetOf(target).traits.hasTimingModel)
     refuse({}, "there is no timing model for " + target + "; estimate for one of " + knownGpus(),
            Status::Usage);
   std::string name = gpu.empty() ? environmentVariable("HEDDLE_GPU") : gpu;
@@ -69,7 +69,9 @@ timing::Assembly Estimator::assemble(const runtime::CodeImage &image, std::strin
     unsigned capability = 0;
     own.drop_front(3).consumeInteger(10, capability);
     std::string target = capability < 80 ? stream->gpu().target : own.str();
-    std::vector assemblers = findToolkit(settings.tritonPackage).assemblers;
+    Job tools;
+    addTools(tools, settings.tritonPackage);
+    const std::vector<std::string> &assemblers = tools.assemblers["ptxas"];
     std::string key = concat("ptxas -v ", target, image.text);
     for (const std::string &assembler : assemblers)
       key += stampOf(assembler);
@@ -129,7 +131,7 @@ void Estimator::restart(bool rehearses) {
 
 void Estimator::startStream(std::string_view kernel, const std::string &target,
                             uint32_t multiprocessors) {
-  if (!stream || isAmd(target)) {
+  if (!stream || !targetOf(target).traits.hasTimingModel) {
     timing::Gpu gpu = chooseGpu(settings.gpu, target);
     gpu.multiprocessors = settings.followsSimulator ? multiprocessors : gpu.multiprocessors;
     stream.emplace(std::move(gpu));
@@ -150,7 +152,7 @@ Status Estimator::launch(const runtime::CodeImage &image, std::string_view kerne
                          const std::function<Status()> &make) try {
   constexpr double quickSeconds = 1;
   std::scoped_lock lock(mutex);
-  if (isAmd(image.target) && settings.ranks)
+  if (!targetOf(image.target).traits.hasTimingModel && settings.ranks)
     return count(launch, options, make);
   std::pair key(std::string(kernel), launch.grid);
   if (auto known = wasMade.find(key); isRehearsing && known != wasMade.end())

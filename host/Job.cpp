@@ -9,8 +9,8 @@ namespace heddle {
 // The cache is keyed on these, so the list must be whole.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CompileOptions, target, entry, numWarps, numStages, allowTf32,
                                    flushSubnormals, fuseMultiplyAdd, maxRegisters, flushInLibrary,
-                                   wavesPerEu, matrixSide, mathLibrary, amdLibraries, disabled,
-                                   tuned, deferFallbacks, onlyKernel, probes, stopAfter, keepLevels)
+                                   wavesPerEu, matrixSide, libraries, disabled, tuned,
+                                   deferFallbacks, onlyKernel, probes, stopAfter, keepLevels)
 } // namespace heddle
 
 namespace heddle::host {

@@ -10,8 +10,8 @@ struct Job {
   /// For messages.
   std::string fileName;
   CompileOptions options;
-  /// The path of each ptxas to try. Without one there is no cubin.
-  std::vector<std::string> assemblers;
+  /// For each vendor's tool, such as "ptxas", the paths of the copies to try.
+  std::map<std::string, std::vector<std::string>> assemblers;
   /// The simulator runs an image's text, and needs no cubin or code object.
   bool makesBinary = true;
   /// The user's time limit, or 0 for none. It decides nothing, and is not stored.

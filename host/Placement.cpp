@@ -2,17 +2,12 @@
 
 #include "host/Compile.h"
 #include "host/Environment.h"
-#include "runtime/cuda/CudaDevice.h"
-#include "runtime/hip/HipDevice.h"
+
+#include <algorithm>
 
 namespace heddle::host {
 
 static constexpr const char *defaultTarget = "sm_90a";
-
-static Status openGpu(const std::string &kind, int ordinal, std::unique_ptr<runtime::Device> &gpu) {
-  return kind == "hip" ? runtime::openHipDevice(ordinal, gpu)
-                       : runtime::openCudaDevice(ordinal, gpu);
-}
 
 /// Empty if there is none. Known targets come oldest first, so the last that it can run suits best.
 static std::string bestTargetFor(const runtime::Device &gpu) {
@@ -36,12 +31,14 @@ static std::string placeOn(std::unique_ptr<runtime::Device> gpu, const std::stri
                        : " (the target that fits it is " + best + ")");
 }
 
-/// The target's own vendor comes first, and else NVIDIA. Without a device, there may be a warning.
+/// The target's own vendor comes first. Without a device, there may be a warning.
 static Placement placeOnAnyGpu(const std::string &target, int ordinal) {
   Placement placement;
-  for (bool amd : {isAmd(target), !isAmd(target)}) {
+  std::vector vendors = {&targetOf(target)};
+  std::ranges::remove_copy(allTargets(), std::back_inserter(vendors), &targetOf(target));
+  for (const Target *vendor : vendors) {
     std::unique_ptr<runtime::Device> gpu;
-    if (openGpu(amd ? "hip" : "cuda", ordinal, gpu).failed())
+    if (vendor->openDevice(ordinal, gpu).failed())
       continue;
     std::string obstacle = placeOn(std::move(gpu), target, placement);
     if (obstacle.empty())
@@ -73,7 +70,9 @@ Placement place(std::string device, const std::string &target, int ordinal,
   if (std::string chosen = environmentVariable("HEDDLE_DEVICE");
       device == "auto" && !chosen.empty())
     device = chosen;
-  if (device != "auto" && device != "cuda" && device != "hip" && device != "sim")
+  auto vendor = std::ranges::find(allTargets(), device,
+                                  [](const Target *each) { return each->traits.platform; });
+  if (device != "auto" && device != "sim" && vendor == allTargets().end())
     refuse({}, "unknown device '" + device + "'; the devices are auto, cuda, hip and sim",
            Status::Usage);
 
@@ -82,7 +81,7 @@ Placement place(std::string device, const std::string &target, int ordinal,
     placement = placeOnAnyGpu(target, ordinal);
   } else if (device != "sim") {
     std::unique_ptr<runtime::Device> gpu;
-    check(openGpu(device, ordinal, gpu));
+    check((*vendor)->openDevice(ordinal, gpu));
     if (std::string obstacle = placeOn(std::move(gpu), target, placement); !obstacle.empty())
       refuse({}, obstacle);
   }

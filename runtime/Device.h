@@ -152,6 +152,8 @@ public:
   virtual Region storageAround(uint64_t address) const { return {address, uint64_t{1} << 46}; }
   /// A GPU's number, or -1 if the device works in the host's memory.
   virtual int ordinal() const { return -1; }
+  /// DLPack's code for its memory. That of the host is 1.
+  virtual int32_t dlpackType() const { return 1; }
   /// How many blocks can run at once, if each fills a multiprocessor.
   virtual uint32_t multiprocessors() const { return 1; }
   /// Elements outside the view read as zero, and are not written.

@@ -27,13 +27,4 @@ public:
   virtual Status checkReachable(const Region &region) = 0;
 };
 
-/// As a driver takes a launch's arguments.
-inline std::vector<void *> pointersTo(std::span<const std::span<const std::byte>> arguments) {
-  std::vector<void *> pointers;
-  pointers.reserve(arguments.size());
-  for (std::span<const std::byte> argument : arguments)
-    pointers.push_back(const_cast<std::byte *>(argument.data()));
-  return pointers;
-}
-
 } // namespace heddle::runtime

@@ -12,10 +12,8 @@ using Context = const HeddleContext &;
 namespace {
 
 DLDevice placeOf(const Program *program) {
-  int ordinal = program->device().ordinal();
-  if (ordinal < 0)
-    return {kDLCPU, 0};
-  return {program->target().starts_with("gfx") ? kDLROCM : kDLCUDA, ordinal};
+  const Device &device = program->device();
+  return {static_cast<DLDeviceType>(device.dlpackType()), std::max(device.ordinal(), 0)};
 }
 
 /// The `values` of one call, in the runtime's terms.

@@ -159,7 +159,7 @@ struct SquareInstructions {
 };
 
 Chip amd(Chip chip) {
-  chip.vendor = Vendor::Amd;
+  chip.hasMbarriers = chip.hasWarpRoles = chip.addsWarps = false;
   chip.asyncCopies = AsyncCopies::None;
   chip.hasNearAccesses = true;
   chip.matrixMoves = MatrixMoves::None;

@@ -1,4 +1,4 @@
-// What each GPU has. Shared passes ask this description, and never test for a vendor.
+// What each chip has. Shared passes ask this description, and never test for a vendor.
 #pragma once
 
 #include "compiler/layout/Banks.h"
@@ -77,7 +77,11 @@ struct CopyEngine {
 /// Where a thread's asynchronous copy may land in shared memory.
 enum class AsyncCopies : uint8_t { None, Anywhere, AfterPreviousLane };
 
-enum class Vendor : uint8_t { Nvidia, Amd };
+/// The buffers of a core that has no threads, in bytes. Its vector unit works in `sharedBytes`.
+struct MatrixBuffers {
+  /// Where operands wait, where each of the two is read from, and where the accumulator lies.
+  int64_t staging, operand, accumulator;
+};
 
 struct Chip {
   llvm::StringRef name;
@@ -90,8 +94,10 @@ struct Chip {
   int multiprocessors;
   int warpSize = 32;
   int maxThreads = 1024;
-  /// For the driver, which picks a back end.
-  Vendor vendor = Vendor::Nvidia;
+  /// Whether it has mbarriers, and numbered barriers for some of a block's warps.
+  bool hasMbarriers = true, hasWarpRoles = true;
+  /// Whether a kernel gets more warps than it asks for, if its accumulators would spill.
+  bool addsWarps = true;
   /// The widest access of one thread, and the narrowest and the widest asynchronous copy.
   int vectorBytes = 16, minAsyncCopyBytes = 4, maxAsyncCopyBytes = 16;
   AsyncCopies asyncCopies = AsyncCopies::Anywhere;
@@ -122,6 +128,7 @@ struct Chip {
   bool stealsWork = false;
   /// Of 32 bits in each of 128 lanes, on one multiprocessor.
   int tensorColumns = 0;
+  std::optional<MatrixBuffers> matrixBuffers;
   /// What the vendor's tools call a chip whose own features Heddle uses, if not `name`.
   llvm::StringRef specificName;
 

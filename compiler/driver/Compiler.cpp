@@ -1,9 +1,7 @@
 #include "compiler/driver/Compiler.h"
 
-#include "compiler/backend/Passes.h"
+#include "compiler/backend/Backend.h"
 #include "compiler/backend/Symbol.h"
-#include "compiler/backend/amd/FinalIr.h"
-#include "compiler/backend/nvidia/Ptx.h"
 #include "compiler/driver/KernelEntries.h"
 #include "compiler/driver/LoopPipeline.h"
 #include "compiler/driver/Pipelines.h"
@@ -28,9 +26,9 @@ namespace {
 /// One program on its way down the levels. Each step returns whether to go on.
 class Compilation {
 public:
-  Compilation(StringRef fileName, const CompileOptions &options, CompileResult &result,
-              bool (*givesUp)())
-      : options(options), result(result), givesUp(givesUp),
+  Compilation(StringRef fileName, const CompileOptions &options, const ThreadBackend &threads,
+              CompileResult &result, bool (*givesUp)())
+      : options(options), threads(threads), result(result), givesUp(givesUp),
         context(MLIRContext::Threading::DISABLED), reporter(context, fileName, result),
         start(FileLineColLoc::get(&context, fileName, 1, 1)) {
     DialectRegistry registry;
@@ -177,7 +175,8 @@ private:
               instrument::createPlaceMarks({options.probes == Probes::Loops}));
         }))
       return false;
-    return passLevel(Level::Tile) && runPasses([&](auto &pm) { addTileToThreadPasses(pm, *chip); });
+    return passLevel(Level::Tile) &&
+           runPasses([&](auto &pm) { pm.addPass(threads.createLowerTiles()); });
   }
 
   bool enterThreadLevel() {
@@ -190,10 +189,7 @@ private:
       if (!isa<gpu::GPUModuleOp, plan::FuncOp>(op))
         op.erase();
     return runPasses([&](OpPassManager &pm) {
-      pm.addNestedPass<gpu::GPUModuleOp>(
-          chip->vendor == Vendor::Amd
-              ? backend::createAmdDistributeContractions({options.allowTf32})
-              : backend::createNvidiaDistributeContractions({options.allowTf32}));
+      pm.addNestedPass<gpu::GPUModuleOp>(threads.createDistributeContractions(options.allowTf32));
       addThreadPasses(pm);
     });
   }
@@ -212,10 +208,9 @@ private:
   }
 
   bool isForThisVendor(gpu::GPUModuleOp kernels) {
-    std::array<StringRef, 2> nvidia = {"nvgpu", "nvvm"}, amd = {"amdgpu", "rocdl"};
     WalkResult result = kernels.walk([&](Operation *op) -> WalkResult {
-      if (llvm::is_contained(chip->vendor == Vendor::Amd ? nvidia : amd,
-                             op->getName().getDialectNamespace()))
+      StringRef dialect = op->getName().getDialectNamespace();
+      if (isVendorDialect(dialect) && !llvm::is_contained(threads.dialects(), dialect))
         return op->emitOpError("is another vendor's, and cannot be compiled for ") << chip->name;
       return success();
     });
@@ -236,12 +231,12 @@ private:
     }
     if (!takePlans() || !isForThisVendor(kernels))
       return;
-    if (!runPasses([&](auto &pm) { addThreadToLLVMPasses(pm, *chip, fromTiles); }))
+    if (!runPasses([&](auto &pm) { addThreadToLLVMPasses(pm, threads, *chip, fromTiles); }))
       return;
     auto accepts = [&](gpu::GPUModuleOp functions) { return isForThisVendor(functions); };
     if (failed(linkThreadFunctions(kernels, accepts, [&](OpPassManager &passes) {
           addThreadPasses(passes);
-          addThreadToLLVMPasses(passes, *chip, /*fromTiles=*/false);
+          addThreadToLLVMPasses(passes, threads, *chip, /*fromTiles=*/false);
         })))
       return;
 
@@ -250,26 +245,19 @@ private:
       return wanted ? &result.levels[int(level)] : nullptr;
     };
     std::string *llvmIr = textOf(Level::LLVM), *last = textOf(Level::Assembly);
-    if (chip->vendor == Vendor::Amd) {
-      amd::IrOptions ir{options.amdLibraries, options.flushSubnormals, fromTiles,
-                        options.maxRegisters, options.wavesPerEu};
-      if (failed(amd::emitFinalIr(kernels, *chip, ir, llvmIr ? *llvmIr : *last)))
-        return;
-      if (llvmIr && last)
-        *last = *llvmIr;
-    } else {
-      nvidia::PtxOptions ptx{options.mathLibrary, options.flushSubnormals,
-                             fromTriton && options.flushInLibrary, fromTiles, options.maxRegisters};
-      if (failed(nvidia::emitPtx(kernels, *chip, ptx, llvmIr, last)))
-        return;
-    }
+    CodeOptions code{
+        options.libraries, options.flushSubnormals, fromTriton && options.flushInLibrary,
+        fromTiles,         options.maxRegisters,    options.wavesPerEu};
+    if (failed(threads.emit(kernels, *chip, code, llvmIr, last)))
+      return;
     result.status = CompileResult::Status::Success;
     for (StringRef line : llvm::split(layouts, '\n'))
       if (last && !line.empty())
-        *last += (chip->vendor == Vendor::Amd ? "; " : "// ") + line.str() + "\n";
+        *last += (threads.commentMark() + " " + line + "\n").str();
   }
 
   const CompileOptions &options;
+  const ThreadBackend &threads;
   CompileResult &result;
   bool (*givesUp)();
   MLIRContext context;
@@ -283,28 +271,11 @@ private:
 } // namespace
 
 CompileResult compile(std::string_view source, std::string_view fileName,
-                      const CompileOptions &options, bool (*givesUp)()) {
+                      const CompileOptions &options, const Backend &backend, bool (*givesUp)()) {
   CompileResult result;
-  Compilation(fileName, options, result, givesUp).run(source, fileName);
+  Compilation(fileName, options, dynamic_cast<const ThreadBackend &>(backend), result, givesUp)
+      .run(source, fileName);
   return result;
 }
-
-std::vector<std::string> knownTargets() {
-  std::vector<std::string> names;
-  for (const Chip &chip : allChips())
-    names.push_back(chip.name.str());
-  return names;
-}
-
-std::optional<std::string> canonicalTarget(std::string_view name) {
-  const Chip *chip = findChip(name);
-  return chip ? std::optional(chip->name.str()) : std::nullopt;
-}
-
-std::string architectureOf(std::string_view target) {
-  return findChip(target)->architecture().str();
-}
-
-int64_t sharedMemoryLimit(std::string_view target) { return findChip(target)->sharedBytes; }
 
 } // namespace heddle

@@ -2,12 +2,12 @@
 // type.
 #pragma once
 
+#include "compiler/backend/Backends.h"
 #include "compiler/plan/steps/StepWriter.h"
 #include "compiler/tensor/Tuning.h"
 
 #include <array>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,9 +40,8 @@ struct CompileOptions {
   /// On AMD: how many warps must fit on one matrix unit, and the side of a matrix instruction. With
   /// 0 the compiler chooses.
   int wavesPerEu = 0, matrixSide = 0;
-  /// The bitcode file that defines NVIDIA's device math, and the folder of AMD's device libraries.
-  /// Only kernels that call such a function need them.
-  std::string mathLibrary, amdLibraries;
+  /// Only kernels that call one of their functions need them.
+  DeviceLibraries libraries;
   /// The names of optimisations to switch off.
   std::vector<std::string> disabled;
   /// What `heddle tune` has found for the kernels of tensor programs.
@@ -78,14 +77,7 @@ struct CompileResult {
 /// Compiles MLIR of any level, recognised by its content. Safe to call from several threads.
 /// `givesUp` is asked between pipelines, and true ends the compilation with a refusal.
 CompileResult compile(std::string_view source, std::string_view fileName,
-                      const CompileOptions &options, bool (*givesUp)() = nullptr);
-
-/// The canonical name of a target ("sm_90" is "sm_90a"), if Heddle has it.
-std::optional<std::string> canonicalTarget(std::string_view name);
-/// What the vendor's tools and a bundle call a known target: "sm_100" is "sm_100a".
-std::string architectureOf(std::string_view target);
-std::vector<std::string> knownTargets();
-/// The most shared memory that one block may use on a known target.
-int64_t sharedMemoryLimit(std::string_view target);
+                      const CompileOptions &options, const Backend &backend,
+                      bool (*givesUp)() = nullptr);
 
 } // namespace heddle

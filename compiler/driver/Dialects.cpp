@@ -72,4 +72,8 @@ void registerDialects(DialectRegistry &registry) {
   registerROCDLDialectTranslation(registry);
 }
 
+bool isVendorDialect(std::string_view name) {
+  return llvm::is_contained<std::string_view>({"nvgpu", "nvvm", "amdgpu", "rocdl"}, name);
+}
+
 } // namespace heddle

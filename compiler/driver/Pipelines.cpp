@@ -1,6 +1,6 @@
 #include "compiler/driver/Pipelines.h"
 
-#include "compiler/backend/Passes.h"
+#include "compiler/backend/Backend.h"
 #include "compiler/frontend/Passes.h"
 #include "compiler/plan/ir/Plan.h"
 #include "compiler/plan/transforms/Passes.h"
@@ -9,14 +9,7 @@
 #include "compiler/tile/transforms/Passes.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
-#include "mlir/Conversion/ConvertToLLVM/ToLLVMPass.h"
-#include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
-#include "mlir/Conversion/GPUToROCDL/GPUToROCDLPass.h"
-#include "mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h"
-#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
-#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
-#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
 #include "mlir/Conversion/VectorToSCF/VectorToSCF.h"
 #include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
@@ -132,11 +125,6 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options, bool as
   addCleanUp(passes.nest<plan::FuncOp>());
 }
 
-void addTileToThreadPasses(OpPassManager &passes, const Chip &chip) {
-  passes.addPass(chip.vendor == Vendor::Amd ? backend::createAmdLowerTiles()
-                                            : backend::createNvidiaLowerTiles());
-}
-
 void addThreadPasses(OpPassManager &passes) {
   OpPassManager &module = passes.nest<gpu::GPUModuleOp>();
   module.addPass(createLowerAffinePass());
@@ -149,60 +137,18 @@ void addThreadPasses(OpPassManager &passes) {
   module.addPass(createCSEPass());
 }
 
-static void addNvvmPasses(OpPassManager &module, bool fromTiles) {
-  if (!fromTiles)
-    module.addPass(createConvertNVGPUToNVVMPass());
-  module.addPass(backend::createNvidiaLowerMath());
-  module.addPass(createSCFToControlFlowPass());
-  if (fromTiles)
-    return module.addPass(backend::createNvidiaLowerToNvvm());
-  ConvertGpuOpsToNVVMOpsOptions toNvvm;
-  toNvvm.useBarePtrCallConv = true;
-  module.addPass(createConvertGpuOpsToNVVMOps(toNvvm));
-  module.addPass(createConvertVectorToLLVMPass());
-  module.addPass(createConvertGpuOpsToNVVMOps(toNvvm));
-  module.addPass(createConvertNVVMToLLVMPass());
-}
-
-static void addRocdlPasses(OpPassManager &module, const Chip &chip, bool fromTiles) {
-  module.addPass(backend::createAmdLowerMath());
-  module.addPass(backend::createAmdLowerAsserts());
-  // Upstream's conversion first merges like blocks, which takes exponential time if both sides of
-  // a branch end in many masked loads. So it gets a tile kernel while that is still structured.
-  if (!fromTiles)
-    module.addPass(createSCFToControlFlowPass());
-  ConvertGpuOpsToROCDLOpsOptions toRocdl;
-  toRocdl.chipset = chip.name;
-  toRocdl.useBarePtrCallConv = true;
-  toRocdl.runtime = gpu::amd::Runtime::HIP;
-  module.addPass(createConvertGpuOpsToROCDLOps(toRocdl));
-  if (fromTiles) {
-    module.addPass(createSCFToControlFlowPass());
-    ConvertToLLVMPassOptions branches;
-    branches.filterDialects = {"arith", "cf"};
-    module.addPass(createConvertToLLVMPass(branches));
-  } else {
-    module.addPass(createConvertVectorToLLVMPass());
-    module.addPass(createConvertGpuOpsToROCDLOps(toRocdl));
-  }
-}
-
-void addThreadToLLVMPasses(OpPassManager &passes, const Chip &chip, bool fromTiles) {
+void addThreadToLLVMPasses(OpPassManager &passes, const ThreadBackend &backend, const Chip &chip,
+                           bool fromTiles) {
   OpPassManager &module = passes.nest<gpu::GPUModuleOp>();
   if (!fromTiles) {
     module.addPass(thread::createExpandDynamicShapes());
     module.addPass(memref::createExpandStridedMetadataPass());
     module.addPass(createLowerAffinePass());
   }
-  if (chip.vendor == Vendor::Amd)
-    addRocdlPasses(module, chip, fromTiles);
-  else
-    addNvvmPasses(module, fromTiles);
+  backend.addConversions(module, chip, fromTiles);
   module.addPass(createReconcileUnrealizedCastsPass());
   // Lines alone: they leave the code as it is, and let a fault name its source.
-  using enum LLVM::DIEmissionKind;
-  passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass(
-      {chip.vendor == Vendor::Amd ? LineTablesOnly : DebugDirectivesOnly}));
+  passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass({backend.lineInformation()}));
 }
 
 } // namespace heddle

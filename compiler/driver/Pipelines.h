@@ -11,9 +11,12 @@ class OpPassManager;
 namespace heddle {
 
 struct Chip;
+class ThreadBackend;
 
 /// The dialects that the compiler reads or makes, with the interfaces that its passes need.
 void registerDialects(mlir::DialectRegistry &registry);
+/// Whether one of those belongs to a vendor.
+bool isVendorDialect(std::string_view name);
 /// Every pass of ours, and each pipeline below under its own name, for `heddle-opt`.
 void registerPasses();
 
@@ -21,9 +24,9 @@ void addTritonPasses(mlir::OpPassManager &passes, const CompileOptions &options)
 /// `asWritten` leaves out every schedule, and adds the passes for one that the author has made.
 void addTilePasses(mlir::OpPassManager &passes, const CompileOptions &options,
                    bool asWritten = false);
-void addTileToThreadPasses(mlir::OpPassManager &passes, const Chip &chip);
 /// For a `gpu.func` that a person wrote. Code from tiles needs none of them.
 void addThreadPasses(mlir::OpPassManager &passes);
-void addThreadToLLVMPasses(mlir::OpPassManager &passes, const Chip &chip, bool fromTiles);
+void addThreadToLLVMPasses(mlir::OpPassManager &passes, const ThreadBackend &backend,
+                           const Chip &chip, bool fromTiles);
 
 } // namespace heddle

@@ -64,12 +64,10 @@ struct BoxCopy {
   bool picksRows = false;
 };
 
-/// What an op needs and the chip does not have.
-struct Missing {
-  StringRef what;
-};
-
-/// A null predicate is true. Data moves as the words of `ThreadBuilder::pack`.
+/// What every chip has. A null predicate is true. Data moves as the words of `ThreadBuilder::pack`.
+///
+/// An emitter also derives from each of the interfaces below whose instructions its vendor has. The
+/// passes ask the chip first, but a user's own ops may not have. Their error names the `feature`.
 class Emitter {
 public:
   virtual ~Emitter() = default;
@@ -108,75 +106,132 @@ public:
                                     bool towardZero) const = 0;
 
   virtual const TensorMemoryEmitter *tensorMemory() const { return nullptr; }
+};
 
-  // What only some chips have. The passes ask the chip first, but a user's own ops may not have. So
-  // each of these throws `Missing` unless it is overridden.
+/// `AsyncCopies::Anywhere`.
+class AsyncCopyEmitter {
+public:
+  static constexpr StringLiteral feature = "cp.async";
+  virtual ~AsyncCopyEmitter() = default;
 
-  /// `AsyncCopies::Anywhere`. Does nothing unless `enabled`. `reads` is a predicate or a number of
-  /// bytes, and zeros take the place of what is not read.
+  /// Does nothing unless `enabled`. `reads` is a predicate or a number of bytes, and zeros take the
+  /// place of what is not read.
   virtual void startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value reads,
-                         Value enabled, MemoryHints hints) const;
-  virtual void commitCopies(ThreadBuilder &b) const;
-  virtual void waitForCopies(ThreadBuilder &b, int pending) const;
-  virtual void fenceAsync(ThreadBuilder &b, bool global = false) const;
-  /// `AsyncCopies::AfterPreviousLane`. `to` is the first lane's. Writes zeros unless `predicate`.
-  virtual void startLaneCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value predicate,
-                             MemoryHints hints) const;
-  /// Waits for all but the latest `pending` of those instructions.
-  virtual void waitForLaneCopies(ThreadBuilder &b, int pending) const;
+                         Value enabled, MemoryHints hints) const = 0;
+  virtual void commitCopies(ThreadBuilder &b) const = 0;
+  virtual void waitForCopies(ThreadBuilder &b, int pending) const = 0;
+};
 
-  virtual void initSignal(ThreadBuilder &b, Address signal, int arrivals) const;
+/// `AsyncCopies::AfterPreviousLane` and `MatrixMoves::Columns`.
+class LdsEmitter {
+public:
+  static constexpr StringLiteral feature = "direct or transposing loads of LDS";
+  virtual ~LdsEmitter() = default;
+
+  /// `to` is the first lane's. Writes zeros unless `predicate`.
+  virtual void startLaneCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value predicate,
+                             MemoryHints hints) const = 0;
+  /// Waits for all but the latest `pending` of those instructions.
+  virtual void waitForLaneCopies(ThreadBuilder &b, int pending) const = 0;
+  virtual Registers loadColumn(ThreadBuilder &b, Value row) const = 0;
+};
+
+class MbarrierEmitter {
+public:
+  static constexpr StringLiteral feature = "mbarriers";
+  virtual ~MbarrierEmitter() = default;
+
+  virtual void initSignal(ThreadBuilder &b, Address signal, int arrivals) const = 0;
+  virtual void closeSignal(ThreadBuilder &b, Address signal) const = 0;
   /// Waits for the end of the phase with that parity.
-  virtual void waitForSignal(ThreadBuilder &b, Address signal, Value parity) const;
-  /// Arrives, and keeps the phase open until the copy engine has brought so many bytes.
-  virtual void expectBytes(ThreadBuilder &b, Address signal, Value bytes) const;
+  virtual void waitForSignal(ThreadBuilder &b, Address signal, Value parity) const = 0;
+  /// Arrives, and keeps the phase open until TMA has brought so many bytes.
+  virtual void expectBytes(ThreadBuilder &b, Address signal, Value bytes) const = 0;
   /// Arrives. With `block`, at the same address in the cluster's block of that rank.
-  virtual void signal(ThreadBuilder &b, Address signal, Value predicate, Value block) const;
-  virtual void prefetchMap(ThreadBuilder &b, Value map) const;
-  virtual void startBulkLoad(ThreadBuilder &b, const BoxCopy &box, Address signal,
-                             bool multicast) const;
-  virtual void startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes,
-                               tile::AtomicKind kind) const;
-  virtual void waitForBulkStores(ThreadBuilder &b, bool written, int pending) const;
-  virtual void closeSignal(ThreadBuilder &b, Address signal) const;
-  virtual void signalTimes(ThreadBuilder &b, Address signal, int count) const;
+  virtual void signal(ThreadBuilder &b, Address signal, Value predicate, Value block) const = 0;
+  virtual void signalTimes(ThreadBuilder &b, Address signal, int count) const = 0;
   /// As `tile.arrive_after_copies`.
-  virtual void signalAfterCopies(ThreadBuilder &b, Address signal, bool counts) const;
+  virtual void signalAfterCopies(ThreadBuilder &b, Address signal, bool counts) const = 0;
+};
+
+class TmaEmitter {
+public:
+  static constexpr StringLiteral feature = "TMA";
+  virtual ~TmaEmitter() = default;
+
+  virtual void fenceAsync(ThreadBuilder &b, bool global = false) const = 0;
+  virtual void prefetchMap(ThreadBuilder &b, Value map) const = 0;
   /// By a whole warp, the first of its role. `array` is the op's, at this level.
   virtual void writeMap(ThreadBuilder &b, tile::WriteMapOp op, Value slot, Value draft,
-                        ValueRange array) const;
+                        ValueRange array) const = 0;
+  virtual void startBulkLoad(ThreadBuilder &b, const BoxCopy &box, Address signal,
+                             bool multicast) const = 0;
+  virtual void startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes,
+                               tile::AtomicKind kind) const = 0;
+  virtual void waitForBulkStores(ThreadBuilder &b, bool written, int pending) const = 0;
+};
 
-  /// As `tile.cancel` and `tile.cancelled`.
-  virtual void startCancel(ThreadBuilder &b, Address answer, Address signal, bool multicast) const;
-  virtual Registers readCancelled(ThreadBuilder &b, Address answer) const;
+class ClusterEmitter {
+public:
+  static constexpr StringLiteral feature = "clusters";
+  virtual ~ClusterEmitter() = default;
 
+  virtual void meetCluster(ThreadBuilder &b) const = 0;
   /// The same place in the shared memory of the cluster's block of that rank, as an i32. It serves
   /// as the mbarrier of an arrival or of a TMA load.
-  virtual Value addressInBlock(ThreadBuilder &b, Value pointer, Value rank) const;
-  virtual Value loadFromCluster(ThreadBuilder &b, Value address, Type word) const;
+  virtual Value addressInBlock(ThreadBuilder &b, Value pointer, Value rank) const = 0;
+  virtual Value loadFromCluster(ThreadBuilder &b, Value address, Type word) const = 0;
+  /// As `tile.cancel` and `tile.cancelled`.
+  virtual void startCancel(ThreadBuilder &b, Address answer, Address signal,
+                           bool multicast) const = 0;
+  virtual Registers readCancelled(ThreadBuilder &b, Address answer) const = 0;
+};
+
+class RoleEmitter {
+public:
+  static constexpr StringLiteral feature = "specialised warps";
+  virtual ~RoleEmitter() = default;
 
   /// True in one lane of the warp.
-  virtual Value electLane(ThreadBuilder &b) const;
-  virtual void setRegisters(ThreadBuilder &b, int count, bool grows) const;
+  virtual Value electLane(ThreadBuilder &b) const = 0;
+  virtual void setRegisters(ThreadBuilder &b, int count, bool grows) const = 0;
   /// A numbered barrier for some of the block's threads.
-  virtual void meet(ThreadBuilder &b, Value barrier, int threads, bool waits) const;
-  virtual void meetCluster(ThreadBuilder &b) const;
-  /// Keeps the scheduler from moving instructions past this point, and may set the warp's priority.
-  virtual void setPriority(ThreadBuilder &b, std::optional<int> level) const;
-  /// Keeps matrix instructions and accesses to shared memory on their sides of this point.
-  virtual void orderProducts(ThreadBuilder &b) const;
+  virtual void meet(ThreadBuilder &b, Value barrier, int threads, bool waits) const = 0;
+};
 
-  /// `MatrixMoves::Rows` and `MatrixMoves::Columns`.
-  virtual Registers loadMatrices(ThreadBuilder &b, Value row, int count, bool transposed) const;
+class PriorityEmitter {
+public:
+  static constexpr StringLiteral feature = "priorities";
+  virtual ~PriorityEmitter() = default;
+
+  /// Keeps the scheduler from moving instructions past this point, and may set the warp's priority.
+  virtual void setPriority(ThreadBuilder &b, std::optional<int> level) const = 0;
+  /// Keeps matrix instructions and accesses to shared memory on their sides of this point.
+  virtual void orderProducts(ThreadBuilder &b) const = 0;
+};
+
+/// `MatrixMoves::Rows`.
+class MatrixMoveEmitter {
+public:
+  static constexpr StringLiteral feature = "ldmatrix and stmatrix";
+  virtual ~MatrixMoveEmitter() = default;
+
+  virtual Registers loadMatrices(ThreadBuilder &b, Value row, int count, bool transposed) const = 0;
   virtual void storeMatrices(ThreadBuilder &b, Value row, ArrayRef<Value> words,
-                             bool transposed) const;
-  virtual Registers loadColumn(ThreadBuilder &b, Value row) const;
+                             bool transposed) const = 0;
+};
+
+class GroupProductEmitter {
+public:
+  static constexpr StringLiteral feature = "warpgroup MMAs";
+  virtual ~GroupProductEmitter() = default;
 
   /// Starts each product's chains as one group, and updates their accumulators.
-  virtual void startGroupProducts(ThreadBuilder &b, MutableArrayRef<GroupProduct> products) const;
+  virtual void startGroupProducts(ThreadBuilder &b,
+                                  MutableArrayRef<GroupProduct> products) const = 0;
   /// Returns the sums that the wait retires. `factors` are registers that their product read.
   virtual Registers waitForProducts(ThreadBuilder &b, ArrayRef<Value> sums, ArrayRef<Value> factors,
-                                    int pending) const;
+                                    int pending) const = 0;
 };
 
 /// Replaces the module's tile kernels with a `gpu.module`.

@@ -37,15 +37,16 @@ void lowerOpen(Lowering &l, OpenChannelOp op) {
       copiers = op.getTakesCopies() && producer ? warpsOf(producer) * l.chip.warpSize : 0;
   l.asLeader([&] {
     for (int stage = 0; stage < op.getChannel().getType().getStages(); ++stage) {
-      l.emitter.initSignal(b, signalOf(l, op.getChannel(), b.i32(stage), Full),
-                           blocks * int(op.getCommits()) + copiers);
-      l.emitter.initSignal(b, signalOf(l, op.getChannel(), b.i32(stage), Free),
-                           blocks * (op.getReleases() ? int(op.getReleases()) : numWarpsOf(op)));
+      l.as<MbarrierEmitter>().initSignal(b, signalOf(l, op.getChannel(), b.i32(stage), Full),
+                                         blocks * int(op.getCommits()) + copiers);
+      l.as<MbarrierEmitter>().initSignal(
+          b, signalOf(l, op.getChannel(), b.i32(stage), Free),
+          blocks * (op.getReleases() ? int(op.getReleases()) : numWarpsOf(op)));
     }
     // One fence shows every channel to the engine.
     auto later = llvm::make_range(std::next(op->getIterator()), op->getBlock()->end());
     if (llvm::none_of(later, llvm::IsaPred<OpenChannelOp>))
-      l.emitter.fenceAsync(b);
+      l.as<TmaEmitter>().fenceAsync(b);
   });
 }
 
@@ -80,9 +81,9 @@ bool isReachedBy(Value index) {
 void await(Lowering &l, Party party, Value channel, Address signal, Value parity, Value index,
            bool fences = false) {
   auto wait = [&] {
-    l.emitter.waitForSignal(l.b, signal, parity);
+    l.as<MbarrierEmitter>().waitForSignal(l.b, signal, parity);
     if (fences)
-      l.emitter.fenceAsync(l.b);
+      l.as<TmaEmitter>().fenceAsync(l.b);
     if (party == Party::Issuer || isReachedBy<TensorLoadOp, TensorStoreOp>(index))
       l.tensorMemory().fenceAfterSync(l.b);
   };
@@ -102,7 +103,7 @@ void finishAccesses(Lowering &l, Value index, bool fences, bool synchronizes) {
     l.tensorMemory().fenceBeforeSync(l.b);
   // The arrival does not wait for loads in flight, and TMA and MMAs go through another proxy.
   if (fences)
-    l.emitter.fenceAsync(l.b);
+    l.as<TmaEmitter>().fenceAsync(l.b);
   if (synchronizes)
     l.emitter.synchronizeWarp(l.b);
 }
@@ -139,15 +140,16 @@ void lowerCommit(Lowering &l, CommitOp op) {
   if (op.getParty() == Party::Consumers) {
     finishAccesses(l, op.getIndex(), op.getFences(), /*synchronizes=*/true);
     Value lane = b.mask(b.threadId(), l.chip.warpSize - 1);
-    return l.emitter.signal(b, full, b.compare(CmpIPredicate::eq, lane, 0), /*block=*/nullptr);
+    return l.as<MbarrierEmitter>().signal(b, full, b.compare(CmpIPredicate::eq, lane, 0),
+                                          /*block=*/nullptr);
   }
   // An arrival that follows copies vouches for nothing else. A stage with no buffer is there to
   // order the thread's own loads.
   if (takesCopies(op.getChannel()) &&
       llvm::any_of(op.getIndex().getUsers(), llvm::IsaPred<StageOp>))
-    l.emitter.signalAfterCopies(b, full, /*counts=*/true);
+    l.as<MbarrierEmitter>().signalAfterCopies(b, full, /*counts=*/true);
   else if (takesCopies(op.getChannel()))
-    l.emitter.signal(b, full, /*predicate=*/nullptr, /*block=*/nullptr);
+    l.as<MbarrierEmitter>().signal(b, full, /*predicate=*/nullptr, /*block=*/nullptr);
   l.asLeader([&] {
     Value bytes = b.i32(0);
     for (Operation *user : op.getIndex().getUsers())
@@ -160,10 +162,10 @@ void lowerCommit(Lowering &l, CommitOp op) {
                                  ? b.select(l.scalar(window.getFits()), own, b.i32(0))
                                  : own);
       }
-    l.emitter.expectBytes(b, full, bytes);
+    l.as<MbarrierEmitter>().expectBytes(b, full, bytes);
     // Else a partner that shares no load could release this stage again before it was seen free.
     if (op.getPartner())
-      l.emitter.signal(b, full, /*predicate=*/nullptr, l.scalar(op.getPartner()));
+      l.as<MbarrierEmitter>().signal(b, full, /*predicate=*/nullptr, l.scalar(op.getPartner()));
   });
 }
 
@@ -199,7 +201,7 @@ void lowerRelease(Lowering &l, ReleaseOp op) {
                      l.scalar(op.getPartner()));
   bool isAlone = l.role == Lowering::Alone;
   finishAccesses(l, op.getIndex(), op.getFences(), op.getAfterLoads() && !isAlone);
-  l.emitter.signal(b, free, isAlone ? Value() : signals, block);
+  l.as<MbarrierEmitter>().signal(b, free, isAlone ? Value() : signals, block);
 }
 
 /// One thread moves a block's elements, with the very arithmetic that the block describes.
@@ -244,7 +246,7 @@ void moveElements(Lowering &l, BlockOp op, Value buffer, bool loads) {
   else
     l.emitter.storeGlobal(b, {address}, inside, Value(LLVM::LoadOp::create(b, word, place)), {});
   b.setInsertionPointAfter(loop);
-  l.emitter.fenceAsync(b, /*global=*/!loads);
+  l.as<TmaEmitter>().fenceAsync(b, /*global=*/!loads);
 }
 
 /// Has the leader run `byTma`, or move the elements itself if they fit no window.
@@ -275,12 +277,12 @@ void lowerBulkLoad(Lowering &l, BulkLoadOp op) {
     Value shared = l.scalar(op.getShared());
     b.when(shared ? b.negate(shared) : nullptr, [&] {
       for (const BoxCopy &box : boxes)
-        l.emitter.startBulkLoad(b, box, full, /*multicast=*/false);
+        l.as<TmaEmitter>().startBulkLoad(b, box, full, /*multicast=*/false);
     });
     for (size_t rank = 0; shared && rank < std::min<size_t>(2, boxes.size()); ++rank)
       b.when(b.both(shared, b.compare(CmpIPredicate::eq, rankInCluster(b), int64_t(rank))), [&] {
         for (size_t index = rank; index < boxes.size(); index += 2)
-          l.emitter.startBulkLoad(b, boxes[index], full, /*multicast=*/true);
+          l.as<TmaEmitter>().startBulkLoad(b, boxes[index], full, /*multicast=*/true);
       });
   });
 }
@@ -305,13 +307,14 @@ void lowerProducer(Lowering &l, ProducerOp op) {
   int issuersBegin = consumers + l.chip.warpSize;
   auto shrink = [&](int registers) {
     if (registers != shares.launched)
-      l.emitter.setRegisters(b, registers, /*grows=*/false);
+      l.as<RoleEmitter>().setRegisters(b, registers, /*grows=*/false);
   };
   auto issuers = llvm::to_vector(op->getParentOfType<func::FuncOp>().getOps<IssuerOp>());
   auto issue = [&] {
     for (IssuerOp issuer : issuers) {
-      b.when(b.compare(CmpIPredicate::eq, first, issuersBegin),
-             [&] { b.when(l.emitter.electLane(b), [&] { runAlone(l, *issuer.getBody()); }); });
+      b.when(b.compare(CmpIPredicate::eq, first, issuersBegin), [&] {
+        b.when(l.as<RoleEmitter>().electLane(b), [&] { runAlone(l, *issuer.getBody()); });
+      });
       issuersBegin += l.chip.warpSize;
     }
   };
@@ -334,7 +337,7 @@ void lowerProducer(Lowering &l, ProducerOp op) {
       op->getParentOp()->walk([&](WindowOp each) { maps.insert(each.getMap()); });
       for (Value map : maps)
         if (isa<BlockArgument>(map) && isa<func::FuncOp>(map.getParentBlock()->getParentOp()))
-          l.emitter.prefetchMap(b, l.scalar(map));
+          l.as<TmaEmitter>().prefetchMap(b, l.scalar(map));
       if (isAlone)
         runAlone(l, *op.getBody());
     });
@@ -345,7 +348,7 @@ void lowerProducer(Lowering &l, ProducerOp op) {
     issue();
   b.setInsertionPoint(branch.elseYield());
   if (shares.consumer != shares.launched)
-    l.emitter.setRegisters(b, shares.consumer, /*grows=*/true);
+    l.as<RoleEmitter>().setRegisters(b, shares.consumer, /*grows=*/true);
 }
 
 /// Each group waits at a barrier of its own, at which the other only arrives.
@@ -354,13 +357,16 @@ void lowerTurn(Lowering &l, bool takes, bool once) {
   int threads = groupWarps * l.chip.warpSize;
   Value group = b.apply({1}, arith::DivUIOp::create(b, l.warpUniformThreadId(), b.i32(threads)));
   Value owner = takes ? group : arith::XOrIOp::create(b, group, b.i32(1));
-  b.when(once ? b.compare(CmpIPredicate::eq, owner, 0) : nullptr,
-         [&] { l.emitter.meet(b, b.add(owner, firstTurnBarrier), 2 * threads, /*waits=*/takes); });
+  b.when(once ? b.compare(CmpIPredicate::eq, owner, 0) : nullptr, [&] {
+    l.as<RoleEmitter>().meet(b, b.add(owner, firstTurnBarrier), 2 * threads, /*waits=*/takes);
+  });
 }
 
 } // namespace
 
 bool lowerChannelOp(Lowering &l, Operation *op) {
+  if (isa<CancelOp, CancelledOp>(op) && !l.chip.stealsWork)
+    throw Missing{"cluster launch control"};
   ThreadBuilder &b = l.b;
   bool isKnown = true;
   TypeSwitch<Operation *>(op)
@@ -375,28 +381,29 @@ bool lowerChannelOp(Lowering &l, Operation *op) {
       .Case([&](BulkLoadOp load) { lowerBulkLoad(l, load); })
       .Case([&](CancelOp cancel) {
         l.asLeader([&] {
-          l.emitter.startCancel(b, {l.scalar(cancel.getAnswer())},
-                                signalOf(l, cancel.getChannel(), l.scalar(cancel.getIndex()), Full),
-                                /*multicast=*/bool(ranksOf(l, cancel.getAnswer())));
+          l.as<ClusterEmitter>().startCancel(
+              b, {l.scalar(cancel.getAnswer())},
+              signalOf(l, cancel.getChannel(), l.scalar(cancel.getIndex()), Full),
+              /*multicast=*/bool(ranksOf(l, cancel.getAnswer())));
         });
       })
       .Case([&](CancelledOp read) {
-        Registers answer = l.emitter.readCancelled(b, {l.scalar(read.getAnswer())});
+        Registers answer = l.as<ClusterEmitter>().readCancelled(b, {l.scalar(read.getAnswer())});
         for (auto [result, value] : llvm::zip(read.getResults(), answer))
           l.define(result, {value});
       })
       .Case([&](BulkStoreOp store) {
         transfer(l, store.getBuffer(), store.getWindow(), /*loads=*/false, [&] {
-          l.emitter.startBulkStores(
+          l.as<TmaEmitter>().startBulkStores(
               b, boxesOf(l, store.getBuffer(), store.getWindow(), store.getEviction()),
               store.getKind());
         });
       })
       .Case([&](BulkWaitOp wait) {
-        l.emitter.waitForBulkStores(b, wait.getWritten(), int(wait.getPending()));
+        l.as<TmaEmitter>().waitForBulkStores(b, wait.getWritten(), int(wait.getPending()));
       })
       .Case([&](ProducerOp producer) { lowerProducer(l, producer); })
-      .Case([&](ClusterBarrierOp) { l.emitter.meetCluster(b); })
+      .Case([&](ClusterBarrierOp) { l.as<ClusterEmitter>().meetCluster(b); })
       .Case([&](TakeTurnOp take) { lowerTurn(l, /*takes=*/true, take.getEnds()); })
       .Case([&](PassTurnOp pass) { lowerTurn(l, /*takes=*/false, pass.getBegins()); })
       .Default([&](Operation *) { isKnown = false; });

@@ -27,8 +27,9 @@ void copyAnywhere(Lowering &l, AsyncCopyOp op) {
     Value reads = op.getRunAttr() && op.getRunAttr().getRagged()
                       ? global.bytesInside(elements[0], int64_t(elements.size()))
                       : global.predicateOf(elements[0]);
-    l.emitter.startCopy(l.b, to, from, int(elements.size()) * elementBytes(op.getTile()), reads,
-                        enabled, hintsOf(op));
+    l.as<AsyncCopyEmitter>().startCopy(l.b, to, from,
+                                       int(elements.size()) * elementBytes(op.getTile()), reads,
+                                       enabled, hintsOf(op));
   });
 }
 
@@ -116,8 +117,8 @@ void copyInLaneOrder(Lowering &l, AsyncCopyOp op) {
       if (gap)
         padded = b.add(
             padded, b.multiply(arith::ShRUIOp::create(b, place, b.i32(int64_t(bit))), b.i32(gap)));
-    l.emitter.startLaneCopy(b, {b.advance(l.scalar(op.getBuffer()), padded, bytes)}, from,
-                            bytes << vector, predicate, hintsOf(op));
+    l.as<LdsEmitter>().startLaneCopy(b, {b.advance(l.scalar(op.getBuffer()), padded, bytes)}, from,
+                                     bytes << vector, predicate, hintsOf(op));
   });
 }
 
@@ -157,13 +158,13 @@ bool lowerCopyOp(Lowering &l, Operation *op) {
       })
       .Case([&](AsyncCommitOp) {
         if (kind == AsyncCopies::Anywhere)
-          l.emitter.commitCopies(l.b);
+          l.as<AsyncCopyEmitter>().commitCopies(l.b);
       })
       .Case([&](AsyncWaitOp wait) {
         if (kind == AsyncCopies::Anywhere)
-          l.emitter.waitForCopies(l.b, int(wait.getPending()));
+          l.as<AsyncCopyEmitter>().waitForCopies(l.b, int(wait.getPending()));
         else if (kind == AsyncCopies::AfterPreviousLane)
-          l.emitter.waitForLaneCopies(
+          l.as<LdsEmitter>().waitForLaneCopies(
               l.b, wait.getPending() ? countBack(wait, int(wait.getPending())) : 0);
       })
       .Default([&](Operation *) { isKnown = false; });

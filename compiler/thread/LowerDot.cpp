@@ -211,7 +211,7 @@ private:
       size_t end = factors.size();
       if (readsAhead && end < points.size()) {
         read();
-        l.emitter.orderProducts(l.b);
+        l.as<PriorityEmitter>().orderProducts(l.b);
       }
       for (; done < end; ++done) {
         auto &[x, y] = factors[done];
@@ -274,7 +274,7 @@ void lowerDot(Lowering &l, DotOp op) {
     return multipliers.front().multiplyAtOnce();
   auto groups =
       llvm::map_to_vector<2>(multipliers, [](Multiplier &m) { return m.describeGroup(); });
-  l.emitter.startGroupProducts(l.b, groups);
+  l.as<GroupProductEmitter>().startGroupProducts(l.b, groups);
   for (auto [multiplier, group] : llvm::zip(multipliers, groups))
     multiplier.takeSums(group);
 }
@@ -291,8 +291,8 @@ void lowerDotWait(Lowering &l, DotWaitOp op) {
   if (retires && dot && !isa<BufferType>(dot.getA().getType()))
     factors = l.b.pack(l[dot.getA()]);
   Registers sums = l[op.getSource()];
-  Registers ready =
-      l.emitter.waitForProducts(l.b, retires ? sums : Registers(), factors, int(op.getPending()));
+  Registers ready = l.as<GroupProductEmitter>().waitForProducts(l.b, retires ? sums : Registers(),
+                                                                factors, int(op.getPending()));
   l.define(op, retires ? ready : sums);
 }
 

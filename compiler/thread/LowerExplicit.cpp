@@ -32,7 +32,8 @@ void lowerAwaitProducts(Lowering &l, AwaitProductsOp op) {
   if (sums.empty())
     sums[l.b.getF32Type()] = {};
   for (Registers &values : llvm::make_second_range(sums))
-    values = l.emitter.waitForProducts(l.b, values, factors, int(op.getPending()));
+    values =
+        l.as<GroupProductEmitter>().waitForProducts(l.b, values, factors, int(op.getPending()));
   for (auto [tile, result] :
        llvm::reverse(llvm::to_vector(llvm::zip(op.getTiles(), op.getResults())))) {
     if (!maySum(tile)) {
@@ -50,7 +51,7 @@ void lowerWriteMap(Lowering &l, WriteMapOp op) {
   auto array = llvm::map_to_vector(op.getArray(), [&](Value value) { return l.scalar(value); });
   // The leader is in this warp, and only the leader starts copies.
   b.when(b.compare(arith::CmpIPredicate::ult, l.warpUniformThreadId(), l.chip.warpSize), [&] {
-    l.emitter.writeMap(b, op, l.scalar(op.getSlot()), l.scalar(op.getDraft()), array);
+    l.as<TmaEmitter>().writeMap(b, op, l.scalar(op.getSlot()), l.scalar(op.getDraft()), array);
   });
 }
 
@@ -63,10 +64,11 @@ void lowerClusterLoad(Lowering &l, ClusterLoadOp op) {
   Type type = registerType(op.getType());
   l.define(op, [&](Bits element) {
     Value place = b.createOrFold<arith::XOrIOp>(own, b.i32(placeOf(element)));
-    Value address =
-        l.emitter.addressInBlock(b, pointerToElement(l, op.getBuffer(), place),
-                                 arith::DivUIOp::create(b, place, b.i32(maxTileElements)));
-    return b.unpack(l.emitter.loadFromCluster(b, address, b.wordType(type, 1)), type)[0];
+    Value address = l.as<ClusterEmitter>().addressInBlock(
+        b, pointerToElement(l, op.getBuffer(), place),
+        arith::DivUIOp::create(b, place, b.i32(maxTileElements)));
+    return b.unpack(l.as<ClusterEmitter>().loadFromCluster(b, address, b.wordType(type, 1)),
+                    type)[0];
   });
 }
 
@@ -81,14 +83,15 @@ void lowerRowCopy(Lowering &l, Operation *op) {
   Bits copies = layout.redundantThreads() & -l.chip.warpSize;
   Value isFirst = b.compare(arith::CmpIPredicate::eq, b.mask(l.warpUniformThreadId(), copies), 0);
   b.when(isFirst, [&] {
-    b.when(l.emitter.electLane(b), [&] {
+    b.when(l.as<RoleEmitter>().electLane(b), [&] {
       if (auto store = dyn_cast<BulkStoreOp>(op))
-        return l.emitter.startBulkStores(
+        return l.as<TmaEmitter>().startBulkStores(
             b, boxesOf(l, store.getBuffer(), store.getWindow(), store.getEviction()),
             AtomicKind::Store);
       auto load = cast<BulkLoadOp>(op);
       for (const BoxCopy &box : boxesOf(l, load.getBuffer(), load.getWindow(), load.getEviction()))
-        l.emitter.startBulkLoad(b, box, {l.scalar(load.getChannel())}, /*multicast=*/false);
+        l.as<TmaEmitter>().startBulkLoad(b, box, {l.scalar(load.getChannel())},
+                                         /*multicast=*/false);
     });
   });
 }
@@ -103,7 +106,7 @@ void keepCountOfStores(Lowering &l, BulkStoreOp op) {
   Bits idle = rowsOf(op) ? layoutOf(rowsOf(op).getIndices()).redundantThreads() : ~Bits(0);
   Value warp = b.mask(l.warpUniformThreadId(), idle & -l.chip.warpSize);
   b.when(b.compare(arith::CmpIPredicate::ne, warp, 0),
-         [&] { l.emitter.startBulkStores(b, {}, AtomicKind::Store); });
+         [&] { l.as<TmaEmitter>().startBulkStores(b, {}, AtomicKind::Store); });
 }
 
 } // namespace
@@ -126,8 +129,8 @@ bool lowerExplicitOp(Lowering &l, Operation *op) {
       .Case<KeepOp, RowsOp>([](auto) {})
       .Case([&](MulticastOp all) { l.define(all, l[all.getBuffer()]); })
       .Case([&](InBlockOp one) {
-        l.define(one,
-                 {l.emitter.addressInBlock(b, l.scalar(one.getBuffer()), l.scalar(one.getRank()))});
+        l.define(one, {l.as<ClusterEmitter>().addressInBlock(b, l.scalar(one.getBuffer()),
+                                                             l.scalar(one.getRank()))});
       })
       .Case([&](ClusterLoadOp load) { lowerClusterLoad(l, load); })
       .Case([&](PartOp part) { lowerPart(l, part); })
@@ -137,26 +140,28 @@ bool lowerExplicitOp(Lowering &l, Operation *op) {
       .Case([&](WriteMapOp write) { lowerWriteMap(l, write); })
       .Case([&](InitSignalOp init) {
         l.asLeader([&] {
-          l.emitter.initSignal(b, signal(), int(init.getArrivals()));
+          l.as<MbarrierEmitter>().initSignal(b, signal(), int(init.getArrivals()));
           if (l.chip.copyEngine)
-            l.emitter.fenceAsync(b);
+            l.as<TmaEmitter>().fenceAsync(b);
         });
       })
-      .Case([&](CloseSignalOp) { l.asLeader([&] { l.emitter.closeSignal(b, signal()); }); })
+      .Case([&](CloseSignalOp) {
+        l.asLeader([&] { l.as<MbarrierEmitter>().closeSignal(b, signal()); });
+      })
       .Case([&](ArriveOp arrive) {
         l.asLeader([&] {
           fenceIf(arrive.getInCluster());
           if (arrive.getBytes())
-            l.emitter.expectBytes(b, signal(), b.i32(arrive.getBytes()));
+            l.as<MbarrierEmitter>().expectBytes(b, signal(), b.i32(arrive.getBytes()));
           else
-            l.emitter.signalTimes(b, signal(), int(arrive.getCount()));
+            l.as<MbarrierEmitter>().signalTimes(b, signal(), int(arrive.getCount()));
         });
       })
       .Case([&](ArriveAfterCopiesOp arrive) {
-        l.emitter.signalAfterCopies(b, signal(), arrive.getCounts());
+        l.as<MbarrierEmitter>().signalAfterCopies(b, signal(), arrive.getCounts());
       })
       .Case([&](AwaitOp wait) {
-        l.emitter.waitForSignal(b, signal(), l.scalar(wait.getParity()));
+        l.as<MbarrierEmitter>().waitForSignal(b, signal(), l.scalar(wait.getParity()));
         fenceIf(wait.getInCluster());
       })
       .Default([&](Operation *) { isKnown = lowerRoleOp(l, op); });

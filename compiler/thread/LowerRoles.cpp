@@ -75,7 +75,7 @@ public:
       return;
     }
     order(clusterBarrier);
-    l.emitter.meetCluster(b);
+    l.as<ClusterEmitter>().meetCluster(b);
   }
 
 private:
@@ -83,12 +83,13 @@ private:
 
   void meetAll() {
     int64_t extra = kernel->getAttrOfType<IntegerAttr>(extraWarpsAttr).getInt();
-    l.emitter.meet(b, b.i32(0), threadsOf(kernel) + int(extra) * l.chip.warpSize, /*waits=*/true);
+    l.as<RoleEmitter>().meet(b, b.i32(0), threadsOf(kernel) + int(extra) * l.chip.warpSize,
+                             /*waits=*/true);
   }
 
   void resize(std::optional<int64_t> from, std::optional<int64_t> to) {
     if (from && to && from != to)
-      l.emitter.setRegisters(b, int(*to), /*grows=*/to > from);
+      l.as<RoleEmitter>().setRegisters(b, int(*to), /*grows=*/to > from);
   }
 
   void serve(Value first) {
@@ -100,7 +101,7 @@ private:
       b.when(b.compare(CmpIPredicate::eq, number, int64_t(index)), [&] { dispatch(fork, first); });
     if (kernel->hasAttr(clusterAttr))
       b.when(b.compare(CmpIPredicate::eq, number, clusterBarrier),
-             [&] { l.emitter.meetCluster(b); });
+             [&] { l.as<ClusterEmitter>().meetCluster(b); });
     scf::ConditionOp::create(b, b.compare(CmpIPredicate::ne, number, dismissal), ValueRange());
   }
 

@@ -99,8 +99,10 @@ bool lowerSharedAccess(Lowering &l, Operation *op) {
         l.b.when(l.b.compare(side, l.warpUniformThreadId(), numWarpsOf(op) * l.chip.warpSize / 2),
                  [&] { l.barrier(); });
       })
-      .Case([&](PriorityOp priority) { l.emitter.setPriority(l.b, priority.getLevel()); })
-      .Case([&](AsyncFenceOp fence) { l.emitter.fenceAsync(l.b, fence.getGlobal()); })
+      .Case([&](PriorityOp priority) {
+        l.as<PriorityEmitter>().setPriority(l.b, priority.getLevel());
+      })
+      .Case([&](AsyncFenceOp fence) { l.as<TmaEmitter>().fenceAsync(l.b, fence.getGlobal()); })
       .Default([&](Operation *) { isKnown = false; });
   return isKnown;
 }

@@ -95,7 +95,7 @@ void Lowering::barrier() {
   else if (team.warps == 1)
     emitter.synchronizeWarp(b);
   else
-    emitter.meet(b, b.i32(team.barrier), team.warps * chip.warpSize, /*waits=*/true);
+    as<RoleEmitter>().meet(b, b.i32(team.barrier), team.warps * chip.warpSize, /*waits=*/true);
 }
 
 void Lowering::asTeam(Value threadId, int warps, int barrier, function_ref<void()> body) {
@@ -115,7 +115,7 @@ void Lowering::asLeader(function_ref<void()> body) {
     return b.when(b.compare(arith::CmpIPredicate::eq, b.threadId(), 0), body);
   // The assembler wraps each TMA copy in a loop, unless an election shows that one lane runs it.
   b.when(b.compare(arith::CmpIPredicate::eq, warpUniformThreadId(), 0),
-         [&] { b.when(emitter.electLane(b), body); });
+         [&] { b.when(as<RoleEmitter>().electLane(b), body); });
 }
 
 const TensorMemoryEmitter &Lowering::tensorMemory() const {

@@ -7,6 +7,11 @@
 
 namespace heddle::thread {
 
+/// What an op needs and the chip does not have. It becomes an error at that op.
+struct Missing {
+  StringRef what;
+};
+
 class Lowering {
 public:
   Lowering(func::FuncOp source, gpu::GPUFuncOp target, const Emitter &emitter);
@@ -33,7 +38,13 @@ public:
   /// Builds code for the thread that acts for the others, which all must come here.
   void asLeader(function_ref<void()> body);
 
-  /// Throws `Missing` if the chip has none.
+  /// These throw `Missing` if the chip has no such instructions.
+  template <typename Interface>
+  const Interface &as() const {
+    if (const auto *found = dynamic_cast<const Interface *>(&emitter))
+      return *found;
+    throw Missing{Interface::feature};
+  }
   const TensorMemoryEmitter &tensorMemory() const;
 
   /// Reports an error. Lowering stops after the current op, which need not define its results.

@@ -71,10 +71,10 @@ Value SharedTile::load(Bits element) {
     words = b.fromVector(LLVM::LoadOp::create(b, count > 1 ? VectorType::get(count, word) : word,
                                               pointer, access.rowBytes));
   else if (access.kind == SharedAccess::Column)
-    words = l.emitter.loadColumn(b, pointer);
+    words = l.as<LdsEmitter>().loadColumn(b, pointer);
   else
-    words =
-        l.emitter.loadMatrices(b, pointer, count, access.kind == SharedAccess::TransposedMatrix);
+    words = l.as<MatrixMoveEmitter>().loadMatrices(b, pointer, count,
+                                                   access.kind == SharedAccess::TransposedMatrix);
   for (auto [step, value] : llvm::zip(steps, b.unpack(words, type)))
     loaded[first | step] = value;
   return loaded[element];
@@ -94,7 +94,8 @@ void SharedTile::store(function_ref<Value(Bits)> element) {
       if (access.kind == SharedAccess::Vector)
         LLVM::StoreOp::create(b, b.toVector(words), pointer, access.rowBytes);
       else
-        l.emitter.storeMatrices(b, pointer, words, access.kind == SharedAccess::TransposedMatrix);
+        l.as<MatrixMoveEmitter>().storeMatrices(b, pointer, words,
+                                                access.kind == SharedAccess::TransposedMatrix);
   });
 }
 

@@ -46,7 +46,8 @@ public:
   virtual void startProduct(ThreadBuilder &b, const TensorProduct &product) const = 0;
   virtual void startCopy(ThreadBuilder &b, Address to, Address from,
                          const TensorTransfer &transfer) const = 0;
-  /// Arrives once all that the thread has started is done. `block` is as for `Emitter::signal`.
+  /// Arrives once all that the thread has started is done. `block` is as for
+  /// `MbarrierEmitter::signal`.
   virtual void signalAfterProducts(ThreadBuilder &b, Address signal, Value block) const = 0;
   /// The same, in each block that has a bit in `ranks`, or in its own if that is null.
   virtual void signalBlocksAfterProducts(ThreadBuilder &b, Address signal, Value ranks) const = 0;

@@ -31,11 +31,10 @@ Device::Device(Placement place, int id)
     : placement(std::move(place)), id(id), name("HeddleDevice(id=" + std::to_string(id) + ")"),
       kind(placement.device->name()), memory{&memoryFunctions, this} {
   using namespace std::literals;
-  attributes = {{{.name = "target"sv, .value = placement.target},
-                 {.name = "driver"sv,
-                  .value = placement.simulated       ? "sim"sv
-                           : isAmd(placement.target) ? "hip"sv
-                                                     : "cuda"sv}}};
+  attributes = {
+      {{.name = "target"sv, .value = placement.target},
+       {.name = "driver"sv,
+        .value = placement.simulated ? "sim"sv : targetOf(placement.target).traits.platform}}};
 }
 
 Device::~Device() {
@@ -137,8 +136,8 @@ Client::Client() : communicators(std::make_shared<Communicators>()) {
   } else {
     try {
       while (true)
-        placements.push_back(
-            place(isAmd(first.target) ? "hip" : "cuda", first.target, int(placements.size())));
+        placements.push_back(place(std::string(targetOf(first.target).traits.platform),
+                                   first.target, int(placements.size())));
     } catch (const Failure &) {
       // That was past the last GPU, or one that needs other code than the first.
     }

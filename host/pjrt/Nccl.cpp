@@ -63,16 +63,10 @@ const std::map<std::string, int> reductions = {{"add", 0}, {"maximum", 2}, {"min
 
 } // namespace
 
-Status Communicators::open(bool isForAmd) {
-  std::vector<std::string> names{environmentVariable("HEDDLE_NCCL")};
-  if (names[0].empty() && isForAmd) {
-    std::string rocm = environmentVariable("ROCM_PATH");
-    names = {"librccl.so.1", (rocm.empty() ? "/opt/rocm" : rocm) + "/lib/librccl.so.1"};
-  } else if (names[0].empty()) {
-    names = {"libnccl.so.2"};
-    for (const std::filesystem::path &folder : packageFolders())
-      names.push_back(folder / "nvidia/nccl/lib/libnccl.so.2");
-  }
+Status Communicators::open(const std::string &target) {
+  CollectiveLibrary wanted = targetOf(target).findCollectives();
+  std::string chosen = environmentVariable("HEDDLE_NCCL");
+  std::vector<std::string> names = chosen.empty() ? wanted.files : std::vector{chosen};
   std::string reason;
   for (const std::string &name : names) {
     if (void *handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) {
@@ -82,10 +76,8 @@ Status Communicators::open(bool isForAmd) {
     reason = reason.empty() ? dlerror() : reason;
   }
   return {Status::Refused,
-          runtime::errorAt({}, "collectives need " + std::string(isForAmd ? "RCCL" : "NCCL") +
-                                   " (" + reason + "); install " +
-                                   (isForAmd ? "ROCm's rccl" : "the package nvidia-nccl-cu13") +
-                                   ", or set HEDDLE_NCCL to the library")};
+          runtime::errorAt({}, "collectives need " + wanted.name + " (" + reason + "); install " +
+                                   wanted.package + ", or set HEDDLE_NCCL to the library")};
 }
 
 Communicators::~Communicators() {
@@ -98,7 +90,7 @@ Status Communicators::queue(const HostCall &call, std::span<const Member> member
   // All GPUs then get the collectives of concurrent executions in one order.
   std::scoped_lock lock(mutex);
   if (!library)
-    HEDDLE_PROPAGATE(open(isAmd(members[0].device->placement.target)));
+    HEDDLE_PROPAGATE(open(members[0].device->placement.target));
   std::vector<int> ordinals;
   for (const Member &member : members)
     ordinals.push_back(member.device->driver().ordinal());

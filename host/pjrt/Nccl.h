@@ -14,7 +14,7 @@ public:
 
 private:
   struct Library;
-  Status open(bool isForAmd);
+  Status open(const std::string &target);
 
   std::mutex mutex;
   std::shared_ptr<Library> library;

@@ -1,9 +1,7 @@
 #include "host/profiler/Watcher.h"
 
 #include "host/Compile.h"
-#include "host/Environment.h"
 #include "host/Placement.h"
-#include "host/Ptxas.h"
 #include "simulator/Grid.h"
 
 namespace heddle::host {
@@ -14,8 +12,7 @@ std::string assembleProbed(const std::string &text, const runtime::CodeImage &im
   constexpr size_t maxKept = 256;
   static const Job tools = [] {
     Job job;
-    job.assemblers = findToolkit().assemblers;
-    job.options.amdLibraries = findAmdLibraries();
+    addTools(job);
     return job;
   }();
   static std::mutex mutex;
@@ -24,16 +21,14 @@ std::string assembleProbed(const std::string &text, const runtime::CodeImage &im
   if (binaries.size() > maxKept)
     binaries.clear();
   std::string &binary = binaries[text];
-  if (binary.empty() && (isAmd(image.target) || !tools.assemblers.empty())) {
+  if (binary.empty()) {
     Job job = tools;
     job.fileName = image.name;
     job.options.target = image.target;
     try {
       // The calls of the checks draw warnings about speed.
       std::string warnings;
-      binary = assemble(job, text, warnings);
-    } catch (const PtxasTooOld &) {
-      return {};
+      binary = targetOf(job).assembleForDriver(job, text, warnings);
     } catch (const Failure &failure) {
       throw sim::Error(failure.code, failure.what());
     }
@@ -52,7 +47,7 @@ public:
     auto make = [&] { return makeLaunch(image, module, kernel, launch); };
     if (watch.estimator)
       return watch.estimator->launch(image, kernel, launch, watch.options, make);
-    if (watch.probes == Probes::Layouts && !isAmd(image.target)) {
+    if (watch.probes == Probes::Layouts && targetOf(image.target).traits.hasTimingModel) {
       // A launch that faults still has its counts, and says itself what is wrong.
       Status status =
           Estimator({.gpu = watch.gpu}).launch(image, kernel, launch, watch.options, [] {
@@ -67,8 +62,10 @@ public:
 private:
   Status makeLaunch(const runtime::CodeImage &image, runtime::Module &module,
                     std::string_view kernel, const runtime::Launch &launch) {
-    if (watch.guards && isAmd(image.target))
-      return {Status::Refused, "error: on an AMD GPU, --check and --timeout need the simulator\n"};
+    if (const TargetTraits &traits = targetOf(image.target).traits;
+        watch.guards && !traits.checksOnDevice)
+      return {Status::Refused, "error: on an " + std::string(traits.vendor) +
+                                   " GPU, --check and --timeout need the simulator\n"};
     sim::probes::Request request{device, image, kernel, launch};
     if (!watch.simulated && !image.binary.empty())
       request.assemble = [&](const std::string &text) { return assembleProbed(text, image); };

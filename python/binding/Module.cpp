@@ -9,6 +9,7 @@
 
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -64,8 +65,7 @@ static void bindCompiler(nb::module_ &module) {
       .def_rw("flush_in_library", &CompileOptions::flushInLibrary)
       .def_rw("waves_per_eu", &CompileOptions::wavesPerEu)
       .def_rw("matrix_side", &CompileOptions::matrixSide)
-      .def_rw("math_library", &CompileOptions::mathLibrary)
-      .def_rw("amd_libraries", &CompileOptions::amdLibraries)
+      .def_rw("libraries", &CompileOptions::libraries)
       .def_rw("disabled", &CompileOptions::disabled)
       .def_rw("defer_fallbacks", &CompileOptions::deferFallbacks)
       .def_rw("keep_levels", &CompileOptions::keepLevels);
@@ -84,12 +84,18 @@ static void bindCompiler(nb::module_ &module) {
       .def_rw("options", &host::Job::options)
       .def("stamp_of_tools", &host::stampOfTools)
       .def_rw("makes_binary", &host::Job::makesBinary)
-      .def("assembly_of", &host::assemblyOf, WithoutGil())
+      .def_ro("assemblers", &host::Job::assemblers)
+      .def(
+          "assembly_of",
+          [](const host::Job &job, std::string_view text) {
+            return targetOf(job).assemblyOf(job, text);
+          },
+          WithoutGil())
       .def("binary_of", [](const host::Job &job, std::string_view text) {
         std::string warnings, binary;
         {
           python::WithoutGil unlocked;
-          binary = host::assemble(job, text, warnings);
+          binary = targetOf(job).assemble(job, text, warnings);
         }
         return toBytes(binary);
       });
@@ -124,12 +130,25 @@ static void bindCompiler(nb::module_ &module) {
     return toBytes(encode(bundle));
   });
 
-  nb::class_<host::Toolkit>(module, "Toolkit")
-      .def_prop_ro("ptxas",
-                   [](const host::Toolkit &self) {
-                     return self.assemblers.empty() ? "" : self.assemblers.front();
-                   })
-      .def_ro("libdevice", &host::Toolkit::libdevice);
+  using host::ChipTraits;
+  nb::class_<ChipTraits>(module, "Chip")
+      .def(nb::new_(&host::describeChip))
+      .def_ro("vendor", &ChipTraits::vendor)
+      .def_ro("platform", &ChipTraits::platform)
+      .def_ro("text_kind", &ChipTraits::textKind)
+      .def_ro("assembly_kind", &ChipTraits::assemblyKind)
+      .def_ro("binary_kind", &ChipTraits::binaryKind)
+      .def_ro("has_timing_model", &ChipTraits::hasTimingModel)
+      .def_ro("triton_stages", &ChipTraits::tritonStages)
+      .def_ro("triton_dot_precision", &ChipTraits::tritonDotPrecision)
+      .def_ro("triton_arch", &ChipTraits::tritonArch)
+      .def_ro("major", &ChipTraits::major)
+      .def_ro("minor", &ChipTraits::minor)
+      .def_ro("imprecise_sums", &ChipTraits::impreciseSums)
+      .def_ro("warp_size", &ChipTraits::warpSize)
+      .def_ro("shared_bytes", &ChipTraits::sharedBytes)
+      .def_ro("default_shared_bytes", &ChipTraits::defaultSharedBytes)
+      .def_ro("reserved_shared_bytes", &ChipTraits::reservedSharedBytes);
 
   nb::class_<host::Emitted>(module, "Emitted")
       .def_prop_ro("data", [](const host::Emitted &emitted) { return toBytes(emitted.bytes); })
@@ -138,11 +157,9 @@ static void bindCompiler(nb::module_ &module) {
       .def("save", &host::save);
   module.def("emit", &host::emit, WithoutGil());
 
-  module.def("find_toolkit", &host::findToolkit);
-  module.def("known_targets", &knownTargets);
+  module.def("known_targets", &host::knownTargets);
   module.def("requested_target", &host::requestedTarget);
   module.def("target_to_compile", &host::targetToCompile);
-  module.def("shared_memory_limit", &sharedMemoryLimit);
   module.def("environment_variable", &host::environmentVariable);
   module.def("environment_count", &host::environmentCount);
   module.def("environment_flag", &host::environmentFlag);
@@ -166,7 +183,7 @@ static void bindRuntime(nb::module_ &module) {
       .def_ro("multiprocessors", &host::Placement::multiprocessors)
       .def_prop_ro("shared_bytes",
                    [](const host::Placement &self) {
-                     return std::min<uint64_t>(sharedMemoryLimit(self.target),
+                     return std::min<uint64_t>(host::describeChip(self.target).sharedBytes,
                                                self.device->sharedBytes());
                    })
       .def_prop_ro("name", [](const host::Placement &self) { return self.device->name(); })

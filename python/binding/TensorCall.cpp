@@ -17,20 +17,14 @@ namespace {
 
 using Array = nb::ndarray<nb::ro>;
 
-/// DLPack's code for the kind of GPU that runs the kernel.
-int gpuKind(const Kernel &kernel) {
-  return kernel.program->target().starts_with("gfx") ? nb::device::rocm::value
-                                                     : nb::device::cuda::value;
-}
-
 /// `type` names the elements, if DLPack's code for them is not to be believed.
 runtime::Argument bindArray(const Kernel &kernel, size_t index, const Array &array,
                             const std::string &type) {
   const Parameter &parameter = kernel.function->parameters[index];
   std::string name = "argument " + std::to_string(index);
   bool onHost = array.device_type() == nb::device::cpu::value;
-  if (!onHost &&
-      (array.device_type() != gpuKind(kernel) || array.device_id() != kernel.device->ordinal()))
+  if (!onHost && (array.device_type() != kernel.device->dlpackType() ||
+                  array.device_id() != kernel.device->ordinal()))
     host::refuse(parameter.location,
                  name + " is on another device than the program (" + kernel.device->name() + ")");
   runtime::ArrayView view{reinterpret_cast<uint64_t>(array.data()),
@@ -85,7 +79,7 @@ nb::object wrap(const Kernel &kernel, const Parameter &declared, runtime::Result
   const runtime::ElementType &element = *runtime::findElementType(declared.type);
   std::vector<size_t> shape(result.shape.begin(), result.shape.end());
   return nb::cast(OnGpu(reinterpret_cast<void *>(result.address), shape.size(), shape.data(), owner,
-                        nullptr, {element.code, element.bits, 1}, gpuKind(kernel),
+                        nullptr, {element.code, element.bits, 1}, kernel.device->dlpackType(),
                         kernel.device->ordinal()));
 }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 import os
 import re
@@ -119,8 +120,15 @@ def targets() -> list[str]:
     return heddle._native.known_targets()
 
 
-def find_toolkit() -> heddle._native.Toolkit:
-    return heddle._native.find_toolkit(triton_package())
+@functools.cache
+def chip(target: str) -> heddle._native.Chip:
+    """All that the package knows of a target. Nothing else looks at a target's name."""
+    return heddle._native.Chip(target)
+
+
+def timed_as(target: str) -> str:
+    """The target, if the timing model covers it, and else nothing."""
+    return target if target and chip(target).has_timing_model else ""
 
 
 def triton_package() -> str:

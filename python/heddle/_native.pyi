@@ -16,8 +16,7 @@ class CompileOptions:
     flush_in_library: bool
     waves_per_eu: int
     matrix_side: int
-    math_library: str
-    amd_libraries: str
+    libraries: dict[str, str]
     disabled: list[str]
     defer_fallbacks: bool
     keep_levels: bool
@@ -26,6 +25,7 @@ class Job:
     file_name: str
     options: CompileOptions
     makes_binary: bool
+    assemblers: dict[str, list[str]]
     def __init__(
         self, source: str | bytes, file_name: str, options: CompileOptions, triton_package: str, /
     ) -> None: ...
@@ -42,9 +42,24 @@ class Compilation:
     def add_image(self, job: Job, text: str, /) -> None: ...
     def bundle(self) -> bytes: ...
 
-class Toolkit:
-    ptxas: str
-    libdevice: str
+class Chip:
+    vendor: str
+    platform: str
+    text_kind: str
+    assembly_kind: str
+    binary_kind: str
+    has_timing_model: bool
+    triton_stages: int
+    triton_dot_precision: str
+    triton_arch: str
+    major: int
+    minor: int
+    imprecise_sums: int
+    warp_size: int
+    shared_bytes: int
+    default_shared_bytes: int
+    reserved_shared_bytes: int
+    def __init__(self, name: str, /) -> None: ...
 
 class Emitted:
     data: bytes
@@ -166,11 +181,9 @@ def emit(job: Job, kind: str, targets: str, output: str, weights: str, /) -> Emi
 def compile(job: Job, /) -> Compilation: ...
 def compile_cached(job: Job, /) -> Compilation: ...
 def with_every_variant(bundle: bytes, /) -> bytes: ...
-def find_toolkit(triton_package: str, /) -> Toolkit: ...
 def known_targets() -> list[str]: ...
 def requested_target(target: str, /) -> str: ...
 def target_to_compile(target: str, /) -> str: ...
-def shared_memory_limit(target: str, /) -> int: ...
 def environment_variable(name: str, /) -> str: ...
 def environment_count(name: str, otherwise: int, /) -> int: ...
 def environment_flag(name: str, /) -> bool: ...

@@ -2,18 +2,12 @@
 // `dlopen`, so that neither building nor loading Heddle needs CUDA.
 #pragma once
 
-#include "runtime/Device.h"
+#include "runtime/gpu/Entry.h"
 
 namespace heddle::runtime::cuda {
 
-using Result = int;
+using namespace gpu;
 using Context = struct OpaqueContext *;
-using ModuleHandle = struct OpaqueModule *;
-using FunctionHandle = struct OpaqueFunction *;
-using PoolHandle = struct OpaquePool *;
-using GraphHandle = struct OpaqueGraph *;
-using NodeHandle = struct OpaqueNode *;
-using ExecutableHandle = struct OpaqueExecutable *;
 
 enum class DeviceAttribute : int {
   MultiprocessorCount = 16,
@@ -22,25 +16,9 @@ enum class DeviceAttribute : int {
   MaxSharedBytesByOptIn = 97,
   MemoryPoolsSupported = 115,
 };
-enum class FunctionAttribute : int {
-  LocalBytes = 3,
-  Registers = 4,
-  MaxDynamicSharedBytes = 8,
-  ClusterWidth = 11,
-  AllowsLargeClusters = 14
-};
-enum class PointerAttribute : int { DevicePointer = 3 };
 enum class JitOption : int { ErrorLog = 5, ErrorLogBytes = 6 };
 enum class TensorMapType : int { Uint8 = 0, Uint16 = 1, Uint32 = 2, Uint64 = 4, PaddedFp4 = 14 };
 enum class TensorMapPromotion : int { L2By128 = 2 };
-
-enum class PoolAttribute : int { ReleaseThreshold = 4 };
-
-/// `CUmemPoolProps`, for a GPU's own memory.
-struct alignas(8) PoolProperties {
-  int allocationType = 1, handleTypes = 0, locationType = 1, device = 0;
-  std::array<std::byte, 72> rest = {};
-};
 
 /// `CUDA_KERNEL_NODE_PARAMS_v2`.
 struct KernelNode {
@@ -54,14 +32,8 @@ struct KernelNode {
 /// Turns a return code into a status. A kernel's fault is `Fault`, whichever call reports it.
 Status check(Result result, const char *function);
 
-/// A function of the driver, which cannot be called without its result being checked.
 template <typename... Parameters>
-struct Entry {
-  const char *symbol;
-  Result (*address)(Parameters...) = nullptr;
-
-  Status operator()(Parameters... arguments) const { return check(address(arguments...), symbol); }
-};
+using Entry = CheckedEntry<check, Parameters...>;
 
 struct Driver {
   Entry<unsigned> init{"cuInit"};

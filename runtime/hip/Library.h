@@ -2,28 +2,11 @@
 // neither building nor loading Heddle needs ROCm.
 #pragma once
 
-#include "runtime/Device.h"
+#include "runtime/gpu/Entry.h"
 
 namespace heddle::runtime::hip {
 
-using Result = int;
-using ModuleHandle = struct OpaqueModule *;
-using FunctionHandle = struct OpaqueFunction *;
-
-enum class FunctionAttribute : int { LocalBytes = 3, Registers = 4 };
-enum class PointerAttribute : int { DevicePointer = 3 };
-enum class PoolAttribute : int { ReleaseThreshold = 4 };
-
-using PoolHandle = struct OpaquePool *;
-using GraphHandle = struct OpaqueGraph *;
-using NodeHandle = struct OpaqueNode *;
-using ExecutableHandle = struct OpaqueExecutable *;
-
-/// `hipMemPoolProps`, for a GPU's own memory.
-struct alignas(8) PoolProperties {
-  int allocationType = 1, handleTypes = 0, locationType = 1, device = 0;
-  std::array<std::byte, 72> rest = {};
-};
+using namespace gpu;
 
 /// `hipKernelNodeParams`.
 struct KernelNode {
@@ -55,11 +38,10 @@ Status check(Result result, const char *function);
 void *findSymbol(const char *symbol);
 
 template <typename... Parameters>
-struct Entry {
-  const char *symbol;
-  Result (*address)(Parameters...) = reinterpret_cast<decltype(address)>(findSymbol(symbol));
-
-  Status operator()(Parameters... arguments) const { return check(address(arguments...), symbol); }
+struct Entry : CheckedEntry<check, Parameters...> {
+  explicit Entry(const char *symbol)
+      : CheckedEntry<check, Parameters...>{
+            symbol, reinterpret_cast<Result (*)(Parameters...)>(findSymbol(symbol))} {}
 };
 
 struct Library {

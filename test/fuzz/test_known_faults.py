@@ -131,7 +131,7 @@ def test_a_sum_of_2044_ones_in_a_tensor_program(target):
 
 def test_a_large_f32_product_fits_in_shared_memory(target):
     compilation = _native.compile(_compiler.make_job(product_of(4096, 4096, 4096, "f32"), target))
-    assert 0 < compilation.shared_bytes <= _native.shared_memory_limit(target)
+    assert 0 < compilation.shared_bytes <= _native.Chip(target).shared_bytes
     assert compilation.warnings == ""
 
 

@@ -24,7 +24,7 @@ def run(name, spoil=lambda args: args):
 @pytest.fixture
 def run_on_gpu(run_python, mock_gpu, root, tmp_path):
     """The mock cannot run a cubin, so its ptxas asks the real one and then passes the text on."""
-    ptxas, real = tmp_path / "ptxas", _compiler.find_toolkit().ptxas
+    ptxas, real = tmp_path / "ptxas", _compiler.make_job("").assemblers["ptxas"][0]
     ptxas.write_text(f'#!/bin/sh\n"{real}" "$@" && exec "{mock_gpu["HEDDLE_PTXAS"]}" "$@"\n')
     ptxas.chmod(0o755)
     prelude = PRELUDE.format(workloads=str(root / "bench/workloads"))

@@ -105,7 +105,7 @@ void tuneCommand(const SourceOptions &options, const RunOptions &run, size_t can
   std::string judge = placement.device->name();
   if (placement.simulated)
     judge =
-        host::isAmd(placement.target)
+        !host::targetOf(placement.target).traits.hasTimingModel
             ? "the simulator's counters, not a GPU"
             : "the estimate for " + host::chooseGpu(run.gpu, placement.target).name + ", not a GPU";
   const char *unit = placement.simulated ? " estimated microseconds" : " microseconds";

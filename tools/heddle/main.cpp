@@ -4,6 +4,7 @@
 #include "host/Failure.h"
 #include "host/Recovery.h"
 #include "host/Waiting.h"
+#include "host/targets/Target.h"
 #include "tools/heddle/Commands.h"
 
 #include <CLI/CLI.hpp>
@@ -19,7 +20,7 @@ using host::Status;
 static void addSourceOptions(CLI::App &command, cli::SourceOptions &options) {
   command.add_option("FILE", options.file, "The program, or - for standard input")->required();
   command.add_option("--target", options.target,
-                     CLI::detail::join(knownTargets(), ", ") + " [the GPU's, else sm_90a]");
+                     CLI::detail::join(host::knownTargets(), ", ") + " [the GPU's, else sm_90a]");
   command.add_option("--num-warps", options.compiler.numWarps, "Warps in a block [4]")
       ->check(CLI::IsMember({1, 2, 4, 8, 16, 32}));
   command.add_option("--num-stages", options.compiler.numStages, "Stages of a loop's loads [3]")

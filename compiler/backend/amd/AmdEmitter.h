@@ -9,7 +9,9 @@ using thread::MemoryHints;
 using thread::Registers;
 using thread::ThreadBuilder;
 
-class AmdEmitter final : public thread::Emitter {
+class AmdEmitter final : public thread::Emitter,
+                         public thread::LdsEmitter,
+                         public thread::PriorityEmitter {
 public:
   explicit AmdEmitter(const Chip &chip) : chip(chip) {}
 

@@ -63,7 +63,7 @@ static void keepTrapsFromEndingBlocks(llvm::Module &module) {
 }
 
 Status generate(std::string_view llvmIr, std::string_view fileName, std::string_view target,
-                const std::string &libraries, Output kind, std::string &output) {
+                const DeviceLibraries &libraries, Output kind, std::string &output) {
   std::string errors;
   auto report = [&](const std::string &text) {
     errors += std::string(fileName) + ":1:1: error: " + StringRef(text).rtrim().str() + "\n";

@@ -71,7 +71,7 @@ void placeBuffersAtZero(llvm::Module &module) {
     buffers->replaceAllUsesWith(llvm::ConstantPointerNull::get(buffers->getType()));
 }
 
-void prepare(llvm::Module &module, const Chip &chip, const IrOptions &options) {
+void prepare(llvm::Module &module, const Chip &chip, const CodeOptions &options) {
   if (!module.getModuleFlag("amdhsa_code_object_version"))
     module.addModuleFlag(llvm::Module::Error, "amdhsa_code_object_version", 500);
   if (options.fromTiles)
@@ -108,7 +108,7 @@ void prepare(llvm::Module &module, const Chip &chip, const IrOptions &options) {
 
 } // namespace
 
-LogicalResult emitFinalIr(gpu::GPUModuleOp source, const Chip &chip, const IrOptions &options,
+LogicalResult emitFinalIr(gpu::GPUModuleOp source, const Chip &chip, const CodeOptions &options,
                           std::string &text) {
   Machine machine = borrowMachine(chip.name);
   llvm::LLVMContext context;

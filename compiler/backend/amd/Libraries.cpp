@@ -78,7 +78,7 @@ bool needsHost(const llvm::Function &function) {
          (function.getName() == failureSymbol || function.getName().starts_with("__ockl_printf_"));
 }
 
-LogicalResult linkMath(llvm::Module &module, const std::string &folder, StringRef chip,
+LogicalResult linkMath(llvm::Module &module, const DeviceLibraries &libraries, StringRef chip,
                        gpu::GPUModuleOp source) {
   defineLibdevice(module);
   defineExtents(module);
@@ -88,8 +88,7 @@ LogicalResult linkMath(llvm::Module &module, const std::string &folder, StringRe
              function.getName().starts_with("__ockl_") == (name == "ockl");
     };
     std::string title = "AMD's " + name.upper();
-    backend::Library library{title, "Triton and with ROCm",
-                             folder.empty() ? "" : (folder + "/" + name + ".bc").str()};
+    backend::Library library{title, "Triton and with ROCm", libraries.at(name.str())};
     if (failed(backend::linkLibrary(module, library, isWanted, source)))
       return failure();
   }
@@ -97,10 +96,10 @@ LogicalResult linkMath(llvm::Module &module, const std::string &folder, StringRe
   return success();
 }
 
-std::string linkHostCalls(llvm::Module &module, const std::string &folder, StringRef chip) {
+std::string linkHostCalls(llvm::Module &module, const DeviceLibraries &libraries, StringRef chip) {
   llvm::SMDiagnostic error;
   std::unique_ptr<llvm::Module> library =
-      llvm::getLazyIRFileModule(folder + "/ockl.bc", error, module.getContext());
+      llvm::getLazyIRFileModule(libraries.at("ockl"), error, module.getContext());
   if (llvm::Function *failure = module.getFunction(failureSymbol))
     defineFailure(*failure, /*prints=*/bool(library));
   if (!library)
@@ -110,7 +109,7 @@ std::string linkHostCalls(llvm::Module &module, const std::string &folder, Strin
   library->setTargetTriple(module.getTargetTriple());
   library->setDataLayout(module.getDataLayout());
   if (llvm::Linker::linkModules(module, std::move(library), llvm::Linker::LinkOnlyNeeded))
-    return "cannot link " + folder + "/ockl.bc";
+    return "cannot link " + libraries.at("ockl");
   defineSettings(module, chip);
   return {};
 }

@@ -1,6 +1,7 @@
 // The functions that a kernel for AMD may call without defining them.
 #pragma once
 
+#include "compiler/backend/Backends.h"
 #include "compiler/backend/Llvm.h"
 
 namespace heddle::amd {
@@ -16,12 +17,12 @@ llvm::BasicBlock *startBody(llvm::Function &declaration);
 void defineLibdevice(llvm::Module &module);
 
 /// Defines all but what needs the host, which the simulator provides for itself.
-LogicalResult linkMath(llvm::Module &module, const std::string &folder, StringRef chip,
+LogicalResult linkMath(llvm::Module &module, const DeviceLibraries &libraries, StringRef chip,
                        gpu::GPUModuleOp source);
 
 /// Whether it is one of those that are left.
 bool needsHost(const llvm::Function &function);
 /// Defines them, and returns why it could not, or nothing.
-std::string linkHostCalls(llvm::Module &module, const std::string &folder, StringRef chip);
+std::string linkHostCalls(llvm::Module &module, const DeviceLibraries &libraries, StringRef chip);
 
 } // namespace heddle::amd

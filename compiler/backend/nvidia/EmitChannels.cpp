@@ -96,8 +96,6 @@ void PtxEmitter::waitForBulkStores(ThreadBuilder &b, bool written, int pending) 
 
 void PtxEmitter::startCancel(ThreadBuilder &b, Address answer, Address signal,
                              bool multicast) const {
-  if (!chip.stealsWork)
-    return Emitter::startCancel(b, answer, signal, multicast);
   InlinePtx ptx(b);
   std::string text =
       "clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes";
@@ -106,8 +104,6 @@ void PtxEmitter::startCancel(ThreadBuilder &b, Address answer, Address signal,
 }
 
 Registers PtxEmitter::readCancelled(ThreadBuilder &b, Address answer) const {
-  if (!chip.stealsWork)
-    return Emitter::readCancelled(b, answer);
   InlinePtx ptx(b);
   ptx.results({b.integer(b.getI1Type(), 0), b.i32(0), b.i32(0), b.i32(0)}, /*keep=*/false);
   return ptx.emit("{\n\t.reg .b128 answer;\n\tld.shared.b128 answer, " + ptx.address(answer) +

@@ -111,7 +111,7 @@ void hideNegativeHalves(llvm::Module &module) {
         llvm::for_each(each.operands(), hide);
 }
 
-void prepare(llvm::Module &module, const PtxOptions &options) {
+void prepare(llvm::Module &module, const CodeOptions &options) {
   storeHalvesAsBits(module);
   module.addModuleFlag(llvm::Module::Override, "nvvm-reflect-ftz",
                        options.flushSubnormals || options.flushInLibdevice);
@@ -148,16 +148,17 @@ std::string resolveLineMarks(StringRef ptx) {
 
 } // namespace
 
-LogicalResult emitPtx(gpu::GPUModuleOp source, const Chip &chip, const PtxOptions &options,
+LogicalResult emitPtx(gpu::GPUModuleOp source, const Chip &chip, const CodeOptions &options,
                       std::string *llvmIr, std::string *ptx) {
   std::unique_ptr<llvm::TargetMachine> machine = createMachine(chip);
   if (options.fromTiles)
     llvm::for_each(source.getOps<LLVM::LLVMFuncOp>(), spellLaunchSettings);
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> module = backend::translate(source, *machine, context);
-  if (!module || failed(backend::linkLibrary(
-                     *module, {"libdevice", "Triton and with the CUDA toolkit", options.libdevice},
-                     needsLibdevice, source)))
+  if (!module || failed(backend::linkLibrary(*module,
+                                             {"libdevice", "Triton and with the CUDA toolkit",
+                                              options.libraries.at("libdevice")},
+                                             needsLibdevice, source)))
     return failure();
   prepare(*module, options);
   backend::optimize(*module, *machine,

@@ -19,7 +19,14 @@ inline std::string spaceOf(Address address) {
   return isInCluster(address) ? ".shared::cluster" : ".shared::cta";
 }
 
-class PtxEmitter final : public thread::Emitter {
+class PtxEmitter final : public thread::Emitter,
+                         public thread::AsyncCopyEmitter,
+                         public thread::MbarrierEmitter,
+                         public thread::TmaEmitter,
+                         public thread::ClusterEmitter,
+                         public thread::RoleEmitter,
+                         public thread::MatrixMoveEmitter,
+                         public thread::GroupProductEmitter {
 public:
   explicit PtxEmitter(const Chip &chip) : chip(chip) {}
 

@@ -148,8 +148,7 @@ Outcome convertSignalOp(Converter &c, Operation *op) {
   if (!isa<TTNGDialect>(op->getDialect()))
     return std::nullopt;
   const Chip &chip = tile::chipOf(op);
-  if (chip.vendor != Vendor::Nvidia ||
-      (chip.generation < 90 && isa<ExpectOp, FenceOp, TmaWaitOp>(op)) ||
+  if (!chip.hasMbarriers || (chip.generation < 90 && isa<ExpectOp, FenceOp, TmaWaitOp>(op)) ||
       (!chip.tensorColumns && isa<TmaGatherOp, TmaScatterOp>(op)))
     return op->emitOpError("is not supported on ") << chip.name;
   auto under = [&](Value predicate, function_ref<void()> body) {

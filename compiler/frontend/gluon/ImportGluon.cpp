@@ -228,7 +228,7 @@ LogicalResult checkPartitions(SpecializeOp op) {
       others.getNumRegions() != warps.size() ||
       op.getRequestedRegisters().value_or(warps).size() != warps.size())
     return op.emitOpError("does not agree with its partitions");
-  if (op->getParentOfType<SpecializeOp>() || tile::chipOf(op).vendor != Vendor::Nvidia)
+  if (op->getParentOfType<SpecializeOp>() || !tile::chipOf(op).hasWarpRoles)
     return op.emitError("partitions need an NVIDIA chip, and cannot be nested");
   if (!llvm::all_of(warps, [](int32_t count) { return count <= 32 && llvm::isPowerOf2_32(count); }))
     return op.emitError("a partition's number of warps must be a power of two up to 32");

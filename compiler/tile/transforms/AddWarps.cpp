@@ -43,8 +43,8 @@ struct AddWarps : impl::AddWarpsBase<AddWarps> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
     const Chip &chip = chipOf(kernel);
-    if (!isEnabled(kernel, Feature::ExtraWarps) || chip.vendor != Vendor::Nvidia ||
-        chip.tensorColumns || reliesOnItsSize(kernel))
+    if (!isEnabled(kernel, Feature::ExtraWarps) || !chip.addsWarps || chip.tensorColumns ||
+        reliesOnItsSize(kernel))
       return;
     int64_t words = carriedWords(kernel);
     int asked = numWarpsOf(kernel), warps = asked;

@@ -14,9 +14,9 @@ from typing import Any
 import torch
 
 import heddle
+from heddle import _compiler
 from heddle._cuda import memory
 from heddle._patching import Patches
-from heddle.triton import _options
 from heddle.triton.driver import active_driver
 
 _TOTAL_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -28,31 +28,25 @@ def _properties(index: int) -> SimpleNamespace:
     assert driver, "Heddle is active for as long as it stands in for cuda"
     placement = driver.get_current_device().placement
     target, shared_bytes = placement.target, placement.shared_bytes
-    is_amd = _options.is_amd(target)
-    gpu, its_target, _ = heddle._native.describe_gpu("", "" if is_amd else target)
+    chip = _compiler.chip(target)
+    gpu, its_target, _ = heddle._native.describe_gpu("", _compiler.timed_as(target))
     rates = heddle.timing.rates(os.environ.get("HEDDLE_GPU") or gpu)
-    chip = (gpu if its_target == target else target).upper()
-    major, minor = (
-        (int(target[3:-2]), int(target[-2]))
-        if is_amd
-        else divmod(driver.get_current_target().arch, 10)
-    )
+    model = (gpu if its_target == target else target).upper()
     return SimpleNamespace(
-        name=f"{'AMD' if is_amd else 'NVIDIA'} {chip} (simulated by Heddle)",
-        major=major,
-        minor=minor,
+        name=f"{chip.vendor} {model} (simulated by Heddle)",
+        major=chip.major,
+        minor=chip.minor,
         gcnArchName=target,
         uuid=uuid.UUID(int=0),
         total_memory=_TOTAL_BYTES,
         multi_processor_count=placement.multiprocessors,
-        warp_size=_options.warp_size_of(target),
+        warp_size=chip.warp_size,
         max_threads_per_block=1024,
         max_threads_per_multi_processor=32 * int(rates["max_warps"]),
         regs_per_multiprocessor=65536,
-        shared_memory_per_block=shared_bytes if is_amd else 48 * 1024,
+        shared_memory_per_block=chip.default_shared_bytes,
         shared_memory_per_block_optin=shared_bytes,
-        # NVIDIA's driver keeps 1 KiB of each block's.
-        shared_memory_per_multiprocessor=shared_bytes + (0 if is_amd else 1024),
+        shared_memory_per_multiprocessor=shared_bytes + chip.reserved_shared_bytes,
         L2_cache_size=int(rates["l2_mib"]) << 20,
         clock_rate=int(rates["clock_mhz"]) * 1000,
         is_integrated=0,

@@ -9,6 +9,7 @@ from typing import Any
 from torch.utils.flop_counter import flop_registry
 
 import heddle
+from heddle._compiler import timed_as
 from heddle._cuda.outlines import OpMode, outline
 from heddle._cuda.tensors import tensors_among
 from heddle.triton.driver import active_driver
@@ -29,7 +30,7 @@ class Roofline(OpMode):
         driver = active_driver()
         target = driver.get_current_device().placement.target if driver else ""
         named = heddle.timing._gpu.get() or heddle._native.environment_variable("HEDDLE_GPU")
-        gpu, target, _ = heddle._native.describe_gpu(named, target * target.startswith("sm_"))
+        gpu, target, _ = heddle._native.describe_gpu(named, timed_as(target))
         self._rates = heddle.timing.rates(named or gpu)
         self._half_flops = self._rates[_FASTEST_MMA.get(target, "mma_flops")]
 

@@ -4,25 +4,23 @@ Some look that name up in PyTorch, as `getattr(torch, target.backend)`, and many
 paths by it.
 """
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 from triton.backends.compiler import GPUTarget
 
 import heddle
+from heddle._compiler import chip
 
 _meanings: dict[GPUTarget, GPUTarget] = {}
 
 
 def alias_of(target: GPUTarget, is_cuda: bool) -> GPUTarget:
     """`is_cuda` says whether the device is PyTorch's `cuda`, as AMD's GPUs are too."""
-    if not is_cuda:
-        alias = GPUTarget("cpu", target.arch, target.warp_size)
-    elif match := re.match(r"sm_(\d+)", target.arch):
-        alias = GPUTarget("cuda", int(match[1]), target.warp_size)
-    else:
-        alias = GPUTarget("hip", target.arch, target.warp_size)
+    alias = GPUTarget("cpu", target.arch, target.warp_size)
+    if is_cuda:
+        platform, arch = chip(target.arch).platform, chip(target.arch).triton_arch
+        alias = GPUTarget(platform, int(arch) if arch.isdigit() else arch, target.warp_size)
     _meanings[alias] = target
     return alias
 

@@ -15,6 +15,7 @@ from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.errors import OutOfResources, PTXASError
 
 import heddle
+from heddle._compiler import timed_as
 from heddle.triton import _timing
 from heddle.triton.driver import active_driver
 
@@ -100,7 +101,7 @@ def _by_estimate(tuner: Any) -> Iterator[None]:
 def _likeliest(tuner: Any, configs: Any, keywords: dict[str, Any], placement: Any) -> Any:
     """The HEDDLE_AUTOTUNE_TOP configurations with the best estimates, for a GPU to time."""
     kept = heddle._native.environment_count("HEDDLE_AUTOTUNE_TOP", 0)
-    if not 0 < kept < len(configs) or placement.target.startswith("gfx"):
+    if not 0 < kept < len(configs) or not timed_as(placement.target):
         return configs
     storages: dict[int, Any] = {}
     twin = copy.copy(tuner)

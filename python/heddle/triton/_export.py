@@ -53,7 +53,7 @@ def export(
         )
     targets = _compiler.names_in(target or ()) or [heddle._native.target_to_compile("")]
     backend = compiler.HeddleBackend(
-        GPUTarget("heddle", targets[0], _options.warp_size_of(targets[0]))
+        GPUTarget("heddle", targets[0], _compiler.chip(targets[0]).warp_size)
     )
     declared = {name: keywords.pop(name) for name in kernel.arg_names if name in keywords}
     if unknown := keywords.keys() - _options.Options.__dataclass_fields__.keys():

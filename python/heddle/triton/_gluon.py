@@ -6,14 +6,12 @@ from typing import Any
 
 from triton._C.libtriton import amd, ir, nvidia, passes
 
-from heddle.triton import _options
+from heddle._compiler import chip
 
 
 def target_name(target: str) -> str:
     """As the vendors' back ends spell it. Triton checks some layouts and ops against it."""
-    if _options.is_amd(target):
-        return f"hip:{target}"
-    return f"cuda:{target.removeprefix('sm_').removesuffix('a')}"
+    return f"{chip(target).platform}:{chip(target).triton_arch}"
 
 
 def load_dialects(context: Any) -> None:

@@ -76,13 +76,13 @@ class _Asm(AsmDict):  # type: ignore[misc]
     def __missing__(self, key: str) -> Any:
         if key == "bundle":
             return self.setdefault(key, heddle._native.with_every_variant(self["jit"]))
-        source = "ptx" if "ptx" in self else "llir"
-        if (source, key) not in (("ptx", "cubin"), ("llir", "amdgcn"), ("llir", "hsaco")):
-            return super().__missing__(key)
         target = re.findall(r'tile\.target = "(\w+)"', self["tile"])[0]
+        chip = _compiler.chip(target)
+        if key not in (chip.assembly_kind, chip.binary_kind):
+            return super().__missing__(key)
         job = _compiler.make_job("", target, "kernel")
-        make = job.assembly_of if key == "amdgcn" else job.binary_of
-        return self.setdefault(key, make(self[source]))
+        make = job.assembly_of if key == chip.assembly_kind else job.binary_of
+        return self.setdefault(key, make(self[chip.text_kind]))
 
 
 def _describe(loaded: heddle._native.Kernel, first: dict[str, Any]) -> dict[str, Any]:
@@ -91,11 +91,11 @@ def _describe(loaded: heddle._native.Kernel, first: dict[str, Any]) -> dict[str,
     compilation = heddle._native.compile(job)
     # What `asm` makes on demand is made again, from the new text.
     asm = _Asm(first["asm"])
-    for key in ("cubin", "sass", "amdgcn", "hsaco"):
+    chip = _compiler.chip(job.options.target)
+    for key in (chip.assembly_kind, chip.binary_kind, "sass"):
         asm.pop(key, None)
-    for key, level in {"tile": "tile", "thread": "thread", "llir": "llvm", "ptx": "asm"}.items():
-        if key in asm:
-            asm[key] = compilation.text(level)
+    levels = {"tile": "tile", "thread": "thread", "llir": "llvm", chip.text_kind: "asm"}
+    asm.update({key: compilation.text(level) for key, level in levels.items()})
     registers, local_bytes = loaded.usage()
     return {
         "asm": asm,

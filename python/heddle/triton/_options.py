@@ -9,7 +9,7 @@ from triton import knobs
 from triton.runtime.errors import PTXASError
 
 import heddle
-from heddle._compiler import names_in
+from heddle._compiler import chip, names_in
 from heddle.errors import CompileError
 
 
@@ -95,14 +95,6 @@ class Options:
         return hashlib.sha256(repr(fields).encode()).hexdigest()
 
 
-def is_amd(target: str) -> bool:
-    return target.startswith("gfx")
-
-
-def warp_size_of(target: str) -> int:
-    return 64 if target.startswith("gfx9") else 32
-
-
 def parse(keywords: dict[str, Any], target: str, on_gpu: bool) -> Options:
     """The keywords of a launch also hold the kernel's own arguments, which are passed over."""
     fields = {field.name: field for field in dataclasses.fields(Options)}
@@ -124,11 +116,10 @@ def parse(keywords: dict[str, Any], target: str, on_gpu: bool) -> Options:
         "arch": target,
         "heddle_cubin": on_gpu,
         "enable_fp_fusion": knobs.language.default_fp_fusion,
-        "warp_size": warp_size_of(target),
-        # As each vendor's own back end has them.
-        "num_stages": 2 if is_amd(target) else 3,
-        "default_dot_input_precision": "ieee" if is_amd(target) else "tf32",
-        "max_num_imprecise_acc_default": 2**30 if target == "sm_90a" else 0,
+        "warp_size": chip(target).warp_size,
+        "num_stages": chip(target).triton_stages,
+        "default_dot_input_precision": chip(target).triton_dot_precision,
+        "max_num_imprecise_acc_default": chip(target).imprecise_sums,
     }
     if getattr(knobs.language, "force_disable_fp_fusion", False):
         given["enable_fp_fusion"] = False

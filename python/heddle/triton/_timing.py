@@ -13,6 +13,7 @@ from typing import Any
 import triton
 
 import heddle
+from heddle._compiler import timed_as
 from heddle.triton.driver import HeddleDriver, active_driver
 
 
@@ -21,7 +22,7 @@ def activate_for(gpu: str) -> contextlib.AbstractContextManager[object]:
     active = active_driver()
     own = active.get_current_device().placement.target if active else ""
     own = own or heddle._native.requested_target("")
-    if not gpu and own.startswith("gfx"):
+    if not gpu and own != timed_as(own):
         # PTX may yet be launched. A kernel for AMD is refused then.
         return contextlib.nullcontext()
     _, target, multiprocessors = heddle._native.describe_gpu(gpu, "" if gpu else own)
@@ -73,11 +74,8 @@ def do_bench(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     with benchmarking() as microseconds:
         call()
     if milliseconds := microseconds() / 1e3:
-        target = driver.get_current_device().placement.target
-        is_amd = target.startswith("gfx")
-        _say_once(
-            "" if is_amd else heddle._native.describe_gpu(heddle.timing._gpu.get(), target)[0]
-        )
+        target = timed_as(driver.get_current_device().placement.target)
+        _say_once(target and heddle._native.describe_gpu(heddle.timing._gpu.get(), target)[0])
     else:
         start = time.perf_counter()
         call()

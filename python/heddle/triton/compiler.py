@@ -73,8 +73,7 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
         stages["tile"] = job.compile
         stages["thread"] = lambda *_: job.compilation.text("thread")
         stages["llir"] = lambda *_: job.compilation.text("llvm")
-        if not _options.is_amd(options.arch):
-            stages["ptx"] = lambda *_: job.compilation.text("asm")
+        stages[_compiler.chip(options.arch).text_kind] = lambda *_: job.compilation.text("asm")
         stages[self.binary_ext] = job.bundle
 
     def pack_metadata(self, metadata: Any) -> tuple[()]:
@@ -124,7 +123,7 @@ def make_job(text: str, name: str, options: _options.Options) -> heddle._native.
     job.options.num_stages = options.num_stages or 1
     job.options.fuse_multiply_add = bool(options.enable_fp_fusion)
     job.options.max_registers = options.maxnreg or 0
-    job.options.math_library = dict(options.extern_libs).get("libdevice", job.options.math_library)
+    job.options.libraries |= dict(options.extern_libs)
     job.options.flush_in_library = bool(options.enable_reflect_ftz)
     job.options.waves_per_eu = options.waves_per_eu
     job.options.matrix_side = options.matrix_instr_nonkdim

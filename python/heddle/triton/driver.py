@@ -12,10 +12,10 @@ from triton.backends.driver import DriverBase
 
 import heddle
 from heddle import _dropin
-from heddle._compiler import current_ordinal, torch_with_cuda
+from heddle._compiler import chip, current_ordinal, torch_with_cuda
 from heddle._patching import Patches
 from heddle.errors import CompileError
-from heddle.triton import _alias, _options
+from heddle.triton import _alias
 from heddle.triton._launcher import make_launcher
 
 
@@ -64,7 +64,7 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
         ordinal = current_ordinal()
         placement = heddle._native.Placement(device, self._target, ordinal, sim_sms or 0)
         self.runs_on_gpu = not placement.simulated
-        self.gpu_kind = "hip" if _options.is_amd(placement.target) else "cuda"
+        self.gpu_kind = chip(placement.target).platform
         self.is_cuda = self.runs_on_gpu or heddle.simulator._is_cuda
         self.has_alias = heddle.simulator._is_cuda or heddle._native.environment_flag(
             "HEDDLE_ALIAS"
@@ -96,9 +96,9 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
         index = (_PlainIndex if is_plain else DeviceIndex)(ordinal)
         index.placement = where
         index.disabled = heddle._native.environment_variable("HEDDLE_DISABLE")
-        chip = where.simulated, where.target, ordinal, where.multiprocessors
+        place = where.simulated, where.target, ordinal, where.multiprocessors
         settings = heddle._native.probes_key(), index.disabled, self.has_alias, self.is_cuda
-        return _indices.setdefault((*chip, *settings), index)
+        return _indices.setdefault((*place, *settings), index)
 
     def get_current_device(self) -> DeviceIndex:
         ordinal = self.find_ordinal()
@@ -121,7 +121,7 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
 
     def get_current_target(self) -> GPUTarget:
         target = self.get_current_device().placement.target
-        ours = GPUTarget("heddle", target, _options.warp_size_of(target))
+        ours = GPUTarget("heddle", target, chip(target).warp_size)
         return _alias.alias_of(ours, self.is_cuda) if self.has_alias else ours
 
     def get_active_torch_device(self) -> Any:
@@ -159,7 +159,7 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
             "max_num_regs": 65536,
             "max_threads_per_sm": 2048,
             "multiprocessor_count": placement.multiprocessors,
-            "warpSize": _options.warp_size_of(placement.target),
+            "warpSize": chip(placement.target).warp_size,
         }
 
     def get_benchmarker(self) -> Any:

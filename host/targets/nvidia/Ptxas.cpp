@@ -1,4 +1,4 @@
-#include "host/Ptxas.h"
+#include "host/targets/nvidia/Ptxas.h"
 
 #include "host/Workshop.h"
 

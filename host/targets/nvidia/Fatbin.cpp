@@ -1,5 +1,5 @@
 // The format has no specification. These are the fields that CUDA 13's `fatbinary` fills in.
-#include "host/library/Fatbin.h"
+#include "host/targets/nvidia/Fatbin.h"
 
 #include "host/Failure.h"
 
