@@ -6,7 +6,7 @@
 // needs it, which ends in loads.
 #include "compiler/backend/Contractions.h"
 
-#include "compiler/thread/Uniformity.h"
+#include "compiler/thread/LaneUniformity.h"
 #include "compiler/tile/ir/Kernel.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -435,7 +435,7 @@ private:
   const Chip &chip;
   const WarpOps &warpOps;
   bool allowTf32;
-  thread::Uniformity uniformity;
+  thread::LaneUniformity uniformity;
   ImplicitLocOpBuilder b;
   /// Every instruction of one warp spreads its sums as this one does.
   const MatrixInstruction &sums;

@@ -2,57 +2,7 @@
 
 namespace heddle::fused {
 
-using Product = Index::Product;
-
-// Coefficients wrap, as the arithmetic that they stand for does.
-static int64_t times(int64_t x, int64_t y) { return int64_t(uint64_t(x) * uint64_t(y)); }
-
-void Index::add(const Product &product, int64_t coefficient) {
-  Term *term = std::ranges::lower_bound(terms, product, std::less(), &Term::first);
-  if (term == terms.end() || term->first != product)
-    term = terms.insert(term, {product, 0});
-  if ((term->second = int64_t(uint64_t(term->second) + coefficient)) == 0)
-    terms.erase(term);
-}
-
-int64_t Index::coefficientOf(const Product &product) const {
-  const Term *term = std::ranges::find(terms, product, &Term::first);
-  return term == terms.end() ? 0 : term->second;
-}
-
-std::optional<int64_t> Index::constant() const {
-  if (terms.empty())
-    return 0;
-  auto &[product, coefficient] = *terms.rbegin();
-  return product.empty() ? std::optional(coefficient) : std::nullopt;
-}
-
-bool Index::isMultipleOf(int64_t factor) const {
-  return llvm::all_of(terms, [&](const auto &term) { return term.second % factor == 0; });
-}
-
-Index operator+(Index x, const Index &y) {
-  for (const auto &[product, coefficient] : y.terms)
-    x.add(product, coefficient);
-  return x;
-}
-
-Index operator-(Index x, const Index &y) {
-  for (const auto &[product, coefficient] : y.terms)
-    x.add(product, times(coefficient, -1));
-  return x;
-}
-
-Index operator*(const Index &x, const Index &y) {
-  Index result;
-  for (const auto &[p, c] : x.terms)
-    for (const auto &[q, d] : y.terms) {
-      Product both;
-      std::ranges::merge(p, q, std::back_inserter(both));
-      result.add(both, times(c, d));
-    }
-  return result;
-}
+using Product = Index::Monomial;
 
 Index productOf(ArrayRef<Index> factors) {
   Index result = 1;

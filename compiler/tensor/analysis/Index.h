@@ -7,34 +7,15 @@
 #pragma once
 
 #include "compiler/tensor/ir/Fused.h"
+#include "compiler/tile/analysis/Polynomial.h"
 
 #include <deque>
 
 namespace heddle::fused {
 
-/// A sum of terms. Each is a coefficient times a product of an `Algebra`'s atoms.
-struct Index {
-  using Product = SmallVector<unsigned, 2>;
-  using Term = std::pair<Product, int64_t>;
-  /// In the order of their products. No coefficient is zero.
-  SmallVector<Term, 2> terms;
+/// Its atoms are those of an `Algebra`.
+using Index = tile::Polynomial;
 
-  Index(int64_t constant = 0) : Index({}, constant) {}
-  Index(Product product, int64_t coefficient) {
-    if (coefficient)
-      terms.emplace_back(std::move(product), coefficient);
-  }
-  void add(const Product &product, int64_t coefficient);
-  int64_t coefficientOf(const Product &product) const;
-
-  std::optional<int64_t> constant() const;
-  bool isMultipleOf(int64_t factor) const;
-  bool operator==(const Index &) const = default;
-};
-
-Index operator+(Index x, const Index &y);
-Index operator*(const Index &x, const Index &y);
-Index operator-(Index x, const Index &y);
 Index productOf(ArrayRef<Index> factors);
 
 /// Remembers values, so it must not outlive a change to the ops that it has read.
@@ -100,7 +81,7 @@ private:
   Index intern(Atom atom);
   std::optional<Bounds> findBounds(const Atom &atom);
   std::optional<Bounds> boundsOfAtom(unsigned id);
-  unsigned depthOf(const Index::Product &product) const;
+  unsigned depthOf(const Index::Monomial &product) const;
 
   /// An atom comes after those that it is made of. Several may share one, so nothing walks them as
   /// a tree.

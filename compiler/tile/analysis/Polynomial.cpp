@@ -2,41 +2,59 @@
 
 namespace heddle::tile {
 
-Polynomial::Polynomial(Monomial monomial, int64_t coefficient) {
-  if (coefficient)
-    coefficients.emplace(std::move(monomial), coefficient);
+static int64_t times(int64_t x, int64_t y) { return int64_t(uint64_t(x) * uint64_t(y)); }
+
+void Polynomial::add(const Monomial &monomial, int64_t coefficient) {
+  Term *term = std::ranges::lower_bound(terms, monomial, std::less(), &Term::first);
+  if (term == terms.end() || term->first != monomial)
+    term = terms.insert(term, {monomial, 0});
+  term->second = int64_t(uint64_t(term->second) + coefficient);
+  if (!term->second)
+    terms.erase(term);
 }
 
-std::optional<int64_t> Polynomial::asConstant() const {
-  if (coefficients.empty())
+int64_t Polynomial::coefficientOf(const Monomial &monomial) const {
+  const Term *term = std::ranges::find(terms, monomial, &Term::first);
+  return term == terms.end() ? 0 : term->second;
+}
+
+std::optional<int64_t> Polynomial::constant() const {
+  if (terms.empty())
     return 0;
-  const auto &[monomial, coefficient] = *coefficients.rbegin();
-  return monomial.empty() ? std::optional(coefficient) : std::nullopt;
+  return terms.back().first.empty() ? std::optional(terms.back().second) : std::nullopt;
+}
+
+bool Polynomial::isMultipleOf(int64_t factor) const {
+  return llvm::all_of(terms, [&](const Term &term) { return term.second % factor == 0; });
 }
 
 Polynomial Polynomial::partWhere(function_ref<bool(unsigned)> test) const {
   Polynomial part = *this;
-  std::erase_if(part.coefficients,
-                [&](const auto &term) { return !llvm::all_of(term.first, test); });
+  llvm::erase_if(part.terms, [&](const Term &term) { return !llvm::all_of(term.first, test); });
   return part;
 }
 
 Polynomial &Polynomial::operator+=(const Polynomial &other) {
-  for (const auto &[monomial, coefficient] : other.coefficients) {
-    int64_t &sum = coefficients[monomial];
-    if (!(sum = int64_t(uint64_t(sum) + uint64_t(coefficient))))
-      coefficients.erase(monomial);
-  }
+  assert(&other != this && "adding would move the terms that are being read");
+  for (const auto &[monomial, coefficient] : other.terms)
+    add(monomial, coefficient);
+  return *this;
+}
+
+Polynomial &Polynomial::operator-=(const Polynomial &other) {
+  assert(&other != this && "subtracting would move the terms that are being read");
+  for (const auto &[monomial, coefficient] : other.terms)
+    add(monomial, times(coefficient, -1));
   return *this;
 }
 
 Polynomial operator*(const Polynomial &x, const Polynomial &y) {
   Polynomial product;
-  for (const auto &[first, a] : x.coefficients)
-    for (const auto &[second, b] : y.coefficients) {
+  for (const auto &[first, a] : x.terms)
+    for (const auto &[second, b] : y.terms) {
       Polynomial::Monomial both;
       std::ranges::merge(first, second, std::back_inserter(both));
-      product += {both, int64_t(uint64_t(a) * uint64_t(b))};
+      product.add(both, times(a, b));
     }
   return product;
 }

@@ -5,29 +5,33 @@
 
 namespace heddle::tile {
 
-class Polynomial {
-public:
+struct Polynomial {
   /// The atoms of one product, in ascending order.
   using Monomial = SmallVector<unsigned, 2>;
+  using Term = std::pair<Monomial, int64_t>;
+  /// In the order of their monomials. No coefficient is zero.
+  SmallVector<Term, 2> terms;
 
   Polynomial(int64_t constant = 0) : Polynomial({}, constant) {}
-  Polynomial(Monomial monomial, int64_t coefficient);
+  Polynomial(Monomial monomial, int64_t coefficient) {
+    if (coefficient)
+      terms.emplace_back(std::move(monomial), coefficient);
+  }
+  void add(const Monomial &monomial, int64_t coefficient);
 
-  /// No coefficient is zero.
-  const std::map<Monomial, int64_t> &terms() const { return coefficients; }
-  std::optional<int64_t> asConstant() const;
+  int64_t coefficientOf(const Monomial &monomial) const;
+  std::optional<int64_t> constant() const;
+  bool isMultipleOf(int64_t factor) const;
   /// The terms whose atoms all pass a test.
   Polynomial partWhere(function_ref<bool(unsigned)> test) const;
 
   Polynomial &operator+=(const Polynomial &other);
-  Polynomial &operator-=(const Polynomial &other) { return *this += other * -1; }
-  friend Polynomial operator+(Polynomial x, const Polynomial &y) { return x += y; }
-  friend Polynomial operator-(Polynomial x, const Polynomial &y) { return x -= y; }
-  friend Polynomial operator*(const Polynomial &x, const Polynomial &y);
+  Polynomial &operator-=(const Polynomial &other);
   bool operator==(const Polynomial &) const = default;
-
-private:
-  std::map<Monomial, int64_t> coefficients;
 };
+
+inline Polynomial operator+(Polynomial x, const Polynomial &y) { return std::move(x += y); }
+inline Polynomial operator-(Polynomial x, const Polynomial &y) { return std::move(x -= y); }
+Polynomial operator*(const Polynomial &x, const Polynomial &y);
 
 } // namespace heddle::tile

@@ -25,8 +25,8 @@ Polynomial Scalars::modular(Value value) {
     return found->second;
   Polynomial polynomial = expand(value);
   if (value.getDefiningOp() &&
-      (polynomial.terms().size() > maxTerms ||
-       llvm::any_of(polynomial.terms(), [](auto &term) { return term.first.size() > maxDegree; })))
+      (polynomial.terms.size() > maxTerms ||
+       llvm::any_of(polynomial.terms, [](auto &term) { return term.first.size() > maxDegree; })))
     polynomial = atomFor(value);
   return polynomials[value] = polynomial;
 }
@@ -64,7 +64,7 @@ Polynomial Scalars::expand(Value value) {
     return x + exact(add.getOffset()) * add.getScale();
   Polynomial y = modular(op->getOperand(1));
   if (isa<ShLIOp>(op)) {
-    uint64_t shift = y.asConstant().value_or(-1);
+    uint64_t shift = y.constant().value_or(-1);
     return shift < 31 ? x * (1 << shift) : atomFor(value);
   }
   return isa<AddIOp>(op) ? x + y : (isa<SubIOp>(op) ? x - y : x * y);
@@ -88,7 +88,7 @@ Polynomial Scalars::uniformPart(const Polynomial &polynomial) {
 
 Value Scalars::onHost(const Polynomial &uniform) {
   Value sum = host.constant(0);
-  for (const auto &[monomial, coefficient] : uniform.terms()) {
+  for (const auto &[monomial, coefficient] : uniform.terms) {
     Value product = host.constant(coefficient);
     for (unsigned number : monomial)
       product = host.apply<MulIOp>(host.valueOf(atoms[number]), product);
@@ -101,7 +101,7 @@ Value Scalars::onHost(const Polynomial &uniform) {
 
 std::optional<Scalars::Range> Scalars::rangeOf(const Polynomial &polynomial) {
   Range sum{host.constant(0), host.constant(0)};
-  for (const auto &[monomial, coefficient] : polynomial.terms()) {
+  for (const auto &[monomial, coefficient] : polynomial.terms) {
     if (!llvm::isInt<32>(coefficient))
       return std::nullopt;
     bool varies = !isUniform({monomial, 1});

@@ -143,7 +143,7 @@ StringRef Window::chooseExtent(Dim &dim) {
   }
   // Such a tile would be right, but would be moved element by element.
   auto mayStartEarly = [&](const Bound &bound) {
-    return bound.predicate == ult && llvm::any_of(scalars.modular(bound.first).terms(),
+    return bound.predicate == ult && llvm::any_of(scalars.modular(bound.first).terms,
                                                   [](auto &term) { return term.second < 0; });
   };
   return llvm::any_of(dim.uppers, mayStartEarly) ? "it may start before an array of unknown extent"
@@ -153,7 +153,7 @@ StringRef Window::chooseExtent(Dim &dim) {
 /// What is proved needs no test, and a factor that differs between programs cannot have one.
 bool Window::requireMultiple(const Polynomial &value, int64_t powerOfTwo) {
   Polynomial open;
-  for (const auto &[monomial, coefficient] : value.terms()) {
+  for (const auto &[monomial, coefficient] : value.terms) {
     Polynomial::Monomial uniform;
     uint64_t varying = coefficient, proved = coefficient;
     for (unsigned number : monomial) {

@@ -188,7 +188,7 @@ bool isKnownToBeShort(scf::ForOp loop) {
   Scalars scalars(host);
   std::optional<int64_t> step = getConstantIntValue(loop.getStep());
   Polynomial end = scalars.modular(loop.getUpperBound());
-  std::optional<int64_t> span = (end - scalars.modular(loop.getLowerBound())).asConstant();
+  std::optional<int64_t> span = (end - scalars.modular(loop.getLowerBound())).constant();
   return step && span && *span / 2 <= *step;
 }
 

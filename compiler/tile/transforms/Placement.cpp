@@ -34,7 +34,7 @@ public:
       const Window::Bound &bound = dim.uppers[0];
       Polynomial closing = scalars.modular(bound.first) - scalars.modular(bound.limit);
       closing -= closing.partWhere([&](unsigned n) { return isFixed(scalars.atom(n)); });
-      return dim.isTrue || llvm::all_of(closing.terms(), [](auto &term) {
+      return dim.isTrue || llvm::all_of(closing.terms, [](auto &term) {
                return term.first.size() == 1 && term.second > 0;
              });
     };

@@ -1,4 +1,4 @@
-#include "compiler/thread/Uniformity.h"
+#include "compiler/thread/LaneUniformity.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -14,7 +14,7 @@ static bool isThreadX(Value value) {
 }
 
 /// Whether the op divides the thread's number by some whole warps.
-bool Uniformity::dropsLane(Operation *op) const {
+bool LaneUniformity::dropsLane(Operation *op) const {
   if (auto apply = dyn_cast<affine::AffineApplyOp>(op)) {
     AffineMap map = apply.getAffineMap();
     auto operandOf = [&](AffineExpr e) -> Value {
@@ -45,7 +45,7 @@ bool Uniformity::dropsLane(Operation *op) const {
          number.isStrictlyPositive() && number.urem(warpSize) == 0;
 }
 
-bool Uniformity::varies(Operation *op) const {
+bool LaneUniformity::varies(Operation *op) const {
   if (auto id = dyn_cast<gpu::ThreadIdOp>(op))
     return id.getDimension() == gpu::Dimension::x;
   if (isa<gpu::BlockIdOp, gpu::BlockDimOp, gpu::GridDimOp, gpu::SubgroupIdOp, gpu::SubgroupSizeOp,
@@ -65,7 +65,7 @@ bool Uniformity::varies(Operation *op) const {
   return !follows || llvm::any_of(op->getOperands(), differs);
 }
 
-Uniformity::Uniformity(gpu::GPUFuncOp kernel, int warpSize) : warpSize(warpSize) {
+LaneUniformity::LaneUniformity(gpu::GPUFuncOp kernel, int warpSize) : warpSize(warpSize) {
   varying.insert_range(kernel.getPrivateAttributions());
   for (Block &block : llvm::drop_begin(kernel.getBody()))
     varying.insert_range(block.getArguments());
@@ -84,7 +84,7 @@ Uniformity::Uniformity(gpu::GPUFuncOp kernel, int warpSize) : warpSize(warpSize)
     });
 }
 
-bool Uniformity::isConverged(Operation *op) const {
+bool LaneUniformity::isConverged(Operation *op) const {
   Operation *parent = op->getParentOp();
   if (isa<gpu::GPUFuncOp>(parent))
     return op->getBlock()->isEntryBlock();

@@ -6,9 +6,9 @@
 
 namespace heddle::thread {
 
-class Uniformity {
+class LaneUniformity {
 public:
-  Uniformity(gpu::GPUFuncOp kernel, int warpSize);
+  LaneUniformity(gpu::GPUFuncOp kernel, int warpSize);
 
   bool isUniform(Value value) const { return !varying.contains(value); }
   /// Whether all lanes of a warp reach the op together.
