@@ -427,6 +427,8 @@ def misuse(x, n, CASE: tl.constexpr):
         tle.raw.call(BUMP, [], [x, n])
     elif CASE == "cannot copy between":
         tle.gpu.copy(x + tl.arange(0, 32), held, [32])
+    elif CASE == "has no `barrier_wait`":
+        tle.gpu.barrier_wait(held)
     elif CASE == "powers of two":
         tle.gpu.local_load(tle.gpu.alloc([48], tl.float32))
     elif CASE == "does not lie within":
@@ -442,6 +444,7 @@ def misuse(x, n, CASE: tl.constexpr):
         "serves only for loads",
         "gets a pointer to global memory",
         "cannot copy between",
+        "has no `barrier_wait`",
         "powers of two",
         "does not lie within",
         "bytes of shared memory",

@@ -30,6 +30,18 @@ def _plain(value: Any) -> Any:
     return tuple(map(_plain, value)) if isinstance(value, tl.tuple | tuple | list) else value
 
 
+def lacks(module: str) -> Callable[[str], Any]:
+    """A module's `__getattr__`, for what later versions of TLE have added."""
+
+    def explain(name: str) -> Any:
+        raise AttributeError(
+            f"Heddle's {module} has no `{name}`; for mbarriers, warp roles, layouts and clusters, "
+            "write the kernel in Gluon"
+        )
+
+    return explain
+
+
 def constants(values: Any, name: str) -> tuple[int, ...]:
     if not isinstance(values, tuple) or not all(type(each) is int and each > 0 for each in values):
         raise ValueError(f"`{name}` must be a list of positive constants")

@@ -4,10 +4,11 @@ from typing import Any
 
 import triton.language as tl
 
-from .._buffers import builtin, mark_async
+from .._buffers import builtin, lacks, mark_async
 from . import dsa, gpu, raw
 
 __all__ = ["dsa", "gpu", "load", "raw"]
+__getattr__ = lacks(__name__)
 
 
 @builtin

@@ -7,7 +7,7 @@ from typing import Any
 
 import triton.language as tl
 
-from .._buffers import Buffer, allocate, buffer_of, builtin, mark_async, shape_of_pointers
+from .._buffers import Buffer, allocate, buffer_of, builtin, lacks, mark_async, shape_of_pointers
 from .._buffers import BufferType as buffered_tensor_type
 from .._layouts import (
     layout,
@@ -37,6 +37,7 @@ __all__ = [
     "tensor_memory_layout",
     "tmem",
 ]
+__getattr__ = lacks(__name__)
 
 buffered_tensor = Buffer
 pipeline = tl.range

@@ -14,6 +14,7 @@ from ..._buffers import (
     buffer_of,
     builtin,
     constants,
+    lacks,
     mask_within,
     positions,
     shape_of_pointers,
@@ -41,6 +42,7 @@ __all__ = [
     "to_buffer",
     "to_tensor",
 ]
+__getattr__ = lacks(__name__)
 
 buffer = Buffer
 pipeline = parallel = tl.range
