@@ -92,9 +92,17 @@ if __name__ == "__main__":
         ("matmul, 4096³, copies in a `pipeline`", matmul, (32, 32), matrices, "copies"),
         ("matmul, 4096³, slots rotated by hand", matmul, (32, 32), matrices, "slots"),
         ("sum of two matrices, 4096²", add, (256,), matrices, "copies"),
-        ("1,024 histograms of 16,384 keys", histogram, (1024,), (keys, keys[:16].clone(), 16384), ""),
+        (
+            "1,024 histograms of 16,384 keys",
+            histogram,
+            (1024,),
+            (keys, keys[:16].clone(), 16384),
+            "",
+        ),
     ]:
-        ours, plain = (Launch(kernel, grid, (*arguments, each), {}, 1, tuple, 0) for each in (how, "plain"))
+        ours, plain = (
+            Launch(kernel, grid, (*arguments, each), {}, 1, tuple, 0) for each in (how, "plain")
+        )
         times = estimate(ours), estimate(plain), estimate_stock(plain, "h100-sxm").estimated_us
         rows.append([name, *(f"{each:.0f}" for each in times)])
     print(table.render(["Estimated µs", "TLE", "Plain, Heddle", "Plain, stock"], rows))

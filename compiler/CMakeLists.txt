@@ -97,6 +97,10 @@ foreach(target IN LISTS LLVM_TARGETS_TO_BUILD)
     endforeach()
   endif()
 endforeach()
+# llvm::sys::RemoveFileOnSignal, which lld calls too.
+set(remover _ZN4llvm3sys18RemoveFileOnSignalENS_9StringRefEPNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE)
+target_link_options(heddle_mlir_static INTERFACE LINKER:--wrap=${remover}
+                    LINKER:--defsym=__wrap_${remover}=heddleKeepFileOnSignal)
 
 set(references frontend tensor tile/transforms tile/explicit instrument plan/transforms thread
                backend)

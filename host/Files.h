@@ -1,7 +1,7 @@
 // Reading files, and writing them so that a failure leaves none behind.
 #pragma once
 
-#include "compiler/driver/Limits.h"
+#include "compiler/frontend/Limits.h"
 
 #include <filesystem>
 #include <string>

@@ -8,6 +8,7 @@
 #include "llvm/Support/ErrorHandling.h"
 #include "llvm/Support/FileSystem.h"
 
+#include <csetjmp>
 #include <csignal>
 #include <cstring>
 #include <mutex>
@@ -20,46 +21,26 @@ namespace {
 /// A limit that is meant for launches may be far less than any compilation takes.
 constexpr double leastTimeoutSeconds = 3;
 
+/// Where a fatal error of LLVM's takes this thread, and what it said.
+thread_local std::jmp_buf *escape = nullptr;
 thread_local std::string fatalError;
 
-/// The handlers of signals are ours only while some thread compiles.
-class Handlers {
-public:
-  Handlers() {
-    std::scoped_lock lock(mutex);
-    if (users++ != 0)
-      return;
-    llvm::install_fatal_error_handler([](void *, const char *reason, bool) {
-      fatalError = llvm::StringRef(reason).split('\n').first;
-      std::abort();
-    });
-    llvm::install_bad_alloc_error_handler(
-        [](void *, const char *, bool) { throw std::bad_alloc(); });
-    llvm::CrashRecoveryContext::Enable();
-    // LLVM's handler could not run on a stack that has overflowed.
-    struct sigaction action = {};
-    sigaction(SIGSEGV, nullptr, &action);
-    action.sa_flags |= SA_ONSTACK;
-    sigaction(SIGSEGV, &action, nullptr);
-  }
-
-  ~Handlers() {
-    std::scoped_lock lock(mutex);
-    if (--users != 0)
-      return;
-    llvm::CrashRecoveryContext::Disable();
-    llvm::remove_bad_alloc_error_handler();
-    llvm::remove_fatal_error_handler();
-  }
-
-private:
-  static inline std::mutex mutex;
-  static inline int users = 0;
-};
+/// These handlers belong to our own copy of LLVM, which nothing else in the process sees.
+void handleErrorsOfLlvm() {
+  llvm::install_fatal_error_handler([](void *, const char *reason, bool) {
+    fatalError = llvm::StringRef(reason).split('\n').first;
+    if (escape)
+      std::longjmp(*escape, 1); // NOLINT(cert-err52-cpp): LLVM cannot be unwound.
+    llvm::errs() << "error: " << reason << "\n";
+  });
+  llvm::install_bad_alloc_error_handler([](void *, const char *, bool) { throw std::bad_alloc(); });
+}
 
 CompileResult workOnThisThread(const Job &job,
                                const std::function<CompileResult(const Job &)> &work) {
-  Handlers handlers;
+  static std::once_flag once;
+  std::call_once(once, handleErrorsOfLlvm);
+  // The thread is our own. A handler of signals needs this stack once the other has overflowed.
   std::array<char, 1 << 16> memory;
   stack_t stack = {.ss_sp = memory.data(), .ss_size = memory.size()}, previous = {};
   sigaltstack(&stack, &previous);
@@ -67,8 +48,15 @@ CompileResult workOnThisThread(const Job &job,
   auto fail = [&](CompileResult::Status status, const std::string &reason) {
     result = {status, job.fileName + ":1:1: error: " + reason + "\n"};
   };
+  auto crash = [&](const std::string &reason) {
+    fail(CompileResult::Status::InternalError, "the compiler crashed: " + reason);
+  };
   llvm::CrashRecoveryContext recovery;
   bool survived = recovery.RunSafely([&] {
+    std::jmp_buf here;
+    if (setjmp(here)) // NOLINT(cert-err52-cpp)
+      return crash(fatalError);
+    escape = &here;
     try {
       result = work(job);
     } catch (const std::bad_alloc &) {
@@ -77,12 +65,11 @@ CompileResult workOnThisThread(const Job &job,
       fail(CompileResult::Status::InternalError, error.what());
     }
   });
+  escape = nullptr;
   sigaltstack(&previous, nullptr);
   // The code is a shell's status for the signal.
   if (!survived)
-    fail(CompileResult::Status::InternalError,
-         "the compiler crashed: " +
-             (fatalError.empty() ? strsignal(recovery.RetCode - 128) : fatalError));
+    crash(strsignal(recovery.RetCode - 128));
   // LLVM and its linker take a full disk for a fatal error, which only its text tells from a bug.
   for (int error : {ENOSPC, EDQUOT, EFBIG})
     if (std::string reason = std::strerror(error);
@@ -127,6 +114,15 @@ std::string writeReproducer(const Job &job, const std::string &diagnostics) try 
 }
 
 } // namespace
+
+void recoverFromSignals() {
+  llvm::CrashRecoveryContext::Enable();
+  // LLVM's handler could not run on a stack that has overflowed.
+  struct sigaction action = {};
+  sigaction(SIGSEGV, nullptr, &action);
+  action.sa_flags |= SA_ONSTACK;
+  sigaction(SIGSEGV, &action, nullptr);
+}
 
 std::string quoteForShell(std::string_view word) {
   return "'" + llvm::join(llvm::split(word, '\''), "'\\''") + "'";

@@ -3,12 +3,14 @@
 #include "host/Files.h"
 
 #include "llvm/ADT/SmallString.h"
+#include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Program.h"
 
 #include <csignal>
 #include <cstring>
 #include <fstream>
+#include <sys/wait.h>
 #include <thread>
 
 namespace heddle::host {
@@ -38,17 +40,20 @@ std::string Workshop::add(std::string_view name, std::string_view bytes) const {
   return path;
 }
 
-/// Gives the exit status, as LLVM has it.
-static int await(const llvm::sys::ProcessInfo &child, Deadline deadline, std::string &problem) {
-  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
-    if (llvm::sys::ProcessInfo ended = llvm::sys::Wait(child, 0, &problem); ended.Pid != 0)
-      return ended.ReturnCode;
-    if (Status status = deadline.poll(); status.failed()) {
-      kill(child.Pid, SIGKILL);
-      llvm::sys::Wait(child, std::nullopt);
-      throw Failure(status);
+/// Gives the status of `waitpid`, or -1. LLVM's wait would take over the process's alarm.
+static int await(pid_t child, Deadline deadline, std::string &problem) {
+  int status = 0;
+  pid_t ended = 0;
+  for (; !(ended = waitpid(child, &status, WNOHANG));
+       std::this_thread::sleep_for(std::chrono::milliseconds(1)))
+    if (Status fault = deadline.poll(); fault.failed()) {
+      kill(child, SIGKILL);
+      llvm::sys::RetryAfterSignal(-1, waitpid, child, &status, 0);
+      throw Failure(fault);
     }
-  }
+  if (ended < 0 || WIFSIGNALED(status))
+    problem = ended < 0 ? std::strerror(errno) : strsignal(WTERMSIG(status));
+  return ended < 0 ? -1 : status;
 }
 
 Workshop::Outcome Workshop::run(std::span<const std::string> command, const std::string &output,
@@ -58,7 +63,7 @@ Workshop::Outcome Workshop::run(std::span<const std::string> command, const std:
   bool didNotStart = false;
   llvm::sys::ProcessInfo child = llvm::sys::ExecuteNoWait(
       words[0], words, std::nullopt, {"", log, log}, 0, &problem, &didNotStart);
-  int status = didNotStart ? -1 : await(child, deadline, problem);
+  int status = didNotStart ? -1 : await(child.Pid, deadline, problem);
   // A terminal sends its Ctrl-C to the child too.
   if (status != 0 && isInterrupted())
     refuse({}, "interrupted", Status::Fault);

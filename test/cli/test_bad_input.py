@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -131,12 +132,24 @@ def test_arrays_that_do_not_fit(run_heddle, tmp_path):
             " : !a -> vector<4x2xindex>",
             ["memref<8x8xf16, 3>", "index"],
         ),
+        (
+            "nvgpu.device_async_copy %a[%b], %a[%b], 1 : !a to !a",
+            ["memref<8xi0, 3>", "index"],
+        ),
+        (
+            "linalg.elementwise kind=#linalg.elementwise_kind<exp> ins(%a : !a) outs(%b : !b) -> !b",
+            ["tensor<2xi32>", "tensor<2xi32>"],
+        ),
+        ("arith.addi %a, %b {n = array<index: 1>} : !a", ["i32", "i32"]),
+        ("affine.apply affine_map<(x) -> (" + "- " * 3000000 + "x)>(%a)", ["index", "index"]),
     ],
+    ids=range(6),
 )
-def test_ops_that_crash_upstream_are_refused_at_their_line(run_heddle, op, types):
+def test_ops_that_crash_upstream_are_refused_at_their_line(op, types):
     source = "!a = {}\n!b = {}\nfunc.func @main(%a: !a, %b: !b) {{\n  %c = {}\n  return\n}}"
-    message = run_heddle("compile - --emit asm", 1, stdin=source.format(*types, op)).stderr
-    assert re.search(r"<stdin>:4:\d+: error: ", message)
+    with pytest.raises(heddle.CompileError, match=r":4:\d+: error: ") as caught:
+        heddle.emit(source.format(*types, op), "asm")
+    assert caught.type is heddle.CompileError
 
 
 def calls(depth, each):
@@ -210,16 +223,42 @@ def test_a_crash_of_the_compiler_leaves_a_reproducer(run_heddle, tmp_path, root)
     assert again.returncode == 4 and "the compiler crashed" in again.stderr
 
 
-def test_python_outlives_a_crash(tmp_path, monkeypatch):
+def test_python_outlives_a_fatal_error_of_llvm(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    # MLIR's parser recurses on each sign, and no bracket warns of it.
-    overflowing = "#map = affine_map<(x) -> (" + "- " * 3000000 + "x)>"
-    with pytest.raises(heddle.CompileError, match="malformed"):
-        heddle.emit(overflowing, "asm")
     for _ in range(2):
         with pytest.raises(heddle.InternalError, match="reproducer in"):
             heddle.emit(CRASHING, "asm", "sm_80")
     assert heddle.compile(SCALE, device="sim")(np.array([4], np.int16)) == 8
+
+
+WATCHING = """
+import ctypes, signal, sys, threading, heddle
+
+def handlers():
+    actions = [(ctypes.c_void_p * 32)() for _ in range(32)]
+    for number, action in enumerate(actions):
+        ctypes.CDLL(None).sigaction(number, None, action)
+    return tuple(action[0] for action in actions)
+
+def work():
+    for target in ("sm_90a", "gfx942"):
+        heddle.emit(open(sys.argv[1]).read(), "binary", target)
+    heddle.compile(sys.argv[2], device="sim")
+
+signal.alarm(1000)
+seen, thread = {handlers()}, threading.Thread(target=work)
+thread.start()
+while thread.is_alive():
+    seen.add(handlers())
+assert len(seen | {handlers()}) == 1 and signal.alarm(0) > 0
+"""
+
+
+def test_the_library_leaves_signals_alone(root, tmp_path):
+    command = [sys.executable, "-c", WATCHING, root / "test/inputs/axpy.ttir", SCALE]
+    variables = os.environ | {"HEDDLE_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_a_crash_elsewhere_leaves_the_command(root, tmp_path):

@@ -220,6 +220,7 @@ static int dispatchAndReport(int argc, char **argv) {
 int main(int argc, char **argv) {
   reproducer.prepare({argv, static_cast<size_t>(argc)});
   exitOnCrash();
+  host::recoverFromSignals();
   int status = dispatchAndReport(argc, argv);
   host::prepareExit();
   return status;

@@ -18,6 +18,10 @@ LLD_HAS_DRIVER(elf)
 /// lld would bring in every back end of LLVM. The build has it call this for the others.
 extern "C" void heddleSkipTarget() {}
 
+/// The build has LLVM call this for each temporary file. It would otherwise install handlers of the
+/// process's signals, for good, to remove the file.
+extern "C" bool heddleKeepFileOnSignal() { return false; }
+
 namespace heddle::amd {
 
 using runtime::Status;

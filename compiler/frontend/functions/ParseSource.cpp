@@ -1,7 +1,8 @@
 #include "compiler/frontend/functions/ThreadFunctions.h"
 
+#include "compiler/frontend/Reader.h"
+
 #include "mlir/Dialect/DLTI/DLTI.h"
-#include "mlir/Parser/Parser.h"
 #include "mlir/Target/LLVMIR/Import.h"
 #include "llvm/AsmParser/Parser.h"
 #include "llvm/IR/DebugInfo.h"
@@ -50,8 +51,7 @@ OwningOpRef<ModuleOp> parseThreadSource(StringRef text, StringRef file, Location
   text.consume_front("\xEF\xBB\xBF");
   bool isLlvm = llvm::Regex("^[ \t]*define ", llvm::Regex::Newline).match(text);
   OwningOpRef<ModuleOp> module =
-      isLlvm ? parseLlvm(text, file, user)
-             : parseSourceString<ModuleOp>(text.str(), user.getContext(), file);
+      isLlvm ? parseLlvm(text, file, user) : readModule(text, file, *user.getContext());
   if (!module)
     emitError(user, "the function that is called here cannot be read");
   return module;

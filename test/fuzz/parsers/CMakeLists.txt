@@ -25,7 +25,8 @@ list(TRANSFORM ptx REPLACE ".+" "${root}/simulator/ptx/\\0.cpp")
 heddle_fuzzed(heddle_fuzzed_ptx Ptx.cpp ${ptx} ${root}/simulator/ControlFlow.cpp)
 heddle_fuzzer(ptx heddle_fuzzed_ptx heddle_simulator)
 
-heddle_fuzzed(heddle_fuzzed_mlir Mlir.cpp ${root}/compiler/driver/Reader.cpp
+heddle_fuzzed(heddle_fuzzed_mlir Mlir.cpp ${root}/compiler/frontend/Reader.cpp
+              ${root}/compiler/frontend/Malformed.cpp
               ${root}/compiler/frontend/stablehlo/S[hy]*.cpp
               ${root}/compiler/frontend/triton/TritonDialect.cpp)
 # These cannot use the precompiled header, so they share one reading of MLIR's.

@@ -1,7 +1,7 @@
 // Any text is refused, or is read and imported. The seeds make this a run on TTIR or on StableHLO.
 // The import is included because it does most of the checking of both.
-#include "compiler/driver/Reader.h"
 #include "compiler/frontend/Passes.h"
+#include "compiler/frontend/Reader.h"
 #include "compiler/frontend/stablehlo/Stablehlo.h"
 #include "compiler/frontend/triton/Triton.h"
 

@@ -1,44 +1,17 @@
-#include "compiler/driver/Reader.h"
+#include "compiler/frontend/Reader.h"
 
-#include "compiler/driver/Limits.h"
+#include "compiler/frontend/Limits.h"
+#include "compiler/frontend/Malformed.h"
 #include "compiler/frontend/Passes.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
-#include "llvm/Support/CrashRecoveryContext.h"
 #include "llvm/Support/MemoryBufferRef.h"
 
 namespace heddle {
 
 namespace {
-
-/// What the brackets of a text say before it is parsed. MLIR's parser recurses into each, and
-/// blames the last token for a file that was cut short.
-struct Brackets {
-  /// The places of those that were open where the scan stopped.
-  SmallVector<size_t> open;
-
-  explicit Brackets(StringRef text) {
-    for (size_t at = 0; at < text.size() && !tooDeep(); ++at) {
-      StringRef rest = text.substr(at);
-      if (rest.starts_with("//")) {
-        at = std::min(text.find('\n', at), text.size());
-      } else if (rest.starts_with("->") || rest.starts_with("<=") || rest.starts_with(">=")) {
-        ++at;
-      } else if (text[at] == '"') {
-        while (++at < text.size() && text[at] != '"' && text[at] != '\n')
-          at += text[at] == '\\';
-      } else if (StringRef("([{<").contains(text[at])) {
-        open.push_back(at);
-      } else if (StringRef(")]}>").contains(text[at]) && !open.empty()) {
-        open.pop_back();
-      }
-    }
-  }
-
-  bool tooDeep() const { return open.size() > limits::nesting; }
-};
 
 /// Every call is inlined, so a short file can stand for a huge or an endless program.
 class Inlining {
@@ -94,24 +67,6 @@ private:
   DenseMap<Operation *, Size> sizes;
 };
 
-/// Some of upstream's parsers and verifiers take the types of an op's operands on trust.
-bool survives(function_ref<void()> work) { return llvm::CrashRecoveryContext().RunSafely(work); }
-
-constexpr StringLiteral malformed =
-    "this op is malformed in a way that MLIR cannot describe; check its operands and their types";
-
-LogicalResult verifyWarily(ModuleOp module) {
-  LogicalResult verified = failure();
-  if (survives([&] { verified = verify(module); }))
-    return verified;
-  module.walk([&](Operation *op) {
-    if (op != module && survives([&] { (void)op->getName().verifyInvariants(op); }))
-      return WalkResult::advance();
-    return WalkResult(emitError(op->getLoc(), malformed));
-  });
-  return failure();
-}
-
 constexpr StringLiteral throughPython =
     "; in Python, heddle.compile and heddle.export take this file's path";
 
@@ -133,20 +88,20 @@ public:
       return {};
     }
     source.consume_front("\xEF\xBB\xBF");
-    Brackets brackets(source);
-    if (brackets.tooDeep()) {
-      emitError(place(source.take_front(brackets.open.back())))
-          << "brackets nest more than " << limits::nesting << " deep";
+    Survey survey(source);
+    if (!survey.flaw.empty()) {
+      emitError(place(source.take_front(survey.offset))) << survey.flaw;
       return {};
     }
     std::string text = source.str();
     frontend::packBooleanConstants(text);
+    std::string careful = withCarefulOps(text);
     OwningOpRef<ModuleOp> module;
-    if (!survives([&] { module = parse(text); }))
-      emitError(place(beforeCrash(text))) << malformed;
-    else if (!module && !brackets.open.empty())
-      emitError(place(source.take_front(brackets.open.back())))
-          << "the file ends before this '" << source.substr(brackets.open.back(), 1)
+    if (careful.empty() || parse(careful))
+      module = parse(text);
+    if (!module && !survey.open.empty())
+      emitError(place(source.take_front(survey.open.back())))
+          << "the file ends before this '" << source.substr(survey.open.back(), 1)
           << "' is closed; if it was truncated, copy or export it again";
     return module;
   }
@@ -158,8 +113,7 @@ public:
         if (reason.empty())
           reason = diagnostic.str();
       });
-      OwningOpRef<ModuleOp> module;
-      if (survives([&] { module = parse(source); }) && module)
+      if (OwningOpRef<ModuleOp> module = parse(source))
         return module;
     }
     // Bytecode names its dialects in a table of C strings.
@@ -177,16 +131,6 @@ public:
 private:
   OwningOpRef<ModuleOp> parse(StringRef source) {
     return parseSourceString<ModuleOp>(source, {&context, /*verifyAfterParse=*/false}, fileName);
-  }
-
-  /// The lines before the first that the parser cannot get past.
-  StringRef beforeCrash(StringRef text) {
-    ScopedDiagnosticHandler quiet(&context, [](Diagnostic &) {});
-    auto lines = llvm::to_vector(llvm::split(text, '\n'));
-    auto *line = llvm::partition_point(lines, [&](StringRef last) {
-      return survives([&] { parse(std::string(text.begin(), last.end())); });
-    });
-    return line == lines.end() ? "" : text.take_front(line->begin() - text.begin());
   }
 
   Location place(StringRef before) const {
@@ -210,7 +154,8 @@ OwningOpRef<ModuleOp> readModule(StringRef source, StringRef fileName, MLIRConte
   OwningOpRef<ModuleOp> module = isBytecode(llvm::MemoryBufferRef(source, fileName))
                                      ? reader.readBytecode(source)
                                      : reader.readText(source);
-  if (!module || failed(verifyWarily(*module)) || failed(Inlining().check(*module)))
+  if (!module || failed(checkElements(*module)) || failed(verify(*module)) ||
+      failed(Inlining().check(*module)))
     return {};
   return module;
 }
