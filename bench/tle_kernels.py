@@ -1,4 +1,4 @@
-"""Estimates kernels in TLE on an H100, beside the same work in plain Triton under Heddle and stock."""
+"""Estimates TLE kernels on an H100, beside plain Triton under Heddle and under stock Triton."""
 
 import sys
 import warnings

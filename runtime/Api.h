@@ -4,8 +4,6 @@
 #include "runtime/Program.h"
 #include "runtime/heddle.h"
 
-#include <cstring>
-
 namespace heddle::runtime {
 
 inline Device *unwrap(HeddleDevice *device) { return reinterpret_cast<Device *>(device); }
@@ -15,15 +13,12 @@ inline const Program *unwrap(const HeddleProgram *program) {
 }
 
 /// The edge between C and C++: no exception passes it, and each message goes to the callback.
-/// `body` gets the context as this version has it.
 template <typename Body>
 HeddleStatus guarded(const HeddleContext *given, Body body) {
-  // The other fields of a context from a later version may mean anything.
-  if (!given || given->abiVersion < 1 || given->abiVersion > HEDDLE_ABI_VERSION)
+  // The other fields of a context of another version may mean anything.
+  if (!given || given->abiVersion != HEDDLE_ABI_VERSION)
     return HeddleWrongUsage;
-  HeddleContext context = HEDDLE_CONTEXT_INIT;
-  std::memcpy(&context, given,
-              given->abiVersion == 1 ? offsetof(HeddleContext, allocate) : sizeof context);
+  const HeddleContext &context = *given;
   auto report = [&](HeddleStatus status, const char *message) {
     if (status != HeddleOk && context.onError)
       context.onError(context.user, status, message);

@@ -31,7 +31,7 @@ std::string readBytes(const json &in) { return {in.get_binary().begin(), in.get_
 
 } // namespace
 
-// A field that an older version lacks keeps its default.
+// A field that version 2 lacks keeps its default.
 #define FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
 
 // NOLINTBEGIN(readability-identifier-naming): the library's hooks.
@@ -117,9 +117,9 @@ Status decode(std::string_view bytes, Bundle &bundle) {
   if (!bytes.starts_with(magic) || bytes.size() < magic.size() + sizeof version)
     return {Status::Refused, "error: this is not a Heddle bundle\n"};
   std::memcpy(&version, bytes.data() + magic.size(), sizeof version);
-  if (version < 1 || version > bundleVersion)
+  if (version < 2 || version > bundleVersion)
     return {Status::Refused, "error: the bundle has version " + std::to_string(version) +
-                                 ", and this runtime reads versions 1 to " +
+                                 ", and this runtime reads versions 2 to " +
                                  std::to_string(bundleVersion) + "; compile it again\n"};
   try {
     json::from_cbor(bytes.substr(magic.size() + sizeof version)).get_to(bundle);

@@ -4,6 +4,7 @@
 #include "runtime/heddle_library.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 using namespace heddle::runtime;
@@ -145,7 +146,7 @@ private:
 HeddleStatus heddleLoadLibrary(const HeddleContext *context, HeddleDevice *device,
                                uint32_t abiVersion, const void *bundle, size_t bytes,
                                HeddleProgram **program) {
-  if (abiVersion <= HEDDLE_ABI_VERSION)
+  if (abiVersion == HEDDLE_ABI_VERSION)
     return heddleLoadProgram(context, device, bundle, bytes, program);
   return guarded(context, [&](Context) {
     *program = nullptr;

@@ -137,7 +137,7 @@ def test_arrays_that_do_not_fit(run_heddle, tmp_path):
             ["memref<8xi0, 3>", "index"],
         ),
         (
-            "linalg.elementwise kind=#linalg.elementwise_kind<exp> ins(%a : !a) outs(%b : !b) -> !b",
+            "linalg.elementwise kind=#linalg.elementwise_kind<exp> ins(%a : !a) outs(%b : !b)",
             ["tensor<2xi32>", "tensor<2xi32>"],
         ),
         ("arith.addi %a, %b {n = array<index: 1>} : !a", ["i32", "i32"]),

@@ -208,15 +208,6 @@ TEST_F(CudaTest, AMapThatTheDriverRefusesEndsTheCall) {
   }
 }
 
-TEST_F(CudaTest, TheCApiReadsNoMoreOfAContextThanItsVersionHas) {
-  std::string bundle = encode(test::scaleBundle());
-  HeddleContext context = HEDDLE_CONTEXT_INIT;
-  context.abiVersion = 1;
-  context.allocate = [](void *, size_t, size_t, void *) -> void * { return nullptr; };
-  EXPECT_EQ(scaleThroughC(&context, bundle.data(), bundle.size(), data.data(), 40, 3), HeddleOk);
-  EXPECT_THAT(data, Each(6));
-}
-
 TEST_F(CudaTest, TheCApiRunsABundle) {
   std::string bundle = encode(test::scaleBundle());
   HeddleContext context = HEDDLE_CONTEXT_INIT;
@@ -233,8 +224,10 @@ TEST_F(CudaTest, TheCApiReportsThroughItsContext) {
   };
   EXPECT_EQ(scaleThroughC(&context, "junk", 4, data.data(), 40, 1), HeddleRefused);
   EXPECT_EQ(message, "error: this is not a Heddle bundle\n");
-  ++context.abiVersion;
-  EXPECT_EQ(scaleThroughC(&context, "junk", 4, data.data(), 40, 1), HeddleWrongUsage);
+  for (uint32_t version : {HEDDLE_ABI_VERSION - 1, HEDDLE_ABI_VERSION + 1}) {
+    context.abiVersion = version;
+    EXPECT_EQ(scaleThroughC(&context, "junk", 4, data.data(), 40, 1), HeddleWrongUsage);
+  }
 }
 
 } // namespace

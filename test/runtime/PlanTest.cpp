@@ -87,23 +87,6 @@ TEST_F(PlanTest, AnEmptyGridLaunchesNothing) {
   EXPECT_TRUE(launches.empty());
 }
 
-TEST_F(PlanTest, RunsABundleOfVersionOne) {
-  std::string bytes = test::readInput("axpy.version1.bundle");
-  ASSERT_EQ(bytes[8], 1);
-  Bundle bundle;
-  ASSERT_EQ(decode(bytes, bundle).message, "");
-  EXPECT_THAT(bundle.targets.at(0).images.at(0).text, HasSubstr(".entry axpy"));
-  EXPECT_THAT(run(bundle, {{7}, {4100}, {8192}, {48}}).message,
-              HasSubstr("error: argument 1 must be aligned to 16 bytes, but is off by 4\n"));
-  EXPECT_THAT(run(bundle, {{7}}).message, HasSubstr("'axpy' takes 4 arguments, but got 1"));
-  EXPECT_TRUE(launches.empty());
-  ASSERT_EQ(run(bundle, {{7}, {4096}, {8192}, {48}}, {.grid = {3, 1, 1}}).message, "");
-  EXPECT_THAT(launches.at(0).grid, ElementsAre(3, 1, 1));
-  EXPECT_THAT(launches.at(0).block, ElementsAre(128, 1, 1));
-  EXPECT_THAT(launches.at(0).operands,
-              ElementsAre(Pair(7, 4), Pair(4096, 8), Pair(8192, 8), Pair(48, 4)));
-}
-
 TEST_F(PlanTest, TheBlockComesFromTheKernelOrTheCaller) {
   EXPECT_FALSE(run(test::scaleBundle(), valid, {.block = {32, 1, 1}}).failed());
   EXPECT_THAT(run(test::scaleBundle(), valid, {.block = {64, 1, 1}}).message,
@@ -166,6 +149,8 @@ TEST(Bundle, RefusesAnotherVersionAndEveryTruncation) {
   ++bytes[8];
   EXPECT_THAT(decode(bytes, decoded).message,
               HasSubstr("has version " + std::to_string(bundleVersion + 1)));
+  bytes[8] = 1;
+  EXPECT_THAT(decode(bytes, decoded).message, HasSubstr("has version 1"));
 }
 
 } // namespace
