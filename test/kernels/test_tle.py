@@ -214,6 +214,32 @@ def test_buffers_pass_through_functions_branches_and_loops(run_either, steps):
     assert torch.equal(out, expected)
 
 
+@triton.jit(noinline=True)
+def place_of(buffer, n):
+    if n > 40:
+        return tle.gpu.local_ptr(buffer, (0,))
+    return tle.gpu.local_ptr(buffer, (n,))
+
+
+@triton.jit
+def leaves_early(x, out, n):
+    held = fresh_copy(x, 64)
+    if n == 7:
+        return
+    at = place_of(held, n) + tl.arange(0, 16)
+    if x.dtype.element_ty.primitive_bitwidth > 8:
+        tl.atomic_add(at, tl.load(at))
+    tl.store(out + tl.arange(0, 16), tl.load(at))
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e5m2, torch.half, torch.bfloat16, torch.double])
+def test_early_returns_and_narrow_floats(run_either, dtype):
+    x, out = torch.randn(64).to(dtype), torch.zeros(16).to(dtype)
+    for n, first in [(50, 0), (7, 0), (3, 3)]:
+        run_either(leaves_early, (1,), x, out, n)
+        assert torch.equal(out.double(), x[first:][:16].double() * min(dtype.itemsize, 2))
+
+
 @triton.jit
 def through_descriptors(source, target, columns, ROWS: tl.constexpr, WIDTH: tl.constexpr):
     held = tle.gpu.alloc([ROWS, WIDTH], tl.float32)
