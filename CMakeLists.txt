@@ -34,6 +34,7 @@ find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 
 add_subdirectory(runtime)
 add_subdirectory(simulator)
+add_subdirectory(probes)
 add_subdirectory(compiler)
 add_subdirectory(host)
 add_subdirectory(tools/heddle)

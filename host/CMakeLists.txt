@@ -9,7 +9,7 @@ set_target_properties(heddle_host PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
 )
 target_link_libraries(heddle_host PRIVATE
-  heddle_compiler heddle_mlir_static heddle_simulator
+  heddle_compiler heddle_mlir_static heddle_probes
   # Upstream's passes on linalg refer to it.
   ${LLVM_LIBRARY_DIR}/libMLIRSparseTensorDialect.a
   $<LINK_LIBRARY:WHOLE_ARCHIVE,heddle_runtime>)

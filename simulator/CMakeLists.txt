@@ -30,11 +30,6 @@ add_library(heddle_simulator STATIC
   checks/TensorHazards.cpp
   checks/TensorMaps.cpp
   checks/Uninitialised.cpp
-  probes/Clocks.cpp
-  probes/Guards.cpp
-  probes/ProbedLaunch.cpp
-  probes/Rewriter.cpp
-  probes/Timeline.cpp
   ptx/AsyncCopy.cpp
   ptx/Atomic.cpp
   ptx/Bits.cpp

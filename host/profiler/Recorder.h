@@ -2,8 +2,8 @@
 #pragma once
 
 #include "compiler/driver/Compiler.h"
+#include "probes/Probes.h"
 #include "simulator/Simulator.h"
-#include "simulator/probes/Probes.h"
 #include "simulator/timing/Estimate.h"
 
 #include <mutex>

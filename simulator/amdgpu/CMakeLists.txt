@@ -2,7 +2,6 @@
 add_library(heddle_amdgpu_loader STATIC
   Accesses.cpp
   Chip.cpp
-  Clocks.cpp
   Convert.cpp
   CrossLane.cpp
   DirectLoad.cpp
@@ -26,7 +25,7 @@ add_library(heddle_amdgpu_loader STATIC
 target_compile_options(heddle_amdgpu_loader PRIVATE $<TARGET_PROPERTY:heddle_simulator,COMPILE_OPTIONS>)
 # These only translate, so they are built to build quickly.
 set_source_files_properties(
-  Accesses.cpp Clocks.cpp Loader.cpp Source.cpp Symbols.cpp Translator.cpp Values.cpp
+  Accesses.cpp Loader.cpp Source.cpp Symbols.cpp Translator.cpp Values.cpp
   WideInteger.cpp
   PROPERTIES COMPILE_OPTIONS -O1)
 target_include_directories(heddle_amdgpu_loader SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})

@@ -23,5 +23,5 @@ add_executable(heddle_simulator_tests
 # The simulator is optimised; the tests only have to build quickly.
 target_compile_options(heddle_simulator_tests PRIVATE -O0)
 target_precompile_headers(heddle_simulator_tests PRIVATE <gtest/gtest.h>)
-target_link_libraries(heddle_simulator_tests PRIVATE heddle_simulator GTest::gtest_main)
+target_link_libraries(heddle_simulator_tests PRIVATE heddle_probes GTest::gtest_main)
 gtest_discover_tests(heddle_simulator_tests PROPERTIES TIMEOUT 120)

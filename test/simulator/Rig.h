@@ -1,9 +1,9 @@
 // Runs a few lines of PTX as a kernel.
 #pragma once
 
+#include "probes/Probes.h"
 #include "simulator/Error.h"
 #include "simulator/Simulator.h"
-#include "simulator/probes/Probes.h"
 
 #include <gtest/gtest.h>
 

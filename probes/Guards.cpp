@@ -1,7 +1,7 @@
 // Bounds checks and bounded loops. A trap would take the record down with the context, so a stray
 // access is skipped, and a thread that has looped for too long exits.
+#include "probes/Rewriter.h"
 #include "simulator/Grid.h"
-#include "simulator/probes/Rewriter.h"
 #include "simulator/ptx/Decoder.h"
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-#include "simulator/probes/ProbedLaunch.h"
+#include "probes/ProbedLaunch.h"
 
 namespace heddle::sim::probes {
 

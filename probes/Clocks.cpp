@@ -1,8 +1,8 @@
 // Turns the marks in PTX into reads of the clock. Each warp keeps its first marks in shared
 // memory that no other block could have used, and writes the rest straight to the buffer.
+#include "probes/Recording.h"
+#include "probes/Rewriter.h"
 #include "simulator/Grid.h"
-#include "simulator/probes/Recording.h"
-#include "simulator/probes/Rewriter.h"
 #include "simulator/ptx/Target.h"
 
 #include <algorithm>

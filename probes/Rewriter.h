@@ -1,7 +1,7 @@
 // Edits to the PTX of one launch.
 #pragma once
 
-#include "simulator/probes/ProbedLaunch.h"
+#include "probes/ProbedLaunch.h"
 #include "simulator/ptx/Syntax.h"
 
 namespace heddle::sim::probes {

@@ -1,7 +1,7 @@
 // The readings of the clock that one launch leaves, whatever language its kernel is in.
 #pragma once
 
-#include "simulator/probes/Probes.h"
+#include "probes/Probes.h"
 
 namespace heddle::sim::probes {
 

@@ -1,6 +1,6 @@
 // From readings of the clock to spans.
+#include "probes/Recording.h"
 #include "simulator/Grid.h"
-#include "simulator/probes/Recording.h"
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
 // The buffer through which probes speak, and the launch of a kernel that has been given some.
 #pragma once
 
+#include "probes/Probes.h"
 #include "simulator/Error.h"
-#include "simulator/probes/Probes.h"
 
 namespace heddle::sim::probes {
 

@@ -1,4 +1,4 @@
-#include "simulator/probes/Rewriter.h"
+#include "probes/Rewriter.h"
 
 #include <algorithm>
 

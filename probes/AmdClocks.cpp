@@ -1,9 +1,9 @@
 // Turns the marks in LLVM IR into reads of the clock. Each goes straight to the buffer, whose
 // bounds drop those for which there is no room.
+#include "probes/ProbedLaunch.h"
+#include "probes/Recording.h"
 #include "simulator/Grid.h"
 #include "simulator/amdgpu/Source.h"
-#include "simulator/probes/ProbedLaunch.h"
-#include "simulator/probes/Recording.h"
 
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InlineAsm.h>
