@@ -1,10 +1,15 @@
-"""Arrays of 4-bit numbers and of microscaling's scales, which a program takes as their bytes."""
+"""Arrays of the narrow types that no kernel holds, which a program takes as their bytes."""
 
 from __future__ import annotations
 
 from typing import Any
 
-_BITS = {"int4": 4, "uint4": 4, "float4_e2m1fn": 4, "float8_e8m0fnu": 8}
+# How many bits each element takes.
+_BITS = {"int4": 4, "uint4": 4, "float4_e2m1fn": 4, "int2": 8, "uint2": 8}
+_BITS |= {
+    f"float8_{kind}": 8
+    for kind in ("e8m0fnu", "e3m4", "e4m3", "e4m3fnuz", "e4m3b11fnuz", "e5m2fnuz")
+}
 
 
 def is_narrow(dtype: Any) -> bool:

@@ -25,7 +25,7 @@ REFUSED = {
     '"stablehlo.iota"() : () -> !v': "values for 'iota_dimension'",
     '"stablehlo.sort"(%v) : (!v) -> !v': "lacks a region",
     "stablehlo.convert %i : (!i) -> tensor<4xcomplex<f16>>": "tensors of .*complex.* not supported",
-    "stablehlo.convert %i : (!i) -> tensor<4xi2>": "tensors of .*i2.* are not supported",
+    "stablehlo.convert %i : (!i) -> tensor<4xi3>": "tensors of .*i3.* are not supported",
     "func.call @main(%v, %m, %i) : (!v, !m, !i) -> !v": "is recursive",
 }
 

@@ -87,6 +87,32 @@ def test_narrow_types_round_as_jax_does(run, dtype):
         np.testing.assert_array_equal(result.astype("f"), np.asarray(wanted).astype("f"))
 
 
+@pytest.mark.parametrize("kind", ["e3m4", "e4m3", "e4m3fnuz", "e4m3b11fnuz", "e5m2fnuz"])
+def test_every_code_and_every_tie_of_a_rare_float(run, kind):
+    dtype = jnp.dtype(f"float8_{kind}")
+    codes = np.arange(256, dtype="uint8").view(dtype)
+    values = np.sort(codes.astype("f"))
+    ties = (values[1:] + values[:-1]) / 2
+    x = np.concatenate([values, ties, ties * 1.001, ties * 0.999, values * 1.04, values * 1.1])
+
+    def function(x, codes):
+        return x.astype(dtype), codes.astype("float32"), codes + codes[::-1] * codes
+
+    results = run.compile(jax.jit(function).lower(x, codes))(x, codes)
+    for result, wanted in zip(results, function(x, codes), strict=True):
+        assert result.dtype == wanted.dtype
+        np.testing.assert_array_equal(result.astype("f"), wanted.astype("f"))
+
+
+@pytest.mark.parametrize("dtype", [jnp.int2, jnp.uint2])
+def test_two_bit_integers_wrap(run, dtype):
+    x, y = np.indices((4, 4)).astype(dtype)
+    result = run.compile(jax.jit(lambda x, y: x * y + x).lower(x, y))(x, y)
+    np.testing.assert_array_equal(
+        result, (x.astype(int) * y.astype(int) + x.astype(int)).astype(dtype)
+    )
+
+
 def test_four_bit_integers_wrap_and_lie_two_to_a_byte(run):
     def function(packed):
         pairs = lax.bitcast_convert_type(packed, jnp.int4)

@@ -36,6 +36,14 @@ def test_real_inverse_and_in_several_dimensions(run, function, dtype):
         run(function, run.random(5, 6, 9, dtype=dtype))
 
 
+@pytest.mark.parametrize(
+    "length", [100, *(pytest.param(n, marks=thorough) for n in (34, 75, 9000))]
+)
+def test_long_real_rows(run, length):
+    x, z = run.random(2, 3, length), run.random(2, length // 2 + 1, dtype="complex64")
+    run(lambda x, z: (jnp.fft.rfft(x), jnp.fft.irfft(z, length)), x, z)
+
+
 def test_a_transform_of_any_batch(run):
     shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 96"), "float32")
     program = run.compile(run.source(jnp.fft.rfft, shape))

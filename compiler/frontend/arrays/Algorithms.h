@@ -40,6 +40,8 @@ Array sumOfProducts(ProgramBuilder &b, Type type, Index shape, Index extents, Fa
 
 /// The discrete Fourier transform along a dimension of static size.
 Array fourier(Array source, int64_t dim, bool isInverse);
+/// Between real rows of this length and the first halves of their spectra.
+Array realFourier(Array source, int64_t length, bool isInverse);
 
 /// Each element combined with all before it along `dim`, or all after it, and with `firsts`.
 Arrays scan(ArrayRef<Array> sources, ArrayRef<Array> firsts, int64_t dim, bool reverse,

@@ -55,7 +55,46 @@ public:
                      shape);
   }
 
+  /// Of real rows of even length. Neighbours are the parts of one complex number, which halves the
+  /// work, and the spectra of the even and of the odd ones are then told apart by their symmetry.
+  Array fromReal(Array x) {
+    Scalar rows = x.size(0), half = x.size(1) / 2, zero = b.index(0);
+    Array z = run(b.map({rows, half, b.index(1)}, [&](Index i) {
+      Scalar even = x({i[0], i[1] * 2});
+      return complex(even, x({i[0], i[1] * 2 + 1}));
+    }));
+    auto root = rootsOf(*x.size(1).constant());
+    return b.map({rows, half + 1}, [&](Index i) {
+      Scalar own = z({i[0], i[1] % half, zero});
+      return untangle(own, z({i[0], (half - i[1]) % half, zero}), root(i[1]));
+    });
+  }
+
+  /// The inverse of that.
+  Array toReal(Array spectrum) {
+    Scalar rows = spectrum.size(0), half = spectrum.size(1) - 1;
+    auto root = rootsOf(2 * *half.constant());
+    Array z = b.map({rows, half, b.index(1)}, [&](Index i) {
+      auto at = [&](Scalar k) {
+        Scalar x = spectrum({i[0], k});
+        return i[1].eq(0).select(x.real().to(type), x);
+      };
+      Scalar own = at(i[1]);
+      return untangle(own, at(half - i[1]), root(i[1]));
+    });
+    z = run(z, *half.constant());
+    return b.map({rows, half * 2}, [&](Index i) {
+      Scalar pair = z({i[0], i[1] / 2, b.index(0)});
+      return (i[1] % 2).eq(0).select(pair.real(), pair.imag());
+    });
+  }
+
 private:
+  Scalar untangle(Scalar own, Scalar mirrored, Scalar root) {
+    Scalar odd = (own - mirrored.conj()) * root, turned = complex(odd.imag(), -odd.real());
+    return (own + mirrored.conj() + (isInverse ? -turned : turned)) / 2;
+  }
+
   /// Roots of unity of an order, each to the power that its row-major place gives.
   Array table(ArrayRef<int64_t> shape, int64_t order, function_ref<int64_t(int64_t)> power) {
     auto part = RankedTensorType::get(shape, realType(type));
@@ -119,6 +158,28 @@ Array fourier(Array source, int64_t dim, bool isInverse) {
                                   b.product(Index(shape).drop_front(dim + 1))});
   return b.reshape(Fourier(b, type, isInverse).run(rows, isInverse ? *shape[dim].constant() : 1),
                    shape);
+}
+
+Array realFourier(Array source, int64_t length, bool isInverse) {
+  ProgramBuilder &b = *source.builder;
+  int64_t last = source.rank() - 1;
+  Scalar half = b.index(length ? length / 2 + 1 : 0);
+  Scalars shape = with(source.shape(), last, isInverse ? b.index(length) : half);
+  if (length % 2 == 0 && length > largestRadix && !b.product(shape).is(0)) {
+    Fourier transform(b, ComplexType::get(realType(source.element())), isInverse);
+    Array rows = b.reshape(source, {b.product(Index(shape).drop_back()), source.size(last)});
+    return b.reshape(isInverse ? transform.toReal(rows) : transform.fromReal(rows), shape);
+  }
+  if (!isInverse) {
+    Array whole = fourier(source, last, false);
+    return b.map(shape, [&](Index i) { return whole(i); });
+  }
+  // The other half of the spectrum mirrors the first.
+  Array whole = b.map(shape, [&](Index i) {
+    Scalar z = source(with(i, last, i[last].min(-i[last] + length)));
+    return (i[last] < half).select(z, z.conj());
+  });
+  return fourier(whole, last, true).real();
 }
 
 } // namespace heddle::frontend

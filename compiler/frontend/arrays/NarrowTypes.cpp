@@ -2,9 +2,14 @@
 
 namespace heddle::frontend {
 
+static bool isRareFloat8(Type element) {
+  return isa<Float8E3M4Type, Float8E4M3Type, Float8E4M3FNUZType, Float8E4M3B11FNUZType,
+             Float8E5M2FNUZType>(element);
+}
+
 bool isNarrow(Type element) {
-  return element.isSignlessInteger(4) || element.isUnsignedInteger(4) ||
-         isa<Float4E2M1FNType, Float8E8M0FNUType>(element);
+  return ((element.isInteger(2) || element.isInteger(4)) && !element.isSignedInteger()) ||
+         isa<Float4E2M1FNType, Float8E8M0FNUType>(element) || isRareFloat8(element);
 }
 
 Type carrierOf(Type element) {
@@ -12,19 +17,71 @@ Type carrierOf(Type element) {
     return element;
   if (auto integer = dyn_cast<IntegerType>(element))
     return IntegerType::get(element.getContext(), 8, integer.getSignedness());
+  if (isRareFloat8(element))
+    return Float16Type::get(element.getContext());
   return BFloat16Type::get(element.getContext());
 }
 
 static Type byteType(Builder &b) { return b.getIntegerType(8, /*isSigned=*/false); }
 
+namespace {
+
+/// Either it is like IEEE's, or it has no infinity and its only NaN stands for minus zero.
+struct Float8 {
+  explicit Float8(Type type) {
+    const llvm::fltSemantics &format = cast<FloatType>(type).getFloatSemantics();
+    fraction = int(APFloat::semanticsPrecision(format)) - 1;
+    leastExponent = APFloat::semanticsMinExponent(format);
+    isIeee = APFloat::semanticsHasInf(format);
+    beyond = int64_t(APFloat::getLargest(format).bitcastToAPInt().getZExtValue()) + 1;
+  }
+
+  Scalar encode(Scalar x) const {
+    Type word = x.builder->getI32Type();
+    Scalar size = x.abs(), bits = size.bitsAs(word);
+    int64_t dropped = 23 - fraction;
+    Scalar normal =
+        (bits + (bits >> dropped & 1) + ((1L << (dropped - 1)) - 1) - offset()) >> dropped;
+    Scalar small =
+        (size * std::ldexp(1, fraction - leastExponent)).apply("math.roundeven").to(word);
+    Scalar code = (size < std::ldexp(1, leastExponent)).select(small, normal.min(beyond));
+    Scalar isNegative = (x.bitsAs(word) < 0) & (code.ne(0) | x.builder->boolean(isIeee));
+    return x.ne(x).select(isIeee ? 0x7f : 0x80, isNegative.select(code | 0x80, code));
+  }
+
+  Scalar decode(Scalar bits) const {
+    Type real = bits.builder->getF32Type();
+    Scalar code = bits.to(bits.builder->getI32Type()) & 0x7f;
+    Scalar size = (code < 1L << fraction)
+                      .select(code.to(real) * std::ldexp(1, leastExponent - fraction),
+                              ((code << (23 - fraction)) + offset()).bitsAs(real));
+    size = code.eq(beyond).select(HUGE_VAL, size);
+    return (isIeee ? code > beyond : bits.eq(0x80))
+        .select(double(NAN), (bits >= 0x80).select(-size, size));
+  }
+
+  /// The difference between the exponents' biases, in the bits of an f32.
+  int64_t offset() const { return int64_t(126 + leastExponent) << 23; }
+
+  int fraction, leastExponent;
+  bool isIeee;
+  /// The code after that of the largest number.
+  int64_t beyond;
+};
+
+} // namespace
+
 Scalar encode(Scalar number, Type narrow) {
   ScalarBuilder &b = *number.builder;
   if (narrow.isInteger()) {
-    bool isUnsigned = narrow.isUnsignedInteger();
+    int64_t ones = (1L << narrow.getIntOrFloatBitWidth()) - 1;
+    int64_t least = narrow.isUnsignedInteger() ? 0 : ~(ones / 2);
     if (number.isFloat())
-      number = number.to(b.getI8Type()).clamp(isUnsigned ? 0 : -8, isUnsigned ? 15 : 7);
-    return number.to(byteType(b)) & 15;
+      number = number.to(b.getI8Type()).clamp(least, least + ones);
+    return number.to(byteType(b)) & ones;
   }
+  if (isRareFloat8(narrow))
+    return Float8(narrow).encode(number.to(b.getF32Type())).to(byteType(b));
   Scalar x =
       number.type().isF64() && isa<Float4E2M1FNType>(narrow) ? number : number.to(b.getF32Type());
   Scalar bits = x.bitsAs(b.getIntegerType(x.width()));
@@ -42,10 +99,13 @@ Scalar encode(Scalar number, Type narrow) {
 
 Scalar decode(Scalar bits, Type narrow) {
   ScalarBuilder &b = *bits.builder;
+  int64_t top = 1L << (narrow.getIntOrFloatBitWidth() - 1);
   if (narrow.isUnsignedInteger())
-    return bits & 15;
+    return bits & (2 * top - 1);
   if (narrow.isInteger())
-    return ((bits & 15) ^ 8).to(b.getI8Type()) - 8;
+    return ((bits & (2 * top - 1)) ^ top).to(b.getI8Type()) - top;
+  if (isRareFloat8(narrow))
+    return Float8(narrow).decode(bits).to(carrierOf(narrow));
   Scalar code = bits.to(b.getIntegerType(16, /*isSigned=*/false));
   if (isa<Float8E8M0FNUType>(narrow))
     return (code << 7 | (code.eq(0) | code.eq(255)).select(0x40, code.like(0)))

@@ -1,5 +1,6 @@
-// Integers and floats of four bits, and the scales of microscaled formats. No kernel holds one as
-// such: a wider type carries its value, and each op that could leave its range is rounded again.
+// Numbers of two or four bits, and the floats of eight bits that not every chip converts. No kernel
+// holds one as such: a wider type carries its value, and each op that could leave its range is
+// rounded again.
 //
 // As an argument or a result, such an array is bytes. Two elements of four bits share one along
 // the last dimension, the earlier in the low bits, and a row of odd length ends in four zero bits.

@@ -24,21 +24,11 @@ Array fft(const Source &op) {
   b.requireShape(x.shape(), kind == "IRFFT" ? with(whole, last, half) : whole);
 
   bool isInverse = kind.starts_with("I");
-  if (kind == "RFFT") {
-    Array all = fourier(x, last, false);
-    x = b.map(with(whole, last, half), [&](Index i) { return all(i); });
-  }
-  for (int64_t dim = first; dim < last; ++dim)
+  if (kind == "RFFT")
+    x = realFourier(x, length, false);
+  for (int64_t dim = first; dim < (kind.contains('R') ? last : last + 1); ++dim)
     x = fourier(x, dim, isInverse);
-  // The other half of a real sequence's spectrum mirrors the first.
-  if (kind == "IRFFT")
-    x = b.map(whole, [&](Index i) {
-      Scalar z = x(with(i, last, i[last].min(-i[last] + length)));
-      return (i[last] < half).select(z, z.conj());
-    });
-  if (kind != "RFFT")
-    x = fourier(x, last, isInverse);
-  return kind == "IRFFT" ? x.real() : x;
+  return kind == "IRFFT" ? realFourier(x, length, true) : x;
 }
 
 /// Narrow floats are normalised in f32.

@@ -18,7 +18,11 @@ from heddle.jax import _hlo
 Groups = Sequence[Sequence[int]]
 
 # What a program packs into bytes in its own way travels in a wider type.
-_WIDER = {"i4": "i8", "ui4": "ui8", "f4E2M1FN": "f32", "f8E8M0FNU": "f32"}
+_WIDER = {"i4": "i8", "ui4": "ui8", "f4E2M1FN": "f32", "i2": "i8", "ui2": "ui8"}
+_WIDER |= {
+    f"f8{kind}": "f32"
+    for kind in ("E8M0FNU", "E3M4", "E4M3", "E4M3FNUZ", "E4M3B11FNUZ", "E5M2FNUZ")
+}
 # NCCL's maximum of floats drops a NaN, which StableHLO's keeps.
 _NCCL_INTEGERS = {"i8", "ui8", "i32", "ui32", "i64", "ui64"}
 _NCCL_REDUCES = {
