@@ -115,3 +115,48 @@ def test_a_grid_that_cannot_be_traced_is_left_to_the_caller(tmp_path):
         export_gather(tmp_path / "libk.so", lambda meta: (min(meta["n"], 4),))
     export_gather(tmp_path / "libk.so", None)
     assert "gridX" in (tmp_path / "k.h").read_text()
+
+
+COMPLEX_PROGRAM = r"""
+#include "spectrum.h"
+#include <complex.h>
+#include <stdio.h>
+
+int main(void) {
+  HeddleContext context = HEDDLE_CONTEXT_INIT;
+  HeddleDevice *device;
+  HeddleProgram *program;
+  PART complex numbers[4] = {1, 2 * I, 3, 4 - I};
+  int64_t shape[] = {4}, resultShape[1];
+  uint64_t address;
+  if (heddleOpenSimulator(&context, 1, &device) || spectrum_load(&context, device, &program) ||
+      heddleAllocate(&context, device, sizeof numbers, &address) ||
+      heddleCopyIn(&context, device, address, numbers, sizeof numbers))
+    return 1;
+  DLTensor x = {(void *)address, {kDLCPU, 0}, 1, {kDLComplex, 16 * sizeof(PART), 1}, shape};
+  DLTensor y = {.ndim = 1, .shape = resultShape};
+  if (spectrum_main(&context, program, &x, &y) ||
+      heddleCopyOut(&context, device, numbers, (uint64_t)y.data, sizeof numbers))
+    return 2;
+  for (int i = 0; i < y.shape[0] && y.dtype.code == kDLComplex; ++i)
+    printf("%g%+gj\n", creal(numbers[i]), cimag(numbers[i]));
+}
+"""
+
+
+@pytest.mark.parametrize(("element", "part"), [("f32", "float"), ("f64", "double")])
+def test_c_passes_complex_numbers(prefix, call, tmp_path, element, part):
+    text = f"""!z = tensor<4xcomplex<{element}>>
+    func.func @main(%x: !z) -> !z {{
+      %y = stablehlo.fft %x, type = FFT, length = [4] : (!z) -> !z
+      return %y : !z
+    }}"""
+    heddle.export(text, tmp_path / "libspectrum.so", "sm_80")
+    (tmp_path / "main.c").write_text(COMPLEX_PROGRAM)
+    flags = call(
+        "pkg-config", "--cflags", "--libs", prefix / "lib/pkgconfig/heddle-runtime.pc"
+    ).split()
+    flags += [f"-DPART={part}", f"-L{tmp_path}", "-lspectrum", "-lheddle_simulator", "-lm"]
+    call("cc", tmp_path / "main.c", "-Wl,--no-as-needed", *flags, "-o", tmp_path / "main")
+    output = call(tmp_path / "main", LD_LIBRARY_PATH=f"{prefix}/lib:{tmp_path}")
+    assert list(map(complex, output.split())) == list(np.fft.fft([1, 2j, 3, 4 - 1j]))

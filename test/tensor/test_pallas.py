@@ -1,6 +1,8 @@
 """Pallas kernels on their Triton back end, within tensor programs."""
 
+import os
 import subprocess
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -94,3 +96,22 @@ def test_the_command_names_the_remedy(root, tmp_path):
     command = [root / "build/bin/heddle", "run", tmp_path / "f.mlir", "--input", "32xf32=1"]
     assert "heddle.export" in subprocess.run(command, capture_output=True, text=True).stderr
     np.testing.assert_array_equal(heddle.compile(tmp_path / "f.mlir")(x + 3), x + 3)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("target", ["sm_90a", "gfx942"])
+def test_the_platform_needs_no_compiler_parameters(target):
+    script = """if True:
+        import jax, numpy as np
+        from jax.experimental import pallas as pl
+
+        def kernel(x, y):
+            y[...] = jax.numpy.arctan(x[...])
+
+        x = jax.numpy.arange(64.0)
+        y = pl.pallas_call(kernel, x)(x)
+        assert y.device.platform == "heddle"
+        np.testing.assert_allclose(y, np.arctan(np.arange(64)), 1e-6)
+    """
+    variables = os.environ | {"JAX_PLATFORMS": "heddle", "HEDDLE_TARGET": target}
+    subprocess.run([sys.executable, "-c", script], env=variables, check=True)
