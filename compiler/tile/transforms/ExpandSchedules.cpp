@@ -1,4 +1,5 @@
 #include "compiler/tile/analysis/Aliasing.h"
+#include "compiler/tile/analysis/Product.h"
 #include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/PrefetchLoads.h"
@@ -127,6 +128,19 @@ void moveToRefillPoint(ImplicitLocOpBuilder &b, scf::ForOp loop) {
   }
 }
 
+/// A loop with thin products, or none, waits for memory. So it gains by
+/// refilling each stage as soon as it has been read, which takes a second barrier but leaves none
+/// idle.
+bool refillsAtOnce(scf::ForOp loop) {
+  constexpr int64_t thinSide = 32;
+  auto isBusy = [](DotOp dot) {
+    Product product(dot);
+    return WalkResult(failure(dot.getEngine() == Engine::Group ||
+                              std::min(product.extent(DimM), product.extent(DimN)) > thinSide));
+  };
+  return chipOf(loop).asyncCopies == AsyncCopies::Anywhere && !loop.walk(isBusy).wasInterrupted();
+}
+
 void rotate(scf::ForOp &loop, MutableArrayRef<ProduceOp> produces, const Lookahead &lookahead) {
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
   int stages = produces[0].getRing().getType().getStages();
@@ -137,11 +151,16 @@ void rotate(scf::ForOp &loop, MutableArrayRef<ProduceOp> produces, const Lookahe
                 mapping, enabled);
     AsyncCommitOp::create(b);
   };
+  Operation *lastReader = nullptr;
+  for (ProduceOp produce : refillsAtOnce(loop) ? produces : MutableArrayRef<ProduceOp>())
+    if (Operation *own = lifeOf(produce).second; !lastReader || lastReader->isBeforeInBlock(own))
+      lastReader = own;
+  int distance = lastReader ? stages : stages - 1;
   Value zero = index(0), last = index(stages - 1);
   size_t known = loop.getNumResults();
   carry(loop, zero);
   carry(loop, last);
-  RunAhead ahead(b, loop, lookahead, stages - 1);
+  RunAhead ahead(b, loop, lookahead, distance);
   int filled = 0;
   ahead.prime(
       [&](IRMapping &mapping, Value exists) { startCopies(index(filled++), mapping, exists); });
@@ -155,15 +174,21 @@ void rotate(scf::ForOp &loop, MutableArrayRef<ProduceOp> produces, const Lookahe
     consumed.push_back(StageOp::create(b, produce.getType(), produce.getRing(), current));
     produce.replaceAllUsesWith(consumed.back());
   }
-  AsyncWaitOp::create(b, consumed, stages - 2);
+  AsyncWaitOp::create(b, consumed, distance - 1);
   BarrierOp::create(b);
 
   Operation *after = loop->getNextNode();
-  moveToRefillPoint(b, loop);
-  Value refilled = stages == 2 ? Value(arith::XOrIOp::create(b, current, last)) : previous;
+  if (lastReader) {
+    b.setInsertionPointAfter(lastReader);
+    BarrierOp::create(b);
+  } else {
+    moveToRefillPoint(b, loop);
+  }
+  Value other = stages == 2 ? Value(arith::XOrIOp::create(b, current, last)) : previous;
+  Value refilled = lastReader ? current : other;
   ahead.advance([&](IRMapping &mapping, Value exists) { startCopies(refilled, mapping, exists); });
   if (stages == 2) {
-    passOn(current, refilled);
+    passOn(current, other);
   } else {
     Value following = arith::AddIOp::create(b, current, index(1));
     Value wraps = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, following, index(stages));

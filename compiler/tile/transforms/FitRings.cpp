@@ -4,7 +4,6 @@
 #include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/PersistBlocks.h"
-#include "compiler/tile/transforms/Rings.h"
 
 namespace heddle::tile {
 #define GEN_PASS_DEF_FITRINGS
@@ -71,9 +70,6 @@ void keepBlocks(func::FuncOp kernel, Rings &rings) {
   };
   if (rings.asked == 2 && llvm::any_of(rings.rings, lastsLong))
     blocks = std::min<int64_t>(blocks, 2);
-  // A loop that only streams gains by the loads in flight, whichever blocks they belong to.
-  if (!hasProducts(rings.loop) && fewer > 1)
-    blocks = llvm::divideCeilSigned(blocks * (fewer - 1), fewer);
   if (blocksWith(fewer + 1) < std::max<int64_t>(blocks, 1))
     rings.resize(rings.asked = fewer);
 }
