@@ -38,7 +38,7 @@ TRITON_SUITE = PYTHONPATH=build/triton-$(TRITON_RELEASE) \
 
 test-ecosystem: test-oldest wheel .venv/has-models $(if $(TRITON_CHECKOUT),build/triton-$(TRITON_RELEASE)/triton)
 	$(VENV)/pytest -q -n $(JOBS) -m '' test/ecosystem test/library/test_weights.py test/wheel/installations.py \
-	  test/conformance/test_flagtree.py
+	  test/conformance/test_flagtree.py test/pjrt
 	$(VENV)/pytest -q -n $(JOBS) -m thorough test/tensor/test_complex.py test/tensor/test_linear_algebra.py \
 	  test/tensor/test_models.py test/tensor/test_pallas.py test/tensor/test_transforms.py
 	$(VENV)/python test/conformance/jax_harnesses.py --at-least 98

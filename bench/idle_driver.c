@@ -4,11 +4,11 @@
 #define IDLE(name)                                                                                 \
   int name(void) { return 0; }
 /* clang-format off */
-IDLE(cuInit) IDLE(cuGetErrorName) IDLE(cuGetErrorString) IDLE(cuDriverGetVersion) IDLE(cuDeviceGet)
+IDLE(cuInit) IDLE(cuDriverGetVersion)
 IDLE(cuDeviceGetName) IDLE(cuDevicePrimaryCtxRetain) IDLE(cuDevicePrimaryCtxRelease_v2)
 IDLE(cuCtxGetDevice) IDLE(cuCtxPushCurrent_v2) IDLE(cuCtxPopCurrent_v2)
 IDLE(cuModuleUnload) IDLE(cuModuleGetFunction) IDLE(cuFuncSetAttribute)
-IDLE(cuLaunchKernel) IDLE(cuMemAlloc_v2) IDLE(cuMemFree_v2) IDLE(cuMemAllocFromPoolAsync)
+IDLE(cuLaunchKernel) IDLE(cuMemFree_v2) IDLE(cuMemAllocFromPoolAsync)
 IDLE(cuMemPoolCreate) IDLE(cuMemPoolSetAttribute) IDLE(cuMemPoolDestroy)
 IDLE(cuMemFreeAsync) IDLE(cuMemcpyHtoDAsync_v2) IDLE(cuMemcpyDtoHAsync_v2)
 IDLE(cuMemcpyDtoDAsync_v2) IDLE(cuMemsetD8Async) IDLE(cuStreamSynchronize)
@@ -24,6 +24,27 @@ int cuDeviceGetAttribute(int *value, int attribute) {
            : attribute == Multiprocessors ? 132
            : attribute == MostSharedBytes ? 232448
                                           : 0;
+  return 0;
+}
+
+int cuGetErrorName(int error, const char **text) {
+  *text = "no such device";
+  return 0;
+}
+
+int cuGetErrorString(int error, const char **text) { return cuGetErrorName(error, text); }
+
+int cuDeviceGet(int *device, int ordinal) {
+  enum { InvalidDevice = 101 };
+  *device = 0;
+  return ordinal == 0 ? 0 : InvalidDevice;
+}
+
+/* Nothing reads or writes an address, but arrays must not overlap. */
+int cuMemAlloc_v2(uint64_t *address, uint64_t bytes) {
+  static uint64_t next = 256;
+  *address = next;
+  next += (bytes + 255) / 256 * 256;
   return 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include "compiler/backend/Backend.h"
 #include "compiler/backend/Symbol.h"
+#include "compiler/driver/Contexts.h"
 #include "compiler/driver/KernelEntries.h"
 #include "compiler/driver/LoopPipeline.h"
 #include "compiler/driver/Pipelines.h"
@@ -23,19 +24,25 @@ namespace heddle {
 
 namespace {
 
+/// A call site whose callee has no line becomes its caller's. MLIR's pass that makes debug scopes
+/// would crash on it.
+Location withLines(Location location) {
+  auto call = dyn_cast<CallSiteLoc>(location);
+  if (!call)
+    return location;
+  Location callee = withLines(call.getCallee());
+  if (!callee->findInstanceOf<FileLineColLoc>())
+    return withLines(call.getCaller());
+  return callee == call.getCallee() ? location : CallSiteLoc::get(callee, call.getCaller());
+}
+
 /// One program on its way down the levels. Each step returns whether to go on.
 class Compilation {
 public:
-  Compilation(StringRef fileName, const CompileOptions &options, const ThreadBackend &threads,
-              CompileResult &result, bool (*givesUp)())
-      : options(options), threads(threads), result(result), givesUp(givesUp),
-        context(MLIRContext::Threading::DISABLED), reporter(context, fileName, result),
-        start(FileLineColLoc::get(&context, fileName, 1, 1)) {
-    DialectRegistry registry;
-    registerDialects(registry);
-    context.appendDialectRegistry(registry);
-    context.loadDialect<tile::TileDialect, plan::PlanDialect>();
-  }
+  Compilation(MLIRContext &context, StringRef fileName, const CompileOptions &options,
+              const ThreadBackend &threads, CompileResult &result, bool (*givesUp)())
+      : options(options), threads(threads), result(result), givesUp(givesUp), context(context),
+        reporter(context, fileName, result), start(FileLineColLoc::get(&context, fileName, 1, 1)) {}
 
   void run(StringRef source, StringRef fileName) {
     result.status = CompileResult::Status::Refused;
@@ -231,6 +238,7 @@ private:
     }
     if (!takePlans() || !isForThisVendor(kernels))
       return;
+    kernels.walk([](Operation *op) { op->setLoc(withLines(op->getLoc())); });
     if (!runPasses([&](auto &pm) { addThreadToLLVMPasses(pm, threads, *chip, fromTiles); }))
       return;
     auto accepts = [&](gpu::GPUModuleOp functions) { return isForThisVendor(functions); };
@@ -260,7 +268,7 @@ private:
   const ThreadBackend &threads;
   CompileResult &result;
   bool (*givesUp)();
-  MLIRContext context;
+  MLIRContext &context;
   Reporter reporter;
   Location start;
   const Chip *chip = nullptr;
@@ -273,8 +281,12 @@ private:
 CompileResult compile(std::string_view source, std::string_view fileName,
                       const CompileOptions &options, const Backend &backend, bool (*givesUp)()) {
   CompileResult result;
-  Compilation(fileName, options, dynamic_cast<const ThreadBackend &>(backend), result, givesUp)
+  BorrowedContext context(source, options.target);
+  Compilation(*context, fileName, options, dynamic_cast<const ThreadBackend &>(backend), result,
+              givesUp)
       .run(source, fileName);
+  if (result.status == CompileResult::Status::Success)
+    context.giveBack();
   return result;
 }
 

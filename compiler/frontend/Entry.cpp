@@ -24,6 +24,9 @@ static bool takes(func::FuncOp function) {
 }
 
 bool isTensorProgram(ModuleOp module) {
+  // JAX says this even of a function that takes and returns nothing.
+  if (module->hasAttr("mhlo.num_partitions"))
+    return true;
   return llvm::any_of(module.getOps<func::FuncOp>(), [](func::FuncOp function) {
     return takes<TensorType>(function) ||
            (function.isPublic() && function.getNumResults() && !takes<BaseMemRefType>(function));

@@ -225,7 +225,8 @@ void defineBuffers(Api &api) {
       if (release)
         release(address, user);
     });
-    buffer = new Buffer(shape, address % runtime::arrayAlignment ? memory->copyTo(device) : memory);
+    buffer = new Buffer(device, shape,
+                        address % runtime::arrayAlignment ? memory->copyTo(device) : memory);
   });
   api.define(BufferToHostBuffer,
              [](Buffer *buffer, const Layout *layout, std::byte *to, size_t &bytes, Event *&done) {
@@ -240,10 +241,10 @@ void defineBuffers(Api &api) {
                done = new Event;
              });
   api.define(BufferCopyToDevice, [](Buffer *buffer, Device *device, Buffer *&copy) {
-    copy = new Buffer(buffer->shape, buffer->memory()->copyTo(*device));
+    copy = new Buffer(*device, buffer->shape, buffer->memory()->copyTo(*device));
   });
   api.define(BufferCopyToMemory, [](Buffer *buffer, MemorySpace *memory, Buffer *&copy) {
-    copy = new Buffer(buffer->shape, buffer->memory()->copyTo(*memory->device));
+    copy = new Buffer(*memory->device, buffer->shape, buffer->memory()->copyTo(*memory->device));
   });
   api.define(BufferDestroy, [](Buffer *buffer) { delete buffer; });
   api.define(BufferDelete, [](Buffer *buffer) { buffer->drop(); });

@@ -123,7 +123,7 @@ Buffer *Buffer::fromHost(Device &device, Shape shape, const std::byte *data,
     bytes = packed;
   }
   device.copyIn(memory->address, bytes);
-  return new Buffer(std::make_shared<Shape>(std::move(shape)), std::move(memory));
+  return new Buffer(device, std::make_shared<Shape>(std::move(shape)), std::move(memory));
 }
 
 void Buffer::toHost(std::byte *to) {

@@ -39,9 +39,9 @@ struct Memory {
 
 class Buffer {
 public:
-  /// It is ready once all that the device has queued is done.
-  Buffer(std::shared_ptr<const Shape> shape, std::shared_ptr<Memory> memory)
-      : shape(std::move(shape)), device(memory->device), mark(device->mark()),
+  /// It is ready once all that the device has queued is done. Without memory, it is deleted.
+  Buffer(Device &device, std::shared_ptr<const Shape> shape, std::shared_ptr<Memory> memory)
+      : shape(std::move(shape)), device(device.shared_from_this()), mark(device.mark()),
         held(std::move(memory)) {}
 
   /// `strides` are in bytes, and empty for a dense array.

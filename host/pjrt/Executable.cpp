@@ -8,9 +8,9 @@
 
 namespace heddle::host::pjrt {
 
-static Status (*reporter)(std::span<const std::string>) = nullptr;
+static Hooks hooks;
 
-void setReporter(Status (*report)(std::span<const std::string>)) { reporter = report; }
+void setHooks(Hooks given) { hooks = given; }
 
 static Shape shapeOf(const Executable::Array &array) {
   return {Shape::typeNamed(array.type), array.extents};
@@ -191,24 +191,36 @@ void Executable::execute(Buffer *const *const *arguments, size_t numArguments,
   for (const Partition &partition : partitions)
     arrays.push_back(takeArguments(partition, {arguments[arrays.size()], numArguments}, kept));
 
+  std::optional<Checks> checks;
   if (const Placement &placement = devices[0]->placement; placement.simulated) {
-    Busy busy;
-    Checks checks{.options = {.multiprocessors = placement.multiprocessors}};
-    checks.applyTo(*placement.device);
-    try {
-      runEverywhere(arrays, &checks);
-    } catch (const Failure &) {
-      (void)reporter(checks.takeWarnings());
-      throw;
+    checks = {.options = {.multiprocessors = placement.multiprocessors}};
+    if ((checks->estimator = hooks.findEstimator())) {
+      if (devices.size() > 1)
+        refuse(function().location, "an estimate is for one device; estimate the function that "
+                                    "shard_map or pmap takes, on one shard");
+      checks->options.multiprocessors = checks->estimator->multiprocessorsFor(
+          partitions[0].program->target(), placement.multiprocessors);
     }
-    if (std::vector warnings = checks.takeWarnings(); !warnings.empty())
-      check(reporter(warnings));
-  } else {
-    runEverywhere(arrays, nullptr);
+    checks->applyTo(*placement.device);
   }
+  try {
+    Busy busy;
+    runEverywhere(arrays, checks ? &*checks : nullptr);
+  } catch (const Failure &) {
+    if (checks)
+      checks->takeWarnings();
+    if (!hooks.raisesInterrupt())
+      throw;
+    // jaxlib would raise an error in place of the interrupt, so the call gives deleted buffers.
+    arrays.assign(arrays.size(), Memories(resultShapes.size()));
+  }
+  if (std::vector warnings = checks ? checks->takeWarnings() : std::vector<std::string>();
+      !warnings.empty())
+    check(hooks.warn(warnings));
   for (size_t partition = 0; partition < arrays.size(); ++partition)
     for (size_t i = 0; i < resultShapes.size(); ++i)
-      results[partition][i] = new Buffer(resultShapes[i], std::move(arrays[partition][i]));
+      results[partition][i] =
+          new Buffer(*devices[partition], resultShapes[i], std::move(arrays[partition][i]));
 }
 
 } // namespace heddle::host::pjrt

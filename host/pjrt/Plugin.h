@@ -5,6 +5,7 @@
 // with the same signature and the staged program's ticket.
 #pragma once
 
+#include "host/Estimator.h"
 #include "host/Failure.h"
 
 namespace heddle::host::pjrt {
@@ -19,8 +20,16 @@ using Callbacks = std::function<Status(uint32_t number, std::span<const std::str
 /// `description` is an `Executable::Description` in JSON. The ticket is good for one compilation.
 std::string stage(std::string_view description, runtime::TargetCode code, Callbacks callbacks);
 
-/// Is called after a run on the simulator that failed or has warnings. It may fail the call.
-void setReporter(Status (*report)(std::span<const std::string> warnings));
+/// What an execution asks of Python.
+struct Hooks {
+  /// Shows the checker's warnings. It may fail the call.
+  Status (*warn)(std::span<const std::string> warnings);
+  /// After a failure: whether Ctrl-C caused it, and will be raised as soon as the call is back.
+  bool (*raisesInterrupt)();
+  /// That of the calling thread, if it is estimating.
+  std::shared_ptr<Estimator> (*findEstimator)();
+};
+void setHooks(Hooks hooks);
 
 /// Keeps the memory of a buffer whose address was asked for, even past its deletion.
 std::shared_ptr<const void> share(uint64_t address);

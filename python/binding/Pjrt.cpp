@@ -24,18 +24,33 @@ Status withGil(Code code) {
       code();
       return {};
     } catch (nb::python_error &error) {
-      // jaxlib would hide it, so Python raises it again once the call is back.
-      if (error.matches(PyExc_KeyboardInterrupt))
-        PyErr_SetInterrupt();
-      return {Status::Fault, error.what()};
+      Status status{Status::Fault, error.what()};
+      if (error.matches(PyExc_KeyboardInterrupt) && isMainThread())
+        error.restore();
+      return status;
     }
   });
 }
 
-Status report(std::span<const std::string> warnings) {
+bool raisesInterrupt() {
+  if (!isMainThread())
+    return false;
+  nb::gil_scoped_acquire locked;
+  bool isInterrupt = PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt);
+  PyErr_Clear();
+  if (isInterrupt)
+    PyErr_SetInterrupt();
+  return isInterrupt;
+}
+
+std::shared_ptr<host::Estimator> findEstimator() {
+  std::shared_ptr<host::Estimator> found;
+  host::check(withGil([&] { found = currentEstimator(); }));
+  return found;
+}
+
+Status warn(std::span<const std::string> warnings) {
   return withGil([&] {
-    if (PyErr_Occurred())
-      throw nb::python_error();
     for (const std::string &warning : warnings)
       nb::module_::import_("heddle.errors")
           .attr("_warn_of_kernel")(nb::bytes(warning.data(), warning.size()));
@@ -68,7 +83,7 @@ host::pjrt::Callbacks wrapCallbacks(const nb::object &function) {
 } // namespace
 
 void bindPjrt(nb::module_ &module) {
-  host::pjrt::setReporter(report);
+  host::pjrt::setHooks({warn, raisesInterrupt, findEstimator});
   module.def("pjrt_api", [] { return nb::capsule(host::pjrt::api(), "pjrt_c_api"); });
   module.def(
       "pjrt_stage",

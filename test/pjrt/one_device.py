@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import signal
 import threading
 
 import jax
@@ -127,6 +128,25 @@ def test_a_fault_names_the_users_line(monkeypatch):
         compiled(0 * X)
 
 
+@simulated
+def test_a_call_can_be_estimated():
+    x = jnp.asarray(X)
+    with heddle.timing.estimate("h100-sxm") as estimate:
+        jax.jit(jax.nn.softmax)(x)
+    assert len(estimate.launches) == 1 and 0.5 < estimate.estimated_us < 10
+
+
+def test_ctrl_c_stops_a_loop():
+    endless = jax.jit(lambda x: lax.while_loop(lambda x: x < 1, lambda x: x * 0.5, x))
+    endless(1.0)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        endless(0.0)
+    signal.signal(signal.SIGINT, before)
+    assert endless(2.0) == 2
+
+
 def test_an_executable_survives_serialisation():
     stored = serialize_executable.serialize(jax.jit(jnp.cumsum).lower(X).compile())
     loaded = serialize_executable.deserialize_and_load(*stored, execution_devices=[DEVICE])
@@ -140,8 +160,9 @@ def test_prints_keep_their_order_in_a_loop(capsys):
 
     count = jax.jit(lambda n: lax.fori_loop(0, n, step, 1))
     assert (count(2), count(1)) == (4, 2)
+    jax.jit(lambda: jax.debug.print("done"))()
     jax.effects_barrier()
-    assert capsys.readouterr().out == "step 0 has 1\nstep 1 has 2\nstep 0 has 1\n"
+    assert capsys.readouterr().out == "step 0 has 1\nstep 1 has 2\nstep 0 has 1\ndone\n"
 
 
 def test_callbacks_give_results_and_raise():
@@ -150,7 +171,9 @@ def test_callbacks_give_results_and_raise():
     def f(x):
         y = jax.pure_callback(np.sort, jax.ShapeDtypeStruct(x.shape, x.dtype), x + 1)
         lax.cond(y[0, 0] > 9, lambda: jax.debug.callback(seen.append, y[0, 0]), lambda: None)
-        flags, count = io_callback(lambda y: (y > 0, np.int32(len(seen))), (y > 0, jnp.int32(0)), y)
+        flags, count = io_callback(
+            lambda flags: (~flags, np.int32(len(seen))), (y > 0, jnp.int32(0)), y <= 0
+        )
         return 2 * y, flags, count
 
     for x, count in ((X, 0), (X + 20, 1)):
@@ -158,6 +181,15 @@ def test_callbacks_give_results_and_raise():
         jax.tree.map(np.testing.assert_array_equal, jax.jit(f)(x), wanted)
     with pytest.raises(Exception, match="ZeroDivisionError"):
         jax.jit(lambda x: jax.debug.callback(lambda _: 1 / 0, x))(X)
+
+
+def test_ops_that_jax_gives_no_line_compile():
+    def f(x):
+        return jax.pmap(lambda x: jnp.sin(jnp.sin(x)))(x).sum()
+
+    saving = jax.checkpoint(f, policy=lambda primitive, *_, **__: str(primitive) == "cos")
+    x = X[0, :1]
+    np.testing.assert_allclose(jax.grad(saving)(x), np.cos(np.sin(x)) * np.cos(x), rtol=1e-6)
 
 
 def test_checkify_reports():

@@ -50,6 +50,10 @@ COLLECTIVES = {
         lax.psum_scatter(x, "i", scatter_dimension=1, tiled=True),
         lax.psum_scatter((9 * x).astype("i2"), "i", tiled=True),
     ),
+    "other_types": lambda x: (
+        lax.psum(x + 2j * x, "i"),
+        lax.ppermute(x.astype(jnp.int4), "i", RING).astype("f"),
+    ),
     "all_to_all": lambda x: lax.all_to_all(x, "i", 1, 0, tiled=True),
     "permutes": lambda x: (lax.ppermute(x, "i", RING), lax.ppermute(x, "i", RING[:1])),
     "ring_in_a_loop": lambda x: lax.fori_loop(
@@ -62,6 +66,14 @@ COLLECTIVES = {
 @pytest.mark.parametrize("name", COLLECTIVES)
 def test_collectives(name):
     compare(each(COLLECTIVES[name]), P("i"))
+
+
+@pytest.mark.skipif(N < 3, reason="needs groups of two sizes")
+def test_groups_may_differ_in_size():
+    groups = [[1], [0, *range(2, N)]]
+    sums = jax.pmap(lambda x: lax.psum(x, "i", axis_index_groups=groups), "i")(X[:N])
+    wanted = [X[1] if rank == 1 else X[groups[1]].sum(0) for rank in range(N)]
+    np.testing.assert_allclose(sums, wanted, atol=1e-6)
 
 
 def test_extremes_keep_a_nan():
@@ -98,7 +110,7 @@ def test_maps_nest_and_take_any_tiling():
 def test_a_loop_around_a_map_keeps_its_tiles():
     def build(mesh):
         step = each(lambda x: lax.ppermute(x, "i", RING) + 1)(mesh)
-        return lambda x: lax.fori_loop(0, 3, lambda _, y: step(y), x)
+        return lambda x: lax.fori_loop(0, 3, lambda _, y: lax.optimization_barrier(step(y)), x)
 
     assert compare(build, P("i")).sharding.spec == P("i")
 
@@ -130,7 +142,8 @@ def test_a_callback_runs_on_each_device_in_a_map_and_once_outside():
         x = each(lambda x: io_callback(note, x, x), check_vma=False)(mesh_of())(x)
         return io_callback(note, x, x)
 
-    np.testing.assert_array_equal(jax.jit(f)(X), X + 1 + 1)
+    with jax.set_mesh(mesh_of()):
+        np.testing.assert_array_equal(jax.jit(f)(X), X + 1 + 1)
     assert seen == [(len(X) // N, X.shape[1])] * N + [X.shape]
 
 

@@ -13,6 +13,17 @@ target_include_directories(heddle_mock_cuda SYSTEM PUBLIC ${HEDDLE_CUDA_INCLUDE}
 target_link_libraries(heddle_mock_cuda PRIVATE heddle_simulator)
 target_link_options(heddle_mock_cuda PRIVATE LINKER:--exclude-libs=ALL)
 
+# PyTorch brings NCCL's package, and with it the header.
+find_path(HEDDLE_NCCL_INCLUDE nccl.h REQUIRED HINTS ${triton_package}/../nvidia/nccl/include)
+find_path(HEDDLE_CUDA_RUNTIME_INCLUDE cuda_runtime.h REQUIRED HINTS ${HEDDLE_CUDA_INCLUDE})
+add_library(heddle_mock_nccl SHARED MockNccl.cpp)
+set_target_properties(heddle_mock_nccl PROPERTIES
+  OUTPUT_NAME nccl SOVERSION 2 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/mock-nccl)
+target_include_directories(heddle_mock_nccl SYSTEM PRIVATE
+  ${HEDDLE_NCCL_INCLUDE} ${HEDDLE_CUDA_RUNTIME_INCLUDE})
+target_compile_options(heddle_mock_nccl PRIVATE -O0)
+target_link_libraries(heddle_mock_nccl PRIVATE heddle_mock_cuda)
+
 add_executable(heddle_runtime_tests CudaTest.cpp PlanTest.cpp Scale.c)
 set_target_properties(heddle_runtime_tests PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_compile_options(heddle_runtime_tests PRIVATE -O0)

@@ -11,6 +11,7 @@
 #include <functional>
 #include <iostream>
 #include <map>
+#include <mutex>
 #include <utility>
 
 using namespace heddle;
@@ -47,6 +48,7 @@ std::array<CUctx_st, 3> primaryContexts = {
      {otherCapability ? std::atoi(otherCapability) : 86, 99 * 1024},
      {75, 64 * 1024}}};
 thread_local std::vector<CUcontext> contextStack;
+std::recursive_mutex mutex;
 bool initialized = false;
 std::map<CUdeviceptr, size_t> allocations;
 std::map<CUstream, std::vector<std::function<void()>>> queues;
@@ -116,7 +118,11 @@ bool release(CUdeviceptr address) {
 
 } // namespace
 
+/// Holds for the rest of a function, since a driver takes calls from any thread.
+#define LOCK_AT(line) std::scoped_lock lock##line(mutex)
+#define LOCK(line) LOCK_AT(line)
 #define REQUIRE(admission)                                                                         \
+  LOCK(__LINE__);                                                                                  \
   if (CUresult result = (admission))                                                               \
   return result
 
@@ -246,6 +252,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned numOpt
 }
 
 CUresult cuModuleUnload(CUmodule module) {
+  LOCK(0);
   if (module->context != current())
     return CUDA_ERROR_INVALID_CONTEXT;
   drainAll();
@@ -328,6 +335,7 @@ static CUresult prepareLaunch(const CUDA_KERNEL_NODE_PARAMS &given, std::functio
 CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, unsigned gridZ,
                         unsigned blockX, unsigned blockY, unsigned blockZ, unsigned sharedBytes,
                         CUstream stream, void **parameters, void **extra) {
+  LOCK(0);
   std::function<void()> work;
   REQUIRE(prepareLaunch(
       {function, gridX, gridY, gridZ, blockX, blockY, blockZ, sharedBytes, parameters, extra},
@@ -338,6 +346,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, uns
 }
 
 CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus *status) {
+  LOCK(0);
   *status =
       mock::state().capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
   return CUDA_SUCCESS;
@@ -352,6 +361,7 @@ CUresult cuGraphCreate(CUgraph *graph, unsigned) {
 
 CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
                               size_t count, const CUDA_KERNEL_NODE_PARAMS *given) {
+  LOCK(0);
   std::function<void()> work;
   REQUIRE(prepareLaunch(*given, work));
   *node = reinterpret_cast<CUgraphNode>(reinterpret_cast<mock::Graph *>(graph)->add(
@@ -369,6 +379,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, uns
 
 CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
                                         const CUDA_KERNEL_NODE_PARAMS *given) {
+  LOCK(0);
   auto *own = reinterpret_cast<mock::Node *>(node);
   REQUIRE(own->function == given->func ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE);
   record("update node " + std::to_string(own->number));
@@ -384,12 +395,14 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {
+  LOCK(0);
   delete reinterpret_cast<mock::Graph *>(graph);
   --mock::state().numLiveObjects;
   return CUDA_SUCCESS;
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  LOCK(0);
   return cuGraphDestroy(reinterpret_cast<CUgraph>(executable));
 }
 
@@ -440,6 +453,7 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemoryPoo
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
+  LOCK(0);
   if (!current())
     return CUDA_ERROR_INVALID_CONTEXT;
   if (mock::state().capturing)
@@ -452,6 +466,7 @@ CUresult cuMemFree(CUdeviceptr address) {
 }
 
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+  LOCK(0);
   if (!current())
     return CUDA_ERROR_INVALID_CONTEXT;
   if (!allocations.contains(address))
@@ -534,6 +549,9 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuui
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
+  LOCK(0);
+  if (std::getenv("MOCK_CUDA_TRACE_WAITS"))
+    record("wait");
   if (!mock::state().capturing)
     drain(stream);
   return admitOutsideCapture();

@@ -43,9 +43,16 @@ def test_it(tmp_path):
 """
 
 
+ON_JAX = """
+import jax, numpy as np, sys
+total = jax.pmap(lambda x: jax.lax.psum(x, "i"), "i")(np.arange(1.0, 1 + jax.device_count()))
+print(jax.default_backend(), total[0], sys.modules.get("heddle._native"))
+"""
+
+
 def test_the_wheel_runs_gpu_tests_outside_the_checkout(root, tmp_path, no_gpu):
-    def call(*command):
-        variables = os.environ | no_gpu
+    def call(*command, **settings):
+        variables = os.environ | no_gpu | settings
         return subprocess.check_output(command, cwd=tmp_path, env=variables, text=True)
 
     [wheel] = root.glob("dist/heddle_gpu-*-cp311-abi3-manylinux_2_34_*.whl")
@@ -60,6 +67,10 @@ def test_the_wheel_runs_gpu_tests_outside_the_checkout(root, tmp_path, no_gpu):
     assert "4 launches of 1 kernel on the simulator, with the checker: 0 findings" in output
     ptx = call("venv/bin/heddle", "compile", root / "test/inputs/square.ttir", "--emit", "asm")
     assert ".entry" in ptx
+    assert wheel.stat().st_size < 50e6
+    assert call("venv/bin/python", "-c", ON_JAX) == "cpu 1.0 None\n"
+    output = call("venv/bin/python", "-c", ON_JAX, JAX_PLATFORMS="heddle", HEDDLE_SIM_DEVICES="2")
+    assert output.startswith("heddle 3.0") and f"{packages}/heddle/_native.abi3.so" in output
 
 
 @pytest.mark.thorough
@@ -69,7 +80,6 @@ def test_a_new_environment_runs_triton_and_jax(root, tmp_path, way):
         return subprocess.check_output(command, cwd=tmp_path, text=True)
 
     [wheel] = root.glob("dist/heddle_gpu-*.whl")
-    assert wheel.stat().st_size < 60e6
     call(sys.executable, "-m", "venv", "venv")
     source = wheel if way == "wheel" else f"git+file://{root}"
     call(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,6 +24,8 @@ _FOR_PARTITIONER = (
     "sdy.manual_computation",
     "sdy.sharding_group",
 )
+# jaxlib loads its versioned dialect into a module's context, which takes a millisecond each time.
+_threads = threading.local()
 
 
 def compile_and_load(
@@ -96,9 +99,12 @@ def _stand_in(ticket: str, signature: Any) -> Any:
     )
     parameters = ", ".join(f"%a{index}: {each}" for index, each in enumerate(inputs))
     values, types = ", ".join(f"%r{index}" for index in range(len(outputs))), ", ".join(outputs)
-    return ir.Module.parse(f"""
+    text = f"""
         func.func @main({parameters}) -> ({types}) {{
           {values and values + " ="} stablehlo.custom_call @"{ticket}"()
             {{has_side_effect = true}} : () -> ({types})
           "func.return"({values}) : ({types}) -> ()
-        }}""")
+        }}"""
+    if not hasattr(_threads, "context"):
+        _threads.context = mlir.make_ir_context()
+    return ir.Module.parse(text, _threads.context)

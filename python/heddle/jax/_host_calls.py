@@ -7,8 +7,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
-from jax._src import dtypes
 from jax._src.interpreters import mlir
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
@@ -36,12 +36,21 @@ class HostCalls:
     def __init__(self, partitions: int, has_nccl: bool) -> None:
         self.everyone = [list(range(partitions))]
         self.has_nccl = has_nccl
+        # The value that tells each device its number.
+        self.partition: Any = None
         # Each is a `HostCall` of host/pjrt/Collectives.h.
         self.calls: list[dict[str, Any]] = []
         self._callbacks: dict[int, Callable[[list[bytes]], list[bytes]]] = {}
 
     def serve(self, number: int, inputs: list[bytes]) -> list[bytes]:
-        return self._callbacks[number](inputs)
+        # The first device's callbacks run on the caller's thread, but are no part of its program.
+        with jax.set_mesh(None):
+            return self._callbacks[number](inputs)
+
+    def own_entry(self, table: Any) -> Any:
+        """A scalar: what a list by partitions has for the one that runs."""
+        entries = mlir.ir_constant(np.ascontiguousarray(table))
+        return _hlo.item(stablehlo.dynamic_slice(entries, [self.partition], [1]), 0)
 
     def callback(
         self, function: Callable[..., Any], values: Sequence[Any], types: Any, groups: Groups
@@ -94,16 +103,32 @@ class HostCalls:
         if kind == "reduce_scatter":
             value = _hlo.split(value, op.attributes["scatter_dimension"].value, len(groups[0]))
             shape = value.type.shape[1:]
+
+        def combined(x: Any, y: Any) -> Any:
+            return ir.Operation.create(combine, [x.type], [x, y]).result
+
+        if np.min(groups) < 0:
+            return self._reduce_unevenly(value, groups, combined)
         if self.has_nccl and element in _NCCL_REDUCES.get(reduction, ()):
             return self._exchange(kind, value, shape, groups, type=element, reduction=reduction)
         if kind == "reduce_scatter":
             parts = self._exchange("all_to_all", value, value.type.shape, groups)
         else:
             parts = self.all_gather(value, groups)
-        return functools.reduce(
-            lambda x, y: ir.Operation.create(combine, [x.type], [x, y]).result,
-            [_hlo.item(parts, rank) for rank in range(len(groups[0]))],
-        )
+        return functools.reduce(combined, [_hlo.item(parts, i) for i in range(len(groups[0]))])
+
+    def _reduce_unevenly(self, value: Any, groups: Groups, combined: Callable[..., Any]) -> Any:
+        """The smaller groups end in -1. Each device gets every array, and picks its group's."""
+        parts = self.all_gather(value, self.everyone)
+        members = [next(each for each in groups if rank in each) for rank in self.everyone[0]]
+        total = None
+        for column in np.transpose(members):
+            starts = [self.own_entry(column), *[self.own_entry(0 * column)] * value.type.rank]
+            part = _hlo.item(stablehlo.dynamic_slice(parts, starts, [1, *value.type.shape]), 0)
+            if total is not None:
+                part = stablehlo.select(self.own_entry(column >= 0), combined(total, part), total)
+            total = part
+        return total
 
     def _exchange(
         self, kind: str, value: Any, shape: Sequence[int], groups: Groups, **details: Any
@@ -144,8 +169,8 @@ def _dtypes_of(tensor: Any) -> tuple[Any, Any]:
 
 @functools.cache
 def _dtypes_by_name() -> dict[str, Any]:
-    every = (np.dtype(each) for each in mlir._dtype_to_ir_type if each != dtypes.float0)
-    return {str(mlir.dtype_to_ir_type(dtype)): dtype for dtype in every}
+    every = map(np.dtype, mlir._dtype_to_ir_type)
+    return {str(mlir.dtype_to_ir_type(dtype)): dtype for dtype in every} | {"i1": np.dtype(bool)}
 
 
 def _bytes_in(tensor: Any) -> int:

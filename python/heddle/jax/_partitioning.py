@@ -85,13 +85,13 @@ class Partitioner:
         for argument, tiling in zip(body.arguments, given, strict=True):
             self._cut(argument, tiling)
         with ir.InsertionPoint.at_block_begin(body):
-            self._number = mlir.ir_constant(np.uint32(0))
+            self.host.partition = mlir.ir_constant(np.uint32(0))
         if self._partitions > 1:
             attributes: list[Any] = [*_hlo.attributes_of(main, "arg"), {}]
             main.attributes["arg_attrs"] = ir.ArrayAttr.get(
                 [each or ir.DictAttr.get({}) for each in attributes]
             )
-            self._number = body.add_argument(self._number.type, main.location)
+            self.host.partition = body.add_argument(self.host.partition.type, main.location)
 
         end = self._block(body)
         made = [
@@ -158,11 +158,7 @@ class Partitioner:
             corners = np.zeros((self._partitions, len(shape)), np.int64)
             for place, holders in zip(np.ndindex(*wanted.counts), wanted.holders, strict=True):
                 corners[list(holders)] = np.multiply(place, shape)
-            starts = [
-                stablehlo.dynamic_slice(mlir.ir_constant(column), [self._number], [1])
-                for column in np.ascontiguousarray(corners.T)
-            ]
-            value = stablehlo.dynamic_slice(value, [_hlo.item(x, 0) for x in starts], shape)
+            value = stablehlo.dynamic_slice(value, list(map(self.host.own_entry, corners.T)), shape)
             self._tilings[value] = wanted
         return value
 
@@ -199,7 +195,7 @@ class Partitioner:
             self._constraint(op, tilings[0])
         elif name in ("partition_id", "replica_id"):
             zero = mlir.ir_constant(np.uint32(0))
-            self._replace(op, [self._number if name == "partition_id" else zero])
+            self._replace(op, [self.host.partition if name == "partition_id" else zero])
         elif name in ("create_token", "after_all"):
             self._replace(op, [mlir.ir_constant(np.zeros(0, bool))])
         elif name == "sharding_group":
@@ -209,6 +205,9 @@ class Partitioner:
             self._replace(op, [self.host.collective(op, value) for value in op.operands])
         elif name == "custom_call" and "python_cpu" in op.attributes["call_target_name"].value:
             self._callback(op)
+        elif name == "optimization_barrier":
+            for result, tiling in zip(op.results, tilings, strict=True):
+                self._cut(result, tiling)
         elif name == "while":
             self._loop(op, tilings)
         elif name in _ELEMENTWISE and (tiling := next(filter(None, tilings), None)):

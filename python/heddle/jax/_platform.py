@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax._src import compilation_cache, xla_bridge
+from jax._src import compilation_cache, distributed, xla_bridge
 from jax._src.interpreters import mlir
 from jax._src.lib import xla_client
 
@@ -18,7 +18,7 @@ from heddle.jax import PLATFORM, _callbacks, _compiling, _dlpack, _lowerings
 
 def register() -> None:
     patches = Patches()
-    xla_bridge.register_plugin(PLATFORM, c_api=heddle._native.pjrt_api())
+    xla_bridge.register_plugin(PLATFORM, c_api=heddle._native.pjrt_api(), options=_options)
     # JAX hands a callback its arguments on the CPU's device.
     if "cpu" not in jax.config.jax_platforms.split(","):
         jax.config.update("jax_platforms", jax.config.jax_platforms + ",cpu")
@@ -28,6 +28,21 @@ def register() -> None:
     _callbacks.register(patches)
     _dlpack.register(patches)
     _lowerings.register(patches)
+
+
+def _options() -> dict[str, Any]:
+    """JAX asks as it opens the devices."""
+    if jax.__version_info__ < (0, 10):
+        raise heddle.CompileError(
+            f"error: JAX_PLATFORMS=heddle needs JAX 0.10, not {jax.__version__}; "
+            "upgrade it, or use heddle.compile"
+        )
+    if distributed.global_state.num_processes > 1:
+        raise heddle.CompileError(
+            "error: Heddle's devices cannot span the processes of jax.distributed; "
+            "drive all of a machine's GPUs from one process"
+        )
+    return {}
 
 
 def _is_cache_used(stock: Callable[[Any], bool], backend: Any) -> bool:
