@@ -84,6 +84,9 @@ def test_a_product_of_buffers_that_stay(runner_for, target):
     run = runner_for(target)
     multiply(run, staged_matmul, heddle_disable="forwarding")
     assert run.tile.count("tile.as_written") >= 2
+    # Threads read their operands straight from those, and copy them nowhere else.
+    loop = run.tile.partition("scf.for")[2].partition("tile.dot")[0]
+    assert target in ("sm_90a", "sm_100") or loop.count("tile.shared_store") == 2
     multiply(run, double_buffered_matmul)
 
 

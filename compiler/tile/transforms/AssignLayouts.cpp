@@ -66,6 +66,11 @@ public:
             chipOf(dot).asyncCopies == AsyncCopies::Anywhere && !dot->hasAttr(asWrittenAttr) &&
             isEnabled(dot, Feature::SwappedOperands) && isDecodedInLoop(dot->getOperand(operand)))
           propose(dot->getOperand(operand), layout);
+        // So can a local buffer.
+        if (Value value = dot->getOperand(operand); value.getDefiningOp<SharedLoadOp>() &&
+                                                    value.hasOneUse() && !product.isGroup() &&
+                                                    !dot->hasAttr(asWrittenAttr))
+          propose(value, layout);
       }
     });
     spread();
