@@ -456,8 +456,6 @@ def misuse(x, n, CASE: tl.constexpr):
         tle.raw.call(BUMP, [], [x, n])
     elif CASE == "cannot copy between":
         tle.gpu.copy(x + tl.arange(0, 32), held, [32])
-    elif CASE == "has no `barrier_wait`":
-        tle.gpu.barrier_wait(held)
     elif CASE == "powers of two":
         tle.gpu.local_load(tle.gpu.alloc([48], tl.float32))
     elif CASE == "does not lie within":
@@ -473,7 +471,6 @@ def misuse(x, n, CASE: tl.constexpr):
         "serves only for loads",
         "gets a pointer to global memory",
         "cannot copy between",
-        "has no `barrier_wait`",
         "powers of two",
         "does not lie within",
         "bytes of shared memory",
@@ -483,6 +480,11 @@ def test_misuse_is_explained(run, case):
     with pytest.raises((heddle.CompileError, triton.TritonError)) as caught:
         run(misuse, (1,), poison(64), 5, case)
     assert case in str(caught.value).strip().splitlines()[-1 if "^" in str(caught.value) else 0]
+
+
+def test_what_is_missing_has_a_remedy():
+    with pytest.raises(AttributeError, match=r"has no `barrier_wait`.*Gluon"):
+        _ = tle.gpu.barrier_wait
 
 
 @triton.jit
