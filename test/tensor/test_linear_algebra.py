@@ -181,6 +181,33 @@ def test_what_has_one_answer(run, name, dtype):
     run.check(on_heddle(run, UNIQUE[name], a, platform="cpu"), jax.jit(UNIQUE[name])(a))
 
 
+@thorough
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+def test_a_singular_tridiagonal_system_is_perturbed(run, platform):
+    def solve(a, b):
+        return lax.linalg.tridiagonal_solve(*a, b, perturb_singular=True)
+
+    # The rows of the first matrix sum to zero, and the second is regular.
+    a = np.float32([[[0, 1, 1]] * 2, [[-1, -2, -1], [3, 2, 5]], [[1, 1, 0]] * 2])
+    b = run.random(2, 3, 2)
+    for result, wanted in zip(
+        on_heddle(run, solve, a, b, platform=platform), solve(a, b), strict=True
+    ):
+        run.check(result / abs(result).max(), wanted / abs(wanted).max())
+
+
+@thorough
+def test_donated_arguments(run):
+    def function(a, z):
+        return lax.linalg.lu(a)[0], z * 1j
+
+    a, z = run.random(9, 9), run.random(5, dtype="complex64")
+    lowered = (
+        jax.jit(function, donate_argnums=(0, 1)).trace(a, z).lower(lowering_platforms=("cuda",))
+    )
+    run.check(run.compile(lowered)(a, z), function(a, z))
+
+
 def awkward(run, m, n, dtype):
     """A random matrix, a tiny one of rank two, one with equal singular values, and zeros."""
     a = run.random(m, n, dtype=dtype)

@@ -153,7 +153,7 @@ Array permutationOf(Array pivots, Scalar size) {
   });
 }
 
-Array solveTridiagonal(Array lower, Array diagonal, Array upper, Array rights) {
+Array solveTridiagonal(Array lower, Array diagonal, Array upper, Array rights, bool perturbs) {
   if (rights.builder->product(rights.shape()).is(0))
     return rights;
   Routine r("tridiagonal_solve", rights);
@@ -166,7 +166,7 @@ Array solveTridiagonal(Array lower, Array diagonal, Array upper, Array rights) {
     Scalars next{l(k + 1), d(k + 1), (k + 1 < last).select(u(k + 1), 0)};
     Scalar swaps = pivotSize(next[0]) > pivotSize(own[0]);
     Scalars top = swaps.selectEach(next, own), bottom = swaps.selectEach(own, next);
-    Scalar factor = bottom[0] / top[0];
+    Scalar factor = top[0].eq(0).select(0, bottom[0] / top[0]);
     d.set(k, top[0]), u.set(k, top[1]), l.set(k, top[2]);
     d.set(k + 1, bottom[1] - factor * top[1]);
     u.set(k + 1, bottom[2] - factor * top[2]);
@@ -176,13 +176,24 @@ Array solveTridiagonal(Array lower, Array diagonal, Array upper, Array rights) {
       x.set({k + 1, j}, second - factor * first);
     });
   });
+  Type real = realType(rights.element());
+  Scalar largest = r.greatest(x.rows(), real, [&](Scalar k) {
+    return roughSize(d(k)).max((k < last).select(roughSize(u(k)).max(roughSize(l(k))), 0));
+  });
+  auto pivotFor = [&](Scalar k, Scalar dividend) {
+    Scalar least = roughSize(dividend).max(1) * (real.isF32() ? 0x1p-126 : 0x1p-1022), pivot = d(k);
+    Scalar moved =
+        (largest * (2 * roundingOf(real))).max(least).apply("math.copysign", pivot.real());
+    return perturbs ? (roughSize(pivot) < least).select(moved.to(pivot.type()), pivot) : pivot;
+  };
   r.steps(x.rows(), [&](Scalar step) {
     Scalar k = last - step;
     r.each(x.columns(), [&](Scalar j) {
       auto term = [&](Scalar factor, Scalar i) {
         return (i <= last).select(factor * x({i.min(last), j}), 0);
       };
-      x.set({k, j}, (x({k, j}) - term(u(k), k + 1) - term(l(k), k + 2)) / d(k));
+      Scalar rest = x({k, j}) - term(u(k), k + 1) - term(l(k), k + 2);
+      x.set({k, j}, rest / pivotFor(k, rest));
     });
   });
   return r.launch()[0];

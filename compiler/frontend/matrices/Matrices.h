@@ -21,8 +21,9 @@ struct Triangle {
   bool hasUnitDiagonal = false;
 };
 Array solveTriangular(Array a, Array rights, Triangle triangle);
-/// The first of `lower` and the last of `upper` are not read.
-Array solveTridiagonal(Array lower, Array diagonal, Array upper, Array rights);
+/// The first of `lower` and the last of `upper` are not read. With `perturbs`, a pivot that would
+/// make the result overflow is moved by a rounding of the matrix's largest element.
+Array solveTridiagonal(Array lower, Array diagonal, Array upper, Array rights, bool perturbs);
 
 /// Both factors in one matrix, and the row that each step exchanged with its own.
 Arrays factorLu(Array a);

@@ -82,12 +82,12 @@ Array trsm(Op op) {
                     op.integer("trans_x") == 'C', op.integer("diag") == 'U'});
 }
 
-Array gtsv(Op op) {
+Array gtsv(Op op, bool perturbs) {
   Array rights = matrixAt(op, 3);
   auto diagonal = [&](size_t operand) {
     return operandLike(op, operand, rights, heightOf(rights));
   };
-  return solveTridiagonal(diagonal(0), diagonal(1), diagonal(2), rights);
+  return solveTridiagonal(diagonal(0), diagonal(1), diagonal(2), rights, perturbs);
 }
 
 Arrays getrf(Op op) {
@@ -264,8 +264,11 @@ void addHloLinearAlgebraRules(Rules &rules) {
   lapack("gehrd", gehrd);
   lapack("geqp3", geqp3);
   vendors("hybrid_geqp3", geqp3);
-  lapack("gtsv", [](Op op) { return Arrays{op[0], op[1], op[2], gtsv(op), noFault(op[3])}; });
-  vendors("sparse_gtsv2_ffi", gtsv);
+  lapack("gtsv",
+         [](Op op) { return Arrays{op[0], op[1], op[2], gtsv(op, false), noFault(op[3])}; });
+  vendors("sparse_gtsv2_ffi", [](Op op) { return gtsv(op, false); });
+  vendors("_tridiagonal_solve_perturbed", [](Op op) { return gtsv(op, true); });
+  add("@tridiagonal_solve_perturbed_ffi", [](Op op) { return gtsv(op, true); });
   vendors("solver_syrk_ffi", syrk);
   vendors("_lu_pivots_to_permutation", pivotsToPermutation);
   add("@Qr", geqrf);

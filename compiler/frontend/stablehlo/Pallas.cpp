@@ -35,7 +35,9 @@ Array stored(Array x, Type type) {
 Integers aliasesOf(const Source &op) {
   Integers operands(op.op->getNumResults(), -1);
   if (auto aliases = dyn_cast_or_null<ArrayAttr>(op.find("output_operand_aliases")))
-    for (auto alias : aliases.getAsRange<DictionaryAttr>()) {
+    for (auto alias : llvm::map_range(aliases, llvm::DynCastTo<DictionaryAttr>)) {
+      if (!alias)
+        refuse("needs a list of aliases");
       auto path = alias.getAs<ArrayAttr>("output_tuple_indices");
       auto result =
           path && !path.empty() ? dyn_cast<IntegerAttr>(path[0]) : op.b.getI64IntegerAttr(0);

@@ -19,7 +19,7 @@ from heddle.jax import PLATFORM
 # on the host, or is missing. CUDA's rules come first, since the CPU's load SciPy.
 _SOLVERS = {
     "cuda": """cholesky eigh geqrf householder_product lu lu_pivots_to_permutation ormqr svd
-        tridiagonal""",
+        tridiagonal tridiagonal_solve""",
     "cpu": "eig geqp3 hessenberg schur",
 }
 _PALLAS = "jax._src.pallas.pallas_call"
@@ -31,7 +31,6 @@ def register(patches: Patches) -> None:
         for name in names.split():
             if (primitive := getattr(linalg, f"{name}_p", None)) in rules[platform]:
                 rules[PLATFORM][primitive] = rules[platform][primitive]
-    _choose(linalg.tridiagonal_solve_p, _tridiagonal_solve)
     _choose(lax.ragged_dot_general_p, _ragged_dot)
     patches.after_import(
         _PALLAS, lambda: _choose(importlib.import_module(_PALLAS).pallas_call_p, _pallas_call)
@@ -46,11 +45,6 @@ def _rule(primitive: Any, platform: str = "") -> Any:
     return (mlir._platform_specific_lowerings[platform] if platform else mlir._lowerings)[
         primitive
     ].rule
-
-
-def _tridiagonal_solve(ctx: Any, *args: Any, **params: Any) -> Any:
-    platform = "" if params.get("perturb_singular") else "cuda"
-    return _rule(linalg.tridiagonal_solve_p, platform)(ctx, *args, **params)
 
 
 def _ragged_dot(ctx: Any, *args: Any, **params: Any) -> Any:
