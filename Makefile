@@ -12,7 +12,7 @@ TEST_PACKAGES := g++ libclang-rt-22-dev libgmock-dev libgtest-dev llvm-22-tools 
 LINT_PACKAGES := clang-format-22 clang-tidy-22 libclang-22-dev
 CXX_SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h')
 
-build: .venv/has-bench .venv/has-libraries .venv/has-test
+build: .venv/has-ascend .venv/has-bench .venv/has-libraries .venv/has-test
 	@cmake/install-debian-packages $(TEST_PACKAGES)
 	@grep -qsx HEDDLE_TESTS:BOOL=ON build/CMakeCache.txt || cmake --preset default -DHEDDLE_TESTS=ON
 	cmake --build build -j $(JOBS)
@@ -38,7 +38,7 @@ TRITON_SUITE = PYTHONPATH=build/triton-$(TRITON_RELEASE) \
 
 test-ecosystem: test-oldest wheel .venv/has-models $(if $(TRITON_CHECKOUT),build/triton-$(TRITON_RELEASE)/triton)
 	$(VENV)/pytest -q -n $(JOBS) -m '' test/ecosystem test/library/test_weights.py test/wheel/installations.py \
-	  test/conformance/test_flagtree.py test/pjrt
+	  test/conformance/test_flagtree.py test/pjrt test/ascend
 	$(VENV)/pytest -q -n $(JOBS) -m thorough test/tensor/test_complex.py test/tensor/test_linear_algebra.py \
 	  test/tensor/test_models.py test/tensor/test_pallas.py test/tensor/test_transforms.py
 	$(VENV)/python test/conformance/jax_harnesses.py --at-least 98

@@ -181,6 +181,9 @@ static Status compileDeferred(bool explains, const Announce &announce,
 
 std::unique_ptr<runtime::Program> load(runtime::Device &device, runtime::Bundle bundle,
                                        bool explains, Announce announce) {
+  if (const Target &target = targetOf(bundle.targets.empty() ? "" : bundle.targets[0].target);
+      !target.traits.runs)
+    throw Failure(cannotRun(target));
   std::unique_ptr<runtime::Program> program;
   check(runtime::Program::load(device, std::move(bundle), program,
                                {std::bind_front(compileDeferred, explains, std::move(announce))}));

@@ -70,6 +70,13 @@ Emitted emit(Job job, std::string_view kind, const std::string &targetList, cons
   if (!takesSeveral && targetList.find(',') != std::string::npos)
     refuse({}, "--emit " + std::string(kind) + " takes one target", Status::Usage);
   std::vector<std::string> targets = resolveTargets(targetList);
+  // Without a runtime there is no bundle, and an object file is the vendor's own.
+  for (const std::string &target : targets)
+    if (takesSeveral && !targetOf(target).traits.runs) {
+      if (kind != "object" || targets.size() > 1 || !weights.empty())
+        throw Failure(cannotRun(targetOf(target)));
+      return emit(std::move(job), "binary", target, output, weights);
+    }
   Emitted emitted;
   if (!takesSeveral) {
     job.options.target = targets.front();

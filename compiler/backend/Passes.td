@@ -77,3 +77,21 @@ def AmdDistributeContractions : Pass<"amd-distribute-contractions", "::mlir::gpu
                            "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
                            "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
 }
+
+def AscendForwardBuffers : Pass<"ascend-forward-buffers", "::mlir::ModuleOp"> {
+  let summary = "Removes a kernel's local buffers, if `tile-forward-buffers` can remove them all";
+  let description = [{
+    Otherwise they stay pointers, so that their accesses become blocks and then copies.
+  }];
+}
+
+def AscendLowerTiles : Pass<"ascend-lower-tiles", "::mlir::ModuleOp"> {
+  let summary = "Turns tile kernels that have no layouts into HIVM on tensors";
+  let description = [{
+    Accesses become copies between global memory and buffers, dots go to the cube, and the rest to
+    the vector unit where it can. An elementwise epilogue that is too large for the unified buffer
+    is computed and stored in strips of rows.
+  }];
+  let dependentDialects = ["::mlir::math::MathDialect", "::mlir::memref::MemRefDialect",
+                           "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"];
+}

@@ -221,6 +221,19 @@ Chip rdna(llvm::StringRef name, int generation, int multiprocessors) {
   return amd({name, generation, 0, 64 * kib, wmma.list, multiprocessors});
 }
 
+/// It has no threads. The tensor level sizes its tiles as if 32 of them shared a vector unit.
+Chip ascend910b() {
+  using enum MatrixInput;
+  Chip chip{"ascend910b", 910, 0, 192 * kib, {}, /*multiprocessors=*/24};
+  for (auto [input, depth] : {std::pair(F16, 16), {BF16, 16}, {F32, 8}, {Int8, 32}})
+    chip.matrixInstructions.push_back({input, 16, 16, depth, 16});
+  chip.matrixBuffers = {.staging = 512 * kib, .operand = 64 * kib, .accumulator = 128 * kib};
+  chip.hasMbarriers = chip.hasWarpRoles = chip.addsWarps = false;
+  chip.asyncCopies = AsyncCopies::None;
+  chip.reservedSharedBytes = 0;
+  return chip;
+}
+
 std::vector<Chip> describeChips() {
   using enum MatrixInput;
   std::vector ampere = {mmaSync(F16, 1), mmaSync(BF16, 1), mmaSync(TF32, 0), mmaSync(Int8, 2)};
@@ -248,6 +261,7 @@ std::vector<Chip> describeChips() {
       rdna("gfx1151", 1151, /*multiprocessors=*/20),
       rdna("gfx1200", 1200, /*multiprocessors=*/16),
       rdna("gfx1201", 1201, /*multiprocessors=*/32),
+      ascend910b(),
   };
 }
 

@@ -40,9 +40,11 @@ Location withLines(Location location) {
 class Compilation {
 public:
   Compilation(MLIRContext &context, StringRef fileName, const CompileOptions &options,
-              const ThreadBackend &threads, CompileResult &result, bool (*givesUp)())
-      : options(options), threads(threads), result(result), givesUp(givesUp), context(context),
-        reporter(context, fileName, result), start(FileLineColLoc::get(&context, fileName, 1, 1)) {}
+              const Backend &backend, CompileResult &result, bool (*givesUp)())
+      : options(options), threads(dynamic_cast<const ThreadBackend *>(&backend)),
+        tiles(dynamic_cast<const TileBackend *>(&backend)), result(result), givesUp(givesUp),
+        context(context), reporter(context, fileName, result),
+        start(FileLineColLoc::get(&context, fileName, 1, 1)) {}
 
   void run(StringRef source, StringRef fileName) {
     result.status = CompileResult::Status::Refused;
@@ -60,6 +62,8 @@ public:
       return;
     if (failed(addKernelEntries(*module)))
       return;
+    if (tiles)
+      return leaveAtTiles();
     if (!(has<gpu::GPUModuleOp>() ? enterThreadLevel() : lowerTiles()))
       return;
     if (passLevel(Level::Thread))
@@ -162,15 +166,36 @@ private:
            });
   }
 
+  bool hasKernels() {
+    auto functions = module->getOps<func::FuncOp>();
+    return has<plan::FuncOp>() ||
+           refuse(functions.empty() ? start : (*functions.begin()).getLoc(),
+                  "no kernel found: expected a public tt.func, a tile kernel, a gpu.func or a "
+                  "function on tensors");
+  }
+
+  void leaveAtTiles() {
+    if (has<gpu::GPUModuleOp>() || options.stopAfter == Level::Thread ||
+        options.stopAfter == Level::LLVM) {
+      refuse(start,
+             chip->name +
+                 " has no threads, and so neither a thread level nor LLVM IR; "
+                 "it takes Triton kernels and tensor programs, and emits tile, asm and object");
+      return;
+    }
+    result.code.target = chip->name;
+    if (hasKernels() && runPasses([&](auto &pm) { tiles->addTilePasses(pm); }) &&
+        passLevel(Level::Tile) && succeeded(tiles->emit(*module, result.levels.back())))
+      result.status = CompileResult::Status::Success;
+  }
+
   bool lowerTiles() {
     auto functions = module->getOps<func::FuncOp>();
     auto allHave = [&](StringRef name) {
       return llvm::all_of(functions, [&](func::FuncOp f) { return f->hasAttr(name); });
     };
-    if (!has<plan::FuncOp>())
-      return refuse(functions.empty() ? start : (*functions.begin()).getLoc(),
-                    "no kernel found: expected a public tt.func, a tile kernel, a gpu.func or a "
-                    "function on tensors");
+    if (!hasKernels())
+      return false;
     if (!allHave(tile::sharedBytesAttr) && !runPasses([&](auto &pm) {
           addTilePasses(pm, options, (*module)->hasAttr(tile::asWrittenAttr));
         }))
@@ -183,7 +208,7 @@ private:
         }))
       return false;
     return passLevel(Level::Tile) &&
-           runPasses([&](auto &pm) { pm.addPass(threads.createLowerTiles()); });
+           runPasses([&](auto &pm) { pm.addPass(threads->createLowerTiles()); });
   }
 
   bool enterThreadLevel() {
@@ -196,7 +221,7 @@ private:
       if (!isa<gpu::GPUModuleOp, plan::FuncOp>(op))
         op.erase();
     return runPasses([&](OpPassManager &pm) {
-      pm.addNestedPass<gpu::GPUModuleOp>(threads.createDistributeContractions(options.allowTf32));
+      pm.addNestedPass<gpu::GPUModuleOp>(threads->createDistributeContractions(options.allowTf32));
       addThreadPasses(pm);
     });
   }
@@ -217,7 +242,7 @@ private:
   bool isForThisVendor(gpu::GPUModuleOp kernels) {
     WalkResult result = kernels.walk([&](Operation *op) -> WalkResult {
       StringRef dialect = op->getName().getDialectNamespace();
-      if (isVendorDialect(dialect) && !llvm::is_contained(threads.dialects(), dialect))
+      if (isVendorDialect(dialect) && !llvm::is_contained(threads->dialects(), dialect))
         return op->emitOpError("is another vendor's, and cannot be compiled for ") << chip->name;
       return success();
     });
@@ -239,12 +264,12 @@ private:
     if (!takePlans() || !isForThisVendor(kernels))
       return;
     kernels.walk([](Operation *op) { op->setLoc(withLines(op->getLoc())); });
-    if (!runPasses([&](auto &pm) { addThreadToLLVMPasses(pm, threads, *chip, fromTiles); }))
+    if (!runPasses([&](auto &pm) { addThreadToLLVMPasses(pm, *threads, *chip, fromTiles); }))
       return;
     auto accepts = [&](gpu::GPUModuleOp functions) { return isForThisVendor(functions); };
     if (failed(linkThreadFunctions(kernels, accepts, [&](OpPassManager &passes) {
           addThreadPasses(passes);
-          addThreadToLLVMPasses(passes, threads, *chip, /*fromTiles=*/false);
+          addThreadToLLVMPasses(passes, *threads, *chip, /*fromTiles=*/false);
         })))
       return;
 
@@ -256,16 +281,18 @@ private:
     CodeOptions code{
         options.libraries, options.flushSubnormals, fromTriton && options.flushInLibrary,
         fromTiles,         options.maxRegisters,    options.wavesPerEu};
-    if (failed(threads.emit(kernels, *chip, code, llvmIr, last)))
+    if (failed(threads->emit(kernels, *chip, code, llvmIr, last)))
       return;
     result.status = CompileResult::Status::Success;
     for (StringRef line : llvm::split(layouts, '\n'))
       if (last && !line.empty())
-        *last += (threads.commentMark() + " " + line + "\n").str();
+        *last += (threads->commentMark() + " " + line + "\n").str();
   }
 
   const CompileOptions &options;
-  const ThreadBackend &threads;
+  /// One of these is null.
+  const ThreadBackend *threads;
+  const TileBackend *tiles;
   CompileResult &result;
   bool (*givesUp)();
   MLIRContext &context;
@@ -282,9 +309,7 @@ CompileResult compile(std::string_view source, std::string_view fileName,
                       const CompileOptions &options, const Backend &backend, bool (*givesUp)()) {
   CompileResult result;
   BorrowedContext context(source, options.target);
-  Compilation(*context, fileName, options, dynamic_cast<const ThreadBackend &>(backend), result,
-              givesUp)
-      .run(source, fileName);
+  Compilation(*context, fileName, options, backend, result, givesUp).run(source, fileName);
   if (result.status == CompileResult::Status::Success)
     context.giveBack();
   return result;

@@ -7,7 +7,7 @@
 namespace heddle::host {
 
 std::span<const Target *const> allTargets() {
-  static const std::array targets = {&nvidiaTarget(), &amdTarget()};
+  static const std::array targets = {&nvidiaTarget(), &amdTarget(), &ascendTarget()};
   return targets;
 }
 
@@ -16,6 +16,13 @@ const Target &targetOf(std::string_view chip) {
     if (chip.starts_with(target->traits.prefix))
       return *target;
   return *allTargets().front();
+}
+
+Status cannotRun(const Target &target) {
+  return {Status::Refused,
+          runtime::errorAt({}, "Heddle compiles for " + std::string(target.traits.vendor) +
+                                   "'s chips, but has no runtime, library or simulator for them; "
+                                   "emit asm or an object file")};
 }
 
 std::vector<std::string> knownTargets() {

@@ -103,9 +103,10 @@ static void bindCompiler(nb::module_ &module) {
   nb::class_<CompileResult>(module, "Compilation")
       .def_ro("warnings", &CompileResult::diagnostics)
       .def_ro("explanation", &CompileResult::explanation)
-      .def_prop_ro(
-          "shared_bytes",
-          [](const CompileResult &result) { return result.kernels.at(0).dynamicSharedBytes; })
+      .def_prop_ro("shared_bytes",
+                   [](const CompileResult &result) {
+                     return result.kernels.empty() ? 0 : result.kernels[0].dynamicSharedBytes;
+                   })
       .def_prop_ro(
           "takes_grid",
           [](const CompileResult &result) { return result.code.functions.at(0).takesGrid; })
@@ -138,6 +139,7 @@ static void bindCompiler(nb::module_ &module) {
       .def_ro("text_kind", &ChipTraits::textKind)
       .def_ro("assembly_kind", &ChipTraits::assemblyKind)
       .def_ro("binary_kind", &ChipTraits::binaryKind)
+      .def_ro("runs", &ChipTraits::runs)
       .def_ro("has_timing_model", &ChipTraits::hasTimingModel)
       .def_ro("triton_stages", &ChipTraits::tritonStages)
       .def_ro("triton_dot_precision", &ChipTraits::tritonDotPrecision)

@@ -116,8 +116,8 @@ def torch_with_cuda() -> Any:
 
 
 def targets() -> list[str]:
-    """The names of the targets, oldest first."""
-    return heddle._native.known_targets()
+    """The names of the targets whose code Heddle can run, oldest first."""
+    return [name for name in heddle._native.known_targets() if chip(name).runs]
 
 
 @functools.cache

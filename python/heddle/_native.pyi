@@ -48,6 +48,7 @@ class Chip:
     text_kind: str
     assembly_kind: str
     binary_kind: str
+    runs: bool
     has_timing_model: bool
     triton_stages: int
     triton_dot_precision: str

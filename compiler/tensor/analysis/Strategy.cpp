@@ -165,7 +165,7 @@ public:
     }
     // Streaming is bound by memory, so a rule does as well as a model. The rest are for a tuner.
     for (int64_t elements : {1024, 2048, 512, 4096, 256})
-      add(stream(elements));
+      add(withinBuffer(stream(elements)));
     return all;
   }
 
@@ -327,6 +327,16 @@ private:
     return s;
   }
 
+  /// Without threads, every temporary is a whole tile in one buffer. This many fit a dozen times.
+  int64_t elementsInBuffer() const { return chip.sharedBytes / sizeof(float) / 12; }
+
+  Strategy withinBuffer(Strategy s) const {
+    while (chip.matrixBuffers && nest.kind != Kind::Sort &&
+           s.rows * std::max(s.columns, s.depth) > elementsInBuffer())
+      *std::ranges::max({&s.rows, &s.columns, &s.depth}, {}, [](int64_t *n) { return *n; }) /= 2;
+    return s;
+  }
+
   /// A tile of about this many elements, as long as it can be along what is contiguous.
   Strategy stream(int64_t elements) const {
     if (nest.kind == Kind::ColumnReduction && isLongStream())
@@ -447,6 +457,9 @@ private:
 
   /// Whether the threads have registers for the sums, and for a step's scores beside them.
   bool holds(const Strategy &s) const {
+    // Two vector cores share an accumulator, and the epilogue takes it in strips.
+    if (chip.matrixBuffers)
+      return s.rows * (s.columns * sums + s.depth * std::ssize(heads)) <= 4 * elementsInBuffer();
     int64_t threads = warpsFor(s) * chip.warpSize;
     if (nest.kind == Kind::Matmul)
       return s.rows * s.columns * sums <= sumsPerThread * 8 * chip.warpSize;

@@ -12,6 +12,7 @@ from typing import Any
 from jax._src.interpreters import mlir
 from jax._src.lax import lax, linalg
 
+from heddle._compiler import chip
 from heddle._patching import Patches
 from heddle.jax import PLATFORM
 
@@ -60,5 +61,5 @@ def _pallas_call(ctx: Any, *args: Any, **params: Any) -> Any:
 
         params["compiler_params"] = params["compiler_params"] or core.CompilerParams()
         target = ctx.module_context.get_backend().devices()[0].target
-        ctx = ctx.replace(platforms=("rocm" if target.startswith("gfx") else "cuda",))
+        ctx = ctx.replace(platforms=(chip(target).platform.replace("hip", "rocm"),))
     return _rule(importlib.import_module(_PALLAS).pallas_call_p)(ctx, *args, **params)
