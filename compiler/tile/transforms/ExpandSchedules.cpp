@@ -131,9 +131,10 @@ void moveToRefillPoint(ImplicitLocOpBuilder &b, scf::ForOp loop) {
 /// A loop with thin products, or none, waits for memory. So it gains by
 /// refilling each stage as soon as it has been read, which takes a second barrier but leaves none
 /// idle.
-bool refillsAtOnce(scf::ForOp loop) {
-  constexpr int64_t thinSide = 32;
-  auto isBusy = [](DotOp dot) {
+bool refillsAtOnce(scf::ForOp loop, int stages) {
+  // A ring that has given up a stage has more to gain.
+  int64_t thinSide = stages < numStagesOf(loop) ? 64 : 32;
+  auto isBusy = [&](DotOp dot) {
     Product product(dot);
     return WalkResult(failure(dot.getEngine() == Engine::Group ||
                               std::min(product.extent(DimM), product.extent(DimN)) > thinSide));
@@ -152,7 +153,7 @@ void rotate(scf::ForOp &loop, MutableArrayRef<ProduceOp> produces, const Lookahe
     AsyncCommitOp::create(b);
   };
   Operation *lastReader = nullptr;
-  for (ProduceOp produce : refillsAtOnce(loop) ? produces : MutableArrayRef<ProduceOp>())
+  for (ProduceOp produce : refillsAtOnce(loop, stages) ? produces : MutableArrayRef<ProduceOp>())
     if (Operation *own = lifeOf(produce).second; !lastReader || lastReader->isBeforeInBlock(own))
       lastReader = own;
   int distance = lastReader ? stages : stages - 1;

@@ -176,6 +176,13 @@ Value spread(ImplicitLocOpBuilder &b, Value thin, Bits bits, RankedTensorType wh
   return reshape(b, copies, whole.getShape());
 }
 
+/// Such a tile goes from memory straight to its ring. A smaller one would be spread in registers.
+bool isMatrixOperand(Value tile) {
+  return llvm::any_of(tile.getUsers(), [](Operation *user) {
+    return isa<DotOp>(user) || (isa<TransposeOp>(user) && isMatrixOperand(user->getResult(0)));
+  });
+}
+
 void loadOnce(LoadOp load, AlignmentAnalysis &alignment) {
   if (load.getIsVolatile() || isa<BlockType>(load.getAddress().getType()))
     return;
@@ -187,7 +194,8 @@ void loadOnce(LoadOp load, AlignmentAnalysis &alignment) {
       repeats |= shape.leading(dim, facts.constancy);
     bits &= repeats;
   }
-  if (!bits)
+  bool hasVectors = alignment.runOf(load).getVector() > 1;
+  if (!bits || (hasVectors && isMatrixOperand(load)))
     return;
   Thinner thinner(alignment);
   auto operands = llvm::map_to_vector(load->getOperands(),
