@@ -147,6 +147,21 @@ def test_a_callback_runs_on_each_device_in_a_map_and_once_outside():
     assert seen == [(len(X) // N, X.shape[1])] * N + [X.shape]
 
 
+def test_a_callback_is_outside_the_callers_trace():
+    mesh = mesh_of(kind=AxisType.Explicit)
+    with jax.set_mesh(mesh):
+        x = jax.device_put(X, P("i"))
+        doubled = each(lambda x: jax.pure_callback(lambda x: 2 * x, x, x), check_vma=False)(mesh)(x)
+    np.testing.assert_array_equal(doubled, 2 * X)
+
+
+def test_a_sum_may_leave_an_axis_to_jax():
+    def build(mesh):
+        return jax.vmap(each(lambda x: lax.psum(x, "j"), P("j"), P())(mesh))
+
+    compare(build, P("i", "j"), kind=AxisType.Explicit, i=N // 2, j=2)
+
+
 def test_what_needs_a_partitioner_is_refused_at_its_line():
     def gram(x):
         return jnp.tanh(x).reshape(len(x), -1, 3).reshape(x.shape) @ X.T

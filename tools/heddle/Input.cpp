@@ -6,6 +6,7 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
+#include <complex>
 #include <random>
 #include <sstream>
 #include <variant>
@@ -224,9 +225,9 @@ std::string summarize(const Array &array, const ScalarType *element) {
   size_t numNans = 0;
   bool isComplex = array.kind == 'c';
   for (size_t i = 0; i < array.size(); ++i) {
-    double value =
-        isComplex ? std::hypot(valueAt(array, element, 2 * i), valueAt(array, element, 2 * i + 1))
-                  : valueAt(array, element, i);
+    double value = isComplex ? std::abs(std::complex(valueAt(array, element, 2 * i),
+                                                     valueAt(array, element, 2 * i + 1)))
+                             : valueAt(array, element, i);
     least = std::fmin(least, value);
     most = std::fmax(most, value);
     numNans += std::isnan(value);

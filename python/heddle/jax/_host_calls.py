@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import numpy as np
+from jax._src import config, core, mesh
 from jax._src.interpreters import mlir
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
@@ -44,7 +45,10 @@ class HostCalls:
 
     def serve(self, number: int, inputs: list[bytes]) -> list[bytes]:
         # The first device's callbacks run on the caller's thread, but are no part of its program.
-        with jax.set_mesh(None):
+        with core.eval_context(), contextlib.ExitStack() as restore:
+            restore.enter_context(mesh.use_abstract_mesh(mesh.empty_abstract_mesh))
+            devices = config.device_context
+            restore.callback(devices.set_local, devices.swap_local(mesh.empty_concrete_mesh))
             return self._callbacks[number](inputs)
 
     def own_entry(self, table: Any) -> Any:
@@ -95,10 +99,11 @@ class HostCalls:
         return self._reduce(op, kind, value, groups)
 
     def _reduce(self, op: Any, kind: str, value: Any, groups: Groups) -> Any:
-        *steps, _ = op.regions[0].blocks[0].operations
+        body = (each.operation for each in op.regions[0].blocks[0].operations)
+        *steps, _ = (step for step in body if step.name != "sdy.sharding_constraint")
         if len(steps) != 1 or len(steps[0].operands) != 2:
             _hlo.refuse(op, f"'{op.name}' must combine by one op; use all_gather, and then reduce")
-        combine, element = steps[0].operation.name, str(value.type.element_type)
+        combine, element = steps[0].name, str(value.type.element_type)
         reduction, shape = combine.removeprefix("stablehlo."), value.type.shape
         if kind == "reduce_scatter":
             value = _hlo.split(value, op.attributes["scatter_dimension"].value, len(groups[0]))

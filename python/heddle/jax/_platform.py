@@ -19,9 +19,7 @@ from heddle.jax import PLATFORM, _callbacks, _compiling, _dlpack, _lowerings
 def register() -> None:
     patches = Patches()
     xla_bridge.register_plugin(PLATFORM, c_api=heddle._native.pjrt_api(), options=_options)
-    # JAX hands a callback its arguments on the CPU's device.
-    if "cpu" not in jax.config.jax_platforms.split(","):
-        jax.config.update("jax_platforms", jax.config.jax_platforms + ",cpu")
+    xla_bridge.register_backend_initialization_hook(_open_cpu)
     mlir._platforms_with_donation.append(PLATFORM)
     patches.wrap(xla_client.Client, "compile_and_load", _compiling.compile_and_load)
     patches.wrap(compilation_cache, "is_cache_used", _is_cache_used, "backend")
@@ -43,6 +41,12 @@ def _options() -> dict[str, Any]:
             "drive all of a machine's GPUs from one process"
         )
     return {}
+
+
+def _open_cpu(client: Any) -> None:
+    """JAX hands a callback its arguments on the CPU's device."""
+    if client.platform == PLATFORM and "cpu" not in jax.config.jax_platforms.split(","):
+        xla_bridge._backends["cpu"] = xla_bridge._init_backend("cpu")
 
 
 def _is_cache_used(stock: Callable[[Any], bool], backend: Any) -> bool:
