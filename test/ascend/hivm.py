@@ -240,8 +240,14 @@ class Kernels:
             r"^// +(.*)", self.text[self.text.index("// plan.func") :], re.M
         )
         known = {f"%arg{number}": fenced(array) for number, array in enumerate(arrays)}
-        results, kept = [], []
+        results, kept, taken = [], [], []
         for step in steps:
+            if step.startswith("scf.if"):
+                taken.append(all(taken) and known[step.split()[1]])
+            elif step.startswith("}"):
+                taken[-1:] = [not taken[-1]] if "else" in step else []
+            if step.startswith(("scf.if", "}")) or not all(taken):
+                continue
             name, op, rest = re.fullmatch(r"(?:(%\S+) = )?(\S+) ?(.*)", step).groups()
             given = [known[each] for each in re.findall(r"%[\w-]+", rest)]
             if op == "arith.constant":
@@ -278,6 +284,7 @@ _ARITHMETIC = {
     "andi": operator.and_,
     "ori": operator.or_,
     "divsi": operator.floordiv,
+    "remsi": operator.mod,
     "divui": operator.floordiv,
     "ceildivsi": lambda x, y: -(-x // y),
     "maxsi": max,

@@ -130,6 +130,22 @@ def test_scans_pairs_and_a_reduction_with_two_results(launch):
 
 
 @triton.jit
+def three_dimensions(x, out):
+    at = tl.reshape(tl.arange(0, 64), 4, 4, 4)
+    tile = tl.load(x + at)
+    tl.store(out + at, tl.cumsum(tile, 1) + tl.sum(tile, 2, keep_dims=True))
+    i = tl.arange(0, 4)
+    tl.store(out + i, 0.0, i >= 4)
+
+
+@thorough
+def test_three_dimensions_and_an_empty_store(launch):
+    x, out = torch.randn(4, 4, 4), poison(4, 4, 4)
+    launch(three_dimensions, (1,), x, out)
+    assert_close(out, x.cumsum(1) + x.sum(2, keepdim=True))
+
+
+@triton.jit
 def product(a, b, out, depth):
     i = tl.arange(0, 32)
     at = i[:, None] * 32 + i[None, :]

@@ -71,6 +71,17 @@ def test_a_gpt2_block_of_full_size_fits_the_buffers(tools, dtype):
     assert "mma_tile" in hivm.through_every_stage(text)
 
 
+@thorough
+def test_a_gpt2_block_of_any_length(tools, tmp_path):
+    x, *weights = block_inputs(3, 21, 64)
+    any_size = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, length, 64"), x.dtype)
+    exported = jax.export.export(jax.jit(gpt2_block))(any_size, *weights)
+    text = heddle.emit(exported, "asm", "ascend910b").decode()
+    hivm.through_every_stage(text)
+    [result] = hivm.Kernels(text, tmp_path).call(x, *weights)
+    np.testing.assert_allclose(result, gpt2_block(x, *weights), rtol=1e-4, atol=1e-4)
+
+
 PROGRAMS = {
     "long rows": (lambda x: jax.nn.softmax(x), [(3, 15001)]),
     "columns": (lambda x: x.sum(0), [(301, 77)]),

@@ -362,7 +362,7 @@ private:
                           : getAsOpFoldResult(strides[dim]));
     if (looped == rank)
       extents = steps = {b.getIndexAttr(1)};
-    body(first, memref::ReinterpretCastOp::create(b, array, offsetAt(inside), extents, steps));
+    body(inside, memref::ReinterpretCastOp::create(b, array, offsetAt(inside), extents, steps));
   }
 
   Lowering &l;

@@ -85,12 +85,21 @@ void lowerReduce(Lowering &l, ReduceOp op) {
     Value x = widened(b, l.tensorOf(op.getSources()[0])), identity = identityOf(b, kind, x);
     if (isa<arith::MaxNumFOp, arith::MinNumFOp>(combiner))
       x = b.select(b.compare("eq", x, x), x, identity);
+    // Huawei's library has nothing for a short last axis after two others, so that one goes first.
+    auto order = llvm::to_vector(llvm::seq<int64_t>(std::ssize(shape)));
+    if (axis > 1 && axis + 1 == shape.size() && extentsOf(x).back() < 8) {
+      std::swap(order.front(), order.back());
+      std::swap(shape.front(), shape.back());
+      x = b.transpose(x, order);
+      axis = 0;
+    }
     Value out = b.broadcast(identity, shape);
     Value result = b.foreign("hivm.hir.vreduce",
                              "<" + kind + "> ins(%0 : !0) outs(%1 : !1) reduce_dims = [" +
                                  Twine(axis) + "] -> !r",
                              {x, out}, out.getType());
-    return l.define(op->getResult(0), b.convert(result, l.elementOf(op->getResult(0))));
+    return l.define(op->getResult(0),
+                    b.convert(b.transpose(result, order), l.elementOf(op->getResult(0))));
   }
   SmallVector<Value> scanned = scanByElements(l, op, op.getSources(), axis, /*isReversed=*/false);
   for (auto [result, all] : llvm::zip_equal(op->getResults(), scanned)) {
@@ -107,7 +116,8 @@ void lowerReduce(Lowering &l, ReduceOp op) {
 void lowerScan(Lowering &l, ScanOp op) {
   HivmBuilder &b = l.b;
   StringRef kind = kindOf(op.getCombiner().front()).second;
-  if ((kind == "sum" || kind == "prod") && !op.getReverse()) {
+  if ((kind == "sum" || kind == "prod") && !op.getReverse() &&
+      tileOf(op->getResult(0)).getRank() <= 2) {
     Value x = widened(b, l.tensorOf(op.getSources()[0]));
     Value result = b.apply("vcum" + kind.str(), x, b.empty(extentsOf(x), getElementTypeOrSelf(x)),
                            " cum_dims = [" + Twine(op.getAxis()) + "] reverse = false");
