@@ -50,7 +50,7 @@ def test_floats(launch, dtype):
 
 @triton.jit
 def integer_ops(x, y):
-    own = (x * y, x // y, x % y, x >> 2, x ^ y, tl.minimum(x, y), x <= y, (x > 0) & ~(y > 0))
+    own = (x * y, x // y, x % y, x >> 2, 9 - (x ^ y), tl.minimum(x, y), x <= y, (x > 0) & ~(y > 0))
     casts = (x.to(tl.uint8) < y.to(tl.uint8), x.to(tl.int8), x.to(tl.uint16), x.to(tl.float32))
     return own + casts
 
@@ -63,7 +63,14 @@ def test_integers(launch, dtype):
     y &= ~1
     out = poison(12, 101, dtype=torch.int64)
     launch(apply_each, (1,), x, y, out, 101, FUNCTION=integer_ops)
-    expected = [x * y, x.div(y, rounding_mode="trunc"), x.fmod(y), x >> 2, x ^ y, x.minimum(y)]
+    expected = [
+        x * y,
+        x.div(y, rounding_mode="trunc"),
+        x.fmod(y),
+        x >> 2,
+        9 - (x ^ y),
+        x.minimum(y),
+    ]
     expected += [x <= y, (x > 0) & (y <= 0), x.byte() < y.byte(), x.char(), x.long() & 65535, x]
     assert_close(out, torch.stack([each.long() for each in expected]))
 

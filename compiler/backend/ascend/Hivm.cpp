@@ -216,6 +216,8 @@ Value HivmBuilder::binary(StringRef name, Value x, Value y) {
   bool isBitwise = name == "vand" || name == "vor" || name == "vxor";
   if (isScalar(x) && name != "vsub" && name != "vdiv")
     std::swap(x, y);
+  if (x.getType().isInteger(64))
+    x = broadcast(x, extents);
   return apply(name, {x, isBitwise ? broadcast(y, extents) : y},
                empty(extents, getElementTypeOrSelf(x)));
 }
