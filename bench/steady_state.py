@@ -12,7 +12,7 @@ import heddle
 def instructions_per_megaflop(launch: Launch, run: Callable[[Launch], None]) -> float:
     """Warp instructions of all warps, a producer's included. Zero for a kernel without products."""
     if launch.kernel is kernels.attention:
-        # Each further program has more trips than the last, so a second difference leaves those.
+        # Each program has more iterations than the last, so a second difference leaves those.
         weighted = [(w, replace(launch, grid=(count, 1))) for w, count in ((1, 2), (-2, 3), (1, 4))]
     elif "BK" in launch.constants:
         at = launch.kernel.arg_names.index("K")

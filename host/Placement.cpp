@@ -110,7 +110,7 @@ std::vector<std::pair<std::string, uint64_t>> simulatorCounters() {
   return {{"launches", counters.launches},
           {"warp_instructions", counters.warpInstructions},
           {"global_sectors", counters.globalSectors},
-          {"copy_engine_bytes", counters.copyEngineBytes},
+          {"copy_engine_bytes", counters.tmaBytes},
           {"shared_bank_conflicts", counters.sharedBankConflicts},
           {"matrix_flops", counters.matrixFlops},
           {"peak_device_bytes", counters.peakDeviceBytes}};

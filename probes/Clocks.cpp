@@ -25,10 +25,10 @@ constexpr std::string_view prologue = R"(
   mad.wide.u32 %heddle_global, %x, {{far}} * 8, {{buffer}}; })";
 
 constexpr std::string_view readClock = R"({
-  .reg .b32 %now, %near; .reg .b64 %far; .reg .pred %isNear, %isFar; mov.u32 %now, %clock;
-  setp.lt.u32 %isNear, %heddle_count, %heddle_near; setp.ge.u32 %isFar, %heddle_count, %heddle_near;
+  .reg .b32 %now, %near; .reg .b64 %far; .reg .pred %isBufferAccess, %isFar; mov.u32 %now, %clock;
+  setp.lt.u32 %isBufferAccess, %heddle_count, %heddle_near; setp.ge.u32 %isFar, %heddle_count, %heddle_near;
   setp.lt.and.u32 %isFar, %heddle_count, %heddle_far, %isFar;
-  mad.lo.u32 %near, %heddle_count, 8, %heddle_shared; @%isNear st.shared.v2.u32 [%near], { {{tag}}, %now};
+  mad.lo.u32 %near, %heddle_count, 8, %heddle_shared; @%isBufferAccess st.shared.v2.u32 [%near], { {{tag}}, %now};
   mad.wide.u32 %far, %heddle_count, 8, %heddle_global; @%isFar st.global.v2.u32 [%far], { {{tag}}, %now};
   add.u32 %heddle_count, %heddle_count, 1; } )";
 constexpr int64_t instructionsPerMark = 9;

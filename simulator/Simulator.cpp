@@ -170,8 +170,8 @@ Status CpuDevice::load(const runtime::CodeImage &image, std::unique_ptr<runtime:
 
 Counters &Counters::operator+=(const Counters &part) {
   for (auto sum : {&Counters::launches, &Counters::warpInstructions, &Counters::globalSectors,
-                   &Counters::copyEngineBytes, &Counters::sharedBankConflicts,
-                   &Counters::matrixFlops, &Counters::loopBankConflicts, &Counters::usedSectors})
+                   &Counters::tmaBytes, &Counters::sharedBankConflicts, &Counters::matrixFlops,
+                   &Counters::loopBankConflicts, &Counters::usedSectors})
     this->*sum += part.*sum;
   return *this;
 }

@@ -15,7 +15,7 @@ struct Counters {
   uint64_t launches = 0;
   uint64_t warpInstructions = 0;
   uint64_t globalSectors = 0;
-  uint64_t copyEngineBytes = 0;
+  uint64_t tmaBytes = 0;
   uint64_t sharedBankConflicts = 0;
   uint64_t matrixFlops = 0;
   uint64_t peakDeviceBytes = 0;

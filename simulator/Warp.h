@@ -93,7 +93,7 @@ public:
   std::byte *slotBytes(const Frame &frame, const Slot &slot, unsigned lane) const;
 
   AsyncCopies &asyncCopies() { return copies; }
-  AsyncQueue &asyncProducts() { return products; }
+  AsyncQueue &asyncMmas() { return products; }
   AsyncQueue &asyncTensorStores() { return tensorStores; }
   /// What is left in it is done when the warp exits.
   AsyncQueue &asyncStores(unsigned lane) { return stores[lane]; }

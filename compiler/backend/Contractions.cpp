@@ -31,8 +31,8 @@ struct Coordinate {
 using Place = SmallVector<Coordinate, 2>;
 using Scalars = SmallVector<Value>;
 
-int64_t fieldOf(ProductBits bits, ProductDim dim) {
-  return int64_t(bits >> (dim * productFieldBits) & ((1 << productFieldBits) - 1));
+int64_t fieldOf(DotBits bits, DotDim dim) {
+  return int64_t(bits >> (dim * dotFieldBits) & ((1 << dotFieldBits) - 1));
 }
 
 /// A scalar or a vector, with elements of another width.
@@ -140,9 +140,8 @@ private:
   }
 
   /// Equal bases give the same value, so that a held element can be found by its place.
-  Value lanePart(const Fragment &fragment, ProductDim dim) {
-    auto bases =
-        llvm::map_to_vector(fragment.lanes, [&](ProductBits e) { return fieldOf(e, dim); });
+  Value lanePart(const Fragment &fragment, DotDim dim) {
+    auto bases = llvm::map_to_vector(fragment.lanes, [&](DotBits e) { return fieldOf(e, dim); });
     Value &part = laneParts[bases];
     if (part)
       return part;
@@ -159,11 +158,11 @@ private:
   }
 
   /// Where each register of a fragment lies, if the instruction's corner is at `row` and `column`.
-  SmallVector<Place> placesOf(const Fragment &fragment, ProductDim down, ProductDim across,
-                              int64_t row, int64_t column) {
+  SmallVector<Place> placesOf(const Fragment &fragment, DotDim down, DotDim across, int64_t row,
+                              int64_t column) {
     SmallVector<Place> places{
         {{lanePart(fragment, down), row}, {lanePart(fragment, across), column}}};
-    for (ProductBits basis : fragment.registers)
+    for (DotBits basis : fragment.registers)
       for (Place place : llvm::to_vector(places)) {
         place[0].offset += fieldOf(basis, down);
         place[1].offset += fieldOf(basis, across);

@@ -7,9 +7,9 @@ namespace heddle {
 
 namespace {
 
-constexpr ProductBits m(unsigned bit) { return productBit(DimM, bit); }
-constexpr ProductBits n(unsigned bit) { return productBit(DimN, bit); }
-constexpr ProductBits k(unsigned bit) { return productBit(DimK, bit); }
+constexpr DotBits m(unsigned bit) { return dotBit(DimM, bit); }
+constexpr DotBits n(unsigned bit) { return dotBit(DimN, bit); }
+constexpr DotBits k(unsigned bit) { return dotBit(DimK, bit); }
 
 /// `mma.sync.m16n8`, over 32 bytes of K. A 32-bit register holds 2^word neighbours along K.
 MatrixInstruction mmaSync(MatrixInput input, unsigned word) {
@@ -58,7 +58,7 @@ MatrixInstruction tcgen05(MatrixInstruction instruction, int rows) {
 Chip sinceHopper(Chip chip) {
   chip.hasMatrixStores = chip.convertsWordsFast = true;
   chip.vectorAtomicBytes = 16;
-  chip.copyEngine = {.maxRank = 5, .maxBox = 256, .globalAlignment = 16, .sharedAlignment = 128};
+  chip.tma = {.maxRank = 5, .maxBox = 256, .globalAlignment = 16, .sharedAlignment = 128};
   chip.clusterBlocks = 2;
   return chip;
 }
@@ -161,9 +161,9 @@ struct SquareInstructions {
 Chip amd(Chip chip) {
   chip.hasMbarriers = chip.hasWarpRoles = chip.addsWarps = false;
   chip.asyncCopies = AsyncCopies::None;
-  chip.hasNearAccesses = true;
+  chip.hasBufferAccesses = true;
   chip.matrixMoves = MatrixMoves::None;
-  chip.hasHalfSums = false;
+  chip.hasHalfAccumulators = false;
   chip.clockNanoseconds = 10;
   chip.reservedSharedBytes = 0;
   if (chip.generation < 1200)

@@ -15,17 +15,17 @@
 namespace heddle {
 
 /// A point of a matrix product's index space, or a set of its bits: a field for each dimension.
-using ProductBits = uint64_t;
-enum ProductDim : uint8_t { DimM, DimN, DimK, DimBatch };
-constexpr unsigned productFieldBits = 16;
-constexpr ProductBits productBit(ProductDim dim, unsigned bit) {
-  return ProductBits(1) << (dim * productFieldBits + bit);
+using DotBits = uint64_t;
+enum DotDim : uint8_t { DimM, DimN, DimK, DimBatch };
+constexpr unsigned dotFieldBits = 16;
+constexpr DotBits dotBit(DotDim dim, unsigned bit) {
+  return DotBits(1) << (dim * dotFieldBits + bit);
 }
 
 /// How one operand of a matrix instruction is spread, as the bases of a layout. The registers are
 /// in the order of the instruction's operands.
 struct Fragment {
-  llvm::SmallVector<ProductBits> registers, lanes;
+  llvm::SmallVector<DotBits> registers, lanes;
 };
 
 /// The last three are block-scaled. `Mx8` and `Mx4` have a power of two for every 32 elements along
@@ -52,14 +52,14 @@ struct MatrixInstruction {
   Fragment a, b, c;
   /// The bases of the warps that work together. If there are any, the instruction is asynchronous
   /// and reads B, and A unless that is in registers, from shared memory.
-  llvm::SmallVector<ProductBits> groupWarps;
+  llvm::SmallVector<DotBits> groupWarps;
   /// Whether an operand in shared memory may be adjacent along M or N, and not only along K.
   bool readsTransposed = false;
   /// The accumulator, and A unless that is in shared memory, lie in tensor memory. The fragments
   /// and the warps are then those in which threads fetch and store them.
   bool usesTensorMemory = false;
   /// The lanes that hold the scales of A and of B, unless those are in tensor memory too.
-  std::array<llvm::SmallVector<ProductBits>, 2> scaleLanes;
+  std::array<llvm::SmallVector<DotBits>, 2> scaleLanes;
   /// `Mx8` gives an element of four bits a whole byte: after each run of so many bytes of pairs, as
   /// many are passed over.
   int packedRun = 0;
@@ -68,7 +68,7 @@ struct MatrixInstruction {
 };
 
 /// A unit that moves boxes between an array in global memory and a `panelLayout`.
-struct CopyEngine {
+struct Tma {
   int maxRank, maxBox;
   /// Of the array's address, its strides and each box's first element; and of a box in its buffer.
   int globalAlignment, sharedAlignment;
@@ -102,7 +102,7 @@ struct Chip {
   int vectorBytes = 16, minAsyncCopyBytes = 4, maxAsyncCopyBytes = 16;
   AsyncCopies asyncCopies = AsyncCopies::Anywhere;
   /// Whether an access can be a warp's base plus 32-bit offsets, with bounds in hardware.
-  bool hasNearAccesses = false;
+  bool hasBufferAccesses = false;
   MatrixMoves matrixMoves = MatrixMoves::Rows;
   bool hasMatrixStores = false;
   /// Whether a word becomes an f32 on the arithmetic units, and not on the slow special ones.
@@ -110,7 +110,7 @@ struct Chip {
   /// Writes have the default banks.
   Banks readBanks;
   /// Whether matrix instructions can sum in f16, and one instruction can work on two f32.
-  bool hasHalfSums = true, hasPackedSingles = false;
+  bool hasHalfAccumulators = true, hasPackedSingles = false;
   /// How many warps of a block run side by side before two must share a matrix unit by priority,
   /// or 0 if warps have no priorities.
   int matrixUnits = 0;
@@ -118,7 +118,7 @@ struct Chip {
   int clockNanoseconds = 1;
   /// The widest atomic addition of floats.
   int vectorAtomicBytes = 4;
-  std::optional<CopyEngine> copyEngine;
+  std::optional<Tma> tma;
   /// The most blocks that can share a load of the copy engine.
   int clusterBlocks = 1;
   /// Of one multiprocessor, and what each block there takes beyond the shared memory it asks for.

@@ -34,7 +34,7 @@ static void addSchedules(OpPassManager &passes) {
   rings.addPass(createScheduleLoops());
   rings.addPass(createFitRings());
   rings.addPass(createRestageOperands());
-  rings.addPass(createOverlapProducts());
+  rings.addPass(createOverlapDots());
   rings.addPass(createExpandSchedules());
   rings.addPass(createStartLoads());
   rings.addPass(createHoldOperands());
@@ -87,7 +87,7 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options, bool as
   early.addPass(createAssignLayouts());
   if (asWritten) {
     early.addPass(createStartCopies());
-    early.addPass(createPlaceFactors());
+    early.addPass(createPlaceOperands());
   } else {
     early.addPass(createRematerialize());
   }
@@ -99,9 +99,9 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options, bool as
   // A tensor map depends on its buffer's layout, so the variants part only here.
   if (!asWritten) {
     passes.addPass(createAssumeApart());
-    passes.addPass(createUseCopyEngine({options.maxRegisters > 0}));
+    passes.addPass(createUseTma({options.maxRegisters > 0}));
   }
-  passes.addPass(createMarkNearBlocks());
+  passes.addPass(createMarkBufferAccesses());
   if (options.deferFallbacks)
     passes.addPass(plan::createSelectKernels({options.onlyKernel}));
 

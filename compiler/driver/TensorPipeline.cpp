@@ -21,7 +21,7 @@ void addTensorPasses(OpPassManager &passes, const CompileOptions &options,
   // Splits and padding act on a strategy, and make maps that need one.
   program.addPass(createChooseStrategies({.allowTf32 = options.allowTf32}, options.tuned, choices));
   program.addPass(createSplitReductions());
-  program.addPass(createPadFactors());
+  program.addPass(createPadOperands());
   program.addPass(createChooseStrategies({.onlyNew = true}));
 
   passes.addPass(createPlanLaunches());

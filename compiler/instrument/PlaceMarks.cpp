@@ -32,7 +32,7 @@ std::string stepOf(Operation *op) {
     return line ? "loop at line " + std::to_string(line.getLine()) : "loop";
   }
   return TypeSwitch<Operation *, const char *>(op)
-      .Case<tile::AsyncCopyOp, tile::BulkLoadOp>([](auto) { return "fill a stage"; })
+      .Case<tile::AsyncCopyOp, tile::TmaLoadOp>([](auto) { return "fill a stage"; })
       .Case<tile::AsyncWaitOp, tile::ReceiveOp>([](auto) { return "wait for a full stage"; })
       .Case<tile::ReserveOp, tile::DrainOp>([](auto) { return "wait for a free stage"; })
       .Case<tile::DotOp, tile::TensorDotOp>([](auto) { return "product"; })

@@ -80,7 +80,7 @@ def SplitReductions : TensorPass<"split-reductions"> {
   }];
 }
 
-def PadFactors : TensorPass<"pad-factors"> {
+def PadOperands : TensorPass<"pad-factors"> {
   let summary = "Copies a large product's factor whose rows are not aligned, with zeros after each";
   let description = [{
     Masks already pad every tile with its op's neutral value. But the rows of a `999x1003xf16`

@@ -25,7 +25,7 @@ SmallVector<BoxCopy> boxesOf(Lowering &l, Value buffer, Value block, Eviction ev
   // A box of a few rows may begin inside the pattern of a swizzle, which TMA applies by itself.
   auto bytesTo = [&](Bits element) {
     Bits offset = layoutOf(buffer).offsetOf(element) * elementBytes(buffer);
-    return rows && l.chip.copyEngine ? offset & -l.chip.copyEngine->sharedAlignment : offset;
+    return rows && l.chip.tma ? offset & -l.chip.tma->sharedAlignment : offset;
   };
   Value start = l.scalar(buffer);
   if (rows) {

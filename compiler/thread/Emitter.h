@@ -45,7 +45,7 @@ struct GroupChain {
   Registers accumulator;
 };
 
-struct GroupProduct {
+struct WarpgroupMma {
   tile::DotOp op;
   SmallVector<GroupChain, 2> chains;
   /// If it is there and false, the sums start from zero.
@@ -141,17 +141,17 @@ public:
   static constexpr StringLiteral feature = "mbarriers";
   virtual ~MbarrierEmitter() = default;
 
-  virtual void initSignal(ThreadBuilder &b, Address signal, int arrivals) const = 0;
-  virtual void closeSignal(ThreadBuilder &b, Address signal) const = 0;
+  virtual void initMbarrier(ThreadBuilder &b, Address mbarrier, int arrivals) const = 0;
+  virtual void invalidateMbarrier(ThreadBuilder &b, Address mbarrier) const = 0;
   /// Waits for the end of the phase with that parity.
-  virtual void waitForSignal(ThreadBuilder &b, Address signal, Value parity) const = 0;
+  virtual void waitForMbarrier(ThreadBuilder &b, Address mbarrier, Value parity) const = 0;
   /// Arrives, and keeps the phase open until TMA has brought so many bytes.
-  virtual void expectBytes(ThreadBuilder &b, Address signal, Value bytes) const = 0;
+  virtual void expectBytes(ThreadBuilder &b, Address mbarrier, Value bytes) const = 0;
   /// Arrives. With `block`, at the same address in the cluster's block of that rank.
-  virtual void signal(ThreadBuilder &b, Address signal, Value predicate, Value block) const = 0;
-  virtual void signalTimes(ThreadBuilder &b, Address signal, int count) const = 0;
+  virtual void arrive(ThreadBuilder &b, Address mbarrier, Value predicate, Value block) const = 0;
+  virtual void arriveTimes(ThreadBuilder &b, Address mbarrier, int count) const = 0;
   /// As `tile.arrive_after_copies`.
-  virtual void signalAfterCopies(ThreadBuilder &b, Address signal, bool counts) const = 0;
+  virtual void arriveAfterCopies(ThreadBuilder &b, Address mbarrier, bool counts) const = 0;
 };
 
 class TmaEmitter {
@@ -164,11 +164,11 @@ public:
   /// By a whole warp, the first of its role. `array` is the op's, at this level.
   virtual void writeMap(ThreadBuilder &b, tile::WriteMapOp op, Value slot, Value draft,
                         ValueRange array) const = 0;
-  virtual void startBulkLoad(ThreadBuilder &b, const BoxCopy &box, Address signal,
-                             bool multicast) const = 0;
-  virtual void startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes,
-                               tile::AtomicKind kind) const = 0;
-  virtual void waitForBulkStores(ThreadBuilder &b, bool written, int pending) const = 0;
+  virtual void startTmaLoad(ThreadBuilder &b, const BoxCopy &box, Address mbarrier,
+                            bool multicast) const = 0;
+  virtual void startTmaStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes,
+                              tile::AtomicKind kind) const = 0;
+  virtual void waitForTmaStores(ThreadBuilder &b, bool written, int pending) const = 0;
 };
 
 class ClusterEmitter {
@@ -176,13 +176,13 @@ public:
   static constexpr StringLiteral feature = "clusters";
   virtual ~ClusterEmitter() = default;
 
-  virtual void meetCluster(ThreadBuilder &b) const = 0;
+  virtual void clusterBarrier(ThreadBuilder &b) const = 0;
   /// The same place in the shared memory of the cluster's block of that rank, as an i32. It serves
   /// as the mbarrier of an arrival or of a TMA load.
   virtual Value addressInBlock(ThreadBuilder &b, Value pointer, Value rank) const = 0;
   virtual Value loadFromCluster(ThreadBuilder &b, Value address, Type word) const = 0;
   /// As `tile.cancel` and `tile.cancelled`.
-  virtual void startCancel(ThreadBuilder &b, Address answer, Address signal,
+  virtual void startCancel(ThreadBuilder &b, Address answer, Address mbarrier,
                            bool multicast) const = 0;
   virtual Registers readCancelled(ThreadBuilder &b, Address answer) const = 0;
 };
@@ -196,7 +196,7 @@ public:
   virtual Value electLane(ThreadBuilder &b) const = 0;
   virtual void setRegisters(ThreadBuilder &b, int count, bool grows) const = 0;
   /// A numbered barrier for some of the block's threads.
-  virtual void meet(ThreadBuilder &b, Value barrier, int threads, bool waits) const = 0;
+  virtual void namedBarrier(ThreadBuilder &b, Value barrier, int threads, bool waits) const = 0;
 };
 
 class PriorityEmitter {
@@ -207,7 +207,7 @@ public:
   /// Keeps the scheduler from moving instructions past this point, and may set the warp's priority.
   virtual void setPriority(ThreadBuilder &b, std::optional<int> level) const = 0;
   /// Keeps matrix instructions and accesses to shared memory on their sides of this point.
-  virtual void orderProducts(ThreadBuilder &b) const = 0;
+  virtual void orderMmas(ThreadBuilder &b) const = 0;
 };
 
 /// `MatrixMoves::Rows`.
@@ -221,17 +221,17 @@ public:
                              bool transposed) const = 0;
 };
 
-class GroupProductEmitter {
+class WarpgroupMmaEmitter {
 public:
   static constexpr StringLiteral feature = "warpgroup MMAs";
-  virtual ~GroupProductEmitter() = default;
+  virtual ~WarpgroupMmaEmitter() = default;
 
   /// Starts each product's chains as one group, and updates their accumulators.
-  virtual void startGroupProducts(ThreadBuilder &b,
-                                  MutableArrayRef<GroupProduct> products) const = 0;
+  virtual void startWarpgroupMmas(ThreadBuilder &b,
+                                  MutableArrayRef<WarpgroupMma> products) const = 0;
   /// Returns the sums that the wait retires. `factors` are registers that their product read.
-  virtual Registers waitForProducts(ThreadBuilder &b, ArrayRef<Value> sums, ArrayRef<Value> factors,
-                                    int pending) const = 0;
+  virtual Registers waitForMmas(ThreadBuilder &b, ArrayRef<Value> sums, ArrayRef<Value> factors,
+                                int pending) const = 0;
 };
 
 /// Replaces the module's tile kernels with a `gpu.module`.

@@ -33,9 +33,9 @@ GlobalTile::GlobalTile(Lowering &lowering, AccessInterface access, Value place)
   if (!op)
     return;
   block = op.describe();
-  if (op->hasAttr(nearAttr) && l.chip.hasNearAccesses) {
+  if (op->hasAttr(bufferAccessAttr) && l.chip.hasBufferAccesses) {
     bool mayBeSized = !std::exchange(isCrowded, false);
-    findNearBase();
+    findBufferBase();
     if (auto bound = op->getAttrOfType<IntegerAttr>(sizingBoundAttr); bound && mayBeSized)
       turnIntoSize(bound.getInt());
     return;
@@ -54,7 +54,7 @@ GlobalTile::GlobalTile(Lowering &lowering, AccessInterface access, Value place)
   }
 }
 
-void GlobalTile::findNearBase() {
+void GlobalTile::findBufferBase() {
   near = {l.scalar(block->base), 0, b.i32(0), b.i32(0)};
   for (const Term &term : block->terms) {
     Value first = l.scalar(term.start);
@@ -100,7 +100,7 @@ Value GlobalTile::strideInBytes(const BlockDescription::Axis &axis) {
                     b.i32(elementBytes(access.getTile())));
 }
 
-Address GlobalTile::nearAddressOf(Bits element) {
+Address GlobalTile::bufferAddressOf(Bits element) {
   Address address = near;
   for (const auto &axis : linearAxes) {
     Value stride = strideInBytes(axis), step = b.i32(shape.coordinate(element, axis.dim));
@@ -157,7 +157,7 @@ Address GlobalTile::addressOf(Bits element) {
   if (!block)
     return {l.element(access.getAddress(), element)};
   if (near.pointer)
-    return nearAddressOf(element);
+    return bufferAddressOf(element);
   int bytes = elementBytes(access.getTile());
   Address address{threadBase};
   // Elements that agree in the dimensions seen so far share the pointer made so far.

@@ -24,10 +24,10 @@ public:
 private:
   using Term = tile::BlockDescription::Term;
 
-  void findNearBase();
+  void findBufferBase();
   void turnIntoSize(size_t bound);
   Value strideInBytes(const tile::BlockDescription::Axis &axis);
-  Address nearAddressOf(Bits element);
+  Address bufferAddressOf(Bits element);
   Value local(Value value);
   Value position(unsigned dim, Type type);
   Value valueInThread(const Term &term, Bits element);

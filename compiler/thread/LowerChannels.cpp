@@ -1,4 +1,4 @@
-// The copy engine, the signals that go with it, and warps with roles.
+// The copy engine, the mbarriers that go with it, and warps with roles.
 #include "compiler/thread/BoxCopies.h"
 #include "compiler/thread/SharedTile.h"
 #include "compiler/thread/TensorMemoryEmitter.h"
@@ -11,24 +11,24 @@ using arith::CmpIPredicate;
 
 namespace {
 
-constexpr int signalBytes = 8;
+constexpr int mbarrierBytes = 8;
 /// Barriers 0 and 1 are those of all threads and of all consumers.
 constexpr int firstTurnBarrier = 2;
 
-enum Signal : uint8_t { Full, Free };
+enum Mbarrier : uint8_t { Full, Free };
 
 /// Beside a channel's address, each thread keeps the stage that it will fill and the one that it
-/// will read next, each with the parity of the signal's phase.
-enum Part : uint8_t { Signals, FillIndex, FillParity, ReadIndex, ReadParity };
+/// will read next, each with the parity of the mbarrier's phase.
+enum Part : uint8_t { Mbarriers, FillIndex, FillParity, ReadIndex, ReadParity };
 
-Address signalOf(Lowering &l, Value channel, Value index, Signal which) {
-  return {l.b.advance(l[channel][Signals], index, 2 * signalBytes), which * signalBytes};
+Address mbarrierOf(Lowering &l, Value channel, Value index, Mbarrier which) {
+  return {l.b.advance(l[channel][Mbarriers], index, 2 * mbarrierBytes), which * mbarrierBytes};
 }
 
 void lowerOpen(Lowering &l, OpenChannelOp op) {
   ThreadBuilder &b = l.b;
   Registers parts{l.scalar(op.getChannel())};
-  // A new signal counts as having ended a phase of parity one, so every stage starts free.
+  // A new mbarrier counts as having ended a phase of parity one, so every stage starts free.
   for (int initial : {0, 1, 0, 0})
     parts.push_back(b.variable(b.i32(initial)));
   l.define(op.getChannel(), parts);
@@ -37,10 +37,10 @@ void lowerOpen(Lowering &l, OpenChannelOp op) {
       copiers = op.getTakesCopies() && producer ? warpsOf(producer) * l.chip.warpSize : 0;
   l.asLeader([&] {
     for (int stage = 0; stage < op.getChannel().getType().getStages(); ++stage) {
-      l.as<MbarrierEmitter>().initSignal(b, signalOf(l, op.getChannel(), b.i32(stage), Full),
-                                         blocks * int(op.getCommits()) + copiers);
-      l.as<MbarrierEmitter>().initSignal(
-          b, signalOf(l, op.getChannel(), b.i32(stage), Free),
+      l.as<MbarrierEmitter>().initMbarrier(b, mbarrierOf(l, op.getChannel(), b.i32(stage), Full),
+                                           blocks * int(op.getCommits()) + copiers);
+      l.as<MbarrierEmitter>().initMbarrier(
+          b, mbarrierOf(l, op.getChannel(), b.i32(stage), Free),
           blocks * (op.getReleases() ? int(op.getReleases()) : numWarpsOf(op)));
     }
     // One fence shows every channel to the engine.
@@ -78,10 +78,10 @@ bool isReachedBy(Value index) {
 }
 
 /// The party waits for a phase. A loader is one thread unless all of its threads copy.
-void await(Lowering &l, Party party, Value channel, Address signal, Value parity, Value index,
+void await(Lowering &l, Party party, Value channel, Address mbarrier, Value parity, Value index,
            bool fences = false) {
   auto wait = [&] {
-    l.as<MbarrierEmitter>().waitForSignal(l.b, signal, parity);
+    l.as<MbarrierEmitter>().waitForMbarrier(l.b, mbarrier, parity);
     if (fences)
       l.as<TmaEmitter>().fenceAsync(l.b);
     if (party == Party::Issuer || isReachedBy<TensorLoadOp, TensorStoreOp>(index))
@@ -110,7 +110,7 @@ void finishAccesses(Lowering &l, Value index, bool fences, bool synchronizes) {
 
 void lowerReserve(Lowering &l, ReserveOp op) {
   auto [index, parity] = takeStage(l, op.getChannel(), FillIndex);
-  await(l, op.getParty(), op.getChannel(), signalOf(l, op.getChannel(), index, Free), parity, op);
+  await(l, op.getParty(), op.getChannel(), mbarrierOf(l, op.getChannel(), index, Free), parity, op);
   l.define(op, {index});
 }
 
@@ -127,35 +127,35 @@ void lowerDrain(Lowering &l, DrainOp op) {
     index = b.select(wraps, b.add(next, ahead - stages), b.add(next, ahead));
     parity = arith::XOrIOp::create(b, parity, b.resize(wraps, b.getI32Type()));
   }
-  await(l, op.getParty(), channel, signalOf(l, channel, index, Free), parity, op);
+  await(l, op.getParty(), channel, mbarrierOf(l, channel, index, Free), parity, op);
   l.define(op, {next});
 }
 
 /// Bytes may land before they are announced, since the phase cannot end before this arrival.
 void lowerCommit(Lowering &l, CommitOp op) {
   ThreadBuilder &b = l.b;
-  Address full = signalOf(l, op.getChannel(), l.scalar(op.getIndex()), Full);
+  Address full = mbarrierOf(l, op.getChannel(), l.scalar(op.getIndex()), Full);
   if (op.getParty() == Party::Issuer)
-    return l.asLeader([&] { l.tensorMemory().signalAfterProducts(b, full, /*block=*/nullptr); });
+    return l.asLeader([&] { l.tensorMemory().arriveAfterMmas(b, full, /*block=*/nullptr); });
   if (op.getParty() == Party::Consumers) {
     finishAccesses(l, op.getIndex(), op.getFences(), /*synchronizes=*/true);
     Value lane = b.mask(b.threadId(), l.chip.warpSize - 1);
-    return l.as<MbarrierEmitter>().signal(b, full, b.compare(CmpIPredicate::eq, lane, 0),
+    return l.as<MbarrierEmitter>().arrive(b, full, b.compare(CmpIPredicate::eq, lane, 0),
                                           /*block=*/nullptr);
   }
   // An arrival that follows copies vouches for nothing else. A stage with no buffer is there to
   // order the thread's own loads.
   if (takesCopies(op.getChannel()) &&
       llvm::any_of(op.getIndex().getUsers(), llvm::IsaPred<StageOp>))
-    l.as<MbarrierEmitter>().signalAfterCopies(b, full, /*counts=*/true);
+    l.as<MbarrierEmitter>().arriveAfterCopies(b, full, /*counts=*/true);
   else if (takesCopies(op.getChannel()))
-    l.as<MbarrierEmitter>().signal(b, full, /*predicate=*/nullptr, /*block=*/nullptr);
+    l.as<MbarrierEmitter>().arrive(b, full, /*predicate=*/nullptr, /*block=*/nullptr);
   l.asLeader([&] {
     Value bytes = b.i32(0);
     for (Operation *user : op.getIndex().getUsers())
       if (auto cancel = dyn_cast<CancelOp>(user)) {
         bytes = b.add(bytes, cancel.getAnswer().getType().getStageBytes());
-      } else if (auto load = dyn_cast<BulkLoadOp>(user)) {
+      } else if (auto load = dyn_cast<TmaLoadOp>(user)) {
         auto window = load.getWindow().getDefiningOp<WindowOp>();
         Value own = b.i32(load.getBuffer().getType().getStageBytes());
         bytes = b.add(bytes, window && window.getFits()
@@ -165,13 +165,13 @@ void lowerCommit(Lowering &l, CommitOp op) {
     l.as<MbarrierEmitter>().expectBytes(b, full, bytes);
     // Else a partner that shares no load could release this stage again before it was seen free.
     if (op.getPartner())
-      l.as<MbarrierEmitter>().signal(b, full, /*predicate=*/nullptr, l.scalar(op.getPartner()));
+      l.as<MbarrierEmitter>().arrive(b, full, /*predicate=*/nullptr, l.scalar(op.getPartner()));
   });
 }
 
 void lowerReceive(Lowering &l, ReceiveOp op) {
   auto [index, parity] = takeStage(l, op.getChannel(), ReadIndex);
-  await(l, op.getParty(), op.getChannel(), signalOf(l, op.getChannel(), index, Full), parity, op,
+  await(l, op.getParty(), op.getChannel(), mbarrierOf(l, op.getChannel(), index, Full), parity, op,
         op.getFences());
   l.define(op, {index});
 }
@@ -181,27 +181,27 @@ Value rankInCluster(ThreadBuilder &b) {
   return b.mask(arith::IndexCastUIOp::create(b, b.getI32Type(), block), 1);
 }
 
-/// One lane signals for its warp, and another tells the partner.
+/// One lane mbarriers for its warp, and another tells the partner.
 void lowerRelease(Lowering &l, ReleaseOp op) {
   ThreadBuilder &b = l.b;
   Value index = l.scalar(op.getIndex()), lane = b.mask(b.threadId(), l.chip.warpSize - 1);
-  Address free = signalOf(l, op.getChannel(), index, Free);
+  Address free = mbarrierOf(l, op.getChannel(), index, Free);
   if (op.getParty() == Party::Issuer)
     return l.asLeader([&] {
-      l.tensorMemory().signalAfterProducts(b, free, /*block=*/nullptr);
+      l.tensorMemory().arriveAfterMmas(b, free, /*block=*/nullptr);
       if (op.getPartner())
-        l.tensorMemory().signalAfterProducts(b, free, l.scalar(op.getPartner()));
+        l.tensorMemory().arriveAfterMmas(b, free, l.scalar(op.getPartner()));
     });
-  Value signals = b.compare(CmpIPredicate::ult, lane, op.getPartner() ? 2 : 1);
+  Value mbarriers = b.compare(CmpIPredicate::ult, lane, op.getPartner() ? 2 : 1);
   if (!op.getIndex().getDefiningOp<ReceiveOp>())
-    signals = b.both(signals, b.compare(CmpIPredicate::sge, index, 0));
+    mbarriers = b.both(mbarriers, b.compare(CmpIPredicate::sge, index, 0));
   Value block;
   if (op.getPartner())
     block = b.select(b.compare(CmpIPredicate::eq, lane, 0), rankInCluster(b),
                      l.scalar(op.getPartner()));
   bool isAlone = l.role == Lowering::Alone;
   finishAccesses(l, op.getIndex(), op.getFences(), op.getAfterLoads() && !isAlone);
-  l.as<MbarrierEmitter>().signal(b, free, isAlone ? Value() : signals, block);
+  l.as<MbarrierEmitter>().arrive(b, free, isAlone ? Value() : mbarriers, block);
 }
 
 /// One thread moves a block's elements, with the very arithmetic that the block describes.
@@ -269,20 +269,20 @@ void transfer(Lowering &l, Value buffer, Value block, bool loads, function_ref<v
   });
 }
 
-void lowerBulkLoad(Lowering &l, BulkLoadOp op) {
+void lowerTmaLoad(Lowering &l, TmaLoadOp op) {
   ThreadBuilder &b = l.b;
   transfer(l, op.getBuffer(), op.getWindow(), /*loads=*/true, [&] {
     SmallVector<BoxCopy> boxes = boxesOf(l, op.getBuffer(), op.getWindow(), op.getEviction());
-    Address full = signalOf(l, op.getChannel(), l.scalar(op.getIndex()), Full);
+    Address full = mbarrierOf(l, op.getChannel(), l.scalar(op.getIndex()), Full);
     Value shared = l.scalar(op.getShared());
     b.when(shared ? b.negate(shared) : nullptr, [&] {
       for (const BoxCopy &box : boxes)
-        l.as<TmaEmitter>().startBulkLoad(b, box, full, /*multicast=*/false);
+        l.as<TmaEmitter>().startTmaLoad(b, box, full, /*multicast=*/false);
     });
     for (size_t rank = 0; shared && rank < std::min<size_t>(2, boxes.size()); ++rank)
       b.when(b.both(shared, b.compare(CmpIPredicate::eq, rankInCluster(b), int64_t(rank))), [&] {
         for (size_t index = rank; index < boxes.size(); index += 2)
-          l.as<TmaEmitter>().startBulkLoad(b, boxes[index], full, /*multicast=*/true);
+          l.as<TmaEmitter>().startTmaLoad(b, boxes[index], full, /*multicast=*/true);
       });
   });
 }
@@ -358,7 +358,8 @@ void lowerTurn(Lowering &l, bool takes, bool once) {
   Value group = b.apply({1}, arith::DivUIOp::create(b, l.warpUniformThreadId(), b.i32(threads)));
   Value owner = takes ? group : arith::XOrIOp::create(b, group, b.i32(1));
   b.when(once ? b.compare(CmpIPredicate::eq, owner, 0) : nullptr, [&] {
-    l.as<RoleEmitter>().meet(b, b.add(owner, firstTurnBarrier), 2 * threads, /*waits=*/takes);
+    l.as<RoleEmitter>().namedBarrier(b, b.add(owner, firstTurnBarrier), 2 * threads,
+                                     /*waits=*/takes);
   });
 }
 
@@ -378,12 +379,12 @@ bool lowerChannelOp(Lowering &l, Operation *op) {
       .Case([&](CommitOp commit) { lowerCommit(l, commit); })
       .Case([&](ReceiveOp receive) { lowerReceive(l, receive); })
       .Case([&](ReleaseOp release) { lowerRelease(l, release); })
-      .Case([&](BulkLoadOp load) { lowerBulkLoad(l, load); })
+      .Case([&](TmaLoadOp load) { lowerTmaLoad(l, load); })
       .Case([&](CancelOp cancel) {
         l.asLeader([&] {
           l.as<ClusterEmitter>().startCancel(
               b, {l.scalar(cancel.getAnswer())},
-              signalOf(l, cancel.getChannel(), l.scalar(cancel.getIndex()), Full),
+              mbarrierOf(l, cancel.getChannel(), l.scalar(cancel.getIndex()), Full),
               /*multicast=*/bool(ranksOf(l, cancel.getAnswer())));
         });
       })
@@ -392,18 +393,18 @@ bool lowerChannelOp(Lowering &l, Operation *op) {
         for (auto [result, value] : llvm::zip(read.getResults(), answer))
           l.define(result, {value});
       })
-      .Case([&](BulkStoreOp store) {
+      .Case([&](TmaStoreOp store) {
         transfer(l, store.getBuffer(), store.getWindow(), /*loads=*/false, [&] {
-          l.as<TmaEmitter>().startBulkStores(
+          l.as<TmaEmitter>().startTmaStores(
               b, boxesOf(l, store.getBuffer(), store.getWindow(), store.getEviction()),
               store.getKind());
         });
       })
-      .Case([&](BulkWaitOp wait) {
-        l.as<TmaEmitter>().waitForBulkStores(b, wait.getWritten(), int(wait.getPending()));
+      .Case([&](TmaWaitOp wait) {
+        l.as<TmaEmitter>().waitForTmaStores(b, wait.getWritten(), int(wait.getPending()));
       })
       .Case([&](ProducerOp producer) { lowerProducer(l, producer); })
-      .Case([&](ClusterBarrierOp) { l.as<ClusterEmitter>().meetCluster(b); })
+      .Case([&](ClusterBarrierOp) { l.as<ClusterEmitter>().clusterBarrier(b); })
       .Case([&](TakeTurnOp take) { lowerTurn(l, /*takes=*/true, take.getEnds()); })
       .Case([&](PassTurnOp pass) { lowerTurn(l, /*takes=*/false, pass.getBegins()); })
       .Default([&](Operation *) { isKnown = false; });

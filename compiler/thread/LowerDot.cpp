@@ -1,7 +1,7 @@
 // Products: on scalar multiply-adds, on a warp's matrix instructions, or on a group's.
 #include "compiler/layout/Boxes.h"
 #include "compiler/thread/SharedTile.h"
-#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/analysis/DotSpace.h"
 
 #include <list>
 
@@ -12,9 +12,9 @@ using namespace tile;
 namespace {
 
 /// The points that `bases` span, in the order of a fragment's registers.
-SmallVector<ProductBits> pointsOf(ArrayRef<ProductBits> bases) {
-  SmallVector<ProductBits> points{0};
-  for (ProductBits basis : bases)
+SmallVector<DotBits> pointsOf(ArrayRef<DotBits> bases) {
+  SmallVector<DotBits> points{0};
+  for (DotBits basis : bases)
     for (size_t i = 0, count = points.size(); i < count; ++i)
       points.push_back(points[i] | basis);
   return points;
@@ -23,14 +23,14 @@ SmallVector<ProductBits> pointsOf(ArrayRef<ProductBits> bases) {
 /// A or B. One in a buffer is loaded piece by piece, as the product comes to need it.
 class Factor {
 public:
-  Factor(Lowering &lowering, DotOp op, const Product &product, Product::Operand operand)
+  Factor(Lowering &lowering, DotOp op, const DotSpace &product, DotSpace::Operand operand)
       : l(lowering), product(product), operand(operand), value(op->getOperand(operand)),
         layout(product.operandLayout(operand, layoutOf(op))) {
     const MatrixInstruction *instruction = product.instruction();
     if (instruction)
-      fragment = (operand == Product::A ? instruction->a : instruction->b).registers;
+      fragment = (operand == DotSpace::A ? instruction->a : instruction->b).registers;
     if (!isa<BufferType>(value.getType())) {
-      if (layoutOf(value) != layout || (product.isGroup() && operand == Product::B))
+      if (layoutOf(value) != layout || (product.isGroup() && operand == DotSpace::B))
         l.refuse(op) << "has an operand that is not where its engine reads it";
     } else if (product.isGroup()) {
       findPanels(op);
@@ -39,19 +39,19 @@ public:
     }
   }
 
-  Value at(ProductBits point) {
+  Value at(DotBits point) {
     Bits element = product.elementOf(operand, point);
     return shared ? shared->load(element) : l.element(value, element);
   }
 
-  Registers wordsAt(ProductBits origin) {
+  Registers wordsAt(DotBits origin) {
     return l.b.pack(
-        llvm::map_to_vector(pointsOf(fragment), [&](ProductBits p) { return at(origin | p); }));
+        llvm::map_to_vector(pointsOf(fragment), [&](DotBits p) { return at(origin | p); }));
   }
 
   size_t bytesRead() const { return shared ? shared->countLoaded() * elementBytes(value) : 0; }
 
-  GroupOperand groupOperandAt(ProductBits origin) {
+  GroupOperand groupOperandAt(DotBits origin) {
     GroupOperand result = panels;
     if (panels.start.pointer)
       result.start.offset = bytesTo(product.elementOf(operand, origin));
@@ -74,7 +74,7 @@ private:
     }
     panels.panelBytes = found->bytes;
     panels.bytesBetweenPanels = found->bytesBetween;
-    panels.transposed = found->major == (operand == Product::A ? 0 : 1);
+    panels.transposed = found->major == (operand == DotSpace::A ? 0 : 1);
 
     // The instruction places the warps of a group itself.
     BitList groups(layout.bases(Layout::Lane).size() + product.instruction()->groupWarps.size());
@@ -87,18 +87,18 @@ private:
   }
 
   Lowering &l;
-  const Product &product;
-  Product::Operand operand;
+  const DotSpace &product;
+  DotSpace::Operand operand;
   Value value;
   Layout layout;
-  ArrayRef<ProductBits> fragment;
+  ArrayRef<DotBits> fragment;
   std::optional<SharedTile> shared;
   GroupOperand panels;
 };
 
 /// The word with the scales at a point. A thread keeps each four of its scales in one.
-Scales scalesAt(Lowering &l, DotOp op, const Product &product, Product::Operand operand,
-                ProductBits point) {
+Scales scalesAt(Lowering &l, DotOp op, const DotSpace &product, DotSpace::Operand operand,
+                DotBits point) {
   Value tile = op->getOperand(operand);
   ArrayRef<Bits> inWord = layoutOf(tile).bases(Layout::Register).take_front(2);
   Bits element = product.elementOf(operand, point), first = element & ~unite(inWord);
@@ -110,8 +110,8 @@ Scales scalesAt(Lowering &l, DotOp op, const Product &product, Product::Operand 
 class Multiplier {
 public:
   Multiplier(Lowering &lowering, DotOp op)
-      : l(lowering), op(op), product(op), a(l, op, product, Product::A),
-        b(l, op, product, Product::B), sums(l[op.getC()]) {}
+      : l(lowering), op(op), product(op), a(l, op, product, DotSpace::A),
+        b(l, op, product, DotSpace::B), sums(l[op.getC()]) {}
 
   void multiplyAtOnce() {
     if (product.instruction())
@@ -121,9 +121,9 @@ public:
     l.define(op, sums);
   }
 
-  GroupProduct describeGroup() {
-    SmallVector<ProductBits> fragment = groupFragment();
-    GroupProduct group{op};
+  WarpgroupMma describeGroup() {
+    SmallVector<DotBits> fragment = groupFragment();
+    WarpgroupMma group{op};
     // The instruction can drop the old sums by itself, so no select reads them while they run.
     if (auto select = op.getC().getDefiningOp<arith::SelectOp>();
         select && !tileOf(select.getCondition()))
@@ -133,45 +133,44 @@ public:
           group.accumulates = kept == 1 ? condition : l.b.negate(condition);
           sums = l[select->getOperand(kept)];
         }
-    for (ProductBits piece : piecesOf(fragment)) {
+    for (DotBits piece : piecesOf(fragment)) {
       GroupChain &chain = group.chains.emplace_back();
       chain.accumulator = sumsAt(piece, fragment);
-      for (ProductBits k : stepsAlongK())
+      for (DotBits k : stepsAlongK())
         chain.steps.push_back({a.groupOperandAt(piece | k), b.groupOperandAt(piece | k)});
     }
     return group;
   }
 
-  void takeSums(const GroupProduct &group) {
-    SmallVector<ProductBits> fragment = groupFragment();
+  void takeSums(const WarpgroupMma &group) {
+    SmallVector<DotBits> fragment = groupFragment();
     for (auto [piece, chain] : llvm::zip(piecesOf(fragment), group.chains))
       setSums(piece, fragment, chain.accumulator);
     l.define(op, sums);
   }
 
 private:
-  Value &sumAt(ProductBits point) {
-    return sums[layoutOf(op).registerOf(product.elementOf(Product::C, point))];
+  Value &sumAt(DotBits point) {
+    return sums[layoutOf(op).registerOf(product.elementOf(DotSpace::C, point))];
   }
-  Registers sumsAt(ProductBits origin, ArrayRef<ProductBits> fragment) {
-    return llvm::map_to_vector<4>(pointsOf(fragment),
-                                  [&](ProductBits p) { return sumAt(origin | p); });
+  Registers sumsAt(DotBits origin, ArrayRef<DotBits> fragment) {
+    return llvm::map_to_vector<4>(pointsOf(fragment), [&](DotBits p) { return sumAt(origin | p); });
   }
-  void setSums(ProductBits origin, ArrayRef<ProductBits> fragment, ArrayRef<Value> values) {
+  void setSums(DotBits origin, ArrayRef<DotBits> fragment, ArrayRef<Value> values) {
     for (auto [point, value] : llvm::zip(pointsOf(fragment), values))
       sumAt(origin | point) = value;
   }
 
   /// The first point of each piece of the thread's result, if a piece has these registers.
-  SmallVector<ProductBits> piecesOf(ArrayRef<ProductBits> fragment) {
+  SmallVector<DotBits> piecesOf(ArrayRef<DotBits> fragment) {
     Bits rest =
-        layoutOf(op).mask(Layout::Register) & ~unite(product.elementsOf(Product::C, fragment));
+        layoutOf(op).mask(Layout::Register) & ~unite(product.elementsOf(DotSpace::C, fragment));
     return llvm::map_to_vector(span(splitBits(rest)), [&](Bits e) { return product.pointOf(e); });
   }
-  SmallVector<ProductBits> stepsAlongK() const {
-    SmallVector<ProductBits> bits = product.bitsOf(DimK);
+  SmallVector<DotBits> stepsAlongK() const {
+    SmallVector<DotBits> bits = product.bitsOf(DimK);
     if (const MatrixInstruction *instruction = product.instruction())
-      llvm::erase_if(bits, [&](ProductBits bit) {
+      llvm::erase_if(bits, [&](DotBits bit) {
         return llvm::is_contained(instruction->a.registers, bit) ||
                llvm::is_contained(instruction->a.lanes, bit);
       });
@@ -179,8 +178,8 @@ private:
   }
 
   void multiplyScalars() {
-    for (ProductBits k : stepsAlongK())
-      for (ProductBits point : piecesOf({})) {
+    for (DotBits k : stepsAlongK())
+      for (DotBits point : piecesOf({})) {
         Value x = a.at(point | k), y = b.at(point | k), &sum = sumAt(point);
         sum = sum.getType().isInteger() ? l.b.add(l.b.multiply(x, y), sum)
                                         : math::FmaOp::create(l.b, x, y, sum);
@@ -190,10 +189,10 @@ private:
   /// Where the back end's scheduler would wait for each read at once, a batch is read ahead.
   void multiplyInWarps() {
     size_t batchBytes = isa<BufferType>(op.getA().getType()) ? 64 : 32;
-    ArrayRef<ProductBits> fragment = product.instruction()->c.registers;
-    SmallVector<ProductBits> points, pieces = piecesOf(fragment);
-    for (ProductBits k : stepsAlongK())
-      for (ProductBits piece : pieces)
+    ArrayRef<DotBits> fragment = product.instruction()->c.registers;
+    SmallVector<DotBits> points, pieces = piecesOf(fragment);
+    for (DotBits k : stepsAlongK())
+      for (DotBits piece : pieces)
         points.push_back(piece | k);
     bool readsAhead = l.chip.matrixUnits && isEnabled(op, Feature::Overlap);
     SmallVector<std::pair<Registers, Registers>, 0> factors;
@@ -211,12 +210,12 @@ private:
       size_t end = factors.size();
       if (readsAhead && end < points.size()) {
         read();
-        l.as<PriorityEmitter>().orderProducts(l.b);
+        l.as<PriorityEmitter>().orderMmas(l.b);
       }
       for (; done < end; ++done) {
         auto &[x, y] = factors[done];
         SmallVector<Scales, 2> scales;
-        for (Product::Operand operand : product.scales())
+        for (DotSpace::Operand operand : product.scales())
           scales.push_back(scalesAt(l, op, product, operand, points[done]));
         setSums(points[done], fragment,
                 l.emitter.multiply(l.b, op, x, y, sumsAt(points[done], fragment), scales));
@@ -224,17 +223,17 @@ private:
     }
   }
 
-  SmallVector<ProductBits> groupFragment() {
-    SmallVector<ProductBits> fragment = product.instruction()->c.registers;
+  SmallVector<DotBits> groupFragment() {
+    SmallVector<DotBits> fragment = product.instruction()->c.registers;
     for (unsigned bit = llvm::Log2_32(product.instruction()->n);
          1 << bit < product.groupWidth(layoutOf(op)); ++bit)
-      fragment.push_back(productBit(DimN, bit));
+      fragment.push_back(dotBit(DimN, bit));
     return fragment;
   }
 
   Lowering &l;
   DotOp op;
-  Product product;
+  DotSpace product;
   Factor a, b;
   Registers sums;
 };
@@ -242,7 +241,7 @@ private:
 /// Group products that follow one another start together, behind one fence.
 bool startsWithNext(Operation *op) {
   auto isGroup = [](Operation *other) {
-    return isa_and_nonnull<DotOp>(other) && Product(cast<DotOp>(other)).isGroup();
+    return isa_and_nonnull<DotOp>(other) && DotSpace(cast<DotOp>(other)).isGroup();
   };
   return isGroup(op) && isGroup(op->getNextNode()) &&
          llvm::none_of(op->getUsers(), llvm::IsaPred<DotOp>);
@@ -251,8 +250,8 @@ bool startsWithNext(Operation *op) {
 } // namespace
 
 void lowerDot(Lowering &l, DotOp op) {
-  Product product(op);
-  auto isInPlace = [&](Product::Operand operand) {
+  DotSpace product(op);
+  auto isInPlace = [&](DotSpace::Operand operand) {
     return isa<RankedTensorType>(op->getOperand(operand).getType()) &&
            layoutOf(op->getOperand(operand)) == product.operandLayout(operand, layoutOf(op));
   };
@@ -274,7 +273,7 @@ void lowerDot(Lowering &l, DotOp op) {
     return multipliers.front().multiplyAtOnce();
   auto groups =
       llvm::map_to_vector<2>(multipliers, [](Multiplier &m) { return m.describeGroup(); });
-  l.as<GroupProductEmitter>().startGroupProducts(l.b, groups);
+  l.as<WarpgroupMmaEmitter>().startWarpgroupMmas(l.b, groups);
   for (auto [multiplier, group] : llvm::zip(multipliers, groups))
     multiplier.takeSums(group);
 }
@@ -291,8 +290,8 @@ void lowerDotWait(Lowering &l, DotWaitOp op) {
   if (retires && dot && !isa<BufferType>(dot.getA().getType()))
     factors = l.b.pack(l[dot.getA()]);
   Registers sums = l[op.getSource()];
-  Registers ready = l.as<GroupProductEmitter>().waitForProducts(l.b, retires ? sums : Registers(),
-                                                                factors, int(op.getPending()));
+  Registers ready = l.as<WarpgroupMmaEmitter>().waitForMmas(l.b, retires ? sums : Registers(),
+                                                            factors, int(op.getPending()));
   l.define(op, retires ? ready : sums);
 }
 

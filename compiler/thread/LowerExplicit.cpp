@@ -1,4 +1,4 @@
-// Parts of buffers, signals, waits and picked rows, where an author has put them.
+// Parts of buffers, mbarriers, waits and picked rows, where an author has put them.
 #include "compiler/thread/LowerExplicit.h"
 
 #include "compiler/thread/BoxCopies.h"
@@ -18,7 +18,7 @@ void lowerPart(Lowering &l, PartOp op) {
 }
 
 /// A tile that passes through the wait keeps its readers behind it, and its registers to itself.
-void lowerAwaitProducts(Lowering &l, AwaitProductsOp op) {
+void lowerAwaitDots(Lowering &l, AwaitDotsOp op) {
   llvm::MapVector<Type, Registers> sums;
   Registers factors;
   auto maySum = [](Value tile) {
@@ -32,8 +32,7 @@ void lowerAwaitProducts(Lowering &l, AwaitProductsOp op) {
   if (sums.empty())
     sums[l.b.getF32Type()] = {};
   for (Registers &values : llvm::make_second_range(sums))
-    values =
-        l.as<GroupProductEmitter>().waitForProducts(l.b, values, factors, int(op.getPending()));
+    values = l.as<WarpgroupMmaEmitter>().waitForMmas(l.b, values, factors, int(op.getPending()));
   for (auto [tile, result] :
        llvm::reverse(llvm::to_vector(llvm::zip(op.getTiles(), op.getResults())))) {
     if (!maySum(tile)) {
@@ -84,41 +83,41 @@ void lowerRowCopy(Lowering &l, Operation *op) {
   Value isFirst = b.compare(arith::CmpIPredicate::eq, b.mask(l.warpUniformThreadId(), copies), 0);
   b.when(isFirst, [&] {
     b.when(l.as<RoleEmitter>().electLane(b), [&] {
-      if (auto store = dyn_cast<BulkStoreOp>(op))
-        return l.as<TmaEmitter>().startBulkStores(
+      if (auto store = dyn_cast<TmaStoreOp>(op))
+        return l.as<TmaEmitter>().startTmaStores(
             b, boxesOf(l, store.getBuffer(), store.getWindow(), store.getEviction()),
             AtomicKind::Store);
-      auto load = cast<BulkLoadOp>(op);
+      auto load = cast<TmaLoadOp>(op);
       for (const BoxCopy &box : boxesOf(l, load.getBuffer(), load.getWindow(), load.getEviction()))
-        l.as<TmaEmitter>().startBulkLoad(b, box, {l.scalar(load.getChannel())},
-                                         /*multicast=*/false);
+        l.as<TmaEmitter>().startTmaLoad(b, box, {l.scalar(load.getChannel())},
+                                        /*multicast=*/false);
     });
   });
 }
 
 /// Each thread counts its own groups of stores. So where several warps scatter, those that have no
 /// part in a store close an empty group, and a wait leaves the same stores running in all.
-void keepCountOfStores(Lowering &l, BulkStoreOp op) {
-  auto isPlain = [](BulkStoreOp store) { return WalkResult(success(!rowsOf(store))); };
+void keepCountOfStores(Lowering &l, TmaStoreOp op) {
+  auto isPlain = [](TmaStoreOp store) { return WalkResult(success(!rowsOf(store))); };
   if (!op->getParentOfType<func::FuncOp>().walk(isPlain).wasInterrupted())
     return;
   ThreadBuilder &b = l.b;
   Bits idle = rowsOf(op) ? layoutOf(rowsOf(op).getIndices()).redundantThreads() : ~Bits(0);
   Value warp = b.mask(l.warpUniformThreadId(), idle & -l.chip.warpSize);
   b.when(b.compare(arith::CmpIPredicate::ne, warp, 0),
-         [&] { l.as<TmaEmitter>().startBulkStores(b, {}, AtomicKind::Store); });
+         [&] { l.as<TmaEmitter>().startTmaStores(b, {}, AtomicKind::Store); });
 }
 
 } // namespace
 
 bool lowerExplicitOp(Lowering &l, Operation *op) {
   ThreadBuilder &b = l.b;
-  auto signal = [&] { return Address{l.scalar(op->getOperand(0))}; };
+  auto mbarrier = [&] { return Address{l.scalar(op->getOperand(0))}; };
   auto fenceIf = [&](bool inCluster) {
     if (inCluster)
       LLVM::FenceOp::create(b, LLVM::AtomicOrdering::acq_rel, "cluster");
   };
-  if (auto store = dyn_cast<BulkStoreOp>(op))
+  if (auto store = dyn_cast<TmaStoreOp>(op))
     keepCountOfStores(l, store);
   if (rowsOf(op)) {
     lowerRowCopy(l, op);
@@ -135,33 +134,33 @@ bool lowerExplicitOp(Lowering &l, Operation *op) {
       .Case([&](ClusterLoadOp load) { lowerClusterLoad(l, load); })
       .Case([&](PartOp part) { lowerPart(l, part); })
       .Case([&](SharedIndexOp index) { lowerSharedIndex(l, index); })
-      .Case([&](AwaitProductsOp wait) { lowerAwaitProducts(l, wait); })
+      .Case([&](AwaitDotsOp wait) { lowerAwaitDots(l, wait); })
       .Case([&](ThreadCallOp call) { lowerThreadCall(l, call); })
       .Case([&](WriteMapOp write) { lowerWriteMap(l, write); })
-      .Case([&](InitSignalOp init) {
+      .Case([&](InitMbarrierOp init) {
         l.asLeader([&] {
-          l.as<MbarrierEmitter>().initSignal(b, signal(), int(init.getArrivals()));
-          if (l.chip.copyEngine)
+          l.as<MbarrierEmitter>().initMbarrier(b, mbarrier(), int(init.getArrivals()));
+          if (l.chip.tma)
             l.as<TmaEmitter>().fenceAsync(b);
         });
       })
-      .Case([&](CloseSignalOp) {
-        l.asLeader([&] { l.as<MbarrierEmitter>().closeSignal(b, signal()); });
+      .Case([&](InvalidateMbarrierOp) {
+        l.asLeader([&] { l.as<MbarrierEmitter>().invalidateMbarrier(b, mbarrier()); });
       })
       .Case([&](ArriveOp arrive) {
         l.asLeader([&] {
           fenceIf(arrive.getInCluster());
           if (arrive.getBytes())
-            l.as<MbarrierEmitter>().expectBytes(b, signal(), b.i32(arrive.getBytes()));
+            l.as<MbarrierEmitter>().expectBytes(b, mbarrier(), b.i32(arrive.getBytes()));
           else
-            l.as<MbarrierEmitter>().signalTimes(b, signal(), int(arrive.getCount()));
+            l.as<MbarrierEmitter>().arriveTimes(b, mbarrier(), int(arrive.getCount()));
         });
       })
       .Case([&](ArriveAfterCopiesOp arrive) {
-        l.as<MbarrierEmitter>().signalAfterCopies(b, signal(), arrive.getCounts());
+        l.as<MbarrierEmitter>().arriveAfterCopies(b, mbarrier(), arrive.getCounts());
       })
       .Case([&](AwaitOp wait) {
-        l.as<MbarrierEmitter>().waitForSignal(b, signal(), l.scalar(wait.getParity()));
+        l.as<MbarrierEmitter>().waitForMbarrier(b, mbarrier(), l.scalar(wait.getParity()));
         fenceIf(wait.getInCluster());
       })
       .Default([&](Operation *) { isKnown = lowerRoleOp(l, op); });

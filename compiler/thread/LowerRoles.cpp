@@ -67,7 +67,7 @@ public:
     meetAll();
   }
 
-  void meetCluster(ClusterBarrierOp op) {
+  void lowerClusterBarrier(ClusterBarrierOp op) {
     if (forkAround(op)) {
       l.refuse(op)
           << "is needed here, since a partition has made ready what another block reaches; "
@@ -75,7 +75,7 @@ public:
       return;
     }
     order(clusterBarrier);
-    l.as<ClusterEmitter>().meetCluster(b);
+    l.as<ClusterEmitter>().clusterBarrier(b);
   }
 
 private:
@@ -83,8 +83,8 @@ private:
 
   void meetAll() {
     int64_t extra = kernel->getAttrOfType<IntegerAttr>(extraWarpsAttr).getInt();
-    l.as<RoleEmitter>().meet(b, b.i32(0), threadsOf(kernel) + int(extra) * l.chip.warpSize,
-                             /*waits=*/true);
+    l.as<RoleEmitter>().namedBarrier(b, b.i32(0), threadsOf(kernel) + int(extra) * l.chip.warpSize,
+                                     /*waits=*/true);
   }
 
   void resize(std::optional<int64_t> from, std::optional<int64_t> to) {
@@ -101,7 +101,7 @@ private:
       b.when(b.compare(CmpIPredicate::eq, number, int64_t(index)), [&] { dispatch(fork, first); });
     if (kernel->hasAttr(clusterAttr))
       b.when(b.compare(CmpIPredicate::eq, number, clusterBarrier),
-             [&] { l.as<ClusterEmitter>().meetCluster(b); });
+             [&] { l.as<ClusterEmitter>().clusterBarrier(b); });
     scf::ConditionOp::create(b, b.compare(CmpIPredicate::ne, number, dismissal), ValueRange());
   }
 
@@ -169,7 +169,7 @@ bool lowerRoleOp(Lowering &l, Operation *op) {
   else if (auto rejoin = dyn_cast<RejoinOp>(op))
     roles.finish(rejoin);
   else if (auto barrier = dyn_cast<ClusterBarrierOp>(op))
-    roles.meetCluster(barrier);
+    roles.lowerClusterBarrier(barrier);
   else
     roles.order(dismissal);
   return true;

@@ -129,7 +129,7 @@ void lowerCopy(Lowering &l, const TensorMemoryEmitter &emitter, TensorCopyOp op)
 constexpr int stepBytes = 32;
 
 /// Fills in what all of an op's MMAs have in common, or says why there can be none.
-StringRef planProduct(TensorProduct &product) {
+StringRef planProduct(TensorMmaCall &product) {
   TensorDotOp op = product.op;
   Value sums = op.getAccumulator();
   bool pairs = worksForPair(op);
@@ -175,7 +175,7 @@ StringRef planProduct(TensorProduct &product) {
 }
 
 void lowerProduct(Lowering &l, const TensorMemoryEmitter &emitter, TensorDotOp op) {
-  TensorProduct product{op};
+  TensorMmaCall product{op};
   if (StringRef obstacle = planProduct(product); !obstacle.empty()) {
     l.refuse(op) << obstacle;
     return;
@@ -197,7 +197,7 @@ void lowerProduct(Lowering &l, const TensorMemoryEmitter &emitter, TensorDotOp o
             product.scales.push_back(addressOf(l, scales, row << shapeOf(scales).shift(0) | scale));
           product.scaleByte = int(scale % tensorColumnBytes);
           product.accumulates = k ? l.b.integer(l.b.getI1Type(), 1) : l.scalar(op.getAccumulates());
-          emitter.startProduct(l.b, product);
+          emitter.startMma(l.b, product);
         }
   });
 }
@@ -249,8 +249,8 @@ bool lowerTensorMemoryOp(Lowering &l, Operation *op) {
       })
       .Case([&](TensorCommitOp commit) {
         l.asLeader([&] {
-          emitter.signalBlocksAfterProducts(b, {l.scalar(commit.getSignal())},
-                                            ranksOf(l, commit.getSignal()));
+          emitter.arriveInBlocksAfterMmas(b, {l.scalar(commit.getMbarrier())},
+                                          ranksOf(l, commit.getMbarrier()));
         });
       })
       .Case([&](TensorLoadOp load) { lowerLoad(l, emitter, load); })

@@ -95,7 +95,8 @@ void Lowering::barrier() {
   else if (team.warps == 1)
     emitter.synchronizeWarp(b);
   else
-    as<RoleEmitter>().meet(b, b.i32(team.barrier), team.warps * chip.warpSize, /*waits=*/true);
+    as<RoleEmitter>().namedBarrier(b, b.i32(team.barrier), team.warps * chip.warpSize,
+                                   /*waits=*/true);
 }
 
 void Lowering::asTeam(Value threadId, int warps, int barrier, function_ref<void()> body) {
@@ -111,7 +112,7 @@ void Lowering::asTeam(Value threadId, int warps, int barrier, function_ref<void(
 void Lowering::asLeader(function_ref<void()> body) {
   if (role == Alone)
     return body();
-  if (!chip.copyEngine)
+  if (!chip.tma)
     return b.when(b.compare(arith::CmpIPredicate::eq, b.threadId(), 0), body);
   // The assembler wraps each TMA copy in a loop, unless an election shows that one lane runs it.
   b.when(b.compare(arith::CmpIPredicate::eq, warpUniformThreadId(), 0),

@@ -7,7 +7,7 @@
 namespace heddle::thread {
 
 /// One MMA, over 32 bytes of K.
-struct TensorProduct {
+struct TensorMmaCall {
   tile::TensorDotOp op;
   /// Of one block's accumulator.
   int64_t rows, columns;
@@ -43,14 +43,14 @@ public:
 
   // By one thread.
 
-  virtual void startProduct(ThreadBuilder &b, const TensorProduct &product) const = 0;
+  virtual void startMma(ThreadBuilder &b, const TensorMmaCall &product) const = 0;
   virtual void startCopy(ThreadBuilder &b, Address to, Address from,
                          const TensorTransfer &transfer) const = 0;
   /// Arrives once all that the thread has started is done. `block` is as for
-  /// `MbarrierEmitter::signal`.
-  virtual void signalAfterProducts(ThreadBuilder &b, Address signal, Value block) const = 0;
+  /// `MbarrierEmitter::mbarrier`.
+  virtual void arriveAfterMmas(ThreadBuilder &b, Address mbarrier, Value block) const = 0;
   /// The same, in each block that has a bit in `ranks`, or in its own if that is null.
-  virtual void signalBlocksAfterProducts(ThreadBuilder &b, Address signal, Value ranks) const = 0;
+  virtual void arriveInBlocksAfterMmas(ThreadBuilder &b, Address mbarrier, Value ranks) const = 0;
 };
 
 } // namespace heddle::thread

@@ -3,7 +3,7 @@
 // With tiles of side S, lane L holds a run of row L % S of A and of column L % S of B. The groups
 // of S lanes hold different runs, but on RDNA 3, where each holds all of k. Of C and D, it holds
 // part of column L % S: see `Product::rowOf`.
-#include "simulator/MatrixProduct.h"
+#include "simulator/MatrixMultiply.h"
 #include "simulator/amdgpu/Float8.h"
 #include "simulator/amdgpu/Operations.h"
 

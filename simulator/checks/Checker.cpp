@@ -12,7 +12,7 @@ Checker::Checker(const Cluster &cluster, GridChecks &grid)
   grid.shadow.forgetShared(cluster.sharedMemory());
 }
 
-Products &Checker::productsOf(const Warp &warp) { return products[warp.seat()]; }
+Mmas &Checker::productsOf(const Warp &warp) { return products[warp.seat()]; }
 
 void Checker::step(const Warp &warp, LaneMask lanes) {
   productsOf(warp).step(warp, lanes);
@@ -37,7 +37,7 @@ void Checker::check(const Warp &warp, const EventRef &event, std::span<const Tou
       if (touch.shared)
         order.visit(warp, firstLane(touch.lanes), warp.cluster().rankAt(touch.pointer), event);
   if (event->kind != Access::Load)
-    factorReads.expose(grid.shadow, order.clockOf(warp), warp, touched);
+    operandReads.expose(grid.shadow, order.clockOf(warp), warp, touched);
   checkAccess(grid, order, warp, event, touched);
 }
 
@@ -107,15 +107,15 @@ void Checker::startCopy(const Warp &warp, const Located &to, const Located &from
 }
 
 void Checker::readFactor(const Warp &warp, std::span<const std::byte *const> chunks) {
-  EventRef event = order.begin(warp, Access::Load, Engine::Product);
-  order.enqueue(warp, Queue::Products, warp.allLanes(), event);
+  EventRef event = order.begin(warp, Access::Load, Engine::Mma);
+  order.enqueue(warp, Queue::Mmas, warp.allLanes(), event);
   checkFactor(grid, order, warp, warp.allLanes(), event, chunks);
-  factorReads.add(event, chunks);
+  operandReads.add(event, chunks);
   uninitialised.loadFactor(warp, chunks);
 }
 
-void Checker::startBulkLoad(const Warp &warp, const Touch &shared, std::span<const Touch> global,
-                            const std::byte *barrier) {
+void Checker::startTmaLoad(const Warp &warp, const Touch &shared, std::span<const Touch> global,
+                           const std::byte *barrier) {
   auto start = [&](Access::Kind kind, Scope scope, std::span<const Touch> touches) {
     EventRef event = order.begin(warp, kind, Engine::Bulk, scope);
     order.signal(warp, firstLane(shared.lanes), barrier, event);
@@ -129,8 +129,8 @@ void Checker::startBulkLoad(const Warp &warp, const Touch &shared, std::span<con
   order.requireEndOfPhase(warp, firstLane(shared.lanes), barrier, "bulk copy");
 }
 
-void Checker::startBulkStore(const Warp &warp, const Touch &shared, std::span<const Touch> global,
-                             bool reduces) {
+void Checker::startTmaStore(const Warp &warp, const Touch &shared, std::span<const Touch> global,
+                            bool reduces) {
   EventRef read = order.begin(warp, Access::Load, Engine::Bulk);
   EventRef write = reduces ? order.begin(warp, Access::Atomic, Engine::Bulk, Scope::Device)
                            : order.begin(warp, Access::Store, Engine::Bulk);
@@ -157,7 +157,7 @@ void Checker::accessTensor(const Warp &warp, unsigned lane, const TensorAccess &
   EventRef event = tensorHazards.access(warp, lane, access);
   for (const std::vector<const std::byte *> &chunks : access.operands) {
     checkFactor(grid, order, warp, laneBit(lane), event, chunks);
-    factorReads.add(event, chunks);
+    operandReads.add(event, chunks);
   }
   uninitialised.accessTensor(warp, lane, access);
 }

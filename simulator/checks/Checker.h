@@ -1,8 +1,8 @@
 // One cluster's checker. Instructions tell it what they are about to do, if the launch has one.
 #pragma once
 
-#include "simulator/checks/FactorReads.h"
-#include "simulator/checks/Products.h"
+#include "simulator/checks/Mmas.h"
+#include "simulator/checks/OperandReads.h"
 #include "simulator/checks/TensorHazards.h"
 #include "simulator/checks/TensorMaps.h"
 #include "simulator/checks/Uninitialised.h"
@@ -36,11 +36,11 @@ public:
   void startCopy(const Warp &warp, const Located &to, const Located &from, uint32_t bytes,
                  std::span<const uint32_t> sizes);
   void readFactor(const Warp &warp, std::span<const std::byte *const> chunks);
-  void startBulkLoad(const Warp &warp, const Touch &shared, std::span<const Touch> global,
-                     const std::byte *barrier);
+  void startTmaLoad(const Warp &warp, const Touch &shared, std::span<const Touch> global,
+                    const std::byte *barrier);
   /// It belongs to the lane's next group.
-  void startBulkStore(const Warp &warp, const Touch &shared, std::span<const Touch> global,
-                      bool reduces);
+  void startTmaStore(const Warp &warp, const Touch &shared, std::span<const Touch> global,
+                     bool reduces);
 
   // Tensor memory.
 
@@ -50,7 +50,7 @@ public:
   Order::Commit commitTensorWork(const Warp &warp, unsigned lane,
                                  std::span<std::byte *const> barriers);
 
-  Products &productsOf(const Warp &warp);
+  Mmas &productsOf(const Warp &warp);
 
   Order order;
   Uninitialised uninitialised;
@@ -64,8 +64,8 @@ private:
   void check(const Warp &warp, const EventRef &event, std::span<const Touch> touched);
 
   GridChecks &grid;
-  std::vector<Products> products;
-  FactorReads factorReads;
+  std::vector<Mmas> products;
+  OperandReads operandReads;
   PerLane<Touch> storage;
 };
 

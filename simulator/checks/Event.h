@@ -15,7 +15,7 @@ struct Semantics {
 };
 
 /// What makes the access. All but a thread go on in the background, until a wait.
-enum class Engine : uint8_t { Thread, Copy, Product, Bulk, TensorCore };
+enum class Engine : uint8_t { Thread, Copy, Mma, Bulk, TensorCore };
 
 struct Event {
   const Instruction *instruction = nullptr;

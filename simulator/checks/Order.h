@@ -34,7 +34,7 @@ struct GridOrder {
 };
 
 /// The kinds of background work that a thread commits in groups.
-enum class Queue : uint8_t { Copies, Products, BulkReads, BulkWrites, TensorLoads, TensorStores };
+enum class Queue : uint8_t { Copies, Mmas, BulkReads, BulkWrites, TensorLoads, TensorStores };
 
 class Order {
 public:

@@ -183,7 +183,7 @@ private:
     if (clock.times.covers(other))
       return true;
     // In shared memory each lane is a thread of its own, but a whole warp waits for a product.
-    return other.agent == event.warp && (!touch->shared || other.engine == Engine::Product ||
+    return other.agent == event.warp && (!touch->shared || other.engine == Engine::Mma ||
                                          std::has_single_bit(record.lanes | mine.lanes));
   }
 
@@ -196,7 +196,7 @@ private:
     const Event &other = *record.event;
     if (isOrdered(record)) {
       if (event.kind == Access::Load
-              ? event.engine >= Engine::Product
+              ? event.engine >= Engine::Mma
               : event.engine == Engine::Bulk && touch->shared && other.engine == Engine::Thread &&
                     other.kind == Access::Load)
         checkProxy(record);

@@ -6,7 +6,7 @@
 namespace heddle::sim::checks {
 
 struct RegisterNote {
-  // For `Products`.
+  // For `Mmas`.
 
   /// The last product to use it, which is in flight until that many groups have been retired.
   const Instruction *product = nullptr;

@@ -145,8 +145,7 @@ private:
       warp.fault(lane, concat("a bulk copy must signal an mbarrier in the ",
                               pairs ? "pair" : "block", " that gets its data"));
     if (checks::Checker *checker = warp.checker())
-      checker->startBulkLoad(warp, plan.sharedTouch(lane), plan.globalTouches(lane),
-                             signal.place());
+      checker->startTmaLoad(warp, plan.sharedTouch(lane), plan.globalTouches(lane), signal.place());
     signal.awaitCopy(plan.bytes, plan.startLoad());
   }
 
@@ -155,8 +154,8 @@ private:
     if (!reduction.empty() && !reduceInto(reduction, plan.element, nullptr, {}))
       warp.fault(lane, concat("a bulk copy cannot apply .", reduction, " to .", plan.element.name));
     if (checks::Checker *checker = warp.checker()) {
-      checker->startBulkStore(warp, plan.sharedTouch(lane), plan.globalTouches(lane),
-                              /*reduces=*/!reduction.empty());
+      checker->startTmaStore(warp, plan.sharedTouch(lane), plan.globalTouches(lane),
+                             /*reduces=*/!reduction.empty());
       for (const Plan::Run &run : plan.runs)
         for (uint32_t done = 0; done < run.bytes; done += chunkBytes)
           checker->uninitialised.copyOut(warp,
@@ -172,7 +171,7 @@ private:
   }
 
   static void count(Counters &counters, const Plan &plan) {
-    counters.copyEngineBytes += plan.bytes;
+    counters.tmaBytes += plan.bytes;
     uintptr_t previous = 0;
     uint64_t used = 0;
     for (const Plan::Run &run : plan.runs) {

@@ -5,7 +5,7 @@
 namespace heddle::sim::ptx {
 
 /// The most sums that a lane holds.
-constexpr unsigned maxSumsPerLane = 128;
+constexpr unsigned maxAccumulatorsPerLane = 128;
 using Words = std::array<uint32_t, warpSize>;
 
 Shape takeShape(Decoder &decoder) {
@@ -107,7 +107,7 @@ void Accumulation::read(const Frame &frame, float *sums, unsigned rows, unsigned
 void Accumulation::apply(const Frame &frame, const float *product, unsigned rows, unsigned columns,
                          LaneMask addingLanes) const {
   // Results and addends may be the same registers in another order, so all are read first.
-  std::array<Words, maxSumsPerLane> sums;
+  std::array<Words, maxAccumulatorsPerLane> sums;
   size_t count = 0;
   for (size_t left = 0; left < columns; left += tileRows) {
     for (size_t top = 0; top < rows; top += tileRows) {

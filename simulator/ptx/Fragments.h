@@ -9,7 +9,7 @@
 // or packed in one for f16. The tiles go down first, then across.
 #pragma once
 
-#include "simulator/MatrixProduct.h"
+#include "simulator/MatrixMultiply.h"
 #include "simulator/ptx/Decoder.h"
 
 namespace heddle::sim::ptx {

@@ -19,8 +19,8 @@ void send(Warp &warp, unsigned lane, const Response &response, uint32_t address,
   if (checks::Checker *checker = warp.checker()) {
     // Kernels take a response to show that its sender has had the earlier ones read.
     checker->order.arrive(warp, lane, signal.place(), /*releases=*/true);
-    checker->startBulkLoad(warp, {laneBit(lane), to, sizeof response, /*shared=*/true}, {},
-                           signal.place());
+    checker->startTmaLoad(warp, {laneBit(lane), to, sizeof response, /*shared=*/true}, {},
+                          signal.place());
   }
   poison(to, sizeof response);
   signal.awaitCopy(sizeof response, [=] { writeAs(to, response); });

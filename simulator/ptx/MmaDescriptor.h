@@ -1,7 +1,7 @@
 // The instruction descriptor of `tcgen05.mma`, which gives its shape and types at run time.
 #pragma once
 
-#include "simulator/MatrixProduct.h"
+#include "simulator/MatrixMultiply.h"
 
 #include <string>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "simulator/Async.h"
-#include "simulator/MatrixProduct.h"
+#include "simulator/MatrixMultiply.h"
 
 namespace heddle::sim::ptx {
 

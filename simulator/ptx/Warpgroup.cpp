@@ -43,9 +43,9 @@ struct Product {
         checker->readFactor(warp, aChunks);
       checker->readFactor(warp, bChunks);
     }
-    warp.asyncProducts().start([this, frame = warp.frame(), addingLanes = warp.test(adds),
-                                left = PendingOperand(std::move(aChunks)),
-                                right = PendingOperand(std::move(bChunks))] {
+    warp.asyncMmas().start([this, frame = warp.frame(), addingLanes = warp.test(adds),
+                            left = PendingOperand(std::move(aChunks)),
+                            right = PendingOperand(std::move(bChunks))] {
       complete(*frame, left, right, addingLanes);
     });
     warp.counters().matrixFlops += shape.flops() / warpsPerGroup;
@@ -149,20 +149,20 @@ void decodeWarpgroup(Decoder &decoder) {
     decoder.emit([pending = decoder.immediate()](Warp &warp, LaneMask lanes) {
       if (!warp.converge(lanes))
         return;
-      warp.asyncProducts().wait(pending);
+      warp.asyncMmas().wait(pending);
       if (checks::Checker *checker = warp.checker()) {
         checker->productsOf(warp).wait(pending);
-        checker->order.wait(warp, checks::Queue::Products, lanes, pending);
+        checker->order.wait(warp, checks::Queue::Mmas, lanes, pending);
       }
     });
   } else if (kind == "commit_group") {
     decoder.emit([](Warp &warp, LaneMask lanes) {
       if (!warp.converge(lanes))
         return;
-      warp.asyncProducts().commit();
+      warp.asyncMmas().commit();
       if (checks::Checker *checker = warp.checker()) {
         checker->productsOf(warp).commit();
-        checker->order.commit(warp, checks::Queue::Products, lanes);
+        checker->order.commit(warp, checks::Queue::Mmas, lanes);
       }
     });
   } else {

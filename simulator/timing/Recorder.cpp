@@ -118,7 +118,7 @@ Action Recorder::observe(uint32_t operation, bool runs) {
     case Kind::TensorCommit:
     case Kind::Cancel:
       for (unsigned lane : EachLane(lanes))
-        observeSignals(warp, lane, *site);
+        observeMbarriers(warp, lane, *site);
       return;
     case Kind::TensorMap:
       return observeTensorMap(warp, lanes, *site);
@@ -524,7 +524,7 @@ void Recorder::observeTensorWork(Warp &warp, unsigned lane, const Site &site) {
   event->passes = ((op.hasAInRegisters ? 0 : rows) + columns / blocks) * sectorBytes / lineBytes;
 }
 
-void Recorder::observeSignals(Warp &warp, unsigned lane, const Site &site) {
+void Recorder::observeMbarriers(Warp &warp, unsigned lane, const Site &site) {
   const Operation &op = site.op;
   uint32_t mbarrier = op.places.back().address.of(warp, lane);
   LaneMask ranks = laneBit(rankOf(mbarrier) % warp.cluster().size());

@@ -82,7 +82,7 @@ private:
   void observeMbarrier(Warp &warp, LaneMask lanes, const Site &site);
   void observeTensorWork(Warp &warp, unsigned lane, const Site &site);
   /// Of a commit or a cancellation, which signal mbarriers later.
-  void observeSignals(Warp &warp, unsigned lane, const Site &site);
+  void observeMbarriers(Warp &warp, unsigned lane, const Site &site);
   void observeBarrier(Warp &warp, LaneMask lanes, const Site &site);
   void noteSharedBytes(const Warp &warp, uint64_t address, uint32_t bytes, const Site &site,
                        bool reads, bool writes);

@@ -45,7 +45,7 @@ def test_random_programs_have_what_is_hard_to_get_right():
     }
 
 
-def test_random_programs_reach_the_copy_engine_and_its_schedules():
+def test_random_programs_reach_tma_and_its_schedules():
     totals = run_seeds(range(1000, 1100), ["sm_90a"])
     assert totals.keys() >= {"TMA", "specialised warps", "persistent blocks", "clusters"}
 

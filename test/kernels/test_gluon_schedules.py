@@ -47,7 +47,7 @@ def square(L: gl.constexpr):
 
 
 @gluon.jit
-def new_signal(COUNT: gl.constexpr):
+def new_mbarrier(COUNT: gl.constexpr):
     signal = gl.allocate_shared_memory(gl.int64, [1], mbarrier.MBarrierLayout())
     mbarrier.init(signal, COUNT)
     return signal
@@ -154,7 +154,7 @@ def find_largest(x, out, skip):
 def handed_over(x, counts, out, largest, WARPS: gl.constexpr, WAITS: gl.constexpr):
     buffer = gl.allocate_shared_memory(gl.float32, [512], PLAIN)
     for lap in range(2):
-        full, free, count = new_signal(1), new_signal(1), gl.load(counts + lap)
+        full, free, count = new_mbarrier(1), new_mbarrier(1), gl.load(counts + lap)
         (total,) = gl.warp_specialize(
             [
                 (consume, (count, buffer, full, free)),
@@ -182,7 +182,7 @@ def test_partitions_in_a_loop(run_both, warps, waits):
 @gluon.jit
 def moved(source, target, column, MISTAKE: gl.constexpr):
     buffer = gl.allocate_shared_memory(source.dtype, source.block_shape, source.layout)
-    signal = new_signal(1)
+    signal = new_mbarrier(1)
     mbarrier.expect(signal, source.block_type.nbytes + (16 if MISTAKE == "bytes" else 0))
     tma_load(source, [0, column], signal, buffer)
     mbarrier.wait(signal, 0, pred=MISTAKE != "load")
@@ -214,7 +214,7 @@ def test_descriptors_from_the_host(run, padding, fill):
     ("mistake", "fault"),
     [("load", "missing wait"), ("store", "overwritten while in use"), ("bytes", ".*deadlock")],
 )
-def test_mistakes_with_the_copy_engine(run, mistake, fault):
+def test_mistakes_with_tma(run, mistake, fault):
     x = torch.randn(64, 64).half()
     with reported(fault):
         run(moved, (1,), describe(x), describe(x.clone()), 0, mistake)
@@ -226,7 +226,7 @@ def added_up(x, rows, out):
     source = tma.make_tensor_descriptor(
         x + batch * 4096, [gl.load(rows + batch), 64], [64, 1], [64, 64], BOXES
     )
-    buffer, signal = gl.allocate_shared_memory(gl.float16, [64, 64], BOXES), new_signal(1)
+    buffer, signal = gl.allocate_shared_memory(gl.float16, [64, 64], BOXES), new_mbarrier(1)
     mbarrier.expect(signal, 8192)
     tma_load(source, [0, 0], signal, buffer)
     mbarrier.wait(signal, 0)

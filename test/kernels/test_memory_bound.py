@@ -92,12 +92,12 @@ def test_only_tma_takes_an_eviction_policy(run_both, disable):
 
 @triton.jit
 def running_max(x, out, n, FIRST: tl.constexpr, FACTOR: tl.constexpr):
-    i, top, trips = tl.arange(0, 128), tl.full((128,), -9.0, tl.float32), 0
+    i, top, iterations = tl.arange(0, 128), tl.full((128,), -9.0, tl.float32), 0
     for k in tl.range(FIRST, n, 128, loop_unroll_factor=FACTOR):
         top = tl.maximum(top, tl.load(x + k + i, k + i < n, other=-9.0))
         top = tl.maximum(top, tl.load(x + k + i, i < n - k, other=-9.0) - 1)
-        trips += 1
-    tl.store(out + i, top + 100 * trips)
+        iterations += 1
+    tl.store(out + i, top + 100 * iterations)
 
 
 @pytest.mark.parametrize("disable", ["", "peeling", "unrolling"])
@@ -106,10 +106,10 @@ def running_max(x, out, n, FIRST: tl.constexpr, FACTOR: tl.constexpr):
 def test_peeling_and_unrolling(run, n, first, factor, disable):
     x, out = torch.randint(-8, 8, (max(n, 1),)).float(), torch.empty(128)
     run(running_max, (1,), x, out, n, first, factor, heddle_disable=disable)
-    trips = len(range(first, n, 128))
-    padded = torch.full((trips + 1, 128), -9.0)
+    iterations = len(range(first, n, 128))
+    padded = torch.full((iterations + 1, 128), -9.0)
     padded.view(-1)[: max(n - first, 0)] = x[first : max(n, first)]
-    assert torch.equal(out, padded.amax(0) + 100 * trips)
+    assert torch.equal(out, padded.amax(0) + 100 * iterations)
 
 
 @triton.jit

@@ -45,7 +45,7 @@ def test_two_groups_take_turns_over_large_tiles(run, disable):
 
 
 SIZES = [
-    # Odd and even grids, several programs for each block, and fewer trips than stages.
+    # Odd and even grids, several programs for each block, and fewer iterations than stages.
     (1, (272, 528, 80)),
     (2, (128, 16, 16)),
     (3, (656, 80, 208)),

@@ -262,7 +262,7 @@ def test_descriptors_take_tma(run_either, disable, in_place):
     run_either(through_descriptors, (2,), *descriptors, 200, 32, 32, heddle_disable=disable)
     assert torch.equal(out, expected)
     if not run_either.is_amd and not in_place:
-        assert "tile.bulk_load" in run_either.tile and "tile.bulk_store" in run_either.tile
+        assert "tile.tma_load" in run_either.tile and "tile.tma_store" in run_either.tile
 
 
 @triton.jit

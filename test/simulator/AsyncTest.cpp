@@ -79,7 +79,7 @@ TEST(Async, ABulkStoreNeedsItsSourceUntilItsWait) {
         "cp.async.bulk.commit_group;",
         wait, "st.shared.u32 [smem], 2;"));
     EXPECT_EQ(rig.in[0], expected);
-    EXPECT_EQ(rig.counters.copyEngineBytes, 16U);
+    EXPECT_EQ(rig.counters.tmaBytes, 16U);
   }
 }
 

@@ -202,24 +202,24 @@ TEST_F(Checker, ACopyIntoAProductWantsAProxyFence) {
   expectWarning(without(body, 0), copyProxyWarning);
 }
 
-std::string bulkLoad(int expectedBytes) {
+std::string tmaLoad(int expectedBytes) {
   return concat("@%p7 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%s], "
                 "[%rd1], 256, [%s+1024];",
                 "@%p7 mbarrier.arrive.expect_tx.shared.b64 _, [%s+1024], ", expectedBytes, ";");
 }
 
-TEST_F(Checker, BulkLoads) {
+TEST_F(Checker, TmaLoads) {
   std::string start =
       concat(alignedInput, "@%p7 mbarrier.init.shared.b64 [%s+1024], 1; bar.sync 0;");
-  expectNeeded(concat(start, bulkLoad(256), "<0", awaitPhase(0), "> ld.shared.u32 %r0, [%r9];",
-                      "<3 fence.proxy.async;> <1 bar.sync 0;>", bulkLoad(256), "<2", awaitPhase(1),
+  expectNeeded(concat(start, tmaLoad(256), "<0", awaitPhase(0), "> ld.shared.u32 %r0, [%r9];",
+                      "<3 fence.proxy.async;> <1 bar.sync 0;>", tmaLoad(256), "<2", awaitPhase(1),
                       ">"),
                {"missing wait", "shared-memory race", "missing wait", "missing proxy fence"});
-  expectError(concat(start, bulkLoad(0), awaitPhase(0)), "mbarrier misuse");
-  expectError(concat(start, bulkLoad(512), awaitPhase(0)), "deadlock");
+  expectError(concat(start, tmaLoad(0), awaitPhase(0)), "mbarrier misuse");
+  expectError(concat(start, tmaLoad(512), awaitPhase(0)), "deadlock");
 }
 
-TEST_F(Checker, BulkStores) {
+TEST_F(Checker, TmaStores) {
   expectNeeded(concat(alignedInput, R"(
     st.shared.u32 [%r9], %t; <0 fence.proxy.async;> bar.sync 0;
     @%p7 cp.async.bulk.global.shared::cta.bulk_group [%rd1], [%s], 256; cp.async.bulk.commit_group;

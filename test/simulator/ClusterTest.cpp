@@ -82,7 +82,7 @@ TEST_F(Clusters, MulticastThroughARing) {
   Rig(rig).fail(Status::Fault, concat(prologue, without(body, 1)));
   EXPECT_EQ(rig.run(concat(prologue, without(body, -1))),
             tabulate(256, [](uint32_t n) { return n % 64; }));
-  EXPECT_EQ(rig.counters.copyEngineBytes, 4U * 2 * 128);
+  EXPECT_EQ(rig.counters.tmaBytes, 4U * 2 * 128);
 }
 
 TEST_F(Clusters, ADeadlockNamesTheBlocks) {

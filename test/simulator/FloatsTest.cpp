@@ -1,6 +1,6 @@
 // The software formats against the host's own conversions, and against a search.
 #include "simulator/Floats.h"
-#include "simulator/MatrixProduct.h"
+#include "simulator/MatrixMultiply.h"
 
 #include <gtest/gtest.h>
 

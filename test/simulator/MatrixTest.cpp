@@ -182,7 +182,7 @@ TEST(Matrix, TilesMoveBetweenSharedMemoryAndRegisters) {
 }
 
 /// One `wgmma` of 64 by 16, with A and B at these offsets in shared memory.
-struct GroupProduct {
+struct WarpgroupMma {
   static constexpr unsigned columns = 16;
   static constexpr unsigned bOffset = 16384;
   static constexpr unsigned sharedBytes = 24576;
@@ -278,25 +278,25 @@ TEST(Matrix, WarpgroupProductsInEveryLayout) {
       SCOPED_TRACE(concat("span ", span, inRegisters ? ", A in registers" : ""));
       for (auto [type, sum] : {std::pair(f16, f16), std::pair(bf16, f32), std::pair(tf32, f32),
                                std::pair(e4m3, f32), std::pair(e5m2, f16), std::pair(s8, s32)})
-        EXPECT_TRUE((GroupProduct{type, sum, span, inRegisters}.gives(1, 1))) << type.name;
-      EXPECT_TRUE((GroupProduct{f16, f32, span, inRegisters, true, false}.gives(1, 1)));
-      EXPECT_TRUE((GroupProduct{f16, f32, span, inRegisters, false, true}.gives(1, 1)));
+        EXPECT_TRUE((WarpgroupMma{type, sum, span, inRegisters}.gives(1, 1))) << type.name;
+      EXPECT_TRUE((WarpgroupMma{f16, f32, span, inRegisters, true, false}.gives(1, 1)));
+      EXPECT_TRUE((WarpgroupMma{f16, f32, span, inRegisters, false, true}.gives(1, 1)));
     }
   }
 }
 
 TEST(Matrix, WarpgroupScales) {
-  EXPECT_TRUE(GroupProduct{.scales = "0, 1, 1"}.gives(0, 1));
-  EXPECT_TRUE(GroupProduct{.scales = "%p0, -1, 1"}.gives(0, -1));
-  EXPECT_TRUE(GroupProduct{.scales = "!%p0, -1, -1"}.gives(1, 1));
+  EXPECT_TRUE(WarpgroupMma{.scales = "0, 1, 1"}.gives(0, 1));
+  EXPECT_TRUE(WarpgroupMma{.scales = "%p0, -1, 1"}.gives(0, -1));
+  EXPECT_TRUE(WarpgroupMma{.scales = "!%p0, -1, -1"}.gives(1, 1));
 }
 
 TEST(Matrix, AWarpgroupProductHappensAtTheWaitThatRetiresIt) {
-  EXPECT_TRUE(GroupProduct{.after = "wgmma.wait_group.sync.aligned 0;"}.gives(1, 0));
+  EXPECT_TRUE(WarpgroupMma{.after = "wgmma.wait_group.sync.aligned 0;"}.gives(1, 0));
   EXPECT_TRUE(
-      GroupProduct{.after = "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;"}
+      WarpgroupMma{.after = "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;"}
           .gives(1, 0));
-  EXPECT_FALSE(GroupProduct{.after = "wgmma.commit_group.sync.aligned; st.shared.u32 [smem], 0; "
+  EXPECT_FALSE(WarpgroupMma{.after = "wgmma.commit_group.sync.aligned; st.shared.u32 [smem], 0; "
                                      "wgmma.wait_group.sync.aligned 0;"}
                    .gives(1, 1));
 }
@@ -308,9 +308,9 @@ TEST(Matrix, AFactorMustBeInPlaceWhenTheProductStarts) {
         std::pair("ld.shared.u32 %r9, [smem+16384]; st.shared.u32 [smem+16384], 0;",
                   "st.shared.u32 [smem+16384], %r9;")}) {
     EXPECT_TRUE(
-        (GroupProduct{.aInRegisters = true, .before = concat(remove, restore)}.gives(1, 1)));
+        (WarpgroupMma{.aInRegisters = true, .before = concat(remove, restore)}.gives(1, 1)));
     EXPECT_FALSE(
-        (GroupProduct{.aInRegisters = true, .before = remove, .after = concat(restore, wait)}.gives(
+        (WarpgroupMma{.aInRegisters = true, .before = remove, .after = concat(restore, wait)}.gives(
             1, 1)));
   }
 }

@@ -57,7 +57,7 @@ def is_redundant(ptx, found):
         # It guards the epilogue's buffer, which lies on only some stages: not on this run's last.
         return "st.shared" in after.partition("bar.sync")[0]
     if statement.startswith(("wgmma.commit", "wgmma.wait")):
-        # Of a loop's last product. The next loop's wait retires it too, unless that has no trips.
+        # Of a loop's last product. The next loop's wait retires it too, unless that is empty.
         return "wgmma.wait" in after.partition("wgmma.mma")[2]
     # It takes the turn that two warpgroups leave over, so that the block ends with none pending.
     return (

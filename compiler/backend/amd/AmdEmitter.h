@@ -37,7 +37,7 @@ public:
   Value shuffle(ThreadBuilder &b, thread::Shuffle kind, Value word, Value lane) const override;
   Value reduceInWarp(ThreadBuilder &b, Operation *combiner, Value value) const override;
   void setPriority(ThreadBuilder &b, std::optional<int> level) const override;
-  void orderProducts(ThreadBuilder &b) const override;
+  void orderMmas(ThreadBuilder &b) const override;
   Registers multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value> aWords,
                      ArrayRef<Value> bWords, ArrayRef<Value> accumulator,
                      ArrayRef<thread::Scales> scales) const override;

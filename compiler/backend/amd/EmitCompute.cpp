@@ -97,7 +97,7 @@ void AmdEmitter::setPriority(ThreadBuilder &b, std::optional<int> level) const {
   }
 }
 
-void AmdEmitter::orderProducts(ThreadBuilder &b) const {
+void AmdEmitter::orderMmas(ThreadBuilder &b) const {
   constexpr int vectorOps = 0x2, scalarOps = 0x4, transcendentals = 0x400;
   intrinsic(b, "sched.barrier", {}, b.i32(vectorOps | scalarOps | transcendentals));
 }

@@ -17,34 +17,34 @@ static std::string bulkCopy(const BoxCopy &box, bool reduces = false) {
          std::to_string(box.coordinates.size()) + "d";
 }
 
-void PtxEmitter::initSignal(ThreadBuilder &b, Address signal, int arrivals) const {
+void PtxEmitter::initMbarrier(ThreadBuilder &b, Address mbarrier, int arrivals) const {
   InlinePtx ptx(b);
-  ptx.emit("mbarrier.init.shared::cta.b64 " + ptx.address(signal) + ", " +
+  ptx.emit("mbarrier.init.shared::cta.b64 " + ptx.address(mbarrier) + ", " +
            std::to_string(arrivals) + ";");
 }
 
-void PtxEmitter::waitForSignal(ThreadBuilder &b, Address signal, Value parity) const {
+void PtxEmitter::waitForMbarrier(ThreadBuilder &b, Address mbarrier, Value parity) const {
   InlinePtx ptx(b);
   std::string text = std::string("{\n\t.reg .pred done;\n\tpoll:\n\tmbarrier.") +
                      (chip.generation >= 90 ? "try" : "test") +
-                     "_wait.parity.shared::cta.b64 done, " + ptx.address(signal);
+                     "_wait.parity.shared::cta.b64 done, " + ptx.address(mbarrier);
   ptx.emit(text + ", " + ptx.input(parity) + ";\n\t@!done bra poll;\n\t}");
 }
 
-void PtxEmitter::expectBytes(ThreadBuilder &b, Address signal, Value bytes) const {
+void PtxEmitter::expectBytes(ThreadBuilder &b, Address mbarrier, Value bytes) const {
   InlinePtx ptx(b);
   std::string text =
-      "mbarrier.arrive.expect_tx" + spaceOf(signal) + ".b64 _, " + ptx.address(signal);
+      "mbarrier.arrive.expect_tx" + spaceOf(mbarrier) + ".b64 _, " + ptx.address(mbarrier);
   std::optional<int64_t> fixed = getConstantIntValue(bytes);
   ptx.emit(text + ", " + (fixed ? std::to_string(*fixed) : ptx.input(bytes)) + ";");
 }
 
-void PtxEmitter::signal(ThreadBuilder &b, Address signal, Value predicate, Value block) const {
+void PtxEmitter::arrive(ThreadBuilder &b, Address mbarrier, Value predicate, Value block) const {
   if (block)
-    signal.pointer = addressInBlock(b, signal.pointer, block);
+    mbarrier.pointer = addressInBlock(b, mbarrier.pointer, block);
   InlinePtx ptx(b);
-  std::string text = ptx.guard(predicate) + "mbarrier.arrive" + spaceOf(signal);
-  ptx.emit(text + ".b64 _, " + ptx.address(signal) + ";");
+  std::string text = ptx.guard(predicate) + "mbarrier.arrive" + spaceOf(mbarrier);
+  ptx.emit(text + ".b64 _, " + ptx.address(mbarrier) + ";");
 }
 
 void PtxEmitter::prefetchMap(ThreadBuilder &b, Value map) const {
@@ -52,8 +52,8 @@ void PtxEmitter::prefetchMap(ThreadBuilder &b, Value map) const {
   ptx.emit("prefetch.tensormap " + ptx.address({map}) + ";");
 }
 
-void PtxEmitter::startBulkLoad(ThreadBuilder &b, const BoxCopy &box, Address signal,
-                               bool multicast) const {
+void PtxEmitter::startTmaLoad(ThreadBuilder &b, const BoxCopy &box, Address mbarrier,
+                              bool multicast) const {
   Value policy = cachePolicy(b, box.eviction);
   Value ranks = multicast ? b.i32(0b11) : box.ranks;
   InlinePtx ptx(b);
@@ -61,18 +61,18 @@ void PtxEmitter::startBulkLoad(ThreadBuilder &b, const BoxCopy &box, Address sig
   std::string text = bulkCopy(box) + ".shared::" + (chip.clusterBlocks > 1 ? "cluster" : "cta") +
                      ".global" + (box.picksRows ? ".tile::gather4" : "") +
                      ".mbarrier::complete_tx::bytes" + (ranks ? ".multicast::cluster" : "") +
-                     (isInCluster(signal) ? ".cta_group::2" : "") +
+                     (isInCluster(mbarrier) ? ".cta_group::2" : "") +
                      (policy ? ".L2::cache_hint " : " ");
   text += ptx.address(box.shared) + ", ";
   text += tensorOperand(ptx, box) + ", ";
-  text += ptx.address(signal);
+  text += ptx.address(mbarrier);
   if (ranks)
     text += ", " + ptx.input(b.resize(ranks, b.getI16Type()));
   ptx.emit(text + (policy ? ", " + ptx.input(policy) : "") + ";");
 }
 
-void PtxEmitter::startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes,
-                                 tile::AtomicKind kind) const {
+void PtxEmitter::startTmaStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes,
+                                tile::AtomicKind kind) const {
   bool reduces = kind != tile::AtomicKind::Store;
   // The map's type says whether a minimum has a sign.
   std::string update = reduces ? "." + stringifyAtomicKind(kind).ltrim('u').str() : "";
@@ -89,18 +89,18 @@ void PtxEmitter::startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes,
   InlinePtx(b).emit("cp.async.bulk.commit_group;");
 }
 
-void PtxEmitter::waitForBulkStores(ThreadBuilder &b, bool written, int pending) const {
+void PtxEmitter::waitForTmaStores(ThreadBuilder &b, bool written, int pending) const {
   InlinePtx(b).emit(
       llvm::formatv("cp.async.bulk.wait_group{0} {1};", written ? "" : ".read", pending));
 }
 
-void PtxEmitter::startCancel(ThreadBuilder &b, Address answer, Address signal,
+void PtxEmitter::startCancel(ThreadBuilder &b, Address answer, Address mbarrier,
                              bool multicast) const {
   InlinePtx ptx(b);
   std::string text =
       "clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes";
   text += (multicast ? ".multicast::cluster::all.b128 " : ".b128 ") + ptx.address(answer);
-  ptx.emit(text + ", " + ptx.address(signal) + ";");
+  ptx.emit(text + ", " + ptx.address(mbarrier) + ";");
 }
 
 Registers PtxEmitter::readCancelled(ThreadBuilder &b, Address answer) const {
@@ -127,7 +127,7 @@ void PtxEmitter::synchronizeWarp(ThreadBuilder &b) const {
   InlinePtx(b).emit("bar.warp.sync 0xffffffff;");
 }
 
-void PtxEmitter::meet(ThreadBuilder &b, Value barrier, int threads, bool waits) const {
+void PtxEmitter::namedBarrier(ThreadBuilder &b, Value barrier, int threads, bool waits) const {
   InlinePtx ptx(b);
   std::optional<int64_t> fixed = getConstantIntValue(barrier);
   ptx.emit((waits ? "bar.sync " : "bar.arrive ") +
@@ -135,7 +135,7 @@ void PtxEmitter::meet(ThreadBuilder &b, Value barrier, int threads, bool waits) 
            ";");
 }
 
-void PtxEmitter::meetCluster(ThreadBuilder &b) const {
+void PtxEmitter::clusterBarrier(ThreadBuilder &b) const {
   InlinePtx(b).emit("barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;");
 }
 

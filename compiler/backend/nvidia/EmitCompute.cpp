@@ -2,7 +2,7 @@
 #include "compiler/backend/nvidia/InlinePtx.h"
 #include "compiler/backend/nvidia/Ptx.h"
 #include "compiler/backend/nvidia/PtxEmitter.h"
-#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/ir/Kernel.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -11,7 +11,7 @@ namespace heddle::nvidia {
 
 using thread::GroupChain;
 using thread::GroupOperand;
-using thread::GroupProduct;
+using thread::WarpgroupMma;
 
 namespace {
 
@@ -61,7 +61,7 @@ Value spreadPairs(ThreadBuilder &b, Value word) {
   return arith::OrIOp::create(b, low, high);
 }
 
-std::string spellGroup(ThreadBuilder &b, InlinePtx &ptx, GroupProduct &product,
+std::string spellGroup(ThreadBuilder &b, InlinePtx &ptx, WarpgroupMma &product,
                        ArrayRef<std::string> sums) {
   auto &[op, chains, accumulates] = product;
   std::string text, name = "wgmma.mma_async.sync.aligned.m64n" +
@@ -176,17 +176,17 @@ Registers PtxEmitter::multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value>
 
 // The fence, the products and the commits are one piece of text, so that LLVM can put no write of
 // their registers between them.
-void PtxEmitter::startGroupProducts(ThreadBuilder &b,
-                                    MutableArrayRef<GroupProduct> products) const {
+void PtxEmitter::startWarpgroupMmas(ThreadBuilder &b,
+                                    MutableArrayRef<WarpgroupMma> products) const {
   InlinePtx ptx(b);
   SmallVector<std::string> sums;
-  for (GroupProduct &product : products)
+  for (WarpgroupMma &product : products)
     for (GroupChain &chain : product.chains)
       sums.push_back(
           declareSums(b, ptx, chain.accumulator, /*keep=*/!tile::isAllZeroBits(product.op.getC())));
   std::string text = "wgmma.fence.sync.aligned;";
   ArrayRef<std::string> names = sums;
-  for (GroupProduct &product : products) {
+  for (WarpgroupMma &product : products) {
     // LLVM gives the whole text the line of the last.
     FileLineColLoc own = tile::sourceLine(product.op.getLoc()), last = tile::sourceLine(b.getLoc());
     if (products.size() > 1 && own && last && own.getFilename() == last.getFilename())
@@ -196,7 +196,7 @@ void PtxEmitter::startGroupProducts(ThreadBuilder &b,
   }
   Registers results = ptx.emit(text);
   ArrayRef<Value> rest = results;
-  for (GroupProduct &product : products)
+  for (WarpgroupMma &product : products)
     for (GroupChain &chain : product.chains) {
       size_t words = chain.accumulator.size() * tile::elementBytes(product.op) / 4;
       chain.accumulator = readSums(b, rest.take_front(words), chain.accumulator[0]);
@@ -204,8 +204,8 @@ void PtxEmitter::startGroupProducts(ThreadBuilder &b,
     }
 }
 
-Registers PtxEmitter::waitForProducts(ThreadBuilder &b, ArrayRef<Value> sums,
-                                      ArrayRef<Value> factors, int pending) const {
+Registers PtxEmitter::waitForMmas(ThreadBuilder &b, ArrayRef<Value> sums, ArrayRef<Value> factors,
+                                  int pending) const {
   // Passing the sums through the wait keeps their readers behind it, and passing the factors keeps
   // other values out of their registers.
   InlinePtx ptx(b);

@@ -8,15 +8,15 @@
 
 namespace heddle::nvidia {
 
-void PtxEmitter::closeSignal(ThreadBuilder &b, Address signal) const {
+void PtxEmitter::invalidateMbarrier(ThreadBuilder &b, Address mbarrier) const {
   InlinePtx ptx(b);
-  ptx.emit("mbarrier.inval.shared::cta.b64 " + ptx.address(signal) + ";");
+  ptx.emit("mbarrier.inval.shared::cta.b64 " + ptx.address(mbarrier) + ";");
 }
 
-void PtxEmitter::signalTimes(ThreadBuilder &b, Address signal, int count) const {
+void PtxEmitter::arriveTimes(ThreadBuilder &b, Address mbarrier, int count) const {
   // Before Hopper, only an arrival that cannot end the phase takes a count.
   InlinePtx ptx(b);
-  std::string operands = spaceOf(signal) + ".b64 _, " + ptx.address(signal), text;
+  std::string operands = spaceOf(mbarrier) + ".b64 _, " + ptx.address(mbarrier), text;
   if (count > 1 && chip.generation >= 90)
     operands += ", " + std::to_string(count);
   else if (count > 1)
@@ -24,10 +24,10 @@ void PtxEmitter::signalTimes(ThreadBuilder &b, Address signal, int count) const 
   ptx.emit(text + "mbarrier.arrive" + operands + ";");
 }
 
-void PtxEmitter::signalAfterCopies(ThreadBuilder &b, Address signal, bool counts) const {
+void PtxEmitter::arriveAfterCopies(ThreadBuilder &b, Address mbarrier, bool counts) const {
   InlinePtx ptx(b);
   ptx.emit(llvm::formatv("cp.async.mbarrier.arrive{0}.shared::cta.b64 {1};", counts ? ".noinc" : "",
-                         ptx.address(signal)));
+                         ptx.address(mbarrier)));
 }
 
 Value PtxEmitter::addressInBlock(ThreadBuilder &b, Value pointer, Value rank) const {

@@ -26,7 +26,7 @@ class PtxEmitter final : public thread::Emitter,
                          public thread::ClusterEmitter,
                          public thread::RoleEmitter,
                          public thread::MatrixMoveEmitter,
-                         public thread::GroupProductEmitter {
+                         public thread::WarpgroupMmaEmitter {
 public:
   explicit PtxEmitter(const Chip &chip) : chip(chip) {}
 
@@ -48,28 +48,29 @@ public:
   void fenceAsync(ThreadBuilder &b, bool global) const override;
 
   // EmitChannels.cpp
-  void initSignal(ThreadBuilder &b, Address signal, int arrivals) const override;
-  void waitForSignal(ThreadBuilder &b, Address signal, Value parity) const override;
-  void expectBytes(ThreadBuilder &b, Address signal, Value bytes) const override;
-  void signal(ThreadBuilder &b, Address signal, Value predicate, Value block) const override;
+  void initMbarrier(ThreadBuilder &b, Address mbarrier, int arrivals) const override;
+  void waitForMbarrier(ThreadBuilder &b, Address mbarrier, Value parity) const override;
+  void expectBytes(ThreadBuilder &b, Address mbarrier, Value bytes) const override;
+  void arrive(ThreadBuilder &b, Address mbarrier, Value predicate, Value block) const override;
   void prefetchMap(ThreadBuilder &b, Value map) const override;
-  void startBulkLoad(ThreadBuilder &b, const BoxCopy &box, Address signal,
-                     bool multicast) const override;
-  void startBulkStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes,
-                       tile::AtomicKind kind) const override;
-  void waitForBulkStores(ThreadBuilder &b, bool written, int pending) const override;
-  void startCancel(ThreadBuilder &b, Address answer, Address signal, bool multicast) const override;
+  void startTmaLoad(ThreadBuilder &b, const BoxCopy &box, Address mbarrier,
+                    bool multicast) const override;
+  void startTmaStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes,
+                      tile::AtomicKind kind) const override;
+  void waitForTmaStores(ThreadBuilder &b, bool written, int pending) const override;
+  void startCancel(ThreadBuilder &b, Address answer, Address mbarrier,
+                   bool multicast) const override;
   Registers readCancelled(ThreadBuilder &b, Address answer) const override;
   Value electLane(ThreadBuilder &b) const override;
   void setRegisters(ThreadBuilder &b, int count, bool grows) const override;
   void synchronizeWarp(ThreadBuilder &b) const override;
-  void meet(ThreadBuilder &b, Value barrier, int threads, bool waits) const override;
-  void meetCluster(ThreadBuilder &b) const override;
+  void namedBarrier(ThreadBuilder &b, Value barrier, int threads, bool waits) const override;
+  void clusterBarrier(ThreadBuilder &b) const override;
 
   // EmitExplicit.cpp
-  void closeSignal(ThreadBuilder &b, Address signal) const override;
-  void signalTimes(ThreadBuilder &b, Address signal, int count) const override;
-  void signalAfterCopies(ThreadBuilder &b, Address signal, bool counts) const override;
+  void invalidateMbarrier(ThreadBuilder &b, Address mbarrier) const override;
+  void arriveTimes(ThreadBuilder &b, Address mbarrier, int count) const override;
+  void arriveAfterCopies(ThreadBuilder &b, Address mbarrier, bool counts) const override;
   void writeMap(ThreadBuilder &b, tile::WriteMapOp op, Value slot, Value draft,
                 ValueRange array) const override;
   Value addressInBlock(ThreadBuilder &b, Value pointer, Value rank) const override;
@@ -84,10 +85,10 @@ public:
   Registers multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value> aWords,
                      ArrayRef<Value> bWords, ArrayRef<Value> accumulator,
                      ArrayRef<thread::Scales> scales) const override;
-  void startGroupProducts(ThreadBuilder &b,
-                          MutableArrayRef<thread::GroupProduct> products) const override;
-  Registers waitForProducts(ThreadBuilder &b, ArrayRef<Value> sums, ArrayRef<Value> factors,
-                            int pending) const override;
+  void startWarpgroupMmas(ThreadBuilder &b,
+                          MutableArrayRef<thread::WarpgroupMma> products) const override;
+  Registers waitForMmas(ThreadBuilder &b, ArrayRef<Value> sums, ArrayRef<Value> factors,
+                        int pending) const override;
   Registers widenToHalf(ThreadBuilder &b, ArrayRef<Value> pair, Type float8) const override;
   Registers narrowFromFloat(ThreadBuilder &b, ArrayRef<Value> pair, Type to,
                             bool towardZero) const override;

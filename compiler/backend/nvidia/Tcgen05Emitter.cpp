@@ -5,7 +5,7 @@
 
 namespace heddle::nvidia {
 
-using thread::TensorProduct;
+using thread::TensorMmaCall;
 
 namespace {
 
@@ -37,7 +37,7 @@ StringRef kindOf(tile::TensorDotOp op) {
 }
 
 /// The instruction descriptor, as section 9.7.16.4.2 of the PTX ISA has it.
-uint32_t describeProduct(const TensorProduct &product, int blocks) {
+uint32_t describeProduct(const TensorMmaCall &product, int blocks) {
   tile::TensorDotOp op = product.op;
   bool isScaled = !product.scales.empty();
   auto codeOf = [&](Value operand) -> uint32_t {
@@ -109,7 +109,7 @@ void Tcgen05Emitter::fenceAfterSync(ThreadBuilder &b) const {
   InlinePtx(b).emit("tcgen05.fence::after_thread_sync;");
 }
 
-void Tcgen05Emitter::startProduct(ThreadBuilder &b, const TensorProduct &product) const {
+void Tcgen05Emitter::startMma(ThreadBuilder &b, const TensorMmaCall &product) const {
   tile::TensorDotOp op = product.op;
   InlinePtx ptx(b);
   std::string text = "{";
@@ -147,15 +147,15 @@ void Tcgen05Emitter::startCopy(ThreadBuilder &b, Address to, Address from,
   ptx.emit(text + ", " + ptx.input(b.add(source, gap / 16 << 32)) + ";");
 }
 
-void Tcgen05Emitter::signalAfterProducts(ThreadBuilder &b, Address signal, Value block) const {
-  signalBlocksAfterProducts(b, signal, block ? arith::ShLIOp::create(b, b.i32(1), block) : Value());
+void Tcgen05Emitter::arriveAfterMmas(ThreadBuilder &b, Address mbarrier, Value block) const {
+  arriveInBlocksAfterMmas(b, mbarrier, block ? arith::ShLIOp::create(b, b.i32(1), block) : Value());
 }
 
-void Tcgen05Emitter::signalBlocksAfterProducts(ThreadBuilder &b, Address signal,
-                                               Value ranks) const {
+void Tcgen05Emitter::arriveInBlocksAfterMmas(ThreadBuilder &b, Address mbarrier,
+                                             Value ranks) const {
   InlinePtx ptx(b);
   std::string text = spell("commit") + "mbarrier::arrive::one.shared::cluster";
-  text += (ranks ? ".multicast::cluster.b64 " : ".b64 ") + ptx.address(signal);
+  text += (ranks ? ".multicast::cluster.b64 " : ".b64 ") + ptx.address(mbarrier);
   if (ranks)
     text += ", " + ptx.input(b.resize(ranks, b.getI16Type()));
   ptx.emit(text + ";");

@@ -21,11 +21,11 @@ public:
   void waitForStores(ThreadBuilder &b) const override;
   void fenceBeforeSync(ThreadBuilder &b) const override;
   void fenceAfterSync(ThreadBuilder &b) const override;
-  void startProduct(ThreadBuilder &b, const thread::TensorProduct &product) const override;
+  void startMma(ThreadBuilder &b, const thread::TensorMmaCall &product) const override;
   void startCopy(ThreadBuilder &b, Address to, Address from,
                  const TensorTransfer &transfer) const override;
-  void signalAfterProducts(ThreadBuilder &b, Address signal, Value block) const override;
-  void signalBlocksAfterProducts(ThreadBuilder &b, Address signal, Value ranks) const override;
+  void arriveAfterMmas(ThreadBuilder &b, Address mbarrier, Value block) const override;
+  void arriveInBlocksAfterMmas(ThreadBuilder &b, Address mbarrier, Value ranks) const override;
 
 private:
   /// `tcgen05.VERB.cta_group::N.`

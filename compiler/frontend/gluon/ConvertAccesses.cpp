@@ -37,7 +37,7 @@ Outcome convertAccess(Converter &c, Operation *op) {
         return copy(c, op, load(b, start, start.getSrc(), start.getIsVolatile()), start.getSrc(),
                     start.getDst());
       })
-      .Case([&](NearCopyOp start) {
+      .Case([&](BufferCopyOp start) {
         return copy(c, op, load(b, start, pointersOf(b, start)), start.getOffsets(),
                     start.getDst());
       })
@@ -49,18 +49,18 @@ Outcome convertAccess(Converter &c, Operation *op) {
         tile::AsyncWaitOp::create(b, ValueRange(), wait.getNum());
         return c.replace(op);
       })
-      .Case([&](NearLoadOp near) {
+      .Case([&](BufferLoadOp near) {
         Value loaded = load(b, near, pointersOf(b, near));
         // `multiple_of` and its kin.
         loaded.getDefiningOp()->setDiscardableAttrs(op->getDiscardableAttrDictionary());
         return c.replace(op, loaded);
       })
-      .Case([&](NearStoreOp near) {
+      .Case([&](BufferStoreOp near) {
         StoreOp::create(b, pointersOf(b, near), c.held(near.getValue()), near.getMask(),
                         near.getCacheAttr(), near.getEvictAttr(), near.getCachePolicyAttr());
         return c.replace(op);
       })
-      .Case([&](NearUpdateOp near) {
+      .Case([&](BufferAtomicOp near) {
         return c.replace(op, AtomicRmwOp::create(b, near.getType(), near.getSem(), near.getScope(),
                                                  pointersOf(b, near), c.held(near.getValue()),
                                                  near.getMask(), near.getAtomicRmwOp())

@@ -261,18 +261,18 @@ void endTogether(Converter &c, FuncOp kernel) {
   SetVector<Block *> roles;
   kernel->getParentOp()->walk([&](Operation *op) {
     reaches |= isa<tile::InBlockOp, tile::MulticastOp>(op);
-    stores |= isa<tile::BulkStoreOp>(op);
-    if (auto role = op->getParentOfType<tile::RoleOp>(); role && isa<tile::BulkStoreOp>(op))
+    stores |= isa<tile::TmaStoreOp>(op);
+    if (auto role = op->getParentOfType<tile::RoleOp>(); role && isa<tile::TmaStoreOp>(op))
       roles.insert(role.getBody());
   });
   c.b.setLoc(kernel.getLoc());
   for (Block *role : roles) {
     c.b.setInsertionPointToEnd(role);
-    tile::BulkWaitOp::create(c.b, ValueRange(), /*written=*/false);
+    tile::TmaWaitOp::create(c.b, ValueRange(), /*written=*/false);
   }
   c.b.setInsertionPoint(kernel.front().getTerminator());
   if (stores)
-    tile::BulkWaitOp::create(c.b, ValueRange(), /*written=*/false);
+    tile::TmaWaitOp::create(c.b, ValueRange(), /*written=*/false);
   if (reaches)
     tile::ClusterBarrierOp::create(c.b);
 }

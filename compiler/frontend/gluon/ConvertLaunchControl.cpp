@@ -12,13 +12,13 @@ constexpr std::array<int64_t, 4> fields = {0, 31, 47, 63};
 Value wide(Converter &c, int64_t value) { return arith::ConstantIntOp::create(c.b, value, 64); }
 
 LogicalResult convertCancel(Converter &c, CancelOp op) {
-  if (c.sharingOf(op.getSignal()).copies())
+  if (c.sharingOf(op.getMbarrier()).copies())
     return op.emitError("each block needs an mbarrier of its own for this answer");
   c.when(c.isFirst(c.blocks - 1), [&] {
     Value answer = op.getAnswer();
     if (c.blocks > 1)
       answer = tile::MulticastOp::create(c.b, answer, c.groupOf(c.blocks - 1));
-    tile::CancelOp::create(c.b, answer, op.getSignal(), c.i32(0));
+    tile::CancelOp::create(c.b, answer, op.getMbarrier(), c.i32(0));
   });
   return c.replace(op);
 }

@@ -61,7 +61,7 @@ LogicalResult convertLoad(Converter &c, TensorLoadOp op) {
 }
 
 /// Arrives in each block that shares one of the operands with this one, or its MMAs.
-void commit(Converter &c, Value signal, Value predicate, ValueRange operands) {
+void commit(Converter &c, Value mbarrier, Value predicate, ValueRange operands) {
   c.when(c.both(predicate, c.isFirst(pairBit(c))), [&] {
     Value ranks = c.pairs ? c.groupOf(pairBit(c)) : Value();
     for (Value operand : operands)
@@ -69,8 +69,8 @@ void commit(Converter &c, Value signal, Value predicate, ValueRange operands) {
         Value group = c.groupOf(copies | pairBit(c));
         ranks = ranks ? arith::OrIOp::create(c.b, ranks, group) : group;
       }
-    tile::TensorCommitOp::create(c.b,
-                                 ranks ? tile::MulticastOp::create(c.b, signal, ranks) : signal);
+    tile::TensorCommitOp::create(c.b, ranks ? tile::MulticastOp::create(c.b, mbarrier, ranks)
+                                            : mbarrier);
   });
 }
 
@@ -99,8 +99,8 @@ LogicalResult convertMma(Converter &c, Op op, Value a, Value b, ValueRange scale
   });
   if (failed(fits))
     return failure();
-  for (auto [signal, predicate] : llvm::zip(op.getSignals(), op.getSignalPreds()))
-    commit(c, signal, c.both(op.getPred(), predicate),
+  for (auto [mbarrier, predicate] : llvm::zip(op.getMbarriers(), op.getMbarrierPreds()))
+    commit(c, mbarrier, c.both(op.getPred(), predicate),
            op.getMulticast() ? op->getOperands().take_front(2) : ValueRange());
   return c.replace(op);
 }
@@ -163,7 +163,7 @@ LogicalResult convertScaledMma(Converter &c, ScaledTensorDotOp op) {
 LogicalResult convertCommit(Converter &c, TensorCommitOp op) {
   ValueRange rest = op.getRest();
   bool hasPredicate = !rest.empty() && rest[0].getType().isInteger();
-  commit(c, op.getSignal(), hasPredicate ? rest[0] : Value(), rest.drop_front(hasPredicate));
+  commit(c, op.getMbarrier(), hasPredicate ? rest[0] : Value(), rest.drop_front(hasPredicate));
   return c.replace(op);
 }
 
@@ -225,12 +225,12 @@ void awaitCopies(Converter &c, FuncOp kernel) {
     return;
   b.setLoc(kernel.getLoc());
   b.setInsertionPointToStart(&kernel.front());
-  Value signal = tile::AllocOp::create(
+  Value mbarrier = tile::AllocOp::create(
       b, tile::BufferType::get(RankedTensorType::get({1}, b.getI64Type()), Layout::shared({})));
-  tile::InitSignalOp::create(b, signal, 1);
+  tile::InitMbarrierOp::create(b, mbarrier, 1);
   b.setInsertionPoint(kernel.front().getTerminator());
-  commit(c, signal, {}, {});
-  tile::AwaitOp::create(b, signal, c.i32(0));
+  commit(c, mbarrier, {}, {});
+  tile::AwaitOp::create(b, mbarrier, c.i32(0));
 }
 
 void provideTensorMemory(Converter &c, FuncOp kernel) {

@@ -76,7 +76,7 @@ private:
 using Outcome = std::optional<LogicalResult>;
 Outcome convertBufferOp(Converter &converter, Operation *op);
 Outcome convertAccess(Converter &converter, Operation *op);
-Outcome convertSignalOp(Converter &converter, Operation *op);
+Outcome convertMbarrierOp(Converter &converter, Operation *op);
 Outcome convertProduct(Converter &converter, Operation *op);
 Outcome convertRegisterOp(Converter &converter, Operation *op);
 Outcome convertTensorMemoryOp(Converter &converter, Operation *op);

@@ -1,4 +1,4 @@
-// The dialects that read what Gluon makes: Triton's IR with layouts, shared memory and signals.
+// The dialects that read what Gluon makes: Triton's IR with layouts, shared memory and mbarriers.
 #pragma once
 
 #include "compiler/frontend/triton/Triton.h"

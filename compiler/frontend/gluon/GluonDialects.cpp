@@ -12,19 +12,19 @@ static void printMemory(OpAsmPrinter &printer, Operation *, Type type) { printer
 
 using Operands = SmallVectorImpl<OpAsmParser::UnresolvedOperand>;
 
-/// `, %signal[%predicate]`, any number of times.
-static ParseResult parseSignals(OpAsmParser &parser, Operands &signals, Operands &predicates) {
+/// `, %mbarrier[%predicate]`, any number of times.
+static ParseResult parseMbarriers(OpAsmParser &parser, Operands &mbarriers, Operands &predicates) {
   while (succeeded(parser.parseOptionalComma()))
-    if (parser.parseOperand(signals.emplace_back()) || parser.parseLSquare() ||
+    if (parser.parseOperand(mbarriers.emplace_back()) || parser.parseLSquare() ||
         parser.parseOperand(predicates.emplace_back()) || parser.parseRSquare())
       return failure();
   return success();
 }
 
-static void printSignals(OpAsmPrinter &printer, Operation *, ValueRange signals,
-                         ValueRange predicates) {
-  for (auto [signal, predicate] : llvm::zip(signals, predicates))
-    printer << ", " << signal << "[" << predicate << "]";
+static void printMbarriers(OpAsmPrinter &printer, Operation *, ValueRange mbarriers,
+                           ValueRange predicates) {
+  for (auto [mbarrier, predicate] : llvm::zip(mbarriers, predicates))
+    printer << ", " << mbarrier << "[" << predicate << "]";
 }
 
 static ParseResult parseArithmetic(OpAsmParser &parser, IntegerAttr &kind) {
@@ -76,7 +76,7 @@ void TTNGDialect::initialize() {
 void AMDGDialect::initialize() {
   allowUnknownOperations();
   allowUnknownTypes();
-  addOperations<SliceOp, NearLoadOp, NearStoreOp, NearUpdateOp, NearCopyOp>();
+  addOperations<SliceOp, BufferLoadOp, BufferStoreOp, BufferAtomicOp, BufferCopyOp>();
 }
 
 /// `name = value`, `name = word` or `name`, with commas between.
@@ -207,7 +207,7 @@ void MemDescType::print(AsmPrinter &printer) const {
   printer << ">";
 }
 
-// `%signal, %predicate descs %a, %b : types`, where the predicate has no type.
+// `%mbarrier, %predicate descs %a, %b : types`, where the predicate has no type.
 ParseResult TensorCommitOp::parse(OpAsmParser &parser, OperationState &state) {
   SmallVector<OpAsmParser::UnresolvedOperand> operands, buffers;
   SmallVector<Type> types;

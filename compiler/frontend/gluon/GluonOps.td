@@ -40,7 +40,7 @@ def Mask : RankedTensorOf<[I1]>;
 defvar phrases = [
   ["SIGNATURE", "attr-dict `:` functional-type(operands, results)"],
   ["ARROW", "attr-dict `:` type($src) `->` type($result)"],
-  ["SIGNAL", "attr-dict `:` type($signal)"],
+  ["MBARRIER", "attr-dict `:` type($mbarrier)"],
   ["NEAR", "attr-dict `:` qualified(type($ptr)) `->`"],
   ["STORED", "$desc `[` $coordinates `]` $src attr-dict `:` type($desc) `,` type($src)"],
 ];
@@ -127,25 +127,25 @@ def TTG_WaitOp : TTG_Op<"async_wait", (ins Variadic<Token>:$tokens, I32Attr:$num
 
 // A base and a tile of offsets, in place of a tile of pointers.
 defvar near = (ins TT_Pointer:$ptr, Indices:$offsets);
-class NearTraits<string tile> : TraitList<[
+class BufferTraits<string tile> : TraitList<[
     AttrSizedOperandSegments, MaskOf<tile>,
     TypesMatchWith<"types agree", tile, "offsets",
                    "withElement($_self, ::mlir::IntegerType::get($_self.getContext(), 32))">]>;
-def AMDG_NearLoadOp : AMDG_Op<"buffer_load",
+def AMDG_BufferLoadOp : AMDG_Op<"buffer_load",
     !con(near, (ins Optional<I32>:$stride, Optional<Mask>:$mask, Optional<TT_Tensor>:$other), hints),
     (outs TT_Tensor:$result),
-    "$ptr `[` $offsets `]` (`,` $mask^)? (`,` $other^)? (`stride` `=` $stride^)? NEAR type($result)", [NearTraits<"result">, Like<"result", "other", "$_self">]>;
-def AMDG_NearStoreOp : AMDG_Op<"buffer_store",
+    "$ptr `[` $offsets `]` (`,` $mask^)? (`,` $other^)? (`stride` `=` $stride^)? NEAR type($result)", [BufferTraits<"result">, Like<"result", "other", "$_self">]>;
+def AMDG_BufferStoreOp : AMDG_Op<"buffer_store",
     !con((ins TT_Tensor:$value), near, (ins Optional<I32>:$stride, Optional<Mask>:$mask), hints),
-    (outs), "$value `,` $ptr `[` $offsets `]` (`,` $mask^)? (`stride` `=` $stride^)? NEAR type($value)", [NearTraits<"value">]>;
-def AMDG_NearUpdateOp : AMDG_Op<"buffer_atomic_rmw",
+    (outs), "$value `,` $ptr `[` $offsets `]` (`,` $mask^)? (`stride` `=` $stride^)? NEAR type($value)", [BufferTraits<"value">]>;
+def AMDG_BufferAtomicOp : AMDG_Op<"buffer_atomic_rmw",
     !con(near, (ins TT_Tensor:$value, Optional<I32>:$stride, Optional<Mask>:$mask,
                     TT_Update:$atomic_rmw_op, TT_Semantics:$sem, TT_Scope:$scope)),
     (outs TT_Tensor:$result),
     "$atomic_rmw_op `,` $sem `,` $scope `,` $value `,` $ptr `[` $offsets `]` (`,` $mask^)?"
     "(`stride` `=` $stride^)? NEAR type($result)",
-    [NearTraits<"result">, TypesMatchWith<"types agree", "result", "value", "$_self">]>;
-def AMDG_NearCopyOp : AMDG_Op<"buffer_load_to_local",
+    [BufferTraits<"result">, TypesMatchWith<"types agree", "result", "value", "$_self">]>;
+def AMDG_BufferCopyOp : AMDG_Op<"buffer_load_to_local",
     !con((ins Memory:$dst), near,
          (ins Optional<Mask>:$mask, Optional<TT_Tensor>:$other, Optional<I32>:$stride), hints),
     (outs Token:$token), [{
@@ -154,23 +154,23 @@ def AMDG_NearCopyOp : AMDG_Op<"buffer_load_to_local",
       `->` custom<Memory>(type($dst))
     }], [AttrSizedOperandSegments, MaskOf<"offsets">]>;
 
-//===--- Signals ---===//
+//===--- Mbarriers ---===//
 
-def TTNG_InitOp : TTNG_Op<"init_barrier", (ins Memory:$signal, I32Attr:$count),
-    "$signal `,` $count SIGNAL">;
-def TTNG_InvalidateOp : TTNG_Op<"inval_barrier", (ins Memory:$signal), "$signal SIGNAL">;
+def TTNG_InitOp : TTNG_Op<"init_barrier", (ins Memory:$mbarrier, I32Attr:$count),
+    "$mbarrier `,` $count MBARRIER">;
+def TTNG_InvalidateOp : TTNG_Op<"inval_barrier", (ins Memory:$mbarrier), "$mbarrier MBARRIER">;
 def TTNG_ExpectOp : TTNG_Op<"barrier_expect",
-    (ins Memory:$signal, I1:$pred, I32Attr:$size, OptionalAttr<I32Attr>:$fromCTA),
-    "$signal `,` $size attr-dict `,` $pred `:` type($signal)">;
+    (ins Memory:$mbarrier, I1:$pred, I32Attr:$size, OptionalAttr<I32Attr>:$fromCTA),
+    "$mbarrier `,` $size attr-dict `,` $pred `:` type($mbarrier)">;
 def TTNG_ArriveOp : TTNG_Op<"arrive_barrier",
-    (ins Memory:$signal, Optional<I1>:$pred, I32Attr:$count, OptionalAttr<I32Attr>:$fromCTA,
+    (ins Memory:$mbarrier, Optional<I1>:$pred, I32Attr:$count, OptionalAttr<I32Attr>:$fromCTA,
          DefaultValuedAttr<I32Attr, "0">:$multicastCTA),
-    "$signal `,` $count (`,` $pred^)? SIGNAL">;
+    "$mbarrier `,` $count (`,` $pred^)? MBARRIER">;
 def TTNG_CopyArriveOp : TTNG_Op<"async_copy_mbarrier_arrive",
-    (ins Memory:$signal, UnitAttr:$noIncrement), "$signal SIGNAL">;
+    (ins Memory:$mbarrier, UnitAttr:$noIncrement), "$mbarrier MBARRIER">;
 def TTNG_AwaitOp : TTNG_Op<"wait_barrier",
-    (ins Memory:$signal, I32:$phase, Optional<I1>:$pred, Variadic<Memory>:$deps),
-    "$signal `,` $phase (`,` $pred^)? (`deps` $deps^)? SIGNAL (`,` type($deps)^)?",
+    (ins Memory:$mbarrier, I32:$phase, Optional<I1>:$pred, Variadic<Memory>:$deps),
+    "$mbarrier `,` $phase (`,` $pred^)? (`deps` $deps^)? MBARRIER (`,` type($deps)^)?",
     [AttrSizedOperandSegments]>;
 def TTNG_FenceOp : TTNG_Op<"fence_async_shared", (ins OptionalAttr<BoolAttr>:$bCluster), "attr-dict">;
 def TTNG_ClusterBarrierOp : TTNG_Op<"cluster_barrier", (ins OptionalAttr<BoolAttr>:$relaxed), "attr-dict">;
@@ -179,10 +179,10 @@ def TTNG_ClusterBarrierOp : TTNG_Op<"cluster_barrier", (ins OptionalAttr<BoolAtt
 
 // The mode that has `offsets` as well has another type of descriptor.
 def TTNG_TmaLoadOp : TTNG_Op<"async_tma_copy_global_to_local",
-    !con((ins Described:$desc, Variadic<I32>:$coordinates, Memory:$signal, Memory:$dst, I1:$pred,
+    !con((ins Described:$desc, Variadic<I32>:$coordinates, Memory:$mbarrier, Memory:$dst, I1:$pred,
               UnitAttr:$multicast), hints), [{
-      $desc `[` $coordinates `]` $dst `,` $signal `,` $pred attr-dict
-      `:` type($desc) `,` type($signal) `->` type($dst)
+      $desc `[` $coordinates `]` $dst `,` $mbarrier `,` $pred attr-dict
+      `:` type($desc) `,` type($mbarrier) `->` type($dst)
     }]>;
 defvar stored = (ins Described:$desc, Variadic<I32>:$coordinates, Memory:$src);
 def TTNG_TmaStoreOp : TTNG_Op<"async_tma_copy_local_to_global", !con(stored, hints), "STORED">;
@@ -190,8 +190,8 @@ def TTNG_TmaReduceOp : TTNG_Op<"async_tma_reduce", !con(stored, (ins TT_Reductio
     "$kind `,` STORED">;
 defvar picked = (ins Described:$desc, 1DTensorOf<[I32]>:$rows, I32:$column);
 def TTNG_TmaGatherOp : TTNG_Op<"async_tma_gather",
-    !con(picked, (ins Memory:$signal, Memory:$dst, I1:$pred, UnitAttr:$multicast), hints),
-    "$desc `[` $rows `,` $column `]` $dst `,` $signal `,` $pred attr-dict `:` type(operands)">;
+    !con(picked, (ins Memory:$mbarrier, Memory:$dst, I1:$pred, UnitAttr:$multicast), hints),
+    "$desc `[` $rows `,` $column `]` $dst `,` $mbarrier `,` $pred attr-dict `:` type(operands)">;
 def TTNG_TmaScatterOp : TTNG_Op<"async_tma_scatter", !con(picked, (ins Memory:$src), hints),
     "$desc `[` $rows `,` $column `]` $src attr-dict `:` type(operands)">;
 def TTNG_TmaWaitOp : TTNG_Op<"async_tma_store_wait", (ins I32Attr:$pendings, UnitAttr:$read_only),
@@ -231,11 +231,11 @@ def TTNG_TensorCopyOp : TTNG_Op<"tmem_copy", (ins Memory:$src, Memory:$dst),
 class TTNG_MmaOp<string mnemonic, dag scales, string operandWords, string typeWords, string formats>
     : TTNG_Op<mnemonic,
         !con((ins Memory:$a, Memory:$b, Memory:$d, Optional<Token>:$after), scales,
-             (ins I1:$useD, I1:$pred, Variadic<Memory>:$signals, Variadic<I1>:$signalPreds,
+             (ins I1:$useD, I1:$pred, Variadic<Memory>:$mbarriers, Variadic<I1>:$mbarrierPreds,
                   UnitAttr:$two_ctas, UnitAttr:$multicast, UnitAttr:$is_unsigned)),
         "$a `,` $b `,` $d `[` ($after^)? `]` `,` " # operandWords # " $useD `,` $pred " # formats #
-        " custom<Signals>($signals, $signalPreds) attr-dict `:` type($a) `,` type($b) `,` type($d) " #
-        typeWords # " (`,` type($signals)^)?",
+        " custom<Mbarriers>($mbarriers, $mbarrierPreds) attr-dict `:` type($a) `,` type($b) `,` type($d) " #
+        typeWords # " (`,` type($mbarriers)^)?",
         [AttrSizedOperandSegments], (outs Token:$token)>;
 def TTNG_TensorDotOp : TTNG_MmaOp<"tc_gen5_mma", (ins), "", "", "">;
 def TTNG_ScaledTensorDotOp : TTNG_MmaOp<"tc_gen5_mma_scaled",
@@ -244,7 +244,7 @@ def TTNG_ScaledTensorDotOp : TTNG_MmaOp<"tc_gen5_mma_scaled",
     "`lhs` `=` $a_type `rhs` `=` $b_type">;
 // A predicate, and the operands whose sharers are told. 3.6 does not say which are which.
 def TTNG_TensorCommitOp : TTNG_Op<"tc_gen5_commit",
-    (ins Memory:$signal, Variadic<AnyTypeOf<[I1, Memory]>>:$rest,
+    (ins Memory:$mbarrier, Variadic<AnyTypeOf<[I1, Memory]>>:$rest,
          OptionalAttr<DenseI32ArrayAttr>:$operandSegmentSizes), ""> {
   let hasCustomAssemblyFormat = 1;
 }
@@ -252,8 +252,8 @@ def TTNG_TensorCommitOp : TTNG_Op<"tc_gen5_commit",
 //===--- Cluster launch control ---===//
 
 def Answer : Type<CPred<"$_self.isInteger(128)">, "answer">;
-def TTNG_CancelOp : TTNG_Op<"clc_try_cancel", (ins Memory:$answer, Memory:$signal),
-    "$answer `,` $signal attr-dict `:` type(operands)">;
+def TTNG_CancelOp : TTNG_Op<"clc_try_cancel", (ins Memory:$answer, Memory:$mbarrier),
+    "$answer `,` $mbarrier attr-dict `:` type(operands)">;
 def TTNG_AnswerOp : TTNG_Op<"clc_load_result", (ins Memory:$src), "$src ARROW", [], (outs Answer:$result)>;
 def TTNG_SucceededOp : TTNG_Op<"clc_is_canceled", (ins Answer:$src), "$src ARROW", [], (outs I1:$result)>;
 def TTNG_CancelledIdOp : TTNG_Op<"clc_get_program_id", (ins Answer:$src, TT_GridAxis:$dim),

@@ -81,7 +81,7 @@ LogicalResult Converter::describe(Value descriptor, Location location) {
   if (isRow)
     boxing->box[0] = 1;
   const Chip &chip = tile::chipOf(descriptor.getParentBlock()->getParentOp());
-  if (!chip.copyEngine)
+  if (!chip.tma)
     return b.emitError("descriptors in a Gluon kernel need TMA, which came with sm_90a");
   Type element = block.getElementType();
   if (tt::paddedDimOf(block.getEncoding())) {
@@ -264,7 +264,7 @@ LogicalResult convert(Converter &c, Operation *op) {
   if (failed(checkSharing(c, op)))
     return failure();
   for (auto family : {convertTensorMemoryOp, convertBufferOp, convertAccess, convertLaunchControl,
-                      convertProduct, convertRegisterOp, convertSignalOp})
+                      convertProduct, convertRegisterOp, convertMbarrierOp})
     if (Outcome outcome = family(c, op))
       return *outcome;
   if (auto specialize = dyn_cast<SpecializeOp>(op))
@@ -297,7 +297,7 @@ struct ImportGluon : frontend::impl::ImportGluonBase<ImportGluon> {
     auto count = module->getAttrOfType<IntegerAttr>(blocksAttr);
     uint64_t blocks = count ? count.getValue().getLimitedValue() : 1;
     for (FuncOp function : module.getOps<FuncOp>()) {
-      if (blocks != 1 && !tile::chipOf(module).copyEngine)
+      if (blocks != 1 && !tile::chipOf(module).tma)
         return function.emitError("num_ctas above 1 needs clusters, which came with sm_90a");
       if (blocks > maxClusterBlocks || !llvm::isPowerOf2_64(blocks))
         return function.emitError("num_ctas must be a power of two up to 16");

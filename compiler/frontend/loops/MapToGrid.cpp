@@ -8,20 +8,20 @@ Value number(ImplicitLocOpBuilder &b, int64_t value) {
   return arith::ConstantIndexOp::create(b, value);
 }
 
-/// The trips of each dimension, and then their product.
-SmallVector<Value> countTrips(ImplicitLocOpBuilder &b, scf::ParallelOp loop,
-                              function_ref<Value(Value)> valueOf) {
-  SmallVector<Value> trips;
+/// The iterations of each dimension, and then their product.
+SmallVector<Value> countIterations(ImplicitLocOpBuilder &b, scf::ParallelOp loop,
+                                   function_ref<Value(Value)> valueOf) {
+  SmallVector<Value> iterations;
   Value total = number(b, 1);
   for (auto [low, high, step] :
        llvm::zip(loop.getLowerBound(), loop.getUpperBound(), loop.getStep())) {
     Value first = valueOf(low), span = b.createOrFold<arith::SubIOp>(valueOf(high), first);
     span = b.createOrFold<arith::MaxSIOp>(span, number(b, 0));
-    trips.push_back(b.createOrFold<arith::CeilDivSIOp>(span, valueOf(step)));
-    total = b.createOrFold<arith::MulIOp>(total, trips.back());
+    iterations.push_back(b.createOrFold<arith::CeilDivSIOp>(span, valueOf(step)));
+    total = b.createOrFold<arith::MulIOp>(total, iterations.back());
   }
-  trips.push_back(total);
-  return trips;
+  iterations.push_back(total);
+  return iterations;
 }
 
 bool isShareable(Operation &op) { return isa<scf::ParallelOp>(op) && !op.getNumResults(); }
@@ -36,16 +36,16 @@ bool takesBlocks(scf::ParallelOp nest) {
 /// Neighbouring workers take neighbouring iterations of the last dimension.
 void share(scf::ParallelOp loop, Value worker, Value workers) {
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
-  SmallVector<Value> trips = countTrips(b, loop, [](Value value) { return value; });
-  auto strided = scf::ForOp::create(b, worker, trips.pop_back_val(), workers);
+  SmallVector<Value> iterations = countIterations(b, loop, [](Value value) { return value; });
+  auto strided = scf::ForOp::create(b, worker, iterations.pop_back_val(), workers);
   b.setInsertionPointToStart(strided.getBody());
-  SmallVector<Value> indices(trips.size());
+  SmallVector<Value> indices(iterations.size());
   Value rest = strided.getInductionVar();
-  for (size_t dim = trips.size(); dim-- > 0;) {
-    Value trip = dim ? arith::RemUIOp::create(b, rest, trips[dim]) : rest;
-    rest = arith::DivUIOp::create(b, rest, trips[dim]);
-    indices[dim] = arith::AddIOp::create(b, arith::MulIOp::create(b, trip, loop.getStep()[dim]),
-                                         loop.getLowerBound()[dim]);
+  for (size_t dim = iterations.size(); dim-- > 0;) {
+    Value iteration = dim ? arith::RemUIOp::create(b, rest, iterations[dim]) : rest;
+    rest = arith::DivUIOp::create(b, rest, iterations[dim]);
+    indices[dim] = arith::AddIOp::create(
+        b, arith::MulIOp::create(b, iteration, loop.getStep()[dim]), loop.getLowerBound()[dim]);
   }
   IRRewriter rewriter(b);
   rewriter.eraseOp(loop.getBody()->getTerminator());
@@ -57,10 +57,10 @@ void share(scf::ParallelOp loop, Value worker, Value workers) {
 
 Value countBlocks(ImplicitLocOpBuilder &b, scf::ParallelOp nest,
                   function_ref<Value(Value)> valueOf) {
-  Value trips = countTrips(b, nest, valueOf).back();
+  Value iterations = countIterations(b, nest, valueOf).back();
   if (!takesBlocks(nest))
-    trips = b.createOrFold<arith::CeilDivSIOp>(trips, number(b, threadsPerNest));
-  return b.createOrFold<arith::MinSIOp>(trips, number(b, INT32_MAX));
+    iterations = b.createOrFold<arith::CeilDivSIOp>(iterations, number(b, threadsPerNest));
+  return b.createOrFold<arith::MinSIOp>(iterations, number(b, INT32_MAX));
 }
 
 void mapToGrid(scf::ParallelOp nest) {

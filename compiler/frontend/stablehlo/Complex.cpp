@@ -53,9 +53,11 @@ Scalar expm1(Scalar z) {
 
 Scalar log(Scalar z) {
   Scalar large = z.real().abs().max(z.imag().abs()), small = z.real().abs().min(z.imag().abs());
-  Scalar isNear = (large > 0.5) & (large < 2), ratio = small.eq(large).select(1, small / large);
-  Scalar rest = isNear.select(call("fma", large - 1, {large + 1, small * small}), ratio * ratio);
-  Scalar size = call("log", isNear.select(1, large)) + call("log1p", rest) / 2;
+  Scalar isBufferAccess = (large > 0.5) & (large < 2),
+         ratio = small.eq(large).select(1, small / large);
+  Scalar rest =
+      isBufferAccess.select(call("fma", large - 1, {large + 1, small * small}), ratio * ratio);
+  Scalar size = call("log", isBufferAccess.select(1, large)) + call("log1p", rest) / 2;
   return complex(isInfinite(z).select(HUGE_VAL, size), call("atan2", z.imag(), z.real()));
 }
 

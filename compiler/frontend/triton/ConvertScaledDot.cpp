@@ -1,7 +1,7 @@
 // A scaled product. It keeps its scales if the chip has an instruction for it. Otherwise each
 // operand is widened to 16 bits and scaled, and then they are multiplied.
 #include "compiler/frontend/triton/Patterns.h"
-#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/ir/Kernel.h"
 #include "compiler/tile/transforms/Rearrange.h"
 

@@ -55,7 +55,7 @@ Origins originsOf(Value address) {
 
 bool ordersLoads(Operation *op) {
   auto load = dyn_cast<LoadOp>(op);
-  return isa<StoreOp, BulkStoreOp, AtomicOp, BarrierOp>(op) ||
+  return isa<StoreOp, TmaStoreOp, AtomicOp, BarrierOp>(op) ||
          (isa<MapOp>(op) && !isMemoryEffectFree(op)) || (load && load.getIsVolatile());
 }
 

@@ -1,6 +1,6 @@
 #include "compiler/tile/analysis/Alignment.h"
 
-#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/analysis/Ties.h"
 #include "compiler/tile/ir/Explicit.h"
 #include "compiler/tile/ir/Kernel.h"
@@ -187,7 +187,7 @@ RunAttr AlignmentAnalysis::runOf(AccessInterface access, Value tile) const {
   bool isRagged = load && vector < unmasked && shapeOf(load).field(dim) != shapeOf(load).all() &&
                   chipOf(load).asyncCopies == AsyncCopies::Anywhere &&
                   unmasked * bytes >= chipOf(load).minAsyncCopyBytes && !load.getIsVolatile() &&
-                  load->getParentOfType<LoopLikeOpInterface>() && feedsProduct(tile) &&
+                  load->getParentOfType<LoopLikeOpInterface>() && feedsDot(tile) &&
                   hidesOnlyEnds(load.getMask(), dim, unmasked);
   if (auto block = access.getAddress().getDefiningOp<BlockOp>())
     for (const auto &bound : block.describe().bounds)

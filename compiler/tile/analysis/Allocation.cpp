@@ -15,14 +15,14 @@ constexpr int64_t maxAlignment = 1024;
 /// Reusing memory takes a barrier, so small buffers get their own, up to this much in all.
 constexpr int64_t unsharedBytes = 2048;
 
-/// The copy engine's boxes need this much, and an author may put one in any buffer but a signal.
-constexpr int64_t writtenAlignment = 128, signalBytes = 8;
+/// The copy engine's boxes need this much, and an author may put one in any buffer but an mbarrier.
+constexpr int64_t writtenAlignment = 128, mbarrierBytes = 8;
 
 int64_t alignmentOf(AllocOp op) {
   int64_t stage = op.getType().getStageBytes();
   if (isInTensorMemory(op))
     return std::clamp<int64_t>(stage, 16, 128);
-  if (!op->hasAttr(asWrittenAttr) || stage == signalBytes)
+  if (!op->hasAttr(asWrittenAttr) || stage == mbarrierBytes)
     return std::clamp<int64_t>(llvm::bit_floor(uint64_t(stage)), 16, maxAlignment);
   return std::clamp<int64_t>(llvm::PowerOf2Ceil(stage * op.getType().getStages()), writtenAlignment,
                              maxAlignment);
@@ -64,11 +64,12 @@ Operation *endOfTensorWork(Operation *start, AllocOp alloc, const DenseSet<Opera
 
 /// Only those that an author has written.
 DenseSet<Operation *> findWaitsForCommits(Operation *function) {
-  DenseSet<Operation *> signals, waits;
-  function->walk([&](TensorCommitOp op) { signals.insert_range(allocationsOf(op.getSignal())); });
+  DenseSet<Operation *> mbarriers, waits;
+  function->walk(
+      [&](TensorCommitOp op) { mbarriers.insert_range(allocationsOf(op.getMbarrier())); });
   function->walk([&](AwaitOp wait) {
-    if (llvm::any_of(allocationsOf(wait.getSignal()),
-                     [&](AllocOp a) { return signals.contains(a) && a->hasAttr(asWrittenAttr); }))
+    if (llvm::any_of(allocationsOf(wait.getMbarrier()),
+                     [&](AllocOp a) { return mbarriers.contains(a) && a->hasAttr(asWrittenAttr); }))
       waits.insert(wait);
   });
   return waits;
@@ -86,20 +87,21 @@ public:
                           position[alloc]};
     });
     DenseSet<Operation *> closed, waits = findWaitsForCommits(function);
-    function->walk(
-        [&](CloseSignalOp close) { closed.insert_range(allocationsOf(close.getSignal())); });
+    function->walk([&](InvalidateMbarrierOp close) {
+      closed.insert_range(allocationsOf(close.getMbarrier()));
+    });
     function->walk([&](Operation *op) {
       for (Value operand : op->getOperands())
         if (isa<BufferType>(operand.getType()))
           for (AllocOp alloc : allocationsOf(operand)) {
             keep(alloc, isa<RoleOp>(op) ? rejoinOf(op->getParentOfType<ForkOp>()) : op);
-            // Signals would have to be closed before their bytes held anything else.
+            // Mbarriers would have to be closed before their bytes held anything else.
             if (isa<OpenChannelOp>(op) || (repeats && op->getParentOfType<ProducerOp>()) ||
-                (isa<InitSignalOp>(op) && !closed.contains(alloc)))
+                (isa<InitMbarrierOp>(op) && !closed.contains(alloc)))
               keep(alloc, function);
           }
       for (const BufferUse &use : bufferUsesOf(op))
-        if (use.starts != Background::None && use.starts != Background::BulkLoad)
+        if (use.starts != Background::None && use.starts != Background::TmaLoad)
           for (AllocOp alloc : allocationsOf(use.buffer))
             if (alloc->hasAttr(asWrittenAttr))
               keep(alloc, use.starts == Background::TensorWork ? endOfTensorWork(op, alloc, waits)
@@ -134,7 +136,7 @@ private:
                           : alloc->hasAttr(asWrittenAttr);
     if (!escapes)
       return;
-    // It leaves its block, or its work does: so it may last into the next trip of any loop.
+    // It leaves its block, or its work does: so it may last into the next iteration of any loop.
     for (Operation *outer = alloc; !isa<FunctionOpInterface, RoleOp>(outer);
          outer = outer->getParentOp())
       if (isa<LoopLikeOpInterface>(outer)) {

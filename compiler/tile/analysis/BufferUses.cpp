@@ -28,11 +28,11 @@ SmallVector<AllocOp, 1> allocationsOf(Value buffer) {
 static Background backgroundOf(Operation *op) {
   return TypeSwitch<Operation *, Background>(op)
       .Case([](AsyncCopyOp) { return Background::Copy; })
-      .Case<BulkLoadOp, CancelOp>([](auto) { return Background::BulkLoad; })
-      .Case([](BulkStoreOp) { return Background::BulkStore; })
+      .Case<TmaLoadOp, CancelOp>([](auto) { return Background::TmaLoad; })
+      .Case([](TmaStoreOp) { return Background::TmaStore; })
       .Case<TensorDotOp, TensorCopyOp>([](auto) { return Background::TensorWork; })
       .Case([](DotOp dot) {
-        return dot.getEngine() == Engine::Group ? Background::Product : Background::None;
+        return dot.getEngine() == Engine::Group ? Background::Dot : Background::None;
       })
       .Default(Background::None);
 }
@@ -48,12 +48,11 @@ SmallVector<BufferUse, 2> bufferUsesOf(Operation *op) {
       !op->hasAttr(asWrittenAttr))
     return uses;
   for (Value operand : llvm::make_filter_range(op->getOperands(), isBuffer)) {
-    bool signals =
-        isa<InitSignalOp, CloseSignalOp, ArriveOp, ArriveAfterCopiesOp, AwaitOp, TensorCommitOp>(
-            op) ||
-        (isa<BulkLoadOp, CancelOp>(op) && !uses.empty());
-    uses.push_back({operand, hasEffect<MemoryEffects::Write>(op, operand), signals,
-                    signals ? Background::None : backgroundOf(op)});
+    bool mbarriers = isa<InitMbarrierOp, InvalidateMbarrierOp, ArriveOp, ArriveAfterCopiesOp,
+                         AwaitOp, TensorCommitOp>(op) ||
+                     (isa<TmaLoadOp, CancelOp>(op) && !uses.empty());
+    uses.push_back({operand, hasEffect<MemoryEffects::Write>(op, operand), mbarriers,
+                    mbarriers ? Background::None : backgroundOf(op)});
   }
   return uses;
 }
@@ -63,8 +62,8 @@ Wait writtenWaitOf(Operation *op) {
     return {};
   return TypeSwitch<Operation *, Wait>(op)
       .Case([](AsyncWaitOp wait) { return Wait{Background::Copy, !wait.getPending()}; })
-      .Case([](BulkWaitOp wait) { return Wait{Background::BulkStore, !wait.getPending()}; })
-      .Case([](AwaitProductsOp wait) { return Wait{Background::Product, !wait.getPending()}; })
+      .Case([](TmaWaitOp wait) { return Wait{Background::TmaStore, !wait.getPending()}; })
+      .Case([](AwaitDotsOp wait) { return Wait{Background::Dot, !wait.getPending()}; })
       .Default(Wait());
 }
 

@@ -9,13 +9,13 @@ namespace heddle::tile {
 SmallVector<AllocOp, 1> allocationsOf(Value buffer);
 
 /// Work that goes on after the op that starts it, by the kind of wait that ends it.
-enum class Background : uint8_t { None, Copy, BulkLoad, BulkStore, Product, TensorWork };
+enum class Background : uint8_t { None, Copy, TmaLoad, TmaStore, Dot, TensorWork };
 
 struct BufferUse {
   Value buffer;
   bool writes;
-  /// The use is as a signal.
-  bool signals = false;
+  /// The use is as an mbarrier.
+  bool mbarriers = false;
   Background starts = Background::None;
 };
 SmallVector<BufferUse, 2> bufferUsesOf(Operation *op);

@@ -37,12 +37,12 @@ bool overlap(const Access &earlier, const Access &later) {
 }
 
 /// A wait starts nothing. It marks the point at which an earlier access really happens.
-bool isWait(Operation *op) { return isa<AsyncWaitOp, DotWaitOp, BulkWaitOp, AwaitProductsOp>(op); }
+bool isWait(Operation *op) { return isa<AsyncWaitOp, DotWaitOp, TmaWaitOp, AwaitDotsOp>(op); }
 
 /// One thread does these, and so keeps their order.
 bool isByLeader(Operation *op) {
-  return isa<InitSignalOp, CloseSignalOp, ArriveOp, BulkLoadOp, BulkStoreOp, CancelOp, TensorDotOp,
-             TensorCopyOp, TensorCommitOp>(op) &&
+  return isa<InitMbarrierOp, InvalidateMbarrierOp, ArriveOp, TmaLoadOp, TmaStoreOp, CancelOp,
+             TensorDotOp, TensorCopyOp, TensorCommitOp>(op) &&
          !rowsOf(op);
 }
 
@@ -72,7 +72,7 @@ bool racesInShared(const Access &earlier, const Access &later) {
 bool needsFence(const Access &earlier, const Access &later) {
   auto isByUnit = [](const Access &access) { return access.use.starts > Background::Copy; };
   return isByUnit(later) && isAsWritten(later) && !isInTensorMemory(later.use.buffer) &&
-         !earlier.use.signals && !isByUnit(earlier) && earlier.use.starts != Background::Copy &&
+         !earlier.use.mbarriers && !isByUnit(earlier) && earlier.use.starts != Background::Copy &&
          (!isWait(earlier.op) || earlier.writes) && overlap(earlier, later);
 }
 
@@ -86,7 +86,7 @@ bool racesInCluster(const Access &earlier, const Access &later) {
   if (!overlap(earlier, later) ||
       (llvm::none_of(later.op->getOperands(), isRemote) && !worksForPair(later.op)))
     return false;
-  if (isa<InitSignalOp>(earlier.op) || llvm::none_of(earlier.allocations, [&](AllocOp alloc) {
+  if (isa<InitMbarrierOp>(earlier.op) || llvm::none_of(earlier.allocations, [&](AllocOp alloc) {
         return llvm::is_contained(later.allocations, alloc);
       }))
     return !worksForPair(earlier.op);

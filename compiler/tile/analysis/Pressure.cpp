@@ -1,6 +1,6 @@
 #include "compiler/tile/analysis/Pressure.h"
 
-#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/ir/Channel.h"
 
 #include "mlir/Transforms/RegionUtils.h"
@@ -114,7 +114,7 @@ int widestInstruction(Operation *root) {
   constexpr int others = 32;
   int64_t most = 0;
   root->walk([&](DotOp dot) {
-    if (Product product(dot); product.isGroup() && !product.usesTensorMemory())
+    if (DotSpace product(dot); product.isGroup() && !product.usesTensorMemory())
       most = std::max(most, product.instruction()->m * product.groupWidth(layoutOf(dot)) /
                                 groupWarps / chipOf(dot).warpSize);
   });

@@ -20,7 +20,7 @@ bool neverWraps(const BlockDescription::Term &term, const Shape &shape,
   return reach < multiple;
 }
 
-bool requireNear(BlockOp block, const AlignmentAnalysis &alignment, Scalars &scalars) {
+bool requireBufferAccess(BlockOp block, const AlignmentAnalysis &alignment, Scalars &scalars) {
   Shape shape = shapeOf(block);
   auto isNatural = [&](const Polynomial &value) {
     return scalars.requireInt32(value, /*natural=*/true).has_value();

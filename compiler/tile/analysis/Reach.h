@@ -15,9 +15,9 @@ bool neverWraps(const BlockDescription::Term &term, const Shape &shape,
 /// is `first + i < limit` in i32 without wrap, for a dimension whose slices lie one after another.
 constexpr StringLiteral sizingBoundAttr = "tile.sizing_bound";
 
-/// Gathers the conditions under which a block may be marked `tile.near`. False if there are none
-/// that a launch could meet.
-bool requireNear(BlockOp block, const AlignmentAnalysis &alignment, Scalars &scalars);
+/// Gathers the conditions under which a block may be marked `tile.buffer_access`. False if there
+/// are none that a launch could meet.
+bool requireBufferAccess(BlockOp block, const AlignmentAnalysis &alignment, Scalars &scalars);
 /// The same for `tile.sizing_bound`.
 std::optional<unsigned> requireSizingBound(BlockOp block, const AlignmentAnalysis &alignment,
                                            Scalars &scalars);

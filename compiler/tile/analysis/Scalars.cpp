@@ -44,7 +44,7 @@ Polynomial Scalars::expand(Value value) {
   if (std::optional<int64_t> constant = getConstantIntValue(value))
     return *constant;
   if (scf::ForOp loop = loopOf(value); loop && value == loop.getInductionVar()) {
-    if (!lowBitsOnly && loop.getUnsignedCmp() && !measureTrips(loop))
+    if (!lowBitsOnly && loop.getUnsignedCmp() && !measureIterations(loop))
       requireOrder(host.constant(1), host.constant(0));
     Polynomial first = exact(loop.getLowerBound());
     return first + exact(loop.getStep()) * atomFor(value);
@@ -71,7 +71,7 @@ Polynomial Scalars::expand(Value value) {
 }
 
 Polynomial Scalars::expandCarried(scf::ForOp loop, BlockArgument carried) {
-  // What is learnt while the value stands for itself is true, but hides the trips.
+  // What is learnt while the value stands for itself is true, but hides the iterations.
   DenseMap<Value, Polynomial> before = polynomials;
   Polynomial self = polynomials[carried] = atomFor(carried);
   Polynomial step = modular(loop.getTiedLoopYieldedValue(carried)->get()) - self;
@@ -157,7 +157,7 @@ std::optional<Scalars::Range> Scalars::measure(Value atom) {
     return Range{value, value};
   }
   if (scf::ForOp loop = loopOf(atom))
-    return atom == loop.getInductionVar() ? measureTrips(loop) : std::nullopt;
+    return atom == loop.getInductionVar() ? measureIterations(loop) : std::nullopt;
   Operation *op = atom.getDefiningOp();
   if (auto id = dyn_cast_or_null<ProgramIdOp>(op))
     return Range{host.constant(0),
@@ -170,7 +170,7 @@ std::optional<Scalars::Range> Scalars::measure(Value atom) {
   return std::nullopt;
 }
 
-std::optional<Scalars::Range> Scalars::measureTrips(scf::ForOp loop) {
+std::optional<Scalars::Range> Scalars::measureIterations(scf::ForOp loop) {
   Polynomial first = exact(loop.getLowerBound()), end = exact(loop.getUpperBound());
   std::optional<Range> span = rangeOf(end - first), step = rangeOf(exact(loop.getStep()));
   if (!span || !step ||
@@ -178,9 +178,9 @@ std::optional<Scalars::Range> Scalars::measureTrips(scf::ForOp loop) {
     return std::nullopt;
   Value zero = host.constant(0), one = host.constant(1);
   Value last = host.apply<MaxSIOp>(host.apply<SubIOp>(span->high, one), zero);
-  Range trips{zero, host.apply<DivSIOp>(last, host.apply<MaxSIOp>(step->low, one))};
-  requireInt32(trips, /*natural=*/true);
-  return trips;
+  Range iterations{zero, host.apply<DivSIOp>(last, host.apply<MaxSIOp>(step->low, one))};
+  requireInt32(iterations, /*natural=*/true);
+  return iterations;
 }
 
 std::optional<Scalars::Range> Scalars::measureBinary(Operation *op) {

@@ -1,8 +1,8 @@
 // A kernel's scalars as polynomials, with ranges that the host computes at each launch.
 //
-// Sums and products are seen through, and so is what a loop adds to a value in each trip. All else
-// is an atom. After `p += 64 * n` in `for k in range(0, K, 64)`, whose trips are t, `p` is
-// `p0 + 64 n t` and `K - k` is `K - 64 t`.
+// Sums and products are seen through, and so is what a loop adds to a value in each iteration. All
+// else is an atom. After `p += 64 * n` in `for k in range(0, K, 64)`, whose iterations are t, `p`
+// is `p0 + 64 n t` and `K - k` is `K - 64 t`.
 //
 // A polynomial agrees with its value modulo that value's width. It is *exact* if nothing wrapped,
 // which depends on the arguments. So each answer holds only under the conditions gathered so far.
@@ -33,7 +33,7 @@ public:
   /// Also requires the range to lie within an i32, and with `natural` at or above zero.
   std::optional<Range> requireInt32(const Polynomial &polynomial, bool natural = false);
 
-  /// An induction variable, as an atom, stands for the number of its loop's earlier trips.
+  /// An induction variable, as an atom, stands for the number of its loop's earlier iterations.
   Value atom(unsigned number) const { return atoms[number]; }
   Polynomial uniformPart(const Polynomial &polynomial);
   bool isUniform(const Polynomial &polynomial) { return uniformPart(polynomial) == polynomial; }
@@ -58,7 +58,7 @@ private:
   Polynomial expandCarried(scf::ForOp loop, BlockArgument carried);
   std::optional<Range> rangeOfAtom(Value atom);
   std::optional<Range> measure(Value atom);
-  std::optional<Range> measureTrips(scf::ForOp loop);
+  std::optional<Range> measureIterations(scf::ForOp loop);
   std::optional<Range> measureBinary(Operation *op);
   void requireInt32(Range range, bool natural);
 

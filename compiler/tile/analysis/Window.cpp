@@ -29,7 +29,7 @@ bool Window::isAligned() const {
   Run run = op.getRunOrDefault();
   auto measured = op->getAttrOfType<RunAttr>("run");
   return run.dim == dims[0].ofTile && !(measured && measured.getRagged()) &&
-         run.vector * elementBytes(op.getTile()) >= chipOf(op).copyEngine->globalAlignment;
+         run.vector * elementBytes(op.getTile()) >= chipOf(op).tma->globalAlignment;
 }
 
 StringRef Window::describe() {
@@ -44,7 +44,7 @@ StringRef Window::describe() {
   for (unsigned dim : llvm::reverse(llvm::seq(unsigned(tile.getRank()))))
     if (tile.getDimSize(dim) > 1)
       dims.push_back({.ofTile = dim, .side = tile.getDimSize(dim), .stride = host.constant(0)});
-  if (int(dims.size() + addressStrides.size()) > chipOf(access).copyEngine->maxRank)
+  if (int(dims.size() + addressStrides.size()) > chipOf(access).tma->maxRank)
     return "it has more than three dimensions";
   for (const auto &term : block.terms)
     for (const auto &axis : term.axes)
@@ -177,7 +177,7 @@ bool Window::requireMultiple(const Polynomial &value, int64_t powerOfTwo) {
 
 StringRef Window::requireAlignment(const BlockDescription &block) {
   HostCode &host = scalars.host;
-  int bytes = elementBytes(access.getTile()), unit = chipOf(access).copyEngine->globalAlignment;
+  int bytes = elementBytes(access.getTile()), unit = chipOf(access).tma->globalAlignment;
   scalars.failure =
       "TMA needs this access's rows to start, and a store's to end, at multiples of 16 bytes";
   for (const Dim &dim : llvm::drop_begin(dims))

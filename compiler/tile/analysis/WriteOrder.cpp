@@ -26,7 +26,7 @@ bool WriteOrder::letsPass(LoadOp load, Operation *place) const {
 }
 
 bool onlyWrites(Operation *op) {
-  return isa<StoreOp, BulkStoreOp>(op) || (isa<AtomicOp>(op) && op->use_empty()) ||
+  return isa<StoreOp, TmaStoreOp>(op) || (isa<AtomicOp>(op) && op->use_empty()) ||
          (isa<BarrierOp>(op) && op->hasAttr(apartAttr));
 }
 

@@ -1,7 +1,7 @@
 // Whether a matrix instruction can work on tiles where their author has put them.
 #pragma once
 
-#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/ir/Explicit.h"
 
 namespace heddle::tile {
@@ -10,6 +10,6 @@ namespace heddle::tile {
 bool suitsSums(DotOp op, const Layout &sums);
 
 /// Whether a group product can read its operand from that buffer.
-bool readsInPlace(DotOp op, Product::Operand operand);
+bool readsInPlace(DotOp op, DotSpace::Operand operand);
 
 } // namespace heddle::tile

@@ -19,7 +19,7 @@ SmallVector<Operation *> copiesThrough(Value map) {
   for (size_t i = 0; i < values.size(); ++i)
     for (OpOperand &use : values[i].getUses()) {
       Operation *user = use.getOwner();
-      if (isa<BulkLoadOp, BulkStoreOp>(user))
+      if (isa<TmaLoadOp, TmaStoreOp>(user))
         copies.push_back(user);
       else if (auto role = dyn_cast<RoleOp>(user))
         values.insert(role.getBody()->getArgument(use.getOperandNumber()));
@@ -35,13 +35,13 @@ SmallVector<Operation *> copiesThrough(Value map) {
 /// Only a load of floats can tell the fills apart.
 bool fillMatters(DescribeOp op) {
   return isa<FloatType>(op.getElement()) && !isAllZeroBits(MapArray(op.getArray()).fillsWithNan) &&
-         llvm::any_of(copiesThrough(op), llvm::IsaPred<BulkLoadOp>);
+         llvm::any_of(copiesThrough(op), llvm::IsaPred<TmaLoadOp>);
 }
 
 /// Under a branch, the operands may be ones that no map can hold.
 bool suitsHost(DescribeOp op, Uniformity &isUniform) {
   auto updates = [](Operation *copy) {
-    auto store = dyn_cast<BulkStoreOp>(copy);
+    auto store = dyn_cast<TmaStoreOp>(copy);
     return store && store.getKind() != AtomicKind::Store;
   };
   return isa<func::FuncOp>(op->getParentOp()) && llvm::all_of(op.getArray(), std::ref(isUniform)) &&

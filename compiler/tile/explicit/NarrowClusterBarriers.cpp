@@ -16,10 +16,11 @@ class Meeting {
 public:
   Meeting(func::FuncOp kernel, int blocks) : blocks(blocks) {
     ImplicitLocOpBuilder b(kernel.getLoc(), &kernel.front().front());
-    signal = BufferType::get(RankedTensorType::get({1}, b.getI64Type()), Layout::shared({}));
-    signals = AllocOp::create(b, signal.withStages(2));
+    mbarrier = BufferType::get(RankedTensorType::get({1}, b.getI64Type()), Layout::shared({}));
+    mbarriers = AllocOp::create(b, mbarrier.withStages(2));
     for (int index : {0, 1})
-      InitSignalOp::create(b, PartOp::create(b, signal, signals, number(b, index), 0), blocks);
+      InitMbarrierOp::create(b, PartOp::create(b, mbarrier, mbarriers, number(b, index), 0),
+                             blocks);
     word = RankedTensorType::get({1}, b.getI32Type());
     passed = storeToBuffer(b, SplatOp::create(b, word, number(b, 0)), rowMajorLayout(word));
   }
@@ -31,7 +32,8 @@ public:
     Value count =
         ExtractOp::create(b, b.getI32Type(), SharedLoadOp::create(b, word, reach(passed)));
     Value one = number(b, 1);
-    Value own = PartOp::create(b, signal, reach(signals), arith::AndIOp::create(b, count, one), 0);
+    Value own =
+        PartOp::create(b, mbarrier, reach(mbarriers), arith::AndIOp::create(b, count, one), 0);
     BarrierOp::create(b);
     SharedStoreOp::create(b, SplatOp::create(b, word, arith::AddIOp::create(b, count, one)),
                           reach(passed));
@@ -46,10 +48,10 @@ public:
 
 private:
   int blocks;
-  BufferType signal;
+  BufferType mbarrier;
   RankedTensorType word;
   /// Two mbarriers, and the number of barriers so far.
-  Value signals, passed;
+  Value mbarriers, passed;
 };
 
 struct NarrowClusterBarriers : impl::NarrowClusterBarriersBase<NarrowClusterBarriers> {

@@ -67,7 +67,7 @@ def StartLoads : ExplicitPass<"start-loads"> {
   let summary = "Starts each `tile.async` load that no schedule took as a copy, and waits at its use";
 }
 
-def PlaceFactors : ExplicitPass<"place-factors"> {
+def PlaceOperands : ExplicitPass<"place-factors"> {
   let summary = "Keeps the operands of a product `as_written` where its author has put them";
   let description = [{
     A sum does not depend on its order. So if A and B in registers have K spread over the lanes

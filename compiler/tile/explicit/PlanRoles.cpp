@@ -67,7 +67,7 @@ public:
     bool allAsk =
         !kernel.walk([](RoleOp role) { return WalkResult(success(bool(role.getRegisters()))); })
              .wasInterrupted();
-    if (allAsk && chip.copyEngine && !hasCall(kernel))
+    if (allAsk && chip.tma && !hasCall(kernel))
       return dealRegisters(workers, maxRegisters);
     kernel.walk([](RoleOp role) { role.removeRegistersAttr(); });
     return success();

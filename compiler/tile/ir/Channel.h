@@ -8,7 +8,7 @@
 
 namespace heddle::tile {
 
-/// A stage has two signals of eight bytes: one says that it is full, and one that it is free.
+/// A stage has two mbarriers of eight bytes: one says that it is full, and one that it is free.
 BufferType channelType(MLIRContext *context, int stages);
 
 /// The kernel's producer, or null.

@@ -3,7 +3,7 @@
 //     tile.producer {
 //       scf.for ... {
 //         %i = tile.reserve %channel
-//         tile.bulk_load stage(%a, %i), window(%mapA, ...), %channel[%i]
+//         tile.tma_load stage(%a, %i), window(%mapA, ...), %channel[%i]
 //         tile.async_copy stage(%b, %i), %gatheredRows
 //         tile.commit %channel[%i]
 //       }
@@ -49,9 +49,9 @@ def Tile_WindowOp : Channel_Op<"window", [Pure, AttrSizedOperandSegments]> {
 }
 
 def Tile_OpenChannelOp : Channel_Op<"open_channel"> {
-  let summary = "Prepares the signals by which the stages of some rings change hands";
+  let summary = "Prepares the mbarriers by which the stages of some rings change hands";
   let description = [{
-    A channel is a ring of signals, with as many stages as those rings. It is opened once, at the
+    A channel is a ring of mbarriers, with as many stages as those rings. It is opened once, at the
     kernel's top, before a barrier. Each warp releases each stage. If the channel is `paired`, two
     blocks go through their stages in step: both reserve each, and both release each. If it
     `takes_copies`, every thread of the producer commits each stage, and not only the leader.
@@ -86,7 +86,7 @@ def Tile_CommitOp : Channel_Op<"commit"> {
                        (ins UnitAttr:$fences));
 }
 
-def Tile_BulkLoadOp : Channel_Op<"bulk_load"> {
+def Tile_TmaLoadOp : Channel_Op<"tma_load"> {
   let summary = "Has the copy engine fill a buffer, and count its bytes toward a reserved stage";
   let description = [{
     If `shared` is true, the cluster's other block asks for the same window into the same stage,
@@ -127,7 +127,7 @@ def Tile_ReleaseOp : Channel_Op<"release"> {
                             UnitAttr:$after_loads, UnitAttr:$fences), reader);
 }
 
-def Tile_BulkStoreOp : Channel_Op<"bulk_store", [MemoryEffects<[MemWrite]>]> {
+def Tile_TmaStoreOp : Channel_Op<"tma_store", [MemoryEffects<[MemWrite]>]> {
   let summary = "Has the copy engine write a buffer to a window. The buffer is in use until a wait";
   let description = "With another `kind`, it updates each element atomically, in the map's type.";
   let arguments = (ins Arg<Tile_BufferType, "", [MemRead]>:$buffer, Tile_BlockType:$window,
@@ -135,7 +135,7 @@ def Tile_BulkStoreOp : Channel_Op<"bulk_store", [MemoryEffects<[MemWrite]>]> {
                        DefaultValuedAttr<Tile_AtomicKindAttr, "AtomicKind::Store">:$kind);
 }
 
-def Tile_BulkWaitOp : Channel_Op<"bulk_wait", [MemoryEffects<[MemWrite]>]> {
+def Tile_TmaWaitOp : Channel_Op<"tma_wait", [MemoryEffects<[MemWrite]>]> {
   let summary = "Waits until the engine has read all bulk stores, or with `written`, finished them";
   let description = "The latest `pending` stores are left out.";
   let arguments = (ins Arg<Variadic<Tile_BufferType>, "", [MemRead]>:$buffers, UnitAttr:$written,

@@ -72,7 +72,7 @@ void ThreadCallOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &ef
       effects.emplace_back(MemoryEffects::Write::get(), &argument);
 }
 
-LogicalResult AwaitProductsOp::verify() {
+LogicalResult AwaitDotsOp::verify() {
   if (!llvm::equal(getOperandTypes(), getResultTypes()))
     return emitOpError("needs a result like each operand");
   return success();
@@ -109,7 +109,7 @@ LogicalResult ClusterLoadOp::verify() {
 }
 
 RowsOp rowsOf(Operation *copy) {
-  return isa<BulkLoadOp, BulkStoreOp>(copy) ? copy->getOperand(1).getDefiningOp<RowsOp>() : nullptr;
+  return isa<TmaLoadOp, TmaStoreOp>(copy) ? copy->getOperand(1).getDefiningOp<RowsOp>() : nullptr;
 }
 
 Value RoleOp::capture(Value outer) {

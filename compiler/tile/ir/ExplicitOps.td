@@ -1,4 +1,4 @@
-// What a kernel's author says in place of the passes: layouts, parts of buffers, signals, roles and
+// What a kernel's author says in place of the passes: layouts, parts of buffers, mbarriers, roles and
 // per-thread code. A hand-scheduled matmul, beside the one in ChannelOps.td:
 //
 //     tile.fork {
@@ -6,14 +6,14 @@
 //         scf.for ... {
 //           tile.await part(%free, %i), %parity
 //           tile.arrive part(%full, %i) {bytes = 32768}
-//           tile.bulk_load part(%ring, %i), window(%map, %k, %row), part(%full, %i)[0]
+//           tile.tma_load part(%ring, %i), window(%map, %k, %row), part(%full, %i)[0]
 //         }
 //       }
 //     }
 //     scf.for ... {
 //       tile.await part(%full, %i), %parity
 //       ... = tile.dot part(%ring, %i), ... {tile.as_written}
-//       tile.await_products ...
+//       tile.await_dots ...
 //       tile.arrive part(%free, %i)
 //     }
 //     tile.rejoin
@@ -53,7 +53,7 @@ def Tile_ThreadCallOp : Explicit_Op<"thread_call", [
   let extraClassDeclaration = "size_t countCalls();";
 }
 
-def Tile_AwaitProductsOp : Explicit_Op<"await_products", [MemoryEffects<[MemWrite]>]> {
+def Tile_AwaitDotsOp : Explicit_Op<"await_dots", [MemoryEffects<[MemWrite]>]> {
   let summary = "Waits until at most `pending` products are running, and then yields its operands";
   let arguments = (ins Variadic<Tile_Tile>:$tiles, I32Attr:$pending);
   let results = (outs Variadic<Tile_Tile>);
@@ -100,23 +100,23 @@ def Tile_LocalAllocOp : Explicit_Op<"local_alloc", []> {
   let results = (outs Res<Tile_Pointer, "", [MemAlloc]>:$result);
 }
 
-//===--- Signals. Each is the first eight bytes of a buffer. ---===//
+//===--- Mbarriers. Each is the first eight bytes of a buffer. ---===//
 
-def Tile_InitSignalOp : Explicit_Op<"init_signal", []> {
-  let summary = "Prepares a signal whose every phase ends after so many arrivals";
-  let arguments = (ins Arg<Tile_BufferType, "", [MemWrite]>:$signal,
+def Tile_InitMbarrierOp : Explicit_Op<"init_mbarrier", []> {
+  let summary = "Prepares an mbarrier whose every phase ends after so many arrivals";
+  let arguments = (ins Arg<Tile_BufferType, "", [MemWrite]>:$mbarrier,
                        ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<1048575>]>:$arrivals);
 }
 
-def Tile_CloseSignalOp : Explicit_Op<"close_signal", []> {
-  let summary = "Lets a signal's memory hold something else";
-  let arguments = (ins Arg<Tile_BufferType, "", [MemWrite]>:$signal);
+def Tile_InvalidateMbarrierOp : Explicit_Op<"invalidate_mbarrier", []> {
+  let summary = "Lets an mbarrier's memory hold something else";
+  let arguments = (ins Arg<Tile_BufferType, "", [MemWrite]>:$mbarrier);
 }
 
 def Tile_ArriveOp : Explicit_Op<"arrive"> {
   let summary = "One thread arrives for all: `count` times, or once and announcing `bytes`";
   let description = "With `in_cluster`, other blocks that wait in that way see what this one wrote.";
-  let arguments = (ins Tile_BufferType:$signal,
+  let arguments = (ins Tile_BufferType:$mbarrier,
                        ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<1048575>]>:$count,
                        ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<1048575>]>:$bytes,
                        UnitAttr:$in_cluster);
@@ -124,13 +124,13 @@ def Tile_ArriveOp : Explicit_Op<"arrive"> {
 
 def Tile_ArriveAfterCopiesOp : Explicit_Op<"arrive_after_copies"> {
   let summary = "Keeps the phase open until each thread's asynchronous copies have landed";
-  let description = "With `counts`, each thread's is one of the arrivals that the signal expects.";
-  let arguments = (ins Tile_BufferType:$signal, UnitAttr:$counts);
+  let description = "With `counts`, each thread's is one of the arrivals that the mbarrier expects.";
+  let arguments = (ins Tile_BufferType:$mbarrier, UnitAttr:$counts);
 }
 
 def Tile_AwaitOp : Explicit_Op<"await"> {
-  let summary = "Waits for the end of the signal's phase with that parity";
-  let arguments = (ins Tile_BufferType:$signal, I32:$parity, UnitAttr:$in_cluster);
+  let summary = "Waits for the end of the mbarrier's phase with that parity";
+  let arguments = (ins Tile_BufferType:$mbarrier, I32:$parity, UnitAttr:$in_cluster);
 }
 
 //===--- Clusters. All blocks run the same code, and so have their buffers at the same places. ---===//

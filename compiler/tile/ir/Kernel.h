@@ -25,7 +25,7 @@ constexpr StringLiteral matrixSideAttr = "tile.matrix_side";
 /// On a product: its place among the chip's matrix instructions, where there is a choice.
 constexpr StringLiteral instructionAttr = "tile.instruction";
 /// On a block: each element lies less than 2^31 bytes after the part of its address that all share.
-constexpr StringLiteral nearAttr = "tile.near";
+constexpr StringLiteral bufferAccessAttr = "tile.buffer_access";
 /// On a load: no store or atomic that may run before it in its program writes what it reads.
 /// On a barrier: such loads may pass it.
 constexpr StringLiteral apartAttr = "tile.apart";
@@ -49,8 +49,8 @@ int matrixSideOf(Operation *op);
 
 /// What makes code faster and never changes its results, so that each can be timed alone.
 enum class Feature : uint8_t {
-  CopyEngine,
-  BulkStores,
+  Tma,
+  TmaStores,
   SpecializedWarps,
   PersistentBlocks,
   Clusters,
@@ -65,7 +65,7 @@ enum class Feature : uint8_t {
   Unrolling,
   Ranges,
   Sinking,
-  NearAccesses,
+  BufferAccesses,
   DirectLoads,
   RegisterTransposes,
   GatheringProducers,

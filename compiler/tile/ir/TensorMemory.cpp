@@ -52,7 +52,7 @@ OpenTensorMemoryOp openTensorMemory(ImplicitLocOpBuilder &b, Operation *kernel) 
       b, BufferType::get(RankedTensorType::get({1}, b.getI32Type()), Layout::shared({})));
   auto open = OpenTensorMemoryOp::create(b, word);
   Operation *end = kernel->getRegion(0).front().getTerminator();
-  if (isa<BulkWaitOp>(end->getPrevNode()))
+  if (isa<TmaWaitOp>(end->getPrevNode()))
     end = end->getPrevNode();
   ImplicitLocOpBuilder last(kernel->getLoc(), end);
   CloseTensorMemoryOp::create(last, word);

@@ -75,5 +75,5 @@ def Tile_TensorDotOp : TensorMemory_Op<"tensor_dot"> {
 
 def Tile_TensorCommitOp : TensorMemory_Op<"tensor_commit", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Arrives at an mbarrier once the MMAs and copies that these warps started are done";
-  let arguments = (ins Tile_BufferType:$signal);
+  let arguments = (ins Tile_BufferType:$mbarrier);
 }

@@ -210,8 +210,8 @@ LogicalResult DotOp::verify() {
       depthOf(getA(), a.back()) != depthOf(getB(), b[rank - 2]))
     return emitOpError("needs the shapes MxK, KxN and MxN, after equal batch dimensions");
   int64_t batch = getType().getNumElements() / c[rank - 2] / c.back();
-  if (std::max({batch, c[rank - 2], c.back(), a.back()}) > (1 << productFieldBits))
-    return emitOpError("needs extents of at most ") << (1 << productFieldBits);
+  if (std::max({batch, c[rank - 2], c.back(), a.back()}) > (1 << dotFieldBits))
+    return emitOpError("needs extents of at most ") << (1 << dotFieldBits);
   if (!getScales().empty())
     return require(*this,
                    getScales().size() == 2 && rank == 2 &&

@@ -118,7 +118,7 @@ private:
   bool isReadyBefore(Operation *loop, Value buffer) const {
     return !loop->isAncestor(withoutViews(buffer).getParentBlock()->getParentOp()) &&
            llvm::none_of(usersOfBuffer(allocationOf(buffer)), [&](Operation *user) {
-             return loop->isAncestor(user) && isa<SharedStoreOp, AsyncCopyOp, BulkLoadOp>(user);
+             return loop->isAncestor(user) && isa<SharedStoreOp, AsyncCopyOp, TmaLoadOp>(user);
            });
   }
 

@@ -1,5 +1,5 @@
 #include "compiler/layout/Conversion.h"
-#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/analysis/Ties.h"
 #include "compiler/tile/explicit/Fragments.h"
 #include "compiler/tile/transforms/DotLayout.h"
@@ -25,7 +25,7 @@ bool isBoundForRing(AccessInterface access) {
   auto load = dyn_cast<LoadOp>(*access);
   return load && chipOf(load).asyncCopies == AsyncCopies::Anywhere &&
          isa<scf::ForOp>(load->getParentOp()) &&
-         load.getType().getNumElements() * elementBytes(load) >= minRingBytes && feedsProduct(load);
+         load.getType().getNumElements() * elementBytes(load) >= minRingBytes && feedsDot(load);
 }
 
 bool isOperandAsLoaded(Value tile) {
@@ -58,10 +58,10 @@ public:
     // An operand that is computed where its product reads it needs no buffer of its own, and what
     // it is computed from can be read from a ring in any layout.
     function.walk([&](DotOp dot) {
-      Product product(dot);
-      for (Product::Operand operand : {Product::A, Product::B}) {
+      DotSpace product(dot);
+      for (DotSpace::Operand operand : {DotSpace::A, DotSpace::B}) {
         Layout layout = product.operandLayout(operand, ofOps.at(dot));
-        if (product.instruction() && !(product.isGroup() && operand == Product::B) &&
+        if (product.instruction() && !(product.isGroup() && operand == DotSpace::B) &&
             !layout.redundantThreads() && hasRoomForA(dot, ofOps.at(dot)) &&
             chipOf(dot).asyncCopies == AsyncCopies::Anywhere && !dot->hasAttr(asWrittenAttr) &&
             isEnabled(dot, Feature::SwappedOperands) && isDecodedInLoop(dot->getOperand(operand)))
@@ -181,7 +181,7 @@ private:
     }
     if (isa<SharedIndexOp>(op) || keepsLayout(op))
       unite(llvm::to_vector(llvm::concat<Value>(op->getOperands(), op->getResults())));
-    if (isa<AwaitProductsOp>(op))
+    if (isa<AwaitDotsOp>(op))
       for (auto [before, after] : llvm::zip(op->getOperands(), op->getResults()))
         unite({before, after});
     if (auto gather = dyn_cast<GatherOp>(op))

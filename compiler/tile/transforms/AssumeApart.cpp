@@ -1,4 +1,4 @@
-#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/analysis/WriteOrder.h"
 #include "compiler/tile/ir/Kernel.h"
 #include "compiler/tile/transforms/Passes.h"
@@ -21,8 +21,8 @@ void assumeApart(func::FuncOp kernel, SymbolTable &symbols) {
     auto loop = load->getParentOfType<scf::ForOp>();
     bool isWanted = loop && wantsRing(load);
     // A producer starts before all else, but a loop's own schedule only passes that loop's writes.
-    bool mayMoveFar = chipOf(kernel).copyEngine && hasProducts(kernel);
-    if (!mayMoveFar && !(loop && (isWanted || hasProducts(loop))))
+    bool mayMoveFar = chipOf(kernel).tma && hasDots(kernel);
+    if (!mayMoveFar && !(loop && (isWanted || hasDots(loop))))
       return;
     SmallVector<Operation *> writes = order.before(firstNeedOf(load));
     if (llvm::none_of(writes, [&](Operation *op) { return mayMoveFar || loop->isAncestor(op); }))

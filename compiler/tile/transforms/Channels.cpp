@@ -62,15 +62,15 @@ public:
     auto windows = llvm::map_to_vector(fills, [&](Fill fill) {
       return fill.bulk ? fill.bulk->createWindow(b, fill.load.getType()) : Value();
     });
-    Value filled = ReserveOp::create(b, b.getI32Type(), channel.signals);
+    Value filled = ReserveOp::create(b, b.getI32Type(), channel.mbarriers);
     // TMA goes first, since it takes one instruction and then needs no thread.
     for (bool byTma : {true, false})
       for (auto [fill, ring, window] : llvm::zip(fills, rings, windows)) {
         LoadOp load = fill.load;
         if (byTma && window) {
           fill.bulk->explain();
-          BulkLoadOp::create(b, load.getLoc(), stageOf(ring, filled), window, channel.signals,
-                             filled, Value(), load.getEviction());
+          TmaLoadOp::create(b, load.getLoc(), stageOf(ring, filled), window, channel.mbarriers,
+                            filled, Value(), load.getEviction());
         } else if (!byTma && !window) {
           load.emitRemark("the producer's threads copy this load");
           AsyncCopyOp::create(b, load.getLoc(), stageOf(ring, filled), load.getAddress(),
@@ -79,9 +79,9 @@ public:
           channel.open.setTakesCopies(true);
         }
       }
-    CommitOp::create(b, channel.signals, filled, Value());
+    CommitOp::create(b, channel.mbarriers, filled, Value());
 
-    auto receive = ReceiveOp::create(b, b.getI32Type(), channel.signals);
+    auto receive = ReceiveOp::create(b, b.getI32Type(), channel.mbarriers);
     auto stages = llvm::map_to_vector(rings, [&](Value ring) { return stageOf(ring, receive); });
     for (auto [fill, stage] : llvm::zip(fills, stages))
       readFromStage(fill.load, stage, place);
@@ -90,7 +90,7 @@ public:
       if (user = place->getBlock()->findAncestorOpInBlock(*user); last->isBeforeInBlock(user))
         last = user;
     b.setInsertionPointAfter(last);
-    channel.uses.emplace_back(receive, ReleaseOp::create(b, channel.signals, receive, Value()));
+    channel.uses.emplace_back(receive, ReleaseOp::create(b, channel.mbarriers, receive, Value()));
   }
 
   BarrierOp finish(int blocks) {
@@ -112,7 +112,7 @@ public:
 private:
   struct Channel {
     OpenChannelOp open;
-    Value signals;
+    Value mbarriers;
     SmallVector<Value> rings;
     /// The types of the rings that are no riders'.
     SmallVector<Type> operands;
@@ -122,11 +122,11 @@ private:
   };
 
   static int stagesOf(const Channel &channel) {
-    return cast<BufferType>(channel.signals.getType()).getStages();
+    return cast<BufferType>(channel.mbarriers.getType()).getStages();
   }
 
   static void resize(Channel &channel, int stages) {
-    for (Value ring : llvm::concat<Value>(channel.rings, MutableArrayRef(channel.signals)))
+    for (Value ring : llvm::concat<Value>(channel.rings, MutableArrayRef(channel.mbarriers)))
       ring.setType(cast<BufferType>(ring.getType()).withStages(stages));
   }
 
@@ -141,7 +141,7 @@ private:
         receive.setFences(true);
       if (llvm::any_of(readers, isByThreads)) {
         release.setAfterLoads(true);
-        release.setFences(release.getFences() || llvm::any_of(all, llvm::IsaPred<BulkLoadOp>));
+        release.setFences(release.getFences() || llvm::any_of(all, llvm::IsaPred<TmaLoadOp>));
       }
     }
   }
@@ -169,8 +169,8 @@ private:
     if (channel == channels.end()) {
       channel = &channels.emplace_back();
       channel->operands = operands;
-      channel->signals = AllocOp::create(top, channelType(top.getContext(), stages));
-      channel->open = OpenChannelOp::create(top, channel->signals);
+      channel->mbarriers = AllocOp::create(top, channelType(top.getContext(), stages));
+      channel->open = OpenChannelOp::create(top, channel->mbarriers);
     }
     channel->owners.push_back(owner);
     for (auto [type, fill] : llvm::zip(types, fills)) {
@@ -231,7 +231,7 @@ bool findJoins(Block &block, const Slice &slice, bool isOpen,
     // A load and a write in one loop are known to be apart.
     bool writes = false, loads = false;
     op.walk([&](Operation *inner) {
-      writes |= isa<StoreOp, BulkStoreOp, AtomicOp>(inner);
+      writes |= isa<StoreOp, TmaStoreOp, AtomicOp>(inner);
       loads |= isa<LoadOp>(inner) && slice.ops.contains(inner);
     });
     if (writes && std::exchange(isOpen, false))

@@ -4,14 +4,14 @@
 
 #include "compiler/tile/analysis/Slice.h"
 #include "compiler/tile/ir/Channel.h"
-#include "compiler/tile/transforms/BulkAccess.h"
+#include "compiler/tile/transforms/TmaAccess.h"
 
 namespace heddle::tile {
 
 struct Fill {
   LoadOp load;
   /// Null if threads copy the tile.
-  BulkAccess *bulk = nullptr;
+  TmaAccess *bulk = nullptr;
   /// It is no operand of a product, and shares the channel of one that is.
   bool rides = false;
 };

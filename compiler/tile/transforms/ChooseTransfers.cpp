@@ -1,8 +1,8 @@
 #include "compiler/tile/transforms/ChooseTransfers.h"
 
 #include "compiler/tile/analysis/Allocation.h"
+#include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/analysis/Pressure.h"
-#include "compiler/tile/analysis/Product.h"
 #include "compiler/tile/transforms/Rings.h"
 
 namespace heddle::tile {
@@ -48,9 +48,9 @@ int registersToCopy(LoadOp load) {
 
 bool mayTakeTma(func::FuncOp kernel) {
   auto isWorthIt = [](LoadOp load) {
-    return WalkResult(failure(load->hasAttr(byTmaAttr) || (isInLoop(load) && feedsProduct(load))));
+    return WalkResult(failure(load->hasAttr(byTmaAttr) || (isInLoop(load) && feedsDot(load))));
   };
-  return chipOf(kernel).copyEngine && isEnabled(kernel, Feature::CopyEngine) &&
+  return chipOf(kernel).tma && isEnabled(kernel, Feature::Tma) &&
          kernel.walk(isWorthIt).wasInterrupted();
 }
 
@@ -76,13 +76,13 @@ Transfers::Transfers(func::FuncOp kernel, StringRef againstProducer)
   llvm::erase_if(fills, [&](Fill fill) { return needed.values.contains(fill.load); });
 
   auto isOperandInLoop = [](Fill fill) { return !fill.rides && isInLoop(fill.load); };
-  if (llvm::any_of(fills, isOperandInLoop) && hasProducts(kernel))
+  if (llvm::any_of(fills, isOperandInLoop) && hasDots(kernel))
     chooseProducer();
   if (!producer)
     keepWhatNeedsNoProducer();
   if (llvm::none_of(fills, isOperandInLoop) && llvm::none_of(fills, isAskedFor))
     fills.clear();
-  if (fills.empty() || !isEnabled(kernel, Feature::BulkStores))
+  if (fills.empty() || !isEnabled(kernel, Feature::TmaStores))
     return;
   // A store that needs no change of layout is as quick from registers.
   kernel.walk([&](StoreOp store) {
@@ -93,13 +93,13 @@ Transfers::Transfers(func::FuncOp kernel, StringRef againstProducer)
     bool pays = !(isHidden && movesWholeVectors(store)) &&
                 store.getValue().getDefiningOp<ConvertLayoutOp>();
     if ((pays || store->hasAttr(byTmaAttr)) && store.getTile().getRank() > 1)
-      if (BulkAccess *bulk = tryTma(store))
+      if (TmaAccess *bulk = tryTma(store))
         stores.push_back(bulk);
   });
 }
 
-SmallVector<BulkAccess *> Transfers::bulkAccesses() const {
-  SmallVector<BulkAccess *> accesses;
+SmallVector<TmaAccess *> Transfers::tmaAccesses() const {
+  SmallVector<TmaAccess *> accesses;
   for (Fill fill : fills)
     if (fill.bulk)
       accesses.push_back(fill.bulk);
@@ -112,9 +112,9 @@ void Transfers::consider(LoadOp load) {
   bool isOperand =
       load.getType().getRank() > 1 &&
       (load->hasAttr(byTmaAttr) ||
-       (feedsProduct(load) && (stagingOf(load) || (loop && bytesOf(load) >= minRingBytes))));
+       (feedsDot(load) && (stagingOf(load) || (loop && bytesOf(load) >= minRingBytes))));
   bool rides =
-      !isOperand && loop && hasProducts(loop) && load.getType().getNumElements() > 1 &&
+      !isOperand && loop && hasDots(loop) && load.getType().getNumElements() > 1 &&
       std::max<int>(registersToHold(load), readersLayoutOf(load).numRegisters()) > mostPrefetched;
   if ((!isOperand && !rides) || load.use_empty())
     return;
@@ -124,14 +124,14 @@ void Transfers::consider(LoadOp load) {
                                  : "it may read what the program has written or waited for");
     return;
   }
-  BulkAccess *bulk = isOperand || bytesOf(load) >= minRingBytes ? tryTma(load) : nullptr;
+  TmaAccess *bulk = isOperand || bytesOf(load) >= minRingBytes ? tryTma(load) : nullptr;
   if (bulk ||
       (loop && findCopyObstacle(load).empty() && isEnabled(kernel, Feature::GatheringProducers)))
     fills.push_back({load, bulk, rides});
 }
 
-BulkAccess *Transfers::tryTma(AccessInterface access) {
-  BulkAccess &bulk = all.emplace_back(BulkAccess{Window(host, alignment, access)});
+TmaAccess *Transfers::tryTma(AccessInterface access) {
+  TmaAccess &bulk = all.emplace_back(TmaAccess{Window(host, alignment, access)});
   StringRef obstacle = bulk.window.obstacle;
   if (auto load = dyn_cast<LoadOp>(*access);
       obstacle.empty() && load && !requireZeroFill(load, bulk.window.scalars))
@@ -242,14 +242,14 @@ void Transfers::chooseProducer() {
   auto multipliesInGroups = [&](DotOp dot) {
     return WalkResult(failure(hasGroups ? dot.getEngine() == Engine::Group
                                         : dot.getEngine() == Engine::Warp &&
-                                              Product(dot).extent(DimM) >= groupRows));
+                                              DotSpace(dot).extent(DimM) >= groupRows));
   };
   // Two warpgroups gain more by overlapping several products. And a kernel that loops over its own
   // tiles is launched with one block for each multiprocessor, which TMA then keeps busy.
   int products = 0, loops = 0;
   kernel.walk([&](Operation *op) {
     products += isa<DotOp>(op);
-    loops += isa<LoopLikeOpInterface>(op) && hasProducts(op);
+    loops += isa<LoopLikeOpInterface>(op) && hasDots(op);
   });
   bool onlyGathers = llvm::none_of(taken, [](Fill fill) { return fill.bulk; });
   bool isCrowded = (isOneGroup || (products == 1 && (loops == 1 || onlyGathers))) &&

@@ -26,15 +26,15 @@ public:
   HostCode host;
   /// Empty if the kernel is best left as it is.
   SmallVector<Fill> fills;
-  SmallVector<BulkAccess *> stores;
+  SmallVector<TmaAccess *> stores;
   std::optional<Producer> producer;
 
   /// Those of the fills, and then the stores.
-  SmallVector<BulkAccess *> bulkAccesses() const;
+  SmallVector<TmaAccess *> tmaAccesses() const;
 
 private:
   void consider(LoadOp load);
-  BulkAccess *tryTma(AccessInterface access);
+  TmaAccess *tryTma(AccessInterface access);
   bool requireZeroFill(LoadOp load, Scalars &scalars);
   StringRef findProducerObstacle() const;
   void chooseProducer();
@@ -46,7 +46,7 @@ private:
   StringRef againstProducer;
   AlignmentAnalysis alignment;
   WriteOrder order;
-  std::list<BulkAccess> all;
+  std::list<TmaAccess> all;
 };
 
 } // namespace heddle::tile

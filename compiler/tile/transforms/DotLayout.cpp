@@ -1,6 +1,6 @@
 #include "compiler/tile/transforms/DotLayout.h"
 
-#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/ir/Kernel.h"
 
 namespace heddle::tile {
@@ -54,24 +54,24 @@ DenseSet<Operation *> findChainedDots(Operation *function) {
 }
 
 /// Each thread gets a patch of up to 4x4 neighbours, which it reads as vectors.
-static Layout chooseScalarLayout(const Product &product, ThreadBits threads) {
-  SmallVector<ProductBits> m = product.bitsOf(DimM), n = product.bitsOf(DimN);
-  SmallVector<ProductBits> order = product.bitsOf(DimBatch), mixed;
+static Layout chooseScalarLayout(const DotSpace &product, ThreadBits threads) {
+  SmallVector<DotBits> m = product.bitsOf(DimM), n = product.bitsOf(DimN);
+  SmallVector<DotBits> order = product.bitsOf(DimBatch), mixed;
   for (size_t i = 0; i < std::max(m.size(), n.size()); ++i)
     for (const auto *bits : {&n, &m})
       if (i < bits->size())
         mixed.push_back((*bits)[i]);
   int spare = int(mixed.size() + order.size()) - int(threads.lanes + threads.warps);
-  ArrayRef<ProductBits> rest =
+  ArrayRef<DotBits> rest =
       ArrayRef(mixed).drop_front(std::clamp(spare, 0, std::min(4, int(mixed.size()))));
   order.insert(order.begin(), rest.begin(), rest.end());
-  BitList bases = product.elementsOf(Product::C, order);
+  BitList bases = product.elementsOf(DotSpace::C, order);
   std::sort(bases.begin(), bases.begin() + std::min<size_t>(threads.lanes, bases.size()));
-  return distributeInOrder(product.elementOf(Product::C, ~ProductBits(0)), bases, threads);
+  return distributeInOrder(product.elementOf(DotSpace::C, ~DotBits(0)), bases, threads);
 }
 
 Layout chooseDotLayout(DotOp op, bool chained) {
-  Product product(op);
+  DotSpace product(op);
   ThreadBits threads = threadBitsOf(op);
   const MatrixInstruction *instruction = product.instruction();
   if (!instruction)
@@ -79,28 +79,28 @@ Layout chooseDotLayout(DotOp op, bool chained) {
 
   // Warps take the highest bits, and keep their own part as square as they can, which loads the
   // fewest operands. A group shares B whatever its width, so it takes rows first.
-  SmallVector<ProductBits> warps = instruction->groupWarps, batch = product.bitsOf(DimBatch);
-  SmallVector<ProductBits> m = product.bitsOf(DimM, llvm::Log2_32(instruction->m));
+  SmallVector<DotBits> warps = instruction->groupWarps, batch = product.bitsOf(DimBatch);
+  SmallVector<DotBits> m = product.bitsOf(DimM, llvm::Log2_32(instruction->m));
   // Two groups can share the lanes of tensor memory, by taking 16 each.
-  if (instruction->usesTensorMemory && !llvm::is_contained(warps, productBit(DimM, 4)))
-    m.insert(m.begin(), productBit(DimM, 4));
-  SmallVector<ProductBits> n = product.bitsOf(DimN, llvm::Log2_32(instruction->n));
+  if (instruction->usesTensorMemory && !llvm::is_contained(warps, dotBit(DimM, 4)))
+    m.insert(m.begin(), dotBit(DimM, 4));
+  SmallVector<DotBits> n = product.bitsOf(DimN, llvm::Log2_32(instruction->n));
   while (warps.size() < threads.warps) {
     bool isTall = (instruction->m << m.size()) >= (instruction->n << n.size());
     bool takesRows = !m.empty() && (chained || product.isGroup() || isTall);
     auto &from = !batch.empty() ? batch : (takesRows ? m : n);
     warps.push_back(from.empty() ? 0 : from.pop_back_val());
   }
-  return product.layout(Product::C, instruction->c.lanes, warps);
+  return product.layout(DotSpace::C, instruction->c.lanes, warps);
 }
 
 bool hasRoomForA(DotOp op, const Layout &result) {
   constexpr int mostRegisters = 224;
-  Product product(op);
+  DotSpace product(op);
   // A warp's MMAs take A piece by piece.
   return !product.isGroup() || product.usesTensorMemory() ||
          result.numRegisters() * elementBytes(op) +
-                 product.operandLayout(Product::A, result).numRegisters() *
+                 product.operandLayout(DotSpace::A, result).numRegisters() *
                      elementBytes(op.getA()) <=
              4 * mostRegisters;
 }
@@ -110,7 +110,7 @@ static std::optional<unsigned> depthDimension(Value tile) {
   for (OpOperand &use : tile.getUses()) {
     Operation *user = use.getOwner();
     if (auto dot = dyn_cast<DotOp>(user);
-        dot && use.getOperandNumber() < 2 && Product(dot).instruction())
+        dot && use.getOperandNumber() < 2 && DotSpace(dot).instruction())
       return tileOf(tile).getRank() - 1 - use.getOperandNumber();
     auto transpose = dyn_cast<TransposeOp>(user);
     if (transpose || isa<arith::ExtFOp, arith::TruncFOp, arith::SIToFPOp, NarrowOp>(user))

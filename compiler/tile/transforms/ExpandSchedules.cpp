@@ -1,5 +1,5 @@
 #include "compiler/tile/analysis/Aliasing.h"
-#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/PrefetchLoads.h"
@@ -120,7 +120,7 @@ void refillEarly(scf::ForOp &loop, ArrayRef<ProduceOp> produces, const Lookahead
 /// flight reads the previous stage until the next has started, so that takes a second barrier.
 void moveToRefillPoint(ImplicitLocOpBuilder &b, scf::ForOp loop) {
   if (isEnabled(loop, Feature::Overlap) && loop.getOps<ReleaseOp>().empty() &&
-      keepProductsInFlight(loop)) {
+      keepDotsInFlight(loop)) {
     b.setInsertionPoint(loop.getBody()->getTerminator());
     BarrierOp::create(b);
   } else if (auto waits = loop.getOps<DotWaitOp>(); !waits.empty()) {
@@ -135,7 +135,7 @@ bool refillsAtOnce(scf::ForOp loop, int stages) {
   // A ring that has given up a stage has more to gain.
   int64_t thinSide = stages < numStagesOf(loop) ? 64 : 32;
   auto isBusy = [&](DotOp dot) {
-    Product product(dot);
+    DotSpace product(dot);
     return WalkResult(failure(dot.getEngine() == Engine::Group ||
                               std::min(product.extent(DimM), product.extent(DimN)) > thinSide));
   };
@@ -213,7 +213,7 @@ void advanceChannels(scf::ForOp &loop) {
       llvm::append_range(fills, fillOf(reserve));
     }
   for (Operation *op : fills)
-    if (auto load = dyn_cast<BulkLoadOp>(op))
+    if (auto load = dyn_cast<TmaLoadOp>(op))
       windows.push_back(load.getWindow());
   std::optional<Lookahead> lookahead = findLookahead(loop, windows);
   if (fills.empty() || !lookahead || !lookahead->passes(WriteOrder(loop)))

@@ -1,5 +1,5 @@
 #include "compiler/layout/TensorMemory.h"
-#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/transforms/DotLayout.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
@@ -58,7 +58,7 @@ Value repeatRuns(ImplicitLocOpBuilder &b, Value value, unsigned dim, int64_t run
 
 /// Gives a block-scaled product the shapes that its instruction reads. Copies fill what it skips.
 void fitScaled(ImplicitLocOpBuilder &b, DotOp op, const MatrixInstruction &instruction) {
-  Product product(op);
+  DotSpace product(op);
   int64_t depth = std::max<int64_t>(product.extent(DimK), instruction.k);
   for (unsigned index : {0, 1}) {
     OpOperand &operand = op->getOpOperand(index), &scales = op.getScalesMutable()[index];
@@ -91,13 +91,13 @@ const MatrixInstruction *chooseShape(DotOp op, const MatrixInstruction *best, Ch
     if (!op->hasAttr(instructionAttr))
       op->setAttr(instructionAttr, Builder(op).getI32IntegerAttr(
                                        int32_t(chosen - chipOf(op).matrixInstructions.data())));
-    return Product(op).instruction();
+    return DotSpace(op).instruction();
   };
   if (alike.size() == 1)
     return best;
   if (best->isGroup())
     return choose(best);
-  Product product(op);
+  DotSpace product(op);
   auto fills = [&](const MatrixInstruction *each, bool rowsAlone) {
     int64_t columns = product.extent(DimN) / each->n;
     return product.extent(DimBatch) * (product.extent(DimM) / each->m) *
@@ -169,7 +169,7 @@ void fit(DotOp op, Chain chain) {
                                << (instruction->usesTensorMemory ? ", in tensor memory" : "");
   if (!op.getScales().empty())
     return fitScaled(b, op, *instruction);
-  if (Product(op).extent(DimK) < instruction->k) {
+  if (DotSpace(op).extent(DimK) < instruction->k) {
     unsigned last = op.getType().getRank() - 1;
     op.getAMutable().assign(padWithZeros(b, op.getA(), last, instruction->k));
     op.getBMutable().assign(padWithZeros(b, op.getB(), last - 1, instruction->k));

@@ -15,7 +15,7 @@ namespace {
 struct Rings {
   Operation *loop = nullptr;
   SetVector<Value> rings;
-  Value signals;
+  Value mbarriers;
   int64_t stageBytes = 0;
   int asked = 0, stages = 0;
 
@@ -28,7 +28,7 @@ struct Rings {
 
   void resize(int count) {
     stages = count;
-    for (Value ring : llvm::concat<const Value>(rings, ArrayRef(signals)))
+    for (Value ring : llvm::concat<const Value>(rings, ArrayRef(mbarriers)))
       if (ring)
         ring.setType(cast<BufferType>(ring.getType()).withStages(stages));
   }
@@ -57,9 +57,9 @@ void keepBlocks(func::FuncOp kernel, Rings &rings) {
                     mostBlocks(kernel, registers));
   };
   auto isGroup = [](DotOp dot) { return WalkResult(failure(dot.getEngine() == Engine::Group)); };
-  bool mayGrow = rings.asked == 1 && !rings.signals && isEnabled(kernel, Feature::ExtraStages);
+  bool mayGrow = rings.asked == 1 && !rings.mbarriers && isEnabled(kernel, Feature::ExtraStages);
   if (!mayGrow &&
-      (rings.asked < (rings.signals ? 3 : 2) || rings.loop->walk(isGroup).wasInterrupted()))
+      (rings.asked < (rings.mbarriers ? 3 : 2) || rings.loop->walk(isGroup).wasInterrupted()))
     return;
   int fewer = mayGrow ? 1 : rings.asked - 1;
   int64_t blocks = blocksWith(fewer);
@@ -102,7 +102,7 @@ struct FitRings : impl::FitRingsBase<FitRings> {
           if (auto stage = dyn_cast<StageOp>(fill))
             owners[reserve.getChannel()].add(op, stage.getRing());
       if (auto reserve = dyn_cast<ReserveOp>(op); reserve && owners.contains(reserve.getChannel()))
-        owners[reserve.getChannel()].signals = reserve.getChannel();
+        owners[reserve.getChannel()].mbarriers = reserve.getChannel();
     });
 
     const Chip &chip = chipOf(getOperation());

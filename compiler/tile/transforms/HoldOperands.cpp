@@ -1,6 +1,6 @@
 #include "compiler/tile/analysis/Aliasing.h"
+#include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/analysis/Pressure.h"
-#include "compiler/tile/analysis/Product.h"
 #include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/Passes.h"
 
@@ -50,13 +50,13 @@ struct HoldOperands : impl::HoldOperandsBase<HoldOperands> {
       constexpr int margin = 16;
       std::optional<int> spare;
       for (DotOp dot : loop.getOps<DotOp>()) {
-        Product product(dot);
+        DotSpace product(dot);
         if (!product.isGroup() || !isa<BufferType>(dot.getA().getType()) ||
             product.groupWidth(layoutOf(dot)) > narrowWidth || product.extent(DimK) <= narrowWidth)
           continue;
         Value root = findInvariant(dot.getA(), loop);
         RankedTensorType tile =
-            withLayout(tileOf(dot.getA()), product.operandLayout(Product::A, layoutOf(dot)));
+            withLayout(tileOf(dot.getA()), product.operandLayout(DotSpace::A, layoutOf(dot)));
         int registers = int(layoutOf(tile).numRegisters()) * elementBytes(tile) / 4;
         if (root && !spare)
           spare = shareRegisters(producer).consumer - registersNeeded(loop) - margin;

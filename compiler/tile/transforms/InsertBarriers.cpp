@@ -14,7 +14,7 @@ namespace {
 bool needsFence(Operation *op) {
   auto readsAsynchronously = [](Operation *user) {
     auto dot = dyn_cast<DotOp>(user);
-    return isa<BulkStoreOp>(user) || (dot && dot.getEngine() == Engine::Group);
+    return isa<TmaStoreOp>(user) || (dot && dot.getEngine() == Engine::Group);
   };
   return isa<SharedStoreOp, AsyncWaitOp>(op) && llvm::any_of(op->getOperands(), [&](Value operand) {
            auto type = dyn_cast<BufferType>(operand.getType());

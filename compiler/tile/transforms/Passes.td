@@ -60,16 +60,16 @@ def SimplifyRanges : TilePass<"simplify-ranges"> {
 }
 
 def PeelLoops : TilePass<"peel-loops"> {
-  let summary = "Runs a loop's ragged last trip apart, so that the others need no bounds";
+  let summary = "Runs a loop's ragged last iteration apart, so that the others need no bounds";
   let description = [{
     A bound of the form `k + i < K`, in a loop of `k` up to `K` in steps of the tile, holds in every
-    trip but the last. A loop of products is left whole: its loads run ahead, and a last trip on its
+    iteration but the last. A loop of products is left whole: its loads run ahead, and a last iteration on its
     own would wait for them.
   }];
 }
 
 def UnrollLoops : TilePass<"unroll-loops"> {
-  let summary = "Unrolls a loop as its author asks, or whole if it has a few small trips";
+  let summary = "Unrolls a loop as its author asks, or whole if it has a few small iterations";
 }
 
 def SinkOps : TilePass<"sink-ops"> {
@@ -152,7 +152,7 @@ def AssumeApart : LaunchPass<"assume-apart"> {
   }];
 }
 
-def UseCopyEngine : LaunchPass<"use-copy-engine"> {
+def UseTma : LaunchPass<"use-copy-engine"> {
   let summary = "Makes a variant of a kernel whose loads go through channels, by TMA or a producer";
   let description = [{
     A load that feeds a product, and a store that would change layout, take TMA if the host knows
@@ -174,7 +174,7 @@ def PlanConversions : TilePass<"plan-conversions"> {
                         "The largest buffer for one round">];
 }
 
-def MarkNearBlocks : LaunchPass<"mark-near-blocks"> {
+def MarkBufferAccesses : LaunchPass<"mark-near-blocks"> {
   let summary = "Marks the blocks that a scalar base and 32-bit offsets can reach";
   let description = [{
     The chip then drops masked elements by its own bounds check. Where that depends on a launch's
@@ -221,11 +221,11 @@ def PersistBlocks : LaunchPass<"persist-blocks"> {
   }];
 }
 
-def OverlapProducts : TilePass<"overlap-products"> {
-  let summary = "Keeps the matrix unit busy across the trips of a loop that reads channels";
+def OverlapDots : TilePass<"overlap-products"> {
+  let summary = "Keeps the matrix unit busy across the iterations of a loop that reads channels";
   let description = [{
     A product that only accumulates runs until the next has started. In a loop with two chained
-    products, such as attention, the second is put off by a trip and runs beside the softmax, and
+    products, such as attention, the second is put off by an iteration and runs beside the softmax, and
     two groups of consumers take turns to start theirs.
   }];
 }

@@ -9,8 +9,8 @@ namespace heddle::tile {
 namespace {
 
 /// `k + i < end` or `i < end - k`, for a tile no longer than the step.
-bool holdsInWholeTrips(scf::ForOp loop, Value end, BlockOp block,
-                       const BlockDescription::Bound &bound) {
+bool holdsInWholeIterations(scf::ForOp loop, Value end, BlockOp block,
+                            const BlockDescription::Bound &bound) {
   Value k = loop.getInductionVar();
   auto left = bound.limit.getDefiningOp<arith::SubIOp>();
   return bound.predicate == arith::CmpIPredicate::slt &&
@@ -26,7 +26,7 @@ void peel(scf::ForOp loop) {
   WalkResult scan = loop.getBody()->walk([&](Operation *op) {
     if (auto block = dyn_cast<BlockOp>(op);
         block && llvm::any_of(block.describe().bounds, [&](auto &bound) {
-          return holdsInWholeTrips(loop, end, block, bound);
+          return holdsInWholeIterations(loop, end, block, bound);
         }))
       blocks.push_back(block);
     return WalkResult(failure(isa<DotOp, LoopLikeOpInterface>(op)));
@@ -67,7 +67,8 @@ void peel(scf::ForOp loop) {
 
   loop.setUpperBound(last);
   for (BlockOp block : blocks)
-    eraseBounds(block, [&](auto &bound) { return holdsInWholeTrips(loop, end, block, bound); });
+    eraseBounds(block,
+                [&](auto &bound) { return holdsInWholeIterations(loop, end, block, bound); });
 }
 
 struct PeelLoops : impl::PeelLoopsBase<PeelLoops> {

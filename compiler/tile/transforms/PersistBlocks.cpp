@@ -141,12 +141,12 @@ public:
     ofPartner[program] = SelectOp::create(b, paired, other, program);
     Value partner = XOrIOp::create(b, rank, ExtUIOp::create(b, b.getI32Type(), paired));
     loop.walk([&](Operation *op) {
-      TypeSwitch<Operation *>(op).Case<CommitOp, ReleaseOp>([&](auto signal) {
-        if (channels.contains(signal.getChannel()))
-          signal.getPartnerMutable().assign(partner);
+      TypeSwitch<Operation *>(op).Case<CommitOp, ReleaseOp>([&](auto mbarrier) {
+        if (channels.contains(mbarrier.getChannel()))
+          mbarrier.getPartnerMutable().assign(partner);
       });
     });
-    loop.walk([&](BulkLoadOp load) {
+    loop.walk([&](TmaLoadOp load) {
       if (!channels.contains(load.getChannel()))
         return;
       auto window = load.getWindow().getDefiningOp<WindowOp>();
@@ -253,7 +253,7 @@ SmallVector<llvm::iterator_range<Block::iterator>> programOfEachRole(func::FuncO
     return TypeSwitch<Operation *, bool>(&op)
         .Case([](TakeTurnOp take) { return take.getEnds(); })
         .Case([](PassTurnOp pass) { return pass.getBegins(); })
-        .Default(llvm::IsaPred<BulkWaitOp, CloseTensorMemoryOp, func::ReturnOp>);
+        .Default(llvm::IsaPred<TmaWaitOp, CloseTensorMemoryOp, func::ReturnOp>);
   };
   Block::iterator begin = std::next(producer->getIterator()), end = kernel.front().end();
   if (isa<PassTurnOp>(*begin) && isOnce(*begin))
@@ -301,7 +301,7 @@ void persist(func::FuncOp kernel, ProducerOp producer) {
     loop.pair(channels);
   for (OpenChannelOp open : kernel.getOps<OpenChannelOp>())
     open.setPaired(channels.contains(open.getChannel()));
-  // No block may signal one that has not opened its channels, or that has ended.
+  // No block may mbarrier one that has not opened its channels, or that has ended.
   BarrierOp opened = *kernel.getOps<BarrierOp>().begin();
   for (Operation *place : {opened.getOperation(), kernel.front().getTerminator()}) {
     ImplicitLocOpBuilder b(kernel.getLoc(), place);

@@ -251,8 +251,7 @@ private:
     if (dim.isTrue || dim.isRagged)
       shows = apply<AndIOp>(compare(ne, room.first, i32(0)), shows);
     if (dim.isRagged)
-      room.first =
-          apply<AndIOp>(room.first, i32(-chipOf(access).copyEngine->globalAlignment / bytes));
+      room.first = apply<AndIOp>(room.first, i32(-chipOf(access).tma->globalAlignment / bytes));
     if (!dim.lower)
       return {apply<SubIOp>(i32(Window::openExtent), room.first), room.step};
     Value hidden = countBefore(*dim.lower, dim.side, dim.side).first;

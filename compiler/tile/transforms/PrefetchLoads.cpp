@@ -9,8 +9,8 @@ namespace heddle::tile {
 
 namespace {
 
-/// A load that runs a trip early. Its tile waits in a buffer if it was bound for one, and else in
-/// registers.
+/// A load that runs an iteration early. Its tile waits in a buffer if it was bound for one, and
+/// else in registers.
 struct Early {
   LoadOp load;
   SharedStoreOp store;
@@ -28,7 +28,8 @@ public:
     if (!lookahead)
       return false;
     int copies = chipOf(loop).asyncCopies == AsyncCopies::Anywhere ? 0 : fitBuffers();
-    loop.emitRemark() << loads.size() << " of the loop's loads run a trip ahead, through registers"
+    loop.emitRemark() << loads.size()
+                      << " of the loop's loads run an iteration ahead, through registers"
                       << (copies > 1 ? " and two buffers each" : "");
     Value zero = arith::ConstantIntOp::create(b, 0, 32),
           one = arith::ConstantIntOp::create(b, 1, 32);
@@ -47,7 +48,8 @@ public:
     RunAhead ahead(b, loop, *lookahead, /*distance=*/1);
     ahead.prime([&](IRMapping &mapping, Value exists) {
       SmallVector<Value> tiles = start(mapping, exists);
-      // Nothing else keeps the stages from those who still read them in an outer loop's last trip.
+      // Nothing else keeps the stages from those who still read them in an outer loop's last
+      // iteration.
       if (copies > 1 && loop->getParentOfType<LoopLikeOpInterface>())
         BarrierOp::create(b);
       for (auto [early, tile] : llvm::zip(loads, tiles))
@@ -75,7 +77,7 @@ public:
 
     b.setInsertionPoint(loop.getBody()->getTerminator());
     holdInPlace();
-    // The loads have had a whole trip, so one wait serves for all.
+    // The loads have had a whole iteration, so one wait serves for all.
     if (copies && loop.getOps<ProduceOp>().empty())
       AsyncWaitOp::create(b, ValueRange(), /*pending=*/0);
     for (auto [early, tile] : llvm::zip(loads, tiles)) {
@@ -115,7 +117,7 @@ private:
   }
 
   /// Takes the buffers out of the loop, and returns how many copies of each there is room for. A
-  /// second saves a barrier in each trip.
+  /// second saves a barrier in each iteration.
   int fitBuffers() {
     SmallVector<Early *> stored;
     for (Early &early : loads) {

@@ -126,7 +126,7 @@ struct Rematerialize : impl::RematerializeBase<Rematerialize> {
   void runOnOperation() override {
     if (!isEnabled(getOperation(), Feature::Rematerialization))
       return;
-    bool multiplies = hasProducts(getOperation());
+    bool multiplies = hasDots(getOperation());
     SmallVector<ConvertLayoutOp> conversions;
     getOperation().walk([&](ConvertLayoutOp op) { conversions.push_back(op); });
     for (ConvertLayoutOp op : conversions)

@@ -2,18 +2,18 @@
 
 #include "compiler/layout/SharedAccess.h"
 #include "compiler/tile/analysis/Aliasing.h"
-#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/ir/Channel.h"
 
 namespace heddle::tile {
 
-bool hasProducts(Operation *root) {
+bool hasDots(Operation *root) {
   return root->walk([](DotOp) { return WalkResult::interrupt(); }).wasInterrupted();
 }
 
 bool wantsRing(LoadOp load) {
   return load->getParentOfType<LoopLikeOpInterface>()->hasAttr(numStagesAttr) ||
-         load->hasAttr(asyncAttr) || feedsProduct(load);
+         load->hasAttr(asyncAttr) || feedsDot(load);
 }
 
 int registersToHold(LoadOp load) {

@@ -8,7 +8,7 @@ namespace heddle::tile {
 /// A smaller tile is a scale or the like. It waits in registers, unless it must change layout.
 constexpr int64_t minRingBytes = 1024;
 
-bool hasProducts(Operation *root);
+bool hasDots(Operation *root);
 /// Whether a load in a loop feeds a product, or it or its loop asks for stages.
 bool wantsRing(LoadOp load);
 int registersToHold(LoadOp load);

@@ -33,8 +33,8 @@ Value RunAhead::steps(int count) {
   return b.createOrFold<arith::MulIOp>(loop.getStep(), factor);
 }
 
-/// Whether `count` more trips follow one that runs. The difference cannot overflow.
-Value RunAhead::hasTrips(Value iteration, int count) {
+/// Whether `count` more iterations follow one that runs. The difference cannot overflow.
+Value RunAhead::hasIterations(Value iteration, int count) {
   // With a step of one the sum cannot either, and this is the loop's own test.
   if (count == 1 && matchPattern(loop.getStep(), m_One()) && !loop.getUnsignedCmp())
     return arith::CmpIOp::create(b, arith::CmpIPredicate::slt,
@@ -44,7 +44,7 @@ Value RunAhead::hasTrips(Value iteration, int count) {
   return arith::CmpIOp::create(b, arith::CmpIPredicate::ugt, left, steps(count));
 }
 
-/// Returns the state for the trip after.
+/// Returns the state for the iteration after.
 SmallVector<Value> RunAhead::issue(Value iteration, int ahead, ValueRange state, Value exists,
                                    Start start) {
   IRMapping mapping;
@@ -69,9 +69,10 @@ void RunAhead::prime(Start start) {
   SmallVector<Value> state = llvm::map_to_vector(
       lookahead.carried, [&](unsigned number) -> Value { return loop.getInitArgs()[number]; });
   Value first = loop.getLowerBound(), runs = runsAtAll(b, loop);
-  for (int trip = 0; trip < distance; ++trip)
-    state = issue(first, trip, state,
-                  trip ? arith::AndIOp::create(b, runs, hasTrips(first, trip)) : runs, start);
+  for (int iteration = 0; iteration < distance; ++iteration)
+    state = issue(
+        first, iteration, state,
+        iteration ? arith::AndIOp::create(b, runs, hasIterations(first, iteration)) : runs, start);
   size_t known = loop.getNumResults();
   for (Value value : state)
     carry(loop, value);
@@ -81,7 +82,8 @@ void RunAhead::prime(Start start) {
 
 void RunAhead::advance(Start start) {
   Value now = loop.getInductionVar();
-  SmallVector<Value> next = issue(now, distance, ArrayRef(carried), hasTrips(now, distance), start);
+  SmallVector<Value> next =
+      issue(now, distance, ArrayRef(carried), hasIterations(now, distance), start);
   for (auto [argument, value] : llvm::zip(carried, next))
     passOn(argument, value);
 }
@@ -94,7 +96,7 @@ bool readsLastingBuffers(DotOp dot, scf::ForOp loop) {
   });
 }
 
-bool keepProductsInFlight(scf::ForOp loop) {
+bool keepDotsInFlight(scf::ForOp loop) {
   SmallVector<DotWaitOp> waits;
   WalkResult result = loop.walk([&](DotWaitOp wait) {
     auto dot = wait.getSource().getDefiningOp<DotOp>();

@@ -1,4 +1,5 @@
-// What schedules share: loops that carry more, work for a later trip, and products left running.
+// What schedules share: loops that carry more, work for a later iteration, and products left
+// running.
 #pragma once
 
 #include "compiler/tile/analysis/Lookahead.h"
@@ -8,29 +9,29 @@ namespace heddle::tile {
 /// Replaces the loop by one that also carries a value, unchanged until `passOn` says otherwise.
 BlockArgument carry(scf::ForOp &loop, Value initial);
 void passOn(BlockArgument carried, Value next);
-/// Whether the loop has a first trip.
+/// Whether the loop has a first iteration.
 Value runsAtAll(ImplicitLocOpBuilder &b, scf::ForOp loop);
 
 /// Masks the whole of a load unless the condition holds.
 LoadOp onlyIf(LoadOp load, Value condition);
 
-/// Starts some of a loop's work `distance` trips early.
+/// Starts some of a loop's work `distance` iterations early.
 class RunAhead {
 public:
-  /// Builds that work for one trip, if it exists. The mapping has its values.
+  /// Builds that work for one iteration, if it exists. The mapping has its values.
   using Start = function_ref<void(IRMapping &, Value exists)>;
 
   RunAhead(ImplicitLocOpBuilder &b, scf::ForOp &loop, Lookahead lookahead, int distance)
       : b(b), loop(loop), lookahead(std::move(lookahead)), distance(distance) {}
 
-  /// Starts the first trips before the loop, which is replaced.
+  /// Starts the first iterations before the loop, which is replaced.
   void prime(Start start);
   /// Starts one more, at the builder's place in the body.
   void advance(Start start);
 
 private:
   Value steps(int count);
-  Value hasTrips(Value iteration, int count);
+  Value hasIterations(Value iteration, int count);
   SmallVector<Value> issue(Value iteration, int ahead, ValueRange state, Value exists, Start start);
 
   ImplicitLocOpBuilder &b;
@@ -40,11 +41,11 @@ private:
   SmallVector<BlockArgument> carried;
 };
 
-/// Whether a product reads only buffers that outlive the trip.
+/// Whether a product reads only buffers that outlive the iteration.
 bool readsLastingBuffers(DotOp dot, scf::ForOp loop);
 
 /// If each of the loop's group products only adds to a carried tile, lets it run until the next
-/// trip's has started. The waits then end the body, and one more follows the loop.
-bool keepProductsInFlight(scf::ForOp loop);
+/// iteration's has started. The waits then end the body, and one more follows the loop.
+bool keepDotsInFlight(scf::ForOp loop);
 
 } // namespace heddle::tile

@@ -23,7 +23,7 @@ bool copiesInLaneOrder(LoadOp load) {
   Operation *block = load.getAddress().getDefiningOp();
   BitList vector = vectorOf(load);
   return chip.asyncCopies == AsyncCopies::AfterPreviousLane && store && block &&
-         block->hasAttr(nearAttr) && !load.getMask() && numStagesOf(load) > 1 &&
+         block->hasAttr(bufferAccessAttr) && !load.getMask() && numStagesOf(load) > 1 &&
          isEnabled(load, Feature::DirectLoads) && chip.maxAsyncCopyBytes == chip.vectorBytes &&
          elementBytes(load) << vector.size() == chip.vectorBytes &&
          fillsInLaneOrder(vector, layoutOf(load), layoutOf(store.getBuffer()));
@@ -44,7 +44,7 @@ void formRing(scf::ForOp loop, LoadOp load) {
 class Scheduler {
 public:
   explicit Scheduler(scf::ForOp loop)
-      : loop(loop), order(loop), multiplies(hasProducts(loop)),
+      : loop(loop), order(loop), multiplies(hasDots(loop)),
         copiesAnywhere(chipOf(loop).asyncCopies == AsyncCopies::Anywhere),
         isProducers(loop->getParentOfType<ProducerOp>()) {}
 

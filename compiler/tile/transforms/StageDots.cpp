@@ -1,6 +1,6 @@
 #include "compiler/layout/Conversion.h"
 #include "compiler/layout/SharedAccess.h"
-#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/ir/TensorMemory.h"
 #include "compiler/tile/transforms/DotLayout.h"
 #include "compiler/tile/transforms/LayoutTransfer.h"
@@ -33,7 +33,7 @@ Value originOf(Value value) {
 Layout inheritedLayout(Value value) {
   Operation *op = value.getDefiningOp();
   // Where the launch finds it aligned, TMA will write whole rows of a load that threads cannot.
-  if (auto load = dyn_cast_or_null<LoadOp>(op); load && chipOf(load).copyEngine) {
+  if (auto load = dyn_cast_or_null<LoadOp>(op); load && chipOf(load).tma) {
     Run run = load.getRunOrDefault();
     int64_t whole = chipOf(load).vectorBytes / elementBytes(load);
     if (run.vector < whole && run.length >= whole)
@@ -54,18 +54,19 @@ unsigned majorDimension(const Layout &layout, const Shape &shape) {
   return closest & shape.field(last - 1) ? last - 1 : last;
 }
 
-bool holdsFloat4(DotOp op, Product::Operand operand) {
+bool holdsFloat4(DotOp op, DotSpace::Operand operand) {
   return !op.getScales().empty() && getElementTypeOrSelf(op->getOperand(operand)).isInteger();
 }
 
-Layout chooseGroupBuffer(DotOp op, const Product &product, Product::Operand operand) {
+Layout chooseGroupBuffer(DotOp op, const DotSpace &product, DotSpace::Operand operand) {
   Value value = op->getOperand(operand);
   Shape shape = shapeOf(value);
   int64_t bytes = elementBytes(value);
-  unsigned k = operand == Product::A ? 1 : 0, major = majorDimension(inheritedLayout(value), shape);
+  unsigned k = operand == DotSpace::A ? 1 : 0,
+           major = majorDimension(inheritedLayout(value), shape);
   // One instruction must cover whole panels of the dimension that it reads transposed.
   int64_t across =
-      operand == Product::A ? product.instruction()->m : product.groupWidth(layoutOf(op));
+      operand == DotSpace::A ? product.instruction()->m : product.groupWidth(layoutOf(op));
   if (!product.instruction()->readsTransposed || across * bytes < minPanelBytes ||
       holdsFloat4(op, operand))
     major = k;
@@ -89,7 +90,7 @@ bool fillsDirectly(const Chip &chip, LoadOp load) {
 
 /// Keeps the writer's vectors whole, so that an asynchronous copy can fill the buffer too. Where
 /// none can, and no load moves matrices, the writer may as well transpose its registers.
-Layout chooseWarpBuffer(DotOp op, const Product &product, Product::Operand operand) {
+Layout chooseWarpBuffer(DotOp op, const DotSpace &product, DotSpace::Operand operand) {
   const Chip &chip = chipOf(op);
   Value value = op->getOperand(operand);
   Shape shape = shapeOf(value);
@@ -98,7 +99,7 @@ Layout chooseWarpBuffer(DotOp op, const Product &product, Product::Operand opera
   BitList fragment;
   if (const MatrixInstruction *instruction = product.instruction())
     fragment = product.elementsOf(
-        operand, (operand == Product::A ? instruction->a : instruction->b).registers);
+        operand, (operand == DotSpace::A ? instruction->a : instruction->b).registers);
   unsigned major = majorDimension(writer, shape);
   BitList vector = splitBits(shape.leading(major, chip.vectorBytes / bytes));
 
@@ -123,7 +124,7 @@ Layout chooseWarpBuffer(DotOp op, const Product &product, Product::Operand opera
   });
 }
 
-int bytesPerThread(DotOp op, const Product &product, Product::Operand operand) {
+int bytesPerThread(DotOp op, const DotSpace &product, DotSpace::Operand operand) {
   return int(product.operandLayout(operand, layoutOf(op)).numRegisters()) *
          elementBytes(op->getOperand(operand));
 }
@@ -137,7 +138,7 @@ bool reachesTensorMemory(Value value, const Layout &layout) {
 
 /// An A that each iteration computes goes from registers to tensor memory, if that has room for it
 /// beside any accumulator.
-bool suitsTensorMemory(DotOp op, const Product &product) {
+bool suitsTensorMemory(DotOp op, const DotSpace &product) {
   Value value = op.getA();
   auto loop = op->getParentOfType<LoopLikeOpInterface>();
   if (originOf(value).getDefiningOp<LoadOp>() || (loop && loop.isDefinedOutsideOfLoop(value)) ||
@@ -148,7 +149,7 @@ bool suitsTensorMemory(DotOp op, const Product &product) {
     if (usesTensorMemory(other))
       columns = std::max(columns, columnsOf(tensorBufferFor(other.getType(), /*packed=*/false)));
   });
-  Layout wanted = product.operandLayout(Product::A, layoutOf(op));
+  Layout wanted = product.operandLayout(DotSpace::A, layoutOf(op));
   return columns + columnsOf(tensorBufferFor(tileOf(value), /*packed=*/true)) <=
              chipOf(op).tensorColumns &&
          (reachesTensorMemory(value, layoutOf(value)) ||
@@ -157,8 +158,8 @@ bool suitsTensorMemory(DotOp op, const Product &product) {
                Route::SharedMemory));
 }
 
-bool isBestInRegisters(DotOp op, const Product &product, Product::Operand operand) {
-  if (product.isGroup() && (operand == Product::B || !hasRoomForA(op, layoutOf(op))))
+bool isBestInRegisters(DotOp op, const DotSpace &product, DotSpace::Operand operand) {
+  if (product.isGroup() && (operand == DotSpace::B || !hasRoomForA(op, layoutOf(op))))
     return false;
   if (product.usesTensorMemory())
     return suitsTensorMemory(op, product);
@@ -173,11 +174,11 @@ bool isBestInRegisters(DotOp op, const Product &product, Product::Operand operan
 }
 
 /// The operands that the product reads from buffers.
-SmallVector<Product::Operand> chooseBuffered(DotOp op, const Product &product) {
-  SmallVector<Product::Operand> buffered;
+SmallVector<DotSpace::Operand> chooseBuffered(DotOp op, const DotSpace &product) {
+  SmallVector<DotSpace::Operand> buffered;
   DenseSet<Value> origins;
   int64_t bytes = 0;
-  for (Product::Operand operand : {Product::A, Product::B}) {
+  for (DotSpace::Operand operand : {DotSpace::A, DotSpace::B}) {
     if (isBestInRegisters(op, product, operand))
       continue;
     buffered.push_back(operand);
@@ -187,7 +188,7 @@ SmallVector<Product::Operand> chooseBuffered(DotOp op, const Product &product) {
   }
   const Chip &chip = chipOf(op);
   if (bytes <= chip.sharedBytes || product.isGroup() ||
-      llvm::any_of(buffered, [&](Product::Operand operand) {
+      llvm::any_of(buffered, [&](DotSpace::Operand operand) {
         return bytesPerThread(op, product, operand) > maxCrowdedBytes;
       }))
     return buffered;
@@ -201,10 +202,10 @@ SmallVector<Product::Operand> chooseBuffered(DotOp op, const Product &product) {
 class Stager {
 public:
   void stage(DotOp op) {
-    Product product(op);
-    SmallVector<Product::Operand> buffered = chooseBuffered(op, product);
+    DotSpace product(op);
+    SmallVector<DotSpace::Operand> buffered = chooseBuffered(op, product);
     SmallVector<Value> buffers;
-    for (Product::Operand operand : {Product::A, Product::B}) {
+    for (DotSpace::Operand operand : {DotSpace::A, DotSpace::B}) {
       Value value = op->getOperand(operand);
       if (llvm::is_contained(buffered, operand)) {
         value = bufferFor(value, product.isGroup() ? chooseGroupBuffer(op, product, operand)
@@ -216,7 +217,7 @@ public:
       }
       op->setOperand(operand, value);
     }
-    for (Product::Operand operand : product.scales()) {
+    for (DotSpace::Operand operand : product.scales()) {
       Value value = op->getOperand(operand);
       ImplicitLocOpBuilder b = after(value);
       op->setOperand(

@@ -1,5 +1,5 @@
 #include "compiler/tile/analysis/Aliasing.h"
-#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
 
@@ -35,9 +35,9 @@ DotOp findLoneProduct(scf::ForOp loop) {
   }
   if (!dot || !dot->hasOneUse() || !isa<scf::YieldOp>(*dot->user_begin()))
     return {};
-  Product product(dot);
+  DotSpace product(dot);
   int bytes = int(layoutOf(dot).numRegisters()) * elementBytes(dot);
-  for (Product::Operand operand : {Product::A, Product::B}) {
+  for (DotSpace::Operand operand : {DotSpace::A, DotSpace::B}) {
     Value factor = dot->getOperand(operand);
     if (!isa<BufferType>(factor.getType()))
       return {};
@@ -49,13 +49,13 @@ DotOp findLoneProduct(scf::ForOp loop) {
 }
 
 /// Reads a factor to registers, as the two halves of K.
-std::array<Value, 2> readHalves(ImplicitLocOpBuilder &b, DotOp dot, Product::Operand operand) {
-  Product product(dot);
+std::array<Value, 2> readHalves(ImplicitLocOpBuilder &b, DotOp dot, DotSpace::Operand operand) {
+  DotSpace product(dot);
   Value buffer = dot->getOperand(operand);
   Value tile = SharedLoadOp::create(
       b, withLayout(tileOf(buffer), product.operandLayout(operand, layoutOf(dot))), buffer);
   SmallVector<int64_t> shape(tileOf(buffer).getShape());
-  shape.end()[operand == Product::A ? -1 : -2] /= 2;
+  shape.end()[operand == DotSpace::A ? -1 : -2] /= 2;
   ValueRange halves = splitAtBit(b, tile, product.elementOf(operand, product.bitsOf(DimK).back()));
   return {reshape(b, halves[0], shape), reshape(b, halves[1], shape)};
 }
@@ -86,7 +86,7 @@ void stagger(scf::ForOp loop, DotOp dot) {
   StaggerOp::create(b, /*upper=*/false);
 
   b.setInsertionPoint(dot);
-  std::array left = readHalves(b, dot, Product::A), right = readHalves(b, dot, Product::B);
+  std::array left = readHalves(b, dot, DotSpace::A), right = readHalves(b, dot, DotSpace::B);
   if (barriers.size() == 1)
     barriers.push_back(BarrierOp::create(b));
   Value sum = dot.getC();

@@ -1,4 +1,4 @@
-#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/ir/Kernel.h"
 #include "compiler/tile/transforms/DotLayout.h"
 #include "compiler/tile/transforms/Passes.h"
@@ -17,7 +17,7 @@ bool gainsBySwap(DotOp op) {
   if (!group || !group->readsTransposed || op.getEngine() || op.getType().getRank() != 2 ||
       !op.getScales().empty())
     return false;
-  Product product(op);
+  DotSpace product(op);
   int groups = numWarpsOf(op) >> group->groupWarps.size();
   // With fewer rows, an MMA in tensor memory runs at half its rate.
   constexpr int64_t fullRows = 128;

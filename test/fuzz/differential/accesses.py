@@ -33,7 +33,7 @@ class Loop:
     index: Value
     step: int
     end: Value
-    # Triples of the first value, the value in a trip, and a function that makes the next.
+    # Triples of the first value, the value in an iteration, and a function that makes the next.
     carried: list = field(default_factory=list)
 
 
@@ -434,10 +434,10 @@ class AccessBuilder(TileBuilder):
         updates = not x.element.startswith("f8") and self.chance(0.12)
         base = self.pointer(x.element, "inout" if updates else "out", aligned=described)
         if self.loops and self.chance(0.5):
-            trip = self.arith(
+            iteration = self.arith(
                 "andi", self.arith("divsi", self.loops[-1].index, self.loops[-1].step), 1
             )
-            base = self.advance(base, self.times(trip, 1 << 17))
+            base = self.advance(base, self.times(iteration, 1 << 17))
         if len(x.shape) != 2 or (self.chance(0.25) and not described):
             masks = [self.mostly(None, lambda: self.condition(x.shape))]
             return self.write(self.private(base, x.shape, math.prod(x.shape)), x, masks, updates)

@@ -227,9 +227,9 @@ class KernelInterpreter(Interpreter):
         return [np.moveaxis(x[::order], 0, axis) for x in arrays]
 
     def op_for(self, op, first, end, step, *carried):
-        require(step > 0 and len(trips := range(first, end, step)) < 20, "too long")
+        require(step > 0 and len(iterations := range(first, end, step)) < 20, "too long")
         self.loops += 1
-        for index in trips:
+        for index in iterations:
             carried = self.run(op.regions[0], [np.array(index, np.int32), *carried])
         self.loops -= 1
         return [*carried]

@@ -306,7 +306,7 @@ class KernelBuilder(AccessBuilder):
         )
 
     def recur(self, shape, element):
-        """Carries a sum, or any function of the last trip's value."""
+        """Carries a sum, or any function of the last iteration's value."""
         if element in ("f32", "f64", "i32", "i64") and self.chance(0.6):
             bound, step = 2**20, lambda x: self.add(x, self.tame(self.value(*x.type), 2**14))
         else:

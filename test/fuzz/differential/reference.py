@@ -86,7 +86,7 @@ class Interpreter:
             if op is block.ops[-1]:
                 return operands
             name = op.name.partition(".")[2]
-            # Most of a kernel gives the same in every trip and every program.
+            # Most of a kernel gives the same in every iteration and every program.
             if id(op) in self.operands and all(map(operator.is_, operands, self.operands[id(op)])):
                 continue
             if not op.regions and name not in self.impure:

@@ -16,7 +16,7 @@
 // CHECK: tile.fork
 // CHECK: tile.role(%[[MAP]], {{.*}} {registers = 40 : i32, tile.num_warps = 1 : i32}
 // CHECK: tile.arrive {{.*}} {bytes = 2048 : i32
-// CHECK: tile.bulk_load
+// CHECK: tile.tma_load
 // CHECK: tile.await
 // CHECK: %[[X:.*]] = tile.shared_load
 // CHECK: tile.hold %[[X]] {layout = #[[ROWS]]}

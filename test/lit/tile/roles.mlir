@@ -52,7 +52,7 @@ func.func @side_by_side() {
 
 // One thread arrives for all, so the others must have finished reading.
 // CHECK-LABEL: @vouches
-// CHECK: tile.init_signal
+// CHECK: tile.init_mbarrier
 // CHECK-NEXT: tile.barrier
 // CHECK-NEXT: tile.await
 // CHECK-NEXT: tile.shared_load
@@ -62,7 +62,7 @@ func.func @side_by_side() {
 func.func @vouches(%parity: i32) {
   %buffer = tile.alloc {tile.as_written} : !big
   %signal = tile.alloc {tile.as_written} : !signal
-  tile.init_signal %signal {arrivals = 2 : i32} : (!signal) -> ()
+  tile.init_mbarrier %signal {arrivals = 2 : i32} : (!signal) -> ()
   tile.await %signal, %parity : (!signal, i32) -> ()
   %x = tile.shared_load %buffer : (!big) -> tensor<1024xf32>
   tile.arrive %signal {count = 1 : i32, bytes = 0 : i32} : (!signal) -> ()

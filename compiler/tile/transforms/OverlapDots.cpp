@@ -8,17 +8,17 @@
 #include "mlir/Analysis/SliceAnalysis.h"
 
 namespace heddle::tile {
-#define GEN_PASS_DEF_OVERLAPPRODUCTS
+#define GEN_PASS_DEF_OVERLAPDOTS
 #include "compiler/tile/transforms/Passes.h.inc"
 
 namespace {
 
-/// A product that stays in flight reads its stage for one more trip.
+/// A product that stays in flight reads its stage for one more iteration.
 void releaseLate(scf::ForOp loop) {
   auto releases = llvm::to_vector(loop.getOps<ReleaseOp>());
   auto hasSpare = [](ReleaseOp release) { return release.getChannel().getType().getStages() > 1; };
   Operation *after = loop->getNextNode();
-  if (!llvm::all_of(releases, hasSpare) || !keepProductsInFlight(loop))
+  if (!llvm::all_of(releases, hasSpare) || !keepDotsInFlight(loop))
     return;
   loop.emitRemark("each product runs until the next has started");
   for (ReleaseOp release : releases) {
@@ -33,8 +33,8 @@ void releaseLate(scf::ForOp loop) {
 }
 
 /// A loop in the shape of attention: a first product, work on its result, and a second product of
-/// that into a carried sum. Each trip's second product is put off until the next trip's first has
-/// started, so that the work between them runs beside it.
+/// that into a carried sum. Each iteration's second product is put off until the next iteration's
+/// first has started, so that the work between them runs beside it.
 class Stagger {
 public:
   explicit Stagger(scf::ForOp loop) : loop(loop), b(loop.getLoc(), loop) {}
@@ -78,7 +78,7 @@ public:
 
     // The sum's slot now carries what the second product adds to, and new ones its operands.
     passOn(loop.getRegionIterArg(slot), second.getC());
-    IRMapping peeled = peelFirstTrip();
+    IRMapping peeled = peelFirstIteration();
     for (Value input : {second.getA(), Value(receive)}) {
       BlockArgument previous = carry(loop, peeled.lookupOrDefault(input));
       input.replaceUsesWithIf(
@@ -102,7 +102,7 @@ public:
 
 private:
   /// What uses the second product's stage, which nothing else may read. The wait for that stage
-  /// stays in its trip: its branch keeps an assembler from moving the tail's wait up, past the
+  /// stays in its iteration: its branch keeps an assembler from moving the tail's wait up, past the
   /// work.
   bool findTail() {
     Value buffer = second.getB();
@@ -141,7 +141,7 @@ private:
     });
   }
 
-  IRMapping peelFirstTrip() {
+  IRMapping peelFirstIteration() {
     IRMapping mapping;
     mapping.map(loop.getInductionVar(), loop.getLowerBound());
     mapping.map(loop.getRegionIterArgs(), loop.getInitArgs());
@@ -182,7 +182,7 @@ private:
   SetVector<Operation *> late;
 };
 
-/// Two trips leave too little to overlap to be worth a copy of the body.
+/// Two iterations leave too little to overlap to be worth a copy of the body.
 bool isKnownToBeShort(scf::ForOp loop) {
   HostCode host(loop->getParentOfType<func::FuncOp>());
   Scalars scalars(host);
@@ -192,7 +192,7 @@ bool isKnownToBeShort(scf::ForOp loop) {
   return step && span && *span / 2 <= *step;
 }
 
-struct OverlapProducts : impl::OverlapProductsBase<OverlapProducts> {
+struct OverlapDots : impl::OverlapDotsBase<OverlapDots> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
     if (!isEnabled(kernel, Feature::Overlap))
@@ -217,7 +217,8 @@ struct OverlapProducts : impl::OverlapProductsBase<OverlapProducts> {
         return;
       }
       bool takesTurns = hasTwoGroups && stagger.canTakeTurns();
-      loop.emitRemark("the work between the two products runs beside the previous trip's second")
+      loop.emitRemark(
+          "the work between the two products runs beside the previous iteration's second")
           << (takesTurns ? ", and two groups of warps take turns at the matrix unit" : "");
       stagger.apply(takesTurns);
       hasTurns |= takesTurns;

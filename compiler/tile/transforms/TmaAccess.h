@@ -6,7 +6,7 @@
 
 namespace heddle::tile {
 
-struct BulkAccess {
+struct TmaAccess {
   Window window;
   Layout shared;
   Boxes boxes;
@@ -28,6 +28,6 @@ Value storedTile(StoreOp store);
 
 /// A tile for which the loads have left no room goes in several rounds. `blocks` of the kernel must
 /// still share a multiprocessor afterwards, if they did before.
-void makeBulkStores(func::FuncOp kernel, ArrayRef<BulkAccess *> stores, int blocks);
+void makeTmaStores(func::FuncOp kernel, ArrayRef<TmaAccess *> stores, int blocks);
 
 } // namespace heddle::tile

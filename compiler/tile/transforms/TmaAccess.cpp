@@ -1,4 +1,4 @@
-#include "compiler/tile/transforms/BulkAccess.h"
+#include "compiler/tile/transforms/TmaAccess.h"
 
 #include "compiler/layout/SharedAccess.h"
 #include "compiler/tile/ir/Channel.h"
@@ -14,9 +14,9 @@ using namespace arith;
 
 constexpr int64_t maxBoxes = 32;
 
-bool tryBuffer(BulkAccess &bulk, const Layout &shared) {
+bool tryBuffer(TmaAccess &bulk, const Layout &shared) {
   RankedTensorType tile = bulk.window.access.getTile();
-  const CopyEngine &engine = *chipOf(bulk.window.access).copyEngine;
+  const Tma &engine = *chipOf(bulk.window.access).tma;
   std::optional<Boxes> boxes = cutIntoBoxes(shared, tile.getShape(), bulk.window.dims[0].ofTile,
                                             elementBytes(tile), engine.maxBox);
   if (!boxes || boxes->elements() * elementBytes(tile) < engine.sharedAlignment ||
@@ -28,7 +28,7 @@ bool tryBuffer(BulkAccess &bulk, const Layout &shared) {
 }
 
 /// The widest panels, of those that suit the threads' layout best.
-bool tryPanels(BulkAccess &bulk, const Layout &threads) {
+bool tryPanels(TmaAccess &bulk, const Layout &threads) {
   RankedTensorType tile = bulk.window.access.getTile();
   int inner = bulk.window.dims[0].ofTile, bytes = elementBytes(tile);
   SmallVector<Layout> layouts;
@@ -70,7 +70,7 @@ Value storedTile(StoreOp store) {
   return conversion ? conversion.getSource() : store.getValue();
 }
 
-bool BulkAccess::chooseBuffer() {
+bool TmaAccess::chooseBuffer() {
   if (auto store = dyn_cast<StoreOp>(*window.access))
     return tryPanels(*this, layoutOf(storedTile(store)));
   auto load = cast<LoadOp>(window.access);
@@ -79,7 +79,7 @@ bool BulkAccess::chooseBuffer() {
   return tryPanels(*this, readersLayoutOf(load));
 }
 
-SmallVector<std::pair<const Window::Dim *, int64_t>> BulkAccess::mapDimensions() const {
+SmallVector<std::pair<const Window::Dim *, int64_t>> TmaAccess::mapDimensions() const {
   SmallVector<std::pair<const Window::Dim *, int64_t>> ordered;
   for (auto [ofTile, side] : boxes.sides)
     if (const auto *dim = llvm::find_if(window.dims, [&](auto &d) { return d.ofTile == ofTile; });
@@ -91,8 +91,7 @@ SmallVector<std::pair<const Window::Dim *, int64_t>> BulkAccess::mapDimensions()
   return ordered;
 }
 
-Value BulkAccess::createWindow(ImplicitLocOpBuilder &b, RankedTensorType part,
-                               int64_t shift) const {
+Value TmaAccess::createWindow(ImplicitLocOpBuilder &b, RankedTensorType part, int64_t shift) const {
   Placement placement = place(b, window);
   SmallVector<Value> coordinates;
   SmallVector<int32_t> dims;
@@ -117,7 +116,7 @@ Value BulkAccess::createWindow(ImplicitLocOpBuilder &b, RankedTensorType part,
                           dims, box);
 }
 
-void BulkAccess::explain() const {
+void TmaAccess::explain() const {
   Operation *op = window.access;
   InFlightDiagnostic remark = op->emitRemark("this ")
                               << op->getName().stripDialect() << " takes TMA, in boxes of ";

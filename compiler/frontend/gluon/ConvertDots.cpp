@@ -6,7 +6,7 @@ namespace heddle::tt {
 
 namespace {
 
-using tile::Product;
+using tile::DotSpace;
 
 bool isBuffer(Value value) { return isa<tile::BufferType>(value.getType()); }
 
@@ -28,7 +28,7 @@ void chooseInstruction(tile::DotOp dot, const Layout &sums, int64_t depth) {
   Attribute best;
   for (auto [index, instruction] : llvm::enumerate(tile::chipOf(dot).matrixInstructions)) {
     dot->setAttr(tile::instructionAttr, Builder(dot).getI32IntegerAttr(int(index)));
-    Product product(dot);
+    DotSpace product(dot);
     if (product.instruction() != &instruction || !tile::suitsSums(dot, sums) ||
         instruction.k > product.extent(DimK))
       continue;
@@ -83,7 +83,7 @@ LogicalResult convertDot(Converter &c, DotOp op) {
 }
 
 StringRef findObstacle(tile::DotOp dot, const Layout &sums) {
-  Product product(dot);
+  DotSpace product(dot);
   const MatrixInstruction *instruction = product.instruction();
   if (!instruction || (instruction->input == MatrixInput::Float8 && dot.getFullPrecision()))
     return "no wgmma has its types and its precision";
@@ -92,7 +92,7 @@ StringRef findObstacle(tile::DotOp dot, const Layout &sums) {
     return "it is smaller than a wgmma";
   if (!tile::suitsSums(dot, sums))
     return "a wgmma does not leave its sums in this layout";
-  for (Product::Operand operand : {Product::A, Product::B})
+  for (DotSpace::Operand operand : {DotSpace::A, DotSpace::B})
     if (isBuffer(dot->getOperand(operand)) && !tile::readsInPlace(dot, operand))
       return "a buffer is not swizzled by 32, 64 or 128 bytes, along a dimension that wgmma can "
              "read";
@@ -127,7 +127,7 @@ LogicalResult convertGroupDot(Converter &c, GroupDotOp op) {
   }
   Value result = dot;
   if (!op.getIsAsync())
-    result = tile::AwaitProductsOp::create(b, result.getType(), c.held(result, op), 0).getResult(0);
+    result = tile::AwaitDotsOp::create(b, result.getType(), c.held(result, op), 0).getResult(0);
   return c.replace(op, result);
 }
 
@@ -139,8 +139,7 @@ LogicalResult convertWait(Converter &c, GroupWaitOp op) {
   for (Value input : op.getInputs())
     if (!isBuffer(input))
       tiles.push_back(c.held(input));
-  auto wait =
-      tile::AwaitProductsOp::create(c.b, ValueRange(tiles).getTypes(), tiles, op.getPendings());
+  auto wait = tile::AwaitDotsOp::create(c.b, ValueRange(tiles).getTypes(), tiles, op.getPendings());
   unsigned next = 0;
   for (Value input : op.getInputs()) {
     if (isBuffer(input))

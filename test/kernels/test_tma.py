@@ -190,16 +190,16 @@ def test_a_wrap_that_matters(run, rows, qualifies):
 
 
 @triton.jit
-def running_sums(a, b, c, M, trips):
+def running_sums(a, b, c, M, iterations):
     n, acc = tl.arange(0, 64)[None, :], tl.zeros((64, 64), tl.float32)
-    for t in range(trips):
-        m = (trips - 1 - t) * 64 + tl.arange(0, 64)
+    for t in range(iterations):
+        m = (iterations - 1 - t) * 64 + tl.arange(0, 64)
         x = tl.load(a + (m % M)[:, None] * 64 + n)
         acc = tl.dot(x, tl.load(b + tl.arange(0, 64)[:, None] * 64 + n), acc)
         tl.store(c + m[:, None] * 64 + n, acc, m[:, None] < M)
 
 
-def test_wrapped_rows_that_a_later_trip_stores(run):
+def test_wrapped_rows_that_a_later_iteration_stores(run):
     a, b, c = integers(80, 64), integers(64, 64), torch.empty(80, 64)
     run(running_sums, (1,), a, b, c, 80, 2)
     products = a[torch.arange(128) % 80].float() @ b.float()
@@ -239,7 +239,7 @@ def test_an_index_that_wraps_inside_the_tile(run):
     (a, b), c = integers(2, 64, 64), torch.empty(64, 64)
     run(straddling, (1,), a[32:], b, c, 2**31 - 32, 2)
     assert torch.equal(c[32:], 2 * a[:32].float() @ b.float()) and not c[:32].any()
-    assert "tile.bulk_load" in run.tile
+    assert "tile.tma_load" in run.tile
 
 
 @triton.jit
@@ -374,7 +374,7 @@ def test_a_store_in_rounds(run):
     c = poisoned(144, 400, like=a)
     run(kernels.matmul, (4,), a, b, c, 144, 400, 320, 128, 256, 64, num_warps=8, num_stages=4)
     assert torch.equal(c.float(), a.float() @ b.float())
-    assert run.tile.count("tile.bulk_store") == 2
+    assert run.tile.count("tile.tma_store") == 2
     assert "stages = 4" in run.tile
 
 
@@ -382,5 +382,5 @@ def test_a_store_does_not_cost_a_resident_block(run):
     (a, b), c = integers(2, 256, 256), poisoned(256, 256, like=integers(1))
     run(kernels.matmul, (4,), a, b, c, 256, 256, 256, 128, 128, 32, num_warps=4, num_stages=7)
     assert torch.equal(c.float(), a.float() @ b.float())
-    assert "tile.bulk_store" not in run.tile
+    assert "tile.tma_store" not in run.tile
     assert "blocks = 2" in run.tile

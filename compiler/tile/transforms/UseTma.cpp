@@ -5,7 +5,7 @@
 #include "compiler/tile/transforms/Variants.h"
 
 namespace heddle::tile {
-#define GEN_PASS_DEF_USECOPYENGINE
+#define GEN_PASS_DEF_USETMA
 #include "compiler/tile/transforms/Passes.h.inc"
 
 namespace {
@@ -29,8 +29,8 @@ Value testLeftAlone(HostCode &host, func::FuncOp kernel, AccessInterface store) 
 }
 
 /// An array that some access needs anyway, or else the first, which then leads to the others.
-BlockArgument chooseAnchor(func::FuncOp kernel, ArrayRef<BulkAccess *> accesses) {
-  for (BulkAccess *bulk : accesses)
+BlockArgument chooseAnchor(func::FuncOp kernel, ArrayRef<TmaAccess *> accesses) {
+  for (TmaAccess *bulk : accesses)
     if (Origins origins = originsOf(bulk->window.access.getAddress()); !origins.parameters.empty())
       return cast<BlockArgument>(origins.parameters.front());
   for (BlockArgument parameter : kernel.getArguments())
@@ -43,7 +43,7 @@ BlockArgument chooseAnchor(func::FuncOp kernel, ArrayRef<BulkAccess *> accesses)
 class Dispatch {
 public:
   Dispatch(func::FuncOp kernel, Transfers &transfers, BlockArgument anchor)
-      : host(transfers.host), accesses(transfers.bulkAccesses()), anchor(anchor) {
+      : host(transfers.host), accesses(transfers.tmaAccesses()), anchor(anchor) {
     // Persistent blocks number their programs in 32 bits.
     Value programs = host.apply<arith::MulIOp>(
         host.apply<arith::MulIOp>(host.gridExtent(0), host.gridExtent(1)), host.gridExtent(2));
@@ -59,7 +59,7 @@ public:
            accesses[0]->window.access->getLoc(),
            "its array is empty, or does not start at a multiple of 16 bytes"});
     }
-    for (BulkAccess *bulk : accesses) {
+    for (TmaAccess *bulk : accesses) {
       bulk->window.anchor = anchor;
       const Scalars &scalars = bulk->window.scalars;
       for (auto [condition, failure] : llvm::zip(scalars.conditions(), scalars.failures()))
@@ -124,14 +124,14 @@ private:
   }
 
   HostCode &host;
-  SmallVector<BulkAccess *> accesses;
+  SmallVector<TmaAccess *> accesses;
   BlockArgument anchor;
   SmallVector<Guard> guards;
   SmallVector<Value> flags;
   SmallVector<Map, 0> maps;
 };
 
-struct UseCopyEngine : impl::UseCopyEngineBase<UseCopyEngine> {
+struct UseTma : impl::UseTmaBase<UseTma> {
   using Base::Base;
 
   void runOnOperation() override {
@@ -176,7 +176,7 @@ struct UseCopyEngine : impl::UseCopyEngineBase<UseCopyEngine> {
   static Outcome makeVariant(func::FuncOp fast, ArrayRef<plan::LaunchOp> launches,
                              StringRef againstProducer) {
     Transfers transfers(fast, againstProducer);
-    BlockArgument anchor = chooseAnchor(fast, transfers.bulkAccesses());
+    BlockArgument anchor = chooseAnchor(fast, transfers.tmaAccesses());
     if (transfers.fills.empty() || !anchor)
       return Outcome::Useless;
     Dispatch dispatch(fast, transfers, anchor);
@@ -196,7 +196,7 @@ struct UseCopyEngine : impl::UseCopyEngineBase<UseCopyEngine> {
         blocksThatFit(chipOf(fast), allocateShared(fast).totalBytes) < producer->blocks &&
         std::exchange(producer->blocks, 1) > 1 && !producer->isAsked)
       return Outcome::TooLarge;
-    makeBulkStores(fast, transfers.stores, numWarpsOf(fast) > groupWarps ? 1 : 2);
+    makeTmaStores(fast, transfers.stores, numWarpsOf(fast) > groupWarps ? 1 : 2);
     if (producer) {
       ImplicitLocOpBuilder b(fast.getLoc(), opened->getNextNode());
       ProducerOp::create(b, producer->blocks, producer->registers, producer->isSingleWarp)

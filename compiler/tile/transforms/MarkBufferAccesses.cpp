@@ -3,12 +3,12 @@
 #include "compiler/tile/transforms/Variants.h"
 
 namespace heddle::tile {
-#define GEN_PASS_DEF_MARKNEARBLOCKS
+#define GEN_PASS_DEF_MARKBUFFERACCESSES
 #include "compiler/tile/transforms/Passes.h.inc"
 
 namespace {
 
-void markNear(func::FuncOp kernel, SymbolTable &symbols) {
+void markBufferAccess(func::FuncOp kernel, SymbolTable &symbols) {
   HostCode host(kernel);
   AlignmentAnalysis alignment(kernel);
   UnitAttr mark = UnitAttr::get(kernel.getContext());
@@ -26,11 +26,11 @@ void markNear(func::FuncOp kernel, SymbolTable &symbols) {
     // Inside a map, each thread has a base of its own.
     if (block->getParentOfType<MapOp>() || llvm::all_of(block->getUsers(), llvm::IsaPred<AtomicOp>))
       return;
-    if (!requireNear(block, alignment, scalars)) {
+    if (!requireBufferAccess(block, alignment, scalars)) {
       block.emitRemark("this access takes 64-bit addresses: its offsets have no known range");
       return;
     }
-    add(block, nearAttr, mark, scalars);
+    add(block, bufferAccessAttr, mark, scalars);
     // By itself, a bound is not worth a variant.
     Scalars sizing(host);
     if (std::optional<unsigned> bound = requireSizingBound(block, alignment, sizing);
@@ -60,12 +60,12 @@ void markNear(func::FuncOp kernel, SymbolTable &symbols) {
     block->removeAttr(name);
 }
 
-struct MarkNearBlocks : impl::MarkNearBlocksBase<MarkNearBlocks> {
+struct MarkBufferAccesses : impl::MarkBufferAccessesBase<MarkBufferAccesses> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
     for (auto kernel : llvm::to_vector(getOperation().getOps<func::FuncOp>()))
-      if (chipOf(kernel).hasNearAccesses && isEnabled(kernel, Feature::NearAccesses))
-        markNear(kernel, symbols);
+      if (chipOf(kernel).hasBufferAccesses && isEnabled(kernel, Feature::BufferAccesses))
+        markBufferAccess(kernel, symbols);
   }
 };
 

@@ -1,7 +1,7 @@
 #include "compiler/tile/analysis/Allocation.h"
 #include "compiler/tile/ir/Channel.h"
-#include "compiler/tile/transforms/BulkAccess.h"
 #include "compiler/tile/transforms/Rearrange.h"
+#include "compiler/tile/transforms/TmaAccess.h"
 
 namespace heddle::tile {
 
@@ -17,10 +17,10 @@ public:
   void finish() {
     ImplicitLocOpBuilder b(kernel.getLoc(), kernel.front().getTerminator());
     if (!buffers.empty())
-      BulkWaitOp::create(b, llvm::to_vector(llvm::make_second_range(buffers)));
+      TmaWaitOp::create(b, llvm::to_vector(llvm::make_second_range(buffers)));
   }
 
-  void make(BulkAccess &bulk) {
+  void make(TmaAccess &bulk) {
     auto store = cast<StoreOp>(bulk.window.access);
     ImplicitLocOpBuilder b(store.getLoc(), store);
     const Chip &chip = chipOf(kernel);
@@ -55,7 +55,7 @@ public:
     follows = bool(store->getParentOfType<LoopLikeOpInterface>());
     storeInRounds(b, bulk, storedTile(store), bulk.shared, 0, bytes);
     unlessAlone([&] {
-      BulkWaitOp::create(b, ValueRange(), /*written=*/true);
+      TmaWaitOp::create(b, ValueRange(), /*written=*/true);
       BarrierOp::create(b)->setAttr(apartAttr, b.getUnitAttr());
     });
     store.erase();
@@ -63,7 +63,7 @@ public:
 
 private:
   /// How often each thread can part its elements, so that one half fills the first boxes.
-  static int countHalvings(BulkAccess &bulk) {
+  static int countHalvings(TmaAccess &bulk) {
     Value value = storedTile(cast<StoreOp>(bulk.window.access));
     auto [inner, side] = bulk.boxes.sides[0];
     Shape shape = shapeOf(value);
@@ -78,7 +78,7 @@ private:
     return count;
   }
 
-  void storeInRounds(ImplicitLocOpBuilder &b, BulkAccess &bulk, Value value, const Layout &shared,
+  void storeInRounds(ImplicitLocOpBuilder &b, TmaAccess &bulk, Value value, const Layout &shared,
                      int64_t shift, int64_t roundBytes) {
     auto store = cast<StoreOp>(bulk.window.access);
     RankedTensorType tile = tileOf(value);
@@ -102,9 +102,9 @@ private:
     Value &buffer = buffers[type];
     if (ImplicitLocOpBuilder top(b.getLoc(), &kernel.front().front()); !buffer)
       buffer = AllocOp::create(top, type);
-    BulkWaitOp::create(b, buffer, /*written=*/std::exchange(follows, false));
+    TmaWaitOp::create(b, buffer, /*written=*/std::exchange(follows, false));
     SharedStoreOp::create(b, value, buffer);
-    BulkStoreOp::create(b, buffer, bulk.createWindow(b, tile, shift), store.getEviction());
+    TmaStoreOp::create(b, buffer, bulk.createWindow(b, tile, shift), store.getEviction());
   }
 
   func::FuncOp kernel;
@@ -115,9 +115,9 @@ private:
 
 } // namespace
 
-void makeBulkStores(func::FuncOp kernel, ArrayRef<BulkAccess *> stores, int blocks) {
+void makeTmaStores(func::FuncOp kernel, ArrayRef<TmaAccess *> stores, int blocks) {
   StoreMaker maker(kernel, blocks);
-  for (BulkAccess *bulk : stores)
+  for (TmaAccess *bulk : stores)
     maker.make(*bulk);
   maker.finish();
 }

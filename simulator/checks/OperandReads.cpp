@@ -1,4 +1,4 @@
-#include "simulator/checks/FactorReads.h"
+#include "simulator/checks/OperandReads.h"
 
 #include "simulator/Warp.h"
 
@@ -6,7 +6,7 @@
 
 namespace heddle::sim::checks {
 
-void FactorReads::add(const EventRef &event, std::span<const std::byte *const> chunks) {
+void OperandReads::add(const EventRef &event, std::span<const std::byte *const> chunks) {
   // A loop reads the same stages again and again, and the later read stands for the earlier.
   auto [first, last] = std::ranges::minmax(chunks);
   for (Read &read : reads) {
@@ -19,8 +19,8 @@ void FactorReads::add(const EventRef &event, std::span<const std::byte *const> c
   reads.push_back({first, last, event, {chunks.begin(), chunks.end()}});
 }
 
-void FactorReads::expose(Shadow &shadow, const Clock &clock, const Warp &warp,
-                         std::span<const Touch> written) {
+void OperandReads::expose(Shadow &shadow, const Clock &clock, const Warp &warp,
+                          std::span<const Touch> written) {
   if (reads.empty())
     return;
   uintptr_t begin = UINTPTR_MAX;

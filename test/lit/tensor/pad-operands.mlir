@@ -1,7 +1,7 @@
 // DEFINE: %{opt} = heddle-opt %s --import-tensors --tensor-form-maps --tensor-fuse
-// RUN: %{opt} --tensor-pad-factors | FileCheck %s --check-prefixes=A,B
-// RUN: %{opt} --tensor-pad-factors=parallel=false | FileCheck %s --check-prefix=A --implicit-check-not=1003x1008
-// RUN: %{opt} --tensor-pad-factors=reduction=false | FileCheck %s --check-prefix=B --implicit-check-not=999x1008
+// RUN: %{opt} --tensor-pad-operands | FileCheck %s --check-prefixes=A,B
+// RUN: %{opt} --tensor-pad-operands=parallel=false | FileCheck %s --check-prefix=A --implicit-check-not=1003x1008
+// RUN: %{opt} --tensor-pad-operands=reduction=false | FileCheck %s --check-prefix=B --implicit-check-not=999x1008
 
 // A-DAG: fused.map{{.*}} : tensor<999x1008xf16>
 // A-DAG: fused.load {{.*}} {padded} : tensor<999x1008xf16>

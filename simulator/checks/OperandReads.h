@@ -9,7 +9,7 @@
 
 namespace heddle::sim::checks {
 
-class FactorReads {
+class OperandReads {
 public:
   void add(const EventRef &event, std::span<const std::byte *const> chunks);
   /// Records in `shadow` those that the warp's write may race with.

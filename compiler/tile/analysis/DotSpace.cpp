@@ -1,4 +1,4 @@
-#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/analysis/DotSpace.h"
 
 #include "compiler/tile/ir/Kernel.h"
 
@@ -23,7 +23,7 @@ std::optional<MatrixInput> matrixInputOf(DotOp op) {
     return std::nullopt;
   if (c.isInteger(32) && a.isInteger(8))
     return MatrixInput::Int8;
-  if ((c.isF32() || (c.isF16() && chip.hasHalfSums)) && a.isF16())
+  if ((c.isF32() || (c.isF16() && chip.hasHalfAccumulators)) && a.isF16())
     return MatrixInput::F16;
   if (c.isF32() && a.isBF16())
     return MatrixInput::BF16;
@@ -42,7 +42,7 @@ const MatrixInstruction *chooseInstruction(DotOp op) {
       (input == MatrixInput::Float8 && op.getFullPrecision()))
     return nullptr;
   const Chip &chip = chipOf(op);
-  Product product(op);
+  DotSpace product(op);
   auto fits = [&](const MatrixInstruction &group) {
     // Scales need columns beside the accumulator's.
     int64_t columns = product.extent(DimN) * std::max<int64_t>(1, product.extent(DimM) / 128);
@@ -58,7 +58,7 @@ const MatrixInstruction *chooseInstruction(DotOp op) {
   return chip.findMatrixInstruction(*input, /*group=*/false);
 }
 
-Product::Product(DotOp op) {
+DotSpace::DotSpace(DotOp op) {
   ArrayRef<int64_t> c = op.getType().getShape();
   int64_t m = c[c.size() - 2], n = c.back();
   int64_t depth =
@@ -78,47 +78,46 @@ Product::Product(DotOp op) {
     chosen = &all[place.getInt()];
 }
 
-ArrayRef<Product::Operand> Product::scales() const {
+ArrayRef<DotSpace::Operand> DotSpace::scales() const {
   static constexpr std::array both = {ScalesOfA, ScalesOfB};
   return ArrayRef(both).take_front(depthPerScale ? 2 : 0);
 }
 
-SmallVector<ProductBits> Product::bitsOf(ProductDim dim, unsigned from) const {
-  SmallVector<ProductBits> bits;
+SmallVector<DotBits> DotSpace::bitsOf(DotDim dim, unsigned from) const {
+  SmallVector<DotBits> bits;
   for (unsigned bit = from; (int64_t(1) << bit) < extents[dim]; ++bit)
-    bits.push_back(productBit(dim, bit));
+    bits.push_back(dotBit(dim, bit));
   return bits;
 }
 
-Bits Product::elementOf(Operand operand, ProductBits point) const {
+Bits DotSpace::elementOf(Operand operand, DotBits point) const {
   bool isScales = operand > C;
-  ProductDim rows = operand == B ? DimK : (operand == ScalesOfB ? DimN : DimM);
+  DotDim rows = operand == B ? DimK : (operand == ScalesOfB ? DimN : DimM);
   Bits element = 0;
-  for (ProductDim dim : {DimBatch, rows, operand == A || isScales ? DimK : DimN})
-    element = element * extents[dim] + ((point >> (dim * productFieldBits)) & (extents[dim] - 1));
+  for (DotDim dim : {DimBatch, rows, operand == A || isScales ? DimK : DimN})
+    element = element * extents[dim] + ((point >> (dim * dotFieldBits)) & (extents[dim] - 1));
   return isScales ? element / depthPerScale : element;
 }
 
-BitList Product::elementsOf(Operand operand, ArrayRef<ProductBits> points) const {
-  return llvm::map_to_vector<8>(points, [&](ProductBits p) { return elementOf(operand, p); });
+BitList DotSpace::elementsOf(Operand operand, ArrayRef<DotBits> points) const {
+  return llvm::map_to_vector<8>(points, [&](DotBits p) { return elementOf(operand, p); });
 }
 
-ProductBits Product::pointOf(Bits resultElement) const {
-  ProductBits point = 0;
-  for (ProductDim dim : {DimN, DimM, DimBatch}) {
-    point |= ProductBits(resultElement % extents[dim]) << (dim * productFieldBits);
+DotBits DotSpace::pointOf(Bits resultElement) const {
+  DotBits point = 0;
+  for (DotDim dim : {DimN, DimM, DimBatch}) {
+    point |= DotBits(resultElement % extents[dim]) << (dim * dotFieldBits);
     resultElement /= extents[dim];
   }
   return point;
 }
 
-Layout Product::layout(Operand operand, ArrayRef<ProductBits> lanes,
-                       ArrayRef<ProductBits> warps) const {
-  return Layout::distributed(elementOf(operand, ~ProductBits(0)), elementsOf(operand, lanes),
+Layout DotSpace::layout(Operand operand, ArrayRef<DotBits> lanes, ArrayRef<DotBits> warps) const {
+  return Layout::distributed(elementOf(operand, ~DotBits(0)), elementsOf(operand, lanes),
                              elementsOf(operand, warps));
 }
 
-Layout Product::operandLayout(Operand operand, const Layout &result) const {
+Layout DotSpace::operandLayout(Operand operand, const Layout &result) const {
   auto points = [&](Layout::Axis axis) {
     return llvm::map_to_vector(result.bases(axis), [&](Bits basis) { return pointOf(basis); });
   };
@@ -129,20 +128,20 @@ Layout Product::operandLayout(Operand operand, const Layout &result) const {
   return layout(operand, (operand == A ? chosen->a : chosen->b).lanes, points(Layout::Warp));
 }
 
-int64_t Product::groupWidth(const Layout &result) const {
+int64_t DotSpace::groupWidth(const Layout &result) const {
   int64_t width = std::min<int64_t>(extents[DimN], chosen->maxN);
   while (!usesTensorMemory() && (width - 1) & result.mask(Layout::Warp))
     width /= 2;
   return width;
 }
 
-bool feedsProduct(Value tile) {
+bool feedsDot(Value tile) {
   SetVector<Value> values;
   values.insert(tile);
   for (size_t i = 0; i < values.size(); ++i)
     for (OpOperand &use : values[i].getUses()) {
       Operation *user = use.getOwner();
-      if (isa<DotOp>(user) && use.getOperandNumber() != Product::C)
+      if (isa<DotOp>(user) && use.getOperandNumber() != DotSpace::C)
         return true;
       if (auto store = dyn_cast<SharedStoreOp>(user))
         values.insert(store.getBuffer());

@@ -1,7 +1,7 @@
-// DEFINE: %{passes} = --tile-fit-dots --tile-assign-layouts --tile-stage-dots --canonicalize --tile-use-copy-engine --canonicalize --cse
+// DEFINE: %{passes} = --tile-fit-dots --tile-assign-layouts --tile-stage-dots --canonicalize --tile-use-tma --canonicalize --cse
 // DEFINE: %{bulk} = heddle-opt %s %{passes}
 // RUN: %{bulk} | FileCheck %s --check-prefix=BULK
-// RUN: %{bulk} --tile-specialize-warps --tile-overlap-products --canonicalize | FileCheck %s --check-prefix=ROLES
+// RUN: %{bulk} --tile-specialize-warps --tile-overlap-dots --canonicalize | FileCheck %s --check-prefix=ROLES
 // RUN: %{bulk} --tile-specialize-warps --tile-persist-blocks --canonicalize | FileCheck %s --check-prefix=PERSIST
 // RUN: sed 's/vector = 8/vector = 1/; s/{tile.kernel}/{tile.kernel, tile.num_warps = 16 : i32}/' %s | heddle-opt %{passes} --tile-expand-schedules | FileCheck %s --check-prefix=ALONE
 
@@ -18,7 +18,7 @@
 // BULK: scf.for
 // BULK: tile.window {{.*}}box = array<i64: 64, 128, 1, 1>, dims = array<i32: 1, 0, -1, -1>
 // BULK-NEXT: tile.reserve %[[CHANNEL]]
-// BULK: tile.bulk_load
+// BULK: tile.tma_load
 // BULK-NEXT: tile.commit %[[CHANNEL]]
 // BULK-NEXT: tile.receive %[[CHANNEL]]
 // BULK: tile.dot_wait
@@ -41,9 +41,9 @@
 // ROLES: tile.producer
 // ROLES: scf.for
 // ROLES-NOT: tile.dot
-// ROLES: tile.bulk_load
+// ROLES: tile.tma_load
 // ROLES: scf.for {{.*}}, %[[PREVIOUS:[a-z0-9]*]] = %c-1_i32
-// ROLES-NOT: tile.bulk_load
+// ROLES-NOT: tile.tma_load
 // ROLES: tile.dot_wait {{.*}}pending = 1
 // ROLES-NEXT: tile.release %{{.*}}, %[[PREVIOUS]]
 // ROLES: tile.dot_wait {{.*}}pending = 0
@@ -54,16 +54,16 @@
 // PERSIST: tile.cluster_barrier
 // PERSIST-NEXT: tile.producer
 // PERSIST-COUNT-2: scf.for
-// PERSIST: tile.bulk_load {{.*}}, i1) -> ()
+// PERSIST: tile.tma_load {{.*}}, i1) -> ()
 // PERSIST: tile.cluster_barrier
 // PERSIST-NEXT: return
 // PERSIST: plan.multiprocessors
 
 // ALONE-LABEL: func.func @square_bulk
-// ALONE-COUNT-2: tile.bulk_load
+// ALONE-COUNT-2: tile.tma_load
 // ALONE: scf.for
 // ALONE: scf.if
-// ALONE: tile.bulk_load
+// ALONE: tile.tma_load
 // ALONE: tile.receive
 func.func @square(%p: !pointer, %n: i32) attributes {tile.kernel} {
   %c0 = arith.constant 0 : i32

@@ -1,4 +1,4 @@
-#include "simulator/checks/Products.h"
+#include "simulator/checks/Mmas.h"
 
 #include "simulator/Cluster.h"
 #include "simulator/checks/Reports.h"
@@ -19,7 +19,7 @@ static Party earlierIn(const Warp &warp, const Instruction *instruction, unsigne
                         "commit its group, and wait for that with wgmma.wait_group"});
 }
 
-void Products::noteUses(const Warp &warp, LaneMask lanes) const {
+void Mmas::noteUses(const Warp &warp, LaneMask lanes) const {
   const Instruction &instruction = warp.instruction();
   const Operands &operands = instruction.operands;
   if (operands.flow == Flow::Asynchronous)
@@ -48,8 +48,8 @@ void Products::noteUses(const Warp &warp, LaneMask lanes) const {
   }
 }
 
-void Products::start(const Warp &warp, std::span<const Register> accumulators,
-                     std::span<const Register> factors) const {
+void Mmas::start(const Warp &warp, std::span<const Register> accumulators,
+                 std::span<const Register> factors) const {
   if (fences == 0)
     warp.fault(0, "missing wgmma.fence: there is none before the warp's first wgmma");
   auto claim = [&](Register reg, uint32_t count) {
@@ -72,7 +72,7 @@ void Products::start(const Warp &warp, std::span<const Register> accumulators,
     claim(reg, accumulators.size());
 }
 
-void Products::wait(uint64_t pendingGroups) {
+void Mmas::wait(uint64_t pendingGroups) {
   if (committed - retired > pendingGroups)
     retired = committed - pendingGroups;
 }

@@ -1,9 +1,9 @@
-#include "compiler/tile/analysis/Product.h"
+#include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/explicit/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
 
 namespace heddle::tile {
-#define GEN_PASS_DEF_PLACEFACTORS
+#define GEN_PASS_DEF_PLACEOPERANDS
 #include "compiler/tile/explicit/Passes.h.inc"
 
 namespace {
@@ -39,8 +39,8 @@ Value renameDepth(ImplicitLocOpBuilder &b, Value tile, unsigned dim, ArrayRef<in
 
 void place(DotOp op) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
-  Product product(op);
-  Layout a = product.operandLayout(Product::A, layoutOf(op));
+  DotSpace product(op);
+  Layout a = product.operandLayout(DotSpace::A, layoutOf(op));
   if (isa<BufferType>(op.getB().getType())) {
     if (!isa<BufferType>(op.getA().getType()))
       op.getAMutable().assign(convertLayout(b, op.getA(), a));
@@ -49,7 +49,7 @@ void place(DotOp op) {
   unsigned last = op.getType().getRank() - 1;
   SmallVector<int32_t> to = matchDepth(layoutOf(op.getA()), a, shapeOf(op.getA()));
   Value x = renameDepth(b, op.getA(), last, to), y = renameDepth(b, op.getB(), last - 1, to);
-  if (layoutOf(x) == a && layoutOf(y) == product.operandLayout(Product::B, layoutOf(op))) {
+  if (layoutOf(x) == a && layoutOf(y) == product.operandLayout(DotSpace::B, layoutOf(op))) {
     op.getAMutable().assign(x);
     op.getBMutable().assign(y);
     return;
@@ -59,7 +59,7 @@ void place(DotOp op) {
       << chipOf(op).name << " has no instruction here that takes them in their layouts";
 }
 
-struct PlaceFactors : impl::PlaceFactorsBase<PlaceFactors> {
+struct PlaceOperands : impl::PlaceOperandsBase<PlaceOperands> {
   void runOnOperation() override {
     getOperation().walk([](DotOp op) {
       if (op->hasAttr(asWrittenAttr))

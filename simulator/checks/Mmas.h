@@ -8,7 +8,7 @@
 
 namespace heddle::sim::checks {
 
-class Products {
+class Mmas {
 public:
   /// Before every instruction.
   void step(const Warp &warp, LaneMask lanes) const {

@@ -3,7 +3,7 @@
 #include "compiler/tensor/transforms/Inline.h"
 
 namespace heddle::fused {
-#define GEN_PASS_DEF_PADFACTORS
+#define GEN_PASS_DEF_PADOPERANDS
 #include "compiler/tensor/Passes.h.inc"
 
 namespace {
@@ -64,10 +64,10 @@ void transpose(LoadOp load, MapOp product) {
   load.getIndicesMutable().assign(turned(load.getIndices()));
 }
 
-struct PadFactors : impl::PadFactorsBase<PadFactors> {
+struct PadOperands : impl::PadOperandsBase<PadOperands> {
   using Base::Base;
 
-  void padFactors(MapOp map) {
+  void padOperands(MapOp map) {
     Nest nest(map);
     if (nest.kind != Kind::Matmul)
       return;
@@ -100,7 +100,7 @@ struct PadFactors : impl::PadFactorsBase<PadFactors> {
 
   void runOnOperation() override {
     for (MapOp map : opsIn<MapOp>(getOperation()))
-      padFactors(map);
+      padOperands(map);
   }
 };
 

@@ -12,12 +12,12 @@ std::optional<MatrixInput> matrixInputOf(DotOp op);
 const MatrixInstruction *chooseInstruction(DotOp op);
 
 /// Whether a tile reaches an operand or a scale of a product, by any way but as an address.
-bool feedsProduct(Value tile);
+bool feedsDot(Value tile);
 
-class Product {
+class DotSpace {
 public:
   enum Operand : uint8_t { A, B, C, ScalesOfA, ScalesOfB };
-  explicit Product(DotOp op);
+  explicit DotSpace(DotOp op);
 
   /// What the dot's engine runs, or null for scalar multiply-adds.
   const MatrixInstruction *instruction() const { return chosen; }
@@ -27,17 +27,17 @@ public:
   ArrayRef<Operand> scales() const;
   /// How much of K one scale covers.
   int64_t scaledDepth() const { return depthPerScale; }
-  int64_t extent(ProductDim dim) const { return extents[dim]; }
+  int64_t extent(DotDim dim) const { return extents[dim]; }
   /// Bits `from` and up of a dimension, lowest first.
-  SmallVector<ProductBits> bitsOf(ProductDim dim, unsigned from = 0) const;
+  SmallVector<DotBits> bitsOf(DotDim dim, unsigned from = 0) const;
 
   /// The element of a tile at a point. Bits beyond a dimension's extent are dropped, so an
   /// instruction that is larger than the product computes copies.
-  Bits elementOf(Operand operand, ProductBits point) const;
-  BitList elementsOf(Operand operand, ArrayRef<ProductBits> points) const;
-  ProductBits pointOf(Bits resultElement) const;
+  Bits elementOf(Operand operand, DotBits point) const;
+  BitList elementsOf(Operand operand, ArrayRef<DotBits> points) const;
+  DotBits pointOf(Bits resultElement) const;
 
-  Layout layout(Operand operand, ArrayRef<ProductBits> lanes, ArrayRef<ProductBits> warps) const;
+  Layout layout(Operand operand, ArrayRef<DotBits> lanes, ArrayRef<DotBits> warps) const;
   /// The layout in which the engine needs an operand or its scales, given the result's.
   Layout operandLayout(Operand operand, const Layout &result) const;
   /// The N of each group instruction, given the result's layout.

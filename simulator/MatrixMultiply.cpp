@@ -1,4 +1,4 @@
-#include "simulator/MatrixProduct.h"
+#include "simulator/MatrixMultiply.h"
 
 #include "simulator/Action.h"
 #include "simulator/Buffer.h"

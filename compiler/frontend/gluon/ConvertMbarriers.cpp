@@ -22,12 +22,12 @@ Value spreadRows(Converter &c, Operation *op, Value rows, const Sharing &sharing
 
 /// Of blocks that share an mbarrier, the first has the one that counts. `others` flips bits of the
 /// rank.
-Value reach(Converter &c, Value signal, Bits others = 0) {
-  Bits shared = c.sharingOf(signal).copies();
+Value reach(Converter &c, Value mbarrier, Bits others = 0) {
+  Bits shared = c.sharingOf(mbarrier).copies();
   if (!shared && !others)
-    return signal;
+    return mbarrier;
   return tile::InBlockOp::create(
-      c.b, signal, c.b.createOrFold<arith::XOrIOp>(c.rank(~shared), c.i32(others & ~shared)));
+      c.b, mbarrier, c.b.createOrFold<arith::XOrIOp>(c.rank(~shared), c.i32(others & ~shared)));
 }
 
 /// With `fromCTA`, only blocks whose rank has no other bits arrive, and do so for those that differ
@@ -37,7 +37,7 @@ LogicalResult convertArrival(Converter &c, Op op, uint32_t count, uint32_t bytes
   Bits silent = (c.blocks - 1) & ~op.getFromCTA().value_or(~0U);
   c.when(c.both(op.getPred(), c.isFirst(silent)), [&] {
     for (Bits others : span(splitBits(silent)))
-      tile::ArriveOp::create(c.b, reach(c, op.getSignal(), others), count, bytes);
+      tile::ArriveOp::create(c.b, reach(c, op.getMbarrier(), others), count, bytes);
   });
   return c.replace(op);
 }
@@ -92,7 +92,7 @@ FailureOr<std::pair<Value, Value>> endsOf(Converter &c, Operation *op, Value buf
   if (rows) {
     boxing->box[0] = tile::gatheredRows;
     if (tile::gatheredRows * boxing->box[1] * tile::elementBytes(block) <
-        tile::chipOf(op).copyEngine->sharedAlignment)
+        tile::chipOf(op).tma->sharedAlignment)
       return op->emitError("a gather or a scatter needs rows of at least 32 bytes");
   }
   auto tile = RankedTensorType::get(block.getShape(), held.getElementType());
@@ -113,19 +113,19 @@ LogicalResult convertLoad(Converter &c, Op op, ValueRange coordinates, Value row
   if (failed(ends))
     return failure();
   const Chip &chip = tile::chipOf(op);
-  if (c.sharingOf(op.getSignal()).copies() > Bits(chip.tensorColumns > 0))
+  if (c.sharingOf(op.getMbarrier()).copies() > Bits(chip.tensorColumns > 0))
     return op.emitError(
         "a TMA load needs an mbarrier in each block, or on sm_100 and sm_103 in each pair");
   // Where the chip has no multicast, each block loads for itself.
   Bits sharers =
       op.getMulticast() && chip.clusterBlocks > 1 ? c.sharingOf(op.getDst()).copies() : 0;
-  // A signal is a channel's first, as far as a load can tell.
+  // An mbarrier is a channel's first, as far as a load can tell.
   c.when(c.both(op.getPred(), c.isFirst(sharers)), [&] {
     Value buffer = ends->first;
     if (sharers)
       buffer = tile::MulticastOp::create(c.b, buffer, c.groupOf(sharers));
-    tile::BulkLoadOp::create(c.b, buffer, ends->second, reach(c, op.getSignal()), c.i32(0), Value(),
-                             hintsOf(op).second);
+    tile::TmaLoadOp::create(c.b, buffer, ends->second, reach(c, op.getMbarrier()), c.i32(0),
+                            Value(), hintsOf(op).second);
   });
   return c.replace(op);
 }
@@ -137,13 +137,13 @@ LogicalResult convertStore(Converter &c, Op op, tile::Eviction eviction, tile::A
   if (failed(ends))
     return failure();
   c.when(c.isFirst(c.sharingOf(op.getSrc()).copies()),
-         [&] { tile::BulkStoreOp::create(c.b, ends->first, ends->second, eviction, kind); });
+         [&] { tile::TmaStoreOp::create(c.b, ends->first, ends->second, eviction, kind); });
   return c.replace(op);
 }
 
 } // namespace
 
-Outcome convertSignalOp(Converter &c, Operation *op) {
+Outcome convertMbarrierOp(Converter &c, Operation *op) {
   ImplicitLocOpBuilder &b = c.b;
   if (!isa<TTNGDialect>(op->getDialect()))
     return std::nullopt;
@@ -158,11 +158,11 @@ Outcome convertSignalOp(Converter &c, Operation *op) {
   return TypeSwitch<Operation *, Outcome>(op)
       .Case([&](InitOp init) {
         uint32_t arrivals = init.getCount()
-                            << std::popcount(c.sharingOf(init.getSignal()).copies());
-        return under({}, [&] { tile::InitSignalOp::create(b, init.getSignal(), arrivals); });
+                            << std::popcount(c.sharingOf(init.getMbarrier()).copies());
+        return under({}, [&] { tile::InitMbarrierOp::create(b, init.getMbarrier(), arrivals); });
       })
       .Case([&](InvalidateOp close) {
-        return under({}, [&] { tile::CloseSignalOp::create(b, close.getSignal()); });
+        return under({}, [&] { tile::InvalidateMbarrierOp::create(b, close.getMbarrier()); });
       })
       .Case([&](ExpectOp expect) { return convertArrival(c, expect, 1, expect.getSize()); })
       .Case([&](ArriveOp arrive) -> LogicalResult {
@@ -171,15 +171,15 @@ Outcome convertSignalOp(Converter &c, Operation *op) {
         return convertArrival(c, arrive, arrive.getCount(), 0);
       })
       .Case([&](CopyArriveOp arrive) -> LogicalResult {
-        if (c.sharingOf(arrive.getSignal()).copies())
+        if (c.sharingOf(arrive.getMbarrier()).copies())
           return op->emitError("the threads' copies need an mbarrier in each block");
         return under({}, [&] {
-          tile::ArriveAfterCopiesOp::create(b, arrive.getSignal(), arrive.getNoIncrement());
+          tile::ArriveAfterCopiesOp::create(b, arrive.getMbarrier(), arrive.getNoIncrement());
         });
       })
       .Case([&](AwaitOp wait) {
-        c.when(c.both(wait.getPred(), c.isFirst(c.sharingOf(wait.getSignal()).copies())),
-               [&] { tile::AwaitOp::create(b, wait.getSignal(), wait.getPhase()); });
+        c.when(c.both(wait.getPred(), c.isFirst(c.sharingOf(wait.getMbarrier()).copies())),
+               [&] { tile::AwaitOp::create(b, wait.getMbarrier(), wait.getPhase()); });
         for (Value buffer : wait.getDeps())
           tile::KeepOp::create(b, buffer);
         return c.replace(op);
@@ -213,7 +213,7 @@ Outcome convertSignalOp(Converter &c, Operation *op) {
       })
       .Case([&](TmaWaitOp wait) {
         return under({}, [&] {
-          tile::BulkWaitOp::create(b, ValueRange(), !wait.getReadOnly(), wait.getPendings());
+          tile::TmaWaitOp::create(b, ValueRange(), !wait.getReadOnly(), wait.getPendings());
         });
       });
 }
