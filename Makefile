@@ -1,5 +1,5 @@
 # Each target installs what it needs. docs/development.md describes them.
-.PHONY: build demo test lint format bench bench-production gpu-kit test-ecosystem test-oldest wheel test-wheel clean product
+.PHONY: build demo test lint format bench bench-production gpu-kit test-ecosystem test-oldest test-sanitizers wheel test-wheel clean product
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
@@ -10,7 +10,9 @@ BUILD_PACKAGES := ccache clang-22 cmake libcli11-dev libdlpack-dev liblld-22-dev
                   nlohmann-json3-dev python3-dev python3-venv zlib1g-dev
 TEST_PACKAGES := g++ libclang-rt-22-dev libgmock-dev libgtest-dev llvm-22-tools pkgconf
 LINT_PACKAGES := clang-format-22 clang-tidy-22 libclang-22-dev
-CXX_SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h')
+ASAN = $(shell clang-22 -print-file-name=libclang_rt.asan-$(shell uname -m).so)
+SANITIZED_TESTS ?= test/kernels test/stablehlo test/tensor/test_models.py
+CXX_SOURCES =  $(shell git ls-files '*.c' '*.cpp' '*.h')
 
 build: .venv/has-ascend .venv/has-bench .venv/has-libraries .venv/has-test
 	@cmake/install-debian-packages $(TEST_PACKAGES)
@@ -36,7 +38,7 @@ TRITON_RELEASE ?= 3.8
 TRITON_SUITE = PYTHONPATH=build/triton-$(TRITON_RELEASE) \
                $(VENV)/python test/conformance/triton_suite.py "$$TRITON_CHECKOUT"
 
-test-ecosystem: test-oldest wheel .venv/has-models $(if $(TRITON_CHECKOUT),build/triton-$(TRITON_RELEASE)/triton)
+test-ecosystem: test-oldest test-sanitizers wheel .venv/has-models $(if $(TRITON_CHECKOUT),build/triton-$(TRITON_RELEASE)/triton)
 	$(VENV)/pytest -q -n $(JOBS) -m '' test/ecosystem test/library/test_weights.py test/wheel/installations.py \
 	  test/conformance/test_flagtree.py test/pjrt test/ascend
 	$(VENV)/pytest -q -n $(JOBS) -m thorough test/tensor/test_complex.py test/tensor/test_linear_algebra.py \
@@ -52,6 +54,15 @@ endif
 test-oldest: build build/oldest/torch build/triton-3.6/triton
 	PYTHONPATH=build/oldest:build/triton-3.6 $(VENV)/pytest -q -n $(JOBS) \
 	  test/ecosystem/test_torch_compile.py test/python/test_program.py
+
+# The binding and the command of `build` load the sanitized libheddle.so in place of their own.
+# LLVM's headers poison memory that its libraries, which have no sanitizer, would never unpoison.
+test-sanitizers: export ASAN_OPTIONS = allow_user_poisoning=0:detect_container_overflow=0:detect_leaks=0:detect_odr_violation=0
+test-sanitizers: build
+	cmake --preset sanitizers
+	cmake --build build-sanitizers -j $(JOBS) --target heddle_package heddle-opt
+	$(VENV)/lit -sv build-sanitizers/test/lit
+	LD_PRELOAD=$(ASAN):libstdc++.so.6:$(abspath build-sanitizers/lib/libheddle.so) $(VENV)/pytest -q -n $(JOBS) $(SANITIZED_TESTS)
 
 lint: build .venv/has-lint build/OwnCodeOnly.so
 	@cmake/install-debian-packages $(LINT_PACKAGES)
@@ -93,7 +104,7 @@ test-wheel: wheel build
 	$(VENV)/pytest -q test/wheel/installations.py
 
 clean:
-	rm -rf build build-wheel dist python/heddle/*.so
+	rm -rf build build-sanitizers build-wheel dist python/heddle/*.so
 
 $(VENV)/python:
 	@cmake/install-debian-packages $(BUILD_PACKAGES)

@@ -4,22 +4,25 @@ Each compiler is a command that goes from the file to PTX on one thread. Its tim
 processor time of a few runs, start-up included.
 """
 
-import argparse
 import importlib
 import json
 import re
-import resource
 import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
-import table
+import common
 
-ROOT = Path(__file__).resolve().parent.parent
-HEDDLE = ROOT / "build/bin/heddle"
+HEDDLE = common.BENCH.parent / "build/bin/heddle"
 BLOCK, STACK = "gpt2_block", "gpt2_block_x10"
+# Runs a command and prints its time and peak. A direct child's peak would count this process's.
+METER = """import os, sys
+_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+sys.exit(status != 0)"""
 
 
 @dataclass(frozen=True)
@@ -47,20 +50,18 @@ def stack(block: str, count: int) -> str:
     return block.replace("func.func public @main", f"{main}func.func private @block")
 
 
-def time(command: list[str | Path], repeats: int) -> float:
-    def once() -> float:
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        subprocess.run(command, check=True, capture_output=True)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-    return min(once() for _ in range(repeats))
+def cost_of(command: list[str | Path], repeats: int, quiet: bool = True) -> tuple[float, float]:
+    """The least processor seconds of the runs, and the least peak of memory in MiB."""
+    meter = [sys.executable, "-ISc", METER, *command]
+    errors = subprocess.DEVNULL if quiet else None
+    runs = [subprocess.check_output(meter, stderr=errors).split() for _ in range(repeats)]
+    return min(float(run[0]) for run in runs), min(float(run[1]) for run in runs)
 
 
 def measure_heddle(path: Path, repeats: int) -> Figures:
     ptx, stats = path.with_suffix(".ptx"), path.with_suffix(".json")
     options: list[str | Path] = [path, "--target", "sm_80"]
-    seconds = time([HEDDLE, "compile", *options, "--emit", "asm", "-o", ptx], repeats)
+    seconds, _ = cost_of([HEDDLE, "compile", *options, "--emit", "asm", "-o", ptx], repeats)
     for each in parameter_types(path.read_text()):
         options += ["--input", each.replace("?", "8") + "=0"]
     run = [HEDDLE, "run", *options, "--device", "sim", "--stats", stats]
@@ -81,22 +82,18 @@ def measure_iree(path: Path, repeats: int) -> Figures | None:
         f"--iree-scheduling-dump-statistics-file={stats}",
     ]
     try:
-        seconds = time(command, repeats)
+        seconds, _ = cost_of(command, repeats)
     except subprocess.CalledProcessError:
         return None
     counts = json.loads(stats.read_text())["stream-aggregate"]
-    launches, kernels = (
-        counts["execution"]["dispatch-count"],
-        counts["executable"]["executable-count"],
-    )
-    return Figures(seconds, launches, kernels)
+    launches = counts["execution"]["dispatch-count"]
+    return Figures(seconds, launches, counts["executable"]["executable-count"])
 
 
 def main() -> None:
-    texts = {path.stem: path.read_text() for path in (ROOT / "bench/programs").glob("*.mlir")}
+    texts = {path.stem: path.read_text() for path in common.BENCH.glob("programs/*.mlir")}
     texts[STACK] = stack(texts[BLOCK], 10)
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=texts, default=sorted(texts), metavar="NAME")
+    parser = common.make_parser(__doc__, sorted(texts))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--alone", action="store_true", help="leave IREE out")
     arguments = parser.parse_args()
@@ -119,7 +116,7 @@ def main() -> None:
             rows.append([name, *pairs, f"{ratios[-1]:.1f}" if theirs else "-"])
 
     print("Each cell is Heddle's figure, then IREE's. A dash means that it gave no code.\n")
-    print(table.render(["Program", "Milliseconds", "Launches", "Kernels", "Times as fast"], rows))
+    print(common.table(["Program", "Milliseconds", "Launches", "Kernels", "Times as fast"], rows))
     if ratios:
         print(f"\nHeddle is {geometric_mean(ratios):.1f} times as fast, by the geometric mean.")
     if {BLOCK, STACK} <= seconds.keys():

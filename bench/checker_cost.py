@@ -1,15 +1,10 @@
 """What the checker costs: the time of a checked simulation over that of a plain one."""
 
-import argparse
 import os
-import sys
 import time
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent / "workloads"))
-
+import common
 import kernels
-import table
 import torch
 from launch import Launch, poisoned
 from workloads import WORKLOADS
@@ -25,16 +20,12 @@ def long_streams() -> dict[str, Launch]:
     bins = torch.randint(64, (SIDE * SIDE // 4,), dtype=torch.int32)
     n, counts = bins.numel(), torch.zeros(64, dtype=torch.int32)
     y, block = poisoned(SIDE, SIDE, like=x), {"BLOCK": SIDE}
+    atomic = {"BINS": 64, "LOCAL": False, **block}
     cases = {
         "vadd, 1M": (kernels.vadd, (SIDE,), (x, x.clone(), y, x.numel()), block),
         "softmax, 1M": (kernels.softmax, (SIDE,), (x, y, SIDE, SIDE), block),
         "transpose, 1M": (kernels.transpose, (SIDE // 64,) * 2, (x, y, SIDE, SIDE), {"T": 64}),
-        "histogram_atomic, 256K": (
-            kernels.histogram,
-            (n // SIDE,),
-            (bins, counts, n),
-            {"BINS": 64, "LOCAL": False, **block},
-        ),
+        "histogram_atomic, 256K": (kernels.histogram, (n // SIDE,), (bins, counts, n), atomic),
     }
     # They are only timed, so they need no reference.
     return {name: Launch(*case, 0, None, 0) for name, case in cases.items()}
@@ -54,8 +45,7 @@ def measure(launch: Launch, checked: bool, repeats: int) -> tuple[float, float]:
 
 def main() -> None:
     launches = {name: make(False, "cpu") for name, make in WORKLOADS.items()} | long_streams()
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=launches, default=launches, metavar="NAME")
+    parser = common.make_parser(__doc__, launches)
     parser.add_argument("--target", default="sm_90a")
     parser.add_argument("--repeats", type=int, default=5, help="the fastest run counts")
     arguments = parser.parse_args()
@@ -69,7 +59,7 @@ def main() -> None:
             )
             ratios = (f"{slow / fast:.1f}" for slow, fast in zip(checked, plain, strict=True))
             rows.append([name, f"{plain[0] * 1e3:.1f}", f"{checked[0] * 1e3:.1f}", *ratios])
-    print(table.render(["Workload", "Plain ms", "Checked ms", "Ratio", "Processor ratio"], rows))
+    print(common.table(["Workload", "Plain ms", "Checked ms", "Ratio", "Processor ratio"], rows))
 
 
 if __name__ == "__main__":

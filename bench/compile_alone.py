@@ -14,14 +14,14 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 
-def main(path: str, target: list[Any], options: dict[str, Any], repeats: int) -> None:
+def main(path: str, target: dict[str, Any], options: dict[str, Any], repeats: int) -> None:
     runs: list[list[int]] = []
     triton.knobs.compilation.always_compile = True
     triton.knobs.compilation.listener = lambda times, **_: runs.append(
         [microseconds for _, microseconds in times.lowering_stages]
     )
     for _ in range(repeats):
-        triton.compile(path, target=GPUTarget(*target), options=options)
+        triton.compile(path, target=GPUTarget(**target), options=options)
     # getrusage would include the peak of the process that started this one.
     [peak_kib] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     # In both compilers the last stage is the one that runs ptxas.
@@ -34,4 +34,4 @@ def main(path: str, target: list[Any], options: dict[str, Any], repeats: int) ->
 
 
 if __name__ == "__main__":
-    main(**json.loads(sys.argv[1]))
+    main(*json.loads(sys.argv[1]))

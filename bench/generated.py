@@ -1,15 +1,10 @@
 """Generated kernels beside hand-written ones with the same tiles, by the simulator's counters."""
 
-import argparse
-import sys
 from collections.abc import Callable
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent / "workloads"))
-
-import table
+import common
 import torch
-from tensor_programs import ODD_PROGRAMS, PROGRAMS, TensorProgram
+from tensor_programs import PROGRAMS, TensorProgram
 
 import heddle
 
@@ -32,23 +27,21 @@ def compare(program: TensorProgram, target: str) -> dict[str, tuple[int, int]]:
 
 
 def main() -> None:
-    programs = PROGRAMS | ODD_PROGRAMS
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = common.make_parser(__doc__, PROGRAMS)
     parser.add_argument("--target", nargs="+", default=["sm_80", "sm_90a"])
-    parser.add_argument("--only", nargs="+", choices=programs, default=programs, metavar="NAME")
     arguments = parser.parse_args()
 
     rows = []
     for name in arguments.only:
         for target in arguments.target:
             torch.manual_seed(0)
-            counted = compare(programs[name](False, "cpu"), target).values()
+            counted = compare(PROGRAMS[name](False, "cpu"), target).values()
             cells = [
                 f"{ours:,} ({ours / theirs:.2f})" if theirs else "" for ours, theirs in counted
             ]
             rows.append([name, target, *cells])
     print("Each cell is the generated code's count, and its ratio to the hand-written kernel's.")
-    print(table.render(["program", "target", *(c.replace("_", " ") for c in COUNTERS)], rows))
+    print(common.table(["program", "target", *(c.replace("_", " ") for c in COUNTERS)], rows))
 
 
 if __name__ == "__main__":

@@ -5,22 +5,18 @@ does nothing, for which `ptxas` assembles each kernel. That needs a C compiler, 
 """
 
 import argparse
-import ctypes
 import functools
 import os
-import resource
 import statistics
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
+import common
 import jax
 import jax.numpy as jnp
 import numpy as np
-import table
 
 Function = Callable[..., Any]
 SMALL_OPS: list[Function] = [jnp.negative, jnp.square, jnp.exp, jnp.tanh, jnp.sum, jnp.transpose]
@@ -41,15 +37,12 @@ def gpt2_block(x: Any, w: dict[str, Any]) -> Any:
     return x + linear(jax.nn.gelu(linear(norm(x, "n2"), "up")), "down")
 
 
-def processor_seconds() -> float:
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
-
-
 def milliseconds(work: Function, *arguments: Any) -> float:
-    start = processor_seconds()
-    jax.block_until_ready(work(*arguments))
-    return (processor_seconds() - start) * 1e3
+    return 1e3 * common.processor_seconds(lambda: jax.block_until_ready(work(*arguments)))
+
+
+def row_of(title: str, digits: int, cpu: float, ours: float) -> list[str]:
+    return [title, f"{cpu:.{digits}f}", f"{ours:.{digits}f}", f"{cpu / ours:.2f}"]
 
 
 def first_call_of_op(device: Any) -> float:
@@ -94,10 +87,7 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if options.device == "idle":
-            source, library = Path(__file__).with_name("idle_driver.c"), f"{folder}/libcuda.so.1"
-            flags = ["-O1", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", library]
-            subprocess.run(["cc", source, *flags], check=True)
-            ctypes.CDLL(library)
+            common.load_idle_driver(folder)
         os.environ["HEDDLE_DEVICE"] = "cuda" if options.device == "idle" else "sim"
         os.environ["HEDDLE_CACHE_DIR"] = folder
         jax.config.update("jax_platforms", "heddle,cpu")
@@ -115,17 +105,12 @@ def main() -> None:
                 for _ in range(options.rounds + 1)
             ]
             # The first turn pays for what each back end does once.
-            cpu, ours = np.median(turns[1:], 0)
-            rows.append(
-                [f"First call of {name}, ms", f"{cpu:.1f}", f"{ours:.1f}", f"{cpu / ours:.2f}"]
-            )
+            rows.append(row_of(f"First call of {name}, ms", 1, *np.median(turns[1:], 0)))
         if options.device == "idle":
             add = jax.jit(lambda x: x + 1)
-            cpu, ours = np.min(
-                [[repeated_call(add, each) for each in devices] for _ in range(20)], 0
-            )
-            rows.append(["Repeated call, µs", f"{cpu:.2f}", f"{ours:.2f}", f"{cpu / ours:.2f}"])
-    print(table.render(["", "JAX's CPU", "Heddle", "Times as fast"], rows))
+            turns = [[repeated_call(add, each) for each in devices] for _ in range(20)]
+            rows.append(row_of("Repeated call, µs", 2, *np.min(turns, 0)))
+    print(common.table(["", "JAX's CPU", "Heddle", "Times as fast"], rows))
 
 
 if __name__ == "__main__":

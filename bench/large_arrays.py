@@ -27,9 +27,8 @@ def main() -> None:
         y ^= x
         if y.min() != -1 or y.max() != -1:
             raise SystemExit(f"{target}: element {np.argmax(y != -1):,} is wrong")
-        print(
-            f"{target}: all {COUNT:,} are right, in {time.process_time() - start:.0f} s", flush=True
-        )
+        seconds = time.process_time() - start
+        print(f"{target}: all {COUNT:,} are right, in {seconds:.0f} s", flush=True)
         del y
 
 

@@ -6,17 +6,14 @@ start CUDA on that driver, so both get the same two trivial functions for its de
 
 import argparse
 import contextlib
-import ctypes
 import itertools
 import os
-import subprocess
 import tempfile
 import timeit
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
-import table
+import common
 import torch
 import triton
 from launched_kernels import CASES
@@ -24,26 +21,19 @@ from triton.backends.nvidia.driver import CudaDriver
 
 import heddle
 
-BENCH = Path(__file__).resolve().parent
 LAUNCHES = 1000
 # More lists of arguments than Heddle remembers launches or tensor maps.
 UNREMEMBERED = 5000
 
 
-@contextlib.contextmanager
-def idle_driver() -> Iterator[None]:
-    """Heddle finds it by its name, and Triton links its launcher against it."""
-    with tempfile.TemporaryDirectory() as folder:
-        library = f"{folder}/libcuda.so.1"
-        options = ["-O1", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", library]
-        subprocess.run(["cc", BENCH / "idle_driver.c", *options], check=True)
-        ctypes.CDLL(library)
-        os.environ["TRITON_LIBCUDA_PATH"] = folder
-        torch.cuda.is_initialized = lambda: True
-        torch.cuda.current_device = torch._C._cuda_getCurrentRawStream = int
-        torch.cuda.get_device_capability = lambda device: (9, 0)
-        triton.runtime.driver.set_active(CudaDriver())
-        yield
+def use_idle_driver(folder: str) -> None:
+    common.load_idle_driver(folder)
+    # Triton links its launcher against it.
+    os.environ["TRITON_LIBCUDA_PATH"] = folder
+    torch.cuda.is_initialized = lambda: True
+    torch.cuda.current_device = torch._C._cuda_getCurrentRawStream = int
+    torch.cuda.get_device_capability = lambda device: (9, 0)
+    triton.runtime.driver.set_active(CudaDriver())
 
 
 def measure(name: str, distinct: int, rounds: int) -> tuple[float, float, Any]:
@@ -73,7 +63,8 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
     parser.add_argument("--rounds", type=int, default=40)
     options, rows = parser.parse_args(), []
-    with idle_driver():
+    with tempfile.TemporaryDirectory() as folder:
+        use_idle_driver(folder)
         for name in options.cases or CASES:
             cells = []
             for distinct in (1, UNREMEMBERED):
@@ -83,7 +74,7 @@ def main() -> None:
             rows.append([name, str(len(compiled.src.signature)), str(maps), *cells])
     costs = ["stock µs", "Heddle µs", "ratio"]
     header = ["kernel", "arguments", "tensor maps", *costs, f"new pointers: {costs[0]}", *costs[1:]]
-    print(table.render(header, rows))
+    print(common.table(header, rows))
 
 
 if __name__ == "__main__":

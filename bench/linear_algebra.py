@@ -4,19 +4,15 @@ Compile times are processor times from JAX's lowered program: for Heddle to PTX,
 back end, which calls LAPACK and so has little to compile.
 """
 
-import argparse
-import functools
-import time
 from collections.abc import Callable
 from typing import Any
 
+import common
 import jax
 import jax.numpy as jnp
 import numpy as np
-import table
 
 import heddle
-import heddle.timing
 
 GPU, TARGET = "h100-sxm", "sm_90a"
 # A function and its argument's shape. An iteration is simulated whole, so its matrix is small.
@@ -30,45 +26,30 @@ CASES: dict[str, tuple[Callable[[Any], Any], list[tuple[int, ...]]]] = {
 }
 
 
-def seconds_of(work: Callable[[], Any]) -> float:
-    start = time.process_time()
-    work()
-    return time.process_time() - start
-
-
 def measure(name: str, shape: tuple[int, ...]) -> list[str]:
     x = np.random.default_rng(0).standard_normal(shape, np.float32)
     if name == "cholesky":
         x += shape[-1] * np.eye(shape[-1], dtype=x.dtype)
     traced = jax.jit(CASES[name][0]).trace(x)
     lowered = traced.lower(lowering_platforms=("cuda",))
-    ours = seconds_of(functools.partial(heddle.emit, lowered, "asm", TARGET, fallbacks=False))
-    theirs = seconds_of(traced.lower().compile)
+    ours = common.processor_seconds(lambda: heddle.emit(lowered, "asm", TARGET, fallbacks=False))
+    theirs = common.processor_seconds(traced.lower().compile)
     program = heddle.compile(lowered, TARGET, "sim")
     with heddle.timing.estimate(GPU, run=name in ("eigh", "svd")) as made:
         program(x)
     cells = [str(len(made.launches)), f"{made.estimated_us:,.0f}"]
-    return [
-        f"`{name}`",
-        "x".join(map(str, shape)),
-        *cells,
-        f"{ours * 1e3:.0f} / {theirs * 1e3:.0f}",
-    ]
+    compiling = f"{ours * 1e3:.0f} / {theirs * 1e3:.0f}"
+    return [f"`{name}`", "x".join(map(str, shape)), *cells, compiling]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES), metavar="NAME")
-    names = parser.parse_args().only
+    names = common.make_parser(__doc__, CASES).parse_args().only
+    # JAX starts its CPU back end outside the times.
     jax.jit(jnp.sin)(1.0)
     rows = [measure(name, shape) for name in names for shape in CASES[name][1]]
     print(f"Estimates for {GPU}.\n")
-    print(
-        table.render(
-            ["Function", "Shape", "Launches", "Estimate, µs", "Compile, ms: Heddle / JAX's CPU"],
-            rows,
-        )
-    )
+    header = ["Function", "Shape", "Launches", "Estimate, µs", "Compile, ms: Heddle / JAX's CPU"]
+    print(common.table(header, rows))
 
 
 if __name__ == "__main__":

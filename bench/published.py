@@ -14,18 +14,18 @@ import sys
 from collections.abc import Callable, Iterator
 from itertools import groupby
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
-sys.path.insert(1, str(Path(__file__).parent / "workloads"))
-sys.path.insert(1, str(Path(__file__).parent / "production"))
-
-import table
+import common
 import torch
 import triton
 from capture import capture
-from gluon_tutorials import launch_of_tutorial
 from launch import Launch
 from stock_triton import estimate_stock
+
+import heddle
 
 Row = dict[str, str]
 # A problem's name, whether the rates were fitted on it, and each of its rows' launch and time.
@@ -97,15 +97,39 @@ def _call_of_liger(kernel: str, mode: str, width: int) -> Callable[[], object]:
 
 def gluon(rows: list[Row]) -> Iterator[Problem]:
     """Blackwell's rows. Those with the longest K are the ones that were fitted on."""
-
-    def launch_of(row: Row) -> tuple[Launch, float]:
-        m, n, k = (int(row[size]) for size in "mnk")
-        arrays = [untouched(*shape, dtype=torch.float16) for shape in ((m, k), (k, n), (m, n))]
-        return launch_of_tutorial(row, arrays), float(row["us"])
-
     for row in (row for row in rows if row["gpu"] == "blackwell"):
         keys = ("kernel", "k", "block_k", "num_buffers", "num_warps", "other")
-        yield " ".join(row[key] for key in keys), row["k"] == "16384", map(launch_of, [row])
+        yield " ".join(row[key] for key in keys), row["k"] == "16384", map(_tutorial, [row])
+
+
+def _tutorial(row: Row) -> tuple[Launch, float]:
+    """What a matmul of Gluon's tutorial 7 or 8 launches on a B200, and its measured time."""
+    pairs = (pair.split("=") for pair in row["other"].split(";") if pair)
+    settings = {name: int(value) for name, value in pairs}
+    sizes = [int(row[name]) for name in ("block_m", "block_n", "block_k", "num_buffers")]
+    if "SUBTILE_FACTOR" in settings:
+        sizes.append(settings["SUBTILE_FACTOR"])
+    m, n, k = (int(row[size]) for size in "mnk")
+    arrays = [untouched(*shape, dtype=torch.float16) for shape in ((m, k), (k, n), (m, n))]
+    arguments = [*arrays, *sizes, int(row["num_warps"])]
+
+    count = int(heddle.timing.rates("b200")["multiprocessors"])
+    with (
+        mock.patch("triton.runtime.driver"),
+        mock.patch.multiple(
+            torch.cuda,
+            get_device_capability=lambda: (10, 0),
+            get_device_properties=lambda _: SimpleNamespace(multi_processor_count=count),
+        ),
+    ):
+        persistence = importlib.import_module("07-persistence")
+        specialized = importlib.import_module("08-warp-specialization")
+        if "GROUP_SIZE_M" in settings:
+            arguments.append(persistence.GroupedPersistentTileScheduler(settings["GROUP_SIZE_M"]))
+        elif row["kernel"] != "matmul_pipelined":
+            arguments.append(persistence.PersistentTileScheduler)
+        function = getattr(persistence if row["tutorial"] == "07" else specialized, row["kernel"])
+        return capture(lambda: function(*arguments)).expect("", tuple, 0), float(row["us"])
 
 
 # Each file's GPU, and its problems.
@@ -161,7 +185,7 @@ def main() -> None:
             print(name, problem, f"{statistics.fmean(own):.1%} {pick:.3f}", file=sys.stderr)
         figures = [f"{statistics.fmean(errors):.1%}", f"{statistics.fmean(picks):.3f}"]
         summary.append([name, gpu, str(len(picks)), str(len(errors)), *figures])
-    print(table.render(["set", "GPU", "problems", "rows", "mean error", "pick / best"], summary))
+    print(common.table(["set", "GPU", "problems", "rows", "mean error", "pick / best"], summary))
 
 
 if __name__ == "__main__":

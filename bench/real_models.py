@@ -1,28 +1,24 @@
 """Real JAX programs at their real sizes: launches, bytes, scratch, compile time and estimated time.
 
 The floor is the longer of two times on the same GPU: to read each needed input and write each new
-result once, and to do the products that no mask hides at the tensor cores' peak. A Llama is
+result once, and to do the matmuls that no mask hides at the tensor cores' peak. A Llama is
 compiled whole, and estimated from two and three of its layers.
 """
 
-import argparse
 import math
 import re
 import tempfile
-import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import beside_iree
+import common
 import jax
 import jax.extend
 import numpy as np
-import table
+from beside_iree import measure_iree
 from model_programs import MODELS, REAL
 
 import heddle
-import heddle.timing
 from heddle import _native
 
 GPU, TARGET = "h100-sxm", "sm_90a"
@@ -37,7 +33,7 @@ VISIBLE = {"dpa_window": 32 / 4096, "dpa_lengths": 100 / 4096, "dpa_decode": 100
 
 
 def lower(name: str, function: Any, arguments: Any) -> Any:
-    # For the CPU, JAX writes a `ragged_dot` out as a dense product.
+    # For the CPU, JAX writes a `ragged_dot` out as a dense matmul.
     platform = "cuda" if name == "moe_ragged" else "cpu"
     return function.trace(*arguments).lower(lowering_platforms=(platform,))
 
@@ -49,12 +45,12 @@ def bytes_of(tree: Any) -> float:
     return sum(map(each, jax.tree.leaves(tree)))
 
 
-def products(jaxpr: Any, visible: float) -> np.ndarray:
-    """Their operations, and the cycles that those take one multiprocessor."""
+def matmul_work(jaxpr: Any, visible: float) -> np.ndarray:
+    """The operations of its matmuls and convolutions, and their cycles on one multiprocessor."""
     total = np.zeros(2)
     for equation in jaxpr.eqns:
         for inner in jax.extend.core.jaxprs_in_params(equation.params):
-            total += products(inner, visible) * equation.params.get("length", 1)
+            total += matmul_work(inner, visible) * equation.params.get("length", 1)
         kind, settings = equation.primitive.name, equation.params
         if kind not in ("dot_general", "ragged_dot_general", "conv_general_dilated"):
             continue
@@ -88,7 +84,7 @@ def find_floor(name: str) -> tuple[float, float, float]:
         moved -= (1 - visible) * bytes_of(arguments[1:3])
     if name == "moe_gather_decode":
         moved -= 6 / 8 * bytes_of(arguments[2:])
-    operations, cycles = products(traced.jaxpr.jaxpr, visible)
+    operations, cycles = matmul_work(traced.jaxpr.jaxpr, visible)
     multiplying = cycles / RATES["multiprocessors"] / RATES["clock_mhz"]
     return moved, operations, max(moved / RATES["dram_gbs"] / 1e3, multiplying)
 
@@ -98,10 +94,8 @@ def estimate(name: str, **changes: int) -> np.ndarray:
     function, arguments = MODELS[name]("blank", **changes)
     program = heddle.compile(lower(name, function, arguments), TARGET, "sim")
     runs = RUNS.get(name, _native.Runs.NONE)
-    with heddle.timing.estimate(GPU):
-        estimator = heddle.timing._estimator(runs, ranks=False)
-        with heddle.timing._using(estimator):
-            program(*arguments)
+    with heddle.timing.estimate(GPU), heddle.timing._estimating(runs, ranks=False) as estimator:
+        program(*arguments)
     made = heddle.timing.Estimate(estimator)
     moved = sum(launch["dram_bytes"] for launch in made.launches)
     return np.array([len(made.launches), moved, made.estimated_us])
@@ -120,34 +114,20 @@ def scratch_of(tile: str) -> int:
     return peak
 
 
-@dataclass(frozen=True)
-class Compiled:
-    seconds: float
-    scratch: int
-    iree: beside_iree.Figures | None
-
-
-def compile_whole(name: str, with_iree: bool) -> Compiled:
-    text = lower(name, *MODELS[name]("real")).as_text()
-    start = time.process_time()
-    heddle.emit(text, "asm", TARGET, fallbacks=False)
-    seconds = time.process_time() - start
-    scratch = scratch_of(heddle.emit(text, "tile", TARGET, fallbacks=False).decode())
-    if not with_iree:
-        return Compiled(seconds, scratch, None)
+def under_iree(text: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.mlir")
         path.write_text(text)
-        return Compiled(seconds, scratch, beside_iree.measure_iree(path, 1))
+        figures = measure_iree(path, 1)
+    return f"{figures.seconds:.1f} s, {figures.launches}" if figures else "-"
 
 
-def measure(name: str, with_iree: bool, whole: bool) -> list[str]:
-    compiled = compile_whole(name, with_iree)
-    cells = [f"{compiled.scratch / 2**20:,.1f}", f"{compiled.seconds:.2f}"]
-    theirs = compiled.iree
-    last = [f"{theirs.seconds:.1f} s, {theirs.launches}" if theirs else "-"] * with_iree
+def measure(name: str, text: str, whole: bool) -> list[str]:
+    seconds = common.processor_seconds(lambda: heddle.emit(text, "asm", TARGET, fallbacks=False))
+    scratch = scratch_of(heddle.emit(text, "tile", TARGET, fallbacks=False).decode())
+    cells = [f"{scratch / 2**20:,.1f}", f"{seconds:.2f}"]
     if name in UNESTIMATED:
-        return [*cells, *"------", *last]
+        return [*cells, *"------"]
     if name.startswith("llama") and not whole:
         two, three = estimate(name, layers=2), estimate(name, layers=3)
         launches, moved, microseconds = two + (three - two) * (REAL.layers - 2)
@@ -156,20 +136,22 @@ def measure(name: str, with_iree: bool, whole: bool) -> list[str]:
     needed, operations, floor = find_floor(name)
     cells += [f"{launches:,.0f}", f"{moved / 1e6:,.0f} / {needed / 1e6:,.0f}"]
     cells += [f"{microseconds:,.1f}", f"{floor:,.1f}", f"{microseconds / floor:.2f}"]
-    return [*cells, f"{operations / microseconds / 1e6:.0f}", *last]
+    return [*cells, f"{operations / microseconds / 1e6:.0f}"]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=MODELS, default=sorted(MODELS), metavar="NAME")
+    parser = common.make_parser(__doc__, sorted(MODELS))
     parser.add_argument("--iree", action="store_true", help="add IREE's compile time and launches")
     parser.add_argument("--whole", action="store_true", help="estimate all of a Llama's layers")
-    options = parser.parse_args()
+    options, rows = parser.parse_args(), []
+    for name in options.only:
+        text = lower(name, *MODELS[name]("real")).as_text()
+        theirs = [under_iree(text)] if options.iree else []
+        rows.append([name, *measure(name, text, options.whole), *theirs])
     header = ["Program", "Scratch, MiB", "Compile, s", "Launches", "MB moved / needed"]
     header += ["Estimate, µs", "Floor, µs", "Ratio", "TFLOP/s", *["IREE"] * options.iree]
-    rows = [[name, *measure(name, options.iree, options.whole)] for name in options.only]
     print(f"Estimates for {GPU}, beside each program's floor.\n")
-    print(table.render(header, rows))
+    print(common.table(header, rows))
 
 
 if __name__ == "__main__":

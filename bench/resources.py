@@ -9,6 +9,7 @@ from typing import Any
 
 from code_objects import round_up
 from launch import Launch
+from launch_sets import warm_up
 from triton.backends.nvidia.compiler import get_ptxas
 
 import heddle
@@ -56,5 +57,4 @@ def blocks_per_multiprocessor(target: str, registers: int, warps: int, shared_by
 
 def compile_with_heddle(launch: Launch, target: str) -> Any:
     with heddle.triton.activate(target, "sim"):
-        keywords = launch.constants | launch.options
-        return launch.kernel.warmup(*launch.args, grid=launch.grid, **keywords)
+        return warm_up(launch)

@@ -5,39 +5,27 @@ least processor time of a few runs, and a size of memory the peak. A net ratio l
 command takes on an empty kernel.
 """
 
-import argparse
 import re
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-sys.path.insert(0, str(Path(__file__).parent / "workloads"))
-
+import common
 import growing_kernels
-import table
 import triton
 import triton.language as tl
-from beside_iree import HEDDLE, ROOT, stack
-from workloads import WORKLOADS
+from beside_iree import HEDDLE, cost_of, stack
+from launch_sets import make
+from resources import compile_with_heddle
 
 import heddle.triton
-
-# Runs a command and prints its time and peak. A child of this process would count PyTorch's pages.
-METER = """import os, sys
-_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
-sys.exit(status != 0)"""
 
 
 def workload(name: str, count: int) -> str:
     """One kernel that does the workload's work that many times, each on arrays of its own."""
-    launch = WORKLOADS[name](False, "cpu")
-    with heddle.triton.activate("sm_80", "sim"):
-        compiled = launch.kernel.warmup(*launch.args, grid=launch.grid, **launch.constants)
+    compiled = compile_with_heddle(make(name), "sm_80")
     # Printed again, it has no locations.
     strip = [HEDDLE.with_name("heddle-opt")]
     text = subprocess.check_output(strip, input=compiled.asm["ttir"], text=True)
@@ -59,7 +47,7 @@ def unrolled(kernel: Any, steps: int, count: int) -> str:
 
 
 def blocks(count: int) -> str:
-    return stack((ROOT / "bench/programs/gpt2_block.mlir").read_text(), count)
+    return stack((common.BENCH / "programs/gpt2_block.mlir").read_text(), count)
 
 
 def chain(step: Callable[[int], tuple[str, str, str]], length: int, count: int) -> str:
@@ -87,48 +75,26 @@ def arithmetic(i: int) -> tuple[str, str, str]:
     return f"%p = stablehlo.multiply %x, %w : {x}\n%y = stablehlo.maximum %p, %x : {x}", x, x
 
 
+REPEATED = ("softmax", "transpose", "cumsum", "matmul_128x128", "attention_64")
+GROWING = [each for each in vars(growing_kernels).values() if isinstance(each, triton.JITFunction)]
 PROGRAMS: dict[str, Callable[[int], str]] = {
-    **{
-        name: partial(workload, name)
-        for name in ("softmax", "transpose", "cumsum", "matmul_128x128", "attention_64")
-    },
+    **{name: partial(workload, name) for name in REPEATED},
     "gpt2_block": blocks,
     "4_distinct_layers": partial(chain, layer, 4),
     "40_fused_ops": partial(chain, arithmetic, 20),
-    **{
-        name: partial(unrolled, getattr(growing_kernels, name), 50)
-        for name in (
-            "reused_mask",
-            "reused_index",
-            "sequential_ifs",
-            "unrolled_pointers",
-            "widened_indices",
-        )
-    },
+    **{kernel.__name__: partial(unrolled, kernel, 50) for kernel in GROWING},
 }
 
 
 def measure(text: str, target: str, repeats: int) -> tuple[float, float]:
     with tempfile.NamedTemporaryFile("w") as file:
         print(text, file=file, flush=True)
-        command = [
-            HEDDLE,
-            "compile",
-            file.name,
-            "--emit=asm",
-            "--target",
-            target,
-            "-o",
-            "/dev/null",
-        ]
-        meter = [sys.executable, "-ISc", METER, *map(str, command)]
-        runs = [subprocess.check_output(meter).split() for _ in range(repeats)]
-    return min(float(run[0]) for run in runs), min(float(run[1]) for run in runs)
+        options = ["--emit=asm", "--target", target, "-o", "/dev/null"]
+        return cost_of([HEDDLE, "compile", file.name, *options], repeats, quiet=False)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PROGRAMS, default=PROGRAMS, metavar="NAME")
+    parser = common.make_parser(__doc__, PROGRAMS)
     parser.add_argument("--target", default="sm_90a")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
@@ -142,7 +108,7 @@ def main() -> None:
             row += [f"{one * unit:,.0f} / {ten * unit:,.0f}", f"{ten / one:.1f}"]
             row += [f"{(ten - start) / (one - start):.1f}" if one > start else "-"]
         rows.append(row)
-    print(table.render(["Program", "Milliseconds", "Ratio", "Net", "MiB", "Ratio", "Net"], rows))
+    print(common.table(["Program", "Milliseconds", "Ratio", "Net", "MiB", "Ratio", "Net"], rows))
 
 
 if __name__ == "__main__":

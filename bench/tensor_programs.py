@@ -1,4 +1,4 @@
-"""Three of the hand-written workloads as tensor programs, at sizes that are whole tiles."""
+"""Three of the hand-written workloads as tensor programs, at whole tiles and at odd sizes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 import kernels
+import shapes
 import torch
 import torch.nn.functional as F
 from launch import Launch, poisoned
-from references import attention_tolerance
 
 MATMUL = """
 !a = tensor<{m}x{k}xf16>
@@ -53,10 +53,10 @@ ATTENTION = """
 !mask = tensor<{heads}x{length}x{length}xi1>
 !rows = tensor<{heads}x{length}xf32>
 func.func @main(%q: !heads, %k: !heads, %v: !heads) -> !heads STRATEGY {{
-  %products = stablehlo.dot_general %q, %k, batching_dims = [0] x [0],
+  %dots = stablehlo.dot_general %q, %k, batching_dims = [0] x [0],
       contracting_dims = [2] x [2] : (!heads, !heads) -> !wide
   %scale = stablehlo.constant dense<{scale}> : !wide
-  %scaled = stablehlo.multiply %products, %scale : !wide
+  %scaled = stablehlo.multiply %dots, %scale : !wide
   %query = stablehlo.iota dim = 1 : !places
   %key = stablehlo.iota dim = 2 : !places
   %seen = stablehlo.compare GE, %query, %key : (!places, !places) -> !mask
@@ -92,17 +92,7 @@ class TensorProgram:
 
 def matmul(sizes: tuple[int, int, int] | None, large: bool, device: str) -> TensorProgram:
     m, n, k = sizes or ((8192, 8192, 8192) if large else (256, 384, 1024))
-    a, b = torch.randn(m, k, device=device).half(), torch.randn(k, n, device=device).half()
-    launch = Launch(
-        kernels.matmul,
-        (-(-m // 128) * -(-n // 128),),
-        (a, b, poisoned(m, n, like=a), m, n, k),
-        {"BM": 128, "BN": 128, "BK": 64},
-        2,
-        lambda: a.double() @ b.double(),
-        4e-3,
-        {"num_warps": 4, "num_stages": 4},
-    )
+    launch = shapes.matmul((m, n, k, 128, 128, 64, 4, 4), large=True, device=device)
     strategy = {"rows": 128, "columns": 128, "depth": 64, "warps": 4, "stages": 4, "splits": 1}
     text = MATMUL.format(m=m, n=n, k=k)
     return TensorProgram(text, launch, strategy, torch.matmul, torch.matmul, lambda _, a, b: a @ b)
@@ -135,7 +125,7 @@ def softmax(large: bool, device: str) -> TensorProgram:
 def attention(dim: int, warps: int, large: bool, device: str) -> TensorProgram:
     # The peers that store the scores must have room for them.
     heads, length = (32, 4096) if large else (2, 512)
-    q, k, v = torch.randn(3, heads, length, dim, device=device).half()
+    launch = shapes.attention((heads, length, dim, 128, 64, warps, 3), large=True, device=device)
 
     def in_torch(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
         return F.scaled_dot_product_attention(q[None], k[None], v[None], is_causal=True)[0]
@@ -144,17 +134,6 @@ def attention(dim: int, warps: int, large: bool, device: str) -> TensorProgram:
         by_position = (array.swapaxes(0, 1) for array in qkv)
         return jax.nn.dot_product_attention(*by_position, is_causal=True).swapaxes(0, 1)
 
-    launch = Launch(
-        kernels.attention,
-        (length // 128, heads),
-        (q, k, v, poisoned(heads, length, dim, like=q), length, dim**-0.5),
-        {"D": dim, "BM": 128, "BN": 64},
-        3,
-        lambda: in_torch(q.float(), k.float(), v.float()),
-        attention_tolerance(q.dtype),
-        {"num_warps": warps, "num_stages": 3},
-        by_row=True,
-    )
     steps = SOFTMAX_STEPS.format(last=2, others=[0, 1])
     text = ATTENTION.format(heads=heads, length=length, dim=dim, scale=dim**-0.5, softmax=steps)
     strategy = {"rows": 128, "columns": dim, "depth": 64, "warps": warps, "stages": 3}
@@ -166,8 +145,6 @@ PROGRAMS: dict[str, Callable[[bool, str], TensorProgram]] = {
     "softmax": softmax,
     "attention_64": partial(attention, 64, 4),
     "attention_128": partial(attention, 128, 8),
-}
-ODD_PROGRAMS: dict[str, Callable[[bool, str], TensorProgram]] = {
     "matmul_1000": partial(matmul, (1000, 1000, 1000)),
     "matmul_999": partial(matmul, (999, 1001, 1003)),
 }

@@ -1,16 +1,11 @@
 """Estimates TLE kernels on an H100, beside plain Triton under Heddle and under stock Triton."""
 
-import sys
-import warnings
-from pathlib import Path
-
-sys.path.insert(1, str(Path(__file__).parent / "workloads"))
-
-import table
+import common
 import torch
 import triton
 import triton.language as tl
 from launch import Launch
+from launch_sets import estimate
 from stock_triton import estimate_stock
 
 import heddle.triton
@@ -18,6 +13,8 @@ import heddle.triton
 heddle.triton.activate("sm_90a", "sim")
 
 import triton.experimental.tle.language as tle  # noqa: E402
+
+GPU = "h100-sxm"
 
 
 @triton.jit
@@ -78,31 +75,20 @@ def histogram(keys, counts, N, HOW: tl.constexpr):
     tl.store(counts + tl.program_id(0) * 256 + tl.arange(0, 256), total)
 
 
-def estimate(launch: Launch) -> float:
-    with heddle.timing.estimate("h100-sxm") as result, warnings.catch_warnings(action="ignore"):
-        launch.run()
-    return result.estimated_us
-
-
 if __name__ == "__main__":
     matrices = (*(torch.randn(4096, 4096, dtype=torch.half) for _ in range(3)), 4096)
     keys = torch.randint(256, (1024, 16384), dtype=torch.int32)
+    binned = keys, keys[:16].clone(), 16384
     rows = []
     for name, kernel, grid, arguments, how in [
         ("matmul, 4096³, copies in a `pipeline`", matmul, (32, 32), matrices, "copies"),
         ("matmul, 4096³, slots rotated by hand", matmul, (32, 32), matrices, "slots"),
         ("sum of two matrices, 4096²", add, (256,), matrices, "copies"),
-        (
-            "1,024 histograms of 16,384 keys",
-            histogram,
-            (1024,),
-            (keys, keys[:16].clone(), 16384),
-            "",
-        ),
+        ("1,024 histograms of 16,384 keys", histogram, (1024,), binned, ""),
     ]:
         ours, plain = (
             Launch(kernel, grid, (*arguments, each), {}, 1, tuple, 0) for each in (how, "plain")
         )
-        times = estimate(ours), estimate(plain), estimate_stock(plain, "h100-sxm").estimated_us
-        rows.append([name, *(f"{each:.0f}" for each in times)])
-    print(table.render(["Estimated µs", "TLE", "Plain, Heddle", "Plain, stock"], rows))
+        estimates = estimate(ours, GPU), estimate(plain, GPU), estimate_stock(plain, GPU)
+        rows.append([name, *(f"{each.estimated_us:.0f}" for each in estimates)])
+    print(common.table(["Estimated µs", "TLE", "Plain, Heddle", "Plain, stock"], rows))

@@ -34,14 +34,14 @@ def within(left):
 
 
 @gluon.jit
-def multiply(a_tile, b_tile, sums):
-    x = a_tile.load(gl.DotOperandLayout(0, sums.type.layout, k_width=8))
-    y = b_tile.permute([1, 0]).load(gl.DotOperandLayout(1, sums.type.layout, k_width=8))
-    return cdna3.mfma(x, y, sums)
+def multiply(a_tile, b_tile, acc):
+    x = a_tile.load(gl.DotOperandLayout(0, acc.type.layout, k_width=8))
+    y = b_tile.permute([1, 0]).load(gl.DotOperandLayout(1, acc.type.layout, k_width=8))
+    return cdna3.mfma(x, y, acc)
 
 
 @gluon.jit
-def through_registers(a, b, a_rows, b_rows, K, sums):
+def through_registers(a, b, a_rows, b_rows, K, acc):
     SWIZZLED: gl.constexpr = gl.SwizzledSharedLayout(8, per_phase=1, max_phase=8, order=[1, 0])
     a_tile = gl.allocate_shared_memory(gl.float16, a_rows.shape, SWIZZLED)
     b_tile = gl.allocate_shared_memory(gl.float16, b_rows.shape, SWIZZLED)
@@ -52,12 +52,12 @@ def through_registers(a, b, a_rows, b_rows, K, sums):
         b_tile.store(y)
         x = cdna3.buffer_load(a + k, a_rows, within(K - k), other=0.0)
         y = cdna3.buffer_load(b + k, b_rows, within(K - k), other=0.0)
-        sums = multiply(a_tile, b_tile, sums)
-    return sums
+        acc = multiply(a_tile, b_tile, acc)
+    return acc
 
 
 @gluon.jit
-def direct_to_lds(a, b, a_rows, b_rows, K, sums):
+def direct_to_lds(a, b, a_rows, b_rows, K, acc):
     # One instruction fills 512 adjacent elements, so that is where a gap can go.
     PADDED: gl.constexpr = gl.PaddedSharedLayout.with_identity_for(
         [[512, 16]], a_rows.shape, [1, 0]
@@ -69,9 +69,9 @@ def direct_to_lds(a, b, a_rows, b_rows, K, sums):
     for step in range(gl.cdiv(K, DEPTH)):
         cdna4.async_copy.wait_group(1)
         start(a_ring, b_ring, a, b, a_rows, b_rows, K, step + 2)
-        sums = multiply(a_ring.index(step % 3), b_ring.index(step % 3), sums)
+        acc = multiply(a_ring.index(step % 3), b_ring.index(step % 3), acc)
     cdna4.async_copy.wait_group(0)
-    return sums
+    return acc
 
 
 @gluon.jit
@@ -83,17 +83,17 @@ def start(a_ring, b_ring, a, b, a_rows, b_rows, K, step):
 
 
 @gluon.jit
-def matmul_kernel(a, b, c, M, N, K, SIDE: gl.constexpr, SUMS: gl.constexpr):
+def matmul_kernel(a, b, c, M, N, K, SIDE: gl.constexpr, ACC: gl.constexpr):
     row, column = gl.program_id(0) * SIDE, gl.program_id(1) * SIDE
     a_rows, b_rows = rows_of(row, M, K, SIDE), rows_of(column, N, K, SIDE)
-    sums = gl.zeros([SIDE, SIDE], gl.float32, SUMS)
-    if SUMS.version == 4:
-        sums = direct_to_lds(a, b, a_rows, b_rows, K, sums)
+    acc = gl.zeros([SIDE, SIDE], gl.float32, ACC)
+    if ACC.version == 4:
+        acc = direct_to_lds(a, b, a_rows, b_rows, K, acc)
     else:
-        sums = through_registers(a, b, a_rows, b_rows, K, sums)
-    rows = row + gl.arange(0, SIDE, gl.SliceLayout(1, SUMS))[:, None]
-    columns = column + gl.arange(0, SIDE, gl.SliceLayout(0, SUMS))[None, :]
-    cdna3.buffer_store(sums.to(gl.float16), c, rows * N + columns, (rows < M) & (columns < N))
+        acc = through_registers(a, b, a_rows, b_rows, K, acc)
+    rows = row + gl.arange(0, SIDE, gl.SliceLayout(1, ACC))[:, None]
+    columns = column + gl.arange(0, SIDE, gl.SliceLayout(0, ACC))[None, :]
+    cdna3.buffer_store(acc.to(gl.float16), c, rows * N + columns, (rows < M) & (columns < N))
 
 
 def linear(
@@ -102,12 +102,12 @@ def linear(
     """`a @ b.T`, of contiguous f16 matrices whose rows are multiples of 16 elements."""
     version = 4 if triton.runtime.driver.active.get_current_target().arch == "gfx950" else 3
     depth = (512 if version == 4 else 256) // instruction
-    sums = AMDMFMALayout(
+    layout = AMDMFMALayout(
         version, [instruction, instruction, depth], transposed=True, warps_per_cta=[2, 2]
     )
     c = a.new_full((a.shape[0], b.shape[0]), torch.nan)
     grid = [triton.cdiv(extent, side) for extent in c.shape]
-    matmul_kernel[grid](a, b, c, *c.shape, a.shape[1], side, sums)
+    matmul_kernel[grid](a, b, c, *c.shape, a.shape[1], side, layout)
     return c
 
 

@@ -1,6 +1,6 @@
-"""A matmul for Hopper in Gluon: one warp keeps the copy engine ahead of a group that multiplies.
+"""A matmul for Hopper in Gluon: a producer warp keeps TMA loads ahead of a consumer warpgroup.
 
-Each block stays for many tiles of C, so the loads for its next tile overlap the store of this one.
+Each thread block does many tiles of C, so its next tile's loads overlap the store of this one.
 """
 
 # A kernel cannot unpack into a list.
@@ -42,24 +42,22 @@ def load_tiles(a, b, c, tiles, a_ring, b_ring, full, free):
 @gluon.jit
 def multiply_tiles(a, c, tiles, a_ring, b_ring, full, free):
     STAGES: gl.constexpr = a_ring.shape[0]
-    SUMS: gl.constexpr = gl.NVMMADistributedLayout(
+    ACC: gl.constexpr = gl.NVMMADistributedLayout(
         version=[3, 0], warps_per_cta=[gl.num_warps(), 1], instr_shape=[16, c.block_shape[1], 16]
     )
     outgoing = gl.allocate_shared_memory(c.dtype, c.block_shape, c.layout)
     step = 0
     for tile in range(gl.program_id(0), tiles, gl.num_programs(0)):
-        sums = hopper.warpgroup_mma_init(gl.zeros(c.block_shape, gl.float32, SUMS))
+        acc = hopper.warpgroup_mma_init(gl.zeros(c.block_shape, gl.float32, ACC))
         for k in range(0, a.shape[1], a.block_shape[1]):
             stage = step % STAGES
             mbarrier.wait(full.index(stage), step // STAGES & 1)
-            sums = hopper.warpgroup_mma(
-                a_ring.index(stage), b_ring.index(stage), sums, is_async=True
-            )
-            # This product runs on. The one before has ended, and its stage can be filled again.
+            acc = hopper.warpgroup_mma(a_ring.index(stage), b_ring.index(stage), acc, is_async=True)
+            # This MMA runs on. The one before has ended, and its stage can be filled again.
             hopper.warpgroup_mma_wait(1, deps=[a_ring])
             mbarrier.arrive(free.index((step + STAGES - 1) % STAGES), pred=k > 0)
             step += 1
-        result = hopper.warpgroup_mma_wait(0, deps=[sums])
+        result = hopper.warpgroup_mma_wait(0, deps=[acc])
         mbarrier.arrive(free.index((step - 1) % STAGES))
 
         tma.store_wait(0)

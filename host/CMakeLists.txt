@@ -1,7 +1,7 @@
 # The compiler, the runtime and the simulator as one library that knows nothing of Python. The
 # command and the binding are thin, so an edit to a pass costs one link for both, and the GPU kit
 # can build the binding for another Python without MLIR.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp library/*.cpp pjrt/*.cpp targets/*.cpp targets/*/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(heddle_host SHARED ${sources})
 add_subdirectory(profiler)
 set_target_properties(heddle_host PROPERTIES

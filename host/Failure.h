@@ -1,12 +1,13 @@
 // The command and the Python package have a caller to throw to, which the runtime has not.
 #pragma once
 
-#include "runtime/Plan.h"
+#include "runtime/Elements.h"
 
 #include <stdexcept>
 
 namespace heddle::host {
 
+using runtime::concat;
 using runtime::Status;
 
 /// `what()` is whole lines, as in a `Status`.
@@ -21,10 +22,17 @@ inline void check(const Status &status) {
     throw Failure(status);
 }
 
-/// The location is "file:line:col", or empty.
-[[noreturn]] inline void refuse(std::string_view location, std::string_view text,
-                                Status::Code code = Status::Refused) {
-  throw Failure({code, runtime::errorAt(location, text)});
+/// The location is "file:line:col", or empty. The text is joined as by `concat`.
+[[noreturn]] void refuse(std::string_view location, const auto &...text) {
+  throw Failure(runtime::refusal(location, text...));
+}
+
+[[noreturn]] void refuseUsage(const auto &...text) { throw Failure(runtime::misuse({}, text...)); }
+
+/// Refuses a type that the host cannot pass.
+inline const runtime::ElementType &elementOf(const runtime::Parameter &declared) {
+  check(checkElementType(declared));
+  return *runtime::findElementType(declared.type);
 }
 
 } // namespace heddle::host

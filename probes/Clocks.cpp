@@ -10,36 +10,37 @@
 namespace heddle::sim::probes {
 namespace {
 
-/// A warp that is not timed has no room, near or far. Lanes all write the same, so any may be idle.
+/// A warp has `slots` for marks, of which the first `kept` are in shared memory until it exits.
+/// An untimed warp has none. Lanes all write the same, so any may be idle.
 constexpr std::string_view prologue = R"(
-  .reg .b32 %heddle_count, %heddle_near, %heddle_far, %heddle_shared; .reg .b64 %heddle_global;
+  .reg .b32 %heddle_count, %heddle_kept, %heddle_slots, %heddle_shared; .reg .b64 %heddle_global;
   { .reg .b32 %warp, %x, %n; .reg .b64 %block, %wide; .reg .pred %timed;
   mov.u32 %warp, %tid.z; mov.u32 %n, %ntid.y; mov.u32 %x, %tid.y; mad.lo.u32 %warp, %warp, %n, %x;
   mov.u32 %n, %ntid.x; mov.u32 %x, %tid.x; mad.lo.u32 %warp, %warp, %n, %x; shr.u32 %warp, %warp, 5;
   mov.u32 %x, %ctaid.z; mov.u32 %n, %ctaid.y; mad.lo.u32 %x, %x, {{rows}}, %n;
   mov.u32 %n, %ctaid.x; cvt.u64.u32 %wide, %n; mad.wide.u32 %block, %x, {{columns}}, %wide;
   setp.lt.u64 %timed, %block, {{blocks}}; mov.u32 %heddle_count, 0;
-  selp.u32 %heddle_near, {{near}}, 0, %timed; selp.u32 %heddle_far, {{far}}, 0, %timed;
-  mov.u32 %x, heddle_marks; add.u32 %x, %x, {{offset}}; mad.lo.u32 %heddle_shared, %warp, {{near}} * 8, %x;
+  selp.u32 %heddle_kept, {{kept}}, 0, %timed; selp.u32 %heddle_slots, {{slots}}, 0, %timed;
+  mov.u32 %x, heddle_marks; add.u32 %x, %x, {{offset}}; mad.lo.u32 %heddle_shared, %warp, {{kept}} * 8, %x;
   cvt.u32.u64 %x, %block; mad.lo.u32 %x, %x, {{warps}}, %warp;
-  mad.wide.u32 %heddle_global, %x, {{far}} * 8, {{buffer}}; })";
+  mad.wide.u32 %heddle_global, %x, {{slots}} * 8, {{buffer}}; })";
 
 constexpr std::string_view readClock = R"({
-  .reg .b32 %now, %near; .reg .b64 %far; .reg .pred %isBufferAccess, %isFar; mov.u32 %now, %clock;
-  setp.lt.u32 %isBufferAccess, %heddle_count, %heddle_near; setp.ge.u32 %isFar, %heddle_count, %heddle_near;
-  setp.lt.and.u32 %isFar, %heddle_count, %heddle_far, %isFar;
-  mad.lo.u32 %near, %heddle_count, 8, %heddle_shared; @%isBufferAccess st.shared.v2.u32 [%near], { {{tag}}, %now};
-  mad.wide.u32 %far, %heddle_count, 8, %heddle_global; @%isFar st.global.v2.u32 [%far], { {{tag}}, %now};
+  .reg .b32 %now, %smem; .reg .b64 %gmem; .reg .pred %inSmem, %inGmem; mov.u32 %now, %clock;
+  setp.lt.u32 %inSmem, %heddle_count, %heddle_kept; setp.ge.u32 %inGmem, %heddle_count, %heddle_kept;
+  setp.lt.and.u32 %inGmem, %heddle_count, %heddle_slots, %inGmem;
+  mad.lo.u32 %smem, %heddle_count, 8, %heddle_shared; @%inSmem st.shared.v2.u32 [%smem], { {{tag}}, %now};
+  mad.wide.u32 %gmem, %heddle_count, 8, %heddle_global; @%inGmem st.global.v2.u32 [%gmem], { {{tag}}, %now};
   add.u32 %heddle_count, %heddle_count, 1; } )";
 constexpr int64_t instructionsPerMark = 9;
 
 constexpr std::string_view epilogue = R"({
-  .reg .b32 %heddle_left, %near, %tag, %now; .reg .b64 %far; .reg .pred %isDone;
-  mov.u32 %heddle_left, 0; {{guard}}min.u32 %heddle_left, %heddle_count, %heddle_near;
+  .reg .b32 %heddle_left, %smem, %tag, %now; .reg .b64 %gmem; .reg .pred %isDone;
+  mov.u32 %heddle_left, 0; {{guard}}min.u32 %heddle_left, %heddle_count, %heddle_kept;
 again:
   setp.eq.u32 %isDone, %heddle_left, 0; @%isDone bra done; sub.u32 %heddle_left, %heddle_left, 1;
-  mad.lo.u32 %near, %heddle_left, 8, %heddle_shared; ld.shared.v2.u32 {%tag, %now}, [%near];
-  mad.wide.u32 %far, %heddle_left, 8, %heddle_global; st.global.v2.u32 [%far], {%tag, %now};
+  mad.lo.u32 %smem, %heddle_left, 8, %heddle_shared; ld.shared.v2.u32 {%tag, %now}, [%smem];
+  mad.wide.u32 %gmem, %heddle_left, 8, %heddle_global; st.global.v2.u32 [%gmem], {%tag, %now};
   bra again;
 done: } )";
 
@@ -73,7 +74,7 @@ std::vector<std::string_view> addProbes(Rewriter &rewriter, const ptx::FunctionS
     }
   }
   for (const ptx::Statement &statement : kernel.statements)
-    if (statement.opcode == "ret" || statement.opcode == "exit")
+    if (statement.is("ret exit"))
       rewriter.insert(rewriter.textOf(statement).data(), epilogue, {{"guard", guardOf(statement)}});
   rewriter.insert(&body.back(), epilogue, {{"guard", ""}});
   return labels;
@@ -101,8 +102,8 @@ void recordPtx(const Request &request, Recording &recording) {
                    {"rows", concat(launch.grid[1])},
                    {"blocks", concat(recording.blocks)},
                    {"warps", concat(warps)},
-                   {"near", concat(recording.marksInShared)},
-                   {"far", concat(Timeline::maxMarksPerWarp)},
+                   {"kept", concat(recording.marksInShared)},
+                   {"slots", concat(Timeline::maxMarksPerWarp)},
                    {"offset", concat(offset)}});
   recording.labels = addProbes(rewriter, kernel);
   rewriter.run(recording.bytes(), offset + recording.marksInShared * warps * sizeof(Mark));

@@ -1,10 +1,12 @@
 // Bounds checks and bounded loops. A trap would take the record down with the context, so a stray
 // access is skipped, and a thread that has looped for too long exits.
 #include "probes/Rewriter.h"
+#include "simulator/Async.h"
 #include "simulator/Grid.h"
-#include "simulator/ptx/Decoder.h"
+#include "simulator/ptx/Target.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace heddle::sim::probes {
 namespace {
@@ -91,15 +93,9 @@ constexpr std::string_view beforeLoop =
     "{{guard}}call (%heddle_since), heddle_loops, (%heddle_since, {{site}}); ";
 constexpr std::string_view endWait = " mov.u64 %heddle_since, 0; ";
 
-bool has(const Statement &statement, std::string_view choices) {
-  return std::ranges::any_of(statement.modifiers,
-                             [=](std::string_view word) { return ptx::isAmong(word, choices); });
-}
-
 bool polls(const Statement &statement) {
-  return statement.opcode == "nanosleep" || statement.opcode == "atom" ||
-         has(statement, "try_wait test_wait") ||
-         (statement.opcode == "ld" && has(statement, "volatile relaxed acquire cv"));
+  return statement.is("nanosleep atom") || statement.has("try_wait test_wait") ||
+         (statement.opcode == "ld" && statement.has("volatile relaxed acquire cv"));
 }
 
 std::string nanoseconds(double seconds) {
@@ -162,16 +158,12 @@ private:
       const Statement &branch = code[index];
       if (branch.opcode != "bra" || branch.operands.empty())
         continue;
-      size_t target = SIZE_MAX;
-      for (std::optional<uint32_t> at = branch.scope; at && target == SIZE_MAX;
-           at = function.scopes[*at].parent)
-        if (const auto &labels = function.scopes[*at].labels;
-            labels.contains(branch.operands[0].name))
-          target = labels.at(branch.operands[0].name);
-      if (target > index)
+      const uint32_t *target =
+          function.lookUp(&ptx::Scope::labels, branch.operands[0].name, branch.scope);
+      if (!target || *target > index)
         continue;
       bool waits =
-          std::exchange(lastLoop, index) < target && std::any_of(&code[target], &branch, polls);
+          std::exchange(lastLoop, index) < *target && std::any_of(&code[*target], &branch, polls);
       std::string_view text = rewriter.textOf(branch);
       rewriter.insert(text.data(), concat(waits ? "" : endWait, beforeLoop, waits ? "" : endWait),
                       {{"guard", guardOf(branch)}, {"site", addSite({branch.origin})}});
@@ -182,8 +174,8 @@ private:
 
   /// Code that sets `%heddle_bytes` to what a copy reads, which an operand after its size may cut.
   std::string sizeOfCopy(const Statement &copy) const {
-    size_t count = copy.operands.size() - (has(copy, "L2::cache_hint") ? 1 : 0);
-    const Operand &size = copy.operands.at(has(copy, "bulk") ? 2 : count - 1);
+    size_t count = copy.operands.size() - (copy.has("L2::cache_hint") ? 1 : 0);
+    const Operand &size = copy.operands.at(copy.has("bulk") ? 2 : count - 1);
     const ptx::Variable *declared = size.isLiteral() ? nullptr : declarationOf(size.name);
     if (declared && declared->type.kind == ptx::Type::Predicate) {
       uint64_t whole = copy.operands.at(2).value;
@@ -198,15 +190,15 @@ private:
     Site site{statement.origin, opcode == "st" ? "store" : opcode[0] == 'l' ? "load" : "atomic"};
     auto address = std::ranges::find(statement.operands, Operand::Memory, &Operand::kind);
     std::string size;
-    if (opcode == "cp" && has(statement, "global") && !has(statement, "tensor prefetch")) {
-      bool stores = has(statement, "bulk_group");
+    if (opcode == "cp" && statement.has("global") && !statement.has("tensor prefetch")) {
+      bool stores = statement.has("bulk_group");
       site.access = stores ? "store" : "load";
-      site.alignment = has(statement, "bulk") ? sizeof(Chunk) : statement.operands.at(2).value;
+      site.alignment = statement.has("bulk") ? chunkBytes : statement.operands.at(2).value;
       address = statement.operands.begin() + (stores ? 0 : 1);
       size = sizeOfCopy(statement);
     } else if (ptx::isAmong(opcode, "ld ldu st atom red") &&
-               !has(statement, "shared shared::cta shared::cluster local const param param::entry "
-                               "param::func")) {
+               !statement.has("shared shared::cta shared::cluster local const param param::entry "
+                              "param::func")) {
       for (std::string_view word : statement.modifiers) {
         if (std::optional<ptx::Type> type = ptx::findType(word))
           site.alignment *= type->bytes();
@@ -263,12 +255,10 @@ private:
     }
     Program program{.name = std::string(request.image.name),
                     .sourceFiles = rewriter.syntax.sourceFiles};
-    throw Error(runtime::Status::Fault,
-                program.reportInFull(site.origin, "error",
-                                     concat(problem, " (kernel '", request.kernel, "', ",
-                                            describeBlock(record.block), ", warp ",
-                                            record.thread / ptx::warpSize, ", lane ",
-                                            record.thread % ptx::warpSize, ")")));
+    program.fail(site.origin,
+                 concat(problem, " (kernel '", request.kernel, "', ", describeBlock(record.block),
+                        ", warp ", record.thread / ptx::warpSize, ", lane ",
+                        record.thread % ptx::warpSize, ")"));
   }
 
   const Request &request;

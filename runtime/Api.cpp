@@ -1,8 +1,7 @@
-// heddle.h
+// Implements heddle.h.
 #include "runtime/Api.h"
 
-#include "runtime/cuda/CudaDevice.h"
-#include "runtime/hip/HipDevice.h"
+#include "runtime/gpu/Open.h"
 
 #include <algorithm>
 
@@ -15,12 +14,11 @@ Status ContextAllocator::allocate(uint64_t bytes, uint64_t &address) {
   address = reinterpret_cast<uint64_t>(
       context.allocate(context.user, bytes, arrayAlignment, context.stream));
   if (address == 0)
-    return {Status::Refused,
-            errorAt({}, "the allocator could not give " + std::to_string(bytes) + " bytes")};
+    return refusal({}, "the allocator could not give ", bytes, " bytes");
   if (address % arrayAlignment == 0)
     return {};
   HEDDLE_PROPAGATE(release(address));
-  return {Status::Usage, errorAt({}, "the allocator gave memory that is not aligned as asked")};
+  return misuse({}, "the allocator gave memory that is not aligned as asked");
 }
 
 Status ContextAllocator::release(uint64_t address) {
@@ -34,8 +32,8 @@ Status heddle::runtime::callIn(Context context, const Program &program, const Fu
                                Call call) {
   auto start = reinterpret_cast<uint64_t>(context.workspace);
   if (start % arrayAlignment != 0)
-    return {Status::Usage, errorAt({}, "the workspace must be aligned to 16 bytes")};
-  ContextAllocator allocator(context, program.device());
+    return misuse({}, "the workspace must be aligned to 16 bytes");
+  ContextAllocator allocator(context, program.device);
   Arena workspace(start, context.workspaceBytes);
   call.stream = context.stream;
   call.allocator = &allocator;
@@ -132,7 +130,7 @@ HeddleStatus heddleCall(const HeddleContext *context, const HeddleProgram *progr
     const auto *called = reinterpret_cast<const Function *>(function);
     if (std::ranges::none_of(unwrap(program)->functions(),
                              [&](const Function &each) { return &each == called; }))
-      return Status{Status::Usage, errorAt({}, "the function is not one of this program's")};
+      return misuse({}, "the function is not one of this program's");
     std::vector<Argument> converted;
     converted.reserve(numArguments);
     for (const HeddleArgument &argument : std::span(arguments, numArguments))

@@ -5,51 +5,46 @@
 namespace heddle::runtime {
 namespace {
 
-/// A graph of fewer launches saves nothing. With more, the GPU would wait long for its first.
+/// A graph of fewer launches saves nothing. With more, the GPU would idle too long before the first
+/// launch.
 constexpr size_t fewestLaunches = 3, mostLaunches = 1024;
 constexpr size_t mostGraphs = 64;
 /// Kernels with larger temporaries take far longer than their launches do.
 constexpr uint64_t mostKeptBytes = 64 << 20;
 
-template <typename Action>
-Status withLaunch(const HeldLaunch &held, void *stream, Action action) {
+std::vector<std::span<const std::byte>> argumentsOf(const HeldLaunch &held) {
   std::vector<std::span<const std::byte>> arguments;
   arguments.reserve(held.sizes.size());
   for (std::span rest(held.bytes); uint32_t size : held.sizes) {
     arguments.push_back(rest.first(size));
     rest = rest.subspan(size);
   }
-  return action(Launch{held.grid, held.block, held.sharedBytes, arguments, {}, stream});
+  return arguments;
 }
 
-Status launchEach(std::span<const HeldLaunch> launches, void *stream) {
-  for (const HeldLaunch &held : launches)
-    HEDDLE_PROPAGATE(withLaunch(held, stream, [&](const Launch &launch) {
-      return held.module->launch(held.kernel, launch);
-    }));
-  return {};
+Launch launchOf(const HeldLaunch &held, std::span<const std::span<const std::byte>> arguments,
+                void *stream) {
+  return {held.grid, held.block, held.sharedBytes, arguments, {}, stream};
 }
 
 } // namespace
 
-Status GraphCache::replay(GraphDevice &device, Entry &entry, std::span<const HeldLaunch> launches,
-                          void *stream) {
-  if (!entry.graph)
-    HEDDLE_PROPAGATE(device.makeGraph(entry.graph));
-  entry.launches.resize(launches.size());
-  for (size_t node = 0; node < launches.size(); ++node) {
-    const HeldLaunch &held = launches[node];
-    if (held == entry.launches[node])
+Status GraphCache::Entry::replay(Device &device, std::span<const HeldLaunch> wanted, void *stream) {
+  if (!graph)
+    HEDDLE_PROPAGATE(device.makeGraph(graph));
+  launches.resize(wanted.size());
+  for (size_t node = 0; node < wanted.size(); ++node) {
+    const HeldLaunch &held = wanted[node];
+    if (held == launches[node])
       continue;
-    HEDDLE_PROPAGATE(withLaunch(held, stream, [&](const Launch &launch) {
-      return entry.graph->set(node, *held.module, held.kernel, launch);
-    }));
-    entry.launches[node] = held;
+    HEDDLE_PROPAGATE(
+        graph->set(node, *held.module, held.kernel, launchOf(held, argumentsOf(held), stream)));
+    launches[node] = held;
   }
-  return entry.graph->launch(stream);
+  return graph->launch(stream);
 }
 
-Status GraphCache::run(GraphDevice &device, std::span<const HeldLaunch> launches, void *stream) {
+Status GraphCache::run(Device &device, std::span<const HeldLaunch> launches, void *stream) {
   if (launches.size() >= fewestLaunches) {
     // A driver orders the runs of one graph even across streams, so each stream has its own.
     std::vector<const void *> key{stream};
@@ -61,21 +56,20 @@ Status GraphCache::run(GraphDevice &device, std::span<const HeldLaunch> launches
       if (entries.size() < mostGraphs)
         entries.try_emplace(std::move(key));
     } else if (Entry &entry = found->second; !entry.hasFailed) {
-      if (!replay(device, entry, launches, stream).failed())
+      if (!entry.replay(device, launches, stream).failed())
         return {};
       // If the fault is a launch's, that launch will now report it.
       entry = {.hasFailed = true};
     }
   }
-  return launchEach(launches, stream);
+  for (const HeldLaunch &held : launches)
+    HEDDLE_PROPAGATE(held.module->launch(held.kernel, launchOf(held, argumentsOf(held), stream)));
+  return {};
 }
 
-GraphDevice *Batch::graphsOf(Device &device, void *stream) {
+bool Batch::suits(Device &device, void *stream) {
   static const char *const setting = std::getenv("HEDDLE_GRAPHS");
-  auto *graphs = dynamic_cast<GraphDevice *>(&device);
-  return graphs && !(setting && std::string_view(setting) == "0") && graphs->takesGraphs(stream)
-             ? graphs
-             : nullptr;
+  return !(setting && std::string_view(setting) == "0") && device.takesGraphs(stream);
 }
 
 Status Batch::add(Module &module, std::string_view kernel, const Launch &launch) {
@@ -100,12 +94,11 @@ Status Batch::flush() {
 
 Status Batch::allocate(uint64_t bytes, uint64_t &address) {
   if (auto same = kept.find(bytes); same != kept.end()) {
-    live[address = same->second] = bytes;
+    address = kept.extract(same).mapped();
     keptBytes -= bytes;
-    kept.erase(same);
-    return {};
+  } else {
+    HEDDLE_PROPAGATE(allocator.allocate(bytes, address));
   }
-  HEDDLE_PROPAGATE(allocator.allocate(bytes, address));
   live[address] = bytes;
   return {};
 }

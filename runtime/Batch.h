@@ -2,7 +2,6 @@
 // of them that has been seen before is then one graph.
 #pragma once
 
-#include "runtime/Graph.h"
 #include "runtime/Memory.h"
 
 #include <mutex>
@@ -12,7 +11,7 @@ namespace heddle::runtime {
 /// A launch that owns its arguments.
 struct HeldLaunch {
   Module *module = nullptr;
-  /// The plan's own text, so its address tells the steps apart.
+  /// It points into the plan's step, so its address identifies that step.
   std::string_view kernel;
   std::array<uint32_t, 3> grid = {}, block = {};
   uint32_t sharedBytes = 0;
@@ -25,16 +24,15 @@ struct HeldLaunch {
 /// The graphs of one program. Any number of threads may use it at once.
 class GraphCache {
 public:
-  Status run(GraphDevice &device, std::span<const HeldLaunch> launches, void *stream);
+  Status run(Device &device, std::span<const HeldLaunch> launches, void *stream);
 
 private:
   struct Entry {
+    Status replay(Device &device, std::span<const HeldLaunch> wanted, void *stream);
     std::vector<HeldLaunch> launches;
     std::unique_ptr<Graph> graph;
     bool hasFailed = false;
   };
-  static Status replay(GraphDevice &device, Entry &entry, std::span<const HeldLaunch> launches,
-                       void *stream);
 
   std::mutex mutex;
   /// By the stream and the kernels.
@@ -44,14 +42,14 @@ private:
 /// As an allocator, it keeps what is released until the launches that use it are in the stream.
 class Batch final : public Allocator {
 public:
-  Batch(GraphCache &graphs, GraphDevice &device, Allocator &allocator, void *stream)
+  Batch(GraphCache &graphs, Device &device, Allocator &allocator, void *stream)
       : graphs(graphs), device(device), allocator(allocator), stream(stream) {}
   Batch(const Batch &) = delete;
   /// Drops the launches that are still waiting, as after a failure.
   ~Batch() override { (void)releaseKept(); }
 
-  /// Null if the device, the stream or HEDDLE_GRAPHS=0 rules graphs out.
-  static GraphDevice *graphsOf(Device &device, void *stream);
+  /// False if the device, the stream or HEDDLE_GRAPHS=0 rules graphs out.
+  static bool suits(Device &device, void *stream);
 
   Status add(Module &module, std::string_view kernel, const Launch &launch);
   Status flush();
@@ -63,7 +61,7 @@ private:
   Status releaseKept();
 
   GraphCache &graphs;
-  GraphDevice &device;
+  Device &device;
   Allocator &allocator;
   void *stream;
   std::vector<HeldLaunch> waiting;

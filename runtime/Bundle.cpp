@@ -16,7 +16,7 @@ static_assert(std::endian::native == std::endian::little);
 template <size_t Kind = 0>
 Step readStep(size_t kind, const json &fields) {
   if constexpr (Kind == std::variant_size_v<Step>)
-    throw std::invalid_argument("a plan has a step of unknown kind " + std::to_string(kind));
+    throw std::invalid_argument(concat("a plan has a step of unknown kind ", kind));
   else if (kind == Kind)
     return fields.get<std::variant_alternative_t<Kind, Step>>();
   else
@@ -106,8 +106,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Bundle, targets)
 
 std::string encode(const Bundle &bundle) {
   std::string bytes(magic);
-  auto version = std::bit_cast<std::array<char, sizeof bundleVersion>>(bundleVersion);
-  bytes.append(version.begin(), version.end());
+  bytes.append(reinterpret_cast<const char *>(&bundleVersion), sizeof bundleVersion);
   json::to_cbor(json(bundle), bytes);
   return bytes;
 }
@@ -115,16 +114,15 @@ std::string encode(const Bundle &bundle) {
 Status decode(std::string_view bytes, Bundle &bundle) {
   uint32_t version = 0;
   if (!bytes.starts_with(magic) || bytes.size() < magic.size() + sizeof version)
-    return {Status::Refused, "error: this is not a Heddle bundle\n"};
+    return refusal({}, "this is not a Heddle bundle");
   std::memcpy(&version, bytes.data() + magic.size(), sizeof version);
   if (version < 2 || version > bundleVersion)
-    return {Status::Refused, "error: the bundle has version " + std::to_string(version) +
-                                 ", and this runtime reads versions 2 to " +
-                                 std::to_string(bundleVersion) + "; compile it again\n"};
+    return refusal({}, "the bundle has version ", version,
+                   ", and this runtime reads versions 2 to ", bundleVersion, "; compile it again");
   try {
     json::from_cbor(bytes.substr(magic.size() + sizeof version)).get_to(bundle);
   } catch (const std::exception &error) {
-    return {Status::Refused, std::string("error: the bundle is damaged: ") + error.what() + "\n"};
+    return refusal({}, "the bundle is damaged: ", error.what());
   }
   return {};
 }

@@ -120,7 +120,8 @@ struct Jump {
   Value unless = 0;
 };
 
-/// Overwrites what a `Constant` yielded, which is how a value leaves a branch or goes round a loop.
+/// Overwrites what a `Constant` yielded. This is how a branch has results, and a loop carries
+/// values.
 struct Assign {
   Value variable = 0;
   Value value = 0;
@@ -147,7 +148,7 @@ struct FindConstant {
   uint32_t constant = 0;
 };
 
-/// No bytes have the address zero.
+/// Yields zero if it is asked for no bytes.
 struct Allocate {
   Value bytes = 0;
 };
@@ -202,7 +203,8 @@ struct AreApart {
   uint32_t second = 0;
 };
 
-/// Tells the caller, if it listens, why the call takes a slower way. The text is whole lines.
+/// Tells the caller, if it collects notes, why the call takes a slower variant. The text is whole
+/// lines.
 struct Note {
   Value unless = 0;
   std::string text;
@@ -250,6 +252,8 @@ struct Parameter {
   std::string location;
   /// Empty if the source gives none.
   std::string name;
+
+  bool hasShape() const { return kind == ShapedArray || kind == UnrankedArray; }
 };
 
 struct Function {
@@ -262,6 +266,16 @@ struct Function {
   bool takesGrid = true;
   /// If not zero, the only block size that a caller may ask for.
   std::array<uint32_t, 3> block = {};
+
+  /// The plan's steps of one kind, in order.
+  template <typename Kind>
+  std::vector<const Kind *> stepsOf() const {
+    std::vector<const Kind *> found;
+    for (const Step &step : plan)
+      if (const auto *each = std::get_if<Kind>(&step))
+        found.push_back(each);
+    return found;
+  }
 };
 
 /// A `CodeImage` that owns its bytes.

@@ -11,59 +11,45 @@ std::string formatShape(std::span<const int64_t> shape) {
   return shape.empty() ? "()" : text;
 }
 
-static Status checkCount(const Function &function, const char *verb, const char *what,
-                         size_t expected, size_t given) {
-  if (given == expected)
-    return {};
-  return {Status::Refused,
-          errorAt(function.location, "'" + function.name + verb + std::to_string(expected) + what +
-                                         ", but got " + std::to_string(given))};
-}
-
-static Status checkBlock(const Function &function, const Call &call) {
-  for (size_t axis = 0; axis < 3; ++axis)
-    if (uint32_t own = function.block[axis], asked = call.block[axis]; own && asked && asked != own)
-      return {Status::Refused, errorAt(function.location,
-                                       "'" + function.name + "' is compiled for a block size of " +
-                                           std::to_string(own) + " along " + "xyz"[axis] +
-                                           ", not " + std::to_string(asked))};
-  return {};
+bool fitsShape(std::span<const int64_t> shape, const Parameter &declared) {
+  auto fits = [](int64_t given, int64_t wanted) { return wanted < 0 || given == wanted; };
+  return declared.kind != Parameter::ShapedArray || std::ranges::equal(shape, declared.shape, fits);
 }
 
 static Status checkArray(const Function &function, size_t index, const Argument &argument) {
   const Parameter &parameter = function.parameters[index];
-  auto refuse = [&](Status::Code code, const std::string &text) {
-    return Status{code, errorAt(parameter.location, "argument " + std::to_string(index) + text)};
-  };
-  bool ranked = parameter.kind == Parameter::ShapedArray;
-  // A kernel's plan checks the rest itself.
-  if (function.takesGrid)
-    return ranked && argument.shape.size() != parameter.shape.size()
-               ? refuse(Status::Refused,
-                        " must have rank " + std::to_string(parameter.shape.size()) +
-                            ", but has rank " + std::to_string(argument.shape.size()))
-               : Status();
-
-  auto fits = [](int64_t given, int64_t declared) { return declared < 0 || given == declared; };
-  if (ranked && !std::ranges::equal(argument.shape, parameter.shape, fits))
-    return refuse(Status::Fault, " must have the shape " + formatShape(parameter.shape) +
-                                     ", but has " + formatShape(argument.shape) +
-                                     "; reshape it, or compile the program for that shape");
+  // A kernel's plan checks all but the rank itself.
+  if (function.takesGrid) {
+    if (parameter.kind == Parameter::ShapedArray && argument.shape.size() != parameter.shape.size())
+      return refusal(parameter.location, "argument ", index, " must have rank ",
+                     parameter.shape.size(), ", but has rank ", argument.shape.size());
+    return {};
+  }
+  if (!fitsShape(argument.shape, parameter))
+    return {Status::Fault,
+            errorAt(parameter.location, "argument ", index, " must have the shape ",
+                    formatShape(parameter.shape), ", but has ", formatShape(argument.shape),
+                    "; reshape it, or compile the program for that shape")};
   if (argument.value % arrayAlignment != 0 && argument.storageBytes != 0)
-    return refuse(Status::Refused, " must be aligned to 16 bytes");
+    return refusal(parameter.location, "argument ", index, " must be aligned to 16 bytes");
   return {};
 }
 
 Status checkCall(const Function &function, const Call &call) {
-  HEDDLE_PROPAGATE(checkCount(function, "' takes ", " arguments", function.parameters.size(),
-                              call.arguments.size()));
-  HEDDLE_PROPAGATE(checkCount(function, "' needs places for ", " results", function.results.size(),
-                              call.results.size()));
+  if (call.arguments.size() != function.parameters.size())
+    return refusal(function.location, "'", function.name, "' takes ", function.parameters.size(),
+                   " arguments, but got ", call.arguments.size());
+  if (call.results.size() != function.results.size())
+    return refusal(function.location, "'", function.name, "' needs places for ",
+                   function.results.size(), " results, but got ", call.results.size());
   for (size_t i = 0; i < call.arguments.size(); ++i)
-    if (Parameter::Kind kind = function.parameters[i].kind;
-        kind == Parameter::ShapedArray || kind == Parameter::UnrankedArray)
+    if (function.parameters[i].hasShape())
       HEDDLE_PROPAGATE(checkArray(function, i, call.arguments[i]));
-  return checkBlock(function, call);
+  for (size_t axis = 0; axis < 3; ++axis)
+    if (uint32_t own = function.block[axis], asked = call.block[axis]; own && asked && asked != own)
+      return refusal(function.location, "'", function.name, "' is compiled for a block size of ",
+                     own, " along ", "xyz"[axis], ", not ", asked);
+  return {};
 }
 
 } // namespace heddle::runtime

@@ -50,7 +50,7 @@ struct Call {
   /// For temporaries, in place of `allocator`.
   Allocator *workspace = nullptr;
   Observer *observer = nullptr;
-  /// If set, is asked at each turn of the plan's loops. A failure ends the call.
+  /// If set, is asked at each iteration of the plan's loops. A failure ends the call.
   std::function<Status()> poll;
   /// Takes the plan's `CallHost` steps.
   std::function<Status(uint32_t number, std::span<const uint64_t> addresses)> host;
@@ -60,8 +60,20 @@ struct Call {
   const step::LaunchKernel **launched = nullptr;
 };
 
+/// "a, b, c", for a message.
+template <typename Name = std::identity>
+std::string listNames(const auto &items, Name name = {}) {
+  std::string text;
+  for (const auto &item : items)
+    text += concat(text.empty() ? "" : ", ", std::invoke(name, item));
+  return text;
+}
+
 /// "3x?x4", or "()" for no dimensions.
 std::string formatShape(std::span<const int64_t> shape);
+
+/// Whether a shape is the declared one, in which -1 stands for any extent.
+bool fitsShape(std::span<const int64_t> shape, const Parameter &declared);
 
 /// Checks a call against the function's signature.
 Status checkCall(const Function &function, const Call &call);

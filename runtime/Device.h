@@ -2,7 +2,7 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -22,10 +22,28 @@ struct [[nodiscard]] Status {
   bool failed() const { return code != Ok; }
 };
 
+inline void appendText(std::string &text, std::string_view part) { text += part; }
+inline void appendText(std::string &text, char part) { text += part; }
+void appendText(std::string &text, std::integral auto part) { text += std::to_string(part); }
+
+/// Joins strings, characters and integers.
+std::string concat(const auto &...parts) {
+  std::string text;
+  (appendText(text, parts), ...);
+  return text;
+}
+
 /// `file:line:col: error: text` and a line break. The location may be empty.
-inline std::string errorAt(std::string_view location, std::string_view text) {
-  return std::string(location) + (location.empty() ? "error: " : ": error: ") + std::string(text) +
-         "\n";
+std::string errorAt(std::string_view location, const auto &...text) {
+  return concat(location, location.empty() ? "error: " : ": error: ", text..., "\n");
+}
+
+Status refusal(std::string_view location, const auto &...text) {
+  return {Status::Refused, errorAt(location, text...)};
+}
+
+Status misuse(std::string_view location, const auto &...text) {
+  return {Status::Usage, errorAt(location, text...)};
 }
 
 /// Returns a failed status to the caller.
@@ -40,9 +58,9 @@ struct CodeImage {
   std::string_view target;
   /// Stands for the file in messages about `text`.
   std::string_view name;
-  /// PTX.
+  /// PTX, or LLVM IR for AMD.
   std::string_view text;
-  /// A cubin, or empty.
+  /// A cubin or a code object, or empty.
   std::string_view binary;
 };
 
@@ -76,7 +94,7 @@ struct KernelUsage {
   uint32_t localBytes = 0;
 };
 
-/// An array in device memory, as the copy engine addresses it. Dimension 0 is the contiguous one.
+/// An array in device memory, as TMA addresses it. Dimension 0 is the contiguous one.
 struct TensorView {
   static constexpr unsigned maxRank = 5;
   uint64_t address = 0;
@@ -108,6 +126,18 @@ public:
   virtual ~Module() = default;
   virtual Status launch(std::string_view kernel, const Launch &launch) = 0;
   virtual Status usage(std::string_view kernel, KernelUsage &usage) { return {}; }
+};
+
+/// A CUDA or a HIP graph: a chain of launches that one call makes. It must not outlive their
+/// modules.
+class Graph {
+public:
+  virtual ~Graph() = default;
+  /// Adds a launch. Once the graph has run, gives an old one another grid or other arguments.
+  virtual Status set(size_t node, Module &module, std::string_view kernel,
+                     const Launch &launch) = 0;
+  /// After a failure, none of the launches has been queued.
+  virtual Status launch(void *stream) = 0;
 };
 
 /// Makes a plan's launches in its place, to instrument or watch them.
@@ -158,8 +188,13 @@ public:
   virtual uint32_t multiprocessors() const { return 1; }
   /// Elements outside the view read as zero, and are not written.
   virtual Status encodeTensorMap(const TensorView &view, TensorMap &map) {
-    return {Status::Refused, "error: " + name() + " has no copy engine\n"};
+    return refusal({}, name(), " has no TMA");
   }
+  /// False too while the stream's owner captures it in a graph of their own.
+  virtual bool takesGraphs(void *stream) { return false; }
+  virtual Status makeGraph(std::unique_ptr<Graph> &graph) { return refusal({}, "no graphs"); }
+  /// The check that a launch makes of each of its regions, and a graph does not.
+  virtual Status checkReachable(const Region &region) { return {}; }
 };
 
 } // namespace heddle::runtime

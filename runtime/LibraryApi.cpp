@@ -1,4 +1,4 @@
-// heddle_library.h
+// Implements heddle_library.h.
 #include "runtime/Api.h"
 #include "runtime/Weights.h"
 #include "runtime/heddle_library.h"
@@ -13,7 +13,7 @@ using Context = const HeddleContext &;
 namespace {
 
 DLDevice placeOf(const Program *program) {
-  const Device &device = program->device();
+  const Device &device = program->device;
   return {static_cast<DLDeviceType>(device.dlpackType()), std::max(device.ordinal(), 0)};
 }
 
@@ -26,18 +26,15 @@ public:
 
   Status bind(const char *name) {
     if (!program)
-      return {Status::Usage, errorAt({}, "the program is not loaded")};
+      return misuse({}, "the program is not loaded");
     HEDDLE_PROPAGATE(program->findFunction(name ? name : "", function));
     size_t expected = function->parameters.size() + function->results.size();
     if (auto bound = program->weights.find(function); bound != program->weights.end())
       for (size_t i = 0; i < std::min(values.size(), bound->second.size()); ++i)
         values[i] = values[i] ? values[i] : bound->second[i];
     if (values.size() != expected || std::ranges::count(values, nullptr) != 0)
-      return {
-          Status::Usage,
-          errorAt(function->location,
-                  "'" + function->name + "' needs " + std::to_string(expected) +
-                      " arguments and results, none of them null; weights must be bound first")};
+      return misuse(function->location, "'", function->name, "' needs ", expected,
+                    " arguments and results, none of them null; weights must be bound first");
     arguments.resize(function->parameters.size());
     results.resize(function->results.size());
     for (size_t i = 0; i < arguments.size(); ++i)
@@ -59,7 +56,7 @@ public:
       tensor = {isQuery ? tensor.data : reinterpret_cast<void *>(results[i].address),
                 placeOf(program),
                 static_cast<int>(results[i].shape.size()),
-                {element.code, element.bits, 1},
+                {uint8_t(element.inDlpack), element.bits, 1},
                 tensor.shape};
     }
   }
@@ -76,7 +73,7 @@ private:
   Status bindTensor(const DLTensor &tensor, const Parameter &declared, const std::string &name,
                     Argument &argument) const {
     if (tensor.ndim < 0 || (tensor.ndim > 0 && !tensor.shape))
-      return {Status::Usage, errorAt(declared.location, name + " has no shape")};
+      return misuse(declared.location, name, " has no shape");
     uint64_t address = reinterpret_cast<uint64_t>(tensor.data) + tensor.byte_offset, bytes = 0;
     ArrayView view{address,
                    tensor.dtype.lanes == 1 ? findElementType(tensor.dtype.code, tensor.dtype.bits)
@@ -88,31 +85,28 @@ private:
     if (argument.storageBytes == 0)
       return {};
     if (!tensor.data)
-      return {Status::Usage, errorAt(declared.location, name + " has no data")};
+      return misuse(declared.location, name, " has no data");
     if (DLDevice own = placeOf(program);
         tensor.device.device_type != kDLCUDAManaged &&
         (tensor.device.device_type != own.device_type || tensor.device.device_id != own.device_id))
-      return {Status::Refused,
-              errorAt(declared.location, name + " is on another device than the program (" +
-                                             program->device().name() + ")")};
+      return onAnotherDevice(declared, name, program->device);
     return {};
   }
 
   Status bindArgument(size_t index) {
     const Parameter &declared = function->parameters[index];
     Argument &argument = arguments[index];
-    if (declared.kind == Parameter::ShapedArray || declared.kind == Parameter::UnrankedArray)
+    if (declared.hasShape())
       return bindTensor(*static_cast<const DLTensor *>(values[index]), declared,
                         "argument " + std::to_string(index), argument);
     if (declared.kind == Parameter::Scalar) {
-      const ElementType *type = nullptr;
-      HEDDLE_PROPAGATE(requireElementType(declared, type));
-      std::memcpy(&argument.value, values[index], type->bits / 8);
+      HEDDLE_PROPAGATE(checkElementType(declared));
+      std::memcpy(&argument.value, values[index], findElementType(declared.type)->bytes());
       return {};
     }
     std::memcpy(&argument.value, values[index], sizeof(void *));
     if (argument.value != 0) {
-      Region storage = program->device().storageAround(argument.value);
+      Region storage = program->device.storageAround(argument.value);
       argument.storageAddress = storage.address;
       argument.storageBytes = storage.bytes;
     }
@@ -122,16 +116,14 @@ private:
   Status bindResult(size_t index) {
     const Parameter &declared = function->results[index];
     const DLTensor &tensor = resultTensor(index);
-    std::string name = "result " + std::to_string(index);
-    const ElementType *type = nullptr;
-    HEDDLE_PROPAGATE(requireElementType(declared, type));
+    HEDDLE_PROPAGATE(checkElementType(declared));
     if (tensor.data && !isQuery) {
       Argument given;
-      HEDDLE_PROPAGATE(bindTensor(tensor, declared, name, given));
+      HEDDLE_PROPAGATE(bindTensor(tensor, declared, concat("result ", index), given));
       results[index] = {given.value, {given.shape.begin(), given.shape.end()}};
-      return {};
+    } else {
+      results[index].mostDimensions = tensor.shape ? std::max(tensor.ndim, 0) : 0;
     }
-    results[index].mostDimensions = tensor.shape ? std::max(tensor.ndim, 0) : 0;
     return {};
   }
 
@@ -150,10 +142,8 @@ HeddleStatus heddleLoadLibrary(const HeddleContext *context, HeddleDevice *devic
     return heddleLoadProgram(context, device, bundle, bytes, program);
   return guarded(context, [&](Context) {
     *program = nullptr;
-    return Status{Status::Refused,
-                  errorAt({}, "the library needs version " + std::to_string(abiVersion) +
-                                  " of Heddle's ABI, and this runtime has version " +
-                                  std::to_string(HEDDLE_ABI_VERSION))};
+    return refusal({}, "the library needs version ", abiVersion,
+                   " of Heddle's ABI, and this runtime has version ", HEDDLE_ABI_VERSION);
   });
 }
 
@@ -215,13 +205,12 @@ HeddleStatus heddleBindWeights(const HeddleContext *context, HeddleProgram *hand
   return guarded(context, [&](Context own) {
     auto *program = reinterpret_cast<Program *>(handle);
     auto *weights = reinterpret_cast<Weights *>(opened);
-    if (!program || !weights || &weights->device != &program->device())
-      return Status{Status::Usage,
-                    errorAt({}, "the program and the weights must be open on one device")};
+    if (!program || !weights || &weights->device != &program->device)
+      return misuse({}, "the program and the weights must be open on one device");
     const Function *function = nullptr;
     HEDDLE_PROPAGATE(program->findFunction(name ? name : "", function));
     if (numKeys != function->parameters.size())
-      return Status{Status::Usage, errorAt(function->location, "each parameter needs a key")};
+      return misuse(function->location, "each parameter needs a key");
     std::vector<const void *> bound(numKeys);
     for (size_t i = 0; i < numKeys; ++i)
       if (DLTensor *tensor = nullptr; keys[i]) {

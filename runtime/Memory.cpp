@@ -12,9 +12,8 @@ Status Arena::allocate(uint64_t bytes, uint64_t &address) {
     offset = (end + spacing - 1) & ~(spacing - 1);
   }
   if (offset > size || bytes > size - offset)
-    return {Status::Refused, errorAt({}, "the workspace has " + std::to_string(size) +
-                                             " bytes, and this call needs at least " +
-                                             std::to_string(offset + bytes))};
+    return refusal({}, "the workspace has ", size, " bytes, and this call needs at least ",
+                   offset + bytes);
   parts[offset] = offset + bytes;
   highest = std::max(highest, offset + bytes);
   address = start + offset;
@@ -30,7 +29,7 @@ Status Allocations::allocate(uint64_t bytes, uint64_t &address) {
   address = 0;
   if (bytes == 0)
     return {};
-  // The room comes first, so that nothing can fail between getting memory and noting it.
+  // Reserve first, so that nothing can throw between getting the memory and recording it.
   live.reserve(live.size() + 1);
   HEDDLE_PROPAGATE(allocator.allocate(bytes, address));
   live.push_back(address);

@@ -10,7 +10,7 @@ namespace heddle::runtime {
 /// What a tensor program assumes of every array.
 constexpr uint64_t arrayAlignment = 16;
 
-/// Its memory is used in the order of one stream, so a release comes before the work is done.
+/// Its memory is stream-ordered: it may be released while queued work still uses it.
 class Allocator {
 public:
   virtual ~Allocator() = default;
@@ -32,11 +32,11 @@ private:
   void *stream;
 };
 
-/// Hands out parts of one block, each at the lowest place that is free. The same requests get the
-/// same places in any block, so a run on no memory at all tells how large a block must be.
+/// Hands out parts of one buffer, each at the lowest place that is free. The same requests get the
+/// same offsets in any buffer, so a run on no memory at all tells how large the buffer must be.
 class Arena final : public Allocator {
 public:
-  /// Parts start at multiples of this from the block's start, so that none shares a line of cache.
+  /// Parts start at multiples of this from the buffer's start, so that no two share a cache line.
   static constexpr uint64_t spacing = 256;
 
   explicit Arena(uint64_t start = spacing, uint64_t size = uint64_t{1} << 62)
@@ -59,7 +59,7 @@ public:
   /// A failure here can only follow another, which is the one to report.
   ~Allocations() { (void)releaseAll(); }
 
-  /// No bytes have the address zero, which may be released.
+  /// A request for no bytes gets the address zero, which may be released.
   Status allocate(uint64_t bytes, uint64_t &address);
   Status release(uint64_t address);
   Status releaseAll();

@@ -1,4 +1,5 @@
-#include "runtime/Plan.h"
+// The plan interpreter.
+#include "runtime/Program.h"
 
 #include <algorithm>
 #include <memory_resource>
@@ -7,7 +8,7 @@
 namespace heddle::runtime {
 namespace {
 
-/// The type of a parameter of PTX is that of the address.
+/// A parameter of plain PTX declares the address's type, and not that of the elements.
 std::string_view elementsOf(const Parameter &array) {
   return array.kind == Parameter::ScalarOrPointer ? std::string_view() : array.type;
 }
@@ -15,9 +16,9 @@ std::string_view elementsOf(const Parameter &array) {
 /// A step that only computes returns nothing, and any other a `Status`.
 class Interpreter {
 public:
-  Interpreter(const Function &function, const LoadedCode &code, const Call &call, bool rehearsing)
-      : function(function), code(code), device(code.device), call(call), rehearsing(rehearsing),
-        values(function.plan.size(), &scratch), shapes(call.results.size()),
+  Interpreter(const Function &function, const Program &program, const Call &call, bool rehearsing)
+      : function(function), program(program), device(program.device), call(call),
+        rehearsing(rehearsing), values(function.plan.size(), &scratch), shapes(call.results.size()),
         devices(device, call.stream), allocator(call.allocator ? *call.allocator : devices),
         batch(startBatch()), results(allocator),
         temporaries(call.workspace ? *call.workspace : (batch ? *batch : allocator)) {}
@@ -31,7 +32,7 @@ public:
                            "argument " + std::to_string(i), argument.reachable,
                            elementsOf(function.parameters[i])});
 
-    const PackedStep *packed = code.packedSteps(function);
+    const PackedStep *packed = program.packedSteps(function);
     while (!outcome.failed() && (next = computeFrom(next, packed, values.data())) < values.size()) {
       size_t position = next++;
       const Step &step = function.plan[position];
@@ -53,12 +54,9 @@ public:
 
 private:
   std::optional<Batch> startBatch() {
-    GraphDevice *graphs = function.takesGrid || rehearsing || call.observer
-                              ? nullptr
-                              : Batch::graphsOf(device, call.stream);
-    if (!graphs)
+    if (function.takesGrid || rehearsing || call.observer || !Batch::suits(device, call.stream))
       return std::nullopt;
-    return std::optional<Batch>(std::in_place, code.graphs(), *graphs, allocator, call.stream);
+    return std::optional<Batch>(std::in_place, program.graphs(), device, allocator, call.stream);
   }
 
   /// Before anything else goes into the stream.
@@ -72,11 +70,11 @@ private:
       outcome = std::move(status);
   }
 
-  Status fail(Status::Code kind, const std::string &text) const {
-    return {kind, errorAt(function.location, text)};
+  Status fail(Status::Code kind, const auto &...text) const {
+    return {kind, errorAt(function.location, text...)};
   }
 
-  /// `computeFrom` takes these two kinds, and leaves only what it cannot compute.
+  /// `computeFrom` takes these two kinds, and stops only at a division by zero.
   void take(const step::Constant &, int64_t &) {}
   Status take(const step::Arithmetic &, int64_t &) {
     return fail(Status::Fault, "the launch plan divides by zero");
@@ -109,8 +107,8 @@ private:
   Status take(const step::ReadKernel &read, int64_t &result) {
     if (rehearsing)
       return {};
-    const LoadedCode::Slot *slot = nullptr;
-    HEDDLE_PROPAGATE(code.findImage(read.image, slot));
+    const Program::Slot *slot = nullptr;
+    HEDDLE_PROPAGATE(program.findImage(read.image, slot));
     size_t axis = read.field - step::ReadGeometry::BlockX;
     result = axis < 3 ? slot->late.block[axis] : slot->late.sharedBytes;
     return {};
@@ -162,7 +160,7 @@ private:
   }
 
   void take(const step::FindConstant &find, int64_t &result) {
-    const Region &constant = code.constant(find.constant);
+    const Region &constant = program.constant(find.constant);
     result = static_cast<int64_t>(constant.address);
     if (std::ranges::count(regions, constant.address, &Region::address) == 0)
       regions.push_back(constant);
@@ -202,8 +200,8 @@ private:
       return fail(Status::Usage, "the shape of " + name + " needs room for " + formatShape(shape));
     bool given = result.address != 0 && !rehearsing;
     if (given && result.shape != shape)
-      return fail(Status::Fault, name + " has the shape " + formatShape(shape) +
-                                     ", but its place has " + formatShape(result.shape));
+      return fail(Status::Fault, name, " has the shape ", formatShape(shape),
+                  ", but its place has ", formatShape(result.shape));
     result.shape = std::exchange(shape, {});
     result.bytes = bytes;
     if (rehearsing || bytes == 0)
@@ -227,8 +225,8 @@ private:
     return {};
   }
 
-  /// Kernels take it that nothing else is where they write. `donor` is the parameter whose place
-  /// it is, or -1.
+  /// Kernels assume that a result overlaps no other array. `donor` is the parameter whose memory it
+  /// takes, or -1.
   Status checkPlace(const std::string &name, uint64_t address, uint64_t bytes, int donor) const {
     if (address % arrayAlignment != 0)
       return fail(Status::Refused, name + " must be aligned to 16 bytes");
@@ -236,8 +234,8 @@ private:
     for (const Region &other : regions)
       if (other.name != own && other.address < address + bytes &&
           address < other.address + other.bytes)
-        return fail(Status::Refused,
-                    (donor < 0 ? name : "the donated " + own) + " overlaps " + other.name);
+        return fail(Status::Refused, donor < 0 ? name : "the donated " + own, " overlaps ",
+                    other.name);
     return {};
   }
 
@@ -279,7 +277,8 @@ private:
     return device.synchronize(call.stream);
   }
 
-  /// What comes after a read of the device's memory cannot be rehearsed. It may still be known.
+  /// The steps after a read of the device's memory cannot be rehearsed. The rehearsal still
+  /// succeeds if they place only results of static shapes, and need no workspace.
   Status endRehearsal() {
     size_t first = next;
     for (size_t i = values.size(); i-- > first;)
@@ -301,7 +300,7 @@ private:
     return {};
   }
 
-  /// Yields one more than the map's index, and so takes the same place in each turn of a loop.
+  /// Yields one more than the map's index, and so takes the same place in each iteration of a loop.
   Status take(const step::EncodeTensorMap &map, int64_t &result) {
     if (rehearsing)
       return {};
@@ -319,7 +318,7 @@ private:
       maps.emplace_back();
       result = std::ssize(maps);
     }
-    return code.encodeTensorMap(view, maps[result - 1]);
+    return program.encodeTensorMap(view, maps[result - 1]);
   }
 
   Status take(const step::LaunchKernel &kernel, int64_t &) {
@@ -339,8 +338,8 @@ private:
                              ? maps.at(values[value] - 1).bytes
                              : std::as_bytes(std::span(&values[value], 1)).first(bytes));
     launch.arguments = operands;
-    const LoadedCode::Slot *slot = nullptr;
-    HEDDLE_PROPAGATE(code.findImage(kernel.image, slot));
+    const Program::Slot *slot = nullptr;
+    HEDDLE_PROPAGATE(program.findImage(kernel.image, slot));
     if (call.launched)
       *call.launched = &kernel;
     if (call.observer)
@@ -356,16 +355,16 @@ private:
   void narrow(step::Value value, const char *what, uint32_t &result) {
     result = static_cast<uint32_t>(values[value]);
     if (!std::in_range<uint32_t>(values[value]))
-      outcome = fail(Status::Refused, std::to_string(values[value]) + " is no valid " + what);
+      outcome = fail(Status::Refused, values[value], " is no valid ", what);
   }
 
-  /// A result that is made over a donated argument, for a caller who wants it elsewhere.
+  /// A result that was written over a donated argument, and is copied to where the caller wants it.
   struct Handover {
     uint64_t to, from, bytes;
   };
 
   const Function &function;
-  const LoadedCode &code;
+  const Program &program;
   Device &device;
   const Call &call;
   bool rehearsing;
@@ -391,10 +390,7 @@ private:
 uint64_t sharedBytesNeeded(const TargetCode &code) {
   int64_t most = 0;
   for (const Function &function : code.functions)
-    for (const Step &each : function.plan) {
-      const auto *launch = std::get_if<step::LaunchKernel>(&each);
-      if (!launch)
-        continue;
+    for (const auto *launch : function.stepsOf<step::LaunchKernel>()) {
       const Step *bytes = &function.plan[launch->sharedBytes];
       if (const auto *sum = std::get_if<step::Arithmetic>(bytes);
           sum && sum->op == step::Arithmetic::Add)
@@ -405,16 +401,16 @@ uint64_t sharedBytesNeeded(const TargetCode &code) {
   return most;
 }
 
-Status runPlan(const Function &function, const LoadedCode &code, const Call &call) {
-  Status status = Interpreter(function, code, call, /*rehearsing=*/false).run();
+Status Program::call(const Function &function, const Call &call) const {
+  Status status = Interpreter(function, *this, call, /*rehearsing=*/false).run();
   for (Result &result : call.results)
     if (status.failed() && result.allocated)
       result = {};
   return status;
 }
 
-Status rehearsePlan(const Function &function, const LoadedCode &code, const Call &call) {
-  return Interpreter(function, code, call, /*rehearsing=*/true).run();
+Status Program::rehearse(const Function &function, const Call &call) const {
+  return Interpreter(function, *this, call, /*rehearsing=*/true).run();
 }
 
 } // namespace heddle::runtime

@@ -1,89 +1,12 @@
 #include "runtime/Program.h"
 
-#include <algorithm>
-#include <utility>
+#include <cassert>
 
 namespace heddle::runtime {
-namespace {
-
-/// The device's copies of the host's arrays, for one call. A tensor program only reads its
-/// arguments, unless it owns them, so each has a copy to itself that does not come back.
-class Copies {
-public:
-  Copies(Device &device, void *stream, bool forKernel)
-      : device(device), stream(stream), forKernel(forKernel), allocator(device, stream),
-        memory(allocator) {}
-
-  /// Points the argument at a copy of its storage.
-  Status add(Argument &argument, std::span<const Argument> all) {
-    std::span host(reinterpret_cast<std::byte *>(argument.storageAddress), argument.storageBytes);
-    auto shared = std::ranges::find_if(copies, [&](const Copy &copy) {
-      return copy.host.data() == host.data() && copy.host.size() == host.size();
-    });
-    uint64_t address = 0;
-    if (shared != copies.end()) {
-      address = shared->address;
-    } else {
-      // A kernel may have been specialised on an aligned address, which must stay so. Without one,
-      // this argument becomes aligned, so that data can be used wherever a file has put it.
-      auto aligned = std::ranges::find_if(all, [&](const Argument &other) {
-        return other.storageAddress == argument.storageAddress && other.value % 16 == 0;
-      });
-      uint64_t anchor = aligned == all.end() ? argument.value : aligned->value;
-      uint64_t padding = forKernel ? (argument.storageAddress - anchor) % 16 : 0;
-      HEDDLE_PROPAGATE(
-          memory.allocate(std::max<uint64_t>(padding + host.size(), forKernel), address));
-      address += padding;
-      if (forKernel)
-        copies.push_back({host, address});
-      if (!host.empty())
-        HEDDLE_PROPAGATE(device.copyIn(address, host, stream));
-    }
-    argument.value += address - argument.storageAddress;
-    argument.storageAddress = address;
-    return {};
-  }
-
-  void add(Result &result) {
-    result.onHost.resize(result.bytes);
-    copies.push_back({result.onHost, result.address});
-  }
-
-  /// Gives up the copy at this address, if there is one: a result was written over it.
-  bool handOver(uint64_t address) { return memory.disown(address); }
-
-  Status copyBack() {
-    // A kernel's fault shows here, before any of the caller's data is overwritten.
-    HEDDLE_PROPAGATE(device.synchronize(stream));
-    for (const Copy &copy : copies)
-      if (!copy.host.empty())
-        HEDDLE_PROPAGATE(device.copyOut(copy.host, copy.address, stream));
-    return memory.releaseAll();
-  }
-
-private:
-  struct Copy {
-    std::span<std::byte> host;
-    uint64_t address = 0;
-  };
-
-  Device &device;
-  void *stream;
-  bool forKernel;
-  DeviceAllocator allocator;
-  Allocations memory;
-  std::vector<Copy> copies;
-};
-
-} // namespace
 
 Status Program::load(Device &device, Bundle bundle, std::unique_ptr<Program> &program,
-                     LoadOptions options) {
-  std::string targets;
-  for (const TargetCode &code : bundle.targets)
-    targets += (targets.empty() ? "" : ", ") + code.target;
-
-  Status refusal{Status::Refused};
+                     const LoadOptions &options) {
+  std::string targets = listNames(bundle.targets, &TargetCode::target), reasons;
   for (size_t i = bundle.targets.size(); i-- > 0;) {
     TargetCode &code = bundle.targets[i];
     if (!device.canRun(code.target))
@@ -91,94 +14,130 @@ Status Program::load(Device &device, Bundle bundle, std::unique_ptr<Program> &pr
     for (const Function &function : code.functions)
       HEDDLE_PROPAGATE(verifyPlan(function, code));
     if (uint64_t needed = sharedBytesNeeded(code); needed > device.sharedBytes()) {
-      refusal.message += errorAt(
-          {}, "the code for " + code.target + " needs " + std::to_string(needed) +
-                  " bytes of shared memory, and " + device.name() + " gives a block " +
-                  std::to_string(device.sharedBytes()) + "; compile for " + device.architecture());
+      reasons += errorAt({}, "the code for ", code.target, " needs ", needed,
+                         " bytes of shared memory, and ", device.name(), " gives a block ",
+                         device.sharedBytes(), "; compile for ", device.architecture());
       continue;
     }
     std::unique_ptr<Program> made(new Program(device, std::move(code), options));
-    if (Status status = made->loaded.loadImages(); status.failed()) {
+    if (Status status = made->loadImages(); status.failed()) {
       // A GPU's driver may be too old for this target, and not for an earlier one.
       if (status.code != Status::Refused || device.ordinal() < 0)
         return status;
-      refusal.message += status.message;
+      reasons += status.message;
       continue;
     }
-    HEDDLE_PROPAGATE(made->loaded.loadConstants());
+    HEDDLE_PROPAGATE(made->loadConstants());
     program = std::move(made);
     return {};
   }
-  if (refusal.message.empty())
-    refusal.message = errorAt({}, device.name() + " cannot run code for " + targets);
-  return refusal;
+  if (reasons.empty())
+    return refusal({}, device.name(), " cannot run code for ", targets);
+  return {Status::Refused, reasons};
+}
+
+Program::Program(Device &device, TargetCode code, LoadOptions options)
+    : device(device), code(std::move(code)), options(std::move(options)),
+      slots(this->code.images.size()) {}
+
+Program::~Program() {
+  // A failure means that the context is gone, and the memory with it.
+  if (constantMemory)
+    (void)(options.allocator ? options.allocator->release(constantMemory)
+                             : device.release(constantMemory));
+}
+
+Status Program::loadImages() {
+  for (const Function &function : code.functions)
+    packed.push_back(pack(function.plan));
+  for (size_t i = 0; i < slots.size(); ++i)
+    if (!code.images[i].deferred)
+      HEDDLE_PROPAGATE(loadImage(code.images[i], slots[i]));
+  return {};
+}
+
+Status Program::loadImage(const Image &image, Slot &slot) const {
+  slot.image = {code.target, image.name, image.text, image.binary};
+  HEDDLE_PROPAGATE(device.load(slot.image, slot.module));
+  slot.ready = true;
+  return {};
+}
+
+Status Program::loadConstants() {
+  Arena layout(0);
+  for (const std::string &data : code.constants) {
+    Region &region = constants.emplace_back(0, data.size(), "a constant", true);
+    if (!data.empty())
+      HEDDLE_PROPAGATE(layout.allocate(data.size(), region.address));
+  }
+  uint64_t bytes = layout.bytesNeeded(), address = 0;
+  if (bytes == 0)
+    return {};
+  HEDDLE_PROPAGATE(options.allocator ? options.allocator->allocate(bytes, address)
+                                     : device.allocate(bytes, address));
+  constantMemory = address;
+  Status copied;
+  for (size_t i = 0; i < constants.size() && !copied.failed(); ++i) {
+    constants[i].address += address;
+    copied = device.copyIn(constants[i].address, std::as_bytes(std::span(code.constants[i])),
+                           options.stream);
+  }
+  // Calls may come on other streams. And no copy may be left reading what a failure frees.
+  Status waited = device.synchronize(options.stream);
+  return copied.failed() ? copied : waited;
 }
 
 Status Program::findFunction(std::string_view name, const Function *&function) const {
-  std::string names;
-  for (const Function &candidate : functions()) {
-    if (name.empty() ? functions().size() == 1 || candidate.name == "main"
-                     : candidate.name == name) {
-      function = &candidate;
+  for (const Function &each : code.functions)
+    if (name.empty() ? code.functions.size() == 1 || each.name == "main" : each.name == name) {
+      function = &each;
       return {};
     }
-    names += (names.empty() ? "" : ", ") + candidate.name;
-  }
-  if (names.empty())
-    return {Status::Refused, errorAt({}, "the program has no kernel")};
-  std::string problem = name.empty() ? "name the function to run"
-                                     : "there is no function '" + std::string(name) + "'";
-  return {Status::Refused, errorAt({}, problem + "; the program has " + names)};
-}
-
-Status Program::callWithCopies(const Function &function, const Call &call) const {
-  if (std::ranges::none_of(call.arguments, &Argument::needsCopy) &&
-      std::ranges::none_of(call.results, &Result::needsCopy))
-    return runPlan(function, loaded, call);
-
-  Copies copies(device(), call.stream, function.takesGrid || function.results.empty());
-  auto run = [&] {
-    std::vector arguments(call.arguments.begin(), call.arguments.end());
-    for (Argument &argument : arguments)
-      if (argument.needsCopy)
-        HEDDLE_PROPAGATE(copies.add(argument, call.arguments));
-    Call onDevice = call;
-    onDevice.arguments = arguments;
-    HEDDLE_PROPAGATE(runPlan(function, loaded, onDevice));
-    for (Result &result : call.results)
-      if (result.needsCopy)
-        copies.add(result);
-      else if (copies.handOver(result.address))
-        result.allocated = true;
-    return copies.copyBack();
-  };
-  Status status = run();
-  auto note = [&](Status later) { status = status.failed() ? status : std::move(later); };
-  DeviceAllocator devices(device(), call.stream);
-  for (Result &result : call.results)
-    if ((result.needsCopy || status.failed()) && std::exchange(result.allocated, false))
-      note((call.allocator ? *call.allocator : devices).release(result.address));
-  // Even after a failure, no copy may be left to touch the caller's memory.
-  note(device().synchronize(call.stream));
-  return status;
+  if (code.functions.empty())
+    return refusal({}, "the program has no kernel");
+  return refusal(
+      {}, name.empty() ? "name the function to run" : concat("there is no function '", name, "'"),
+      "; the program has ", listNames(code.functions, &Function::name));
 }
 
 Status Program::usage(const step::LaunchKernel &launch, KernelUsage &usage) const {
-  const LoadedCode::Slot *slot = nullptr;
-  HEDDLE_PROPAGATE(loaded.findImage(launch.image, slot));
+  const Slot *slot = nullptr;
+  HEDDLE_PROPAGATE(findImage(launch.image, slot));
   return slot->module->usage(launch.symbol, usage);
 }
 
-Status Program::usage(const Function &function, KernelUsage &usage) const {
-  for (const Step &step : function.plan) {
-    const auto *launch = std::get_if<step::LaunchKernel>(&step);
-    if (!launch || loaded.code.images[launch->image].deferred)
-      continue;
-    KernelUsage kernel;
-    HEDDLE_PROPAGATE(this->usage(*launch, kernel));
-    usage.registers = std::max(usage.registers, kernel.registers);
-    usage.localBytes = std::max(usage.localBytes, kernel.localBytes);
+const PackedStep *Program::packedSteps(const Function &function) const {
+  size_t index = &function - code.functions.data();
+  assert(index < packed.size() && "a program calls only its own functions");
+  return packed[index].data();
+}
+
+Status Program::findImage(uint32_t image, const Slot *&found) const {
+  Slot &slot = slots[image];
+  found = &slot;
+  if (slot.ready)
+    return {};
+  std::scoped_lock lock(slotsMutex);
+  if (slot.ready)
+    return {};
+  const std::string &kernel = code.images[image].name;
+  if (!options.compile)
+    return refusal({}, "this call needs the kernel '", kernel, "', which the bundle leaves out");
+  HEDDLE_PROPAGATE(options.compile(code, kernel, slot.late));
+  return loadImage(slot.late.image, slot);
+}
+
+Status Program::encodeTensorMap(const TensorView &view, TensorMap &map) const {
+  constexpr size_t mostMaps = 4096;
+  std::scoped_lock lock(mapsMutex);
+  if (auto found = maps.find(view); found != maps.end()) {
+    map = found->second;
+    return {};
   }
+  HEDDLE_PROPAGATE(device.encodeTensorMap(view, map));
+  if (maps.size() == mostMaps)
+    maps.clear();
+  maps.emplace(view, map);
   return {};
 }
 

@@ -1,4 +1,5 @@
-#include "runtime/Plan.h"
+// Checks that each step of a plan names only what exists, which the interpreter takes for granted.
+#include "runtime/Program.h"
 
 #include <algorithm>
 
@@ -109,9 +110,8 @@ Status verifyPlan(const Function &function, const TargetCode &code) {
   for (Verifier verifier{function, code}; verifier.position < function.plan.size();
        ++verifier.position)
     if (!std::visit(verifier, function.plan[verifier.position]))
-      return {Status::Refused,
-              errorAt({}, "the bundle is damaged: step " + std::to_string(verifier.position) +
-                              " of '" + function.name + "' is malformed")};
+      return refusal({}, "the bundle is damaged: step ", verifier.position, " of '", function.name,
+                     "' is malformed");
   return {};
 }
 

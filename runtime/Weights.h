@@ -5,7 +5,6 @@
 
 #include <dlpack/dlpack.h>
 #include <filesystem>
-#include <map>
 
 namespace heddle::runtime {
 
@@ -25,7 +24,7 @@ public:
 private:
   struct Entry {
     std::filesystem::path file;
-    std::string type;
+    const ElementType *element = nullptr;
     std::vector<int64_t> shape;
     uint64_t offset = 0, bytes = 0;
     DLTensor tensor = {};

@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-/* The runtime takes a context or a library of this version or of an earlier one. */
+/* The runtime refuses a context or a library of any other version. */
 #define HEDDLE_ABI_VERSION 2
 
 /* The values are the exit statuses of the `heddle` command. */
@@ -29,8 +29,7 @@ typedef struct HeddleContext {
   uint32_t abiVersion;
   /* A CUstream. Null is the default stream. */
   void *stream;
-  /* If set, it gets the message of a failure before the call returns. The text is not to be kept.
-   */
+  /* If set, gets the message of a failure before the call returns. It must not keep the text. */
   void (*onError)(void *user, HeddleStatus status, const char *message);
   /* Handed to each callback. */
   void *user;

@@ -19,6 +19,8 @@
 
 namespace heddle::sim {
 
+class Block;
+class Cluster;
 class Warp;
 
 /// A closure over the warp and its executing lanes, of which there is at least one. Unlike
@@ -27,7 +29,8 @@ class Action {
 public:
   template <std::invocable<Warp &, LaneMask> Body>
   Action(Body body) // NOLINT(google-explicit-constructor)
-      : entry(call<Body>), body(new Body(std::move(body)), destroy<Body>) {}
+      : entry(call<Body>),
+        body(new Body(std::move(body)), [](void *owned) { delete static_cast<Body *>(owned); }) {}
 
   template <typename Body>
   static Action vectorized(Body body) {
@@ -53,10 +56,6 @@ private:
   template <typename Body>
   HEDDLE_WIDE_VECTORS static void callWide(const void *body, Warp &warp, LaneMask lanes) {
     (*static_cast<const Body *>(body))(warp, lanes);
-  }
-  template <typename Body>
-  static void destroy(void *body) {
-    delete static_cast<Body *>(body);
   }
 
   Entry entry;

@@ -1,8 +1,7 @@
 #include "simulator/Async.h"
 
-#include "simulator/Buffer.h"
-
-#include <algorithm>
+#include "simulator/Warp.h"
+#include "simulator/checks/Checker.h"
 
 namespace heddle::sim {
 
@@ -26,18 +25,27 @@ static Chunk readChunk(const std::byte *from, size_t bytes) {
   return chunk;
 }
 
-void AsyncCopies::start(unsigned lane, std::byte *to, const std::byte *from, uint8_t bytes,
-                        uint8_t readBytes) {
+void AsyncCopies::start(const Warp &warp, LaneMask lanes, const Located &to, const Located &from,
+                        uint8_t bytes, std::span<const uint32_t> sizes) {
+  assert(bytes <= sizeof(Chunk) && "the loaders refuse larger copies");
+  if (checks::Checker *checker = warp.checker())
+    checker->startCopy(warp, to, from, bytes, sizes);
   Chunk poisoned;
   poison(poisoned.data(), poisoned.size());
-  copyBytes(to, poisoned.data(), bytes);
-  copies.push_back({to, from, readChunk(from, readBytes), committed[lane], started++,
-                    static_cast<uint8_t>(lane), bytes, readBytes});
+  for (uint8_t lane : EachLane(lanes)) {
+    uint8_t size = sizes[lane];
+    const std::byte *source = size != 0 ? from.pointers[lane] : nullptr;
+    copyBytes(to.pointers[lane], poisoned.data(), bytes);
+    copies.push_back({to.pointers[lane], source, readChunk(source, size), committed[lane],
+                      started++, lane, bytes, size});
+  }
 }
 
-void AsyncCopies::commit(LaneMask lanes) {
+void AsyncCopies::commit(const Warp &warp, LaneMask lanes) {
   for (unsigned lane : EachLane(lanes))
     ++committed[lane];
+  if (checks::Checker *checker = warp.checker())
+    checker->order.commit(warp, checks::Queue::Copies, lanes);
 }
 
 template <typename Predicate>
@@ -55,10 +63,12 @@ void AsyncCopies::land(Predicate isDue) {
   copies.resize(kept);
 }
 
-void AsyncCopies::wait(LaneMask lanes, uint64_t pendingGroups) {
+void AsyncCopies::wait(const Warp &warp, LaneMask lanes, uint64_t pendingGroups) {
   land([&](const Copy &copy) {
     return hasLane(lanes, copy.lane) && committed[copy.lane] - copy.group > pendingGroups;
   });
+  if (checks::Checker *checker = warp.checker())
+    checker->order.wait(warp, checks::Queue::Copies, lanes, pendingGroups);
 }
 
 std::function<void()> AsyncCopies::landing(unsigned lane) {
@@ -67,25 +77,11 @@ std::function<void()> AsyncCopies::landing(unsigned lane) {
   };
 }
 
-void AsyncCopies::clear() { copies.clear(); }
-
 void AsyncQueue::wait(uint64_t pendingGroups) {
-  while (!items.empty() && committed - items.front().group > pendingGroups) {
-    items.front().work();
-    items.pop_front();
-  }
-}
-
-bool OrderedWork::advanceTo(const std::byte *signal, Warp &waiter) {
-  auto last = std::ranges::find_if(
-      items, [=](const Item &item) { return std::ranges::count(item.signals, signal) != 0; });
-  if (last == items.end())
-    return false;
-  for (ptrdiff_t left = last - items.begin(); left >= 0; --left) {
-    items.front().work(waiter);
-    items.pop_front();
-  }
-  return true;
+  if (committed - retired > pendingGroups)
+    retired = committed - pendingGroups;
+  for (; !items.empty() && !isPending(items.front().first); items.pop_front())
+    items.front().second();
 }
 
 } // namespace heddle::sim

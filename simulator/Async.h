@@ -6,34 +6,30 @@
 // - what it reads is read at both ends, and counts as poison where the two differ.
 #pragma once
 
-#include "simulator/Lanes.h"
+#include "simulator/Memory.h"
 
-#include <cstddef>
 #include <deque>
-#include <functional>
-#include <span>
-#include <vector>
 
 namespace heddle::sim {
 
-class Warp;
-
-using Chunk = std::array<std::byte, 16>;
+constexpr uint32_t chunkBytes = 16;
+using Chunk = std::array<std::byte, chunkBytes>;
 
 /// Poisons each chunk of `late` that is not as it was in `early`.
 void poisonChanges(std::span<const Chunk> early, std::span<Chunk> late);
 
-/// Small copies, which each lane groups and waits for by itself.
+/// `cp.async` and AMD's direct loads to LDS. Each lane commits and waits for its own groups.
 class AsyncCopies {
 public:
-  /// Will read `readBytes`, and fill the rest of `bytes`, at most a chunk, with zeros.
-  void start(unsigned lane, std::byte *to, const std::byte *from, uint8_t bytes, uint8_t readBytes);
-  void commit(LaneMask lanes);
+  /// Each lane will read its `sizes`, and fill the rest of `bytes`, at most a chunk, with zeros.
+  void start(const Warp &warp, LaneMask lanes, const Located &to, const Located &from,
+             uint8_t bytes, std::span<const uint32_t> sizes);
+  void commit(const Warp &warp, LaneMask lanes);
   /// Lands all but the latest `pendingGroups` committed groups of each lane.
-  void wait(LaneMask lanes, uint64_t pendingGroups);
-  /// What lands the copies that the lane has started so far, if no wait has by then.
+  void wait(const Warp &warp, LaneMask lanes, uint64_t pendingGroups);
+  /// A function that lands the lane's copies so far, unless a wait has done so by then.
   std::function<void()> landing(unsigned lane);
-  void clear();
+  void clear() { copies.clear(); }
 
 private:
   struct Copy {
@@ -57,7 +53,7 @@ private:
 /// Larger operations, which complete in order, a group at a time.
 class AsyncQueue {
 public:
-  void start(std::function<void()> work) { items.push_back({committed, std::move(work)}); }
+  void start(std::function<void()> work) { items.emplace_back(openGroup(), std::move(work)); }
   void commit() { ++committed; }
   /// Does the work of all but the latest `pendingGroups` committed groups.
   void wait(uint64_t pendingGroups);
@@ -66,40 +62,26 @@ public:
     wait(0);
   }
   void clear() { items.clear(); }
+  /// The number of the group that the next commit closes. They count from 1.
+  uint64_t openGroup() const { return committed + 1; }
+  bool isPending(uint64_t group) const { return group > retired; }
 
 private:
-  struct Item {
-    uint64_t group;
-    std::function<void()> work;
-  };
-  std::deque<Item> items;
-  uint64_t committed = 0;
+  /// Each with the number of its group.
+  std::deque<std::pair<uint64_t, std::function<void()>>> items;
+  uint64_t committed = 0, retired = 0;
 };
 
-/// Work that is done in the order of its start, once a thread waits on an object in memory that it
-/// or later work signals.
-class OrderedWork {
-public:
-  using Work = std::function<void(Warp &waiter)>;
-
-  void start(Work work, std::vector<std::byte *> signals = {}) {
-    items.push_back({std::move(work), std::move(signals)});
-  }
-  /// Does all up to the first that signals the object. False if none does.
-  bool advanceTo(const std::byte *signal, Warp &waiter);
-  void clear() { items.clear(); }
-
-private:
-  struct Item {
-    Work work;
-    std::vector<std::byte *> signals;
-  };
-  std::deque<Item> items;
+/// Work that is held back until a thread waits on an mbarrier.
+struct TensorWork {
+  std::function<void(Warp &waiter)> run;
+  /// Those that it arrives at, if it is a commit.
+  std::vector<std::byte *> mbarriers;
 };
 
-/// A copy that reports to an object in memory, and is held back until a thread waits on that.
+/// A copy that is held back until a thread waits on the mbarrier that counts its bytes.
 struct Transfer {
-  const std::byte *signal;
+  const std::byte *mbarrier;
   uint32_t bytes;
   std::function<void()> copy;
 };

@@ -6,16 +6,16 @@
 namespace heddle::sim {
 
 Block::Block(Cluster &cluster, unsigned rank)
-    : owner(cluster), launch(cluster.grid()), rankInCluster(rank), tensors(rank) {
-  for (unsigned index = 0; index < launch.warpsPerBlock(); ++index)
+    : cluster(cluster), grid(cluster.grid), rank(rank), tensorMemory(rank) {
+  for (unsigned index = 0; index < grid.warpsPerBlock(); ++index)
     warps.emplace_back(*this, index);
 }
 
 void Block::reset() {
-  place = launch.placeOfBlock(owner.index(), rankInCluster);
+  place = grid.placeOfBlock(cluster.index(), rank);
   barriers = {};
-  pool.reset(warps.size(), launch.kernel.registersPerThread);
-  tensors.reset();
+  registerPool.reset(warps.size(), grid.kernel.registersPerThread);
+  tensorMemory.reset();
   sawFailedCancel = false;
   liveWarps = warps.size();
   for (Warp &warp : warps)
@@ -23,8 +23,9 @@ void Block::reset() {
 }
 
 void Block::arrive(Warp &warp, const Arrival &arrival) {
+  assert(arrival.barrier < barrierCount && "the instruction has checked the number");
   Barrier &barrier = barriers[arrival.barrier];
-  if (checks::Checker *checker = owner.checker())
+  if (checks::Checker *checker = cluster.checker())
     checker->order.arrive(warp, arrival);
   barrier.expectedThreads = arrival.threads;
   ++barrier.arrivedWarps;
@@ -37,23 +38,23 @@ void Block::arrive(Warp &warp, const Arrival &arrival) {
 
 void Block::noteExit(const Warp &warp) {
   if (--liveWarps == 0) {
-    pool.finish(warp);
-    tensors.finish(warp);
-    if (checks::Checker *checker = owner.checker())
+    registerPool.finish(warp);
+    tensorMemory.finish(warp);
+    if (checks::Checker *checker = cluster.checker())
       checker->order.finish(warp);
   }
   for (Barrier &barrier : barriers)
     releaseIfComplete(barrier);
-  owner.noteExit();
+  cluster.noteExit();
 }
 
 void Block::releaseIfComplete(Barrier &barrier) {
   // A warp counts in full, however many of its lanes are live.
-  uint32_t expectedWarps = barrier.expectedThreads / launch.program.laneCount;
+  uint32_t expectedWarps = barrier.expectedThreads / grid.program.laneCount;
   if (barrier.arrivedWarps < (expectedWarps != 0 ? expectedWarps : liveWarps))
     return;
-  if (checks::Checker *checker = owner.checker())
-    checker->order.completeBarrier(rankInCluster, &barrier - barriers.data(), barrier.waiters);
+  if (checks::Checker *checker = cluster.checker())
+    checker->order.completeBarrier(rank, &barrier - barriers.data(), barrier.waiters);
   for (Warp *warp : barrier.waiters)
     warp->leaveBarrier(barrier.tally);
   barrier.arrivedWarps = 0;
@@ -62,8 +63,7 @@ void Block::releaseIfComplete(Barrier &barrier) {
 }
 
 std::string Block::describe() const {
-  return concat("kernel '", launch.program.functions[launch.kernel.function].name, "', ",
-                describeBlock(place));
+  return concat("kernel '", grid.entry().name, "', ", describeBlock(place));
 }
 
 } // namespace heddle::sim

@@ -18,23 +18,23 @@ public:
   Block(const Block &) = delete;
   Block &operator=(const Block &) = delete;
 
-  /// Takes its place in the cluster, which has been reset.
+  /// Starts afresh, as its part of the cluster. That must have been reset first.
   void reset();
 
-  Cluster &cluster() const { return owner; }
-  const Grid &grid() const { return launch; }
-  unsigned rank() const { return rankInCluster; }
   const Extent &coordinates() const { return place; }
   bool hasExited() const { return liveWarps == 0; }
-  RegisterPool &registerPool() { return pool; }
-  TensorMemory &tensorMemory() { return tensors; }
   std::string describe() const;
 
   void arrive(Warp &warp, const Arrival &arrival);
   void noteExit(const Warp &warp);
 
+  Cluster &cluster;
+  const Grid &grid;
+  const unsigned rank;
   std::deque<Warp> warps;
-  /// It has learnt that no cluster was left to take over.
+  RegisterPool registerPool;
+  TensorMemory tensorMemory;
+  /// It has seen a `clusterlaunchcontrol.try_cancel` fail, and so may not try again.
   bool sawFailedCancel = false;
 
 private:
@@ -47,13 +47,8 @@ private:
 
   void releaseIfComplete(Barrier &barrier);
 
-  Cluster &owner;
-  const Grid &launch;
-  unsigned rankInCluster;
   Extent place = {};
   std::array<Barrier, barrierCount> barriers;
-  RegisterPool pool;
-  TensorMemory tensors;
   uint32_t liveWarps = 0;
 };
 

@@ -1,6 +1,7 @@
 // Aligned storage for registers and for each kind of memory.
 #pragma once
 
+#include <cassert>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>

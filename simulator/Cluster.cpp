@@ -14,7 +14,7 @@ constexpr unsigned maxTimeOuts = 1000;
 
 Cluster::Cluster(const Grid &grid, Tallies &tallies, Watchdog &watchdog,
                  checks::GridChecks *gridChecks, Backlog backlog)
-    : launch(grid), counts(tallies), watchdog(watchdog), gridChecks(gridChecks),
+    : grid(grid), tallies(tallies), watchdog(watchdog), gridChecks(gridChecks),
       backlog(std::move(backlog)),
       stride(alignUp(std::max(grid.sharedBytes(), 1U), Buffer::alignment)),
       shared(stride * grid.blocksPerCluster()) {
@@ -27,12 +27,12 @@ Cluster::~Cluster() = default;
 
 void Cluster::reset(uint64_t index) {
   linearIndex = lastTaken = index;
-  if (launch.isStrict)
+  if (grid.isStrict)
     shared.poison();
   arrivals.assign(warps.size(), 0);
   phases = 0;
-  pendingTransfers.clear();
-  pendingTensorWork.clear();
+  transfers.clear();
+  tensorWork.clear();
   liveWarps = warps.size();
   descending = index % 2 != 0;
   timeOuts = 0;
@@ -97,14 +97,23 @@ std::optional<uint64_t> Cluster::cancelAnother() {
   return taken;
 }
 
-void Cluster::arrive(const Warp &warp) {
-  if (arrivals[warp.seat()]++ != phases)
+void Cluster::arrive(Warp &warp, LaneMask lanes, bool releases) {
+  // Lanes that came by different paths each run this, and one path arrives for all.
+  const Convergence *convergence = warp.converge(lanes, warp.allLanes());
+  if (!convergence || !hasLane(lanes, firstLane(convergence->lanes)))
+    return;
+  if (ownChecker)
+    ownChecker->order.arriveAtCluster(warp, releases);
+  if (arrivals[warp.id]++ != phases)
     warp.fault(firstLane(warp.liveLanes()), "a warp arrives twice at the cluster's barrier");
   releaseIfComplete();
 }
 
-bool Cluster::hasPassed(const Warp &warp) const {
-  return phases != 0 && arrivals[warp.seat()] == phases;
+void Cluster::wait(Warp &warp, LaneMask lanes, std::string_view name) {
+  if (phases == 0 || arrivals[warp.id] != phases)
+    warp.sleep(lanes, name);
+  else if (ownChecker)
+    ownChecker->order.passClusterBarrier(warp);
 }
 
 void Cluster::noteExit() {
@@ -115,7 +124,7 @@ void Cluster::noteExit() {
 
 void Cluster::releaseIfComplete() {
   for (const Warp *warp : warps)
-    if (!warp->hasExited() && arrivals[warp->seat()] == phases)
+    if (!warp->hasExited() && arrivals[warp->id] == phases)
       return;
   ++phases;
   if (ownChecker)
@@ -126,8 +135,8 @@ void Cluster::releaseIfComplete() {
 void Cluster::reportDeadlock() const {
   const Warp &first = **std::ranges::find_if_not(warps, &Warp::hasExited);
   std::string text =
-      launch.program.report(first.waitingInstruction().origin, "error",
-                            concat("deadlock: no warp can go on (", first.block().describe(), ")"));
+      grid.program.report(first.waitingInstruction().origin, "error",
+                          concat("deadlock: no warp can go on (", first.block.describe(), ")"));
   for (const Warp *warp : warps)
     text += warp->describeWaits();
   throw Error(runtime::Status::Fault, text);

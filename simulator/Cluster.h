@@ -6,9 +6,6 @@
 namespace heddle::sim {
 
 class Watchdog;
-namespace checks {
-struct GridChecks;
-} // namespace checks
 
 class Cluster {
 public:
@@ -19,24 +16,20 @@ public:
     Polling,
   };
 
-  /// Gives up a cluster that has not started, if there is one, to a cluster whose work so far was
-  /// that of the one with index `last`.
+  /// Hands over the index of a cluster that has not started, if one is left. `last` is the index
+  /// whose work the asking cluster did last.
   using Backlog = std::function<std::optional<uint64_t>(uint64_t last)>;
 
   /// `gridChecks` is null unless the launch is checked.
   Cluster(const Grid &grid, Tallies &tallies, Watchdog &watchdog, checks::GridChecks *gridChecks,
           Backlog backlog);
   ~Cluster();
-  Cluster(const Cluster &) = delete;
-  Cluster &operator=(const Cluster &) = delete;
 
   /// Becomes the cluster with that index, not yet begun. This saves allocating one for each.
   void reset(uint64_t index);
   /// Gives each warp that many turns at most. Throws an Error on a fault or a deadlock.
   Progress run(unsigned rounds = 256);
 
-  const Grid &grid() const { return launch; }
-  Tallies &tallies() const { return counts; }
   checks::Checker *checker() const { return ownChecker.get(); }
   uint64_t index() const { return linearIndex; }
   unsigned size() const { return blocks.size(); }
@@ -46,19 +39,22 @@ public:
   const Buffer &sharedMemory() const { return shared; }
   std::byte *sharedMemoryOf(unsigned rank) const { return shared.data() + rank * stride; }
   unsigned rankAt(const std::byte *pointer) const { return (pointer - shared.data()) / stride; }
-  std::deque<Transfer> &transfers() { return pendingTransfers; }
-  /// What the tensor cores of its blocks have yet to do.
-  OrderedWork &tensorWork() { return pendingTensorWork; }
   /// Keeps another cluster from starting, and returns its index.
   std::optional<uint64_t> cancelAnother();
 
-  /// At the barrier of the whole cluster, whose wait is a step of its own.
-  void arrive(const Warp &warp);
-  bool hasPassed(const Warp &warp) const;
+  /// The two steps of the whole cluster's barrier. `name` is for a report of deadlock.
+  void arrive(Warp &warp, LaneMask lanes, bool releases);
+  void wait(Warp &warp, LaneMask lanes, std::string_view name);
   void noteExit();
   void notePollingLoop() { ++pollingLoops; }
   /// Something that sleeping lanes may be waiting for has happened.
   void wakeSleepers();
+
+  const Grid &grid;
+  Tallies &tallies;
+  std::deque<Transfer> transfers;
+  /// What the tensor cores of its blocks have yet to do, in the order of issue.
+  std::deque<TensorWork> tensorWork;
 
 private:
   void releaseIfComplete();
@@ -66,8 +62,6 @@ private:
   bool unblock();
   [[noreturn]] void reportDeadlock() const;
 
-  const Grid &launch;
-  Tallies &counts;
   Watchdog &watchdog;
   checks::GridChecks *gridChecks;
   std::unique_ptr<checks::Checker> ownChecker;
@@ -77,12 +71,10 @@ private:
   size_t stride;
   Buffer shared;
   std::deque<Block> blocks;
-  /// By seat.
+  /// By `Warp::id`.
   std::vector<Warp *> warps;
   std::vector<uint64_t> arrivals;
   uint64_t phases = 0;
-  std::deque<Transfer> pendingTransfers;
-  OrderedWork pendingTensorWork;
   uint32_t liveWarps = 0;
   bool descending = false;
   unsigned pollingLoops = 0;

@@ -1,4 +1,5 @@
-#include "simulator/ControlFlow.h"
+// What the machine needs to know of a function's branches.
+#include "simulator/Warp.h"
 
 #include <algorithm>
 #include <utility>
@@ -8,7 +9,8 @@ namespace {
 
 using Edges = std::vector<std::vector<uint32_t>>;
 
-std::vector<uint32_t> postOrder(const Edges &successors, uint32_t root) {
+/// The nodes that can be reached from `root` by the edges that `admits(from, to)` accepts.
+std::vector<uint32_t> postOrder(const Edges &successors, uint32_t root, auto admits) {
   std::vector<uint32_t> order;
   std::vector<bool> seen(successors.size());
   std::vector<std::pair<uint32_t, size_t>> stack = {{root, 0}};
@@ -18,7 +20,7 @@ std::vector<uint32_t> postOrder(const Edges &successors, uint32_t root) {
     if (edge == successors[node].size()) {
       order.push_back(node);
       stack.pop_back();
-    } else if (uint32_t next = successors[node][edge++]; !seen[next]) {
+    } else if (uint32_t next = successors[node][edge++]; !seen[next] && admits(node, next)) {
       seen[next] = true;
       stack.emplace_back(next, 0);
     }
@@ -27,12 +29,12 @@ std::vector<uint32_t> postOrder(const Edges &successors, uint32_t root) {
 }
 
 /// By the iteration of Cooper, Harvey and Kennedy. Nodes that the root does not reach are left
-/// out, so a branch to a trap does not keep the other lanes from meeting.
+/// out, so a branch to a trap does not keep the other lanes from converging.
 class DominatorTree {
 public:
   DominatorTree(const Edges &successors, const Edges &predecessors, uint32_t root)
       : parents(successors.size(), noInstruction), ranks(successors.size()) {
-    std::vector<uint32_t> order = postOrder(successors, root);
+    std::vector<uint32_t> order = postOrder(successors, root, [](auto, auto) { return true; });
     for (uint32_t rank = 0; rank < order.size(); ++rank)
       ranks[order[rank]] = rank;
     order.pop_back();
@@ -70,37 +72,19 @@ private:
   std::vector<uint32_t> ranks;
 };
 
-/// The instructions of the natural loop at `header`, or none if no loop starts there.
-std::vector<uint32_t> loopBody(uint32_t header, const Edges &predecessors,
-                               const DominatorTree &dominators) {
-  std::vector<uint32_t> work;
-  for (uint32_t from : predecessors[header])
-    if (dominators.dominates(header, from))
-      work.push_back(from);
-  if (work.empty())
-    return {};
-  std::vector<uint32_t> body = {header};
-  std::vector<bool> seen(predecessors.size());
-  seen[header] = true;
-  while (!work.empty()) {
-    uint32_t node = work.back();
-    work.pop_back();
-    if (seen[node] || !dominators.contains(node))
-      continue;
-    seen[node] = true;
-    body.push_back(node);
-    work.insert(work.end(), predecessors[node].begin(), predecessors[node].end());
-  }
-  return body;
-}
-
 void markMatrixLoops(std::vector<Instruction> &code, const Edges &successors,
                      const Edges &predecessors) {
   DominatorTree dominators(successors, predecessors, 0);
   std::vector<std::vector<uint32_t>> loops;
   std::vector<bool> startsMatrixLoop(code.size());
   for (uint32_t header = 0; header < code.size(); ++header) {
-    std::vector<uint32_t> body = loopBody(header, predecessors, dominators);
+    auto isLatch = [&](uint32_t pc) { return dominators.dominates(header, pc); };
+    if (std::ranges::none_of(predecessors[header], isLatch))
+      continue;
+    // A natural loop is all that leads to a latch without passing the header.
+    std::vector<uint32_t> body = postOrder(predecessors, header, [&](uint32_t from, uint32_t to) {
+      return from == header ? isLatch(to) : dominators.contains(to);
+    });
     if (std::ranges::any_of(body, [&](uint32_t pc) { return code[pc].multipliesMatrices; })) {
       startsMatrixLoop[header] = true;
       loops.push_back(std::move(body));
@@ -113,6 +97,15 @@ void markMatrixLoops(std::vector<Instruction> &code, const Edges &successors,
 }
 
 } // namespace
+
+void finishFunction(Function &function, std::span<const uint32_t> labels, const Origin &end) {
+  function.code.push_back(
+      {.action = [](Warp &warp, LaneMask) { warp.leave(); }, .counted = false, .origin = end});
+  for (Instruction &instruction : function.code)
+    for (uint32_t &target : instruction.targets)
+      target = labels[target];
+  analyzeControlFlow(function);
+}
 
 void analyzeControlFlow(Function &function) {
   std::vector<Instruction> &code = function.code;

@@ -6,7 +6,6 @@
 #include <charconv>
 #include <concepts>
 #include <stdexcept>
-#include <utility>
 
 namespace heddle::sim {
 
@@ -52,6 +51,11 @@ inline std::string hex(uint64_t value) {
   std::array<char, 16> digits{};
   return "0x" +
          std::string(digits.data(), std::to_chars(digits.begin(), digits.end(), value, 16).ptr);
+}
+
+inline std::string_view withoutByteOrderMark(std::string_view text) {
+  constexpr std::string_view mark = "\xef\xbb\xbf";
+  return text.substr(text.starts_with(mark) ? mark.size() : 0);
 }
 
 /// One line of a report: `file:line:col: severity: message`.

@@ -1,12 +1,13 @@
-// Floating-point formats that the host lacks, and rounding to them.
+// Floating-point formats that the host lacks, rounding to them, and the rules for special values.
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
+#include <limits>
 
 namespace heddle::sim {
 
-/// The first four are in the order of the letters in `.rn`, `.rz`, `.rm` and `.rp`.
 enum class Rounding : uint8_t { NearestEven, Zero, Down, Up, NearestAway };
 
 struct FloatFormat {
@@ -63,6 +64,40 @@ uint8_t encodePowerOfTwo(double value, Rounding rounding, bool finite);
 double multiplyAddForNarrowing(double a, double b, double c);
 
 double roundToInteger(double value, Rounding rounding);
+
+// The rules for subnormals, NaNs and clamping that instructions share.
+
+template <typename T>
+T flushSubnormal(T value) {
+  return std::abs(value) < std::numeric_limits<T>::min() ? std::copysign(T{0}, value) : value;
+}
+
+/// On NVIDIA's GPUs, a single-precision NaN comes out with these bits, whatever went in.
+inline float canonical(float value) {
+  return std::isnan(value) ? std::bit_cast<float>(uint32_t{0x7fffffff}) : value;
+}
+inline double canonical(double value) { return value; }
+
+/// `.sat`, which turns a NaN into zero.
+template <typename T>
+T clampToUnit(T value) {
+  return value > 0 ? std::min(value, T{1}) : T{0};
+}
+
+/// `.relu`, which keeps a NaN.
+template <typename T>
+T clampNegative(T value) {
+  return value <= 0 ? T{0} : value;
+}
+
+/// `min` and `max`. A number beats a NaN unless `propagatesNan`, and -0 is below +0.
+template <typename T>
+T chooseExtreme(T a, T b, bool isMax, bool propagatesNan) {
+  bool aIsLower = a < b || (a == b && std::signbit(a));
+  T chosen = aIsLower == isMax ? b : a;
+  chosen = std::isnan(a) ? (propagatesNan ? a : b) : chosen;
+  return std::isnan(b) ? (propagatesNan ? b : a) : chosen;
+}
 
 // The conversions that kernels spend their time in, in forms that vectorise.
 

@@ -32,6 +32,7 @@ struct Grid {
   /// memory once it has exited. An estimate needs neither.
   bool isStrict = true;
 
+  const Function &entry() const { return program.functions[kernel.function]; }
   uint32_t threadsPerBlock() const { return volume(blockExtent); }
   uint32_t warpsPerBlock() const {
     return alignUp(threadsPerBlock(), program.laneCount) / program.laneCount;

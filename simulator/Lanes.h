@@ -10,6 +10,8 @@ namespace heddle::sim {
 /// A program chooses the width of its warps: a multiple of `laneChunk`, up to `maxLanes`.
 constexpr unsigned laneChunk = 32;
 constexpr unsigned maxLanes = 64;
+/// In a warpgroup.
+constexpr unsigned warpsPerGroup = 4;
 
 using LaneMask = uint64_t;
 template <typename T>

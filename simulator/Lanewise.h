@@ -15,6 +15,9 @@ namespace heddle::sim {
 template <typename T>
 using Storage = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
 
+/// Calls `visit` with a zero of the host's type for a register of that width.
+auto withStorage(bool wide, auto visit) { return wide ? visit(uint64_t{}) : visit(uint32_t{}); }
+
 template <typename T>
 T fromStorage(Storage<T> bits) {
   if constexpr (std::is_floating_point_v<T>)
@@ -43,6 +46,14 @@ template <typename Bits>
 
 template <typename Op, typename Signature>
 struct Lanewise;
+
+template <typename Op, typename... T>
+auto callOperator() {
+  if constexpr (sizeof...(T) == 0)
+    return &Op::operator();
+  else
+    return &Op::template operator()<T...>;
+}
 
 template <typename Op, typename Result, typename... Arguments>
 struct Lanewise<Op, Result (Op::*)(Arguments...) const> {
@@ -73,11 +84,17 @@ struct Lanewise<Op, Result (Op::*)(Arguments...) const> {
 
 } // namespace detail
 
-template <typename Op, std::same_as<Register>... Sources>
+/// `T` is given if `op` is a template.
+template <typename... T, typename Op, std::same_as<Register>... Sources>
 Action lanewise(Op op, Register destination, Sources... sources) {
-  using Body = detail::Lanewise<Op, decltype(&Op::operator())>;
+  using Body = detail::Lanewise<Op, decltype(detail::callOperator<Op, T...>())>;
   static_assert(sizeof...(Sources) == std::tuple_size_v<decltype(Body::sources)>);
   return Action::vectorized(Body{op, destination, {sources...}});
+}
+
+inline Action copyAction(bool wide, Register to, Register from) {
+  return withStorage(wide,
+                     [&]<typename T>(T) { return lanewise([](T a) { return a; }, to, from); });
 }
 
 } // namespace heddle::sim

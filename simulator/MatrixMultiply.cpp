@@ -20,8 +20,7 @@ template <typename Packed, typename Widen>
 
 using ByteTable = std::array<float, 256>;
 
-template <typename Decode>
-static ByteTable tabulate(Decode decode) {
+static ByteTable tabulate(double (*decode)(unsigned byte)) {
   ByteTable table;
   for (unsigned byte = 0; byte < table.size(); ++byte)
     table[byte] = static_cast<float>(decode(byte));
@@ -40,8 +39,8 @@ static const ByteTable &tableOf(MatrixElement element) {
   return tables[static_cast<size_t>(element) - static_cast<size_t>(MatrixElement::E3M2)];
 }
 
-HEDDLE_VECTOR_CLONES static void widen(MatrixElement element, const void *packed, float *values,
-                                       size_t count) {
+HEDDLE_VECTOR_CLONES void widenElements(MatrixElement element, const void *packed, float *values,
+                                        size_t count) {
   switch (element) {
   case MatrixElement::F16:
     widenEach<uint16_t>(packed, values, count, halfToFloat);
@@ -81,20 +80,20 @@ HEDDLE_VECTOR_CLONES static void widen(MatrixElement element, const void *packed
   }
 }
 
-/// An 8x8 tile of sums stays in the host's registers.
+/// An 8x8 tile of accumulator stays in the host's registers.
 constexpr size_t tile = 8;
 using TileRow = float __attribute__((vector_size(tile * sizeof(float))));
 using Tile = std::array<TileRow, tile>;
 
-/// Adds `count` products to each sum. The rows of `a` are `depth` apart, and those of `b`
-/// `columns`.
-[[gnu::always_inline]] static inline void addProducts(Tile &sums, const float *a, const float *b,
-                                                      size_t columns, size_t depth, size_t count) {
+/// Adds `count` steps along K. The rows of `a` are `depth` apart, and those of `b` are `columns`.
+[[gnu::always_inline]] static inline void addProducts(Tile &accumulator, const float *a,
+                                                      const float *b, size_t columns, size_t depth,
+                                                      size_t count) {
   for (size_t k = 0; k < count; ++k) {
     TileRow fromB;
     std::memcpy(&fromB, b + k * columns, sizeof fromB);
     for (size_t row = 0; row < tile; ++row)
-      sums[row] += a[row * depth + k] * fromB;
+      accumulator[row] += a[row * depth + k] * fromB;
   }
 }
 
@@ -102,10 +101,10 @@ HEDDLE_VECTOR_CLONES static void multiply(const float *a, const float *b, float 
                                           size_t rows, size_t columns, size_t depth) {
   for (size_t top = 0; top < rows; top += tile) {
     for (size_t left = 0; left < columns; left += tile) {
-      Tile sums = {};
-      addProducts(sums, a + top * depth, b + left, columns, depth, depth);
+      Tile accumulator = {};
+      addProducts(accumulator, a + top * depth, b + left, columns, depth, depth);
       for (size_t row = 0; row < tile; ++row)
-        std::memcpy(product + (top + row) * columns + left, &sums[row], sizeof(TileRow));
+        std::memcpy(product + (top + row) * columns + left, &accumulator[row], sizeof(TileRow));
     }
   }
 }
@@ -119,13 +118,13 @@ HEDDLE_VECTOR_CLONES static void multiplyBlocks(const float *a, const float *b,
     for (size_t left = 0; left < columns; left += tile) {
       Tile total = {};
       for (size_t block = 0; block < scales.blocks; ++block) {
-        Tile sums = {};
-        addProducts(sums, a + top * depth + block * length, b + block * length * columns + left,
-                    columns, depth, length);
+        Tile accumulator = {};
+        addProducts(accumulator, a + top * depth + block * length,
+                    b + block * length * columns + left, columns, depth, length);
         TileRow ofB;
         std::memcpy(&ofB, scales.b + block * columns + left, sizeof ofB);
         for (size_t row = 0; row < tile; ++row)
-          total[row] += __builtin_convertvector(__builtin_convertvector(sums[row], WideRow) *
+          total[row] += __builtin_convertvector(__builtin_convertvector(accumulator[row], WideRow) *
                                                     __builtin_convertvector(ofB, WideRow) *
                                                     double{scales.a[block * rows + top + row]},
                                                 TileRow);
@@ -152,43 +151,42 @@ static std::vector<float> unitsOf(MatrixElement element, std::span<const float> 
 }
 
 HEDDLE_VECTOR_CLONES static void addShort(const float *a, const float *aUnits, const float *b,
-                                          const float *bUnits, float *sums, size_t columns,
+                                          const float *bUnits, float *accumulator, size_t columns,
                                           size_t depth) {
-  constexpr size_t width = 8;
   constexpr float kept = 0x1p13F;
   constexpr uint32_t keptBits = ~0U << (23 - 13);
-  using Row = float __attribute__((vector_size(width * sizeof(float))));
-  for (size_t left = 0; left < columns; left += width) {
-    Row old, top, plain, fromB;
-    std::memcpy(&old, sums + left, sizeof old);
-    for (size_t i = 0; i < width; ++i)
+  for (size_t left = 0; left < columns; left += tile) {
+    TileRow old, top, plain, fromB;
+    std::memcpy(&old, accumulator + left, sizeof old);
+    for (size_t i = 0; i < tile; ++i)
       top[i] = std::max(unitOf(old[i]), 0x1p-100F);
     plain = old;
     for (size_t k = 0; k < depth; ++k) {
       std::memcpy(&fromB, bUnits + k * columns + left, sizeof fromB);
       top = __builtin_elementwise_max(top, aUnits[k] * fromB);
     }
-    Row scale = kept / top, total = __builtin_elementwise_trunc(old * scale);
+    TileRow scale = kept / top, total = __builtin_elementwise_trunc(old * scale);
     for (size_t k = 0; k < depth; ++k) {
       std::memcpy(&fromB, b + k * columns + left, sizeof fromB);
       plain += a[k] * fromB;
       total += __builtin_elementwise_trunc(a[k] * fromB * scale);
     }
     total /= scale;
-    for (size_t i = 0; i < width; ++i) {
+    for (size_t i = 0; i < tile; ++i) {
       float cut = std::bit_cast<float>(std::bit_cast<uint32_t>(float{total[i]}) & keptBits);
-      sums[left + i] = std::isfinite(plain[i]) ? cut : plain[i];
+      accumulator[left + i] = std::isfinite(plain[i]) ? cut : plain[i];
     }
   }
 }
 
 void addShortProducts(MatrixElement aElement, MatrixElement bElement, const float *a,
-                      const float *b, float *sums, size_t rows, size_t columns, size_t depth) {
+                      const float *b, float *accumulator, size_t rows, size_t columns,
+                      size_t depth) {
   std::vector<float> aUnits = unitsOf(aElement, {a, rows * depth});
   std::vector<float> bUnits = unitsOf(bElement, {b, depth * columns});
   for (size_t row = 0; row < rows; ++row)
-    addShort(a + row * depth, &aUnits[row * depth], b, bUnits.data(), sums + row * columns, columns,
-             depth);
+    addShort(a + row * depth, &aUnits[row * depth], b, bUnits.data(), accumulator + row * columns,
+             columns, depth);
 }
 
 void transpose(const float *from, size_t rows, size_t columns, float *to) {
@@ -205,18 +203,13 @@ void transpose(const float *from, size_t rows, size_t columns, float *to) {
   }
 }
 
-void widenElements(MatrixElement element, const void *packed, float *values, size_t count) {
-  widen(element, packed, values, count);
-}
-
-void multiplyScaled(const float *a, const float *b, const BlockScales &scales, float *product,
-                    size_t rows, size_t columns, size_t depth) {
-  multiplyBlocks(a, b, scales, product, rows, columns, depth);
-}
-
 void multiplyMatrices(const float *a, const float *b, float *product, size_t rows, size_t columns,
-                      size_t depth) {
-  multiply(a, b, product, rows, columns, depth);
+                      size_t depth, const BlockScales &scales) {
+  assert(rows % tile == 0 && columns % tile == 0 && "every MMA's shape is made of 8x8 tiles");
+  if (scales.blocks == 0)
+    multiply(a, b, product, rows, columns, depth);
+  else
+    multiplyBlocks(a, b, scales, product, rows, columns, depth);
 }
 
 } // namespace heddle::sim

@@ -1,6 +1,7 @@
 // The arithmetic of matrix instructions, apart from how any of them lays out its operands.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -25,7 +26,7 @@ enum class MatrixElement : uint8_t {
   UE4M3,
 };
 
-/// The room that one takes.
+/// The bits that one takes in memory.
 constexpr unsigned bitsOf(MatrixElement element) {
   if (element <= MatrixElement::TF32)
     return element == MatrixElement::TF32 ? 32 : 16;
@@ -36,27 +37,32 @@ constexpr unsigned bitsOf(MatrixElement element) {
 /// integer products exactly, so one multiplication serves every type.
 void widenElements(MatrixElement element, const void *packed, float *values, size_t count);
 
-/// `product = a * b`, all row-major. `rows` is a multiple of 8, and so is `columns`.
-void multiplyMatrices(const float *a, const float *b, float *product, size_t rows, size_t columns,
-                      size_t depth);
-
-/// A scale for each row of A and each column of B, in each of `blocks` equal parts of the depth.
+/// A scale for each row of A and each column of B, in each of `blocks` equal parts of K.
 struct BlockScales {
-  size_t blocks = 1;
+  /// 0 for an MMA without scales.
+  size_t blocks = 0;
   /// By block, and then by row or column.
   const float *a = nullptr;
   const float *b = nullptr;
 };
 
-/// The same with scales, which multiply each block's sum. They cannot overflow one by one.
-void multiplyScaled(const float *a, const float *b, const BlockScales &scales, float *product,
-                    size_t rows, size_t columns, size_t depth);
+/// `product = a * b`, all row-major. `rows` and `columns` are multiples of 8. Scales multiply each
+/// block's sum in double precision, so that only the result can overflow.
+void multiplyMatrices(const float *a, const float *b, float *product, size_t rows, size_t columns,
+                      size_t depth, const BlockScales &scales = {});
 
-/// `sums = a * b + sums` for 8-bit floats, with the bits that an H100's `wgmma` gives. Each sum's
-/// terms are aligned to the largest exponent among them and cut to 13 fraction bits, as is the sum.
-/// A product's exponent is the sum of its factors'.
+/// Adds an exact sum of integer products to an accumulator, which wraps unless it `saturates`.
+inline int32_t accumulateInteger(int32_t accumulator, float product, bool saturates) {
+  int64_t sum = int64_t{accumulator} + static_cast<int32_t>(product);
+  return saturates ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum;
+}
+
+/// `accumulator += a * b` for 8-bit floats, with the bits that an H100's `wgmma` gives. An
+/// element's terms are aligned to the largest exponent among them and cut to 13 fraction bits, as
+/// is their sum. A term's exponent is the sum of its two operands'.
 void addShortProducts(MatrixElement aElement, MatrixElement bElement, const float *a,
-                      const float *b, float *sums, size_t rows, size_t columns, size_t depth);
+                      const float *b, float *accumulator, size_t rows, size_t columns,
+                      size_t depth);
 
 /// `from` has `rows` rows of `columns`, both multiples of 4.
 void transpose(const float *from, size_t rows, size_t columns, float *to);

@@ -1,7 +1,6 @@
 #include "simulator/Memory.h"
 
 #include "simulator/Cluster.h"
-#include "simulator/Traffic.h"
 
 namespace heddle::sim {
 namespace {
@@ -17,21 +16,21 @@ Mapping mappingAt(uint64_t begin, const std::byte *data, uint64_t bytes) {
 }
 
 Mapping findMapping(const Warp &warp, unsigned lane, Space space, uint64_t address) {
-  const Grid &grid = warp.block().grid();
+  const Grid &grid = warp.grid;
   switch (space) {
   case Space::Cluster:
-    if (uint64_t rank = address >> rankShift; rank < warp.cluster().size()) {
-      if (grid.isStrict && warp.cluster().block(rank).hasExited())
+    if (uint64_t rank = address >> rankShift; rank < warp.cluster.size()) {
+      if (grid.isStrict && warp.cluster.block(rank).hasExited())
         warp.fault(lane, concat("access to the shared memory of ",
-                                describeBlock(warp.cluster().block(rank).coordinates()),
+                                describeBlock(warp.cluster.block(rank).coordinates()),
                                 ", which has exited"));
-      return mappingAt(addressInBlock(sharedBase, rank), warp.cluster().sharedMemoryOf(rank),
+      return mappingAt(addressInBlock(sharedBase, rank), warp.cluster.sharedMemoryOf(rank),
                        grid.sharedBytes());
     }
     [[fallthrough]];
   case Space::Shared:
-    return mappingAt(addressInBlock(sharedBase, warp.block().rank()),
-                     warp.cluster().sharedMemoryOf(warp.block().rank()), grid.sharedBytes());
+    return mappingAt(addressInBlock(sharedBase, warp.block.rank),
+                     warp.cluster.sharedMemoryOf(warp.block.rank), grid.sharedBytes());
   case Space::Local:
     return mappingAt(0, warp.localMemory(lane), warp.frame()->localEnd);
   case Space::Constant:
@@ -51,7 +50,7 @@ Mapping findMapping(const Warp &warp, unsigned lane, Space space, uint64_t addre
   const char *name = spaces[static_cast<size_t>(space)];
   AddressRange range = findMapping(warp, lane, space, address).range;
   std::string place = space == Space::Global
-                          ? warp.block().grid().regions.describe(address)
+                          ? warp.grid.regions.describe(address)
                           : describeOffset(static_cast<int64_t>(address - range.begin),
                                            concat(name, " memory"), range.end - range.begin);
   warp.fault(lane, concat(problem, " ", name, " ", kinds[access.kind], " of ", access.bytes,
@@ -105,7 +104,7 @@ HEDDLE_VECTOR_CLONES static LaneMask locateTogether(const Warp &warp, const Addr
   const uint64_t lastStart = mapping.range.end - access.bytes - begin;
   const uint64_t misalignment = access.alignment - 1;
   const uint64_t toHost = mapping.toHost;
-  const unsigned count = warp.laneCount();
+  const unsigned count = warp.laneCount;
   PerLane<uint64_t> addresses;
   if (address.wide)
     for (unsigned lane = 0; lane < count; ++lane)
@@ -145,7 +144,7 @@ Located locate(Warp &warp, LaneMask lanes, const Address &address, const Access 
     located.pointers[lane] = locateOne(warp, lane, at, access);
     note(resolve(access.space, at), laneBit(lane));
   }
-  countTraffic(warp, located, access.bytes, access.banking);
+  countTraffic(warp, located, access);
   return located;
 }
 

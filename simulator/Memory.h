@@ -1,12 +1,12 @@
-// The one gate between a kernel's addresses and the host's memory. Every access is checked and
-// counted here.
+// The one gate between a kernel's addresses and the host's memory. It checks and counts each
+// access.
 #pragma once
 
 #include "simulator/Program.h"
 
 namespace heddle::sim {
 
-/// `Cluster` is the shared memory of any block of the cluster, and holds `Shared`.
+/// `Cluster` is the shared memory of any block of the cluster, so `Shared` is a part of it.
 enum class Space : uint8_t { Generic, Global, Shared, Local, Constant, Parameter, Cluster };
 
 /// Shared addresses start here, as on recent GPUs, so a null pointer is out of bounds.
@@ -78,5 +78,17 @@ Located locate(Warp &warp, LaneMask lanes, const Address &address, const Access 
 
 /// Checks an access by one lane, and leaves the counting to the caller.
 std::byte *locateOne(const Warp &warp, unsigned lane, uint64_t address, const Access &access);
+
+// What an access costs: see Traffic.cpp.
+
+constexpr unsigned sectorBytes = 32;
+
+constexpr uint64_t sectorsFor(uint64_t bytes) { return alignUp(bytes, sectorBytes) / sectorBytes; }
+
+/// The wavefronts that shared memory needs for those lanes, if it serves them in their order.
+unsigned countPasses(const PerLane<std::byte *> &pointers, LaneMask lanes, uint32_t bytes);
+
+/// Counts one instruction's global sectors and bank conflicts. A lane stays within one sector.
+void countTraffic(const Warp &warp, const Located &located, const Access &access);
 
 } // namespace heddle::sim

@@ -1,7 +1,5 @@
 #include "simulator/Paths.h"
 
-#include <algorithm>
-
 namespace heddle::sim {
 
 using State = Path::State;
@@ -17,31 +15,17 @@ static void merge(Path &into, const Path &from) {
   into.joins.erase(firstOwn.in1, into.joins.end());
 }
 
-void PathSet::add(Path path, bool hadItsTurn) {
-  paths.insert(hadItsTurn ? paths.begin() : paths.end(), std::move(path));
-}
-
 bool PathSet::takeReady(Path &path) {
-  for (auto candidate = paths.end(); candidate != paths.begin();) {
-    if ((--candidate)->state == State::Ready) {
-      path = std::move(*candidate);
-      paths.erase(candidate);
-      return true;
-    }
-  }
-  return false;
-}
-
-bool PathSet::anyIs(State state) const {
-  return std::ranges::any_of(paths, [=](const Path &path) { return path.state == state; });
-}
-
-bool PathSet::allAre(State state) const {
-  return std::ranges::all_of(paths, [=](const Path &path) { return path.state == state; });
+  auto last = std::ranges::find(paths.rbegin(), paths.rend(), State::Ready, &Path::state);
+  if (last == paths.rend())
+    return false;
+  path = std::move(*last);
+  paths.erase(std::next(last).base());
+  return true;
 }
 
 void PathSet::settle(LaneMask liveLanes, const PerLane<uint64_t> &offered) {
-  while (completeMeeting(liveLanes, offered) || completeJoin()) {
+  while (completeConvergence(liveLanes, offered) || completeJoin()) {
   }
 }
 
@@ -61,22 +45,22 @@ bool PathSet::completeJoin() {
   return false;
 }
 
-bool PathSet::completeMeeting(LaneMask liveLanes, const PerLane<uint64_t> &offered) {
+bool PathSet::completeConvergence(LaneMask liveLanes, const PerLane<uint64_t> &offered) {
   for (const Path &path : paths) {
-    if (path.state != State::Meeting)
+    if (path.state != State::Converging)
       continue;
     auto attends = [awaited = path.awaited](const Path &other) {
-      return other.state == State::Meeting && other.awaited == awaited;
+      return other.state == State::Converging && other.awaited == awaited;
     };
     LaneMask present = 0;
     for (const Path &other : paths)
       present |= attends(other) ? other.lanes : 0;
     if ((path.awaited & liveLanes & ~present) != 0)
       continue;
-    auto meeting = std::make_shared<const Meeting>(Meeting{present, offered});
+    auto convergence = std::make_shared<const Convergence>(Convergence{present, offered});
     release([&](Path &other) {
       if (attends(other))
-        other.meeting = meeting;
+        other.convergence = convergence;
       return attends(other);
     });
     return true;
@@ -85,7 +69,7 @@ bool PathSet::completeMeeting(LaneMask liveLanes, const PerLane<uint64_t> &offer
 }
 
 bool PathSet::abandonJoin() {
-  // The innermost, so that the lanes can still meet at the joins around it.
+  // The innermost, so that the lanes can still converge at the joins around it.
   const Path *chosen = nullptr;
   for (const Path &path : paths)
     if (path.state == State::Joining && (!chosen || path.joins.size() > chosen->joins.size()))
@@ -106,7 +90,7 @@ void PathSet::leaveJoin(uint64_t id) {
 }
 
 bool PathSet::wake(State state, bool timedOut) {
-  if (!anyIs(state))
+  if (count(state) == 0)
     return false;
   release([=](Path &path) {
     if (path.state == state)

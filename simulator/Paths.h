@@ -1,4 +1,4 @@
-// The lanes of a warp, in groups that run together, and the rules by which the groups meet again.
+// The lanes of a warp, in groups that run together, and the rules by which they reconverge.
 //
 // A branch that lanes take differently splits a path in two, and both remember a join: the branch's
 // post-dominator. A path that gets there waits for every other path that holds that join, and they
@@ -8,6 +8,8 @@
 
 #include "simulator/Program.h"
 #include "simulator/checks/RegisterNote.h"
+
+#include <algorithm>
 
 namespace heddle::sim {
 
@@ -26,8 +28,8 @@ struct Frame {
   checks::RegisterNotes notes;
 };
 
-/// What lanes that met at a collective instruction brought along.
-struct Meeting {
+/// The lanes that have converged at a collective instruction, and the operand of each.
+struct Convergence {
   LaneMask lanes = 0;
   PerLane<uint64_t> values;
 };
@@ -38,7 +40,7 @@ struct Path {
     /// At the innermost of its joins.
     Joining,
     /// For the lanes in `awaited`, at a collective instruction.
-    Meeting,
+    Converging,
     /// For the block.
     AtBarrier,
     /// For a change that `Cluster::wakeSleepers` announces.
@@ -57,8 +59,8 @@ struct Path {
   /// Innermost last.
   std::vector<Join> joins;
   LaneMask awaited = 0;
-  /// The outcome of the meeting that it waited for, until it executes the instruction again.
-  std::shared_ptr<const Meeting> meeting;
+  /// The convergence that it waited for, until it executes the instruction again.
+  std::shared_ptr<const Convergence> convergence;
   /// Its sleep was ended because nothing else could run.
   bool timedOut = false;
   /// For reports.
@@ -70,14 +72,15 @@ struct Path {
 class PathSet {
 public:
   /// The path added last runs first, unless it has just had its turn.
-  void add(Path path, bool hadItsTurn = false);
+  void add(Path path, bool hadItsTurn = false) {
+    paths.insert(hadItsTurn ? paths.begin() : paths.end(), std::move(path));
+  }
   bool takeReady(Path &path);
   void clear() { paths.clear(); }
   const std::vector<Path> &all() const { return paths; }
-  bool anyIs(Path::State state) const;
-  bool allAre(Path::State state) const;
+  size_t count(Path::State state) const { return std::ranges::count(paths, state, &Path::state); }
 
-  /// Readies the paths whose join or meeting is complete. `offered` holds each lane's contribution.
+  /// Readies the paths whose join or convergence is complete. `offered` has each lane's operand.
   void settle(LaneMask liveLanes, const PerLane<uint64_t> &offered);
   /// Lets the lanes at one join go on without the rest. False if none wait at a join.
   bool abandonJoin();
@@ -86,7 +89,7 @@ public:
 
 private:
   bool completeJoin();
-  bool completeMeeting(LaneMask liveLanes, const PerLane<uint64_t> &offered);
+  bool completeConvergence(LaneMask liveLanes, const PerLane<uint64_t> &offered);
   void leaveJoin(uint64_t id);
   /// Readies the chosen paths, as one where they stand at the same instruction.
   void release(const std::function<bool(Path &)> &choose);

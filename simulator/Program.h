@@ -9,6 +9,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 namespace heddle::sim {
@@ -16,8 +17,8 @@ namespace heddle::sim {
 using Extent = std::array<uint32_t, 3>;
 
 /// One value per lane, side by side: 64 bits each, or 32 for anything narrower, whose readers
-/// ignore the spare bits. A predicate is bit 0. Constants are registers too, so an instruction
-/// has one kind of operand.
+/// ignore the spare bits. A predicate is bit 0. Constants are registers too, so an instruction has
+/// one kind of operand.
 struct Register {
   static constexpr uint32_t none = UINT32_MAX;
   /// In bytes from the start of the function's registers.
@@ -78,7 +79,7 @@ struct Instruction {
   bool multipliesMatrices = false;
   /// Set by `analyzeControlFlow`.
   bool inMatrixLoop = false;
-  /// Where lanes that part here meet again. Set by `analyzeControlFlow`.
+  /// Where lanes that diverge here reconverge. Set by `analyzeControlFlow`.
   uint32_t join = noInstruction;
   /// An index into `Program::lines`.
   uint32_t line = 0;
@@ -103,13 +104,15 @@ struct Signature {
 /// Of one thread, over all the functions that it is in.
 constexpr uint32_t maxLocalBytes = 512 << 10;
 
+using LaneValue = std::function<uint64_t(const Warp &, unsigned lane)>;
+
 struct Function {
   /// A register that is set on entry: to `value`, or to what `compute` gives for each lane.
   struct Preset {
     Register reg;
     bool wide = false;
     uint64_t value = 0;
-    std::function<uint64_t(const Warp &, unsigned lane)> compute;
+    LaneValue compute;
   };
 
   std::string name;
@@ -120,7 +123,16 @@ struct Function {
   uint32_t registerBytes = 0;
   uint32_t localBytes = 0;
   uint32_t localAlignment = 1;
+  /// What it names, by their indices in the program.
+  std::set<uint32_t> sharedVariables, callees;
+  bool callsIndirectly = false;
 };
+
+/// Sets `Instruction::join` to the immediate post-dominator, and `Instruction::inMatrixLoop`
+/// throughout each loop that holds an MMA and no inner loop with one.
+void analyzeControlFlow(Function &function);
+/// Appends the return, turns each target from a label into the place in `labels`, and analyses.
+void finishFunction(Function &function, std::span<const uint32_t> labels, const Origin &end);
 
 struct Kernel {
   struct Parameter {
@@ -137,10 +149,16 @@ struct Kernel {
   Extent cluster = {1, 1, 1};
   /// The most that its directives allow; 0 if they leave that open.
   uint32_t registersPerThread = 0;
-  /// The address of each of the program's shared variables that this kernel can reach.
+  /// The address of each of the program's shared variables that it can reach, and 0 for the others.
   std::vector<uint32_t> sharedAddresses;
   /// The dynamic part of shared memory follows at this offset, padding included.
   uint32_t staticSharedBytes = 0;
+};
+
+struct SharedVariable {
+  uint64_t bytes = 0, alignment = 1;
+  /// All such start where the dynamic part of shared memory does.
+  bool isDynamic = false;
 };
 
 /// What a chip allows a launch.
@@ -166,8 +184,13 @@ struct Program {
   /// Global variables, which keep their values from launch to launch.
   std::vector<Buffer> globalStorage;
   std::vector<runtime::Region> globalRegions;
+  std::vector<SharedVariable> sharedVariables;
 
-  /// They are the image's own only if it names no source.
+  /// Gives addresses, from `base` on, to the shared variables that each kernel can reach.
+  void layOutShared(uint32_t base);
+  /// Adds a global variable full of zeros, and returns its address.
+  uint64_t addGlobal(std::string description, uint64_t bytes, uint64_t alignment);
+  /// Fills `lines`: with those of the source, or with the image's own if it names no source.
   void numberLines();
   /// A line of a report, at the user's source if it is known and else in the image.
   std::string report(const Origin &origin, std::string_view severity,
@@ -175,6 +198,11 @@ struct Program {
   /// The same, with notes that lead to the caller and to the image.
   std::string reportInFull(const Origin &origin, std::string_view severity,
                            std::string_view message) const;
+  /// Throws an Error with such a report.
+  [[noreturn]] void fail(const Origin &origin, std::string_view message,
+                         runtime::Status::Code code = runtime::Status::Fault) const {
+    throw Error(code, reportInFull(origin, "error", message));
+  }
 };
 
 } // namespace heddle::sim

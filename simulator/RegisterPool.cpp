@@ -4,20 +4,18 @@
 
 namespace heddle::sim {
 
-constexpr unsigned warpsPerGroup = 4;
-
 void RegisterPool::reset(unsigned warpCount, uint32_t perThread) {
   shares.assign(warpCount, {perThread});
   spare = 0;
 }
 
 bool RegisterPool::resize(const Warp &warp, uint32_t perThread, bool grows) {
-  Share &share = shares[warp.index()];
+  Share &share = shares[warp.index];
   // Stock Triton asks again for what it has, without synchronising.
   if (perThread == share.perThread)
     return true;
   size_t done = share.requests.size();
-  size_t first = warp.index() - warp.index() % warpsPerGroup;
+  size_t first = warp.index - warp.index % warpsPerGroup;
   if (first + warpsPerGroup > shares.size())
     warp.fault(0, "setmaxnreg needs a whole warpgroup of four warps");
   for (const Share &other : std::span(shares).subspan(first, warpsPerGroup)) {
@@ -44,11 +42,9 @@ void RegisterPool::finish(const Warp &warp) const {
     const auto &mine = shares[index].requests;
     const auto &leaders = shares[index - index % warpsPerGroup].requests;
     if (mine.size() != leaders.size())
-      throw Error(runtime::Status::Fault,
-                  warp.block().grid().program.reportInFull(
-                      (mine.size() > leaders.size() ? mine : leaders).back()->origin, "error",
-                      concat("only a part of warpgroup ", index / warpsPerGroup,
-                             " executes this setmaxnreg (", warp.block().describe(), ")")));
+      warp.grid.program.fail((mine.size() > leaders.size() ? mine : leaders).back()->origin,
+                             concat("only a part of warpgroup ", index / warpsPerGroup,
+                                    " executes this setmaxnreg (", warp.block.describe(), ")"));
   }
 }
 

@@ -3,12 +3,12 @@
 #include "simulator/Grid.h"
 #include "simulator/Limits.h"
 #include "simulator/amdgpu/Chip.h"
-#include "simulator/amdgpu/Loader.h"
 #include "simulator/ptx/Loader.h"
 #include "simulator/ptx/Target.h"
 #include "simulator/ptx/TensorMap.h"
 
 #include <mutex>
+#include <utility>
 
 namespace heddle::sim {
 namespace {
@@ -31,11 +31,10 @@ public:
                     concat("error: the simulator is out of memory: it holds ", allocatedBytes,
                            " bytes and needs ", bytes, " more, but this machine has ",
                            memoryLimit(), "; use smaller arrays\n"));
-      // The gap keeps a small overrun from landing in the next allocation.
-      Buffer storage(bytes + Buffer::alignment);
+      Buffer storage(bytes + gapBytes);
       storage.poison();
       address = storage.address();
-      allocations.emplace(address, Allocation{std::move(storage), bytes});
+      allocations.emplace(address, std::move(storage));
       allocatedBytes += bytes;
       totals.peakDeviceBytes = std::max(totals.peakDeviceBytes, allocatedBytes);
     });
@@ -46,7 +45,7 @@ public:
     auto allocation = allocations.find(address);
     if (allocation == allocations.end())
       return {Status::Usage, concat("error: no allocation starts at ", hex(address), "\n")};
-    allocatedBytes -= allocation->second.bytes;
+    allocatedBytes -= allocation->second.size() - gapBytes;
     allocations.erase(allocation);
     return {};
   }
@@ -61,9 +60,8 @@ public:
   Status synchronize(void *stream) override { return {}; }
   runtime::Region storageAround(uint64_t address) const override {
     std::scoped_lock lock(mutex);
-    if (auto next = allocations.upper_bound(address); next != allocations.begin())
-      if (const auto &[start, allocation] = *std::prev(next); address - start < allocation.bytes)
-        return {start, allocation.bytes};
+    if (auto [start, bytes] = allocationBefore(address); address - start < bytes)
+      return {start, bytes};
     return Device::storageAround(address);
   }
   uint32_t multiprocessors() const override { return options().multiprocessors; }
@@ -109,29 +107,32 @@ public:
   }
 
 private:
-  struct Allocation {
-    Buffer storage;
-    uint64_t bytes;
-  };
+  /// After each allocation, so that a small overrun does not land in the next.
+  static constexpr size_t gapBytes = Buffer::alignment;
+
+  /// The start and the size of the last one that starts at or below `address`; zeros if none does.
+  std::pair<uint64_t, uint64_t> allocationBefore(uint64_t address) const {
+    auto found = allocations.lower_bound(address);
+    return found == allocations.end() ? std::pair<uint64_t, uint64_t>()
+                                      : std::pair(found->first, found->second.size() - gapBytes);
+  }
 
   /// An address outside every allocation is the caller's own memory, and is taken on trust.
   Status copy(std::byte *to, const std::byte *from, uint64_t deviceAddress, size_t bytes) {
     if (bytes == 0)
       return {};
     std::scoped_lock lock(mutex);
-    if (auto next = allocations.upper_bound(deviceAddress); next != allocations.begin()) {
-      const auto &[start, allocation] = *std::prev(next);
-      uint64_t offset = deviceAddress - start;
-      if (offset < allocation.storage.size() && offset + bytes > allocation.bytes)
-        return {Status::Usage, concat("error: a copy of ", bytes, " bytes at offset ", offset,
-                                      " overruns an allocation of ", allocation.bytes, "\n")};
-    }
+    auto [start, size] = allocationBefore(deviceAddress);
+    if (uint64_t offset = deviceAddress - start;
+        start != 0 && offset < size + gapBytes && offset + bytes > size)
+      return {Status::Usage, concat("error: a copy of ", bytes, " bytes at offset ", offset,
+                                    " overruns an allocation of ", size, "\n")};
     std::memmove(to, from, bytes);
     return {};
   }
 
   mutable std::mutex mutex;
-  std::map<uint64_t, Allocation> allocations;
+  std::map<uint64_t, Buffer, std::greater<>> allocations;
   uint64_t allocatedBytes = 0;
   Counters totals;
   Options settings;
@@ -174,16 +175,6 @@ Counters &Counters::operator+=(const Counters &part) {
                    &Counters::loopBankConflicts, &Counters::usedSectors})
     this->*sum += part.*sum;
   return *this;
-}
-
-Status describePtx(const runtime::CodeImage &image, std::string &target,
-                   std::vector<EntryPoint> &entries) {
-  return guarded([&] { ptx::describe(image, target, entries); });
-}
-
-Status describeLlvmIr(const runtime::CodeImage &image, std::string &target,
-                      std::vector<EntryPoint> &entries) {
-  return guarded([&] { amdgpu::describe(image, target, entries); });
 }
 
 std::unique_ptr<Simulator> createSimulator() { return std::make_unique<CpuDevice>(); }

@@ -19,8 +19,6 @@ void TensorMemory::reset() {
   cells = std::move(kept);
 }
 
-uint32_t TensorMemory::heldColumns() const { return std::popcount(held) * unitColumns; }
-
 bool TensorMemory::holds(uint32_t column, uint32_t count) const {
   return column < columns && count <= columns - column && (unitsOf(column, count) & ~held) == 0;
 }
@@ -42,8 +40,9 @@ std::optional<uint32_t> TensorMemory::allocate(const Warp &warp, uint32_t count)
       poison(reinterpret_cast<std::byte *>(at(lane, column)), count * sizeof(uint32_t));
     allocations.push_back({column, count, &warp.instruction()});
     if (checks::Checker *checker = warp.checker()) {
-      checker->tensorHazards.request(warp, heldColumns(), count);
-      checker->allocateTensor({rank, TensorArea::allBands, column, count});
+      TensorArea area{rank, TensorArea::allBands, column, count};
+      checker->tensorHazards.allocate(warp, area, std::popcount(held) * unitColumns);
+      checker->uninitialised.allocate(area);
     }
     held |= unitsOf(column, count);
     lastCount = count;
@@ -65,7 +64,7 @@ std::optional<uint32_t> TensorMemory::serve(const Warp &warp, const Request &req
                          " of tensor memory"));
   allocations.erase(found);
   held &= ~unitsOf(*column, count);
-  warp.cluster().wakeSleepers();
+  warp.cluster.wakeSleepers();
   return column;
 }
 
@@ -83,18 +82,17 @@ std::optional<uint32_t> TensorMemory::serveWith(TensorMemory &peer, const Warp &
   if (column) {
     peer.asked.reset();
     peer.answer = peer.serve(warp, request);
-    warp.cluster().wakeSleepers();
+    warp.cluster.wakeSleepers();
   }
   return column;
 }
 
 void TensorMemory::finish(const Warp &warp) const {
   if (!allocations.empty())
-    throw Error(runtime::Status::Fault,
-                warp.block().grid().program.reportInFull(
-                    allocations.front().instruction->origin, "error",
-                    concat("tensor-memory leak: the block ends without freeing these ",
-                           allocations.front().count, " columns (", warp.block().describe(), ")")));
+    warp.grid.program.fail(allocations.front().instruction->origin,
+                           concat("tensor-memory leak: the block ends without freeing these ",
+                                  allocations.front().count, " columns (", warp.block.describe(),
+                                  ")"));
 }
 
 } // namespace heddle::sim

@@ -47,7 +47,6 @@ private:
     const Instruction *instruction;
   };
 
-  uint32_t heldColumns() const;
   std::optional<uint32_t> allocate(const Warp &warp, uint32_t count);
 
   unsigned rank;
@@ -57,7 +56,7 @@ private:
   uint32_t held = 0;
   uint32_t lastCount = columns;
   bool mayAllocate = true;
-  /// Of a warp that waits for the other block of its pair.
+  /// The request of a warp that waits for the other block of its pair, and the column that it gets.
   std::optional<Request> asked;
   std::optional<uint32_t> answer;
 };

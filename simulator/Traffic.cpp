@@ -1,5 +1,4 @@
-#include "simulator/Traffic.h"
-
+// What an access costs the memory system.
 #include "simulator/Block.h"
 
 #include <algorithm>
@@ -65,12 +64,12 @@ unsigned countPasses(const PerLane<std::byte *> &pointers, LaneMask lanes, uint3
   return passes + conflicts;
 }
 
-void countTraffic(const Warp &warp, const Located &located, uint32_t bytes,
-                  const Banking *banking) {
+void countTraffic(const Warp &warp, const Located &located, const Access &access) {
+  uint32_t bytes = access.bytes;
   Counters &counters = warp.counters();
   if (located.global != 0)
     counters.globalSectors += countUnits(located.pointers, located.global, sectorBytes);
-  if (warp.block().grid().options.profile)
+  if (warp.grid.options.profile)
     counters.usedSectors += sectorsFor(countUnits(located.pointers, located.global, bytes) * bytes);
   if (located.shared == 0)
     return;
@@ -79,12 +78,12 @@ void countTraffic(const Warp &warp, const Located &located, uint32_t bytes,
   auto serve = [&](LaneMask phase, unsigned banks) {
     conflicts += countConflicts(located.pointers, located.shared & phase, unitBytes, banks);
   };
-  if (banking) {
+  if (const Banking *banking = access.banking) {
     for (LaneMask phase : banking->phases)
       serve(phase, banking->banks);
   } else {
     unsigned phaseLanes = lanesPerPass(unitBytes);
-    for (unsigned base = 0; base < warp.laneCount(); base += phaseLanes)
+    for (unsigned base = 0; base < warp.laneCount; base += phaseLanes)
       serve(lowLanes(phaseLanes) << base, bankCount);
   }
   counters.sharedBankConflicts += conflicts;

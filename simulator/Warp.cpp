@@ -21,24 +21,21 @@ static std::shared_ptr<Frame> makeFrame(const Function &function) {
 }
 
 Warp::Warp(Block &block, unsigned index)
-    : owner(block), tallies(block.cluster().tallies()), warpIndex(index),
-      seatInCluster(block.rank() * block.grid().warpsPerBlock() + index),
-      width(block.grid().program.laneCount),
-      kernelFrame(makeFrame(block.grid().program.functions[block.grid().kernel.function])) {}
-
-Cluster &Warp::cluster() const { return owner.cluster(); }
+    : block(block), cluster(block.cluster), grid(block.grid), index(index),
+      id(block.rank * grid.warpsPerBlock() + index), laneCount(grid.program.laneCount),
+      tallies(cluster.tallies), kernelFrame(makeFrame(grid.entry())) {}
 
 void Warp::reset() {
   executed = 0;
-  live = lowLanes(std::min(width, owner.grid().threadsPerBlock() - warpIndex * width));
-  blockChecker = cluster().checker();
+  live = lowLanes(std::min(laneCount, grid.threadsPerBlock() - index * laneCount));
+  blockChecker = cluster.checker();
   polled = false;
   roundsAtJoin = 0;
   gathering.reset();
   copies.clear();
-  products.clear();
+  mmas.clear();
   tensorStores.clear();
-  stores.clear();
+  tmaStores.clear();
   waiting.clear();
   path = Path{live};
   current = &kernelFrame->function->code.front();
@@ -61,7 +58,7 @@ void Warp::run() {
 }
 
 void Warp::notePassingRound() {
-  roundsAtJoin = waiting.anyIs(State::Joining) ? roundsAtJoin + 1 : 0;
+  roundsAtJoin = waiting.count(State::Joining) != 0 ? roundsAtJoin + 1 : 0;
   if (roundsAtJoin > patienceInRounds) {
     roundsAtJoin = 0;
     abandonJoin();
@@ -86,13 +83,12 @@ bool Warp::abandonJoin() {
 
 void Warp::reportDivergence(LaneMask lanes, const Instruction &instead) const {
   auto arrived = std::ranges::find(waiting.all(), State::AtBarrier, &Path::state);
-  checks::fail(cluster(),
-               {"divergent barrier",
-                {"barrier", gathering->instruction, cluster().index(), seatInCluster,
-                 firstLane(arrived->lanes)},
-                "is reached by only a part of its warp",
-                {"rest of the warp", &instead, cluster().index(), seatInCluster, firstLane(lanes)},
-                "all the lanes of a warp must execute the same aligned barrier"});
+  checks::fail(cluster, {"divergent barrier",
+                         checks::partyOf(*this, firstLane(arrived->lanes), "barrier",
+                                         gathering->instruction),
+                         "is reached by only a part of its warp",
+                         checks::partyOf(*this, firstLane(lanes), "rest of the warp", &instead),
+                         "all the lanes of a warp must execute the same aligned barrier"});
 }
 
 void Warp::count(int step) {
@@ -130,17 +126,17 @@ void Warp::runPath() {
 void Warp::settle() {
   waiting.settle(live, offers);
   if (live == 0) {
-    for (auto &[lane, queue] : stores)
+    for (auto &[lane, queue] : tmaStores)
       queue.finish();
-    owner.noteExit(*this);
-  } else if (gathering && waiting.allAre(State::AtBarrier)) {
+    block.noteExit(*this);
+  } else if (gathering && waiting.count(State::AtBarrier) == waiting.all().size()) {
     Arrival arrival = *gathering;
     gathering.reset();
     // Its turn ends even if it is the last to arrive, so that the block decides who goes first.
     turnIsOver = arrival.waits;
     if (!arrival.waits)
       waiting.wake(State::AtBarrier);
-    owner.arrive(*this, arrival);
+    block.arrive(*this, arrival);
   }
 }
 
@@ -153,7 +149,7 @@ HEDDLE_VECTOR_CLONES static uint32_t lowBits(const uint32_t *values) {
 
 LaneMask Warp::test(Register predicate) const {
   LaneMask mask = 0;
-  for (unsigned base = 0; base < width; base += laneChunk)
+  for (unsigned base = 0; base < laneCount; base += laneChunk)
     mask |= LaneMask{lowBits(values(predicate) + base)} << base;
   return mask;
 }
@@ -191,12 +187,13 @@ void Warp::branch(LaneMask lanes, uint32_t target) {
 
 void Warp::endIteration() {
   if (polled)
-    cluster().notePollingLoop();
+    cluster.notePollingLoop();
   if (std::exchange(polled, false) || ++iterations == iterationsPerTurn)
     endTurn();
 }
 
 void Warp::isolate(LaneMask lanes) {
+  assert((lanes & ~path.lanes) == 0 && "only running lanes can go on alone");
   if (lanes == path.lanes)
     return;
   count(-1);
@@ -211,8 +208,8 @@ void Warp::extendFrame(uint64_t bytes) {
   if (bytes <= localStride)
     return;
   uint32_t stride = std::bit_ceil(bytes);
-  Buffer grown(size_t{stride} * width);
-  for (unsigned lane = 0; lane < width && localStride != 0; ++lane)
+  Buffer grown(size_t{stride} * laneCount);
+  for (unsigned lane = 0; lane < laneCount && localStride != 0; ++lane)
     std::memcpy(grown.data() + size_t{lane} * stride, localMemory(lane), localStride);
   local = std::move(grown);
   localStride = stride;
@@ -220,7 +217,7 @@ void Warp::extendFrame(uint64_t bytes) {
 
 void Warp::enter(std::shared_ptr<Frame> frame) {
   const Function &function = *frame->function;
-  if (owner.grid().isStrict)
+  if (grid.isStrict)
     frame->registers.poison();
   if (blockChecker)
     frame->notes.reset(function);
@@ -235,12 +232,12 @@ void Warp::enter(std::shared_ptr<Frame> frame) {
   redirected = true;
   for (const Function::Preset &preset : function.presets) {
     if (preset.compute)
-      for (unsigned lane = 0; lane < width; ++lane)
+      for (unsigned lane = 0; lane < laneCount; ++lane)
         write(preset.reg, preset.wide, lane, preset.compute(*this, lane));
     else if (preset.wide)
-      std::fill_n(values<uint64_t>(preset.reg), width, preset.value);
+      std::fill_n(values<uint64_t>(preset.reg), laneCount, preset.value);
     else
-      std::fill_n(values(preset.reg), width, static_cast<uint32_t>(preset.value));
+      std::fill_n(values(preset.reg), laneCount, static_cast<uint32_t>(preset.value));
   }
 }
 
@@ -300,29 +297,29 @@ void Warp::stopAndRetry(State state) {
   redirected = true;
 }
 
-const Meeting *Warp::meet(LaneMask lanes, LaneMask members, Register offered, bool wide) {
-  if (path.meeting) {
-    lastMeeting = *path.meeting;
-    path.meeting.reset();
-    return &lastMeeting;
+const Convergence *Warp::converge(LaneMask lanes, LaneMask members, Register offered, bool wide) {
+  if (path.convergence) {
+    lastConvergence = *path.convergence;
+    path.convergence.reset();
+    return &lastConvergence;
   }
   bool allHere = (members & live & ~lanes) == 0;
-  PerLane<uint64_t> &shared = allHere ? lastMeeting.values : offers;
+  PerLane<uint64_t> &shared = allHere ? lastConvergence.values : offers;
   if (offered)
     for (unsigned lane : EachLane(lanes))
       shared[lane] = read(offered, wide, lane);
   if (allHere) {
-    lastMeeting.lanes = lanes;
-    return &lastMeeting;
+    lastConvergence.lanes = lanes;
+    return &lastConvergence;
   }
   isolate(lanes);
   path.awaited = members;
-  stopAndRetry(State::Meeting);
+  stopAndRetry(State::Converging);
   return nullptr;
 }
 
-bool Warp::converge(LaneMask lanes) {
-  if (!meet(lanes, allLanes()))
+bool Warp::convergeAll(LaneMask lanes) {
+  if (!converge(lanes, allLanes()))
     return false;
   if (lanes != allLanes())
     fault(firstLane(~lanes),
@@ -361,26 +358,24 @@ void Warp::sleep(LaneMask lanes, std::string_view awaited) {
 std::string Warp::describeWaits() const {
   std::string notes;
   for (const Path &stopped : waiting.all()) {
-    std::string who = concat("warp ", warpIndex);
-    if (cluster().size() > 1)
-      who += " of " + describeBlock(owner.coordinates());
+    std::string who = concat("warp ", index);
+    if (cluster.size() > 1)
+      who += " of " + describeBlock(block.coordinates());
     if (stopped.lanes != live)
       who += concat(" (lanes ", hex(stopped.lanes), ")");
     std::string what = concat(" waits for ", stopped.sleepsFor);
     if (stopped.state == State::AtBarrier)
       what = concat(" waits at barrier ", lastBarrier);
-    else if (stopped.state == State::Meeting)
+    else if (stopped.state == State::Converging)
       what = concat(" waits for lanes ", hex(stopped.awaited & live & ~stopped.lanes));
-    notes += owner.grid().program.report(stopped.stoppedAt->origin, "note", who + what);
+    notes += grid.program.report(stopped.stoppedAt->origin, "note", who + what);
   }
   return notes;
 }
 
 void Warp::fault(unsigned lane, std::string_view message) const {
-  std::string text =
-      concat(message, " (", owner.describe(), ", warp ", warpIndex, ", lane ", lane, ")");
-  throw Error(runtime::Status::Fault,
-              owner.grid().program.reportInFull(current->origin, "error", text));
+  grid.program.fail(current->origin, concat(message, " (", block.describe(), ", warp ", index,
+                                            ", lane ", lane, ")"));
 }
 
 } // namespace heddle::sim

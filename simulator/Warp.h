@@ -5,12 +5,14 @@
 #include "simulator/Grid.h"
 #include "simulator/Paths.h"
 
+#include <atomic>
+#include <utility>
+
 namespace heddle::sim {
 
-class Block;
-class Cluster;
 namespace checks {
 class Checker;
+struct GridChecks;
 } // namespace checks
 
 /// A warp's arrival at one of its block's barriers.
@@ -39,10 +41,10 @@ public:
 
   /// Stands at the start of the kernel, with poisoned registers.
   void reset();
-  bool canRun() const { return waiting.anyIs(Path::State::Ready); }
+  bool canRun() const { return waiting.count(Path::State::Ready) != 0; }
   /// Runs until every lane has exited or waits, or a loop has had its turn.
   void run();
-  /// A round of the block has passed. Lanes do not wait at a join for many of them.
+  /// Each warp has had a turn. Lanes give up waiting at a join after some such rounds.
   void notePassingRound();
   bool hasExited() const { return live == 0; }
   void leaveBarrier(Tally tally);
@@ -54,15 +56,16 @@ public:
 
   // For instructions: state.
 
-  Block &block() const { return owner; }
-  Cluster &cluster() const;
+  Block &block;
+  Cluster &cluster;
+  const Grid &grid;
+  /// Its number in its block, and among all the warps of its cluster.
+  const unsigned index, id;
+  const unsigned laneCount;
+
   /// Null unless the launch is checked.
   checks::Checker *checker() const { return blockChecker; }
-  unsigned index() const { return warpIndex; }
-  /// Its number among all the warps of its cluster.
-  unsigned seat() const { return seatInCluster; }
-  unsigned laneCount() const { return width; }
-  LaneMask allLanes() const { return lowLanes(width); }
+  LaneMask allLanes() const { return lowLanes(laneCount); }
   LaneMask liveLanes() const { return live; }
   const Instruction &instruction() const { return *current; }
   const std::shared_ptr<Frame> &frame() const { return path.frame; }
@@ -92,36 +95,39 @@ public:
   LaneMask agreeing(LaneMask lanes, Register reg, bool wide) const;
   std::byte *slotBytes(const Frame &frame, const Slot &slot, unsigned lane) const;
 
-  AsyncCopies &asyncCopies() { return copies; }
-  AsyncQueue &asyncMmas() { return products; }
-  AsyncQueue &asyncTensorStores() { return tensorStores; }
-  /// What is left in it is done when the warp exits.
-  AsyncQueue &asyncStores(unsigned lane) { return stores[lane]; }
+  AsyncCopies copies;
+  AsyncQueue mmas;
+  AsyncQueue tensorStores;
+  /// By lane. What is left in them is done when the warp exits.
+  std::map<unsigned, AsyncQueue> tmaStores;
 
   // For instructions: control.
 
   void branch(LaneMask lanes, uint32_t target);
-  /// Goes on with `lanes` alone. The others execute the instruction afresh, and all meet after it.
+  /// Goes on with `lanes` alone. The others execute the instruction afresh, and all join after it.
   void isolate(LaneMask lanes);
   void call(LaneMask lanes, const Function &callee, const Signature &site);
   /// Returns from the function; from the kernel, that is to exit.
   void leave();
   void exit(LaneMask lanes);
-  /// Meets the live lanes of `members`, wherever they are, and shares `offered` with them. Null if
-  /// some have yet to come: the instruction must then do nothing, and runs again once they have.
-  const Meeting *meet(LaneMask lanes, LaneMask members, Register offered = {}, bool wide = false);
+  /// Converges with the live lanes of `members`, wherever they are, and shares `offered` with them.
+  /// Null if some have yet to come: the instruction must then do nothing, and runs again later.
+  const Convergence *converge(LaneMask lanes, LaneMask members, Register offered = {},
+                              bool wide = false);
   /// The same for an instruction that the whole warp must execute together.
-  bool converge(LaneMask lanes);
+  bool convergeAll(LaneMask lanes);
   void arrive(LaneMask lanes, const Arrival &arrival);
   /// The votes at the barrier that the warp passed last.
   Tally barrierTally() const { return tally; }
-  /// Runs the instruction again after `Cluster::wakeSleepers`. `awaited` is for a report of
-  /// deadlock.
+  /// Runs the instruction again after `Cluster::wakeSleepers`. A deadlock's report names `awaited`.
   void sleep(LaneMask lanes, std::string_view awaited);
-  /// Whether the last sleep was ended because nothing else could run. It says so once.
+  /// Whether the last sleep was ended because nothing else could run. Asking clears the flag.
   bool hasTimedOut() { return std::exchange(path.timedOut, false); }
   /// The instruction may be part of a wait for another thread, which therefore gets a turn soon.
-  void notePoll() { polled = true; }
+  void notePoll() {
+    std::atomic_thread_fence(std::memory_order_acquire);
+    polled = true;
+  }
   /// Lets the other warps run before its next instruction.
   void endTurn() { turnIsOver = redirected = true; }
 
@@ -141,13 +147,9 @@ private:
   void stopAndRetry(Path::State state);
   void endIteration();
 
-  Block &owner;
   Tallies &tallies;
   uint64_t executed = 0;
   checks::Checker *blockChecker = nullptr;
-  unsigned warpIndex;
-  unsigned seatInCluster;
-  unsigned width;
   LaneMask live = 0;
 
   Path path;
@@ -166,16 +168,12 @@ private:
   std::shared_ptr<Frame> kernelFrame;
   Buffer local;
   uint32_t localStride = 0;
-  Meeting lastMeeting;
+  Convergence lastConvergence;
   PerLane<uint64_t> offers = {};
   /// Held until all the live lanes are at the barrier.
   std::optional<Arrival> gathering;
   uint32_t lastBarrier = 0;
   Tally tally;
-  AsyncCopies copies;
-  AsyncQueue products;
-  AsyncQueue tensorStores;
-  std::map<unsigned, AsyncQueue> stores;
 };
 
 } // namespace heddle::sim

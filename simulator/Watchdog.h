@@ -6,6 +6,7 @@
 #include <atomic>
 #include <chrono>
 #include <thread>
+#include <utility>
 
 namespace heddle::sim {
 
@@ -15,8 +16,6 @@ public:
 
   /// Starts the clock, on the thread that makes the launch.
   explicit Watchdog(const Grid &grid) : grid(grid), options(grid.options) {}
-  Watchdog(const Watchdog &) = delete;
-  Watchdog &operator=(const Watchdog &) = delete;
   ~Watchdog() {
     if (shownSeconds != 0)
       options.showProgress("");
@@ -43,9 +42,8 @@ private:
 
   void showProgress(uint64_t seconds) {
     if (options.showProgress && std::exchange(shownSeconds, seconds) != seconds)
-      options.showProgress(concat("simulating '", grid.program.functions[grid.kernel.function].name,
-                                  "': ", finishedBlocks.load(), " of ", volume(grid.extent),
-                                  " blocks in ", seconds, " s"));
+      options.showProgress(concat("simulating '", grid.entry().name, "': ", finishedBlocks.load(),
+                                  " of ", volume(grid.extent), " blocks in ", seconds, " s"));
   }
 
   const Grid &grid;

@@ -16,21 +16,6 @@ namespace {
 constexpr uint64_t maxResidentBlocks = 8192;
 constexpr uint64_t maxResidentBytes = uint64_t{2} << 30;
 
-/// The host program may have changed the rounding mode or be flushing subnormals.
-class DefaultFloatEnvironment {
-public:
-  DefaultFloatEnvironment() {
-    std::fegetenv(&saved);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  DefaultFloatEnvironment(const DefaultFloatEnvironment &) = delete;
-  DefaultFloatEnvironment &operator=(const DefaultFloatEnvironment &) = delete;
-  ~DefaultFloatEnvironment() { std::fesetenv(&saved); }
-
-private:
-  std::fenv_t saved{};
-};
-
 class Workers {
 public:
   Workers(const Grid &grid, Tallies &totals, std::vector<Warning> &warnings)
@@ -63,8 +48,11 @@ private:
   using Clusters = std::vector<std::unique_ptr<Cluster>>;
 
   void work() {
-    DefaultFloatEnvironment environment;
     Tallies tallies(grid);
+    // The host program may have changed the rounding mode or be flushing subnormals.
+    std::fenv_t hostEnvironment{};
+    std::fegetenv(&hostEnvironment);
+    std::fesetenv(FE_DFL_ENV);
     uint64_t running = 0;
     try {
       runClusters(tallies, running);
@@ -77,6 +65,7 @@ private:
       }
       stopped = true;
     }
+    std::fesetenv(&hostEnvironment);
     std::scoped_lock lock(mutex);
     for (size_t line = 0; line < tallies.byLine.size(); ++line)
       totals.byLine[line] += tallies.byLine[line];
@@ -134,7 +123,7 @@ private:
   }
 
   uint64_t residentLimit() const {
-    const Function &function = grid.program.functions[grid.kernel.function];
+    const Function &function = grid.entry();
     uint64_t warpBytes = sizeof(Warp) + function.registerBytes +
                          uint64_t{function.localBytes} * grid.program.laneCount;
     uint64_t blockBytes = grid.sharedBytes() + grid.warpsPerBlock() * warpBytes;

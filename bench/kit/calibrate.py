@@ -7,7 +7,6 @@ results of `run.py --json`, the file also shows the model's error on those launc
 import argparse
 import json
 import math
-import os
 import statistics
 import sys
 import tempfile
@@ -15,20 +14,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import binding
+import bootstrap  # noqa: F401
+import launch_sets
+import micro
+import torch
+from timing import median_times
 
-BENCH = Path(__file__).resolve().parent.parent
-sys.path[1:1] = map(
-    str, [BENCH, BENCH / "workloads", BENCH / "production", BENCH.parent / "python"]
-)
+import heddle
 
 # A rate is looked for within this factor of the base's.
 REACH = 8
 
 
 def estimate_us(run: Callable[[], object], gpu: dict[str, Any]) -> float:
-    import heddle
-
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
         json.dump(gpu, file)
         file.flush()
@@ -50,8 +48,6 @@ def solve(error_at: Callable[[float], float], low: float, high: float) -> float 
 
 def describe_gpu(base: str, target: str) -> dict[str, Any]:
     """What the driver tells, and what follows from the target."""
-    import torch
-
     properties = torch.cuda.get_device_properties(0)
     shared_kib = properties.shared_memory_per_multiprocessor // 1024
     rates = {
@@ -68,11 +64,6 @@ def describe_gpu(base: str, target: str) -> dict[str, Any]:
 
 
 def measure_rates(gpu: dict[str, Any], like: str | None, save: Callable[[], None]) -> None:
-    import micro
-    from timing import median_times
-
-    import heddle
-
     rates, known = gpu["rates"], heddle.timing.rates(gpu["base"])
     count = int((known | rates)["multiprocessors"])
     on_host = list(micro.benchmarks("cpu", count, gpu["target"]))
@@ -101,18 +92,13 @@ def measure_rates(gpu: dict[str, Any], like: str | None, save: Callable[[], None
 
 def measure_errors(gpu: dict[str, Any], results: Path, save: Callable[[], None]) -> None:
     """Only of the project's own launches, which need nothing but the kit."""
-    import measure
-    import torch
-
     report = json.loads(results.read_text())
-    for each in ("workloads", "shapes"):
-        for name, make in measure.launches_of(each).items():
-            if ms := report["workloads"].get(name, {}).get("Heddle", {}).get("ms"):
-                torch.manual_seed(0)
-                launch = make(not report["machine"]["simulated"], "cpu")
-                error = gpu["errors"][name] = round(estimate_us(launch.run, gpu) / ms / 1e3 - 1, 3)
-                print(f"{name}: the estimate is off by {error:+.0%}", flush=True)
-                save()
+    for name in launch_sets.names(["workloads", "shapes"]):
+        if ms := report["workloads"].get(name, {}).get("Heddle", {}).get("ms"):
+            launch = launch_sets.make(name, large=not report["machine"]["simulated"])
+            error = gpu["errors"][name] = round(estimate_us(launch.run, gpu) / ms / 1e3 - 1, 3)
+            print(f"{name}: the estimate is off by {error:+.0%}", flush=True)
+            save()
     if gpu["errors"]:
         gpu["mean_error"] = round(statistics.fmean(map(abs, gpu["errors"].values())), 3)
         print(f"The mean error is {gpu['mean_error']:.1%}.")
@@ -125,9 +111,6 @@ def main() -> None:
     parser.add_argument("--results", type=Path, help="a file that run.py --json has written")
     parser.add_argument("--like", metavar="GPU", help="with no GPU: take this one's estimates")
     arguments = parser.parse_args()
-    os.environ.pop("HEDDLE_DEVICE", None)
-    binding.build_if_missing(BENCH.parent / "python/heddle", BENCH.parent)
-    import heddle
 
     if arguments.like:
         _, target, count = heddle._native.describe_gpu(arguments.like, "")

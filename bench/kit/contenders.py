@@ -1,5 +1,7 @@
 """The ways to do a workload: Heddle with some optimisations off, stock Triton, and libraries."""
 
+import argparse
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,7 +10,9 @@ import kernels
 import torch
 import torch.nn.functional as F
 import triton
+from isolation import Failure, run_isolated
 from launch import Launch
+from launch_sets import warm_up
 from stock_triton import launch_stock
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -27,6 +31,32 @@ class Machine:
     target: str
     simulated: bool
     versions: str
+
+    @property
+    def device(self) -> str:
+        """As PyTorch names it."""
+        return "cpu" if self.simulated else "cuda"
+
+    def activate(self) -> "heddle.triton.Activation":
+        return heddle.triton.activate(self.target, "sim" if self.simulated else "cuda")
+
+    def print_heading(self, legend: str) -> None:
+        print(f"{self.name}, {self.target}, {self.versions}. {legend}")
+        if self.simulated:
+            print("These are a CPU's times at small sizes. They say nothing about a GPU's.")
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=["cuda", "sim"], default="cuda")
+    parser.add_argument("--target", help="the GPU's own by default")
+
+
+def find_machine(arguments: argparse.Namespace) -> Machine:
+    # The time allows for importing PyTorch, which is slow on a cold disk.
+    machine = run_isolated(300, partial(describe_machine, arguments.target, arguments.device))
+    if isinstance(machine, Failure):
+        sys.exit(f"{machine.detail}\nThe device cannot be used. Without a GPU, pass --device sim.")
+    return machine
 
 
 def describe_machine(target: str | None, device: str) -> Machine:
@@ -50,10 +80,9 @@ class Compiled:
             return
         triton.runtime.driver.set_active(None)
         if contender != STOCK:
-            heddle.triton.activate(machine.target, "sim" if machine.simulated else "cuda")
+            machine.activate()
         self.driver = triton.runtime.driver.active
-        keywords = launch.constants | launch.options
-        self.kernel = launch.kernel.warmup(*launch.args, grid=launch.grid, **keywords)
+        self.kernel = warm_up(launch)
         # Stock Triton builds a launcher in C here, which should not keep the GPU waiting.
         self.kernel._init_handles()
 

@@ -7,26 +7,21 @@ import sys
 import tempfile
 from pathlib import Path
 
-import binding
-
-KIT = Path(__file__).resolve().parents[2]
+from bootstrap import KIT, PACKAGE
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cuda", "sim"], default="cuda")
     simulated = parser.parse_args().device == "sim"
-    package, example = KIT / "python/heddle", KIT / "examples/c"
-    binding.build_if_missing(package, KIT)
-
-    search = os.pathsep.join([str(package.parent), *sys.path])
+    example, search = KIT / "examples/c", os.pathsep.join(sys.path)
     with tempfile.TemporaryDirectory() as folder:
         export = [sys.executable, *["-S"] * sys.flags.no_site, f"{example}/export.py", folder]
         subprocess.run(
             export, env=os.environ | {"PYTHONPATH": search, "JAX_PLATFORMS": "cpu"}, check=True
         )
         command = ["cc", "-std=c99", *map(str, example.glob("*.c")), f"-I{KIT}/include", "-I."]
-        command += [f"-L{package}", "-L.", f"-Wl,-rpath,{package}:{folder}", "-lgpt2", "-lkernels"]
+        command += [f"-L{PACKAGE}", "-L.", f"-Wl,-rpath,{PACKAGE}:{folder}", "-lgpt2", "-lkernels"]
         command += ["-DUSE_SIMULATOR", "-l:libheddle_simulator.so.1"] * simulated
         subprocess.run([*command, "-l:libheddle_runtime.so.1", "-lm"], cwd=folder, check=True)
         return subprocess.run([Path(folder, "a.out")]).returncode

@@ -4,26 +4,23 @@ Many workloads compile at once, each in a process of its own, and take turns at 
 """
 
 import functools
-import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import launch_sets
 import torch
 from contenders import HEDDLE, LIBRARY, WITHOUT, Compiled, Machine, Run, library_for
 from isolation import Failure, alone, limit, stream_isolated
-from launch import Launch, tensor_of
+from launch import tensor_of
 from timing import median_times
 
-# Each names a module, and its table of launches in capitals.
-SETS = ["workloads", "shapes", "families", "production"]
 REPEATS = 4
 
 
 @dataclass(frozen=True)
 class Job:
     machine: Machine
-    set: str
     workload: str
     timeout: float
     lock: str
@@ -41,10 +38,6 @@ class Cell:
 Cells = dict[str, Cell | Failure]
 
 
-def launches_of(name: str) -> dict[str, Callable[[bool, str], Launch]]:
-    return dict(getattr(importlib.import_module(name), name.upper()))
-
-
 def measure(job: Job, contenders: list[str]) -> Cells:
     """A contender that fails ends its process, and the others start again without it."""
     cells: Cells = {}
@@ -60,30 +53,29 @@ def measure(job: Job, contenders: list[str]) -> Cells:
     return cells
 
 
-class _Problem:
+class Problem:
     """A launch that can run many times from the same state."""
 
-    def __init__(self, job: Job, large: bool) -> None:
-        torch.manual_seed(0)
-        made = launches_of(job.set)[job.workload](large, "cpu" if job.machine.simulated else "cuda")
+    def __init__(self, name: str, large: bool, device: str) -> None:
+        made = launch_sets.make(name, large, device)
         self.launch = replace(made, reference=functools.cache(made.reference))
         arguments = map(tensor_of, [*made.args, *made.constants.values()])
         storages = [each.untyped_storage() for each in arguments if isinstance(each, torch.Tensor)]
         self.memory = [torch.empty(0, dtype=torch.uint8, device=s.device).set_(s) for s in storages]
         self.initial = [each.clone() for each in self.memory]
 
-    def _run(self, compiled: Compiled) -> None:
+    def run_afresh(self, run: Run) -> None:
         for memory, initial in zip(self.memory, self.initial, strict=True):
             memory.copy_(initial)
-        compiled.run()
+        run()
 
-    def check(self, compiled: Compiled, repeats: int) -> bool:
+    def check(self, run: Run, repeats: int = 0) -> bool:
         """Returns whether all runs gave the same bits. Each that differs is checked too."""
-        self._run(compiled)
+        self.run_afresh(run)
         self.launch.check()
         first, same = [each.clone() for each in self.memory], True
         for _ in range(repeats):
-            self._run(compiled)
+            self.run_afresh(run)
             if not all(map(torch.equal, first, self.memory)):
                 self.launch.check()
                 same = False
@@ -92,12 +84,13 @@ class _Problem:
 
 def _measure(job: Job, contenders: list[str]) -> Iterator[str | Cells]:
     """Yields each contender's name before it works on that, and at last the results."""
-    simulated = job.machine.simulated
+    simulated, device = job.machine.simulated, job.machine.device
     if not simulated:
         torch.cuda.current_stream().synchronize()
     # Only the small sizes have ragged edges, and only the large ones fill a GPU.
+    sizes, repeats = ([False], 0) if simulated else ([False, True], REPEATS)
     with alone(job.lock), limit(job.timeout):
-        problems = [_Problem(job, large) for large in ([False] if simulated else [False, True])]
+        problems = [Problem(job.workload, large, device) for large in sizes]
     entries: dict[str, list[Compiled]] = {}
     for name in contenders:
         if name == LIBRARY:
@@ -115,9 +108,7 @@ def _measure(job: Job, contenders: list[str]) -> Iterator[str | Cells]:
             yield name
             with limit(job.timeout):
                 checks = zip(problems, compiled, strict=True)
-                same = [
-                    problem.check(each, 0 if simulated else REPEATS) for problem, each in checks
-                ]
+                same = [problem.check(each.run, repeats) for problem, each in checks]
             cells[name] = Cell(0, all(same), resources=compiled[-1].resources())
         runs: list[Run] = [compiled[-1].run for compiled in entries.values()]
         if LIBRARY in contenders:

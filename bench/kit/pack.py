@@ -26,9 +26,7 @@ def binding_files() -> list[Path]:
 def contents(library: Path) -> Iterator[tuple[Path, Path]]:
     """Each file, and its place in the kit."""
     ours = [*ROOT.glob("python/heddle/**/*.py"), *ROOT.glob("bench/**/*.py"), ROOT / "LICENSE"]
-    for path in sorted([*ours, *binding_files()]):
-        yield path, path.relative_to(ROOT)
-    for path in ROOT.glob("examples/c/*.*"):
+    for path in sorted([*ours, *binding_files(), *ROOT.glob("examples/c/*.*")]):
         yield path, path.relative_to(ROOT)
     for path in ROOT.glob("runtime/heddle*.h"):
         yield path, Path("include", path.name)

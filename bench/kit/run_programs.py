@@ -3,44 +3,36 @@
 The exit status is 0 if Heddle got every program right. A missing peer shows as failed.
 """
 
-import argparse
 import importlib
 import os
 import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import bootstrap  # noqa: F401
+import common
+import contenders
+import timing
+import torch
 from isolation import Failure, run_isolated
+from tensor_programs import PROGRAMS
 
-import binding
-
-if TYPE_CHECKING:
-    from contenders import Machine
-
-BENCH = Path(__file__).resolve().parent.parent
-sys.path[1:1] = [str(BENCH), str(BENCH / "workloads"), str(BENCH.parent / "python")]
+import heddle
 
 CONTENDERS = ["Heddle", "hand-written", "library", "torch.compile", "JAX"]
 
 
-def measure(machine: "Machine", name: str, contender: str) -> float:
-    import timing
-    import torch
-    from tensor_programs import ODD_PROGRAMS, PROGRAMS
-
-    import heddle
-
+def measure(machine: contenders.Machine, name: str, contender: str) -> float:
     torch.manual_seed(0)
-    device = "sim" if machine.simulated else "cuda"
-    program = (PROGRAMS | ODD_PROGRAMS)[name](not machine.simulated, device.replace("sim", "cpu"))
+    program = PROGRAMS[name](not machine.simulated, machine.device)
     run: Callable[[], Any]
     if contender == "Heddle":
+        device = "sim" if machine.simulated else "cuda"
         compiled = heddle.compile(program.source(pinned=False), machine.target, device)
         run = partial(compiled, *program.inputs)
     elif contender == "hand-written":
-        heddle.triton.activate(machine.target, device)
+        machine.activate()
         run = program.launch.run
     elif contender == "library":
         run = partial(program.library, *program.inputs)
@@ -62,25 +54,12 @@ def measure(machine: "Machine", name: str, contender: str) -> float:
 
 
 def main() -> int:
-    os.environ.pop("HEDDLE_DEVICE", None)
-    import contenders
-    import table
-    from tensor_programs import ODD_PROGRAMS, PROGRAMS
-
-    names = list(PROGRAMS | ODD_PROGRAMS)
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=["cuda", "sim"], default="cuda")
-    parser.add_argument("--target", help="the GPU's own by default")
-    parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME")
+    parser = common.make_parser(__doc__, PROGRAMS)
+    contenders.add_options(parser)
     parser.add_argument("--peers", nargs="*", choices=CONTENDERS[1:], default=CONTENDERS[1:])
     parser.add_argument("--timeout", type=float, default=300, help="seconds for one measurement")
     arguments = parser.parse_args()
-
-    binding.build_if_missing(BENCH.parent / "python/heddle", BENCH.parent)
-    describe = partial(contenders.describe_machine, arguments.target, arguments.device)
-    machine = run_isolated(300, describe)
-    if isinstance(machine, Failure):
-        sys.exit(f"{machine.detail}\nThe device cannot be used. Without a GPU, pass --device sim.")
+    machine = contenders.find_machine(arguments)
 
     rows, status = [], 0
     for name in arguments.only:
@@ -93,11 +72,9 @@ def main() -> int:
                 status |= contender == "Heddle"
         print(*rows[-1], file=sys.stderr, flush=True)
 
-    print(f"{machine.name}, {machine.target}, {machine.versions}. Milliseconds.")
+    machine.print_heading("Milliseconds.")
     print("The library is cuBLAS, or PyTorch's own softmax or attention.")
-    if machine.simulated:
-        print("These are a CPU's times at small sizes. They say nothing about a GPU's.")
-    print(table.render(["program", "Heddle", *arguments.peers], rows))
+    print(common.table(["program", "Heddle", *arguments.peers], rows))
     return status
 
 

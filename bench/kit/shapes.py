@@ -1,12 +1,11 @@
 """The matmul and attention workloads at other sizes and tiles, from a few blocks to many waves."""
 
-from collections.abc import Callable
 from functools import partial
 
 import kernels
 import torch
 import torch.nn.functional as F
-from launch import Launch, poisoned
+from launch import Launch, Launches, poisoned
 from references import attention_tolerance
 from triton import cdiv
 
@@ -36,6 +35,7 @@ ATTENTIONS = [
 
 
 def matmul(sizes: tuple[int, ...], large: bool, device: str) -> Launch:
+    """A small launch keeps only the tile, the warps and the stages of `sizes`."""
     m, n, k, bm, bn, bk, warps, stages = sizes
     m, n, k = (m, n, k) if large else (208, 272, 528)
     a, b = torch.randn(m, k, device=device).half(), torch.randn(k, n, device=device).half()
@@ -68,7 +68,7 @@ def attention(sizes: tuple[int, ...], large: bool, device: str) -> Launch:
     )
 
 
-SHAPES: dict[str, Callable[[bool, str], Launch]] = {
+SHAPES: Launches = {
     **{"mm_{}x{}x{}_{}x{}x{}_w{}s{}".format(*each): partial(matmul, each) for each in MATMULS},
     **{"att_{}x{}x{}_{}x{}_w{}s{}".format(*each): partial(attention, each) for each in ATTENTIONS},
 }

@@ -2,55 +2,30 @@
 
 import time
 
-import table
+import common
 from contenders import HEDDLE, WITHOUT
 from measure import Cell, Cells, Job, measure
 
-FEATURES = [
-    "copy-engine",
-    "bulk-stores",
-    "specialized-warps",
-    "persistent-blocks",
-    "clusters",
-    "overlap",
-    "ping-pong",
-    "matrix-stores",
-    "packed-math",
-    "warp-reductions",
-    "vector-atomics",
-    "cache-hints",
-    "peeling",
-    "unrolling",
-    "ranges",
-    "sinking",
-    "near-accesses",
-    "direct-loads",
-    "register-transposes",
-    "gathering-producers",
-    "extra-stages",
-    "apart-arrays",
-    "prefetching",
-    "rematerialization",
-    "repeated-loads",
-    "swapped-operands",
-    "tensor-memory",
-    "scaled-instructions",
-    "held-operands",
-    "work-stealing",
-    "extra-warps",
-    "forwarding",
-]
-
+import heddle
 
 # From the last schedule to the first, since each rests on those after it.
 SUSPECTS = ["ping-pong", "overlap", "clusters", "persistent-blocks", "specialized-warps"]
 SUSPECTS += ["bulk-stores", "copy-engine"]
 
 
+def features() -> list[str]:
+    """The name of every optimisation. The compiler lists them when it refuses another."""
+    try:
+        heddle.emit("tt.func public @empty() { tt.return }", "tile", disable="?")
+    except heddle.CompileError as refusal:
+        return str(refusal).partition("the features are ")[2].splitlines()[0].split(", ")
+    raise AssertionError("the compiler accepts an unknown feature")
+
+
 def find_culprit(job: Job, deadline: float) -> Cells:
     """Switches more and more off, until a workload that has failed passes."""
     cells: Cells = {}
-    for names in [*(SUSPECTS[: count + 1] for count in range(len(SUSPECTS))), FEATURES]:
+    for names in [*(SUSPECTS[: count + 1] for count in range(len(SUSPECTS))), features()]:
         if time.monotonic() > deadline or any(isinstance(cell, Cell) for cell in cells.values()):
             break
         cells |= measure(job, [WITHOUT + ",".join(names)])
@@ -68,4 +43,4 @@ def render(results: dict[str, Cells]) -> str:
             if isinstance(cell, Cell) and isinstance(default, Cell):
                 shown = f"{cell.ms / default.ms:.3f}"
             rows.append([workload, name.removeprefix(WITHOUT), shown])
-    return table.render(["workload", "switched off", "time / default"], rows) if rows else ""
+    return common.table(["workload", "switched off", "time / default"], rows) if rows else ""

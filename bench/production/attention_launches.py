@@ -189,8 +189,8 @@ def vllm_mla_decode(large: bool, device: str) -> Launch:
 
     def reference() -> Any:
         k = cache.flatten(0, 1)
-        o, sums = _attend_in_splits(q, k, k[..., :512], scale, pages.slots, splits, 1)
-        return torch.cat([o, sums[..., None]], -1)
+        o, lse = _attend_in_splits(q, k, k[..., :512], scale, pages.slots, splits, 1)
+        return torch.cat([o, lse[..., None]], -1)
 
     return capture(call).expect("Att_Out", reference, TOLERANCE)
 
@@ -211,7 +211,7 @@ def sage_int8(large: bool, device: str) -> Launch:
         o, _ = attend_packed(*map(pack, (queries, keys, v)), 1 / LOG2_E, [length] * batch)
         return unpack(batch, o)
 
-    # It also sums each block's 64 products in float16, in four steps.
+    # It also accumulates each block of 64 keys in float16, in four steps.
     tolerance = attention_tolerance(v.dtype) + 4 * ROUNDING[v.dtype]
     return capture(partial(forward, q, k, v, q_scale, k_scale)).expect("Out", reference, tolerance)
 
@@ -224,8 +224,8 @@ def fla_attention(large: bool, device: str) -> Launch:
     call = partial(forward, q, k, v, None, None, SCALE, cu_seqlens=starts(lengths, device))
 
     def reference() -> Any:
-        o, sums = attend_packed(q[0], k[0], v[0], SCALE, lengths)
-        return o[None], sums[None] * LOG2_E
+        o, lse = attend_packed(q[0], k[0], v[0], SCALE, lengths)
+        return o[None], lse[None] * LOG2_E
 
     return capture(call).expect("o lse", reference, (TOLERANCE, SINGLE_TOLERANCE))
 
@@ -235,11 +235,11 @@ def fla_attention_backward(kernel: str, large: bool, device: str) -> Launch:
     lengths = prompts(large)
     q, do = normal(2, 1, sum(lengths), heads, 128, device=device)
     k, v = normal(2, 1, sum(lengths), groups, 128, device=device)
-    o, sums = attend_packed(q[0], k[0], v[0], SCALE, lengths)
+    o, lse = attend_packed(q[0], k[0], v[0], SCALE, lengths)
     delta = (o * do).sum(-1).float().contiguous()
     call = partial(
         module("fla.ops.attn.parallel").parallel_attn_bwd,
-        *(q, k, v, o[None], None, (sums[None] * LOG2_E).float().contiguous(), do),
+        *(q, k, v, o[None], None, (lse[None] * LOG2_E).float().contiguous(), do),
         scale=SCALE,
         cu_seqlens=starts(lengths, device),
     )
@@ -260,10 +260,10 @@ def gems_attention_backward(large: bool, device: str) -> Launch:
     # The wrapper scales the keys and rounds them again.
     rounded = (k * (scale * LOG2_E)).double() / (scale * LOG2_E)
     packed, by_head = [pack(x) for x in (q, rounded, v, do)], partial(unpack, batch)
-    o, sums = attend_packed(*packed[:3], scale, lengths)
+    o, lse = attend_packed(*packed[:3], scale, lengths)
     delta = (o * packed[3]).sum(-1).float()
     backward = module("flag_gems.ops.attention").scaled_dot_product_attention_backward
-    call = partial(backward, do, q, k, v, by_head(o), by_head(sums * LOG2_E).float())
+    call = partial(backward, do, q, k, v, by_head(o), by_head(lse * LOG2_E).float())
     blocks = {"BLOCK_M1": 32, "BLOCK_N1": 128, "BLOCK_M2": 128, "BLOCK_N2": 32}
 
     def reference() -> Any:
@@ -290,8 +290,8 @@ def fla_sparse_attention(large: bool, device: str) -> Launch:
     def reference() -> Any:
         listed = torch.zeros_like(ranks, dtype=torch.bool).scatter_(2, blocks, True)
         # The kernel scales the queries and rounds them again.
-        o, sums = attend(q[0] * SCALE, k[0], v[0], 1, listed[..., own].transpose(0, 1))
-        return o[None], sums[None]
+        o, lse = attend(q[0] * SCALE, k[0], v[0], 1, listed[..., own].transpose(0, 1))
+        return o[None], lse[None]
 
     captured = capture(call, num_warps=4, num_stages=2)
     return captured.expect("o lse", reference, (TOLERANCE, SINGLE_TOLERANCE))

@@ -9,6 +9,7 @@ from unittest import mock
 
 import code_objects
 import compare
+import launch_sets
 import resources
 from assembly import BARRIER, MATRIX, SYNCHRONOUS, Assembly, awaited_loads, count
 from compare import Figures
@@ -21,23 +22,15 @@ import heddle
 MULTIPROCESSORS = 4
 
 
-def _code(compiled: Any, target: str, repeats: int, **options: Any) -> Figures:
-    metadata = compiled.metadata
-    options |= {"num_warps": metadata.num_warps, "num_stages": metadata.num_stages}
+def _code(compiled: Any, target: str, repeats: int) -> Figures:
+    figures, metadata = compare.measure_code(compiled, target, repeats), compiled.metadata
     if target.startswith("gfx"):
         text, warps = compiled.asm["amdgcn"], metadata.num_warps
-        [kernel] = code_objects.read(compiled.asm["hsaco"], target).values()
-        figures = compare.time_compiling(compiled, options, repeats) | {
-            "registers": kernel.registers,
-            "spill_bytes": 4 * kernel.spills,
-            "shared_bytes": metadata.shared,
-        }
-        waves = kernel.occupancy(target, metadata.shared, warps) * code_objects.SIMDS
-        figures |= {"blocks": int(waves) // warps, "compile_ms": figures["cubin_ms"]}
+        figures["compile_ms"] = figures["cubin_ms"]
+        figures["blocks"] = int(figures["occupancy"] * code_objects.SIMDS) // warps
     else:
         text = compiled.asm["ptx"]
         warps = int(re.findall(r"\.(?:reqntid|maxntid) (\d+)", text)[0]) // 32
-        figures = compare.measure_compiling(compiled, target, options, repeats)
         figures["compile_ms"] = figures["ptx_ms"]
         figures["blocks"] = resources.blocks_per_multiprocessor(
             target, figures["registers"], warps, metadata.shared
@@ -47,9 +40,9 @@ def _code(compiled: Any, target: str, repeats: int, **options: Any) -> Figures:
 
     assembly = Assembly(text)
     loops = assembly.main_loops()
-    products = (re.match(MATRIX, each.text) for each in assembly.instructions)
+    mmas = (re.match(MATRIX, each.text) for each in assembly.instructions)
     return figures | {
-        "products": sorted({found[0].partition(".")[0] for found in products if found}),
+        "mma": sorted({found[0].partition(".")[0] for found in mmas if found}),
         "producer": warps > metadata.num_warps,
         "loads": assembly.loads(),
         "loop_loads": max((count(SYNCHRONOUS, loop) for loop in loops), default=0),
@@ -65,10 +58,8 @@ def _heddle(launch: Launch, target: str, repeats: int) -> Figures:
     ):
         counters = compare.count(launch, Launch.run)
         # It is the kernel that has just run, and so describes the variant that did.
-        compiled = launch.kernel.warmup(
-            *launch.args, grid=launch.grid, **launch.constants, **launch.options
-        )
-    return counters | _code(compiled, target, repeats, heddle_cubin=True)
+        compiled = launch_sets.warm_up(launch)
+    return counters | _code(compiled, target, repeats)
 
 
 def _stock(launch: Launch, target: str, repeats: int) -> Figures:
@@ -77,14 +68,16 @@ def _stock(launch: Launch, target: str, repeats: int) -> Figures:
     return figures | compare.count(launch, lambda it: launch_stock(compiled, it.grid, it.args))
 
 
-def both(make: Callable[[], Launch], target: str, repeats: int) -> tuple[Figures, Figures]:
+def measure_both(name: str, target: str, repeats: int) -> tuple[Figures, Figures]:
     def attempt(measure: Callable[[Launch, str, int], Figures]) -> Figures:
-        launch = make().tuned_for(target)
+        launch = launch_sets.make(name).tuned_for(target)
         try:
             # Kernels that were tuned for another chip draw warnings, here and where they are timed.
             with warnings.catch_warnings(), mock.patch.dict(os.environ, PYTHONWARNINGS="ignore"):
                 warnings.simplefilter("ignore", heddle.CompileWarning)
-                return measure(launch, target, repeats)
+                figures = measure(launch, target, repeats)
+            launch.check()
+            return figures
         except Exception as error:
             cause: BaseException = error
             while cause.__cause__:

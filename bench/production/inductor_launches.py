@@ -50,8 +50,8 @@ def flex_attention(backward: bool, large: bool, device: str) -> Launch:
     wholly = torch.ones_like(partly).tril(-1)
     packed, lengths = [pack(x) for x in (q, k, v, do)], [length] * batch
     by_head = partial(unpack, batch)
-    o, sums = attend_packed(*packed[:3], SCALE, lengths)
-    expected = by_head(o), by_head(sums * LOG2_E)
+    o, lse = attend_packed(*packed[:3], SCALE, lengths)
+    expected = by_head(o), by_head(lse * LOG2_E)
     if not backward:
         statistics = torch.empty(2, batch, heads, length, device=device)
         args = (q, k, v, *statistics, *listed(partly), *listed(wholly), torch.empty_like(q))

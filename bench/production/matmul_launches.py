@@ -183,7 +183,7 @@ def vllm_lora_expand(large: bool, device: str) -> Launch:
     def reference() -> Any:
         return base + routed_matmul(x[0].to(w.dtype), by_token[:, None], lambda a: w[a, 0])[:, 0]
 
-    # It rounds the product, which may be four times the mean where the sum cancels.
+    # It rounds the matmul's result, which may be four times the mean where the sum cancels.
     return capture(call, lora_ptr=w).expect("out_ptr", reference, 4 * TOLERANCE, fill=None)
 
 

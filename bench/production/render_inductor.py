@@ -68,7 +68,7 @@ def matmul(large: bool) -> Any:
 def attention(backward: bool, large: bool) -> Any:
     batch, heads, groups, length = attention_sizes(large)
     q, k = (((batch, count, length, 128), torch.bfloat16) for count in (heads, groups))
-    sums = ((batch, heads, length), torch.float32)
+    lse = ((batch, heads, length), torch.float32)
     blocks = length // BLOCK
     lists = [((1, 1, blocks), torch.int32), ((1, 1, blocks, blocks), torch.int32)] * 4
 
@@ -83,7 +83,7 @@ def attention(backward: bool, large: bool) -> Any:
             *(lambda score, b, h, m, n, gradient: [gradient, *[None] * 4], *rest),
         )
 
-    [choice] = choices_for(function, [q, k, k, *([q, sums, q] if backward else []), *lists])
+    [choice] = choices_for(function, [q, k, k, *([q, lse, q] if backward else []), *lists])
     return choice
 
 

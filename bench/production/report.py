@@ -3,19 +3,17 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
 sys.path.insert(1, str(Path(__file__).parents[1]))
-sys.path.insert(1, str(Path(__file__).parents[1] / "workloads"))
 
+import common
 import compare
-import table
 from assembly import WAYS
 from compare import Figures, Results
 from families import FAMILIES
-from figures import both
+from figures import measure_both
 from production import PRODUCTION
 
 COLUMNS = {
@@ -32,40 +30,35 @@ AVERAGED = ("blocks", "warp_instructions", "compile_ms")
 COMPILERS = ("Heddle", "stock")
 
 
-def measure_both(name: str, target: str, repeats: int) -> tuple[Figures, Figures]:
-    return both(partial(compare.fresh_launch, name, PRODUCTION | FAMILIES), target, repeats)
-
-
 def describe_path(figures: Figures) -> str:
     """Such as "wgmma, producer: 2 TMA, 1 ld". A load that takes two ways counts as the first."""
     if "error" in figures:
         return "-"
     taken = Counter(ways[0] for ways in figures["loads"].values())
     loads = ", ".join(f"{taken[way]} {way}" for way in WAYS if taken[way])
-    features = ", ".join([*figures["products"], *["producer"] * figures["producer"]])
+    features = ", ".join([*figures["mma"], *["producer"] * figures["producer"]])
     return f"{features}: {loads}" if features else loads
-
-
-def mean_ratio(compared: Results, key: str) -> float:
-    return geometric_mean(ours[key] / stock[key] for ours, stock in compared.values())
 
 
 def tables(results: Results) -> Iterator[str]:
     paths = [[name, *map(describe_path, pair)] for name, pair in results.items()]
-    yield table.render(["launch", "Heddle's loads", "stock's loads"], paths)
+    yield common.table(["launch", "Heddle's loads", "stock's loads"], paths)
 
     def cell(pair: tuple[Figures, Figures], key: str) -> str:
         return " / ".join(f"{each[key]:,.0f}" if key in each else "-" for each in pair)
 
+    def mean(key: str) -> str:
+        ratios = (ours[key] / stock[key] for ours, stock in compared.values())
+        return f"{geometric_mean(ratios):.2f}" if key in AVERAGED else ""
+
     rows = [[name, *(cell(pair, key) for key in COLUMNS)] for name, pair in results.items()]
-    compared = {n: pair for n, pair in results.items() if not any("error" in f for f in pair)}
+    compared = {name: pair for name, pair in results.items() if all("error" not in f for f in pair)}
     if compared:
-        means = (f"{mean_ratio(compared, key):.2f}" if key in AVERAGED else "" for key in COLUMNS)
-        rows.append([f"geometric mean of {len(compared)}", *means])
-    yield table.render(["launch", *COLUMNS.values()], rows)
-    yield "\n".join(
-        f"- {line}" for line in (*losses(compared), *fast_path(results), *errors(results))
-    )
+        rows.append([f"geometric mean of {len(compared)}", *map(mean, COLUMNS)])
+    yield common.table(["launch", *COLUMNS.values()], rows)
+
+    notes = *losses(compared), *fast_path(results), *errors(results)
+    yield "\n".join(f"- {line}" for line in notes)
 
 
 def has_tma(figures: Figures) -> bool:
@@ -82,7 +75,7 @@ def losses(compared: Results) -> Iterator[str]:
             ours["warp_instructions"] > 1.05 * stock["warp_instructions"]
         ),
         "No tcgen05 where stock has it": lambda ours, stock: (
-            "tcgen05" in stock["products"] and "tcgen05" not in ours["products"]
+            "tcgen05" in stock["mma"] and "tcgen05" not in ours["mma"]
         ),
         "No TMA where stock has it": lambda ours, stock: has_tma(stock) and not has_tma(ours),
         "Fewer blocks, and no producer": lambda ours, stock: (
@@ -96,7 +89,7 @@ def losses(compared: Results) -> Iterator[str]:
 
 def fast_path(results: Results) -> Iterator[str]:
     for name in ("wgmma", "tcgen05"):
-        if wide := [ours for ours, _ in results.values() if name in ours.get("products", ())]:
+        if wide := [ours for ours, _ in results.values() if name in ours.get("mma", ())]:
             served = sum(each["producer"] and has_tma(each) for each in wide)
             yield f"TMA and a producer serve {served} of the {len(wide)} launches that use {name}."
 

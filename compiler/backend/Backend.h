@@ -45,6 +45,8 @@ class TileBackend : public Backend {
 public:
   /// All that it wants of the tile level.
   virtual void addTilePasses(OpPassManager &module) const = 0;
+  /// Converts the kernels to the vendor's dialects. The module has no plans meanwhile.
+  virtual void addConversions(OpPassManager &module) const = 0;
   /// The module has the kernels and their plans.
   virtual LogicalResult emit(ModuleOp module, std::string &text) const = 0;
 };

@@ -1,12 +1,12 @@
-// A `vector.contract` on values that are the same in every lane is one product that a whole warp
+// A `vector.contract` on values that are the same in every lane is one matmul that a whole warp
 // computes. Each lane then needs only its fragments.
 //
-// A product's result, and what is computed from it, is *held*: each lane has its elements of the
+// A matmul's result, and what is computed from it, is *held*: each lane has its elements of the
 // accumulator's fragments. Any other vector is recomputed, element by element, wherever a lane
 // needs it, which ends in loads.
-#include "compiler/backend/Contractions.h"
+#include "compiler/backend/Passes.h"
 
-#include "compiler/thread/LaneUniformity.h"
+#include "compiler/backend/LaneUniformity.h"
 #include "compiler/tile/ir/Kernel.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -16,7 +16,7 @@ namespace heddle::backend {
 
 namespace {
 
-/// Why a kernel's products stay with single threads.
+/// Why a kernel's matmuls stay with single threads.
 struct Obstacle {
   Location location;
   std::string reason;
@@ -53,9 +53,10 @@ public:
   Distributor(gpu::GPUFuncOp kernel, const Chip &chip, bool allowTf32, const WarpOps &ops)
       : kernel(kernel), chip(chip), warpOps(ops), allowTf32(allowTf32),
         uniformity(kernel, chip.warpSize), b(kernel.getLoc(), kernel.getContext()),
-        sums(*smallest(MatrixInput::F16)) {}
+        model(*smallest(MatrixInput::F16)) {}
 
-  void run() {
+  /// After an obstacle, the kernel is left half rewritten.
+  std::optional<Obstacle> run() {
     kernel.walk([&](vector::ContractionOp op) { hold(op); });
     SmallVector<Operation *> ops;
     kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
@@ -66,13 +67,22 @@ public:
     requireWholeWarps();
     lane = gpu::LaneIdOp::create(b, IntegerAttr());
     for (Operation *op : ops)
-      rewrite(op);
+      if (!obstacle)
+        rewrite(op);
     for (Operation *op : llvm::reverse(ops))
-      if (!isa<scf::ForOp, scf::YieldOp>(op))
+      if (!obstacle && !isa<scf::ForOp, scf::YieldOp>(op))
         op->erase();
+    return obstacle;
   }
 
 private:
+  /// Keeps the first obstacle. The current op's rewriting goes on, with any values of the right
+  /// types.
+  void refuse(Location location, const Twine &reason) {
+    if (!obstacle)
+      obstacle = {location, reason.str()};
+  }
+
   const MatrixInstruction *smallest(MatrixInput input) const {
     for (const MatrixInstruction &instruction : llvm::reverse(chip.matrixInstructions))
       if (instruction.input == input && !instruction.isGroup())
@@ -83,7 +93,7 @@ private:
   void hold(Value value) {
     auto type = dyn_cast<VectorType>(value.getType());
     if (!type || type.getRank() != 2)
-      throw Obstacle{value.getLoc(), "this is not a matrix"};
+      return refuse(value.getLoc(), "this is not a matrix");
     if (!shapes.try_emplace(value, type).second)
       return;
     if (Operation *op = value.getDefiningOp())
@@ -101,14 +111,14 @@ private:
       } else if (isa<vector::ContractionOp>(user) || isElementwise(user)) {
         hold(user->getResult(0));
       } else if (!isa<vector::TransferWriteOp>(user)) {
-        throw Obstacle{user->getLoc(), "this op needs a whole product in each thread"};
+        refuse(user->getLoc(), "this op needs a whole matmul in each thread");
       }
     }
   }
 
   void touch(Operation *op) {
     if (touched.insert(op).second && !uniformity.isConverged(op))
-      throw Obstacle{op->getLoc(), "the lanes of a warp may not reach this op together"};
+      refuse(op->getLoc(), "the lanes of a warp may not reach this op together");
   }
 
   static bool isElementwise(Operation *op) {
@@ -118,7 +128,7 @@ private:
   void requireWholeWarps() {
     if (std::optional<ArrayRef<int32_t>> block = kernel.getKnownBlockSize()) {
       if ((*block)[0] % chip.warpSize)
-        throw Obstacle{kernel.getLoc(), "its blocks are not rows of whole warps"};
+        refuse(kernel.getLoc(), "its blocks are not rows of whole warps");
       return;
     }
     Value rest = arith::RemUIOp::create(b, gpu::BlockDimOp::create(b, gpu::Dimension::x),
@@ -127,7 +137,7 @@ private:
                          "a block's x extent must be whole warps for vector.contract");
   }
 
-  /// As the user wrote it, for a loop's values change theirs.
+  /// The type that the user wrote, since `unpack` changes those of a loop's values.
   VectorType typeOf(Value value) {
     return shapes.lookup_or(value, cast<VectorType>(value.getType()));
   }
@@ -174,9 +184,9 @@ private:
   /// The places of a held matrix's registers, padded to whole instructions.
   SmallVector<Place> placesOf(VectorType type) {
     SmallVector<Place> places;
-    for (int64_t row = 0; row < type.getDimSize(0); row += sums.m)
-      for (int64_t column = 0; column < type.getDimSize(1); column += sums.n)
-        places.append(placesOf(sums.c, DimM, DimN, row, column));
+    for (int64_t row = 0; row < type.getDimSize(0); row += model.m)
+      for (int64_t column = 0; column < type.getDimSize(1); column += model.n)
+        places.append(placesOf(model.c, DimM, DimN, row, column));
     return places;
   }
 
@@ -195,16 +205,21 @@ private:
 
   Value uniform(Value scalar) {
     if (!uniformity.isUniform(scalar))
-      throw Obstacle{scalar.getLoc(), "this value may differ between the lanes of a warp"};
+      refuse(scalar.getLoc(), "this value may differ between the lanes of a warp");
     return scalar;
+  }
+
+  /// Whether each lane can do its part of a transfer. If not, that is an obstacle.
+  bool canSplit(VectorTransferOpInterface op) {
+    auto type = dyn_cast<MemRefType>(uniform(op.getBase()).getType());
+    if (!type || op.getMask() || isa<VectorType>(type.getElementType()))
+      refuse(op.getLoc(), "this is not an unmasked access to a memref of scalars");
+    return !obstacle;
   }
 
   /// The indices in memory of a transfer's element, and whether it is to be touched.
   std::pair<Scalars, Value> address(VectorTransferOpInterface op, VectorType vector,
                                     const Place &place) {
-    auto type = dyn_cast<MemRefType>(uniform(op.getBase()).getType());
-    if (!type || op.getMask() || isa<VectorType>(type.getElementType()))
-      throw Obstacle{op.getLoc(), "this is not an unmasked access to a memref of scalars"};
     Scalars indices = llvm::map_to_vector(op.getIndices(), [&](Value i) { return uniform(i); });
     Value wanted = isInside(vector.getShape(), place);
     for (auto [dim, expression] : llvm::enumerate(op.getPermutationMap().getResults()))
@@ -225,9 +240,9 @@ private:
       for (auto [other, scalar] : llvm::zip(placesOf(shapes.lookup(value)), found->second))
         if (other[0].key() == place[0].key() && other[1].key() == place[1].key())
           return scalar;
-      if (place[0].lane == lanePart(sums.c, DimM) && place[1].lane == lanePart(sums.c, DimN))
-        return zero(getElementTypeOrSelf(value));
-      throw Obstacle{value.getLoc(), "a later product needs this one's elements in other lanes"};
+      if (place[0].lane != lanePart(model.c, DimM) || place[1].lane != lanePart(model.c, DimN))
+        refuse(value.getLoc(), "a later matmul needs this one's elements in other lanes");
+      return zero(getElementTypeOrSelf(value));
     }
     SmallVector<std::pair<void *, int64_t>> key{{value.getAsOpaquePointer(), 0}};
     for (Coordinate at : place)
@@ -249,7 +264,7 @@ private:
     if (op && isElementwise(op))
       return applyAt(op, place);
     if (auto read = dyn_cast_or_null<vector::TransferReadOp>(op);
-        read && uniformity.isConverged(op)) {
+        read && uniformity.isConverged(op) && canSplit(read)) {
       auto [indices, wanted] = address(read, read.getVectorType(), place);
       auto load = [&](OpBuilder &in, Location at) {
         scf::YieldOp::create(in, at,
@@ -274,71 +289,75 @@ private:
           at = {};
       return element(spread.getSource(), from);
     }
-    throw Obstacle{value.getLoc(), "a lane cannot compute its part of this vector alone"};
+    refuse(value.getLoc(), "a lane cannot compute its part of this vector alone");
+    return zero(getElementTypeOrSelf(value));
   }
 
   Value applyAt(Operation *op, const Place &place) {
-    Scalars operands;
-    for (Value operand : op->getOperands())
-      operands.push_back(element(operand, place));
+    Scalars operands =
+        llvm::map_to_vector(op->getOperands(), [&](Value x) { return element(x, place); });
     Operation *copy = b.clone(*op);
     copy->setOperands(operands);
     copy->getResult(0).setType(getElementTypeOrSelf(op->getResult(0)));
     return copy->getResult(0);
   }
 
-  /// A factor before it was extended for the sake of the sum.
-  static Value narrowest(Value factor) {
-    while (isa_and_nonnull<arith::ExtFOp, arith::ExtSIOp>(factor.getDefiningOp()))
-      factor = factor.getDefiningOp()->getOperand(0);
-    return factor;
+  /// An operand before it was extended to the accumulator's type.
+  static Value narrowest(Value operand) {
+    while (isa_and_nonnull<arith::ExtFOp, arith::ExtSIOp>(operand.getDefiningOp()))
+      operand = operand.getDefiningOp()->getOperand(0);
+    return operand;
   }
 
   struct Choice {
     MatrixInput input;
-    Type factor, sum;
+    Type operand, accumulator;
   };
 
-  Choice choose(vector::ContractionOp op, Type left, Type right) {
+  std::optional<Choice> choose(vector::ContractionOp op, Type left, Type right) {
     Type result = getElementTypeOrSelf(op.getResultType()), i32 = b.getI32Type(),
          f32 = b.getF32Type();
-    auto within = [&](unsigned factors) {
-      return std::max(left.getIntOrFloatBitWidth(), right.getIntOrFloatBitWidth()) <= factors &&
+    auto within = [&](unsigned bits) {
+      return std::max(left.getIntOrFloatBitWidth(), right.getIntOrFloatBitWidth()) <= bits &&
              result.getIntOrFloatBitWidth() <= 32;
     };
     if (result.isInteger() && left.isInteger() && within(8))
-      return {MatrixInput::Int8, b.getI8Type(), i32};
+      return Choice{MatrixInput::Int8, b.getI8Type(), i32};
     if (isa<FloatType>(result) && isa<FloatType>(left) && within(32)) {
       if (left == right && left.isF16())
-        return {MatrixInput::F16, left, f32};
+        return Choice{MatrixInput::F16, left, f32};
       if (left == right && left.isBF16())
-        return {MatrixInput::BF16, left, f32};
+        return Choice{MatrixInput::BF16, left, f32};
       if (allowTf32 && smallest(MatrixInput::TF32))
-        return {MatrixInput::TF32, f32, f32};
+        return Choice{MatrixInput::TF32, f32, f32};
       if (smallest(MatrixInput::F32))
-        return {MatrixInput::F32, f32, f32};
+        return Choice{MatrixInput::F32, f32, f32};
     }
-    throw Obstacle{op.getLoc(),
-                   std::string("no matrix instruction is exact for these types") +
-                       (smallest(MatrixInput::TF32) ? "; f32 needs --allow-tf32" : "")};
+    StringRef advice = smallest(MatrixInput::TF32) ? "; f32 needs --allow-tf32" : "";
+    refuse(op.getLoc(), "no matrix instruction is exact for these types" + advice);
+    return std::nullopt;
   }
 
-  Scalars multiply(vector::ContractionOp op) {
+  void multiply(vector::ContractionOp op) {
     SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-    std::array factors{narrowest(op.getLhs()), narrowest(op.getRhs())};
+    std::array operands{narrowest(op.getLhs()), narrowest(op.getRhs())};
     AffineExpr m = maps[2].getResult(0), n = maps[2].getResult(1);
     if (!maps[0].getResultPosition(m)) {
       std::swap(maps[0], maps[1]);
-      std::swap(factors[0], factors[1]);
+      std::swap(operands[0], operands[1]);
     }
     if (op.getKind() != vector::CombiningKind::ADD || op.isMasked() || maps[0].getNumDims() != 3 ||
         maps[0].getNumResults() != 2 || maps[1].getNumResults() != 2 ||
         maps[0].getResultPosition(n) || maps[1].getResultPosition(m))
-      throw Obstacle{op.getLoc(), "this is not the sum of a product of two matrices"};
-    Choice choice = choose(op, getElementTypeOrSelf(factors[0]), getElementTypeOrSelf(factors[1]));
-    const MatrixInstruction &mma = *smallest(choice.input);
+      return refuse(op.getLoc(),
+                    "this is not a matmul of two matrices that adds to its accumulator");
+    std::optional<Choice> choice =
+        choose(op, getElementTypeOrSelf(operands[0]), getElementTypeOrSelf(operands[1]));
+    if (!choice)
+      return;
+    const MatrixInstruction &mma = *smallest(choice->input);
     std::array<size_t, 2> outer{*maps[0].getResultPosition(m), *maps[1].getResultPosition(n)};
-    int64_t depth = typeOf(factors[0]).getDimSize(1 - outer[0]);
+    int64_t depth = typeOf(operands[0]).getDimSize(1 - outer[0]);
 
     // Padding along K must be zero. Along M or N it only reaches padding.
     auto fragment = [&](int side, int64_t corner, int64_t k) {
@@ -347,20 +366,20 @@ private:
         Value inside = below(valueOf(place[1]), index(depth));
         if (outer[side])
           std::swap(place[0], place[1]);
-        Value x = castTo(b, element(factors[side], place), choice.factor);
+        Value x = castTo(b, element(operands[side], place), choice->operand);
         elements.push_back(
-            k + mma.k <= depth ? x : arith::SelectOp::create(b, inside, x, zero(choice.factor)));
+            k + mma.k <= depth ? x : arith::SelectOp::create(b, inside, x, zero(choice->operand)));
       }
       return elements;
     };
 
     SmallVector<Place> places = placesOf(typeOf(op));
-    size_t registers = 1 << sums.c.registers.size();
+    size_t registers = 1 << model.c.registers.size();
     Scalars results;
     for (ArrayRef<Place> rest = places; !rest.empty(); rest = rest.drop_front(registers)) {
       Scalars totals;
       for (const Place &place : rest.take_front(registers))
-        totals.push_back(castTo(b, element(op.getAcc(), place), choice.sum));
+        totals.push_back(castTo(b, element(op.getAcc(), place), choice->accumulator));
       for (int64_t k = 0; k < depth; k += mma.k) {
         Scalars left = fragment(0, rest[0][0].offset, k), right = fragment(1, rest[0][1].offset, k);
         totals = warpOps.multiply(b, mma, left, right, totals);
@@ -368,7 +387,7 @@ private:
       for (Value total : totals)
         results.push_back(castTo(b, total, getElementTypeOrSelf(op.getResultType())));
     }
-    return results;
+    held[op] = results;
   }
 
   /// A loop carries a held matrix as a vector of its registers.
@@ -404,14 +423,14 @@ private:
         if (VectorType type = shapes.lookup(result))
           pack(next, type);
     } else if (auto write = dyn_cast<vector::TransferWriteOp>(op)) {
-      store(write);
+      if (canSplit(write))
+        store(write);
+    } else if (auto matmul = dyn_cast<vector::ContractionOp>(op)) {
+      multiply(matmul);
     } else {
-      Scalars registers;
-      if (auto product = dyn_cast<vector::ContractionOp>(op))
-        registers = multiply(product);
-      else
-        for (const Place &place : placesOf(shapes.lookup(op->getResult(0))))
-          registers.push_back(applyAt(op, place));
+      Scalars registers =
+          llvm::map_to_vector(placesOf(shapes.lookup(op->getResult(0))),
+                              [&](const Place &place) { return applyAt(op, place); });
       held[op->getResult(0)] = registers;
     }
   }
@@ -434,10 +453,11 @@ private:
   const Chip &chip;
   const WarpOps &warpOps;
   bool allowTf32;
-  thread::LaneUniformity uniformity;
+  LaneUniformity uniformity;
   ImplicitLocOpBuilder b;
-  /// Every instruction of one warp spreads its sums as this one does.
-  const MatrixInstruction &sums;
+  /// Every instruction of one warp spreads its accumulator as this one does.
+  const MatrixInstruction &model;
+  std::optional<Obstacle> obstacle;
   Value lane;
   std::map<SmallVector<int64_t>, Value> laneParts;
   /// The largest value of each of those.
@@ -448,29 +468,27 @@ private:
   std::map<SmallVector<std::pair<void *, int64_t>>, Value> recomputed;
 };
 
-/// Upstream lowers a thread's own product only if its factors have the type of its sum.
-void extendFactors(vector::ContractionOp op) {
+/// Upstream lowers a thread's own matmul only if its operands have its accumulator's type.
+void extendOperands(vector::ContractionOp op) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
-  for (OpOperand *factor : {&op.getLhsMutable(), &op.getRhsMutable()})
-    factor->set(castTo(b, factor->get(), getElementTypeOrSelf(op.getResultType())));
+  for (OpOperand *operand : {&op.getLhsMutable(), &op.getRhsMutable()})
+    operand->set(castTo(b, operand->get(), getElementTypeOrSelf(op.getResultType())));
 }
 
 } // namespace
 
 void distributeContractions(gpu::GPUModuleOp module, bool allowTf32, const WarpOps &ops) {
   for (auto kernel : module.getOps<gpu::GPUFuncOp>()) {
-    if (!kernel.isKernel() ||
-        !kernel.walk([](vector::ContractionOp) { return WalkResult::interrupt(); })
-             .wasInterrupted())
+    if (!kernel.isKernel() || !contains<vector::ContractionOp>(kernel))
       continue;
     OwningOpRef<gpu::GPUFuncOp> copy = kernel.clone();
-    try {
-      Distributor(*copy, tile::chipOf(kernel), allowTf32, ops).run();
+    if (auto obstacle = Distributor(*copy, tile::chipOf(kernel), allowTf32, ops).run()) {
+      kernel.walk(extendOperands);
+      emitWarning(obstacle->location)
+          << "each thread computes the matmuls of '" << kernel.getName()
+          << "' alone, without matrix instructions: " << obstacle->reason;
+    } else {
       kernel.getBody().takeBody(copy->getBody());
-    } catch (const Obstacle &obstacle) {
-      kernel.walk(extendFactors);
-      emitWarning(obstacle.location) << "each thread computes the products of '" << kernel.getName()
-                                     << "' alone, without matrix instructions: " << obstacle.reason;
     }
   }
 }

@@ -1,5 +1,7 @@
 #include "compiler/backend/Llvm.h"
 
+#include "compiler/backend/Symbol.h"
+
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
@@ -105,11 +107,27 @@ LogicalResult linkLibrary(llvm::Module &module, const Library &library,
     if (!definition || definition->getFunctionType() != function.getFunctionType())
       return refuse() << (definition ? "has another type in " : "is not in ") << library.name;
   }
-  if (!read)
-    return success();
-  read->setTargetTriple(module.getTargetTriple());
-  read->setDataLayout(module.getDataLayout());
-  return failure(llvm::Linker::linkModules(module, std::move(read), llvm::Linker::LinkOnlyNeeded));
+  return read ? linkNeeded(module, std::move(read)) : success();
+}
+
+LogicalResult linkNeeded(llvm::Module &module, std::unique_ptr<llvm::Module> library) {
+  library->setTargetTriple(module.getTargetTriple());
+  library->setDataLayout(module.getDataLayout());
+  return failure(
+      llvm::Linker::linkModules(module, std::move(library), llvm::Linker::LinkOnlyNeeded));
+}
+
+SmallVector<llvm::Function *> prepareFunctions(llvm::Module &module, const CodeOptions &options) {
+  SmallVector<llvm::Function *> kernels;
+  for (llvm::Function &function : module.getFunctionDefs()) {
+    if (options.flushSubnormals)
+      function.addFnAttr("denormal-fp-math-f32", "preserve-sign,preserve-sign");
+    if (function.hasKernelCallingConv())
+      kernels.emplace_back(&function)->setName(symbolOf(function.getName()));
+    else
+      function.setLinkage(llvm::GlobalValue::InternalLinkage);
+  }
+  return kernels;
 }
 
 void optimize(llvm::Module &module, llvm::TargetMachine &machine, StringRef pipeline) {

@@ -1,7 +1,7 @@
 // The steps in LLVM that every back end takes.
 #pragma once
 
-#include "compiler/Upstream.h"
+#include "compiler/backend/Backend.h"
 
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"
@@ -38,6 +38,12 @@ LogicalResult linkLibrary(llvm::Module &module, const Library &library,
                           function_ref<bool(const llvm::Function &)> isWanted,
                           gpu::GPUModuleOp source);
 
+/// Brings in what the module needs of another.
+LogicalResult linkNeeded(llvm::Module &module, std::unique_ptr<llvm::Module> library);
+
+/// Applies what the options mean to every vendor, and makes all definitions internal but the
+/// kernels. Returns those, under their names in the image.
+SmallVector<llvm::Function *> prepareFunctions(llvm::Module &module, const CodeOptions &options);
 void optimize(llvm::Module &module, llvm::TargetMachine &machine, StringRef pipeline);
 std::string generateCode(llvm::Module &module, llvm::TargetMachine &machine,
                          llvm::CodeGenFileType kind);

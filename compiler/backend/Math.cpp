@@ -1,41 +1,29 @@
-#include "compiler/backend/Math.h"
+// Scalar math that needs no library.
+#include "compiler/backend/Passes.h"
 
 #include <numbers>
 
 namespace heddle::backend {
 
-/// By name, since upstream's conversion refuses the LLVM dialect's own ops for these.
-static StringRef exactIntrinsic(Operation *op) {
-  return TypeSwitch<Operation *, StringRef>(op)
-      .Case([](math::AbsFOp) { return "llvm.fabs"; })
-      .Case([](math::AbsIOp) { return "llvm.abs"; })
-      .Case([](math::CtPopOp) { return "llvm.ctpop"; })
-      .Case([](math::CountLeadingZerosOp) { return "llvm.ctlz"; })
-      .Case([](math::CountTrailingZerosOp) { return "llvm.cttz"; })
-      .Case([](math::FloorOp) { return "llvm.floor"; })
-      .Case([](math::CeilOp) { return "llvm.ceil"; })
-      .Case([](math::TruncOp) { return "llvm.trunc"; })
-      .Case([](math::RoundEvenOp) { return "llvm.roundeven"; })
-      .Case([](math::FmaOp) { return "llvm.fma"; })
-      .Case([](math::CopySignOp) { return "llvm.copysign"; })
-      .Case([](math::SqrtOp) { return "llvm.sqrt"; })
-      .Case([](arith::MaxNumFOp) { return "llvm.maxnum"; })
-      .Case([](arith::MinNumFOp) { return "llvm.minnum"; })
-      .Default(StringRef());
-}
-
-static void lower(Operation *op, function_ref<StringRef(Operation *)> approximation) {
-  Type type = op->getNumResults() == 1 ? op->getResult(0).getType() : Type();
-  if (!type || !(type.isIntOrFloat() || isa<math::FmaOp>(op)))
+static void lower(Operation *op, const llvm::StringMap<StringRef> &approximations) {
+  // By name, since upstream's conversion refuses the LLVM dialect's own ops for these.
+  static const llvm::StringMap<StringRef> exact = {
+      {"absf", "llvm.fabs"},      {"absi", "llvm.abs"},          {"ctpop", "llvm.ctpop"},
+      {"ctlz", "llvm.ctlz"},      {"cttz", "llvm.cttz"},         {"floor", "llvm.floor"},
+      {"ceil", "llvm.ceil"},      {"trunc", "llvm.trunc"},       {"roundeven", "llvm.roundeven"},
+      {"fma", "llvm.fma"},        {"copysign", "llvm.copysign"}, {"sqrt", "llvm.sqrt"},
+      {"maxnumf", "llvm.maxnum"}, {"minnumf", "llvm.minnum"}};
+  Type type = op->getResult(0).getType();
+  if (!type.isIntOrFloat() && !isa<math::FmaOp>(op))
     return;
   auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
   auto flags = flagged ? flagged.getFastMathFlagsAttr() : nullptr;
-  StringRef name;
+  StringRef own = op->getName().stripDialect(), name;
   if (flags && bitEnumContainsAll(flags.getValue(), arith::FastMathFlags::afn) && type.isF32())
-    name = approximation(op);
+    name = approximations.lookup(own);
   else if (auto divide = dyn_cast<arith::DivFOp>(op))
     divide.setFastmath(bitEnumClear(divide.getFastmath(), arith::FastMathFlags::afn));
-  if (name.empty() && (name = exactIntrinsic(op)).empty())
+  if (name.empty() && (name = exact.lookup(own)).empty())
     return;
 
   ImplicitLocOpBuilder b(op->getLoc(), op);
@@ -50,8 +38,12 @@ static void lower(Operation *op, function_ref<StringRef(Operation *)> approximat
   op->erase();
 }
 
-void lowerMath(gpu::GPUModuleOp module, function_ref<StringRef(Operation *)> approximation) {
-  module.walk([&](Operation *op) { lower(op, approximation); });
+void lowerMath(gpu::GPUModuleOp module, const llvm::StringMap<StringRef> &approximations) {
+  module.walk([&](Operation *op) {
+    if (isa_and_nonnull<math::MathDialect>(op->getDialect()) ||
+        isa<arith::DivFOp, arith::MaxNumFOp, arith::MinNumFOp>(op))
+      lower(op, approximations);
+  });
 }
 
 } // namespace heddle::backend

@@ -33,9 +33,9 @@ def NvidiaDistributeContractions
     : Pass<"nvidia-distribute-contractions", "::mlir::gpu::GPUModuleOp"> {
   let summary = "Turns a warp's `vector.contract` into matrix instructions";
   let description = [{
-    It applies where every lane of a warp would compute the same product. Factors are taken before
-    they were extended, narrow sums are kept in 32 bits, and every extent is padded to the
-    instruction's. If some product of a kernel cannot be shared out, a warning says why, and each
+    It applies where every lane of a warp would compute the same matmul. Operands are taken before
+    they were extended, narrow accumulators are kept in 32 bits, and every extent is padded to the
+    instruction's. If some matmul of a kernel cannot be shared out, a warning says why, and each
     thread computes them all.
 
     ```mlir
@@ -45,7 +45,7 @@ def NvidiaDistributeContractions
     ```
   }];
   let options = [Option<"allowTf32", "allow-tf32", "bool", "false",
-                        "Let f32 factors lose their low 13 bits">];
+                        "Let f32 operands lose their low 13 bits">];
   let dependentDialects = ["::mlir::NVVM::NVVMDialect", "::mlir::arith::ArithDialect",
                            "::mlir::cf::ControlFlowDialect", "::mlir::memref::MemRefDialect",
                            "::mlir::scf::SCFDialect"];
@@ -72,7 +72,7 @@ def AmdLowerAsserts : Pass<"amd-lower-asserts", "::mlir::gpu::GPUModuleOp"> {
 def AmdDistributeContractions : Pass<"amd-distribute-contractions", "::mlir::gpu::GPUModuleOp"> {
   let summary = "As `nvidia-distribute-contractions`, with `amdgpu.mfma` or `amdgpu.wmma`";
   let options = [Option<"allowTf32", "allow-tf32", "bool", "false",
-                        "Let f32 factors lose their low 13 bits">];
+                        "Let f32 operands lose their low 13 bits">];
   let dependentDialects = ["::mlir::amdgpu::AMDGPUDialect", "::mlir::LLVM::LLVMDialect",
                            "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
                            "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
@@ -81,7 +81,7 @@ def AmdDistributeContractions : Pass<"amd-distribute-contractions", "::mlir::gpu
 def AscendForwardBuffers : Pass<"ascend-forward-buffers", "::mlir::ModuleOp"> {
   let summary = "Removes a kernel's local buffers, if `tile-forward-buffers` can remove them all";
   let description = [{
-    Otherwise they stay pointers, so that their accesses become blocks and then copies.
+    Otherwise they stay pointers, so that their accesses become block accesses and then copies.
   }];
 }
 

@@ -98,22 +98,22 @@ Chip withScaledMmaSync(llvm::StringRef architecture, int generation, int multipr
 }
 
 /// MFMA and WMMA compute a square tile, of which a lane holds part of a column. They run with A and
-/// B swapped, so that it is part of a row, as a later product wants its A.
+/// B swapped, so that it is part of a row, as a later dot wants its A.
 ///
 /// An instruction cannot tell which bit of N or K a lane's bit stands for. So each is listed with
-/// several choices. The first leaves a lane 16 adjacent bytes of A and B and as many adjacent sums,
-/// and its result is its own A. The last covers the smallest product.
+/// several choices. The first leaves a lane 16 adjacent bytes of A and B and as many of the
+/// accumulator, and its result is its own A. The last covers the smallest shape.
 struct SquareInstructions {
   unsigned laneBits;
   /// The first bit of the hardware's row number that goes to lanes, and not to registers.
   unsigned rowLanesAt;
   /// Whether each group of lanes holds all of K.
-  bool repeatsFactors = false;
+  bool repeatsK = false;
   std::vector<MatrixInstruction> list;
 
   void add(MatrixInput input, int bytes, int side, int depth) {
     unsigned groupBits = laneBits - llvm::Log2_32(side), wide = llvm::Log2_32(16 / bytes);
-    unsigned heldBits = llvm::Log2_32(depth) - (repeatsFactors ? 0 : groupBits);
+    unsigned heldBits = llvm::Log2_32(depth) - (repeatsK ? 0 : groupBits);
     for (unsigned kAt = wide + 1; kAt-- > std::min(wide, heldBits);)
       for (unsigned nAt = wide + 1; nAt-- > std::min(wide, rowLanesAt);)
         list.push_back(describe(input, side, heldBits, nAt, kAt));
@@ -137,7 +137,7 @@ struct SquareInstructions {
   MatrixInstruction describe(MatrixInput input, int side, unsigned heldBits, unsigned nAt,
                              unsigned kAt) const {
     unsigned sideBits = llvm::Log2_32(side), groupBits = laneBits - sideBits;
-    unsigned kLanes = repeatsFactors ? 0 : groupBits;
+    unsigned kLanes = repeatsK ? 0 : groupBits;
     Fragment a, b, c;
     for (unsigned bit = 0; bit < sideBits; ++bit)
       a.lanes.push_back(m(bit));
@@ -150,7 +150,7 @@ struct SquareInstructions {
     for (unsigned bit = 0; bit < groupBits; ++bit) {
       c.lanes.push_back(n(nAt + bit));
       b.lanes.insert(b.lanes.begin() + rowLanesAt + bit, n(nAt + bit));
-      a.lanes.push_back(repeatsFactors ? 0 : k(kAt + bit));
+      a.lanes.push_back(repeatsK ? 0 : k(kAt + bit));
       b.lanes.push_back(a.lanes.back());
     }
     int width = std::max(side, 1 << (nAt + groupBits));
@@ -212,7 +212,7 @@ Chip cdna(llvm::StringRef name, int generation, int64_t sharedBytes, int multipr
 Chip rdna(llvm::StringRef name, int generation, int multiprocessors) {
   using enum MatrixInput;
   bool isFourth = generation >= 1200;
-  SquareInstructions wmma{/*laneBits=*/5, isFourth ? 3U : 0U, /*repeatsFactors=*/!isFourth};
+  SquareInstructions wmma{/*laneBits=*/5, isFourth ? 3U : 0U, /*repeatsK=*/!isFourth};
   wmma.add(F16, 2, 16, 16);
   wmma.add(BF16, 2, 16, 16);
   wmma.add(Int8, 1, 16, 16);

@@ -14,7 +14,7 @@
 
 namespace heddle {
 
-/// A point of a matrix product's index space, or a set of its bits: a field for each dimension.
+/// A point of a dot's index space, or a set of its bits: a field for each dimension.
 using DotBits = uint64_t;
 enum DotDim : uint8_t { DimM, DimN, DimK, DimBatch };
 constexpr unsigned dotFieldBits = 16;
@@ -46,8 +46,8 @@ enum class MatrixInput : uint8_t {
 
 struct MatrixInstruction {
   MatrixInput input;
-  /// The smallest product. A group instruction's n may grow up to `maxN`. Fragments that skip a bit
-  /// of N or K take several instructions to cover it.
+  /// The smallest shape. A warpgroup instruction's n may grow up to `maxN`. Fragments that skip a
+  /// bit of N or K take several instructions to cover it.
   int m, n, k, maxN;
   Fragment a, b, c;
   /// The bases of the warps that work together. If there are any, the instruction is asynchronous
@@ -119,7 +119,7 @@ struct Chip {
   /// The widest atomic addition of floats.
   int vectorAtomicBytes = 4;
   std::optional<Tma> tma;
-  /// The most blocks that can share a load of the copy engine.
+  /// The most blocks that can share a TMA load.
   int clusterBlocks = 1;
   /// Of one multiprocessor, and what each block there takes beyond the shared memory it asks for.
   int registers = 65536, reservedSharedBytes = 1024;

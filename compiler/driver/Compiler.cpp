@@ -3,13 +3,9 @@
 #include "compiler/backend/Backend.h"
 #include "compiler/backend/Symbol.h"
 #include "compiler/driver/Contexts.h"
-#include "compiler/driver/KernelEntries.h"
-#include "compiler/driver/LoopPipeline.h"
+#include "compiler/driver/Kernels.h"
 #include "compiler/driver/Pipelines.h"
 #include "compiler/driver/Reporter.h"
-#include "compiler/driver/Signature.h"
-#include "compiler/driver/TensorPipeline.h"
-#include "compiler/driver/ThreadFunctions.h"
 #include "compiler/frontend/Passes.h"
 #include "compiler/frontend/Reader.h"
 #include "compiler/frontend/functions/ThreadFunctions.h"
@@ -19,6 +15,8 @@
 #include "compiler/tile/ir/Channel.h"
 
 #include "mlir/IR/Verifier.h"
+
+using heddle::runtime::Status;
 
 namespace heddle {
 
@@ -36,6 +34,11 @@ Location withLines(Location location) {
   return callee == call.getCallee() ? location : CallSiteLoc::get(callee, call.getCaller());
 }
 
+void addGluonPasses(OpPassManager &passes) {
+  passes.addPass(instrument::createFoldScopes());
+  passes.addPass(frontend::createImportGluon());
+}
+
 /// One program on its way down the levels. Each step returns whether to go on.
 class Compilation {
 public:
@@ -43,12 +46,12 @@ public:
               const Backend &backend, CompileResult &result, bool (*givesUp)())
       : options(options), threads(dynamic_cast<const ThreadBackend *>(&backend)),
         tiles(dynamic_cast<const TileBackend *>(&backend)), result(result), givesUp(givesUp),
-        context(context), reporter(context, fileName, result),
+        context(context), reporter(context, fileName, options, result),
         start(FileLineColLoc::get(&context, fileName, 1, 1)) {}
 
   void run(StringRef source, StringRef fileName) {
-    result.status = CompileResult::Status::Refused;
-    module = readModule(source, fileName, context);
+    result.status = Status::Refused;
+    module = read(source, fileName);
     if (!module || !applyOptions())
       return;
     bool fromTriton = has<tt::FuncOp>();
@@ -58,7 +61,7 @@ public:
         !lowerTensors())
       return;
     if (frontend::isLoopProgram(*module) &&
-        !runPasses([&](auto &pm) { addLoopPasses(pm, options.entry); }))
+        !runPasses([&](auto &pm) { addLoopPasses(pm, options); }))
       return;
     if (failed(addKernelEntries(*module)))
       return;
@@ -74,6 +77,11 @@ private:
   template <typename Op>
   bool has() {
     return !module->getOps<Op>().empty();
+  }
+
+  OwningOpRef<ModuleOp> read(StringRef source, StringRef fileName) {
+    TimingScope timed = reporter.time("Reading");
+    return readModule(source, fileName, context);
   }
 
   bool refuse(Location location, const Twine &message) {
@@ -113,14 +121,31 @@ private:
     PassManager passes(&context);
     // Tests verify after every pass, through heddle-opt. Here the end of each level does.
     passes.enableVerifier(false);
-    reporter.explainOnly(passes, options.onlyKernel);
+    reporter.filterRemarks(passes);
     add(passes);
-    return succeeded(passes.run(*module)) && !(givesUp && givesUp());
+    return succeeded(reporter.run(passes, *module)) && !(givesUp && givesUp());
+  }
+
+  /// For IR that passes the end of no level, and so is verified after each pass.
+  bool runVerified(ModuleOp part, function_ref<void(OpPassManager &)> add) {
+    PassManager passes(&context);
+    add(passes);
+    return succeeded(reporter.run(passes, part));
+  }
+
+  /// Keeps the plans out of the module during a step in which their kernels are no `func.func`s.
+  bool withoutPlans(function_ref<bool()> step) {
+    Block plans;
+    for (auto function : llvm::make_early_inc_range(module->getOps<plan::FuncOp>()))
+      function->moveBefore(&plans, plans.end());
+    bool goesOn = step();
+    module->getBody()->getOperations().splice(module->getBody()->end(), plans.getOperations());
+    return goesOn;
   }
 
   bool passLevel(Level level) {
     if (failed(verify(*module))) {
-      result.status = CompileResult::Status::InternalError;
+      result.status = Status::Internal;
       return false;
     }
     if (options.keepLevels || options.stopAfter == level) {
@@ -128,33 +153,26 @@ private:
       module->print(os, OpPrintingFlags().assumeVerified());
     }
     if (options.stopAfter == level)
-      result.status = CompileResult::Status::Success;
+      result.status = Status::Ok;
     return options.stopAfter != level;
   }
 
-  /// An exported kernel comes with its plan, which is not Triton's, and waits outside.
+  /// An exported kernel comes with a plan.
   bool importTriton() {
-    Block plans;
-    for (auto function : llvm::make_early_inc_range(module->getOps<plan::FuncOp>()))
-      function->moveBefore(&plans, plans.end());
-    bool imported = runPasses([&](OpPassManager &passes) {
-      passes.addPass(instrument::createFoldScopes());
-      passes.addPass(frontend::createImportGluon());
-    });
-    imported = imported && succeeded(frontend::importThreadCalls(*module)) &&
-               runPasses([&](OpPassManager &passes) { addTritonPasses(passes, options); });
-    module->getBody()->getOperations().splice(module->getBody()->end(), plans.getOperations());
-    return imported && succeeded(verify(*module));
+    auto convert = [&] {
+      return runPasses(addGluonPasses) && succeeded(frontend::importThreadCalls(*module)) &&
+             runPasses([&](auto &pm) { addTritonPasses(pm, options); });
+    };
+    return withoutPlans(convert) && succeeded(verify(*module));
   }
 
   OwningOpRef<ModuleOp> importPallas(StringRef text) {
-    OwningOpRef<ModuleOp> kernel = readModule(text, "<pallas>", context);
+    OwningOpRef<ModuleOp> kernel = read(text, "<pallas>");
     if (!kernel)
       return {};
     (*kernel)->setAttr(tile::targetAttr, (*module)->getAttr(tile::targetAttr));
-    PassManager passes(&context);
-    addTritonPasses(passes, options);
-    return succeeded(passes.run(*kernel)) ? std::move(kernel) : nullptr;
+    bool imported = runVerified(*kernel, [&](auto &pm) { addTritonPasses(pm, options); });
+    return imported ? std::move(kernel) : nullptr;
   }
 
   bool lowerTensors() {
@@ -184,19 +202,20 @@ private:
       return;
     }
     result.code.target = chip->name;
+    auto convert = [&] {
+      return runVerified(*module, [&](auto &pm) { tiles->addConversions(pm); });
+    };
     if (hasKernels() && runPasses([&](auto &pm) { tiles->addTilePasses(pm); }) &&
-        passLevel(Level::Tile) && succeeded(tiles->emit(*module, result.levels.back())))
-      result.status = CompileResult::Status::Success;
+        passLevel(Level::Tile) && withoutPlans(convert) &&
+        succeeded(tiles->emit(*module, result.levels.back())))
+      result.status = Status::Ok;
   }
 
   bool lowerTiles() {
-    auto functions = module->getOps<func::FuncOp>();
-    auto allHave = [&](StringRef name) {
-      return llvm::all_of(functions, [&](func::FuncOp f) { return f->hasAttr(name); });
-    };
+    auto isAllocated = [](func::FuncOp kernel) { return kernel->hasAttr(tile::sharedBytesAttr); };
     if (!hasKernels())
       return false;
-    if (!allHave(tile::sharedBytesAttr) && !runPasses([&](auto &pm) {
+    if (!llvm::all_of(module->getOps<func::FuncOp>(), isAllocated) && !runPasses([&](auto &pm) {
           addTilePasses(pm, options, (*module)->hasAttr(tile::asWrittenAttr));
         }))
       return false;
@@ -216,7 +235,7 @@ private:
       return refuse(start, "a gpu.func is already below the tile level");
     if (!llvm::hasSingleElement(module->getOps<gpu::GPUModuleOp>()))
       return refuse(start, "a file may hold only one gpu.module");
-    // Host code is the runtime's business.
+    // The plans take the place of the file's host code.
     for (Operation &op : llvm::make_early_inc_range(module->getOps()))
       if (!isa<gpu::GPUModuleOp, plan::FuncOp>(op))
         op.erase();
@@ -266,11 +285,14 @@ private:
     kernels.walk([](Operation *op) { op->setLoc(withLines(op->getLoc())); });
     if (!runPasses([&](auto &pm) { addThreadToLLVMPasses(pm, *threads, *chip, fromTiles); }))
       return;
-    auto accepts = [&](gpu::GPUModuleOp functions) { return isForThisVendor(functions); };
-    if (failed(linkThreadFunctions(kernels, accepts, [&](OpPassManager &passes) {
-          addThreadPasses(passes);
-          addThreadToLLVMPasses(passes, *threads, *chip, /*fromTiles=*/false);
-        })))
+    auto lower = [&](gpu::GPUModuleOp functions) {
+      return isForThisVendor(functions) &&
+             runVerified(functions->getParentOfType<ModuleOp>(), [&](auto &pm) {
+               addThreadPasses(pm);
+               addThreadToLLVMPasses(pm, *threads, *chip, /*fromTiles=*/false);
+             });
+    };
+    if (failed(linkThreadFunctions(kernels, lower)))
       return;
 
     auto textOf = [&](Level level) {
@@ -281,9 +303,10 @@ private:
     CodeOptions code{
         options.libraries, options.flushSubnormals, fromTriton && options.flushInLibrary,
         fromTiles,         options.maxRegisters,    options.wavesPerEu};
+    TimingScope timed = reporter.time("LLVM");
     if (failed(threads->emit(kernels, *chip, code, llvmIr, last)))
       return;
-    result.status = CompileResult::Status::Success;
+    result.status = Status::Ok;
     for (StringRef line : llvm::split(layouts, '\n'))
       if (last && !line.empty())
         *last += (threads->commentMark() + " " + line + "\n").str();
@@ -310,9 +333,43 @@ CompileResult compile(std::string_view source, std::string_view fileName,
   CompileResult result;
   BorrowedContext context(source, options.target);
   Compilation(*context, fileName, options, backend, result, givesUp).run(source, fileName);
-  if (result.status == CompileResult::Status::Success)
+  if (result.status == Status::Ok)
     context.giveBack();
   return result;
+}
+
+std::set<std::string> passNames(std::string_view target, const Backend &backend) {
+  OpPassManager all;
+  addGluonPasses(all);
+  addTritonPasses(all, {});
+  all.addPass(frontend::createImportTensors());
+  addTensorPasses(all, {});
+  addLoopPasses(all, {});
+  if (const auto *tiles = dynamic_cast<const TileBackend *>(&backend)) {
+    tiles->addTilePasses(all);
+    tiles->addConversions(all);
+  } else {
+    const auto &threads = dynamic_cast<const ThreadBackend &>(backend);
+    all.addPass(instrument::createPlaceMarks());
+    all.addPass(threads.createLowerTiles());
+    all.addPass(threads.createDistributeContractions(/*allowTf32=*/false));
+    addThreadPasses(all);
+    for (bool either : {false, true}) {
+      addTilePasses(all, {.deferFallbacks = true}, /*asWritten=*/either);
+      addThreadToLLVMPasses(all, threads, *findChip(target), /*fromTiles=*/either);
+    }
+  }
+
+  // Nested passes can be listed only as text, where each has a line: `name{options},`.
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  all.printAsTextualPipeline(stream, /*pretty=*/true);
+  std::set<std::string> names;
+  for (StringRef line : llvm::split(text, '\n'))
+    if (StringRef name = line.substr(0, line.find_first_of("{,)")).trim();
+        !name.empty() && !name.ends_with("("))
+      names.insert(name.str());
+  return names;
 }
 
 } // namespace heddle

@@ -6,29 +6,26 @@
 #include "compiler/plan/steps/StepWriter.h"
 #include "compiler/tensor/Tuning.h"
 
-#include <array>
-#include <cstdint>
-#include <string>
-#include <string_view>
-#include <vector>
+#include <functional>
+#include <set>
 
 namespace heddle {
 
 /// The levels that a program passes, in order.
 enum class Level : uint8_t { Tile, Thread, LLVM, Assembly };
 
-/// host/Job.cpp lists these too.
 /// What the profiler wants noted in the assembly. `Loops` includes `Scopes`.
 enum class Probes : uint8_t { None, Layouts, Scopes, Loops };
 
+/// host/compile/Job.cpp lists these too.
 struct CompileOptions {
   std::string target = "sm_90a";
   /// The function of a tensor program to compile. Empty means the only public one, else `main`.
   std::string entry;
   int numWarps = 4;
   int numStages = 3;
-  /// Lets an IEEE f32 product of a tile or tensor program round its operands to tf32. A Triton
-  /// kernel says this for itself, per product.
+  /// Lets an IEEE f32 dot of a tile or tensor program round its operands to tf32. A Triton kernel
+  /// says this for itself, in each dot.
   bool allowTf32 = false;
   bool flushSubnormals = false;
   /// Lets a Triton kernel's multiply and add become one fused operation.
@@ -54,11 +51,16 @@ struct CompileOptions {
   Level stopAfter = Level::Assembly;
   /// Keeps the text of every level, not only the last.
   bool keepLevels = false;
+  /// These write to standard error. The first holds names of passes, or "all".
+  std::vector<std::string> printIrAfter;
+  bool timePasses = false;
 };
 
+/// A timing report, which is printed when it is destroyed.
+struct PassTimes;
+
 struct CompileResult {
-  enum class Status : uint8_t { Success, Refused, InternalError };
-  Status status = Status::Success;
+  runtime::Status::Code status = runtime::Status::Ok;
   /// Lines of the form `file:line:col: error: ...`. A success may carry warnings.
   std::string diagnostics;
   /// The choices that were made, with their reasons, a line each.
@@ -72,6 +74,8 @@ struct CompileResult {
   /// lacks its text.
   std::vector<plan::KernelInfo> kernels;
   runtime::TargetCode code;
+  /// Null without `timePasses`.
+  std::shared_ptr<PassTimes> times;
 };
 
 /// Compiles MLIR of any level, recognised by its content. Safe to call from several threads.
@@ -79,5 +83,12 @@ struct CompileResult {
 CompileResult compile(std::string_view source, std::string_view fileName,
                       const CompileOptions &options, const Backend &backend,
                       bool (*givesUp)() = nullptr);
+
+/// Runs the caller's last step, from an image's text to machine code. With `timePasses`, it then
+/// prints the compilation's timing report, which includes that step.
+void finishCompilation(CompileResult &result, const std::function<void()> &assemble);
+
+/// Every pass that a compilation for this target may run.
+std::set<std::string> passNames(std::string_view target, const Backend &backend);
 
 } // namespace heddle

@@ -1,5 +1,5 @@
 // Making a context, loading its dialects and destroying it take a quarter of the time of a small
-// program, and op-by-op JAX compiles nothing else. So such programs hand one on.
+// program, and op-by-op JAX compiles nothing else. So such programs reuse a context.
 #pragma once
 
 #include "compiler/Upstream.h"

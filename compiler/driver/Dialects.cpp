@@ -1,6 +1,5 @@
 #include "compiler/driver/Pipelines.h"
 #include "compiler/frontend/gluon/Gluon.h"
-#include "compiler/frontend/proton/Proton.h"
 #include "compiler/frontend/stablehlo/Stablehlo.h"
 #include "compiler/plan/ir/Plan.h"
 #include "compiler/tensor/ir/Fused.h"
@@ -44,13 +43,11 @@ void registerDialects(DialectRegistry &registry) {
                   nvgpu::NVGPUDialect, NVVM::NVVMDialect, scf::SCFDialect, ub::UBDialect,
                   vector::VectorDialect>();
   registry.insert<array::ArrayDialect, fused::FusedDialect, linalg::LinalgDialect,
-                  tensor::TensorDialect>();
+                  tensor::TensorDialect, plan::PlanDialect>();
   registry.insert<frontend::StablehloDialect, frontend::ChloDialect, frontend::ShardyDialect,
                   shape::ShapeDialect, complex::ComplexDialect>();
   registry.insert<amdgpu::AMDGPUDialect, ROCDL::ROCDLDialect>();
-  registry.insert<tt::TTNGDialect, tt::AMDGDialect>();
-  registry.insert<plan::PlanDialect>();
-  registry.insert<proton::ProtonDialect>();
+  registry.insert<tt::TTNGDialect, tt::AMDGDialect, tt::ProtonDialect>();
   func::registerInlinerExtension(registry);
   LLVM::registerInlinerInterface(registry);
 

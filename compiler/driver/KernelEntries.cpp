@@ -1,5 +1,6 @@
-#include "compiler/driver/KernelEntries.h"
+#include "compiler/driver/Kernels.h"
 
+#include "compiler/backend/Symbol.h"
 #include "compiler/plan/ir/Plan.h"
 #include "compiler/tile/ir/Kernel.h"
 
@@ -7,7 +8,7 @@ namespace heddle {
 
 namespace {
 
-/// `{0}` in the message is `culprit`.
+/// At run time, `culprit` takes the place of `{0}` in the message.
 void requireEqual(ImplicitLocOpBuilder &b, Value value, int64_t expected, const Twine &message,
                   Value culprit) {
   Value equal =
@@ -27,13 +28,10 @@ void checkDivisibility(ImplicitLocOpBuilder &b, Value value, int64_t divisor, co
   else if (value.getType() != i64)
     value = arith::ExtSIOp::create(b, i64, value);
   Value rest = arith::RemSIOp::create(b, value, plan::constant(b, divisor));
-  if (isAddress)
-    requireEqual(b, rest, 0,
-                 name + " must be aligned to " + Twine(divisor) + " bytes, but is off by {0}",
-                 rest);
-  else
-    requireEqual(b, rest, 0, name + " must be a multiple of " + Twine(divisor) + ", but is {0}",
-                 value);
+  StringRef rule = isAddress ? "aligned to " : "a multiple of ";
+  StringRef found = isAddress ? " bytes, but is off by {0}" : ", but is {0}";
+  requireEqual(b, rest, 0, name + " must be " + rule + Twine(divisor) + found,
+               isAddress ? rest : value);
 }
 
 /// A kernel takes an array as its address, and then its dynamic extents.
@@ -113,6 +111,26 @@ LogicalResult addKernelEntries(ModuleOp module) {
   });
   return success(llvm::all_of(
       kernels, [&](FunctionOpInterface kernel) { return succeeded(addEntry(module, kernel)); }));
+}
+
+plan::KernelInfo takeSignature(gpu::GPUFuncOp kernel) {
+  plan::KernelInfo signature{kernel.getName().str(), backend::symbolOf(kernel.getName())};
+  if (std::optional<ArrayRef<int32_t>> block = kernel.getKnownBlockSize())
+    llvm::copy(*block, signature.block.emplace().begin());
+  if (auto bytes = dyn_cast_or_null<IntegerAttr>(kernel->removeAttr(tile::sharedBytesAttr)))
+    signature.dynamicSharedBytes = bytes.getInt();
+
+  std::vector<uint32_t> &sizes = signature.parameterBytes;
+  for (auto [index, type] : llvm::enumerate(kernel.getArgumentTypes())) {
+    auto byValue = kernel.getArgAttrOfType<TypeAttr>(index, LLVM::LLVMDialect::getByValAttrName());
+    sizes.push_back(byValue ? DataLayout().getTypeSize(byValue.getValue())
+                            : plan::operandBytes(type));
+    if (auto array = dyn_cast<MemRefType>(type))
+      sizes.insert(sizes.end(), array.getNumDynamicDims(), sizeof(int64_t));
+    kernel.removeArgAttr(index, tile::pointeeAttr);
+    kernel.removeArgAttr(index, tile::divisibilityAttr);
+  }
+  return signature;
 }
 
 } // namespace heddle

@@ -1,9 +1,11 @@
 #include "compiler/driver/Pipelines.h"
 
 #include "compiler/backend/Backend.h"
+#include "compiler/backend/Passes.h"
 #include "compiler/frontend/Passes.h"
-#include "compiler/plan/ir/Plan.h"
+#include "compiler/instrument/Passes.h"
 #include "compiler/plan/transforms/Passes.h"
+#include "compiler/tensor/Passes.h"
 #include "compiler/thread/Passes.h"
 #include "compiler/tile/explicit/Passes.h"
 #include "compiler/tile/transforms/Passes.h"
@@ -12,7 +14,9 @@
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Conversion/VectorToSCF/VectorToSCF.h"
 #include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
+#include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
+#include "mlir/Dialect/SCF/Transforms/Passes.h"
 #include "mlir/Transforms/Passes.h"
 
 namespace heddle {
@@ -26,10 +30,49 @@ void addTritonPasses(OpPassManager &passes, const CompileOptions &options) {
   passes.addPass(frontend::createImportTriton({options.fuseMultiplyAdd, options.flushInLibrary}));
 }
 
+void addTensorPasses(OpPassManager &passes, const CompileOptions &options,
+                     std::vector<KernelChoice> *choices) {
+  using namespace fused;
+  OpPassManager &program = passes.nest<func::FuncOp>();
+  program.addPass(createFormMaps());
+  program.addPass(createUpdateInPlace());
+  program.addPass(createRecomputeScores());
+  program.addPass(createFuse());
+  program.addPass(createMergeSiblings());
+  program.addPass(createOrderLaunches());
+  program.addPass(createShareLaunches());
+
+  // Splitting and padding depend on a map's strategy, and make new maps that need their own.
+  program.addPass(createChooseStrategies({.allowTf32 = options.allowTf32}, options.tuned, choices));
+  program.addPass(createSplitReductions());
+  program.addPass(createPadOperands());
+  program.addPass(createChooseStrategies({.onlyNew = true}));
+
+  passes.addPass(createPlanLaunches());
+  // Where a row fits one tile, its sweeps repeat the same load and exponential, and this merges
+  // them.
+  addCleanUp(passes);
+}
+
+void addLoopPasses(OpPassManager &passes, const CompileOptions &options) {
+  passes.addPass(createInlinerPass());
+  passes.addPass(createConvertLinalgToParallelLoopsPass());
+  passes.addPass(createForallToParallelLoopPass());
+  passes.addPass(createLowerAffinePass());
+  // Loops fuse only if their bounds are the same values.
+  passes.addPass(createLoopInvariantCodeMotionPass());
+  passes.addPass(createCSEPass());
+  passes.addPass(frontend::createFuseParallelLoops());
+  // This merges perfectly nested parallel loops.
+  passes.addPass(createCanonicalizerPass());
+  passes.addPass(frontend::createLaunchLoops({options.entry}));
+  passes.addPass(createCSEPass());
+}
+
 static void addSchedules(OpPassManager &passes) {
   using namespace tile;
-  // What a producer has not taken, the consumers fetch ahead for themselves. Rings take over some
-  // of the buffers, and get the room that the others leave.
+  // Consumers prefetch the loads that no producer has taken. Some buffers become rings, which get
+  // the shared memory that the other buffers leave.
   OpPassManager &rings = passes.nest<func::FuncOp>();
   rings.addPass(createScheduleLoops());
   rings.addPass(createFitRings());
@@ -96,7 +139,7 @@ void addTilePasses(OpPassManager &passes, const CompileOptions &options, bool as
   early.addPass(createAddScratch());
   addCleanUp(early);
 
-  // A tensor map depends on its buffer's layout, so the variants part only here.
+  // A tensor map depends on its buffer's layout, so variants are split off only here.
   if (!asWritten) {
     passes.addPass(createAssumeApart());
     passes.addPass(createUseTma({options.maxRegisters > 0}));
@@ -147,8 +190,25 @@ void addThreadToLLVMPasses(OpPassManager &passes, const ThreadBackend &backend, 
   }
   backend.addConversions(module, chip, fromTiles);
   module.addPass(createReconcileUnrealizedCastsPass());
-  // Lines alone: they leave the code as it is, and let a fault name its source.
+  // Line tables do not change the code, and let a fault name its source.
   passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass({backend.lineInformation()}));
+}
+
+void registerPasses() {
+  frontend::registerFrontendPasses();
+  fused::registerTensorPasses();
+  instrument::registerInstrumentPasses();
+  plan::registerPlanPasses();
+  tile::registerTilePasses();
+  tile::registerExplicitPasses();
+  thread::registerThreadPasses();
+  backend::registerBackendPasses();
+  PassPipelineRegistration<>("tensor-pipeline", "Every pass of the tensor level",
+                             [](OpPassManager &passes) { addTensorPasses(passes, {}); });
+  PassPipelineRegistration<>("tile-pipeline", "Every pass of the tile level",
+                             [](OpPassManager &passes) { addTilePasses(passes, {}); });
+  PassPipelineRegistration<>("thread-pipeline", "Every pass for a hand-written gpu.func",
+                             addThreadPasses);
 }
 
 } // namespace heddle

@@ -21,6 +21,12 @@ bool isVendorDialect(std::string_view name);
 void registerPasses();
 
 void addTritonPasses(mlir::OpPassManager &passes, const CompileOptions &options);
+/// From the function that `import-tensors` leaves, to tile kernels and the `plan.func` that
+/// launches them. `choices` gets what a tuner could try.
+void addTensorPasses(mlir::OpPassManager &passes, const CompileOptions &options,
+                     std::vector<KernelChoice> *choices = nullptr);
+/// From a function of parallel loops on memrefs to a `gpu.module` and a plan.
+void addLoopPasses(mlir::OpPassManager &passes, const CompileOptions &options);
 /// `asWritten` leaves out every schedule, and adds the passes for one that the author has made.
 void addTilePasses(mlir::OpPassManager &passes, const CompileOptions &options,
                    bool asWritten = false);

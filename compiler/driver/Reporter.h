@@ -1,8 +1,10 @@
-// Turns MLIR's diagnostics into the lines that users read.
+// What a compilation tells its user: diagnostics, the IR after passes, and their times.
 #pragma once
 
 #include "compiler/Upstream.h"
 #include "compiler/driver/Compiler.h"
+
+#include "mlir/Support/Timing.h"
 
 namespace heddle {
 
@@ -10,19 +12,29 @@ namespace heddle {
 /// explanation.
 class Reporter : ScopedDiagnosticHandler {
 public:
-  Reporter(MLIRContext &context, StringRef fileName, CompileResult &result);
+  Reporter(MLIRContext &context, StringRef fileName, const CompileOptions &options,
+           CompileResult &result);
+  ~Reporter();
   /// `file:line:col`, of the user's own source if the location has one.
   std::string place(Location location) const;
 
-  /// Leaves out the remarks of passes on other kernels than the one that is asked for, or else than
-  /// those that a launch takes first.
-  void explainOnly(PassManager &passes, StringRef kernel);
+  /// Every pass manager of a compilation runs through this, which prints and times as asked.
+  LogicalResult run(PassManager &passes, ModuleOp module);
+  /// Adds a step that is not a pass to the timing report, for as long as the scope lives.
+  TimingScope time(StringRef step) { return timing.nest(step); }
+  /// Keeps only the remarks on `onlyKernel`, or if there is none, on kernels that are no fallbacks.
+  void filterRemarks(PassManager &passes);
 
 private:
-  bool isMuted = false;
   void report(Diagnostic &diagnostic, std::string &lines) const;
 
   std::string fileName;
+  const CompileOptions &options;
+  CompileResult &result;
+  bool isMuted = false;
+  /// Does nothing unless passes are timed.
+  TimingScope timing;
+  uintptr_t numRuns = 0;
 };
 
 } // namespace heddle

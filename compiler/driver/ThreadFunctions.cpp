@@ -1,4 +1,4 @@
-#include "compiler/driver/ThreadFunctions.h"
+#include "compiler/driver/Kernels.h"
 
 #include "compiler/frontend/functions/ThreadFunctions.h"
 #include "compiler/tile/ir/Explicit.h"
@@ -11,8 +11,7 @@ static bool isDefinition(SymbolOpInterface symbol) {
 }
 
 static LogicalResult link(gpu::GPUModuleOp kernels, LLVM::LLVMFuncOp declaration,
-                          function_ref<bool(gpu::GPUModuleOp)> accepts,
-                          function_ref<void(OpPassManager &)> lower) {
+                          function_ref<bool(gpu::GPUModuleOp)> lower) {
   StringRef text = declaration->getAttrOfType<StringAttr>(tile::sourceAttr);
   auto file = declaration->getAttrOfType<StringAttr>(tile::sourceFileAttr);
   // By now the declaration's location also has a scope, which a definition must not share.
@@ -29,9 +28,7 @@ static LogicalResult link(gpu::GPUModuleOp kernels, LLVM::LLVMFuncOp declaration
   auto functions = gpu::GPUModuleOp::create(b, "functions");
   for (auto symbol : llvm::make_early_inc_range(source->getOps<SymbolOpInterface>()))
     symbol->moveBefore(functions.getBody(), functions.getBody()->end());
-  PassManager passes(user.getContext());
-  lower(passes);
-  if (!accepts(functions) || failed(passes.run(*whole)))
+  if (!lower(functions))
     return failure();
 
   SymbolTable own(functions);
@@ -48,7 +45,7 @@ static LogicalResult link(gpu::GPUModuleOp kernels, LLVM::LLVMFuncOp declaration
       return function.emitError("this function does not have the type that its call gives it");
     if (known)
       known->erase();
-    // A call that stayed would make the assembler serialise the kernel's products.
+    // A call that stayed would make the assembler serialise the kernel's warpgroup MMAs.
     if (function && !function.isExternal() && !function.getNoInline())
       function.setAlwaysInline(true);
     symbol->moveBefore(kernels.getBody(), kernels.getBody()->begin());
@@ -57,17 +54,16 @@ static LogicalResult link(gpu::GPUModuleOp kernels, LLVM::LLVMFuncOp declaration
 }
 
 LogicalResult linkThreadFunctions(gpu::GPUModuleOp kernels,
-                                  function_ref<bool(gpu::GPUModuleOp)> accepts,
-                                  function_ref<void(OpPassManager &)> lower) {
+                                  function_ref<bool(gpu::GPUModuleOp)> lower) {
   auto hasSource = [](LLVM::LLVMFuncOp function) {
     return function->hasAttrOfType<StringAttr>(tile::sourceAttr);
   };
-  // One text may define several of them.
+  // One source may define several of them, so linking one can replace others.
   for (auto name :
        llvm::map_to_vector(llvm::make_filter_range(kernels.getOps<LLVM::LLVMFuncOp>(), hasSource),
                            [](LLVM::LLVMFuncOp function) { return function.getNameAttr(); }))
     if (auto function = kernels.lookupSymbol<LLVM::LLVMFuncOp>(name);
-        hasSource(function) && failed(link(kernels, function, accepts, lower)))
+        hasSource(function) && failed(link(kernels, function, lower)))
       return failure();
   return success();
 }

@@ -1,10 +1,6 @@
 #include "compiler/frontend/Passes.h"
-#include "compiler/frontend/arrays/Interleaving.h"
-#include "compiler/frontend/arrays/NarrowTypes.h"
 #include "compiler/frontend/linalg/Linalg.h"
-#include "compiler/frontend/linalg/Unranked.h"
-#include "compiler/frontend/stablehlo/Stablehlo.h"
-#include "compiler/tensor/ir/Array.h"
+#include "compiler/frontend/stablehlo/Rules.h"
 #include "compiler/tile/ir/Kernel.h"
 
 namespace heddle::frontend {
@@ -17,10 +13,10 @@ struct AllRules : Rules {
   AllRules() {
     for (auto addRules :
          {addHloElementwiseRules, addHloSpecialFunctionRules, addHloComplexRules,
-          addHloMovementRules, addHloReductionRules, addHloRaggedDotRule, addHloIndexingRules,
-          addHloControlRules, addHloHostCallRule, addHloTransformRules, addHloRandomRules,
-          addHloLinearAlgebraRules, addHloPallasRule, addScalarRules, addStructuredRules,
-          addTensorRules, addShapeRules, addScfRules})
+          addHloMovementRules, addHloReductionRules, addHloDotRules, addHloIndexingRules,
+          addHloControlRules, addHloTransformRules, addHloRandomRules, addHloLinearAlgebraRules,
+          addHloPallasRule, addScalarRules, addStructuredRules, addTensorRules, addShapeRules,
+          addScfRules})
       addRules(*this);
   }
 };
@@ -33,37 +29,32 @@ bool isStorable(Type type) {
              Float64Type>(type);
 }
 
-bool isStorableComplex(Type type) {
-  return isa<ComplexType>(type) && (realType(type).isF32() || realType(type).isF64());
+/// Only StableHLO's rules know of narrow and complex elements.
+bool isSupported(Value value) {
+  auto isHlo = [](Operation *op) {
+    return !op || llvm::is_contained({"func", "stablehlo", "chlo", "sdy"},
+                                     op->getName().getDialectNamespace());
+  };
+  Type element = getElementTypeOrSelf(value);
+  if (!isa<TensorType>(value.getType()) || isStorable(element))
+    return true;
+  return (isNarrow(element) || isa<Float32Type, Float64Type>(realType(element))) &&
+         isHlo(value.getDefiningOp()) && llvm::all_of(value.getUsers(), isHlo);
 }
 
 /// Names the first value whose type no kernel can hold.
 LogicalResult checkTypes(func::FuncOp function) {
-  auto check = [](Value value) {
-    Type type = value.getType();
-    auto isHlo = [](Operation *op) {
-      return !op || isa<func::FuncDialect>(op->getDialect()) ||
-             llvm::is_contained({"stablehlo", "chlo", "sdy"}, op->getName().getDialectNamespace());
-    };
-    if (!isa<TensorType>(type) || isStorable(getElementTypeOrSelf(type)) ||
-        ((isNarrow(getElementTypeOrSelf(type)) || isStorableComplex(getElementTypeOrSelf(type))) &&
-         isHlo(value.getDefiningOp()) && llvm::all_of(value.getUsers(), isHlo)))
-      return success();
-    return LogicalResult(emitError(value.getLoc(), "tensors of ")
-                         << getElementTypeOrSelf(type) << " are not supported");
-  };
-  return failure(function
-                     .walk([&](Block *block) -> WalkResult {
-                       for (Value value : block->getArguments())
-                         if (failed(check(value)))
-                           return failure();
-                       for (Operation &op : *block)
-                         for (Value value : op.getResults())
-                           if (failed(check(value)))
-                             return failure();
-                       return success();
-                     })
-                     .wasInterrupted());
+  SmallVector<Value> values;
+  function.walk([&](Block *block) {
+    llvm::append_range(values, block->getArguments());
+    for (Operation &op : *block)
+      llvm::append_range(values, op.getResults());
+  });
+  Value *culprit = llvm::find_if_not(values, isSupported);
+  if (culprit == values.end())
+    return success();
+  return emitError(culprit->getLoc(), "tensors of ")
+         << getElementTypeOrSelf(*culprit) << " are not supported";
 }
 
 /// An export for several platforms takes the number of one of them as its first argument.
@@ -96,14 +87,10 @@ public:
       return signalPassFailure();
     fixPlatform(source);
     OwningOpRef<func::FuncOp> function = source.cloneWithoutRegions();
-    ProgramBuilder b(source.getLoc(), &function->getBody().emplaceBlock());
-    b.subject = source->getName().getStringRef();
-    try {
-      import(b, source, *function);
-    } catch (const Refusal &refusal) {
-      emitError(b.getLoc()) << "'" << b.subject << "' " << refusal.reason;
+    ProgramBuilder b(source.getLoc(), &function->getBody().emplaceBlock(),
+                     source.getOperationName());
+    if (failed(import(b, source, *function)))
       return signalPassFailure();
-    }
     module.getBody()->clear();
     for (OwningOpRef<func::FuncOp> &kernel : b.kernels)
       module.push_back(kernel.release());
@@ -111,7 +98,7 @@ public:
   }
 
 private:
-  void import(ProgramBuilder &b, func::FuncOp source, func::FuncOp function) {
+  LogicalResult import(ProgramBuilder &b, func::FuncOp source, func::FuncOp function) {
     static const AllRules rules;
     Importer importer(b, rules, getOperation());
     Block &block = function.front();
@@ -123,40 +110,35 @@ private:
       requireRankBlind(b, rules, getOperation());
     Integers anyShape(unranked.size() > 1 ? highestRank : 1, ShapedType::kDynamic);
     for (BlockArgument argument : source.getArguments()) {
-      bool isPacked = isNarrow(getElementTypeOrSelf(argument));
-      Type type = isPacked ? packedType(argument.getType()) : argument.getType();
-      bool isComplex = isa<TensorType>(type) && isStorableComplex(getElementTypeOrSelf(type));
-      if (isComplex)
-        type = interleavedType(type);
+      Type declared = argument.getType();
+      Type type = isa<ComplexType>(declared) ? declared : storedType(b, declared);
       Type element = getElementTypeOrSelf(type);
       auto tensor = dyn_cast<TensorType>(type);
       if (!isStorable(tensor ? element : type))
-        refuse("takes {0}, which a tensor program cannot", type);
+        b.refuse("takes {0}, which a tensor program cannot", type);
+      if (b.hasRefused)
+        return failure();
       if (tensor)
         type = RankedTensorType::get(tensor.hasRank() ? tensor.getShape() : ArrayRef(anyShape),
                                      element.isIndex() ? b.getI64Type() : signless(element));
       Value value = block.addArgument(signless(type), argument.getLoc());
       bool isUnsigned = element.isUnsignedInteger();
-      arguments.push_back(tensor ? b.adopt(value, isUnsigned) : b.splat({&b, value, isUnsigned}));
+      Array stored = tensor ? b.adopt(value, isUnsigned) : b.splat({&b, value, isUnsigned});
       if (isUnsigned)
         function.setArgAttr(argument.getArgNumber(), array::unsignedAttr, b.getUnitAttr());
-      if (isPacked)
-        arguments.back() = unpack(arguments.back(), argument.getType());
-      if (isComplex) {
-        arguments.back() = deinterleave(arguments.back());
+      if (arguments.emplace_back(fromMemory(stored, declared)).isComplex())
         function.setArgAttr(argument.getArgNumber(), array::complexAttr, b.getUnitAttr());
-      }
     }
     Arrays results = unranked.size() > 1 ? runUnranked(importer, source, arguments, unranked)
                                          : importer.run(source.getBody(), arguments);
+    if (!b.requireCount(results.size(), source.getNumResults(), "results"))
+      return failure();
     for (auto [number, result, type] : llvm::enumerate(results, source.getResultTypes())) {
-      if (isNarrow(getElementTypeOrSelf(type)))
-        result = pack(result, type);
-      if (result.isComplex()) {
-        interleavedType(type);
-        result = interleave(result);
+      if (result.isComplex())
         function.setResultAttr(number, array::complexAttr, b.getUnitAttr());
-      }
+      result = toMemory(result, type);
+      if (result.isUnsigned)
+        function.setResultAttr(number, array::unsignedAttr, b.getUnitAttr());
     }
     b.finish(results);
     function.setType(b.getFunctionType(block.getArgumentTypes(), block.back().getOperandTypes()));
@@ -166,9 +148,7 @@ private:
     for (auto [number, result] : llvm::enumerate(source.front().back().getOperands()))
       if (SmallVector<int32_t> sources = unrankedSources(result); !sources.empty())
         function.setResultAttr(number, array::unrankedAttr, b.getDenseI32ArrayAttr(sources));
-    for (auto [number, x] : llvm::enumerate(results))
-      if (x.isUnsigned)
-        function.setResultAttr(number, array::unsignedAttr, b.getUnitAttr());
+    return failure(b.hasRefused);
   }
 };
 

@@ -17,11 +17,10 @@ namespace {
 class Inlining {
 public:
   LogicalResult check(ModuleOp module) {
-    return failure(module
-                       .walk([&](FunctionOpInterface function) {
-                         return WalkResult(LogicalResult(measure(function, 0)));
-                       })
-                       .wasInterrupted());
+    auto fits = [&](FunctionOpInterface function) -> WalkResult {
+      return LogicalResult(measure(function, 0));
+    };
+    return failure(module.walk(fits).wasInterrupted());
   }
 
 private:

@@ -1,5 +1,6 @@
-#include "compiler/frontend/proton/Proton.h"
+#include "compiler/frontend/triton/Triton.h"
 #include "compiler/instrument/Passes.h"
+#include "compiler/tile/ir/Queries.h"
 
 namespace heddle::instrument {
 #define GEN_PASS_DEF_FOLDSCOPES
@@ -8,21 +9,20 @@ namespace heddle::instrument {
 namespace {
 
 LogicalResult foldScopes(Operation *function) {
-  SmallVector<proton::RecordOp> records;
-  function->walk([&](proton::RecordOp record) { records.push_back(record); });
+  auto records = tile::collectOps<tt::RecordOp>(function);
   if (records.empty())
     return success();
 
   Builder b(function);
   SmallVector<Attribute> open;
   WalkResult result = function->walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
-    auto record = dyn_cast<proton::RecordOp>(op);
+    auto record = dyn_cast<tt::RecordOp>(op);
     if (!record) {
       // An op outside every scope says so, unlike one that a pass makes up.
       if (op != function)
         op->setLoc(
             b.getFusedLoc(op->getLoc(), b.getDictionaryAttr({{scopesKey, b.getArrayAttr(open)}})));
-    } else if (record.getEdge() == proton::Edge::Start) {
+    } else if (record.getEdge() == tt::Edge::START) {
       open.push_back(record.getNameAttr());
     } else if (auto *scope = llvm::find(open, record.getNameAttr()); scope != open.end()) {
       open.erase(scope);
@@ -31,7 +31,7 @@ LogicalResult foldScopes(Operation *function) {
     }
     return success();
   });
-  for (proton::RecordOp record : records)
+  for (tt::RecordOp record : records)
     record.erase();
   return failure(result.wasInterrupted());
 }

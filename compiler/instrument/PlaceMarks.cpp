@@ -35,8 +35,8 @@ std::string stepOf(Operation *op) {
       .Case<tile::AsyncCopyOp, tile::TmaLoadOp>([](auto) { return "fill a stage"; })
       .Case<tile::AsyncWaitOp, tile::ReceiveOp>([](auto) { return "wait for a full stage"; })
       .Case<tile::ReserveOp, tile::DrainOp>([](auto) { return "wait for a free stage"; })
-      .Case<tile::DotOp, tile::TensorDotOp>([](auto) { return "product"; })
-      .Case([](tile::DotWaitOp) { return "wait for a product"; })
+      .Case<tile::DotOp, tile::TensorDotOp>([](auto) { return "dot"; })
+      .Case([](tile::DotWaitOp) { return "wait for a dot"; })
       .Case<tile::BarrierOp, tile::ClusterBarrierOp, tile::TakeTurnOp>(
           [](auto) { return "barrier"; })
       .Default("");

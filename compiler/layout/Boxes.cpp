@@ -2,34 +2,18 @@
 
 #include "compiler/layout/SharedAccess.h"
 
-#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"
-#include "llvm/Support/MathExtras.h"
-
-#include <bit>
 
 namespace heddle {
-
-/// Undoes the swizzle of a `panelLayout`. If that was the wrong one, some basis has several bits.
-static BitList unswizzle(const Layout &shared, int swizzleBytes, int elementBytes) {
-  BitList offsets(shared.bases(Layout::Offset));
-  unsigned piece = llvm::Log2_32(16 / elementBytes), line = llvm::Log2_32(128 / elementBytes);
-  for (; (elementBytes << piece) < swizzleBytes && line < offsets.size(); ++piece, ++line)
-    offsets[line] ^= offsets[piece];
-  return offsets;
-}
-
-int64_t Boxes::elements() const {
-  return llvm::product_of(llvm::make_second_range(sides), int64_t(1));
-}
 
 std::optional<Boxes> cutIntoBoxes(const Layout &shared, const Shape &shape, unsigned inner,
                                   int elementBytes, int maxSide) {
   for (int swizzleBytes : {128, 64, 32, 0}) {
-    BitList offsets = unswizzle(shared, swizzleBytes, elementBytes);
+    // This undoes the layout's swizzle. If it was another one, some basis has several bits.
+    BitList offsets = swizzlePanels(shared.bases(Layout::Offset), swizzleBytes, elementBytes);
     if (!llvm::all_of(offsets, [](Bits basis) { return std::has_single_bit(basis); }))
       continue;
-    llvm::ArrayRef<Bits> rest = offsets;
+    ArrayRef<Bits> rest = offsets;
     Boxes boxes{.swizzleBytes = swizzleBytes};
     auto takeSide = [&](unsigned dim, int64_t most) {
       int64_t side = 1;
@@ -44,7 +28,7 @@ std::optional<Boxes> cutIntoBoxes(const Layout &shared, const Shape &shape, unsi
       continue;
     while (llvm::any_of(llvm::seq(shape.rank()), [&](unsigned d) { return takeSide(d, maxSide); }))
       ;
-    // The engine permutes by the address, so each box must hold the whole pattern, of eight rows.
+    // TMA permutes by the address, so each box must hold the whole pattern, of eight rows.
     if (boxes.elements() * elementBytes >= 8 * swizzleBytes)
       return boxes;
   }

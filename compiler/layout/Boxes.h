@@ -1,9 +1,7 @@
-// A shared layout as the copy engine fills it, box by box, and as a matrix unit reads it.
+// A shared layout as TMA fills it, box by box, and as a warpgroup MMA reads it.
 #pragma once
 
 #include "compiler/layout/Layout.h"
-
-#include <optional>
 
 namespace heddle {
 
@@ -13,7 +11,7 @@ struct Boxes {
   /// The width of a `panelLayout`'s panels, or 0 if nothing is permuted.
   int swizzleBytes = 0;
 
-  int64_t elements() const;
+  int64_t elements() const { return llvm::product_of(llvm::make_second_range(sides), int64_t(1)); }
 };
 
 /// Nothing unless the layout is a row of like boxes, each with `inner` as its contiguous dimension.

@@ -1,16 +1,11 @@
 #include "compiler/layout/Coalescing.h"
 
-#include "llvm/ADT/STLExtras.h"
-
-#include <algorithm>
-#include <bit>
-
 namespace heddle {
 
-Layout distributeInOrder(Bits all, llvm::ArrayRef<Bits> order, ThreadBits threads) {
+Layout distributeInOrder(Bits all, ArrayRef<Bits> order, ThreadBits threads) {
   BitList bases(order);
   bases.resize(threads.lanes + threads.warps);
-  llvm::ArrayRef<Bits> list = bases;
+  ArrayRef<Bits> list = bases;
   return Layout::distributed(all, list.take_front(threads.lanes), list.take_back(threads.warps));
 }
 
@@ -18,9 +13,8 @@ Layout coalescedLayout(const Shape &shape, Run run, ThreadBits threads) {
   // A narrower vector is better than idle threads.
   int64_t perThread = (int64_t(shape.all()) + 1) >> (threads.lanes + threads.warps);
   Bits vector = shape.leading(run.dim, std::clamp<int64_t>(perThread, 1, run.vector));
-  BitList order = splitBits(shape.field(run.dim) & ~vector);
-  llvm::append_range(order, splitBits(shape.all() & ~shape.field(run.dim)));
-  return distributeInOrder(shape.all(), order, threads);
+  return distributeInOrder(
+      shape.all(), bitsInOrder({shape.field(run.dim) & ~vector, shape.all() & ~vector}), threads);
 }
 
 Bits vectorBits(const Layout &layout, const Shape &shape, Run run) {

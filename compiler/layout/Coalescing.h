@@ -18,7 +18,7 @@ struct Run {
 };
 
 /// Hands `order`, from its front, to the lanes and then the warps. Registers take what is left.
-Layout distributeInOrder(Bits all, llvm::ArrayRef<Bits> order, ThreadBits threads);
+Layout distributeInOrder(Bits all, ArrayRef<Bits> order, ThreadBits threads);
 
 /// Gives each thread a vector of the run, and neighbouring lanes neighbouring vectors.
 Layout coalescedLayout(const Shape &shape, Run run, ThreadBits threads);

@@ -2,19 +2,13 @@
 
 #include "compiler/layout/SharedAccess.h"
 
-#include "llvm/ADT/STLExtras.h"
-
-#include <bit>
-
 namespace heddle {
 
 std::optional<WarpExchange> planWarpExchange(const Layout &from, const Layout &to,
                                              int elementBytes) {
   auto staysPut = [&](Layout::Axis axis) {
-    return llvm::all_of(llvm::zip(from.bases(axis), to.bases(axis)), [](auto pair) {
-      auto [source, result] = pair;
-      return !source || source == result;
-    });
+    return llvm::all_of_zip(from.bases(axis), to.bases(axis),
+                            [](Bits source, Bits result) { return !source || source == result; });
   };
   if (!staysPut(Layout::Warp))
     return std::nullopt;

@@ -3,8 +3,6 @@
 
 #include "compiler/layout/Layout.h"
 
-#include <optional>
-
 namespace heddle {
 
 /// A conversion in which no element leaves its warp.

@@ -1,11 +1,5 @@
 #include "compiler/layout/Layout.h"
 
-#include "llvm/ADT/STLExtras.h"
-
-#include <bit>
-
-using llvm::ArrayRef;
-
 namespace heddle {
 
 namespace {
@@ -36,8 +30,6 @@ private:
 
 unsigned rankOf(ArrayRef<Bits> vectors) { return Echelon(vectors).rank(); }
 
-bool areIndependent(ArrayRef<Bits> vectors) { return rankOf(vectors) == vectors.size(); }
-
 Layout Layout::distributed(Bits all, ArrayRef<Bits> lanes, ArrayRef<Bits> warps) {
   return Layout({splitBits(all & ~unite(lanes) & ~unite(warps)), BitList(lanes), BitList(warps)});
 }
@@ -66,9 +58,7 @@ bool Layout::isSharedOver(Bits all) const {
 }
 
 BitList Layout::threadBases() const {
-  BitList list = allBases[Lane];
-  llvm::append_range(list, allBases[Warp]);
-  return list;
+  return llvm::to_vector_of<Bits, 8>(llvm::concat<const Bits>(bases(Lane), bases(Warp)));
 }
 
 Bits Layout::redundantThreads() const {

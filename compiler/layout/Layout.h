@@ -25,11 +25,6 @@
 
 #include "compiler/layout/Shape.h"
 
-#include "llvm/ADT/Hashing.h"
-#include "llvm/ADT/STLFunctionalExtras.h"
-
-#include <array>
-
 namespace heddle {
 
 class Layout {
@@ -40,10 +35,10 @@ public:
   Layout() = default;
   explicit Layout(Bases bases) : allBases(std::move(bases)) {}
   /// `all` is every bit of the tile's index.
-  static Layout distributed(Bits all, llvm::ArrayRef<Bits> lanes, llvm::ArrayRef<Bits> warps);
-  static Layout shared(llvm::ArrayRef<Bits> offsets, llvm::ArrayRef<Bits> padding = {});
+  static Layout distributed(Bits all, ArrayRef<Bits> lanes, ArrayRef<Bits> warps);
+  static Layout shared(ArrayRef<Bits> offsets, ArrayRef<Bits> padding = {});
 
-  llvm::ArrayRef<Bits> bases(Axis axis) const { return allBases[axis]; }
+  ArrayRef<Bits> bases(Axis axis) const { return allBases[axis]; }
   Bits mask(Axis axis) const { return unite(allBases[axis]); }
   Bits all() const { return mask(Register) | mask(Lane) | mask(Warp) | mask(Offset); }
   bool isDistributedOver(Bits all) const;
@@ -60,7 +55,7 @@ public:
   Bits offsetOf(Bits element) const;
   /// The gaps before an offset. Those of offsets with no bit in common add up.
   Bits paddingBefore(Bits offset) const;
-  /// The most neighbouring offsets that padding neither parts nor misaligns.
+  /// The most neighbouring offsets that padding neither splits nor misaligns.
   Bits unpaddedRun() const;
   /// The bits of an offset that depend both on an element's bits in `slice` and on its others.
   Bits entangledWith(Bits slice) const;
@@ -81,9 +76,9 @@ private:
   Bases allBases;
 };
 
-/// Whether no vector of the list is an XOR of others.
-bool areIndependent(llvm::ArrayRef<Bits> vectors);
 /// The dimension of the space that the vectors span.
-unsigned rankOf(llvm::ArrayRef<Bits> vectors);
+unsigned rankOf(ArrayRef<Bits> vectors);
+/// Whether no vector of the list is an XOR of others.
+inline bool areIndependent(ArrayRef<Bits> vectors) { return rankOf(vectors) == vectors.size(); }
 
 } // namespace heddle

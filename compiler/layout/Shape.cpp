@@ -1,6 +1,6 @@
 #include "compiler/layout/Shape.h"
 
-#include "llvm/Support/MathExtras.h"
+#include "llvm/ADT/Sequence.h"
 
 namespace heddle {
 
@@ -27,38 +27,32 @@ BitList splitBits(Bits mask) {
   return list;
 }
 
-Bits unite(llvm::ArrayRef<Bits> list) {
-  Bits mask = 0;
-  for (Bits bits : list)
-    mask |= bits;
-  return mask;
+BitList bitsInOrder(ArrayRef<Bits> masks) {
+  BitList list;
+  for (Bits mask : masks)
+    llvm::append_range(list, splitBits(mask & ~unite(list)));
+  return list;
 }
 
-Bits combine(llvm::ArrayRef<Bits> bases, Bits index) {
+Bits combine(ArrayRef<Bits> bases, Bits index) {
   Bits result = 0;
-  for (Bits basis : bases) {
-    if (index & 1)
+  for (auto [bit, basis] : llvm::enumerate(bases))
+    if (index >> bit & 1)
       result ^= basis;
-    index >>= 1;
-  }
   return result;
 }
 
-llvm::SmallVector<Bits> span(llvm::ArrayRef<Bits> bases) {
-  llvm::SmallVector<Bits> elements;
-  for (Bits index = 0; index < Bits(1) << bases.size(); ++index)
-    elements.push_back(combine(bases, index));
-  return elements;
+llvm::SmallVector<Bits> span(ArrayRef<Bits> bases) {
+  auto indices = llvm::seq(Bits(1) << bases.size());
+  return llvm::map_to_vector(indices, [&](Bits index) { return combine(bases, index); });
 }
 
 unsigned Shape::shift(unsigned dim) const {
   unsigned bits = 0;
-  for (int64_t extent : llvm::ArrayRef(extents).drop_front(dim + 1))
+  for (int64_t extent : ArrayRef(extents).drop_front(dim + 1))
     bits += llvm::Log2_64(extent);
   return bits;
 }
-
-Bits Shape::all() const { return extents.empty() ? 0 : (Bits(extents[0]) << shift(0)) - 1; }
 
 Bits Shape::fieldsMissingFrom(const Shape &smaller) const {
   Bits mask = 0;
@@ -68,7 +62,7 @@ Bits Shape::fieldsMissingFrom(const Shape &smaller) const {
   return mask;
 }
 
-Bits Shape::transpose(Bits index, llvm::ArrayRef<int32_t> order) const {
+Bits Shape::transpose(Bits index, ArrayRef<int32_t> order) const {
   Bits result = 0;
   for (int32_t dim : order)
     result = result * extents[dim] + coordinate(index, dim);

@@ -1,15 +1,5 @@
 #include "compiler/layout/SharedAccess.h"
 
-#include "llvm/ADT/STLExtras.h"
-#include "llvm/ADT/SmallVectorExtras.h"
-#include "llvm/Support/MathExtras.h"
-
-#include <algorithm>
-#include <bit>
-#include <optional>
-
-using llvm::ArrayRef;
-
 namespace heddle {
 
 namespace {
@@ -137,7 +127,7 @@ Layout swizzleAround(ArrayRef<Bits> vector, const Layout &writer, const Layout &
   };
 
   // The upper bits of an offset keep the bank. They cause no conflict if nothing that they span
-  // is a difference of two lanes: so take bits that neither side's lanes vary, then sums of one
+  // is a difference of two lanes: so take bits that neither side's lanes vary, then XORs of one
   // bit from each side, and only then whatever is left. Reads may have more banks than writes.
   while (upper.size() + bitsIn(lineBytes, elementBytes) < plain.size()) {
     if (upper.size() + bitsIn(readBanks.bytes, elementBytes) >= plain.size())
@@ -164,9 +154,7 @@ Layout exchangeLayout(const Layout &writer, const Layout &reader, int elementByt
   int64_t bestCost = 0;
   // Past the bits that both sides hold, one side alone may still widen its accesses.
   for (const Layout *side : {&writer, &reader}) {
-    BitList bits = splitBits(common);
-    llvm::append_range(bits, splitBits(side->mask(Layout::Register) & ~common));
-    llvm::append_range(bits, splitBits(side->all() & ~side->mask(Layout::Register)));
+    BitList bits = bitsInOrder({common, side->mask(Layout::Register), side->all()});
     for (unsigned width = bitsIn(wordBytes, elementBytes);
          width <= bitsIn(vectorBytes, elementBytes); ++width) {
       Layout shared =
@@ -217,16 +205,20 @@ bool fillsInLaneOrder(ArrayRef<Bits> vector, const Layout &writer, const Layout 
          unite(offsets.slice(vector.size(), laneBits)) == writer.mask(Layout::Lane);
 }
 
+BitList swizzlePanels(ArrayRef<Bits> offsets, int panelBytes, int elementBytes) {
+  BitList swizzled(offsets);
+  unsigned piece = bitsIn(vectorBytes, elementBytes), line = bitsIn(lineBytes, elementBytes);
+  for (; (elementBytes << piece) < panelBytes && line < offsets.size(); ++piece, ++line)
+    swizzled[line] ^= swizzled[piece];
+  return swizzled;
+}
+
 Layout panelLayout(const Shape &shape, unsigned major, int panelBytes, int elementBytes) {
+  assert(major < shape.rank() && major + 2 >= shape.rank() && "panels cut the last two dimensions");
   unsigned minor = 2 * shape.rank() - 3 - major;
   Bits panel = shape.leading(major, panelBytes / elementBytes);
-  BitList offsets = splitBits(panel);
-  llvm::append_range(offsets, splitBits(shape.field(minor)));
-  llvm::append_range(offsets, splitBits(shape.all() & ~panel & ~shape.field(minor)));
-  unsigned piece = bitsIn(vectorBytes, elementBytes), line = bitsIn(lineBytes, elementBytes);
-  for (; int(piece) < std::popcount(panel) && line < offsets.size(); ++piece, ++line)
-    offsets[line] ^= offsets[piece];
-  return Layout::shared(offsets);
+  BitList offsets = bitsInOrder({panel, shape.field(minor), shape.all()});
+  return Layout::shared(swizzlePanels(offsets, elementBytes << std::popcount(panel), elementBytes));
 }
 
 } // namespace heddle

@@ -30,8 +30,7 @@ struct SharedAccess {
 
 /// The widest access. A move of matrices covers the bits of `preferred` first.
 SharedAccess planSharedAccess(const Layout &distributed, const Layout &shared, int elementBytes,
-                              MatrixMoves moves = MatrixMoves::None,
-                              llvm::ArrayRef<Bits> preferred = {});
+                              MatrixMoves moves = MatrixMoves::None, ArrayRef<Bits> preferred = {});
 
 /// How many times longer than at best the banks take to serve one instruction.
 int bankConflictFactor(const SharedAccess &access, const Layout &shared, int elementBytes,
@@ -40,10 +39,10 @@ int bankConflictFactor(const SharedAccess &access, const Layout &shared, int ele
 /// One warp's instructions plus the passes that the banks make for them.
 int64_t sharedAccessCost(const Layout &distributed, const Layout &shared, int elementBytes,
                          const Banks &banks = {}, MatrixMoves moves = MatrixMoves::None,
-                         llvm::ArrayRef<Bits> preferred = {});
+                         ArrayRef<Bits> preferred = {});
 
 /// Keeps the elements of `vector` adjacent, and spreads both sides' lanes over the banks.
-Layout swizzleAround(llvm::ArrayRef<Bits> vector, const Layout &writer, const Layout &reader,
+Layout swizzleAround(ArrayRef<Bits> vector, const Layout &writer, const Layout &reader,
                      int elementBytes, const Banks &readBanks = {});
 
 /// The shared layout through which `writer` becomes `reader`.
@@ -51,15 +50,17 @@ Layout exchangeLayout(const Layout &writer, const Layout &reader, int elementByt
                       const Banks &readBanks = {});
 
 /// Puts the vectors of a warp's lanes one after another. The writer has no copies.
-Layout laneOrderLayout(llvm::ArrayRef<Bits> vector, const Layout &writer);
+Layout laneOrderLayout(ArrayRef<Bits> vector, const Layout &writer);
 /// Trades such a layout's vectors among the lanes of each warp, until `read` has no conflicts.
 Layout twistAgainst(const SharedAccess &read, Layout shared, unsigned vectorBits, int elementBytes,
                     const Banks &banks);
 /// Whether each warp's vectors lie one after another, in some order of its lanes.
-bool fillsInLaneOrder(llvm::ArrayRef<Bits> vector, const Layout &writer, const Layout &shared);
+bool fillsInLaneOrder(ArrayRef<Bits> vector, const Layout &writer, const Layout &shared);
 
-/// Cuts the last two dimensions into panels `panelBytes` wide along `major`, and permutes the
-/// 16-byte pieces of each row by the row's number. Matrix units and copy engines know these.
+/// Permutes the 16-byte pieces of each row of `panelBytes` by the row's number. Twice undoes it.
+BitList swizzlePanels(ArrayRef<Bits> offsets, int panelBytes, int elementBytes);
+/// Cuts the last two dimensions into panels `panelBytes` wide along `major`, and swizzles them.
+/// These are the 32-, 64- and 128-byte swizzles of TMA and of warpgroup MMAs.
 Layout panelLayout(const Shape &shape, unsigned major, int panelBytes, int elementBytes);
 
 } // namespace heddle

@@ -1,17 +1,10 @@
 #include "compiler/layout/TensorMemory.h"
 
-#include "llvm/ADT/STLExtras.h"
-#include "llvm/Support/MathExtras.h"
-
-#include <bit>
-
-using llvm::ArrayRef;
-
 namespace heddle {
 
 namespace {
 
-/// An assembler needs an instruction's registers side by side, so short ones leave it more freedom.
+/// `ptxas` must give an instruction consecutive registers, so short ones leave it more freedom.
 constexpr unsigned mostWordBits = 5;
 
 Layout withLanes(ArrayRef<Bits> lanes, ArrayRef<Bits> offsets) {
@@ -31,7 +24,7 @@ int64_t countAdjacent(ArrayRef<Bits> offsets, const Shape &shape) {
   return count;
 }
 
-/// Whether the lanes hold so many rows as one block's MMA has them.
+/// Whether the lanes hold `rows` rows where the MMA of a single thread block expects them.
 bool holdsRows(ArrayRef<Bits> lanes, const Shape &shape, int64_t rows) {
   BitList used(lanes);
   if (rows == 64)
@@ -59,19 +52,17 @@ Layout tensorLayout(const Shape &shape, int elementBytes, bool packed) {
 }
 
 Layout tensorScalesLayout(const Shape &shape) {
-  BitList lanes = splitBits(shape.leading(0, 32)), offsets = splitBits(shape.leading(1, 4));
-  llvm::append_range(offsets, splitBits(shape.field(0) & ~unite(lanes)));
-  llvm::append_range(offsets, splitBits(shape.field(1) & ~unite(offsets)));
+  BitList lanes = splitBits(shape.leading(0, 32));
+  BitList offsets =
+      bitsInOrder({shape.leading(1, 4), shape.field(0) & ~unite(lanes), shape.field(1)});
   lanes.resize(tensorLaneBits);
   return withLanes(lanes, offsets);
 }
 
 Layout sharedScalesLayout(const Shape &shape) {
-  BitList offsets;
-  for (Bits next : {shape.leading(1, 4), shape.leading(0, 128) & ~shape.leading(0, 32),
-                    shape.leading(0, 32), shape.all()})
-    llvm::append_range(offsets, splitBits(next & ~unite(offsets)));
-  return Layout::shared(offsets);
+  Bits lanes = shape.leading(0, 32);
+  return Layout::shared(
+      bitsInOrder({shape.leading(1, 4), shape.leading(0, 128) & ~lanes, lanes, shape.all()}));
 }
 
 Bits tensorAddressOf(const Layout &memory, Bits element, int elementBytes) {

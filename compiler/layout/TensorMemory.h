@@ -10,8 +10,6 @@
 
 #include "compiler/layout/Layout.h"
 
-#include <optional>
-
 namespace heddle {
 
 constexpr unsigned tensorLaneBits = 7;

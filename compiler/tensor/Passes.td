@@ -8,7 +8,7 @@ def FormMaps : TensorPass<"form-maps"> {
   let summary = "Writes each generic and scatter as a `fused.map`";
   let description = [{
     A generic's reduction loops become the one index of a `fused.reduce`. So the window and the
-    channels of a convolution are the depth of a product, with no further step.
+    channels of a convolution are the depth of a matmul, with no further step.
   }];
 }
 
@@ -40,7 +40,7 @@ def Fuse : TensorPass<"fuse"> {
 def MergeSiblings : TensorPass<"merge-siblings"> {
   let summary = "Makes one kernel of maps of one shape that read the same elements";
   let description = [{
-    An optimiser's step returns three tensors, and training keeps a product beside its activation.
+    An optimiser's step returns three tensors, and training keeps a matmul beside its activation.
     Inlining cannot join these, since each is stored. At most one of the maps may reduce.
   }];
 }
@@ -56,7 +56,7 @@ def OrderLaunches : TensorPass<"order-launches"> {
 def ShareLaunches : TensorPass<"share-launches"> {
   let summary = "Marks the maps that can be different blocks of one launch";
   let description = [{
-    They are small maps, or thin products of one input, and none of them needs another.
+    They are small maps, or thin matmuls of one input, and none of them needs another.
   }];
 }
 
@@ -67,7 +67,7 @@ def ChooseStrategies : TensorPass<"choose-strategies"> {
     model of the chip, and refuses a strategy that does not fit.
   }];
   let options = [
-    Option<"allowTf32", "allow-tf32", "bool", "false", "An f32 product may use matrix instructions">,
+    Option<"allowTf32", "allow-tf32", "bool", "false", "An f32 matmul may use matrix instructions">,
     Option<"onlyNew", "only-new", "bool", "false", "Leave the maps that have a strategy alone">,
   ];
 }
@@ -80,12 +80,12 @@ def SplitReductions : TensorPass<"split-reductions"> {
   }];
 }
 
-def PadOperands : TensorPass<"pad-factors"> {
-  let summary = "Copies a large product's factor whose rows are not aligned, with zeros after each";
+def PadOperands : TensorPass<"pad-operands"> {
+  let summary = "Copies a large matmul's operand whose rows are not aligned, with zeros after each";
   let description = [{
     Masks already pad every tile with its op's neutral value. But the rows of a `999x1003xf16`
     start at odd elements, so they can be read neither in vectors nor ahead of their use. Those of
-    its `999x1008` copy can. A factor of bytes that matrix instructions cannot read as it lies is
+    its `999x1008` copy can. An operand of bytes that matrix instructions cannot read as it lies is
     transposed instead.
   }];
   let options = [

@@ -1,6 +1,5 @@
-#include "compiler/thread/BoxCopies.h"
-
-#include "compiler/tile/ir/Explicit.h"
+// The instructions into which a TMA copy falls.
+#include "compiler/thread/Lowering.h"
 
 namespace heddle::thread {
 
@@ -15,7 +14,7 @@ SmallVector<BoxCopy> boxesOf(Lowering &l, Value buffer, Value block, Eviction ev
   auto rows = block.getDefiningOp<RowsOp>();
   auto window = (rows ? rows.getWindow() : block).getDefiningOp<WindowOp>();
   if (!window) {
-    l.refuse(*block.user_begin()) << "needs a window";
+    l.refuse(*block.user_begin(), "needs a window");
     return {};
   }
   Shape shape = shapeOf(buffer);

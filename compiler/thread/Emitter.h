@@ -3,14 +3,9 @@
 #pragma once
 
 #include "compiler/thread/ThreadBuilder.h"
-
-namespace heddle::tile {
-class WriteMapOp;
-} // namespace heddle::tile
+#include "compiler/tile/ir/TensorMemory.h"
 
 namespace heddle::thread {
-
-class TensorMemoryEmitter;
 
 struct MemoryHints {
   tile::Caching caching = tile::Caching::Normal;
@@ -28,8 +23,8 @@ struct Scales {
   int byte;
 };
 
-/// A or B of one group instruction.
-struct GroupOperand {
+/// A or B of one warpgroup MMA, or of one MMA in tensor memory.
+struct MmaOperand {
   /// The fragment, if it is in registers.
   Registers words;
   /// Else its first element, in a buffer with a `panelLayout`.
@@ -39,202 +34,230 @@ struct GroupOperand {
   bool transposed = false;
 };
 
-/// A sum of group instructions that share an accumulator.
-struct GroupChain {
-  SmallVector<std::pair<GroupOperand, GroupOperand>> steps;
+/// Warpgroup MMAs along K that add to one accumulator.
+struct MmaChain {
+  SmallVector<std::pair<MmaOperand, MmaOperand>> steps;
   Registers accumulator;
 };
 
 struct WarpgroupMma {
   tile::DotOp op;
-  SmallVector<GroupChain, 2> chains;
-  /// If it is there and false, the sums start from zero.
+  SmallVector<MmaChain, 2> chains;
+  /// If it is there and false, the accumulators start from zero.
   Value accumulates;
 };
 
-/// One box, between its place in a buffer and its coordinates in a tensor map.
+/// One TMA instruction: a box, between its place in a buffer and its coordinates in a tensor map.
 struct BoxCopy {
   Address shared;
   Value map;
   Registers coordinates;
   tile::Eviction eviction = tile::Eviction::Normal;
-  /// For a multicast: a bit for each block that gets it.
+  /// For a multicast: a bit for each thread block that gets it.
   Value ranks;
   /// Whether each of its rows has a coordinate of its own, after that of the first column.
   bool picksRows = false;
 };
 
+/// One MMA, over 32 bytes of K.
+struct TensorMmaCall {
+  tile::TensorDotOp op;
+  /// Of one thread block's accumulator.
+  int64_t rows, columns;
+  Address accumulator;
+  /// A has only its `start` if it is in tensor memory.
+  MmaOperand a, b;
+  /// The first column of each operand's scales, and the first byte in that.
+  SmallVector<Address, 2> scales;
+  int scaleByte = 0;
+  Value accumulates;
+};
+
+class TensorMemoryEmitter;
+
 /// What every chip has. A null predicate is true. Data moves as the words of `ThreadBuilder::pack`.
 ///
-/// An emitter also derives from each of the interfaces below whose instructions its vendor has. The
-/// passes ask the chip first, but a user's own ops may not have. Their error names the `feature`.
+/// An emitter also derives from each of the interfaces below whose instructions its vendor has.
 class Emitter {
 public:
+  Emitter(ThreadBuilder &b, const Chip &chip) : b(b), chip(chip) {}
   virtual ~Emitter() = default;
 
   /// `pointer` plus a signed 32-bit count of `scale` bytes.
-  virtual Value advanceWide(ThreadBuilder &b, Value pointer, Value count, int scale) const = 0;
+  virtual Value advanceWide(Value pointer, Value count, int scale) = 0;
   /// The same integer, in a way that keeps all that is computed from it at this place.
-  virtual Value pin(ThreadBuilder &b, Value value) const = 0;
+  virtual Value pin(Value value) = 0;
   /// Yields `fill` if the predicate is false.
-  virtual Registers loadGlobal(ThreadBuilder &b, Address from, Value predicate,
-                               ArrayRef<Value> fill, MemoryHints hints) const = 0;
-  virtual void storeGlobal(ThreadBuilder &b, Address to, Value predicate, ArrayRef<Value> words,
-                           MemoryHints hints) const = 0;
+  virtual Registers loadGlobal(Address from, Value predicate, ArrayRef<Value> fill,
+                               MemoryHints hints) = 0;
+  virtual void storeGlobal(Address to, Value predicate, ArrayRef<Value> words,
+                           MemoryHints hints) = 0;
   /// Null if the chip cannot do it.
-  virtual Value atomic(ThreadBuilder &b, tile::AtomicOp op, Address at, Value predicate,
-                       Value value, Value expected) const = 0;
+  virtual Value atomic(tile::AtomicOp op, Address at, Value predicate, Value value,
+                       Value expected) = 0;
   /// Adds a vector of floats, each atomically. Yields nothing if the chip cannot do it.
-  virtual Registers addVector(ThreadBuilder &b, tile::AtomicOp op, Address at, Value predicate,
-                              ArrayRef<Value> values) const = 0;
+  virtual Registers addVector(tile::AtomicOp op, Address at, Value predicate,
+                              ArrayRef<Value> values) = 0;
 
-  /// All of the block's threads meet.
-  virtual void barrier(ThreadBuilder &b) const { gpu::BarrierOp::create(b); }
-  virtual void synchronizeWarp(ThreadBuilder &b) const = 0;
+  /// For all threads of the thread block.
+  virtual void barrier() { gpu::BarrierOp::create(b); }
+  virtual void synchronizeWarp() = 0;
 
-  virtual Value shuffle(ThreadBuilder &b, Shuffle kind, Value word, Value lane) const = 0;
+  virtual Value shuffle(Shuffle kind, Value word, Value lane) = 0;
   /// Combines an i32 over the whole warp, or yields null if the chip has no instruction for that.
-  virtual Value reduceInWarp(ThreadBuilder &b, Operation *combiner, Value value) const = 0;
+  virtual Value reduceInWarp(Operation *combiner, Value value) { return {}; }
 
-  virtual Registers multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value> aWords,
-                             ArrayRef<Value> bWords, ArrayRef<Value> accumulator,
-                             ArrayRef<Scales> scales) const = 0;
+  virtual Registers multiply(tile::DotOp op, ArrayRef<Value> aWords, ArrayRef<Value> bWords,
+                             ArrayRef<Value> accumulator, ArrayRef<Scales> scales) = 0;
 
   /// Each converts two values, or yields nothing if the chip has no instruction for it.
-  virtual Registers widenToHalf(ThreadBuilder &b, ArrayRef<Value> pair, Type float8) const = 0;
-  virtual Registers narrowFromFloat(ThreadBuilder &b, ArrayRef<Value> pair, Type to,
-                                    bool towardZero) const = 0;
+  virtual Registers widenToHalf(ArrayRef<Value> pair, Type float8) = 0;
+  virtual Registers narrowFromFloat(ArrayRef<Value> pair, Type to, bool towardZero) = 0;
 
-  virtual const TensorMemoryEmitter *tensorMemory() const { return nullptr; }
+  /// Null unless the vendor has any. `tile.open_tensor_memory` describes pairs of thread blocks.
+  virtual TensorMemoryEmitter *tensorMemory(bool forPairs = false) { return nullptr; }
+
+  ThreadBuilder &b;
+  const Chip &chip;
+};
+
+/// The base of the interface to one family of instructions.
+struct Family {
+  virtual ~Family() = default;
 };
 
 /// `AsyncCopies::Anywhere`.
-class AsyncCopyEmitter {
+class AsyncCopyEmitter : public Family {
 public:
-  static constexpr StringLiteral feature = "cp.async";
-  virtual ~AsyncCopyEmitter() = default;
-
   /// Does nothing unless `enabled`. `reads` is a predicate or a number of bytes, and zeros take the
   /// place of what is not read.
-  virtual void startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value reads,
-                         Value enabled, MemoryHints hints) const = 0;
-  virtual void commitCopies(ThreadBuilder &b) const = 0;
-  virtual void waitForCopies(ThreadBuilder &b, int pending) const = 0;
+  virtual void startCopy(Address to, Address from, int bytes, Value reads, Value enabled,
+                         MemoryHints hints) = 0;
+  virtual void commitCopies() = 0;
+  virtual void waitForCopies(int pending) = 0;
 };
 
 /// `AsyncCopies::AfterPreviousLane` and `MatrixMoves::Columns`.
-class LdsEmitter {
+class LdsEmitter : public Family {
 public:
-  static constexpr StringLiteral feature = "direct or transposing loads of LDS";
-  virtual ~LdsEmitter() = default;
-
   /// `to` is the first lane's. Writes zeros unless `predicate`.
-  virtual void startLaneCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value predicate,
-                             MemoryHints hints) const = 0;
+  virtual void startLaneCopy(Address to, Address from, int bytes, Value predicate,
+                             MemoryHints hints) = 0;
   /// Waits for all but the latest `pending` of those instructions.
-  virtual void waitForLaneCopies(ThreadBuilder &b, int pending) const = 0;
-  virtual Registers loadColumn(ThreadBuilder &b, Value row) const = 0;
+  virtual void waitForLaneCopies(int pending) = 0;
+  virtual Registers loadColumn(Value row) = 0;
 };
 
-class MbarrierEmitter {
+class MbarrierEmitter : public Family {
 public:
-  static constexpr StringLiteral feature = "mbarriers";
-  virtual ~MbarrierEmitter() = default;
-
-  virtual void initMbarrier(ThreadBuilder &b, Address mbarrier, int arrivals) const = 0;
-  virtual void invalidateMbarrier(ThreadBuilder &b, Address mbarrier) const = 0;
+  virtual void initMbarrier(Address mbarrier, int arrivals) = 0;
+  virtual void invalidateMbarrier(Address mbarrier) = 0;
   /// Waits for the end of the phase with that parity.
-  virtual void waitForMbarrier(ThreadBuilder &b, Address mbarrier, Value parity) const = 0;
+  virtual void waitForMbarrier(Address mbarrier, Value parity) = 0;
   /// Arrives, and keeps the phase open until TMA has brought so many bytes.
-  virtual void expectBytes(ThreadBuilder &b, Address mbarrier, Value bytes) const = 0;
-  /// Arrives. With `block`, at the same address in the cluster's block of that rank.
-  virtual void arrive(ThreadBuilder &b, Address mbarrier, Value predicate, Value block) const = 0;
-  virtual void arriveTimes(ThreadBuilder &b, Address mbarrier, int count) const = 0;
+  virtual void expectBytes(Address mbarrier, Value bytes) = 0;
+  /// Arrives. With `rank`, at the same address in that thread block of the cluster.
+  virtual void arrive(Address mbarrier, Value predicate = {}, Value rank = {}) = 0;
+  virtual void arriveTimes(Address mbarrier, int count) = 0;
   /// As `tile.arrive_after_copies`.
-  virtual void arriveAfterCopies(ThreadBuilder &b, Address mbarrier, bool counts) const = 0;
+  virtual void arriveAfterCopies(Address mbarrier, bool counts) = 0;
 };
 
-class TmaEmitter {
+class TmaEmitter : public Family {
 public:
-  static constexpr StringLiteral feature = "TMA";
-  virtual ~TmaEmitter() = default;
-
-  virtual void fenceAsync(ThreadBuilder &b, bool global = false) const = 0;
-  virtual void prefetchMap(ThreadBuilder &b, Value map) const = 0;
+  virtual void fenceAsync(bool global = false) = 0;
+  virtual void prefetchMap(Value map) = 0;
   /// By a whole warp, the first of its role. `array` is the op's, at this level.
-  virtual void writeMap(ThreadBuilder &b, tile::WriteMapOp op, Value slot, Value draft,
-                        ValueRange array) const = 0;
-  virtual void startTmaLoad(ThreadBuilder &b, const BoxCopy &box, Address mbarrier,
-                            bool multicast) const = 0;
-  virtual void startTmaStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes,
-                              tile::AtomicKind kind) const = 0;
-  virtual void waitForTmaStores(ThreadBuilder &b, bool written, int pending) const = 0;
+  virtual void writeMap(tile::WriteMapOp op, Value slot, Value draft, ValueRange array) = 0;
+  virtual void startTmaLoad(const BoxCopy &box, Address mbarrier) = 0;
+  virtual void startTmaStores(ArrayRef<BoxCopy> boxes, tile::AtomicKind kind) = 0;
+  virtual void waitForTmaStores(bool written, int pending) = 0;
 };
 
-class ClusterEmitter {
+class ClusterEmitter : public Family {
 public:
-  static constexpr StringLiteral feature = "clusters";
-  virtual ~ClusterEmitter() = default;
-
-  virtual void clusterBarrier(ThreadBuilder &b) const = 0;
-  /// The same place in the shared memory of the cluster's block of that rank, as an i32. It serves
-  /// as the mbarrier of an arrival or of a TMA load.
-  virtual Value addressInBlock(ThreadBuilder &b, Value pointer, Value rank) const = 0;
-  virtual Value loadFromCluster(ThreadBuilder &b, Value address, Type word) const = 0;
+  virtual void clusterBarrier() = 0;
+  /// The same place in the shared memory of the cluster's thread block of that rank, as an i32. It
+  /// serves as the mbarrier of an arrival or of a TMA load.
+  virtual Value addressInBlock(Value pointer, Value rank) = 0;
+  virtual Value loadFromCluster(Value address, Type word) = 0;
   /// As `tile.cancel` and `tile.cancelled`.
-  virtual void startCancel(ThreadBuilder &b, Address answer, Address mbarrier,
-                           bool multicast) const = 0;
-  virtual Registers readCancelled(ThreadBuilder &b, Address answer) const = 0;
+  virtual void startCancel(Address answer, Address mbarrier, bool multicast) = 0;
+  virtual Registers readCancelled(Address answer) = 0;
 };
 
-class RoleEmitter {
+class RoleEmitter : public Family {
 public:
-  static constexpr StringLiteral feature = "specialised warps";
-  virtual ~RoleEmitter() = default;
-
   /// True in one lane of the warp.
-  virtual Value electLane(ThreadBuilder &b) const = 0;
-  virtual void setRegisters(ThreadBuilder &b, int count, bool grows) const = 0;
-  /// A numbered barrier for some of the block's threads.
-  virtual void namedBarrier(ThreadBuilder &b, Value barrier, int threads, bool waits) const = 0;
+  virtual Value electLane() = 0;
+  virtual void setRegisters(int count, bool grows) = 0;
+  /// A numbered barrier for some of the thread block's threads.
+  virtual void namedBarrier(Value barrier, int threads, bool waits) = 0;
 };
 
-class PriorityEmitter {
+class PriorityEmitter : public Family {
 public:
-  static constexpr StringLiteral feature = "priorities";
-  virtual ~PriorityEmitter() = default;
-
   /// Keeps the scheduler from moving instructions past this point, and may set the warp's priority.
-  virtual void setPriority(ThreadBuilder &b, std::optional<int> level) const = 0;
+  virtual void setPriority(std::optional<int> level) = 0;
   /// Keeps matrix instructions and accesses to shared memory on their sides of this point.
-  virtual void orderMmas(ThreadBuilder &b) const = 0;
+  virtual void orderMmas() = 0;
 };
 
 /// `MatrixMoves::Rows`.
-class MatrixMoveEmitter {
+class MatrixMoveEmitter : public Family {
 public:
-  static constexpr StringLiteral feature = "ldmatrix and stmatrix";
-  virtual ~MatrixMoveEmitter() = default;
-
-  virtual Registers loadMatrices(ThreadBuilder &b, Value row, int count, bool transposed) const = 0;
-  virtual void storeMatrices(ThreadBuilder &b, Value row, ArrayRef<Value> words,
-                             bool transposed) const = 0;
+  virtual Registers loadMatrices(Value row, int count, bool transposed) = 0;
+  virtual void storeMatrices(Value row, ArrayRef<Value> words, bool transposed) = 0;
 };
 
-class WarpgroupMmaEmitter {
+class WarpgroupMmaEmitter : public Family {
 public:
-  static constexpr StringLiteral feature = "warpgroup MMAs";
-  virtual ~WarpgroupMmaEmitter() = default;
-
-  /// Starts each product's chains as one group, and updates their accumulators.
-  virtual void startWarpgroupMmas(ThreadBuilder &b,
-                                  MutableArrayRef<WarpgroupMma> products) const = 0;
-  /// Returns the sums that the wait retires. `factors` are registers that their product read.
-  virtual Registers waitForMmas(ThreadBuilder &b, ArrayRef<Value> sums, ArrayRef<Value> factors,
-                                int pending) const = 0;
+  /// Starts each dot's chains as one commit group, and updates their accumulators.
+  virtual void startWarpgroupMmas(MutableArrayRef<WarpgroupMma> mmas) = 0;
+  /// Returns the accumulators that the wait retires. `operands` are registers that their MMAs read.
+  virtual Registers waitForMmas(ArrayRef<Value> accumulators, ArrayRef<Value> operands,
+                                int pending) = 0;
 };
 
-/// Replaces the module's tile kernels with a `gpu.module`.
-LogicalResult lowerTiles(ModuleOp module, const Emitter &emitter);
+/// An address in tensor memory is an i32.
+class TensorMemoryEmitter : public Family {
+public:
+  /// One whole warp does both.
+  virtual void allocate(Value word, int columns) = 0;
+  virtual void deallocate(Value address, int columns) = 0;
+
+  /// The words may be used at once. Their cells are in use until a wait.
+  virtual Registers load(Address from, const TensorAccess &access) = 0;
+  virtual void store(Address to, const TensorAccess &access, ArrayRef<Value> words) = 0;
+  virtual void waitForLoads() = 0;
+  virtual void waitForStores() = 0;
+  /// Barriers and mbarriers order these instructions only between such fences.
+  virtual void fenceBeforeSync() = 0;
+  virtual void fenceAfterSync() = 0;
+
+  // By one thread.
+
+  virtual void startMma(const TensorMmaCall &mma) = 0;
+  virtual void startCopy(Address to, Address from, const TensorTransfer &transfer) = 0;
+  /// Arrives once all that the thread has started is done: in each thread block that has a bit in
+  /// `ranks`, or in its own if that is null.
+  virtual void arriveAfterMmas(Address mbarrier, Value ranks = {}) = 0;
+};
+
+/// Whether it does no arithmetic, and so takes any type.
+bool onlyMoves(tile::AtomicOp op);
+/// Whether its kind means anything for its type.
+bool isAtomicDefined(tile::AtomicOp op);
+/// `scopes` are the back end's names for those of `tile::Scope`.
+Value atomicInLlvm(ThreadBuilder &b, tile::AtomicOp op, Value pointer, Value predicate, Value value,
+                   Value expected, std::array<StringRef, 3> scopes);
+/// Any kind but a load or a store. Returns what it finds.
+Value updateInLlvm(ThreadBuilder &b, tile::AtomicKind kind, Value pointer, Value operand,
+                   Value expected, LLVM::AtomicOrdering order, StringRef scope);
+
+/// Replaces the module's tile kernels with a `gpu.module`. The names of the chips that the emitter
+/// serves start with `prefix`.
+using MakeEmitter = function_ref<std::unique_ptr<Emitter>(ThreadBuilder &, const Chip &)>;
+LogicalResult lowerTiles(ModuleOp module, StringRef prefix, MakeEmitter makeEmitter);
 
 } // namespace heddle::thread

@@ -55,7 +55,7 @@ GlobalTile::GlobalTile(Lowering &lowering, AccessInterface access, Value place)
 }
 
 void GlobalTile::findBufferBase() {
-  near = {l.scalar(block->base), 0, b.i32(0), b.i32(0)};
+  bufferBase = {l.scalar(block->base), 0, b.i32(0), b.i32(0)};
   for (const Term &term : block->terms) {
     Value first = l.scalar(term.start);
     for (const auto &axis : term.axes) {
@@ -63,13 +63,14 @@ void GlobalTile::findBufferBase() {
       if (axis.modulus)
         continue;
       first = b.add(first, b.multiply(l.scalar(axis.offset), l.scalar(axis.stride)));
-      near.threadOffset = b.add(
-          near.threadOffset, b.multiply(position(axis.dim, b.getI32Type()), strideInBytes(axis)));
+      bufferBase.threadOffset =
+          b.add(bufferBase.threadOffset,
+                b.multiply(position(axis.dim, b.getI32Type()), strideInBytes(axis)));
     }
-    near.pointer = b.advance(near.pointer, first, elementBytes(access.getTile()));
+    bufferBase.pointer = b.advance(bufferBase.pointer, first, elementBytes(access.getTile()));
   }
   if (auto splat = mask ? mask.getDefiningOp<SplatOp>() : nullptr) {
-    near.warpPredicate = l.scalar(splat.getScalar());
+    bufferBase.warpPredicate = l.scalar(splat.getScalar());
     mask = nullptr;
   }
 }
@@ -86,26 +87,24 @@ void GlobalTile::turnIntoSize(size_t number) {
   if (axis == linearAxes.end())
     return;
   block->bounds.erase(&block->bounds[number]);
-  Value first = b.resize(l.scalar(bound.first), b.getI32Type()),
-        limit = b.resize(l.scalar(bound.limit), b.getI32Type());
+  Value first = b.toI32(l.scalar(bound.first)), limit = b.toI32(l.scalar(bound.limit));
   // LLVM would make a clamp a vector instruction, and the size would leave the scalar registers.
   Value room = b.createOrFold<arith::MinUIOp>(b.createOrFold<arith::SubIOp>(limit, first),
                                               b.i32(shape.extent(bound.dim)));
-  near.size = b.select(arith::CmpIOp::create(b, arith::CmpIPredicate::slt, first, limit),
-                       b.multiply(room, strideInBytes(*axis)), b.i32(0));
+  bufferBase.size = b.select(arith::CmpIOp::create(b, arith::CmpIPredicate::slt, first, limit),
+                             b.multiply(room, strideInBytes(*axis)), b.i32(0));
 }
 
 Value GlobalTile::strideInBytes(const BlockDescription::Axis &axis) {
-  return b.multiply(b.resize(l.scalar(axis.stride), b.getI32Type()),
-                    b.i32(elementBytes(access.getTile())));
+  return b.multiply(b.toI32(l.scalar(axis.stride)), b.i32(elementBytes(access.getTile())));
 }
 
 Address GlobalTile::bufferAddressOf(Bits element) {
-  Address address = near;
+  Address address = bufferBase;
   for (const auto &axis : linearAxes) {
     Value stride = strideInBytes(axis), step = b.i32(shape.coordinate(element, axis.dim));
     if (axis.modulus) {
-      auto narrow = [&](Value value) { return b.resize(l.scalar(value), b.getI32Type()); };
+      auto narrow = [&](Value value) { return b.toI32(l.scalar(value)); };
       Value index = b.add(b.add(narrow(axis.offset), position(axis.dim, b.getI32Type())), step);
       address.threadOffset =
           b.add(address.threadOffset,
@@ -113,7 +112,7 @@ Address GlobalTile::bufferAddressOf(Bits element) {
     } else if (std::optional<int64_t> constant = getConstantIntValue(b.multiply(step, stride))) {
       address.offset += *constant;
     } else {
-      Value &sum = near.size ? address.threadOffset : address.warpOffset;
+      Value &sum = bufferBase.size ? address.threadOffset : address.warpOffset;
       sum = b.add(sum, b.multiply(step, stride));
     }
   }
@@ -124,15 +123,14 @@ Value GlobalTile::local(Value value) {
   if (!isCrowded || getConstantIntValue(value))
     return value;
   Value &made = pinned[value];
-  return made ? made : made = l.emitter.pin(b, value);
+  return made ? made : made = l.emitter.pin(value);
 }
 
 Value GlobalTile::position(unsigned dim, Type type) {
   Value &own = positions[dim];
   if (!own)
-    own = local(
-        place ? arith::ShRUIOp::create(b, b.mask(place, shape.field(dim)), b.i32(shape.shift(dim)))
-              : b.coordinate(layoutOf(access.getTile()), shape, dim));
+    own = local(place ? b.shiftRight(b.mask(place, shape.field(dim)), shape.shift(dim))
+                      : b.coordinate(layoutOf(access.getTile()), shape, dim));
   return b.resize(own, type);
 }
 
@@ -156,7 +154,7 @@ Value GlobalTile::valueInThread(const Term &term, Bits element) {
 Address GlobalTile::addressOf(Bits element) {
   if (!block)
     return {l.element(access.getAddress(), element)};
-  if (near.pointer)
+  if (bufferBase.pointer)
     return bufferAddressOf(element);
   int bytes = elementBytes(access.getTile());
   Address address{threadBase};
@@ -170,7 +168,7 @@ Address GlobalTile::addressOf(Bits element) {
     if (!pointer) {
       Value amount = count();
       pointer = amount.getType().isInteger(32) && !isAllZeroBits(amount)
-                    ? l.emitter.advanceWide(b, address.pointer, amount, bytes)
+                    ? l.emitter.advanceWide(address.pointer, amount, bytes)
                     : b.advance(address.pointer, amount, bytes);
     }
     address.pointer = pointer;
@@ -221,11 +219,26 @@ Value GlobalTile::bytesInside(Bits first, int64_t count) {
       Value start =
           b.add(b.add(l.scalar(bound.first), position(dim, type)), shape.coordinate(first, dim));
       Value room = arith::SubIOp::create(b, l.scalar(bound.limit), start);
-      inside = b.resize(arith::MinUIOp::create(b, room, b.resize(inside, type)), b.getI32Type());
+      inside = b.toI32(arith::MinUIOp::create(b, room, b.resize(inside, type)));
     }
   Value bytes = b.multiply(inside, b.i32(elementBytes(access.getTile())));
   Value predicate = predicateOf(first);
   return predicate ? b.select(predicate, bytes, b.i32(0)) : bytes;
+}
+
+DenseMap<Bits, Value> GlobalTile::load(Value fill, MemoryHints hints) {
+  Type type = registerType(access.getTile());
+  DenseMap<Bits, Value> loaded;
+  forEachVector(access, [&](ArrayRef<Bits> elements) {
+    Registers otherwise =
+        b.pack(fill ? l.elements(fill, elements)
+                    : Registers(elements.size(), b.integer(b.wordType(type, 1), 0)));
+    Address from = addressOf(elements[0]);
+    Registers words = l.emitter.loadGlobal(from, predicateOf(elements[0]), otherwise, hints);
+    for (auto [element, value] : llvm::zip(elements, b.unpack(words, type)))
+      loaded[element] = value;
+  });
+  return loaded;
 }
 
 } // namespace heddle::thread

@@ -11,8 +11,8 @@ void forEachVector(tile::AccessInterface access, function_ref<void(ArrayRef<Bits
 /// Elements are named as thread 0 holds them. Whatever two of them share is computed once.
 class GlobalTile {
 public:
-  /// A block's threads may trade elements: a `place` stands for what the thread's number adds to
-  /// them.
+  /// For a block access, threads may trade elements: `place` then stands for what the thread's
+  /// number adds to an element.
   GlobalTile(Lowering &lowering, tile::AccessInterface access, Value place = {});
 
   Address addressOf(Bits element);
@@ -20,6 +20,8 @@ public:
   Value predicateOf(Bits element);
   /// How many bytes of a ragged run's vector lie inside the bounds.
   Value bytesInside(Bits first, int64_t count);
+  /// Loads all of the thread's elements. Masked ones come from the tile `fill`, or are zero.
+  DenseMap<Bits, Value> load(Value fill, MemoryHints hints);
 
 private:
   using Term = tile::BlockDescription::Term;
@@ -37,8 +39,8 @@ private:
   tile::AccessInterface access;
   Shape shape;
   Value place, mask;
-  /// The part of a near block's addresses that all elements share.
-  Address near;
+  /// The part of a buffer access's addresses that all elements share.
+  Address bufferBase;
   /// Keeps only the terms that may wrap between two elements.
   std::optional<tile::BlockDescription> block;
   /// The base plus the other terms at the thread's first element, and those terms' axes.

@@ -1,8 +1,8 @@
-// The copy engine, the mbarriers that go with it, and warps with roles.
-#include "compiler/thread/BoxCopies.h"
+// TMA, the mbarriers that go with it, and warps with roles.
 #include "compiler/thread/SharedTile.h"
-#include "compiler/thread/TensorMemoryEmitter.h"
 #include "compiler/tile/analysis/Aliasing.h"
+
+#include "mlir/AsmParser/AsmParser.h"
 
 namespace heddle::thread {
 
@@ -35,33 +35,24 @@ void lowerOpen(Lowering &l, OpenChannelOp op) {
   ProducerOp producer = producerOf(op->getParentOfType<func::FuncOp>());
   int blocks = op.getPaired() ? 2 : 1,
       copiers = op.getTakesCopies() && producer ? warpsOf(producer) * l.chip.warpSize : 0;
+  int commits = blocks * int(op.getCommits()) + copiers;
+  int releases = blocks * (op.getReleases() ? int(op.getReleases()) : numWarpsOf(op));
   l.asLeader([&] {
-    for (int stage = 0; stage < op.getChannel().getType().getStages(); ++stage) {
-      l.as<MbarrierEmitter>().initMbarrier(b, mbarrierOf(l, op.getChannel(), b.i32(stage), Full),
-                                           blocks * int(op.getCommits()) + copiers);
-      l.as<MbarrierEmitter>().initMbarrier(
-          b, mbarrierOf(l, op.getChannel(), b.i32(stage), Free),
-          blocks * (op.getReleases() ? int(op.getReleases()) : numWarpsOf(op)));
-    }
-    // One fence shows every channel to the engine.
+    for (int stage = 0; stage < op.getChannel().getType().getStages(); ++stage)
+      for (auto [which, arrivals] : {std::pair(Full, commits), {Free, releases}})
+        l.as<MbarrierEmitter>().initMbarrier(mbarrierOf(l, op.getChannel(), b.i32(stage), which),
+                                             arrivals);
+    // One fence, after the last channel, shows all the new mbarriers to TMA.
     auto later = llvm::make_range(std::next(op->getIterator()), op->getBlock()->end());
     if (llvm::none_of(later, llvm::IsaPred<OpenChannelOp>))
-      l.as<TmaEmitter>().fenceAsync(b);
+      l.as<TmaEmitter>().fenceAsync();
   });
 }
 
-/// Returns the stage's index and parity, and moves on to the next.
-std::pair<Value, Value> takeStage(Lowering &l, TypedValue<BufferType> channel, Part part) {
-  ThreadBuilder &b = l.b;
-  Value indexAt = l[channel][part], parityAt = l[channel][part + 1];
-  int stages = channel.getType().getStages();
-  Value index = stages > 1 ? LLVM::LoadOp::create(b, b.getI32Type(), indexAt) : b.i32(0);
-  Value parity = LLVM::LoadOp::create(b, b.getI32Type(), parityAt);
-  Value wraps = b.compare(CmpIPredicate::eq, index, stages - 1);
-  LLVM::StoreOp::create(b, b.select(wraps, b.i32(0), b.add(index, 1)), indexAt);
-  LLVM::StoreOp::create(b, arith::XOrIOp::create(b, parity, b.resize(wraps, b.getI32Type())),
-                        parityAt);
-  return {index, parity};
+/// The index and the parity of the stage that the thread fills or reads next.
+std::pair<Value, Value> nextStage(Lowering &l, TypedValue<BufferType> channel, Part part) {
+  Value index = channel.getType().getStages() > 1 ? l.b.loadI32(l[channel][part]) : l.b.i32(0);
+  return {index, l.b.loadI32(l[channel][part + 1])};
 }
 
 bool takesCopies(Value channel) {
@@ -81,11 +72,11 @@ bool isReachedBy(Value index) {
 void await(Lowering &l, Party party, Value channel, Address mbarrier, Value parity, Value index,
            bool fences = false) {
   auto wait = [&] {
-    l.as<MbarrierEmitter>().waitForMbarrier(l.b, mbarrier, parity);
+    l.as<MbarrierEmitter>().waitForMbarrier(mbarrier, parity);
     if (fences)
-      l.as<TmaEmitter>().fenceAsync(l.b);
+      l.as<TmaEmitter>().fenceAsync();
     if (party == Party::Issuer || isReachedBy<TensorLoadOp, TensorStoreOp>(index))
-      l.tensorMemory().fenceAfterSync(l.b);
+      l.emitter.tensorMemory()->fenceAfterSync();
   };
   if (party == Party::Consumers || (party == Party::Loader && takesCopies(channel)))
     wait();
@@ -93,63 +84,68 @@ void await(Lowering &l, Party party, Value channel, Address mbarrier, Value pari
     l.asLeader(wait);
 }
 
-/// Has all that a warp's threads have done to a stage end before one of them arrives.
+/// Ends a warp's accesses to a stage, so that one of its threads can arrive for all.
 void finishAccesses(Lowering &l, Value index, bool fences, bool synchronizes) {
   if (isReachedBy<TensorLoadOp>(index))
-    l.tensorMemory().waitForLoads(l.b);
+    l.emitter.tensorMemory()->waitForLoads();
   if (isReachedBy<TensorStoreOp>(index))
-    l.tensorMemory().waitForStores(l.b);
+    l.emitter.tensorMemory()->waitForStores();
   if (isReachedBy<TensorLoadOp, TensorStoreOp>(index))
-    l.tensorMemory().fenceBeforeSync(l.b);
+    l.emitter.tensorMemory()->fenceBeforeSync();
   // The arrival does not wait for loads in flight, and TMA and MMAs go through another proxy.
   if (fences)
-    l.as<TmaEmitter>().fenceAsync(l.b);
+    l.as<TmaEmitter>().fenceAsync();
   if (synchronizes)
-    l.emitter.synchronizeWarp(l.b);
+    l.emitter.synchronizeWarp();
 }
 
-void lowerReserve(Lowering &l, ReserveOp op) {
-  auto [index, parity] = takeStage(l, op.getChannel(), FillIndex);
-  await(l, op.getParty(), op.getChannel(), mbarrierOf(l, op.getChannel(), index, Free), parity, op);
+/// Waits until the next stage is free or full, makes it the op's result, and moves on by one.
+template <typename Op>
+void takeStage(Lowering &l, Op op, Mbarrier until, bool fences) {
+  ThreadBuilder &b = l.b;
+  TypedValue<BufferType> channel = op.getChannel();
+  Part part = until == Free ? FillIndex : ReadIndex;
+  auto [index, parity] = nextStage(l, channel, part);
+  Value wraps = b.equals(index, channel.getType().getStages() - 1);
+  LLVM::StoreOp::create(b, b.select(wraps, b.i32(0), b.add(index, 1)), l[channel][part]);
+  LLVM::StoreOp::create(b, b.flip(parity, b.toI32(wraps)), l[channel][part + 1]);
+  await(l, op.getParty(), channel, mbarrierOf(l, channel, index, until), parity, op, fences);
   l.define(op, {index});
 }
 
 /// It waits as a later reservation will: that of the last stage which must be free.
 void lowerDrain(Lowering &l, DrainOp op) {
   ThreadBuilder &b = l.b;
-  Value channel = op.getChannel();
   int stages = op.getChannel().getType().getStages(), ahead = stages - 1 - int(op.getPending());
-  Value next =
-      stages > 1 ? LLVM::LoadOp::create(b, b.getI32Type(), l[channel][FillIndex]) : b.i32(0);
-  Value index = next, parity = LLVM::LoadOp::create(b, b.getI32Type(), l[channel][FillParity]);
+  auto [index, parity] = nextStage(l, op.getChannel(), FillIndex);
+  l.define(op, {index});
   if (ahead) {
-    Value wraps = b.compare(CmpIPredicate::uge, next, stages - ahead);
-    index = b.select(wraps, b.add(next, ahead - stages), b.add(next, ahead));
-    parity = arith::XOrIOp::create(b, parity, b.resize(wraps, b.getI32Type()));
+    Value wraps = b.compare(CmpIPredicate::uge, index, stages - ahead);
+    index = b.select(wraps, b.add(index, ahead - stages), b.add(index, ahead));
+    parity = b.flip(parity, b.toI32(wraps));
   }
-  await(l, op.getParty(), channel, mbarrierOf(l, channel, index, Free), parity, op);
-  l.define(op, {next});
+  await(l, op.getParty(), op.getChannel(), mbarrierOf(l, op.getChannel(), index, Free), parity, op);
 }
 
 /// Bytes may land before they are announced, since the phase cannot end before this arrival.
 void lowerCommit(Lowering &l, CommitOp op) {
   ThreadBuilder &b = l.b;
+  auto &mbarriers = l.as<MbarrierEmitter>();
   Address full = mbarrierOf(l, op.getChannel(), l.scalar(op.getIndex()), Full);
   if (op.getParty() == Party::Issuer)
-    return l.asLeader([&] { l.tensorMemory().arriveAfterMmas(b, full, /*block=*/nullptr); });
+    return l.asLeader([&] { l.emitter.tensorMemory()->arriveAfterMmas(full); });
   if (op.getParty() == Party::Consumers) {
     finishAccesses(l, op.getIndex(), op.getFences(), /*synchronizes=*/true);
     Value lane = b.mask(b.threadId(), l.chip.warpSize - 1);
-    return l.as<MbarrierEmitter>().arrive(b, full, b.compare(CmpIPredicate::eq, lane, 0),
-                                          /*block=*/nullptr);
+    return mbarriers.arrive(full, b.equals(lane, 0));
   }
-  // An arrival that follows copies vouches for nothing else. A stage with no buffer is there to
-  // order the thread's own loads.
+  // An arrival after copies orders only those copies. A stage with no buffer is there to order the
+  // thread's own loads, so it needs a plain arrival.
   if (takesCopies(op.getChannel()) &&
       llvm::any_of(op.getIndex().getUsers(), llvm::IsaPred<StageOp>))
-    l.as<MbarrierEmitter>().arriveAfterCopies(b, full, /*counts=*/true);
+    mbarriers.arriveAfterCopies(full, /*counts=*/true);
   else if (takesCopies(op.getChannel()))
-    l.as<MbarrierEmitter>().arrive(b, full, /*predicate=*/nullptr, /*block=*/nullptr);
+    mbarriers.arrive(full);
   l.asLeader([&] {
     Value bytes = b.i32(0);
     for (Operation *user : op.getIndex().getUsers())
@@ -162,49 +158,39 @@ void lowerCommit(Lowering &l, CommitOp op) {
                                  ? b.select(l.scalar(window.getFits()), own, b.i32(0))
                                  : own);
       }
-    l.as<MbarrierEmitter>().expectBytes(b, full, bytes);
+    mbarriers.expectBytes(full, bytes);
     // Else a partner that shares no load could release this stage again before it was seen free.
     if (op.getPartner())
-      l.as<MbarrierEmitter>().arrive(b, full, /*predicate=*/nullptr, l.scalar(op.getPartner()));
+      mbarriers.arrive(full, /*predicate=*/nullptr, l.scalar(op.getPartner()));
   });
 }
 
-void lowerReceive(Lowering &l, ReceiveOp op) {
-  auto [index, parity] = takeStage(l, op.getChannel(), ReadIndex);
-  await(l, op.getParty(), op.getChannel(), mbarrierOf(l, op.getChannel(), index, Full), parity, op,
-        op.getFences());
-  l.define(op, {index});
-}
+Value rankInCluster(ThreadBuilder &b) { return b.mask(b.blockId(gpu::Dimension::x), 1); }
 
-Value rankInCluster(ThreadBuilder &b) {
-  Value block = gpu::BlockIdOp::create(b, gpu::Dimension::x);
-  return b.mask(arith::IndexCastUIOp::create(b, b.getI32Type(), block), 1);
-}
-
-/// One lane mbarriers for its warp, and another tells the partner.
+/// One lane arrives for its warp, and another at the partner's mbarrier.
 void lowerRelease(Lowering &l, ReleaseOp op) {
   ThreadBuilder &b = l.b;
   Value index = l.scalar(op.getIndex()), lane = b.mask(b.threadId(), l.chip.warpSize - 1);
   Address free = mbarrierOf(l, op.getChannel(), index, Free);
   if (op.getParty() == Party::Issuer)
     return l.asLeader([&] {
-      l.tensorMemory().arriveAfterMmas(b, free, /*block=*/nullptr);
+      l.emitter.tensorMemory()->arriveAfterMmas(free);
       if (op.getPartner())
-        l.tensorMemory().arriveAfterMmas(b, free, l.scalar(op.getPartner()));
+        l.emitter.tensorMemory()->arriveAfterMmas(
+            free, arith::ShLIOp::create(b, b.i32(1), l.scalar(op.getPartner())));
     });
-  Value mbarriers = b.compare(CmpIPredicate::ult, lane, op.getPartner() ? 2 : 1);
+  Value arrives = b.compare(CmpIPredicate::ult, lane, op.getPartner() ? 2 : 1);
   if (!op.getIndex().getDefiningOp<ReceiveOp>())
-    mbarriers = b.both(mbarriers, b.compare(CmpIPredicate::sge, index, 0));
-  Value block;
+    arrives = b.both(arrives, b.compare(CmpIPredicate::sge, index, 0));
+  Value rank;
   if (op.getPartner())
-    block = b.select(b.compare(CmpIPredicate::eq, lane, 0), rankInCluster(b),
-                     l.scalar(op.getPartner()));
+    rank = b.select(b.equals(lane, 0), rankInCluster(b), l.scalar(op.getPartner()));
   bool isAlone = l.role == Lowering::Alone;
   finishAccesses(l, op.getIndex(), op.getFences(), op.getAfterLoads() && !isAlone);
-  l.as<MbarrierEmitter>().arrive(b, free, isAlone ? Value() : mbarriers, block);
+  l.as<MbarrierEmitter>().arrive(free, isAlone ? Value() : arrives, rank);
 }
 
-/// One thread moves a block's elements, with the very arithmetic that the block describes.
+/// One thread moves the elements of a block access, with the very arithmetic that the op describes.
 void moveElements(Lowering &l, BlockOp op, Value buffer, bool loads) {
   ThreadBuilder &b = l.b;
   BlockDescription block = op.describe();
@@ -212,17 +198,12 @@ void moveElements(Lowering &l, BlockOp op, Value buffer, bool loads) {
   Type word = b.wordType(registerType(tileOf(buffer)), 1);
   auto loop = scf::ForOp::create(b, b.i32(0), b.i32(tileOf(buffer).getNumElements()), b.i32(1));
   // It hardly ever runs, so it should take little code and few registers.
-  loop->setAttr(
-      "loop_annotation",
-      LLVM::LoopAnnotationAttr::get(
-          b.getContext(), {}, {}, {},
-          LLVM::LoopUnrollAttr::get(b.getContext(), b.getBoolAttr(true), {}, {}, {}, {}, {}, {}),
-          {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}));
+  loop->setAttr("loop_annotation",
+                parseAttribute("#llvm.loop_annotation<unroll = <disable = true>>", b.getContext()));
   b.setInsertionPointToStart(loop.getBody());
   Value element = loop.getInductionVar(), address = l.scalar(block.base), inside;
   auto indexAlong = [&](unsigned dim, Value first) {
-    Value position =
-        arith::ShRUIOp::create(b, b.mask(element, shape.field(dim)), b.i32(shape.shift(dim)));
+    Value position = b.shiftRight(b.mask(element, shape.field(dim)), shape.shift(dim));
     return b.add(l.scalar(first), b.resize(position, first.getType()));
   };
   for (const auto &term : block.terms) {
@@ -241,12 +222,12 @@ void moveElements(Lowering &l, BlockOp op, Value buffer, bool loads) {
                                              l.scalar(bound.limit)));
   Value place = pointerToElement(l, buffer, element);
   if (loads)
-    LLVM::StoreOp::create(b, l.emitter.loadGlobal(b, {address}, inside, b.integer(word, 0), {})[0],
+    LLVM::StoreOp::create(b, l.emitter.loadGlobal({address}, inside, b.integer(word, 0), {})[0],
                           place);
   else
-    l.emitter.storeGlobal(b, {address}, inside, Value(LLVM::LoadOp::create(b, word, place)), {});
+    l.emitter.storeGlobal({address}, inside, Value(LLVM::LoadOp::create(b, word, place)), {});
   b.setInsertionPointAfter(loop);
-  l.as<TmaEmitter>().fenceAsync(b, /*global=*/!loads);
+  l.as<TmaEmitter>().fenceAsync(/*global=*/!loads);
 }
 
 /// Has the leader run `byTma`, or move the elements itself if they fit no window.
@@ -256,10 +237,8 @@ void transfer(Lowering &l, Value buffer, Value block, bool loads, function_ref<v
     if (!window || !window.getFits())
       return byTma();
     auto elements = window.getBlock().getDefiningOp<BlockOp>();
-    if (!elements) {
-      l.refuse(window) << "needs a `tile.block` to fall back on";
-      return;
-    }
+    if (!elements)
+      return l.refuse(window, "needs a `tile.block` to fall back on");
     OpBuilder::InsertionGuard guard(l.b);
     auto branch = scf::IfOp::create(l.b, l.scalar(window.getFits()), /*withElseRegion=*/true);
     l.b.setInsertionPoint(branch.thenYield());
@@ -277,12 +256,15 @@ void lowerTmaLoad(Lowering &l, TmaLoadOp op) {
     Value shared = l.scalar(op.getShared());
     b.when(shared ? b.negate(shared) : nullptr, [&] {
       for (const BoxCopy &box : boxes)
-        l.as<TmaEmitter>().startTmaLoad(b, box, full, /*multicast=*/false);
+        l.as<TmaEmitter>().startTmaLoad(box, full);
     });
+    // The two thread blocks that share a load take turns, and each sends its boxes to both.
+    for (BoxCopy &box : boxes)
+      box.ranks = b.i32(0b11);
     for (size_t rank = 0; shared && rank < std::min<size_t>(2, boxes.size()); ++rank)
-      b.when(b.both(shared, b.compare(CmpIPredicate::eq, rankInCluster(b), int64_t(rank))), [&] {
+      b.when(b.both(shared, b.equals(rankInCluster(b), int64_t(rank))), [&] {
         for (size_t index = rank; index < boxes.size(); index += 2)
-          l.as<TmaEmitter>().startTmaLoad(b, boxes[index], full, /*multicast=*/true);
+          l.as<TmaEmitter>().startTmaLoad(boxes[index], full);
       });
   });
 }
@@ -307,13 +289,13 @@ void lowerProducer(Lowering &l, ProducerOp op) {
   int issuersBegin = consumers + l.chip.warpSize;
   auto shrink = [&](int registers) {
     if (registers != shares.launched)
-      l.as<RoleEmitter>().setRegisters(b, registers, /*grows=*/false);
+      l.as<RoleEmitter>().setRegisters(registers, /*grows=*/false);
   };
   auto issuers = llvm::to_vector(op->getParentOfType<func::FuncOp>().getOps<IssuerOp>());
   auto issue = [&] {
     for (IssuerOp issuer : issuers) {
-      b.when(b.compare(CmpIPredicate::eq, first, issuersBegin), [&] {
-        b.when(l.as<RoleEmitter>().electLane(b), [&] { runAlone(l, *issuer.getBody()); });
+      b.when(b.equals(first, issuersBegin), [&] {
+        b.when(l.as<RoleEmitter>().electLane(), [&] { runAlone(l, *issuer.getBody()); });
       });
       issuersBegin += l.chip.warpSize;
     }
@@ -337,7 +319,7 @@ void lowerProducer(Lowering &l, ProducerOp op) {
       op->getParentOp()->walk([&](WindowOp each) { maps.insert(each.getMap()); });
       for (Value map : maps)
         if (isa<BlockArgument>(map) && isa<func::FuncOp>(map.getParentBlock()->getParentOp()))
-          l.as<TmaEmitter>().prefetchMap(b, l.scalar(map));
+          l.as<TmaEmitter>().prefetchMap(l.scalar(map));
       if (isAlone)
         runAlone(l, *op.getBody());
     });
@@ -348,67 +330,57 @@ void lowerProducer(Lowering &l, ProducerOp op) {
     issue();
   b.setInsertionPoint(branch.elseYield());
   if (shares.consumer != shares.launched)
-    l.as<RoleEmitter>().setRegisters(b, shares.consumer, /*grows=*/true);
+    l.as<RoleEmitter>().setRegisters(shares.consumer, /*grows=*/true);
 }
 
-/// Each group waits at a barrier of its own, at which the other only arrives.
+/// Each warpgroup waits at a barrier of its own, at which the other only arrives.
 void lowerTurn(Lowering &l, bool takes, bool once) {
   ThreadBuilder &b = l.b;
   int threads = groupWarps * l.chip.warpSize;
   Value group = b.apply({1}, arith::DivUIOp::create(b, l.warpUniformThreadId(), b.i32(threads)));
-  Value owner = takes ? group : arith::XOrIOp::create(b, group, b.i32(1));
-  b.when(once ? b.compare(CmpIPredicate::eq, owner, 0) : nullptr, [&] {
-    l.as<RoleEmitter>().namedBarrier(b, b.add(owner, firstTurnBarrier), 2 * threads,
+  Value owner = takes ? group : b.flip(group, b.i32(1));
+  b.when(once ? b.equals(owner, 0) : nullptr, [&] {
+    l.as<RoleEmitter>().namedBarrier(b.add(owner, firstTurnBarrier), 2 * threads,
                                      /*waits=*/takes);
   });
+}
+
+void lowerTmaStore(Lowering &l, TmaStoreOp op) {
+  transfer(l, op.getBuffer(), op.getWindow(), /*loads=*/false, [&] {
+    l.as<TmaEmitter>().startTmaStores(boxesOf(l, op.getBuffer(), op.getWindow(), op.getEviction()),
+                                      op.getKind());
+  });
+}
+
+void lowerCancel(Lowering &l, CancelOp op) {
+  l.asLeader([&] {
+    Address full = mbarrierOf(l, op.getChannel(), l.scalar(op.getIndex()), Full);
+    l.as<ClusterEmitter>().startCancel({l.scalar(op.getAnswer())}, full,
+                                       /*multicast=*/bool(ranksOf(l, op.getAnswer())));
+  });
+}
+
+void lowerCancelled(Lowering &l, CancelledOp op) {
+  l.defineAll(op.getResults(), l.as<ClusterEmitter>().readCancelled({l.scalar(op.getAnswer())}));
 }
 
 } // namespace
 
 bool lowerChannelOp(Lowering &l, Operation *op) {
-  if (isa<CancelOp, CancelledOp>(op) && !l.chip.stealsWork)
-    throw Missing{"cluster launch control"};
-  ThreadBuilder &b = l.b;
-  bool isKnown = true;
-  TypeSwitch<Operation *>(op)
-      .Case([](WindowOp) { /* Each copy reads the window's operands for itself. */ })
-      .Case([&](OpenChannelOp open) { lowerOpen(l, open); })
-      .Case([&](ReserveOp reserve) { lowerReserve(l, reserve); })
-      .Case([&](DrainOp drain) { lowerDrain(l, drain); })
-      .Case([](IssuerOp) { /* The producer's warps branch to it. */ })
-      .Case([&](CommitOp commit) { lowerCommit(l, commit); })
-      .Case([&](ReceiveOp receive) { lowerReceive(l, receive); })
-      .Case([&](ReleaseOp release) { lowerRelease(l, release); })
-      .Case([&](TmaLoadOp load) { lowerTmaLoad(l, load); })
-      .Case([&](CancelOp cancel) {
-        l.asLeader([&] {
-          l.as<ClusterEmitter>().startCancel(
-              b, {l.scalar(cancel.getAnswer())},
-              mbarrierOf(l, cancel.getChannel(), l.scalar(cancel.getIndex()), Full),
-              /*multicast=*/bool(ranksOf(l, cancel.getAnswer())));
-        });
-      })
-      .Case([&](CancelledOp read) {
-        Registers answer = l.as<ClusterEmitter>().readCancelled(b, {l.scalar(read.getAnswer())});
-        for (auto [result, value] : llvm::zip(read.getResults(), answer))
-          l.define(result, {value});
-      })
-      .Case([&](TmaStoreOp store) {
-        transfer(l, store.getBuffer(), store.getWindow(), /*loads=*/false, [&] {
-          l.as<TmaEmitter>().startTmaStores(
-              b, boxesOf(l, store.getBuffer(), store.getWindow(), store.getEviction()),
-              store.getKind());
-        });
-      })
-      .Case([&](TmaWaitOp wait) {
-        l.as<TmaEmitter>().waitForTmaStores(b, wait.getWritten(), int(wait.getPending()));
-      })
-      .Case([&](ProducerOp producer) { lowerProducer(l, producer); })
-      .Case([&](ClusterBarrierOp) { l.as<ClusterEmitter>().clusterBarrier(b); })
-      .Case([&](TakeTurnOp take) { lowerTurn(l, /*takes=*/true, take.getEnds()); })
-      .Case([&](PassTurnOp pass) { lowerTurn(l, /*takes=*/false, pass.getBegins()); })
-      .Default([&](Operation *) { isKnown = false; });
-  return isKnown;
+  // Each copy reads its window's operands for itself, and the producer's warps branch to an issuer.
+  if (isa<WindowOp, IssuerOp>(op))
+    return true;
+  return l.dispatch(
+      op, lowerOpen, lowerDrain, lowerCommit, lowerRelease, lowerTmaLoad, lowerTmaStore,
+      lowerCancel, lowerCancelled, lowerProducer,
+      [&](ReserveOp reserve) { takeStage(l, reserve, Free, /*fences=*/false); },
+      [&](ReceiveOp receive) { takeStage(l, receive, Full, receive.getFences()); },
+      [&](TmaWaitOp wait) {
+        l.as<TmaEmitter>().waitForTmaStores(wait.getWritten(), int(wait.getPending()));
+      },
+      [&](ClusterBarrierOp) { l.as<ClusterEmitter>().clusterBarrier(); },
+      [&](TakeTurnOp take) { lowerTurn(l, /*takes=*/true, take.getEnds()); },
+      [&](PassTurnOp pass) { lowerTurn(l, /*takes=*/false, pass.getBegins()); });
 }
 
 } // namespace heddle::thread

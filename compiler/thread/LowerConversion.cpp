@@ -10,21 +10,13 @@ void lowerConversion(Lowering &l, ConvertLayoutOp op) {
   ThreadBuilder &b = l.b;
   const Layout &from = layoutOf(op.getSource()), &to = layoutOf(op);
   std::optional<WarpExchange> plan = planWarpExchange(from, to, elementBytes(op));
-  if (!plan) {
-    l.refuse(op) << "moves elements between warps, so it needs a buffer";
-    return;
-  }
+  if (!plan)
+    return l.refuse(op, "moves elements between warps, so it needs a buffer");
 
-  // The lane that has an element. A lane bit that only told copies apart can stay as it is.
-  ArrayRef<Bits> sourceLanes = from.bases(Layout::Lane);
-  auto laneOf = [&](Bits element) {
-    Bits lane = 0;
-    for (auto [bit, basis] : llvm::enumerate(sourceLanes))
-      lane |= Bits((element & basis) != 0) << bit;
-    return lane;
-  };
+  auto laneOf = [&](Bits element) { return laneHolding(from, element); };
   BitList laneBases = llvm::map_to_vector<8>(to.threadBases(), laneOf);
-  for (auto [bit, basis] : llvm::enumerate(sourceLanes))
+  // A lane bit that only told copies apart can stay as it is.
+  for (auto [bit, basis] : llvm::enumerate(from.bases(Layout::Lane)))
     laneBases[bit] |= Bits(!basis) << bit;
   Value ownLane = b.apply(laneBases);
 
@@ -34,8 +26,7 @@ void lowerConversion(Lowering &l, ConvertLayoutOp op) {
     Value lane = b.add(ownLane, laneOf(first));
     // Which register the other lane should send depends on this one, so it sends each candidate.
     Value word = b.selectByThread(to, plan->selected, [&](Bits own) {
-      Value sent = b.pack(llvm::map_to_vector(
-          packed, [&](Bits step) { return l.element(op.getSource(), first | own | step); }))[0];
+      Value sent = b.pack(l.elements(op.getSource(), packed, first | own))[0];
       return plan->shuffles ? l.shuffle(Shuffle::Index, sent, lane) : sent;
     });
     for (auto [step, value] : llvm::zip(packed, b.unpack(word, registerType(op.getType()))))

@@ -27,27 +27,15 @@ void copyAnywhere(Lowering &l, AsyncCopyOp op) {
     Value reads = op.getRunAttr() && op.getRunAttr().getRagged()
                       ? global.bytesInside(elements[0], int64_t(elements.size()))
                       : global.predicateOf(elements[0]);
-    l.as<AsyncCopyEmitter>().startCopy(l.b, to, from,
-                                       int(elements.size()) * elementBytes(op.getTile()), reads,
-                                       enabled, hintsOf(op));
+    l.as<AsyncCopyEmitter>().startCopy(to, from, int(elements.size()) * elementBytes(op.getTile()),
+                                       reads, enabled, hintsOf(op));
   });
 }
 
-/// For what the chip cannot copy by itself. To land early is to land in time.
+/// For what the chip cannot copy by itself. The data lands before any wait asks for it.
 void copyThroughRegisters(Lowering &l, AsyncCopyOp op) {
-  ThreadBuilder &b = l.b;
-  Type type = registerType(op.getTile());
-  b.when(l.scalar(op.getEnabled()), [&] {
-    GlobalTile global(l, op);
-    DenseMap<Bits, Value> loaded;
-    forEachVector(op, [&](ArrayRef<Bits> elements) {
-      Registers zeros = b.pack(Registers(elements.size(), b.integer(b.wordType(type, 1), 0)));
-      Address from = global.addressOf(elements[0]);
-      Registers words =
-          l.emitter.loadGlobal(b, from, global.predicateOf(elements[0]), zeros, hintsOf(op));
-      for (auto [element, value] : llvm::zip(elements, b.unpack(words, type)))
-        loaded[element] = value;
-    });
+  l.b.when(l.scalar(op.getEnabled()), [&] {
+    DenseMap<Bits, Value> loaded = GlobalTile(l, op).load(/*fill=*/nullptr, hintsOf(op));
     SharedTile(l, op.getBuffer(), layoutOf(op.getTile())).store([&](Bits e) { return loaded[e]; });
   });
 }
@@ -84,23 +72,19 @@ void copyInLaneOrder(Lowering &l, AsyncCopyOp op) {
     places.push_back(shared.offsetOf(warp) & ~laneField);
   }
   Value own = b.apply(sources), warpPlace = b.apply(places, l.warpUniformThreadId());
-  // A block's address can be computed for any element. Others must come from the lane that has
+  // A block access can compute the address of any element. Others must come from the lane that has
   // them.
   bool computes = op.getAddress().getDefiningOp<BlockOp>() && !op.getMask();
   std::map<Bits, GlobalTile> tiles;
   forEachVector(op, [&](ArrayRef<Bits> elements) {
     Bits twist = twistOf(shared, elements[0], laneField);
-    Value source = b.createOrFold<arith::XOrIOp>(own, b.i32(twist));
+    Value source = b.flip(own, b.i32(twist));
     GlobalTile &global = tiles.try_emplace(twist, l, op, computes ? source : Value()).first->second;
     Address from = global.addressOf(elements[0]);
     Value predicate = global.predicateOf(elements[0]);
     if (!computes && (twist || sources != layout.threadBases())) {
-      BitList lanes;
-      for (Bits bit : splitBits(layout.all()))
-        lanes.push_back(bit & layout.mask(Layout::Lane)
-                            ? Bits(1) << (llvm::find(layout.bases(Layout::Lane), bit) -
-                                          layout.bases(Layout::Lane).begin())
-                            : 0);
+      BitList lanes = llvm::map_to_vector<8>(splitBits(layout.all()),
+                                             [&](Bits bit) { return laneHolding(layout, bit); });
       Value lane = b.apply(lanes, source),
             &varying = from.threadOffset ? from.threadOffset : from.pointer;
       varying = l.shuffle(Shuffle::Index, varying, lane);
@@ -110,20 +94,15 @@ void copyInLaneOrder(Lowering &l, AsyncCopyOp op) {
     Value &enabled = from.threadOffset ? from.warpPredicate : predicate;
     enabled = b.both(enabled, l.scalar(op.getEnabled()));
 
-    Value place =
-        b.createOrFold<arith::XOrIOp>(warpPlace, b.i32(shared.offsetOf(elements[0]) & ~laneField));
-    Value padded = place;
-    for (auto [bit, gap] : llvm::enumerate(shared.bases(Layout::Padding)))
-      if (gap)
-        padded = b.add(
-            padded, b.multiply(arith::ShRUIOp::create(b, place, b.i32(int64_t(bit))), b.i32(gap)));
-    l.as<LdsEmitter>().startLaneCopy(b, {b.advance(l.scalar(op.getBuffer()), padded, bytes)}, from,
+    Value place = b.flip(warpPlace, b.i32(shared.offsetOf(elements[0]) & ~laneField));
+    Value padded = addPadding(b, shared, place, /*unit=*/1);
+    l.as<LdsEmitter>().startLaneCopy({b.advance(l.scalar(op.getBuffer()), padded, bytes)}, from,
                                      bytes << vector, predicate, hintsOf(op));
   });
 }
 
-/// The fewest such instructions on any path back from `op` to the commit before so many groups. Too
-/// few only makes a wait longer.
+/// The fewest lane copies on any path back from `op`, over so many commit groups, to the commit
+/// before them. The hardware's wait counts instructions, and too low a count only makes it longer.
 int countBack(Operation *op, int groups, bool cameAround = false) {
   int count = 0;
   for (Operation *earlier = op->getPrevNode(); earlier; earlier = earlier->getPrevNode()) {
@@ -145,30 +124,29 @@ int countBack(Operation *op, int groups, bool cameAround = false) {
   return count + before;
 }
 
+void lowerCopy(Lowering &l, AsyncCopyOp op) {
+  if (l.chip.asyncCopies == AsyncCopies::Anywhere)
+    return copyAnywhere(l, op);
+  countLaneCopies(op) ? copyInLaneOrder(l, op) : copyThroughRegisters(l, op);
+}
+
+void lowerCommit(Lowering &l, AsyncCommitOp) {
+  if (l.chip.asyncCopies == AsyncCopies::Anywhere)
+    l.as<AsyncCopyEmitter>().commitCopies();
+}
+
+void lowerWait(Lowering &l, AsyncWaitOp op) {
+  int pending = int(op.getPending());
+  if (l.chip.asyncCopies == AsyncCopies::Anywhere)
+    l.as<AsyncCopyEmitter>().waitForCopies(pending);
+  else if (l.chip.asyncCopies == AsyncCopies::AfterPreviousLane)
+    l.as<LdsEmitter>().waitForLaneCopies(pending ? countBack(op, pending) : 0);
+}
+
 } // namespace
 
 bool lowerCopyOp(Lowering &l, Operation *op) {
-  AsyncCopies kind = l.chip.asyncCopies;
-  bool isKnown = true;
-  TypeSwitch<Operation *>(op)
-      .Case([&](AsyncCopyOp copy) {
-        if (kind == AsyncCopies::Anywhere)
-          return copyAnywhere(l, copy);
-        countLaneCopies(copy) ? copyInLaneOrder(l, copy) : copyThroughRegisters(l, copy);
-      })
-      .Case([&](AsyncCommitOp) {
-        if (kind == AsyncCopies::Anywhere)
-          l.as<AsyncCopyEmitter>().commitCopies(l.b);
-      })
-      .Case([&](AsyncWaitOp wait) {
-        if (kind == AsyncCopies::Anywhere)
-          l.as<AsyncCopyEmitter>().waitForCopies(l.b, int(wait.getPending()));
-        else if (kind == AsyncCopies::AfterPreviousLane)
-          l.as<LdsEmitter>().waitForLaneCopies(
-              l.b, wait.getPending() ? countBack(wait, int(wait.getPending())) : 0);
-      })
-      .Default([&](Operation *) { isKnown = false; });
-  return isKnown;
+  return l.dispatch(op, lowerCopy, lowerCommit, lowerWait);
 }
 
 } // namespace heddle::thread

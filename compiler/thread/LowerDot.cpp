@@ -1,4 +1,4 @@
-// Products: on scalar multiply-adds, on a warp's matrix instructions, or on a group's.
+// Dots: on scalar multiply-adds, on a warp's MMAs, or on a warpgroup's.
 #include "compiler/layout/Boxes.h"
 #include "compiler/thread/SharedTile.h"
 #include "compiler/tile/analysis/DotSpace.h"
@@ -20,27 +20,27 @@ SmallVector<DotBits> pointsOf(ArrayRef<DotBits> bases) {
   return points;
 }
 
-/// A or B. One in a buffer is loaded piece by piece, as the product comes to need it.
-class Factor {
+/// A or B. One in a buffer is loaded piece by piece, as the dot comes to need it.
+class DotOperand {
 public:
-  Factor(Lowering &lowering, DotOp op, const DotSpace &product, DotSpace::Operand operand)
-      : l(lowering), product(product), operand(operand), value(op->getOperand(operand)),
-        layout(product.operandLayout(operand, layoutOf(op))) {
-    const MatrixInstruction *instruction = product.instruction();
+  DotOperand(Lowering &lowering, DotOp op, const DotSpace &space, DotSpace::Operand operand)
+      : l(lowering), space(space), operand(operand), value(op->getOperand(operand)),
+        layout(space.operandLayout(operand, layoutOf(op))) {
+    const MatrixInstruction *instruction = space.instruction();
     if (instruction)
       fragment = (operand == DotSpace::A ? instruction->a : instruction->b).registers;
     if (!isa<BufferType>(value.getType())) {
-      if (layoutOf(value) != layout || (product.isGroup() && operand == DotSpace::B))
-        l.refuse(op) << "has an operand that is not where its engine reads it";
-    } else if (product.isGroup()) {
+      if (layoutOf(value) != layout || (space.isGroup() && operand == DotSpace::B))
+        l.refuse(op, "has an operand that is not where its engine reads it");
+    } else if (space.isGroup()) {
       findPanels(op);
     } else {
-      shared.emplace(l, value, layout, /*matrices=*/true, product.elementsOf(operand, fragment));
+      shared.emplace(l, value, layout, /*matrices=*/true, space.elementsOf(operand, fragment));
     }
   }
 
   Value at(DotBits point) {
-    Bits element = product.elementOf(operand, point);
+    Bits element = space.elementOf(operand, point);
     return shared ? shared->load(element) : l.element(value, element);
   }
 
@@ -51,10 +51,10 @@ public:
 
   size_t bytesRead() const { return shared ? shared->countLoaded() * elementBytes(value) : 0; }
 
-  GroupOperand groupOperandAt(DotBits origin) {
-    GroupOperand result = panels;
+  MmaOperand mmaOperandAt(DotBits origin) {
+    MmaOperand result = panels;
     if (panels.start.pointer)
-      result.start.offset = bytesTo(product.elementOf(operand, origin));
+      result.start.offset = bytesTo(space.elementOf(operand, origin));
     else
       result.words = wordsAt(origin);
     return result;
@@ -68,16 +68,14 @@ private:
   void findPanels(DotOp op) {
     std::optional<Panels> found =
         heddle::findPanels(layoutOf(value), shapeOf(value), elementBytes(value));
-    if (!found) {
-      l.refuse(op) << "has a buffer whose layout its engine cannot read";
-      return;
-    }
+    if (!found)
+      return l.refuse(op, "has a buffer whose layout its engine cannot read");
     panels.panelBytes = found->bytes;
     panels.bytesBetweenPanels = found->bytesBetween;
     panels.transposed = found->major == (operand == DotSpace::A ? 0 : 1);
 
-    // The instruction places the warps of a group itself.
-    BitList groups(layout.bases(Layout::Lane).size() + product.instruction()->groupWarps.size());
+    // The instruction places the warps of a warpgroup itself.
+    BitList groups(layout.bases(Layout::Lane).size() + space.instruction()->groupWarps.size());
     for (Bits basis : llvm::drop_begin(layout.threadBases(), groups.size()))
       groups.push_back(bytesTo(basis));
     panels.start.pointer = l.scalar(value);
@@ -87,76 +85,76 @@ private:
   }
 
   Lowering &l;
-  const DotSpace &product;
+  const DotSpace &space;
   DotSpace::Operand operand;
   Value value;
   Layout layout;
   ArrayRef<DotBits> fragment;
   std::optional<SharedTile> shared;
-  GroupOperand panels;
+  MmaOperand panels;
 };
 
 /// The word with the scales at a point. A thread keeps each four of its scales in one.
-Scales scalesAt(Lowering &l, DotOp op, const DotSpace &product, DotSpace::Operand operand,
+Scales scalesAt(Lowering &l, DotOp op, const DotSpace &space, DotSpace::Operand operand,
                 DotBits point) {
   Value tile = op->getOperand(operand);
   ArrayRef<Bits> inWord = layoutOf(tile).bases(Layout::Register).take_front(2);
-  Bits element = product.elementOf(operand, point), first = element & ~unite(inWord);
-  Value word = l.b.pack(llvm::map_to_vector(
-      span(inWord), [&](Bits step) { return l.element(tile, first | step); }))[0];
-  return {l.b.resize(word, l.b.getI32Type()), int(compress(element, unite(inWord)))};
+  Bits element = space.elementOf(operand, point), first = element & ~unite(inWord);
+  Value word = l.b.pack(l.elements(tile, span(inWord), first))[0];
+  return {l.b.toI32(word), int(compress(element, unite(inWord)))};
 }
 
 class Multiplier {
 public:
   Multiplier(Lowering &lowering, DotOp op)
-      : l(lowering), op(op), product(op), a(l, op, product, DotSpace::A),
-        b(l, op, product, DotSpace::B), sums(l[op.getC()]) {}
+      : l(lowering), op(op), space(op), a(l, op, space, DotSpace::A), b(l, op, space, DotSpace::B),
+        accumulator(l[op.getC()]) {}
 
   void multiplyAtOnce() {
-    if (product.instruction())
+    if (space.instruction())
       multiplyInWarps();
     else
       multiplyScalars();
-    l.define(op, sums);
+    l.define(op, accumulator);
   }
 
-  WarpgroupMma describeGroup() {
-    SmallVector<DotBits> fragment = groupFragment();
+  WarpgroupMma describeWarpgroupMma() {
+    SmallVector<DotBits> fragment = warpgroupFragment();
     WarpgroupMma group{op};
-    // The instruction can drop the old sums by itself, so no select reads them while they run.
+    // The instruction can drop the old accumulator by itself, so no select reads that while it
+    // runs.
     if (auto select = op.getC().getDefiningOp<arith::SelectOp>();
         select && !tileOf(select.getCondition()))
       for (unsigned kept : {1, 2})
         if (isAllZeroBits(select->getOperand(3 - kept))) {
           Value condition = l.scalar(select.getCondition());
           group.accumulates = kept == 1 ? condition : l.b.negate(condition);
-          sums = l[select->getOperand(kept)];
+          accumulator = l[select->getOperand(kept)];
         }
     for (DotBits piece : piecesOf(fragment)) {
-      GroupChain &chain = group.chains.emplace_back();
-      chain.accumulator = sumsAt(piece, fragment);
+      MmaChain &chain = group.chains.emplace_back();
+      chain.accumulator = accumulatorAt(piece, fragment);
       for (DotBits k : stepsAlongK())
-        chain.steps.push_back({a.groupOperandAt(piece | k), b.groupOperandAt(piece | k)});
+        chain.steps.push_back({a.mmaOperandAt(piece | k), b.mmaOperandAt(piece | k)});
     }
     return group;
   }
 
-  void takeSums(const WarpgroupMma &group) {
-    SmallVector<DotBits> fragment = groupFragment();
+  void takeAccumulators(const WarpgroupMma &group) {
+    SmallVector<DotBits> fragment = warpgroupFragment();
     for (auto [piece, chain] : llvm::zip(piecesOf(fragment), group.chains))
-      setSums(piece, fragment, chain.accumulator);
-    l.define(op, sums);
+      setAccumulator(piece, fragment, chain.accumulator);
+    l.define(op, accumulator);
   }
 
 private:
   Value &sumAt(DotBits point) {
-    return sums[layoutOf(op).registerOf(product.elementOf(DotSpace::C, point))];
+    return accumulator[layoutOf(op).registerOf(space.elementOf(DotSpace::C, point))];
   }
-  Registers sumsAt(DotBits origin, ArrayRef<DotBits> fragment) {
+  Registers accumulatorAt(DotBits origin, ArrayRef<DotBits> fragment) {
     return llvm::map_to_vector<4>(pointsOf(fragment), [&](DotBits p) { return sumAt(origin | p); });
   }
-  void setSums(DotBits origin, ArrayRef<DotBits> fragment, ArrayRef<Value> values) {
+  void setAccumulator(DotBits origin, ArrayRef<DotBits> fragment, ArrayRef<Value> values) {
     for (auto [point, value] : llvm::zip(pointsOf(fragment), values))
       sumAt(origin | point) = value;
   }
@@ -164,12 +162,12 @@ private:
   /// The first point of each piece of the thread's result, if a piece has these registers.
   SmallVector<DotBits> piecesOf(ArrayRef<DotBits> fragment) {
     Bits rest =
-        layoutOf(op).mask(Layout::Register) & ~unite(product.elementsOf(DotSpace::C, fragment));
-    return llvm::map_to_vector(span(splitBits(rest)), [&](Bits e) { return product.pointOf(e); });
+        layoutOf(op).mask(Layout::Register) & ~unite(space.elementsOf(DotSpace::C, fragment));
+    return llvm::map_to_vector(span(splitBits(rest)), [&](Bits e) { return space.pointOf(e); });
   }
   SmallVector<DotBits> stepsAlongK() const {
-    SmallVector<DotBits> bits = product.bitsOf(DimK);
-    if (const MatrixInstruction *instruction = product.instruction())
+    SmallVector<DotBits> bits = space.bitsOf(DimK);
+    if (const MatrixInstruction *instruction = space.instruction())
       llvm::erase_if(bits, [&](DotBits bit) {
         return llvm::is_contained(instruction->a.registers, bit) ||
                llvm::is_contained(instruction->a.lanes, bit);
@@ -189,56 +187,57 @@ private:
   /// Where the back end's scheduler would wait for each read at once, a batch is read ahead.
   void multiplyInWarps() {
     size_t batchBytes = isa<BufferType>(op.getA().getType()) ? 64 : 32;
-    ArrayRef<DotBits> fragment = product.instruction()->c.registers;
+    ArrayRef<DotBits> fragment = space.instruction()->c.registers;
     SmallVector<DotBits> points, pieces = piecesOf(fragment);
     for (DotBits k : stepsAlongK())
       for (DotBits piece : pieces)
         points.push_back(piece | k);
     bool readsAhead = l.chip.matrixUnits && isEnabled(op, Feature::Overlap);
-    SmallVector<std::pair<Registers, Registers>, 0> factors;
+    SmallVector<std::pair<Registers, Registers>, 0> operands;
     auto read = [&] {
       size_t enough = a.bytesRead() + b.bytesRead() + (readsAhead ? batchBytes : 0);
-      while (factors.size() < points.size()) {
-        factors.push_back({a.wordsAt(points[factors.size()]), b.wordsAt(points[factors.size()])});
+      while (operands.size() < points.size()) {
+        operands.push_back(
+            {a.wordsAt(points[operands.size()]), b.wordsAt(points[operands.size()])});
         if (a.bytesRead() + b.bytesRead() >= enough)
           break;
       }
     };
     for (size_t done = 0; done < points.size();) {
-      if (done == factors.size())
+      if (done == operands.size())
         read();
-      size_t end = factors.size();
+      size_t end = operands.size();
       if (readsAhead && end < points.size()) {
         read();
-        l.as<PriorityEmitter>().orderMmas(l.b);
+        l.as<PriorityEmitter>().orderMmas();
       }
       for (; done < end; ++done) {
-        auto &[x, y] = factors[done];
+        auto &[x, y] = operands[done];
         SmallVector<Scales, 2> scales;
-        for (DotSpace::Operand operand : product.scales())
-          scales.push_back(scalesAt(l, op, product, operand, points[done]));
-        setSums(points[done], fragment,
-                l.emitter.multiply(l.b, op, x, y, sumsAt(points[done], fragment), scales));
+        for (DotSpace::Operand operand : space.scales())
+          scales.push_back(scalesAt(l, op, space, operand, points[done]));
+        setAccumulator(points[done], fragment,
+                       l.emitter.multiply(op, x, y, accumulatorAt(points[done], fragment), scales));
       }
     }
   }
 
-  SmallVector<DotBits> groupFragment() {
-    SmallVector<DotBits> fragment = product.instruction()->c.registers;
-    for (unsigned bit = llvm::Log2_32(product.instruction()->n);
-         1 << bit < product.groupWidth(layoutOf(op)); ++bit)
+  SmallVector<DotBits> warpgroupFragment() {
+    SmallVector<DotBits> fragment = space.instruction()->c.registers;
+    for (unsigned bit = llvm::Log2_32(space.instruction()->n);
+         1 << bit < space.groupWidth(layoutOf(op)); ++bit)
       fragment.push_back(dotBit(DimN, bit));
     return fragment;
   }
 
   Lowering &l;
   DotOp op;
-  DotSpace product;
-  Factor a, b;
-  Registers sums;
+  DotSpace space;
+  DotOperand a, b;
+  Registers accumulator;
 };
 
-/// Group products that follow one another start together, behind one fence.
+/// Warpgroup MMAs that follow one another start together, behind one fence.
 bool startsWithNext(Operation *op) {
   auto isGroup = [](Operation *other) {
     return isa_and_nonnull<DotOp>(other) && DotSpace(cast<DotOp>(other)).isGroup();
@@ -250,32 +249,28 @@ bool startsWithNext(Operation *op) {
 } // namespace
 
 void lowerDot(Lowering &l, DotOp op) {
-  DotSpace product(op);
+  DotSpace space(op);
   auto isInPlace = [&](DotSpace::Operand operand) {
     return isa<RankedTensorType>(op->getOperand(operand).getType()) &&
-           layoutOf(op->getOperand(operand)) == product.operandLayout(operand, layoutOf(op));
+           layoutOf(op->getOperand(operand)) == space.operandLayout(operand, layoutOf(op));
   };
-  if (product.usesTensorMemory() || (!op.getScales().empty() && !product.instruction()) ||
-      !llvm::all_of(product.scales(), isInPlace)) {
-    l.refuse(op) << "has an operand that is not where its engine reads it";
-    return;
-  }
+  if (space.usesTensorMemory() || (!op.getScales().empty() && !space.instruction()) ||
+      !llvm::all_of(space.scales(), isInPlace))
+    return l.refuse(op, "has an operand that is not where its engine reads it");
   if (startsWithNext(op))
     return;
   std::list<Multiplier> multipliers;
-  multipliers.emplace_front(l, op);
-  for (Operation *earlier = op->getPrevNode(); startsWithNext(earlier);
-       earlier = earlier->getPrevNode())
-    multipliers.emplace_front(l, cast<DotOp>(earlier));
+  for (Operation *each = op; each == op || startsWithNext(each); each = each->getPrevNode())
+    multipliers.emplace_front(l, cast<DotOp>(each));
   if (l.hasFailed())
     return;
-  if (!product.isGroup())
+  if (!space.isGroup())
     return multipliers.front().multiplyAtOnce();
   auto groups =
-      llvm::map_to_vector<2>(multipliers, [](Multiplier &m) { return m.describeGroup(); });
-  l.as<WarpgroupMmaEmitter>().startWarpgroupMmas(l.b, groups);
+      llvm::map_to_vector<2>(multipliers, [](Multiplier &m) { return m.describeWarpgroupMma(); });
+  l.as<WarpgroupMmaEmitter>().startWarpgroupMmas(groups);
   for (auto [multiplier, group] : llvm::zip(multipliers, groups))
-    multiplier.takeSums(group);
+    multiplier.takeAccumulators(group);
 }
 
 void lowerDotWait(Lowering &l, DotWaitOp op) {
@@ -284,15 +279,15 @@ void lowerDotWait(Lowering &l, DotWaitOp op) {
   if (dot && dot->getBlock() == op->getBlock())
     younger =
         std::count_if(dot->getNextNode()->getIterator(), op->getIterator(), llvm::IsaPred<DotOp>);
-  // A sum that stays in flight has no readers.
+  // An accumulator that stays in flight has no readers.
   bool retires = younger >= op.getPending();
-  Registers factors;
+  Registers operands;
   if (retires && dot && !isa<BufferType>(dot.getA().getType()))
-    factors = l.b.pack(l[dot.getA()]);
-  Registers sums = l[op.getSource()];
-  Registers ready = l.as<WarpgroupMmaEmitter>().waitForMmas(l.b, retires ? sums : Registers(),
-                                                            factors, int(op.getPending()));
-  l.define(op, retires ? ready : sums);
+    operands = l.b.pack(l[dot.getA()]);
+  Registers accumulator = l[op.getSource()];
+  Registers ready = l.as<WarpgroupMmaEmitter>().waitForMmas(retires ? accumulator : Registers(),
+                                                            operands, int(op.getPending()));
+  l.define(op, retires ? ready : accumulator);
 }
 
 } // namespace heddle::thread

@@ -7,26 +7,9 @@ using namespace tile;
 
 namespace {
 
-Registers packElements(Lowering &l, Value tile, ArrayRef<Bits> elements) {
-  return l.b.pack(llvm::map_to_vector(elements, [&](Bits e) { return l.element(tile, e); }));
-}
-
 void lowerLoad(Lowering &l, LoadOp op) {
-  GlobalTile global(l, op);
-  Type type = registerType(op.getType());
-  DenseMap<Bits, Value> loaded;
-  forEachVector(op, [&](ArrayRef<Bits> elements) {
-    Type word = l.b.wordType(type, elements.size());
-    Registers fill = op.getFill()
-                         ? packElements(l, op.getFill(), elements)
-                         : Registers(elements.size() * elementBytes(type) / elementBytes(word),
-                                     l.b.integer(word, 0));
-    Address from = global.addressOf(elements[0]);
-    Registers words = l.emitter.loadGlobal(l.b, from, global.predicateOf(elements[0]), fill,
-                                           {op.getCaching(), op.getEviction(), op.getIsVolatile()});
-    for (auto [element, value] : llvm::zip(elements, l.b.unpack(words, type)))
-      loaded[element] = value;
-  });
+  DenseMap<Bits, Value> loaded =
+      GlobalTile(l, op).load(op.getFill(), {op.getCaching(), op.getEviction(), op.getIsVolatile()});
   l.define(op, [&](Bits element) { return loaded[element]; });
 }
 
@@ -36,7 +19,7 @@ void lowerStore(Lowering &l, StoreOp op) {
   forEachVector(op, [&](ArrayRef<Bits> elements) {
     Address to = global.addressOf(elements[0]);
     Value predicate = l.b.both(isFirstCopy, global.predicateOf(elements[0]));
-    l.emitter.storeGlobal(l.b, to, predicate, packElements(l, op.getValue(), elements),
+    l.emitter.storeGlobal(to, predicate, l.b.pack(l.elements(op.getValue(), elements)),
                           {op.getCaching(), op.getEviction()});
   });
 }
@@ -47,18 +30,16 @@ void lowerAtomic(Lowering &l, AtomicOp op) {
   DenseMap<Bits, Value> old;
   forEachVector(op, [&](ArrayRef<Bits> elements) {
     Value predicate = l.b.both(isFirstCopy, global.predicateOf(elements[0]));
-    auto values =
-        llvm::map_to_vector(elements, [&](Bits e) { return l.element(op.getValue(), e); });
-    Registers results;
+    Registers values = l.elements(op.getValue(), elements), results;
     if (elements.size() > 1 && op.getKind() == AtomicKind::Add)
-      results = l.emitter.addVector(l.b, op, global.addressOf(elements[0]), predicate, values);
+      results = l.emitter.addVector(op, global.addressOf(elements[0]), predicate, values);
     for (Bits element : elements.drop_front(results.size()))
-      results.push_back(l.emitter.atomic(l.b, op, global.addressOf(element), predicate,
+      results.push_back(l.emitter.atomic(op, global.addressOf(element), predicate,
                                          l.element(op.getValue(), element),
                                          l.element(op.getExpected(), element)));
     if (!results[0])
-      l.refuse(op) << "cannot do " << stringifyAtomicKind(op.getKind()) << " on "
-                   << op.getType().getElementType() << " on " << l.chip.name;
+      l.refuse(op, "cannot do ", stringifyAtomicKind(op.getKind()), " on ",
+               op.getType().getElementType(), " on ", l.chip.name);
     for (auto [element, value] : llvm::zip(elements, results))
       old[element] = value;
   });
@@ -68,14 +49,8 @@ void lowerAtomic(Lowering &l, AtomicOp op) {
 } // namespace
 
 bool lowerGlobalAccess(Lowering &l, Operation *op) {
-  bool isKnown = true;
-  TypeSwitch<Operation *>(op)
-      .Case([](BlockOp) { /* Each access reads the block's operands for itself. */ })
-      .Case([&](LoadOp load) { lowerLoad(l, load); })
-      .Case([&](StoreOp store) { lowerStore(l, store); })
-      .Case([&](AtomicOp atomic) { lowerAtomic(l, atomic); })
-      .Default([&](Operation *) { isKnown = false; });
-  return isKnown;
+  // Each access reads the operands of its `tile.block` for itself.
+  return isa<BlockOp>(op) || l.dispatch(op, lowerLoad, lowerStore, lowerAtomic);
 }
 
 } // namespace heddle::thread

@@ -141,23 +141,17 @@ bool isWorthBranch(SelectOp op) {
 } // namespace
 
 bool lowerMasking(Lowering &l, SelectOp op) {
-  ThreadBuilder &b = l.b;
-  if (!isWorthBranch(op))
-    return false;
-  Value isWhole = MaskTest(l).of(op.getCondition());
+  Value isWhole = isWorthBranch(op) ? MaskTest(l).of(op.getCondition()) : Value();
   if (!isWhole)
     return false;
-  ValueRange shown = l[op.getTrueValue()];
-  auto branch = scf::IfOp::create(b, shown.getTypes(), isWhole, /*withElseRegion=*/true);
-  OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPointToStart(branch.thenBlock());
-  scf::YieldOp::create(b, shown);
-  b.setInsertionPointToStart(branch.elseBlock());
-  Registers chosen;
-  for (auto [holds, yes, no] : llvm::zip(l[op.getCondition()], shown, l[op.getFalseValue()]))
-    chosen.push_back(SelectOp::create(b, holds, yes, no));
-  scf::YieldOp::create(b, chosen);
-  l.define(op, Registers(branch.getResults()));
+  const Registers &shown = l[op.getTrueValue()];
+  auto selectEach = [&] {
+    Registers chosen;
+    for (auto [holds, yes, no] : llvm::zip(l[op.getCondition()], shown, l[op.getFalseValue()]))
+      chosen.push_back(SelectOp::create(l.b, holds, yes, no));
+    return chosen;
+  };
+  l.define(op, l.b.branch(isWhole, [&] { return shown; }, selectEach));
   return true;
 }
 

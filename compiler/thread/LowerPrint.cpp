@@ -30,8 +30,7 @@ void lowerPrint(Lowering &l, PrintOp op) {
     std::string format = "pid (%u, %u, %u)";
     SmallVector<Value> arguments;
     for (gpu::Dimension axis : {gpu::Dimension::x, gpu::Dimension::y, gpu::Dimension::z})
-      arguments.push_back(
-          arith::IndexCastUIOp::create(b, b.getI32Type(), gpu::BlockIdOp::create(b, axis)));
+      arguments.push_back(b.blockId(axis));
     SmallVector<std::string> position;
     for (unsigned dim = 0; isTile && dim < shapeOf(value).rank(); ++dim) {
       Shape shape = shapeOf(value);
@@ -49,7 +48,7 @@ void lowerPrint(Lowering &l, PrintOp op) {
     gpu::PrintfOp::create(b, format + "\n", arguments);
   };
   if (!isTile)
-    return b.when(b.compare(arith::CmpIPredicate::eq, b.threadId(), 0), [&] { printElement(0); });
+    return b.when(b.equals(b.threadId(), 0), [&] { printElement(0); });
   b.when(b.isFirstCopy(layoutOf(value)),
          [&] { llvm::for_each(span(layoutOf(value).bases(Layout::Register)), printElement); });
 }

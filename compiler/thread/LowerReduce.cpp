@@ -27,7 +27,7 @@ static Operation *wholeWarpCombiner(ReduceOp op, Bits axis) {
   return fits ? onlyOpOf(op) : nullptr;
 }
 
-/// Where instructions take two f32 sums or three extremes at once, a thread combines its own
+/// Where instructions take two f32 additions or three extremes at once, a thread combines its own
 /// elements that way. Returns whether it has.
 static bool reduceRegistersWidely(Lowering &l, ReduceOp op, Bits registers, Tuples &tuples) {
   Operation *only = onlyOpOf(op);
@@ -67,7 +67,7 @@ static bool reduceRegistersWidely(Lowering &l, ReduceOp op, Bits registers, Tupl
 
 static bool reduceInWarp(Lowering &l, Operation *combiner, Tuples &tuples) {
   return llvm::all_of(llvm::make_second_range(tuples), [&](Tuple &tuple) {
-    Value total = l.emitter.reduceInWarp(l.b, combiner, tuple[0]);
+    Value total = l.emitter.reduceInWarp(combiner, tuple[0]);
     tuple[0] = total ? total : tuple[0];
     return total;
   });
@@ -76,10 +76,8 @@ static bool reduceInWarp(Lowering &l, Operation *combiner, Tuples &tuples) {
 void lowerReduce(Lowering &l, ReduceOp op) {
   const Layout &layout = layoutOf(op.getSources()[0]);
   Bits axis = shapeOf(op.getSources()[0]).field(op.getAxis());
-  if (axis & layout.mask(Layout::Warp)) {
-    l.refuse(op) << "spans several warps, so it must be split";
-    return;
-  }
+  if (axis & layout.mask(Layout::Warp))
+    return l.refuse(op, "spans several warps, so it must be split");
   Combiner combine(l, op.getCombiner());
   Tuples tuples = combine.read(op.getSources());
   BitList bits = splitBits(axis);
@@ -102,11 +100,9 @@ void lowerReduce(Lowering &l, ReduceOp op) {
     }
     if (single && reduceInWarp(l, std::exchange(single, nullptr), tuples))
       break;
-    ArrayRef<Bits> lanes = layout.bases(Layout::Lane);
-    int distance = 1 << (llvm::find(lanes, bit) - lanes.begin());
-    Value isEarlier = op.getCommutative() ? Value()
-                                          : l.b.compare(arith::CmpIPredicate::eq,
-                                                        l.b.mask(l.b.threadId(), distance), 0);
+    Bits distance = laneHolding(layout, bit);
+    Value isEarlier =
+        op.getCommutative() ? Value() : l.b.equals(l.b.mask(l.b.threadId(), distance), 0);
     for (auto &[element, own] : tuples) {
       Tuple other = combine.shuffle(Shuffle::Xor, own, l.b.i32(distance));
       Tuple earlier = combine.select(isEarlier, own, other);

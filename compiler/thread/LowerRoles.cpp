@@ -1,16 +1,15 @@
 // Warps with roles that an author has given them.
 //
 // The extra warps leave the kernel's code at its top, for a loop of their own. The leader writes
-// the number of each fork to a word, and then all warps meet:
+// the number of each fork to a word, and then all warps pass a barrier:
 //
 //     the kernel's warps              the extra warps
-//     order = 0; meet                 do { meet
-//     ...; meet                            if (order == 0) { each runs its role; meet }
-//     order = -1; meet                } while (order != -1)
+//     order = 0; barrier              do { barrier
+//     ...; barrier                         if (order == 0) { each runs its role; barrier }
+//     order = -1; barrier             } while (order != -1)
 //
 // A cluster's barrier takes every warp, so it is an order too.
-#include "compiler/thread/LowerExplicit.h"
-#include "compiler/tile/ir/TensorMemory.h"
+#include "compiler/thread/Lowering.h"
 
 namespace heddle::thread {
 
@@ -56,7 +55,7 @@ public:
   }
 
   void finish(RejoinOp rejoin) {
-    meetAll();
+    barrierForAll();
     for (ForkOp fork : forks)
       if (rejoinOf(fork) == rejoin)
         resize(fork.getRegisters(), workers.getRegisters());
@@ -64,48 +63,45 @@ public:
 
   void order(int64_t number) {
     l.asLeader([&] { LLVM::StoreOp::create(b, b.i32(number), l.scalar(workers.getOrder())); });
-    meetAll();
+    barrierForAll();
   }
 
   void lowerClusterBarrier(ClusterBarrierOp op) {
-    if (forkAround(op)) {
-      l.refuse(op)
-          << "is needed here, since a partition has made ready what another block reaches; "
-             "allocate and initialise that before warp_specialize";
-      return;
-    }
+    if (forkAround(op))
+      return l.refuse(
+          op, "is needed here, since a partition has made ready what another block reaches; "
+              "allocate and initialise that before warp_specialize");
     order(clusterBarrier);
-    l.as<ClusterEmitter>().clusterBarrier(b);
+    l.as<ClusterEmitter>().clusterBarrier();
   }
 
 private:
   int threadsOf(Operation *op) const { return numWarpsOf(op) * l.chip.warpSize; }
 
-  void meetAll() {
+  void barrierForAll() {
     int64_t extra = kernel->getAttrOfType<IntegerAttr>(extraWarpsAttr).getInt();
-    l.as<RoleEmitter>().namedBarrier(b, b.i32(0), threadsOf(kernel) + int(extra) * l.chip.warpSize,
+    l.as<RoleEmitter>().namedBarrier(b.i32(0), threadsOf(kernel) + int(extra) * l.chip.warpSize,
                                      /*waits=*/true);
   }
 
   void resize(std::optional<int64_t> from, std::optional<int64_t> to) {
     if (from && to && from != to)
-      l.as<RoleEmitter>().setRegisters(b, int(*to), /*grows=*/to > from);
+      l.as<RoleEmitter>().setRegisters(int(*to), /*grows=*/to > from);
   }
 
   void serve(Value first) {
-    meetAll();
-    Value number = LLVM::LoadOp::create(b, b.getI32Type(), l.scalar(workers.getOrder()));
+    barrierForAll();
+    Value number = b.loadI32(l.scalar(workers.getOrder()));
     // The assembler keeps a role's scalars in uniform registers only if it sees a uniform branch.
     number = l.shuffle(Shuffle::Index, number, b.i32(0));
     for (auto [index, fork] : llvm::enumerate(forks))
-      b.when(b.compare(CmpIPredicate::eq, number, int64_t(index)), [&] { dispatch(fork, first); });
+      b.when(b.equals(number, int64_t(index)), [&] { dispatch(fork, first); });
     if (kernel->hasAttr(clusterAttr))
-      b.when(b.compare(CmpIPredicate::eq, number, clusterBarrier),
-             [&] { l.as<ClusterEmitter>().clusterBarrier(b); });
+      b.when(b.equals(number, clusterBarrier), [&] { l.as<ClusterEmitter>().clusterBarrier(); });
     scf::ConditionOp::create(b, b.compare(CmpIPredicate::ne, number, dismissal), ValueRange());
   }
 
-  /// The warps of a group change their registers by one instruction, and meet between two changes.
+  /// A warpgroup changes its registers by one instruction, and needs a barrier between two changes.
   void dispatch(ForkOp fork, Value first) {
     auto among = [&](int begin, int end) {
       return b.compare(CmpIPredicate::ult, b.add(first, -begin), end - begin);
@@ -123,7 +119,7 @@ private:
           b.when(among(begin, begin + threadsOf(role)), [&] { play(role, begin, barrier++); });
           begin += threadsOf(role);
         }
-        meetAll();
+        barrierForAll();
         resize(last.getRegisters(), idleRegisters);
       });
     }
@@ -134,10 +130,8 @@ private:
       lowerSharedAccess(l, open.getWord().getDefiningOp());
     for (auto [argument, capture] : llvm::zip(role.getBody()->getArguments(), role.getCaptures())) {
       Operation *source = capture.getDefiningOp();
-      if (source ? !isa<AllocOp>(source) : capture.getParentBlock() != &kernel.front()) {
-        l.refuse(role) << "can capture only the kernel's parameters and allocations";
-        return;
-      }
+      if (source ? !isa<AllocOp>(source) : capture.getParentBlock() != &kernel.front())
+        return l.refuse(role, "can capture only the kernel's parameters and allocations");
       if (source && !lowerTensorMemoryOp(l, source))
         lowerSharedAccess(l, source);
       l.define(argument, l[capture]);
@@ -161,7 +155,7 @@ bool lowerRoleOp(Lowering &l, Operation *op) {
     return false;
   Roles roles(l);
   if (!roles.arePlanned() || (l.role == Lowering::Everyone) != isa<WorkersOp>(op))
-    l.refuse(op) << "needs extra warps, and one `tile.workers` before it";
+    l.refuse(op, "needs extra warps, and one `tile.workers` before it");
   else if (isa<WorkersOp>(op))
     roles.split();
   else if (auto fork = dyn_cast<ForkOp>(op))

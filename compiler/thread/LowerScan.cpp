@@ -123,7 +123,7 @@ private:
     Shuffle fromEarlier = op.getReverse() ? Shuffle::Down : Shuffle::Up;
     Value place = b.mask(b.threadId(), field);
     if (op.getReverse())
-      place = arith::XOrIOp::create(b, place, b.i32(field));
+      place = b.flip(place, b.i32(field));
     auto shifted = [&](const Tuple &tuple, int distance) {
       return Prefix{combine.shuffle(fromEarlier, tuple, b.i32(distance)),
                     b.compare(arith::CmpIPredicate::uge, place, distance)};
@@ -175,7 +175,7 @@ private:
           return all.at((element & ~bits) | before[(element & bits) | own])[index];
         }));
       Value exists = b.selectByThread(layout, threadBits, [&](Bits own) {
-        return b.integer(b.getI1Type(), ((element & bits) | own) != steps[0]);
+        return b.boolean(((element & bits) | own) != steps[0]);
       });
       prefixes[element] = prefixIf(matchPattern(exists, m_One()) ? Value() : exists, tuple);
     }
@@ -195,7 +195,7 @@ private:
 void lowerScan(Lowering &l, ScanOp op) {
   bool spansWarps = op.getLocalBits() != shapeOf(op.getSources()[0]).field(op.getAxis());
   if (spansWarps && op.getScratch().size() != op.getSources().size())
-    l.refuse(op) << "spans several warps, so it needs a buffer for each source";
+    l.refuse(op, "spans several warps, so it needs a buffer for each source");
   else
     Scanner(l, op).run();
 }

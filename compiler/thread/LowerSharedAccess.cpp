@@ -8,16 +8,14 @@ using namespace tile;
 namespace {
 
 void lowerAlloc(Lowering &l, AllocOp op) {
-  if (!op.getOffset()) {
-    l.refuse(op) << "has no offset";
-    return;
-  }
+  if (!op.getOffset())
+    return l.refuse(op, "has no offset");
   Value base = LLVM::AddressOfOp::create(l.b, registerType(op.getType()), sharedSymbol);
   l.define(op, {l.b.pointerTo({base, int64_t(*op.getOffset())})});
 }
 
 void lowerLoad(Lowering &l, SharedLoadOp op) {
-  // A column should run across the first lanes' dimension, as a factor's does.
+  // A column should run across the first lanes' dimension, as that of a dot's operand does.
   Shape shape = shapeOf(op);
   BitList preferred;
   for (unsigned dim = 0; l.chip.matrixMoves == MatrixMoves::Columns && dim < shape.rank(); ++dim)
@@ -50,7 +48,7 @@ void lowerGather(Lowering &l, GatherOp op) {
   Value own = b.apply(llvm::map_to_vector(layoutOf(op).threadBases(), inSource));
   Type type = registerType(op.getType());
   l.define(op, [&](Bits element) {
-    Value index = b.resize(l.element(op.getIndices(), element), b.getI32Type());
+    Value index = b.toI32(l.element(op.getIndices(), element));
     Value source = b.add(b.add(own, inSource(element)), b.apply(splitBits(axis), index));
     Value word =
         LLVM::LoadOp::create(b, b.wordType(type, 1), pointerToElement(l, op.getSource(), source));
@@ -65,16 +63,26 @@ void lowerCount(Lowering &l, SharedCountOp op) {
   for (Bits element : span(layout.bases(Layout::Register))) {
     Value index = l.element(op.getIndices(), element);
     if (elementBytes(index) < 4)
-      index = b.resize(index, b.getI32Type());
+      index = b.toI32(index);
     Value hasBin =
         b.compare(arith::CmpIPredicate::ult, index, tileOf(op.getBuffer()).getNumElements());
     b.when(b.both(b.both(isFirstCopy, l.element(op.getMask(), element)), hasBin), [&] {
-      LLVM::AtomicRMWOp::create(
-          b, LLVM::AtomicBinOp::add,
-          pointerToElement(l, op.getBuffer(), b.resize(index, b.getI32Type())), b.i32(1),
-          LLVM::AtomicOrdering::monotonic);
+      LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::add,
+                                pointerToElement(l, op.getBuffer(), b.toI32(index)), b.i32(1),
+                                LLVM::AtomicOrdering::monotonic);
     });
   }
+}
+
+void lowerStage(Lowering &l, StageOp op) {
+  int bytes = int(op.getType().getStageBytes());
+  l.define(op, {l.b.advance(l.scalar(op.getRing()), l.scalar(op.getIndex()), bytes)});
+}
+
+void lowerStagger(Lowering &l, StaggerOp op) {
+  auto side = op.getUpper() ? arith::CmpIPredicate::uge : arith::CmpIPredicate::ult;
+  int half = numWarpsOf(op) * l.chip.warpSize / 2;
+  l.b.when(l.b.compare(side, l.warpUniformThreadId(), half), [&] { l.barrier(); });
 }
 
 } // namespace
@@ -82,29 +90,11 @@ void lowerCount(Lowering &l, SharedCountOp op) {
 bool lowerSharedAccess(Lowering &l, Operation *op) {
   if (isa<GatherOp>(op) && !isa<BufferType>(op->getOperand(0).getType()))
     return false;
-  bool isKnown = true;
-  TypeSwitch<Operation *>(op)
-      .Case([&](AllocOp alloc) { lowerAlloc(l, alloc); })
-      .Case([&](StageOp stage) {
-        l.define(stage, {l.b.advance(l.scalar(stage.getRing()), l.scalar(stage.getIndex()),
-                                     int(stage.getType().getStageBytes()))});
-      })
-      .Case([&](SharedStoreOp store) { lowerStore(l, store); })
-      .Case([&](SharedLoadOp load) { lowerLoad(l, load); })
-      .Case([&](GatherOp gather) { lowerGather(l, gather); })
-      .Case([&](SharedCountOp count) { lowerCount(l, count); })
-      .Case([&](BarrierOp) { l.barrier(); })
-      .Case([&](StaggerOp stagger) {
-        auto side = stagger.getUpper() ? arith::CmpIPredicate::uge : arith::CmpIPredicate::ult;
-        l.b.when(l.b.compare(side, l.warpUniformThreadId(), numWarpsOf(op) * l.chip.warpSize / 2),
-                 [&] { l.barrier(); });
-      })
-      .Case([&](PriorityOp priority) {
-        l.as<PriorityEmitter>().setPriority(l.b, priority.getLevel());
-      })
-      .Case([&](AsyncFenceOp fence) { l.as<TmaEmitter>().fenceAsync(l.b, fence.getGlobal()); })
-      .Default([&](Operation *) { isKnown = false; });
-  return isKnown;
+  return l.dispatch(
+      op, lowerAlloc, lowerStage, lowerStore, lowerLoad, lowerGather, lowerCount, lowerStagger,
+      [&](BarrierOp) { l.barrier(); },
+      [&](PriorityOp priority) { l.as<PriorityEmitter>().setPriority(priority.getLevel()); },
+      [&](AsyncFenceOp fence) { l.as<TmaEmitter>().fenceAsync(fence.getGlobal()); });
 }
 
 } // namespace heddle::thread

@@ -1,5 +1,4 @@
 // Accesses to shared memory at indices that are known only at run time.
-#include "compiler/thread/LowerExplicit.h"
 #include "compiler/thread/SharedTile.h"
 
 namespace heddle::thread {
@@ -9,9 +8,6 @@ using namespace tile;
 /// Returns what a load or an update finds. Only loads and stores take several words.
 static Value accessWords(ThreadBuilder &b, AtomicKind kind, Value pointer, Value words,
                          Type element, Value expected) {
-  using enum LLVM::AtomicBinOp;
-  constexpr std::array updates = {_and, _or, _xor, add, max, min, umax, umin, xchg};
-  constexpr auto relaxed = LLVM::AtomicOrdering::monotonic;
   unsigned alignment = lengthOf(words.getType()) * elementBytes(words);
   if (kind == AtomicKind::Load)
     return LLVM::LoadOp::create(b, words.getType(), pointer, alignment);
@@ -19,16 +15,11 @@ static Value accessWords(ThreadBuilder &b, AtomicKind kind, Value pointer, Value
     LLVM::StoreOp::create(b, words, pointer, alignment);
     return words;
   }
-  if (kind == AtomicKind::Cas) {
-    Value outcome =
-        LLVM::AtomicCmpXchgOp::create(b, pointer, b.pack(expected)[0], words, relaxed, relaxed);
-    return LLVM::ExtractValueOp::create(b, outcome, int64_t(0));
-  }
-  if (kind == AtomicKind::Add && isa<FloatType>(element))
-    return b.bitcast(
-        LLVM::AtomicRMWOp::create(b, fadd, pointer, b.bitcast(words, element), relaxed),
-        words.getType());
-  return LLVM::AtomicRMWOp::create(b, updates[int(kind)], pointer, words, relaxed);
+  Value operand =
+      kind == AtomicKind::Add && isa<FloatType>(element) ? b.bitcast(words, element) : words;
+  Value old =
+      updateInLlvm(b, kind, pointer, operand, expected, LLVM::AtomicOrdering::monotonic, {});
+  return b.bitcast(old, words.getType());
 }
 
 /// The offset in bytes of each element. An index outside the axis wraps, and so stays inside the
@@ -36,7 +27,7 @@ static Value accessWords(ThreadBuilder &b, AtomicKind kind, Value pointer, Value
 static std::function<Value(Bits)> offsetsOf(Lowering &l, SharedIndexOp op) {
   ThreadBuilder &b = l.b;
   auto indexOf = [&l, indices = op.getIndices()](Bits element) {
-    return l.b.resize(l.element(indices, element), l.b.getI32Type());
+    return l.b.toI32(l.element(indices, element));
   };
   std::optional<uint32_t> axis = op.getAxis();
   if (!axis)
@@ -54,8 +45,8 @@ static std::function<Value(Bits)> offsetsOf(Lowering &l, SharedIndexOp op) {
   Value own = b.apply(llvm::map_to_vector(layoutOf(op).threadBases(), besideAxis));
   auto steps = llvm::map_to_vector(splitBits(whole.field(*axis)), bytesTo);
   return [=, &b](Bits element) {
-    Value offset = b.createOrFold<arith::XOrIOp>(own, b.i32(besideAxis(element)));
-    return b.createOrFold<arith::XOrIOp>(offset, b.apply(steps, indexOf(element)));
+    Value offset = b.flip(own, b.i32(besideAxis(element)));
+    return b.flip(offset, b.apply(steps, indexOf(element)));
   };
 }
 
@@ -73,8 +64,7 @@ void lowerSharedIndex(Lowering &l, SharedIndexOp op) {
   DenseMap<Bits, Value> found;
   for (Bits first : span(splitBits(layout.mask(Layout::Register) & ~vector))) {
     Value pointer = pointerInto(l, op.getBuffer(), offsetOf(first));
-    Value words = b.toVector(b.pack(llvm::map_to_vector(
-        steps, [&](Bits step) { return l.element(op.getValue(), first | step); })));
+    Value words = b.toVector(b.pack(l.elements(op.getValue(), steps, first)));
     Value predicate = b.both(isFirstCopy, l.element(op.getMask(), first));
     Value old = b.choose(predicate, b.constant(b.getZeroAttr(words.getType())), [&] {
       return accessWords(b, kind, pointer, words, type, l.element(op.getExpected(), first));

@@ -1,7 +1,6 @@
 // Buffers in tensor memory, and the MMAs on them.
 #include "compiler/layout/Boxes.h"
-#include "compiler/thread/BoxCopies.h"
-#include "compiler/thread/TensorMemoryEmitter.h"
+#include "compiler/thread/Lowering.h"
 
 namespace heddle::thread {
 
@@ -16,32 +15,14 @@ Address addressOf(Lowering &l, Value buffer, Bits element) {
                                 : layoutOf(buffer).offsetOf(element) * bytes};
 }
 
-/// Null, with an error, unless the kernel has opened its tensor memory.
-OpenTensorMemoryOp findOpening(Lowering &l, Operation *op) {
-  if (OpenTensorMemoryOp open = openingOf(l.source); open && open.getColumns())
-    return open;
-  l.refuse(op) << "needs a `tile.open_tensor_memory` with columns";
-  return {};
-}
-
-Value firstColumn(Lowering &l, OpenTensorMemoryOp open) {
-  return LLVM::LoadOp::create(l.b, l.b.getI32Type(), l.scalar(open.getWord()));
-}
-
-void asFirstWarp(Lowering &l, function_ref<void()> body) {
-  l.b.when(l.b.compare(arith::CmpIPredicate::ult, l.warpUniformThreadId(), l.chip.warpSize), body);
-}
-
 /// Calls `visit` with each instruction's address, and the elements of its words in order.
 void forEachAccess(Lowering &l, Operation *op, Value buffer, const Layout &layout,
                    function_ref<void(Address, const TensorAccess &, ArrayRef<Bits>)> visit) {
   const Layout &memory = layoutOf(buffer);
   int bytes = elementBytes(buffer);
   std::optional<TensorAccess> access = planTensorAccess(layout, memory, bytes);
-  if (!access) {
-    l.refuse(op) << "has a layout in which threads cannot reach their cells of tensor memory";
-    return;
-  }
+  if (!access)
+    return l.refuse(op, "has a layout in which threads cannot reach their cells of tensor memory");
   BitList steps(layout.bases(Layout::Lane).size()), covered = access->word;
   steps.append({32 << 16, 64 << 16});
   for (Bits basis : layout.bases(Layout::Warp).drop_front(2))
@@ -53,74 +34,59 @@ void forEachAccess(Lowering &l, Operation *op, Value buffer, const Layout &layou
           llvm::map_to_vector(span(covered), [&](Bits step) { return first | step; }));
 }
 
-void lowerLoad(Lowering &l, const TensorMemoryEmitter &emitter, TensorLoadOp op) {
+void lowerLoad(Lowering &l, TensorMemoryEmitter &emitter, TensorLoadOp op) {
   ThreadBuilder &b = l.b;
   const Layout &layout = layoutOf(op);
   Type type = registerType(op.getType());
   Registers zeros(layout.numRegisters(), b.constant(b.getZeroAttr(type))), values = zeros;
-  auto fetch = [&] {
-    forEachAccess(l, op, op.getBuffer(), layout,
-                  [&](Address from, const TensorAccess &access, ArrayRef<Bits> elements) {
-                    Registers parts = b.unpack(emitter.load(b, from, access), type);
-                    // Where an element has a word to itself, it lies in the lower half.
-                    for (size_t i = parts.size(); i-- > 0;)
-                      values[layout.registerOf(elements[i])] = parts[i];
-                  });
+  auto loadOnce = [&](Address from, const TensorAccess &access, ArrayRef<Bits> elements) {
+    Registers parts = b.unpack(emitter.load(from, access), type);
+    // Where an element has a word to itself, it lies in the lower half.
+    for (size_t i = parts.size(); i-- > 0;)
+      values[layout.registerOf(elements[i])] = parts[i];
   };
-  if (matchPattern(op.getHolds(), m_One())) {
-    fetch();
-    return l.define(op, values);
-  }
-  auto branch = scf::IfOp::create(b, ValueRange(zeros).getTypes(), l.scalar(op.getHolds()),
-                                  /*withElseRegion=*/true);
-  OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPointToStart(branch.thenBlock());
-  fetch();
-  scf::YieldOp::create(b, values);
-  b.setInsertionPointToStart(branch.elseBlock());
-  scf::YieldOp::create(b, zeros);
-  l.define(op, Registers(branch.getResults()));
+  auto fetch = [&] {
+    forEachAccess(l, op, op.getBuffer(), layout, loadOnce);
+    return values;
+  };
+  if (matchPattern(op.getHolds(), m_One()))
+    return l.define(op, fetch());
+  l.define(op, b.branch(l.scalar(op.getHolds()), fetch, [&] { return zeros; }));
 }
 
-void lowerStore(Lowering &l, const TensorMemoryEmitter &emitter, TensorStoreOp op) {
+void lowerStore(Lowering &l, TensorMemoryEmitter &emitter, TensorStoreOp op) {
   ThreadBuilder &b = l.b;
   const Layout &layout = layoutOf(op.getValue());
-  // Each warp of a group fills its own lanes, even with copies. Further groups' copies are idle.
+  // Each warp of a warpgroup fills its own lanes, even with copies. Other warpgroups' copies idle.
   Bits copies = layout.redundantThreads() & -(groupWarps * l.chip.warpSize);
-  Value isFirst =
-      copies ? b.compare(arith::CmpIPredicate::eq, b.mask(l.warpUniformThreadId(), copies), 0)
-             : Value();
+  Value isFirst = copies ? b.equals(b.mask(l.warpUniformThreadId(), copies), 0) : Value();
   // A store may overtake a load of the same cells.
+  auto loadsSame = [&](Operation &other) {
+    return isa<TensorLoadOp>(other) && other.getOperand(0).getType() == op.getBuffer().getType();
+  };
   if (!op->hasAttr(asWrittenAttr) &&
-      llvm::any_of(llvm::make_range(op->getBlock()->begin(), op->getIterator()),
-                   [&](Operation &other) {
-                     return isa<TensorLoadOp>(other) &&
-                            other.getOperand(0).getType() == op.getBuffer().getType();
-                   }))
-    emitter.waitForLoads(b);
+      std::any_of(op->getBlock()->begin(), op->getIterator(), loadsSame))
+    emitter.waitForLoads();
   b.when(isFirst, [&] {
     forEachAccess(l, op, op.getBuffer(), layout,
                   [&](Address to, const TensorAccess &access, ArrayRef<Bits> elements) {
-                    emitter.store(b, to, access, b.pack(llvm::map_to_vector(elements, [&](Bits e) {
-                      return l.element(op.getValue(), e);
-                    })));
+                    emitter.store(to, access, b.pack(l.elements(op.getValue(), elements)));
                   });
   });
 }
 
-void lowerCopy(Lowering &l, const TensorMemoryEmitter &emitter, TensorCopyOp op) {
+void lowerCopy(Lowering &l, TensorMemoryEmitter &emitter, TensorCopyOp op) {
   Value source = op.getSource();
   int bytes = elementBytes(source);
   std::optional<TensorTransfer> transfer =
       planTensorTransfer(layoutOf(source), layoutOf(op.getBuffer()), bytes);
-  if (!transfer) {
-    l.refuse(op) << "needs layouts in which 16 bytes of a row are adjacent in both memories, and "
-                    "the rows are spaced as an MMA's operand has them; or load and store the tile";
-    return;
-  }
+  if (!transfer)
+    return l.refuse(op,
+                    "needs layouts in which 16 bytes of a row are adjacent in both memories, and "
+                    "the rows are spaced as an MMA's operand has them; or load and store the tile");
   l.asLeader([&] {
     for (Bits first : span(splitBits(shapeOf(source).all() & ~transfer->covered)))
-      emitter.startCopy(l.b, addressOf(l, op.getBuffer(), first),
+      emitter.startCopy(addressOf(l, op.getBuffer(), first),
                         {l.scalar(source), transfer->offsetOf(layoutOf(source), first, bytes)},
                         *transfer);
   });
@@ -129,21 +95,21 @@ void lowerCopy(Lowering &l, const TensorMemoryEmitter &emitter, TensorCopyOp op)
 constexpr int stepBytes = 32;
 
 /// Fills in what all of an op's MMAs have in common, or says why there can be none.
-StringRef planProduct(TensorMmaCall &product) {
-  TensorDotOp op = product.op;
-  Value sums = op.getAccumulator();
+StringRef planMma(TensorMmaCall &mma) {
+  TensorDotOp op = mma.op;
+  Value accumulator = op.getAccumulator();
   bool pairs = worksForPair(op);
   int64_t step = stepBytes / elementBytes(op.getA());
   std::optional<MmaExtents> extents =
-      findMmaExtents(layoutOf(sums), shapeOf(sums), elementBytes(sums), pairs);
-  if (!extents || shapeOf(op.getB()).extent(1) * (pairs ? 2 : 1) != shapeOf(sums).extent(1))
+      findMmaExtents(layoutOf(accumulator), shapeOf(accumulator), elementBytes(accumulator), pairs);
+  if (!extents || shapeOf(op.getB()).extent(1) * (pairs ? 2 : 1) != shapeOf(accumulator).extent(1))
     return "needs an accumulator with a column of tensor memory for each element, in blocks of at "
            "least 8 columns; a pair needs one such block, of 16 to 256";
-  product.rows = extents->rows;
-  product.columns = extents->columns;
+  mma.rows = extents->rows;
+  mma.columns = extents->columns;
   if (shapeOf(op.getA()).extent(1) < step)
     return "needs at least 32 bytes of K";
-  if (!op.getScales().empty() && product.rows < 128 && !pairs)
+  if (!op.getScales().empty() && mma.rows < 128 && !pairs)
     return "needs blocks of 128 rows, since it has scales";
   if (isInTensorMemory(op.getA())) {
     const Layout &memory = layoutOf(op.getA());
@@ -153,12 +119,12 @@ StringRef planProduct(TensorMmaCall &product) {
       return basis && !(basis & shapeOf(buffer).field(0)) ? -1
                                                           : shapeOf(buffer).coordinate(basis, 0);
     };
-    if (!suitsMmaOperand(memory, shapeOf(op.getA()), product.rows, step) ||
-        upperRows(op.getA()) != upperRows(sums) || upperRows(sums) < 0)
+    if (!suitsMmaOperand(memory, shapeOf(op.getA()), mma.rows, step) ||
+        upperRows(op.getA()) != upperRows(accumulator) || upperRows(accumulator) < 0)
       return "needs its A in the accumulator's lanes of tensor memory, with col_stride=1";
   }
   for (auto [operand, buffer, depth] :
-       {std::tuple(&product.a, op.getA(), 1U), std::tuple(&product.b, op.getB(), 0U)}) {
+       {std::tuple(&mma.a, op.getA(), 1U), std::tuple(&mma.b, op.getB(), 0U)}) {
     if (isInTensorMemory(buffer))
       continue;
     std::optional<Panels> panels =
@@ -174,68 +140,72 @@ StringRef planProduct(TensorMmaCall &product) {
   return {};
 }
 
-void lowerProduct(Lowering &l, const TensorMemoryEmitter &emitter, TensorDotOp op) {
-  TensorMmaCall product{op};
-  if (StringRef obstacle = planProduct(product); !obstacle.empty()) {
-    l.refuse(op) << obstacle;
-    return;
-  }
+void lowerMma(Lowering &l, TensorMemoryEmitter &emitter, TensorDotOp op) {
+  TensorMmaCall mma{op};
+  if (StringRef obstacle = planMma(mma); !obstacle.empty())
+    return l.refuse(op, obstacle);
   Shape a = shapeOf(op.getA()), b = shapeOf(op.getB()), c = shapeOf(op.getAccumulator());
   int64_t step = stepBytes / elementBytes(op.getA()), scalesPerStep = 1;
   if (multipliesFloat4(op))
     scalesPerStep = getElementTypeOrSelf(tileOf(op.getScales()[0])).isInteger() ? 2 : 4;
   l.asLeader([&] {
-    for (int64_t m = 0; m < c.extent(0); m += product.rows)
-      for (int64_t n = 0; n < c.extent(1); n += product.columns)
+    for (int64_t m = 0; m < c.extent(0); m += mma.rows)
+      for (int64_t n = 0; n < c.extent(1); n += mma.columns)
         for (int64_t k = 0; k < a.extent(1); k += step) {
-          product.accumulator = addressOf(l, op.getAccumulator(), m << c.shift(0) | n);
-          product.a.start = addressOf(l, op.getA(), m << a.shift(0) | k);
-          product.b.start = addressOf(l, op.getB(), k << b.shift(0) | n);
+          mma.accumulator = addressOf(l, op.getAccumulator(), m << c.shift(0) | n);
+          mma.a.start = addressOf(l, op.getA(), m << a.shift(0) | k);
+          mma.b.start = addressOf(l, op.getB(), k << b.shift(0) | n);
           int64_t scale = k / step * scalesPerStep;
-          product.scales.clear();
+          mma.scales.clear();
           for (auto [scales, row] : llvm::zip(op.getScales(), std::array{m, n}))
-            product.scales.push_back(addressOf(l, scales, row << shapeOf(scales).shift(0) | scale));
-          product.scaleByte = int(scale % tensorColumnBytes);
-          product.accumulates = k ? l.b.integer(l.b.getI1Type(), 1) : l.scalar(op.getAccumulates());
-          emitter.startMma(l.b, product);
+            mma.scales.push_back(addressOf(l, scales, row << shapeOf(scales).shift(0) | scale));
+          mma.scaleByte = int(scale % tensorColumnBytes);
+          mma.accumulates = k ? l.b.boolean(true) : l.scalar(op.getAccumulates());
+          emitter.startMma(mma);
         }
   });
 }
 
 } // namespace
 
+bool reachesTensorMemory(Operation *op) {
+  return isa<OpenTensorMemoryOp, CloseTensorMemoryOp, TensorLoadOp, TensorStoreOp, TensorCopyOp,
+             TensorDotOp, TensorCommitOp>(op) ||
+         (isa<AllocOp, StageOp, PartOp>(op) && isInTensorMemory(op->getResult(0)));
+}
+
 bool lowerTensorMemoryOp(Lowering &l, Operation *op) {
-  if (!isa<OpenTensorMemoryOp, CloseTensorMemoryOp, TensorLoadOp, TensorStoreOp, TensorCopyOp,
-           TensorDotOp, TensorCommitOp>(op) &&
-      !(isa<AllocOp, StageOp, PartOp>(op) && isInTensorMemory(op->getResult(0))))
+  if (!reachesTensorMemory(op))
     return false;
   ThreadBuilder &b = l.b;
-  const TensorMemoryEmitter &single = l.tensorMemory();
-  OpenTensorMemoryOp open = findOpening(l, op);
-  if (!open)
+  OpenTensorMemoryOp open = openingOf(l.source);
+  if (!open || !open.getColumns()) {
+    l.refuse(op, "needs a `tile.open_tensor_memory` with columns");
     return true;
-  const TensorMemoryEmitter &emitter = open.getPairs() ? single.forPairs() : single;
+  }
+  TensorMemoryEmitter &emitter = *l.emitter.tensorMemory(open.getPairs());
+  auto firstColumn = [&] { return b.loadI32(l.scalar(open.getWord())); };
+  // No channel orders an op that an author has placed, so it brings its own fences and waits.
   bool standsAlone = op->hasAttr(asWrittenAttr) && !isa<AllocOp>(op);
   if (standsAlone)
-    emitter.fenceAfterSync(b);
+    emitter.fenceAfterSync();
   TypeSwitch<Operation *>(op)
       .Case([&](OpenTensorMemoryOp) {
-        asFirstWarp(l,
-                    [&] { emitter.allocate(b, l.scalar(open.getWord()), int(open.getColumns())); });
-        emitter.fenceBeforeSync(b);
+        l.asFirstWarp([&] { emitter.allocate(l.scalar(open.getWord()), int(open.getColumns())); });
+        emitter.fenceBeforeSync();
       })
       .Case([&](CloseTensorMemoryOp) {
-        emitter.fenceBeforeSync(b);
+        emitter.fenceBeforeSync();
         l.barrier();
-        asFirstWarp(l, [&] {
-          emitter.fenceAfterSync(b);
-          emitter.deallocate(b, firstColumn(l, open), int(open.getColumns()));
+        l.asFirstWarp([&] {
+          emitter.fenceAfterSync();
+          emitter.deallocate(firstColumn(), int(open.getColumns()));
         });
       })
       .Case([&](AllocOp alloc) {
-        emitter.fenceAfterSync(b);
+        emitter.fenceAfterSync();
         int64_t column = int64_t(alloc.getOffset().value_or(0)) / tensorColumnBytes;
-        l.define(alloc, {b.add(firstColumn(l, open), column)});
+        l.define(alloc, {b.add(firstColumn(), column)});
       })
       .Case([&](StageOp stage) {
         Value columns = b.multiply(l.scalar(stage.getIndex()), b.i32(columnsOf(stage.getType())));
@@ -249,21 +219,21 @@ bool lowerTensorMemoryOp(Lowering &l, Operation *op) {
       })
       .Case([&](TensorCommitOp commit) {
         l.asLeader([&] {
-          emitter.arriveInBlocksAfterMmas(b, {l.scalar(commit.getMbarrier())},
-                                          ranksOf(l, commit.getMbarrier()));
+          emitter.arriveAfterMmas({l.scalar(commit.getMbarrier())},
+                                  ranksOf(l, commit.getMbarrier()));
         });
       })
       .Case([&](TensorLoadOp load) { lowerLoad(l, emitter, load); })
       .Case([&](TensorStoreOp store) { lowerStore(l, emitter, store); })
       .Case([&](TensorCopyOp copy) { lowerCopy(l, emitter, copy); })
-      .Case([&](TensorDotOp dot) { lowerProduct(l, emitter, dot); });
+      .Case([&](TensorDotOp dot) { lowerMma(l, emitter, dot); });
   if (!standsAlone)
     return true;
   if (isa<TensorLoadOp>(op))
-    emitter.waitForLoads(b);
+    emitter.waitForLoads();
   if (isa<TensorStoreOp>(op))
-    emitter.waitForStores(b);
-  emitter.fenceBeforeSync(b);
+    emitter.waitForStores();
+  emitter.fenceBeforeSync();
   return true;
 }
 

@@ -1,20 +1,17 @@
 // A call of the user's own function. The driver links its definition in later.
-#include "compiler/thread/LowerExplicit.h"
+#include "compiler/thread/Lowering.h"
 
 namespace heddle::thread {
 
 using namespace tile;
 
 static LLVM::LLVMFuncOp declare(Lowering &l, ThreadCallOp op) {
-  auto module = l.b.threadId().getDefiningOp()->getParentOfType<gpu::GPUModuleOp>();
   std::string name = op.getSymbol().str() + symbolSuffixFor(op.getSource());
-  if (auto declared = module.lookupSymbol<LLVM::LLVMFuncOp>(name))
+  if (auto declared = l.b.module().lookupSymbol<LLVM::LLVMFuncOp>(name))
     return declared;
   ArrayRef<Type> results = op.getSignature().getResults();
-  Type result = results.empty() ? LLVM::LLVMVoidType::get(op.getContext()) : results[0];
-  if (results.size() > 1)
-    result = LLVM::LLVMStructType::getLiteral(op.getContext(), results);
-  auto b = ImplicitLocOpBuilder::atBlockBegin(l.b.getLoc(), module.getBody());
+  Type result = results.empty() ? LLVM::LLVMVoidType::get(op.getContext()) : l.b.structOf(results);
+  auto b = l.b.atModule();
   auto function = LLVM::LLVMFuncOp::create(
       b, name, LLVM::LLVMFunctionType::get(result, op.getSignature().getInputs()));
   function->setAttr(sourceAttr, op.getSourceAttr());
@@ -46,8 +43,7 @@ void lowerThreadCall(Lowering &l, ThreadCallOp op) {
           results.size() > 1 ? LLVM::ExtractValueOp::create(b, made.getResult(), int64_t(index))
                              : made.getResult()));
   }
-  for (auto [result, registers] : llvm::zip(op.getResults(), results))
-    l.define(result, registers);
+  l.defineEach(op.getResults(), results);
 }
 
 } // namespace heddle::thread

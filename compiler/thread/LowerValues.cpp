@@ -30,56 +30,51 @@ static void lowerAssert(Lowering &l, AssertOp op) {
     l.b.when(l.b.negate(holds), [&] { LLVM::Trap::create(l.b); });
 }
 
+static void lowerNumPrograms(Lowering &l, NumProgramsOp op) {
+  Value count = gpu::GridDimOp::create(l.b, gpu::Dimension(op.getAxis()));
+  l.define(op, {arith::IndexCastUIOp::create(l.b, l.b.getI32Type(), count)});
+}
+
+static void lowerIota(Lowering &l, IotaOp op) {
+  Value own = l.b.apply(layoutOf(op).threadBases());
+  l.define(op, [&](Bits element) { return l.b.add(own, element); });
+}
+
+static void lowerBroadcast(Lowering &l, BroadcastOp op) {
+  Bits repeated = shapeOf(op).fieldsMissingFrom(shapeOf(op.getSource()));
+  l.define(op, [&](Bits e) { return l.element(op.getSource(), compress(e, ~repeated)); });
+}
+
+static void lowerTranspose(Lowering &l, TransposeOp op) {
+  Value source = op.getSource();
+  Registers renamed(l[source].size());
+  for (auto [reg, value] : llvm::enumerate(l[source])) {
+    Bits element = shapeOf(source).transpose(layoutOf(source).elementIn(reg), op.getOrder());
+    renamed[layoutOf(op).registerOf(element)] = value;
+  }
+  l.define(op, renamed);
+}
+
+static void lowerJoin(Lowering &l, JoinOp op) {
+  l.define(op, [&](Bits e) { return l.element(op.getOperand(e & 1), e >> 1); });
+}
+
+static void lowerSplit(Lowering &l, SplitOp op) {
+  for (OpResult half : op.getResults())
+    l.define(half,
+             [&](Bits e) { return l.element(op.getSource(), 2 * e + half.getResultNumber()); });
+}
+
 bool lowerValueOp(Lowering &l, Operation *op) {
-  ThreadBuilder &b = l.b;
-  auto defineIndex = [&](Value index) {
-    l.define(op->getResult(0), {arith::IndexCastUIOp::create(b, b.getI32Type(), index)});
-  };
-  bool isKnown = true;
-  TypeSwitch<Operation *>(op)
-      .Case([&](arith::ConstantOp constant) { lowerConstant(l, constant); })
-      .Case([&](ProgramIdOp id) {
-        defineIndex(gpu::BlockIdOp::create(b, gpu::Dimension(id.getAxis())));
-      })
-      .Case([&](NumProgramsOp count) {
-        defineIndex(gpu::GridDimOp::create(b, gpu::Dimension(count.getAxis())));
-      })
-      .Case([&](IotaOp iota) {
-        Value own = b.apply(layoutOf(iota).threadBases());
-        l.define(iota, [&](Bits element) { return b.add(own, element); });
-      })
-      .Case([&](SplatOp splat) {
-        l.define(splat, [&](Bits) { return l.scalar(splat.getScalar()); });
-      })
-      .Case<ExtractOp, ReshapeOp, ViewOp, AssumeOp>(
-          [&](auto same) { l.define(same, l[same.getSource()]); })
-      .Case([&](BroadcastOp broadcast) {
-        Bits repeated = shapeOf(broadcast).fieldsMissingFrom(shapeOf(broadcast.getSource()));
-        l.define(broadcast,
-                 [&](Bits e) { return l.element(broadcast.getSource(), compress(e, ~repeated)); });
-      })
-      .Case([&](TransposeOp transpose) {
-        Value source = transpose.getSource();
-        Registers renamed(l[source].size());
-        for (auto [reg, value] : llvm::enumerate(l[source])) {
-          Bits element =
-              shapeOf(source).transpose(layoutOf(source).elementIn(reg), transpose.getOrder());
-          renamed[layoutOf(transpose).registerOf(element)] = value;
-        }
-        l.define(transpose, renamed);
-      })
-      .Case([&](JoinOp join) {
-        l.define(join, [&](Bits e) { return l.element(join.getOperand(e & 1), e >> 1); });
-      })
-      .Case([&](SplitOp split) {
-        for (OpResult half : split.getResults())
-          l.define(half, [&](Bits e) {
-            return l.element(split.getSource(), 2 * e + half.getResultNumber());
-          });
-      })
-      .Case([&](AssertOp assertion) { lowerAssert(l, assertion); })
-      .Default([&](Operation *) { isKnown = false; });
-  return isKnown;
+  if (isa<ExtractOp, ReshapeOp, ViewOp, AssumeOp>(op)) {
+    l.define(op->getResult(0), l[op->getOperand(0)]);
+    return true;
+  }
+  return l.dispatch(
+      op, lowerConstant, lowerAssert, lowerNumPrograms, lowerIota, lowerBroadcast, lowerTranspose,
+      lowerJoin, lowerSplit,
+      [&](ProgramIdOp id) { l.define(id, {l.b.blockId(gpu::Dimension(id.getAxis()))}); },
+      [&](SplatOp splat) { l.define(splat, [&](Bits) { return l.scalar(splat.getScalar()); }); });
 }
 
 } // namespace heddle::thread

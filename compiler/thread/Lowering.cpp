@@ -1,8 +1,7 @@
 #include "compiler/thread/Lowering.h"
 
-#include "compiler/tile/ir/Channel.h"
-
 #include "mlir/IR/Iterators.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace heddle::thread {
 
@@ -13,7 +12,7 @@ static size_t countElements(Type type) {
 }
 
 /// 16-bit elements cross control flow in pairs. That halves their registers, and leaves those of a
-/// running product alone.
+/// running MMA alone.
 static bool travelsInPairs(Type type) { return countElements(type) > 1 && elementBytes(type) == 2; }
 
 static size_t countRegisters(Type type) {
@@ -33,16 +32,25 @@ static Location plainLocation(Location location) {
   return line ? Location(line) : location;
 }
 
-Lowering::Lowering(func::FuncOp source, gpu::GPUFuncOp target, const Emitter &emitter)
-    : b(target), emitter(emitter), chip(chipOf(source)), alignment(source), source(source),
+Lowering::Lowering(func::FuncOp source, Emitter &emitter)
+    : b(emitter.b), emitter(emitter), chip(emitter.chip), alignment(source), source(source),
       team{numWarpsOf(source), 1} {}
 
 Value Lowering::element(Value tile, Bits element) const {
   return tile ? (*this)[tile][layoutOf(tile).registerOf(element)] : Value();
 }
 
+Registers Lowering::elements(Value tile, ArrayRef<Bits> steps, Bits first) const {
+  return llvm::map_to_vector<4>(steps, [&](Bits step) { return element(tile, first | step); });
+}
+
 void Lowering::define(Value tile, function_ref<Value(Bits)> element) {
   define(tile, llvm::map_to_vector<4>(span(layoutOf(tile).bases(Layout::Register)), element));
+}
+
+void Lowering::defineEach(ValueRange values, ArrayRef<Registers> each) {
+  for (auto [value, own] : llvm::zip_equal(values, each))
+    define(value, own);
 }
 
 Registers Lowering::flatten(ValueRange values) {
@@ -62,20 +70,12 @@ void Lowering::defineAll(ValueRange values, ValueRange flat) {
   }
 }
 
-InFlightDiagnostic Lowering::refuse(Operation *op) {
-  InFlightDiagnostic error = op->emitOpError();
-  if (std::exchange(refused, true))
-    error.abandon();
-  return error;
-}
-
 Value Lowering::shuffle(Shuffle kind, Value value, Value lane) {
   Value word = b.pack(value)[0];
   Type type = word.getType();
-  Registers parts = type.isInteger(64) ? b.unpack(word, b.getI32Type())
-                                       : Registers{b.resize(word, b.getI32Type())};
+  Registers parts = type.isInteger(64) ? b.unpack(word, b.getI32Type()) : Registers{b.toI32(word)};
   for (Value &part : parts)
-    part = emitter.shuffle(b, kind, part, lane);
+    part = emitter.shuffle(kind, part, lane);
   word = type.isInteger(64) ? b.bitcast(b.toVector(parts), type) : b.resize(parts[0], type);
   return b.unpack(word, value.getType())[0];
 }
@@ -84,45 +84,41 @@ Value Lowering::warpUniformThreadId() {
   if (!uniformThread) {
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointAfterValue(b.threadId());
-    uniformThread = emitter.shuffle(b, Shuffle::Index, b.threadId(), b.i32(0));
+    uniformThread = emitter.shuffle(Shuffle::Index, b.threadId(), b.i32(0));
   }
   return uniformThread;
 }
 
 void Lowering::barrier() {
   if (role == Everyone)
-    emitter.barrier(b);
+    emitter.barrier();
   else if (team.warps == 1)
-    emitter.synchronizeWarp(b);
+    emitter.synchronizeWarp();
   else
-    as<RoleEmitter>().namedBarrier(b, b.i32(team.barrier), team.warps * chip.warpSize,
+    as<RoleEmitter>().namedBarrier(b.i32(team.barrier), team.warps * chip.warpSize,
                                    /*waits=*/true);
 }
 
 void Lowering::asTeam(Value threadId, int warps, int barrier, function_ref<void()> body) {
-  Value outerId = b.threadId(), outerUniform = std::exchange(uniformThread, nullptr);
-  Members outer = std::exchange(team, {warps, barrier});
+  llvm::SaveAndRestore ownUniform(uniformThread, Value());
+  llvm::SaveAndRestore ownTeam(team, {warps, barrier});
+  Value outerId = b.threadId();
   b.setThreadId(threadId);
   body();
   b.setThreadId(outerId);
-  uniformThread = outerUniform;
-  team = outer;
 }
 
 void Lowering::asLeader(function_ref<void()> body) {
   if (role == Alone)
     return body();
   if (!chip.tma)
-    return b.when(b.compare(arith::CmpIPredicate::eq, b.threadId(), 0), body);
+    return b.when(b.equals(b.threadId(), 0), body);
   // The assembler wraps each TMA copy in a loop, unless an election shows that one lane runs it.
-  b.when(b.compare(arith::CmpIPredicate::eq, warpUniformThreadId(), 0),
-         [&] { b.when(as<RoleEmitter>().electLane(b), body); });
+  b.when(b.equals(warpUniformThreadId(), 0), [&] { b.when(as<RoleEmitter>().electLane(), body); });
 }
 
-const TensorMemoryEmitter &Lowering::tensorMemory() const {
-  if (!emitter.tensorMemory())
-    throw Missing{"tensor memory"};
-  return *emitter.tensorMemory();
+void Lowering::asFirstWarp(function_ref<void()> body) {
+  b.when(b.compare(arith::CmpIPredicate::ult, warpUniformThreadId(), chip.warpSize), body);
 }
 
 void Lowering::lowerOps(Block &block) {
@@ -130,11 +126,7 @@ void Lowering::lowerOps(Block &block) {
   for (Operation &op : block)
     if (!refused && !op.hasTrait<OpTrait::IsTerminator>()) {
       b.setLoc(plainLocation(op.getLoc()));
-      try {
-        lower(&op);
-      } catch (const Missing &missing) {
-        refuse(&op) << "needs " << missing.what << ", which " << chip.name << " does not have";
-      }
+      lower(&op);
     }
   b.setLoc(outer);
 }
@@ -166,26 +158,43 @@ void Lowering::lowerControlFlow(Operation *op) {
 }
 
 void Lowering::lower(Operation *op) {
-  TypeSwitch<Operation *>(op)
-      .Case<scf::ForOp, scf::WhileOp, scf::IfOp, scf::IndexSwitchOp>(
-          [&](auto) { lowerControlFlow(op); })
-      .Case([&](ConvertLayoutOp convert) { lowerConversion(*this, convert); })
-      .Case([&](ReduceOp reduce) { lowerReduce(*this, reduce); })
-      .Case([&](ScanOp scan) { lowerScan(*this, scan); })
-      .Case([&](DotOp dot) { lowerDot(*this, dot); })
-      .Case([&](PrintOp print) { lowerPrint(*this, print); })
-      .Case([&](DotWaitOp wait) { lowerDotWait(*this, wait); })
-      .Default([&](Operation *) {
-        if (!lowerValueOp(*this, op) && !lowerGlobalAccess(*this, op) && !lowerCopyOp(*this, op) &&
-            !lowerTensorMemoryOp(*this, op) && !lowerSharedAccess(*this, op) &&
-            !lowerExplicitOp(*this, op) && !lowerChannelOp(*this, op) &&
-            !lowerElementwise(*this, op))
-          refuse(op) << "is not supported in a tile kernel";
-      });
+  if (isa<scf::ForOp, scf::WhileOp, scf::IfOp, scf::IndexSwitchOp>(op))
+    return lowerControlFlow(op);
+  // Some ops are in two families, and the earlier one takes its special cases.
+  for (auto family : {lowerValueOp, lowerGlobalAccess, lowerCopyOp, lowerTensorMemoryOp,
+                      lowerSharedAccess, lowerExplicitOp, lowerRoleOp, lowerChannelOp})
+    if (family(*this, op))
+      return;
+  if (!dispatch(op, lowerConversion, lowerReduce, lowerScan, lowerDot, lowerDotWait, lowerPrint))
+    lowerElementwise(*this, op);
+}
+
+/// What an op needs and the chip lacks, if anything. The passes ask the chip first, but a user's
+/// own ops may not have.
+static StringRef missingFeature(Operation *op, Emitter &emitter) {
+  auto party = op->getAttrOfType<PartyAttr>("party");
+  if (!emitter.chip.tensorColumns &&
+      (reachesTensorMemory(op) || (party && party.getValue() == Party::Issuer)))
+    return "tensor memory";
+  auto unless = [](bool exists, StringRef feature) { return exists ? "" : feature; };
+  if (isa<CancelOp, CancelledOp>(op))
+    return unless(emitter.chip.stealsWork, "cluster launch control");
+  if (party || isa<OpenChannelOp, InitMbarrierOp, InvalidateMbarrierOp, ArriveOp,
+                   ArriveAfterCopiesOp, AwaitOp>(op))
+    return unless(dynamic_cast<MbarrierEmitter *>(&emitter), "mbarriers");
+  if (isa<TmaLoadOp, TmaStoreOp, TmaWaitOp, WriteMapOp, AsyncFenceOp>(op))
+    return unless(dynamic_cast<TmaEmitter *>(&emitter), "TMA");
+  if (isa<ClusterBarrierOp, ClusterLoadOp, InBlockOp>(op))
+    return unless(dynamic_cast<ClusterEmitter *>(&emitter), "clusters");
+  if (isa<ProducerOp, WorkersOp, TakeTurnOp, PassTurnOp>(op))
+    return unless(dynamic_cast<RoleEmitter *>(&emitter), "specialised warps");
+  if (isa<DotWaitOp, AwaitDotsOp>(op))
+    return unless(dynamic_cast<WarpgroupMmaEmitter *>(&emitter), "warpgroup MMAs");
+  return isa<PriorityOp>(op) ? unless(dynamic_cast<PriorityEmitter *>(&emitter), "priorities") : "";
 }
 
 /// What the tile passes guarantee, for a kernel that did not come through them.
-static LogicalResult checkLayouts(func::FuncOp function) {
+static LogicalResult checkOps(func::FuncOp function, Emitter &emitter) {
   ThreadBits threads{};
   auto fits = [&](Type type) {
     auto tile = dyn_cast<RankedTensorType>(type);
@@ -193,46 +202,51 @@ static LogicalResult checkLayouts(func::FuncOp function) {
                      layoutOf(tile).bases(Layout::Lane).size() == threads.lanes &&
                      layoutOf(tile).bases(Layout::Warp).size() == threads.warps);
   };
-  WalkResult result = function.walk([&](Operation *op) -> WalkResult {
+  WalkResult result = function.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
     threads = threadBitsOf(op);
-    if (llvm::all_of(op->getResultTypes(), fits) && llvm::all_of(op->getOperandTypes(), fits))
-      return success();
-    return op->emitOpError("needs a layout for ") << numWarpsOf(op) << " warps";
+    if (!llvm::all_of(op->getResultTypes(), fits) || !llvm::all_of(op->getOperandTypes(), fits))
+      return op->emitOpError("needs a layout for ") << numWarpsOf(op) << " warps";
+    if (StringRef missing = missingFeature(op, emitter); !missing.empty())
+      return op->emitOpError("needs ")
+             << missing << ", which " << emitter.chip.name << " does not have";
+    return success();
   });
   return failure(result.wasInterrupted());
 }
 
 static LogicalResult lowerKernel(func::FuncOp source, gpu::GPUModuleOp module,
-                                 const Emitter &emitter) {
+                                 MakeEmitter makeEmitter) {
   if (!source->hasAttr(kernelAttr) || !source.getBody().hasOneBlock() || source.getNumResults())
     return source.emitError("a kernel must have one block and no results, and every function that "
                             "it calls must be inlined, which rules out recursion");
   for (BlockArgument argument : source.getArguments())
     if (!argument.getType().isIntOrFloat() && !isa<LLVM::LLVMPointerType>(argument.getType()))
       return emitError(argument.getLoc(), "a kernel cannot take ") << argument.getType();
-  if (failed(checkLayouts(source)))
-    return failure();
 
   auto b = ImplicitLocOpBuilder::atBlockEnd(plainLocation(source.getLoc()), module.getBody());
   auto target = gpu::GPUFuncOp::create(
       b, source.getName(), b.getFunctionType(flattenTypes(source.getArgumentTypes()), {}));
   target->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
+  ThreadBuilder thread(target);
+  std::unique_ptr<Emitter> emitter = makeEmitter(thread, chipOf(source));
+  if (failed(checkOps(source, *emitter)))
+    return failure();
+
   ProducerOp producer = producerOf(source);
   int warps = numWarpsOf(source) +
               (producer ? warpsOf(producer) + groupWarps * hasIssuerGroup(producer) : 0);
   if (auto extra = source->getAttrOfType<IntegerAttr>(extraWarpsAttr))
     warps += int(extra.getInt());
-  if (Attribute registers = source->getAttr(registersAttr))
-    target->setAttr(registersAttr, registers);
   target.setKnownBlockSize(ArrayRef{warps * chipOf(source).warpSize, 1, 1});
+  // What the source says overrides these defaults.
+  target->setAttr(sharedBytesAttr, b.getI64IntegerAttr(0));
+  if (!source.getOps<ClusterBarrierOp>().empty())
+    target->setAttr(clusterAttr, b.getI32IntegerAttr(2));
+  for (StringRef name : {sharedBytesAttr, clusterAttr, registersAttr})
+    if (Attribute given = source->getAttr(name))
+      target->setAttr(name, given);
   if (producer)
     target->setAttr(registersAttr, b.getI32IntegerAttr(shareRegisters(producer).launched));
-  if (Attribute blocks = source->getAttr(clusterAttr))
-    target->setAttr(clusterAttr, blocks);
-  else if (!source.getOps<ClusterBarrierOp>().empty())
-    target->setAttr(clusterAttr, b.getI32IntegerAttr(2));
-  Attribute sharedBytes = source->getAttr(sharedBytesAttr);
-  target->setAttr(sharedBytesAttr, sharedBytes ? sharedBytes : b.getI64IntegerAttr(0));
   SmallVector<int32_t> maps;
   for (auto [index, argument] : llvm::enumerate(source.getArguments())) {
     if (source.getArgAttr(index, "llvm.byval"))
@@ -245,10 +259,10 @@ static LogicalResult lowerKernel(func::FuncOp source, gpu::GPUModuleOp module,
   if (!maps.empty())
     target->setAttr(mapsAttr, b.getDenseI32ArrayAttr(maps));
 
-  Lowering lowering(source, target, emitter);
+  Lowering lowering(source, *emitter);
   lowering.lowerBlock(source.front(), target.getArguments());
-  lowering.b.setInsertionPointToEnd(&target.front());
-  gpu::ReturnOp::create(lowering.b);
+  thread.setInsertionPointToEnd(&target.front());
+  gpu::ReturnOp::create(thread);
   // A vector access reads only its first element's address and mask. Users go before their inputs.
   target.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
     if (isOpTriviallyDead(op))
@@ -257,7 +271,7 @@ static LogicalResult lowerKernel(func::FuncOp source, gpu::GPUModuleOp module,
   return failure(lowering.hasFailed());
 }
 
-LogicalResult lowerTiles(ModuleOp module, const Emitter &emitter) {
+LogicalResult lowerTiles(ModuleOp module, StringRef prefix, MakeEmitter makeEmitter) {
   auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
   auto b = ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody());
   auto kernels = gpu::GPUModuleOp::create(b, "heddle.kernels");
@@ -267,7 +281,9 @@ LogicalResult lowerTiles(ModuleOp module, const Emitter &emitter) {
                          LLVM::Linkage::External, sharedSymbol, Attribute(), /*alignment=*/1024,
                          /*addrSpace=*/3);
   for (func::FuncOp function : functions) {
-    if (failed(lowerKernel(function, kernels, emitter)))
+    if (StringRef chip = chipOf(function).name; !chip.starts_with(prefix))
+      return function.emitError("is for ") << chip << ", and this pass is another vendor's";
+    if (failed(lowerKernel(function, kernels, makeEmitter)))
       return failure();
     function.erase();
   }

@@ -9,22 +9,24 @@ static Bits entangledBytes(Value buffer) {
   return layoutOf(buffer).entangledWith(shapeOf(buffer).all()) * elementBytes(buffer);
 }
 
+Value addPadding(ThreadBuilder &b, const Layout &shared, Value offset, int unit) {
+  Value padded = offset;
+  for (auto [bit, gap] : llvm::enumerate(shared.bases(Layout::Padding)))
+    if (gap)
+      padded = b.add(padded, b.multiply(b.shiftRight(offset, llvm::Log2_32(unit << bit)),
+                                        b.i32(int64_t(gap) * unit)));
+  return padded;
+}
+
 Value pointerInto(Lowering &l, Value buffer, Value offset) {
   ThreadBuilder &b = l.b;
   Value pointer = l.scalar(buffer);
   if (Bits flipped = entangledBytes(buffer)) {
-    Value bits =
-        arith::XOrIOp::create(b, b.bitcast(pointer, b.getI32Type()), b.mask(offset, flipped));
+    Value bits = b.flip(b.bitcast(pointer, b.getI32Type()), b.mask(offset, flipped));
     pointer = b.bitcast(bits, pointer.getType());
     offset = b.mask(offset, ~flipped);
   }
-  int bytes = elementBytes(buffer);
-  Value padded = offset;
-  for (auto [bit, gap] : llvm::enumerate(layoutOf(buffer).bases(Layout::Padding)))
-    if (gap)
-      padded = b.add(padded, b.multiply(arith::DivUIOp::create(b, offset, b.i32(bytes << bit)),
-                                        b.i32(int64_t(gap) * bytes)));
-  return b.advance(pointer, padded);
+  return b.advance(pointer, addPadding(b, layoutOf(buffer), offset, elementBytes(buffer)));
 }
 
 Value pointerToElement(Lowering &l, Value buffer, Value element) {
@@ -50,8 +52,7 @@ Address SharedTile::addressOf(Bits element) {
   Bits offset = layoutOf(buffer).offsetOf(element) * elementBytes(buffer);
   Value &base = bases[offset & threadBits];
   if (!base)
-    base = pointerInto(l, buffer,
-                       l.b.createOrFold<arith::XOrIOp>(threadOffset, l.b.i32(offset & threadBits)));
+    base = pointerInto(l, buffer, l.b.flip(threadOffset, l.b.i32(offset & threadBits)));
   Bits rest = offset & ~threadBits, bytes = elementBytes(buffer);
   return {base, rest + layoutOf(buffer).paddingBefore(rest / bytes) * bytes};
 }
@@ -71,9 +72,9 @@ Value SharedTile::load(Bits element) {
     words = b.fromVector(LLVM::LoadOp::create(b, count > 1 ? VectorType::get(count, word) : word,
                                               pointer, access.rowBytes));
   else if (access.kind == SharedAccess::Column)
-    words = l.as<LdsEmitter>().loadColumn(b, pointer);
+    words = l.as<LdsEmitter>().loadColumn(pointer);
   else
-    words = l.as<MatrixMoveEmitter>().loadMatrices(b, pointer, count,
+    words = l.as<MatrixMoveEmitter>().loadMatrices(pointer, count,
                                                    access.kind == SharedAccess::TransposedMatrix);
   for (auto [step, value] : llvm::zip(steps, b.unpack(words, type)))
     loaded[first | step] = value;
@@ -94,7 +95,7 @@ void SharedTile::store(function_ref<Value(Bits)> element) {
       if (access.kind == SharedAccess::Vector)
         LLVM::StoreOp::create(b, b.toVector(words), pointer, access.rowBytes);
       else
-        l.as<MatrixMoveEmitter>().storeMatrices(b, pointer, words,
+        l.as<MatrixMoveEmitter>().storeMatrices(pointer, words,
                                                 access.kind == SharedAccess::TransposedMatrix);
   });
 }

@@ -6,6 +6,9 @@
 
 namespace heddle::thread {
 
+/// Adds the gaps before an offset, in which an element counts as `unit`.
+Value addPadding(ThreadBuilder &b, const Layout &shared, Value offset, int unit);
+
 /// The address at an offset, which is in bytes and knows neither of padding nor of slices.
 Value pointerInto(Lowering &lowering, Value buffer, Value offset);
 
@@ -21,7 +24,7 @@ public:
 
   /// A swizzle leaves a thread a few different bases, and the rest of each address is a constant.
   Address addressOf(Bits element);
-  /// Emits the instruction that covers the element, the first time that one of its is asked for.
+  /// Emits the instruction that covers the element, unless an earlier load has.
   Value load(Bits element);
   size_t countLoaded() const { return loaded.size(); }
   /// Only the first copy of each element is written.

@@ -10,6 +10,13 @@ Type registerType(Type type) {
   return type.isFloat(8) ? IntegerType::get(type.getContext(), 8) : type;
 }
 
+Bits laneHolding(const Layout &layout, Bits element) {
+  Bits lane = 0;
+  for (auto [bit, basis] : llvm::enumerate(layout.bases(Layout::Lane)))
+    lane |= Bits((element & basis) != 0) << bit;
+  return lane;
+}
+
 ThreadBuilder::ThreadBuilder(gpu::GPUFuncOp function)
     : ImplicitLocOpBuilder(function.getLoc(), function.getContext()), entry(&function.front()) {
   setInsertionPointToEnd(entry);
@@ -46,10 +53,6 @@ Value ThreadBuilder::both(Value x, Value y) {
   return x && y ? arith::AndIOp::create(*this, x, y) : (x ? x : y);
 }
 
-Value ThreadBuilder::negate(Value predicate) {
-  return arith::XOrIOp::create(*this, predicate, integer(getI1Type(), 1));
-}
-
 Value ThreadBuilder::bitcast(Value value, Type type) {
   if (value.getType() == type)
     return value;
@@ -75,10 +78,6 @@ Value ThreadBuilder::advance(Value pointer, Value count, int scale) {
                              pointer, count);
 }
 
-Value ThreadBuilder::pointerTo(Address address) {
-  return advance(address.pointer, i32(address.offset));
-}
-
 Value ThreadBuilder::variable(Value initial) {
   ImplicitLocOpBuilder top(getLoc(), thread.getDefiningOp());
   Value address = LLVM::AllocaOp::create(top, LLVM::LLVMPointerType::get(getContext()),
@@ -96,6 +95,22 @@ void ThreadBuilder::when(Value predicate, function_ref<void()> body) {
   body();
 }
 
+Value ThreadBuilder::choose(Value predicate, Value otherwise, function_ref<Value()> body) {
+  auto yes = [&] { return Registers{body()}; };
+  return predicate ? branch(predicate, yes, [&] { return Registers{otherwise}; })[0] : body();
+}
+
+Registers ThreadBuilder::branch(Value predicate, function_ref<Registers()> yes,
+                                function_ref<Registers()> no) {
+  auto buildYes = [&](OpBuilder &, Location) { scf::YieldOp::create(*this, yes()); };
+  auto buildNo = [&](OpBuilder &, Location) { scf::YieldOp::create(*this, no()); };
+  return scf::IfOp::create(*this, predicate, buildYes, buildNo).getResults();
+}
+
+Value ThreadBuilder::blockId(gpu::Dimension axis) {
+  return arith::IndexCastUIOp::create(*this, getI32Type(), gpu::BlockIdOp::create(*this, axis));
+}
+
 Value ThreadBuilder::apply(ArrayRef<Bits> bases, Value index) {
   // Bits that move by the same distance take one mask and one shift.
   std::map<int, Bits> movedBy;
@@ -108,7 +123,7 @@ Value ThreadBuilder::apply(ArrayRef<Bits> bases, Value index) {
     if (distance > 0)
       part = arith::ShLIOp::create(*this, part, i32(distance));
     else if (distance < 0)
-      part = arith::ShRUIOp::create(*this, part, i32(-distance));
+      part = shiftRight(part, -distance);
     result = result ? arith::XOrIOp::create(*this, result, part) : part;
   }
   return result ? result : i32(0);
@@ -121,7 +136,7 @@ Value ThreadBuilder::coordinate(const Layout &layout, const Shape &shape, unsign
 
 Value ThreadBuilder::isFirstCopy(const Layout &layout) {
   Bits copies = layout.redundantThreads();
-  return copies ? compare(arith::CmpIPredicate::eq, mask(thread, copies), 0) : Value();
+  return copies ? equals(mask(thread, copies), 0) : Value();
 }
 
 Value ThreadBuilder::selectByThread(const Layout &layout, Bits bits,
@@ -162,6 +177,19 @@ Registers ThreadBuilder::fromVector(Value vector) {
   });
 }
 
+Type ThreadBuilder::structOf(ArrayRef<Type> fields) {
+  return fields.size() == 1 ? fields[0] : LLVM::LLVMStructType::getLiteral(getContext(), fields);
+}
+
+Registers ThreadBuilder::fromStruct(Value value) {
+  auto type = dyn_cast<LLVM::LLVMStructType>(value.getType());
+  if (!type)
+    return {value};
+  return llvm::map_to_vector<4>(llvm::seq(std::ssize(type.getBody())), [&](int64_t index) -> Value {
+    return LLVM::ExtractValueOp::create(*this, value, index);
+  });
+}
+
 Value ThreadBuilder::packWord(ArrayRef<Value> elements, Type word) {
   Value source = unpackedFrom.lookup(elements[0]).first;
   if (source && source.getType() == word &&
@@ -181,6 +209,7 @@ Value ThreadBuilder::packWord(ArrayRef<Value> elements, Type word) {
 Registers ThreadBuilder::pack(ArrayRef<Value> elements) {
   Type word = wordType(elements[0].getType(), elements.size());
   size_t perWord = tile::elementBytes(word) / tile::elementBytes(elements[0]);
+  assert(elements.size() % perWord == 0 && "the elements must fill whole words");
   Registers words;
   for (; !elements.empty(); elements = elements.drop_front(perWord))
     words.push_back(packWord(elements.take_front(perWord), word));

@@ -63,11 +63,11 @@ def main(folder: Path, targets: str = "sm_80,sm_90a,gfx942") -> None:
     heddle.export(jax.export.export(jax.jit(block))(x, weights), folder / "libgpt2.so", targets)
 
     # The example's types are the library's, and what is aligned in it gets a variant of its own.
-    halves, sums = (triton.MockTensor(np.dtype(kind)) for kind in ("float16", "float32"))
+    halves, singles = (triton.MockTensor(np.dtype(kind)) for kind in ("float16", "float32"))
     heddle.triton.export(
         matmul,
         folder / "libkernels.so",
-        examples=[(halves, halves, sums, 1024, 1024, 1024)],
+        examples=[(halves, halves, singles, 1024, 1024, 1024)],
         grid=lambda meta: [triton.cdiv(meta[size], meta["BLOCK"]) for size in "mn"],
         target=targets,
         BLOCK=64,

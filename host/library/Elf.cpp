@@ -1,8 +1,7 @@
-#include "host/library/Elf.h"
-
-#include "host/Environment.h"
-#include "host/Workshop.h"
-#include "host/library/Interface.h"
+// Bundles inside shared libraries and object files.
+#include "host/library/Library.h"
+#include "host/process/Environment.h"
+#include "host/process/Workshop.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Object/ObjectFile.h"
@@ -34,7 +33,7 @@ std::string wrapBundle(const runtime::Bundle &bundle, const std::string &source,
   Workshop::Outcome outcome = shop.run(llvm::to_vector_of<std::string>(command), output);
   if (!outcome.succeeded)
     refuse({}, *compiler + " could not build the library\n" + outcome.log);
-  return std::move(outcome.product);
+  return std::move(outcome.output);
 }
 
 runtime::Bundle unwrapBundle(std::string_view file, const std::string &fileName) {

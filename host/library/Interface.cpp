@@ -1,9 +1,9 @@
-#include "host/library/Interface.h"
-
+// Writes a library's header, and the source of its functions.
 #include "host/Failure.h"
-#include "runtime/Elements.h"
+#include "host/library/Library.h"
 #include "runtime/heddle.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -11,6 +11,8 @@
 
 using heddle::runtime::Function;
 using heddle::runtime::Parameter;
+using heddle::runtime::step::PlaceResult;
+using heddle::runtime::step::ReadGeometry;
 using llvm::formatv;
 
 namespace heddle::host {
@@ -33,7 +35,7 @@ public:
   }
 
 private:
-  /// Every name here has an underscore, so only these keywords can be met.
+  /// Every name here has an underscore, so only these keywords can clash with one.
   std::set<std::string> taken = {"and_eq",           "co_await",     "co_return",    "co_yield",
                                  "const_cast",       "dynamic_cast", "not_eq",       "or_eq",
                                  "static_assert",    "static_cast",  "thread_local", "xor_eq",
@@ -57,14 +59,6 @@ std::string describe(const Parameter &value) {
   if (value.kind == Parameter::UnrankedArray)
     return "any shape of " + type;
   return value.kind == Parameter::Pointer ? "a pointer to " + type : type;
-}
-
-template <typename Kind, typename Test>
-const Kind *findStep(const Function &function, Test test) {
-  for (const runtime::Step &step : function.plan)
-    if (const auto *each = std::get_if<Kind>(&step); each && test(*each))
-      return each;
-  return nullptr;
 }
 
 /// "h.0.bias", for `params['h'][0].bias` in the argument `params`. Empty for any other argument.
@@ -143,23 +137,22 @@ private:
 
   void writeBinding(const Function &function) {
     std::string keys, list;
+    auto donated =
+        llvm::map_to_vector(function.stepsOf<PlaceResult>(), std::mem_fn(&PlaceResult::over));
     for (auto [index, parameter] : llvm::enumerate(function.parameters)) {
       std::string key = keyOf(parameter, weights);
       keys += key.empty() ? "0, " : quoted(key) + ", ";
       if (key.empty())
         continue;
-      if (findStep<runtime::step::PlaceResult>(
-              function, [&](const auto &place) { return place.over == int32_t(index); }))
-        refuse(parameter.location,
-               "the weight '" + key + "' is donated, so a call would change it");
+      if (llvm::is_contained(donated, int32_t(index)))
+        refuse(parameter.location, "the weight '", key, "' is donated, so a call would change it");
       // A comment cannot hold every name.
       std::ranges::replace_if(key, [](char c) { return !llvm::isAlnum(c) && c != '.'; }, '_');
       list += "\n *   " + key + ": " + describe(parameter);
     }
     if (list.empty())
-      refuse(function.location,
-             "'" + function.name + "' has no argument '" + weights +
-                 "' that holds arrays; JAX's as_text() keeps the names only with debug_info=True");
+      refuse(function.location, "'", function.name, "' has no argument '", weights,
+             "' that holds arrays; JAX's as_text() keeps the names only with debug_info=True");
     header += "/* Binds these tensors, once, before any call:" + list + " */\n";
     define(symbol(function.name + "_bind"), {"HeddleProgram *program", "HeddleWeights *weights"},
            formatv("static const char *const keys[] = {{{0}};\n"
@@ -171,9 +164,9 @@ private:
     if (!weights.empty())
       writeBinding(function);
     std::vector<std::string> parameters = {"const HeddleProgram *program"};
-    using runtime::step::ReadGeometry;
-    bool takesGrid = findStep<ReadGeometry>(
-        function, [](const ReadGeometry &read) { return read.field <= ReadGeometry::GridZ; });
+    bool takesGrid = llvm::any_of(function.stepsOf<ReadGeometry>(), [](const auto *read) {
+      return read->field <= ReadGeometry::GridZ;
+    });
     if (takesGrid)
       parameters.emplace_back("uint32_t gridX, uint32_t gridY, uint32_t gridZ");
 
@@ -199,7 +192,7 @@ private:
         add(std::string(isPlain ? element->inC : "void") + " *", wish, false, describe(parameter));
         continue;
       }
-      check(requireElementType(parameter, element));
+      check(checkElementType(parameter));
       bool isScalar = parameter.kind == Parameter::Scalar;
       if (parameter.kind == Parameter::ShapedArray && !parameter.shape.empty())
         header +=
@@ -208,13 +201,14 @@ private:
       add(isScalar ? std::string(element->inC) + " " : "const DLTensor *", wish, !isScalar,
           describe(parameter));
     }
+    std::vector places = function.stepsOf<PlaceResult>();
     for (size_t index = 0; index < function.results.size(); ++index) {
-      using runtime::step::PlaceResult;
       std::string comment = describe(function.results[index]);
-      if (const auto *donated = findStep<PlaceResult>(function, [&](const PlaceResult &place) {
-            return place.result == index && place.over >= 0;
-          }))
-        comment += ", written over argument " + std::to_string(donated->over);
+      auto isOver = [&](const PlaceResult *place) {
+        return place->result == index && place->over >= 0;
+      };
+      if (auto found = llvm::find_if(places, isOver); found != places.end())
+        comment += concat(", written over argument ", (*found)->over);
       add("DLTensor *", "result" + std::to_string(index), true, comment);
     }
 
@@ -222,17 +216,16 @@ private:
     std::string name = quoted(function.name);
     size_t count = function.parameters.size() + function.results.size();
     define(symbol(function.name), parameters,
-           opening + formatv("heddleInvoke(context, program, {0}, {1}, values, {2});", name,
-                             takesGrid ? "(uint32_t[]){gridX, gridY, gridZ}" : "0", count)
-                         .str());
+           concat(opening, "heddleInvoke(context, program, ", name, ", ",
+                  takesGrid ? "(uint32_t[]){gridX, gridY, gridZ}" : "0", ", values, ", count,
+                  ");"));
     if (function.takesGrid)
       return;
     header += "/* The results' shapes, and the size of a workspace, for such a call. */\n";
     parameters.emplace_back("uint64_t *workspaceBytes");
     define(symbol(function.name + "_query"), parameters,
-           opening + formatv("heddleQuery(context, program, {0}, values, {1}, workspaceBytes);",
-                             name, count)
-                         .str());
+           concat(opening, "heddleQuery(context, program, ", name, ", values, ", count,
+                  ", workspaceBytes);"));
   }
 
   std::string prefix, weights, header, source;

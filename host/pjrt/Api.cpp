@@ -56,7 +56,7 @@ using LayoutHandle = uintptr_t;
 struct Listing {
   explicit Listing(std::span<const Executable::Array> arrays) {
     for (const Executable::Array &array : arrays) {
-      types.push_back(Shape::typeNamed(array.type));
+      types.push_back(Shape(array.type, {}).element.inPjrt);
       extents.insert(extents.end(), array.extents.begin(), array.extents.end());
       ranks.push_back(array.extents.size());
       layouts.push_back(array.extents.size() + 1);
@@ -208,26 +208,25 @@ void defineBuffers(Api &api) {
                 List<int64_t> strides, int semantics, Device *device, MemorySpace *memory,
                 const Layout *layout, Event *&doneWithData, Buffer *&buffer) {
                requireRowMajor(layout, extents.span());
-               buffer = Buffer::fromHost(memory ? *memory->device : *device,
-                                         {type, {extents.data, extents.data + extents.size}}, data,
-                                         strides.span());
+               buffer = Buffer::fromHost(memory ? *memory->device : *device, {type, extents.span()},
+                                         data, strides.span());
                doneWithData = new Event;
              });
-  api.define(ClientCreateViewOfDeviceBuffer, [](Client *, uint64_t address, List<int64_t> extents,
-                                                int type, const Layout *layout, Device *given,
-                                                void (*release)(uint64_t, void *), void *user,
-                                                intptr_t stream, Buffer *&buffer,
-                                                MemorySpace *space) {
-    requireRowMajor(layout, extents.span());
-    Device &device = space ? *space->device : *given;
-    auto shape = std::make_shared<Shape>(Shape{type, {extents.data, extents.data + extents.size}});
-    auto memory = std::make_shared<Memory>(device, shape->bytes(), address, [=] {
-      if (release)
-        release(address, user);
-    });
-    buffer = new Buffer(device, shape,
-                        address % runtime::arrayAlignment ? memory->copyTo(device) : memory);
-  });
+  api.define(ClientCreateViewOfDeviceBuffer,
+             [](Client *, uint64_t address, List<int64_t> extents, int type, const Layout *layout,
+                Device *given, void (*release)(uint64_t, void *), void *user, intptr_t stream,
+                Buffer *&buffer, MemorySpace *space) {
+               requireRowMajor(layout, extents.span());
+               Device &device = space ? *space->device : *given;
+               auto shape = std::make_shared<Shape>(type, extents.span());
+               auto memory = std::make_shared<Memory>(device, shape->bytes(), address, [=] {
+                 if (release)
+                   release(address, user);
+               });
+               buffer =
+                   new Buffer(device, shape,
+                              address % runtime::arrayAlignment ? memory->copyTo(device) : memory);
+             });
   api.define(BufferToHostBuffer,
              [](Buffer *buffer, const Layout *layout, std::byte *to, size_t &bytes, Event *&done) {
                if (!to) {
@@ -249,7 +248,8 @@ void defineBuffers(Api &api) {
   api.define(BufferDestroy, [](Buffer *buffer) { delete buffer; });
   api.define(BufferDelete, [](Buffer *buffer) { buffer->drop(); });
   api.define(BufferIsDeleted, [](Buffer *buffer, bool &answer) { answer = buffer->isDeleted(); });
-  api.define(BufferElementType, [](Buffer *buffer, int &type) { type = buffer->shape->type; });
+  api.define(BufferElementType,
+             [](Buffer *buffer, int &type) { type = buffer->shape->element.inPjrt; });
   for (Slot slot : {BufferDimensions, BufferUnpaddedDimensions})
     api.define(slot, [](Buffer *buffer, List<int64_t> &all) { all = buffer->shape->extents; });
   api.define(BufferDynamicDimensionIndices, [](Buffer *, List<size_t> &none) { none = {}; });

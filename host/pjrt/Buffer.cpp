@@ -9,33 +9,17 @@
 namespace heddle::host::pjrt {
 namespace {
 
-struct ElementType {
-  std::string_view name;
-  /// On the host.
-  uint8_t bytes;
-  bool isPacked = false;
-};
+using runtime::ElementType;
 
-/// In the order of `PJRT_Buffer_Type`.
-// clang-format off
-constexpr auto elementTypes = std::to_array<ElementType>({
-    {"", 0}, {"i1", 1}, {"i8", 1}, {"i16", 2}, {"i32", 4}, {"i64", 8},
-    {"ui8", 1}, {"ui16", 2}, {"ui32", 4}, {"ui64", 8},
-    {"f16", 2}, {"f32", 4}, {"f64", 8}, {"bf16", 2}, {"complex<f32>", 8}, {"complex<f64>", 16},
-    {"f8E5M2", 1}, {"f8E4M3FN", 1}, {"f8E4M3B11FNUZ", 1}, {"f8E5M2FNUZ", 1}, {"f8E4M3FNUZ", 1},
-    {"i4", 1, true}, {"ui4", 1, true}, {"!stablehlo.token", 0}, {"i2", 1}, {"ui2", 1},
-    {"f8E4M3", 1}, {"f8E3M4", 1}, {"f8E8M0FNU", 1}, {"f4E2M1FN", 1, true}});
-// clang-format on
-
-const ElementType &elementOf(const Shape &shape) {
-  if (shape.type < 1 || shape.type >= std::ssize(elementTypes))
-    refuse({}, "Heddle has no arrays of PJRT's type " + std::to_string(shape.type));
-  return elementTypes[shape.type];
+/// The type that has `key` in that column. Opaque types count too.
+const ElementType &findType(auto column, auto key, const char *prefix) {
+  for (const ElementType &type : runtime::elementTypes())
+    if (type.*column == key && type.inPjrt >= 0)
+      return type;
+  refuse({}, "Heddle has no arrays of ", prefix, key);
 }
 
-uint64_t countOf(std::span<const int64_t> extents) {
-  return std::reduce(extents.begin(), extents.end(), int64_t{1}, std::multiplies());
-}
+bool isPacked(const Shape &shape) { return shape.element.bits == 4; }
 
 uint64_t rowOf(const Shape &shape) { return shape.extents.empty() ? 1 : shape.extents.back(); }
 
@@ -57,18 +41,20 @@ struct Exposed {
 
 } // namespace
 
-int Shape::typeNamed(std::string_view name) {
-  const auto *found = std::ranges::find(elementTypes, name, &ElementType::name);
-  if (found == elementTypes.end())
-    refuse({}, "Heddle has no arrays of " + std::string(name));
-  return int(found - elementTypes.begin());
-}
+Shape::Shape(int type, std::span<const int64_t> extents)
+    : element(findType(&ElementType::inPjrt, type, "PJRT's type ")),
+      extents(extents.begin(), extents.end()) {}
 
-uint64_t Shape::hostBytes() const { return countOf(extents) * elementOf(*this).bytes; }
+Shape::Shape(std::string_view type, std::span<const int64_t> extents)
+    : element(findType(&ElementType::name, type, "")), extents(extents.begin(), extents.end()) {}
+
+uint64_t Shape::hostBytes() const {
+  return std::reduce(extents.begin(), extents.end(), int64_t{element.bytes()}, std::multiplies());
+}
 
 uint64_t Shape::bytes() const {
   uint64_t all = hostBytes(), row = rowOf(*this);
-  return all && elementOf(*this).isPacked ? all / row * ((row + 1) / 2) : all;
+  return all && isPacked(*this) ? all / row * ((row + 1) / 2) : all;
 }
 
 Memory::Memory(Device &device, uint64_t bytes) : device(device.shared_from_this()), bytes(bytes) {
@@ -106,7 +92,7 @@ Buffer *Buffer::fromHost(Device &device, Shape shape, const std::byte *data,
                          std::span<const int64_t> strides) {
   auto memory = std::make_shared<Memory>(device, shape.bytes());
   std::span bytes(data, shape.hostBytes());
-  size_t outer = strides.size(), chunk = elementOf(shape).bytes;
+  size_t outer = strides.size(), chunk = shape.element.bytes();
   while (outer && (shape.extents[outer - 1] == 1 || strides[outer - 1] == int64_t(chunk)))
     chunk *= shape.extents[--outer];
   std::vector<std::byte> dense, packed;
@@ -115,7 +101,7 @@ Buffer *Buffer::fromHost(Device &device, Shape shape, const std::byte *data,
     gather(dense, data, std::span(shape.extents).first(outer), strides, chunk);
     bytes = dense;
   }
-  if (elementOf(shape).isPacked) {
+  if (isPacked(shape)) {
     packed.resize(memory->bytes);
     for (size_t i = 0, row = rowOf(shape); i < bytes.size(); ++i)
       packed[i / row * ((row + 1) / 2) + i % row / 2] |= (bytes[i] & std::byte{15})
@@ -128,7 +114,7 @@ Buffer *Buffer::fromHost(Device &device, Shape shape, const std::byte *data,
 
 void Buffer::toHost(std::byte *to) {
   std::shared_ptr<Memory> from = memory();
-  if (!elementOf(*shape).isPacked)
+  if (!isPacked(*shape))
     return device->copyOut({to, from->bytes}, from->address);
   std::vector<std::byte> packed(from->bytes);
   device->copyOut(packed, from->address);

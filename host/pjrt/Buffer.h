@@ -7,12 +7,13 @@ namespace heddle::host::pjrt {
 
 /// Dense and row-major. Two numbers of four bits share a byte, as a tensor program has them.
 struct Shape {
-  /// A `PJRT_Buffer_Type`.
-  int type = 0;
+  /// From a `PJRT_Buffer_Type`, or from a type's name in MLIR.
+  Shape(int type, std::span<const int64_t> extents);
+  Shape(std::string_view type, std::span<const int64_t> extents);
+
+  const runtime::ElementType &element;
   std::vector<int64_t> extents;
 
-  /// The type with this name in MLIR.
-  static int typeNamed(std::string_view name);
   /// On the device.
   uint64_t bytes() const;
   /// On the host, where each element has at least a byte.

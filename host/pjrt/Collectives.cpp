@@ -1,7 +1,5 @@
 #include "host/pjrt/Collectives.h"
 
-#include "host/pjrt/Nccl.h"
-
 #include <cassert>
 
 namespace heddle::host::pjrt {
@@ -52,19 +50,19 @@ Status Rendezvous::join(const HostCall &call, const std::vector<int> &group, siz
   std::unique_lock lock(mutex);
   if (failure.failed())
     return failure;
-  Meeting &meeting = meetings[&group];
-  meeting.members.resize(group.size());
-  meeting.members[rank] = member;
-  if (++meeting.present < group.size()) {
+  Arrivals &arrivals = byGroup[&group];
+  arrivals.members.resize(group.size());
+  arrivals.members[rank] = member;
+  if (++arrivals.present < group.size()) {
     ++waiting;
     pause();
-    size_t round = meeting.round;
-    changed.wait(lock, [&] { return meeting.round != round || failure.failed(); });
+    size_t round = arrivals.round;
+    changed.wait(lock, [&] { return arrivals.round != round || failure.failed(); });
     return failure;
   }
-  failure = queue(call, meeting.members, communicators);
-  meeting.present = 0;
-  ++meeting.round;
+  failure = queue(call, arrivals.members, communicators);
+  arrivals.present = 0;
+  ++arrivals.round;
   waiting -= group.size() - 1;
   running += group.size() - 1;
   changed.notify_all();

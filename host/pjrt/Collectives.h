@@ -1,7 +1,8 @@
 // What the devices of one execution do together.
 //
-// Each device runs its plan on a thread of its own. At a collective the threads of a group meet,
-// and the last to come queues it for them all. So no GPU waits for one whose thread has failed.
+// Each device runs its plan on a thread of its own. At a collective the threads of a group wait for
+// one another, and the last queues it for them all. So no GPU waits for one whose thread has
+// failed.
 #pragma once
 
 #include "host/pjrt/Device.h"
@@ -39,6 +40,24 @@ struct Transfer {
 /// What a collective without a reduction consists of.
 std::vector<Transfer> transfersOf(const HostCall &call, std::span<const Member> members);
 
+/// Collectives among GPUs, through NCCL or RCCL. The library is found with `dlopen` when the first
+/// one is queued, so that nothing else needs it.
+class Communicators {
+public:
+  ~Communicators();
+  /// Puts the collective into each member's stream.
+  Status queue(const HostCall &call, std::span<const Member> members);
+
+private:
+  struct Library;
+  Status open(const std::string &target);
+
+  std::mutex mutex;
+  std::shared_ptr<Library> library;
+  /// By the GPUs' numbers, in the order of their ranks.
+  std::map<std::vector<int>, std::vector<void *>> byDevices;
+};
+
 class Rendezvous {
 public:
   Rendezvous(size_t partitions, Communicators &communicators)
@@ -52,7 +71,7 @@ public:
   Status failure;
 
 private:
-  struct Meeting {
+  struct Arrivals {
     std::vector<Member> members;
     size_t present = 0, round = 0;
   };
@@ -60,7 +79,7 @@ private:
 
   std::mutex mutex;
   std::condition_variable changed;
-  std::map<const std::vector<int> *, Meeting> meetings;
+  std::map<const std::vector<int> *, Arrivals> byGroup;
   /// How many threads neither wait nor have left, and how many wait.
   size_t running, waiting = 0;
   Communicators &communicators;

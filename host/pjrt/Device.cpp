@@ -1,10 +1,10 @@
 #include "host/pjrt/Device.h"
 
-#include "host/Checks.h"
-#include "host/Compile.h"
-#include "host/Environment.h"
-#include "host/Waiting.h"
-#include "host/pjrt/Nccl.h"
+#include "host/compile/Compile.h"
+#include "host/launch/Checks.h"
+#include "host/pjrt/Collectives.h"
+#include "host/process/Environment.h"
+#include "host/process/Waiting.h"
 
 #include <iostream>
 #include <thread>
@@ -28,7 +28,7 @@ static const struct {
 } memoryFunctions;
 
 Device::Device(Placement place, int id)
-    : placement(std::move(place)), id(id), name("HeddleDevice(id=" + std::to_string(id) + ")"),
+    : placement(std::move(place)), id(id), name(concat("HeddleDevice(id=", id, ")")),
       kind(placement.device->name()), memory{&memoryFunctions, this} {
   using namespace std::literals;
   attributes = {
@@ -45,8 +45,8 @@ Device::~Device() {
 Status Device::allocate(uint64_t bytes, uint64_t &address) {
   if (Status status = driver().allocateOn(nullptr, bytes, address); status.failed()) {
     if (status.code == Status::Refused)
-      status.message = std::string(outOfMemory) + name + ", which was asked for " +
-                       std::to_string(bytes) + " bytes\n" + status.message;
+      status.message =
+          concat(outOfMemory, name, ", which was asked for ", bytes, " bytes\n", status.message);
     return status;
   }
   std::scoped_lock lock(mutex);
@@ -130,8 +130,7 @@ Client::Client() : communicators(std::make_shared<Communicators>()) {
   if (first.simulated) {
     uint64_t count = environmentCount("HEDDLE_SIM_DEVICES", 1);
     if (count < 1 || count > mostSimulatedDevices)
-      refuse({}, "HEDDLE_SIM_DEVICES must be from 1 to " + std::to_string(mostSimulatedDevices),
-             Status::Usage);
+      refuseUsage("HEDDLE_SIM_DEVICES must be from 1 to ", mostSimulatedDevices);
     placements.resize(count, first);
   } else {
     try {
@@ -155,8 +154,7 @@ Client::Client() : communicators(std::make_shared<Communicators>()) {
 
 Device &Client::device(int id) const {
   if (id < 0 || id >= std::ssize(devices))
-    refuse({}, "there is no device " + std::to_string(id) + " among Heddle's " +
-                   std::to_string(devices.size()));
+    refuse({}, "there is no device ", id, " among Heddle's ", devices.size());
   return *devices[id];
 }
 

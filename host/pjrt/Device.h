@@ -5,10 +5,12 @@
 // is done when it has been queued.
 #pragma once
 
-#include "host/Placement.h"
+#include "host/launch/Placement.h"
 #include "host/pjrt/Abi.h"
 
+#include <atomic>
 #include <deque>
+#include <mutex>
 #include <unordered_map>
 
 namespace heddle::host::pjrt {

@@ -1,7 +1,7 @@
 #include "host/pjrt/Executable.h"
 
-#include "host/Compile.h"
-#include "host/Waiting.h"
+#include "host/compile/Compile.h"
+#include "host/process/Waiting.h"
 
 #include <algorithm>
 #include <thread>
@@ -11,10 +11,6 @@ namespace heddle::host::pjrt {
 static Hooks hooks;
 
 void setHooks(Hooks given) { hooks = given; }
-
-static Shape shapeOf(const Executable::Array &array) {
-  return {Shape::typeNamed(array.type), array.extents};
-}
 
 Executable::Executable(const Client &client, Description described, runtime::TargetCode code,
                        Callbacks callbacks)
@@ -37,23 +33,22 @@ Executable::Executable(const Client &client, Description described, runtime::Tar
   }
   if (function().parameters.size() != description.parameters.size() + (devices.size() > 1) ||
       function().results.size() != description.results.size())
-    refuse(function().location, "the compiled program has another signature than JAX's",
-           Status::Internal);
+    throw Failure({Status::Internal,
+                   runtime::errorAt(function().location,
+                                    "the compiled program has another signature than JAX's")});
   for (const Array &parameter : description.parameters)
-    parameterBytes.push_back(shapeOf(parameter).bytes());
+    parameterBytes.push_back(Shape(parameter.type, parameter.extents).bytes());
   for (const Array &result : description.results)
-    resultShapes.push_back(std::make_shared<Shape>(shapeOf(result)));
+    resultShapes.push_back(std::make_shared<Shape>(result.type, result.extents));
   donors.assign(resultShapes.size(), -1);
-  for (const runtime::Step &step : function().plan) {
-    hasLoops |= std::holds_alternative<runtime::step::Jump>(step);
-    if (const auto *place = std::get_if<runtime::step::PlaceResult>(&step))
-      donors[place->result] = place->over;
-  }
+  for (const auto *place : function().stepsOf<runtime::step::PlaceResult>())
+    donors[place->result] = place->over;
+  hasLoops = !function().stepsOf<runtime::step::Jump>().empty();
 }
 
 Executable::Footprint Executable::footprint() const {
   Footprint sizes;
-  for (const runtime::Image &image : partitions[0].program->code().images)
+  for (const runtime::Image &image : partitions[0].program->code.images)
     sizes.code += std::ssize(image.binary.empty() ? image.text : image.binary);
   std::vector<runtime::Argument> arguments;
   for (const runtime::Parameter &parameter : function().parameters)
@@ -81,10 +76,9 @@ Executable::Memories Executable::takeArguments(const Partition &partition,
   for (size_t i = 0; i < arguments.size(); ++i) {
     memories.push_back(arguments[i]->memory());
     if (arguments[i]->device != partition.device || memories[i]->bytes != parameterBytes[i])
-      refuse(function().parameters[i].location,
-             "argument " + std::to_string(i) + " must have " + std::to_string(parameterBytes[i]) +
-                 " bytes on " + partition.device->name + ", but has " +
-                 std::to_string(memories[i]->bytes) + " on " + arguments[i]->device->name);
+      refuse(function().parameters[i].location, "argument ", i, " must have ", parameterBytes[i],
+             " bytes on ", partition.device->name, ", but has ", memories[i]->bytes, " on ",
+             arguments[i]->device->name);
   }
   for (size_t i = 0; i < arguments.size(); ++i)
     if (description.parameters[i].isDonated && std::ranges::count(kept, int64_t(i)) == 0)
@@ -115,7 +109,8 @@ Status Executable::callHost(size_t partition, uint32_t number, std::span<const u
     }
     HEDDLE_PROPAGATE(callbacks(number, inputs, outputs));
     if (!std::ranges::equal(outputs, call.outputs, {}, &std::string::size))
-      refuse(function().location, "a callback's results have the wrong sizes", Status::Internal);
+      return {Status::Internal,
+              runtime::errorAt(function().location, "a callback's results have the wrong sizes")};
     for (size_t i = 0; i < outputs.size(); ++i)
       device.copyIn(addresses[inputs.size() + i], std::as_bytes(std::span(outputs[i])));
   }
@@ -185,8 +180,8 @@ void Executable::runEverywhere(std::vector<Memories> &arrays, const Checks *chec
 void Executable::execute(Buffer *const *const *arguments, size_t numArguments,
                          Buffer **const *results, std::span<const int64_t> kept) const {
   if (numArguments != parameterBytes.size())
-    refuse(function().location, "the program takes " + std::to_string(parameterBytes.size()) +
-                                    " arguments, but got " + std::to_string(numArguments));
+    refuse(function().location, "the program takes ", parameterBytes.size(), " arguments, but got ",
+           numArguments);
   std::vector<Memories> arrays;
   for (const Partition &partition : partitions)
     arrays.push_back(takeArguments(partition, {arguments[arrays.size()], numArguments}, kept));
@@ -199,7 +194,7 @@ void Executable::execute(Buffer *const *const *arguments, size_t numArguments,
         refuse(function().location, "an estimate is for one device; estimate the function that "
                                     "shard_map or pmap takes, on one shard");
       checks->options.multiprocessors = checks->estimator->multiprocessorsFor(
-          partitions[0].program->target(), placement.multiprocessors);
+          partitions[0].program->code.target, placement.multiprocessors);
     }
     checks->applyTo(*placement.device);
   }

@@ -1,7 +1,7 @@
 // A compiled program, loaded on the devices that it runs on.
 #pragma once
 
-#include "host/Checks.h"
+#include "host/launch/Checks.h"
 #include "host/pjrt/Buffer.h"
 #include "host/pjrt/Collectives.h"
 #include "host/pjrt/Plugin.h"

@@ -1,40 +1,20 @@
-#include "host/pjrt/Nccl.h"
+#include "host/pjrt/Collectives.h"
+#include "host/process/Environment.h"
+#include "host/targets/Target.h"
+#include "runtime/gpu/Driver.h"
 
-#include "host/Compile.h"
-#include "host/Environment.h"
+#include <cassert>
 
-#include <dlfcn.h>
+using heddle::runtime::gpu::Entry;
+using heddle::runtime::gpu::SharedLibrary;
 
 namespace heddle::host::pjrt {
 
 /// The functions that Heddle calls, which RCCL has under the same names. A buffer is an address,
 /// and each call ends with a communicator and a stream.
-struct Communicators::Library {
-  template <typename... Parameters>
-  struct Entry {
-    Entry(Library &library, const char *symbol)
-        : library(library), symbol(symbol), address(dlsym(library.handle, symbol)) {}
-
-    Status operator()(Parameters... arguments) const {
-      if (!address || !library.describe)
-        return {Status::Refused, runtime::errorAt({}, library.name + " lacks " + symbol)};
-      int result = reinterpret_cast<int (*)(Parameters...)>(address)(arguments...);
-      if (result == 0)
-        return {};
-      return {Status::Fault,
-              runtime::errorAt({}, std::string(symbol) + " failed: " + library.describe(result) +
-                                       "; NCCL_DEBUG=WARN tells more")};
-    }
-
-    Library &library;
-    const char *symbol;
-    void *address;
-  };
-
-  void *handle;
-  std::string name;
-  const char *(*describe)(int) =
-      reinterpret_cast<const char *(*)(int)>(dlsym(handle, "ncclGetErrorString"));
+struct Communicators::Library : SharedLibrary {
+  /// Listed so that its absence is noticed. It returns a string, so `explain` calls it by hand.
+  Entry<int> describe{*this, "ncclGetErrorString"};
   Entry<void **, int, const int *> initAll{*this, "ncclCommInitAll"};
   Entry<void *> destroy{*this, "ncclCommDestroy"};
   Entry<> groupStart{*this, "ncclGroupStart"}, groupEnd{*this, "ncclGroupEnd"};
@@ -47,21 +27,15 @@ struct Communicators::Library {
       receive{*this, "ncclRecv"};
 };
 
-namespace {
+/// An `ncclDataType_t`, and `ncclRedOp_t`'s values.
+constexpr int plainBytes = 1;
+static const std::map<std::string, int> reductions = {{"add", 0}, {"maximum", 2}, {"minimum", 3}};
 
-struct DataType {
-  int code;
-  size_t bytes;
-};
-constexpr DataType plainBytes = {1, 1};
-
-/// `ncclDataType_t` and `ncclRedOp_t`.
-const std::map<std::string, DataType> dataTypes = {
-    {"i8", {0, 1}},   {"ui8", {1, 1}}, {"i32", {2, 4}}, {"ui32", {3, 4}}, {"i64", {4, 8}},
-    {"ui64", {5, 8}}, {"f16", {6, 2}}, {"f32", {7, 4}}, {"f64", {8, 8}},  {"bf16", {9, 2}}};
-const std::map<std::string, int> reductions = {{"add", 0}, {"maximum", 2}, {"minimum", 3}};
-
-} // namespace
+static Status explain(const SharedLibrary &nccl, int result, const char *function) {
+  auto describe = reinterpret_cast<const char *(*)(int)>(dlsym(nccl.handle, "ncclGetErrorString"));
+  return {Status::Fault, runtime::errorAt({}, function, " failed: ", describe(result),
+                                          "; NCCL_DEBUG=WARN tells more")};
+}
 
 Status Communicators::open(const std::string &target) {
   CollectiveLibrary wanted = targetOf(target).findCollectives();
@@ -70,14 +44,13 @@ Status Communicators::open(const std::string &target) {
   std::string reason;
   for (const std::string &name : names) {
     if (void *handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) {
-      library.reset(new Library{handle, name});
-      return {};
+      library.reset(new Library{{handle, explain}});
+      return library->missing ? runtime::refusal({}, name, " lacks ", library->missing) : Status();
     }
     reason = reason.empty() ? dlerror() : reason;
   }
-  return {Status::Refused,
-          runtime::errorAt({}, "collectives need " + wanted.name + " (" + reason + "); install " +
-                                   wanted.package + ", or set HEDDLE_NCCL to the library")};
+  return runtime::refusal({}, "collectives need ", wanted.name, " (", reason, "); install ",
+                          wanted.package, ", or set HEDDLE_NCCL to the library");
 }
 
 Communicators::~Communicators() {
@@ -89,7 +62,7 @@ Communicators::~Communicators() {
 Status Communicators::queue(const HostCall &call, std::span<const Member> members) {
   // All GPUs then get the collectives of concurrent executions in one order.
   std::scoped_lock lock(mutex);
-  if (!library)
+  if (!library || library->missing)
     HEDDLE_PROPAGATE(open(members[0].device->placement.target));
   std::vector<int> ordinals;
   for (const Member &member : members)
@@ -103,11 +76,12 @@ Status Communicators::queue(const HostCall &call, std::span<const Member> member
 
   auto queueForRank = [&](const Member &member, void *rank) {
     if (call.kind == HostCall::AllGather)
-      return library->allGather(member.input, member.output, call.inputs[0], plainBytes.code, rank,
+      return library->allGather(member.input, member.output, call.inputs[0], plainBytes, rank,
                                 nullptr);
-    DataType type = dataTypes.at(call.type);
+    const runtime::ElementType &type = *runtime::findElementType(call.type);
+    assert(type.inNccl >= 0 && "a program gathers the types that NCCL cannot reduce");
     return (call.kind == HostCall::AllReduce ? library->allReduce : library->reduceScatter)(
-        member.input, member.output, call.outputs[0] / type.bytes, type.code,
+        member.input, member.output, call.outputs[0] / type.bytes(), type.inNccl,
         reductions.at(call.reduction), rank, nullptr);
   };
   auto queueForAll = [&]() -> Status {
@@ -117,10 +91,8 @@ Status Communicators::queue(const HostCall &call, std::span<const Member> member
       return {};
     }
     for (auto [sender, receiver, from, to, bytes] : transfersOf(call, members)) {
-      HEDDLE_PROPAGATE(
-          library->send(from, bytes, plainBytes.code, receiver, ranks[sender], nullptr));
-      HEDDLE_PROPAGATE(
-          library->receive(to, bytes, plainBytes.code, sender, ranks[receiver], nullptr));
+      HEDDLE_PROPAGATE(library->send(from, bytes, plainBytes, receiver, ranks[sender], nullptr));
+      HEDDLE_PROPAGATE(library->receive(to, bytes, plainBytes, sender, ranks[receiver], nullptr));
     }
     return {};
   };

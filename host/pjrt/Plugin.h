@@ -5,8 +5,8 @@
 // with the same signature and the staged program's ticket.
 #pragma once
 
-#include "host/Estimator.h"
 #include "host/Failure.h"
+#include "host/launch/Estimator.h"
 
 namespace heddle::host::pjrt {
 

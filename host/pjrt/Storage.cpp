@@ -1,4 +1,5 @@
 // The two ways by which an executable arrives: staged by the package, or from JAX's cache.
+#include "host/compile/Compile.h"
 #include "host/pjrt/Executable.h"
 
 #include <nlohmann/json.hpp>
@@ -42,7 +43,7 @@ struct Stage {
 std::string stage(std::string_view description, runtime::TargetCode code, Callbacks callbacks) {
   Staged program{json::parse(description), std::move(code), std::move(callbacks)};
   std::scoped_lock lock(staged.mutex);
-  std::string ticket = std::string(ticketPrefix) + std::to_string(++staged.count) + ";";
+  std::string ticket = concat(ticketPrefix, ++staged.count, ";");
   staged.byTicket.emplace(ticket, std::move(program));
   return ticket;
 }
@@ -67,7 +68,7 @@ std::string Executable::serialize() const {
   std::string bytes;
   json::to_cbor({{"version", version},
                  {"description", description},
-                 {"bundle", encode(runtime::Bundle{{partitions[0].program->code()}})}},
+                 {"bundle", encode(runtime::Bundle{{partitions[0].program->code}})}},
                 bytes);
   return bytes;
 }
@@ -77,8 +78,7 @@ std::unique_ptr<Executable> Executable::deserialize(const Client &client, std::s
   if (!fields.is_object() || fields["version"] != client.version)
     refuse({}, "this executable is damaged, or was not made by " + client.version +
                    "; compile it again, or store the program with jax.export");
-  runtime::Bundle bundle;
-  check(decode(fields["bundle"].get<std::string>(), bundle));
+  runtime::Bundle bundle = decodeBundle(fields["bundle"].get<std::string>());
   return std::unique_ptr<Executable>(
       new Executable(client, fields["description"], std::move(bundle.targets.at(0)), {}));
 }

@@ -1,5 +1,3 @@
-target_sources(heddle_host PRIVATE PrintBuffers.cpp Recorder.cpp Report.cpp Watcher.cpp)
-
 # The page is compiled in, as a string.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Page.html)
 file(READ Page.html page)

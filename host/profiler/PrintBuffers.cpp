@@ -1,5 +1,5 @@
-#include "host/ScalarType.h"
 #include "host/profiler/Watcher.h"
+#include "runtime/Elements.h"
 #include "simulator/Buffer.h"
 
 #include "llvm/Support/Format.h"
@@ -21,9 +21,10 @@ static bool isPassed(const runtime::Region &region, const runtime::Launch &launc
 }
 
 /// Without a type, as words in hexadecimal.
-static void print(llvm::raw_ostream &os, std::span<const std::byte> data, const ScalarType *type) {
+static void print(llvm::raw_ostream &os, std::span<const std::byte> data,
+                  const runtime::ElementType *type) {
   constexpr size_t perRow = 8, maxShownWhole = 1024, shownAtEnds = 32;
-  size_t width = type ? type->bytes : sizeof(uint32_t);
+  size_t width = type ? type->bytes() : sizeof(uint32_t);
   size_t count = llvm::divideCeil(data.size(), width);
   os << count << " x " << (type ? type->name : "b32");
   for (size_t i = 0; i < count; ++i) {
@@ -37,8 +38,10 @@ static void print(llvm::raw_ostream &os, std::span<const std::byte> data, const 
     std::memcpy(&bits, &data[i * width], std::min({width, data.size() - i * width, sizeof bits}));
     if (!type)
       os << " " << llvm::format_hex(bits, 10);
-    else if (type->kind == ScalarType::Float)
+    else if (type->kind == runtime::ElementType::Float)
       os << llvm::format(" %11.6g", type->toFloat(bits));
+    else if (type->kind == runtime::ElementType::Unsigned)
+      os << llvm::format(" %11llu", bits);
     else
       os << " "
          << llvm::format_decimal(llvm::SignExtend64(bits, 8 * std::min(width, sizeof bits)), 11);
@@ -57,7 +60,7 @@ Status printBuffers(runtime::Device &device, std::string_view kernel,
     HEDDLE_PROPAGATE(device.copyOut(data, region.address, launch.stream));
     HEDDLE_PROPAGATE(device.synchronize(launch.stream));
     os << "after '" << kernel << "', " << region.name << " is ";
-    print(os, data, findScalarType(region.type));
+    print(os, data, runtime::findElementType(region.type));
   }
   std::cout << text << std::flush;
   return {};

@@ -14,16 +14,6 @@ sim::Counters KernelProfile::total() const {
   return sum;
 }
 
-void Recorder::choose(Probes wanted) {
-  std::scoped_lock lock(mutex);
-  chosen = wanted;
-}
-
-Probes Recorder::probes() const {
-  std::scoped_lock lock(mutex);
-  return chosen;
-}
-
 KernelProfile &Recorder::profileOf(const runtime::CodeImage &image, std::string_view kernel) {
   for (KernelProfile &each : profiles)
     if (each.name == kernel && each.assembly == image.text)
@@ -85,7 +75,6 @@ static std::string decodeLabel(llvm::StringRef label) {
 }
 
 TraceReport Recorder::takeTrace() {
-  using sim::concat;
   using sim::probes::Timeline;
   std::scoped_lock lock(mutex);
   TraceReport report;

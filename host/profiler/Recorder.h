@@ -2,10 +2,12 @@
 #pragma once
 
 #include "compiler/driver/Compiler.h"
+#include "host/Failure.h"
 #include "probes/Probes.h"
 #include "simulator/Simulator.h"
 #include "simulator/timing/Estimate.h"
 
+#include <atomic>
 #include <mutex>
 
 namespace heddle::host {
@@ -52,8 +54,7 @@ struct TraceReport {
 class Recorder {
 public:
   /// Compilations and launches from now on follow this.
-  void choose(Probes wanted);
-  Probes probes() const;
+  std::atomic<Probes> probes = Probes::None;
 
   void addProfile(const runtime::CodeImage &image, std::string_view kernel,
                   const sim::Profile &lines);
@@ -78,8 +79,7 @@ private:
 
   KernelProfile &profileOf(const runtime::CodeImage &image, std::string_view kernel);
 
-  mutable std::mutex mutex;
-  Probes chosen;
+  std::mutex mutex;
   std::vector<KernelProfile> profiles;
   std::vector<KernelTrace> traces;
 };

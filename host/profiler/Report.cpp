@@ -1,8 +1,6 @@
 // A profile as a table and as a page.
 #include "host/profiler/Recorder.h"
 
-#include "simulator/Error.h"
-
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
@@ -14,7 +12,6 @@
 
 namespace json = llvm::json;
 namespace timing = heddle::sim::timing;
-using heddle::sim::concat;
 using heddle::sim::Counters;
 
 namespace heddle::host {
@@ -265,12 +262,12 @@ json::Object describe(const KernelProfile &kernel, Sources &sources) {
     line["tiles"] = std::move(tiles[place]);
     lines.push_back(std::move(line));
   }
-  json::Object sums = describe(total);
-  addTime(sums, totalTime(kernel));
+  json::Object totals = describe(total);
+  addTime(totals, totalTime(kernel));
   return json::Object{{"name", kernel.name},
                       {"target", kernel.target},
                       {"launches", launchesOf(kernel)},
-                      {"total", std::move(sums)},
+                      {"total", std::move(totals)},
                       {"estimate", describeEstimate(kernel)},
                       {"lines", std::move(lines)}};
 }

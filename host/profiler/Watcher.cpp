@@ -1,7 +1,7 @@
 #include "host/profiler/Watcher.h"
 
-#include "host/Compile.h"
-#include "host/Placement.h"
+#include "host/compile/Compile.h"
+#include "host/launch/Placement.h"
 #include "simulator/Grid.h"
 
 namespace heddle::host {
@@ -38,21 +38,21 @@ std::string assembleProbed(const std::string &text, const runtime::CodeImage &im
 
 class Watcher final : public runtime::Observer {
 public:
-  Watcher(runtime::Device &device, const Watch &watch) : device(device), watch(watch) {}
+  Watcher(runtime::Device &device, Checks checks, Probes probes, bool guards)
+      : device(device), checks(std::move(checks)), probes(probes), guards(guards) {}
 
   Status launch(const runtime::CodeImage &image, runtime::Module &module, std::string_view kernel,
                 const runtime::Launch &launch) override {
     if (sim::volume(launch.grid) == 0)
       return module.launch(kernel, launch);
     auto make = [&] { return makeLaunch(image, module, kernel, launch); };
-    if (watch.estimator)
-      return watch.estimator->launch(image, kernel, launch, watch.options, make);
-    if (watch.probes == Probes::Layouts && targetOf(image.target).traits.hasTimingModel) {
+    if (checks.estimator)
+      return checks.estimator->launch(image, kernel, launch, checks.options, make);
+    if (probes == Probes::Layouts && targetOf(image.target).traits.hasTimingModel) {
       // A launch that faults still has its counts, and says itself what is wrong.
+      Estimator estimator({.gpu = checks.gpu});
       Status status =
-          Estimator({.gpu = watch.gpu}).launch(image, kernel, launch, watch.options, [] {
-            return Status();
-          });
+          estimator.launch(image, kernel, launch, checks.options, [] { return Status(); });
       if (status.code == Status::Usage || status.message.find("interrupted") != std::string::npos)
         return status;
     }
@@ -63,32 +63,36 @@ private:
   Status makeLaunch(const runtime::CodeImage &image, runtime::Module &module,
                     std::string_view kernel, const runtime::Launch &launch) {
     if (const TargetTraits &traits = targetOf(image.target).traits;
-        watch.guards && !traits.checksOnDevice)
-      return {Status::Refused, "error: on an " + std::string(traits.vendor) +
-                                   " GPU, --check and --timeout need the simulator\n"};
+        guards && !traits.checksOnDevice)
+      return runtime::refusal({}, "on an ", traits.vendor,
+                              " GPU, --check and --timeout need the simulator");
     sim::probes::Request request{device, image, kernel, launch};
-    if (!watch.simulated && !image.binary.empty())
+    if (!simulated && !image.binary.empty())
       request.assemble = [&](const std::string &text) { return assembleProbed(text, image); };
     Status status;
-    if (watch.guards)
-      status = launchGuarded(request, *watch.guards);
-    else if (watch.probes >= Probes::Scopes)
-      status = recorder().trace(request, watch.simulated);
+    if (guards)
+      status = launchGuarded(request, {.checksBounds = checks.options.check,
+                                       .launchSeconds = checks.options.timeoutSeconds});
+    else if (probes >= Probes::Scopes)
+      status = recorder().trace(request, simulated);
     else
       status = module.launch(kernel, launch);
-    if (watch.probes == Probes::Layouts)
+    if (probes == Probes::Layouts)
       recorder().addProfile(image, kernel, simulator()->takeProfile());
-    return watch.printsBuffers && !status.failed() ? printBuffers(device, kernel, launch) : status;
+    return checks.printsBuffers && !status.failed() ? printBuffers(device, kernel, launch) : status;
   }
 
   runtime::Device &device;
-  Watch watch;
+  Checks checks;
+  Probes probes;
+  bool guards, simulated = &device == simulator().get();
 };
 
 } // namespace
 
-std::shared_ptr<runtime::Observer> watchLaunches(runtime::Device &device, const Watch &watch) {
-  return std::make_shared<Watcher>(device, watch);
+std::shared_ptr<runtime::Observer> watchLaunches(runtime::Device &device, const Checks &checks,
+                                                 Probes probes, bool guards) {
+  return std::make_shared<Watcher>(device, checks, probes, guards);
 }
 
 } // namespace heddle::host

@@ -1,8 +1,8 @@
 #include "compiler/backend/amd/CodeObject.h"
-#include "host/Compile.h"
-#include "host/Environment.h"
-#include "host/Recovery.h"
-#include "runtime/hip/HipDevice.h"
+#include "host/compile/Recovery.h"
+#include "host/process/Environment.h"
+#include "host/targets/Target.h"
+#include "runtime/gpu/Open.h"
 
 #include <algorithm>
 
@@ -31,15 +31,12 @@ std::string findLibraries(std::span<const std::string> tritonPackages) {
 
 std::string generate(const Job &job, std::string_view text, amd::Output kind) {
   auto output = std::make_shared<std::string>();
-  throwIfFailed(recovering(job, [output, kind, text = std::string(text)](const Job &own) {
-    using enum CompileResult::Status;
+  CompileResult result = recovering(job, [output, kind, text = std::string(text)](const Job &own) {
     Status status =
         amd::generate(text, own.fileName, own.options.target, own.options.libraries, kind, *output);
-    return CompileResult{!status.failed()                 ? Success
-                         : status.code == Status::Refused ? Refused
-                                                          : InternalError,
-                         status.message};
-  }));
+    return CompileResult{status.code, status.message};
+  });
+  check({result.status, result.diagnostics});
   return std::move(*output);
 }
 

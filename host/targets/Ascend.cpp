@@ -1,6 +1,6 @@
-#include "host/Environment.h"
-#include "host/Recovery.h"
-#include "host/Workshop.h"
+#include "host/compile/Recovery.h"
+#include "host/process/Environment.h"
+#include "host/process/Workshop.h"
 #include "host/targets/Target.h"
 
 #include "llvm/Object/ArchiveWriter.h"
@@ -36,7 +36,7 @@ std::string compileModule(const Job &job, std::string_view text, std::string &wa
   if (!outcome.succeeded)
     refuse(job.fileName + ":1:1", compiler + " fails on this program's HIVM\n" + outcome.log);
   warnings += outcome.log;
-  return std::move(outcome.product);
+  return std::move(outcome.output);
 }
 
 class Ascend final : public Target {
@@ -51,8 +51,6 @@ public:
                 .binaryKind = "npubin",
                 .runs = false},
                ascendBackend()) {}
-
-  void describe(std::string_view, ChipTraits &) const override {}
 
   /// The first tool runs the second, and looks for it in the same places.
   void findTools(Job &job, std::span<const std::string> tritonPackages) const override {
@@ -71,9 +69,9 @@ public:
                        std::string &warnings) const override {
     for (const char *tool : {"hivmc", "bishengir-compile"})
       if (job.assemblers.at(tool).empty())
-        refuse({}, "an object file for " + job.options.target + " needs " + tool +
-                       ", from Huawei's CANN toolkit, and there is none; put it on PATH or in "
-                       "BISHENG_INSTALL_PATH, or take the HIVM from --emit asm");
+        refuse({}, "an object file for ", job.options.target, " needs ", tool,
+               ", from Huawei's CANN toolkit, and there is none; put it on PATH or in "
+               "BISHENG_INSTALL_PATH, or take the HIVM from --emit asm");
     // Each kernel is a module of its own, and several objects become an archive.
     llvm::SmallVector<llvm::StringRef> modules;
     llvm::StringRef(text).split(modules, "\n// -----\n");
@@ -92,11 +90,6 @@ public:
         ->getBuffer()
         .str();
   }
-
-  Status openDevice(int, std::unique_ptr<runtime::Device> &) const override {
-    return cannotRun(*this);
-  }
-  CollectiveLibrary findCollectives() const override { return {}; }
 };
 
 } // namespace

@@ -2,8 +2,6 @@
 
 #include "compiler/chip/Chip.h"
 
-#include "llvm/ADT/StringExtras.h"
-
 namespace heddle::host {
 
 std::span<const Target *const> allTargets() {
@@ -19,10 +17,13 @@ const Target &targetOf(std::string_view chip) {
 }
 
 Status cannotRun(const Target &target) {
-  return {Status::Refused,
-          runtime::errorAt({}, "Heddle compiles for " + std::string(target.traits.vendor) +
-                                   "'s chips, but has no runtime, library or simulator for them; "
-                                   "emit asm or an object file")};
+  return runtime::refusal({}, "Heddle compiles for ", target.traits.vendor,
+                          "'s chips, but has no runtime, library or simulator for them; "
+                          "emit asm or an object file");
+}
+
+Status Target::openDevice(int, std::unique_ptr<runtime::Device> &) const {
+  return cannotRun(*this);
 }
 
 std::vector<std::string> knownTargets() {
@@ -35,8 +36,7 @@ std::vector<std::string> knownTargets() {
 static const Chip &chipNamed(std::string_view name) {
   if (const Chip *chip = findChip(name))
     return *chip;
-  std::string known = "; the targets are " + llvm::join(knownTargets(), ", ");
-  refuse({}, "unknown target '" + std::string(name) + "'" + known, Status::Usage);
+  refuseUsage("unknown target '", name, "'; the targets are ", runtime::listNames(knownTargets()));
 }
 
 std::string resolveTarget(std::string_view name) { return chipNamed(name).name.str(); }

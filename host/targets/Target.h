@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/Failure.h"
-#include "host/Job.h"
+#include "host/compile/Job.h"
 
 namespace heddle::host {
 
@@ -10,8 +10,7 @@ namespace heddle::host {
 struct TargetTraits {
   /// For people.
   std::string_view vendor;
-  /// What the names of its chips start with, and the extension of a file that holds an image's
-  /// text.
+  /// What the names of its chips start with, and the file extension for an image's text.
   std::string_view prefix, extension;
   /// What `--device`, Triton and PyTorch call its devices.
   std::string_view platform;
@@ -31,7 +30,7 @@ struct ChipTraits : TargetTraits {
   std::string tritonArch;
   int major = 0, minor = 0;
   /// Triton's default for `max_num_imprecise_acc`.
-  int impreciseSums = 0;
+  int tritonImpreciseAcc = 0;
   int warpSize = 0;
   /// The most that a block may have, what it has without opting in, and what the driver adds.
   int64_t sharedBytes = 0, defaultSharedBytes = 0, reservedSharedBytes = 0;
@@ -52,7 +51,7 @@ public:
   virtual ~Target() = default;
 
   /// Fills in what the chip's description does not have.
-  virtual void describe(std::string_view chip, ChipTraits &described) const = 0;
+  virtual void describe(std::string_view chip, ChipTraits &described) const {}
   /// Adds the assemblers and the device libraries. `tritonPackages` are folders that may have some.
   virtual void findTools(Job &job, std::span<const std::string> tritonPackages) const = 0;
 
@@ -71,8 +70,9 @@ public:
   /// Adds what a library with some of this target's code needs in order to run on later chips.
   virtual void makePortable(runtime::Bundle &bundle, const Job &job, std::string &warnings) const {}
 
-  virtual Status openDevice(int ordinal, std::unique_ptr<runtime::Device> &device) const = 0;
-  virtual CollectiveLibrary findCollectives() const = 0;
+  /// The defaults are for a target that Heddle only compiles for.
+  virtual Status openDevice(int ordinal, std::unique_ptr<runtime::Device> &device) const;
+  virtual CollectiveLibrary findCollectives() const { return {}; }
 
   const TargetTraits traits;
   const Backend &backend;

@@ -20,6 +20,25 @@ inline nanobind::object own(PyObject *result) {
   return nanobind::steal(result);
 }
 
+inline nanobind::bytes toBytes(std::string_view text) {
+  return nanobind::bytes(text.data(), text.size());
+}
+
+inline std::string toString(const nanobind::bytes &bytes) { return {bytes.c_str(), bytes.size()}; }
+
+/// Something of heddle/errors.py: a class, or a function that warns.
+inline nanobind::object fromErrors(const char *name) {
+  return nanobind::module_::import_("heddle.errors").attr(name);
+}
+
+/// A Python object whose end runs `release`.
+template <typename Release>
+nanobind::capsule ownerThat(Release release) {
+  return nanobind::capsule(new Release(std::move(release)), [](void *held) noexcept {
+    (*std::unique_ptr<Release>(static_cast<Release *>(held)))();
+  });
+}
+
 inline nanobind::object get(nanobind::handle owner, const Name &name) {
   return own(PyObject_GetAttr(owner.ptr(), name.ptr()));
 }

@@ -76,14 +76,12 @@ struct KnownLaunches {
 
 /// There is one, which is never released.
 struct Dispatcher {
-  nb::object dispatch(nb::handle jitted, const Given &given);
-
   nb::object stockRun, drivers, driverClass, runtimeKnobs, compilationKnobs;
   /// `bind(jitted, count, keywords)` gives a `Binding` or None. `keyOf(cache, compiled)` gives the
   /// kernel's key in Triton's cache, or None if the choice is not to be remembered.
   nb::object bind, keyOf;
 
-private:
+  nb::object dispatch(nb::handle jitted, const Given &given);
   bool isPlain(nb::handle jitted) const;
   nb::object deviceOf(nb::handle driver, nb::handle ordinal, uintptr_t environment);
   std::shared_ptr<Form> formOf(KnownLaunches &known, nb::handle jitted, const Given &given) const;
@@ -328,19 +326,14 @@ void bindDispatch(nb::module_ &module) {
       .value("CONSTANT", Category::Constant)
       .value("UNKNOWN", Category::Unknown);
   nb::class_<KnownLaunches>(module, "KnownLaunches").def(nb::init<>());
-  module.def("make_dispatch", [](nb::type_object owner, nb::handle stockRun, nb::handle drivers,
-                                 nb::handle driverClass, nb::handle knobs, nb::handle bind,
-                                 nb::callable categorize, nb::handle keyOf) {
+  module.def("make_dispatch", [](nb::type_object owner, nb::object stockRun, nb::object drivers,
+                                 nb::object driverClass, nb::handle knobs, nb::object bind,
+                                 nb::callable categorize, nb::object keyOf) {
     static PyMethodDef runMethod = {"run", asMethod(run), METH_FASTCALL | METH_KEYWORDS};
     static PyMethodDef indexMethod = {"__getitem__", chooseGrid, METH_O};
-    dispatcher = new Dispatcher;
-    dispatcher->stockRun = nb::borrow(stockRun);
-    dispatcher->drivers = nb::borrow(drivers);
-    dispatcher->driverClass = nb::borrow(driverClass);
-    dispatcher->runtimeKnobs = knobs.attr("runtime");
-    dispatcher->compilationKnobs = knobs.attr("compilation");
-    dispatcher->bind = nb::borrow(bind);
-    dispatcher->keyOf = nb::borrow(keyOf);
+    dispatcher = new Dispatcher{
+        stockRun, drivers, driverClass, knobs.attr("runtime"), knobs.attr("compilation"),
+        bind,     keyOf};
     categorizeBy(std::move(categorize));
     auto *type = reinterpret_cast<PyTypeObject *>(owner.ptr());
     return nb::make_tuple(own(PyDescr_NewMethod(type, &runMethod)),

@@ -1,7 +1,7 @@
 // Letting go of Python's lock, in threads that may outlive the interpreter.
 #pragma once
 
-#include "host/Waiting.h"
+#include "host/process/Waiting.h"
 
 #include <cxxabi.h>
 #include <exception>

@@ -1,8 +1,8 @@
 #include "python/binding/Kernel.h"
 
-#include "host/Compile.h"
-#include "host/Placement.h"
-#include "python/binding/Gil.h"
+#include "host/compile/Compile.h"
+#include "host/launch/Placement.h"
+#include "python/binding/Calls.h"
 
 #include <algorithm>
 #include <cstring>
@@ -15,7 +15,7 @@ using heddle::runtime::Parameter;
 
 namespace heddle::python {
 
-static std::optional<uint64_t> encodeScalar(const host::ScalarType &type, nb::handle value) {
+static std::optional<uint64_t> encodeScalar(const runtime::ElementType &type, nb::handle value) {
   if (PyLong_CheckExact(value.ptr())) {
     int overflows = 0;
     if (int64_t number = PyLong_AsLongLongAndOverflow(value.ptr(), &overflows); !overflows)
@@ -25,7 +25,7 @@ static std::optional<uint64_t> encodeScalar(const host::ScalarType &type, nb::ha
     return type.fromFloat(nb::cast<double>(value));
   if (nb::isinstance<nb::bytes>(value)) {
     auto bytes = nb::borrow<nb::bytes>(value);
-    if (bytes.size() != type.bytes)
+    if (bytes.size() != type.bytes())
       return std::nullopt;
     uint64_t bits = 0;
     std::memcpy(&bits, bytes.data(), bytes.size());
@@ -44,12 +44,10 @@ Argument Kernel::convert(size_t index, nb::handle value) const {
     return {};
   const Parameter &parameter = function->parameters[index];
   auto mismatch = [&](const std::string &given) {
-    std::string expected =
-        parameter.kind == Parameter::Scalar || parameter.kind == Parameter::ScalarOrPointer
-            ? parameter.type
-            : "an array";
-    refuse(parameter.location,
-           "argument " + std::to_string(index) + " must be " + expected + ", but is " + given);
+    bool isNumber =
+        parameter.kind == Parameter::Scalar || parameter.kind == Parameter::ScalarOrPointer;
+    refuse(parameter.location, "argument ", index, " must be ",
+           isNumber ? parameter.type : "an array", ", but is ", given);
   };
   if (!PyLong_CheckExact(value.ptr()) && nb::isinstance<nb::tuple>(value)) {
     if (parameter.kind == Parameter::Scalar)
@@ -60,7 +58,7 @@ Argument Kernel::convert(size_t index, nb::handle value) const {
             .storageBytes = nb::cast<uint64_t>(memory[2]),
             .needsCopy = nb::cast<bool>(memory[3])};
   }
-  const host::ScalarType *type = scalarTypes[index];
+  const runtime::ElementType *type = scalarTypes[index];
   std::optional<uint64_t> bits = type ? encodeScalar(*type, value) : std::nullopt;
   if (!bits)
     mismatch(nb::repr(value).c_str());
@@ -69,7 +67,7 @@ Argument Kernel::convert(size_t index, nb::handle value) const {
 
 uint32_t narrow(int64_t value, const char *what) {
   if (!std::in_range<uint32_t>(value))
-    refuse({}, std::to_string(value) + " is no valid " + what);
+    refuse({}, value, " is no valid ", what);
   return static_cast<uint32_t>(value);
 }
 
@@ -82,8 +80,7 @@ static host::Status announceCompilation(const std::string &variant) {
     return {};
   nb::gil_scoped_acquire locked;
   try {
-    nb::module_::import_("heddle.errors")
-        .attr("_warn_of_stall")(calledAgain->location.c_str(), variant.c_str());
+    fromErrors("_warn_of_stall")(calledAgain->location.c_str(), variant.c_str());
   } catch (nb::python_error &error) {
     // A filter made the warning an error, which `run` raises.
     error.restore();
@@ -95,23 +92,19 @@ static host::Status announceCompilation(const std::string &variant) {
 Kernel::Kernel(std::shared_ptr<runtime::Device> device, runtime::Bundle bundle,
                const std::string &entry, uint32_t multiprocessors)
     : device(std::move(device)),
-      program(host::load(*this->device, std::move(bundle), false, announceCompilation)),
+      program(host::load(*this->device, std::move(bundle), announceCompilation)),
       multiprocessors(multiprocessors) {
   host::check(program->findFunction(entry, function));
   if (this->device->ordinal() >= 0 && Repeat::suits(*function))
-    repeats = std::make_unique<Repeats>();
-  for (const Parameter &parameter : function->parameters) {
-    bool hasShape =
-        parameter.kind == Parameter::ShapedArray || parameter.kind == Parameter::UnrankedArray;
-    // Triton lets an integer stand for a pointer.
-    scalarTypes.push_back(hasShape                               ? nullptr
-                          : parameter.kind == Parameter::Pointer ? host::findScalarType("i64")
-                                                                 : &host::scalarTypeOf(parameter));
-  }
+    repeats.resize(Repeat::numPlaces);
+  // Triton lets an integer stand for a pointer.
+  for (const Parameter &parameter : function->parameters)
+    scalarTypes.push_back(parameter.hasShape()                   ? nullptr
+                          : parameter.kind == Parameter::Pointer ? runtime::findElementType("i64")
+                                                                 : &host::elementOf(parameter));
   isCompared.resize(function->parameters.size());
-  for (const runtime::Step &step : function->plan)
-    if (const auto *apart = std::get_if<runtime::step::AreApart>(&step))
-      isCompared[apart->first] = isCompared[apart->second] = true;
+  for (const auto *apart : function->stepsOf<runtime::step::AreApart>())
+    isCompared[apart->first] = isCompared[apart->second] = true;
 }
 
 void Kernel::launch(std::array<int64_t, 3> grid, std::array<int64_t, 3> block, int64_t sharedBytes,
@@ -140,7 +133,7 @@ host::Checks Kernel::prepare() const {
     checks.options.multiprocessors = host::simulatedMultiprocessors(multiprocessors);
   if ((checks.estimator = currentEstimator()))
     checks.options.multiprocessors =
-        checks.estimator->multiprocessorsFor(program->target(), checks.options.multiprocessors);
+        checks.estimator->multiprocessorsFor(program->code.target, checks.options.multiprocessors);
   checks.applyTo(*device);
   return checks;
 }
@@ -151,9 +144,9 @@ host::Status Kernel::runOrRepeat(runtime::Call &call) const {
     WithoutGil unlocked;
     return program->callWithCopies(*function, call);
   };
-  if (!repeats || call.observer || std::ranges::any_of(call.arguments, &Argument::needsCopy))
+  if (repeats.empty() || call.observer || std::ranges::any_of(call.arguments, &Argument::needsCopy))
     return runPlan();
-  std::shared_ptr<Repeat> &place = repeats->placeOf(call);
+  std::shared_ptr<Repeat> &place = repeats[Repeat::placeOf(call)];
   if (std::shared_ptr<Repeat> known = place; known && known->matches(call)) {
     *call.launched = known->step;
     WithoutGil unlocked;
@@ -219,34 +212,36 @@ void Kernel::run(host::Checks &checks, runtime::Call &call, bool cooperative) co
   if (PyErr_Occurred())
     throw nb::python_error();
   host::check(status);
-  // One reason is enough. The next comes up once that is mended.
+  // One reason is enough. The next is reported once the user has fixed this one.
   if (!notes.empty() && said.insert(notes[0]).second)
-    nb::module_::import_("heddle.errors")
-        .attr("_warn_of_variant")(nb::bytes(notes[0]->data(), notes[0]->size()));
+    fromErrors("_warn_of_variant")(toBytes(*notes[0]));
   for (const std::string &warning : warnings)
-    nb::module_::import_("heddle.errors")
-        .attr("_warn_of_kernel")(nb::bytes(warning.data(), warning.size()));
+    fromErrors("_warn_of_kernel")(toBytes(warning));
 }
 
 void Kernel::warm() const {
   calledAgain = nullptr;
-  for (const runtime::Step &step : function->plan)
-    if (const auto *launch = std::get_if<runtime::step::LaunchKernel>(&step)) {
-      runtime::KernelUsage unused;
-      host::check(program->usage(*launch, unused));
-    }
+  runtime::KernelUsage unused;
+  for (const auto *launch : function->stepsOf<runtime::step::LaunchKernel>())
+    host::check(program->usage(*launch, unused));
 }
 
 std::string Kernel::variant() const {
-  const runtime::Image *image = latest ? &program->code().images[latest->image] : nullptr;
+  const runtime::Image *image = latest ? &program->code.images[latest->image] : nullptr;
   return image && image->deferred ? image->name : "";
 }
 
 std::pair<uint32_t, uint32_t> Kernel::usage() const {
-  runtime::KernelUsage usage;
-  host::check(variant().empty() ? program->usage(*function, usage)
-                                : program->usage(*latest, usage));
-  return {usage.registers, usage.localBytes};
+  uint32_t registers = 0, localBytes = 0;
+  for (const auto *launch : function->stepsOf<runtime::step::LaunchKernel>()) {
+    if (variant().empty() ? program->code.images[launch->image].deferred : launch != latest)
+      continue;
+    runtime::KernelUsage usage;
+    host::check(program->usage(*launch, usage));
+    registers = std::max(registers, usage.registers);
+    localBytes = std::max(localBytes, usage.localBytes);
+  }
+  return {registers, localBytes};
 }
 
 } // namespace heddle::python

@@ -1,8 +1,8 @@
 // A loaded function that takes Python's values.
 #pragma once
 
-#include "host/Checks.h"
-#include "host/ScalarType.h"
+#include "host/Failure.h"
+#include "host/launch/Checks.h"
 #include "python/binding/Repeats.h"
 #include "runtime/Program.h"
 
@@ -49,14 +49,15 @@ public:
 private:
   host::Status runOrRepeat(runtime::Call &call) const;
 
-  /// Null if the function's calls cannot be repeated.
-  std::unique_ptr<Repeats> repeats;
+  /// The latest call for each `Repeat::placeOf`, or empty if calls cannot be repeated. The GIL
+  /// guards it, and a launch holds on to its own entry.
+  mutable std::vector<std::shared_ptr<Repeat>> repeats;
   /// The plan's notes that have become warnings.
   mutable std::set<const std::string *> said;
   mutable const runtime::step::LaunchKernel *latest = nullptr;
   uint32_t multiprocessors;
   /// For each parameter, the type of a number that stands for it, if one can.
-  std::vector<const host::ScalarType *> scalarTypes;
+  std::vector<const runtime::ElementType *> scalarTypes;
 };
 
 /// Memory that every checked launch may touch, besides that of its arguments. The GIL guards it.
@@ -70,9 +71,9 @@ void bindDispatch(nanobind::module_ &module);
 void bindLauncher(nanobind::module_ &module);
 void bindProfiler(nanobind::module_ &module);
 void bindPjrt(nanobind::module_ &module);
+void bindTensorCalls(nanobind::module_ &module, nanobind::class_<Kernel> &kernel);
 
 /// The one that heddle/timing.py wants for a launch that is made now, or null.
 std::shared_ptr<host::Estimator> currentEstimator();
-void bindTensorCalls(nanobind::module_ &module, nanobind::class_<Kernel> &kernel);
 
 } // namespace heddle::python

@@ -1,10 +1,10 @@
 // `heddle._native`. heddle/_native.pyi declares it for Python.
-#include "host/Checks.h"
-#include "host/Compile.h"
-#include "host/Emit.h"
-#include "host/Environment.h"
-#include "host/Placement.h"
-#include "python/binding/Gil.h"
+#include "host/compile/Compile.h"
+#include "host/compile/Emit.h"
+#include "host/launch/Checks.h"
+#include "host/launch/Placement.h"
+#include "host/process/Environment.h"
+#include "python/binding/Calls.h"
 #include "python/binding/Kernel.h"
 
 #include <nanobind/stl/array.h>
@@ -16,15 +16,12 @@
 #include <nanobind/stl/vector.h>
 
 namespace nb = nanobind;
-using namespace nb::literals;
 using namespace heddle;
 using host::Status;
 using python::Kernel;
+using python::toBytes;
+using python::toString;
 using WithoutGil = nb::call_guard<python::WithoutGil>;
-
-static nb::bytes toBytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
-
-static std::string toString(const nb::bytes &bytes) { return {bytes.c_str(), bytes.size()}; }
 
 static void raise(const char *errorClass, const host::Failure &failure) {
   // What a signal's handler raised is the cause, and stands.
@@ -35,7 +32,7 @@ static void raise(const char *errorClass, const host::Failure &failure) {
     message.remove_suffix(1);
   // A message may quote a file that is not text.
   nb::object text = toBytes(message).attr("decode")("utf-8", "replace");
-  PyErr_SetObject(nb::module_::import_("heddle.errors").attr(errorClass).ptr(), text.ptr());
+  PyErr_SetObject(python::fromErrors(errorClass).ptr(), text.ptr());
 }
 
 static void translateFailure(const std::exception_ptr &thrown, void *) {
@@ -107,9 +104,8 @@ static void bindCompiler(nb::module_ &module) {
                    [](const CompileResult &result) {
                      return result.kernels.empty() ? 0 : result.kernels[0].dynamicSharedBytes;
                    })
-      .def_prop_ro(
-          "takes_grid",
-          [](const CompileResult &result) { return result.code.functions.at(0).takesGrid; })
+      .def_prop_ro("takes_grid",
+                   [](const CompileResult &self) { return self.code.functions.at(0).takesGrid; })
       .def("text",
            [](const CompileResult &result, std::string_view kind) {
              return result.levels[static_cast<size_t>(host::levelToEmit(kind))];
@@ -122,8 +118,7 @@ static void bindCompiler(nb::module_ &module) {
   module.def("compile", &host::compileSource, WithoutGil());
   module.def("compile_cached", &host::compileCached, WithoutGil());
   module.def("with_every_variant", [](const nb::bytes &bytes) {
-    runtime::Bundle bundle;
-    host::check(decode(toString(bytes), bundle));
+    runtime::Bundle bundle = host::decodeBundle(toString(bytes));
     {
       python::WithoutGil unlocked;
       bundle = host::withEveryVariant(std::move(bundle));
@@ -146,7 +141,7 @@ static void bindCompiler(nb::module_ &module) {
       .def_ro("triton_arch", &ChipTraits::tritonArch)
       .def_ro("major", &ChipTraits::major)
       .def_ro("minor", &ChipTraits::minor)
-      .def_ro("imprecise_sums", &ChipTraits::impreciseSums)
+      .def_ro("triton_imprecise_acc", &ChipTraits::tritonImpreciseAcc)
       .def_ro("warp_size", &ChipTraits::warpSize)
       .def_ro("shared_bytes", &ChipTraits::sharedBytes)
       .def_ro("default_shared_bytes", &ChipTraits::defaultSharedBytes)
@@ -159,6 +154,14 @@ static void bindCompiler(nb::module_ &module) {
       .def("save", &host::save);
   module.def("emit", &host::emit, WithoutGil());
 
+  module.def("is_inspected", &host::isInspected);
+  module.def("element_types", [] {
+    nb::list rows;
+    for (const runtime::ElementType &type : runtime::elementTypes())
+      if (!type.inNumpy.empty())
+        rows.append(nb::make_tuple(type.name, type.inNumpy, int(type.inDlpack), type.inNccl >= 0));
+    return rows;
+  });
   module.def("known_targets", &host::knownTargets);
   module.def("requested_target", &host::requestedTarget);
   module.def("target_to_compile", &host::targetToCompile);
@@ -193,9 +196,7 @@ static void bindRuntime(nb::module_ &module) {
            [](const host::Placement &self, const nb::bytes &bytes, const std::string &entry) {
              std::string encoded = toString(bytes);
              python::WithoutGil unlocked;
-             runtime::Bundle bundle;
-             host::check(decode(encoded, bundle));
-             return Kernel(self.device, std::move(bundle), entry, self.multiprocessors);
+             return Kernel(self.device, host::decodeBundle(encoded), entry, self.multiprocessors);
            });
 
   nb::class_<Kernel> kernel(module, "Kernel");
@@ -204,7 +205,7 @@ static void bindRuntime(nb::module_ &module) {
       .def("warm", &Kernel::warm, WithoutGil())
       .def("variant", &Kernel::variant)
       .def("job_of_variant", [](const Kernel &self) {
-        return host::jobOfVariant(self.program->code(), self.variant());
+        return host::jobOfVariant(self.program->code, self.variant());
       });
   python::bindTensorCalls(module, kernel);
   python::bindDispatch(module);

@@ -1,7 +1,7 @@
 // What heddle.jax needs of the PJRT plug-in.
 #include "compiler/driver/Compiler.h"
 #include "host/pjrt/Plugin.h"
-#include "python/binding/Gil.h"
+#include "python/binding/Calls.h"
 #include "python/binding/Kernel.h"
 
 #include <nanobind/ndarray.h>
@@ -52,8 +52,7 @@ std::shared_ptr<host::Estimator> findEstimator() {
 Status warn(std::span<const std::string> warnings) {
   return withGil([&] {
     for (const std::string &warning : warnings)
-      nb::module_::import_("heddle.errors")
-          .attr("_warn_of_kernel")(nb::bytes(warning.data(), warning.size()));
+      fromErrors("_warn_of_kernel")(toBytes(warning));
   });
 }
 
@@ -71,11 +70,9 @@ host::pjrt::Callbacks wrapCallbacks(const nb::object &function) {
     return withGil([&] {
       nb::list given;
       for (const std::string &input : inputs)
-        given.append(nb::bytes(input.data(), input.size()));
-      for (nb::handle output : (*held)(number, given)) {
-        auto bytes = nb::borrow<nb::bytes>(output);
-        outputs.emplace_back(bytes.c_str(), bytes.size());
-      }
+        given.append(toBytes(input));
+      for (nb::handle output : (*held)(number, given))
+        outputs.push_back(toString(nb::borrow<nb::bytes>(output)));
     });
   };
 }
@@ -93,9 +90,7 @@ void bindPjrt(nb::module_ &module) {
       nb::arg(), nb::arg(), nb::arg().none());
   module.def("pjrt_export", [](uint64_t address, const std::vector<size_t> &shape, uint8_t typeCode,
                                uint8_t bits, int deviceKind, int deviceId) {
-    using Share = std::shared_ptr<const void>;
-    nb::capsule owner(new Share(host::pjrt::share(address)),
-                      [](void *share) noexcept { delete static_cast<Share *>(share); });
+    nb::capsule owner = ownerThat([share = host::pjrt::share(address)] {});
     return nb::ndarray<nb::array_api>(reinterpret_cast<void *>(address), shape.size(), shape.data(),
                                       owner, nullptr, {typeCode, bits, 1}, deviceKind, deviceId);
   });

@@ -1,7 +1,7 @@
 // What heddle/profiler.py and heddle/timing.py are made of.
-#include "host/Checks.h"
-#include "host/Environment.h"
-#include "host/Estimator.h"
+#include "host/launch/Checks.h"
+#include "host/launch/Estimator.h"
+#include "host/process/Environment.h"
 #include "host/profiler/Recorder.h"
 #include "python/binding/Kernel.h"
 
@@ -18,10 +18,10 @@ namespace heddle::python {
 /// A script that knows nothing of Heddle is recorded from the first use of this module to its exit.
 static void recordForEnvironment() {
   if (!host::environmentVariable("HEDDLE_PROFILE").empty())
-    host::recorder().choose(Probes::Layouts);
+    host::recorder().probes = Probes::Layouts;
   else if (!host::environmentVariable("HEDDLE_TRACE").empty())
-    host::recorder().choose(host::environmentFlag("HEDDLE_TRACE_LOOPS") ? Probes::Loops
-                                                                        : Probes::Scopes);
+    host::recorder().probes =
+        host::environmentFlag("HEDDLE_TRACE_LOOPS") ? Probes::Loops : Probes::Scopes;
   else
     return;
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(
@@ -65,8 +65,8 @@ void bindProfiler(nb::module_ &module) {
       .value("LAYOUTS", Probes::Layouts)
       .value("SCOPES", Probes::Scopes)
       .value("LOOPS", Probes::Loops);
-  module.def("probes", [] { return host::recorder().probes(); });
-  module.def("choose_probes", [](Probes probes) { host::recorder().choose(probes); });
+  module.def("probes", [] { return host::recorder().probes.load(); });
+  module.def("choose_probes", [](Probes probes) { host::recorder().probes = probes; });
   module.def("probes_key", [] {
     CompileOptions options;
     host::addProbes(options);

@@ -69,12 +69,12 @@ Status Repeat::again(void *stream) const {
   return module->launch(kernel, launch);
 }
 
-std::shared_ptr<Repeat> &Repeats::placeOf(const Call &call) {
+uint8_t Repeat::placeOf(const Call &call) {
   constexpr uint64_t odd = 0x9E3779B97F4A7C15;
   uint64_t hash = call.grid[0];
   for (const Argument &argument : call.arguments)
     hash = (hash ^ argument.value) * odd;
-  return places[hash >> 56];
+  return hash >> 56;
 }
 
 } // namespace heddle::python

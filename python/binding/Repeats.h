@@ -11,6 +11,9 @@ class Repeat : public runtime::Observer {
 public:
   /// Whether the function's plan only computes, checks and launches.
   static bool suits(const runtime::Function &function);
+  /// A hash of the call, below `numPlaces`.
+  static uint8_t placeOf(const runtime::Call &call);
+  static constexpr size_t numPlaces = 256;
 
   /// Forgets the last launch.
   void watch(runtime::Call &call);
@@ -35,15 +38,6 @@ private:
   std::vector<runtime::Region> regions;
   std::vector<uint64_t> words;
   std::vector<std::span<const std::byte>> operands;
-};
-
-/// The latest call for each hash. The GIL guards it, and a launch holds on to its own entry.
-class Repeats {
-public:
-  std::shared_ptr<Repeat> &placeOf(const runtime::Call &call);
-
-private:
-  std::array<std::shared_ptr<Repeat>, 256> places;
 };
 
 } // namespace heddle::python

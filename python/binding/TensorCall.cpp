@@ -1,7 +1,6 @@
 // Calls of tensor programs. heddle/_program.py brings each kind of array to DLPack and back.
 #include "python/binding/Calls.h"
 #include "python/binding/Kernel.h"
-#include "runtime/Elements.h"
 
 #include <algorithm>
 #include <nanobind/ndarray.h>
@@ -25,8 +24,7 @@ runtime::Argument bindArray(const Kernel &kernel, size_t index, const Array &arr
   bool onHost = array.device_type() == nb::device::cpu::value;
   if (!onHost && (array.device_type() != kernel.device->dlpackType() ||
                   array.device_id() != kernel.device->ordinal()))
-    host::refuse(parameter.location,
-                 name + " is on another device than the program (" + kernel.device->name() + ")");
+    host::check(onAnotherDevice(parameter, name, *kernel.device));
   runtime::ArrayView view{reinterpret_cast<uint64_t>(array.data()),
                           type.empty()
                               ? runtime::findElementType(array.dtype().code, array.dtype().bits)
@@ -38,26 +36,14 @@ runtime::Argument bindArray(const Kernel &kernel, size_t index, const Array &arr
   return {view.address, view.shape, view.address, bytes, onHost};
 }
 
-/// An estimate is made at real sizes, and reads few of the elements. So what no launch writes is
-/// not copied to the simulator, which works in the host's memory anyway, if it is aligned as on a
-/// GPU.
+/// An estimate is made at real sizes, and reads few of the elements. The simulator works in the
+/// host's memory, so an array needs no copy if no launch writes it and it is aligned as on a GPU.
 void leaveInPlace(const runtime::Function &function, std::span<runtime::Argument> arguments) {
-  std::vector<bool> isDonated(arguments.size());
-  for (const runtime::Step &step : function.plan)
-    if (const auto *place = std::get_if<runtime::step::PlaceResult>(&step);
-        place && size_t(place->over) < arguments.size())
-      isDonated[place->over] = true;
-  for (size_t i = 0; i < arguments.size(); ++i)
-    if (!isDonated[i] && arguments[i].value % runtime::Arena::spacing == 0)
+  std::vector places = function.stepsOf<runtime::step::PlaceResult>();
+  for (int32_t i = 0; i < std::ssize(arguments); ++i)
+    if (std::ranges::count(places, i, &runtime::step::PlaceResult::over) == 0 &&
+        arguments[i].value % runtime::Arena::spacing == 0)
       arguments[i].needsCopy = false;
-}
-
-/// A Python object whose end runs `release`.
-template <typename Release>
-nb::capsule ownerThat(Release release) {
-  return nb::capsule(new Release(std::move(release)), [](void *held) noexcept {
-    (*std::unique_ptr<Release>(static_cast<Release *>(held)))();
-  });
 }
 
 /// On the host, an array of bytes with its shape. On a GPU, an `OnGpu`.
@@ -79,8 +65,8 @@ nb::object wrap(const Kernel &kernel, const Parameter &declared, runtime::Result
   const runtime::ElementType &element = *runtime::findElementType(declared.type);
   std::vector<size_t> shape(result.shape.begin(), result.shape.end());
   return nb::cast(OnGpu(reinterpret_cast<void *>(result.address), shape.size(), shape.data(), owner,
-                        nullptr, {element.code, element.bits, 1}, kernel.device->dlpackType(),
-                        kernel.device->ordinal()));
+                        nullptr, {uint8_t(element.inDlpack), element.bits, 1},
+                        kernel.device->dlpackType(), kernel.device->ordinal()));
 }
 
 /// `held` keeps the arguments alive.
@@ -88,8 +74,8 @@ template <typename OnGpu>
 nb::list resultsOf(const Kernel &kernel, std::span<runtime::Argument> arguments,
                    const nb::list &held, uintptr_t stream, bool onHost) {
   const runtime::Function &function = *kernel.function;
-  for (const runtime::ElementType *type = nullptr; const Parameter &declared : function.results)
-    host::check(requireElementType(declared, type));
+  for (const Parameter &declared : function.results)
+    host::check(checkElementType(declared));
 
   std::vector<runtime::Result> results(function.results.size(), {.needsCopy = onHost});
   runtime::Call call{

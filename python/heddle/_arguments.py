@@ -1,13 +1,17 @@
 """Binds a call's arguments to a tensor program's parameters, or refuses them."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
-from heddle import _packing
 from heddle.errors import KernelFault
+
+# The narrow types that no kernel holds. A program takes their bytes, with these bits per element.
+_BITS = {"int4": 4, "uint4": 4, "float4_e2m1fn": 4, "int2": 8, "uint2": 8}
+_BITS |= {
+    f"float8_{kind}": 8
+    for kind in ("e8m0fnu", "e3m4", "e4m3", "e4m3fnuz", "e4m3b11fnuz", "e5m2fnuz")
+}
 
 
 class ArgumentError(KernelFault, TypeError):
@@ -32,24 +36,48 @@ def number_as_array(number: Any, dtype: Any, name: str) -> Any:
     raise ArgumentError(f"error: {name} must be of {dtype}, which cannot hold {number!r}")
 
 
-class Signature(Protocol):
-    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]: ...
-    def nest(self, results: Sequence[Any]) -> Any: ...
+def _is_narrow(dtype: Any) -> bool:
+    return getattr(dtype, "name", None) in _BITS
 
 
-class FlatSignature:
-    """Of a program that was given as text."""
+def _pack(value: Any) -> Any:
+    """The bytes of a narrow array, to whose elements NumPy gives a byte each. Others stay."""
+    if not _is_narrow(getattr(value, "dtype", None)):
+        return value
+    import numpy as np
+
+    codes = np.asarray(value).view(np.uint8)
+    if _BITS[value.dtype.name] == 8 or not codes.ndim:
+        return codes
+    packed = codes[..., ::2] & 15
+    packed[..., : codes.shape[-1] // 2] |= codes[..., 1::2] << 4
+    return packed
+
+
+def _unpack(packed: Any, shape: tuple[Any, ...], dtype: Any) -> Any:
+    import numpy as np
+
+    codes = np.asarray(packed)
+    if _BITS[dtype.name] == 4 and codes.ndim:
+        pairs = np.stack([codes & 15, codes >> 4], -1)
+        codes = pairs.reshape(*codes.shape[:-1], 2 * codes.shape[-1])[..., : shape[-1]].copy()
+    array = codes.view(dtype)
+    return array if isinstance(packed, np.ndarray) else packed.__array_namespace__().asarray(array)
+
+
+class Signature:
+    """How a program is called. One that was given as text takes and returns arrays in order."""
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         if kwargs:
             raise ArgumentError("error: this program takes no keywords; pass arguments in order")
-        return [_packing.pack(value) for value in args]
+        return [_pack(value) for value in args]
 
     def nest(self, results: Sequence[Any]) -> Any:
         return results[0] if len(results) == 1 else tuple(results)
 
 
-class JaxSignature:
+class JaxSignature(Signature):
     """Of what JAX lowered or exported. It binds as JAX's own compiled functions do."""
 
     def __init__(self, source: Any) -> None:
@@ -95,15 +123,11 @@ class JaxSignature:
         if isinstance(value, np.ndarray | np.generic):
             if value.dtype == aval.dtype == jax.dtypes.float0:
                 return np.zeros(value.shape, bool)
-            if value.dtype != aval.dtype and value.dtype in (
-                np.int64,
-                np.uint64,
-                np.float64,
-                np.complex128,
-            ):
+            is_wide = value.dtype in (np.int64, np.uint64, np.float64, np.complex128)
+            if is_wide and value.dtype != aval.dtype:
                 value = value.astype(jax.dtypes.canonicalize_dtype(value.dtype))
         if getattr(value, "dtype", None) == aval.dtype:
-            value = _packing.pack(value)
+            value = _pack(value)
 
         is_key = isinstance(value, jax.Array) and self._is_key(value.dtype)
         if not is_key and not self._is_key(aval.dtype):
@@ -120,8 +144,8 @@ class JaxSignature:
         import numpy as np
 
         jax, dtype = self._jax, aval.dtype
-        if _packing.is_narrow(dtype) and isinstance(result, np.ndarray | jax.Array):
-            return _packing.unpack(result, aval.shape, dtype)
+        if _is_narrow(dtype) and isinstance(result, np.ndarray | jax.Array):
+            return _unpack(result, aval.shape, dtype)
         if dtype == jax.dtypes.float0:
             return np.zeros(result.shape, dtype)
         if not self._is_key(dtype):
@@ -134,6 +158,5 @@ class JaxSignature:
 def _describe(tree: Any) -> str:
     """With a star for each array."""
     args, kwargs = (str(part)[len("PyTreeDef(") : -1] for part in tree.children())
-    return f"{tree.num_leaves} arguments as {args}" + f" and the keywords {kwargs}" * (
-        kwargs != "{}"
-    )
+    keywords = f" and the keywords {kwargs}" if kwargs != "{}" else ""
+    return f"{tree.num_leaves} arguments as {args}{keywords}"

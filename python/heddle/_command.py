@@ -1,4 +1,4 @@
-"""The `heddle` command of an installed package, which stands aside for the real one."""
+"""The `heddle` command of an installed package, which replaces itself with the native one."""
 
 import os
 import sys

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from typing import Any, TypedDict, Unpack
 
 import heddle
-from heddle import _pallas, _sources
+from heddle import _sources
 from heddle.errors import CompileError, CompileWarning
 
 
@@ -96,7 +96,7 @@ def make_job(
     options.flush_subnormals = settings.get("ftz", False)
     options.disabled = names_in(settings.get("disable", ()))
     return heddle._native.Job(
-        _pallas.with_kernels_as_text(source.text), source.name, options, triton_package()
+        _sources.with_pallas_as_text(source.text), source.name, options, triton_package()
     )
 
 

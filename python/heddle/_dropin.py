@@ -1,7 +1,5 @@
 """Sets the process up for code that was written for a GPU."""
 
-from __future__ import annotations
-
 import atexit
 import importlib.util
 import os

@@ -3,22 +3,22 @@
 What is changed is listed in `heddle.triton._hooks`, `heddle.torch._internals` and `heddle._cuda`.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import inspect
 import sys
 import threading
 import types
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
+from contextvars import ContextVar
 from importlib.abc import MetaPathFinder
 from importlib.machinery import PathFinder
-from typing import Any
+from typing import Any, TypeVar
 
 from heddle.errors import CompileError
 
 _ABSENT = object()
+_Value = TypeVar("_Value")
 
 
 class Patches(contextlib.ExitStack):
@@ -112,9 +112,20 @@ class Shared:
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
+            assert self._users > 0, "each exit has had its entry"
             self._users -= 1
             if self._users == 0:
                 self._patches.close()
+
+
+@contextlib.contextmanager
+def assigned(variable: ContextVar[_Value], value: _Value) -> Iterator[None]:
+    """The variable has this value inside a `with`."""
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
 
 def copy_of(function: Any) -> Any:
@@ -132,7 +143,8 @@ def _redirected(*args: Any, _redirection: Callable[..., Any], **kwargs: Any) -> 
 def _find(owner: object, name: str, takes: str) -> Any:
     found: Any = getattr(owner, name, _ABSENT)
     expected = takes.split()
-    place = owner.__name__ if inspect.ismodule(owner) else f"{owner.__module__}.{_name_of(owner)}"
+    kind = owner if isinstance(owner, type) else type(owner)
+    place = owner.__name__ if inspect.ismodule(owner) else f"{kind.__module__}.{kind.__name__}"
     package = place.partition(".")[0]
     if found is not _ABSENT:
         function = inspect.unwrap(found) if expected else None
@@ -146,7 +158,3 @@ def _find(owner: object, name: str, takes: str) -> Any:
         f"error: Heddle relies on {place}.{name}{parameters}, "
         f"which this release of {package} lacks; install one that Heddle supports"
     )
-
-
-def _name_of(owner: object) -> str:
-    return (owner if isinstance(owner, type) else type(owner)).__name__

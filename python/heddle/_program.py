@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
 from typing import TYPE_CHECKING, Any, Unpack
@@ -14,21 +15,6 @@ from heddle.errors import CompileError
 if TYPE_CHECKING:
     import numpy as np
 
-# MLIR's names for the types that NumPy, ml_dtypes and PyTorch agree on.
-_DTYPES = {
-    "i1": "bool",
-    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{f"ui{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
-    "complex<f32>": "complex64",
-    "complex<f64>": "complex128",
-    "bf16": "bfloat16",
-    "f8E4M3FN": "float8_e4m3fn",
-    "f8E5M2": "float8_e5m2",
-    "f8E4M3FNUZ": "float8_e4m3fnuz",
-    "f8E5M2FNUZ": "float8_e5m2fnuz",
-}
-_TYPES = {dtype: name for name, dtype in _DTYPES.items()}
 # For each of DLPack's kinds of GPU, CUDA and ROCm, the number that it gives the default stream.
 _DLPACK_GPUS = {2: 1, 10: 0}
 
@@ -109,7 +95,7 @@ class Program:
         if in_torch and not self._call_from_torch and are_plain:
             self._call_from_torch = heddle._native.TorchCall(
                 [framework.Tensor, framework.nn.Parameter],
-                [getattr(framework, _DTYPES.get(name, ""), False) for name, _ in parameters],
+                [getattr(framework, _dtypes().get(name, ""), False) for name, _ in parameters],
                 framework._C._cuda_getCurrentRawStream,
                 framework.from_dlpack,
             )
@@ -148,12 +134,26 @@ def _framework_of(array: Any) -> Any:
     return package if hasattr(package, "from_dlpack") else importlib.import_module("numpy")
 
 
+@functools.cache
+def _dtypes() -> dict[str, str]:
+    """The names that NumPy, ml_dtypes and PyTorch agree on, by MLIR's."""
+    return {name: dtype for name, dtype, *_ in heddle._native.element_types()}
+
+
+@functools.cache
+def _type_of(dtype: np.dtype[Any]) -> str:
+    for name, known in _dtypes().items():
+        if known == dtype.name:
+            return name
+    raise ArgumentError(f"error: a program cannot take an array of {dtype}")
+
+
 def _numpy_dtype(name: str) -> Any:
     import numpy as np
 
     if name.startswith(("bf", "f8")):
-        return np.dtype(getattr(importlib.import_module("ml_dtypes"), _DTYPES[name]))
-    return np.dtype(_DTYPES[name])
+        return np.dtype(getattr(importlib.import_module("ml_dtypes"), _dtypes()[name]))
+    return np.dtype(_dtypes()[name])
 
 
 def _to_scalar(value: Any) -> Any:
@@ -180,18 +180,17 @@ def _to_array(value: Any, index: int, declared: str, stream: int) -> tuple[Any, 
         value = np.from_dlpack(value)
     array = np.asarray(value)
     array = np.asarray(array, array.dtype.newbyteorder("="), order="C")
-    if array.dtype.name not in _TYPES:
-        raise ArgumentError(f"error: a program cannot take an array of {array.dtype}")
+    name = _type_of(array.dtype)
     if array.dtype.kind == "c":
         return array, ""
     # NumPy exports no bfloat16 or fp8.
-    return array.view(f"u{array.itemsize}"), _TYPES[array.dtype.name]
+    return array.view(f"u{array.itemsize}"), name
 
 
 def _from_host(result: tuple[np.ndarray, list[int]], name: str, framework: Any) -> Any:
     data, shape = result
     if framework.__name__ == "torch":
-        dtype = getattr(framework, _DTYPES[name])
+        dtype = getattr(framework, _dtypes()[name])
         if not data.size:
             return framework.empty(shape, dtype=dtype)
         return framework.from_numpy(data).view(dtype).reshape(shape)

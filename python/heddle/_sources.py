@@ -1,7 +1,5 @@
 """Programs as people hold and store them, turned into the MLIR that the compiler reads."""
 
-from __future__ import annotations
-
 import importlib
 import os
 import re
@@ -15,18 +13,20 @@ from heddle import _arguments
 from heddle.errors import CompileError
 
 _BYTECODE = b"ML\xefR"
-# A program's text has a space or a bracket, and a file's name seldom both that and no suffix.
+# Tells the name of a missing file from a program: one line, with a suffix and no braces.
 _FILE_NAME = re.compile(r"[^\n{}\0]{1,4000}\.\w+")
 # The forms of a program that Heddle runs best come first.
 _PLATFORMS = ("heddle", "cuda", "rocm", "cpu")
 _PLATFORM_INDEX = 'jax.global_constant = "_platform_index"'
+_PALLAS_CALL = "xla.gpu.triton"
+_PALLAS_BYTECODE = re.compile(r'(?<=\bir = )"ML\\EFR[^"]*"')
 
 
 @dataclass(frozen=True)
 class Source:
     text: str | bytes
     name: str
-    signature: Callable[[], _arguments.Signature] = _arguments.FlatSignature
+    signature: Callable[[], _arguments.Signature] = _arguments.Signature
     #: The argument that holds the weights, if the program says which that is.
     weights: str = ""
 
@@ -100,3 +100,28 @@ def _for_one_platform(exported: Any) -> str:
     index = exported.platforms.index(known[0]) if known else 0
     text: str = exported.mlir_module()
     return text.replace(_PLATFORM_INDEX, f"{_PLATFORM_INDEX}, fused.platform = {index}")
+
+
+def with_pallas_as_text(program: str | bytes) -> str | bytes:
+    """JAX embeds a Pallas kernel as bytecode, which only the jaxlib that wrote it surely reads."""
+    if isinstance(program, str):
+        return _PALLAS_BYTECODE.sub(_as_text, program) if _PALLAS_CALL in program else program
+    if _PALLAS_CALL.encode() not in program:
+        return program
+    return _PALLAS_BYTECODE.sub(_as_text, program.decode("latin-1")).encode("latin-1")
+
+
+def _as_text(literal: re.Match[str]) -> str:
+    try:
+        ir = importlib.import_module("jaxlib.mlir.ir")
+        context = importlib.import_module("jax._src.pallas.triton.lowering")._new_ir_context()
+    except ImportError as error:
+        raise CompileError(f"error: a Pallas kernel needs JAX to be read: {error}") from None
+    with context:
+        try:
+            kernel = ir.Module.parse(ir.StringAttr(ir.Attribute.parse(literal[0])).value_bytes)
+        except ir.MLIRError as error:
+            raise CompileError(
+                f"error: this jaxlib cannot read a Pallas kernel; export it again: {error}"
+            ) from None
+        return str(ir.StringAttr.get(kernel.operation.get_asm(enable_debug_info=True)))

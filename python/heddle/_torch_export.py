@@ -1,7 +1,5 @@
 """A program of `torch.export` as StableHLO, by way of torch-mlir, and how it is called."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +7,7 @@ import torch
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
-from heddle._arguments import ArgumentError
+from heddle._arguments import ArgumentError, Signature
 from heddle._sources import needs
 from heddle.errors import CompileError
 
@@ -17,7 +15,7 @@ from heddle.errors import CompileError
 WEIGHTS = "state"
 
 
-class Exported:
+class Exported(Signature):
     """The module's state comes first among the arguments, and the buffers that it updates first
     among the results. What a `state_dict` lacks is a constant of the program."""
 

@@ -1,7 +1,5 @@
 """Compiles variants before a launch needs them, so that no request of a server waits for one."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import queue
@@ -69,7 +67,7 @@ def wait() -> None:
 
 def _work(jobs: queue.Queue[Callable[[], object]]) -> None:
     while True:
-        # A launch that needs the result meets the same failure, and has a caller to tell.
+        # A launch that needs the result gets the same failure, and has a caller to tell.
         with contextlib.suppress(Exception):
             jobs.get()()
         jobs.task_done()

@@ -29,32 +29,30 @@ class KernelWarning(UserWarning):
 _shown: dict[Any, Any] = {}
 
 
-def _split(report: bytes) -> tuple[str, int, str]:
+def _warn(report: bytes, category: type[Warning], registry: dict[Any, Any] | None = None) -> None:
     text = report.decode(errors="replace").rstrip()
     file, line, message = re.split(r":(\d+):\d+: warning: ", text, maxsplit=1)
-    return file, int(line), message
+    warnings.warn_explicit(message, category, file, int(line), registry=registry)
 
 
 def _warn_of_variant(report: bytes) -> None:
     """Called by the binding, once for each reason that a kernel takes a slower variant."""
-    file, line, message = _split(report)
-    warnings.warn_explicit(message, CompileWarning, file, line)
+    _warn(report, CompileWarning)
 
 
 def _warn_of_stall(location: str, variant: str) -> None:
     """Called by the binding, before a launch other than the first compiles a variant."""
-    file, line, message = _split(
+    report = (
         f"{location or '<source>:1:1'}: warning: this launch waits while the variant '{variant}' "
-        "is compiled; heddle.warm() compiles every variant ahead".encode()
+        "is compiled; heddle.warm() compiles every variant ahead"
     )
-    warnings.warn_explicit(message, CompileWarning, file, line)
+    _warn(report.encode(), CompileWarning)
 
 
 def _warn_of_kernel(report: bytes) -> None:
     """Called by the binding, after a launch."""
-    file, line, message = _split(report)
     try:
-        warnings.warn_explicit(message, KernelWarning, file, line, registry=_shown)
+        _warn(report, KernelWarning, _shown)
     except KernelWarning:
         # A filter made it an error, which every launch must raise.
         _shown.clear()

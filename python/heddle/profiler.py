@@ -1,13 +1,11 @@
 """Where a kernel spends its instructions, its memory traffic and its time."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import linecache
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -45,21 +43,16 @@ class Profile:
 def profile() -> Iterator[Profile]:
     """Counts the work of each source line, for the launches on the simulator inside the block."""
     result = Profile()
-    with _recording(_native.Probes.LAYOUTS):
-        try:
-            yield result
-        finally:
-            result._collect()
+    with _recording(_native.Probes.LAYOUTS, result._collect):
+        yield result
 
 
 @contextlib.contextmanager
 def trace(path: str | os.PathLike[str], loops: bool = False) -> Iterator[None]:
     """Times Proton's scopes, and with `loops` the steps of loops, into a trace for Chrome."""
-    with _recording(_native.Probes.LOOPS if loops else _native.Probes.SCOPES):
-        try:
-            yield
-        finally:
-            _save_trace(path, *_native.take_trace())
+    probes = _native.Probes.LOOPS if loops else _native.Probes.SCOPES
+    with _recording(probes, lambda: _save_trace(path, *_native.take_trace())):
+        yield
 
 
 def _save_trace(path: str | os.PathLike[str], events: str, notes: str) -> None:
@@ -68,7 +61,7 @@ def _save_trace(path: str | os.PathLike[str], events: str, notes: str) -> None:
 
 
 @contextlib.contextmanager
-def _recording(probes: _native.Probes) -> Iterator[None]:
+def _recording(probes: _native.Probes, finish: Callable[[], None]) -> Iterator[None]:
     if _native.probes() != _native.Probes.NONE:
         raise RuntimeError("a profile or a trace is already being recorded")
     with contextlib.ExitStack() as stack:
@@ -79,6 +72,7 @@ def _recording(probes: _native.Probes) -> Iterator[None]:
 
             device = "sim" if probes == _native.Probes.LAYOUTS else "auto"
             stack.enter_context(_probes.reactivate(device))
+        stack.callback(finish)
         yield
 
 

@@ -50,7 +50,7 @@ class _Watcher:
         self._faults: list[str] = []
         self._estimates: list[tuple[str, float, str]] = []
         self._estimated_bytes: dict[str, int] = {}
-        # Beneath this one lies only the first, which lets a kernel reach every live tensor.
+        # Next to innermost. The innermost lets a kernel reach every live tensor.
         interceptors.insert(1, self._intercept)
         config.add_cleanup(lambda: interceptors.remove(self._intercept))
 
@@ -67,9 +67,9 @@ class _Watcher:
         size = sum(_memory.on_gpu(array)[2] for array in launch.arrays)
         if size > _GROWTH * self._estimated_bytes.get(launch.name, -1):
             self._estimated_bytes[launch.name] = size
-            estimator = heddle.timing._estimator(heddle._native.Runs.NONE, ranks=False)
+            estimating = heddle.timing._estimating(heddle._native.Runs.NONE, ranks=False)
             # There is no model of AMD's chips, and a launch may have spoilt its own inputs.
-            with contextlib.suppress(heddle.KernelFault), heddle.timing._using(estimator):
+            with contextlib.suppress(heddle.KernelFault), estimating as estimator:
                 launch.without_hooks().make()
                 if (estimate := heddle.timing.Estimate(estimator)).launches:
                     self._estimates.append((launch.name, estimate.estimated_us, estimate.bound_by))
@@ -85,7 +85,7 @@ class _Watcher:
 class _Summary:
     def __init__(self) -> None:
         self._launches: Counter[str] = Counter()
-        # By its place and kind, a finding's first text and the tests that met it.
+        # By its place and kind, a finding's first text and the tests that had it.
         self._findings: dict[str, tuple[str, set[str]]] = {}
         self._estimates: defaultdict[str, list[tuple[float, str, str]]] = defaultdict(list)
 

@@ -1,7 +1,5 @@
 """Estimates of the time that launches would take on a GPU."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -11,6 +9,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from heddle import _compiler, _native
+from heddle._patching import assigned
 
 __all__ = ["Estimate", "estimate", "rates"]
 
@@ -55,10 +54,9 @@ def estimate(gpu: str | os.PathLike[str] | None = None, *, run: bool = False) ->
             stack.enter_context(_timing.activate_for(name))
         elif name:
             _native.describe_gpu(name, "")
-        stack.callback(_gpu.reset, _gpu.set(name))
-        estimator = _estimator(_native.Runs.ALL if run else _native.Runs.NONE, ranks=False)
-        stack.enter_context(_using(estimator))
-        yield Estimate(estimator)
+        stack.enter_context(assigned(_gpu, name))
+        runs = _native.Runs.ALL if run else _native.Runs.NONE
+        yield Estimate(stack.enter_context(_estimating(runs, ranks=False)))
 
 
 def rates(gpu: str | os.PathLike[str]) -> dict[str, float]:
@@ -73,14 +71,11 @@ _current: ContextVar[_native.Estimator | None] = ContextVar("estimator", default
 _native.find_estimators_by(_current.get)
 
 
-def _estimator(runs: _native.Runs, *, ranks: bool) -> _native.Estimator:
-    return _native.Estimator(_gpu.get(), runs, ranks, _compiler.triton_package())
-
-
 @contextlib.contextmanager
-def _using(estimator: _native.Estimator) -> Iterator[None]:
-    token = _current.set(estimator)
-    try:
-        yield
-    finally:
-        _current.reset(token)
+def _estimating(
+    runs: _native.Runs, *, ranks: bool, resumed: _native.Estimator | None = None
+) -> Iterator[_native.Estimator]:
+    """This thread's launches go to a new estimator, or to one from before. `runs` are also made."""
+    estimator = resumed or _native.Estimator(_gpu.get(), runs, ranks, _compiler.triton_package())
+    with assigned(_current, estimator):
+        yield estimator

@@ -1,65 +1,101 @@
-#include "runtime/cuda/CudaDevice.h"
-
+// An NVIDIA GPU, through its driver.
 #include "runtime/cuda/Driver.h"
 #include "runtime/gpu/Gpu.h"
+#include "runtime/gpu/Open.h"
 
+#include <algorithm>
 #include <bit>
 #include <charconv>
+#include <cstdio>
 #include <dlpack/dlpack.h>
-#include <optional>
 
 namespace heddle::runtime {
 namespace cuda {
 namespace {
 
-constexpr Result invalidValue = 1;
+constexpr Result invalidValue = 1, notInitialized = 3, deinitialized = 4;
 
-/// "sm_90a" is capability 90, with features that no other chip has.
+/// Null until `loadDriver` has found it.
+const Driver *driver = nullptr;
+
+/// A bad address, a timeout, an assertion, a stack error, a bad instruction, a misaligned address,
+/// a wrong address space, a bad program counter, and any other exception on the device.
+bool isKernelFault(Result result) {
+  constexpr std::array faults = {700, 702, 710, 714, 715, 716, 717, 718, 719};
+  return std::ranges::count(faults, result) != 0;
+}
+
+/// A kernel's fault is a `Fault`, whichever call reports it.
+Status explain(const SharedLibrary &, Result result, const char *function) {
+  const char *name = nullptr, *description = nullptr;
+  bool known = driver->getErrorName.address(result, &name) == 0 &&
+               driver->getErrorString.address(result, &description) == 0;
+  std::string reason = known ? concat(description, " (", name, ")") : concat("code ", result);
+  return {isKernelFault(result) ? Status::Fault : Status::Refused,
+          errorAt({}, function, " failed: ", reason)};
+}
+
+Status loadDriver() {
+  void *handle = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (!handle)
+    return refusal({}, "there is no CUDA driver: ", dlerror());
+  static const Driver found{{{handle, explain}}};
+  driver = &found;
+  if (found.missing)
+    return refusal({}, "the CUDA driver is too old: it lacks ", found.missing);
+  return found.init(0);
+}
+
+/// For destructors, which have no caller to tell: prints a failure, unless it only repeats that the
+/// driver has shut down or that a kernel has faulted.
+template <typename Handle>
+void cleanUp(const Entry<Handle> &entry, Handle handle) {
+  Result result = entry.address(handle);
+  if (result != 0 && result != notInitialized && result != deinitialized && !isKernelFault(result))
+    std::fprintf(stderr, "heddle: %s", explain(*driver, result, entry.symbol).message.c_str());
+}
+
+/// "sm_90a" is capability 90, with features that no other chip has. A target that is not NVIDIA's
+/// has capability 0.
 struct Architecture {
+  explicit Architecture(std::string_view target) {
+    if (target.starts_with("sm_"))
+      specific = std::from_chars(target.begin() + 3, target.end(), capability).ptr != target.end();
+  }
+
   int capability = 0;
   bool specific = false;
 };
 
-std::optional<Architecture> parseArchitecture(std::string_view target) {
-  if (!target.starts_with("sm_"))
-    return std::nullopt;
-  Architecture architecture;
-  auto [rest, error] = std::from_chars(target.begin() + 3, target.end(), architecture.capability);
-  if (error != std::errc())
-    return std::nullopt;
-  architecture.specific = rest != target.end();
-  return architecture;
-}
-
 struct Place {
   using KernelNode = cuda::KernelNode;
-  static const Driver &api() { return driver(); }
+  static const Driver &api() { return *driver; }
 
   template <typename Body>
   Status within(Body body) const {
     Context current = nullptr;
-    HEDDLE_PROPAGATE(driver().contextGetCurrent(&current));
+    HEDDLE_PROPAGATE(driver->contextGetCurrent(&current));
     if (current == context)
       return body();
-    HEDDLE_PROPAGATE(driver().contextPush(context));
+    HEDDLE_PROPAGATE(driver->contextPush(context));
     Status status = body();
-    Status popped = driver().contextPop(&current);
+    Status popped = driver->contextPop(&current);
     return status.failed() ? status : popped;
   }
 
   Status prepare(Kernel &kernel) const {
-    const auto &ask = driver().functionGetAttribute;
-    // At first, what 48 KB leaves beside the static shared memory.
+    const auto &ask = driver->functionGetAttribute;
+    // The default is 48 KB less the kernel's static shared memory.
     HEDDLE_PROPAGATE(
         ask(&kernel.allowedSharedBytes, FunctionAttribute::MaxDynamicSharedBytes, kernel.handle));
-    // Not every GPU can launch more than eight blocks together, so a kernel must ask.
+    // Clusters of more than eight blocks are not portable, so a kernel must opt in.
     constexpr int portableBlocks = 8;
     int blocks = 0;
     if (hasClusters)
       HEDDLE_PROPAGATE(ask(&blocks, FunctionAttribute::ClusterWidth, kernel.handle));
     if (blocks <= portableBlocks)
       return {};
-    return driver().functionSetAttribute(kernel.handle, FunctionAttribute::AllowsLargeClusters, 1);
+    return driver->functionSetAttribute(kernel.handle, FunctionAttribute::AllowsLargeClusters, 1);
   }
 
   /// Opts the kernel into the launch's shared memory.
@@ -67,12 +103,12 @@ struct Place {
     if (launch.dynamicSharedBytes <= static_cast<uint32_t>(kernel.allowedSharedBytes))
       return {};
     int bytes = static_cast<int>(launch.dynamicSharedBytes);
-    Status status = driver().functionSetAttribute(kernel.handle,
-                                                  FunctionAttribute::MaxDynamicSharedBytes, bytes);
+    Status status = driver->functionSetAttribute(kernel.handle,
+                                                 FunctionAttribute::MaxDynamicSharedBytes, bytes);
     if (status.failed())
-      return {status.code, "error: this GPU does not give '" + name + "' " +
-                               std::to_string(launch.dynamicSharedBytes) +
-                               " bytes of shared memory\n" + status.message};
+      return {status.code, errorAt({}, "this GPU does not give '", name, "' ",
+                                   launch.dynamicSharedBytes, " bytes of shared memory") +
+                               status.message};
     kernel.allowedSharedBytes = bytes;
     return {};
   }
@@ -81,7 +117,7 @@ struct Place {
   template <typename Handle>
   void destroy(const Entry<Handle> &entry, Handle handle) const {
     (void)within([&] {
-      reportCleanUp(entry.address(handle), entry.symbol);
+      cleanUp(entry, handle);
       return Status();
     });
   }
@@ -94,42 +130,37 @@ class CudaGpu final : public Gpu<Place> {
 public:
   ~CudaGpu() override {
     if (pool)
-      reportCleanUp(driver().poolDestroy.address(pool), driver().poolDestroy.symbol);
-    const auto &release = driver().primaryContextRelease;
+      cleanUp(driver->poolDestroy, pool);
     if (ownsContext)
-      reportCleanUp(release.address(handle), release.symbol);
+      cleanUp(driver->primaryContextRelease, handle);
   }
 
   Status open(int ordinal) {
     number = ordinal;
-    hasGraphs = driver().hasGraphs;
-    HEDDLE_PROPAGATE(driver().getVersion(&driverVersion));
-    HEDDLE_PROPAGATE(driver().deviceGet(&handle, ordinal));
+    HEDDLE_PROPAGATE(driver->getVersion(&driverVersion));
+    HEDDLE_PROPAGATE(driver->deviceGet(&handle, ordinal));
     std::array<char, 256> text = {};
-    HEDDLE_PROPAGATE(driver().deviceGetName(text.data(), text.size() - 1, handle));
+    HEDDLE_PROPAGATE(driver->deviceGetName(text.data(), text.size() - 1, handle));
     productName = text.data();
-    int major = 0, minor = 0;
-    HEDDLE_PROPAGATE(driver().deviceGetAttribute(&major, DeviceAttribute::CapabilityMajor, handle));
-    HEDDLE_PROPAGATE(driver().deviceGetAttribute(&minor, DeviceAttribute::CapabilityMinor, handle));
+    const auto &ask = driver->deviceGetAttribute;
+    int major = 0, minor = 0, hasPools = 0;
+    HEDDLE_PROPAGATE(ask(&major, DeviceAttribute::CapabilityMajor, handle));
+    HEDDLE_PROPAGATE(ask(&minor, DeviceAttribute::CapabilityMinor, handle));
     capability = major * 10 + minor;
     place.hasClusters = capability >= 90;
-    HEDDLE_PROPAGATE(driver().deviceGetAttribute(&numMultiprocessors,
-                                                 DeviceAttribute::MultiprocessorCount, handle));
-    int hasPools = 0;
-    HEDDLE_PROPAGATE(
-        driver().deviceGetAttribute(&hasPools, DeviceAttribute::MemoryPoolsSupported, handle));
+    HEDDLE_PROPAGATE(ask(&numMultiprocessors, DeviceAttribute::MultiprocessorCount, handle));
+    HEDDLE_PROPAGATE(ask(&hasPools, DeviceAttribute::MemoryPoolsSupported, handle));
     // If the driver does not know this limit, a launch that passes it is still refused.
-    const auto &ask = driver().deviceGetAttribute;
     if (Result result = ask.address(&sharedLimit, DeviceAttribute::MaxSharedBytesByOptIn, handle);
-        result != invalidValue)
-      HEDDLE_PROPAGATE(check(result, ask.symbol));
+        result != 0 && result != invalidValue)
+      return explain(*driver, result, ask.symbol);
 
     int owner = 0;
-    HEDDLE_PROPAGATE(driver().contextGetCurrent(&place.context));
+    HEDDLE_PROPAGATE(driver->contextGetCurrent(&place.context));
     if (place.context)
-      HEDDLE_PROPAGATE(driver().contextGetDevice(&owner));
+      HEDDLE_PROPAGATE(driver->contextGetDevice(&owner));
     if (!place.context || owner != handle) {
-      HEDDLE_PROPAGATE(driver().primaryContextRetain(&place.context, handle));
+      HEDDLE_PROPAGATE(driver->primaryContextRetain(&place.context, handle));
       ownsContext = true;
     }
     return hasPools ? makePool(handle) : Status();
@@ -142,16 +173,13 @@ public:
   int32_t dlpackType() const override { return kDLCUDA; }
 
   bool canRun(std::string_view target) const override {
-    std::optional<Architecture> wanted = parseArchitecture(target);
-    return wanted &&
-           (wanted->specific ? wanted->capability == capability : wanted->capability <= capability);
+    auto [wanted, specific] = Architecture(target);
+    return wanted != 0 && (specific ? wanted == capability : wanted <= capability);
   }
 
   Status load(const CodeImage &image, std::unique_ptr<Module> &module) override {
     // A cubin runs only within its major version. Newer chips compile the PTX.
-    std::optional<Architecture> wanted = parseArchitecture(image.target);
-    bool useBinary = !image.binary.empty() && wanted && wanted->capability / 10 == capability / 10;
-    if (!useBinary)
+    if (image.binary.empty() || Architecture(image.target).capability / 10 != capability / 10)
       return load(image.name, image.text, module);
     // A driver may also be older than the ptxas that made the cubin.
     Status binary = load(image.name, image.binary, module);
@@ -162,7 +190,7 @@ public:
   }
 
   Status encodeTensorMap(const TensorView &view, TensorMap &map) override {
-    if (capability < 90 || !driver().encodeTensorMap.address)
+    if (capability < 90 || !driver->encodeTensorMap.address)
       return Device::encodeTensorMap(view, map);
     // Elements are only moved, so their size is all that matters.
     auto type =
@@ -170,9 +198,9 @@ public:
     int swizzle = std::bit_width(view.swizzleBytes / 32);
     constexpr std::array<uint32_t, TensorView::maxRank> steps = {1, 1, 1, 1, 1};
     HEDDLE_PROPAGATE(place.within([&] {
-      return driver().encodeTensorMap(&map, type, view.rank, view.address, view.extents.data(),
-                                      &view.strides[1], view.box.data(), steps.data(), 0, swizzle,
-                                      TensorMapPromotion::L2By128, 0);
+      return driver->encodeTensorMap(&map, type, view.rank, view.address, view.extents.data(),
+                                     &view.strides[1], view.box.data(), steps.data(), 0, swizzle,
+                                     TensorMapPromotion::L2By128, 0);
     }));
     // The driver sets a bit that is wrong for an array of less than 128 KB: up to CUDA 13.1 always,
     // and later by the view's span. A view wider than any memory may stand for such an array.
@@ -194,8 +222,8 @@ private:
     std::array<void *, 2> values = {log.data(), reinterpret_cast<void *>(log.size() - 1)};
     ModuleHandle loaded = nullptr;
     Status status = place.within([&] {
-      return driver().moduleLoad(&loaded, code.c_str(), options.size(), options.data(),
-                                 values.data());
+      return driver->moduleLoad(&loaded, code.c_str(), options.size(), options.data(),
+                                values.data());
     });
     if (loaded)
       module = std::make_unique<GpuModule<Place>>(place, loaded);
@@ -216,7 +244,8 @@ private:
 } // namespace cuda
 
 Status openCudaDevice(int ordinal, std::unique_ptr<Device> &device) {
-  HEDDLE_PROPAGATE(cuda::loadDriver());
+  static const Status loaded = cuda::loadDriver();
+  HEDDLE_PROPAGATE(loaded);
   auto gpu = std::make_unique<cuda::CudaGpu>();
   HEDDLE_PROPAGATE(gpu->open(ordinal));
   device = std::move(gpu);

@@ -1,8 +1,7 @@
-// The part of the CUDA driver's API that Heddle calls. It is declared here, and found with
-// `dlopen`, so that neither building nor loading Heddle needs CUDA.
+// The functions that Heddle calls of the CUDA driver alone.
 #pragma once
 
-#include "runtime/gpu/Entry.h"
+#include "runtime/gpu/Driver.h"
 
 namespace heddle::runtime::cuda {
 
@@ -29,83 +28,32 @@ struct KernelNode {
   std::array<void *, 3> rest = {};
 };
 
-/// Turns a return code into a status. A kernel's fault is `Fault`, whichever call reports it.
-Status check(Result result, const char *function);
+struct Driver : CommonDriver {
+  Entry<int *> getVersion{*this, "cuDriverGetVersion"};
+  Entry<Result, const char **> getErrorName{*this, "cuGetErrorName"};
+  Entry<Result, const char **> getErrorString{*this, "cuGetErrorString"};
 
-template <typename... Parameters>
-using Entry = CheckedEntry<check, Parameters...>;
+  Entry<int *, int> deviceGet{*this, "cuDeviceGet"};
+  Entry<char *, int, int> deviceGetName{*this, "cuDeviceGetName"};
+  Entry<int *, DeviceAttribute, int> deviceGetAttribute{*this, "cuDeviceGetAttribute"};
 
-struct Driver {
-  Entry<unsigned> init{"cuInit"};
-  Entry<int *> getVersion{"cuDriverGetVersion"};
-  Entry<Result, const char **> getErrorName{"cuGetErrorName"};
-  Entry<Result, const char **> getErrorString{"cuGetErrorString"};
-
-  Entry<int *, int> deviceGet{"cuDeviceGet"};
-  Entry<char *, int, int> deviceGetName{"cuDeviceGetName"};
-  Entry<int *, DeviceAttribute, int> deviceGetAttribute{"cuDeviceGetAttribute"};
-
-  Entry<Context *, int> primaryContextRetain{"cuDevicePrimaryCtxRetain"};
-  Entry<int> primaryContextRelease{"cuDevicePrimaryCtxRelease_v2"};
-  Entry<Context *> contextGetCurrent{"cuCtxGetCurrent"};
-  Entry<int *> contextGetDevice{"cuCtxGetDevice"};
-  Entry<Context> contextPush{"cuCtxPushCurrent_v2"};
-  Entry<Context *> contextPop{"cuCtxPopCurrent_v2"};
+  Entry<Context *, int> primaryContextRetain{*this, "cuDevicePrimaryCtxRetain"};
+  Entry<int> primaryContextRelease{*this, "cuDevicePrimaryCtxRelease_v2"};
+  Entry<Context *> contextGetCurrent{*this, "cuCtxGetCurrent"};
+  Entry<int *> contextGetDevice{*this, "cuCtxGetDevice"};
+  Entry<Context> contextPush{*this, "cuCtxPushCurrent_v2"};
+  Entry<Context *> contextPop{*this, "cuCtxPopCurrent_v2"};
 
   Entry<ModuleHandle *, const void *, unsigned, JitOption *, void **> moduleLoad{
-      "cuModuleLoadDataEx"};
-  Entry<ModuleHandle> moduleUnload{"cuModuleUnload"};
-  Entry<FunctionHandle *, ModuleHandle, const char *> moduleGetFunction{"cuModuleGetFunction"};
-  Entry<int *, FunctionAttribute, FunctionHandle> functionGetAttribute{"cuFuncGetAttribute"};
-  Entry<FunctionHandle, FunctionAttribute, int> functionSetAttribute{"cuFuncSetAttribute"};
-  /// The grid, the block, the shared bytes, the stream, the parameters, and no extras.
-  Entry<FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-        void *, void **, void **>
-      launchKernel{"cuLaunchKernel"};
-  Entry<FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-        void *, void **>
-      launchCooperative{"cuLaunchCooperativeKernel"};
+      *this, "cuModuleLoadDataEx"};
+  Entry<FunctionHandle, FunctionAttribute, int> functionSetAttribute{*this, "cuFuncSetAttribute"};
 
-  Entry<uint64_t *, size_t> allocate{"cuMemAlloc_v2"};
-  Entry<uint64_t> free{"cuMemFree_v2"};
-  Entry<PoolHandle *, const PoolProperties *> poolCreate{"cuMemPoolCreate"};
-  Entry<PoolHandle, PoolAttribute, void *> poolSetAttribute{"cuMemPoolSetAttribute"};
-  Entry<PoolHandle> poolDestroy{"cuMemPoolDestroy"};
-  Entry<uint64_t *, size_t, PoolHandle, void *> allocateOn{"cuMemAllocFromPoolAsync"};
-  Entry<uint64_t, void *> freeOn{"cuMemFreeAsync"};
-  Entry<void *, PointerAttribute, uint64_t> pointerGetAttribute{"cuPointerGetAttribute"};
-  Entry<uint64_t, const void *, size_t, void *> copyIn{"cuMemcpyHtoDAsync_v2"};
-  Entry<void *, uint64_t, size_t, void *> copyOut{"cuMemcpyDtoHAsync_v2"};
-  Entry<uint64_t, uint64_t, size_t, void *> copyWithin{"cuMemcpyDtoDAsync_v2"};
-  Entry<uint64_t, unsigned char, size_t, void *> fill{"cuMemsetD8Async"};
-  Entry<void *> streamSynchronize{"cuStreamSynchronize"};
-
-  Entry<void *, int *> streamIsCapturing{"cuStreamIsCapturing"};
-  Entry<GraphHandle *, unsigned> graphCreate{"cuGraphCreate"};
-  Entry<NodeHandle *, GraphHandle, const NodeHandle *, size_t, const KernelNode *> graphAdd{
-      "cuGraphAddKernelNode_v2"};
-  Entry<ExecutableHandle *, GraphHandle, unsigned long long> graphInstantiate{
-      "cuGraphInstantiateWithFlags"};
-  Entry<ExecutableHandle, NodeHandle, const KernelNode *> graphUpdate{
-      "cuGraphExecKernelNodeSetParams_v2"};
-  Entry<ExecutableHandle, void *> graphLaunch{"cuGraphLaunch"};
-  Entry<ExecutableHandle> executableDestroy{"cuGraphExecDestroy"};
-  Entry<GraphHandle> graphDestroy{"cuGraphDestroy"};
-  bool hasGraphs = false;
-
+  /// Drivers before CUDA 12 lack it, and have no GPU that could use it.
+  SharedLibrary optional = *this;
   /// After the address: extents, strides, the box, steps, interleave, swizzle, promotion and fill.
   Entry<TensorMap *, TensorMapType, uint32_t, uint64_t, const uint64_t *, const uint64_t *,
         const uint32_t *, const uint32_t *, int, int, TensorMapPromotion, int>
-      encodeTensorMap{"cuTensorMapEncodeTiled"};
+      encodeTensorMap{optional, "cuTensorMapEncodeTiled"};
 };
-
-/// Loads and initialises the driver, once in a process.
-Status loadDriver();
-/// Usable after `loadDriver` has succeeded.
-const Driver &driver();
-
-/// For destructors, which have no caller to tell: prints a failure, unless it only repeats that the
-/// driver has shut down or that a kernel has faulted.
-void reportCleanUp(Result result, const char *function);
 
 } // namespace heddle::runtime::cuda

@@ -1,16 +1,15 @@
 // A device, its modules and its graphs, for either driver. They are templates of a `Place`: a value
 // that names one GPU to one driver, and has
 //
-//   static const auto &api()            the driver's functions, under the same names for each
-//   Status within(body)                 runs `body` with that GPU current, and then restores the
-//   old one Status prepare(kernel)              is called once for each kernel Status admit(kernel,
-//   name, launch)  is called before each launch KernelNode                          the driver's
-//   record of a launch in a graph void destroy(entry, handle)         ends a module or a graph, for
-//   a caller who cannot fail
+// - `api()`: the driver's functions.
+// - `within(body)`: runs `body` with that GPU current, and then restores the previous one.
+// - `prepare(kernel)`: called once for each kernel.
+// - `admit(kernel, name, launch)`: called before each launch.
+// - `destroy(entry, handle)`: ends a module or a graph, for a caller who cannot fail.
+// - `KernelNode`: the driver's record of a launch in a graph.
 #pragma once
 
-#include "runtime/Graph.h"
-#include "runtime/gpu/Entry.h"
+#include "runtime/gpu/Driver.h"
 
 #include <map>
 #include <mutex>
@@ -19,7 +18,7 @@ namespace heddle::runtime::gpu {
 
 struct Kernel {
   FunctionHandle handle = nullptr;
-  /// How much it has opted into, where it must.
+  /// The dynamic shared memory that it has opted into, which only CUDA requires.
   int allowedSharedBytes = 0;
 };
 
@@ -32,8 +31,7 @@ inline std::vector<void *> pointersTo(std::span<const std::span<const std::byte>
   return pointers;
 }
 
-/// A host address in a kernel would cost the process its context or its life, so it is stopped
-/// here.
+/// A kernel that touched a host address would ruin the process's context or crash it.
 template <typename Place>
 Status requireReachable(const Region &region) {
   uint64_t onDevice = 0;
@@ -41,9 +39,10 @@ Status requireReachable(const Region &region) {
       Place::api().pointerGetAttribute(&onDevice, PointerAttribute::DevicePointer, region.address);
   if (status.code == Status::Fault || (!status.failed() && onDevice == region.address))
     return status;
-  return {Status::Refused, "error: " + region.name +
-                               " is not in memory that this GPU can reach; is it a CPU tensor?\n" +
-                               status.message};
+  return {
+      Status::Refused,
+      errorAt({}, region.name, " is not in memory that this GPU can reach; is it a CPU tensor?") +
+          status.message};
 }
 
 template <typename Place>
@@ -115,8 +114,8 @@ public:
 
   ~GpuGraph() override {
     if (executable)
-      place.destroy(Place::api().executableDestroy, executable);
-    place.destroy(Place::api().graphDestroy, handle);
+      place.destroy(Place::api().graphs.executableDestroy, executable);
+    place.destroy(Place::api().graphs.destroy, handle);
   }
 
   Status set(size_t node, Module &module, std::string_view kernel, const Launch &launch) override {
@@ -130,18 +129,18 @@ public:
       HEDDLE_PROPAGATE(
           static_cast<GpuModule<Place> &>(module).find(kernel, launch, given.function));
       if (executable)
-        return Place::api().graphUpdate(executable, nodes[node], &given);
+        return Place::api().graphs.update(executable, nodes[node], &given);
       nodes.push_back(nullptr);
-      return Place::api().graphAdd(&nodes[node], handle, node ? &nodes[node - 1] : nullptr,
-                                   node ? 1 : 0, &given);
+      return Place::api().graphs.add(&nodes[node], handle, node ? &nodes[node - 1] : nullptr,
+                                     node ? 1 : 0, &given);
     });
   }
 
   Status launch(void *stream) override {
     return place.within([&] {
       if (!executable)
-        HEDDLE_PROPAGATE(Place::api().graphInstantiate(&executable, handle, 0));
-      return Place::api().graphLaunch(executable, stream);
+        HEDDLE_PROPAGATE(Place::api().graphs.instantiate(&executable, handle, 0));
+      return Place::api().graphs.launch(executable, stream);
     });
   }
 
@@ -154,7 +153,7 @@ private:
 
 /// A vendor's own class opens the GPU, says what it can run, loads code, and destroys the pool.
 template <typename Place>
-class Gpu : public Device, public GraphDevice {
+class Gpu : public Device {
 public:
   std::string name() const override { return productName; }
   uint32_t multiprocessors() const override { return numMultiprocessors; }
@@ -187,12 +186,13 @@ public:
 
   bool takesGraphs(void *stream) override {
     int isCapturing = 0;
-    return hasGraphs && !call(Place::api().streamIsCapturing, stream, &isCapturing).failed() &&
+    const auto &graphs = Place::api().graphs;
+    return !graphs.missing && !call(graphs.isCapturing, stream, &isCapturing).failed() &&
            !isCapturing;
   }
   Status makeGraph(std::unique_ptr<Graph> &graph) override {
     GraphHandle made = nullptr;
-    HEDDLE_PROPAGATE(call(Place::api().graphCreate, &made, 0U));
+    HEDDLE_PROPAGATE(call(Place::api().graphs.create, &made, 0U));
     graph = std::make_unique<GpuGraph<Place>>(place, made);
     return {};
   }
@@ -201,8 +201,7 @@ public:
   }
 
 protected:
-  template <typename Function, typename... Arguments>
-  Status call(const Function &function, Arguments... arguments) const {
+  Status call(const auto &function, auto... arguments) const {
     return place.within([&] { return function(arguments...); });
   }
 
@@ -218,7 +217,6 @@ protected:
   Place place;
   int number = 0, numMultiprocessors = 0;
   std::string productName;
-  bool hasGraphs = true;
   PoolHandle pool = nullptr;
 };
 

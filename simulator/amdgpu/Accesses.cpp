@@ -27,7 +27,7 @@ Value Translator::offsetPointer(const llvm::GEPOperator &op) {
       if (type.isStruct())
         index = emitter.constant(
             i64, layout.getStructLayout(type.getStructType())->getElementOffset(*index.known));
-      address = withStorage(address.type, [&]<typename T>(T) {
+      address = withStorage(address.type.isWide(), [&]<typename T>(T) {
         auto body = [sign = static_cast<T>(uint64_t{1} << (index.type.bits - 1)),
                      scale = static_cast<T>(scale)](T a, T b) -> T {
           return a + ((b ^ sign) - sign) * scale;

@@ -1,27 +1,6 @@
 # A library of its own, since the rest of the simulator does without LLVM.
-add_library(heddle_amdgpu_loader STATIC
-  Accesses.cpp
-  Chip.cpp
-  Convert.cpp
-  CrossLane.cpp
-  DirectLoad.cpp
-  Emitter.cpp
-  Float.cpp
-  HostCalls.cpp
-  Integer.cpp
-  LoadStore.cpp
-  Loader.cpp
-  Matrix.cpp
-  Operations.cpp
-  Pointer.cpp
-  Respell.cpp
-  Source.cpp
-  Symbols.cpp
-  Translator.cpp
-  Values.cpp
-  Wave.cpp
-  WideInteger.cpp
-)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(heddle_amdgpu_loader STATIC ${sources})
 target_compile_options(heddle_amdgpu_loader PRIVATE $<TARGET_PROPERTY:heddle_simulator,COMPILE_OPTIONS>)
 # These only translate, so they are built to build quickly.
 set_source_files_properties(

@@ -5,14 +5,14 @@
 namespace heddle::sim::amdgpu {
 
 const Chip *findChip(std::string_view name) {
-  static constexpr std::array<Chip, 8> chips = {{{"gfx90a", gfx90a, 64, 64 << 10},
-                                                 {"gfx942", gfx942, 64, 64 << 10},
-                                                 {"gfx950", gfx950, 64, 160 << 10},
-                                                 {"gfx1100", rdna3, 32, 64 << 10},
-                                                 {"gfx1101", rdna3, 32, 64 << 10},
-                                                 {"gfx1151", rdna3, 32, 64 << 10},
-                                                 {"gfx1200", rdna4, 32, 64 << 10},
-                                                 {"gfx1201", rdna4, 32, 64 << 10}}};
+  static constexpr auto chips = std::to_array<Chip>({{"gfx90a", gfx90a, 64, 64 << 10},
+                                                     {"gfx942", gfx942, 64, 64 << 10},
+                                                     {"gfx950", gfx950, 64, 160 << 10},
+                                                     {"gfx1100", rdna3, 32, 64 << 10},
+                                                     {"gfx1101", rdna3, 32, 64 << 10},
+                                                     {"gfx1151", rdna3, 32, 64 << 10},
+                                                     {"gfx1200", rdna4, 32, 64 << 10},
+                                                     {"gfx1201", rdna4, 32, 64 << 10}});
   auto found = std::ranges::find(chips, name, &Chip::name);
   return found == chips.end() ? nullptr : &*found;
 }

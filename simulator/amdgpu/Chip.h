@@ -1,4 +1,4 @@
-// What the simulator knows of each AMD GPU.
+// What the simulator knows of each AMD GPU, and the way in for its code.
 #pragma once
 
 #include "simulator/Memory.h"
@@ -26,5 +26,9 @@ struct Chip {
 
 /// Null if there is none of that name.
 const Chip *findChip(std::string_view name);
+
+/// Turns a kernel's final LLVM IR into a program, for the image's target or else for the chip that
+/// the text names. Throws an Error if it refuses the image.
+Program load(const runtime::CodeImage &image);
 
 } // namespace heddle::sim::amdgpu

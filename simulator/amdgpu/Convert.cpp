@@ -12,35 +12,33 @@ Part convertFloat(Emitter &emitter, const Part &from, Scalar to) {
   if (from.type == to)
     return from;
   if (from.type.bits == 16) {
-    Part single = from.type == f16
-                      ? emitter.assist(
-                            f32, [](uint16_t a) { return halfToFloat(a); }, from)
-                      : emitter.assist(f32, [](uint16_t a) { return bfloatToFloat(a); }, from);
+    auto fromHalf = [](uint16_t a) { return halfToFloat(a); };
+    auto fromBfloat = [](uint16_t a) { return bfloatToFloat(a); };
+    Part single = from.type == f16 ? emitter.assist(f32, fromHalf, from)
+                                   : emitter.assist(f32, fromBfloat, from);
     return convertFloat(emitter, single, to);
   }
   if (to == f64)
     return emitter.assist(to, [](float a) { return double{a}; }, from);
   if (to == f32)
     return emitter.assist(to, [](double a) { return static_cast<float>(a); }, from);
+  auto saturating = [](double a, bool saturates) -> uint32_t {
+    return float16.encode(a, Rounding::NearestEven, saturates && std::isfinite(a));
+  };
   if (to == f16 && emitter.saturates)
-    return emitter.assist(
-        to,
-        [](double a, bool saturates) -> uint32_t {
-          return float16.encode(a, Rounding::NearestEven, saturates && std::isfinite(a));
-        },
-        convertFloat(emitter, from, f64), *emitter.saturates);
+    return emitter.assist(to, saturating, convertFloat(emitter, from, f64), *emitter.saturates);
   if (from.type == f64)
     return emitter.assist(
         to, [format = formatOf(to)](double a) -> uint32_t { return format.encode(a); }, from);
-  return to == f16 ? emitter.assist(
-                         to, [](float a) { return floatToHalf(a); }, from)
-                   : emitter.assist(to, [](float a) { return floatToBfloat(a); }, from);
+  if (to == f16)
+    return emitter.assist(to, [](float a) { return floatToHalf(a); }, from);
+  return emitter.assist(to, [](float a) { return floatToBfloat(a); }, from);
 }
 
 namespace {
 
 Part extendSign(Emitter &emitter, Scalar to, const Value &x) {
-  return withStorage(to, [&]<typename T>(T) {
+  return withStorage(to.isWide(), [&]<typename T>(T) {
     auto body = [sign = T{1} << (x[0].type.bits - 1), mask = static_cast<T>(to.mask())](T a) -> T {
       return ((a ^ sign) - sign) & mask;
     };
@@ -85,37 +83,19 @@ double powerOf(uint32_t scale) { return std::ldexp(1, static_cast<int>(scale >> 
 
 Part unitScale(Emitter &emitter) { return emitter.constant(f32, std::bit_cast<uint32_t>(1.0F)); }
 
-/// Of a word, perhaps a scale, and which of its bytes or pairs to take.
-Handler widenBytes(bool isBf8) {
-  return [isBf8](Emitter &emitter, const Operation &operation) {
-    bool isScaled = operation.operands.size() == 3;
-    Value result;
-    for (Scalar type : operation.result) {
-      unsigned byte =
-          operation.immediate(isScaled ? 2 : 1) * operation.result.size() + result.size();
-      auto body = [shift = byte % 4 * 8, format = Float8(emitter.chip, isBf8)](uint32_t word,
-                                                                               uint32_t scale) {
-        return format.decode(word >> shift) * powerOf(scale);
-      };
-      Part exact =
-          emitter.compute(f64, body, operation[0], isScaled ? operation[1] : unitScale(emitter));
-      emitter.last().counted = result.empty();
-      emitter.last().operands.flow = Flow::Selects;
-      result.push_back(convertFloat(emitter, exact, type));
-    }
-    return result;
-  };
-}
-
-/// Of a word, a scale, and which of its bytes to take.
-Value widenNibbles(Emitter &emitter, const Operation &operation) {
+/// The operands are a word, perhaps a scale, and which of the word's runs of elements to take.
+template <typename Format>
+Value widenPacked(Emitter &emitter, const Operation &operation, Format format, unsigned bits) {
+  bool isScaled = operation.operands.size() == 3;
+  uint64_t first = operation.immediate(isScaled ? 2 : 1) * operation.result.size();
   Value result;
   for (Scalar type : operation.result) {
-    auto body = [shift = operation.immediate(2) % 4 * 8 + result.size() * 4](uint32_t word,
-                                                                             uint32_t scale) {
-      return floatE2M1.decode(word >> shift) * powerOf(scale);
+    auto body = [format, shift = (first + result.size()) * bits % 32](uint32_t word,
+                                                                      uint32_t scale) {
+      return format.decode(word >> shift) * powerOf(scale);
     };
-    Part exact = emitter.compute(f64, body, operation[0], operation[1]);
+    Part exact =
+        emitter.compute(f64, body, operation[0], isScaled ? operation[1] : unitScale(emitter));
     emitter.last().counted = result.empty();
     emitter.last().operands.flow = Flow::Selects;
     result.push_back(convertFloat(emitter, exact, type));
@@ -149,8 +129,10 @@ Value setMode(Emitter &emitter, const Operation &operation) {
 
 void addFloat8(OperationSet &set, std::string_view name, bool isBf8) {
   constexpr Chips chips = gfx942 | gfx950 | rdna4;
-  set[concat("amdgcn.cvt.f32.", name)] =
-      set[concat("amdgcn.cvt.pk.f32.", name)] = {widenBytes(isBf8), chips};
+  Handler widen = [isBf8](Emitter &emitter, const Operation &op) {
+    return widenPacked(emitter, op, Float8(emitter.chip, isBf8), 8);
+  };
+  set[concat("amdgcn.cvt.f32.", name)] = set[concat("amdgcn.cvt.pk.f32.", name)] = {widen, chips};
   Handler narrow = [isBf8](Emitter &emitter, const Operation &op) {
     return narrowPair(emitter, op, isBf8, op.operands[2], {op[0], op[1]}, unitScale(emitter));
   };
@@ -161,9 +143,9 @@ void addFloat8(OperationSet &set, std::string_view name, bool isBf8) {
     return narrowPair(emitter, op, isBf8, op.operands[0], {op[1], op.operands[count - 3].back()},
                       op[count - 2]);
   };
-  set[concat("amdgcn.cvt.scalef32.f32.", name)] = {widenBytes(isBf8), gfx950};
+  set[concat("amdgcn.cvt.scalef32.f32.", name)] = {widen, gfx950};
   for (const char *other : {"f32", "f16", "bf16"}) {
-    set[concat("amdgcn.cvt.scalef32.pk.", other, ".", name)] = {widenBytes(isBf8), gfx950};
+    set[concat("amdgcn.cvt.scalef32.pk.", other, ".", name)] = {widen, gfx950};
     set[concat("amdgcn.cvt.scalef32.pk.", name, ".", other)] = {narrowScaled, gfx950};
   }
 }
@@ -183,6 +165,9 @@ void addConversions(OperationSet &set) {
   set["fptoui"] = set["fptoui.sat"] = {floatToInteger(/*isSigned=*/false)};
   set["sitofp"] = {integerToFloat(/*isSigned=*/true)};
   set["uitofp"] = {integerToFloat(/*isSigned=*/false)};
+  Handler widenNibbles = [](Emitter &emitter, const Operation &op) {
+    return widenPacked(emitter, op, floatE2M1, 4);
+  };
   for (const char *wide : {"f32", "f16", "bf16"})
     set[concat("amdgcn.cvt.scalef32.pk.", wide, ".fp4")] = {widenNibbles, gfx950};
   set["amdgcn.s.setreg"] = {setMode};

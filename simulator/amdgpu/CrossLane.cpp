@@ -1,5 +1,4 @@
-// Operations between the lanes of a wave. They act on the lanes that execute, and wait for no
-// other.
+// Operations between the lanes of a wave. They act on the executing lanes, and wait for no other.
 #include "simulator/amdgpu/Operations.h"
 
 namespace heddle::sim::amdgpu {
@@ -36,8 +35,7 @@ unsigned inQuad(unsigned lane, unsigned selectors) {
   return lane / 4 * 4 + (selectors >> 2 * (lane % 4) & 3);
 }
 
-/// The lane that a DPP control reads, or `maxLanes` for none. Nothing if the chip lacks the
-/// control.
+/// The lane that a DPP control reads, `maxLanes` for none, or nothing if the chip lacks it.
 std::optional<unsigned> dppSource(const Chip &chip, unsigned control, unsigned lane) {
   unsigned row = lane / rowLanes * rowLanes;
   unsigned column = lane % rowLanes;
@@ -56,22 +54,16 @@ std::optional<unsigned> dppSource(const Chip &chip, unsigned control, unsigned l
     return row + count;
   if (chip.isAmong(rdna))
     return control - count == 0x160 ? std::optional(lane ^ count) : std::nullopt;
-  switch (control) {
-  case 0x130:
-    return lane + 1;
-  case 0x134:
-    return (lane + 1) % maxLanes;
-  case 0x138:
-    return lane != 0 ? lane - 1 : maxLanes;
-  case 0x13c:
-    return (lane - 1) % maxLanes;
-  case 0x142:
+  // Shifts and rotations of the whole wave by one lane, and broadcasts to the rows that follow.
+  if (control == 0x130 || control == 0x134)
+    return control == 0x130 ? lane + 1 : (lane + 1) % maxLanes;
+  if (control == 0x138 || control == 0x13c)
+    return control == 0x138 && lane == 0 ? maxLanes : (lane - 1) % maxLanes;
+  if (control == 0x142)
     return row != 0 ? row - 1 : maxLanes;
-  case 0x143:
+  if (control == 0x143)
     return lane >= 32 ? 31 : maxLanes;
-  default:
-    return std::nullopt;
-  }
+  return std::nullopt;
 }
 
 /// `mov.dpp` has no old value before its source.
@@ -109,7 +101,7 @@ Value swizzle(Emitter &emitter, const Operation &operation) {
 }
 
 unsigned laneAddressed(const Warp &warp, const Part &address, unsigned lane) {
-  return address.read(warp, lane) / sizeof(uint32_t) % warp.laneCount();
+  return address.read(warp, lane) / sizeof(uint32_t) % warp.laneCount;
 }
 
 Value pull(Emitter &emitter, const Operation &operation) {
@@ -167,7 +159,7 @@ Handler swapRuns(unsigned run) {
 
 /// A lane's number is a scalar, which is taken from the first lane.
 unsigned laneNamed(const Warp &warp, LaneMask lanes, const Part &number) {
-  return number.read(warp, firstLane(lanes)) % warp.laneCount();
+  return number.read(warp, firstLane(lanes)) % warp.laneCount;
 }
 
 Value readFirstLane(Emitter &emitter, const Operation &operation) {

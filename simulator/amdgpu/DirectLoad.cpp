@@ -1,6 +1,4 @@
 // Loads from global memory straight to LDS, and the transposing loads from LDS.
-#include "simulator/amdgpu/DirectLoad.h"
-
 #include "simulator/amdgpu/Pointer.h"
 #include "simulator/checks/Checker.h"
 
@@ -9,18 +7,12 @@ namespace {
 
 // The counter is the wave's, whichever lanes execute.
 
-void commit(Warp &warp) {
-  warp.asyncCopies().commit(warp.allLanes());
-  if (checks::Checker *checker = warp.checker())
-    checker->order.commit(warp, checks::Queue::Copies, warp.allLanes());
-}
+void commit(Warp &warp) { warp.copies.commit(warp, warp.allLanes()); }
 
 void await(Warp &warp, uint64_t pendingGroups) {
-  warp.asyncCopies().wait(warp.allLanes(), pendingGroups);
-  if (checks::Checker *checker = warp.checker()) {
-    checker->order.wait(warp, checks::Queue::Copies, warp.allLanes(), pendingGroups);
+  warp.copies.wait(warp, warp.allLanes(), pendingGroups);
+  if (checks::Checker *checker = warp.checker())
     checker->order.synchronizeLanes(warp);
-  }
 }
 
 /// Each lane has its own source. The destinations follow one another from the first lane's pointer,
@@ -49,12 +41,7 @@ struct DirectLoad {
                    sizes[lane] = reached;
                  }
                });
-    if (checks::Checker *checker = warp.checker())
-      checker->startCopy(warp, destinations, sources, bytes, sizes);
-    for (unsigned lane : EachLane(lanes))
-      warp.asyncCopies().start(lane, destinations.pointers[lane],
-                               sizes[lane] != 0 ? sources.pointers[lane] : nullptr, bytes,
-                               sizes[lane]);
+    warp.copies.start(warp, lanes, destinations, sources, bytes, sizes);
     if (commits)
       commit(warp);
   }
@@ -89,7 +76,7 @@ Handler transposingLoad(Scalar element) {
     Access access{Access::Load, Space::Shared, bytes, bytes,
                   emitter.chip.banking(Access::Load, bytes)};
     auto body = [=](Warp &warp, LaneMask lanes) {
-      if (!warp.converge(lanes))
+      if (!warp.convergeAll(lanes))
         return;
       Located located = locate(warp, lanes, address, access);
       if (checks::Checker *checker = warp.checker())
@@ -124,17 +111,15 @@ void addDirectLoads(OperationSet &set) {
   for (const char *name :
        {"global.load.lds", "load.to.lds", "raw.ptr.buffer.load.lds", "raw.buffer.load.lds"})
     set[concat("amdgcn.", name)] = {emitDirectLoad, cdna};
-  set["amdgcn.asyncmark"] = {[](Emitter &emitter, const Operation &) {
+  set["amdgcn.asyncmark"] = {effect([](Emitter &emitter, const Operation &) {
     emitter.emit([](Warp &warp, LaneMask) { commit(warp); }).counted = false;
-    return Value{};
-  }};
-  set["amdgcn.wait.asyncmark"] = {[](Emitter &emitter, const Operation &op) {
+  })};
+  set["amdgcn.wait.asyncmark"] = {effect([](Emitter &emitter, const Operation &op) {
     // LLVM 22 does not know this one, so its verifier has not looked at the operands.
     if (op.operands.size() != 1 || op.operands[0].size() != 1 || !op[0].known)
       emitter.refuse("a wait for marks takes one constant");
     emitter.emit([count = op.immediate(0)](Warp &warp, LaneMask) { await(warp, count); });
-    return Value{};
-  }};
+  })};
   set["amdgcn.ds.read.tr16.b64"] = {transposingLoad(i16), gfx950};
   set["amdgcn.ds.read.tr8.b64"] = {transposingLoad(i8), gfx950};
 }

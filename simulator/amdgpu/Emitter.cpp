@@ -50,7 +50,7 @@ Part Emitter::constant(Scalar type, uint64_t bits) {
   return {type, reg, bits};
 }
 
-Part Emitter::preset(Scalar type, std::function<uint64_t(const Warp &, unsigned)> compute) {
+Part Emitter::preset(Scalar type, LaneValue compute) {
   Part part = fresh(type);
   function.presets.push_back({part.reg, type.isWide(), 0, std::move(compute)});
   return part;
@@ -71,15 +71,6 @@ Instruction &Emitter::emit(Action action, Operands operands) {
       Instruction{.action = std::move(action), .origin = origin, .operands = std::move(operands)});
 }
 
-void Emitter::move(const Part &to, const Part &from) {
-  Action copy = withStorage(to.type, [&]<typename T>(T) {
-    return lanewise([](T value) { return value; }, to.reg, from.reg);
-  });
-  emit(std::move(copy), {{from.reg}, {to.reg}, {}, Flow::Moves}).counted = false;
-}
-
-Part Emitter::resize(const Part &part, Scalar type) { return regroup({&part, 1}, {&type, 1})[0]; }
-
 Value Emitter::regroup(std::span<const Part> value, std::span<const Scalar> shape) {
   Value result;
   unsigned taken = 0;
@@ -94,8 +85,8 @@ Value Emitter::regroup(std::span<const Part> value, std::span<const Scalar> shap
       } else if (filled == 0 && count == from.type.bits && from.type.isWide() == type.isWide()) {
         gathered = {type, from.reg};
       } else {
-        gathered = withStorage(type, [&]<typename To>(To) {
-          return withStorage(from.type, [&]<typename From>(From) {
+        gathered = withStorage(type.isWide(), [&]<typename To>(To) {
+          return withStorage(from.type.isWide(), [&]<typename From>(From) {
             auto insert = [=](To into, From bits) -> To {
               return into | (static_cast<To>(bits >> taken) & static_cast<To>(mask)) << filled;
             };
@@ -115,10 +106,6 @@ Value Emitter::regroup(std::span<const Part> value, std::span<const Scalar> shap
 
 Value Emitter::regroup(std::span<const Part> value, Scalar type) {
   return regroup(value, Shape(alignUp(bitsOf(shapeOf(value)), type.bits) / type.bits, type));
-}
-
-void Emitter::refuse(std::string_view message) const {
-  throw Error(runtime::Status::Refused, program.reportInFull(origin, "error", message));
 }
 
 } // namespace heddle::sim::amdgpu

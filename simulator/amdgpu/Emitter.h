@@ -1,5 +1,4 @@
-// Writes one function of the machine. It and the instruction families know nothing of LLVM's
-// classes.
+// Writes one function of the machine. It and the instruction families use none of LLVM's classes.
 //
 // A value is a list of scalars, each in a register of its own that is assigned once:
 //
@@ -52,12 +51,6 @@ Shape shapeOf(std::span<const Part> value);
 unsigned bitsOf(std::span<const Scalar> shape);
 std::vector<Register> registersOf(std::span<const Part> value);
 
-/// Calls `visit` with a zero of the host's type for the register that holds a `type`.
-template <typename Visit>
-auto withStorage(Scalar type, Visit visit) {
-  return type.isWide() ? visit(uint64_t{}) : visit(uint32_t{});
-}
-
 class Emitter {
 public:
   Emitter(const Program &program, const Chip &chip, Function &function)
@@ -67,7 +60,7 @@ public:
   Value fresh(std::span<const Scalar> shape);
   Part constant(Scalar type, uint64_t bits);
   /// Set for each lane when the function is entered.
-  Part preset(Scalar type, std::function<uint64_t(const Warp &, unsigned lane)> compute);
+  Part preset(Scalar type, LaneValue compute);
   /// Returns its address in each lane's local memory.
   Part reserveLocal(uint64_t bytes, uint64_t alignment);
 
@@ -89,20 +82,25 @@ public:
     return result;
   }
 
-  void move(const Part &to, const Part &from);
+  void move(const Part &to, const Part &from) {
+    emit(copyAction(to.type.isWide(), to.reg, from.reg), {{from.reg}, {to.reg}, {}, Flow::Moves})
+        .counted = false;
+  }
   /// Truncates, or extends with zeros.
-  Part resize(const Part &part, Scalar type);
+  Part resize(const Part &part, Scalar type) { return regroup({&part, 1}, {&type, 1})[0]; }
   /// The same bits, cut into other parts. Bits past the end of `value` are zero.
   Value regroup(std::span<const Part> value, std::span<const Scalar> shape);
   /// The same, into as many of one type as it takes.
   Value regroup(std::span<const Part> value, Scalar type);
 
-  [[noreturn]] void refuse(std::string_view message) const;
+  [[noreturn]] void refuse(std::string_view message) const {
+    program.fail(origin, message, runtime::Status::Refused);
+  }
 
   const Program &program;
   const Chip &chip;
   Function &function;
-  /// Of what is being translated.
+  /// Where the instruction that is being translated came from.
   Origin origin;
   /// Whether f32 arithmetic takes subnormals for zero.
   bool flushes = false;

@@ -8,12 +8,8 @@
 namespace heddle::sim::amdgpu {
 namespace {
 
-enum class Subnormals : uint8_t {
-  /// As the function's attributes say.
-  ByMode,
-  /// The transcendental unit has none in f32.
-  Flushed,
-};
+/// The function's attributes decide, except in the transcendental unit, which has none in f32.
+enum class Subnormals : uint8_t { ByMode, Flushed };
 
 Part flush(Emitter &emitter, const Part &part) {
   if (part.type != f32)
@@ -22,12 +18,11 @@ Part flush(Emitter &emitter, const Part &part) {
       f32, [](uint32_t bits) { return (bits & 0x7f800000) == 0 ? bits & 0x80000000 : bits; }, part);
 }
 
-/// Emits `body` between the conversions to and from the host's type, of which it is given a zero.
+/// Emits `body` between conversions to and from the host's type, of which it gets a zero.
 template <typename Body>
 Handler widened(size_t count, Subnormals subnormals, Body body) {
   return elementwise([=](Emitter &emitter, Scalar result, Value x) {
-    bool flushes =
-        subnormals == Subnormals::Flushed || (subnormals == Subnormals::ByMode && emitter.flushes);
+    bool flushes = subnormals == Subnormals::Flushed || emitter.flushes;
     // A product of halves and its addend need more bits than a float has.
     Scalar wide = x[0].type == f64 || (count == 3 && x[0].type != f32) ? f64 : f32;
     for (Part &operand : std::span(x).first(count))
@@ -61,21 +56,18 @@ Handler choice(Op op) {
       });
 }
 
-// These skip a NaN, and put a negative zero below a positive one.
-template <typename T>
-T lesser(T a, T b) {
-  return a < b || std::isnan(b) || (a == b && std::signbit(a)) ? a : b;
+auto lesser(auto a, auto b) {
+  return chooseExtreme(a, b, /*isMax=*/false, /*propagatesNan=*/false);
 }
-template <typename T>
-T greater(T a, T b) {
-  return -lesser(-a, -b);
+auto greater(auto a, auto b) {
+  return chooseExtreme(a, b, /*isMax=*/true, /*propagatesNan=*/false);
 }
 
 /// Keeps the magnitude of the first operand, and has `op` make a sign from the first and the last.
 template <typename Op>
 Handler withSign(Op op) {
   return elementwise([op](Emitter &emitter, Scalar type, const Value &x) {
-    return withStorage(type, [&]<typename T>(T) {
+    return withStorage(type.isWide(), [&]<typename T>(T) {
       auto body = [op, sign = T{1} << (type.bits - 1)](T a, T b) -> T {
         return (a & ~sign) | (op(a, b) & sign);
       };

@@ -1,6 +1,5 @@
 // AMD's 8-bit floats: "fp8" has four exponent bits and "bf8" five. Later chips have the OCP
-// formats. Those of gfx942 have a bias that is larger by one, no infinity, and a NaN for a negative
-// zero.
+// formats. Those of gfx942 have a bias that is larger by one, no infinity, and a NaN for -0.
 #pragma once
 
 #include "simulator/Floats.h"

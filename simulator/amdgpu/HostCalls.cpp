@@ -23,16 +23,14 @@ struct Message final : PrintArguments {
   std::deque<std::pair<uint64_t, std::string>> parts;
 };
 
-/// A block runs on one thread.
+/// A block runs on one thread of the host, so its unfinished messages need no lock.
 Message &messageOf(const Warp &warp, unsigned lane) {
   thread_local std::map<std::pair<const Warp *, unsigned>, Message> messages;
   return messages[{&warp, lane}];
 }
 
 Value scalarsOf(Emitter &emitter, const Operation &op, size_t count) {
-  Value scalars;
-  for (const Value &operand : op.operands)
-    scalars.insert(scalars.end(), operand.begin(), operand.end());
+  Value scalars = op.flat();
   if (scalars.size() != count || op.operands.size() != count ||
       op.result.size() != (count == 2 ? 0 : 1))
     emitter.refuse("this function is declared with the wrong type");
@@ -80,13 +78,12 @@ void addHostCalls(OperationSet &set) {
         for (uint64_t i = 0; i < std::min<uint64_t>(operands[1].read(warp, lane), 7); ++i)
           messageOf(warp, lane).parts.emplace_back(operands[2 + i].read(warp, lane), "");
       })};
-  set["__heddle_fail"] = {[](Emitter &emitter, const Operation &op) {
+  set["__heddle_fail"] = {effect([](Emitter &emitter, const Operation &op) {
     emitter.emit([text = scalarsOf(emitter, op, 2)[0]](Warp &warp, LaneMask lanes) {
       std::string message = readString(warp, firstLane(lanes), text.read(warp, firstLane(lanes)));
       warp.fault(firstLane(lanes), message.substr(0, message.find_last_not_of('\n') + 1));
     });
-    return Value{};
-  }};
+  })};
 }
 
 } // namespace heddle::sim::amdgpu

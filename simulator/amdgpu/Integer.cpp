@@ -7,7 +7,7 @@
 namespace heddle::sim::amdgpu {
 namespace {
 
-/// An operand, read both ways.
+/// An operand, read as unsigned and as signed.
 template <typename T>
 struct Number {
   using Signed = std::make_signed_t<T>;
@@ -32,7 +32,7 @@ struct Number {
 template <size_t Count, typename Op>
 Handler integer(Op op) {
   return elementwise([op](Emitter &emitter, Scalar result, const Value &x) {
-    return withStorage(x[0].type, [&]<typename T>(T) {
+    return withStorage(x[0].type.isWide(), [&]<typename T>(T) {
       return [&]<size_t... I>(std::index_sequence<I...>) {
         auto body = [op, bits = unsigned{x[0].type.bits},
                      mask = static_cast<T>(result.mask())](Each<T, I>... values) {
@@ -60,7 +60,7 @@ Handler mayDrop(Handler handler) {
 }
 
 Part select(Emitter &emitter, Scalar type, const Value &x) {
-  return withStorage(type, [&]<typename T>(T) {
+  return withStorage(type.isWide(), [&]<typename T>(T) {
     return emitter.compute(type, [](bool c, T a, T b) { return c ? a : b; }, x[0], x[1], x[2]);
   });
 }
@@ -82,10 +82,8 @@ Handler withOverflow(std::string_view name, std::string_view saturating) {
 
 Handler reduction(std::string_view name) {
   return [name](Emitter &emitter, const Operation &operation) {
-    // That of floats has a first value before its vector.
-    Value all;
-    for (const Value &operand : operation.operands)
-      all.insert(all.end(), operand.begin(), operand.end());
+    // A reduction of floats has an initial value before its vector.
+    Value all = operation.flat();
     Part total = all[0];
     for (const Part &next : std::span(all).subspan(1))
       total = apply(emitter, name, total.type, {total, next});
@@ -153,17 +151,17 @@ void addArithmetic(OperationSet &set) {
   set["sadd.with.overflow"] = {withOverflow("add", "sadd.sat")};
   set["ssub.with.overflow"] = {withOverflow("sub", "ssub.sat")};
   for (unsigned bits : {4, 8, 16}) {
-    for (bool isSigned : {false, true})
-      set[concat(isSigned ? "amdgcn.sdot" : "amdgcn.udot", 32 / bits)] = {[=](Emitter &emitter,
-                                                                              const Operation &op) {
+    for (bool isSigned : {false, true}) {
+      Handler dot = [=](Emitter &emitter, const Operation &op) {
         return dotProduct(emitter, op, bits, isSigned, op.operands[0], isSigned, op.operands[1]);
-      }};
-    set[concat("amdgcn.sudot", 32 / bits)] = {
-        [=](Emitter &emitter, const Operation &op) {
-          return dotProduct(emitter, op, bits, op.immediate(0) != 0, op.operands[1],
-                            op.immediate(2) != 0, op.operands[3]);
-        },
-        rdna};
+      };
+      set[concat(isSigned ? "amdgcn.sdot" : "amdgcn.udot", 32 / bits)] = {dot};
+    }
+    Handler mixedDot = [=](Emitter &emitter, const Operation &op) {
+      return dotProduct(emitter, op, bits, op.immediate(0) != 0, op.operands[1],
+                        op.immediate(2) != 0, op.operands[3]);
+    };
+    set[concat("amdgcn.sudot", 32 / bits)] = {mixedDot, rdna};
   }
 }
 

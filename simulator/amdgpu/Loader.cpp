@@ -1,5 +1,4 @@
-#include "simulator/amdgpu/Loader.h"
-
+// From LLVM IR to a program, and to a description of its kernels.
 #include "simulator/amdgpu/Translator.h"
 
 namespace heddle::sim::amdgpu {
@@ -38,32 +37,34 @@ Program load(const runtime::CodeImage &image) {
                                                 .requiredBlock = requiredBlock(*kernel),
                                                 .maxThreads = maxThreads(*kernel)};
   // A call adds its callee to the list, so what no kernel reaches is never looked at.
-  for (size_t index = 0; index < symbols.functions().size(); ++index)
-    program.functions.push_back(translate(symbols, *symbols.functions()[index]));
-  for (auto &[name, kernel] : program.kernels)
-    symbols.layOutLds(kernel);
+  for (size_t index = 0; index < symbols.functions.size(); ++index)
+    Translator(symbols, *symbols.functions[index + 1], program.functions.emplace_back()).run();
+  program.layOutShared(/*base=*/0);
   program.numberLines();
   return program;
 }
 
-void describe(const runtime::CodeImage &image, std::string &target,
-              std::vector<EntryPoint> &entries) {
-  Source source(image);
-  target = source.chip().name;
-  entries.clear();
-  for (const llvm::Function *kernel : source.kernels()) {
-    EntryPoint entry{kernel->getName().str(), {}, requiredBlock(*kernel)};
-    for (auto [argument, place] : llvm::zip(kernel->args(), source.parametersOf(*kernel))) {
-      const llvm::Type &type = *argument.getType();
-      bool isFloat = type.isFloatingPointTy() && !type.isBFloatTy();
-      entry.parameters.push_back({concat(isFloat              ? "f"
-                                         : type.isIntegerTy() ? "s"
-                                                              : "b",
-                                         8 * place.bytes),
-                                  place.bytes, source.positionOf(*kernel).line});
+} // namespace heddle::sim::amdgpu
+
+namespace heddle::sim {
+
+runtime::Status describeLlvmIr(const runtime::CodeImage &image, std::string &target,
+                               std::vector<EntryPoint> &entries) {
+  return guarded([&] {
+    amdgpu::Source source(image);
+    target = source.chip().name;
+    entries.clear();
+    for (const llvm::Function *kernel : source.kernels()) {
+      entries.push_back({kernel->getName().str(), {}, amdgpu::requiredBlock(*kernel)});
+      for (auto [argument, place] : llvm::zip(kernel->args(), source.parametersOf(*kernel))) {
+        const llvm::Type &type = *argument.getType();
+        bool isFloat = type.isFloatingPointTy() && !type.isBFloatTy();
+        const char *letter = isFloat ? "f" : type.isIntegerTy() ? "s" : "b";
+        entries.back().parameters.push_back(
+            {concat(letter, 8 * place.bytes), place.bytes, source.positionOf(*kernel).line});
+      }
     }
-    entries.push_back(std::move(entry));
-  }
+  });
 }
 
-} // namespace heddle::sim::amdgpu
+} // namespace heddle::sim

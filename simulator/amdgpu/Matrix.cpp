@@ -2,7 +2,7 @@
 //
 // With tiles of side S, lane L holds a run of row L % S of A and of column L % S of B. The groups
 // of S lanes hold different runs, but on RDNA 3, where each holds all of k. Of C and D, it holds
-// part of column L % S: see `Product::rowOf`.
+// part of column L % S: see `Mma::rowOf`.
 #include "simulator/MatrixMultiply.h"
 #include "simulator/amdgpu/Float8.h"
 #include "simulator/amdgpu/Operations.h"
@@ -13,9 +13,9 @@ namespace heddle::sim::amdgpu {
 namespace {
 
 constexpr size_t maxSide = 32;
-constexpr size_t maxFactorElements = 2048;
+constexpr size_t maxOperandElements = 2048;
 
-/// Emits a factor's elements as floats, which hold each of them exactly.
+/// Emits an operand's elements as floats, which hold each of them exactly.
 using Widen = std::function<Value(Emitter &, const Value &)>;
 
 Widen floats(Scalar type) {
@@ -77,19 +77,19 @@ Value tensorFloats(Emitter &emitter, const Value &packed) {
 
 /// What an MFMA with scales has for A or for B.
 struct Scaling {
-  /// The one for as many values of k as a lane has, counting from the first by groups of lanes.
+  /// Group g of the lanes holds the scales of the g-th part of K.
   Part scale;
   /// Whether a lane has two runs, one in each half of k, as it does of 8-bit floats.
   bool hasTwoRuns = false;
 };
 using Scalings = std::optional<std::array<Scaling, 2>>;
 
-struct Product {
+struct Mma {
   Value a, b, c, d;
   size_t side;
   /// How many rows in a run of D belong to one lane.
   size_t run;
-  bool repeatsFactors;
+  bool repeatsOperands;
   bool saturates;
   Scalings scalings;
 
@@ -97,15 +97,15 @@ struct Product {
     return (element / run * groups + group) * run + element % run;
   }
 
-  /// Lays a factor out with a row for each k.
+  /// Lays an operand out with a row for each k.
   template <typename T>
-  void gather(const Warp &warp, const Value &factor, bool hasTwoRuns, T *rows) const {
-    size_t length = factor.size() / (hasTwoRuns ? 2 : 1);
-    size_t groups = repeatsFactors ? 1 : warp.laneCount() / side;
-    for (size_t i = 0; i < factor.size(); ++i) {
-      const T *values = warp.values<T>(factor[i].reg);
-      if (repeatsFactors && std::memcmp(values, values + side, side * sizeof(T)) != 0)
-        warp.fault(side, "the two halves of the wave must hold the same factors for a WMMA");
+  void gather(const Warp &warp, const Value &operand, bool hasTwoRuns, T *rows) const {
+    size_t length = operand.size() / (hasTwoRuns ? 2 : 1);
+    size_t groups = repeatsOperands ? 1 : warp.laneCount / side;
+    for (size_t i = 0; i < operand.size(); ++i) {
+      const T *values = warp.values<T>(operand[i].reg);
+      if (repeatsOperands && std::memcmp(values, values + side, side * sizeof(T)) != 0)
+        warp.fault(side, "the two halves of the wave must hold the same operands for a WMMA");
       for (size_t group = 0; group < groups; ++group)
         std::copy_n(values + group * side, side,
                     rows + ((i / length * groups + group) * length + i % length) * side);
@@ -114,18 +114,18 @@ struct Product {
 
   template <typename T>
   void multiply(const Warp &warp, size_t depth, T *product) const {
-    std::array<T, maxFactorElements> left, right, turned;
+    std::array<T, maxOperandElements> left, right, turned;
     gather(warp, a, scalings && (*scalings)[0].hasTwoRuns, turned.data());
     gather(warp, b, scalings && (*scalings)[1].hasTwoRuns, right.data());
     for (size_t row = 0; row < side; ++row)
       for (size_t k = 0; k < depth; ++k)
         left[row * depth + k] = turned[k * side + row];
     if constexpr (std::is_same_v<T, float>) {
-      if (!scalings)
-        return multiplyMatrices(left.data(), right.data(), product, side, side, depth);
-      BlockScales scales{warp.laneCount() / side, warp.values<float>((*scalings)[0].scale.reg),
-                         warp.values<float>((*scalings)[1].scale.reg)};
-      multiplyScaled(left.data(), right.data(), scales, product, side, side, depth);
+      BlockScales scales;
+      if (scalings)
+        scales = {warp.laneCount / side, warp.values<float>((*scalings)[0].scale.reg),
+                  warp.values<float>((*scalings)[1].scale.reg)};
+      multiplyMatrices(left.data(), right.data(), product, side, side, depth, scales);
     } else {
       std::fill_n(product, side * side, 0);
       for (size_t i = 0; i < side * side; ++i)
@@ -134,32 +134,29 @@ struct Product {
     }
   }
 
-  template <typename T, typename Sum>
+  template <typename T, typename Accumulator>
   void accumulate(Warp &warp) const {
-    size_t groups = warp.laneCount() / side;
-    size_t depth = a.size() * (repeatsFactors ? 1 : groups);
+    size_t groups = warp.laneCount / side;
+    size_t depth = a.size() * (repeatsOperands ? 1 : groups);
     std::array<T, maxSide * maxSide> product;
     multiply(warp, depth, product.data());
     for (size_t i = 0; i < d.size(); ++i) {
       for (size_t group = 0; group < groups; ++group) {
         const T *row = &product[rowOf(i, group, groups) * side];
-        const Sum *from = warp.values<Sum>(c[i].reg) + group * side;
-        Sum *to = warp.values<Sum>(d[i].reg) + group * side;
-        for (size_t column = 0; column < side; ++column) {
-          if constexpr (std::is_integral_v<Sum>) {
-            int64_t sum = from[column] + static_cast<int64_t>(row[column]);
-            to[column] = saturates ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum;
-          } else {
+        const Accumulator *from = warp.values<Accumulator>(c[i].reg) + group * side;
+        Accumulator *to = warp.values<Accumulator>(d[i].reg) + group * side;
+        for (size_t column = 0; column < side; ++column)
+          if constexpr (std::is_integral_v<Accumulator>)
+            to[column] = accumulateInteger(from[column], row[column], saturates);
+          else
             to[column] = from[column] + row[column];
-          }
-        }
       }
     }
     warp.counters().matrixFlops += 2 * side * side * depth;
   }
 
   void operator()(Warp &warp, LaneMask lanes) const {
-    if (!warp.converge(lanes))
+    if (!warp.convergeAll(lanes))
       return;
     if (d[0].type == f64)
       accumulate<double, double>(warp);
@@ -168,8 +165,8 @@ struct Product {
   }
 };
 
-Value emitProduct(Emitter &emitter, size_t side, size_t depth, Value a, Value b, const Value &c,
-                  bool saturates = false, const Scalings &scalings = {}) {
+Value emitMma(Emitter &emitter, size_t side, size_t depth, Value a, Value b, const Value &c,
+              bool saturates = false, const Scalings &scalings = {}) {
   const Chip &chip = emitter.chip;
   bool repeats = chip.bit == rdna3;
   if (a.size() != (repeats ? depth : side * depth / chip.laneCount) || b.size() != a.size() ||
@@ -178,14 +175,14 @@ Value emitProduct(Emitter &emitter, size_t side, size_t depth, Value a, Value b,
   size_t run = repeats || c[0].type == f64 ? 1 : chip.bit == rdna4 ? 8 : 4;
   Value d = emitter.fresh(shapeOf(c));
   Operands operands{registersOf(c), registersOf(d), {}, Flow::MixesLanes};
-  for (const Value *factor : {&a, &b})
-    for (const Part &part : *factor)
+  for (const Value *operand : {&a, &b})
+    for (const Part &part : *operand)
       operands.reads.push_back(part.reg);
   if (scalings)
     for (const Scaling &scaling : *scalings)
       operands.reads.push_back(scaling.scale.reg);
-  Product product{std::move(a), std::move(b), c, d, side, run, repeats, saturates, scalings};
-  emitter.emit(std::move(product), std::move(operands)).multipliesMatrices = true;
+  Mma mma{std::move(a), std::move(b), c, d, side, run, repeats, saturates, scalings};
+  emitter.emit(std::move(mma), std::move(operands)).multipliesMatrices = true;
   return d;
 }
 
@@ -193,8 +190,8 @@ Handler mfma(size_t side, size_t depth, Widen widenA, Widen widenB) {
   return [=](Emitter &emitter, const Operation &op) {
     if (op.immediate(3) != 0 || op.immediate(4) != 0 || op.immediate(5) != 0)
       emitter.refuse("the simulator does not support an MFMA's broadcasts");
-    return emitProduct(emitter, side, depth, widenA(emitter, op.operands[0]),
-                       widenB(emitter, op.operands[1]), op.operands[2]);
+    return emitMma(emitter, side, depth, widenA(emitter, op.operands[0]),
+                   widenB(emitter, op.operands[1]), op.operands[2]);
   };
 }
 
@@ -210,33 +207,33 @@ Handler mfmaWithScales(size_t side, size_t depth) {
       emitter.last().operands.flow = Flow::Selects;
       return Scaling{scale, op.immediate(3 + operand) <= 1};
     };
-    return emitProduct(emitter, side, depth, widenNarrow(emitter, op.operands[0], op.immediate(3)),
-                       widenNarrow(emitter, op.operands[1], op.immediate(4)), op.operands[2],
-                       /*saturates=*/false, std::array{scalingOf(0), scalingOf(1)});
+    return emitMma(emitter, side, depth, widenNarrow(emitter, op.operands[0], op.immediate(3)),
+                   widenNarrow(emitter, op.operands[1], op.immediate(4)), op.operands[2],
+                   /*saturates=*/false, std::array{scalingOf(0), scalingOf(1)});
   };
 }
 
-/// On RDNA 3 a 16-bit sum fills the half of each register that the last operand names.
-Handler wmma(Widen widenA, Widen widenB, Scalar sum) {
+/// On RDNA 3 a 16-bit accumulator fills the half of each register that the last operand names.
+Handler wmma(Widen widenA, Widen widenB, Scalar accumulator) {
   return [=](Emitter &emitter, const Operation &op) {
-    Value result = emitter.regroup(op.operands[2], sum);
-    size_t step = emitter.chip.bit == rdna3 && sum.bits == 16 ? 2 : 1;
+    Value result = emitter.regroup(op.operands[2], accumulator);
+    size_t step = emitter.chip.bit == rdna3 && accumulator.bits == 16 ? 2 : 1;
     size_t first = step == 2 ? op.immediate(3) : 0;
     Value c;
     for (size_t i = first; i < result.size(); i += step)
       c.push_back(convertFloat(emitter, result[i], f32));
-    Value d = emitProduct(emitter, 16, 16, widenA(emitter, op.operands[0]),
-                          widenB(emitter, op.operands[1]), c);
+    Value d = emitMma(emitter, 16, 16, widenA(emitter, op.operands[0]),
+                      widenB(emitter, op.operands[1]), c);
     for (size_t i = 0; i < d.size(); ++i)
-      result[first + i * step] = convertFloat(emitter, d[i], sum);
+      result[first + i * step] = convertFloat(emitter, d[i], accumulator);
     return emitter.regroup(result, op.result);
   };
 }
 
 Value wmmaOfBytes(Emitter &emitter, const Operation &op) {
-  return emitProduct(emitter, 16, 16, bytes(op.immediate(0) != 0)(emitter, op.operands[1]),
-                     bytes(op.immediate(2) != 0)(emitter, op.operands[3]), op.operands[4],
-                     op.immediate(5) != 0);
+  return emitMma(emitter, 16, 16, bytes(op.immediate(0) != 0)(emitter, op.operands[1]),
+                 bytes(op.immediate(2) != 0)(emitter, op.operands[3]), op.operands[4],
+                 op.immediate(5) != 0);
 }
 
 } // namespace
@@ -244,11 +241,11 @@ Value wmmaOfBytes(Emitter &emitter, const Operation &op) {
 void addMatrixOperations(OperationSet &set) {
   constexpr Scalar bf16{16, Scalar::Bfloat};
   // Each form has a tile of side 16, and one of side 32 that is half as deep.
-  auto addMfma = [&](const char *sum, size_t depth, std::string_view suffix, const Widen &a,
+  auto addMfma = [&](const char *accumulator, size_t depth, std::string_view suffix, const Widen &a,
                      const Widen &b, Chips chips) {
     for (size_t side : {16, 32})
-      set[concat("amdgcn.mfma.", sum, ".", side, "x", side, "x", depth * 16 / side, suffix)] = {
-          mfma(side, depth * 16 / side, a, b), chips};
+      set[concat("amdgcn.mfma.", accumulator, ".", side, "x", side, "x", depth * 16 / side,
+                 suffix)] = {mfma(side, depth * 16 / side, a, b), chips};
   };
   addMfma("f32", 4, "f32", floats(f32), floats(f32), cdna);
   addMfma("f32", 8, ".xf32", tensorFloats, tensorFloats, gfx942);

@@ -16,6 +16,8 @@ struct Operation {
   const Part &operator[](size_t index) const { return operands[index][0]; }
   /// An operand that LLVM requires to be a constant.
   uint64_t immediate(size_t index) const { return (*this)[index].known.value(); }
+  /// The parts of all the operands, in order.
+  Value flat() const;
 };
 
 /// Emits an operation, and returns its result.
@@ -50,6 +52,14 @@ Part apply(Emitter &emitter, std::string_view name, Scalar result, const Value &
 
 /// Applies `scalar` to each element of vectors. An operand that is no vector serves them all.
 Handler elementwise(std::function<Part(Emitter &, Scalar result, const Value &operands)> scalar);
+
+/// For an operation without a result.
+Handler effect(std::function<void(Emitter &, const Operation &)> emit);
+
+/// Waits until at most `count` of the wave's direct loads are outstanding. The hardware also counts
+/// its other accesses to global memory, but the back end is free to move, merge and drop those, so
+/// a program that counts on them is not safe.
+void emitLoadWait(Emitter &emitter, uint64_t count);
 
 FloatFormat formatOf(Scalar type);
 

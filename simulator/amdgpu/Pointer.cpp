@@ -140,10 +140,9 @@ void addBufferOperations(OperationSet &set) {
     set[concat(family, "load")] = {[](Emitter &emitter, const Operation &op) {
       return emitLoad(emitter, bufferOf(emitter, op), op.result, mannerOf(op));
     }};
-    set[concat(family, "store")] = {[](Emitter &emitter, const Operation &op) {
+    set[concat(family, "store")] = {effect([](Emitter &emitter, const Operation &op) {
       emitStore(emitter, bufferOf(emitter, op), op.operands[0], mannerOf(op));
-      return Value{};
-    }};
+    })};
     auto addAtomic = [&](std::string_view name, std::string_view as) {
       set[concat(family, "atomic.", name)] = {[as](Emitter &emitter, const Operation &op) {
         return emitAtomic(emitter, bufferOf(emitter, op), as, op.operands[0],

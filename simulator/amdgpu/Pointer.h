@@ -19,7 +19,7 @@ enum AddressSpace : uint8_t {
 };
 
 struct Pointer {
-  /// Of a value in that address space.
+  /// From an LLVM pointer in that address space.
   static Pointer from(Emitter &emitter, std::span<const Part> value, unsigned addressSpace);
   /// The hardware checks `offset` against the resource's size, and then adds `scalarOffset`.
   static Pointer intoBuffer(Emitter &emitter, std::span<const Part> resource, const Part &offset,
@@ -45,7 +45,7 @@ struct Pointer {
 
 Value castAddressSpace(Emitter &emitter, const Value &pointer, unsigned from, unsigned to);
 
-/// How an access is made, beside where.
+/// What LLVM says of an access, apart from its address.
 struct Manner {
   uint32_t alignment = 1;
   checks::Semantics semantics;
@@ -54,8 +54,7 @@ struct Manner {
 /// The parts lie one after another.
 Value emitLoad(Emitter &emitter, const Pointer &pointer, const Shape &shape, const Manner &manner);
 void emitStore(Emitter &emitter, const Pointer &pointer, const Value &value, const Manner &manner);
-/// `name` is that of an `atomicrmw`, or "cmpxchg", which alone uses `expected`. Gives the old
-/// value.
+/// `name` is that of an `atomicrmw`, or "cmpxchg", which alone uses `expected`. Gives the old bits.
 Value emitAtomic(Emitter &emitter, const Pointer &pointer, std::string_view name,
                  const Value &value, const Value &expected, checks::Semantics semantics);
 void emitFence(Emitter &emitter, checks::Semantics semantics);

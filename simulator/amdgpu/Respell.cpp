@@ -1,8 +1,7 @@
 // Triton is built on a later LLVM than the simulator is. Two things in its text are new:
 //
 //   float f0x3FB8AA3B, half -inf, bfloat +nan(0x3F), float 0.1     floats that are no exact double
-//   @llvm.amdgcn.raw.ptr.buffer.load.async.lds                     a direct load that marks wait
-//   for
+//   @llvm.amdgcn.raw.ptr.buffer.load.async.lds                     a direct load, grouped by marks
 #include "simulator/amdgpu/Source.h"
 
 #include <llvm/ADT/APFloat.h>

@@ -9,11 +9,6 @@ namespace heddle::sim::amdgpu {
 
 constexpr Position start = {1, 1};
 
-static std::string_view withoutByteOrderMark(std::string_view text) {
-  constexpr std::string_view mark = "\xef\xbb\xbf";
-  return text.substr(text.starts_with(mark) ? mark.size() : 0);
-}
-
 Source::Source(const runtime::CodeImage &image) : name(image.name), parsed(image.name, context) {
   parse(respell(withoutByteOrderMark(image.text)));
   chooseChip(image.target);

@@ -16,7 +16,6 @@ public:
   /// Throws an Error if it refuses the image.
   explicit Source(const runtime::CodeImage &image);
 
-  const llvm::Module &module() const { return parsed; }
   llvm::Module &module() { return parsed; }
   const llvm::DataLayout &layout() const { return parsed.getDataLayout(); }
   const Chip &chip() const { return *target; }

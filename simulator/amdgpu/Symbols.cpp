@@ -12,25 +12,21 @@ namespace heddle::sim::amdgpu {
 
 constexpr uint64_t maxVariableBytes = 1 << 30;
 
-uint32_t Symbols::indexOf(const llvm::Function &function) {
-  if (!llvm::is_contained(reached, &function))
-    reached.push_back(&function);
-  return llvm::find(reached, &function) - reached.begin();
-}
-
-void Symbols::noteUse(const llvm::Function &user, const llvm::GlobalObject &used) {
-  uses[&user].insert(&used);
-}
-
 Part Symbols::addressOf(Emitter &emitter, const llvm::GlobalVariable &variable) {
-  if (!variable.getValueType()->isSized() || variable.getAlign().valueOrOne() > maxVariableBytes ||
-      source.layout().getTypeAllocSize(variable.getValueType()) > maxVariableBytes)
+  const llvm::DataLayout &layout = source.layout();
+  llvm::Type *type = variable.getValueType();
+  if (!type->isSized() || variable.getAlign().valueOrOne() > maxVariableBytes ||
+      layout.getTypeAllocSize(type) > maxVariableBytes)
     emitter.refuse(concat("the simulator cannot hold '", variable.getName(), "'"));
   if (variable.getAddressSpace() != Lds)
     return emitter.constant(i64, allocate(emitter, variable));
-  return emitter.preset(i32, [index = inLds.insert(&variable) - 1](const Warp &warp, unsigned) {
-    return warp.block().grid().kernel.sharedAddresses[index];
-  });
+  uint32_t index = inLds.insert(&variable) - 1;
+  if (uint64_t bytes = layout.getTypeAllocSize(type); index == program.sharedVariables.size())
+    program.sharedVariables.push_back(
+        {bytes, layout.getValueOrABITypeAlignment(variable.getAlign(), type).value(), bytes == 0});
+  emitter.function.sharedVariables.insert(index);
+  return emitter.preset(
+      i32, [index](const Warp &warp, unsigned) { return warp.grid.kernel.sharedAddresses[index]; });
 }
 
 uint64_t Symbols::allocate(Emitter &emitter, const llvm::GlobalVariable &variable) {
@@ -40,11 +36,8 @@ uint64_t Symbols::allocate(Emitter &emitter, const llvm::GlobalVariable &variabl
     emitter.refuse(
         concat("'", variable.getName(), "' is not defined in this file's global memory"));
   uint64_t bytes = source.layout().getTypeAllocSize(variable.getValueType());
-  uint64_t alignment = variable.getAlign().valueOrOne().value();
-  const Buffer &storage = program.globalStorage.emplace_back(bytes + alignment);
-  std::memset(storage.data(), 0, storage.size());
-  uint64_t address = addresses[&variable] = alignUp(storage.address(), alignment);
-  program.globalRegions.push_back({address, bytes, concat("'", variable.getName(), "'")});
+  uint64_t address = addresses[&variable] = program.addGlobal(
+      concat("'", variable.getName(), "'"), bytes, variable.getAlign().valueOrOne().value());
   initialize(emitter, *variable.getInitializer(), hostPointer(address));
   return address;
 }
@@ -72,35 +65,6 @@ void Symbols::initialize(Emitter &emitter, const llvm::Constant &value, std::byt
     initialize(emitter, *element,
                to + (structure ? layout.getStructLayout(structure)->getElementOffset(i)
                                : i * layout.getTypeAllocSize(element->getType())));
-}
-
-void Symbols::layOutLds(Kernel &kernel) const {
-  llvm::SetVector<const llvm::GlobalObject *> used;
-  used.insert(reached[kernel.function]);
-  for (size_t i = 0; i < used.size(); ++i)
-    if (auto found = uses.find(used[i]); found != uses.end())
-      used.insert_range(found->second);
-
-  kernel.sharedAddresses.resize(inLds.size());
-  std::vector<uint32_t *> dynamic;
-  llvm::Align dynamicAlignment;
-  uint64_t end = 0;
-  for (auto [variable, address] : llvm::zip(inLds, kernel.sharedAddresses)) {
-    if (!used.contains(variable))
-      continue;
-    llvm::Type *type = variable->getValueType();
-    llvm::Align alignment = source.layout().getValueOrABITypeAlignment(variable->getAlign(), type);
-    if (uint64_t bytes = source.layout().getTypeAllocSize(type); bytes != 0) {
-      address = llvm::alignTo(end, alignment);
-      end = llvm::alignTo(end, alignment) + bytes;
-    } else {
-      dynamic.push_back(&address);
-      dynamicAlignment = std::max(dynamicAlignment, alignment);
-    }
-  }
-  kernel.staticSharedBytes = std::min<uint64_t>(llvm::alignTo(end, dynamicAlignment), UINT32_MAX);
-  for (uint32_t *address : dynamic)
-    *address = kernel.staticSharedBytes;
 }
 
 SourcePlace Symbols::placeOf(const llvm::DILocation *location) {

@@ -1,8 +1,5 @@
 #include "simulator/amdgpu/Translator.h"
 
-#include "simulator/Block.h"
-#include "simulator/ControlFlow.h"
-
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/PostOrderIterator.h>
 #include <llvm/IR/CFG.h>
@@ -12,13 +9,6 @@
 namespace heddle::sim::amdgpu {
 
 using Opcode = llvm::Instruction;
-
-Function translate(Symbols &symbols, const llvm::Function &source) {
-  Function function{source.getName().str()};
-  Translator(symbols, source, function).run();
-  analyzeControlFlow(function);
-  return function;
-}
 
 static std::vector<Slot> slotsOf(const Value &value) {
   std::vector<Slot> slots;
@@ -30,6 +20,7 @@ static std::vector<Slot> slotsOf(const Value &value) {
 Translator::Translator(Symbols &symbols, const llvm::Function &source, Function &function)
     : symbols(symbols), source(source), layout(symbols.source.layout()),
       emitter(symbols.program, symbols.source.chip(), function) {
+  function.name = source.getName();
   emitter.origin = {symbols.source.positionOf(source)};
   emitter.flushes = source.getDenormalMode(llvm::APFloat::IEEEsingle()).outputsAreZero();
   emitter.usesMarks = source.getParent()->getFunction("llvm.amdgcn.asyncmark") != nullptr;
@@ -68,10 +59,7 @@ void Translator::run() {
     }
   }
   labels[endLabel] = function.code.size();
-  emitter.emit([](Warp &warp, LaneMask) { warp.leave(); }).counted = false;
-  for (Instruction &instruction : function.code)
-    for (uint32_t &target : instruction.targets)
-      target = labels[target];
+  finishFunction(function, labels, emitter.origin);
 }
 
 void Translator::takeArguments() {
@@ -169,32 +157,28 @@ Value Translator::call(const llvm::CallInst &call) {
     return {};
   }
   llvm::Intrinsic::ID id = callee->getIntrinsicID();
-  if (id != llvm::Intrinsic::not_intrinsic || callee->getName() == "llvm.amdgcn.asyncmark" ||
-      callee->getName() == "llvm.amdgcn.wait.asyncmark") {
-    llvm::StringRef name =
-        id != llvm::Intrinsic::not_intrinsic ? llvm::Intrinsic::getBaseName(id) : callee->getName();
-    if (id != llvm::Intrinsic::trunc)
-      name.consume_front("llvm.");
+  bool isIntrinsic = id != llvm::Intrinsic::not_intrinsic;
+  llvm::StringRef name = isIntrinsic ? llvm::Intrinsic::getBaseName(id) : callee->getName();
+  // LLVM 22 does not know the intrinsics for marks. `trunc` is also the name of an instruction.
+  if (isIntrinsic || name == "llvm.amdgcn.asyncmark" || name == "llvm.amdgcn.wait.asyncmark")
+    return byName(llvm::cast<llvm::Operator>(call),
+                  id == llvm::Intrinsic::trunc ? name : name.drop_front(std::strlen("llvm.")));
+  if (callee->isDeclaration() && name.starts_with("__") &&
+      allOperations().contains(std::string_view(name)))
     return byName(llvm::cast<llvm::Operator>(call), name);
-  }
-  if (callee->isDeclaration() && callee->getName().starts_with("__") &&
-      allOperations().contains(std::string_view(callee->getName())))
-    return byName(llvm::cast<llvm::Operator>(call), callee->getName());
   if (callee->isDeclaration() || callee->isVarArg())
     emitter.refuse(concat("'", callee->getName(), "' is not defined in this file"));
   if (emitter.saturates)
     emitter.refuse("the simulator does not support calls in a kernel that uses s.setreg");
 
   Operation operation = operationOf(call);
-  Value arguments;
-  for (const Value &operand : operation.operands)
-    llvm::append_range(arguments, operand);
+  Value arguments = operation.flat();
   Value returned = emitter.fresh(operation.result);
-  symbols.noteUse(source, *callee);
+  emitter.function.callees.insert(symbols.indexOf(*callee));
   emitter.emit(
       [index = symbols.indexOf(*callee),
        site = Signature{slotsOf(arguments), slotsOf(returned)}](Warp &warp, LaneMask lanes) {
-        warp.call(lanes, warp.block().grid().program.functions[index], site);
+        warp.call(lanes, warp.grid.program.functions[index], site);
       },
       {registersOf(arguments), registersOf(returned), {}, Flow::Selects});
   return returned;

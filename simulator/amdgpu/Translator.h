@@ -11,8 +11,6 @@
 
 namespace heddle::sim::amdgpu {
 
-Function translate(Symbols &symbols, const llvm::Function &source);
-
 /// Arithmetic and comparisons on integers of more than 64 bits, which is slow.
 Value emitWideInteger(Emitter &emitter, const llvm::Operator &source, const Operation &operation);
 

@@ -49,10 +49,8 @@ Value Translator::valueOf(const llvm::Value *value) {
       instruction.counted = false;
     return result;
   }
-  if (auto *variable = llvm::dyn_cast<llvm::GlobalVariable>(value)) {
-    symbols.noteUse(source, *variable);
+  if (auto *variable = llvm::dyn_cast<llvm::GlobalVariable>(value))
     return values[value] = {symbols.addressOf(emitter, *variable)};
-  }
   return constant(*llvm::cast<llvm::Constant>(value));
 }
 

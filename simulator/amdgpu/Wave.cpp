@@ -1,8 +1,6 @@
 // A wave's place in the launch, and its barriers, waits, clocks and hints.
 #include "simulator/Cluster.h"
-#include "simulator/amdgpu/DirectLoad.h"
 #include "simulator/amdgpu/Pointer.h"
-#include "simulator/checks/Checker.h"
 
 #include <chrono>
 #include <regex>
@@ -10,17 +8,9 @@
 namespace heddle::sim::amdgpu {
 namespace {
 
-Handler preset(std::function<uint64_t(const Warp &, unsigned lane)> compute) {
+Handler preset(LaneValue compute) {
   return [compute = std::move(compute)](Emitter &emitter, const Operation &operation) {
     return Value{emitter.preset(operation.result[0], compute)};
-  };
-}
-
-/// For an operation without a result.
-Handler effect(std::function<void(Emitter &, const Operation &)> emit) {
-  return [emit = std::move(emit)](Emitter &emitter, const Operation &operation) {
-    emit(emitter, operation);
-    return Value{};
   };
 }
 
@@ -30,7 +20,7 @@ Handler record(uint32_t bytes, void (*fill)(const Grid &, std::byte *)) {
     Part place = emitter.reserveLocal(bytes, sizeof(Chunk));
     Action write = [=](Warp &warp, LaneMask lanes) {
       for (unsigned lane : EachLane(lanes))
-        fill(warp.block().grid(), warp.localMemory(lane) + place.read(warp, lane));
+        fill(warp.grid, warp.localMemory(lane) + place.read(warp, lane));
     };
     emitter.emit(std::move(write)).counted = false;
     return castAddressSpace(emitter, {place}, Private, Flat);
@@ -60,17 +50,15 @@ void addPlaces(OperationSet &set) {
   for (size_t axis = 0; axis < 3; ++axis) {
     std::string_view name = std::string_view("xyz").substr(axis, 1);
     set[concat("amdgcn.workitem.id.", name)] = {preset([axis](const Warp &warp, unsigned lane) {
-      return coordinatesOf(warp.index() * warp.laneCount() + lane,
-                           warp.block().grid().blockExtent)[axis];
+      return coordinatesOf(warp.index * warp.laneCount + lane, warp.grid.blockExtent)[axis];
     })};
     set[concat("amdgcn.workgroup.id.", name)] = {
-        preset([axis](const Warp &warp, unsigned) { return warp.block().coordinates()[axis]; })};
+        preset([axis](const Warp &warp, unsigned) { return warp.block.coordinates()[axis]; })};
   }
-  set["amdgcn.wave.id"] = {preset([](const Warp &warp, unsigned) { return warp.index(); }), rdna4};
-  set["amdgcn.wavefrontsize"] = {
-      preset([](const Warp &warp, unsigned) { return warp.laneCount(); })};
-  set["amdgcn.groupstaticsize"] = {preset(
-      [](const Warp &warp, unsigned) { return warp.block().grid().kernel.staticSharedBytes; })};
+  set["amdgcn.wave.id"] = {preset([](const Warp &warp, unsigned) { return warp.index; }), rdna4};
+  set["amdgcn.wavefrontsize"] = {preset([](const Warp &warp, unsigned) { return warp.laneCount; })};
+  set["amdgcn.groupstaticsize"] = {
+      preset([](const Warp &warp, unsigned) { return warp.grid.kernel.staticSharedBytes; })};
   set["amdgcn.kernarg.segment.ptr"] = {
       preset([](const Warp &, unsigned) { return windowOf(Space::Parameter); })};
   set["amdgcn.dispatch.ptr"] = {record(32, fillPacket)};
@@ -81,28 +69,20 @@ void emitBarrier(Emitter &emitter) {
   emitter.emit([](Warp &warp, LaneMask lanes) { warp.arrive(lanes, {.aligned = true}); });
 }
 
-/// The machine's barrier in two steps is that of a cluster, which here is one block.
+/// RDNA 4's split barrier maps to the machine's cluster barrier, since a cluster is one block here.
 void emitBarrierStep(Emitter &emitter, const Operation &operation, bool waits) {
   if (operation.immediate(0) != operation[0].type.mask())
     emitter.refuse("the simulator supports only barrier -1, that of the workgroup");
   emitter.emit([waits](Warp &warp, LaneMask lanes) {
-    checks::Checker *checker = warp.checker();
-    if (waits) {
-      if (!warp.cluster().hasPassed(warp))
-        warp.sleep(lanes, "the workgroup's barrier");
-      else if (checker)
-        checker->order.passClusterBarrier(warp);
-    } else if (const Meeting *meeting = warp.meet(lanes, warp.allLanes());
-               meeting && hasLane(lanes, firstLane(meeting->lanes))) {
-      if (checker)
-        checker->order.arriveAtCluster(warp, /*releases=*/true);
-      warp.cluster().arrive(warp);
-    }
+    if (waits)
+      warp.cluster.wait(warp, lanes, "the workgroup's barrier");
+    else
+      warp.cluster.arrive(warp, lanes, /*releases=*/true);
   });
 }
 
-/// For what takes a slot on a GPU and changes nothing here.
-void emitHint(Emitter &emitter) {
+/// For what takes an issue slot on a GPU and changes nothing here.
+void emitHint(Emitter &emitter, const Operation & = {}) {
   emitter.emit([](Warp &, LaneMask) {});
 }
 
@@ -148,7 +128,7 @@ Value emitAssembly(Emitter &emitter, std::string_view text) {
       written = clock(/*isReal=*/true)(emitter, {});
     else if (std::regex_match(name + rest, unit))
       written = {emitter.preset(
-          i32, [](const Warp &warp, unsigned) { return warp.cluster().index() % 16; })};
+          i32, [](const Warp &warp, unsigned) { return warp.cluster.index() % 16; })};
     else if (!name.empty() && !name.starts_with("//"))
       emitter.refuse(
           concat("the simulator does not support '", name, rest, "' in inline assembly"));
@@ -169,7 +149,7 @@ void addWaveOperations(OperationSet &set) {
   })};
 
   // Only CDNA has direct loads, and all other accesses are complete at once.
-  Handler hint = effect([](Emitter &emitter, auto &) { emitHint(emitter); });
+  Handler hint = effect(emitHint);
   set["amdgcn.s.waitcnt"] = {effect(emitCountedWait), cdna | rdna3};
   for (const char *counter : {"dscnt", "loadcnt", "storecnt", "kmcnt", "expcnt"})
     set[concat("amdgcn.s.wait.", counter)] = {hint, rdna4};
@@ -188,9 +168,7 @@ void addWaveOperations(OperationSet &set) {
 
   auto stop = [](const char *message) {
     return effect([message](Emitter &emitter, auto &) {
-      Action fault = [message](Warp &warp, LaneMask lanes) {
-        warp.fault(firstLane(lanes), message);
-      };
+      Action fault = [=](Warp &warp, LaneMask lanes) { warp.fault(firstLane(lanes), message); };
       emitter.emit(std::move(fault)).fallsThrough = false;
     });
   };

@@ -7,15 +7,14 @@ namespace heddle::sim::checks {
 Checker::Checker(const Cluster &cluster, GridChecks &grid)
     : order(cluster, grid.order), uninitialised(cluster), tensorMaps(order, grid.tensorMaps),
       tensorHazards(cluster, order, grid.warnings), grid(grid),
-      products(cluster.grid().warpsPerCluster()) {
+      wgmmaFences(cluster.grid.warpsPerCluster()) {
   // An earlier cluster may have had the same memory.
   grid.shadow.forgetShared(cluster.sharedMemory());
 }
 
-Mmas &Checker::productsOf(const Warp &warp) { return products[warp.seat()]; }
-
 void Checker::step(const Warp &warp, LaneMask lanes) {
-  productsOf(warp).step(warp, lanes);
+  if (wgmmaFences[warp.id] != 0)
+    noteRegisterUses(warp, lanes);
   uninitialised.step(warp, lanes);
 }
 
@@ -32,10 +31,10 @@ std::span<Touch> Checker::gather(const Located &located, uint32_t bytes, bool me
 }
 
 void Checker::check(const Warp &warp, const EventRef &event, std::span<const Touch> touched) {
-  if (warp.cluster().size() > 1 || event->engine == Engine::TensorCore)
+  if (warp.cluster.size() > 1 || event->engine == Engine::TensorCore)
     for (const Touch &touch : touched)
       if (touch.shared)
-        order.visit(warp, firstLane(touch.lanes), warp.cluster().rankAt(touch.pointer), event);
+        order.visit(warp, firstLane(touch.lanes), warp.cluster.rankAt(touch.pointer), event);
   if (event->kind != Access::Load)
     operandReads.expose(grid.shadow, order.clockOf(warp), warp, touched);
   checkAccess(grid, order, warp, event, touched);
@@ -46,7 +45,7 @@ void Checker::load(const Warp &warp, const Located &located, uint32_t bytes, Sem
   std::span<Touch> touches = gather(located, bytes, /*merges=*/true);
   if (touches.empty())
     return;
-  if (semantics.scope != Scope::None)
+  if (semantics.isStrong())
     order.observe(warp, located, located.global | located.shared, semantics);
   check(warp, order.begin(warp, Access::Load, Engine::Thread, semantics.scope), touches);
   uninitialised.load(warp, touches, spreads);
@@ -60,7 +59,7 @@ void Checker::store(const Warp &warp, const Located &located, uint32_t bytes, Se
   check(warp, order.begin(warp, Access::Store, Engine::Thread, semantics.scope), touches);
   for (const Touch &touch : touches)
     uninitialised.store(warp, touch, spreads);
-  if (semantics.scope != Scope::None)
+  if (semantics.isStrong())
     order.publish(warp, located, located.global | located.shared, semantics, /*continues=*/false);
 }
 
@@ -106,43 +105,38 @@ void Checker::startCopy(const Warp &warp, const Located &to, const Located &from
   check(warp, write, touches);
 }
 
-void Checker::readFactor(const Warp &warp, std::span<const std::byte *const> chunks) {
+void Checker::readOperand(const Warp &warp, std::span<const std::byte *const> chunks) {
   EventRef event = order.begin(warp, Access::Load, Engine::Mma);
   order.enqueue(warp, Queue::Mmas, warp.allLanes(), event);
-  checkFactor(grid, order, warp, warp.allLanes(), event, chunks);
+  checkOperand(grid, order, warp, warp.allLanes(), event, chunks);
   operandReads.add(event, chunks);
-  uninitialised.loadFactor(warp, chunks);
+  uninitialised.loadOperand(warp, chunks);
 }
 
 void Checker::startTmaLoad(const Warp &warp, const Touch &shared, std::span<const Touch> global,
-                           const std::byte *barrier) {
+                           const std::byte *mbarrier) {
   auto start = [&](Access::Kind kind, Scope scope, std::span<const Touch> touches) {
-    EventRef event = order.begin(warp, kind, Engine::Bulk, scope);
-    order.signal(warp, firstLane(shared.lanes), barrier, event);
+    EventRef event = order.begin(warp, kind, Engine::Tma, scope);
+    order.track(warp, firstLane(shared.lanes), mbarrier, event);
     check(warp, event, touches);
   };
-  const Touch signal{shared.lanes, barrier, sizeof(uint64_t), /*shared=*/true};
-  start(Access::Atomic, Scope::Cluster, {&signal, 1});
+  const Touch object{shared.lanes, mbarrier, sizeof(uint64_t), /*shared=*/true};
+  start(Access::Atomic, Scope::Cluster, {&object, 1});
   start(Access::Load, Scope::None, global);
   start(Access::Store, Scope::None, {&shared, 1});
   uninitialised.fill(shared.pointer, shared.bytes);
-  order.requireEndOfPhase(warp, firstLane(shared.lanes), barrier, "bulk copy");
+  order.requireEndOfPhase(warp, firstLane(shared.lanes), mbarrier, "TMA copy");
 }
 
 void Checker::startTmaStore(const Warp &warp, const Touch &shared, std::span<const Touch> global,
                             bool reduces) {
-  EventRef read = order.begin(warp, Access::Load, Engine::Bulk);
-  EventRef write = reduces ? order.begin(warp, Access::Atomic, Engine::Bulk, Scope::Device)
-                           : order.begin(warp, Access::Store, Engine::Bulk);
-  order.enqueue(warp, Queue::BulkReads, shared.lanes, read);
-  order.enqueue(warp, Queue::BulkWrites, shared.lanes, write);
+  EventRef read = order.begin(warp, Access::Load, Engine::Tma);
+  EventRef write = reduces ? order.begin(warp, Access::Atomic, Engine::Tma, Scope::Device)
+                           : order.begin(warp, Access::Store, Engine::Tma);
+  order.enqueue(warp, Queue::TmaReads, shared.lanes, read);
+  order.enqueue(warp, Queue::TmaWrites, shared.lanes, write);
   check(warp, read, {&shared, 1});
   check(warp, write, global);
-}
-
-void Checker::allocateTensor(const TensorArea &area) {
-  tensorHazards.allocate(area);
-  uninitialised.allocate(area);
 }
 
 void Checker::storeAllocation(const Warp &warp, const std::byte *word) {
@@ -156,19 +150,19 @@ void Checker::storeAllocation(const Warp &warp, const std::byte *word) {
 void Checker::accessTensor(const Warp &warp, unsigned lane, const TensorAccess &access) {
   EventRef event = tensorHazards.access(warp, lane, access);
   for (const std::vector<const std::byte *> &chunks : access.operands) {
-    checkFactor(grid, order, warp, laneBit(lane), event, chunks);
+    checkOperand(grid, order, warp, laneBit(lane), event, chunks);
     operandReads.add(event, chunks);
   }
   uninitialised.accessTensor(warp, lane, access);
 }
 
 Order::Commit Checker::commitTensorWork(const Warp &warp, unsigned lane,
-                                        std::span<std::byte *const> barriers) {
+                                        std::span<std::byte *const> mbarriers) {
   tensorHazards.fenceBefore(warp);
   Order::Commit commit = order.startCommit(warp, lane);
-  for (const std::byte *barrier : barriers) {
-    const Touch signal{laneBit(lane), barrier, sizeof(uint64_t), /*shared=*/true};
-    check(warp, commit.event, {&signal, 1});
+  for (const std::byte *mbarrier : mbarriers) {
+    const Touch object{laneBit(lane), mbarrier, sizeof(uint64_t), /*shared=*/true};
+    check(warp, commit.step.event, {&object, 1});
   }
   return commit;
 }

@@ -1,10 +1,6 @@
 // One cluster's checker. Instructions tell it what they are about to do, if the launch has one.
 #pragma once
 
-#include "simulator/checks/Mmas.h"
-#include "simulator/checks/OperandReads.h"
-#include "simulator/checks/TensorHazards.h"
-#include "simulator/checks/TensorMaps.h"
 #include "simulator/checks/Uninitialised.h"
 
 namespace heddle::sim::checks {
@@ -26,7 +22,7 @@ public:
   /// Only the lanes in `writers` release: a compare-and-swap that fails writes nothing.
   void update(const Warp &warp, const Located &located, uint32_t bytes, Semantics semantics,
               LaneMask writers);
-  /// Of an object that the hardware interprets, such as an mbarrier.
+  /// An access to an object that the hardware interprets, such as an mbarrier.
   void accessObject(const Warp &warp, const Touch &touch, Access::Kind kind,
                     Scope scope = Scope::None);
 
@@ -35,22 +31,22 @@ public:
   /// Each lane reads its `sizes`, and writes `bytes`.
   void startCopy(const Warp &warp, const Located &to, const Located &from, uint32_t bytes,
                  std::span<const uint32_t> sizes);
-  void readFactor(const Warp &warp, std::span<const std::byte *const> chunks);
+  void fenceWgmma(const Warp &warp) { ++wgmmaFences[warp.id]; }
+  void startWgmma(const Warp &warp, std::span<const Register> accumulators,
+                  std::span<const Register> operands) const;
+  void readOperand(const Warp &warp, std::span<const std::byte *const> chunks);
   void startTmaLoad(const Warp &warp, const Touch &shared, std::span<const Touch> global,
-                    const std::byte *barrier);
+                    const std::byte *mbarrier);
   /// It belongs to the lane's next group.
   void startTmaStore(const Warp &warp, const Touch &shared, std::span<const Touch> global,
                      bool reduces);
 
   // Tensor memory.
 
-  void allocateTensor(const TensorArea &area);
   void storeAllocation(const Warp &warp, const std::byte *word);
   void accessTensor(const Warp &warp, unsigned lane, const TensorAccess &access);
   Order::Commit commitTensorWork(const Warp &warp, unsigned lane,
-                                 std::span<std::byte *const> barriers);
-
-  Mmas &productsOf(const Warp &warp);
+                                 std::span<std::byte *const> mbarriers);
 
   Order order;
   Uninitialised uninitialised;
@@ -58,13 +54,14 @@ public:
   TensorHazards tensorHazards;
 
 private:
-  /// If `merges`, neighbouring lanes with one address make one touch. The next call overwrites
-  /// them.
+  /// If `merges`, neighbouring lanes with one address make one touch. Valid until the next call.
   std::span<Touch> gather(const Located &located, uint32_t bytes, bool merges);
   void check(const Warp &warp, const EventRef &event, std::span<const Touch> touched);
+  void noteRegisterUses(const Warp &warp, LaneMask lanes) const;
 
   GridChecks &grid;
-  std::vector<Mmas> products;
+  /// How many each warp has executed.
+  std::vector<uint32_t> wgmmaFences;
   OperandReads operandReads;
   PerLane<Touch> storage;
 };

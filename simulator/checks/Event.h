@@ -3,6 +3,8 @@
 
 #include "simulator/Memory.h"
 
+#include <utility>
+
 namespace heddle::sim::checks {
 
 /// The threads to which an access is atomic, or a fence applies. A plain access has none.
@@ -12,15 +14,18 @@ struct Semantics {
   Scope scope = Scope::None;
   bool acquires = false;
   bool releases = false;
+
+  /// Whether another thread may be watching the access, or be watched by it.
+  bool isStrong() const { return scope != Scope::None; }
 };
 
 /// What makes the access. All but a thread go on in the background, until a wait.
-enum class Engine : uint8_t { Thread, Copy, Mma, Bulk, TensorCore };
+enum class Engine : uint8_t { Thread, Copy, Mma, Tma, TensorCore };
 
 struct Event {
   const Instruction *instruction = nullptr;
   uint64_t cluster = 0;
-  /// Its seat in the cluster.
+  /// Its `Warp::id`.
   uint32_t warp = 0;
   /// It is over at this time of this agent: see `Clock`.
   uint32_t agent = 0;
@@ -32,7 +37,7 @@ struct Event {
   Access::Kind kind = Access::Load;
   Engine engine = Engine::Thread;
   Scope scope = Scope::None;
-  /// Of a store, the load by which its lanes had read the same bytes.
+  /// If it is a store: the load by which its lanes had read the same bytes, as in `x += 1`.
   const Instruction *updates = nullptr;
   uint32_t owners = 0;
 };

@@ -1,6 +1,5 @@
-#include "simulator/checks/OperandReads.h"
-
-#include "simulator/Warp.h"
+// The part of race checking that keeps the operand reads of MMAs out of the shadow.
+#include "simulator/checks/Races.h"
 
 #include <algorithm>
 
@@ -36,7 +35,7 @@ void OperandReads::expose(Shadow &shadow, const Clock &clock, const Warp &warp,
         begin >= reinterpret_cast<uintptr_t>(read.last) + sharedGranuleBytes)
       return false;
     const Event &event = *read.event;
-    if (event.pending == 0 && (event.agent == warp.seat() || clock.times.covers(event)))
+    if (event.pending == 0 && (event.agent == warp.id || clock.times.covers(event)))
       return false;
     for (const std::byte *chunk : read.chunks)
       shadow.prepend(*shadow.sharedAt(reinterpret_cast<uintptr_t>(chunk)).list, read.event,

@@ -7,16 +7,14 @@
 namespace heddle::sim::checks {
 
 Order::Order(const Cluster &cluster, GridOrder &grid)
-    : cluster(cluster), grid(grid), warps(cluster.grid().warpsPerCluster()) {}
-
-const Clock &Order::clockOf(const Warp &warp) const { return warps[warp.seat()].clock; }
+    : cluster(cluster), grid(grid), warps(cluster.grid.warpsPerCluster()) {}
 
 EventRef Order::begin(const Warp &warp, Access::Kind kind, Engine engine, Scope scope) const {
   return EventRef({.instruction = &warp.instruction(),
                    .cluster = cluster.index(),
-                   .warp = warp.seat(),
-                   .agent = warp.seat(),
-                   .time = warps[warp.seat()].now,
+                   .warp = warp.id,
+                   .agent = warp.id,
+                   .time = warps[warp.id].now,
                    .since = grid.history.size(),
                    .kind = kind,
                    .engine = engine,
@@ -34,44 +32,34 @@ bool Order::hasExecuted(const Clock &clock, const Event &event) const {
 }
 
 bool Order::follows(const Warp &warp, const Event &event) const {
-  return (event.cluster == cluster.index() && event.agent == warp.seat()) ||
+  return (event.cluster == cluster.index() && event.agent == warp.id) ||
          hasExecuted(clockOf(warp), event);
 }
 
-uint32_t Order::tick(const Warp &warp) { return warps[warp.seat()].now++; }
-
-void Order::relaxInto(const Warp &warp, Clock &clock) {
-  WarpState &state = warps[warp.seat()];
-  clock.join(state.atFence, grid.history);
-  clock.follow(state.clock);
-  clock.executed.raise(warp.seat(), state.now++);
+void Order::releaseInto(const Warp &warp, Clock &clock, bool releases) {
+  clock.join(releases ? clockOf(warp) : stateOf(warp).atFence, grid.history);
+  if (!releases)
+    clock.follow(clockOf(warp));
+  (releases ? clock.times : clock.executed).raise(warp.id, tick(warp));
 }
 
-void Order::releaseInto(const Warp &warp, Clock &clock) {
-  WarpState &state = warps[warp.seat()];
-  clock.join(state.clock, grid.history);
-  clock.times.raise(warp.seat(), state.now++);
+Times Order::snapshot(const Warp &warp) {
+  Times times = clockOf(warp).times;
+  times.raise(warp.id, tick(warp));
+  return times;
 }
 
 History::Node Order::release(const Warp &warp) {
-  WarpState &state = warps[warp.seat()];
-  Times times = state.clock.times;
-  times.raise(warp.seat(), state.now++);
-  return grid.history.release(cluster.index(), std::move(times), state.clock.acquired);
-}
-
-void Order::synchronizeLanes(const Warp &warp) {
-  WarpState &state = warps[warp.seat()];
-  state.clock.times.raise(warp.seat(), state.now++);
+  return grid.history.release(cluster.index(), snapshot(warp), clockOf(warp).acquired);
 }
 
 void Order::arrive(const Warp &warp, const Arrival &arrival) {
-  Barrier &barrier = barriers[{warp.block().rank(), arrival.barrier}];
+  Barrier &barrier = barriers[{warp.block.rank, arrival.barrier}];
   uint32_t threads =
-      arrival.threads != 0 ? arrival.threads : cluster.grid().warpsPerBlock() * warp.laneCount();
+      arrival.threads != 0 ? arrival.threads : cluster.grid.warpsPerBlock() * warp.laneCount;
   auto refuse = [&](const Event &other, std::string_view relation, const char *advice) {
     fail(cluster, {"divergent barrier",
-                   {"arrival", arrival.instruction, cluster.index(), warp.seat(), 0},
+                   partyOf(warp, 0, "arrival", arrival.instruction),
                    concat("at barrier ", arrival.barrier, " ", relation),
                    {"other arrival", other.instruction, other.cluster, other.warp, 0},
                    advice});
@@ -79,22 +67,17 @@ void Order::arrive(const Warp &warp, const Arrival &arrival) {
   if (!barrier.arrivals.empty() && barrier.threads != threads)
     refuse(barrier.arrivals.front(),
            concat("counts ", threads, " threads, and another counts ", barrier.threads),
-           "warps that meet at a barrier must agree on their number");
+           "the warps at a barrier must agree on their number");
   constexpr std::string_view early = "may be counted with those of its use before";
   constexpr const char *advice = "a barrier must be known to be complete before it is used again";
   for (const Event &other : barrier.arrivals)
-    if (other.warp == warp.seat())
+    if (other.warp == warp.id)
       refuse(other, early, advice);
   for (const Event &other : barrier.previous)
     if (!follows(warp, other))
       refuse(other, early, advice);
   barrier.threads = threads;
-  barrier.arrivals.push_back({.instruction = arrival.instruction,
-                              .cluster = cluster.index(),
-                              .warp = warp.seat(),
-                              .agent = warp.seat(),
-                              .time = warps[warp.seat()].now,
-                              .since = grid.history.size()});
+  barrier.arrivals.emplace_back(*begin(warp, Access::Load)).instruction = arrival.instruction;
   releaseInto(warp, barrier.clock);
 }
 
@@ -104,12 +87,8 @@ void Order::completeBarrier(unsigned rank, uint32_t number, std::span<Warp *cons
   if (barrier.arrivals.empty())
     return;
   for (const Warp *warp : waiters)
-    warps[warp->seat()].clock.join(barrier.clock, grid.history);
+    warps[warp->id].clock.join(barrier.clock, grid.history);
   barrier = {.previous = std::move(barrier.arrivals)};
-}
-
-void Order::arriveAtCluster(const Warp &warp, bool releases) {
-  releases ? releaseInto(warp, clusterGathering) : relaxInto(warp, clusterGathering);
 }
 
 void Order::completeClusterBarrier() {
@@ -118,31 +97,31 @@ void Order::completeClusterBarrier() {
 }
 
 void Order::passClusterBarrier(const Warp &warp) {
-  warps[warp.seat()].clock.join(clusterCompleted, grid.history);
+  warps[warp.id].clock.join(clusterCompleted, grid.history);
 }
 
 void Order::observe(const Warp &warp, const Located &located, LaneMask lanes, Semantics semantics) {
-  WarpState &state = warps[warp.seat()];
+  WarpState &state = stateOf(warp);
   History &history = grid.history;
   for (unsigned lane : EachLane(lanes)) {
     auto found = grid.flags.find(located.pointers[lane]);
     if (found == grid.flags.end())
       continue;
     const auto &[released, owner] = found->second;
-    History::Node near = owner == cluster.index() ? released.toCluster : 0;
-    History::Node far = semantics.scope == Scope::Device ? released.toDevice : 0;
+    History::Node inCluster = owner == cluster.index() ? released.toCluster : 0;
+    History::Node inDevice = semantics.scope == Scope::Device ? released.toDevice : 0;
     if (semantics.acquires) {
-      state.clock.acquired = history.join(state.clock.acquired, history.join(near, far));
+      state.clock.acquired = history.join(state.clock.acquired, history.join(inCluster, inDevice));
     } else {
-      state.observed.toCluster = history.join(state.observed.toCluster, near);
-      state.observed.toDevice = history.join(state.observed.toDevice, far);
+      state.observed.toCluster = history.join(state.observed.toCluster, inCluster);
+      state.observed.toDevice = history.join(state.observed.toDevice, inDevice);
     }
   }
 }
 
 void Order::publish(const Warp &warp, const Located &located, LaneMask lanes, Semantics semantics,
                     bool continues) {
-  Released offered = warps[warp.seat()].fenced;
+  Released offered = warps[warp.id].fenced;
   if (semantics.releases && lanes != 0)
     offered.toDevice = offered.toCluster = release(warp);
   if (offered.toCluster == 0 && continues)
@@ -160,7 +139,7 @@ void Order::publish(const Warp &warp, const Located &located, LaneMask lanes, Se
 }
 
 void Order::fence(const Warp &warp, Semantics semantics) {
-  WarpState &state = warps[warp.seat()];
+  WarpState &state = stateOf(warp);
   bool isWide = semantics.scope == Scope::Device;
   if (semantics.acquires) {
     History::Node seen =
@@ -176,9 +155,8 @@ void Order::fence(const Warp &warp, Semantics semantics) {
 }
 
 void Order::fenceProxy(const Warp &warp, bool shared, bool global) {
-  WarpState &state = warps[warp.seat()];
-  Times known = state.clock.times;
-  known.raise(warp.seat(), state.now++);
+  WarpState &state = stateOf(warp);
+  Times known = snapshot(warp);
   if (shared)
     state.clock.fencedShared.join(known);
   if (global)
@@ -187,11 +165,11 @@ void Order::fenceProxy(const Warp &warp, bool shared, bool global) {
 
 void Order::enqueue(const Warp &warp, Queue queue, LaneMask lanes, const EventRef &event) {
   event->pending = lanes;
-  warps[warp.seat()].queues[static_cast<size_t>(queue)].push_back({event, lanes});
+  queueOf(warp, queue).push_back({event, lanes});
 }
 
 void Order::commit(const Warp &warp, Queue queue, LaneMask lanes) {
-  std::vector<Background> &items = warps[warp.seat()].queues[static_cast<size_t>(queue)];
+  std::vector<Background> &items = queueOf(warp, queue);
   for (size_t i = 0, count = items.size(); i < count; ++i) {
     if ((items[i].lanes & lanes) == 0)
       continue;
@@ -203,20 +181,19 @@ void Order::commit(const Warp &warp, Queue queue, LaneMask lanes) {
 }
 
 void Order::wait(const Warp &warp, Queue queue, LaneMask lanes, uint64_t pendingGroups) {
-  WarpState &state = warps[warp.seat()];
-  std::vector<Background> &items = state.queues[static_cast<size_t>(queue)];
+  std::vector<Background> &items = queueOf(warp, queue);
   for (Background &item : items) {
     if (item.commits <= pendingGroups || (item.lanes & lanes) == 0)
       continue;
     item.event->pending &= ~(item.lanes & lanes);
-    item.event->time = state.now;
+    item.event->time = stateOf(warp).now;
     item.lanes &= ~lanes;
   }
   std::erase_if(items, [](const Background &item) { return item.lanes == 0; });
 }
 
 EventRef Order::issue(const Warp &warp, unsigned lane, Access::Kind kind, Scope scope) {
-  auto &[agent, time] = warps[warp.seat()].issued[lane];
+  auto &[agent, time] = warps[warp.id].issued[lane];
   if (time == 0)
     std::tie(agent, time) = std::pair(addAgent(), 1);
   // Work has odd times. Commits that follow the same work arrive together, at the next even one.
@@ -228,42 +205,40 @@ EventRef Order::issue(const Warp &warp, unsigned lane, Access::Kind kind, Scope 
 }
 
 Order::Commit Order::startCommit(const Warp &warp, unsigned lane) {
-  Commit commit{issue(warp, lane, Access::Atomic, Scope::Cluster), lane};
+  Commit commit{{issue(warp, lane, Access::Atomic, Scope::Cluster), lane}};
   releaseInto(warp, commit.clock);
-  commit.clock.times.raise(commit.event->agent, commit.event->time);
+  commit.clock.times.raise(commit.step.event->agent, commit.step.event->time);
   return commit;
 }
 
 void Order::visit(const Warp &warp, unsigned lane, unsigned rank, const EventRef &event) {
-  bool isOwn = rank == warp.block().rank();
+  bool isOwn = rank == warp.block.rank;
   if (!isOwn && !follows(warp, {.cluster = cluster.index(), .agent = clusterAgent(), .time = 1}))
     warp.fault(lane, concat("missing cluster barrier: this access to the shared memory of ",
                             describeBlock(cluster.block(rank).coordinates()),
                             " may come before that block has started"));
-  // A copy is its receiver's to wait for.
+  // The block that receives a copy must wait for it, which `finish` checks by its mbarrier.
   if (event->engine == Engine::TensorCore || (event->engine == Engine::Thread && !isOwn))
     visits[{rank, event->agent}] = {event, lane};
 }
 
-void Order::finish(const Warp &warp) const {
+void Order::finish(const Warp &warp) {
   auto refuse = [&](const std::vector<Background> &copies) {
     if (!copies.empty())
       fail(cluster, {"missing wait", partyOf(warp, 0, "exit"),
-                     "ends the block while a bulk copy may still use its shared memory",
+                     "ends the block while a TMA copy may still use its shared memory",
                      partyOf(*copies.back().event, firstLane(copies.back().lanes), /*shared=*/true),
                      "wait for the copy first: the memory goes to another block"});
   };
-  const Block &block = warp.block();
+  const Block &block = warp.block;
   for (const Warp &each : block.warps)
-    refuse(warps[each.seat()].queues[static_cast<size_t>(Queue::BulkReads)]);
-  for (const auto &[place, barrier] : phasedBarriers)
-    if (cluster.rankAt(place) == block.rank())
-      refuse(barrier.copies);
+    refuse(queueOf(each, Queue::TmaReads));
+  for (const auto &[place, mbarrier] : mbarriers)
+    if (cluster.rankAt(place) == block.rank)
+      refuse(mbarrier.copies);
   for (const auto &[key, visit] : visits) {
-    auto outlasts = [&event = *visit.event, this](const Warp &each) {
-      return follows(each, event);
-    };
-    if (key.first != block.rank() || std::ranges::any_of(block.warps, outlasts))
+    auto outlasts = [&](const Warp &each) { return follows(each, *visit.event); };
+    if (key.first != block.rank || std::ranges::any_of(block.warps, outlasts))
       continue;
     if (visit.event->engine == Engine::TensorCore)
       fail(cluster,

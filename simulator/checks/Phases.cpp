@@ -6,81 +6,80 @@
 
 namespace heddle::sim::checks {
 
-void Order::initialize(const std::byte *barrier) {
-  auto [entry, isNew] = phasedBarriers.try_emplace(barrier);
-  PhasedBarrier &state = entry->second;
+void Order::initialize(const std::byte *mbarrier) {
+  auto [entry, isNew] = mbarriers.try_emplace(mbarrier);
+  MbarrierState &state = entry->second;
   uint32_t agent = isNew ? addAgent() : state.agent;
   state = {agent, state.phase, state.phase};
 }
 
-void Order::requireEndOfPhase(const Warp &warp, unsigned lane, const std::byte *barrier,
+void Order::requireEndOfPhase(const Warp &warp, unsigned lane, const std::byte *mbarrier,
                               const char *what) {
-  requireEndOfPhase(clockOf(warp), barrier, [&] { return partyOf(warp, lane, what); });
+  requireEndOfPhase(clockOf(warp), mbarrier, [&] { return partyOf(warp, lane, what); });
 }
 
-void Order::requireEndOfPhase(const Clock &clock, const std::byte *barrier,
+void Order::requireEndOfPhase(const Clock &clock, const std::byte *mbarrier,
                               const std::function<Party()> &party) {
-  const PhasedBarrier &state = phasedBarriers[barrier];
+  const MbarrierState &state = mbarriers[mbarrier];
   if (state.phase != state.firstPhase &&
       !hasExecuted(clock, {.cluster = cluster.index(), .agent = state.agent, .time = state.phase}))
     fail(cluster, {"mbarrier misuse", party(),
-                   concat("at ", describePlace(cluster, barrier, /*shared=*/true),
+                   concat("at ", describePlace(cluster, mbarrier, /*shared=*/true),
                           ", is not ordered after a wait for the previous phase"),
                    state.lastArrival.party("previous arrival"),
-                   "the barrier expects too few arrivals, or a wait is missing"});
+                   "the mbarrier expects too few arrivals, or a wait is missing"});
 }
 
-void Order::arrive(const Warp &warp, unsigned lane, const std::byte *barrier, bool releases) {
-  requireEndOfPhase(warp, lane, barrier, "arrival");
-  PhasedBarrier &state = phasedBarriers[barrier];
+void Order::arrive(const Warp &warp, unsigned lane, const std::byte *mbarrier, bool releases) {
+  requireEndOfPhase(warp, lane, mbarrier, "arrival");
+  MbarrierState &state = mbarriers[mbarrier];
   state.lastArrival = {begin(warp, Access::Atomic), lane};
   state.arrivals.push_back(state.lastArrival.event);
-  releases ? releaseInto(warp, state.gathering) : relaxInto(warp, state.gathering);
+  releaseInto(warp, state.gathering, releases);
 }
 
-void Order::arrive(const Commit &commit, const std::byte *barrier) {
-  PhasedBarrier &state = phasedBarriers[barrier];
-  Step step{commit.event, commit.lane};
-  // A multicast reaches blocks that never wait for one another, so it is enough that all which
-  // ended the phase before is known to have come. The commit's clock covers its thread's own.
+void Order::arrive(const Commit &commit, const std::byte *mbarrier) {
+  MbarrierState &state = mbarriers[mbarrier];
+  const Step &step = commit.step;
+  // A multicast reaches blocks that never wait for one another. So it is enough to know that every
+  // arrival of the previous phase has come. The commit's clock covers those of its own thread.
   if (!std::ranges::all_of(
           state.previous, [&](const EventRef &other) { return hasExecuted(commit.clock, *other); }))
-    requireEndOfPhase(commit.clock, barrier, [&] { return step.party("tcgen05.commit"); });
-  state.arrivals.push_back(commit.event);
+    requireEndOfPhase(commit.clock, mbarrier, [&] { return step.party("tcgen05.commit"); });
+  state.arrivals.push_back(step.event);
   state.lastArrival = step;
   state.gathering.join(commit.clock, grid.history);
 }
 
-void Order::signal(const Warp &warp, unsigned lane, const std::byte *barrier,
-                   const EventRef &event) {
-  PhasedBarrier &state = phasedBarriers[barrier];
+void Order::track(const Warp &warp, unsigned lane, const std::byte *mbarrier,
+                  const EventRef &event) {
+  MbarrierState &state = mbarriers[mbarrier];
   event->pending = laneBit(lane);
   state.copies.push_back({event, laneBit(lane)});
   state.gathering.follow(clockOf(warp));
-  state.gathering.executed.raise(warp.seat(), event->time);
+  state.gathering.executed.raise(warp.id, event->time);
 }
 
-void Order::signalCopies(const Warp &warp, unsigned lane, const std::byte *barrier) {
-  std::vector<Background> &items = warps[warp.seat()].queues[static_cast<size_t>(Queue::Copies)];
+void Order::trackCopies(const Warp &warp, unsigned lane, const std::byte *mbarrier) {
+  std::vector<Background> &items = queueOf(warp, Queue::Copies);
   for (Background &item : items)
     if (hasLane(item.lanes, lane)) {
-      phasedBarriers[barrier].copies.push_back({item.event, laneBit(lane)});
+      mbarriers[mbarrier].copies.push_back({item.event, laneBit(lane)});
       item.lanes &= ~laneBit(lane);
     }
   std::erase_if(items, [](const Background &item) { return item.lanes == 0; });
 }
 
-void Order::endPhase(const Warp &warp, unsigned lane, const std::byte *barrier, bool early) {
-  PhasedBarrier &state = phasedBarriers[barrier];
-  auto place = [&] { return describePlace(cluster, barrier, /*shared=*/true); };
+void Order::endPhase(const Warp &warp, unsigned lane, const std::byte *mbarrier, bool early) {
+  MbarrierState &state = mbarriers[mbarrier];
+  auto place = [&] { return describePlace(cluster, mbarrier, /*shared=*/true); };
   if (early && !state.copies.empty())
-    fail(cluster,
-         {"mbarrier misuse", partyOf(warp, lane, "operation"),
-          concat("ends a phase at ", place(), ", before a copy that signals it has landed"),
-          partyOf(*state.copies.back().event, firstLane(state.copies.back().lanes), true),
-          "the phase must expect the bytes of all its copies"});
-  // A wait knows only the parity of its phase, and so takes the next but one for its own.
-  for (const auto &[seat, wait] : std::exchange(state.waits, {}))
+    fail(cluster, {"mbarrier misuse", partyOf(warp, lane, "operation"),
+                   concat("ends a phase at ", place(), ", before a copy that it counts has landed"),
+                   partyOf(*state.copies.back().event, firstLane(state.copies.back().lanes), true),
+                   "the phase must expect the bytes of all its copies"});
+  // A wait knows only the parity of its phase, so a late one mistakes the phase after next for it.
+  for (const auto &[warpId, wait] : std::exchange(state.waits, {}))
     if (!hasExecuted(state.gathering, *wait.event))
       fail(cluster,
            {"mbarrier misuse", state.lastArrival.party("arrival"),
@@ -99,12 +98,12 @@ void Order::endPhase(const Warp &warp, unsigned lane, const std::byte *barrier, 
   state.completed = state.gathering;
 }
 
-void Order::passPhase(const Warp &warp, unsigned lane, const std::byte *barrier, bool acquires) {
-  PhasedBarrier &state = phasedBarriers[barrier];
-  state.waits[warp.seat()] = {begin(warp, Access::Atomic), lane};
+void Order::passPhase(const Warp &warp, unsigned lane, const std::byte *mbarrier, bool acquires) {
+  MbarrierState &state = mbarriers[mbarrier];
+  state.waits[warp.id] = {begin(warp, Access::Atomic), lane};
   if (state.phase == state.firstPhase)
     return;
-  WarpState &waiter = warps[warp.seat()];
+  WarpState &waiter = warps[warp.id];
   waiter.clock.times.raise(state.agent, state.phase);
   if (acquires)
     return waiter.clock.join(state.completed, grid.history);

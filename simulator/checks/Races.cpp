@@ -12,7 +12,7 @@ namespace {
 constexpr unsigned keptOfOtherClusters = 2;
 constexpr unsigned keptOfThisCluster = 64;
 
-/// Ignores the order of the instructions, which is exact for code that assigns a register once.
+/// It ignores the order of instructions, and so is exact only if each register is assigned once.
 bool addressComesFromMemory(const Program &program, const Instruction &store) {
   auto function = std::ranges::find_if(program.functions, [&](const Function &each) {
     return std::less_equal<>()(each.code.data(), &store) &&
@@ -102,7 +102,7 @@ private:
     uint32_t &list = *granule.list;
     if (event.kind == Access::Store && !touch->shared)
       noteOwnLoad();
-    near = far = 0;
+    keptHere = keptElsewhere = 0;
     bool recorded = false;
     for (uint32_t *link = &list; *link != 0;) {
       Record &record = shadow[*link];
@@ -150,14 +150,14 @@ private:
   }
 
   bool isOneTooMany(const Event &other) {
-    return other.cluster == event.cluster ? ++near > keptOfThisCluster
-                                          : ++far > keptOfOtherClusters;
+    return other.cluster == event.cluster ? ++keptHere > keptOfThisCluster
+                                          : ++keptElsewhere > keptOfOtherClusters;
   }
 
   bool isOfThisBlock(const Event &other) const {
-    const Block &block = warp.block();
+    const Block &block = warp.block;
     return other.cluster == event.cluster &&
-           other.warp - (event.warp - warp.index()) < block.grid().warpsPerBlock();
+           other.warp - (event.warp - warp.index) < block.grid.warpsPerBlock();
   }
 
   bool conflictsWith(const Event &other) const {
@@ -182,7 +182,7 @@ private:
       return false;
     if (clock.times.covers(other))
       return true;
-    // In shared memory each lane is a thread of its own, but a whole warp waits for a product.
+    // In shared memory each lane is a thread of its own, but a whole warp waits for an MMA.
     return other.agent == event.warp && (!touch->shared || other.engine == Engine::Mma ||
                                          std::has_single_bit(record.lanes | mine.lanes));
   }
@@ -197,7 +197,7 @@ private:
     if (isOrdered(record)) {
       if (event.kind == Access::Load
               ? event.engine >= Engine::Mma
-              : event.engine == Engine::Bulk && touch->shared && other.engine == Engine::Thread &&
+              : event.engine == Engine::Tma && touch->shared && other.engine == Engine::Thread &&
                     other.kind == Access::Load)
         checkProxy(record);
     } else if (!isHarmless(record)) {
@@ -267,7 +267,7 @@ private:
   /// over what threads have read.
   void checkProxy(const Record &record) const {
     const Event &other = *record.event;
-    if (other.engine == Engine::Bulk ||
+    if (other.engine == Engine::Tma ||
         (touch->shared ? clock.fencedShared : clock.fencedGlobal).covers(other) ||
         !isOrderedLocally(record) || loadsAllocation(record))
       return;
@@ -278,16 +278,15 @@ private:
       return describe(record, "missing proxy fence", "may not see",
                       "fence.proxy.async must come between them, after any wait for the store");
     };
-    if (other.engine != Engine::Copy || event.engine == Engine::Bulk)
-      fail(warp.cluster(), finding());
-    if (grid.warnings.isNew(copyProxyWarning, *event.instruction))
-      grid.warnings.add(copyProxyWarning, warp.cluster(), finding());
+    if (other.engine != Engine::Copy || event.engine == Engine::Tma)
+      fail(warp.cluster, finding());
+    grid.warnings.add(copyProxyWarning, warp, *event.instruction, finding);
   }
 
   bool isIndirect(const Event &store) const {
     auto [entry, isNew] = grid.indirectStores.try_emplace(store.instruction);
     if (isNew)
-      entry->second = addressComesFromMemory(warp.block().grid().program, *store.instruction);
+      entry->second = addressComesFromMemory(warp.grid.program, *store.instruction);
     return entry->second;
   }
 
@@ -324,8 +323,8 @@ private:
   [[gnu::noinline]] void reportRace(const Record &record) const {
     const Event &other = *record.event;
     auto warn = [&](std::string_view name, std::string_view kind, const char *advice) {
-      if (grid.warnings.isNew(name, *(event.kind == Access::Store ? event : other).instruction))
-        grid.warnings.add(name, warp.cluster(), describe(record, kind, "races with", advice));
+      grid.warnings.add(name, warp, *(event.kind == Access::Store ? event : other).instruction,
+                        [&] { return describe(record, kind, "races with", advice); });
     };
     bool byThreads = event.engine == Engine::Thread && other.engine == Engine::Thread;
     if (byThreads && isScatter(other))
@@ -337,7 +336,7 @@ private:
 
     bool byTensorCore = other.engine == Engine::TensorCore;
     if (&other != &event && (byTensorCore || (other.pending & record.lanes) != 0))
-      fail(warp.cluster(),
+      fail(warp.cluster,
            describe(record,
                     other.kind == Access::Load ? "overwritten while in use" : "missing wait",
                     "comes before the wait for",
@@ -351,9 +350,8 @@ private:
       advice = "nothing orders this thread after the phase of the copy's mbarrier";
     else if (other.engine != Engine::Thread)
       advice = "a barrier must follow the wait, which holds only for the thread that waits";
-    fail(warp.cluster(),
-         describe(record, touch->shared ? "shared-memory race" : "global-memory race", "races with",
-                  advice));
+    fail(warp.cluster, describe(record, touch->shared ? "shared-memory race" : "global-memory race",
+                                "races with", advice));
   }
 
   Finding describe(const Record &record, std::string_view kind, std::string_view verb,
@@ -372,7 +370,7 @@ private:
     const std::byte *place = hostPointer(granule.begin + byte);
     std::string relation = concat(verb, record.event->kind == Access::Atomic ? " an " : " a ",
                                   earlier.what.substr(earlier.what.find(' ') + 1), " at ",
-                                  describePlace(warp.cluster(), place, touch->shared));
+                                  describePlace(warp.cluster, place, touch->shared));
     return {kind, partyOf(event, pick(mine, laneBit(otherLane)), touch->shared),
             std::move(relation), std::move(earlier), std::move(advice)};
   }
@@ -388,10 +386,9 @@ private:
   Shadow::Granule granule;
   Piece mine;
   /// The records like this one that have been kept, of this cluster and of others.
-  unsigned near = 0;
+  unsigned keptHere = 0, keptElsewhere = 0;
   /// A store that is known to come before this load.
   const Event *cleared = nullptr;
-  unsigned far = 0;
 };
 
 } // namespace
@@ -401,8 +398,8 @@ void checkAccess(GridChecks &grid, const Order &order, const Warp &warp, const E
   Visit(grid, order, warp, event).run(touches);
 }
 
-void checkFactor(GridChecks &grid, const Order &order, const Warp &warp, LaneMask lanes,
-                 const EventRef &event, std::span<const std::byte *const> chunks) {
+void checkOperand(GridChecks &grid, const Order &order, const Warp &warp, LaneMask lanes,
+                  const EventRef &event, std::span<const std::byte *const> chunks) {
   Visit(grid, order, warp, event).readWithoutRecord(lanes, chunks);
 }
 

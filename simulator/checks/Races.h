@@ -1,8 +1,6 @@
 // Compares each access with the earlier ones to the same bytes.
 #pragma once
 
-#include "simulator/checks/Order.h"
-#include "simulator/checks/Reports.h"
 #include "simulator/checks/Shadow.h"
 #include "simulator/checks/TensorMaps.h"
 
@@ -37,7 +35,26 @@ void checkAccess(GridChecks &grid, const Order &order, const Warp &warp, const E
                  std::span<const Touch> touches);
 
 /// The same for a read of whole granules of shared memory by those lanes, but records nothing.
-void checkFactor(GridChecks &grid, const Order &order, const Warp &warp, LaneMask lanes,
-                 const EventRef &event, std::span<const std::byte *const> chunks);
+void checkOperand(GridChecks &grid, const Order &order, const Warp &warp, LaneMask lanes,
+                  const EventRef &event, std::span<const std::byte *const> chunks);
+
+/// The shared memory that a block's MMAs have read, kept as ranges. Every warp reads all of a large
+/// operand, and to record each piece of that in the shadow would cost several times the MMA itself.
+/// So a read goes there only when a write overlaps its range and is not ordered after it.
+class OperandReads {
+public:
+  void add(const EventRef &event, std::span<const std::byte *const> chunks);
+  /// Records in `shadow` those that the warp's write may race with.
+  void expose(Shadow &shadow, const Clock &clock, const Warp &warp, std::span<const Touch> written);
+
+private:
+  struct Read {
+    const std::byte *first;
+    const std::byte *last;
+    EventRef event;
+    std::vector<const std::byte *> chunks;
+  };
+  std::vector<Read> reads;
+};
 
 } // namespace heddle::sim::checks

@@ -6,12 +6,12 @@
 namespace heddle::sim::checks {
 
 struct RegisterNote {
-  // For `Mmas`.
+  // For the rules of `wgmma`.
 
-  /// The last product to use it, which is in flight until that many groups have been retired.
-  const Instruction *product = nullptr;
-  uint32_t group = 0;
-  /// The product's count of accumulator registers; 0 if it only reads this one.
+  /// The last MMA to use it, and that one's group in `Warp::mmas`.
+  const Instruction *mma = nullptr;
+  uint64_t group = 0;
+  /// That MMA's count of accumulator registers; 0 if it only reads this one.
   uint32_t accumulators = 0;
   /// The last other instruction to use it, and the number of fences before that.
   const Instruction *user = nullptr;

@@ -6,32 +6,35 @@ namespace heddle::sim::checks {
 
 Party partyOf(const Event &event, unsigned lane, bool shared) {
   constexpr std::array kinds = {"load", "store", "atomic"};
-  constexpr std::array engines = {"", " by an asynchronous copy", " by a wgmma", " by a bulk copy",
+  constexpr std::array engines = {"", " by an asynchronous copy", " by a wgmma", " by a TMA copy",
                                   " by a tcgen05 instruction"};
   return {concat(shared ? "shared " : "global ", kinds[event.kind],
                  engines[static_cast<size_t>(event.engine)]),
           event.instruction, event.cluster, event.warp, lane};
 }
 
-Party partyOf(const Warp &warp, unsigned lane, std::string what) {
-  return {std::move(what), &warp.instruction(), warp.cluster().index(), warp.seat(), lane};
+Party partyOf(const Warp &warp, unsigned lane, std::string what, const Instruction *instruction) {
+  return {std::move(what), instruction ? instruction : &warp.instruction(), warp.cluster.index(),
+          warp.id, lane};
+}
+
+static std::string nameOfMemory(const Cluster &cluster, unsigned rank, const char *kind) {
+  return cluster.size() == 1
+             ? kind
+             : concat("the ", kind, " of ", describeBlock(cluster.block(rank).coordinates()));
 }
 
 std::string describePlace(const Cluster &cluster, const std::byte *pointer, bool shared) {
   if (!shared)
-    return cluster.grid().regions.describeOffset(reinterpret_cast<uintptr_t>(pointer));
+    return cluster.grid.regions.describeOffset(reinterpret_cast<uintptr_t>(pointer));
   unsigned rank = cluster.rankAt(pointer);
-  std::string name = "shared memory";
-  if (cluster.size() > 1)
-    name = "the shared memory of " + describeBlock(cluster.block(rank).coordinates());
-  return describeOffset(pointer - cluster.sharedMemoryOf(rank), name, cluster.grid().sharedBytes());
+  std::string name = nameOfMemory(cluster, rank, "shared memory");
+  return describeOffset(pointer - cluster.sharedMemoryOf(rank), name, cluster.grid.sharedBytes());
 }
 
 std::string describeTensorPlace(const Cluster &cluster, unsigned rank, unsigned band,
                                 uint32_t column) {
-  std::string name = "tensor memory";
-  if (cluster.size() > 1)
-    name = "the tensor memory of " + describeBlock(cluster.block(rank).coordinates());
+  std::string name = nameOfMemory(cluster, rank, "tensor memory");
   constexpr unsigned lanes = TensorMemory::bandLanes;
   return concat("column ", column, " of ", name, ", in lanes ", band * lanes, " to ",
                 (band + 1) * lanes - 1);
@@ -39,7 +42,7 @@ std::string describeTensorPlace(const Cluster &cluster, unsigned rank, unsigned 
 
 static std::string word(const Cluster &cluster, const Finding &finding, std::string_view severity,
                         std::string_view tag) {
-  const Grid &grid = cluster.grid();
+  const Grid &grid = cluster.grid;
   const Program &program = grid.program;
   auto who = [&](const Party &party) {
     Extent place = grid.placeOfBlock(party.cluster, party.warp / grid.warpsPerBlock());
@@ -49,8 +52,7 @@ static std::string word(const Cluster &cluster, const Finding &finding, std::str
   const auto &[kind, later, relation, earlier, advice] = finding;
   return program.reportInFull(later.instruction->origin, severity,
                               concat(kind, ": this ", later.what, " ", relation, " (kernel '",
-                                     program.functions[grid.kernel.function].name, "', ",
-                                     who(later), ")", tag)) +
+                                     grid.entry().name, "', ", who(later), ")", tag)) +
          program.reportInFull(earlier.instruction->origin, "note",
                               concat("the ", earlier.what, " is here (", who(earlier), ")")) +
          program.report(later.instruction->origin, "note", advice);
@@ -60,14 +62,13 @@ void fail(const Cluster &cluster, const Finding &finding) {
   throw Error(runtime::Status::Fault, word(cluster, finding, "error", ""));
 }
 
-bool Warnings::isNew(std::string_view name, const Instruction &instruction) {
+void Warnings::add(std::string_view name, const Warp &warp, const Instruction &instruction,
+                   const std::function<Finding()> &describe) {
   const Origin &origin = instruction.origin;
   uint32_t line = origin.source.position.line;
-  return seen.insert({name, origin.source.file, line != 0 ? line : origin.position.line}).second;
-}
-
-void Warnings::add(std::string_view name, const Cluster &cluster, const Finding &finding) {
-  list.push_back({std::string(name), word(cluster, finding, "warning", concat(" [", name, "]"))});
+  if (seen.insert({name, origin.source.file, line != 0 ? line : origin.position.line}).second)
+    list.push_back(
+        {std::string(name), word(warp.cluster, describe(), "warning", concat(" [", name, "]"))});
 }
 
 } // namespace heddle::sim::checks

@@ -1,14 +1,9 @@
 // How the checker words what it finds.
 #pragma once
 
-#include "simulator/Simulator.h"
 #include "simulator/checks/Event.h"
 
 #include <set>
-
-namespace heddle::sim {
-class Cluster;
-} // namespace heddle::sim
 
 namespace heddle::sim::checks {
 
@@ -21,9 +16,20 @@ struct Party {
   unsigned lane;
 };
 
+/// An event, and the lane that a report names for it.
+struct Step {
+  EventRef event;
+  unsigned lane = 0;
+
+  Party party(std::string what) const {
+    return {std::move(what), event->instruction, event->cluster, event->warp, lane};
+  }
+};
+
 Party partyOf(const Event &event, unsigned lane, bool shared);
-/// The instruction that the warp is executing.
-Party partyOf(const Warp &warp, unsigned lane, std::string what);
+/// For `instruction`, or else for the one that the warp is executing.
+Party partyOf(const Warp &warp, unsigned lane, std::string what,
+              const Instruction *instruction = nullptr);
 
 /// "offset 64 of shared memory, which has 4096 bytes"
 std::string describePlace(const Cluster &cluster, const std::byte *pointer, bool shared);
@@ -46,13 +52,13 @@ constexpr const char *commitAdvice =
 
 [[noreturn]] void fail(const Cluster &cluster, const Finding &finding);
 
-/// Those of one launch, with one for each name and line of source.
+/// The warnings of one launch, with at most one for each name and line of source.
 class Warnings {
 public:
   explicit Warnings(std::vector<Warning> &list) : list(list) {}
-  /// A finding is costly to word, so ask this first.
-  bool isNew(std::string_view name, const Instruction &instruction);
-  void add(std::string_view name, const Cluster &cluster, const Finding &finding);
+  /// A finding is costly to word, so `describe` is called only for a new one.
+  void add(std::string_view name, const Warp &warp, const Instruction &instruction,
+           const std::function<Finding()> &describe);
 
 private:
   std::vector<Warning> &list;

@@ -33,19 +33,15 @@ std::vector<TensorHazards::Record> &TensorHazards::recordsOf(unsigned rank, unsi
   return records[rank * TensorMemory::bands + band];
 }
 
-void TensorHazards::request(const Warp &warp, uint32_t held, uint32_t wanted) const {
-  if (held == 0)
-    return;
-  uint64_t blocks =
-      std::min<uint64_t>(mostResidentBlocks(cluster.grid()), TensorMemory::columns / held);
-  if (blocks > 1 && blocks * held + wanted > TensorMemory::columns)
+void TensorHazards::allocate(const Warp &warp, const TensorArea &area, uint32_t held) {
+  uint64_t blocks = held == 0 ? 0
+                              : std::min<uint64_t>(mostResidentBlocks(cluster.grid),
+                                                   TensorMemory::columns / held);
+  if (blocks > 1 && blocks * held + area.columns > TensorMemory::columns)
     warp.fault(0, concat("tensor-memory deadlock: ", blocks,
                          " blocks may share a multiprocessor, each hold ", held,
-                         " of its 512 columns, and each wait here for ", wanted,
+                         " of its 512 columns, and each wait here for ", area.columns,
                          " more; allocate all of them at once"));
-}
-
-void TensorHazards::allocate(const TensorArea &area) {
   for (unsigned band : EachLane(area.bands))
     for (Record &record : recordsOf(area.rank, band))
       record.columns &= ~columnsOf(area);
@@ -54,11 +50,10 @@ void TensorHazards::allocate(const TensorArea &area) {
 EventRef TensorHazards::access(const Warp &warp, unsigned lane, const TensorAccess &access) {
   Use use{access.op, false, lane, {}, order.begin(warp, Access::Load)};
   use.end = use.issue;
-  if (access.op <= TensorAccess::Store) {
+  if (access.op <= TensorAccess::Store)
     order.enqueue(warp, queueOf(access.op), warp.allLanes(), use.end);
-  } else if (access.op != TensorAccess::Free) {
+  else if (access.op != TensorAccess::Free)
     use.end = order.issue(warp, lane, Access::Load);
-  }
   for (const TensorArea &area : access.reads)
     visit(warp, use, area);
   use.writes = true;
@@ -71,14 +66,6 @@ EventRef TensorHazards::access(const Warp &warp, unsigned lane, const TensorAcce
 void TensorHazards::wait(const Warp &warp, TensorAccess::Op op) {
   order.commit(warp, queueOf(op), warp.allLanes());
   order.wait(warp, queueOf(op), warp.allLanes(), 0);
-}
-
-void TensorHazards::fenceBefore(const Warp &warp) {
-  fences[warp.seat()].before.push_back(order.tick(warp));
-}
-
-void TensorHazards::fenceAfter(const Warp &warp) {
-  fences[warp.seat()].after = order.clockOf(warp);
 }
 
 void TensorHazards::visit(const Warp &warp, const Use &use, const TensorArea &area) {
@@ -115,11 +102,11 @@ bool TensorHazards::arePipelined(const Use &earlier, const Use &later) {
 std::string_view TensorHazards::findMissingFence(const Warp &warp, const Event &event) {
   constexpr std::string_view after =
       "tcgen05.fence::after_thread_sync must come between the synchronisation and this instruction";
-  const Clock &known = fences[warp.seat()].after;
+  const Clock &known = fences[warp.id].after;
   // A commit is its own fence.
   if (event.engine == Engine::TensorCore)
     return order.hasExecuted(known, event) ? "" : after;
-  if (event.warp == warp.seat())
+  if (event.warp == warp.id)
     return "";
   const std::vector<uint32_t> &times = fences[event.warp].before;
   auto time = std::ranges::lower_bound(times, event.time);
@@ -143,8 +130,8 @@ void TensorHazards::compare(const Warp &warp, const Use &earlier, const Use &lat
     return Finding{kind, later.party(), std::move(relation), std::move(other), std::string(advice)};
   };
   auto warn = [&](std::string_view name, std::string_view kind, std::string_view advice) {
-    if (warnings.isNew(name, warp.instruction()))
-      warnings.add(name, cluster, describe(kind, "may overtake", advice));
+    warnings.add(name, warp, warp.instruction(),
+                 [&] { return describe(kind, "may overtake", advice); });
   };
 
   bool isOver = earlier.end->pending == 0 && order.follows(warp, *earlier.end);

@@ -4,26 +4,41 @@
 // core's work and be issued in order. Between threads, each also needs a fence on its side.
 #pragma once
 
+#include "simulator/TensorMemory.h"
 #include "simulator/checks/Order.h"
-#include "simulator/checks/TensorAccess.h"
 
 #include <bitset>
 
 namespace heddle::sim::checks {
+
+/// What one execution of a `tcgen05` instruction touches.
+struct TensorAccess {
+  /// A warp waits for the first two by itself. The next three are the tensor core's work.
+  enum Op : uint8_t { Load, Store, Mma, Copy, Shift, Free };
+
+  Op op = Load;
+  std::vector<TensorArea> reads;
+  std::vector<TensorArea> writes;
+  /// The chunks of each operand in shared memory.
+  std::vector<std::vector<const std::byte *>> operands;
+  /// Whether what it writes depends on what was there.
+  bool updates = false;
+  /// For an MMA: the address and the shape of its accumulator.
+  std::array<uint32_t, 3> accumulator = {};
+};
 
 class TensorHazards {
 public:
   TensorHazards(const Cluster &cluster, Order &order, Warnings &warnings)
       : cluster(cluster), order(order), warnings(warnings) {}
 
-  /// The block holds some columns, and asks for more. So may the others on its multiprocessor.
-  void request(const Warp &warp, uint32_t held, uint32_t wanted) const;
-  void allocate(const TensorArea &area);
-  /// Returns the event that is its end.
+  /// The block already has `held` columns. So may the others on its multiprocessor.
+  void allocate(const Warp &warp, const TensorArea &area, uint32_t held);
+  /// Returns the event that stands for its completion.
   EventRef access(const Warp &warp, unsigned lane, const TensorAccess &access);
   void wait(const Warp &warp, TensorAccess::Op op);
-  void fenceBefore(const Warp &warp);
-  void fenceAfter(const Warp &warp);
+  void fenceBefore(const Warp &warp) { fences[warp.id].before.push_back(order.tick(warp)); }
+  void fenceAfter(const Warp &warp) { fences[warp.id].after = order.clockOf(warp); }
 
 private:
   using Columns = std::bitset<TensorMemory::columns>;
@@ -49,7 +64,7 @@ private:
     /// What it knew at its last fence after one.
     Clock after;
   };
-  /// Where two uses meet.
+  /// Where two uses overlap.
   struct Place {
     unsigned rank;
     unsigned band;
@@ -69,7 +84,7 @@ private:
   Warnings &warnings;
   /// By rank and band.
   std::vector<std::vector<Record>> records;
-  /// By seat.
+  /// By `Warp::id`.
   std::map<unsigned, Fences> fences;
 };
 

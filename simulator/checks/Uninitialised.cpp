@@ -106,7 +106,7 @@ void Uninitialised::taint(const Warp &warp, const Touch &touch, bool spreads) {
   }
 }
 
-void Uninitialised::loadFactor(const Warp &warp, std::span<const std::byte *const> chunks) {
+void Uninitialised::loadOperand(const Warp &warp, std::span<const std::byte *const> chunks) {
   for (const std::byte *chunk : chunks) {
     if (!isSound(marksAt(chunk, sharedGranuleBytes))) {
       taint(warp, {warp.allLanes(), chunk, sharedGranuleBytes, /*shared=*/true}, /*spreads=*/true);

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "simulator/checks/Races.h"
-#include "simulator/checks/TensorAccess.h"
+#include "simulator/checks/TensorHazards.h"
 
 namespace heddle::sim::checks {
 
@@ -20,10 +20,10 @@ public:
     if (!origins.empty())
       propagate(warp, lanes);
   }
-  /// Into the registers that the instruction writes. They are the lane's own unless `spreads`.
+  /// Marks the registers that the instruction writes: the lane's own, or with `spreads` any lane's.
   void load(const Warp &warp, std::span<const Touch> touches, bool spreads);
-  void loadFactor(const Warp &warp, std::span<const std::byte *const> chunks);
-  /// Of the registers that the instruction reads, likewise.
+  void loadOperand(const Warp &warp, std::span<const std::byte *const> chunks);
+  /// Passes on the marks of the registers that the instruction reads.
   void store(const Warp &warp, const Touch &touch, bool spreads);
   /// Shared memory gets data from global memory.
   void fill(const std::byte *pointer, size_t bytes);
@@ -48,7 +48,7 @@ private:
   void propagate(const Warp &warp, LaneMask lanes) const;
   std::span<Mark> marksAt(const std::byte *pointer, size_t bytes);
   std::span<Mark> marksAt(const TensorArea &area, unsigned band);
-  /// Of what a `tcgen05` instruction computes from its operands.
+  /// The mark of what a `tcgen05` instruction computes from its operands.
   Mark markOfResult(const Warp &warp, unsigned lane, const TensorAccess &access);
   uint16_t originOf(const Warp &warp, unsigned lane, const Mark &mark);
   [[noreturn]] void report(const Warp &warp, unsigned lane, const std::byte *to,

@@ -1,8 +1,7 @@
 // `cp.async`: each thread's own copies from global to shared memory.
-#include "simulator/Traffic.h"
 #include "simulator/checks/Checker.h"
 #include "simulator/ptx/Instructions.h"
-#include "simulator/ptx/MemoryBarrier.h"
+#include "simulator/ptx/Mbarrier.h"
 
 namespace heddle::sim::ptx {
 namespace {
@@ -33,38 +32,18 @@ struct Copy {
       for (unsigned lane : EachLane(sources.global))
         sources.pointers[lane] = locateOne(warp, lane, from.of(warp, lane),
                                            {Access::Load, Space::Global, sizes[lane], bytes});
-      countTraffic(warp, sources, bytes);
+      countTraffic(warp, sources, {Access::Load, Space::Global, bytes});
     } else if (whole != 0) {
       sources = locate(warp, whole, from, {Access::Load, Space::Global, bytes});
     }
-    if (checks::Checker *checker = warp.checker())
-      checker->startCopy(warp, destinations, sources, bytes, sizes);
-    for (unsigned lane : EachLane(lanes))
-      warp.asyncCopies().start(lane, destinations.pointers[lane],
-                               sizes[lane] != 0 ? sources.pointers[lane] : nullptr, bytes,
-                               sizes[lane]);
+    warp.copies.start(warp, lanes, destinations, sources, bytes, sizes);
   }
 };
 
-void commitCopies(Warp &warp, LaneMask lanes) {
-  warp.asyncCopies().commit(lanes);
-  if (checks::Checker *checker = warp.checker())
-    checker->order.commit(warp, checks::Queue::Copies, lanes);
-}
-
-void awaitCopies(Warp &warp, LaneMask lanes, uint64_t pendingGroups) {
-  warp.asyncCopies().wait(lanes, pendingGroups);
-  if (checks::Checker *checker = warp.checker())
-    checker->order.wait(warp, checks::Queue::Copies, lanes, pendingGroups);
-}
-
 void decodeCopy(Decoder &decoder) {
   bool bypassesL1 = decoder.expect("ca cg") == "cg";
-  decoder.expect("shared shared::cta");
-  decoder.expect("global");
-  Space shared = Space::Shared;
-  Space global = Space::Global;
-  Copy copy{decoder.address(shared), decoder.address(global)};
+  decoder.expectAll({"shared shared::cta", "global"});
+  Copy copy{decoder.addressIn(Space::Shared), decoder.addressIn(Space::Global)};
   uint64_t bytes = decoder.immediate();
   if (bytes != 16 && (bypassesL1 || (bytes != 4 && bytes != 8)))
     decoder.refuse(concat("it cannot copy ", bytes, " bytes"));
@@ -81,24 +60,24 @@ void decodeCopy(Decoder &decoder) {
   decoder.emit(copy);
 }
 
-/// An arrival that comes late is one that comes now, and a byte that the copies bring.
+/// The arrival is due once the copies land. So it counts now, but awaits a byte that they bring.
 void decodeArrival(Decoder &decoder) {
   decoder.expect("arrive");
   bool counts = decoder.take("noinc");
   Space space = decoder.takeSpace();
   decoder.takeType("b64");
   Address address = decoder.address(space);
-  decoder.emit([=](Warp &warp, LaneMask lanes) {
-    for (unsigned lane : EachLane(lanes)) {
-      MemoryBarrier barrier(warp, lane, address.of(warp, lane), space);
-      barrier.expectBytes(1);
-      barrier.arrive(counts ? 1 : 0, /*drops=*/false, /*releases=*/false);
-      barrier.awaitCopy(1, warp.asyncCopies().landing(lane));
-      if (checks::Checker *checker = warp.checker())
-        checker->order.signalCopies(warp, lane, barrier.place());
-    }
+  decoder.emitEachLane([=](Warp &warp, unsigned lane) {
+    Mbarrier mbarrier(warp, lane, address.of(warp, lane), space);
+    mbarrier.expectBytes(1);
+    mbarrier.arrive(counts ? 1 : 0, /*drops=*/false, /*releases=*/false);
+    mbarrier.awaitCopy(1, warp.copies.landing(lane));
+    if (checks::Checker *checker = warp.checker())
+      checker->order.trackCopies(warp, lane, mbarrier.place());
   });
 }
+
+} // namespace
 
 void decodeAsyncCopy(Decoder &decoder) {
   decoder.expect("async");
@@ -106,25 +85,21 @@ void decodeAsyncCopy(Decoder &decoder) {
   if (decoder.take("mbarrier")) {
     decodeArrival(decoder);
   } else if (decoder.take("bulk")) {
-    decodeBulkCopy(decoder);
+    decodeTma(decoder);
   } else if (decoder.take("commit_group")) {
-    decoder.emit([](Warp &warp, LaneMask lanes) { commitCopies(warp, lanes); });
+    decoder.emit([](Warp &warp, LaneMask lanes) { warp.copies.commit(warp, lanes); });
   } else if (decoder.take("wait_group")) {
     decoder.emit([pending = decoder.immediate()](Warp &warp, LaneMask lanes) {
-      awaitCopies(warp, lanes, pending);
+      warp.copies.wait(warp, lanes, pending);
     });
   } else if (decoder.take("wait_all")) {
     decoder.emit([](Warp &warp, LaneMask lanes) {
-      commitCopies(warp, lanes);
-      awaitCopies(warp, lanes, 0);
+      warp.copies.commit(warp, lanes);
+      warp.copies.wait(warp, lanes, 0);
     });
   } else {
     decodeCopy(decoder);
   }
 }
-
-} // namespace
-
-void addAsyncCopyInstructions(InstructionSet &set) { set["cp"] = decodeAsyncCopy; }
 
 } // namespace heddle::sim::ptx

@@ -1,105 +1,59 @@
-// `atom` and `red`, on the host's own atomics, since blocks run on several threads.
-#include "simulator/checks/Checker.h"
-#include "simulator/ptx/FloatRules.h"
+// `atom` and `red`, and the reductions of TMA.
+#include "simulator/Accesses.h"
 #include "simulator/ptx/Instructions.h"
 
-#include <atomic>
 #include <mutex>
 
 namespace heddle::sim::ptx {
 namespace {
 
-enum class Operation : uint8_t {
-  Add,
-  Min,
-  Max,
-  And,
-  Or,
-  Xor,
-  Increment,
-  Decrement,
-  Exchange,
-  CompareAndSwap
+struct Row {
+  /// For `findIntegerUpdate`.
+  std::string_view update;
+  std::string_view types;
 };
 
-struct Update {
-  Operation operation;
-  Type type;
+const Row &rowOf(std::string_view operation) {
+  constexpr std::string_view ordered = "u32 u64 s32 s64 f16 bf16 f16x2 bf16x2";
+  constexpr std::string_view bitwise = "b32 b64 u32 u64 s32 s64";
+  static const NameMap<Row> rows = {
+      {"add", {"add", "u32 u64 s32 s64 f32 f64 f16 bf16 f16x2 bf16x2"}},
+      {"min", {"umin", ordered}},
+      {"max", {"umax", ordered}},
+      {"and", {"and", bitwise}},
+      {"or", {"or", bitwise}},
+      {"xor", {"xor", bitwise}},
+      {"inc", {"uinc_wrap", "u32"}},
+      {"dec", {"udec_wrap", "u32"}},
+      {"exch", {"xchg", "b32 b64 b128"}},
+      {"cas", {"cmpxchg", "b16 b32 b64 b128"}}};
+  return rows.at(operation);
+}
 
-  uint64_t apply(uint64_t old, uint64_t b, uint64_t c, bool global) const {
-    if (type.isFloat())
-      return applyToFloats(old, b, global);
-    b &= lowBitsMask(type.bits);
-    switch (operation) {
-    case Operation::Add:
-      return old + b;
-    case Operation::Min:
-    case Operation::Max: {
-      bool isLower =
-          type.isSigned() ? signExtend(old, type.bits) < signExtend(b, type.bits) : old < b;
-      return isLower == (operation == Operation::Min) ? old : b;
-    }
-    case Operation::And:
-      return old & b;
-    case Operation::Or:
-      return old | b;
-    case Operation::Xor:
-      return old ^ b;
-    case Operation::Increment:
-      return old >= b ? 0 : old + 1;
-    case Operation::Decrement:
-      return old == 0 || old > b ? b : old - 1;
-    case Operation::Exchange:
-      return b;
-    case Operation::CompareAndSwap:
-      return old == b ? c : old;
-    }
-    return old;
-  }
-
-  /// Returns the old value. `changed` is set if the memory now holds another.
-  uint64_t perform(std::byte *pointer, uint64_t b, uint64_t c, bool global, bool &changed) const {
-    if (type.bits == 16)
-      return performAs<uint16_t>(pointer, b, c, global, changed);
-    return type.isWide() ? performAs<uint64_t>(pointer, b, c, global, changed)
-                         : performAs<uint32_t>(pointer, b, c, global, changed);
-  }
-
-private:
-  template <typename T>
-  uint64_t performAs(std::byte *pointer, uint64_t b, uint64_t c, bool global, bool &changed) const {
-    std::atomic_ref<T> cell(*reinterpret_cast<T *>(pointer));
-    T old = cell.load();
-    while (true) {
-      auto updated = static_cast<T>(apply(old, b, c, global));
-      if (cell.compare_exchange_weak(old, updated)) {
-        changed = updated != old;
-        return old;
-      }
-    }
-  }
-
-  uint64_t applyToFloats(uint64_t old, uint64_t b, bool global) const {
-    const FloatFormat &format = type.format;
-    // The adder in front of global memory has no single-precision subnormals.
-    auto flush = [&](uint64_t bits) {
-      return global && type.is("f32") ? format.flush(bits) : bits;
-    };
+Update updateOf(std::string_view operation, const Type &type, bool global) {
+  // Each operation that takes a signed type has the same name in LLVM.
+  if (!type.isFloat())
+    return findIntegerUpdate(type.isSigned() ? operation : rowOf(operation).update, type.bits);
+  // The adder in front of global memory has no single-precision subnormals.
+  auto flush = [flushes = global && type.is("f32")](uint64_t bits) {
+    return flushes ? float32.flush(bits) : bits;
+  };
+  return [=, adds = operation == "add", isMax = operation == "max"](auto old, auto b, auto) {
     uint64_t packed = 0;
     for (unsigned shift = 0; shift < type.bits; shift += type.elementBits()) {
-      double x = format.decode(flush(old >> shift));
-      double y = format.decode(flush(b >> shift));
-      double result = operation == Operation::Add ? x + y
-                                                  : chooseExtreme(x, y, operation == Operation::Max,
-                                                                  /*propagatesNan=*/false);
-      packed |= flush(format.encode(result)) << shift;
+      double x = type.format.decode(flush(old >> shift));
+      double y = type.format.decode(flush(b >> shift));
+      double result = adds ? x + y : chooseExtreme(x, y, isMax, /*propagatesNan=*/false);
+      packed |= flush(type.format.encode(result)) << shift;
     }
     return packed;
-  }
-};
+  };
+}
 
 struct Atomic {
-  Update update;
+  Type type;
+  bool compares;
+  Update inShared, inGlobal;
   Access access;
   Address address;
   /// `old` is empty for `red`; `c` repeats `b` but for a compare-and-swap.
@@ -113,13 +67,13 @@ struct Atomic {
     Located located = locate(warp, lanes, address, access);
     LaneMask writers = lanes;
     for (unsigned lane : EachLane(lanes)) {
-      bool changed = update.type.bits == 128 ? swapPair(warp, lane, located.pointers[lane])
-                                             : updateElements(warp, lane, located.pointers[lane],
-                                                              hasLane(located.global, lane));
+      bool changed = type.bits == 128 ? swapPair(warp, lane, located.pointers[lane])
+                                      : updateElements(warp, lane, located.pointers[lane],
+                                                       hasLane(located.global, lane));
       // A lock that is taken, or a counter that is only being read.
       if (!changed && !old.empty())
         warp.notePoll();
-      if (!changed && update.operation == Operation::CompareAndSwap)
+      if (!changed && compares)
         writers &= ~laneBit(lane);
     }
     if (checks::Checker *checker = warp.checker())
@@ -128,12 +82,13 @@ struct Atomic {
 
 private:
   bool updateElements(Warp &warp, unsigned lane, std::byte *pointer, bool global) const {
-    bool wide = update.type.isWide();
+    bool wide = type.isWide();
     bool changed = false;
     std::array<uint64_t, 8> found;
-    for (size_t i = 0; i < b.size(); ++i, pointer += update.type.bytes())
-      found[i] = update.perform(pointer, warp.read(b[i], wide, lane), warp.read(c[i], wide, lane),
-                                global, changed);
+    for (size_t i = 0; i < b.size(); ++i, pointer += type.bytes())
+      std::tie(found[i], changed) = updateAtomically(
+          pointer, type.bits, global ? inGlobal : inShared, warp.read(c[i], wide, lane),
+          warp.read(b[i], wide, lane) & lowBitsMask(type.bits));
     for (size_t i = 0; i < old.size(); ++i)
       warp.write(old[i], wide, lane, found[i]);
     return changed;
@@ -147,7 +102,7 @@ private:
     static std::mutex mutex;
     std::scoped_lock lock(mutex);
     auto found = readAs<Pair>(pointer);
-    Pair updated = update.operation == Operation::Exchange || found == read(b) ? read(c) : found;
+    Pair updated = !compares || found == read(b) ? read(c) : found;
     writeAs(pointer, updated);
     for (size_t i = 0; i < old.size(); ++i)
       warp.write(old[i], true, lane, found[i]);
@@ -155,38 +110,15 @@ private:
   }
 };
 
-struct Row {
-  Operation operation;
-  std::string_view types;
-};
-
-const Row &rowOf(std::string_view operation) {
-  constexpr std::string_view ordered = "u32 u64 s32 s64 f16 bf16 f16x2 bf16x2";
-  constexpr std::string_view bitwise = "b32 b64 u32 u64 s32 s64";
-  static const NameMap<Row> rows = {
-      {"add", {Operation::Add, "u32 u64 s32 s64 f32 f64 f16 bf16 f16x2 bf16x2"}},
-      {"min", {Operation::Min, ordered}},
-      {"max", {Operation::Max, ordered}},
-      {"and", {Operation::And, bitwise}},
-      {"or", {Operation::Or, bitwise}},
-      {"xor", {Operation::Xor, bitwise}},
-      {"inc", {Operation::Increment, "u32"}},
-      {"dec", {Operation::Decrement, "u32"}},
-      {"exch", {Operation::Exchange, "b32 b64 b128"}},
-      {"cas", {Operation::CompareAndSwap, "b16 b32 b64 b128"}}};
-  return rows.at(operation);
-}
-
-Update takeUpdate(Decoder &decoder, bool returnsOld) {
-  const Row &row = rowOf(decoder.expect(returnsOld ? "add min max and or xor inc dec exch cas"
-                                                   : "add min max and or xor inc dec"));
-  return {row.operation, decoder.takeType(row.types)};
-}
+} // namespace
 
 void decodeAtomic(Decoder &decoder) {
   bool returnsOld = decoder.statement.opcode == "atom";
-  Atomic atomic{takeUpdate(decoder, returnsOld)};
-  const Type &type = atomic.update.type;
+  std::string_view operation = decoder.expect(returnsOld ? "add min max and or xor inc dec exch cas"
+                                                         : "add min max and or xor inc dec");
+  Type type = decoder.takeType(rowOf(operation).types);
+  Atomic atomic{type, operation == "cas", updateOf(operation, type, /*global=*/false),
+                updateOf(operation, type, /*global=*/true)};
   atomic.semantics = decoder.takeSemantics({checks::Scope::Device});
   if (type.isFloat() && type.elementBits() == 16)
     decoder.expect("noftz");
@@ -200,29 +132,23 @@ void decodeAtomic(Decoder &decoder) {
     atomic.old = decoder.destinations(type, count);
   atomic.address = decoder.address(space);
   atomic.b = decoder.sources(type, count);
-  atomic.c =
-      atomic.update.operation == Operation::CompareAndSwap ? decoder.sources(type, 1) : atomic.b;
+  atomic.c = atomic.compares ? decoder.sources(type, 1) : atomic.b;
   takeCacheHints(decoder);
   atomic.access = {Access::Atomic, space, count * type.bytes()};
   decoder.emit(std::move(atomic));
 }
 
-} // namespace
-
 bool reduceInto(std::string_view operation, const Type &type, std::byte *to,
                 std::span<const std::byte> from) {
-  const Row &row = rowOf(operation);
-  if (!isAmong(type.name, row.types))
+  if (!isAmong(type.name, rowOf(operation).types))
     return false;
+  Update update = updateOf(operation, type, /*global=*/true);
   for (size_t offset = 0; offset < from.size(); offset += type.bytes()) {
     uint64_t value = 0;
     std::memcpy(&value, &from[offset], type.bytes());
-    bool changed = false;
-    Update{row.operation, type}.perform(to + offset, value, value, /*global=*/true, changed);
+    updateAtomically(to + offset, type.bits, update, value, value);
   }
   return true;
 }
-
-void addAtomicInstructions(InstructionSet &set) { set["atom"] = set["red"] = decodeAtomic; }
 
 } // namespace heddle::sim::ptx

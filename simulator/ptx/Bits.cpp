@@ -9,23 +9,18 @@ namespace {
 template <typename Op>
 void decodeLogic(Decoder &decoder) {
   Type type = decoder.takeType("pred b16 b32 b64");
-  withStorageType(type, [&]<typename T>(T) {
-    decoder.emitLanewise([](T a, T b) -> T { return Op()(a, b); }, type, type, type);
-  });
+  decoder.emitOnStorage([]<typename T>(T a, T b) -> T { return Op()(a, b); }, type, type, type);
 }
 
 void decodeNot(Decoder &decoder) {
   Type type = decoder.takeType("pred b16 b32 b64");
-  withStorageType(
-      type, [&]<typename T>(T) { decoder.emitLanewise([](T a) -> T { return ~a; }, type, type); });
+  decoder.emitOnStorage([]<typename T>(T a) -> T { return ~a; }, type, type);
 }
 
 void decodeLogicalNot(Decoder &decoder) {
   Type type = decoder.takeType("b16 b32 b64");
-  withStorageType(type, [&]<typename T>(T) {
-    decoder.emitLanewise([mask = lowBitsMask(type.bits)](T a) -> T { return (a & mask) == 0; },
-                         type, type);
-  });
+  auto op = [mask = lowBitsMask(type.bits)]<typename T>(T a) -> T { return (a & T(mask)) == 0; };
+  decoder.emitOnStorage(op, type, type);
 }
 
 void decodeLookUp(Decoder &decoder) {
@@ -55,22 +50,17 @@ void decodeLookUp(Decoder &decoder) {
 
 void decodeShiftLeft(Decoder &decoder) {
   Type type = decoder.takeType("b16 b32 b64");
-  withStorageType(type, [&]<typename T>(T) {
-    decoder.emitLanewise([](T a, uint32_t n) -> T { return n < 8 * sizeof(T) ? a << n : 0; }, type,
-                         type, b32);
-  });
+  auto op = []<typename T>(T a, uint32_t n) -> T { return n < 8 * sizeof(T) ? a << n : 0; };
+  decoder.emitOnStorage(op, type, type, b32);
 }
 
 void decodeShiftRight(Decoder &decoder) {
   Type type = decoder.takeType("b16 b32 b64 u16 u32 u64 s16 s32 s64");
-  withIntegerType(type, [&]<typename T>(T) {
-    decoder.emitLanewise(
-        [](T a, uint32_t n) -> T {
-          constexpr uint32_t last = 8 * sizeof(T) - 1;
-          return std::is_signed_v<T> || n <= last ? a >> std::min(n, last) : 0;
-        },
-        type, type, b32);
-  });
+  auto op = []<typename T>(T a, uint32_t n) -> T {
+    constexpr uint32_t last = 8 * sizeof(T) - 1;
+    return std::is_signed_v<T> || n <= last ? a >> std::min(n, last) : 0;
+  };
+  decoder.emitOnIntegers(op, type, type, b32);
 }
 
 /// Takes `.clamp` or `.wrap`, and gives what they do to a count of bits.
@@ -110,26 +100,21 @@ void decodeMask(Decoder &decoder) {
 
 void decodeCount(Decoder &decoder) {
   Type type = decoder.takeType("b32 b64");
-  withStorageType(type, [&]<typename T>(T) {
-    decoder.emitLanewise(
-        [ones = decoder.statement.opcode == "popc"](T a) -> int32_t {
-          return ones ? std::popcount(a) : std::countl_zero(a);
-        },
-        b32, type);
-  });
+  auto op = [ones = decoder.statement.opcode == "popc"]<typename T>(T a) -> int32_t {
+    return ones ? std::popcount(a) : std::countl_zero(a);
+  };
+  decoder.emitOnStorage(op, b32, type);
 }
 
 void decodeFindHighest(Decoder &decoder) {
   Type type = decoder.takeType("u32 u64 s32 s64");
-  withStorageType(type, [&]<typename T>(T) {
-    decoder.emitLanewise(
-        [isSigned = type.isSigned(), asShift = decoder.take("shiftamt")](T a) -> int32_t {
-          constexpr int last = 8 * sizeof(T) - 1;
-          int zeros = isSigned && a >> last != 0 ? std::countl_one(a) : std::countl_zero(a);
-          return asShift && zeros <= last ? zeros : last - zeros;
-        },
-        b32, type);
-  });
+  auto op = [isSigned = type.isSigned(),
+             asShift = decoder.take("shiftamt")]<typename T>(T a) -> int32_t {
+    constexpr int last = 8 * sizeof(T) - 1;
+    int zeros = isSigned && a >> last != 0 ? std::countl_one(a) : std::countl_zero(a);
+    return asShift && zeros <= last ? zeros : last - zeros;
+  };
+  decoder.emitOnStorage(op, b32, type);
 }
 
 void decodeFindNth(Decoder &decoder) {
@@ -151,39 +136,30 @@ void decodeFindNth(Decoder &decoder) {
 
 void decodeReverse(Decoder &decoder) {
   Type type = decoder.takeType("b32 b64");
-  withStorageType(type, [&]<typename T>(T) {
-    decoder.emitLanewise([](T a) -> T { return __builtin_bitreverse64(a) >> (64 - 8 * sizeof(T)); },
-                         type, type);
-  });
+  auto op = []<typename T>(T a) -> T { return __builtin_bitreverse64(a) >> (64 - 8 * sizeof(T)); };
+  decoder.emitOnStorage(op, type, type);
 }
 
 void decodeExtract(Decoder &decoder) {
   Type type = decoder.takeType("u32 u64 s32 s64");
-  withStorageType(type, [&]<typename T>(T) {
-    decoder.emitLanewise(
-        [isSigned = type.isSigned()](T a, uint8_t start, uint8_t length) -> T {
-          constexpr int bits = 8 * sizeof(T);
-          T kept = lowBitsMask(std::clamp<int>(bits - start, 0, length));
-          bool negative =
-              isSigned && length != 0 && (a >> (std::min(start + length, bits) - 1) & 1) != 0;
-          return (a >> (start % bits) & kept) | (negative ? ~kept : 0);
-        },
-        type, type, b32, b32);
-  });
+  auto op = [isSigned = type.isSigned()]<typename T>(T a, uint8_t start, uint8_t length) -> T {
+    constexpr int bits = 8 * sizeof(T);
+    T kept = lowBitsMask(std::clamp<int>(bits - start, 0, length));
+    bool negative = isSigned && length != 0 && (a >> (std::min(start + length, bits) - 1) & 1) != 0;
+    return (a >> (start % bits) & kept) | (negative ? ~kept : 0);
+  };
+  decoder.emitOnStorage(op, type, type, b32, b32);
 }
 
 void decodeInsert(Decoder &decoder) {
   Type type = decoder.takeType("b32 b64");
-  withStorageType(type, [&]<typename T>(T) {
-    decoder.emitLanewise(
-        [](T field, T into, uint8_t start, uint8_t length) -> T {
-          if (start >= 8 * sizeof(T))
-            return into;
-          T mask = lowBitsMask(length) << start;
-          return (into & ~mask) | (field << start & mask);
-        },
-        type, type, type, b32, b32);
-  });
+  auto op = []<typename T>(T field, T into, uint8_t start, uint8_t length) -> T {
+    if (start >= 8 * sizeof(T))
+      return into;
+    T mask = lowBitsMask(length) << start;
+    return (into & ~mask) | (field << start & mask);
+  };
+  decoder.emitOnStorage(op, type, type, type, b32, b32);
 }
 
 void decodePermute(Decoder &decoder) {

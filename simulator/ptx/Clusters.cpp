@@ -1,6 +1,5 @@
 // The barrier of a cluster, and the addresses of its blocks' shared memory.
 #include "simulator/Cluster.h"
-#include "simulator/checks/Checker.h"
 #include "simulator/ptx/Instructions.h"
 
 namespace heddle::sim::ptx {
@@ -17,24 +16,18 @@ void decodeMapAddress(Decoder &decoder) {
   Type type = takeAddressType(decoder);
   Register to = decoder.destination(type);
   Register from = decoder.source(type);
-  decoder.emit([=, wide = type.isWide(), rank = decoder.source(b32)](Warp &warp, LaneMask lanes) {
-    for (unsigned lane : EachLane(lanes)) {
-      uint64_t address = warp.read(from, wide, lane);
-      uint32_t wanted = warp.values(rank)[lane];
-      // Lanes often map a rank that does not exist, and then leave the address unused.
-      uint32_t mapped = addressInBlock(address, std::min(wanted, warp.cluster().size()));
-      warp.write(to, wide, lane, address >> 32 << 32 | mapped);
-    }
+  decoder.emitEachLane([=, rank = decoder.source(b32)](Warp &warp, unsigned lane) {
+    uint64_t address = warp.read(from, type.isWide(), lane);
+    uint32_t wanted = warp.values(rank)[lane];
+    // Lanes often map a rank that does not exist, and then leave the address unused.
+    uint32_t mapped = addressInBlock(address, std::min(wanted, warp.cluster.size()));
+    warp.write(to, type.isWide(), lane, address >> 32 << 32 | mapped);
   });
 }
 
 void decodeRank(Decoder &decoder) {
   Type type = takeAddressType(decoder);
-  Register to = decoder.destination(b32);
-  decoder.emit([=, wide = type.isWide(), from = decoder.source(type)](Warp &warp, LaneMask lanes) {
-    for (unsigned lane : EachLane(lanes))
-      warp.values(to)[lane] = rankOf(warp.read(from, wide, lane));
-  });
+  decoder.emitOnStorage([]<typename T>(T address) { return rankOf(address); }, b32, type);
 }
 
 } // namespace
@@ -45,30 +38,19 @@ void decodeClusterBarrier(Decoder &decoder) {
   if (decoder.expect("arrive wait") == "wait") {
     decoder.take("acquire");
     decoder.emit([](Warp &warp, LaneMask lanes) {
-      if (!warp.cluster().hasPassed(warp))
-        warp.sleep(lanes, "the cluster's barrier");
-      else if (checks::Checker *checker = warp.checker())
-        checker->order.passClusterBarrier(warp);
+      warp.cluster.wait(warp, lanes, "the cluster's barrier");
     });
-    return;
+  } else {
+    bool releases = decoder.takeAny("release relaxed") != "relaxed";
+    decoder.emit([=](Warp &warp, LaneMask lanes) { warp.cluster.arrive(warp, lanes, releases); });
   }
-  decoder.emit(
-      [releases = decoder.takeAny("release relaxed") != "relaxed"](Warp &warp, LaneMask lanes) {
-        // Lanes that came by different paths each run this, and one path arrives for all.
-        const Meeting *meeting = warp.meet(lanes, warp.allLanes());
-        if (!meeting || !hasLane(lanes, firstLane(meeting->lanes)))
-          return;
-        if (checks::Checker *checker = warp.checker())
-          checker->order.arriveAtCluster(warp, releases);
-        warp.cluster().arrive(warp);
-      });
 }
 
 LaneMask ranksOfMulticast(const Warp &warp, unsigned lane, Register mask) {
   auto ranks = static_cast<uint16_t>(warp.values(mask)[lane]);
-  if (ranks >> warp.cluster().size() != 0)
+  if (ranks >> warp.cluster.size() != 0)
     warp.fault(lane, concat("the multicast mask ", hex(ranks), " exceeds a cluster of ",
-                            warp.cluster().size(), " blocks"));
+                            warp.cluster.size(), " blocks"));
   return ranks;
 }
 

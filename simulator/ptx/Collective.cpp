@@ -1,17 +1,16 @@
 // What the lanes of a warp, and the warps of a block, do together.
 #include "simulator/Block.h"
 #include "simulator/checks/Checker.h"
-#include "simulator/ptx/FloatRules.h"
 #include "simulator/ptx/Instructions.h"
 
 namespace heddle::sim::ptx {
 namespace {
 
-/// Meets the lanes that each executing lane names in `mask`, and then calls
-/// `finish(warp, lane, meeting, partners)` for each, with those of its lanes that came.
+/// Takes the member mask. The instruction converges the lanes that each executing lane names there,
+/// and then calls `finish(warp, lane, convergence, partners)` for each, with those that came.
 template <typename Finish>
-Action collective(Register mask, Register offered, bool wide, Finish finish) {
-  return [=](Warp &warp, LaneMask lanes) {
+void emitCollective(Decoder &decoder, Finish finish, Register offered = {}, bool wide = false) {
+  decoder.emit([=, mask = decoder.source(b32)](Warp &warp, LaneMask lanes) {
     const uint32_t *masks = warp.values(mask);
     LaneMask named = 0;
     for (unsigned lane : EachLane(lanes)) {
@@ -27,10 +26,10 @@ Action collective(Register mask, Register offered, bool wide, Finish finish) {
       lanes = group;
       named = masks[firstLane(group)];
     }
-    if (const Meeting *meeting = warp.meet(lanes, named, offered, wide))
+    if (const Convergence *convergence = warp.converge(lanes, named, offered, wide))
       for (unsigned lane : EachLane(lanes))
-        finish(warp, lane, *meeting, meeting->lanes & masks[lane]);
-  };
+        finish(warp, lane, *convergence, convergence->lanes & masks[lane]);
+  });
 }
 
 void decodeShuffle(Decoder &decoder) {
@@ -41,7 +40,7 @@ void decodeShuffle(Decoder &decoder) {
   Register value = decoder.source(b32);
   Register selector = decoder.source(b32);
   Register bounds = decoder.source(b32);
-  auto finish = [=](Warp &warp, unsigned lane, const Meeting &meeting, LaneMask partners) {
+  auto finish = [=](Warp &warp, unsigned lane, const Convergence &convergence, LaneMask partners) {
     auto self = static_cast<int>(lane);
     auto step = static_cast<int>(warp.values(selector)[lane] % warpSize);
     auto segment = static_cast<int>(warp.values(bounds)[lane] / 256 % warpSize);
@@ -54,19 +53,19 @@ void decodeShuffle(Decoder &decoder) {
       from = mode == 'u' ? self - step : self + step;
     bool valid = mode == 'u' ? from >= limit : from <= limit;
     from = valid ? from : self;
-    warp.values(to)[lane] = hasLane(partners, from) ? meeting.values[from] : poisonWord;
+    warp.values(to)[lane] = hasLane(partners, from) ? convergence.values[from] : poisonWord;
     if (inRange)
       warp.values(inRange)[lane] = valid;
   };
-  decoder.emit(collective(decoder.source(b32), value, /*wide=*/false, finish));
+  emitCollective(decoder, finish, value);
 }
 
 /// Those of `partners` whose offer, under `mask`, is `value`.
-LaneMask offering(const Meeting &meeting, LaneMask partners, uint64_t value,
+LaneMask offering(const Convergence &convergence, LaneMask partners, uint64_t value,
                   uint64_t mask = UINT64_MAX) {
   LaneMask found = 0;
   for (unsigned lane : EachLane(partners))
-    found |= (meeting.values[lane] & mask) == value ? laneBit(lane) : 0;
+    found |= (convergence.values[lane] & mask) == value ? laneBit(lane) : 0;
   return found;
 }
 
@@ -77,12 +76,12 @@ void decodeVote(Decoder &decoder) {
   Register to = decoder.destination(decoder.takeType(isBallot ? "b32" : "pred"));
   Register vote = decoder.source(predicateType);
   auto finish = [=, ifAll = mode != "any", ifNone = mode == "uni"](
-                    Warp &warp, unsigned lane, const Meeting &meeting, LaneMask partners) {
-    LaneMask yes = offering(meeting, partners, 1, 1);
+                    Warp &warp, unsigned lane, const Convergence &convergence, LaneMask partners) {
+    LaneMask yes = offering(convergence, partners, 1, 1);
     bool passes = ifAll ? yes == partners || (ifNone && yes == 0) : yes != 0;
     warp.values(to)[lane] = isBallot ? yes : passes;
   };
-  decoder.emit(collective(decoder.source(b32), vote, /*wide=*/false, finish));
+  emitCollective(decoder, finish, vote);
 }
 
 void decodeMatch(Decoder &decoder) {
@@ -91,13 +90,13 @@ void decodeMatch(Decoder &decoder) {
   Type type = decoder.takeType("b32 b64");
   auto [to, allSame] = decoder.destinationAndPredicate(b32);
   Register value = decoder.source(type);
-  auto finish = [=](Warp &warp, unsigned lane, const Meeting &meeting, LaneMask partners) {
-    LaneMask same = offering(meeting, partners, meeting.values[lane]);
+  auto finish = [=](Warp &warp, unsigned lane, const Convergence &convergence, LaneMask partners) {
+    LaneMask same = offering(convergence, partners, convergence.values[lane]);
     warp.values(to)[lane] = needsAll && same != partners ? 0 : same;
     if (allSame)
       warp.values(allSame)[lane] = same == partners;
   };
-  decoder.emit(collective(decoder.source(b32), value, type.isWide(), finish));
+  emitCollective(decoder, finish, value, type.isWide());
 }
 
 void decodeReduce(Decoder &decoder) {
@@ -108,13 +107,13 @@ void decodeReduce(Decoder &decoder) {
   Register to = decoder.destination(type);
   Register value = decoder.source(type);
   auto finish = [=, combine = takeCombiner(decoder, type)](
-                    Warp &warp, unsigned lane, const Meeting &meeting, LaneMask partners) {
-    uint32_t result = meeting.values[firstLane(partners)] & kept;
+                    Warp &warp, unsigned lane, const Convergence &convergence, LaneMask partners) {
+    uint32_t result = convergence.values[firstLane(partners)] & kept;
     for (unsigned other : EachLane(partners & (partners - 1)))
-      result = combine(result, meeting.values[other] & kept);
+      result = combine(result, convergence.values[other] & kept);
     warp.values(to)[lane] = result;
   };
-  decoder.emit(collective(decoder.source(b32), value, /*wide=*/false, finish));
+  emitCollective(decoder, finish, value);
 }
 
 void decodeElect(Decoder &decoder) {
@@ -123,11 +122,10 @@ void decodeElect(Decoder &decoder) {
   auto [leader, elected] = decoder.destinationAndPredicate(b32);
   if (!elected)
     decoder.refuse("expected two results, as in 'd|p'");
-  decoder.emit(collective(decoder.source(b32), {}, /*wide=*/false,
-                          [=](Warp &warp, unsigned lane, const Meeting &, LaneMask partners) {
-                            warp.values(leader)[lane] = firstLane(partners);
-                            warp.values(elected)[lane] = lane == firstLane(partners);
-                          }));
+  emitCollective(decoder, [=](Warp &warp, unsigned lane, const Convergence &, LaneMask partners) {
+    warp.values(leader)[lane] = firstLane(partners);
+    warp.values(elected)[lane] = lane == firstLane(partners);
+  });
 }
 
 void decodeActiveMask(Decoder &decoder) {
@@ -157,11 +155,10 @@ void emitArrival(Decoder &decoder, bool waits, bool votes, bool aligned) {
 void decodeBarrier(Decoder &decoder) {
   if (decoder.statement.opcode == "bar" && decoder.take("warp")) {
     decoder.expect("sync");
-    decoder.emit(collective(decoder.source(b32), {}, /*wide=*/false,
-                            [](Warp &warp, unsigned lane, const Meeting &, LaneMask partners) {
-                              if (warp.checker() && lane == firstLane(partners))
-                                warp.checker()->order.synchronizeLanes(warp);
-                            }));
+    emitCollective(decoder, [](Warp &warp, unsigned lane, const Convergence &, LaneMask partners) {
+      if (warp.checker() && lane == firstLane(partners))
+        warp.checker()->order.synchronizeLanes(warp);
+    });
     return;
   }
   if (decoder.take("cluster"))
@@ -169,10 +166,8 @@ void decodeBarrier(Decoder &decoder) {
   decoder.ignore("cta");
   bool aligned = decoder.take("aligned") || decoder.statement.opcode == "bar";
   std::string_view kind = decoder.expect("sync arrive red");
-  if (kind != "red") {
-    emitArrival(decoder, /*waits=*/kind == "sync", /*votes=*/false, aligned);
-    return;
-  }
+  if (kind != "red")
+    return emitArrival(decoder, /*waits=*/kind == "sync", /*votes=*/false, aligned);
   std::string_view op = decoder.expect("popc and or");
   Register to = decoder.destination(decoder.takeType(op == "popc" ? "u32" : "pred"));
   emitArrival(decoder, /*waits=*/true, /*votes=*/true, aligned);
@@ -186,15 +181,10 @@ void decodeBarrier(Decoder &decoder) {
 
 } // namespace
 
-std::function<uint32_t(uint32_t, uint32_t)> takeCombiner(Decoder &decoder, const Type &type) {
-  if (type.kind == Type::Bits) {
-    std::string_view op = decoder.expect("and or xor");
-    if (op == "and")
-      return std::bit_and<>();
-    if (op == "or")
-      return std::bit_or<>();
-    return std::bit_xor<>();
-  }
+Combiner takeCombiner(Decoder &decoder, const Type &type) {
+  if (type.kind == Type::Bits)
+    return decoder.expectFrom<Combiner>(
+        {{"and", std::bit_and<>()}, {"or", std::bit_or<>()}, {"xor", std::bit_xor<>()}});
   std::string_view op = decoder.expect(type.isFloat() ? "min max" : "add min max");
   if (op == "add")
     return std::plus<>();

@@ -1,5 +1,4 @@
 // Comparison and selection.
-#include "simulator/ptx/FloatRules.h"
 #include "simulator/ptx/Instructions.h"
 
 namespace heddle::sim::ptx {
@@ -13,6 +12,12 @@ constexpr std::string_view comparedTypes =
 enum Outcome : uint8_t { Less = 1, Equal = 2, Greater = 4, Unordered = 8 };
 
 uint32_t takeOutcomes(Decoder &decoder, const Type &type) {
+  std::string_view choices = "eq ne lt le gt ge";
+  if (type.isFloat())
+    choices = "eq ne lt le gt ge equ neu ltu leu gtu geu num nan";
+  else if (!type.isSigned())
+    choices = type.kind == Type::Bits ? "eq ne" : "eq ne lt le gt ge lo ls hi hs";
+  std::string_view word = decoder.expect(choices);
   static const NameMap<uint32_t> outcomes = {{"eq", Equal},
                                              {"ne", Less | Greater},
                                              {"lt", Less},
@@ -25,12 +30,6 @@ uint32_t takeOutcomes(Decoder &decoder, const Type &type) {
                                              {"hs", Greater | Equal},
                                              {"num", Less | Equal | Greater},
                                              {"nan", Unordered}};
-  std::string_view choices = "eq ne lt le gt ge";
-  if (type.isFloat())
-    choices = "eq ne lt le gt ge equ neu ltu leu gtu geu num nan";
-  else if (!type.isSigned())
-    choices = type.kind == Type::Bits ? "eq ne" : "eq ne lt le gt ge lo ls hi hs";
-  std::string_view word = decoder.expect(choices);
   return word.ends_with('u') ? outcomes.at(word.substr(0, 2)) | Unordered : outcomes.at(word);
 }
 
@@ -104,12 +103,10 @@ void decodeSetPredicate(Decoder &decoder) {
   // A result may also be the guard or an operand, so both are written in one last step.
   Register low = comparison.emit(decoder, 0, /*negated=*/false);
   Register high = second ? comparison.emit(decoder, type.count - 1, type.count == 1) : Register();
-  decoder.emit([=](Warp &warp, LaneMask lanes) {
-    for (unsigned lane : EachLane(lanes)) {
-      warp.values(first)[lane] = warp.values(low)[lane];
-      if (second)
-        warp.values(second)[lane] = warp.values(high)[lane];
-    }
+  decoder.emitEachLane([=](Warp &warp, unsigned lane) {
+    warp.values(first)[lane] = warp.values(low)[lane];
+    if (second)
+      warp.values(second)[lane] = warp.values(high)[lane];
   });
 }
 
@@ -129,24 +126,19 @@ void decodeSet(Decoder &decoder) {
 
 void decodeSelect(Decoder &decoder) {
   Type type = decoder.takeType(scalarTypes);
-  withStorageType(type, [&]<typename T>(T) {
-    decoder.emitLanewise([](T a, T b, bool first) { return first ? a : b; }, type, type, type,
-                         predicateType);
-  });
+  auto op = []<typename T>(T a, T b, bool first) { return first ? a : b; };
+  decoder.emitOnStorage(op, type, type, type, predicateType);
 }
 
 void decodeSelectBySign(Decoder &decoder) {
   Type type = decoder.takeType(scalarTypes);
   Type selector = decoder.takeType("s32 f32");
   bool flushes = selector.isFloat() && decoder.take("ftz");
-  withStorageType(type, [&]<typename T>(T) {
-    decoder.emitLanewise(
-        [flushes, isFloat = selector.isFloat()](T a, T b, int32_t c) {
-          auto real = std::bit_cast<float>(c);
-          return (isFloat ? (flushes ? flushSubnormal(real) : real) >= 0 : c >= 0) ? a : b;
-        },
-        type, type, type, selector);
-  });
+  auto op = [flushes, isFloat = selector.isFloat()]<typename T>(T a, T b, int32_t c) {
+    auto real = std::bit_cast<float>(c);
+    return (isFloat ? (flushes ? flushSubnormal(real) : real) >= 0 : c >= 0) ? a : b;
+  };
+  decoder.emitOnStorage(op, type, type, type, selector);
 }
 
 } // namespace

@@ -13,14 +13,12 @@ void emitJump(Decoder &decoder, uint32_t label) {
   jump.fallsThrough = false;
 }
 
-void decodeBranch(Decoder &decoder) {
-  emitJump(decoder, decoder.builder.resolveLabel(decoder.next(), decoder.statement.scope));
-}
+void decodeBranch(Decoder &decoder) { emitJump(decoder, decoder.label(decoder.next())); }
 
 void decodeExit(Decoder &decoder) {
   Instruction &exit = decoder.emit([](Warp &warp, LaneMask lanes) { warp.exit(lanes); });
   exit.fallsThrough = false;
-  // Lanes that leave under a guard hold nobody up, so that way out is hidden from the joins.
+  // Nobody waits for lanes that have exited, so a guarded exit must not move a branch's join.
   if (!exit.guard)
     exit.targets = {decoder.builder.endLabel()};
 }
@@ -29,7 +27,7 @@ void decodeReturn(Decoder &decoder) {
   decoder.take("uni");
   if (decoder.builder.syntax.isKernel)
     decodeExit(decoder);
-  else // By way of the function's end, where lanes that return early meet the others.
+  else // By way of the function's end, where lanes that return early join the others.
     emitJump(decoder, decoder.builder.endLabel());
 }
 
@@ -39,8 +37,8 @@ void decodeIndexedBranch(Decoder &decoder) {
   Register index = decoder.source(b32);
   std::vector<uint32_t> labels;
   for (const Operand &label :
-       decoder.builder.resolveBranchTargets(decoder.next(), decoder.statement.scope))
-    labels.push_back(decoder.builder.resolveLabel(label, decoder.statement.scope));
+       decoder.lookUp(&Scope::branchTargets, decoder.next(), "list of targets"))
+    labels.push_back(decoder.label(label));
   Instruction &jump = decoder.emit([index](Warp &warp, LaneMask lanes) {
     const std::vector<uint32_t> &targets = warp.instruction().targets;
     uint32_t chosen = warp.values(index)[firstLane(lanes)];
@@ -69,11 +67,11 @@ std::vector<Slot> takeSlots(Decoder &decoder, bool areArguments) {
 }
 
 void emitIndirectCall(Decoder &decoder, Register pointer, Signature site) {
-  decoder.builder.uses.callsIndirectly = true;
+  decoder.builder.function.callsIndirectly = true;
   // The prototype; the call itself checks the callee.
   decoder.next();
   decoder.emit([pointer, site = std::move(site)](Warp &warp, LaneMask lanes) {
-    const Program &program = warp.block().grid().program;
+    const Program &program = warp.grid.program;
     uint64_t address = warp.values<uint64_t>(pointer)[firstLane(lanes)];
     uint64_t index = address - functionWindow;
     if (index >= program.functions.size() || program.functions[index].code.empty() ||
@@ -108,9 +106,9 @@ void decodeCall(Decoder &decoder) {
     decoder.emit(std::move(*provided)).fallsThrough = function.name != "__assertfail";
     return;
   }
-  decoder.builder.uses.callees.insert(index);
+  decoder.builder.function.callees.insert(index);
   decoder.emit([index, site = std::move(site)](Warp &warp, LaneMask lanes) {
-    warp.call(lanes, warp.block().grid().program.functions[index], site);
+    warp.call(lanes, warp.grid.program.functions[index], site);
   });
 }
 
@@ -122,17 +120,15 @@ void decodeAlloca(Decoder &decoder) {
   if (alignment > maxLocalBytes)
     decoder.refuse("this alignment is larger than local memory");
   alignment = std::max<uint64_t>(alignment, b64.bytes());
-  decoder.emit(
-      [=, top = decoder.builder.stackPointer(), wide = type.isWide()](Warp &warp, LaneMask lanes) {
-        for (unsigned lane : EachLane(lanes)) {
-          uint64_t start = alignUp(warp.values(top)[lane], alignment);
-          uint64_t bytes = std::min<uint64_t>(warp.read(size, wide, lane), UINT32_MAX);
-          warp.extendFrame(start + bytes);
-          poison(warp.localMemory(lane) + start, bytes);
-          warp.values(top)[lane] = start + bytes;
-          warp.write(to, wide, lane, start);
-        }
-      });
+  Register top = decoder.builder.stackPointer();
+  decoder.emitEachLane([=](Warp &warp, unsigned lane) {
+    uint64_t start = alignUp(warp.values(top)[lane], alignment);
+    uint64_t bytes = std::min<uint64_t>(warp.read(size, type.isWide(), lane), UINT32_MAX);
+    warp.extendFrame(start + bytes);
+    poison(warp.localMemory(lane) + start, bytes);
+    warp.values(top)[lane] = start + bytes;
+    warp.write(to, type.isWide(), lane, start);
+  });
 }
 
 void decodeSaveOrRestoreStack(Decoder &decoder) {
@@ -144,9 +140,8 @@ void decodeSaveOrRestoreStack(Decoder &decoder) {
 }
 
 void decodeTrap(Decoder &decoder) {
-  decoder
-      .emit([](Warp &warp, LaneMask lanes) { warp.fault(firstLane(lanes), "the kernel trapped"); })
-      .fallsThrough = false;
+  auto trap = [](Warp &warp, unsigned lane) { warp.fault(lane, "the kernel trapped"); };
+  decoder.emitEachLane(trap).fallsThrough = false;
 }
 
 void decodeSleep(Decoder &decoder) {
@@ -158,7 +153,7 @@ void decodeSleep(Decoder &decoder) {
 void decodeGridDependency(Decoder &decoder) {
   decoder.requireCapability(90);
   decoder.expect("wait launch_dependents");
-  decoder.emit([](Warp &, LaneMask) {});
+  decoder.emitNothing();
 }
 
 void decodeSetMaxRegisters(Decoder &decoder) {
@@ -169,13 +164,11 @@ void decodeSetMaxRegisters(Decoder &decoder) {
   uint64_t count = decoder.immediate();
   if (count < 24 || count > 256 || count % 8 != 0)
     decoder.refuse("the count must be a multiple of 8 from 24 to 256");
-  decoder.emit([=](Warp &warp, LaneMask lanes) {
-    if (!warp.converge(lanes))
-      return;
-    if (warp.block().registerPool().resize(warp, count, grows))
-      warp.cluster().wakeSleepers();
+  decoder.emitWarpWide([=](Warp &warp) {
+    if (warp.block.registerPool.resize(warp, count, grows))
+      warp.cluster.wakeSleepers();
     else
-      warp.sleep(lanes, "registers that no other warp has given back");
+      warp.sleep(warp.allLanes(), "registers that no other warp has given back");
   });
 }
 

@@ -1,5 +1,4 @@
 // `cvt`: one general conversion, and shortcuts for the forms that kernels spend their time in.
-#include "simulator/ptx/FloatRules.h"
 #include "simulator/ptx/Instructions.h"
 
 #include <algorithm>
@@ -71,8 +70,7 @@ private:
   }
 };
 
-/// A packed result takes its upper element from `upper`, or if there is none from a packed
-/// `source`.
+/// The upper element of a packed result comes from `upper`, or else from a packed `source`.
 Action general(const Conversion &conversion, Register destination, Register source,
                Register upper) {
   return [=](Warp &warp, LaneMask lanes) {
@@ -93,8 +91,8 @@ Action integerShortcut(const Type &to, Register destination, const Type &from, R
   // Dropping the bits above the narrower type, and extending by its sign, does both steps at once.
   // The exception is a signed source that widens to an unsigned type, which the mask is for.
   const Type &narrower = to.bits <= from.bits ? to : from;
-  return withStorageType(to, [&]<typename To>(To) {
-    return withStorageType(from, [&]<typename From>(From) {
+  return withStorage(to.isWide(), [&]<typename To>(To) {
+    return withStorage(from.isWide(), [&]<typename From>(From) {
       To sign = narrower.isSigned() ? To{1} << (narrower.bits - 1) : 0;
       To kept = lowBitsMask(narrower.bits);
       To mask = to.isSigned() ? ~To{0} : lowBitsMask(to.bits);
@@ -137,11 +135,13 @@ void takeRounding(Decoder &decoder, Conversion &conversion) {
   const Type &to = conversion.to;
   const Type &from = conversion.from;
   if (from.isFloat() && (!to.isFloat() || to.is(from.name))) {
-    constexpr std::string_view choices = "rni rzi rmi rpi";
-    std::string_view word = to.isFloat() ? decoder.takeAny(choices) : decoder.expect(choices);
-    conversion.toInteger = !word.empty();
-    if (conversion.toInteger)
-      conversion.rounding = static_cast<Rounding>(choices.find(word) / 4);
+    using enum Rounding;
+    Decoder::Table<Rounding> modes = {
+        {"rni", NearestEven}, {"rzi", Zero}, {"rmi", Down}, {"rpi", Up}};
+    std::optional<Rounding> mode =
+        to.isFloat() ? decoder.takeFrom(modes) : decoder.expectFrom(modes);
+    conversion.toInteger = mode.has_value();
+    conversion.rounding = mode.value_or(NearestEven);
   } else if (to.is("tf32") && decoder.take("rna")) {
     conversion.rounding = Rounding::NearestAway;
   } else if (to.isFloat()) {
@@ -173,9 +173,7 @@ void decodePack(Decoder &decoder) {
 /// To and from `.ue8m0x2`, a pair of block scales.
 void decodeScales(Decoder &decoder) {
   decoder.requireChip(blackwellChips);
-  bool narrows = *std::ranges::find_if(decoder.statement.modifiers, [](std::string_view word) {
-    return isAmong(word, "ue8m0x2 bf16x2 f32");
-  }) == "ue8m0x2";
+  bool narrows = findAmong(decoder.statement.modifiers, "ue8m0x2 bf16x2 f32") == "ue8m0x2";
   Type other = decoder.takeType(narrows ? "f32 bf16x2" : "bf16x2");
   Type scales = bitsType(16);
   if (!narrows) {
@@ -197,6 +195,8 @@ void decodeScales(Decoder &decoder) {
         [=](uint32_t pair) { return narrow(bfloatToFloat(pair >> 16), bfloatToFloat(pair)); },
         scales, other);
 }
+
+} // namespace
 
 void decodeConvert(Decoder &decoder) {
   if (decoder.take("pack"))
@@ -227,12 +227,8 @@ void decodeConvert(Decoder &decoder) {
   decoder.emit(choose(conversion, destination, decoder.source(from, Decoder::AtLeast), upper));
 }
 
-} // namespace
-
 Action convertAction(const Type &to, Register destination, const Type &from, Register source) {
   return choose({to, from}, destination, source, {});
 }
-
-void addConvertInstructions(InstructionSet &set) { set["cvt"] = decodeConvert; }
 
 } // namespace heddle::sim::ptx

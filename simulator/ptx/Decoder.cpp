@@ -16,12 +16,15 @@ bool isAmong(std::string_view word, std::string_view choices) {
   return false;
 }
 
+std::string_view findAmong(std::span<const std::string_view> words, std::string_view choices) {
+  auto found = std::ranges::find_if(words, [=](auto word) { return isAmong(word, choices); });
+  return found == words.end() ? std::string_view() : *found;
+}
+
 static Flow flowOf(const Statement &statement, const Operands &named) {
   std::string_view opcode = statement.opcode;
-  if (isAmong(opcode, "ld ldu atom ldmatrix")) {
-    auto isPrivate = [](auto word) { return word.starts_with("param") || word == "local"; };
-    return std::ranges::any_of(statement.modifiers, isPrivate) ? Flow::Computes : Flow::Loads;
-  }
+  if (isAmong(opcode, "ld ldu atom ldmatrix"))
+    return statement.has("local param param::entry param::func") ? Flow::Computes : Flow::Loads;
   if (opcode == "tcgen05" && !named.writes.empty())
     return Flow::Loads;
   if (opcode == "mov")
@@ -39,16 +42,10 @@ Decoder::Decoder(FunctionBuilder &builder, const Statement &statement)
     guard = resolve(*statement.guard, predicateType, Exact).reg;
 }
 
-bool Decoder::has(std::string_view choices) const {
-  return std::ranges::any_of(modifiers, [=](auto word) { return isAmong(word, choices); });
-}
-
 std::string_view Decoder::takeAny(std::string_view choices) {
-  auto found = std::ranges::find_if(modifiers, [=](auto word) { return isAmong(word, choices); });
-  if (found == modifiers.end())
-    return {};
-  std::string_view word = *found;
-  modifiers.erase(found);
+  std::string_view word = findAmong(modifiers, choices);
+  if (!word.empty())
+    modifiers.erase(std::ranges::find(modifiers, word));
   return word;
 }
 
@@ -57,6 +54,11 @@ std::string_view Decoder::expect(std::string_view choices) {
   if (word.empty())
     refuseMissing("modifier", choices);
   return word;
+}
+
+void Decoder::expectAll(std::initializer_list<std::string_view> words) {
+  for (std::string_view word : words)
+    expect(word);
 }
 
 void Decoder::ignore(std::string_view choices) {
@@ -86,24 +88,21 @@ Type Decoder::takeType(std::string_view choices) {
 }
 
 Space Decoder::takeSpace() {
-  std::string_view word = takeAny("global local const shared shared::cta shared::cluster param "
-                                  "param::entry param::func");
-  if (word.empty())
-    return Space::Generic;
-  if (word.starts_with("shared"))
-    return word == "shared::cluster" ? Space::Cluster : Space::Shared;
-  if (word.starts_with("param"))
-    return builder.syntax.isKernel || word == "param::entry" ? Space::Parameter : Space::Local;
-  if (word == "global")
-    return Space::Global;
-  return word == "local" ? Space::Local : Space::Constant;
+  // A function that is no kernel has its parameters on the stack.
+  Space parameters = builder.syntax.isKernel ? Space::Parameter : Space::Local;
+  return takeFrom<Space>({{"global", Space::Global},
+                          {"local", Space::Local},
+                          {"const", Space::Constant},
+                          {"shared shared::cta", Space::Shared},
+                          {"shared::cluster", Space::Cluster},
+                          {"param::entry", Space::Parameter},
+                          {"param param::func", parameters}})
+      .value_or(Space::Generic);
 }
 
 std::optional<Rounding> Decoder::takeRounding() {
-  std::string_view word = takeAny("rn rz rm rp");
-  if (word.empty())
-    return std::nullopt;
-  return static_cast<Rounding>(std::string_view("nzmp").find(word[1]));
+  using enum Rounding;
+  return takeFrom<Rounding>({{"rn", NearestEven}, {"rz", Zero}, {"rm", Down}, {"rp", Up}});
 }
 
 checks::Semantics Decoder::takeSemantics(checks::Semantics absent) {
@@ -113,16 +112,14 @@ checks::Semantics Decoder::takeSemantics(checks::Semantics absent) {
       !order.empty())
     semantics = {std::max(absent.scope, order == "volatile" ? Scope::Device : Scope::Block),
                  isAmong(order, "acquire acq_rel sc"), isAmong(order, "release acq_rel sc")};
-  if (std::string_view scope = takeAny("cta cluster gl gpu sys"); !scope.empty())
-    semantics.scope = scope == "cta"       ? Scope::Block
-                      : scope == "cluster" ? Scope::Cluster
-                                           : Scope::Device;
+  std::optional<Scope> scope = takeFrom<Scope>(
+      {{"cta", Scope::Block}, {"cluster", Scope::Cluster}, {"gl gpu sys", Scope::Device}});
+  semantics.scope = scope.value_or(semantics.scope);
   return semantics;
 }
 
 unsigned Decoder::takeVectorLength() {
-  std::string_view word = takeAny("v2 v4 v8");
-  return word.empty() ? 1 : word[1] - '0';
+  return takeFrom<unsigned>({{"v2", 2}, {"v4", 4}, {"v8", 8}}).value_or(1);
 }
 
 void Decoder::requireCapability(unsigned capability) const {
@@ -152,7 +149,7 @@ const Operand &Decoder::next() {
 
 Binding Decoder::resolve(const Operand &operand, const Type &type, Width width) {
   if (operand.kind != Operand::Name || operand.generic)
-    refuseOperand(operand, "expected a register");
+    refuse(operand.position, "expected a register");
   Binding binding = builder.resolve(operand, statement.scope, type.isWide());
   bool fits = binding.anyWidth
                   ? type.bits <= 64
@@ -160,8 +157,8 @@ Binding Decoder::resolve(const Operand &operand, const Type &type, Width width) 
                         (width == AtLeast && binding.bits > type.bits && binding.bits <= 64);
   if (!fits || (operand.negated && type.kind != Type::Predicate) ||
       (operand.value != 0 && !binding.space))
-    refuseOperand(operand,
-                  concat("'", operand.name, "' cannot be an operand of type .", type.name));
+    refuse(operand.position,
+           concat("'", operand.name, "' cannot be an operand of type .", type.name));
   return binding;
 }
 
@@ -173,7 +170,7 @@ Register Decoder::findSource(const Operand &operand, const Type &type, Width wid
   if (operand.isLiteral()) {
     std::optional<uint64_t> bits = literalBits(operand, type);
     if (!bits || type.bits > 64)
-      refuseOperand(operand, concat("this is not a constant of type .", type.name));
+      refuse(operand.position, concat("this is not a constant of type .", type.name));
     return named.reads.emplace_back(builder.constant(*bits, type.isWide()));
   }
   Binding binding = resolve(operand, type, width);
@@ -195,7 +192,7 @@ Register Decoder::destination(const Operand &operand, const Type &type, Width wi
     return named.writes.emplace_back(builder.temporary(type.bits));
   Binding binding = resolve(operand, type, width);
   if (!binding.writable || operand.negated)
-    refuseOperand(operand, concat("'", operand.name, "' cannot be written"));
+    refuse(operand.position, concat("'", operand.name, "' cannot be written"));
   named.writes.push_back(binding.reg);
   if (binding.bits != 64 || type.isWide())
     return binding.reg;
@@ -221,7 +218,7 @@ std::vector<Register> Decoder::vector(const Type &type, size_t count, Width widt
   if (operand.kind == Operand::Vector)
     items = operand.items;
   if (items.size() != count)
-    refuseOperand(operand, concat("expected ", count, " elements, found ", items.size()));
+    refuse(operand.position, concat("expected ", count, " elements, found ", items.size()));
   std::vector<Register> registers;
   for (const Operand &item : items) {
     registers.push_back(written ? destination(item, type, width) : source(item, type, width));
@@ -231,51 +228,49 @@ std::vector<Register> Decoder::vector(const Type &type, size_t count, Width widt
   return registers;
 }
 
-std::vector<Register> Decoder::sources(const Type &type, size_t count, Width width) {
-  return vector(type, count, width, /*written=*/false);
-}
-
-std::vector<Register> Decoder::destinations(const Type &type, size_t count, Width width) {
-  return vector(type, count, width, /*written=*/true);
-}
-
 uint64_t Decoder::immediate() {
   const Operand &operand = next();
   if (operand.kind != Operand::Integer)
-    refuseOperand(operand, "expected an integer constant");
+    refuse(operand.position, "expected an integer constant");
   return operand.value;
 }
 
 Address Decoder::address(Space &space) {
   const Operand &operand = next();
   if (operand.kind != Operand::Memory || operand.items.size() != 1)
-    refuseOperand(operand, "expected an address in brackets");
+    refuse(operand.position, "expected an address in brackets");
   return addressOf(operand.items[0], space);
 }
 
+std::pair<Address, std::vector<Register>>
+Decoder::addressAndData(bool stores, Space &space, const Type &type, size_t count, Width width) {
+  if (stores)
+    return {address(space), sources(type, count, width)};
+  std::vector<Register> data = destinations(type, count, width);
+  return {address(space), std::move(data)};
+}
+
 Address Decoder::addressOf(const Operand &base, Space &space) {
-  Address address = findAddress(base, space);
-  decoded.addresses.emplace_back(address, space);
-  return address;
+  return decoded.places.emplace_back(Place{findAddress(base, space), space}).address;
 }
 
 Address Decoder::findAddress(const Operand &base, Space &space) {
   if (base.kind == Operand::Integer)
     return {builder.constant(0, /*wide=*/true), true, base.value};
   if (base.kind != Operand::Name || base.negated || base.generic)
-    refuseOperand(base, "expected an address");
+    refuse(base.position, "expected an address");
   Binding binding = builder.resolve(base, statement.scope, /*wide=*/true);
   if (!named.address)
     named.address = binding.reg;
   if (binding.space) {
     bool isCallParameter = space == Space::Parameter && binding.space == Space::Local;
     if (space != Space::Generic && windowOf(space) != windowOf(*binding.space) && !isCallParameter)
-      refuseOperand(base, concat("'", base.name, "' is in another state space"));
+      refuse(base.position, concat("'", base.name, "' is in another state space"));
     space = *binding.space;
     return {binding.reg, true, base.value};
   }
   if (binding.bits != 64 && (binding.bits != 32 || space == Space::Generic))
-    refuseOperand(base, concat("'", base.name, "' has the wrong width for an address"));
+    refuse(base.position, concat("'", base.name, "' has the wrong width for an address"));
   return {binding.reg, binding.bits == 64, base.value};
 }
 
@@ -287,11 +282,13 @@ unsigned Decoder::peekRegisterBits() {
 }
 
 Instruction &Decoder::emitHelper(Action action) {
-  return builder.append({.action = std::move(action),
-                         .guard = guard,
-                         .guardNegated = statement.guard && statement.guard->negated,
-                         .counted = false,
-                         .origin = statement.origin});
+  last = &builder.function.code.emplace_back(
+      Instruction{.action = std::move(action),
+                  .guard = guard,
+                  .guardNegated = statement.guard && statement.guard->negated,
+                  .counted = false,
+                  .origin = statement.origin});
+  return *last;
 }
 
 Instruction &Decoder::emit(Action action) {
@@ -304,9 +301,9 @@ Decoded Decoder::finish() {
   if (!modifiers.empty())
     refuse(concat("the modifier '.", modifiers.front(), "' is not supported here"));
   if (operandsLeft() != 0)
-    refuseOperand(peek(), "too many operands");
+    refuse(peek().position, "too many operands");
   named.flow = flowOf(statement, named);
-  if (Instruction *last = builder.lastOfStatement())
+  if (last)
     last->operands = named;
   for (Action &action : epilogue)
     emitHelper(std::move(action));
@@ -320,17 +317,8 @@ std::string Decoder::spelling() const {
   return text;
 }
 
-void Decoder::refuse(std::string_view message) const {
-  builder.symbols.refuse(statement.origin.position, concat("in '", spelling(), "': ", message));
-}
-
-void Decoder::refuseUnknown() const {
-  builder.symbols.refuse(statement.origin.position,
-                         concat("unknown instruction '", spelling(), "'"));
-}
-
-void Decoder::refuseOperand(const Operand &operand, std::string_view message) const {
-  builder.symbols.refuse(operand.position, concat("in '", spelling(), "': ", message));
+void Decoder::refuse(Position position, std::string_view message) const {
+  builder.symbols.refuse(position, concat("in '", spelling(), "': ", message));
 }
 
 void Decoder::refuseMissing(std::string_view what, std::string_view choices) const {

@@ -1,6 +1,5 @@
 // Floating-point arithmetic. An approximate instruction gets the host's nearly exact result, which
 // is within the error that the ISA allows, but need not be the bits that a GPU gives.
-#include "simulator/ptx/FloatRules.h"
 #include "simulator/ptx/Instructions.h"
 
 #include <cfenv>
@@ -24,9 +23,7 @@ struct Form {
 };
 
 Form takeForm(Decoder &decoder, std::string_view types) {
-  Form form{decoder.takeType(types)};
-  form.flushes = decoder.take("ftz");
-  return form;
+  return {.type = decoder.takeType(types), .flushes = decoder.take("ftz")};
 }
 
 /// Every operation is given three sources; the ones that it lacks repeat its last.
@@ -88,7 +85,7 @@ Action nativePairs(const Form &form, Op op) {
       form.to, x, y, z);
 }
 
-/// The host's own arithmetic does the rounding. `action` is opaque, so none of it can be moved out.
+/// Runs `action` in that rounding mode of the host. It is opaque, so no arithmetic can be hoisted.
 Action rounded(Rounding rounding, Action action) {
   if (rounding == Rounding::NearestEven)
     return action;
@@ -104,14 +101,10 @@ Action rounded(Rounding rounding, Action action) {
 /// `op` takes three floats or three doubles. The 16-bit types go through doubles.
 template <typename Op>
 void emitOperation(Decoder &decoder, const Form &form, Op op) {
-  auto choose = [&]() -> Action {
-    if (form.type.is("f32"))
-      return native<float>(form, op);
-    if (form.type.is("f64"))
-      return native<double>(form, op);
-    return elementwise(form, op);
-  };
-  decoder.emit(rounded(form.rounding, choose()));
+  Action action = form.type.is("f32")   ? native<float>(form, op)
+                  : form.type.is("f64") ? native<double>(form, op)
+                                        : elementwise(form, op);
+  decoder.emit(rounded(form.rounding, std::move(action)));
 }
 
 /// As in `add.f32.f16`, where all sources but the last are narrow.
@@ -251,53 +244,46 @@ void decodeMinOrMax(Decoder &decoder) {
 /// These change the sign bit alone, even of a NaN.
 void decodeAbsOrNegate(Decoder &decoder) {
   Form form = takeForm(decoder, "f32 f64 f16 f16x2 bf16 bf16x2");
-  takeOperands(decoder, form, 1);
-  withStorageType(form.type, [&]<typename T>(T) {
-    T sign = form.type.format.signBit();
-    T exponent = form.flushes ? form.type.format.infinity() : 0;
-    T upperSign = form.type.count == 2 ? sign << 16 : 0;
-    decoder.emit(lanewise(
-        [=, negates = decoder.statement.opcode == "neg"](T bits) -> T {
-          if (exponent != 0 && (bits & exponent) == 0)
-            bits &= ~(sign - 1);
-          if (exponent != 0 && upperSign != 0 && (bits & exponent << 16) == 0)
-            bits &= ~((sign - 1) << 16);
-          return negates ? bits ^ (sign | upperSign) : bits & ~(sign | upperSign);
-        },
-        form.to, form.from[0]));
-  });
+  uint64_t signBit = form.type.format.signBit(),
+           exponentBits = form.flushes ? form.type.format.infinity() : 0;
+  bool isPair = form.type.count == 2, negates = decoder.statement.opcode == "neg";
+  auto op = [=]<typename T>(T bits) -> T {
+    T sign = signBit, exponent = exponentBits, upperSign = isPair ? sign << 16 : 0;
+    if (exponent != 0 && (bits & exponent) == 0)
+      bits &= ~(sign - 1);
+    if (exponent != 0 && isPair && (bits & exponent << 16) == 0)
+      bits &= ~((sign - 1) << 16);
+    return negates ? bits ^ (sign | upperSign) : bits & ~(sign | upperSign);
+  };
+  decoder.emitOnStorage(op, form.type, form.type);
 }
 
 void decodeCopySign(Decoder &decoder) {
   Type type = decoder.takeType("f32 f64");
-  withStorageType(type, [&]<typename T>(T) {
-    decoder.emitLanewise([sign = static_cast<T>(type.format.signBit())](
-                             T from, T to) -> T { return (from & sign) | (to & ~sign); },
-                         type, type, type);
-  });
+  auto copySign = [sign = type.format.signBit()]<typename T>(T from, T to) -> T {
+    return (from & T(sign)) | (to & ~T(sign));
+  };
+  decoder.emitOnStorage(copySign, type, type, type);
 }
 
 void decodeTest(Decoder &decoder) {
   Type type = decoder.takeType("f32 f64");
-  std::string_view kind = decoder.expect("finite infinite number notanumber normal subnormal");
-  // Each class is a range of magnitudes, but that zero counts as normal.
+  bool zeroCounts = decoder.has("normal");
+  // Each class is a range of magnitudes, except that zero counts as normal.
   uint64_t infinity = type.format.infinity();
   uint64_t leastNormal = uint64_t{1} << type.format.fractionBits;
-  const NameMap<std::pair<uint64_t, uint64_t>> ranges = {{"finite", {0, infinity - 1}},
+  auto [least, most] =
+      decoder.expectFrom<std::pair<uint64_t, uint64_t>>({{"finite", {0, infinity - 1}},
                                                          {"infinite", {infinity, infinity}},
                                                          {"number", {0, infinity}},
                                                          {"notanumber", {infinity + 1, UINT64_MAX}},
                                                          {"normal", {leastNormal, infinity - 1}},
-                                                         {"subnormal", {1, leastNormal - 1}}};
-  withStorageType(type, [&]<typename T>(T) {
-    decoder.emitLanewise(
-        [range = ranges.at(kind), zeroCounts = kind == "normal"](T bits) {
-          T magnitude = bits << 1 >> 1;
-          return (magnitude >= range.first && magnitude <= range.second) ||
-                 (zeroCounts && magnitude == 0);
-        },
-        predicateType, type);
-  });
+                                                         {"subnormal", {1, leastNormal - 1}}});
+  auto test = [=]<typename T>(T bits) {
+    T magnitude = bits << 1 >> 1;
+    return (magnitude >= least && magnitude <= most) || (zeroCounts && magnitude == 0);
+  };
+  decoder.emitOnStorage(test, predicateType, type);
 }
 
 } // namespace

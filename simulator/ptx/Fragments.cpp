@@ -1,12 +1,8 @@
 #include "simulator/ptx/Fragments.h"
 
-#include <algorithm>
-
 namespace heddle::sim::ptx {
 
-/// The most sums that a lane holds.
 constexpr unsigned maxAccumulatorsPerLane = 128;
-using Words = std::array<uint32_t, warpSize>;
 
 Shape takeShape(Decoder &decoder) {
   std::string_view text = decoder.takeNumbered('m');
@@ -65,9 +61,9 @@ static std::array<float, warpSize> gather(const float *corner, size_t columns) {
   return values;
 }
 
-/// The `index`th sum of each lane, as the bits of an f32 or an s32.
-static Words readSums(const Frame &frame, const Type &type, std::span<const Register> registers,
-                      size_t index, LaneMask lanes) {
+/// The `index`th accumulator of each lane, as the bits of an f32 or an s32.
+static Words readAccumulators(const Frame &frame, const Type &type,
+                              std::span<const Register> registers, size_t index, LaneMask lanes) {
   bool packed = type.bits == 16;
   auto words = readAs<Words>(dataOf(frame, registers[packed ? index / 2 : index]));
   if (packed)
@@ -78,28 +74,25 @@ static Words readSums(const Frame &frame, const Type &type, std::span<const Regi
   return words;
 }
 
-static void addProducts(Words &sums, const std::array<float, warpSize> &products, bool isFloat,
-                        bool saturates) {
-  if (isFloat) {
+static void addProducts(Words &accumulators, const std::array<float, warpSize> &products,
+                        bool isFloat, bool saturates) {
+  if (isFloat)
     for (unsigned lane = 0; lane < warpSize; ++lane)
-      sums[lane] = toStorage(fromStorage<float>(sums[lane]) + products[lane]);
-    return;
-  }
-  for (unsigned lane = 0; lane < warpSize; ++lane) {
-    int64_t sum = int64_t{fromStorage<int32_t>(sums[lane])} + static_cast<int32_t>(products[lane]);
-    sums[lane] = saturates ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum;
-  }
+      accumulators[lane] = toStorage(fromStorage<float>(accumulators[lane]) + products[lane]);
+  else
+    for (unsigned lane = 0; lane < warpSize; ++lane)
+      accumulators[lane] = accumulateInteger(accumulators[lane], products[lane], saturates);
 }
 
-void Accumulation::read(const Frame &frame, float *sums, unsigned rows, unsigned columns,
+void Accumulation::read(const Frame &frame, float *accumulators, unsigned rows, unsigned columns,
                         LaneMask addingLanes) const {
   size_t count = 0;
   for (size_t left = 0; left < columns; left += tileRows)
     for (size_t top = 0; top < rows; top += tileRows)
       for (size_t odd = 0; odd < 2; ++odd) {
-        Words words = readSums(frame, addendType, addends, count++, addingLanes);
+        Words words = readAccumulators(frame, addendType, addends, count++, addingLanes);
         for (unsigned lane = 0; lane < warpSize; ++lane)
-          sums[(top + lane / 4) * columns + left + 2 * (lane % 4) + odd] =
+          accumulators[(top + lane / 4) * columns + left + 2 * (lane % 4) + odd] =
               fromStorage<float>(words[lane]);
       }
 }
@@ -107,13 +100,13 @@ void Accumulation::read(const Frame &frame, float *sums, unsigned rows, unsigned
 void Accumulation::apply(const Frame &frame, const float *product, unsigned rows, unsigned columns,
                          LaneMask addingLanes) const {
   // Results and addends may be the same registers in another order, so all are read first.
-  std::array<Words, maxAccumulatorsPerLane> sums;
+  std::array<Words, maxAccumulatorsPerLane> accumulators;
   size_t count = 0;
   for (size_t left = 0; left < columns; left += tileRows) {
     for (size_t top = 0; top < rows; top += tileRows) {
       for (size_t odd = 0; odd < 2; ++odd, ++count) {
-        sums[count] = readSums(frame, addendType, addends, count, addingLanes);
-        addProducts(sums[count], gather(product + top * columns + left + odd, columns),
+        accumulators[count] = readAccumulators(frame, addendType, addends, count, addingLanes);
+        addProducts(accumulators[count], gather(product + top * columns + left + odd, columns),
                     resultType.isFloat(), saturates);
       }
     }
@@ -121,9 +114,10 @@ void Accumulation::apply(const Frame &frame, const float *product, unsigned rows
   for (size_t i = 0; i < results.size(); ++i) {
     if (resultType.bits == 16)
       for (unsigned lane = 0; lane < warpSize; ++lane)
-        sums[i][lane] = floatToHalf(fromStorage<float>(sums[2 * i][lane])) |
-                        floatToHalf(fromStorage<float>(sums[2 * i + 1][lane])) << 16;
-    writeAs(dataOf(frame, results[i]), sums[i]);
+        accumulators[i][lane] = floatToHalf(fromStorage<float>(accumulators[2 * i][lane])) |
+                                floatToHalf(fromStorage<float>(accumulators[2 * i + 1][lane]))
+                                    << 16;
+    writeAs(dataOf(frame, results[i]), accumulators[i]);
   }
 }
 

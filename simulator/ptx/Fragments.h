@@ -5,8 +5,8 @@
 // rows and odd ones the lower 8, and each pair moves 16 bytes along K. For B a tile's rows are
 // columns, and each register moves 16 bytes along K.
 //
-// Of the sums, each 8x8 tile gives lane 4r+c the elements (r, 2c) and (r, 2c+1): in two registers,
-// or packed in one for f16. The tiles go down first, then across.
+// Of the accumulator, each 8x8 tile gives lane 4r+c the elements (r, 2c) and (r, 2c+1): in two
+// registers, or packed in one for f16. The tiles go down first, then across.
 #pragma once
 
 #include "simulator/MatrixMultiply.h"
@@ -33,15 +33,14 @@ std::pair<Type, Type> takeOperandTypes(Decoder &decoder, const Type &result);
 
 MatrixElement elementOf(const Type &type);
 
-/// Takes `.b8x16` and the format that it comes from, and returns that one's bits; 0 if they are
-/// absent.
+/// Takes `.b8x16` and its source format, and returns that format's bits; 0 if they are absent.
 unsigned takePaddedBits(Decoder &decoder);
 
 /// Where the 16-byte pieces of A are, in row-major order.
 void findFragmentRows(const Frame &frame, std::span<const Register> registers, unsigned rows,
                       std::span<const std::byte *> pieces);
 
-/// How a product is added to the registers of an accumulator.
+/// How `A * B` is added to the registers of an accumulator.
 struct Accumulation {
   Type resultType;
   Type addendType;
@@ -53,11 +52,11 @@ struct Accumulation {
   void apply(const Frame &frame, const float *product, unsigned rows, unsigned columns,
              LaneMask addingLanes) const;
   /// The float addends, row-major. Other lanes than `addingLanes` give zeros.
-  void read(const Frame &frame, float *sums, unsigned rows, unsigned columns,
+  void read(const Frame &frame, float *accumulators, unsigned rows, unsigned columns,
             LaneMask addingLanes) const;
 };
 
-/// The registers that each lane needs for `rows` by `columns` sums.
+/// The registers that each lane needs for `rows` by `columns` of an accumulator.
 inline unsigned accumulatorRegisters(const Type &type, unsigned rows, unsigned columns) {
   return rows * columns / warpSize / (type.is("f16") ? 2 : 1);
 }

@@ -1,7 +1,6 @@
 #include "simulator/ptx/FunctionBuilder.h"
 
 #include "simulator/Block.h"
-#include "simulator/ptx/SpecialRegisters.h"
 
 namespace heddle::sim::ptx {
 
@@ -9,8 +8,8 @@ constexpr uint64_t maxParameterBytes = 32764;
 constexpr uint32_t maxRegisterBytes = 1 << 30;
 
 FunctionBuilder::FunctionBuilder(const Symbols &symbols, const FunctionSyntax &syntax,
-                                 Function &function, Uses &uses)
-    : symbols(symbols), syntax(syntax), uses(uses), function(function) {
+                                 Function &function)
+    : symbols(symbols), syntax(syntax), function(function) {
   function.name = syntax.name;
   if (!syntax.isKernel) {
     for (const Variable *parameter : syntax.parameters)
@@ -49,12 +48,6 @@ Register FunctionBuilder::constant(uint64_t value, bool wide) {
   return reg;
 }
 
-Register FunctionBuilder::carry() {
-  if (!carryFlag)
-    carryFlag = temporary(1);
-  return carryFlag;
-}
-
 Register FunctionBuilder::stackPointer() {
   if (!stackTop)
     stackTop =
@@ -62,7 +55,7 @@ Register FunctionBuilder::stackPointer() {
   return stackTop;
 }
 
-Register FunctionBuilder::preset(bool wide, Compute compute) {
+Register FunctionBuilder::preset(bool wide, LaneValue compute) {
   Register reg = temporary(wide ? 64 : 32);
   function.presets.push_back({reg, wide, 0, std::move(compute)});
   return reg;
@@ -119,12 +112,10 @@ FunctionBuilder::Member FunctionBuilder::lookUp(std::string_view name, uint32_t 
 
 Binding FunctionBuilder::addressOf(const Variable &variable, Position use, bool wide) {
   Binding binding{.anyWidth = true, .space = variable.space};
-  if (auto parameter = parameterOffsets.find(&variable); parameter != parameterOffsets.end()) {
-    binding.reg = constant(parameter->second, wide);
-    return binding;
-  }
-  if (variable.space == Space::Global || variable.space == Space::Constant) {
-    binding.reg = constant(symbols.valueOf(variable, use), wide);
+  auto parameter = parameterOffsets.find(&variable);
+  bool isParameter = parameter != parameterOffsets.end();
+  if (isParameter || variable.space == Space::Global || variable.space == Space::Constant) {
+    binding.reg = constant(isParameter ? parameter->second : symbols.valueOf(variable, use), wide);
     return binding;
   }
   // The parameters of calls live on the stack.
@@ -137,9 +128,9 @@ Binding FunctionBuilder::addressOf(const Variable &variable, Position use, bool 
     });
   } else if (!reg) {
     uint64_t index = symbols.valueOf(variable, use);
-    uses.sharedVariables.insert(index);
+    function.sharedVariables.insert(index);
     reg = preset(wide, [index](const Warp &warp, unsigned) {
-      return addressInBlock(warp.block().grid().kernel.sharedAddresses[index], warp.block().rank());
+      return addressInBlock(warp.grid.kernel.sharedAddresses[index], warp.block.rank);
     });
   }
   binding.reg = reg;
@@ -160,7 +151,7 @@ Binding FunctionBuilder::resolve(const Operand &operand, uint32_t scope, bool wi
   std::string name = concat(operand.name, operand.component.empty() ? "" : ".", operand.component);
   Register &reg = specials[{name, wide}];
   if (!reg) {
-    Compute compute = findSpecialRegister(operand.name, operand.component);
+    LaneValue compute = findSpecialRegister(operand.name, operand.component);
     if (!compute)
       symbols.refuse(operand.position, concat("unknown name '", name, "'"));
     reg = preset(wide, std::move(compute));
@@ -175,42 +166,6 @@ Slot FunctionBuilder::resolveSlot(const Operand &operand, uint32_t scope) {
     symbols.refuse(operand.position,
                    "expected a register, or a .param variable declared for the call");
   return slotOf(member);
-}
-
-template <typename T>
-const T *FunctionBuilder::lookUpIn(NameMap<T> Scope::*names, std::string_view name,
-                                   uint32_t scope) const {
-  for (std::optional<uint32_t> at = scope; at; at = syntax.scopes[*at].parent) {
-    const NameMap<T> &map = syntax.scopes[*at].*names;
-    if (auto found = map.find(name); found != map.end())
-      return &found->second;
-  }
-  return nullptr;
-}
-
-uint32_t FunctionBuilder::resolveLabel(const Operand &operand, uint32_t scope) const {
-  const uint32_t *statement = lookUpIn(&Scope::labels, operand.name, scope);
-  if (!statement)
-    symbols.refuse(operand.position, concat("unknown label '", operand.name, "'"));
-  return *statement;
-}
-
-const std::vector<Operand> &FunctionBuilder::resolveBranchTargets(const Operand &operand,
-                                                                  uint32_t scope) const {
-  const std::vector<Operand> *targets = lookUpIn(&Scope::branchTargets, operand.name, scope);
-  if (!targets)
-    symbols.refuse(operand.position, concat("unknown list of targets '", operand.name, "'"));
-  return *targets;
-}
-
-void FunctionBuilder::finish() {
-  startStatement();
-  append({.action = [](Warp &warp, LaneMask) { warp.leave(); },
-          .counted = false,
-          .origin = {syntax.position}});
-  for (Instruction &instruction : function.code)
-    for (uint32_t &target : instruction.targets)
-      target = statementStarts[target];
 }
 
 } // namespace heddle::sim::ptx

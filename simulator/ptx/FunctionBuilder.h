@@ -5,13 +5,6 @@
 
 namespace heddle::sim::ptx {
 
-/// What decides the shared memory of the kernels that reach a function.
-struct Uses {
-  std::set<uint32_t> sharedVariables;
-  std::set<uint32_t> callees;
-  bool callsIndirectly = false;
-};
-
 /// What a name stands for, as a register that holds its value or its address.
 struct Binding {
   Register reg;
@@ -23,59 +16,49 @@ struct Binding {
   std::optional<Space> space;
 };
 
+/// What gives a lane's value of `%tid.x` or the like; empty if there is no such register.
+LaneValue findSpecialRegister(std::string_view name, std::string_view component);
+
 class FunctionBuilder {
 public:
-  FunctionBuilder(const Symbols &symbols, const FunctionSyntax &syntax, Function &function,
-                  Uses &uses);
+  FunctionBuilder(const Symbols &symbols, const FunctionSyntax &syntax, Function &function);
 
   /// `wide` chooses the register for a name that has no width of its own.
   Binding resolve(const Operand &operand, uint32_t scope, bool wide);
   /// The `.param` variable or the register that `operand` names in a call.
   Slot resolveSlot(const Operand &operand, uint32_t scope);
-  /// An index into the statements, which `finish` turns into one into the code.
-  uint32_t resolveLabel(const Operand &operand, uint32_t scope) const;
-  const std::vector<Operand> &resolveBranchTargets(const Operand &operand, uint32_t scope) const;
   uint32_t endLabel() const { return syntax.statements.size(); }
 
   Register temporary(unsigned bits);
   Register constant(uint64_t value, bool wide);
   /// The flag of `add.cc` and its kin.
-  Register carry();
+  Register carry() { return carryFlag = carryFlag ? carryFlag : temporary(1); }
   /// Where the next `alloca` goes.
   Register stackPointer();
 
   void startStatement() { statementStarts.push_back(function.code.size()); }
-  Instruction &append(Instruction instruction) {
-    return function.code.emplace_back(std::move(instruction));
+  void finish() {
+    startStatement();
+    finishFunction(function, statementStarts, {syntax.position});
   }
-  /// Null if the statement has emitted none.
-  Instruction *lastOfStatement() {
-    return function.code.size() > statementStarts.back() ? &function.code.back() : nullptr;
-  }
-  void finish();
-  const std::vector<Kernel::Parameter> &kernelParameters() const { return parameters; }
 
   const Symbols &symbols;
   const FunctionSyntax &syntax;
-  Uses &uses;
+  Function &function;
+  /// Empty unless it is a kernel.
+  std::vector<Kernel::Parameter> parameters;
 
 private:
-  using Compute = decltype(Function::Preset::compute);
-
   /// A variable, and the number of a register in its run.
   using Member = std::pair<const Variable *, uint64_t>;
   Member lookUp(std::string_view name, uint32_t scope) const;
-  template <typename T>
-  const T *lookUpIn(NameMap<T> Scope::*names, std::string_view name, uint32_t scope) const;
 
   Register registerOf(Member member);
-  Register preset(bool wide, Compute compute);
+  Register preset(bool wide, LaneValue compute);
   Binding addressOf(const Variable &variable, Position use, bool wide);
   uint32_t localOffsetOf(const Variable &variable);
   Slot slotOf(Member member);
 
-  Function &function;
-  std::vector<Kernel::Parameter> parameters;
   std::vector<uint32_t> statementStarts;
   std::map<Member, Register> registers;
   std::map<std::pair<uint64_t, bool>, Register> constants;

@@ -12,20 +12,23 @@ void addIntegerInstructions(InstructionSet &set);
 void addBitInstructions(InstructionSet &set);
 void addFloatInstructions(InstructionSet &set);
 void addCompareInstructions(InstructionSet &set);
-void addConvertInstructions(InstructionSet &set);
 void addMoveInstructions(InstructionSet &set);
 void addMemoryInstructions(InstructionSet &set);
-void addAtomicInstructions(InstructionSet &set);
 void addControlInstructions(InstructionSet &set);
 void addCollectiveInstructions(InstructionSet &set);
 void addClusterInstructions(InstructionSet &set);
-void addAsyncCopyInstructions(InstructionSet &set);
-void addMemoryBarrierInstructions(InstructionSet &set);
-void addTensorMapInstructions(InstructionSet &set);
 void addMatrixInstructions(InstructionSet &set);
-void addWarpgroupInstructions(InstructionSet &set);
-void addTcgen05Instructions(InstructionSet &set);
-void addLaunchControlInstructions(InstructionSet &set);
+
+// The families that have one entry.
+
+void decodeConvert(Decoder &decoder);
+void decodeAtomic(Decoder &decoder);
+void decodeAsyncCopy(Decoder &decoder);
+void decodeMbarrier(Decoder &decoder);
+void decodeTensorMap(Decoder &decoder);
+void decodeWarpgroup(Decoder &decoder);
+void decodeTcgen05(Decoder &decoder);
+void decodeLaunchControl(Decoder &decoder);
 
 // What one family needs of another.
 
@@ -33,7 +36,7 @@ void addLaunchControlInstructions(InstructionSet &set);
 void decodeFloatArithmetic(Decoder &decoder);
 
 /// `cp.async.bulk`, once those words are taken.
-void decodeBulkCopy(Decoder &decoder);
+void decodeTma(Decoder &decoder);
 
 /// `barrier.cluster`, likewise.
 void decodeClusterBarrier(Decoder &decoder);
@@ -46,14 +49,14 @@ LaneMask ranksOfMulticast(const Warp &warp, unsigned lane, Register mask);
 bool reduceInto(std::string_view operation, const Type &type, std::byte *to,
                 std::span<const std::byte> from);
 
+using Combiner = std::function<uint32_t(uint32_t, uint32_t)>;
 /// Takes the operation of a reduction of words, such as `.max`.
-std::function<uint32_t(uint32_t, uint32_t)> takeCombiner(Decoder &decoder, const Type &type);
+Combiner takeCombiner(Decoder &decoder, const Type &type);
 
 /// A conversion with default rounding.
 Action convertAction(const Type &to, Register destination, const Type &from, Register source);
 
-/// Takes the hints about caches, which the simulator lacks, and the policy operand that goes with
-/// one of them. It comes last.
+/// Takes the hints about caches, which the simulator lacks, and their policy: the last operand.
 void takeCacheHints(Decoder &decoder);
 
 /// A function that the driver provides, such as `vprintf`. None for any other name or signature.

@@ -46,17 +46,15 @@ void emitPacked(Decoder &decoder, const Type &type, Op op) {
 /// none. nvcc's 128-bit division follows `subc.cc` with `addc`, and depends on that.
 void emitWithCarry(Decoder &decoder, const Type &type, std::array<Register, 3> registers,
                    bool subtracts, bool carriesIn) {
-  decoder.emit([=, carriesOut = decoder.take("cc"), carry = decoder.builder.carry(),
-                wide = type.isWide(), bits = type.bits](Warp &warp, LaneMask lanes) {
+  bool carriesOut = decoder.take("cc"), wide = type.isWide();
+  decoder.emitEachLane([=, carry = decoder.builder.carry()](Warp &warp, unsigned lane) {
     auto [to, a, b] = registers;
-    for (unsigned lane : EachLane(lanes)) {
-      uint64_t addend = warp.read(b, wide, lane) ^ (subtracts ? lowBitsMask(bits) : 0);
-      bool carryIn = carriesIn ? (warp.values(carry)[lane] & 1) != 0 : subtracts;
-      Wide sum = Wide{warp.read(a, wide, lane)} + addend + (carryIn ? 1 : 0);
-      warp.write(to, wide, lane, static_cast<uint64_t>(sum));
-      if (carriesOut)
-        warp.values(carry)[lane] = static_cast<uint32_t>(sum >> bits);
-    }
+    uint64_t addend = warp.read(b, wide, lane) ^ (subtracts ? lowBitsMask(type.bits) : 0);
+    bool carryIn = carriesIn ? (warp.values(carry)[lane] & 1) != 0 : subtracts;
+    Wide sum = Wide{warp.read(a, wide, lane)} + addend + (carryIn ? 1 : 0);
+    warp.write(to, wide, lane, static_cast<uint64_t>(sum));
+    if (carriesOut)
+      warp.values(carry)[lane] = static_cast<uint32_t>(sum >> type.bits);
   });
 }
 
@@ -77,13 +75,10 @@ void decodeAddOrSubtract(Decoder &decoder) {
   else if (type.is("s32") && decoder.take("sat"))
     decoder.emitLanewise([sign](int32_t a, int32_t b) { return saturate(a + int64_t{sign} * b); },
                          type, type, type);
+  else if (subtracts)
+    decoder.emitOnStorage([]<typename T>(T a, T b) -> T { return a - b; }, type, type, type);
   else
-    withStorageType(type, [&]<typename T>(T) {
-      if (subtracts)
-        decoder.emitLanewise([](T a, T b) -> T { return a - b; }, type, type, type);
-      else
-        decoder.emitLanewise([](T a, T b) -> T { return a + b; }, type, type, type);
-    });
+    decoder.emitOnStorage([]<typename T>(T a, T b) -> T { return a + b; }, type, type, type);
 }
 
 /// `mul` is `mad` with nothing to add.
@@ -95,7 +90,7 @@ Register takeAddend(Decoder &decoder, const Type &type) {
 Action multiplyAdd(const Type &type, std::string_view mode, Register to, Register a, Register b,
                    Register c) {
   if (mode == "lo")
-    return withStorageType(type, [&]<typename T>(T) {
+    return withStorage(type.isWide(), [&]<typename T>(T) {
       return lanewise([](T x, T y, T z) -> T { return x * y + z; }, to, a, b, c);
     });
   return withIntegerType(type, [&]<typename T>(T) {
@@ -156,29 +151,24 @@ void decodeMultiply24(Decoder &decoder) {
 /// The ISA leaves division by zero open; GPUs give all ones.
 void decodeDivide(Decoder &decoder) {
   Type type = decoder.takeType(integerTypes);
-  withIntegerType(type, [&]<typename T>(T) {
-    decoder.emitLanewise(
-        [remainder = decoder.statement.opcode == "rem"](T a, T b) -> T {
-          if (b == 0)
-            return static_cast<T>(-1);
-          // The host would trap on the one quotient that overflows.
-          if (std::is_signed_v<T> && b == static_cast<T>(-1))
-            return static_cast<T>(remainder ? 0 : -static_cast<uint64_t>(a));
-          return remainder ? a % b : a / b;
-        },
-        type, type, type);
-  });
+  auto op = [remainder = decoder.statement.opcode == "rem"]<typename T>(T a, T b) -> T {
+    if (b == 0)
+      return static_cast<T>(-1);
+    // The host would trap on the one quotient that overflows.
+    if (std::is_signed_v<T> && b == static_cast<T>(-1))
+      return static_cast<T>(remainder ? 0 : -static_cast<uint64_t>(a));
+    return remainder ? a % b : a / b;
+  };
+  decoder.emitOnIntegers(op, type, type, type);
 }
 
 void decodeAbsOrNegate(Decoder &decoder) {
   Type type = decoder.takeType("s16 s32 s64");
-  withStorageType(type, [&]<typename T>(T) {
-    decoder.emitLanewise(
-        [always = decoder.statement.opcode == "neg", sign = T{1} << (type.bits - 1)](T a) -> T {
-          return always || (a & sign) != 0 ? -a : a;
-        },
-        type, type);
-  });
+  bool always = decoder.statement.opcode == "neg";
+  auto op = [always, sign = uint64_t{1} << (type.bits - 1)]<typename T>(T a) -> T {
+    return always || (a & T(sign)) != 0 ? -a : a;
+  };
+  decoder.emitOnStorage(op, type, type);
 }
 
 void decodeMinOrMax(Decoder &decoder) {
@@ -191,21 +181,15 @@ void decodeMinOrMax(Decoder &decoder) {
   if (type.count == 2)
     emitPacked(decoder, type, choose);
   else
-    withIntegerType(type, [&]<typename T>(T) {
-      decoder.emitLanewise([choose](T a, T b) { return choose(a, b); }, type, type, type);
-    });
+    decoder.emitOnIntegers(choose, type, type, type);
 }
 
 void decodeSumOfAbsoluteDifference(Decoder &decoder) {
   Type type = decoder.takeType(integerTypes);
-  withIntegerType(type, [&]<typename T>(T) {
-    using Sum = Storage<T>;
-    decoder.emitLanewise(
-        [](T a, T b, Sum c) -> Sum {
-          return c + static_cast<Sum>(std::max(a, b)) - static_cast<Sum>(std::min(a, b));
-        },
-        type, type, type, type);
-  });
+  auto op = []<typename T>(T a, T b, Storage<T> c) -> Storage<T> {
+    return c + toStorage(std::max(a, b)) - toStorage(std::min(a, b));
+  };
+  decoder.emitOnIntegers(op, type, type, type, type);
 }
 
 /// `dp4a` and `dp2a`.

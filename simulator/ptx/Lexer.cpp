@@ -1,7 +1,5 @@
 #include "simulator/ptx/Lexer.h"
 
-#include <utility>
-
 namespace heddle::sim::ptx {
 
 static bool isDigit(char c) { return c >= '0' && c <= '9'; }
@@ -11,17 +9,12 @@ static bool isWordChar(char c) {
 }
 
 Lexer::Lexer(std::string_view fileName, std::string_view source)
-    : fileName(fileName), text(source) {
-  constexpr std::string_view byteOrderMark = "\xef\xbb\xbf";
-  if (text.starts_with(byteOrderMark))
-    text.remove_prefix(byteOrderMark.size());
+    : fileName(fileName), text(withoutByteOrderMark(source)) {
   // PTX that comes from a C string may still have its terminator.
   while (text.ends_with('\0'))
     text.remove_suffix(1);
   ahead = scan();
 }
-
-Token Lexer::take() { return std::exchange(ahead, scan()); }
 
 bool Lexer::takeIf(Token::Kind kind, std::string_view wanted) {
   if (!at(kind, wanted))

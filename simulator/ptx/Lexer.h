@@ -3,6 +3,8 @@
 
 #include "simulator/Error.h"
 
+#include <utility>
+
 namespace heddle::sim::ptx {
 
 struct Token {
@@ -27,7 +29,7 @@ public:
   Lexer(std::string_view fileName, std::string_view text);
 
   const Token &peek() const { return ahead; }
-  Token take();
+  Token take() { return std::exchange(ahead, scan()); }
   bool at(Token::Kind kind, std::string_view text) const {
     return ahead.kind == kind && ahead.text == text;
   }

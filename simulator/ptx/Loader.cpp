@@ -1,65 +1,29 @@
 #include "simulator/ptx/Loader.h"
 
-#include "simulator/ControlFlow.h"
 #include "simulator/Grid.h"
 #include "simulator/ptx/Instructions.h"
-#include "simulator/ptx/Unpacking.h"
 
 namespace heddle::sim::ptx {
 
 static const InstructionSet &instructionSet() {
   static const InstructionSet set = [] {
-    InstructionSet all;
-    addIntegerInstructions(all);
-    addBitInstructions(all);
-    addFloatInstructions(all);
-    addCompareInstructions(all);
-    addConvertInstructions(all);
-    addMoveInstructions(all);
-    addMemoryInstructions(all);
-    addAtomicInstructions(all);
-    addControlInstructions(all);
-    addCollectiveInstructions(all);
-    addClusterInstructions(all);
-    addAsyncCopyInstructions(all);
-    addMemoryBarrierInstructions(all);
-    addTensorMapInstructions(all);
-    addMatrixInstructions(all);
-    addWarpgroupInstructions(all);
-    addTcgen05Instructions(all);
-    addLaunchControlInstructions(all);
+    InstructionSet all = {{"cvt", decodeConvert},
+                          {"atom", decodeAtomic},
+                          {"red", decodeAtomic},
+                          {"cp", decodeAsyncCopy},
+                          {"mbarrier", decodeMbarrier},
+                          {"tensormap", decodeTensorMap},
+                          {"wgmma", decodeWarpgroup},
+                          {"tcgen05", decodeTcgen05},
+                          {"clusterlaunchcontrol", decodeLaunchControl}};
+    for (auto addFamily :
+         {addIntegerInstructions, addBitInstructions, addFloatInstructions, addCompareInstructions,
+          addMoveInstructions, addMemoryInstructions, addControlInstructions,
+          addCollectiveInstructions, addClusterInstructions, addMatrixInstructions})
+      addFamily(all);
     return all;
   }();
   return set;
-}
-
-static Decoded decodeStatement(FunctionBuilder &builder, const Statement &statement) {
-  Decoder decoder(builder, statement);
-  auto found = instructionSet().find(statement.opcode);
-  if (found == instructionSet().end())
-    decoder.refuseUnknown();
-  found->second(decoder);
-  return decoder.finish();
-}
-
-/// The shared variables of a function and of all that it may call.
-static std::set<uint32_t> reachableShared(const ModuleSyntax &syntax, const std::vector<Uses> &uses,
-                                          uint32_t root) {
-  std::set<uint32_t> shared;
-  std::set<uint32_t> seen;
-  for (std::vector<uint32_t> work = {root}; !work.empty();) {
-    uint32_t function = work.back();
-    work.pop_back();
-    if (!seen.insert(function).second)
-      continue;
-    const Uses &used = uses[function];
-    shared.insert(used.sharedVariables.begin(), used.sharedVariables.end());
-    for (uint32_t callee = 0; callee < uses.size(); ++callee)
-      if (used.callees.contains(callee) ||
-          (used.callsIndirectly && !syntax.functions[callee].isKernel))
-        work.push_back(callee);
-  }
-  return shared;
 }
 
 static uint32_t registersPerThread(const FunctionSyntax &kernel) {
@@ -91,53 +55,61 @@ Program load(const runtime::CodeImage &image, const StatementListener &listener)
   for (FunctionSyntax &function : syntax.functions)
     sinkUnpacking(function);
   Symbols symbols(syntax, program, *target);
-  std::vector<Uses> uses(syntax.functions.size());
   program.functions.resize(syntax.functions.size());
   for (uint32_t index = 0; index < syntax.functions.size(); ++index) {
     const FunctionSyntax &function = syntax.functions[index];
     if (!function.hasBody)
       continue;
-    FunctionBuilder builder(symbols, function, program.functions[index], uses[index]);
+    FunctionBuilder builder(symbols, function, program.functions[index]);
     for (const Statement &statement : function.statements) {
       builder.startStatement();
-      uint32_t first = program.functions[index].code.size();
-      Decoded decoded = decodeStatement(builder, statement);
+      uint32_t first = builder.function.code.size();
+      Decoder decoder(builder, statement);
+      if (!instructionSet().contains(statement.opcode))
+        symbols.refuse(statement.origin.position,
+                       concat("unknown instruction '", decoder.spelling(), "'"));
+      instructionSet().at(statement.opcode)(decoder);
+      Decoded decoded = decoder.finish();
       if (listener)
-        listener(index, program.functions[index], first, statement, std::move(decoded));
+        listener(index, builder.function, first, statement, std::move(decoded));
     }
     builder.finish();
-    analyzeControlFlow(program.functions[index]);
     if (function.isKernel)
       program.kernels[std::string(function.name)] = {
           .function = index,
           .position = function.position,
-          .parameters = builder.kernelParameters(),
+          .parameters = builder.parameters,
           .requiredBlock = function.requiredBlock,
           .maxThreads = function.maxBlock ? volume(*function.maxBlock) : UINT64_MAX,
           .cluster = function.cluster,
           .registersPerThread = registersPerThread(function)};
   }
-  for (auto &[name, kernel] : program.kernels)
-    symbols.layOutShared(kernel, reachableShared(syntax, uses, kernel.function));
+  program.layOutShared(sharedBase);
+  for (const auto &[name, kernel] : program.kernels)
+    symbols.requireSharedToFit(kernel);
   program.numberLines();
   return program;
 }
 
-void describe(const runtime::CodeImage &image, std::string &target,
-              std::vector<EntryPoint> &entries) {
-  ModuleSyntax syntax = parse(image);
-  target = syntax.target;
-  entries.clear();
-  for (const FunctionSyntax &function : syntax.functions) {
-    if (!function.isKernel || !function.hasBody)
-      continue;
-    EntryPoint entry{std::string(function.name), {}, function.requiredBlock};
-    for (const Variable *parameter : function.parameters)
-      entry.parameters.push_back({std::string(parameter->type.name),
-                                  static_cast<uint32_t>(parameter->bytes()),
-                                  parameter->position.line});
-    entries.push_back(std::move(entry));
-  }
+} // namespace heddle::sim::ptx
+
+namespace heddle::sim {
+
+runtime::Status describePtx(const runtime::CodeImage &image, std::string &target,
+                            std::vector<EntryPoint> &entries) {
+  return guarded([&] {
+    ptx::ModuleSyntax syntax = ptx::parse(image);
+    target = syntax.target;
+    entries.clear();
+    for (const ptx::FunctionSyntax &function : syntax.functions) {
+      if (!function.isKernel || !function.hasBody)
+        continue;
+      entries.push_back({std::string(function.name), {}, function.requiredBlock});
+      for (const ptx::Variable *parameter : function.parameters)
+        entries.back().parameters.emplace_back(std::string(parameter->type.name),
+                                               parameter->bytes(), parameter->position.line);
+    }
+  });
 }
 
-} // namespace heddle::sim::ptx
+} // namespace heddle::sim

@@ -19,28 +19,21 @@ Tile transposed(const Tile &tile) {
   return result;
 }
 
-void takeWarpWide(Decoder &decoder) {
-  decoder.expect("sync");
-  decoder.expect("aligned");
-}
-
 using Rows = std::array<Chunk, warpSize>;
 
 /// `ldmatrix` and `stmatrix`. Lanes 8t to 8t+7 give the addresses of the rows of tile t, and each
 /// register stands for one tile.
 struct TileTransfer {
   bool stores = false;
-  /// Those of the elements of a transposed matrix, and else 0.
+  /// The width of an element if the matrix is transposed, and else 0.
   unsigned transposedBits = 0;
-  /// Those of elements that are padded in memory, and else 0.
+  /// The width of an element if it is padded in memory, and else 0.
   unsigned paddedBits = 0;
   Space space = Space::Generic;
   Address address;
   std::vector<Register> registers;
 
-  void operator()(Warp &warp, LaneMask lanes) const {
-    if (!warp.converge(lanes))
-      return;
+  void operator()(Warp &warp) const {
     LaneMask used = lowLanes(registers.size() * tileRows);
     Located located =
         locate(warp, used, address, {stores ? Access::Store : Access::Load, space, tileRowBytes});
@@ -98,7 +91,7 @@ private:
 void decodeTileTransfer(Decoder &decoder) {
   TileTransfer transfer{.stores = decoder.statement.opcode == "stmatrix"};
   decoder.requireCapability(transfer.stores ? 90 : 75);
-  takeWarpWide(decoder);
+  decoder.expectAll({"sync", "aligned"});
   std::string_view shape = decoder.expect(transfer.stores ? "m8n8 m16n8" : "m8n8 m8n16 m16n16");
   unsigned count = decoder.expect(shape == "m16n16" ? "x1 x2" : "x1 x2 x4")[1] - '0';
   if (shape == "m8n8") {
@@ -116,29 +109,21 @@ void decodeTileTransfer(Decoder &decoder) {
     count *= shape == "m16n16" ? 2 : 1;
   }
   transfer.space = decoder.take("shared shared::cta") ? Space::Shared : Space::Generic;
-  if (!transfer.stores)
-    transfer.registers = decoder.destinations(b32, count);
-  transfer.address = decoder.address(transfer.space);
-  if (transfer.stores)
-    transfer.registers = decoder.sources(b32, count);
-  decoder.emit(std::move(transfer));
+  std::tie(transfer.address, transfer.registers) =
+      decoder.addressAndData(transfer.stores, transfer.space, b32, count);
+  decoder.emitWarpWide(std::move(transfer));
 }
 
 void decodeTileMove(Decoder &decoder) {
-  takeWarpWide(decoder);
-  decoder.expect("m8n8");
-  decoder.expect("trans");
+  decoder.expectAll({"sync", "aligned", "m8n8", "trans"});
   decoder.takeType("b16");
   Register to = decoder.destination(b32);
-  decoder.emit([to, from = decoder.source(b32)](Warp &warp, LaneMask lanes) {
-    if (warp.converge(lanes))
-      writeAs(warp.values(to), transposed(readAs<Tile>(warp.values(from))));
+  decoder.emitWarpWide([to, from = decoder.source(b32)](Warp &warp) {
+    writeAs(warp.values(to), transposed(readAs<Tile>(warp.values(from))));
   });
 }
 
 constexpr unsigned maxRows = 16;
-constexpr unsigned maxDepth = 64;
-constexpr unsigned maxBlocks = 4;
 
 /// Writes A, row-major, to `matrix`.
 void readFragment(const Frame &frame, std::span<const Register> registers, MatrixElement element,
@@ -174,22 +159,20 @@ struct Scales {
   }
 };
 
-struct Product {
+struct Mma {
   Shape shape;
   MatrixElement aElement{};
   MatrixElement bElement{};
   std::vector<Register> a;
   std::vector<Register> b;
   Accumulation accumulation;
-  /// Along K; 0 without scales.
+  /// How many scales a row has along K; 0 for none.
   unsigned blocks = 0;
   MatrixElement scaleElement{};
   Scales aScales;
   Scales bScales;
 
-  void operator()(Warp &warp, LaneMask lanes) const {
-    if (!warp.converge(lanes))
-      return;
+  void operator()(Warp &warp) const {
     std::array<float, size_t{maxRows} * maxDepth> left;
     std::array<float, size_t{maxDepth} * tileRows> columns;
     std::array<float, size_t{maxDepth} * tileRows> right;
@@ -199,22 +182,20 @@ struct Product {
     // B is held as its transpose would be as an A.
     readFragment(frame, b, bElement, tileRows, shape.k, columns.data());
     transpose(columns.data(), tileRows, shape.k, right.data());
-    if (blocks == 0) {
-      multiplyMatrices(left.data(), right.data(), product.data(), shape.m, tileRows, shape.k);
-    } else {
-      std::array<float, size_t{maxBlocks} * maxRows> ofA, ofB;
+    std::array<float, size_t{maxBlocks} * maxRows> ofA, ofB;
+    if (blocks != 0) {
       aScales.read(warp, scaleElement, blocks, shape.m, ofA.data());
       bScales.read(warp, scaleElement, blocks, tileRows, ofB.data());
-      multiplyScaled(left.data(), right.data(), {blocks, ofA.data(), ofB.data()}, product.data(),
-                     shape.m, tileRows, shape.k);
     }
-    accumulation.apply(frame, product.data(), shape.m, tileRows, lanes);
+    multiplyMatrices(left.data(), right.data(), product.data(), shape.m, tileRows, shape.k,
+                     {blocks, ofA.data(), ofB.data()});
+    accumulation.apply(frame, product.data(), shape.m, tileRows, warp.allLanes());
     warp.counters().matrixFlops += shape.flops();
   }
 };
 
 /// The layouts are those of tf32, with a double in place of each word.
-void emitDoubleProduct(Decoder &decoder, Shape shape, const Type &type) {
+void emitDoubleMma(Decoder &decoder, Shape shape, const Type &type) {
   unsigned tilesDown = shape.m / tileRows;
   if (shape.k != 4 && (shape.m != 16 || (shape.k != 8 && shape.k != 16)))
     decoder.refuse("there is no such shape for .f64");
@@ -224,9 +205,7 @@ void emitDoubleProduct(Decoder &decoder, Shape shape, const Type &type) {
   std::vector<Register> a = decoder.sources(type, tilesDown * shape.k / 4);
   std::vector<Register> b = decoder.sources(type, shape.k / 4);
   std::vector<Register> c = decoder.sources(type, d.size());
-  auto multiply = [=](Warp &warp, LaneMask lanes) {
-    if (!warp.converge(lanes))
-      return;
+  auto multiply = [=](Warp &warp) {
     auto value = [&](Register reg, unsigned lane) {
       return fromStorage<double>(warp.read(reg, true, lane));
     };
@@ -246,56 +225,58 @@ void emitDoubleProduct(Decoder &decoder, Shape shape, const Type &type) {
       writeAs(warp.values(d[i]), sums[i]);
     warp.counters().matrixFlops += shape.flops();
   };
-  decoder.emit(multiply).multipliesMatrices = true;
+  decoder.emitWarpWide(multiply).multipliesMatrices = true;
 }
 
-void takeFragments(Decoder &decoder, Product &product) {
-  const Shape &shape = product.shape;
-  unsigned tilesAcross = shape.k * bitsOf(product.aElement) / (8 * tileRowBytes);
-  Accumulation &sums = product.accumulation;
-  sums.results = decoder.destinations(b32, accumulatorRegisters(sums.resultType, shape.m, shape.n));
-  product.a = decoder.sources(b32, size_t{tilesAcross} * shape.m / tileRows);
-  product.b = decoder.sources(b32, tilesAcross);
-  sums.addends = decoder.sources(b32, accumulatorRegisters(sums.addendType, shape.m, shape.n));
+void takeFragments(Decoder &decoder, Mma &mma) {
+  const Shape &shape = mma.shape;
+  unsigned tilesAcross = shape.k * bitsOf(mma.aElement) / (8 * tileRowBytes);
+  Accumulation &accumulation = mma.accumulation;
+  accumulation.results =
+      decoder.destinations(b32, accumulatorRegisters(accumulation.resultType, shape.m, shape.n));
+  mma.a = decoder.sources(b32, size_t{tilesAcross} * shape.m / tileRows);
+  mma.b = decoder.sources(b32, tilesAcross);
+  accumulation.addends =
+      decoder.sources(b32, accumulatorRegisters(accumulation.addendType, shape.m, shape.n));
 }
 
-void takeScales(Decoder &decoder, std::string_view kind, Product &product) {
+void takeScales(Decoder &decoder, std::string_view kind, Mma &mma) {
   decoder.expect("block_scale");
   if (kind == "kind::mxf4nvf4") {
-    product.blocks = decoder.expect("scale_vec::2X scale_vec::4X") == "scale_vec::4X" ? 4 : 2;
+    mma.blocks = decoder.expect("scale_vec::2X scale_vec::4X") == "scale_vec::4X" ? 4 : 2;
   } else {
-    product.blocks = kind == "kind::mxf4" ? 2 : 1;
-    decoder.take(concat("scale_vec::", product.blocks, "X"));
+    mma.blocks = kind == "kind::mxf4" ? 2 : 1;
+    decoder.take(concat("scale_vec::", mma.blocks, "X"));
   }
-  bool isPower = decoder.expect(product.blocks == 4 ? "ue8m0 ue4m3" : "ue8m0") == "ue8m0";
-  product.scaleElement = isPower ? MatrixElement::UE8M0 : MatrixElement::UE4M3;
-  for (Scales *scales : {&product.aScales, &product.bScales}) {
+  bool isPower = decoder.expect(mma.blocks == 4 ? "ue8m0 ue4m3" : "ue8m0") == "ue8m0";
+  mma.scaleElement = isPower ? MatrixElement::UE8M0 : MatrixElement::UE4M3;
+  for (Scales *scales : {&mma.aScales, &mma.bScales}) {
     scales->data = decoder.source(b32);
     scales->selectors = decoder.sources(bitsType(16), 2);
   }
 }
 
 /// The forms of `sm_120` that name a kind.
-void emitNarrowProduct(Decoder &decoder, Shape shape, std::string_view kind) {
+void emitNarrowMma(Decoder &decoder, Shape shape, std::string_view kind) {
   decoder.requireChip("120 121");
   bool isScaled = kind != "kind::f8f6f4", isPacked = kind.starts_with("kind::mxf4");
   if (shape.m != maxRows || shape.k != (isPacked ? 64 : 32))
     decoder.refuse(concat("there is no such shape for .", kind));
   Type result = decoder.takeType(isScaled ? "f32" : "f32 f16");
-  Product product{shape};
-  for (MatrixElement *element : {&product.aElement, &product.bElement}) {
+  Mma mma{shape};
+  for (MatrixElement *element : {&mma.aElement, &mma.bElement}) {
     Type type = decoder.takeType(isPacked ? "e2m1" : "e4m3 e5m2 e3m2 e2m3 e2m1");
     *element = isPacked ? MatrixElement::PackedE2M1 : elementOf(type);
   }
-  product.accumulation = {result, decoder.takeType(result.name)};
-  takeFragments(decoder, product);
+  mma.accumulation = {result, decoder.takeType(result.name)};
+  takeFragments(decoder, mma);
   if (isScaled)
-    takeScales(decoder, kind, product);
-  decoder.emit(std::move(product)).multipliesMatrices = true;
+    takeScales(decoder, kind, mma);
+  decoder.emitWarpWide(std::move(mma)).multipliesMatrices = true;
 }
 
-void decodeProduct(Decoder &decoder) {
-  takeWarpWide(decoder);
+void decodeMma(Decoder &decoder) {
+  decoder.expectAll({"sync", "aligned"});
   Shape shape = takeShape(decoder);
   if (decoder.expect("row col") != "row" || decoder.expect("row col") != "col")
     decoder.refuse("only the layout .row.col is supported");
@@ -304,12 +285,12 @@ void decodeProduct(Decoder &decoder) {
   if (std::string_view kind =
           decoder.takeAny("kind::f8f6f4 kind::mxf8f6f4 kind::mxf4 kind::mxf4nvf4");
       !kind.empty())
-    return emitNarrowProduct(decoder, shape, kind);
+    return emitNarrowMma(decoder, shape, kind);
   Type result = decoder.takeType("f32 f16 s32 f64");
   if (result.is("f64")) {
     for (int i = 0; i < 3; ++i)
       decoder.takeType("f64");
-    emitDoubleProduct(decoder, shape, result);
+    emitDoubleMma(decoder, shape, result);
     return;
   }
   auto [a, b] = takeOperandTypes(decoder, result);
@@ -322,10 +303,10 @@ void decodeProduct(Decoder &decoder) {
   if (a.isFloat() && a.bits == 8)
     decoder.requireCapability(89);
 
-  Product product{shape, elementOf(a), elementOf(b)};
-  product.accumulation = {result, addend, !result.isFloat() && decoder.take("satfinite")};
-  takeFragments(decoder, product);
-  decoder.emit(std::move(product)).multipliesMatrices = true;
+  Mma mma{shape, elementOf(a), elementOf(b)};
+  mma.accumulation = {result, addend, !result.isFloat() && decoder.take("satfinite")};
+  takeFragments(decoder, mma);
+  decoder.emitWarpWide(std::move(mma)).multipliesMatrices = true;
 }
 
 } // namespace
@@ -333,7 +314,7 @@ void decodeProduct(Decoder &decoder) {
 void addMatrixInstructions(InstructionSet &set) {
   set["ldmatrix"] = set["stmatrix"] = decodeTileTransfer;
   set["movmatrix"] = decodeTileMove;
-  set["mma"] = decodeProduct;
+  set["mma"] = decodeMma;
 }
 
 } // namespace heddle::sim::ptx

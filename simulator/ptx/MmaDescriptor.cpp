@@ -1,10 +1,5 @@
 #include "simulator/ptx/MmaDescriptor.h"
 
-#include "simulator/Error.h"
-#include "simulator/ptx/SharedMatrix.h"
-
-#include <optional>
-
 namespace heddle::sim::ptx {
 
 static std::optional<MatrixElement> elementOf(MmaKind kind, unsigned code) {
@@ -35,13 +30,13 @@ static uint32_t forbiddenBits(MmaKind kind) {
   return scaled | (kind == MmaKind::MxF8F6F4 ? 1U << 31 : transpose);
 }
 
-static bool allowsSum(MmaKind kind, const MmaDescriptor &mma) {
+static bool allowsAccumulator(MmaKind kind, const MmaDescriptor &mma) {
   if (kind == MmaKind::I8)
-    return mma.sum == MmaDescriptor::S32;
+    return mma.accumulator == MmaDescriptor::S32;
   if (kind == MmaKind::F16 && mma.a.element != mma.b.element)
     return false;
-  return mma.sum == MmaDescriptor::F32 ||
-         (mma.sum == MmaDescriptor::F16 &&
+  return mma.accumulator == MmaDescriptor::F32 ||
+         (mma.accumulator == MmaDescriptor::F16 &&
           (kind == MmaKind::F8F6F4 || mma.a.element == MatrixElement::F16));
 }
 
@@ -69,19 +64,17 @@ std::string MmaDescriptor::decode(const MmaForm &form, uint32_t bits) {
     if (!element)
       return concat("gives ", second ? "B" : "A", " a type that this kind lacks");
     bool hasSixBits = element == MatrixElement::E2M3 || element == MatrixElement::E3M2;
-    *operand = {*element,
-                hasSixBits                       ? 6U
-                : element == MatrixElement::E2M1 ? 4U
-                                                 : 0U,
-                field(15 + second) != 0, form.blocks != 0 ? field(second ? 4 : 29, 2) : 0};
+    unsigned paddedBits = hasSixBits ? 6 : element == MatrixElement::E2M1 ? 4 : 0;
+    *operand = {{*element, field(15 + second) != 0, paddedBits},
+                form.blocks != 0 ? field(second ? 4 : 29, 2) : 0};
   }
   m = rowsOf(bits);
   n = columnsOf(bits);
   k = 8 * depthBytes / bitsOf(a.element);
   negates = field(13) != field(14);
   saturates = field(3) != 0;
-  sum = form.blocks != 0 ? F32 : static_cast<Sum>(field(4, 2));
-  if (!allowsSum(form.kind, *this))
+  accumulator = form.blocks != 0 ? F32 : static_cast<Accumulator>(field(4, 2));
+  if (!allowsAccumulator(form.kind, *this))
     return "has types of A, B and D that do not go together";
   if (!allowsShape(form, *this))
     return concat("has the shape ", m, "x", n, ", which this instruction lacks");

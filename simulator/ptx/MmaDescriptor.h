@@ -1,9 +1,7 @@
 // The instruction descriptor of `tcgen05.mma`, which gives its shape and types at run time.
 #pragma once
 
-#include "simulator/MatrixMultiply.h"
-
-#include <string>
+#include "simulator/ptx/SharedMatrix.h"
 
 namespace heddle::sim::ptx {
 
@@ -19,13 +17,9 @@ struct MmaForm {
 };
 
 struct MmaDescriptor {
-  enum Sum : uint8_t { F16, F32, S32 };
+  enum Accumulator : uint8_t { F16, F32, S32 };
 
-  struct Operand {
-    MatrixElement element{};
-    /// Those of elements that are padded in shared memory, and else 0.
-    unsigned paddedBits = 0;
-    bool transposed = false;
+  struct Operand : OperandFormat {
     /// The byte of a word at which its scales start.
     unsigned scaleByte = 0;
   };
@@ -39,7 +33,7 @@ struct MmaDescriptor {
 
   unsigned m = 0, n = 0, k = 0;
   Operand a, b;
-  Sum sum = F32;
+  Accumulator accumulator = F32;
   MatrixElement scale = MatrixElement::UE8M0;
   bool negates = false;
   bool saturates = false;

@@ -7,11 +7,6 @@
 namespace heddle::sim::ptx {
 namespace {
 
-Action copy(const Type &type, Register to, Register from) {
-  return withStorageType(type,
-                         [&]<typename T>(T) { return lanewise([](T a) { return a; }, to, from); });
-}
-
 /// `mov.b64 d, {a, b}` and `mov.b64 {a, b}, d`.
 void decodeRepack(Decoder &decoder, const Type &type, size_t count, bool packs) {
   if ((count != 2 && count != 4) || type.bits / count < 8)
@@ -49,8 +44,7 @@ void decodeRepack(Decoder &decoder, const Type &type, size_t count, bool packs) 
 /// The global timer is the host's. There are no cycles, so a clock counts the warp's instructions.
 bool decodeClock(Decoder &decoder, const Type &type, Register to) {
   std::string_view name = decoder.peek().name;
-  if (name != "%clock" && name != "%clock64" && name != "%clock_hi" && name != "%globaltimer" &&
-      name != "%globaltimer_lo" && name != "%globaltimer_hi")
+  if (!isAmong(name, "%clock %clock64 %clock_hi %globaltimer %globaltimer_lo %globaltimer_hi"))
     return false;
   decoder.next();
   decoder.emit([to, wide = type.isWide(), isClock = name.starts_with("%clock"),
@@ -66,18 +60,15 @@ bool decodeClock(Decoder &decoder, const Type &type, Register to) {
 void decodeMove(Decoder &decoder) {
   Type type = decoder.takeType("pred b16 b32 b64 b128 u16 u32 u64 s16 s32 s64 f32 f64");
   const std::vector<Operand> &operands = decoder.statement.operands;
-  for (size_t i = 0; i < operands.size(); ++i) {
-    if (operands[i].kind == Operand::Vector && operands[i].items.size() != 1) {
-      decodeRepack(decoder, type, operands[i].items.size(), /*packs=*/i != 0);
-      return;
-    }
-  }
+  for (size_t i = 0; i < operands.size(); ++i)
+    if (operands[i].kind == Operand::Vector && operands[i].items.size() != 1)
+      return decodeRepack(decoder, type, operands[i].items.size(), /*packs=*/i != 0);
   std::vector<Register> to = decoder.destinations(type, 1);
   if (decodeClock(decoder, type, to[0]))
     return;
   std::vector<Register> from = decoder.sources(type, 1);
   for (size_t i = 0; i < to.size(); ++i)
-    decoder.emitHelper(copy(type.bits == 128 ? b64 : type, to[i], from[i]));
+    decoder.emitHelper(copyAction(type.bits >= 64, to[i], from[i]));
 }
 
 Space expectSpace(Decoder &decoder) {
@@ -97,13 +88,10 @@ void decodeConvertAddress(Decoder &decoder) {
 void decodeIsInSpace(Decoder &decoder) {
   Space space = expectSpace(decoder);
   Register result = decoder.destination(predicateType);
-  decoder.emit([=, from = decoder.source(b64)](Warp &warp, LaneMask lanes) {
-    for (unsigned lane : EachLane(lanes)) {
-      uint64_t address = warp.read(from, /*wide=*/true, lane);
-      warp.values(result)[lane] =
-          windowOf(spaceOf(address)) == windowOf(space) &&
-          (space != Space::Shared || rankOf(address) == warp.block().rank());
-    }
+  decoder.emitEachLane([=, from = decoder.source(b64)](Warp &warp, unsigned lane) {
+    uint64_t address = warp.read(from, /*wide=*/true, lane);
+    warp.values(result)[lane] = windowOf(spaceOf(address)) == windowOf(space) &&
+                                (space != Space::Shared || rankOf(address) == warp.block.rank);
   });
 }
 
@@ -114,14 +102,13 @@ void decodeCreatePolicy(Decoder &decoder) {
   decoder.takeType("b64");
   Register to = decoder.destination(b64);
   if (kind == "range") {
-    Space space = Space::Global;
-    decoder.address(space);
+    decoder.addressIn(Space::Global);
     decoder.source(b32);
     decoder.source(b32);
   } else if (decoder.operandsLeft() != 0) {
     decoder.source(kind == "cvt" ? b64 : f32);
   }
-  decoder.emit(copy(b64, to, decoder.builder.constant(0, /*wide=*/true)));
+  decoder.emit(copyAction(/*wide=*/true, to, decoder.builder.constant(0, /*wide=*/true)));
 }
 
 } // namespace

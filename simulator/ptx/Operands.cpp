@@ -72,52 +72,42 @@ static Operand parseUnary(Lexer &lexer, unsigned depth) {
   return operand;
 }
 
-/// 0 for anything but a binary operator. A shift is two tokens, of which this is the first.
-static size_t precedenceOf(const Token &token) {
-  constexpr std::array<std::string_view, 6> levels = {"|", "^", "&", "<>", "+-", "*/%"};
-  for (size_t level = 0; token.kind == Token::Symbol && level < levels.size(); ++level)
-    if (levels[level].find(token.text) != std::string_view::npos)
-      return level + 1;
-  return 0;
-}
+struct BinaryOperator {
+  size_t precedence;
+  uint64_t (*apply)(uint64_t, uint64_t);
+};
 
-static uint64_t evaluate(const Lexer &lexer, const Token &op, uint64_t a, uint64_t b) {
-  auto left = static_cast<__int128>(static_cast<int64_t>(a));
-  auto right = static_cast<int64_t>(b);
-  switch (op.text[0]) {
-  case '|':
-    return a | b;
-  case '^':
-    return a ^ b;
-  case '&':
-    return a & b;
-  case '<':
-    return a << (b % 64);
-  case '>':
-    return left >> (b % 64);
-  case '+':
-    return a + b;
-  case '-':
-    return a - b;
-  case '*':
-    return a * b;
-  default:
-    if (b == 0)
-      lexer.refuse(op.position, "division by zero");
-    return op.text == "/" ? static_cast<uint64_t>(left / right) : a % b;
-  }
+/// Null if the token is none. A shift is two tokens, of which this is the first.
+static const BinaryOperator *findOperator(const Token &token) {
+  static const NameMap<BinaryOperator> operators = {
+      {"|", {1, [](auto a, auto b) { return a | b; }}},
+      {"^", {2, [](auto a, auto b) { return a ^ b; }}},
+      {"&", {3, [](auto a, auto b) { return a & b; }}},
+      {"<", {4, [](auto a, auto b) { return a << (b % 64); }}},
+      {">", {4, [](auto a, auto b) -> uint64_t { return int64_t(a) >> (b % 64); }}},
+      {"+", {5, [](auto a, auto b) { return a + b; }}},
+      {"-", {5, [](auto a, auto b) { return a - b; }}},
+      {"*", {6, [](auto a, auto b) { return a * b; }}},
+      {"/", {6, [](auto a, auto b) -> uint64_t { return __int128{int64_t(a)} / int64_t(b); }}},
+      {"%", {6, [](auto a, auto b) { return a % b; }}}};
+  auto found = operators.find(token.text);
+  return token.kind == Token::Symbol && found != operators.end() ? &found->second : nullptr;
 }
 
 static Operand parseExpression(Lexer &lexer, unsigned depth, size_t minPrecedence) {
   Operand left = parseUnary(lexer, depth);
-  while (precedenceOf(lexer.peek()) >= minPrecedence) {
-    Token op = lexer.take();
-    if (op.text == "<" || op.text == ">")
-      lexer.expectSymbol(op.text);
-    Operand right = parseExpression(lexer, depth + 1, precedenceOf(op) + 1);
+  while (const BinaryOperator *op = findOperator(lexer.peek())) {
+    if (op->precedence < minPrecedence)
+      break;
+    Token token = lexer.take();
+    if (isAmong(token.text, "< >"))
+      lexer.expectSymbol(token.text);
+    Operand right = parseExpression(lexer, depth + 1, op->precedence + 1);
     if (left.kind != Operand::Integer || right.kind != Operand::Integer)
-      lexer.refuse(op.position, "only integers can be combined in a constant expression");
-    left.value = evaluate(lexer, op, left.value, right.value);
+      lexer.refuse(token.position, "only integers can be combined in a constant expression");
+    if (right.value == 0 && isAmong(token.text, "/ %"))
+      lexer.refuse(token.position, "division by zero");
+    left.value = op->apply(left.value, right.value);
   }
   return left;
 }
@@ -144,14 +134,10 @@ static Operand parseName(Lexer &lexer, unsigned depth) {
 
 static Operand parseSingleOperand(Lexer &lexer, unsigned depth) {
   Position position = lexer.peek().position;
-  if (lexer.takeSymbol("{"))
-    return {.kind = Operand::Vector,
-            .items = parseOperands(lexer, "}", depth + 1),
-            .position = position};
-  if (lexer.takeSymbol("["))
-    return {.kind = Operand::Memory,
-            .items = parseOperands(lexer, "]", depth + 1),
-            .position = position};
+  for (auto [kind, opener, closer] :
+       {std::tuple(Operand::Vector, "{", "}"), {Operand::Memory, "[", "]"}})
+    if (lexer.takeSymbol(opener))
+      return {.kind = kind, .items = parseOperands(lexer, closer, depth + 1), .position = position};
   const Token &next = lexer.peek();
   if ((next.kind == Token::Name && next.text != "WARP_SZ") || lexer.at(Token::Symbol, "!"))
     return parseName(lexer, depth);
@@ -170,12 +156,17 @@ Operand parseOperand(Lexer &lexer, unsigned depth) {
       .kind = Operand::Pair, .items = {first, parseName(lexer, depth)}, .position = first.position};
 }
 
-std::vector<Operand> parseOperands(Lexer &lexer, std::string_view closer, unsigned depth) {
+std::vector<Operand> parseOperands(Lexer &lexer, std::string_view closer, unsigned depth,
+                                   bool isCall) {
   std::vector<Operand> operands;
-  if (lexer.takeSymbol(closer))
+  if (!isCall && lexer.takeSymbol(closer))
     return operands;
   do
-    operands.push_back(parseOperand(lexer, depth));
+    if (Position position = lexer.peek().position; isCall && lexer.takeSymbol("("))
+      operands.push_back(
+          {.kind = Operand::List, .items = parseOperands(lexer, ")"), .position = position});
+    else
+      operands.push_back(parseOperand(lexer, depth));
   while (lexer.takeSymbol(","));
   lexer.expectSymbol(closer);
   return operands;

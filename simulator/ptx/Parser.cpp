@@ -11,25 +11,17 @@ constexpr uint64_t maxElements = uint64_t{1} << 34;
 constexpr size_t maxDimensions = 16;
 constexpr uint64_t maxClusterBlocks = 16;
 
-bool isOneOf(const Token &token, std::initializer_list<std::string_view> words) {
-  return token.kind == Token::Dotted && std::ranges::count(words, token.text) != 0;
+bool isOneOf(const Token &token, std::string_view words) {
+  return token.kind == Token::Dotted && isAmong(token.text, words);
 }
+
+/// The words that start a declaration. A register is in no space.
+const NameMap<std::optional<Space>> spaces = {
+    {"reg", std::nullopt},   {"global", Space::Global},  {"shared", Space::Shared},
+    {"local", Space::Local}, {"const", Space::Constant}, {"param", Space::Parameter}};
 
 bool startsDeclaration(const Token &token) {
-  return isOneOf(token, {"reg", "global", "shared", "local", "const", "param"});
-}
-
-std::optional<Space> spaceNamed(std::string_view name) {
-  constexpr std::array<std::pair<std::string_view, Space>, 5> spaces = {
-      {{"global", Space::Global},
-       {"shared", Space::Shared},
-       {"local", Space::Local},
-       {"const", Space::Constant},
-       {"param", Space::Parameter}}};
-  for (auto [spelling, space] : spaces)
-    if (name == spelling)
-      return space;
-  return std::nullopt;
+  return token.kind == Token::Dotted && spaces.contains(token.text);
 }
 
 /// LLVM writes the bytes of a path that are not printable ASCII in octal.
@@ -84,11 +76,11 @@ private:
       parseAlias();
     } else if (!parseAnnotation()) {
       bool isExtern = lexer.at(Token::Dotted, "extern");
-      while (isOneOf(lexer.peek(), {"extern", "visible", "weak", "common"}))
+      while (isOneOf(lexer.peek(), "extern visible weak common"))
         lexer.take();
-      if (isOneOf(lexer.peek(), {"entry", "func"}))
+      if (isOneOf(lexer.peek(), "entry func"))
         parseFunction();
-      else if (isOneOf(lexer.peek(), {"global", "shared", "const"}))
+      else if (isOneOf(lexer.peek(), "global shared const"))
         parseDeclaration(module.globals, isExtern);
       else
         lexer.refuseNext("a function, a variable or a known directive");
@@ -112,10 +104,14 @@ private:
       source = parsePlace();
       inlinedAt = {};
       while (lexer.takeSymbol(",")) {
-        if (lexer.expect(Token::Name, "an attribute").text == "inlined_at")
+        if (lexer.expect(Token::Name, "an attribute").text == "inlined_at") {
           inlinedAt = parsePlace();
-        else
-          skipFunctionName();
+          continue;
+        }
+        // `function_name label + offset`
+        lexer.take();
+        if (lexer.takeSymbol("+"))
+          parseCount(lexer);
       }
     } else {
       return false;
@@ -126,12 +122,6 @@ private:
   SourcePlace parsePlace() {
     auto next = [&] { return static_cast<uint32_t>(parseCount(lexer)); };
     return {next(), {next(), next()}};
-  }
-
-  void skipFunctionName() {
-    lexer.take();
-    if (lexer.takeSymbol("+"))
-      parseCount(lexer);
   }
 
   void skipPast(std::string_view symbol) {
@@ -156,7 +146,7 @@ private:
     Variable variable{.position = lexer.peek().position};
     if (!startsDeclaration(lexer.peek()))
       lexer.refuseNext("a state space");
-    variable.space = spaceNamed(lexer.take().text);
+    variable.space = spaces.at(lexer.take().text);
     bool describesPointee = false;
     while (lexer.peek().kind == Token::Dotted) {
       Token word = lexer.take();
@@ -167,13 +157,13 @@ private:
         if (!std::has_single_bit(alignment))
           lexer.refuse(word.position, "an alignment must be a power of two");
         variable.alignment = describesPointee ? variable.alignment : alignment;
-      } else if (isOneOf(word, {"v2", "v4"}) && variable.space) {
+      } else if (isOneOf(word, "v2 v4") && variable.space) {
         variable.elements = word.text[1] - '0';
       } else if (word.text == "attribute") {
         skipPast(")");
       } else if (word.text == "ptr") {
         describesPointee = true;
-      } else if (!describesPointee || !spaceNamed(word.text)) {
+      } else if (!describesPointee || !isOneOf(word, "global shared local const param")) {
         lexer.refuse(word.position,
                      concat("'.", word.text, "' is not supported in this declaration"));
       }
@@ -260,7 +250,7 @@ private:
     while (!lexer.takeSymbol(")")) {
       if (!parameters.empty())
         lexer.expectSymbol(",");
-      if (!isOneOf(lexer.peek(), {"param", "reg"}))
+      if (!isOneOf(lexer.peek(), "param reg"))
         lexer.refuseNext("'.param'");
       parameters.push_back(parseDeclarator(parseQualifiers(), scope));
     }
@@ -289,13 +279,13 @@ private:
         function.maxRegisters = parseCount(lexer);
       } else if (word.text == "minnctapersm") {
         function.minResidentBlocks = std::max<uint32_t>(parseCount(lexer, UINT16_MAX), 1);
-      } else if (isOneOf(word, {"maxnctapersm", "maxclusterrank"})) {
+      } else if (isOneOf(word, "maxnctapersm maxclusterrank")) {
         parseCount(lexer);
       } else if (word.text == "reqnctapercluster") {
         function.cluster = parseExtent();
         if (uint64_t blocks = volume(function.cluster); blocks == 0 || blocks > maxClusterBlocks)
           lexer.refuse(word.position, concat("a cluster has 1 to ", maxClusterBlocks, " blocks"));
-      } else if (!isOneOf(word, {"noreturn", "explicitcluster"})) {
+      } else if (!isOneOf(word, "noreturn explicitcluster")) {
         lexer.refuse(word.position, concat("unknown directive '.", word.text, "'"));
       }
     }
@@ -359,31 +349,14 @@ private:
     if (lexer.takeSymbol("@"))
       statement.guard = parseOperand(lexer);
     Token name = lexer.expect(Token::Name, "an instruction");
-    if (!statement.guard && lexer.takeSymbol(":")) {
-      parseLabel(function, function.scopes[scope], name);
-      return;
-    }
+    if (!statement.guard && lexer.takeSymbol(":"))
+      return parseLabel(function, function.scopes[scope], name);
     statement.opcode = name.text;
     statement.origin = {name.position, source, inlinedAt};
     while (lexer.peek().kind == Token::Dotted)
       statement.modifiers.push_back(lexer.take().text);
-    statement.operands = name.text == "call" ? parseCallOperands() : parseOperands(lexer, ";");
+    statement.operands = parseOperands(lexer, ";", 0, /*isCall=*/name.text == "call");
     function.statements.push_back(std::move(statement));
-  }
-
-  /// Here alone a parenthesis opens a list and not an expression.
-  std::vector<Operand> parseCallOperands() {
-    std::vector<Operand> operands;
-    do {
-      Position position = lexer.peek().position;
-      if (lexer.takeSymbol("("))
-        operands.push_back(
-            {.kind = Operand::List, .items = parseOperands(lexer, ")"), .position = position});
-      else
-        operands.push_back(parseOperand(lexer));
-    } while (lexer.takeSymbol(","));
-    lexer.expectSymbol(";");
-    return operands;
   }
 
   Lexer lexer;

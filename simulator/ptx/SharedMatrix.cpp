@@ -1,13 +1,10 @@
 #include "simulator/ptx/SharedMatrix.h"
 
-#include "simulator/Memory.h"
 #include "simulator/Warp.h"
 
 #include <algorithm>
 
 namespace heddle::sim::ptx {
-
-constexpr uint32_t chunkBytes = sizeof(Chunk);
 
 static uint32_t fieldOf(uint64_t descriptor, unsigned shift) {
   return (descriptor >> shift & 0x3fff) << 4;
@@ -26,8 +23,9 @@ SharedMatrix SharedMatrix::ofWgmma(uint64_t descriptor) {
   return {descriptor, spanOf(descriptor), chunkBytes};
 }
 
-SharedMatrix SharedMatrix::ofTcgen05(const Warp &warp, unsigned lane, uint64_t descriptor,
-                                     unsigned transposedBits) {
+SharedMatrix SharedMatrix::ofTcgen05(const Warp &warp, unsigned lane, Register reg,
+                                     const OperandFormat &format) {
+  uint64_t descriptor = warp.values<uint64_t>(reg)[lane];
   auto refuse = [&](std::string_view objection) {
     warp.fault(lane, concat("the matrix descriptor ", hex(descriptor), " ", objection));
   };
@@ -38,7 +36,7 @@ SharedMatrix SharedMatrix::ofTcgen05(const Warp &warp, unsigned lane, uint64_t d
   uint64_t mode = descriptor >> 61;
   if (mode != 1 && mode % 2 != 0)
     refuse(concat("has the swizzle mode ", mode, ", which does not exist"));
-  if ((mode == 1) != (transposedBits == 32))
+  if ((mode == 1) != (format.transposed && bitsOf(format.element) == 32))
     refuse("must have the swizzle with atoms of 32 bytes if, and only if, it is of a transposed "
            "tf32 operand");
   return mode == 1 ? SharedMatrix(descriptor, 128, 32)
@@ -56,8 +54,11 @@ std::vector<uint32_t> SharedMatrix::chunks(unsigned firstRow, unsigned rows,
   return addresses;
 }
 
-std::vector<uint32_t> SharedMatrix::transposedChunks(unsigned firstRow, unsigned rows,
-                                                     unsigned bits) const {
+std::vector<uint32_t> SharedMatrix::chunks(unsigned firstRow, unsigned rows,
+                                           const OperandFormat &format) const {
+  if (!format.transposed)
+    return chunks(firstRow, rows, depthBytes);
+  unsigned bits = bitsOf(format.element);
   // The matrix is made of tiles, each some values of k by one span along the rows.
   unsigned tileDepth = 8 * chunkBytes / swizzle.atom;
   uint32_t span = swizzle.span;
@@ -116,13 +117,17 @@ void spreadForMma(std::span<Chunk> chunks, unsigned bits) {
   }
 }
 
-void widenOperand(MatrixElement element, std::span<const Chunk> chunks, size_t outer, size_t inner,
-                  bool turns, float *values) {
-  // 256 rows of 4-bit elements.
-  std::array<float, size_t{256} * 2 * depthBytes> stored;
-  widenElements(element, chunks.data(), turns ? stored.data() : values, outer * inner);
+void PendingOperand::widen(const OperandFormat &format, unsigned rows, bool alongK,
+                           float *values) const {
+  std::vector<Chunk> chunks = finish();
+  if (format.paddedBits != 0)
+    spreadForMma(chunks, format.paddedBits);
+  size_t depth = 8 * depthBytes / bitsOf(format.element);
+  bool turns = format.transposed == alongK;
+  std::array<float, size_t{maxColumns} * maxDepth> stored;
+  widenElements(format.element, chunks.data(), turns ? stored.data() : values, rows * depth);
   if (turns)
-    transpose(stored.data(), outer, inner, values);
+    transpose(stored.data(), alongK ? depth : rows, alongK ? rows : depth, values);
 }
 
 } // namespace heddle::sim::ptx

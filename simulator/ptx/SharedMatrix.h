@@ -6,10 +6,12 @@
 
 namespace heddle::sim::ptx {
 
+/// The most that an MMA has: columns, elements along K, and scales along K.
+constexpr unsigned maxColumns = 256, maxDepth = 64, maxBlocks = 4;
 /// An instruction takes that many bytes along K, whatever its types.
 constexpr unsigned depthBytes = 32;
 
-/// It works on the address, not on the place in the matrix.
+/// A swizzle depends on the bits of the address, and not on the place in the matrix.
 struct Swizzle {
   /// The bytes within which atoms trade places. One atom alone stands for no swizzle.
   uint32_t span = sizeof(Chunk);
@@ -21,19 +23,26 @@ struct Swizzle {
   }
 };
 
+struct OperandFormat {
+  MatrixElement element{};
+  /// Whether its elements are contiguous along the rows, and not along K.
+  bool transposed = false;
+  /// The width of an element if it is padded in shared memory, and else 0.
+  unsigned paddedBits = 0;
+};
+
 /// Where a matrix descriptor says that a matrix is.
 class SharedMatrix {
 public:
   static SharedMatrix ofWgmma(uint64_t descriptor);
-  /// Faults if the ISA forbids the descriptor. `transposedBits` is as for `transposedChunks`, or 0.
-  static SharedMatrix ofTcgen05(const Warp &warp, unsigned lane, uint64_t descriptor,
-                                unsigned transposedBits);
+  /// Faults if the ISA forbids the descriptor.
+  static SharedMatrix ofTcgen05(const Warp &warp, unsigned lane, Register descriptor,
+                                const OperandFormat &format = {});
 
   /// The addresses of the chunks of some rows that are contiguous along K, row by row.
-  std::vector<uint32_t> chunks(unsigned firstRow, unsigned rows,
-                               unsigned rowBytes = depthBytes) const;
-  /// The same, k by k, if elements of that many bits are contiguous along the rows.
-  std::vector<uint32_t> transposedChunks(unsigned firstRow, unsigned rows, unsigned bits) const;
+  std::vector<uint32_t> chunks(unsigned firstRow, unsigned rows, unsigned rowBytes) const;
+  /// The same for an MMA's operand. Those of a transposed one go k by k.
+  std::vector<uint32_t> chunks(unsigned firstRow, unsigned rows, const OperandFormat &format) const;
 
 private:
   SharedMatrix(uint64_t descriptor, uint32_t span, uint32_t atom);
@@ -56,6 +65,8 @@ public:
       : places(std::move(chunks)), early(read()) {}
 
   std::vector<Chunk> finish() const;
+  /// Finishes, and gives floats: contiguous along K if `alongK`, and else along the rows.
+  void widen(const OperandFormat &format, unsigned rows, bool alongK, float *values) const;
 
 private:
   std::vector<Chunk> read() const;
@@ -64,14 +75,9 @@ private:
   std::vector<Chunk> early;
 };
 
-/// Gives a byte to each of the 16 elements of 4 or 6 bits that a chunk starts with. They go to its
-/// low bits.
+/// A chunk starts with 16 elements of 4 or 6 bits. This puts each in the low bits of a byte.
 Chunk spreadElements(const Chunk &padded, unsigned bits);
 /// The same for all, with each sign in bit 5, where a tensor core looks for it.
 void spreadForMma(std::span<Chunk> chunks, unsigned bits);
-
-/// Widens a matrix of `outer` runs of `inner` elements, and if it `turns`, transposes it.
-void widenOperand(MatrixElement element, std::span<const Chunk> chunks, size_t outer, size_t inner,
-                  bool turns, float *values);
 
 } // namespace heddle::sim::ptx

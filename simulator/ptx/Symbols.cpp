@@ -25,8 +25,8 @@ Symbols::Symbols(const ModuleSyntax &syntax, Program &program, Target target)
 
 void Symbols::place(const Variable &variable) {
   if (variable.space == Space::Shared) {
-    values[&variable] = sharedVariables.size();
-    sharedVariables.push_back(&variable);
+    values[&variable] = program.sharedVariables.size();
+    program.sharedVariables.push_back({variable.bytes(), variable.alignment, variable.isExtern});
   } else if (variable.space == Space::Constant && !variable.isExtern) {
     uint64_t offset = alignUp(program.constantMemory.size(), variable.alignment);
     if (offset + variable.bytes() > maxConstantBytes)
@@ -35,12 +35,8 @@ void Symbols::place(const Variable &variable) {
     program.constantMemory.resize(offset + variable.bytes());
     values[&variable] = offset;
   } else if (variable.space == Space::Global && !variable.isExtern) {
-    Buffer &storage = program.globalStorage.emplace_back(variable.bytes() + variable.alignment);
-    std::memset(storage.data(), 0, storage.size());
-    uint64_t address = alignUp(storage.address(), variable.alignment);
-    program.globalRegions.push_back(
-        {address, variable.bytes(), concat("variable '", variable.name, "'")});
-    values[&variable] = address;
+    values[&variable] = program.addGlobal(concat("variable '", variable.name, "'"),
+                                          variable.bytes(), variable.alignment);
   }
 }
 
@@ -86,28 +82,15 @@ uint64_t Symbols::valueOf(const Variable &variable, Position use) const {
   return found->second;
 }
 
-void Symbols::layOutShared(Kernel &kernel, const std::set<uint32_t> &used) const {
-  kernel.sharedAddresses.resize(sharedVariables.size());
-  uint64_t end = sharedBase;
-  uint32_t dynamicAlignment = 1;
-  for (uint32_t index : used) {
-    const Variable &variable = *sharedVariables[index];
-    if (variable.isExtern) {
-      dynamicAlignment = std::max(dynamicAlignment, variable.alignment);
+void Symbols::requireSharedToFit(const Kernel &kernel) const {
+  for (const Variable &variable : syntax.variables) {
+    if (variable.space != Space::Shared || variable.isExtern)
       continue;
-    }
-    end = alignUp(end, variable.alignment);
-    kernel.sharedAddresses[index] = end;
-    end += variable.bytes();
-    if (end - sharedBase > target.limits.sharedBytes)
+    uint32_t address = kernel.sharedAddresses[values.at(&variable)];
+    if (address != 0 && address - sharedBase + variable.bytes() > target.limits.sharedBytes)
       refuse(variable.position, concat("'", variable.name, "' does not fit in the ",
                                        target.limits.sharedBytes, " bytes of shared memory"));
   }
-  end = alignUp(end, dynamicAlignment);
-  kernel.staticSharedBytes = end - sharedBase;
-  for (uint32_t index : used)
-    if (sharedVariables[index]->isExtern)
-      kernel.sharedAddresses[index] = end;
 }
 
 } // namespace heddle::sim::ptx

@@ -4,8 +4,6 @@
 #include "simulator/ptx/Syntax.h"
 #include "simulator/ptx/Target.h"
 
-#include <set>
-
 namespace heddle::sim::ptx {
 
 class Symbols {
@@ -16,8 +14,7 @@ public:
   /// The address of a global or constant variable in its own space. For a shared one, whose address
   /// depends on the kernel, it is the index into `Kernel::sharedAddresses`.
   uint64_t valueOf(const Variable &variable, Position use) const;
-  /// Gives addresses to the shared variables with those indices.
-  void layOutShared(Kernel &kernel, const std::set<uint32_t> &used) const;
+  void requireSharedToFit(const Kernel &kernel) const;
 
   [[noreturn]] void refuse(Position position, std::string_view message) const {
     refuseAt(program.name, position, message);
@@ -33,7 +30,6 @@ private:
 
   Program &program;
   std::unordered_map<const Variable *, uint64_t> values;
-  std::vector<const Variable *> sharedVariables;
 };
 
 } // namespace heddle::sim::ptx

@@ -9,6 +9,11 @@
 
 namespace heddle::sim::ptx {
 
+/// A list of choices is a string of words, such as "lo hi wide".
+bool isAmong(std::string_view word, std::string_view choices);
+/// The first of `words` that is among the choices; empty if there is none.
+std::string_view findAmong(std::span<const std::string_view> words, std::string_view choices);
+
 struct Operand {
   enum Kind : uint8_t {
     /// `%r1`, `!p`, `%tid.x`, `table+8`, `generic(table)`
@@ -47,6 +52,9 @@ struct Statement {
   std::optional<Operand> guard;
   uint32_t scope = 0;
   Origin origin;
+
+  bool is(std::string_view opcodes) const { return isAmong(opcode, opcodes); }
+  bool has(std::string_view choices) const { return !findAmong(modifiers, choices).empty(); }
 };
 
 /// One value of an initialiser.
@@ -105,6 +113,15 @@ struct FunctionSyntax {
   /// The first holds the parameters.
   std::vector<Scope> scopes;
   std::vector<Statement> statements;
+
+  /// Looks for a name in that scope and in those around it. Null if none has it.
+  template <typename T>
+  const T *lookUp(NameMap<T> Scope::*names, std::string_view name, uint32_t scope) const {
+    for (std::optional<uint32_t> at = scope; at; at = scopes[*at].parent)
+      if (const NameMap<T> &map = scopes[*at].*names; map.contains(name))
+        return &map.at(name);
+    return nullptr;
+  }
 };
 
 struct ModuleSyntax {
@@ -123,5 +140,9 @@ struct ModuleSyntax {
 
 /// Throws a located Error if the text is malformed.
 ModuleSyntax parse(const runtime::CodeImage &image);
+
+/// Moves each `mov.b32 {low, high}, word` below a `wgmma.wait_group` that follows it in
+/// straight-line code, unless a statement on the way names one of its registers.
+void sinkUnpacking(FunctionSyntax &function);
 
 } // namespace heddle::sim::ptx

@@ -3,41 +3,23 @@
 namespace heddle::sim::ptx {
 
 std::optional<Target> findTarget(std::string_view name) {
-  struct Row {
-    unsigned capability;
-    /// The most that a block may opt into.
-    uint32_t sharedKibibytes;
-  };
-  // The chips before sm_80 are here because compilers default to them.
-  constexpr std::array<Row, 18> rows = {{{50, 48},
-                                         {52, 48},
-                                         {53, 48},
-                                         {60, 48},
-                                         {61, 48},
-                                         {62, 48},
-                                         {70, 96},
-                                         {75, 64},
-                                         {80, 163},
-                                         {86, 99},
-                                         {87, 163},
-                                         {89, 99},
-                                         {90, 227},
-                                         {100, 227},
-                                         {103, 227},
-                                         {110, 227},
-                                         {120, 99},
-                                         {121, 99}}};
+  // By the most shared memory that a block may opt into, in KiB. The chips before sm_80 are here
+  // because compilers default to them.
+  static const std::map<uint32_t, std::vector<unsigned>> chips = {
+      {48, {50, 52, 53, 60, 61, 62}}, {64, {75}},      {96, {70}},
+      {99, {86, 89, 120, 121}},       {163, {80, 87}}, {227, {90, 100, 103, 110}}};
   char suffix = name.ends_with('a') || name.ends_with('f') ? name.back() : '\0';
   if (suffix != 0)
     name.remove_suffix(1);
-  for (const Row &row : rows)
-    if (name == concat("sm_", row.capability))
-      return Target{row.capability,
-                    {.threadsPerBlock = 1024,
-                     .sharedBytes = row.sharedKibibytes << 10,
-                     .block = {1024, 1024, 64},
-                     .grid = {INT32_MAX, UINT16_MAX, UINT16_MAX}},
-                    suffix};
+  Limits limits{.threadsPerBlock = 1024,
+                .block = {1024, 1024, 64},
+                .grid = {INT32_MAX, UINT16_MAX, UINT16_MAX}};
+  for (const auto &[kibibytes, capabilities] : chips) {
+    limits.sharedBytes = kibibytes << 10;
+    for (unsigned capability : capabilities)
+      if (name == concat("sm_", capability))
+        return Target{capability, limits, suffix};
+  }
   return std::nullopt;
 }
 

@@ -6,6 +6,8 @@
 namespace heddle::sim::ptx {
 
 constexpr unsigned warpSize = 32;
+/// The values of one 32-bit register.
+using Words = std::array<uint32_t, warpSize>;
 
 struct Target {
   /// 90 for sm_90a.

@@ -4,9 +4,7 @@
 #include "simulator/Cluster.h"
 #include "simulator/checks/Checker.h"
 #include "simulator/ptx/Instructions.h"
-#include "simulator/ptx/MemoryBarrier.h"
-
-#include <algorithm>
+#include "simulator/ptx/Mbarrier.h"
 
 namespace heddle::sim::ptx {
 namespace {
@@ -18,22 +16,20 @@ uint32_t valueOfWarp(const Warp &warp, Register reg, std::string_view what) {
 }
 
 Block &peerOf(const Warp &warp, unsigned lane) {
-  if (warp.cluster().size() % 2 != 0)
+  if (warp.cluster.size() % 2 != 0)
     warp.fault(lane, ".cta_group::2 needs a cluster with an even number of blocks");
-  return warp.cluster().block(warp.block().rank() ^ 1);
+  return warp.cluster.block(warp.block.rank ^ 1);
 }
 
 /// Nothing if the warp has gone to sleep. With a pair, the first to come may wait for the second on
 /// a GPU, and always does here.
-std::optional<uint32_t> ask(Warp &warp, LaneMask lanes, bool pairs,
-                            const TensorMemory::Request &request) {
-  TensorMemory &own = warp.block().tensorMemory();
+std::optional<uint32_t> ask(Warp &warp, bool pairs, const TensorMemory::Request &request) {
+  TensorMemory &own = warp.block.tensorMemory;
   std::optional<uint32_t> column =
-      pairs ? own.serveWith(peerOf(warp, 0).tensorMemory(), warp, request)
-            : own.serve(warp, request);
+      pairs ? own.serveWith(peerOf(warp, 0).tensorMemory, warp, request) : own.serve(warp, request);
   if (!column)
-    warp.sleep(lanes, pairs ? "the other block of its pair, or for room in tensor memory"
-                            : "room in tensor memory");
+    warp.sleep(warp.allLanes(), pairs ? "the other block of its pair, or for room in tensor memory"
+                                      : "room in tensor memory");
   return column;
 }
 
@@ -41,14 +37,12 @@ void decodeAllocate(Decoder &decoder, bool pairs) {
   Space space = decoder.take("shared::cta") ? Space::Shared : Space::Generic;
   decoder.takeType("b32");
   Address to = decoder.address(space);
-  decoder.emit([=, columns = decoder.source(b32)](Warp &warp, LaneMask lanes) {
-    if (!warp.converge(lanes))
-      return;
+  decoder.emitWarpWide([=, columns = decoder.source(b32)](Warp &warp) {
     uint32_t count = valueOfWarp(warp, columns, "numbers of columns");
     if (space == Space::Generic && spaceOf(to.of(warp, 0)) != Space::Shared)
       warp.fault(0, "the address of an allocation must go to shared memory");
     std::byte *place = locateOne(warp, 0, to.of(warp, 0), {Access::Store, space, sizeof(uint32_t)});
-    std::optional<uint32_t> column = ask(warp, lanes, pairs, {count});
+    std::optional<uint32_t> column = ask(warp, pairs, {count});
     if (!column)
       return;
     if (checks::Checker *checker = warp.checker())
@@ -60,48 +54,42 @@ void decodeAllocate(Decoder &decoder, bool pairs) {
 void decodeFree(Decoder &decoder, bool pairs) {
   decoder.takeType("b32");
   Register address = decoder.source(b32);
-  decoder.emit([=, columns = decoder.source(b32)](Warp &warp, LaneMask lanes) {
-    if (!warp.converge(lanes))
-      return;
+  decoder.emitWarpWide([=, columns = decoder.source(b32)](Warp &warp) {
     uint32_t count = valueOfWarp(warp, columns, "numbers of columns");
     std::optional<uint32_t> column =
-        ask(warp, lanes, pairs, {count, valueOfWarp(warp, address, "addresses in tensor memory")});
+        ask(warp, pairs, {count, valueOfWarp(warp, address, "addresses in tensor memory")});
     if (!column || !warp.checker())
       return;
     checks::TensorAccess access{checks::TensorAccess::Free};
     for (unsigned flip = 0; flip <= (pairs ? 1 : 0); ++flip)
-      access.writes.push_back({warp.block().rank() ^ flip, TensorArea::allBands, *column, count});
+      access.writes.push_back({warp.block.rank ^ flip, TensorArea::allBands, *column, count});
     warp.checker()->tensorHazards.access(warp, 0, access);
   });
 }
 
 void decodeManagement(Decoder &decoder, std::string_view kind) {
   bool pairs = takePairing(decoder);
-  decoder.expect("sync");
-  decoder.expect("aligned");
+  decoder.expectAll({"sync", "aligned"});
   if (kind == "alloc")
     return decodeAllocate(decoder, pairs);
   if (kind == "dealloc")
     return decodeFree(decoder, pairs);
-  decoder.emit([](Warp &warp, LaneMask lanes) {
-    if (warp.converge(lanes))
-      warp.block().tensorMemory().relinquish();
-  });
+  decoder.emitWarpWide([](Warp &warp) { warp.block.tensorMemory.relinquish(); });
 }
 
-void startCommit(Warp &warp, unsigned lane, const std::vector<std::byte *> &barriers) {
+void startCommit(Warp &warp, unsigned lane, const std::vector<std::byte *> &mbarriers) {
   std::optional<checks::Order::Commit> noted;
   if (checks::Checker *checker = warp.checker())
-    noted = checker->commitTensorWork(warp, lane, barriers);
-  auto arrive = [barriers, noted = std::move(noted)](Warp &waiter) {
-    for (std::byte *barrier : barriers) {
+    noted = checker->commitTensorWork(warp, lane, mbarriers);
+  auto arrive = [mbarriers, noted = std::move(noted)](Warp &waiter) {
+    for (std::byte *mbarrier : mbarriers) {
       if (noted)
-        waiter.checker()->order.arrive(*noted, barrier);
-      MemoryBarrier(waiter, firstLane(waiter.liveLanes()), barrier).count(1, /*drops=*/false);
+        waiter.checker()->order.arrive(*noted, mbarrier);
+      Mbarrier(waiter, firstLane(waiter.liveLanes()), mbarrier).count(1, /*drops=*/false);
     }
   };
-  warp.cluster().tensorWork().start(std::move(arrive), barriers);
-  warp.cluster().wakeSleepers();
+  warp.cluster.tensorWork.push_back({std::move(arrive), mbarriers});
+  warp.cluster.wakeSleepers();
 }
 
 void decodeCommit(Decoder &decoder) {
@@ -111,20 +99,17 @@ void decodeCommit(Decoder &decoder) {
   Space space = decoder.take("shared::cluster") ? Space::Cluster : Space::Generic;
   Address address = decoder.address(space);
   Register mask = decoder.take("multicast::cluster") ? decoder.source(bitsType(16)) : Register();
-  decoder.emit([=](Warp &warp, LaneMask lanes) {
-    for (unsigned lane : EachLane(lanes)) {
-      ranksOfGroup(warp, lane, pairs);
-      uint64_t at = address.of(warp, lane);
-      // Triton 3.6 gives a shared address where a generic one is due, and a GPU takes it.
-      Space within = at <= UINT32_MAX ? Space::Cluster : space;
-      std::vector<std::byte *> barriers;
-      if (!mask)
-        barriers.push_back(MemoryBarrier(warp, lane, at, within).place());
-      for (unsigned rank : EachLane(mask ? ranksOfMulticast(warp, lane, mask) : 0))
-        barriers.push_back(
-            MemoryBarrier(warp, lane, addressInBlock(at, rank), Space::Cluster).place());
-      startCommit(warp, lane, barriers);
-    }
+  decoder.emitEachLane([=](Warp &warp, unsigned lane) {
+    ranksOfGroup(warp, lane, pairs);
+    uint64_t at = address.of(warp, lane);
+    // Triton 3.6 gives a shared address where a generic one is due, and a GPU takes it.
+    Space within = at <= UINT32_MAX ? Space::Cluster : space;
+    std::vector<std::byte *> mbarriers;
+    if (!mask)
+      mbarriers.push_back(Mbarrier(warp, lane, at, within).place());
+    for (unsigned rank : EachLane(mask ? ranksOfMulticast(warp, lane, mask) : 0))
+      mbarriers.push_back(Mbarrier(warp, lane, addressInBlock(at, rank), Space::Cluster).place());
+    startCommit(warp, lane, mbarriers);
   });
 }
 
@@ -135,6 +120,10 @@ void emitFence(Decoder &decoder, bool isBefore) {
       isBefore ? checker->tensorHazards.fenceBefore(warp) : checker->tensorHazards.fenceAfter(warp);
   });
 }
+
+Cell cellAt(uint32_t address) { return {address >> 16, address & UINT16_MAX}; }
+
+} // namespace
 
 void decodeTcgen05(Decoder &decoder) {
   decoder.requireChip(tcgen05Chips);
@@ -158,10 +147,6 @@ void decodeTcgen05(Decoder &decoder) {
   else
     decodeManagement(decoder, kind);
 }
-
-Cell cellAt(uint32_t address) { return {address >> 16, address & UINT16_MAX}; }
-
-} // namespace
 
 TensorAddress::TensorAddress(Decoder &decoder) {
   const Operand &operand = decoder.next();
@@ -193,14 +178,11 @@ bool takePairing(Decoder &decoder) {
   constexpr std::string_view choices = "cta_group::1 cta_group::2";
   std::string_view group = decoder.expect(choices);
   for (const Statement &other : decoder.builder.syntax.statements) {
-    if (other.opcode != "tcgen05")
+    std::string_view first = other.opcode == "tcgen05" ? findAmong(other.modifiers, choices) : "";
+    if (first.empty())
       continue;
-    auto first =
-        std::ranges::find_if(other.modifiers, [=](auto word) { return isAmong(word, choices); });
-    if (first == other.modifiers.end())
-      continue;
-    if (*first != group)
-      decoder.refuse(concat("an earlier tcgen05 instruction has .", *first,
+    if (first != group)
+      decoder.refuse(concat("an earlier tcgen05 instruction has .", first,
                             ", and all of a kernel's must agree"));
     break;
   }
@@ -208,21 +190,19 @@ bool takePairing(Decoder &decoder) {
 }
 
 LaneMask ranksOfGroup(const Warp &warp, unsigned lane, bool pairs) {
-  unsigned own = warp.block().rank();
+  unsigned own = warp.block.rank;
   if (!pairs)
     return laneBit(own);
-  if (peerOf(warp, lane).hasExited() && warp.block().grid().isStrict)
+  if (peerOf(warp, lane).hasExited() && warp.grid.isStrict)
     warp.fault(lane, "the other block of the pair has exited");
   return laneBit(own) | laneBit(own ^ 1);
 }
 
 TensorArea requireAllocated(const Warp &warp, unsigned lane, const TensorArea &area) {
-  if (!warp.cluster().block(area.rank).tensorMemory().holds(area.column, area.columns))
+  if (!warp.cluster.block(area.rank).tensorMemory.holds(area.column, area.columns))
     warp.fault(lane, concat("out-of-bounds access to tensor memory: columns ", area.column, " to ",
                             area.column + area.columns - 1, " are not all allocated"));
   return area;
 }
-
-void addTcgen05Instructions(InstructionSet &set) { set["tcgen05"] = decodeTcgen05; }
 
 } // namespace heddle::sim::ptx

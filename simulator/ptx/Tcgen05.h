@@ -22,7 +22,7 @@ public:
   Cell of(const Warp &warp, unsigned lane) const;
   /// The column of an address that must be in lane 0.
   uint32_t columnOf(const Warp &warp, unsigned lane) const;
-  /// Of one that the whole warp must give.
+  /// For an address that all lanes must agree on.
   Cell ofWarp(const Warp &warp) const;
 
 private:
@@ -39,7 +39,7 @@ LaneMask ranksOfGroup(const Warp &warp, unsigned lane, bool pairs);
 /// Returns the area. Faults unless all of it is allocated.
 TensorArea requireAllocated(const Warp &warp, unsigned lane, const TensorArea &area);
 
-// Each once its word is taken.
+// The instructions, once the word after `tcgen05` has been taken.
 
 void decodeTensorLoadOrStore(Decoder &decoder, bool stores);
 void decodeTensorWait(Decoder &decoder, bool stores);

@@ -15,18 +15,12 @@ struct Copy {
   bool pairs = false;
   unsigned rows = 0;
   unsigned rowBytes = 0;
-  /// Of 64 rows: whether the first two quarters get the same.
+  /// With 64 rows: whether the first two quarters of tensor memory get the same rows.
   bool repeatsAtOnce = false;
   unsigned paddedBits = 0;
   TensorAddress to;
   Register descriptor;
 
-  void operator()(Warp &warp, LaneMask lanes) const {
-    for (unsigned lane : EachLane(lanes))
-      start(warp, lane);
-  }
-
-private:
   /// Four rows go to the first lane of each quarter.
   bool fillsLanes() const { return rows != TensorMemory::quarters; }
 
@@ -36,11 +30,10 @@ private:
     return repeatsAtOnce ? lane / rows * quarterLanes + lane % quarterLanes : lane % rows;
   }
 
-  void start(Warp &warp, unsigned lane) const {
+  void operator()(Warp &warp, unsigned lane) const {
     uint32_t column = to.columnOf(warp, lane);
     std::vector<uint32_t> addresses =
-        SharedMatrix::ofTcgen05(warp, lane, warp.values<uint64_t>(descriptor)[lane], 0)
-            .chunks(0, rows, rowBytes);
+        SharedMatrix::ofTcgen05(warp, lane, descriptor).chunks(0, rows, rowBytes);
     checks::TensorAccess access{.op = checks::TensorAccess::Copy, .updates = !fillsLanes()};
     for (unsigned rank : EachLane(ranksOfGroup(warp, lane, pairs))) {
       access.writes.push_back(
@@ -48,9 +41,10 @@ private:
                            {rank, fillsLanes() ? TensorArea::allBands : TensorArea::lowerBands,
                             column, rowBytes / wordBytes}));
       access.operands.push_back(locateChunks(warp, lane, rank, addresses));
-      warp.cluster().tensorWork().start(
-          [this, rank, column, source = PendingOperand(access.operands.back())](Warp &waiter) {
-            finish(source.finish(), waiter.cluster().block(rank).tensorMemory(), column);
+      PendingOperand source(access.operands.back());
+      warp.cluster.tensorWork.emplace_back(
+          [this, rank, column, source = std::move(source)](Warp &waiter) {
+            finish(source.finish(), waiter.cluster.block(rank).tensorMemory, column);
           });
     }
     if (checks::Checker *checker = warp.checker())
@@ -75,8 +69,8 @@ void startShift(Warp &warp, unsigned lane, bool pairs, Cell cell) {
   for (unsigned rank : EachLane(ranksOfGroup(warp, lane, pairs))) {
     access.writes.push_back(requireAllocated(
         warp, lane, {rank, TensorArea::allBands, cell.column, depthBytes / wordBytes}));
-    warp.cluster().tensorWork().start([=](Warp &waiter) {
-      const TensorMemory &memory = waiter.cluster().block(rank).tensorMemory();
+    warp.cluster.tensorWork.emplace_back([=](Warp &waiter) {
+      const TensorMemory &memory = waiter.cluster.block(rank).tensorMemory;
       for (unsigned row = 1; row < TensorMemory::lanes; ++row)
         if (row % quarterLanes != 0)
           std::memcpy(memory.at(row - 1, cell.column), memory.at(row, cell.column), depthBytes);
@@ -100,17 +94,16 @@ void decodeTensorCopy(Decoder &decoder) {
   copy.paddedBits = takePaddedBits(decoder);
   copy.to = TensorAddress(decoder);
   copy.descriptor = decoder.source(b64);
-  decoder.emit(copy);
+  decoder.emitEachLane(copy);
 }
 
 void decodeTensorShift(Decoder &decoder) {
   decoder.requireChip(tcgen05Chips, "a");
   decoder.expect("down");
-  decoder.emit(
-      [pairs = takePairing(decoder), address = TensorAddress(decoder)](Warp &warp, LaneMask lanes) {
-        for (unsigned lane : EachLane(lanes))
-          startShift(warp, lane, pairs, address.of(warp, lane));
-      });
+  bool pairs = takePairing(decoder);
+  decoder.emitEachLane([pairs, address = TensorAddress(decoder)](Warp &warp, unsigned lane) {
+    startShift(warp, lane, pairs, address.of(warp, lane));
+  });
 }
 
 } // namespace heddle::sim::ptx

@@ -8,12 +8,10 @@
 namespace heddle::sim::ptx {
 namespace {
 
-using Words = std::array<uint32_t, warpSize>;
-
 /// A word's cell is the sum of one for its thread and one for its register.
 struct Pattern {
   unsigned lanes;
-  /// Of one repetition.
+  /// What one repetition takes.
   unsigned registers;
   unsigned columns;
   Cell (*ofThread)(unsigned);
@@ -69,12 +67,12 @@ struct Movement {
   uint32_t *locate(Warp &warp, checks::TensorAccess::Op op) const {
     constexpr unsigned quarter = TensorMemory::quarterLanes, band = TensorMemory::bandLanes;
     Cell cell = address.ofWarp(warp);
-    unsigned own = warp.index() % TensorMemory::quarters * quarter;
+    unsigned own = warp.index % TensorMemory::quarters * quarter;
     if (cell.lane != own && cell.lane != own + quarter - lanes)
       warp.fault(0, concat("this access to ", lanes, " lanes of tensor memory starts at lane ",
                            cell.lane, ", but the warp reaches only lanes ", own, " to ",
                            own + quarter - 1, ", by 16 at a time"));
-    TensorArea area{warp.block().rank(),
+    TensorArea area{warp.block.rank,
                     static_cast<uint8_t>(lowLanes(lanes / band) << cell.lane / band), cell.column,
                     columns};
     checks::TensorAccess access{op};
@@ -87,7 +85,7 @@ struct Movement {
     }
     if (checks::Checker *checker = warp.checker())
       checker->accessTensor(warp, 0, access);
-    return warp.block().tensorMemory().at(cell.lane, cell.column);
+    return warp.block.tensorMemory.at(cell.lane, cell.column);
   }
 
   void load(Warp &warp) const {
@@ -119,34 +117,17 @@ struct Movement {
       values[i] = readAs<Words>(warp.values(registers[i]));
       write(first, i, poisoned);
     }
-    warp.asyncTensorStores().start([this, first, values = std::move(values)] {
+    warp.tensorStores.start([this, first, values = std::move(values)] {
       for (size_t i = 0; i < values.size(); ++i)
         write(first, i, values[i]);
     });
   }
 };
 
-/// Of `.red`, which gives each thread the least or the greatest of its words.
-struct Reduction {
-  Register result;
-  std::function<uint32_t(uint32_t, uint32_t)> combine;
-  uint32_t kept = UINT32_MAX;
-
-  void apply(Warp &warp, std::span<const Register> registers) const {
-    for (unsigned thread = 0; thread < warpSize; ++thread) {
-      uint32_t value = warp.values(registers[0])[thread] & kept;
-      for (Register reg : registers.subspan(1))
-        value = combine(value, warp.values(reg)[thread] & kept);
-      warp.values(result)[thread] = value;
-    }
-  }
-};
-
 } // namespace
 
 void decodeTensorLoadOrStore(Decoder &decoder, bool stores) {
-  decoder.expect("sync");
-  decoder.expect("aligned");
+  decoder.expectAll({"sync", "aligned"});
   bool reduces = !stores && decoder.take("red");
   std::string_view shape =
       decoder.expect(reduces ? "32x32b 16x32bx2" : "32x32b 16x32bx2 16x64b 16x128b 16x256b");
@@ -162,15 +143,19 @@ void decodeTensorLoadOrStore(Decoder &decoder, bool stores) {
   Type type = decoder.takeType(reduces ? "f32 u32 s32" : "b32");
 
   Movement movement{.packs = !reduces && decoder.take(stores ? "unpack::16b" : "pack::16b")};
-  Reduction reduction;
+  // `.red` also gives each thread the least or the greatest of its words.
+  Register extreme;
+  Combiner combine;
+  uint32_t kept = UINT32_MAX;
   if (!stores)
     movement.registers = decoder.destinations(type, count);
   if (reduces) {
     decoder.requireChip("103 110");
     if (!decoder.has("min max"))
       decoder.expect("min max");
-    reduction = {decoder.destinations(type, 1)[0], takeCombiner(decoder, type),
-                 type.isFloat() && decoder.take("abs") ? INT32_MAX : UINT32_MAX};
+    extreme = decoder.destinations(type, 1)[0];
+    combine = takeCombiner(decoder, type);
+    kept = type.isFloat() && decoder.take("abs") ? INT32_MAX : UINT32_MAX;
   }
   movement.address = TensorAddress(decoder);
   if (shape == "16x32bx2")
@@ -178,23 +163,22 @@ void decodeTensorLoadOrStore(Decoder &decoder, bool stores) {
   if (stores)
     movement.registers = decoder.sources(type, count);
   movement.layOut(pattern, repetitions);
-  decoder.emit([=](Warp &warp, LaneMask lanes) {
-    if (!warp.converge(lanes))
-      return;
+  decoder.emitWarpWide([=](Warp &warp) {
     stores ? movement.store(warp) : movement.load(warp);
-    if (reduces)
-      reduction.apply(warp, movement.registers);
+    for (unsigned thread = 0; reduces && thread < warpSize; ++thread) {
+      uint32_t value = warp.values(movement.registers[0])[thread] & kept;
+      for (Register reg : std::span(movement.registers).subspan(1))
+        value = combine(value, warp.values(reg)[thread] & kept);
+      warp.values(extreme)[thread] = value;
+    }
   });
 }
 
 void decodeTensorWait(Decoder &decoder, bool stores) {
-  decoder.expect("sync");
-  decoder.expect("aligned");
-  decoder.emit([stores](Warp &warp, LaneMask lanes) {
-    if (!warp.converge(lanes))
-      return;
+  decoder.expectAll({"sync", "aligned"});
+  decoder.emitWarpWide([stores](Warp &warp) {
     if (stores)
-      warp.asyncTensorStores().finish();
+      warp.tensorStores.finish();
     if (checks::Checker *checker = warp.checker())
       checker->tensorHazards.wait(warp, stores ? checks::TensorAccess::Store
                                                : checks::TensorAccess::Load);

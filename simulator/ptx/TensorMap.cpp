@@ -9,8 +9,6 @@
 namespace heddle::sim::ptx {
 namespace {
 
-constexpr uint32_t chunkBytes = sizeof(Chunk);
-
 uint32_t sharedRowBytes(const TensorMap &map) {
   return map.isPadded() ? map.box[0] : map.rowBytes();
 }
@@ -58,65 +56,50 @@ struct Field {
 
 void decodeReplace(Decoder &decoder) {
   constexpr size_t rank = TensorMap::maxRank;
-  static const NameMap<Field> fields = {
-      {"global_address", {offsetof(TensorMap, address), b64}},
-      {"global_stride", {offsetof(TensorMap, strides), b64, rank - 1}},
-      {"global_dim", {offsetof(TensorMap, extents), b32, rank}},
-      {"box_dim", {offsetof(TensorMap, box), b32, rank}},
-      {"element_stride", {offsetof(TensorMap, steps), b32, rank}},
-      {"rank", {offsetof(TensorMap, rankMinusOne)}},
-      {"elemtype", {offsetof(TensorMap, elementType)}},
-      {"interleave_layout", {offsetof(TensorMap, interleave)}},
-      {"swizzle_mode", {offsetof(TensorMap, swizzle)}},
-      {"swizzle_atomicity", {offsetof(TensorMap, swizzleAtomicity)}},
-      {"fill_mode", {offsetof(TensorMap, fillsWithNan)}}};
-  const Field &field =
-      fields.at(decoder.expect("global_address global_stride global_dim box_dim element_stride "
-                               "rank elemtype interleave_layout swizzle_mode "
-                               "swizzle_atomicity fill_mode"));
-  decoder.expect("tile");
-  decoder.expect("b1024");
+  Field field =
+      decoder.expectFrom<Field>({{"global_address", {offsetof(TensorMap, address), b64}},
+                                 {"global_stride", {offsetof(TensorMap, strides), b64, rank - 1}},
+                                 {"global_dim", {offsetof(TensorMap, extents), b32, rank}},
+                                 {"box_dim", {offsetof(TensorMap, box), b32, rank}},
+                                 {"element_stride", {offsetof(TensorMap, steps), b32, rank}},
+                                 {"rank", {offsetof(TensorMap, rankMinusOne)}},
+                                 {"elemtype", {offsetof(TensorMap, elementType)}},
+                                 {"interleave_layout", {offsetof(TensorMap, interleave)}},
+                                 {"swizzle_mode", {offsetof(TensorMap, swizzle)}},
+                                 {"swizzle_atomicity", {offsetof(TensorMap, swizzleAtomicity)}},
+                                 {"fill_mode", {offsetof(TensorMap, fillsWithNan)}}});
+  decoder.expectAll({"tile", "b1024"});
   Type type = decoder.takeType(field.type.name);
   Space space = decoder.takeSpace();
   Address address = decoder.address(space);
   uint64_t index = field.length != 0 ? decoder.immediate() : 0;
   if (index != 0 && index >= field.length)
     decoder.refuse(concat("there is no dimension ", index));
-  decoder.emit([=, offset = field.offset + index * type.bytes(),
-                value = decoder.source(type)](Warp &warp, LaneMask lanes) {
-    for (unsigned lane : EachLane(lanes)) {
-      std::byte *map = locateOne(warp, lane, address.of(warp, lane),
-                                 {Access::Store, space, TensorMap::bytes, TensorMap::alignment});
-      bool shared = space == Space::Shared || spaceOf(address.of(warp, lane)) == Space::Shared;
-      if (checks::Checker *checker = warp.checker()) {
-        checker->accessObject(warp, {laneBit(lane), map + offset, type.bytes(), shared},
-                              Access::Store);
-        if (!shared)
-          checker->tensorMaps.write(warp, lane, map);
-      }
-      uint64_t bits = warp.read(value, type.isWide(), lane);
-      std::memcpy(map + offset, &bits, type.bytes());
+  size_t offset = field.offset + index * type.bytes();
+  decoder.emitEachLane([=, value = decoder.source(type)](Warp &warp, unsigned lane) {
+    std::byte *map = TensorMap::locate(warp, lane, address.of(warp, lane), Access::Store, space);
+    bool shared = space == Space::Shared || spaceOf(address.of(warp, lane)) == Space::Shared;
+    if (checks::Checker *checker = warp.checker()) {
+      checker->accessObject(warp, {laneBit(lane), map + offset, type.bytes(), shared},
+                            Access::Store);
+      if (!shared)
+        checker->tensorMaps.write(warp, lane, map);
     }
+    uint64_t bits = warp.read(value, type.isWide(), lane);
+    std::memcpy(map + offset, &bits, type.bytes());
   });
 }
 
 void decodePublish(Decoder &decoder) {
-  decoder.expect("global");
-  decoder.expect("shared::cta");
+  decoder.expectAll({"global", "shared::cta"});
   decoder.ignore("tensormap::generic release cta cluster gpu sys sync aligned");
-  Space global = Space::Global;
-  Space shared = Space::Shared;
-  Address to = decoder.address(global);
-  Address from = decoder.address(shared);
+  Address to = decoder.addressIn(Space::Global);
+  Address from = decoder.addressIn(Space::Shared);
   if (decoder.immediate() != TensorMap::bytes)
     decoder.refuse("a tensor map has 128 bytes");
-  decoder.emit([=](Warp &warp, LaneMask lanes) {
-    if (!warp.converge(lanes))
-      return;
-    std::byte *map = locateOne(warp, 0, to.of(warp, 0),
-                               {Access::Store, global, TensorMap::bytes, TensorMap::alignment});
-    const std::byte *draft = locateOne(
-        warp, 0, from.of(warp, 0), {Access::Load, shared, TensorMap::bytes, TensorMap::alignment});
+  decoder.emitWarpWide([=](Warp &warp) {
+    std::byte *map = TensorMap::locate(warp, 0, to.of(warp, 0), Access::Store, Space::Global);
+    std::byte *draft = TensorMap::locate(warp, 0, from.of(warp, 0), Access::Load, Space::Shared);
     if (checks::Checker *checker = warp.checker()) {
       // The warp acts as one, before and after.
       checker->order.synchronizeLanes(warp);
@@ -131,6 +114,8 @@ void decodePublish(Decoder &decoder) {
   });
 }
 
+} // namespace
+
 void decodeTensorMap(Decoder &decoder) {
   decoder.requireCapability(90);
   if (decoder.expect("replace cp_fenceproxy") == "replace")
@@ -138,8 +123,6 @@ void decodeTensorMap(Decoder &decoder) {
   else
     decodePublish(decoder);
 }
-
-} // namespace
 
 TensorMap TensorMap::encode(const runtime::TensorView &view) {
   auto refuse = [](std::string_view objection) {
@@ -181,26 +164,28 @@ unsigned TensorMap::elementBits() const {
   return elementType == paddedFp6 ? 6 : 4;
 }
 
-std::string TensorMap::findObjection(size_t rank) const {
+TensorMap TensorMap::read(const Warp &warp, unsigned lane, const std::byte *place, size_t rank) {
   constexpr uint32_t maxBoxBytes = 1 << 20;
-  if (rankMinusOne != rank - 1)
-    return concat("does not have rank ", rank);
-  if (!element() || interleave != 0 || swizzle > 3 ||
-      (swizzleAtomicity != 0 && (swizzle != 3 || swizzleAtomicity != 1)))
-    return "has an element type or a layout that is not supported";
-  if (std::string rule = findBrokenRule(*this); !rule.empty())
-    return rule;
-  uint64_t boxBytes = sharedRowBytes(*this);
+  auto refuse = [&](const std::string &reason) { warp.fault(lane, "the tensor map " + reason); };
+  auto map = readAs<TensorMap>(place);
+  if (map.rankMinusOne != rank - 1)
+    refuse(concat("does not have rank ", rank));
+  if (!map.element() || map.interleave != 0 || map.swizzle > 3 ||
+      (map.swizzleAtomicity != 0 && (map.swizzle != 3 || map.swizzleAtomicity != 1)))
+    refuse("has an element type or a layout that is not supported");
+  if (std::string rule = findBrokenRule(map); !rule.empty())
+    refuse(rule);
+  uint64_t boxBytes = sharedRowBytes(map);
   for (size_t i = 0; i < rank; ++i) {
-    if (steps[i] != 1)
-      return "has an element stride other than 1, which is not supported";
-    boxBytes *= i != 0 ? box[i] : 1;
+    if (map.steps[i] != 1)
+      refuse("has an element stride other than 1, which is not supported");
+    boxBytes *= i != 0 ? map.box[i] : 1;
   }
-  if (swizzle != 0 && sharedRowBytes(*this) != chunkBytes << swizzle)
-    return "has rows narrower than its swizzle, which is not supported";
-  return boxBytes > maxBoxBytes ? "has a box that is larger than shared memory" : "";
+  if (map.swizzle != 0 && sharedRowBytes(map) != chunkBytes << map.swizzle)
+    refuse("has rows narrower than its swizzle, which is not supported");
+  if (boxBytes > maxBoxBytes)
+    refuse("has a box that is larger than shared memory");
+  return map;
 }
-
-void addTensorMapInstructions(InstructionSet &set) { set["tensormap"] = decodeTensorMap; }
 
 } // namespace heddle::sim::ptx

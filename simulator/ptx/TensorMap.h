@@ -1,7 +1,7 @@
-// The copy engine's description of a tensor in global memory, and of the box that it copies.
+// TMA's description of a tensor in global memory, and of the box that it copies.
 #pragma once
 
-#include "runtime/Device.h"
+#include "simulator/Memory.h"
 #include "simulator/ptx/Types.h"
 
 namespace heddle::sim::ptx {
@@ -31,15 +31,19 @@ struct TensorMap {
 
   /// Throws an Error for a view that `cuTensorMapEncodeTiled` would refuse.
   static TensorMap encode(const runtime::TensorView &view);
+  static std::byte *locate(const Warp &warp, unsigned lane, uint64_t address, Access::Kind kind,
+                           Space space = Space::Generic) {
+    return locateOne(warp, lane, address, {kind, space, bytes, alignment});
+  }
+  /// Faults unless the map can be used for a copy of that rank.
+  static TensorMap read(const Warp &warp, unsigned lane, const std::byte *place, size_t rank);
   /// None for the types that are converted on the way, and bytes for those of 4 or 6 bits.
   std::optional<Type> element() const;
   unsigned elementBits() const;
   /// Whether each 16 elements get 16 bytes in shared memory, though they need fewer.
   bool isPadded() const { return elementType >= paddedFp4; }
-  /// Of the box, as it is in global memory and as an mbarrier counts it.
+  /// A row of the box, as it is in global memory and as an mbarrier counts it.
   uint32_t rowBytes() const { return box[0] * elementBits() / 8; }
-  /// Empty if the map can be used for a copy of that rank.
-  std::string findObjection(size_t rank) const;
 };
 static_assert(sizeof(TensorMap) == TensorMap::bytes);
 

@@ -7,12 +7,11 @@
 //
 // In a pair, each block supplies its own rows of A and half of the columns of B. An A in tensor
 // memory is in the lanes of the rows that it gives. The scales of row or column i of a quarter are
-// in that quarter's lane i % 32 and column i / 32, but that A's rows count from the block's first.
+// in that quarter's lane i % 32 and column i / 32. A's rows count from the block's first.
 #include "simulator/Cluster.h"
 #include "simulator/Floats.h"
 #include "simulator/checks/Checker.h"
 #include "simulator/ptx/MmaDescriptor.h"
-#include "simulator/ptx/SharedMatrix.h"
 #include "simulator/ptx/Tcgen05.h"
 
 #include <algorithm>
@@ -21,9 +20,6 @@ namespace heddle::sim::ptx {
 namespace {
 
 constexpr unsigned quarterLanes = TensorMemory::quarterLanes;
-constexpr unsigned maxColumns = 256;
-constexpr unsigned maxDepth = 2 * depthBytes;
-constexpr unsigned maxBlocks = 4;
 constexpr unsigned depthWords = depthBytes / sizeof(uint32_t);
 
 /// `keeps` multiplies what the accumulator held, which is not read if that is 0.
@@ -32,18 +28,15 @@ HEDDLE_VECTOR_CLONES void accumulate(const MmaDescriptor &mma, float keeps,
                                      unsigned count) {
   if (keeps == 0)
     std::fill_n(words, count, 0);
-  if (mma.sum == MmaDescriptor::F32) {
+  if (mma.accumulator == MmaDescriptor::F32)
     for (unsigned i = 0; i < count; ++i)
       words[i] = toStorage(fromStorage<float>(words[i]) * keeps + product[i]);
-  } else if (mma.sum == MmaDescriptor::F16) {
+  else if (mma.accumulator == MmaDescriptor::F16)
     for (unsigned i = 0; i < count; ++i)
       words[i] = floatToHalf(halfToFloat(words[i]) * keeps + product[i]);
-  } else {
-    for (unsigned i = 0; i < count; ++i) {
-      int64_t sum = int64_t{fromStorage<int32_t>(words[i])} + static_cast<int32_t>(product[i]);
-      words[i] = mma.saturates ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum;
-    }
-  }
+  else
+    for (unsigned i = 0; i < count; ++i)
+      words[i] = accumulateInteger(words[i], product[i], mma.saturates);
 }
 
 /// One execution, from its issue until a wait for it.
@@ -52,7 +45,7 @@ struct Work {
   MmaDescriptor mma;
   unsigned firstRank = 0;
   Cell d;
-  /// By block. A is in tensor memory if it has none.
+  /// By block of the pair. `a` is empty if A is in tensor memory.
   std::vector<PendingOperand> a, b;
   uint32_t aColumn = 0, aScales = 0, bScales = 0;
   float keeps = 0;
@@ -70,14 +63,14 @@ struct Work {
   void operator()(Warp &waiter) const {
     Right right;
     for (unsigned block = 0; block < blockCount(); ++block)
-      widen(mma.b, b[block], blockColumns(), /*alongK=*/false, rightOf(right, block));
+      b[block].widen(mma.b, blockColumns(), /*alongK=*/false, rightOf(right, block));
     for (unsigned i = 0; mma.negates && i < mma.n * mma.k; ++i)
       right[i] = -right[i];
     for (unsigned block = 0; block < blockCount(); ++block) {
-      const TensorMemory &memory = waiter.cluster().block(firstRank + block).tensorMemory();
+      const TensorMemory &memory = waiter.cluster.block(firstRank + block).tensorMemory;
       std::array<float, size_t{TensorMemory::lanes} * maxDepth> left;
       if (!a.empty())
-        widen(mma.a, a[block], blockRows(), /*alongK=*/true, left.data());
+        a[block].widen(mma.a, blockRows(), /*alongK=*/true, left.data());
       for (unsigned quarter = 0; quarter < TensorMemory::quarters; ++quarter) {
         float *rows = &left[size_t{firstRowOf(quarter)} * mma.k];
         for (unsigned row = 0; a.empty() && row < quarterRows(); ++row)
@@ -95,15 +88,6 @@ private:
   unsigned laneOf(unsigned quarter) const { return quarter * quarterLanes + d.lane; }
   float *rightOf(Right &right, unsigned block) const {
     return &right[size_t{block} * blockColumns() * mma.k];
-  }
-
-  void widen(const MmaDescriptor::Operand &operand, const PendingOperand &pending, unsigned rows,
-             bool alongK, float *values) const {
-    std::vector<Chunk> chunks = pending.finish();
-    if (operand.paddedBits != 0)
-      spreadForMma(chunks, operand.paddedBits);
-    widenOperand(operand.element, chunks, operand.transposed ? mma.k : rows,
-                 operand.transposed ? rows : mma.k, operand.transposed == alongK, values);
   }
 
   /// The ISA wants a copy of A's in every quarter, so one that differs from another is NaN.
@@ -131,15 +115,13 @@ private:
     for (unsigned first = 0; first < quarterColumns(); first += columns) {
       const float *part = rightOf(right, splitsColumns() ? quarter / 2 : first / columns);
       std::array<float, size_t{quarterLanes} * maxColumns> product;
-      if (form.blocks == 0) {
-        multiplyMatrices(left, part, product.data(), rows, columns, mma.k);
-      } else {
-        std::array<float, size_t{maxBlocks} * maxColumns> ofA, ofB;
+      std::array<float, size_t{maxBlocks} * maxColumns> ofA, ofB;
+      if (form.blocks != 0) {
         readScales(memory, quarter, /*ofA=*/true, firstRowOf(quarter), rows, ofA.data());
         readScales(memory, quarter, /*ofA=*/false, first, columns, ofB.data());
-        multiplyScaled(left, part, {form.blocks, ofA.data(), ofB.data()}, product.data(), rows,
-                       columns, mma.k);
       }
+      multiplyMatrices(left, part, product.data(), rows, columns, mma.k,
+                       {form.blocks, ofA.data(), ofB.data()});
       for (unsigned row = 0; row < rows; ++row)
         if (!hasLane(skipped, d.lane + row))
           accumulate(mma, keeps, &product[size_t{row} * columns],
@@ -154,20 +136,6 @@ struct Mma {
   Register aDescriptor, bDescriptor, descriptor, adds;
   std::vector<Register> disabled;
   float keeps = 1;
-
-  void operator()(Warp &warp, LaneMask lanes) const {
-    for (unsigned lane : EachLane(lanes))
-      start(warp, lane);
-  }
-
-private:
-  static std::vector<uint32_t> findChunks(const Warp &warp, unsigned lane, Register descriptor,
-                                          const MmaDescriptor::Operand &operand, unsigned rows) {
-    unsigned bits = operand.transposed ? bitsOf(operand.element) : 0;
-    auto matrix =
-        SharedMatrix::ofTcgen05(warp, lane, warp.values<uint64_t>(descriptor)[lane], bits);
-    return operand.transposed ? matrix.transposedChunks(0, rows, bits) : matrix.chunks(0, rows);
-  }
 
   Work prepare(const Warp &warp, unsigned lane) const {
     Work work{form};
@@ -197,13 +165,15 @@ private:
     return work;
   }
 
-  void start(Warp &warp, unsigned lane) const {
+  void operator()(Warp &warp, unsigned lane) const {
     Work work = prepare(warp, lane);
     const MmaDescriptor &mma = work.mma;
-    std::vector<uint32_t> aChunks,
-        bChunks = findChunks(warp, lane, bDescriptor, mma.b, work.blockColumns());
+    auto findChunks = [&](Register descriptor, const OperandFormat &format, unsigned rows) {
+      return SharedMatrix::ofTcgen05(warp, lane, descriptor, format).chunks(0, rows, format);
+    };
+    std::vector<uint32_t> aChunks, bChunks = findChunks(bDescriptor, mma.b, work.blockColumns());
     if (!aAddress)
-      aChunks = findChunks(warp, lane, aDescriptor, mma.a, work.blockRows());
+      aChunks = findChunks(aDescriptor, mma.a, work.blockRows());
     auto bands = static_cast<uint8_t>(mma.m == 64 ? TensorArea::lowerBands
                                                         << work.d.lane / TensorMemory::bandLanes
                                                   : TensorArea::allBands);
@@ -236,19 +206,19 @@ private:
     if (checks::Checker *checker = warp.checker())
       checker->accessTensor(warp, lane, access);
     warp.counters().matrixFlops += uint64_t{2} * mma.m * mma.n * mma.k;
-    warp.cluster().tensorWork().start(std::move(work));
+    warp.cluster.tensorWork.emplace_back(std::move(work));
   }
 };
 
 MmaForm takeForm(Decoder &decoder) {
-  // In the order of `MmaKind`.
-  constexpr std::array<std::string_view, 7> kinds = {
-      "kind::f16",      "kind::tf32", "kind::f8f6f4",  "kind::i8",
-      "kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"};
-  std::string_view word = decoder.expect(
-      "kind::f16 kind::tf32 kind::f8f6f4 kind::i8 kind::mxf8f6f4 kind::mxf4 kind::mxf4nvf4");
-  MmaForm form{static_cast<MmaKind>(std::ranges::find(kinds, word) - kinds.begin()),
-               takePairing(decoder)};
+  auto kind = decoder.expectFrom<MmaKind>({{"kind::f16", MmaKind::F16},
+                                           {"kind::tf32", MmaKind::Tf32},
+                                           {"kind::f8f6f4", MmaKind::F8F6F4},
+                                           {"kind::i8", MmaKind::I8},
+                                           {"kind::mxf8f6f4", MmaKind::MxF8F6F4},
+                                           {"kind::mxf4", MmaKind::MxF4},
+                                           {"kind::mxf4nvf4", MmaKind::MxF4NvF4}});
+  MmaForm form{kind, takePairing(decoder)};
   if (form.kind == MmaKind::I8)
     decoder.requireChip("100 110", "a");
   if (form.kind < MmaKind::MxF8F6F4)
@@ -257,10 +227,8 @@ MmaForm takeForm(Decoder &decoder) {
   if (decoder.has("scale_vec::1X scale_vec::2X scale_vec::4X"))
     decoder.requireChip(tcgen05Chips, "a");
   if (form.kind == MmaKind::MxF4NvF4) {
-    form.blocks = isAmong(decoder.expect("block16 block32 scale_vec::2X scale_vec::4X"),
-                          "block16 scale_vec::4X")
-                      ? 4
-                      : 2;
+    form.blocks =
+        decoder.expectFrom<unsigned>({{"block16 scale_vec::4X", 4}, {"block32 scale_vec::2X", 2}});
   } else {
     form.blocks = form.kind == MmaKind::MxF4 ? 2 : 1;
     decoder.take(concat("block32 scale_vec::", form.blocks, "X"));
@@ -297,7 +265,7 @@ void decodeTensorMma(Decoder &decoder) {
       decoder.refuse("the accumulator's scale is 0 to 15");
     mma.keeps /= static_cast<float>(1U << shift);
   }
-  decoder.emit(std::move(mma)).multipliesMatrices = true;
+  decoder.emitEachLane(std::move(mma)).multipliesMatrices = true;
 }
 
 } // namespace heddle::sim::ptx

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "simulator/Floats.h"
+#include "simulator/Lanes.h"
 
 #include <optional>
 #include <string_view>
@@ -37,9 +38,7 @@ constexpr Type b32{"b32", Type::Bits, 32};
 constexpr Type b64{"b64", Type::Bits, 64};
 constexpr Type f32{"f32", Type::Float, 32, 1, float32};
 
-constexpr uint64_t lowBitsMask(unsigned count) {
-  return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1;
-}
+constexpr uint64_t lowBitsMask(unsigned count) { return lowLanes(count); }
 
 constexpr int64_t signExtend(uint64_t value, unsigned bits) {
   return static_cast<int64_t>(value << (64 - bits)) >> (64 - bits);
@@ -53,12 +52,6 @@ auto withIntegerType(const Type &type, Visit visit) {
   if (type.elementBits() == 32)
     return type.isSigned() ? visit(int32_t{}) : visit(uint32_t{});
   return type.isSigned() ? visit(int64_t{}) : visit(uint64_t{});
-}
-
-/// The same for an operation whose low result bits depend on neither the sign nor higher bits.
-template <typename Visit>
-auto withStorageType(const Type &type, Visit visit) {
-  return type.isWide() ? visit(uint64_t{}) : visit(uint32_t{});
 }
 
 } // namespace heddle::sim::ptx

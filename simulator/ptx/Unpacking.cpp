@@ -1,4 +1,6 @@
-#include "simulator/ptx/Unpacking.h"
+// `mov.b32 {low, high}, word` only names the halves of a register, and becomes no instruction. So
+// compilers feel free to put it between a `wgmma` with f16 accumulators and the wait for those.
+#include "simulator/ptx/Syntax.h"
 
 #include <algorithm>
 #include <unordered_set>
@@ -15,19 +17,9 @@ static void addNames(const std::vector<Operand> &operands, Names &names) {
   }
 }
 
-static bool isWait(const Statement &statement) {
-  return statement.opcode == "wgmma" && std::ranges::count(statement.modifiers, "wait_group") != 0;
-}
-
 static bool unpacksWord(const Statement &statement) {
-  return statement.opcode == "mov" && !statement.guard &&
-         std::ranges::count(statement.modifiers, "b32") != 0 && statement.operands.size() == 2 &&
-         statement.operands[0].kind == Operand::Vector;
-}
-
-static bool endsStraightLine(const Statement &statement) {
-  std::string_view opcode = statement.opcode;
-  return opcode == "bra" || opcode == "brx" || opcode == "call" || opcode == "wgmma";
+  return statement.opcode == "mov" && !statement.guard && statement.has("b32") &&
+         statement.operands.size() == 2 && statement.operands[0].kind == Operand::Vector;
 }
 
 void sinkUnpacking(FunctionSyntax &function) {
@@ -38,26 +30,23 @@ void sinkUnpacking(FunctionSyntax &function) {
       hasLabel[index] = true;
 
   for (size_t wait = 0; wait < code.size(); ++wait) {
-    if (!isWait(code[wait]) || code[wait].guard)
+    if (code[wait].opcode != "wgmma" || !code[wait].has("wait_group") || code[wait].guard)
       continue;
     // From the wait backwards. `passed` has the registers of the statements that stay before it.
     Names passed;
-    std::unordered_set<const Statement *> sinking;
-    size_t first = wait;
-    for (; first > 0 && !hasLabel[first] && !endsStraightLine(code[first - 1]); --first) {
-      const Statement &statement = code[first - 1];
+    for (size_t next = wait;
+         next > 0 && !hasLabel[next] && !code[next - 1].is("bra brx call wgmma"); --next) {
+      Statement &statement = code[next - 1];
       Names names;
       addNames(statement.operands, names);
-      if (unpacksWord(statement) &&
-          std::ranges::none_of(names, [&](auto name) { return passed.contains(name); }))
-        sinking.insert(&statement);
-      else
+      if (!unpacksWord(statement) ||
+          std::ranges::any_of(names, [&](auto name) { return passed.contains(name); })) {
         passed.merge(names);
+        continue;
+      }
+      std::rotate(&statement, &code[next], &code[wait] + 1);
+      --wait;
     }
-    std::vector<Statement> stays, sunk;
-    for (size_t i = first; i <= wait; ++i)
-      (sinking.contains(&code[i]) ? sunk : stays).push_back(std::move(code[i]));
-    std::ranges::move(sunk, std::ranges::move(stays, &code[first]).out);
   }
 }
 

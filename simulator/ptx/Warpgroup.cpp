@@ -1,4 +1,4 @@
-// `wgmma`. Each of the four warps computes its own 16 rows, at the wait that retires the product.
+// `wgmma`. Each of the four warps computes its own 16 rows, at the wait that retires the MMA.
 #include "simulator/Block.h"
 #include "simulator/checks/Checker.h"
 #include "simulator/ptx/Fragments.h"
@@ -8,82 +8,65 @@
 namespace heddle::sim::ptx {
 namespace {
 
-constexpr unsigned warpsPerGroup = 4;
 constexpr unsigned rowsPerWarp = 16;
-constexpr unsigned maxColumns = 256;
-constexpr unsigned maxDepth = depthBytes;
 
 /// A or B: in shared memory, or for A in `registers`.
-struct Factor {
-  MatrixElement element{};
+struct MmaOperand : OperandFormat {
   Register descriptor;
   std::vector<Register> registers;
-  bool transposed = false;
 };
 
-struct Product {
+struct Mma {
   Shape shape;
-  Factor a;
-  Factor b;
+  MmaOperand a;
+  MmaOperand b;
   Register adds;
   bool negates = false;
   Accumulation accumulation;
 
-  void operator()(Warp &warp, LaneMask lanes) const {
-    if (!warp.converge(lanes))
-      return;
-    if (alignUp(warp.index() + 1, warpsPerGroup) * warpSize > warp.block().grid().threadsPerBlock())
+  void operator()(Warp &warp) const {
+    if (alignUp(warp.index + 1, warpsPerGroup) * warpSize > warp.grid.threadsPerBlock())
       warp.fault(0, "this instruction needs a whole warpgroup of four warps");
-    unsigned firstRow = warp.index() % warpsPerGroup * rowsPerWarp;
+    unsigned firstRow = warp.index % warpsPerGroup * rowsPerWarp;
     std::vector<const std::byte *> aChunks = findChunks(warp, a, firstRow, rowsPerWarp);
     std::vector<const std::byte *> bChunks = findChunks(warp, b, 0, shape.n);
     if (checks::Checker *checker = warp.checker()) {
-      checker->productsOf(warp).start(warp, accumulation.results, a.registers);
+      checker->startWgmma(warp, accumulation.results, a.registers);
       if (a.descriptor)
-        checker->readFactor(warp, aChunks);
-      checker->readFactor(warp, bChunks);
+        checker->readOperand(warp, aChunks);
+      checker->readOperand(warp, bChunks);
     }
-    warp.asyncMmas().start([this, frame = warp.frame(), addingLanes = warp.test(adds),
-                            left = PendingOperand(std::move(aChunks)),
-                            right = PendingOperand(std::move(bChunks))] {
+    warp.mmas.start([this, frame = warp.frame(), addingLanes = warp.test(adds),
+                     left = PendingOperand(std::move(aChunks)),
+                     right = PendingOperand(std::move(bChunks))] {
       complete(*frame, left, right, addingLanes);
     });
     warp.counters().matrixFlops += shape.flops() / warpsPerGroup;
   }
 
 private:
-  using Matrix = std::array<float, size_t{maxColumns} * maxDepth>;
+  using Matrix = std::array<float, size_t{maxColumns} * depthBytes>;
 
-  static std::vector<const std::byte *> findChunks(const Warp &warp, const Factor &factor,
+  static std::vector<const std::byte *> findChunks(const Warp &warp, const MmaOperand &operand,
                                                    unsigned firstRow, unsigned rows) {
-    if (!factor.descriptor) {
+    if (!operand.descriptor) {
       std::vector<const std::byte *> chunks(size_t{rows} * depthBytes / tileRowBytes);
-      findFragmentRows(*warp.frame(), factor.registers, rows, chunks);
+      findFragmentRows(*warp.frame(), operand.registers, rows, chunks);
       return chunks;
     }
-    if (LaneMask same = warp.agreeing(warp.allLanes(), factor.descriptor, /*wide=*/true);
+    if (LaneMask same = warp.agreeing(warp.allLanes(), operand.descriptor, /*wide=*/true);
         same != warp.allLanes())
       warp.fault(firstLane(~same), "the lanes hold different matrix descriptors");
-    auto matrix = SharedMatrix::ofWgmma(warp.values<uint64_t>(factor.descriptor)[0]);
-    return locateChunks(warp, 0, warp.block().rank(),
-                        factor.transposed
-                            ? matrix.transposedChunks(firstRow, rows, bitsOf(factor.element))
-                            : matrix.chunks(firstRow, rows));
-  }
-
-  /// Gives a factor with its rows contiguous along K if `alongK`, and else along M or N.
-  void widen(const Factor &factor, const PendingOperand &pending, unsigned rows, bool alongK,
-             Matrix &matrix) const {
-    widenOperand(factor.element, pending.finish(), factor.transposed ? shape.k : rows,
-                 factor.transposed ? rows : shape.k, factor.transposed == alongK, matrix.data());
+    auto matrix = SharedMatrix::ofWgmma(warp.values<uint64_t>(operand.descriptor)[0]);
+    return locateChunks(warp, 0, warp.block.rank, matrix.chunks(firstRow, rows, operand));
   }
 
   void complete(const Frame &frame, const PendingOperand &aChunks, const PendingOperand &bChunks,
                 LaneMask addingLanes) const {
     Matrix left;
     Matrix right;
-    widen(a, aChunks, rowsPerWarp, /*alongK=*/true, left);
-    widen(b, bChunks, shape.n, /*alongK=*/false, right);
+    aChunks.widen(a, rowsPerWarp, /*alongK=*/true, left.data());
+    bChunks.widen(b, shape.n, /*alongK=*/false, right.data());
     for (unsigned i = 0; negates && i < rowsPerWarp * shape.k; ++i)
       left[i] = -left[i];
     std::array<float, size_t{rowsPerWarp} * maxColumns> product;
@@ -106,7 +89,7 @@ bool takeSwitch(Decoder &decoder, int64_t no, int64_t yes) {
   return value == yes;
 }
 
-void decodeProduct(Decoder &decoder) {
+void decodeMma(Decoder &decoder) {
   Shape shape = takeShape(decoder);
   Type result = decoder.takeType("f32 f16 s32");
   auto [a, b] = takeOperandTypes(decoder, result);
@@ -115,66 +98,55 @@ void decodeProduct(Decoder &decoder) {
       shape.k != depthBytes / a.bytes())
     decoder.refuse(concat("there is no such shape for .", a.name));
 
-  Product product{shape, {elementOf(a)}, {elementOf(b)}};
-  Accumulation &sums = product.accumulation;
-  sums = {result, result, !result.isFloat() && decoder.take("satfinite")};
-  sums.addends = sums.results =
+  Mma mma{shape, {{elementOf(a)}}, {{elementOf(b)}}};
+  Accumulation &accumulation = mma.accumulation;
+  accumulation = {result, result, !result.isFloat() && decoder.take("satfinite")};
+  accumulation.addends = accumulation.results =
       decoder.destinations(b32, accumulatorRegisters(result, rowsPerWarp, shape.n));
   if (decoder.peek().kind == Operand::Vector)
-    product.a.registers = decoder.sources(b32, 4);
+    mma.a.registers = decoder.sources(b32, 4);
   else
-    product.a.descriptor = decoder.source(b64);
-  product.b.descriptor = decoder.source(b64);
-  product.adds = decoder.source(predicateType);
+    mma.a.descriptor = decoder.source(b64);
+  mma.b.descriptor = decoder.source(b64);
+  mma.adds = decoder.source(predicateType);
   if (result.isFloat()) {
-    product.negates = takeSwitch(decoder, 1, -1);
-    product.negates ^= takeSwitch(decoder, 1, -1);
+    mma.negates = takeSwitch(decoder, 1, -1);
+    mma.negates ^= takeSwitch(decoder, 1, -1);
   }
   if (a.bits == 16) {
-    product.a.transposed = product.a.descriptor && takeSwitch(decoder, 0, 1);
-    product.b.transposed = takeSwitch(decoder, 0, 1);
+    mma.a.transposed = mma.a.descriptor && takeSwitch(decoder, 0, 1);
+    mma.b.transposed = takeSwitch(decoder, 0, 1);
   }
-  decoder.emit(std::move(product)).multipliesMatrices = true;
+  decoder.emitWarpWide(std::move(mma)).multipliesMatrices = true;
 }
+
+} // namespace
 
 void decodeWarpgroup(Decoder &decoder) {
   std::string_view kind = decoder.expect("mma_async fence commit_group wait_group");
   if (std::string_view target = decoder.builder.symbols.syntax.target; target != "sm_90a")
     decoder.refuse(concat("it needs sm_90a, and the target is ", target));
-  decoder.expect("sync");
-  decoder.expect("aligned");
+  decoder.expectAll({"sync", "aligned"});
   if (kind == "mma_async") {
-    decodeProduct(decoder);
+    decodeMma(decoder);
   } else if (kind == "wait_group") {
-    decoder.emit([pending = decoder.immediate()](Warp &warp, LaneMask lanes) {
-      if (!warp.converge(lanes))
-        return;
-      warp.asyncMmas().wait(pending);
-      if (checks::Checker *checker = warp.checker()) {
-        checker->productsOf(warp).wait(pending);
-        checker->order.wait(warp, checks::Queue::Mmas, lanes, pending);
-      }
+    decoder.emitWarpWide([pending = decoder.immediate()](Warp &warp) {
+      warp.mmas.wait(pending);
+      if (checks::Checker *checker = warp.checker())
+        checker->order.wait(warp, checks::Queue::Mmas, warp.allLanes(), pending);
     });
   } else if (kind == "commit_group") {
-    decoder.emit([](Warp &warp, LaneMask lanes) {
-      if (!warp.converge(lanes))
-        return;
-      warp.asyncMmas().commit();
-      if (checks::Checker *checker = warp.checker()) {
-        checker->productsOf(warp).commit();
-        checker->order.commit(warp, checks::Queue::Mmas, lanes);
-      }
+    decoder.emitWarpWide([](Warp &warp) {
+      warp.mmas.commit();
+      if (checks::Checker *checker = warp.checker())
+        checker->order.commit(warp, checks::Queue::Mmas, warp.allLanes());
     });
   } else {
-    decoder.emit([](Warp &warp, LaneMask lanes) {
-      if (warp.converge(lanes) && warp.checker())
-        warp.checker()->productsOf(warp).fence();
+    decoder.emitWarpWide([](Warp &warp) {
+      if (warp.checker())
+        warp.checker()->fenceWgmma(warp);
     });
   }
 }
-
-} // namespace
-
-void addWarpgroupInstructions(InstructionSet &set) { set["wgmma"] = decodeWarpgroup; }
 
 } // namespace heddle::sim::ptx

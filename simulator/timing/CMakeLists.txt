@@ -1,19 +1,5 @@
-target_sources(heddle_simulator PRIVATE
-  Code.cpp
-  CommonMemory.cpp
-  Costs.cpp
-  Dispatch.cpp
-  Estimate.cpp
-  Gpu.cpp
-  Operation.cpp
-  Recorder.cpp
-  Replay.cpp
-  Reuse.cpp
-  Schedule.cpp
-  Slice.cpp
-  TimelinePen.cpp
-  Tracer.cpp
-)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+target_sources(heddle_simulator PRIVATE ${sources})
 
 # The GPUs' files are compiled in, as pairs of a name and a text.
 file(GLOB gpus CONFIGURE_DEPENDS gpus/*.json)

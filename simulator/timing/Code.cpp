@@ -27,23 +27,10 @@ Image::Image(const runtime::CodeImage &image) : text(image.text) {
 
 /// Whether a replay needs more than that the operation's basic block was reached.
 static bool leavesEvent(const Operation &op) {
-  switch (op.kind) {
-  case Kind::Compute:
-  case Kind::Mma:
-  case Kind::Shuffle:
-  case Kind::Control:
-  case Kind::TensorMap:
-    return false;
-  case Kind::Wgmma:
-  case Kind::TensorLoad:
-  case Kind::TensorStore:
-  case Kind::Commit:
-  case Kind::Wait:
-  case Kind::Fence:
+  using enum Kind;
+  if (op.isAny({Wgmma, TensorLoad, TensorStore, Commit, Wait, Fence}))
     return static_cast<bool>(op.guard);
-  default:
-    return true;
-  }
+  return !op.isAny({Compute, Mma, Shuffle, Control, TensorMap});
 }
 
 Code::Code(const Image &image, const Kernel &kernel) : program(image.program) {

@@ -1,4 +1,5 @@
-#include "simulator/timing/Costs.h"
+// How many machine instructions `ptxas` makes of each operation, and on which pipes they run.
+#include "simulator/timing/Schedule.h"
 
 #include <algorithm>
 #include <set>
@@ -101,12 +102,11 @@ private:
     auto value = static_cast<uint32_t>(code.writers.size() + id);
     bool isNew = true;
     if (op.kind == Kind::Compute && !op.guard && op.writes.size() == 1 && op.places.empty()) {
-      if (op.is("mov") && operands.size() == 1) {
-        value = operands[0];
-      } else {
-        auto found = computed.try_emplace({op.opcode, op.modifiers, operands}, value);
-        std::tie(value, isNew) = std::pair(found.first->second, found.second);
-      }
+      bool copies = op.is("mov") && operands.size() == 1;
+      value = copies
+                  ? operands[0]
+                  : computed.try_emplace({op.opcode, op.modifiers, operands}, value).first->second;
+      isNew = copies || value == code.writers.size() + id;
     }
     // The results of one operation are told apart by their registers.
     for (uint32_t reg : code.writes[id])

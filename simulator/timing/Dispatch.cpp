@@ -38,11 +38,12 @@ public:
     if (auto known = works.find(index); known != works.end())
       return {index, known->second};
     uint64_t position = positionOf(index, axis);
-    auto near = std::ranges::lower_bound(samples, position, {}, &Sample::position);
-    if (near == samples.end() ||
-        (near != samples.begin() && position - near[-1].position < near->position - position))
-      --near;
-    auto alike = std::ranges::equal_range(samples, near->position, {}, &Sample::position);
+    auto nearest = std::ranges::lower_bound(samples, position, {}, &Sample::position);
+    if (nearest == samples.end() ||
+        (nearest != samples.begin() &&
+         position - nearest[-1].position < nearest->position - position))
+      --nearest;
+    auto alike = std::ranges::equal_range(samples, nearest->position, {}, &Sample::position);
     const Sample &chosen = alike[scramble(index) % std::ssize(alike)];
     return {chosen.index, chosen.work};
   }

@@ -41,7 +41,7 @@ public:
     load = dispatch(launched, works, places, resident, gpu.bunching);
     traceUnevenClusters();
     walks = averageWalks();
-    // Clusters that take over others' work meet in L2 as those others would have.
+    // Clusters that take over others' work share L2 as those others would have.
     Crowd whole = crowd;
     whole.clusters = volume(grid.clusters());
     std::vector<Walk> each = walks;

@@ -1,8 +1,5 @@
 #include "simulator/timing/Operation.h"
 
-#include "simulator/ptx/Decoder.h"
-
-#include <algorithm>
 #include <cstdio>
 
 namespace heddle::sim::timing {
@@ -10,70 +7,50 @@ namespace heddle::sim::timing {
 using ptx::Operand;
 using ptx::Statement;
 
-bool Operation::is(std::string_view opcodes) const { return ptx::isAmong(opcode, opcodes); }
-
-bool Operation::has(std::string_view choices) const {
-  return std::ranges::any_of(modifiers, [=](auto word) { return ptx::isAmong(word, choices); });
-}
-
-static Kind kindOfCopy(const Operation &op) {
-  if (op.has("prefetch"))
-    return Kind::Compute;
-  if (op.has("mbarrier"))
-    return Kind::MbarrierAfterCopies;
-  if (!op.has("bulk"))
-    return Kind::Copy;
-  return op.has("bulk_group") ? Kind::TmaStore : Kind::TmaLoad;
-}
-
-static Kind kindOfMbarrier(const Operation &op) {
-  if (op.has("init inval"))
-    return Kind::MbarrierInit;
-  return op.has("test_wait try_wait") ? Kind::MbarrierWait : Kind::MbarrierArrive;
-}
-
-static Kind kindOfTcgen05(const Operation &op) {
-  if (op.has("ld st"))
-    return op.has("ld") ? Kind::TensorLoad : Kind::TensorStore;
-  if (op.has("wait::ld wait::st"))
-    return Kind::Wait;
-  if (op.has("commit"))
-    return Kind::TensorCommit;
-  return op.has("mma cp shift") ? Kind::TensorWork : Kind::Compute;
-}
-
 static Kind kindOf(const Operation &op) {
-  static const ptx::NameMap<Kind> byOpcode = {
-      {"ld", Kind::Load},       {"ldu", Kind::Load},          {"ldmatrix", Kind::Load},
-      {"st", Kind::Store},      {"stmatrix", Kind::Store},    {"atom", Kind::Atomic},
-      {"red", Kind::Atomic},    {"shfl", Kind::Shuffle},      {"redux", Kind::Shuffle},
-      {"match", Kind::Shuffle}, {"movmatrix", Kind::Shuffle}, {"mma", Kind::Mma},
-      {"fence", Kind::Fence},   {"membar", Kind::Fence},      {"tensormap", Kind::TensorMap},
-      {"bra", Kind::Control},   {"brx", Kind::Control},       {"call", Kind::Control},
-      {"ret", Kind::Control},   {"exit", Kind::Control},      {"trap", Kind::Control},
-      {"brkpt", Kind::Control}};
-  // Parameters and constants are operands on a GPU.
-  if (op.isParameter() || (op.is("ld") && op.has("const")))
-    return Kind::Compute;
-  if (auto found = byOpcode.find(op.opcode); found != byOpcode.end())
-    return found->second;
-  if (op.is("cp wgmma") && op.has("commit_group wait_group wait_all"))
-    return op.has("commit_group") ? Kind::Commit : Kind::Wait;
-  if (op.is("cp"))
-    return kindOfCopy(op);
-  if (op.is("wgmma"))
-    return op.has("fence") ? Kind::Compute : Kind::Wgmma;
-  if (op.is("tcgen05"))
-    return kindOfTcgen05(op);
-  if (op.has("try_cancel"))
-    return Kind::Cancel;
-  if (op.is("mbarrier"))
-    return kindOfMbarrier(op);
-  if (!op.is("bar barrier") || op.has("warp"))
-    return Kind::Compute;
-  if (op.has("cluster"))
-    return op.has("wait") ? Kind::ClusterWait : Kind::ClusterArrive;
-  return Kind::Barrier;
+  struct Rule {
+    std::string_view opcodes;
+    Kind kind;
+    /// The statement must have one of these, if any are given.
+    std::string_view modifiers;
+  };
+  // The first that matches decides. Parameters and constants are operands on a GPU.
+  static constexpr auto rules = std::to_array<Rule>({
+      {"ld st", Kind::Compute, "param param::entry param::func"},
+      {"ld", Kind::Compute, "const"},
+      {"ld ldu ldmatrix", Kind::Load},
+      {"st stmatrix", Kind::Store},
+      {"atom red", Kind::Atomic},
+      {"shfl redux match movmatrix", Kind::Shuffle},
+      {"mma", Kind::Mma},
+      {"fence membar", Kind::Fence},
+      {"tensormap", Kind::TensorMap},
+      {"bra brx call ret exit trap brkpt", Kind::Control},
+      {"cp wgmma", Kind::Commit, "commit_group"},
+      {"cp wgmma tcgen05", Kind::Wait, "wait_group wait_all wait::ld wait::st"},
+      {"cp", Kind::Compute, "prefetch"},
+      {"cp", Kind::MbarrierAfterCopies, "mbarrier"},
+      {"cp", Kind::TmaStore, "bulk_group"},
+      {"cp", Kind::TmaLoad, "bulk"},
+      {"cp", Kind::Copy},
+      {"wgmma", Kind::Wgmma, "mma_async"},
+      {"tcgen05", Kind::TensorLoad, "ld"},
+      {"tcgen05", Kind::TensorStore, "st"},
+      {"tcgen05", Kind::TensorCommit, "commit"},
+      {"tcgen05", Kind::TensorWork, "mma cp shift"},
+      {"clusterlaunchcontrol", Kind::Cancel, "try_cancel"},
+      {"mbarrier", Kind::MbarrierInit, "init inval"},
+      {"mbarrier", Kind::MbarrierWait, "test_wait try_wait"},
+      {"mbarrier", Kind::MbarrierArrive},
+      {"bar barrier", Kind::Compute, "warp"},
+      {"bar barrier", Kind::ClusterWait, "wait"},
+      {"bar barrier", Kind::ClusterArrive, "cluster"},
+      {"bar barrier", Kind::Barrier},
+  });
+  for (const Rule &rule : rules)
+    if (op.is(rule.opcodes) && (rule.modifiers.empty() || op.has(rule.modifiers)))
+      return rule.kind;
+  return Kind::Compute;
 }
 
 static void describeAccess(Operation &op) {
@@ -141,7 +118,8 @@ Operation describe(const Function &function, uint32_t first, const Statement &st
                .main = first,
                .end = static_cast<uint32_t>(function.code.size()),
                .reads = std::move(decoded.named.reads),
-               .writes = std::move(decoded.named.writes)};
+               .writes = std::move(decoded.named.writes),
+               .places = std::move(decoded.places)};
   for (auto [reg, bits] : decoded.sources)
     op.sources.push_back(reg);
   for (uint32_t pc = first; pc < op.end; ++pc)
@@ -149,10 +127,8 @@ Operation describe(const Function &function, uint32_t first, const Statement &st
       op.main = pc;
   if (first != op.end && (op.guard = function.code[first].guard))
     op.reads.push_back(op.guard);
-  for (auto [address, space] : decoded.addresses) {
-    op.places.push_back({address, space});
-    op.reads.push_back(address.base);
-  }
+  for (const Place &place : op.places)
+    op.reads.push_back(place.address.base);
   std::vector<ptx::Type> types;
   for (std::string_view word : op.modifiers)
     if (std::optional<ptx::Type> type = ptx::findType(word))
@@ -160,52 +136,27 @@ Operation describe(const Function &function, uint32_t first, const Statement &st
   if (!types.empty())
     std::tie(op.type, op.sourceType) = std::pair(types.front(), types.back());
 
-  op.pairs = op.has("cta_group::2");
-
-  switch (op.kind = kindOf(op)) {
-  case Kind::TensorLoad:
-  case Kind::TensorStore:
+  op.kind = kindOf(op);
+  using enum Kind;
+  if (op.isAny({TensorLoad, TensorStore, Commit, Wait}))
+    op.group = groupOf(op);
+  if (op.isAny({TensorLoad, TensorStore})) {
     op.bytes = sizeof(uint32_t) * std::max(op.writes.size(), op.sources.size() - 1);
-    op.group = groupOf(op);
     op.type = ptx::f32;
-    break;
-  case Kind::TensorWork:
+  } else if (op.kind == TensorWork) {
     describeTensorWork(op, statement);
-    break;
-  case Kind::Load:
-  case Kind::Store:
-  case Kind::Atomic:
+  } else if (op.isAny({Load, Store, Atomic})) {
     describeAccess(op);
-    break;
-  case Kind::Copy:
+  } else if (op.kind == Copy) {
     describeCopy(op, statement, decoded.sources.empty() ? 0 : decoded.sources[0].second);
-    break;
-  case Kind::TmaLoad:
-  case Kind::TmaStore:
-    if (op.has("tensor"))
-      op.rank = statement.operands[op.kind == Kind::TmaLoad ? 1 : 0].items[1].items.size();
-    break;
-  case Kind::Commit:
-  case Kind::Wait:
-    op.group = groupOf(op);
-    op.awaitsAll = op.has("wait_all wait::ld wait::st");
-    op.pending = statement.operands.empty() ? 0 : statement.operands[0].value;
-    break;
-  case Kind::Mma:
-  case Kind::Wgmma:
+  } else if (op.isAny({TmaLoad, TmaStore}) && op.has("tensor")) {
+    op.rank = statement.operands[op.kind == TmaLoad ? 1 : 0].items[1].items.size();
+  } else if (op.kind == Wait && !statement.operands.empty()) {
+    op.pending = statement.operands[0].value;
+  } else if (op.isMma()) {
     describeMma(op, statement, types);
-    break;
-  case Kind::Barrier:
-    op.onlyArrives = op.has("arrive");
-    break;
-  case Kind::Fence:
-    op.ordersDevice = op.has("gl gpu sys");
-    break;
-  case Kind::Control:
+  } else if (op.kind == Control) {
     describeCall(op, statement);
-    break;
-  default:
-    break;
   }
   return op;
 }

@@ -1,13 +1,9 @@
 // What the timing model knows of one PTX statement.
 #pragma once
 
-#include "simulator/Memory.h"
-#include "simulator/ptx/Types.h"
+#include "simulator/ptx/Decoder.h"
 
-namespace heddle::sim::ptx {
-struct Statement;
-struct Decoded;
-} // namespace heddle::sim::ptx
+#include <algorithm>
 
 namespace heddle::sim::timing {
 
@@ -52,10 +48,7 @@ enum class Kind : uint8_t {
 /// The kinds of asynchronous work that a warp commits and waits for in groups.
 enum class Group : uint8_t { Copies, Wgmmas, TmaStores, TensorLoads, TensorStores };
 
-struct Place {
-  Address address;
-  Space space = Space::Generic;
-};
+using ptx::Place;
 
 struct Operation {
   Kind kind = Kind::Compute;
@@ -89,27 +82,29 @@ struct Operation {
   Group group = Group::Copies;
   uint32_t pending = 0;
   /// Whether the wait needs no commit.
-  bool awaitsAll = false;
+  bool awaitsAll = has("wait_all wait::ld wait::st");
   /// Of an MMA.
   uint32_t m = 0, n = 0, k = 0;
   unsigned operandBits = 0;
-  /// Or in tensor memory, which spares shared memory as much.
+  /// Also if A is in tensor memory: either way it is not read from shared memory.
   bool hasAInRegisters = false;
   /// Of a `tcgen05.mma`.
   Register descriptor;
-  /// Whether it has `.cta_group::2`.
-  bool pairs = false;
-  /// Of a barrier that the warp does not wait at, and of a fence that other blocks can observe.
-  bool onlyArrives = false;
-  bool ordersDevice = false;
+  bool pairs = has("cta_group::2");
+  /// Whether a barrier does not wait, and whether other blocks can observe a fence.
+  bool onlyArrives = has("arrive");
+  bool ordersDevice = has("gl gpu sys");
   /// Of a call.
   bool prints = false;
   bool asserts = false;
   bool passesRegisters = false;
 
   /// Both take a string of words.
-  bool is(std::string_view opcodes) const;
-  bool has(std::string_view choices) const;
+  bool is(std::string_view opcodes) const { return ptx::isAmong(opcode, opcodes); }
+  bool has(std::string_view choices) const { return !ptx::findAmong(modifiers, choices).empty(); }
+  bool isAny(std::initializer_list<Kind> kinds) const {
+    return std::ranges::count(kinds, kind) != 0;
+  }
   /// Whether it may see what another block writes while it runs.
   bool isStrong() const {
     return kind == Kind::Atomic || has("volatile relaxed acquire release cv");

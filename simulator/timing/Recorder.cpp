@@ -1,8 +1,6 @@
 #include "simulator/timing/Recorder.h"
 
-#include "simulator/Cluster.h"
-#include "simulator/Traffic.h"
-#include "simulator/ptx/MemoryBarrier.h"
+#include "simulator/ptx/Mbarrier.h"
 #include "simulator/ptx/MmaDescriptor.h"
 #include "simulator/ptx/TensorMap.h"
 
@@ -13,7 +11,7 @@ namespace heddle::sim::timing {
 
 constexpr unsigned rememberedLinesLog2 = 16;
 constexpr unsigned sectorsPerLine = lineBytes / sectorBytes;
-/// A warp's visits. A trace of this many takes gigabytes.
+/// The most basic blocks that a warp may visit. A trace of this many takes gigabytes.
 constexpr size_t maxVisits = size_t{1} << 24;
 
 /// An operation, and what is worked out for it once.
@@ -40,17 +38,13 @@ struct Recorder::Site {
 
 Recorder::Session::Session(const Code &code, const Cluster &cluster, bool keepsEvents) {
   trace.walks.resize(code.walkCount);
-  trace.warps.resize(keepsEvents ? cluster.grid().warpsPerCluster() : 0);
+  trace.warps.resize(keepsEvents ? cluster.grid.warpsPerCluster() : 0);
   firstSlots.resize(trace.warps.size() * code.blocks.size());
 }
 
 void Recorder::forgetCaches() {
   l1Clock += caches.l1Bytes + 1;
   l2Clock += caches.l2Bytes + 1;
-}
-
-void Recorder::saveMemory(std::byte *place, size_t bytes) {
-  overwritten.emplace_back(place, std::vector(place, place + bytes));
 }
 
 void Recorder::restoreMemory() {
@@ -63,19 +57,18 @@ Action Recorder::visit(uint32_t block, uint32_t cost) {
   const BasicBlock &visited = code.blocks[block];
   const Schedule::Block &steps = schedule.blocks[block];
   return [this, block, cost, &visited, &steps](Warp &warp, LaneMask lanes) {
-    if (!missingStores.empty())
-      throw NeedsStores();
+    requireStores();
     Trace &trace = session->trace;
     trace.work += steps.work;
     trace.steps += steps.end - steps.begin;
     effort += cost;
     if (!trace.warps.empty()) {
-      WarpTrace &own = trace.warps[warp.seat()];
+      WarpTrace &own = trace.warps[warp.id];
       if (own.visits.size() == maxVisits)
         warp.fault(firstLane(lanes), "a block runs too long to be estimated; check that its loops "
                                      "end, or estimate a smaller problem");
       own.visits.push_back(block);
-      session->firstSlots[warp.seat() * code.blocks.size() + block] = own.slots.size();
+      session->firstSlots[warp.id * code.blocks.size() + block] = own.slots.size();
       own.slots.resize(own.slots.size() + visited.slots);
     }
     // Warps keep abreast on a GPU, which decides what they find in L1.
@@ -87,9 +80,9 @@ Action Recorder::visit(uint32_t block, uint32_t cost) {
 Event *Recorder::addEvent(const Warp &warp, const Site &site) {
   if (session->trace.warps.empty())
     return nullptr;
-  WarpTrace &own = session->trace.warps[warp.seat()];
+  WarpTrace &own = session->trace.warps[warp.id];
   uint32_t &slot =
-      own.slots[session->firstSlots[warp.seat() * code.blocks.size() + code.blockOf[site.id]] +
+      own.slots[session->firstSlots[warp.id * code.blocks.size() + code.blockOf[site.id]] +
                 code.slotOf[site.id]];
   own.events.push_back({.next = slot});
   slot = own.events.size() - 1;
@@ -99,6 +92,10 @@ Event *Recorder::addEvent(const Warp &warp, const Site &site) {
 Action Recorder::observe(uint32_t operation, bool runs) {
   auto site = std::make_shared<Site>(Site{*code.operations[operation], operation, runs});
   return [this, site](Warp &warp, LaneMask lanes) {
+    auto eachLane = [&](auto observeLane) {
+      for (unsigned lane : EachLane(lanes))
+        (this->*observeLane)(warp, lane, *site);
+    };
     switch (site->op.kind) {
     case Kind::Load:
     case Kind::Store:
@@ -108,18 +105,12 @@ Action Recorder::observe(uint32_t operation, bool runs) {
       return observeCopy(warp, lanes, *site);
     case Kind::TmaLoad:
     case Kind::TmaStore:
-      for (unsigned lane : EachLane(lanes))
-        observeTma(warp, lane, *site);
-      return;
+      return eachLane(&Recorder::observeTma);
     case Kind::TensorWork:
-      for (unsigned lane : EachLane(lanes))
-        observeTensorWork(warp, lane, *site);
-      return;
+      return eachLane(&Recorder::observeTensorWork);
     case Kind::TensorCommit:
     case Kind::Cancel:
-      for (unsigned lane : EachLane(lanes))
-        observeMbarriers(warp, lane, *site);
-      return;
+      return eachLane(&Recorder::observeLateArrival);
     case Kind::TensorMap:
       return observeTensorMap(warp, lanes, *site);
     case Kind::MbarrierInit:
@@ -145,7 +136,7 @@ static Space spaceAt(const Warp &warp, unsigned lane, const Place &place) {
 /// The offset in the cluster's shared memory, which may be out of bounds.
 static size_t sharedOffset(const Warp &warp, uint64_t address) {
   auto low = static_cast<uint32_t>(address);
-  const Cluster &cluster = warp.cluster();
+  const Cluster &cluster = warp.cluster;
   return size_t{rankOf(low)} * (cluster.sharedMemory().size() / cluster.size()) +
          low % (1U << rankShift) - sharedBase;
 }
@@ -155,7 +146,7 @@ void Recorder::noteSharedBytes(const Warp &warp, uint64_t address, uint32_t byte
   if (!tracksSharedStores)
     return;
   std::vector<uint32_t> &stores = session->skippedStores;
-  stores.resize(warp.cluster().sharedMemory().size() / 4, Code::none);
+  stores.resize(warp.cluster.sharedMemory().size() / 4, Code::none);
   size_t offset = sharedOffset(warp, address);
   size_t end = std::min((offset + bytes + 3) / 4, stores.size());
   for (size_t word = offset / 4; word < end; ++word) {
@@ -249,21 +240,19 @@ void Recorder::noteWalk(const Warp &warp, const Site &site, uint64_t address) {
       if (array.holds(address, 1))
         missingStores.insert(store);
   Walk &walk = session->trace.walks[code.walkOf[site.id]];
-  if (warp.seat() < walk.seat) {
-    walk = {warp.seat(),
-            address,
-            0,
-            1,
-            false,
-            warp.block().grid().regions.find(address),
-            site.op.kind == Kind::Store || site.op.kind == Kind::TmaStore,
-            site.op.kind == Kind::Atomic,
-            walk.newBytes};
+  if (warp.id < walk.warpId) {
+    walk = {.warpId = warp.id,
+            .start = address,
+            .length = 1,
+            .array = warp.grid.regions.find(address),
+            .stores = site.op.isAny({Kind::Store, Kind::TmaStore}),
+            .updates = site.op.kind == Kind::Atomic,
+            .newBytes = walk.newBytes};
     if (site.runs && site.op.kind != Kind::Store)
       decidingArrays.insert(walk.array.begin);
     if (!site.runs && site.op.kind == Kind::Store)
       session->skippedGlobalStores[site.id] = walk.array;
-  } else if (warp.seat() == walk.seat && !walk.hasTurned) {
+  } else if (warp.id == walk.warpId && !walk.hasTurned) {
     if (walk.length == 1)
       walk.stride = static_cast<int64_t>(address - walk.start);
     walk.hasTurned = address != walk.start + walk.length * walk.stride;
@@ -322,7 +311,7 @@ Event *Recorder::observeGlobal(Warp &warp, LaneMask lanes, Site &site) {
       count += at == count ? 1 : 0;
       if (!site.array.holds(byte, access.bytes)) {
         locateOne(warp, lane, byte, access);
-        site.array = warp.block().grid().regions.find(byte);
+        site.array = warp.grid.regions.find(byte);
       }
     }
     sectors[at] |= 1 << byte / sectorBytes % sectorsPerLine;
@@ -379,11 +368,8 @@ Box findBox(const Warp &warp, unsigned lane, const Operation &op, bool gathers) 
     return {address, 1, bytes, bytes};
   }
   using ptx::TensorMap;
-  auto map = readAs<TensorMap>(
-      locateOne(warp, lane, address + windowOf(global.space),
-                {Access::Load, Space::Generic, TensorMap::bytes, TensorMap::alignment}));
-  if (std::string objection = map.findObjection(gathers ? 2 : op.rank); !objection.empty())
-    warp.fault(lane, "the tensor map " + objection);
+  std::byte *place = TensorMap::locate(warp, lane, address + windowOf(global.space), Access::Load);
+  TensorMap map = TensorMap::read(warp, lane, place, gathers ? 2 : op.rank);
   // Where the box enters the tensor along a dimension, and how much of it is inside.
   auto clip = [&](size_t coordinate, size_t dimension) {
     int64_t corner = static_cast<int32_t>(warp.values(op.sources[coordinate])[lane]);
@@ -437,7 +423,7 @@ void Recorder::observeTma(Warp &warp, unsigned lane, Site &site) {
       noteSharedBytes(warp, addressInBlock(to, rank), box.bytes, site, false, true);
       // A copy that is skipped arrives at once.
       if (!site.runs)
-        ptx::MemoryBarrier(warp, lane, ptx::barrierOfCopy(mbarrier, rank, op.pairs), Space::Cluster)
+        ptx::Mbarrier(warp, lane, ptx::mbarrierOfCopy(mbarrier, rank, op.pairs), Space::Cluster)
             .expectBytes(-int64_t{box.bytes});
     }
   }
@@ -468,8 +454,8 @@ void Recorder::observeTensorMap(Warp &warp, LaneMask lanes, const Site &site) {
   constexpr uint32_t bytes = ptx::TensorMap::bytes;
   for (unsigned lane : EachLane(places.size() > 1 ? lanes & 1 : lanes)) {
     if (spaceAt(warp, lane, places[0]) == Space::Global)
-      saveMemory(locateOne(warp, lane, places[0].address.of(warp, lane),
-                           {Access::Store, Space::Global, bytes, ptx::TensorMap::alignment}),
+      saveMemory(ptx::TensorMap::locate(warp, lane, places[0].address.of(warp, lane), Access::Store,
+                                        Space::Global),
                  bytes);
     if (spaceAt(warp, lane, places.back()) == Space::Shared)
       noteSharedBytes(warp, places.back().address.of(warp, lane), bytes, site, true, false);
@@ -524,12 +510,12 @@ void Recorder::observeTensorWork(Warp &warp, unsigned lane, const Site &site) {
   event->passes = ((op.hasAInRegisters ? 0 : rows) + columns / blocks) * sectorBytes / lineBytes;
 }
 
-void Recorder::observeMbarriers(Warp &warp, unsigned lane, const Site &site) {
+void Recorder::observeLateArrival(Warp &warp, unsigned lane, const Site &site) {
   const Operation &op = site.op;
   uint32_t mbarrier = op.places.back().address.of(warp, lane);
-  LaneMask ranks = laneBit(rankOf(mbarrier) % warp.cluster().size());
+  LaneMask ranks = laneBit(rankOf(mbarrier) % warp.cluster.size());
   if (site.multicasts)
-    ranks = lowLanes(warp.cluster().size()) &
+    ranks = lowLanes(warp.cluster.size()) &
             (op.kind == Kind::Cancel ? UINT16_MAX : warp.values(op.sources[0])[lane]);
   for (unsigned rank : EachLane(ranks))
     if (Event *event = addEvent(warp, site))

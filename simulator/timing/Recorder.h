@@ -20,8 +20,7 @@ struct Caches {
 
 class Recorder {
 public:
-  /// Thrown when the slice has read what a store that it skips would have written. See
-  /// `missingStores`.
+  /// Thrown when the slice reads memory that one of the skipped `missingStores` should have set.
   struct NeedsStores {};
 
   Recorder(const Code &code, const Schedule &schedule) : code(code), schedule(schedule) {}
@@ -38,7 +37,7 @@ public:
     Session(const Code &code, const Cluster &cluster, bool keepsEvents);
 
     Trace trace;
-    /// For each seat and basic block, where the slots of the latest visit start.
+    /// For each warp and basic block, where the slots of the latest visit start.
     std::vector<uint32_t> firstSlots;
     /// For each word of shared memory, the last store to it if that was skipped.
     std::vector<uint32_t> skippedStores;
@@ -47,10 +46,14 @@ public:
   };
   /// Before a cluster runs.
   void follow(Session &cluster) { session = &cluster; }
-  /// Caches hold nothing of the clusters so far.
+  /// Empties the caches of what the clusters so far have brought.
   void forgetCaches();
   /// Undoes every write to global memory.
   void restoreMemory();
+  void requireStores() const {
+    if (!missingStores.empty())
+      throw NeedsStores();
+  }
 
   Caches caches;
   bool tracksSharedStores = false;
@@ -81,14 +84,16 @@ private:
   void observeTensorMap(Warp &warp, LaneMask lanes, const Site &site);
   void observeMbarrier(Warp &warp, LaneMask lanes, const Site &site);
   void observeTensorWork(Warp &warp, unsigned lane, const Site &site);
-  /// Of a commit or a cancellation, which signal mbarriers later.
-  void observeMbarriers(Warp &warp, unsigned lane, const Site &site);
+  /// A commit or a cancellation, which arrives at mbarriers later.
+  void observeLateArrival(Warp &warp, unsigned lane, const Site &site);
   void observeBarrier(Warp &warp, LaneMask lanes, const Site &site);
   void noteSharedBytes(const Warp &warp, uint64_t address, uint32_t bytes, const Site &site,
                        bool reads, bool writes);
   void noteWalk(const Warp &warp, const Site &site, uint64_t address);
   void noteNewSectors(const Site &site, Event &event, unsigned sectors);
-  void saveMemory(std::byte *place, size_t bytes);
+  void saveMemory(std::byte *place, size_t bytes) {
+    overwritten.emplace_back(place, std::vector(place, place + bytes));
+  }
   Line &lineAt(uint64_t address);
 
   const Code &code;

@@ -3,8 +3,7 @@
 #include "simulator/timing/Replay.h"
 
 #include "simulator/Block.h"
-#include "simulator/Traffic.h"
-#include "simulator/ptx/MemoryBarrier.h"
+#include "simulator/ptx/Mbarrier.h"
 #include "simulator/timing/CommonMemory.h"
 #include "simulator/timing/TimelinePen.h"
 
@@ -19,7 +18,7 @@ namespace {
 constexpr double pipeDepth = 8, memoryQueueDepth = 64, requestQueueDepth = 2000;
 /// A warp goes on without asking who is next while it is no further ahead than this.
 constexpr double tolerance = 4;
-constexpr unsigned groupWarps = 4, maxWarpgroups = 8;
+constexpr unsigned maxWarpgroups = 8;
 constexpr int64_t cancelResponseBytes = 16;
 constexpr std::array activityOfGroup = {AwaitsGlobal, AwaitsWgmma, AwaitsGlobal, AwaitsTensorMemory,
                                         AwaitsTensorMemory};
@@ -113,7 +112,7 @@ public:
         slots(std::min<size_t>(machine.resident, clusters.size())),
         runners(slots.size() * grid.warpsPerCluster()) {
     if (grid.options.profile && !isMiddle)
-      pen.emplace((grid.warpsPerBlock() + groupWarps - 1) / groupWarps);
+      pen.emplace((grid.warpsPerBlock() + warpsPerGroup - 1) / warpsPerGroup);
     for (Multiprocessor &each : multiprocessors)
       each.codeAt.assign(code.blocks.size(), isMiddle ? 1 : 0);
     for (uint32_t id = 0; id < runners.size(); ++id) {
@@ -123,8 +122,8 @@ public:
       runners[id] = {&slots[slot], &own,
                      &own.schedulers[(slot * grid.warpsPerBlock() + warp) % schedulerCount], id,
                      rank};
-      if (pen && id == warp && warp % groupWarps == 0)
-        runners[id].row = TimelinePen::FirstWarpgroupRow + warp / groupWarps;
+      if (pen && id == warp && warp % warpsPerGroup == 0)
+        runners[id].row = TimelinePen::FirstWarpgroupRow + warp / warpsPerGroup;
       slots[slot].runners =
           std::span(runners).subspan(size_t{slot} * grid.warpsPerCluster(), grid.warpsPerCluster());
     }
@@ -205,11 +204,10 @@ private:
     const Runner &stuck = *std::ranges::find_if(runners, &Runner::trace);
     uint32_t id = schedule.steps[stuck.step - 1].operation;
     const Function &function = code.program.functions[code.blocks[code.blockOf[id]].function];
-    throw Error(runtime::Status::Refused,
-                code.program.reportInFull(
-                    function.code[code.operations[id]->main].origin, "error",
-                    "this wait never ends when the warps run at a GPU's pace, so there is no "
-                    "estimate; run the kernel with --check or HEDDLE_CHECK=1 to look for a race"));
+    code.program.fail(function.code[code.operations[id]->main].origin,
+                      "this wait never ends when the warps run at a GPU's pace, so there is no "
+                      "estimate; run the kernel with --check or HEDDLE_CHECK=1 to look for a race",
+                      runtime::Status::Refused);
   }
 
   // Warps.
@@ -470,7 +468,7 @@ private:
         arrives = std::max(done, receive(runner, rank, now, event.sectors * sectorBytes));
       runner.slot->totals->busy[SharedMemory] += rank == 0 ? passes : 0;
       multiprocessors[rank].sharedMemory.take(now, passes);
-      update(runner, ptx::barrierOfCopy(event.object, rank, op.pairs), 0, -event.bytes,
+      update(runner, ptx::mbarrierOfCopy(event.object, rank, op.pairs), 0, -event.bytes,
              memory.arrivalOf(request, runner.time, arrives) + gpu.tmaLatency,
              /*isThread=*/false);
     }
@@ -570,8 +568,10 @@ private:
   /// The four warps of a `wgmma` run it together, and kernels rely on that.
   void joinWarpgroup(Runner &runner) {
     uint32_t warp = runner.id % grid.warpsPerBlock();
-    Barrier &barrier = runner.slot->barriers[runner.rank][Block::barrierCount + warp / groupWarps];
-    barrier.expected = std::min(groupWarps, grid.warpsPerBlock() - warp / groupWarps * groupWarps);
+    Barrier &barrier =
+        runner.slot->barriers[runner.rank][Block::barrierCount + warp / warpsPerGroup];
+    barrier.expected =
+        std::min(warpsPerGroup, grid.warpsPerBlock() - warp / warpsPerGroup * warpsPerGroup);
     barrier.latest = std::max(barrier.latest, runner.time);
     if (++barrier.arrived == barrier.expected)
       endPhase(barrier, AwaitsWgmma, 0);

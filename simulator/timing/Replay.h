@@ -1,13 +1,9 @@
-// Plays traces on one multiprocessor, or on as many as a cluster takes, and finds how long they
-// run.
+// Plays traces on one multiprocessor, or on a cluster's, and finds how long they run.
 #pragma once
 
+#include "simulator/Grid.h"
 #include "simulator/timing/Reuse.h"
 #include "simulator/timing/Schedule.h"
-
-namespace heddle::sim {
-struct Grid;
-} // namespace heddle::sim
 
 namespace heddle::sim::timing {
 

@@ -4,10 +4,25 @@
 // only the results of memory have scoreboards. So a run of arithmetic is one step.
 #pragma once
 
-#include "simulator/timing/Costs.h"
+#include "simulator/timing/Code.h"
 #include "simulator/timing/Estimate.h"
 
 namespace heddle::sim::timing {
+
+/// Each of a multiprocessor's schedulers has one of each.
+enum Pipe : uint8_t { FloatPipe, IntegerPipe, SpecialPipe, DoublePipe, TensorPipe, PipeCount };
+constexpr unsigned schedulerCount = 4;
+
+struct Cost {
+  float instructions = 0;
+  /// The cycles for which it holds each pipe.
+  std::array<float, PipeCount> pipes = {};
+  /// Until a result can be used, unless that depends on memory.
+  float latency = 0;
+};
+
+/// By operation.
+std::vector<Cost> findCosts(const Code &code, const Gpu &gpu);
 
 /// Waits for some results, runs some arithmetic, and then perhaps one operation of another kind.
 struct Step {

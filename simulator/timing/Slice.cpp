@@ -47,7 +47,7 @@ void Slice::need(uint32_t reg) {
 void Slice::needOperandsOfEvent(uint32_t operation) {
   const Operation &op = *code.operations[operation];
   uint32_t function = code.blocks[code.blockOf[operation]].function;
-  if (op.kind == Kind::Copy || op.kind == Kind::TmaLoad || op.kind == Kind::TmaStore)
+  if (op.isAny({Kind::Copy, Kind::TmaLoad, Kind::TmaStore}))
     for (uint32_t reg : code.reads[operation])
       need(reg);
   for (Register reg : {op.guard, op.descriptor})
@@ -90,15 +90,14 @@ void Slice::addCompanions(uint32_t operation) {
     drawsWork |= op.kind == Kind::Atomic && op.has("add inc") &&
                  code.blocks[code.blockOf[operation]].isInLoop;
     addAll([](const Operation &other) {
-      // A sum of floats is a result, and no signal.
+      // An atomic sum of floats is a result, which no block waits for.
       return other.kind == Kind::Atomic ? !other.sourceType.isFloat()
                                         : other.kind == Kind::Store && other.isStrong();
     });
   }
   if (op.kind == Kind::Copy)
     addAll([](const Operation &other) {
-      return (other.kind == Kind::Commit || other.kind == Kind::Wait) &&
-             other.group == Group::Copies;
+      return other.isAny({Kind::Commit, Kind::Wait}) && other.group == Group::Copies;
     });
 }
 
@@ -119,6 +118,7 @@ void Slice::close() {
   }
 }
 
+/// An uncounted instruction in the place of `original`, with its guard.
 static Instruction withAction(const Instruction &original, Action action) {
   return {.action = std::move(action),
           .guard = original.guard,

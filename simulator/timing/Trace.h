@@ -40,7 +40,7 @@ struct WarpTrace {
 
 /// The global memory that one operation walks through, as its first warp sees it.
 struct Walk {
-  uint32_t seat = UINT32_MAX;
+  uint32_t warpId = UINT32_MAX;
   uint64_t start = 0;
   /// It begins with `length` accesses that are `stride` apart.
   int64_t stride = 0;
@@ -51,11 +51,11 @@ struct Walk {
   /// Those of all the warps that were new to the cluster.
   double newBytes = 0;
 
-  bool exists() const { return seat != UINT32_MAX; }
+  bool exists() const { return warpId != UINT32_MAX; }
 };
 
 struct Trace {
-  /// By seat. Empty unless events were asked for.
+  /// By `Warp::id`. Empty unless events were asked for.
   std::vector<WarpTrace> warps;
   /// By `Code::walkOf`.
   std::vector<Walk> walks;

@@ -44,11 +44,6 @@ std::unique_ptr<Cluster> Tracer::makeCluster() {
   });
 }
 
-void Tracer::checkStores() const {
-  if (!recorder.missingStores.empty())
-    throw Recorder::NeedsStores();
-}
-
 std::vector<Walk> Tracer::probe(uint64_t index) {
   if (!probeRounds) {
     // The first cluster is often unlike the others. And in some, warps take their turns in another
@@ -107,7 +102,7 @@ Trace Tracer::runAlone(uint64_t index, bool keepsEvents, unsigned rounds) {
         throw Stuck();
     }
   }
-  checkStores();
+  recorder.requireStores();
   return std::move(session.trace);
 }
 
@@ -139,7 +134,7 @@ void Tracer::runTogether() {
       --left;
     }
   }
-  checkStores();
+  recorder.requireStores();
   together = std::move(traces);
 }
 

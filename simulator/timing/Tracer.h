@@ -36,7 +36,6 @@ private:
   Trace run(uint64_t index, bool keepsEvents, unsigned rounds);
   Trace runAlone(uint64_t index, bool keepsEvents, unsigned rounds);
   void runTogether();
-  void checkStores() const;
 
   const Code &code;
   const Grid &whole;

@@ -12,7 +12,7 @@ from functools import partial
 import pytest
 from contenders import WITHOUT
 from isolation import Failure, run_isolated
-from variants import FEATURES
+from variants import features
 from workloads import WORKLOADS
 
 import heddle
@@ -84,8 +84,9 @@ def test_it_times_each_variant_that_differs(root, tmp_path):
 def test_it_knows_every_feature(root):
     with pytest.raises(heddle.CompileError, match="cannot disable") as refusal:
         heddle.emit(root / "test/inputs/axpy.ttir", "tile", disable="nonsense")
-    assert f"are {', '.join(FEATURES)}\n" in f"{refusal.value}\n"
-    assert all(f"| `{name}` |" in (root / "docs/optimisations.md").read_text() for name in FEATURES)
+    names = features()
+    assert f"are {', '.join(names)}\n" in f"{refusal.value}\n"
+    assert all(f"| `{name}` |" in (root / "docs/optimisations.md").read_text() for name in names)
 
 
 def test_a_crash_a_hang_and_an_error_end_only_their_process():

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 
@@ -52,6 +53,25 @@ def test_explanations_and_dumps(run_heddle, tmp_path):
     assert run_heddle(command, HEDDLE_EXPLAIN="1", HEDDLE_DUMP="a/b").stderr == explanation
     dumped = sorted(path.name.split(".", 3)[3] for path in (tmp_path / "a/b").iterdir())
     assert dumped == ["input.mlir", "ll", "ptx", "thread.mlir", "tile.mlir"]
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "gfx942", "ascend910b"])
+def test_the_ir_after_a_pass_and_the_times_of_passes(run_heddle, target):
+    command = f"compile axpy.ttir --emit asm --target {target}"
+    plain = run_heddle(command)
+    everything = run_heddle(f"{command} --print-ir-after all")
+    assert everything.stdout == plain.stdout
+    passes = set(re.findall(r"IR Dump After \S+ \(([\w-]+)\)", everything.stderr))
+    assert {"import-triton", "tile-raise-blocks"} <= passes
+    named = run_heddle(f"{command} --print-ir-after {','.join(passes)}")
+    assert named.stderr == everything.stderr
+    two = run_heddle(f"{command} --print-ir-after import-triton --print-ir-after tile-raise-blocks")
+    assert "(import-triton)" in two.stderr and "tile.block" in two.stderr
+    assert "(cse)" not in two.stderr
+    assert "no pass 'raise' runs" in run_heddle(f"{command} --print-ir-after raise", 2).stderr
+    times = run_heddle(f"{command} --time-passes").stderr
+    assert times.count("Total Execution Time") == 1
+    assert "RaiseBlocks" in times and "Machine code" in times
 
 
 @pytest.mark.parametrize(

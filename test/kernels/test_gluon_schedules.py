@@ -309,5 +309,5 @@ def test_sums_that_are_read_too_early(run):
 
 
 def test_a_buffer_that_wgmma_cannot_read_is_copied(run):
-    with pytest.warns(match="the operands of this product are copied"):
+    with pytest.warns(match="the operands of this MMA are copied"):
         check_group_product(run, gl.NVMMASharedLayout(0, 16))

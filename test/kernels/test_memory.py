@@ -220,7 +220,7 @@ def test_a_loop_that_asks_for_stages_gets_a_ring_without_a_product(run):
     x, y = torch.randint(9, (4000,)).float(), torch.zeros(1)
     run(streamed_sum, (1,), x, y, 4000, 512)
     assert y == x.sum()
-    assert "cp.async.wait_group 1" in run.ptx
+    assert "cp.async.wait_group 2" in run.ptx
 
 
 def test_an_access_out_of_bounds_names_its_line(run_either):

@@ -161,7 +161,7 @@ def test_loops_and_stages_are_timed_without_scopes(target, tmp_path):
         run_scoped()
     events = spans(path)
     assert {"fill a stage", "wait for a full stage"} <= {event["name"] for event in events}
-    products = [event for event in events if event["name"] == "product"]
+    products = [event for event in events if event["name"] == "dot"]
     own = [event for event in events if event["tid"] == products[0]["tid"]]
     (loop,) = [event for event in own if event["name"] == f"loop at line {line_of(scoped, 4)}"]
     iterations = [event["dur"] for event in own if event["name"] == "iteration"]

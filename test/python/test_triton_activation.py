@@ -71,7 +71,7 @@ def test_a_refused_activation_changes_nothing(keywords, message):
     assert triton.runtime.driver._active is before
 
 
-def test_explanations_and_dumps_get_past_the_cache(monkeypatch, capsys, tmp_path):
+def test_explanations_and_dumps_get_past_the_cache(monkeypatch, capfd, tmp_path):
     def square(x):
         at = x + tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)
         tl.store(at, tl.dot(tl.load(at), tl.load(at)))
@@ -81,10 +81,18 @@ def test_explanations_and_dumps_get_past_the_cache(monkeypatch, capsys, tmp_path
             return triton.jit(square).warmup(torch.float32, grid=(1,))
 
     first = compile_afresh()
-    assert capsys.readouterr().err == ""
+    assert capfd.readouterr().err == ""
     monkeypatch.setenv("HEDDLE_EXPLAIN", "1")
     assert compile_afresh().hash == first.hash
-    assert capsys.readouterr().err == first.metadata.explanation != ""
+    assert capfd.readouterr().err == first.metadata.explanation != ""
+    for name, value, shown in [
+        ("HEDDLE_PRINT_IR_AFTER", "import-triton", "IR Dump After"),
+        ("HEDDLE_TIME_PASSES", "1", "Total Execution Time"),
+    ]:
+        monkeypatch.setenv(name, value)
+        compile_afresh()
+        assert shown in capfd.readouterr().err
+        monkeypatch.delenv(name)
     monkeypatch.setenv("HEDDLE_DUMP", str(tmp_path))
     compile_afresh()
     [dumped] = tmp_path.glob("square.sm_80.*.ptx")

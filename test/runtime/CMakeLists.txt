@@ -32,6 +32,11 @@ target_compile_definitions(heddle_runtime_tests PRIVATE
 target_link_libraries(heddle_runtime_tests PRIVATE heddle_runtime heddle_mock_cuda GTest::gmock_main)
 gtest_discover_tests(heddle_runtime_tests DISCOVERY_MODE PRE_TEST)
 
+add_executable(heddle_element_tests ElementsTest.cpp)
+target_include_directories(heddle_element_tests SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(heddle_element_tests PRIVATE heddle_runtime LLVM GTest::gtest_main)
+gtest_discover_tests(heddle_element_tests DISCOVERY_MODE PRE_TEST)
+
 # test/library links these into a program of its own.
 get_target_property(sources heddle_runtime SOURCES)
 foreach(sanitizer address thread)

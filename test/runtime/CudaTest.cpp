@@ -1,6 +1,6 @@
 // The CUDA device and the C API, against the mock driver.
 #include "runtime/Program.h"
-#include "runtime/cuda/CudaDevice.h"
+#include "runtime/gpu/Open.h"
 #include "runtime/heddle.h"
 #include "test/runtime/Fixtures.h"
 #include "test/runtime/MockCuda.h"
@@ -197,8 +197,8 @@ TEST_F(CudaTest, ACallCanBeCapturedAndEncodesEachMapOnce) {
 }
 
 TEST_F(CudaTest, AMapThatTheDriverRefusesEndsTheCall) {
-  for (auto [ordinal, stride, message] : {std::tuple(0, 136, "cuTensorMapEncodeTiled failed"),
-                                          std::tuple(1, 128, "has no copy engine")}) {
+  for (auto [ordinal, stride, message] :
+       {std::tuple(0, 136, "cuTensorMapEncodeTiled failed"), std::tuple(1, 128, "has no TMA")}) {
     std::unique_ptr<Device> device;
     std::unique_ptr<Program> program;
     ASSERT_FALSE(openCudaDevice(ordinal, device).failed());

@@ -83,7 +83,7 @@ TEST(Async, ABulkStoreNeedsItsSourceUntilItsWait) {
   }
 }
 
-TEST(Async, WarpsSleepOnAMemoryBarrier) {
+TEST(Async, WarpsSleepOnAMbarrier) {
   auto body = [](unsigned arrivals) {
     return concat("setp.eq.u32 %p0, %t, 0; @%p0 mbarrier.init.shared.b64 [smem], ", arrivals, R"(;
       @%p0 st.shared.u32 [smem+8], 0; bar.sync 0;
@@ -93,7 +93,7 @@ TEST(Async, WarpsSleepOnAMemoryBarrier) {
   };
   EXPECT_EQ(Rig{.threads = 96}.run(body(96)), Words(96, 96));
   EXPECT_TRUE(contains(Rig{.threads = 96}.fail(Status::Fault, body(97)),
-                       "warp 2 waits for a phase of a memory barrier"));
+                       "warp 2 waits for a phase of an mbarrier"));
   EXPECT_TRUE(contains(Rig().fail(Status::Fault, "mbarrier.arrive.shared.b64 _, [smem];"),
                        "not initialised"));
 }

@@ -63,7 +63,7 @@ protected:
   Rig rig;
 };
 
-/// A bulk copy needs more alignment than a vector promises.
+/// A TMA copy needs more alignment than a vector promises.
 constexpr std::string_view alignedInput = "add.u64 %rd1, %in, 15; and.b64 %rd1, %rd1, -16;";
 
 inline std::string awaitPhase(int parity, int offset = 1024) {

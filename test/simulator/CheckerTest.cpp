@@ -161,17 +161,17 @@ TEST_F(Checker, AsynchronousCopies) {
               "shared-memory race");
 }
 
-constexpr std::string_view product = "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%r0, %r1, "
-                                     "%r2, %r3}, %rd0, %rd0, 1, 1, 1, 0, 0;";
-/// Both factors are made of the first 128 bytes of shared memory, again and again.
+constexpr std::string_view mma = "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%r0, %r1, "
+                                 "%r2, %r3}, %rd0, %rd0, 1, 1, 1, 0, 0;";
+/// Both operands are made of the first 128 bytes of shared memory, again and again.
 constexpr std::string_view descriptor = "shr.u32 %r1, %s, 4; cvt.u64.u32 %rd0, %r1;";
 
-TEST_F(Checker, WarpgroupProducts) {
+TEST_F(Checker, WarpgroupMmas) {
   rig.threads = 128;
   expectNeeded(concat(descriptor, "st.shared.u32 [%r9], 0; <0 fence.proxy.async;> bar.sync 0;",
-                      "<1 wgmma.fence.sync.aligned;>", product, product,
+                      "<1 wgmma.fence.sync.aligned;>", mma, mma,
                       "<2 wgmma.commit_group.sync.aligned;> <3 wgmma.wait_group.sync.aligned 0;>",
-                      "add.f32 %r0, %r0, %r1; <4 wgmma.fence.sync.aligned;>", product,
+                      "add.f32 %r0, %r0, %r1; <4 wgmma.fence.sync.aligned;>", mma,
                       "wgmma.commit_group.sync.aligned; <5 wgmma.wait_group.sync.aligned 0;>",
                       "<6 bar.sync 0;> st.shared.u32 [%r9], 1; exit;"),
                {"missing proxy fence", "missing wgmma.fence", "missing wait", "missing wait",
@@ -182,7 +182,7 @@ TEST_F(Checker, UnpackingAnAccumulatorIsNoUseOfIt) {
   rig.threads = 128;
   auto around = [](std::string_view between) {
     return concat(descriptor, ".reg .b16 low, high; st.shared.u32 [%r9], 0; fence.proxy.async;",
-                  "bar.sync 0; wgmma.fence.sync.aligned;", product,
+                  "bar.sync 0; wgmma.fence.sync.aligned;", mma,
                   "wgmma.commit_group.sync.aligned; mov.b32 {low, high}, %r0;", between,
                   "wgmma.wait_group.sync.aligned 0; add.u16 low, low, high;");
   };
@@ -191,12 +191,12 @@ TEST_F(Checker, UnpackingAnAccumulatorIsNoUseOfIt) {
   expectError(around("wgmma.wait_group.sync.aligned 1; add.u16 low, low, high;"), "missing wait");
 }
 
-TEST_F(Checker, ACopyIntoAProductWantsAProxyFence) {
+TEST_F(Checker, ACopyIntoAnMmaWantsAProxyFence) {
   rig.threads = 128;
   std::string body =
       concat(descriptor, "cp.async.ca.shared.global [%r9], [%in], 4;",
              "fence.proxy.async; cp.async.wait_all; bar.sync 0; <0 fence.proxy.async.shared::cta;>",
-             "wgmma.fence.sync.aligned;", product,
+             "wgmma.fence.sync.aligned;", mma,
              "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;");
   expectClean(without(body, -1));
   expectWarning(without(body, 0), copyProxyWarning);
@@ -228,7 +228,7 @@ TEST_F(Checker, TmaStores) {
                {"missing proxy fence", "overwritten while in use", "missing wait"});
 }
 
-TEST_F(Checker, MemoryBarriers) {
+TEST_F(Checker, Mbarriers) {
   auto exchange = [](int arrivals) {
     return concat(
         "setp.eq.u32 %p1, %t, 63; @%p1 mbarrier.init.shared.b64 [%s+1024], ", arrivals,

@@ -13,7 +13,8 @@ protected:
   }
 };
 
-constexpr std::string_view meet = "barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;";
+constexpr std::string_view clusterBarrier =
+    "barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;";
 /// Gives the block's rank in %r10, and the other's shared memory in %r11.
 constexpr std::string_view findPeer =
     "mov.u32 %r10, %cluster_ctarank; xor.b32 %r1, %r10, 1; mapa.shared::cluster.u32 %r11, %s, %r1;";
@@ -29,23 +30,24 @@ TEST_F(Clusters, KnowTheirPlaces) {
 }
 
 TEST_F(Clusters, ExchangeThroughSharedMemory) {
-  std::string body =
-      concat(findPeer, "mad.lo.u32 %r2, %t, 4, %r11; <0", meet,
-             "> st.shared::cluster.u32 [%r2], %n; <1", meet, "> ld.shared.u32 %r0, [%r9];");
+  std::string body = concat(findPeer, "mad.lo.u32 %r2, %t, 4, %r11; <0", clusterBarrier,
+                            "> st.shared::cluster.u32 [%r2], %n; <1", clusterBarrier,
+                            "> ld.shared.u32 %r0, [%r9];");
   EXPECT_EQ(Rig(rig).run(concat(prologue, without(body, -1))),
             tabulate(256, [](uint32_t n) { return n ^ 64; }));
   expectError(without(body, 0), "missing cluster barrier");
-  expectError(concat(without(body, 1), "mov.u32 %r0, 0;", meet), "shared-memory race");
-  expectError(concat(findPeer, meet, "st.shared.u32 [%r11], 1;"), "out-of-bounds shared store");
+  expectError(concat(without(body, 1), "mov.u32 %r0, 0;", clusterBarrier), "shared-memory race");
+  expectError(concat(findPeer, clusterBarrier, "st.shared.u32 [%r11], 1;"),
+              "out-of-bounds shared store");
 }
 
 TEST_F(Clusters, ABlockMustOutliveItsVisitors) {
   // One rank leaves before the visit, and the other after it.
   std::string reports;
   for (int visitor : {0, 1}) {
-    std::string body = concat(findPeer, meet, "setp.eq.u32 %p0, %r10, ", visitor,
+    std::string body = concat(findPeer, clusterBarrier, "setp.eq.u32 %p0, %r10, ", visitor,
                               "; @%p0 st.shared::cluster.u32 [%r11], 1;");
-    expectClean(concat(body, meet));
+    expectClean(concat(body, clusterBarrier));
     reports += Rig(rig).fail(Status::Fault, body);
   }
   EXPECT_TRUE(contains(reports, "which has exited"));
@@ -54,8 +56,9 @@ TEST_F(Clusters, ABlockMustOutliveItsVisitors) {
 
 TEST_F(Clusters, AtomicsNeedTheirScope) {
   auto add = [](std::string_view scope) {
-    return concat("@%p7 st.shared.u32 [%s], 0; mapa.shared::cluster.u32 %r1, %s, 0;", meet, "red.",
-                  scope, ".shared::cluster.add.u32 [%r1], 1;", meet);
+    return concat("@%p7 st.shared.u32 [%s], 0; mapa.shared::cluster.u32 %r1, %s, 0;",
+                  clusterBarrier, "red.", scope, ".shared::cluster.add.u32 [%r1], 1;",
+                  clusterBarrier);
   };
   expectClean(add("cluster"));
   expectError(add("cta"), "shared-memory race");

@@ -43,7 +43,7 @@ TEST(Collective, EachGroupOfLanesHasItsOwnMask) {
         [](uint32_t t) { return t >= 16; });
 }
 
-TEST(Collective, LanesMeetFromDifferentBranches) {
+TEST(Collective, LanesConvergeFromDifferentBranches) {
   check(R"(
     setp.lt.u32 %p0, %t, 16; @%p0 bra low;
     add.u32 %r1, %t, 100; shfl.sync.bfly.b32 %r0, %r1, 16, 31, -1; shfl.sync.bfly.b32 %r0, %r0, 17, 31, -1; bra done;

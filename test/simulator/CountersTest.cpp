@@ -60,10 +60,9 @@ TEST(Counters, BankConflicts) {
   EXPECT_EQ(conflicts(144, "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%r9], {0, 0, 0, 0};"), 0U);
 }
 
-TEST(Counters, LoopConflictsAreThoseOfTheInnermostLoopWithAProduct) {
+TEST(Counters, LoopConflictsAreThoseOfTheInnermostLoopWithAnMma) {
   std::string conflict = "ld.shared.u32 %r0, [%r9];";
-  std::string product =
-      "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%r0, %r1}, {0}, {0}, {0, 0};";
+  std::string mma = "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%r0, %r1}, {0}, {0}, {0, 0};";
   auto loop = [](unsigned count, std::string_view body) {
     return concat("{ .reg .b32 i; .reg .pred p; mov.u32 i, 0; top:", body,
                   "add.u32 i, i, 1; setp.lt.u32 p, i, ", count, "; @p bra top; }");
@@ -71,10 +70,10 @@ TEST(Counters, LoopConflictsAreThoseOfTheInnermostLoopWithAProduct) {
   auto inLoop = [](const std::string &body) {
     return cost(&Counters::loopBankConflicts, "mad.lo.u32 %r9, %t, 8, %s;" + body);
   };
-  EXPECT_EQ(inLoop(conflict + product + loop(3, conflict)), 0U);
-  EXPECT_EQ(inLoop(conflict + loop(3, conflict + product) + conflict), 3U);
-  EXPECT_EQ(inLoop(loop(2, conflict + product + loop(3, conflict + product))), 6U);
-  EXPECT_EQ(inLoop(loop(2, product + loop(5, conflict))), 10U);
+  EXPECT_EQ(inLoop(conflict + mma + loop(3, conflict)), 0U);
+  EXPECT_EQ(inLoop(conflict + loop(3, conflict + mma) + conflict), 3U);
+  EXPECT_EQ(inLoop(loop(2, conflict + mma + loop(3, conflict + mma))), 6U);
+  EXPECT_EQ(inLoop(loop(2, mma + loop(5, conflict))), 10U);
 }
 
 } // namespace

@@ -1,6 +1,5 @@
 // The machine without the PTX loader, and with wider warps than PTX has.
 #include "simulator/Block.h"
-#include "simulator/ControlFlow.h"
 #include "simulator/Lanewise.h"
 
 #include <gtest/gtest.h>

@@ -1,4 +1,4 @@
-// Matrix instructions against a plain product. Operands are placed element by element, with the
+// Matrix instructions against a plain matmul. Operands are placed element by element, with the
 // index formulas of the ISA's text, and hold small integers so that every result is exact.
 #include "Rig.h"
 
@@ -75,15 +75,15 @@ void placeA(Words &memory, unsigned thread, const Element &type, unsigned m, uns
   }
 }
 
-void placeSums(Words &memory, unsigned thread, const Element &type, unsigned count,
-               const std::function<int(unsigned, unsigned)> &value) {
+void placeAccumulator(Words &memory, unsigned thread, const Element &type, unsigned count,
+                      const std::function<int(unsigned, unsigned)> &value) {
   for (unsigned i = 0; i < count; ++i)
     type.put(memory, thread * record + 2 * part + i * type.bytes,
              value(thread / 32 * 16 + thread % 32 / 4 + i % 4 / 2 * 8,
                    i / 4 * 8 + thread % 4 * 2 + i % 2));
 }
 
-void checkProduct(const Element &sum, const Element &a, const Element &b, unsigned m, unsigned k) {
+void checkMma(const Element &sum, const Element &a, const Element &b, unsigned m, unsigned k) {
   Rig rig{.in = Words(32 * record / 4), .out = Words(32 * record / 4)};
   for (unsigned t = 0; t < 32; ++t) {
     placeA(rig.in, t, a, m, k);
@@ -92,20 +92,20 @@ void checkProduct(const Element &sum, const Element &a, const Element &b, unsign
       b.put(rig.in, t * record + part + i * b.bytes,
             valueOfB(t % 4 * perRegister + i % perRegister + i / perRegister * 4 * perRegister,
                      t / 4));
-    placeSums(rig.in, t, sum, m / 4, valueOfC);
+    placeAccumulator(rig.in, t, sum, m / 4, valueOfC);
   }
   Words expected = rig.in;
   for (unsigned t = 0; t < 32; ++t)
-    placeSums(expected, t, sum, m / 4, [=](unsigned row, unsigned column) {
+    placeAccumulator(expected, t, sum, m / 4, [=](unsigned row, unsigned column) {
       return valueOfC(row, column) + productAt(row, column, k);
     });
 
   unsigned word = std::max(a.bytes, 4U);
-  std::string sums = registers("x", 2 * part / word, m / 4 * sum.bytes / word);
+  std::string accumulator = registers("x", 2 * part / word, m / 4 * sum.bytes / word);
   std::string instruction =
       concat("mma.sync.aligned.m", m, "n8k", k, ".row.col.", sum.name, ".", a.name, ".", b.name,
-             ".", sum.name, " ", sums, ",", registers("x", 0, m * k / 32 * a.bytes / word), ",",
-             registers("x", part / word, k / 4 * b.bytes / word), ",", sums, ";");
+             ".", sum.name, " ", accumulator, ",", registers("x", 0, m * k / 32 * a.bytes / word),
+             ",", registers("x", part / word, k / 4 * b.bytes / word), ",", accumulator, ";");
   EXPECT_EQ(rig.run(concat(".reg .b", 8 * word, " x<48>;", moveRecord(false, word), instruction,
                            moveRecord(true, word), "ret;")),
             expected)
@@ -113,23 +113,23 @@ void checkProduct(const Element &sum, const Element &a, const Element &b, unsign
   EXPECT_EQ(rig.counters.matrixFlops, 2 * m * 8 * k);
 }
 
-TEST(Matrix, WarpProducts) {
+TEST(Matrix, WarpMmas) {
   for (unsigned depthBytes : {16, 32}) {
-    checkProduct(f32, f16, f16, 16, depthBytes / 2);
-    checkProduct(f16, f16, f16, 16, depthBytes / 2);
-    checkProduct(f32, bf16, bf16, 16, depthBytes / 2);
-    checkProduct(f32, tf32, tf32, 16, depthBytes / 4);
-    checkProduct(f32, e4m3, e5m2, 16, depthBytes);
-    checkProduct(f16, e5m2, e4m3, 16, depthBytes);
-    checkProduct(s32, s8, s8, 16, depthBytes);
+    checkMma(f32, f16, f16, 16, depthBytes / 2);
+    checkMma(f16, f16, f16, 16, depthBytes / 2);
+    checkMma(f32, bf16, bf16, 16, depthBytes / 2);
+    checkMma(f32, tf32, tf32, 16, depthBytes / 4);
+    checkMma(f32, e4m3, e5m2, 16, depthBytes);
+    checkMma(f16, e5m2, e4m3, 16, depthBytes);
+    checkMma(s32, s8, s8, 16, depthBytes);
   }
-  checkProduct(s32, s8, s8, 8, 16);
-  checkProduct(f64, f64, f64, 8, 4);
+  checkMma(s32, s8, s8, 8, 16);
+  checkMma(f64, f64, f64, 8, 4);
   for (unsigned k : {4, 8, 16})
-    checkProduct(f64, f64, f64, 16, k);
+    checkMma(f64, f64, f64, 16, k);
 }
 
-TEST(Matrix, IntegerSumsWrapOrSaturate) {
+TEST(Matrix, IntegerAccumulatorsWrapOrSaturate) {
   auto run = [](std::string_view modifiers) {
     return Rig().run(concat("mma.sync.aligned.m8n8k16.row.col", modifiers,
                             " {%r0, %r1}, {-1}, {0x01010101}, {0x7fffffff, 0};"))[0];
@@ -139,7 +139,7 @@ TEST(Matrix, IntegerSumsWrapOrSaturate) {
   EXPECT_EQ(run(".satfinite.s32.u8.s8.s32"), 0x7fffffffU);
 }
 
-TEST(Matrix, AProductNeedsTheWholeWarp) {
+TEST(Matrix, AnMmaNeedsTheWholeWarp) {
   EXPECT_TRUE(
       contains(Rig{.threads = 16}.fail(
                    Status::Fault,
@@ -261,18 +261,18 @@ struct WarpgroupMma {
     for (unsigned t = 0; t < 128; ++t) {
       if (aInRegisters)
         placeA(rig.in, t, type, 16, depth());
-      placeSums(rig.in, t, sum, columns / 2, valueOfC);
+      placeAccumulator(rig.in, t, sum, columns / 2, valueOfC);
     }
     Words expected(rig.in.begin(), rig.in.begin() + records / 4);
     for (unsigned t = 0; t < 128; ++t)
-      placeSums(expected, t, sum, columns / 2, [&](unsigned row, unsigned column) {
+      placeAccumulator(expected, t, sum, columns / 2, [&](unsigned row, unsigned column) {
         return cFactor * valueOfC(row, column) + productFactor * productAt(row, column, depth());
       });
     return rig.run(code()) == expected;
   }
 };
 
-TEST(Matrix, WarpgroupProductsInEveryLayout) {
+TEST(Matrix, WarpgroupMmasInEveryLayout) {
   for (unsigned span : {16, 32, 64, 128}) {
     for (bool inRegisters : {false, true}) {
       SCOPED_TRACE(concat("span ", span, inRegisters ? ", A in registers" : ""));
@@ -291,7 +291,7 @@ TEST(Matrix, WarpgroupScales) {
   EXPECT_TRUE(WarpgroupMma{.scales = "!%p0, -1, -1"}.gives(1, 1));
 }
 
-TEST(Matrix, AWarpgroupProductHappensAtTheWaitThatRetiresIt) {
+TEST(Matrix, AWarpgroupMmaHappensAtTheWaitThatRetiresIt) {
   EXPECT_TRUE(WarpgroupMma{.after = "wgmma.wait_group.sync.aligned 0;"}.gives(1, 0));
   EXPECT_TRUE(
       WarpgroupMma{.after = "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;"}
@@ -301,7 +301,7 @@ TEST(Matrix, AWarpgroupProductHappensAtTheWaitThatRetiresIt) {
                    .gives(1, 1));
 }
 
-TEST(Matrix, AFactorMustBeInPlaceWhenTheProductStarts) {
+TEST(Matrix, AnOperandMustBeInPlaceWhenTheMmaStarts) {
   std::string_view wait = "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;";
   for (auto [remove, restore] :
        {std::pair("mov.b32 %r9, x0; mov.b32 x0, 0;", "mov.b32 x0, %r9;"),

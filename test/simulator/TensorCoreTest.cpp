@@ -58,7 +58,7 @@ protected:
                 concat("mad.lo.u32 %r4, %t, 64, %r2; mad.wide.u32 %rd5, %r4, 4, %rd4;"
                        "ld.global.u32 %r5, [%rd5+",
                        2 * operandBytes, "]; tcgen05.st.sync.aligned.32x32b.x1.b32 [%r3], {%r5};")),
-        awaitStores, "fence.proxy.async;", meetWithFences(rig.blocks),
+        awaitStores, "fence.proxy.async;", barrierWithFences(rig.blocks),
         "setp.eq.u32 %p1, %n, 0; setp.ne.u32 %p2, %n, 0; @%p2 bra issued;", work,
         "tcgen05.commit.cta_group::", rig.blocks,
         ".mbarrier::arrive::one.shared::cluster.multicast::cluster.b64 [%s+1024], ",

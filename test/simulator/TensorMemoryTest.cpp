@@ -92,7 +92,7 @@ TEST_F(TensorMemory, AnMmaNeedsEachWaitAndFenceAroundIt) {
 
 TEST_F(TensorMemory, AnMmaMustNotOverwriteWhatIsBeingLoaded) {
   std::string body =
-      concat(prepare(), store(), awaitStores, meetWithFences(), load, "<0", awaitLoads, "><2",
+      concat(prepare(), store(), awaitStores, barrierWithFences(), load, "<0", awaitLoads, "><2",
              fenceBefore, "><1 bar.sync 0;><3", fenceAfter, ">", multiply(false), finish());
   expectNeeded(body, {"overwritten while in use", "missing wait"});
   for (int piece : {2, 3})

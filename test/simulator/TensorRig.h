@@ -29,7 +29,7 @@ inline std::string allocate(unsigned columns, unsigned group = 1) {
                 operandBytes / 16, ";");
 }
 
-inline std::string meetWithFences(unsigned group = 1) {
+inline std::string barrierWithFences(unsigned group = 1) {
   return concat(fenceBefore,
                 group == 1 ? "bar.sync 0;"
                            : "barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;",
@@ -37,7 +37,7 @@ inline std::string meetWithFences(unsigned group = 1) {
 }
 
 inline std::string release(unsigned columns, unsigned group = 1) {
-  return concat(meetWithFences(group), "@%p6 tcgen05.dealloc.cta_group::", group,
+  return concat(barrierWithFences(group), "@%p6 tcgen05.dealloc.cta_group::", group,
                 ".sync.aligned.b32 %r10, ", columns, ";");
 }
 

@@ -104,7 +104,7 @@ TEST_F(Timing, TheOrderOfTheTextDoesNotMatter) {
   EXPECT_NEAR(cycles(load(1) + use(1) + load(2) + use(2) + load(3) + use(3)), apart, 5);
 }
 
-TEST_F(Timing, AChainOfLoadsMeetsEachLevelOfMemory) {
+TEST_F(Timing, AChainOfLoadsReachesEachLevelOfMemory) {
   auto latency = [&](uint32_t strideBytes, uint32_t length, std::string_view cache) {
     rig.in = tabulate(strideBytes / 4 * length,
                       [&](uint32_t i) { return (i * 4 + strideBytes) % (strideBytes * length); });

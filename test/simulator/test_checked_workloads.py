@@ -40,8 +40,8 @@ def is_redundant(ptx, found):
     before, statement, after = ptx[: found.start()], found[1], ptx[found.end() :]
     *_, previous = "", *SYNCHRONISATION.findall(before)
     if statement.startswith("fence.proxy"):
-        # It shows new mbarriers to the copy engine, as the ISA asks and the checker does not. Or it
-        # follows the store of attention's Q, and the loops have their own before any product.
+        # It shows new mbarriers to TMA, as the ISA asks and the checker does not. Or it
+        # follows the store of attention's Q, and the loops have their own before any MMA.
         return previous.startswith("mbarrier.init") or (
             not in_inner_loop(ptx, found) and "fence.proxy" in after.partition("wgmma.mma")[0]
         )
@@ -57,7 +57,7 @@ def is_redundant(ptx, found):
         # It guards the epilogue's buffer, which lies on only some stages: not on this run's last.
         return "st.shared" in after.partition("bar.sync")[0]
     if statement.startswith(("wgmma.commit", "wgmma.wait")):
-        # Of a loop's last product. The next loop's wait retires it too, unless that is empty.
+        # Of a loop's last MMA. The next loop's wait retires it too, unless that is empty.
         return "wgmma.wait" in after.partition("wgmma.mma")[2]
     # It takes the turn that two warpgroups leave over, so that the block ends with none pending.
     return (

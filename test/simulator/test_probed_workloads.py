@@ -61,4 +61,4 @@ run("matmul_128x128")
 """
     run_on_gpu(script, TRACE=str(tmp_path / "trace.json"))
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
-    assert {event["cat"] for event in events if event["name"] == "product"} == {"cycles"}
+    assert {event["cat"] for event in events if event["name"] == "dot"} == {"cycles"}

@@ -26,7 +26,7 @@ def prepare(name, target):
 def test_workload(name, target, monkeypatch):
     """The checker is calibrated with it: right code raises no alarm."""
     if triton.__version__.startswith("3.6"):
-        # It has no fence between its copies and its products.
+        # It has no fence between its copies and its MMAs.
         monkeypatch.setenv("HEDDLE_SUPPRESS", "cp-async-proxy")
     launch, compiled = prepare(name, target)
     launch_stock(compiled, launch.grid, launch.args)

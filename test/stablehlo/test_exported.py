@@ -96,6 +96,6 @@ def test_an_unsupported_op_names_its_line_of_python():
         return lax.rng_uniform(x, x + 1, (4,))
 
     line = draw.__code__.co_firstlineno + 1
-    message = rf"test_exported.py:{line}:\d+: error: 'stablehlo.rng' is not supported"
+    message = rf"test_exported.py:{line}:\d+: error: 'stablehlo.rng' needs a hidden state"
     with pytest.raises(heddle.CompileError, match=message):
         heddle.compile(jax.jit(draw).lower(1.0), "sm_90a", "sim")

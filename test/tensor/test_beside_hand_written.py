@@ -6,7 +6,7 @@ import sys
 import generated
 import pytest
 import torch
-from tensor_programs import ODD_PROGRAMS, PROGRAMS
+from tensor_programs import PROGRAMS
 
 
 @pytest.mark.parametrize("name", ["matmul", "softmax", "attention_64"])
@@ -21,7 +21,7 @@ def test_instructions_and_sectors(run_both, name):
 def test_a_large_odd_matmul_is_on_matrix_instructions(run, monkeypatch):
     # Smaller ones go through the checker.
     monkeypatch.delenv("HEDDLE_CHECK")
-    program = ODD_PROGRAMS["matmul_999"](False, "cpu")
+    program = PROGRAMS["matmul_999"](False, "cpu")
     program.launch.check(run.compile(program.source(pinned=False))(*program.inputs))
     assert run.counters["matrix_flops"] >= 2 * 999 * 1001 * 1003
 

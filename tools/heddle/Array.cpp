@@ -52,7 +52,7 @@ static Array fromFortranOrder(const Array &saved) {
 Array fromNpy(std::string_view file, const std::string &path, std::string_view location) {
   auto expect = [&](bool holds, const std::string &otherwise) {
     if (!holds)
-      host::refuse(location, "'" + path + "' " + otherwise);
+      host::refuse(location, "'", path, "' ", otherwise);
   };
   const std::string again = "; copy it again, or save it with numpy.save";
 

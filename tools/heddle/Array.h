@@ -1,10 +1,7 @@
 // An array in the host's memory, and its form as a .npy file.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
+#include "runtime/Elements.h"
 
 namespace heddle::cli {
 
@@ -15,6 +12,8 @@ struct Array {
   std::vector<int64_t> shape;
   /// Little-endian, with the last dimension contiguous.
   std::vector<std::byte> data;
+  /// Null if neither the file nor the parameter tells.
+  const runtime::ElementType *element = nullptr;
 
   size_t size() const { return data.size() / elementBytes; }
   size_t numbers() const { return data.size() / numberBytes(); }

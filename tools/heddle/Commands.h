@@ -1,22 +1,33 @@
 // The subcommands of `heddle`. Each throws `host::Failure`.
 #pragma once
 
-#include "compiler/driver/Compiler.h"
-#include "host/Checks.h"
-#include "runtime/Bundle.h"
-#include "tools/heddle/Profile.h"
+#include "host/compile/Job.h"
+#include "host/launch/Checks.h"
 
 namespace heddle::cli {
 
-/// What `compile` and `run` both take.
+/// What every command takes.
 struct SourceOptions {
   std::string file;
   std::string target;
   std::string output;
-  std::string tuningFile;
   CompileOptions compiler;
-  bool explain = false;
 };
+
+/// The FILE of a command.
+struct Source {
+  /// Reads the file.
+  explicit Source(const SourceOptions &options);
+  host::Job job(const std::string &target) const;
+
+  /// The name is for messages.
+  std::string name, text;
+  bool isLibrary, isPtx, isLlvmIr;
+  const CompileOptions &compiler;
+};
+
+/// Prints warnings and, if asked, the explanation.
+void report(const std::string &warnings, const std::string &explanation);
 
 struct RunOptions {
   std::string device = "auto";
@@ -32,7 +43,10 @@ struct RunOptions {
   bool estimates = false;
   bool runsToo = false;
   host::Checks checks;
-  ProfileOptions profile;
+  /// For `profile`, which prints its table in place of the program's results.
+  bool profiles = false;
+  std::string pageFile, traceFile;
+  bool tracesLoops = false;
 };
 
 void compileCommand(const SourceOptions &options, const std::string &kind,

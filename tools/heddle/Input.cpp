@@ -1,24 +1,24 @@
 #include "tools/heddle/Input.h"
 
-#include "host/Files.h"
+#include "host/Failure.h"
+#include "host/process/Files.h"
 #include "simulator/Limits.h"
 
-#include <bit>
 #include <charconv>
 #include <cmath>
 #include <complex>
 #include <random>
 #include <sstream>
-#include <variant>
 
 using heddle::host::refuse;
-using heddle::host::ScalarType;
+using heddle::runtime::ElementType;
+using heddle::runtime::findElementType;
 using heddle::runtime::Parameter;
 
 namespace heddle::cli {
 namespace {
 
-using Number = std::variant<host::WideInteger, double>;
+using Number = std::variant<runtime::WideInteger, double>;
 
 /// Every array is held twice: here, and in its file or on the simulator.
 uint64_t arrayLimit() { return sim::memoryLimit() / 2; }
@@ -32,50 +32,55 @@ std::optional<T> parseWhole(std::string_view text) {
 
 std::optional<Number> parseNumber(std::string_view text) {
   if (text == "true" || text == "false")
-    return host::WideInteger{text == "true"};
+    return runtime::WideInteger{text == "true"};
   if (text.starts_with('+'))
     text.remove_prefix(1);
   if (std::optional integer = parseWhole<int64_t>(text))
-    return host::WideInteger{*integer};
+    return runtime::WideInteger{*integer};
   if (std::optional integer = parseWhole<uint64_t>(text))
-    return host::WideInteger{*integer};
+    return runtime::WideInteger{*integer};
   return parseWhole<double>(text);
 }
 
-std::optional<uint64_t> encode(const ScalarType &type, const Number &number) {
-  const auto *integer = std::get_if<host::WideInteger>(&number);
+std::optional<uint64_t> encode(const ElementType &type, const Number &number) {
+  const auto *integer = std::get_if<runtime::WideInteger>(&number);
   return integer ? type.fromInteger(*integer) : type.fromFloat(std::get<double>(number));
 }
 
-bool numpyLacks(const ScalarType &type) {
-  return type.kind == ScalarType::Float && (type.bytes == 1 || type.name == "bf16");
+/// As in `Array::kind`.
+char kindOf(const ElementType &type) {
+  switch (type.kind) {
+  case ElementType::Boolean:
+    return 'b';
+  case ElementType::Unsigned:
+    return 'u';
+  case ElementType::Complex:
+    return 'c';
+  case ElementType::Float:
+    return type.bytes() == 1 || type.name == "bf16" ? 'V' : 'f';
+  default:
+    return 'i';
+  }
 }
 
 /// The type that a file's dtype means by itself.
-const ScalarType *naturalType(const Array &array) {
-  if (array.kind == 'V')
-    return nullptr;
-  if (array.kind == 'c')
-    return host::findScalarType(array.elementBytes == 8 ? "complex<f32>" : "complex<f64>");
+const ElementType *naturalType(const Array &array) {
+  for (const ElementType &type : runtime::elementTypes())
+    if (array.kind != 'V' && kindOf(type) == array.kind && type.bytes() == array.elementBytes)
+      return &type;
   // Of the types that ml_dtypes adds to NumPy, this one alone calls itself a float.
-  if (array.kind == 'f' && array.elementBytes == 1)
-    return host::findScalarType("f8E5M2");
-  return host::findScalarType(array.kind == 'b' ? "i1"
-                                                : (array.kind == 'f' ? "f" : "i") +
-                                                      std::to_string(8 * array.elementBytes));
+  return array.kind == 'f' ? findElementType("f8E5M2") : nullptr;
 }
 
-std::string typeName(const Array &array, const ScalarType *element) {
-  if (!element)
-    return array.dtype();
-  bool isUnsigned = array.kind == 'u' && element->kind == ScalarType::Integer;
-  return (isUnsigned ? "u" : "") + std::string(element->name);
+std::string typeName(const Array &array) {
+  return array.element ? std::string(array.element->name) : array.dtype();
 }
 
-class InputReader {
-public:
-  InputReader(const std::string &text, const Parameter &parameter, size_t index)
-      : text(text), parameter(parameter), index(index) {}
+struct InputReader {
+  const std::string &text;
+  const Parameter &parameter;
+  /// It counts parameters, and seeds random data.
+  size_t index;
 
   Input read() const {
     bool takesArray = parameter.kind != Parameter::Scalar;
@@ -85,42 +90,40 @@ public:
         return generate(parameter.type + "=" + text);
       if (!takesNumber)
         mismatch("an array");
-      std::optional<uint64_t> bits = encode(host::scalarTypeOf(parameter), *number);
+      std::optional<uint64_t> bits = encode(host::elementOf(parameter), *number);
       if (!bits)
         mismatch("a number that fits " + parameter.type);
-      return {*bits};
+      return *bits;
     }
     if (!takesArray)
       mismatch("a number of type " + parameter.type);
 
-    const ScalarType *wanted =
-        takesNumber || parameter.type.empty() ? nullptr : &host::scalarTypeOf(parameter);
+    const ElementType *wanted =
+        takesNumber || parameter.type.empty() ? nullptr : &host::elementOf(parameter);
     bool isRecipe = text.find('=') != std::string::npos && !text.ends_with(".npy");
-    Input input = isRecipe ? generate(text) : load(wanted);
-    if (wanted && input.element != wanted)
-      mismatch("an array of " + parameter.type, ", an array of " +
-                                                    typeName(input.array.value(), input.element) +
-                                                    (isRecipe ? "" : "; convert it with astype"));
-    return input;
+    Array array = isRecipe ? generate(text) : load(wanted);
+    if (wanted && (!array.element || array.element->signless() != wanted->signless()))
+      mismatch("an array of " + parameter.type,
+               ", an array of " + typeName(array) + (isRecipe ? "" : "; convert it with astype"));
+    return array;
   }
 
-private:
   [[noreturn]] void mismatch(const std::string &expected, const std::string &detail = {}) const {
-    refuse(parameter.location, "argument " + std::to_string(index) + " must be " + expected +
-                                   ", but --input is '" + text + "'" + detail);
+    refuse(parameter.location, "argument ", index, " must be ", expected, ", but --input is '",
+           text, "'", detail);
   }
 
-  Input load(const ScalarType *wanted) const {
+  Array load(const ElementType *wanted) const {
     Array array =
         fromNpy(host::readFile(text, parameter.location, arrayLimit()), text, parameter.location);
-    bool standsIn = wanted && numpyLacks(*wanted) && wanted->bytes == array.elementBytes &&
+    bool standsIn = wanted && kindOf(*wanted) == 'V' && wanted->bytes() == array.elementBytes &&
                     (array.kind == 'V' || array.kind == 'u');
-    const ScalarType *element = standsIn ? wanted : naturalType(array);
-    return {0, std::move(array), element};
+    array.element = standsIn ? wanted : naturalType(array);
+    return array;
   }
 
   /// Reads `128x64xf16=random`, or with a number for every element.
-  Input generate(std::string_view recipe) const {
+  Array generate(std::string_view recipe) const {
     std::string_view type = recipe.substr(0, recipe.find('='));
     std::string_view fill = recipe.substr(type.size() + 1);
     std::vector<int64_t> shape;
@@ -130,16 +133,15 @@ private:
       shape.push_back(*extent);
       type.remove_prefix(type.find('x') + 1);
     }
-    const ScalarType *element = host::findScalarType(type.substr(type.starts_with("ui")));
-    if (!element || element->kind == ScalarType::Bits)
+    const ElementType *element = findElementType(type);
+    if (!element || element->kind == ElementType::Bits)
       mismatch("a .npy file, or of the form 128x64xf16=random");
 
-    Array array = *typedArray(type, *element).array;
-    array.shape = shape;
+    Array array = typedArray(*element, shape);
     std::optional<size_t> bytes = dataBytes(array.shape, array.elementBytes);
     if (!bytes || *bytes > arrayLimit())
-      mismatch("an array that fits in memory, of at most " + std::to_string(arrayLimit()) +
-               " bytes");
+      mismatch(
+          runtime::concat("an array that fits in memory, of at most ", arrayLimit(), " bytes"));
     array.data.resize(*bytes);
 
     if (fill == "random") {
@@ -152,44 +154,26 @@ private:
       for (size_t i = 0, size = *bits != 0 ? array.size() : 0; i < size; ++i)
         array.setBits(i * (array.elementBytes / array.numberBytes()), *bits);
     }
-    return {0, std::move(array), element};
+    return array;
   }
 
   /// The standard fixes what its engines yield but not its distributions, so none is used.
-  void fillAtRandom(Array &array, const ScalarType &element) const {
+  void fillAtRandom(Array &array, const ElementType &element) const {
     std::mt19937_64 engine(index);
-    auto round = [&](uint64_t draw) {
-      double value = double(draw >> 11) * 0x1p-52 - 1;
-      return element.name == "f32" ? std::bit_cast<uint32_t>(float(value))
-                                   : element.fromFloat(value).value_or(0);
-    };
-    // Rounding to a narrow type is slow. Most ranges of draws round to one value, as both ends do.
-    constexpr unsigned rangeBits = 46;
-    std::vector<uint16_t> ends;
-    for (uint64_t range = 0; element.kind == ScalarType::Float && element.bytes <= 2 &&
-                             array.size() > 1 << 20 && range >> (64 - rangeBits) == 0;
-         ++range)
-      ends.push_back(round(range << rangeBits));
     for (size_t i = 0, size = array.numbers(); i < size; ++i) {
-      uint64_t draw = engine(), range = draw >> rangeBits;
-      if (element.kind != ScalarType::Float)
-        array.setBits(i, array.kind == 'i' ? draw % 3 - 1 : draw % 2);
-      else if (range + 1 < ends.size() && ends[range] == ends[range + 1])
-        array.setBits(i, ends[range]);
+      uint64_t draw = engine();
+      if (element.kind == ElementType::Float)
+        array.setBits(i, element.fromFloat(double(draw >> 11) * 0x1p-52 - 1).value_or(0));
       else
-        array.setBits(i, round(draw));
+        array.setBits(i, array.kind == 'i' ? draw % 3 - 1 : draw % 2);
     }
   }
-
-  const std::string &text;
-  const Parameter &parameter;
-  size_t index;
 };
 
-double valueAt(const Array &array, const ScalarType *element, size_t index) {
+double valueAt(const Array &array, size_t index) {
   uint64_t bits = array.bitsAt(index);
-  if (element && element->part().kind == ScalarType::Float)
-    return element->part().toFloat(bits);
+  if (array.element && array.element->part().kind == ElementType::Float)
+    return array.element->part().toFloat(bits);
   if (array.kind != 'i')
     return static_cast<double>(bits);
   uint32_t unused = 64 - 8 * array.elementBytes;
@@ -198,26 +182,15 @@ double valueAt(const Array &array, const ScalarType *element, size_t index) {
 
 } // namespace
 
-Input typedArray(std::string_view name, const ScalarType &element) {
-  Array array{.elementBytes = element.bytes};
-  if (element.kind == ScalarType::Complex)
-    array.kind = 'c';
-  else if (element.kind == ScalarType::Float)
-    array.kind = numpyLacks(element) ? 'V' : 'f';
-  else
-    array.kind = element.kind == ScalarType::Boolean ? 'b' : name.starts_with('u') ? 'u' : 'i';
-  return {0, std::move(array), &element};
+Array typedArray(const ElementType &element, std::vector<int64_t> shape) {
+  return {kindOf(element), element.bytes(), std::move(shape), {}, &element};
 }
 
-Input readInput(const std::string &text, const Parameter &parameter, size_t index) {
-  return InputReader(text, parameter, index).read();
-}
-
-std::string summarize(const Array &array, const ScalarType *element) {
+std::string summarize(const Array &array) {
   std::ostringstream line;
   for (int64_t extent : array.shape)
     line << extent << 'x';
-  line << typeName(array, element);
+  line << typeName(array);
   if (array.size() == 0)
     return line.str();
 
@@ -225,9 +198,9 @@ std::string summarize(const Array &array, const ScalarType *element) {
   size_t numNans = 0;
   bool isComplex = array.kind == 'c';
   for (size_t i = 0; i < array.size(); ++i) {
-    double value = isComplex ? std::abs(std::complex(valueAt(array, element, 2 * i),
-                                                     valueAt(array, element, 2 * i + 1)))
-                             : valueAt(array, element, i);
+    double value = isComplex
+                       ? std::abs(std::complex(valueAt(array, 2 * i), valueAt(array, 2 * i + 1)))
+                       : valueAt(array, i);
     least = std::fmin(least, value);
     most = std::fmax(most, value);
     numNans += std::isnan(value);
@@ -240,9 +213,9 @@ std::string summarize(const Array &array, const ScalarType *element) {
     line << "  " << numNans << " NaN";
   constexpr size_t numShown = 6;
   for (size_t i = 0; i < std::min(array.size(), numShown); ++i) {
-    line << (i == 0 ? "  [" : " ") << valueAt(array, element, isComplex ? 2 * i : i);
+    line << (i == 0 ? "  [" : " ") << valueAt(array, isComplex ? 2 * i : i);
     if (isComplex)
-      line << std::showpos << valueAt(array, element, 2 * i + 1) << std::noshowpos << 'j';
+      line << std::showpos << valueAt(array, 2 * i + 1) << std::noshowpos << 'j';
   }
   line << (array.size() > numShown ? " ...]" : "]");
   return line.str();
@@ -251,26 +224,24 @@ std::string summarize(const Array &array, const ScalarType *element) {
 std::vector<Input> readInputs(const runtime::Function &function,
                               const std::vector<std::string> &texts) {
   if (texts.size() != function.parameters.size())
-    host::refuse(function.location, "'" + function.name + "' needs one --input for each of its " +
-                                        std::to_string(function.parameters.size()) +
-                                        " parameters, but got " + std::to_string(texts.size()));
+    refuse(function.location, "'", function.name, "' needs one --input for each of its ",
+           function.parameters.size(), " parameters, but got ", texts.size());
   std::vector<Input> inputs;
   inputs.reserve(texts.size());
   for (size_t i = 0; i < texts.size(); ++i)
-    inputs.push_back(readInput(texts[i], function.parameters[i], i));
+    inputs.push_back(InputReader{texts[i], function.parameters[i], i}.read());
   return inputs;
 }
 
 std::vector<runtime::Argument> argumentsOf(std::vector<Input> &inputs) {
   std::vector<runtime::Argument> arguments;
   for (Input &input : inputs) {
-    if (!input.array) {
-      arguments.push_back({input.bits});
-      continue;
+    if (auto *array = std::get_if<Array>(&input)) {
+      auto address = reinterpret_cast<uint64_t>(array->data.data());
+      arguments.push_back({address, array->shape, address, array->data.size(), /*needsCopy=*/true});
+    } else {
+      arguments.push_back({std::get<uint64_t>(input)});
     }
-    auto address = reinterpret_cast<uint64_t>(input.array->data.data());
-    arguments.push_back(
-        {address, input.array->shape, address, input.array->data.size(), /*needsCopy=*/true});
   }
   return arguments;
 }

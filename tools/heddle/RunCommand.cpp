@@ -1,21 +1,24 @@
-#include "host/Compile.h"
-#include "host/Environment.h"
-#include "host/Estimator.h"
-#include "host/Files.h"
-#include "host/Placement.h"
-#include "host/library/Elf.h"
+#include "host/compile/Compile.h"
+#include "host/launch/Placement.h"
+#include "host/library/Library.h"
+#include "host/process/Environment.h"
+#include "host/process/Files.h"
+#include "host/profiler/Recorder.h"
+#include "tools/heddle/Commands.h"
 #include "tools/heddle/Input.h"
-#include "tools/heddle/Source.h"
 
+#include <fstream>
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 namespace fs = std::filesystem;
+using heddle::host::refuseUsage;
 using heddle::host::Status;
 
 namespace heddle::cli {
 
-using Outputs = std::vector<std::pair<std::string, Input>>;
+using Outputs = std::vector<std::pair<std::string, Array>>;
 
 static runtime::Bundle compileFor(const Source &source, const host::Placement &placement,
                                   const host::Checks &checks) {
@@ -24,16 +27,14 @@ static runtime::Bundle compileFor(const Source &source, const host::Placement &p
   job.options.deferFallbacks = true;
   job.makesBinary = !placement.simulated;
   CompileResult result = host::compileCached(job);
-  source.report(result.diagnostics, result.explanation);
+  report(result.diagnostics, result.explanation);
   return {{std::move(result.code)}};
 }
 
 /// With no target, the device picks among a library's.
 static void keepTarget(runtime::Bundle &bundle, const std::string &target,
                        const std::string &name) {
-  std::string held;
-  for (const runtime::TargetCode &code : bundle.targets)
-    held += (held.empty() ? "" : ", ") + code.target;
+  std::string held = runtime::listNames(bundle.targets, &runtime::TargetCode::target);
   if (!target.empty())
     std::erase_if(bundle.targets, [&](const auto &code) { return code.target != target; });
   if (bundle.targets.empty())
@@ -51,7 +52,7 @@ static Outputs launch(const runtime::Program &program, const runtime::Function &
                       const host::Checks &checks) {
   std::vector<runtime::Argument> arguments = argumentsOf(inputs);
   if (!function.takesGrid && (!run.grid.empty() || !run.block.empty() || run.sharedBytes))
-    host::refuse({}, "a tensor program takes no --grid, --block or --shared", Status::Usage);
+    refuseUsage("a tensor program takes no --grid, --block or --shared");
   std::vector<runtime::Result> results(function.results.size(), {.needsCopy = true});
   runtime::Call call{.arguments = arguments,
                      .grid = in3d(run.grid),
@@ -71,15 +72,36 @@ static Outputs launch(const runtime::Program &program, const runtime::Function &
 
   Outputs outputs;
   for (size_t i = 0; i < results.size(); ++i) {
-    Input output = typedArray(function.results[i].type, host::scalarTypeOf(function.results[i]));
-    output.array->shape = results[i].shape;
-    output.array->data = std::move(results[i].onHost);
+    Array output = typedArray(host::elementOf(function.results[i]), results[i].shape);
+    output.data = std::move(results[i].onHost);
     outputs.emplace_back("result" + std::to_string(i), std::move(output));
   }
   for (size_t i = 0; i < inputs.size() && (function.takesGrid || function.results.empty()); ++i)
-    if (inputs[i].array)
-      outputs.emplace_back("arg" + std::to_string(i), std::move(inputs[i]));
+    if (auto *array = std::get_if<Array>(&inputs[i]))
+      outputs.emplace_back("arg" + std::to_string(i), std::move(*array));
   return outputs;
+}
+
+/// The name comes from a location in the program, and may be of anything or of nothing.
+static std::string readSource(const std::string &path) {
+  std::ostringstream text;
+  if (std::error_code absent; fs::is_regular_file(path, absent))
+    text << std::ifstream(path).rdbuf();
+  return text.str();
+}
+
+static void writeProfile(host::OutputFiles &files, const RunOptions &run) {
+  if (run.profiles) {
+    host::ProfileReport profile = host::reportProfile(host::recorder().takeProfiles(), readSource);
+    if (!run.pageFile.empty())
+      files.write(run.pageFile, profile.page);
+    if (run.pageFile != "-")
+      files.write("-", profile.table);
+  } else if (!run.traceFile.empty()) {
+    host::TraceReport trace = host::recorder().takeTrace();
+    files.write(run.traceFile, trace.json);
+    std::cerr << trace.notes;
+  }
 }
 
 static void writeResults(const Outputs &outputs, const fs::path &folder, const RunOptions &run,
@@ -100,23 +122,29 @@ static void writeResults(const Outputs &outputs, const fs::path &folder, const R
   }
   for (const auto &[name, output] : outputs) {
     if (folder.empty())
-      files.write("-", name + ": " + summarize(*output.array, output.element) + "\n");
+      files.write("-", name + ": " + summarize(output) + "\n");
     else
-      files.write(folder / (name + ".npy"), toNpy(*output.array));
+      files.write(folder / (name + ".npy"), toNpy(output));
   }
-  run.profile.finish(files);
+  writeProfile(files, run);
   files.commit();
 }
 
 void runCommand(const SourceOptions &options, const RunOptions &run) {
   if (options.target.find(',') != std::string::npos)
-    host::refuse({}, "`heddle run` takes one target", Status::Usage);
+    refuseUsage("`heddle run` takes one target");
   if (!run.statsFile.empty() && run.device != "auto" && run.device != "sim")
-    host::refuse({}, "--stats needs the simulator", Status::Usage);
+    refuseUsage("--stats needs the simulator");
   if (run.estimates && run.device != "auto" && run.device != "sim")
-    host::refuse({}, "`heddle time` needs no GPU; leave out --device", Status::Usage);
+    refuseUsage("`heddle time` needs no GPU; leave out --device");
+  if (run.profiles && options.file.ends_with(".py"))
+    refuseUsage("to profile a script, run `HEDDLE_DEVICE=sim HEDDLE_PROFILE=profile.html python ",
+                options.file, "`");
 
-  run.profile.start(options.file);
+  if (run.profiles)
+    host::recorder().probes = Probes::Layouts;
+  else if (!run.traceFile.empty())
+    host::recorder().probes = run.tracesLoops ? Probes::Loops : Probes::Scopes;
   Source source(options);
   std::string target =
       options.target.empty() ? host::environmentVariable("HEDDLE_TARGET") : options.target;
@@ -128,9 +156,8 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
   runtime::Bundle bundle;
   if (source.isPtx || source.isLlvmIr) {
     if (run.block.empty())
-      host::refuse(source.name + ":1:1",
-                   source.isPtx ? "a PTX file needs --block" : "LLVM IR needs --block",
-                   Status::Usage);
+      throw host::Failure(runtime::misuse(
+          source.name + ":1:1", source.isPtx ? "a PTX file" : "LLVM IR", " needs --block"));
     bundle = source.isPtx ? host::bundlePtx(source.text, source.name)
                           : host::bundleLlvmIr(source.text, source.name, target);
     target = bundle.targets.front().target;
@@ -151,13 +178,12 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
   if (run.estimates) {
     using Runs = host::Estimator::Runs;
     // Only a launch that is made can be checked or traced.
-    bool runs = run.runsToo || checks.options.check || checks.printsBuffers ||
-                !run.profile.traceFile.empty();
+    bool runs =
+        run.runsToo || checks.options.check || checks.printsBuffers || !run.traceFile.empty();
     checks.estimator = std::make_shared<host::Estimator>(host::Estimator::Settings{
         .gpu = run.gpu, .runs = runs ? Runs::All : Runs::None, .followsSimulator = true});
   }
-  bool needsSimulator =
-      !run.statsFile.empty() || run.profile.byLine || run.estimates || source.isLlvmIr;
+  bool needsSimulator = !run.statsFile.empty() || run.profiles || run.estimates || source.isLlvmIr;
   host::Placement placement = host::place(
       needsSimulator && run.device == "auto" ? "sim" : run.device, target, 0, multiprocessors);
   std::cerr << placement.warning;
@@ -166,18 +192,17 @@ void runCommand(const SourceOptions &options, const RunOptions &run) {
   if (!source.isPtx && !source.isLlvmIr && !source.isLibrary)
     bundle = compileFor(source, placement, checks);
 
-  std::unique_ptr<runtime::Program> program =
-      host::load(*placement.device, std::move(bundle), options.explain);
+  std::unique_ptr<runtime::Program> program = host::load(*placement.device, std::move(bundle));
   const runtime::Function *function = nullptr;
   if (Status found = program->findFunction(options.compiler.entry, function); found.failed())
     throw host::Failure({found.code, source.name + ":1:1: " + found.message});
   std::vector<Input> inputs = readInputs(*function, run.inputs);
 
   if (run.device == "auto" && !run.estimates)
-    std::cerr << "note: running " << program->target() << " code on the "
+    std::cerr << "note: running " << program->code.target << " code on the "
               << placement.device->name() << "\n";
   Outputs outputs = launch(*program, *function, inputs, run, checks);
-  if (run.profile.byLine || run.estimates)
+  if (run.profiles || run.estimates)
     outputs.clear();
   writeResults(outputs, options.output, run, checks.estimator.get());
 }

@@ -1,9 +1,7 @@
-#include "tools/heddle/Source.h"
-
-#include "host/Compile.h"
-#include "host/Environment.h"
-#include "host/Files.h"
-#include "host/Tuning.h"
+#include "host/compile/Compile.h"
+#include "host/process/Environment.h"
+#include "host/process/Files.h"
+#include "tools/heddle/Commands.h"
 
 #include <iostream>
 #include <sstream>
@@ -24,20 +22,18 @@ Source::Source(const SourceOptions &options)
       text(host::readFile(options.file, name + ":1:1")), isLibrary(text.starts_with("\177ELF")),
       isPtx(!isLibrary && (name.ends_with(".ptx") || hasLineStarting(text, ".version"))),
       isLlvmIr(!isLibrary && (name.ends_with(".ll") || hasLineStarting(text, "target triple"))),
-      options(options) {}
+      compiler(options.compiler) {}
 
 host::Job Source::job(const std::string &target) const {
-  host::Job job{text, name, options.compiler};
+  host::Job job{text, name, compiler};
   job.options.target = target;
   host::addEnvironment(job);
-  if (!options.tuningFile.empty())
-    job.options.tuned = host::strategiesIn(host::readTuning(options.tuningFile));
   return job;
 }
 
-void Source::report(const std::string &warnings, const std::string &explanation) const {
+void report(const std::string &warnings, const std::string &explanation) {
   std::cerr << warnings;
-  if (options.explain || host::environmentFlag("HEDDLE_EXPLAIN"))
+  if (host::environmentFlag("HEDDLE_EXPLAIN"))
     std::cerr << explanation;
 }
 

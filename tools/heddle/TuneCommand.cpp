@@ -1,11 +1,10 @@
 // Tries the likeliest strategies for each kernel in turn, with the best so far for the others.
-#include "host/Compile.h"
-#include "host/Environment.h"
-#include "host/Files.h"
-#include "host/Placement.h"
-#include "host/Tuning.h"
+#include "host/compile/Compile.h"
+#include "host/compile/Tuning.h"
+#include "host/launch/Placement.h"
+#include "host/process/Files.h"
+#include "tools/heddle/Commands.h"
 #include "tools/heddle/Input.h"
-#include "tools/heddle/Source.h"
 
 #include <chrono>
 #include <cmath>
@@ -83,7 +82,7 @@ void tuneCommand(const SourceOptions &options, const RunOptions &run, size_t can
   uint32_t multiprocessors = run.multiprocessors;
   if (!run.gpu.empty()) {
     if (run.device != "auto" && run.device != "sim")
-      host::refuse({}, "--gpu tunes by estimate; leave out --device", Status::Usage);
+      host::refuseUsage("--gpu tunes by estimate; leave out --device");
     sim::timing::Gpu gpu = host::chooseGpu(run.gpu, options.target);
     target = options.target.empty() ? gpu.target : target;
     multiprocessors = multiprocessors ? multiprocessors : uint32_t(gpu.multiprocessors);
@@ -99,7 +98,7 @@ void tuneCommand(const SourceOptions &options, const RunOptions &run, size_t can
   job.options.deferFallbacks = true;
   job.makesBinary = !placement.simulated;
   CompileResult untuned = host::compileCode(job);
-  source.report(untuned.diagnostics, untuned.explanation);
+  report(untuned.diagnostics, untuned.explanation);
   double best = measure(untuned, placement, run);
 
   std::string judge = placement.device->name();

@@ -1,9 +1,8 @@
 // The `heddle` command: its options, and how each kind of failure ends it.
-#include "host/Environment.h"
-#include "host/Estimator.h"
-#include "host/Failure.h"
-#include "host/Recovery.h"
-#include "host/Waiting.h"
+#include "host/compile/Recovery.h"
+#include "host/launch/Estimator.h"
+#include "host/process/Environment.h"
+#include "host/process/Waiting.h"
 #include "host/targets/Target.h"
 #include "tools/heddle/Commands.h"
 
@@ -25,15 +24,29 @@ static void addSourceOptions(CLI::App &command, cli::SourceOptions &options) {
       ->check(CLI::IsMember({1, 2, 4, 8, 16, 32}));
   command.add_option("--num-stages", options.compiler.numStages, "Stages of a loop's loads [3]")
       ->check(CLI::Range(1, 64));
-  command.add_flag("--allow-tf32", options.compiler.allowTf32, "Let f32 products round to tf32");
+  command.add_flag("--allow-tf32", options.compiler.allowTf32, "Let f32 matmuls round to tf32");
   command.add_flag("--ftz", options.compiler.flushSubnormals, "Flush subnormal floats to zero");
   command.add_option("--disable", options.compiler.disabled, "Optimisations to switch off")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("NAME[,NAME]");
   command.add_option("--entry", options.compiler.entry, "The function [the only one, else main]");
-  command.add_option("--tuning", options.tuningFile, "Strategies that `heddle tune` has saved");
-  command.add_flag("--explain", options.explain, "Print the compiler's choices and their reasons");
+  // Each of these stands for a variable, which the library reads wherever it compiles.
+  auto setting = [](const char *variable) {
+    return [=](const std::string &value = "1") { setenv(variable, value.c_str(), 1); };
+  };
+  command.add_option_function<std::string>("--tuning", setting("HEDDLE_TUNING"),
+                                           "Strategies that `heddle tune` has saved");
+  command.add_flag_callback("--explain", setting("HEDDLE_EXPLAIN"),
+                            "Print the compiler's choices and their reasons");
+  command
+      .add_option_function<std::string>("--print-ir-after", setting("HEDDLE_PRINT_IR_AFTER"),
+                                        "Passes, or all")
+      ->multi_option_policy(CLI::MultiOptionPolicy::Join)
+      ->delimiter(',')
+      ->type_name("PASS[,PASS]");
+  command.add_flag_callback("--time-passes", setting("HEDDLE_TIME_PASSES"),
+                            "Print each pass's time");
 }
 
 /// CLI11's own lists would also take the words that follow, FILE among them.
@@ -75,10 +88,10 @@ static void addRunOptions(CLI::App &command, cli::RunOptions &run) {
       ->check(CLI::PositiveNumber);
 }
 
-static void addTraceOptions(CLI::App &command, cli::ProfileOptions &profile) {
-  CLI::Option *trace = command.add_option("--trace", profile.traceFile,
+static void addTraceOptions(CLI::App &command, cli::RunOptions &run) {
+  CLI::Option *trace = command.add_option("--trace", run.traceFile,
                                           "Time the kernel's scopes into this file, for Chrome");
-  command.add_flag("--trace-loops", profile.tracesLoops, "Time loops and their steps too")
+  command.add_flag("--trace-loops", run.tracesLoops, "Time loops and their steps too")
       ->needs(trace);
 }
 
@@ -112,20 +125,20 @@ static int dispatch(int argc, char **argv) {
   addSourceOptions(run, options);
   addRunOptions(run, runOptions);
   run.add_option("-o", options.output, "A folder for resultN.npy or argN.npy [print a summary]");
-  addTraceOptions(run, runOptions.profile);
+  addTraceOptions(run, runOptions);
 
   CLI::App &time = *app.add_subcommand("time", "Estimate the time on a GPU, without one");
   addSourceOptions(time, options);
   addRunOptions(time, runOptions);
   addGpuOption(time, runOptions);
-  addTraceOptions(time, runOptions.profile);
+  addTraceOptions(time, runOptions);
   time.add_flag("--run", runOptions.runsToo, "Run each launch too, if later ones need its results");
 
   CLI::App &profile = *app.add_subcommand("profile", "Count each line's work, on the simulator");
   addSourceOptions(profile, options);
   addRunOptions(profile, runOptions);
   addGpuOption(profile, runOptions);
-  profile.add_option("-o", runOptions.profile.pageFile, "A page of HTML, with each tile's layout");
+  profile.add_option("-o", runOptions.pageFile, "A page of HTML, with each tile's layout");
 
   size_t candidates = 12;
   CLI::App &tune = *app.add_subcommand("tune", "Search strategies for a tensor program's kernels");
@@ -141,7 +154,7 @@ static int dispatch(int argc, char **argv) {
   } catch (const CLI::ParseError &error) {
     return app.exit(error) == 0 ? Status::Ok : Status::Usage;
   }
-  runOptions.profile.byLine = profile.parsed();
+  runOptions.profiles = profile.parsed();
   runOptions.estimates = time.parsed();
   if (compile.parsed())
     cli::compileCommand(options, kind, weights);

@@ -1,7 +1,6 @@
 #include "compiler/backend/amd/CodeObject.h"
 
 #include "compiler/backend/amd/Libraries.h"
-#include "compiler/backend/amd/Machine.h"
 
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -25,6 +24,19 @@ extern "C" bool heddleKeepFileOnSignal() { return false; }
 namespace heddle::amd {
 
 using runtime::Status;
+
+Machine borrowMachine(StringRef chip) {
+  static std::mutex mutex;
+  /// Never destroyed, since a thread may still be compiling when the process exits.
+  static auto &idle = *new llvm::StringMap<SmallVector<llvm::TargetMachine *>>;
+  auto giveBack = [](llvm::TargetMachine *machine) {
+    std::scoped_lock lock(mutex);
+    idle[machine->getTargetCPU()].push_back(machine);
+  };
+  if (std::scoped_lock lock(mutex); !idle[chip].empty())
+    return {idle[chip].pop_back_val(), giveBack};
+  return {backend::createMachine("amdgcn-amd-amdhsa", chip, "").release(), giveBack};
+}
 
 static Status link(StringRef object, std::string &output) {
   auto cannotUse = [](std::error_code error) {
@@ -87,8 +99,8 @@ Status generate(std::string_view llvmIr, std::string_view fileName, std::string_
     return {Status::Refused, errors};
 
   Machine machine = borrowMachine(target);
-  for (llvm::Function &function : *module)
-    if (!function.isDeclaration() && function.getCallingConv() != llvm::CallingConv::AMDGPU_KERNEL)
+  for (llvm::Function &function : module->getFunctionDefs())
+    if (!function.hasKernelCallingConv())
       function.setLinkage(llvm::GlobalValue::InternalLinkage);
   if (callsHost)
     backend::optimize(*module, *machine, backend::tilePipeline);

@@ -1,11 +1,8 @@
 #include "compiler/backend/amd/Libraries.h"
 
-#include "compiler/chip/Chip.h"
-
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/IntrinsicsAMDGPU.h"
 #include "llvm/IRReader/IRReader.h"
-#include "llvm/Linker/Linker.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/TargetParser/TargetParser.h"
 
@@ -106,9 +103,7 @@ std::string linkHostCalls(llvm::Module &module, const DeviceLibraries &libraries
     return llvm::any_of(module, needsHost)
                ? "printing needs AMD's OCKL, which comes with Triton and with ROCm; none was found"
                : "";
-  library->setTargetTriple(module.getTargetTriple());
-  library->setDataLayout(module.getDataLayout());
-  if (llvm::Linker::linkModules(module, std::move(library), llvm::Linker::LinkOnlyNeeded))
+  if (failed(backend::linkNeeded(module, std::move(library))))
     return "cannot link " + libraries.at("ockl");
   defineSettings(module, chip);
   return {};

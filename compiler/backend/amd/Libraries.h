@@ -1,12 +1,15 @@
-// The functions that a kernel for AMD may call without defining them.
+// What AMD's steps in LLVM share: the machine, and the functions that a kernel may call without
+// defining them.
 #pragma once
 
-#include "compiler/backend/Backends.h"
 #include "compiler/backend/Llvm.h"
 
 namespace heddle::amd {
 
-constexpr StringLiteral triple = "amdgcn-amd-amdhsa";
+/// LLVM's description of a chip takes as long to build as a small kernel takes to compile. So a
+/// thread borrows one, and when that pointer is destroyed, the next compilation gets it.
+using Machine = std::unique_ptr<llvm::TargetMachine, void (*)(llvm::TargetMachine *)>;
+Machine borrowMachine(StringRef chip);
 
 /// Prints a string of so many bytes to standard error, and traps.
 constexpr StringLiteral failureSymbol = "__heddle_fail";

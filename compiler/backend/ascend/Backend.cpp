@@ -1,17 +1,63 @@
+// Ascend's pipeline and its passes: from tile kernels to the text that Huawei's compiler reads.
 #include "compiler/backend/Backend.h"
 
 #include "compiler/backend/Passes.h"
+#include "compiler/backend/ascend/Lowering.h"
 #include "compiler/plan/ir/Plan.h"
-#include "compiler/tile/ir/Kernel.h"
+#include "compiler/tile/explicit/Passes.h"
 #include "compiler/tile/transforms/Passes.h"
 
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/Support/ToolUtilities.h"
 #include "mlir/Transforms/Passes.h"
 #include "llvm/Support/Regex.h"
 
-namespace heddle {
+namespace heddle::backend {
+#define GEN_PASS_DEF_ASCENDFORWARDBUFFERS
+#define GEN_PASS_DEF_ASCENDLOWERTILES
+#include "compiler/backend/Passes.h.inc"
+
 namespace {
+
+struct AscendForwardBuffers : impl::AscendForwardBuffersBase<AscendForwardBuffers> {
+  void runOnOperation() override {
+    OpPassManager passes(func::FuncOp::getOperationName());
+    passes.addPass(tile::createResolvePointers());
+    passes.addPass(tile::createForwardBuffers());
+    for (func::FuncOp kernel : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
+      if (!contains<tile::LocalAllocOp>(kernel))
+        continue;
+      auto trial = cast<func::FuncOp>(OpBuilder(kernel).clone(*kernel));
+      if (failed(runPipeline(passes, trial)))
+        return signalPassFailure();
+      if (!contains<tile::AllocOp>(trial)) {
+        kernel.erase();
+        continue;
+      }
+      kernel.emitRemark("some buffer must stay, so all of this kernel's buffers do");
+      trial.erase();
+    }
+  }
+};
+
+struct AscendLowerTiles : impl::AscendLowerTilesBase<AscendLowerTiles> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    AscendLowerTilesBase::getDependentDialects(registry);
+    registry.insert<ub::UBDialect>();
+    ascend::registerHivmDialects(registry);
+  }
+
+  void runOnOperation() override {
+    for (func::FuncOp kernel : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
+      if (!kernel->hasAttr(tile::kernelAttr))
+        continue;
+      if (failed(ascend::Lowering(kernel).run()))
+        return signalPassFailure();
+      kernel.erase();
+    }
+  }
+};
 
 /// Upstream takes an op that it does not know to have effects.
 void eraseUnusedTensors(ModuleOp module) {
@@ -36,7 +82,7 @@ class AscendBackend final : public TileBackend {
   void addTilePasses(OpPassManager &module) const override {
     module.addPass(createInlinerPass());
     module.addPass(createSymbolDCEPass());
-    module.addPass(backend::createAscendForwardBuffers());
+    module.addPass(createAscendForwardBuffers());
     OpPassManager &kernel = module.nest<func::FuncOp>();
     kernel.addPass(tile::createCarryScalars());
     kernel.addPass(tile::createMeasureAccesses());
@@ -45,6 +91,11 @@ class AscendBackend final : public TileBackend {
     module.addPass(createCanonicalizerPass());
     module.addPass(createCSEPass());
     module.addNestedPass<func::FuncOp>(tile::createMarkUnusedWraps());
+  }
+
+  void addConversions(OpPassManager &module) const override {
+    module.addPass(createAscendLowerTiles());
+    module.addPass(createCSEPass());
   }
 
   LogicalResult emit(ModuleOp module, std::string &text) const override {
@@ -56,11 +107,6 @@ class AscendBackend final : public TileBackend {
       out << "\n";
       plan.erase();
     }
-    PassManager passes(module.getContext());
-    passes.addPass(backend::createAscendLowerTiles());
-    passes.addPass(createCSEPass());
-    if (failed(passes.run(module)))
-      return failure();
     eraseUnusedTensors(module);
 
     // Huawei's compiler takes one kernel in a module, and reports its errors at these lines.
@@ -83,10 +129,9 @@ class AscendBackend final : public TileBackend {
 };
 
 } // namespace
+} // namespace heddle::backend
 
-const Backend &ascendBackend() {
-  static const AscendBackend instance;
+const heddle::Backend &heddle::ascendBackend() {
+  static const backend::AscendBackend instance;
   return instance;
 }
-
-} // namespace heddle

@@ -255,6 +255,11 @@ Value HivmBuilder::element(Value value, ValueRange indices, Type type) {
   return convert(isScalar(value) ? value : tensor::ExtractOp::create(*this, value, indices), type);
 }
 
+SmallVector<Value> HivmBuilder::elements(ValueRange values, ValueRange indices, TypeRange types) {
+  return llvm::map_to_vector(llvm::seq(values.size()),
+                             [&](size_t i) { return element(values[i], indices, types[i]); });
+}
+
 SmallVector<Value> HivmBuilder::byElements(Extents extents, TypeRange elements, ElementBody body,
                                            std::optional<size_t> reversed) {
   SmallVector<Value> zeros(extents.size(), index(0)), ones(extents.size(), index(1));

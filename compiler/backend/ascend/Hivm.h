@@ -55,6 +55,7 @@ public:
   Value addressable(Value value);
   /// Of a value that `addressable` gave, as the type that it had before.
   Value element(Value value, ValueRange indices, Type type);
+  SmallVector<Value> elements(ValueRange values, ValueRange indices, TypeRange types);
   /// Makes tensors on the scalar unit, in row-major order. Along `reversed` it goes backwards. The
   /// body also gets the tensors so far.
   using ElementBody = function_ref<SmallVector<Value>(ValueRange indices, ValueRange sofar)>;

@@ -1,6 +1,6 @@
 // Copies between global memory and a core's buffers. The bounds of an access cut a box out of its
 // tile. One copy moves all of the box's trailing dimensions that have strides, and loops cover the
-// others: none for a block, the rows for a gather of rows, and each element at worst.
+// others: none for a block access, the rows for a gather of rows, and each element at worst.
 #include "compiler/backend/ascend/Lowering.h"
 #include "compiler/tile/analysis/Window.h"
 
@@ -198,14 +198,11 @@ private:
       narrow(dim, b.createOrFold<arith::SubIOp>(b.index(0), from), nullptr);
     }
     Value at = b.createOrFold<arith::SubIOp>(to, from), after = add(at, b.index(1));
-    name = name.take_back(2);
-    narrow(dim,
-           name == "gt"                   ? after
-           : name == "ge" || name == "eq" ? at
-                                          : nullptr,
-           name == "lt"                   ? at
-           : name == "le" || name == "eq" ? after
-                                          : nullptr);
+    StringRef relation = name.take_back(2);
+    if (relation != "lt" && relation != "le")
+      narrow(dim, relation == "gt" ? after : at, nullptr);
+    if (relation != "gt" && relation != "ge")
+      narrow(dim, nullptr, relation == "lt" ? at : after);
   }
 
   void describeBlock(BlockDescription described) {
@@ -388,16 +385,14 @@ private:
 void lowerAtomic(Lowering &l, AtomicOp op) {
   using enum AtomicKind;
   if (!op->use_empty() || !llvm::is_contained({Add, Max, Min}, op.getKind()) ||
-      elementBytes(op.getTile()) == 8 || !isa<BlockArgument>(l.arrayOf(op.getAddress()))) {
-    l.refuse(op) << "the atomics of " << l.chip.name << " are addition, and signed maximum and "
-                 << "minimum, of up to 32 bits in global memory, and they have no result";
-    return;
-  }
-  if (getElementTypeOrSelf(l.arrayOf(op.getAddress())) != op.getTile().getElementType()) {
-    l.refuse(op) << "on " << l.chip.name << " an atomic needs the type that the array has "
-                 << "elsewhere in the kernel; pass it once for each type";
-    return;
-  }
+      elementBytes(op.getTile()) == 8 || !isa<BlockArgument>(l.arrayOf(op.getAddress())))
+    return l.refuse(op, "the atomics of ", l.chip.name,
+                    " are addition, and signed maximum and minimum, of up to 32 bits in global "
+                    "memory, and they have no result");
+  if (getElementTypeOrSelf(l.arrayOf(op.getAddress())) != op.getTile().getElementType())
+    return l.refuse(op, "on ", l.chip.name,
+                    " an atomic needs the type that the array has elsewhere in the kernel; pass it "
+                    "once for each type");
   Access(l, op).store(l.tensorOf(op.getValue()),
                       " atomic = <" + stringifyEnum(op.getKind()).str() + ">");
 }
@@ -411,7 +406,7 @@ bool lowerAccess(Lowering &l, Operation *op) {
     Access(l, store).store(l.tensorOf(store.getValue()), "");
   else if (auto atomic = dyn_cast<AtomicOp>(op))
     lowerAtomic(l, atomic);
-  // Each access reads its block's description for itself.
+  // Each access reads its `tile.block` for itself.
   return isa<BlockOp, LoadOp, StoreOp, AtomicOp>(op);
 }
 

@@ -4,7 +4,7 @@ namespace heddle::ascend {
 
 using namespace tile;
 
-/// The side of the smallest product that the cube computes.
+/// The side of the smallest matmul that the cube computes.
 static constexpr int64_t cubeSide = 16;
 
 /// Whether an operand is zero once the loop's loads are masked.
@@ -30,8 +30,7 @@ DotOp accumulatorOf(BlockArgument argument) {
     return isa<LoadOp, DotOp>(op) || isMemoryEffectFree(&op);
   });
   for (OpResult result : loop.getResults()) {
-    auto sum = loop.getTiedLoopYieldedValue(loop.getTiedLoopRegionIterArg(result))->get();
-    auto other = sum.getDefiningOp<DotOp>();
+    auto other = loop.getYieldedValues()[result.getResultNumber()].getDefiningOp<DotOp>();
     isHarmless &=
         result.use_empty() || (other && other.getC() == loop.getTiedLoopRegionIterArg(result) &&
                                vanishes(other.getA(), loop) && vanishes(other.getB(), loop));
@@ -43,22 +42,19 @@ void lowerDot(Lowering &l, DotOp op) {
   HivmBuilder &b = l.b;
   SmallVector<int64_t> shape = l.shapeOf(op);
   Type input = l.elementOf(op.getA());
-  if (!op.getScales().empty() || shape.size() > 3 || (input.isInteger() && !input.isInteger(8))) {
-    l.refuse(op) << "the cube of " << l.chip.name << " multiplies f16, bf16, f32 and i8, with at "
-                 << "most one batch dimension and no scales";
-    return;
-  }
+  if (!op.getScales().empty() || shape.size() > 3 || (input.isInteger() && !input.isInteger(8)))
+    return l.refuse(
+        op, "the cube of ", l.chip.name,
+        " multiplies f16, bf16, f32 and i8, with at most one batch dimension and no scales");
   const MatrixBuffers &buffers = *l.chip.matrixBuffers;
   int64_t m = shape.end()[-2], n = shape.back(), k = l.shapeOf(op.getA()).back();
   for (auto [name, bytes, room] :
        {std::tuple("L0C", 4 * m * n, buffers.accumulator),
         {"L1", (m + n) * k * elementBytes(input), buffers.staging},
         {"L0A or L0B", std::max(m, n) * cubeSide * elementBytes(input), buffers.operand}})
-    if (bytes > room) {
-      l.refuse(op) << "this dot needs " << bytes << " bytes of " << name << ", and " << l.chip.name
-                   << " has " << room << "; use smaller blocks";
-      return;
-    }
+    if (bytes > room)
+      return l.refuse(op, "this dot needs ", bytes, " bytes of ", name, ", and ", l.chip.name,
+                      " has ", room, "; use smaller blocks");
 
   // The cube transposes an operand as it reads it.
   std::string flags;
@@ -80,7 +76,7 @@ void lowerDot(Lowering &l, DotOp op) {
     flags += isTransposed ? (flags.empty() ? "" : ", ") + std::string(flag) : "";
   }
 
-  Type sum = input.isInteger() ? Type(b.getI32Type()) : b.getF32Type();
+  Type accumulator = input.isInteger() ? Type(b.getI32Type()) : b.getF32Type();
   auto carried = dyn_cast<BlockArgument>(op.getC());
   bool staysInCube = carried && accumulatorOf(carried);
   Value clears = arith::ConstantIntOp::create(b, 1, 1);
@@ -90,7 +86,7 @@ void lowerDot(Lowering &l, DotOp op) {
                                    l[loop.getLowerBound()]);
   }
   // Huawei's compiler fills in the three extents.
-  Value out = staysInCube ? l[carried] : b.empty(shape, sum);
+  Value out = staysInCube ? l[carried] : b.empty(shape, accumulator);
   operands.append({clears, b.index(0), out});
   Value result = b.foreign(shape.size() == 2 ? "hivm.hir.mmadL1" : "hivm.hir.batchMmadL1",
                            (flags.empty() ? "" : "{" + flags + "} ") +
@@ -98,7 +94,7 @@ void lowerDot(Lowering &l, DotOp op) {
                                "outs(%4 : !4) -> !r",
                            operands, out.getType());
   if (!staysInCube && !isAllZeroBits(op.getC()))
-    result = b.binary("vadd", result, b.convert(l[op.getC()], sum));
+    result = b.binary("vadd", result, b.convert(l[op.getC()], accumulator));
   l.define(op, b.convert(result, l.elementOf(op)));
 }
 

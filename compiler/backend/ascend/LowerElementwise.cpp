@@ -183,29 +183,22 @@ StringRef nameOf(Operation *op) {
   name.consume_front("__nv_");
   name.consume_front("fast_");
   name.consume_back("f");
-  return llvm::StringSwitch<StringRef>(name)
-      .Case("fabs", "absf")
-      .Case("fmax", "maxnumf")
-      .Case("fmin", "minnumf")
-      .Case("fmod", "remf")
-      .Case("pow", "powf")
-      .Case("fdivide", "divf")
-      .Cases({"rint", "nearbyint"}, "roundeven")
-      .Default(name);
+  static const llvm::StringMap<StringRef> others = {
+      {"fabs", "absf"}, {"fmax", "maxnumf"}, {"fmin", "minnumf"},   {"fmod", "remf"},
+      {"pow", "powf"},  {"fdivide", "divf"}, {"rint", "roundeven"}, {"nearbyint", "roundeven"}};
+  return others.contains(name) ? others.at(name) : name;
 }
 
 /// Without its flags, which Huawei's compiler may not know.
 SmallVector<Value> onScalarUnit(Lowering &l, Operation *op, ValueRange in) {
-  OperationState state(l.b.getLoc(), op->getName(), in, {});
-  for (Value result : op->getResults())
-    state.addTypes(l.elementOf(result));
+  OperationState state(l.b.getLoc(), op->getName(), in, l.elementsOf(op->getResults()));
   if (Attribute predicate = op->getAttr("predicate"))
     state.addAttribute("predicate", predicate);
   return l.b.OpBuilder::create(state)->getResults();
 }
 
 /// An offset, as a count of the array's elements.
-Value elementsOf(Lowering &l, AddPtrOp op) {
+Value countOf(Lowering &l, AddPtrOp op) {
   int64_t bytes = elementBytes(getElementTypeOrSelf(l.arrayOf(op)));
   int64_t scale = op.getScale(), count = scale / bytes;
   Value offset = l.b.convert(l[op.getOffset()], l.b.getI64Type());
@@ -223,29 +216,23 @@ Value elementsOf(Lowering &l, AddPtrOp op) {
 
 } // namespace
 
-bool lowerElementwise(Lowering &l, Operation *op) {
+void lowerElementwise(Lowering &l, Operation *op) {
   HivmBuilder &b = l.b;
   if (auto add = dyn_cast<AddPtrOp>(op)) {
-    Value x = l[add.getPointer()], y = elementsOf(l, add);
-    if (y)
-      l.define(add, isScalar(x) && isScalar(y) ? b.createOrFold<arith::AddIOp>(x, y)
-                                               : b.binary("vadd", x, y));
-    return bool(y);
+    Value x = l[add.getPointer()], y = countOf(l, add);
+    if (!y)
+      return l.refuseUnknown(op);
+    return l.define(add, isScalar(x) && isScalar(y) ? b.createOrFold<arith::AddIOp>(x, y)
+                                                    : b.binary("vadd", x, y));
   }
   auto map = dyn_cast<MapOp>(op);
   bool isArith = isa<arith::ArithDialect>(op->getDialect());
-  if (op->getNumOperands() == 0 || !(map ? map.getPack() == 1
-                                         : isArith || isa<NarrowOp, LibraryCallOp>(op) ||
-                                               isa<math::MathDialect>(op->getDialect())))
-    return false;
+  bool isMath = isa<NarrowOp, LibraryCallOp>(op) || isa<math::MathDialect>(op->getDialect());
+  if (op->getNumOperands() == 0 || !(map ? map.getPack() == 1 : isArith || isMath))
+    return l.refuseUnknown(op);
 
   auto in = llvm::map_to_vector(op->getOperands(), [&](Value x) { return l[x]; });
   Value result = op->getResult(0);
-  auto defineAll = [&](ValueRange made) {
-    for (auto [each, value] : llvm::zip_equal(op->getResults(), made))
-      l.define(each, value);
-    return true;
-  };
   auto scalarBody = [&](ValueRange scalars) {
     return map ? l.lowerBlock(map.getBody().front(), scalars) : onScalarUnit(l, op, scalars);
   };
@@ -253,31 +240,29 @@ bool lowerElementwise(Lowering &l, Operation *op) {
   // The scalar unit has no math.
   bool suitsScalarUnit = map || (isArith && !isa<arith::RemFOp>(op));
   if (areScalars && suitsScalarUnit)
-    return defineAll(scalarBody(in));
+    return l.defineAll(op->getResults(), scalarBody(in));
 
   if (!map && op->getNumResults() == 1) {
     if (areScalars)
       in[0] = b.broadcast(in[0], 1);
     if (Value made = onVectorUnit(b, op, nameOf(op), in, l.elementOf(result)))
-      return defineAll(areScalars ? b.element(b.addressable(made), b.index(0), l.elementOf(result))
+      return l.define(result, areScalars
+                                  ? b.element(b.addressable(made), b.index(0), l.elementOf(result))
                                   : made);
   }
-  if (auto call = dyn_cast<LibraryCallOp>(op)) {
-    l.refuse(op) << l.chip.name << " has no function '" << call.getSymbol()
-                 << "'; write it with Triton's own math";
-    return true;
-  }
+  if (auto call = dyn_cast<LibraryCallOp>(op))
+    return l.refuse(op, l.chip.name, " has no function '", call.getSymbol(),
+                    "'; write it with Triton's own math");
   if (!suitsScalarUnit)
-    return false;
+    return l.refuseUnknown(op);
   for (Value &x : in)
     x = b.addressable(x);
-  auto types = llvm::map_to_vector(op->getResults(), [&](Value x) { return l.elementOf(x); });
-  return defineAll(b.byElements(l.shapeOf(result), types, [&](ValueRange indices, ValueRange) {
-    SmallVector<Value> scalars;
-    for (auto [x, operand] : llvm::zip_equal(in, op->getOperands()))
-      scalars.push_back(b.element(x, indices, l.elementOf(operand)));
-    return scalarBody(scalars);
-  }));
+  SmallVector<Type> types = l.elementsOf(op->getResults()),
+                    inputTypes = l.elementsOf(op->getOperands());
+  auto body = [&](ValueRange indices, ValueRange) {
+    return scalarBody(b.elements(in, indices, inputTypes));
+  };
+  l.defineAll(op->getResults(), b.byElements(l.shapeOf(result), types, body));
 }
 
 } // namespace heddle::ascend

@@ -51,21 +51,15 @@ SmallVector<Value> scanByElements(Lowering &l, Operation *op, ValueRange sources
                                   bool isReversed) {
   HivmBuilder &b = l.b;
   SmallVector<int64_t> shape = l.shapeOf(sources[0]);
-  auto types = llvm::map_to_vector(sources, [&](Value x) { return l.elementOf(x); });
+  SmallVector<Type> types = l.elementsOf(sources);
   auto tensors = llvm::map_to_vector(sources, [&](Value x) { return b.addressable(l[x]); });
-  auto elementsAt = [&](ValueRange from, ValueRange indices) {
-    SmallVector<Value> elements;
-    for (auto [tensor, type] : llvm::zip_equal(from, types))
-      elements.push_back(b.element(tensor, indices, type));
-    return elements;
-  };
   auto body = [&](ValueRange indices, ValueRange sofar) -> SmallVector<Value> {
-    SmallVector<Value> own = elementsAt(tensors, indices), before(indices);
+    SmallVector<Value> own = b.elements(tensors, indices, types), before(indices);
     Value isLater = arith::CmpIOp::create(b, arith::CmpIPredicate::ne, indices[axis],
                                           b.index(isReversed ? shape[axis] - 1 : 0));
     auto combine = [&](OpBuilder &, Location) {
       before[axis] = arith::AddIOp::create(b, indices[axis], b.index(isReversed ? 1 : -1));
-      SmallVector<Value> both = elementsAt(sofar, before);
+      SmallVector<Value> both = b.elements(sofar, before, types);
       both.append(own);
       scf::YieldOp::create(b, l.lowerBlock(op->getRegion(0).front(), both));
     };
@@ -123,9 +117,8 @@ void lowerScan(Lowering &l, ScanOp op) {
                            " cum_dims = [" + Twine(op.getAxis()) + "] reverse = false");
     return l.define(op->getResult(0), b.convert(result, l.elementOf(op->getResult(0))));
   }
-  for (auto [result, made] : llvm::zip_equal(
-           op->getResults(), scanByElements(l, op, op.getSources(), op.getAxis(), op.getReverse())))
-    l.define(result, made);
+  l.defineAll(op->getResults(),
+              scanByElements(l, op, op.getSources(), op.getAxis(), op.getReverse()));
 }
 
 void lowerHistogram(Lowering &l, HistogramOp op) {

@@ -1,6 +1,5 @@
 #include "compiler/backend/ascend/Lowering.h"
 
-#include "compiler/backend/Passes.h"
 #include "compiler/tile/analysis/Ties.h"
 
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -47,9 +46,9 @@ SmallVector<Operation *> opsForStrips(StoreOp store, const Chip &chip) {
 Lowering::Lowering(func::FuncOp source)
     : b(source.getLoc(), source), chip(chipOf(source)), alignment(source), source(source) {}
 
-InFlightDiagnostic Lowering::refuse(Operation *op) {
-  refused = true;
-  return emitError(op->getLoc());
+void Lowering::defineAll(ValueRange each, ValueRange lowered) {
+  for (auto [value, made] : llvm::zip_equal(each, lowered))
+    define(value, made);
 }
 
 SmallVector<int64_t> Lowering::shapeOf(Value tile) const {
@@ -138,8 +137,7 @@ LogicalResult Lowering::run() {
 }
 
 SmallVector<Value> Lowering::lowerBlock(Block &block, ValueRange arguments) {
-  for (auto [argument, lowered] : llvm::zip_equal(block.getArguments(), arguments))
-    define(argument, lowered);
+  defineAll(block.getArguments(), arguments);
   DenseMap<Operation *, SmallVector<Operation *>> strips;
   DenseSet<Operation *> deferred;
   for (StoreOp store : block.getOps<StoreOp>())
@@ -208,10 +206,11 @@ bool Lowering::fits(Operation *op) {
   for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) {
     Type type = elementOf(value);
     if (isa<FloatType>(type) && !type.isF32() && !type.isF16() && !type.isBF16())
-      refuse(op) << chip.name << " has no " << type << "; use f32, f16 or bf16";
+      refuse(op, chip.name, " has no ", type, "; use f32, f16 or bf16");
     else if (isPointer(value) && !origins.contains(value))
-      refuse(op) << "on " << chip.name << " a pointer must come from one of the kernel's "
-                 << "parameters; pass the array, and keep an offset in its place";
+      refuse(op, "on ", chip.name,
+             " a pointer must come from one of the kernel's parameters; pass the array, and keep "
+             "an offset in its place");
     if (refused)
       return false;
   }
@@ -220,8 +219,8 @@ bool Lowering::fits(Operation *op) {
       load && !llvm::all_of(op->getUsers(), llvm::IsaPred<DotOp, TransposeOp>))
     if (int64_t bytes = load.getTile().getNumElements() * elementBytes(load.getTile());
         bytes > chip.sharedBytes)
-      refuse(op) << "this tile takes " << bytes << " bytes, and the unified buffer of " << chip.name
-                 << " has " << chip.sharedBytes << "; use smaller blocks";
+      refuse(op, "this tile takes ", bytes, " bytes, and the unified buffer of ", chip.name,
+             " has ", chip.sharedBytes, "; use smaller blocks");
   return !refused;
 }
 
@@ -250,16 +249,19 @@ void Lowering::lower(Operation *op) {
     lowerControlFlow(op);
   else if (auto dot = dyn_cast<DotOp>(op))
     lowerDot(*this, dot);
-  else if (!lowerAccess(*this, op) && !lowerShapeOp(*this, op) && !lowerReduction(*this, op) &&
-           !lowerElementwise(*this, op))
-    refuse(op) << "'" << op->getName() << "' cannot be said in HIVM; write the kernel for "
-               << chip.name << " without it";
+  else if (!lowerAccess(*this, op) && !lowerShapeOp(*this, op) && !lowerReduction(*this, op))
+    lowerElementwise(*this, op);
+}
+
+void Lowering::refuseUnknown(Operation *op) {
+  refuse(op, "'", op->getName(), "' cannot be said in HIVM; write the kernel for ", chip.name,
+         " without it");
 }
 
 void Lowering::allocate(LocalAllocOp op) {
   if (op.getBytes() > chip.sharedBytes)
-    refuse(op) << "this buffer takes " << op.getBytes() << " bytes, and the unified buffer of "
-               << chip.name << " has " << chip.sharedBytes;
+    refuse(op, "this buffer takes ", op.getBytes(), " bytes, and the unified buffer of ", chip.name,
+           " has ", chip.sharedBytes);
   Type element = pointees.lookup_or(op, b.getI8Type());
   arrays[op] = b.buffer(op.getBytes() / elementBytes(element), element);
   define(op, arith::ConstantIntOp::create(b, 0, 64));
@@ -295,36 +297,7 @@ void Lowering::lowerControlFlow(Operation *op) {
     SmallVector<Value> yielded = lowerBlock(region.front(), block->getArguments());
     b.OpBuilder::create(op->getLoc(), region.front().back().getName().getIdentifier(), yielded);
   }
-  for (auto [result, made] :
-       llvm::zip_equal(op->getResults(), b.OpBuilder::create(state)->getResults()))
-    define(result, made);
+  defineAll(op->getResults(), b.OpBuilder::create(state)->getResults());
 }
 
 } // namespace heddle::ascend
-
-namespace heddle::backend {
-#define GEN_PASS_DEF_ASCENDLOWERTILES
-#include "compiler/backend/Passes.h.inc"
-
-namespace {
-
-struct AscendLowerTiles : impl::AscendLowerTilesBase<AscendLowerTiles> {
-  void getDependentDialects(DialectRegistry &registry) const override {
-    AscendLowerTilesBase::getDependentDialects(registry);
-    registry.insert<ub::UBDialect>();
-    ascend::registerHivmDialects(registry);
-  }
-
-  void runOnOperation() override {
-    for (func::FuncOp kernel : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
-      if (!kernel->hasAttr(tile::kernelAttr))
-        continue;
-      if (failed(ascend::Lowering(kernel).run()))
-        return signalPassFailure();
-      kernel.erase();
-    }
-  }
-};
-
-} // namespace
-} // namespace heddle::backend

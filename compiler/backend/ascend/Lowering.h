@@ -20,17 +20,26 @@ public:
 
   Value operator[](Value value) const { return values.lookup(value); }
   void define(Value value, Value lowered) { values[value] = lowered; }
+  void defineAll(ValueRange each, ValueRange lowered);
   Value tensorOf(Value tile) { return b.broadcast((*this)[tile], shapeOf(tile)); }
   /// Of a tile, or of the strip of it that is being computed.
   SmallVector<int64_t> shapeOf(Value tile) const;
   Type elementOf(Value value) const;
-  /// The array that a pointer or a block points into.
+  SmallVector<Type> elementsOf(ValueRange each) const {
+    return llvm::map_to_vector(each, [&](Value value) { return elementOf(value); });
+  }
+  /// The array that a pointer or a block access points into.
   Value arrayOf(Value address) const { return arrays.lookup(origins.lookup(address)); }
 
   /// Lowers all but the terminator, and returns that one's operands.
   SmallVector<Value> lowerBlock(Block &block, ValueRange arguments);
   /// Reports an error. Lowering stops after the current op, which need not define its results.
-  InFlightDiagnostic refuse(Operation *op);
+  template <typename... Parts>
+  void refuse(Operation *op, Parts... message) {
+    refused = true;
+    emitError(op->getLoc()).append(message...);
+  }
+  void refuseUnknown(Operation *op);
 
   HivmBuilder b;
   const Chip &chip;
@@ -56,21 +65,22 @@ private:
 
   func::FuncOp source;
   DenseMap<Value, Value> values;
-  /// The parameter or the allocation that each pointer and block comes from, and for each of those
-  /// its array and the type of its elements.
+  /// The parameter or the allocation that each pointer and block access comes from, and for each of
+  /// those its array and the type of its elements.
   DenseMap<Value, Value> origins, arrays;
   DenseMap<Value, Type> pointees;
   bool refused = false;
 };
 
 /// Each lowers one family of ops, and returns false for any other.
-bool lowerElementwise(Lowering &lowering, Operation *op);
 bool lowerShapeOp(Lowering &lowering, Operation *op);
 bool lowerReduction(Lowering &lowering, Operation *op);
 bool lowerAccess(Lowering &lowering, Operation *op);
+/// Refuses any other op.
+void lowerElementwise(Lowering &lowering, Operation *op);
 void lowerDot(Lowering &lowering, tile::DotOp op);
-/// The dot that adds to this argument of a loop, if the sum starts at zero and can stay in the
-/// cube.
+/// The dot that adds to this argument of a loop, if that accumulator starts at zero and can stay in
+/// the cube.
 tile::DotOp accumulatorOf(BlockArgument argument);
 
 } // namespace heddle::ascend

@@ -1,142 +1,212 @@
-// TMA, mbarriers, named and cluster barriers, and registers that change hands.
-#include "compiler/backend/nvidia/InlinePtx.h"
+// TMA, mbarriers, clusters, named barriers, and registers that change hands.
 #include "compiler/backend/nvidia/PtxEmitter.h"
 
 namespace heddle::nvidia {
 
+/// Whether it comes from `addressInBlock`.
+static bool isInCluster(Address address) { return address.pointer.getType().isInteger(); }
+
+/// The suffixes of an instruction on this mbarrier.
+static std::string spaceOf(Address mbarrier) {
+  return isInCluster(mbarrier) ? ".shared::cluster.b64" : ".shared::cta.b64";
+}
+
+static std::string constantOrInput(InlinePtx &ptx, Value value) {
+  std::optional<int64_t> fixed = getConstantIntValue(value);
+  return fixed ? ptx.input(*fixed) : ptx.input(value);
+}
+
+/// For the second-level cache. Null for the normal one.
+static Value cachePolicy(ThreadBuilder &b, tile::Eviction eviction) {
+  if (eviction == tile::Eviction::Normal)
+    return {};
+  return InlinePtx(b).compute("createpolicy.fractional.L2::evict_" + stringifyEviction(eviction) +
+                                  ".b64",
+                              b.getI64Type(), "1.0");
+}
+
 /// `[map, {x, y}]`
 static std::string tensorOperand(InlinePtx &ptx, const BoxCopy &box) {
   std::string text = "[" + ptx.input(box.map) + ", ";
-  return text + ptx.inputs(box.coordinates) + "]";
+  return text + ptx.input(box.coordinates) + "]";
 }
 
-static std::string bulkCopy(const BoxCopy &box, bool reduces = false) {
-  if (box.picksRows)
-    return "cp.async.bulk.tensor.2d";
-  return (reduces ? "cp.reduce.async.bulk.tensor." : "cp.async.bulk.tensor.") +
-         std::to_string(box.coordinates.size()) + "d";
+static std::string tmaCopy(const BoxCopy &box, bool reduces = false) {
+  return llvm::formatv("cp.{0}async.bulk.tensor.{1}d", reduces ? "reduce." : "",
+                       box.picksRows ? 2 : box.coordinates.size());
 }
 
-void PtxEmitter::initMbarrier(ThreadBuilder &b, Address mbarrier, int arrivals) const {
+void PtxEmitter::initMbarrier(Address mbarrier, int arrivals) {
+  InlinePtx(b).run("mbarrier.init.shared::cta.b64", mbarrier, arrivals);
+}
+
+void PtxEmitter::invalidateMbarrier(Address mbarrier) {
+  InlinePtx(b).run("mbarrier.inval.shared::cta.b64", mbarrier);
+}
+
+void PtxEmitter::waitForMbarrier(Address mbarrier, Value parity) {
   InlinePtx ptx(b);
-  ptx.emit("mbarrier.init.shared::cta.b64 " + ptx.address(mbarrier) + ", " +
-           std::to_string(arrivals) + ";");
+  StringRef verb = chip.generation >= 90 ? "try" : "test";
+  std::string test =
+      ptx.spell("mbarrier." + verb + "_wait.parity.shared::cta.b64", "done", mbarrier, parity);
+  ptx.emit("{\n\t.reg .pred done;\n\tpoll:\n\t" + test + "\n\t@!done bra poll;\n\t}");
 }
 
-void PtxEmitter::waitForMbarrier(ThreadBuilder &b, Address mbarrier, Value parity) const {
+void PtxEmitter::expectBytes(Address mbarrier, Value bytes) {
   InlinePtx ptx(b);
-  std::string text = std::string("{\n\t.reg .pred done;\n\tpoll:\n\tmbarrier.") +
-                     (chip.generation >= 90 ? "try" : "test") +
-                     "_wait.parity.shared::cta.b64 done, " + ptx.address(mbarrier);
-  ptx.emit(text + ", " + ptx.input(parity) + ";\n\t@!done bra poll;\n\t}");
+  std::string place = ptx.input(mbarrier);
+  ptx.run("mbarrier.arrive.expect_tx" + spaceOf(mbarrier), "_", place, constantOrInput(ptx, bytes));
 }
 
-void PtxEmitter::expectBytes(ThreadBuilder &b, Address mbarrier, Value bytes) const {
+void PtxEmitter::arrive(Address mbarrier, Value predicate, Value rank) {
+  if (rank)
+    mbarrier.pointer = addressInBlock(mbarrier.pointer, rank);
   InlinePtx ptx(b);
-  std::string text =
-      "mbarrier.arrive.expect_tx" + spaceOf(mbarrier) + ".b64 _, " + ptx.address(mbarrier);
-  std::optional<int64_t> fixed = getConstantIntValue(bytes);
-  ptx.emit(text + ", " + (fixed ? std::to_string(*fixed) : ptx.input(bytes)) + ";");
+  ptx.run(ptx.guard(predicate) + "mbarrier.arrive" + spaceOf(mbarrier), "_", mbarrier);
 }
 
-void PtxEmitter::arrive(ThreadBuilder &b, Address mbarrier, Value predicate, Value block) const {
-  if (block)
-    mbarrier.pointer = addressInBlock(b, mbarrier.pointer, block);
-  InlinePtx ptx(b);
-  std::string text = ptx.guard(predicate) + "mbarrier.arrive" + spaceOf(mbarrier);
-  ptx.emit(text + ".b64 _, " + ptx.address(mbarrier) + ";");
+void PtxEmitter::arriveTimes(Address mbarrier, int count) {
+  // Before Hopper, only an arrival that cannot end the phase takes a count.
+  bool counts = count > 1 && chip.generation >= 90;
+  if (count > 1 && !counts)
+    InlinePtx(b).run("mbarrier.arrive.noComplete" + spaceOf(mbarrier), "_", mbarrier, count - 1);
+  InlinePtx(b).run("mbarrier.arrive" + spaceOf(mbarrier), "_", mbarrier,
+                   counts ? std::to_string(count) : "");
 }
 
-void PtxEmitter::prefetchMap(ThreadBuilder &b, Value map) const {
-  InlinePtx ptx(b);
-  ptx.emit("prefetch.tensormap " + ptx.address({map}) + ";");
+void PtxEmitter::arriveAfterCopies(Address mbarrier, bool counts) {
+  InlinePtx(b).run(
+      Twine("cp.async.mbarrier.arrive") + (counts ? ".noinc" : "") + ".shared::cta.b64", mbarrier);
 }
 
-void PtxEmitter::startTmaLoad(ThreadBuilder &b, const BoxCopy &box, Address mbarrier,
-                              bool multicast) const {
+void PtxEmitter::prefetchMap(Value map) { InlinePtx(b).run("prefetch.tensormap", Address{map}); }
+
+void PtxEmitter::startTmaLoad(const BoxCopy &box, Address mbarrier) {
   Value policy = cachePolicy(b, box.eviction);
-  Value ranks = multicast ? b.i32(0b11) : box.ranks;
-  InlinePtx ptx(b);
   // A chip without multicast would reach a cluster's memory by a call.
-  std::string text = bulkCopy(box) + ".shared::" + (chip.clusterBlocks > 1 ? "cluster" : "cta") +
+  std::string name = tmaCopy(box) + ".shared::" + (chip.clusterBlocks > 1 ? "cluster" : "cta") +
                      ".global" + (box.picksRows ? ".tile::gather4" : "") +
-                     ".mbarrier::complete_tx::bytes" + (ranks ? ".multicast::cluster" : "") +
+                     ".mbarrier::complete_tx::bytes" + (box.ranks ? ".multicast::cluster" : "") +
                      (isInCluster(mbarrier) ? ".cta_group::2" : "") +
-                     (policy ? ".L2::cache_hint " : " ");
-  text += ptx.address(box.shared) + ", ";
-  text += tensorOperand(ptx, box) + ", ";
-  text += ptx.address(mbarrier);
-  if (ranks)
-    text += ", " + ptx.input(b.resize(ranks, b.getI16Type()));
-  ptx.emit(text + (policy ? ", " + ptx.input(policy) : "") + ";");
+                     (policy ? ".L2::cache_hint" : "");
+  InlinePtx ptx(b);
+  std::string to = ptx.input(box.shared), from = tensorOperand(ptx, box),
+              full = ptx.input(mbarrier);
+  ptx.run(name, to, from, full, box.ranks ? b.resize(box.ranks, b.getI16Type()) : Value(), policy);
 }
 
-void PtxEmitter::startTmaStores(ThreadBuilder &b, ArrayRef<BoxCopy> boxes,
-                                tile::AtomicKind kind) const {
+void PtxEmitter::startTmaStores(ArrayRef<BoxCopy> boxes, tile::AtomicKind kind) {
   bool reduces = kind != tile::AtomicKind::Store;
   // The map's type says whether a minimum has a sign.
   std::string update = reduces ? "." + stringifyAtomicKind(kind).ltrim('u').str() : "";
   for (const BoxCopy &box : boxes) {
     Value policy = cachePolicy(b, box.eviction);
     InlinePtx ptx(b);
-    std::string text = bulkCopy(box, reduces) + ".global.shared::cta" + update +
+    std::string name = tmaCopy(box, reduces) + ".global.shared::cta" + update +
                        (box.picksRows ? ".tile::scatter4" : "") + ".bulk_group" +
-                       (policy ? ".L2::cache_hint " : " ");
-    text += tensorOperand(ptx, box) + ", ";
-    text += ptx.address(box.shared);
-    ptx.emit(text + (policy ? ", " + ptx.input(policy) : "") + ";");
+                       (policy ? ".L2::cache_hint" : "");
+    ptx.run(name, tensorOperand(ptx, box), box.shared, policy);
   }
-  InlinePtx(b).emit("cp.async.bulk.commit_group;");
+  InlinePtx(b).run("cp.async.bulk.commit_group");
 }
 
-void PtxEmitter::waitForTmaStores(ThreadBuilder &b, bool written, int pending) const {
-  InlinePtx(b).emit(
-      llvm::formatv("cp.async.bulk.wait_group{0} {1};", written ? "" : ".read", pending));
+void PtxEmitter::waitForTmaStores(bool written, int pending) {
+  InlinePtx(b).run(written ? "cp.async.bulk.wait_group" : "cp.async.bulk.wait_group.read", pending);
 }
 
-void PtxEmitter::startCancel(ThreadBuilder &b, Address answer, Address mbarrier,
-                             bool multicast) const {
+/// The codes of `tensormap.replace`.
+static int elementCode(Type type) {
+  int bytes = tile::elementBytes(type);
+  if (type.isFloat(4))
+    return 14;
+  if (isa<FloatType>(type) && bytes > 1)
+    return type.isBF16() ? 10 : (bytes == 2 ? 6 : (bytes == 4 ? 7 : 9));
+  return bytes / 2 + (bytes >= 4 && !type.isUnsignedInteger());
+}
+
+void PtxEmitter::writeMap(tile::WriteMapOp op, Value slot, Value draft, ValueRange values) {
+  tile::MapArray array(values);
+  auto replace = [&](StringRef field, std::optional<size_t> dim, auto value) {
+    StringRef bits = field == "global_address" || field == "global_stride" ? "64" : "32";
+    InlinePtx(b).run("tensormap.replace.tile." + field + ".shared::cta.b1024.b" + bits,
+                     Address{draft}, dim ? std::to_string(*dim) : "", value);
+  };
+
+  LLVM::StoreOp::create(b, b.i32(0), b.advance(draft, b.threadId(), 4));
+  synchronizeWarp();
+  b.when(b.equals(b.threadId(), 0), [&] {
+    size_t last = array.extents.size() - 1;
+    replace("global_address", {}, array.base);
+    replace("rank", {}, int(last));
+    replace("elemtype", {}, elementCode(op.getElement()));
+    replace("swizzle_mode", {}, int(std::bit_width(op.getSwizzleBytes() / 32)));
+    Value bytes = b.integer(b.getI64Type(), tile::elementBytes(op.getElement()));
+    for (size_t dim = 0; dim <= last; ++dim) {
+      replace("box_dim", dim, int(op.getBox()[last - dim]));
+      // The array is described in bytes, and the map counts 4-bit floats.
+      Value extent = array.extents[last - dim];
+      replace("global_dim", dim,
+              !dim && op.getElement().isFloat(4) ? b.add(extent, extent) : extent);
+      replace("element_stride", dim, 1);
+      if (dim)
+        replace("global_stride", dim - 1, b.multiply(array.strides[last - dim], bytes));
+    }
+    if (isa<FloatType>(op.getElement()) && tile::elementBytes(op.getElement()) > 1)
+      b.when(array.fillsWithNan, [&] { replace("fill_mode", {}, 1); });
+  });
+  synchronizeWarp();
   InlinePtx ptx(b);
-  std::string text =
-      "clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes";
-  text += (multicast ? ".multicast::cluster::all.b128 " : ".b128 ") + ptx.address(answer);
-  ptx.emit(text + ", " + ptx.address(mbarrier) + ";");
+  std::string to = ptx.input(Address{slot}), from = ptx.input(Address{draft});
+  // The empty group is Triton's cure for a fence that some releases of ptxas leave out.
+  ptx.emit(
+      "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned " +
+      to + ", " + from + ", 128;\n\tfence.proxy.tensormap::generic.acquire.gpu " + to +
+      ", 128;\n\tcp.async.bulk.commit_group;\n\tcp.async.bulk.wait_group.read 0;");
 }
 
-Registers PtxEmitter::readCancelled(ThreadBuilder &b, Address answer) const {
+void PtxEmitter::clusterBarrier() {
+  InlinePtx(b).emit("barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;");
+}
+
+Value PtxEmitter::addressInBlock(Value pointer, Value rank) {
+  return InlinePtx(b).compute("mapa.shared::cluster.u32", b.getI32Type(), pointer, rank);
+}
+
+Value PtxEmitter::loadFromCluster(Value address, Type word) {
   InlinePtx ptx(b);
-  ptx.results({b.integer(b.getI1Type(), 0), b.i32(0), b.i32(0), b.i32(0)}, /*keep=*/false);
-  return ptx.emit("{\n\t.reg .b128 answer;\n\tld.shared.b128 answer, " + ptx.address(answer) +
+  return ptx.run("ld.shared::cluster.u" + Twine(word.getIntOrFloatBitWidth()), ptx.result(word),
+                 Address{address})[0];
+}
+
+void PtxEmitter::startCancel(Address answer, Address mbarrier, bool multicast) {
+  StringRef name = "clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes";
+  InlinePtx(b).run(name + (multicast ? ".multicast::cluster::all.b128" : ".b128"), answer,
+                   mbarrier);
+}
+
+Registers PtxEmitter::readCancelled(Address answer) {
+  InlinePtx ptx(b);
+  ptx.results({b.boolean(false), b.i32(0), b.i32(0), b.i32(0)}, /*keep=*/false);
+  return ptx.emit("{\n\t.reg .b128 answer;\n\tld.shared.b128 answer, " + ptx.input(answer) +
                   ";\n\tclusterlaunchcontrol.query_cancel.is_canceled.pred.b128 $0, answer;\n\t@$0 "
                   "clusterlaunchcontrol.query_cancel.get_first_ctaid.v4.b32.b128 {$1, $2, $3, _}, "
                   "answer;\n\t}");
 }
 
-Value PtxEmitter::electLane(ThreadBuilder &b) const {
+Value PtxEmitter::electLane() {
   InlinePtx ptx(b);
-  ptx.results(b.integer(b.getI1Type(), 0), /*keep=*/false);
-  return ptx.emit("elect.sync _|$0, 0xffffffff;")[0];
+  return ptx.run("elect.sync", "_|" + ptx.result(b.getI1Type()), "0xffffffff")[0];
 }
 
-void PtxEmitter::setRegisters(ThreadBuilder &b, int count, bool grows) const {
-  InlinePtx(b).emit(
-      llvm::formatv("setmaxnreg.{0}.sync.aligned.u32 {1};", grows ? "inc" : "dec", count));
+void PtxEmitter::setRegisters(int count, bool grows) {
+  InlinePtx(b).run(Twine("setmaxnreg.") + (grows ? "inc" : "dec") + ".sync.aligned.u32", count);
 }
 
-void PtxEmitter::synchronizeWarp(ThreadBuilder &b) const {
-  InlinePtx(b).emit("bar.warp.sync 0xffffffff;");
-}
+void PtxEmitter::synchronizeWarp() { InlinePtx(b).run("bar.warp.sync", "0xffffffff"); }
 
-void PtxEmitter::namedBarrier(ThreadBuilder &b, Value barrier, int threads, bool waits) const {
+void PtxEmitter::namedBarrier(Value barrier, int threads, bool waits) {
   InlinePtx ptx(b);
-  std::optional<int64_t> fixed = getConstantIntValue(barrier);
-  ptx.emit((waits ? "bar.sync " : "bar.arrive ") +
-           (fixed ? std::to_string(*fixed) : ptx.input(barrier)) + ", " + std::to_string(threads) +
-           ";");
-}
-
-void PtxEmitter::clusterBarrier(ThreadBuilder &b) const {
-  InlinePtx(b).emit("barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;");
+  ptx.run(waits ? "bar.sync" : "bar.arrive", constantOrInput(ptx, barrier), threads);
 }
 
 } // namespace heddle::nvidia

@@ -1,17 +1,10 @@
 // Shuffles, matrix instructions and conversions.
-#include "compiler/backend/nvidia/InlinePtx.h"
-#include "compiler/backend/nvidia/Ptx.h"
 #include "compiler/backend/nvidia/PtxEmitter.h"
 #include "compiler/tile/analysis/DotSpace.h"
-#include "compiler/tile/ir/Kernel.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
 namespace heddle::nvidia {
-
-using thread::GroupChain;
-using thread::GroupOperand;
-using thread::WarpgroupMma;
 
 namespace {
 
@@ -23,17 +16,17 @@ std::string operandType(Value operand) {
   return type.isInteger() ? ".s8" : (type.isF32() ? ".tf32" : (type.isF16() ? ".f16" : ".bf16"));
 }
 
-std::string sumType(tile::DotOp op) {
+std::string accumulatorType(tile::DotOp op) {
   Type type = op.getType().getElementType();
   return type.isInteger() ? ".s32" : (type.isF16() ? ".f16" : ".f32");
 }
 
-/// Declares an accumulator as results. A register holds two sums if they are f16.
-std::string declareSums(ThreadBuilder &b, InlinePtx &ptx, ArrayRef<Value> sums, bool keep) {
-  return braced(ptx.results(sums[0].getType().isF16() ? b.pack(sums) : Registers(sums), keep));
+/// A register of an accumulator holds two elements if they are f16.
+Registers wordsOf(ThreadBuilder &b, ArrayRef<Value> accumulator) {
+  return accumulator[0].getType().isF16() ? b.pack(accumulator) : Registers(accumulator);
 }
 
-Registers readSums(ThreadBuilder &b, ArrayRef<Value> results, Value like) {
+Registers readAccumulator(ThreadBuilder &b, ArrayRef<Value> results, Value like) {
   return like.getType().isF16() ? b.unpack(results, like.getType()) : Registers(results);
 }
 
@@ -57,26 +50,26 @@ std::string spellScaled(tile::DotOp op, MatrixInput input) {
 /// From a word that holds two bytes of pairs, each twice, to one with four bits amid each byte.
 Value spreadPairs(ThreadBuilder &b, Value word) {
   Value low = arith::ShLIOp::create(b, b.mask(word, 0x000F000F), b.i32(2));
-  Value high = b.mask(arith::ShRUIOp::create(b, word, b.i32(2)), 0x3C003C00);
+  Value high = b.mask(b.shiftRight(word, 2), 0x3C003C00);
   return arith::OrIOp::create(b, low, high);
 }
 
-std::string spellGroup(ThreadBuilder &b, InlinePtx &ptx, WarpgroupMma &product,
-                       ArrayRef<std::string> sums) {
-  auto &[op, chains, accumulates] = product;
+std::string spellWarpgroupMma(ThreadBuilder &b, InlinePtx &ptx, WarpgroupMma &mma,
+                              ArrayRef<std::string> accumulators) {
+  auto &[op, chains, accumulates] = mma;
   std::string text, name = "wgmma.mma_async.sync.aligned.m64n" +
                            std::to_string(2 * chains[0].accumulator.size()) + depthOf(op) +
-                           sumType(op) + operandType(op.getA()) + operandType(op.getB());
+                           accumulatorType(op) + operandType(op.getA()) + operandType(op.getB());
   // Chains take turns, unless they are too large to be in registers together.
-  constexpr size_t mostSums = 255;
+  constexpr size_t mostRegisters = 255;
   size_t steps = chains[0].steps.size();
-  bool takeTurns = chains.size() * chains[0].accumulator.size() <= mostSums;
+  bool takeTurns = chains.size() * chains[0].accumulator.size() <= mostRegisters;
   for (size_t index = 0; index < steps * chains.size(); ++index) {
     size_t chain = takeTurns ? index % chains.size() : index / steps;
     size_t step = takeTurns ? index / chains.size() : index % steps;
     auto &[x, y] = chains[chain].steps[step];
-    SmallVector<std::string> operands{sums[chain]};
-    operands.push_back(x.words.empty() ? ptx.input(describeMatrix(b, x)) : ptx.inputs(x.words));
+    SmallVector<std::string> operands{accumulators[chain]};
+    operands.push_back(x.words.empty() ? ptx.input(describeMatrix(b, x)) : ptx.input(x.words));
     operands.push_back(ptx.input(describeMatrix(b, y)));
     if (!step && accumulates)
       operands.push_back(ptx.input(accumulates));
@@ -84,7 +77,7 @@ std::string spellGroup(ThreadBuilder &b, InlinePtx &ptx, WarpgroupMma &product,
       operands.emplace_back(step || !tile::isAllZeroBits(op.getC()) ? "1" : "0");
     if (!op.getType().getElementType().isInteger())
       operands.append({"1", "1"});
-    for (const GroupOperand *operand : {&x, &y})
+    for (const MmaOperand *operand : {&x, &y})
       if (tile::elementBytes(op.getA()) == 2 && operand->words.empty())
         operands.emplace_back(operand->transposed ? "1" : "0");
     text += "\n\t" + name + " " + llvm::join(operands, ", ") + ";";
@@ -95,138 +88,119 @@ std::string spellGroup(ThreadBuilder &b, InlinePtx &ptx, WarpgroupMma &product,
 } // namespace
 
 // Its addresses and distances count units of 16 bytes. Panels of that width have no swizzle.
-Value describeMatrix(ThreadBuilder &b, const GroupOperand &operand, uint64_t bits) {
+Value describeMatrix(ThreadBuilder &b, const MmaOperand &operand, uint64_t bits) {
   uint64_t leading = operand.transposed ? operand.bytesBetweenPanels / 16 : 1;
   uint64_t betweenEightRows = 8 * operand.panelBytes / 16;
   uint64_t swizzle = (8 - llvm::Log2_64(operand.panelBytes)) % 4;
   bits |= leading << 16 | betweenEightRows << 32 | swizzle << 62;
-  Value start =
-      arith::ShRUIOp::create(b, b.bitcast(operand.start.pointer, b.getI32Type()), b.i32(4));
+  Value start = b.shiftRight(b.bitcast(operand.start.pointer, b.getI32Type()), 4);
   return b.add(b.resize(b.mask(start, 0x3FFF), b.getI64Type()),
                int64_t(bits + operand.start.offset / 16));
 }
 
-Value PtxEmitter::shuffle(ThreadBuilder &b, thread::Shuffle kind, Value word, Value lane) const {
+Value PtxEmitter::shuffle(Shuffle kind, Value word, Value lane) {
   using enum NVVM::ShflKind;
   NVVM::ShflKind mode = std::array{idx, bfly, up, down}[int(kind)];
   return NVVM::ShflOp::create(b, word.getType(), b.i32(-1), word, lane, b.i32(mode == up ? 0 : 31),
                               mode, UnitAttr());
 }
 
-Registers PtxEmitter::loadMatrices(ThreadBuilder &b, Value row, int count, bool transposed) const {
-  Type type = b.getI32Type();
-  if (count > 1)
-    type = LLVM::LLVMStructType::getLiteral(b.getContext(), SmallVector<Type>(count, type));
-  Value loaded = NVVM::LdMatrixOp::create(
+Registers PtxEmitter::loadMatrices(Value row, int count, bool transposed) {
+  Type type = b.structOf(SmallVector<Type>(count, b.getI32Type()));
+  return b.fromStruct(NVVM::LdMatrixOp::create(
       b, type, row, count, transposed ? NVVM::MMALayout::col : NVVM::MMALayout::row,
-      NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8), NVVM::LdStMatrixEltType::B16);
-  return llvm::map_to_vector<4>(llvm::seq(count), [&](int index) {
-    return count > 1 ? LLVM::ExtractValueOp::create(b, loaded, index) : loaded;
-  });
+      NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8), NVVM::LdStMatrixEltType::B16));
 }
 
-void PtxEmitter::storeMatrices(ThreadBuilder &b, Value row, ArrayRef<Value> words,
-                               bool transposed) const {
+void PtxEmitter::storeMatrices(Value row, ArrayRef<Value> words, bool transposed) {
   NVVM::StMatrixOp::create(b, row, words, transposed ? NVVM::MMALayout::col : NVVM::MMALayout::row,
                            NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8),
                            NVVM::LdStMatrixEltType::B16);
 }
 
-Value PtxEmitter::reduceInWarp(ThreadBuilder &b, Operation *combiner, Value value) const {
-  std::string words = llvm::StringSwitch<std::string>(combiner->getName().stripDialect())
-                          .Case("addi", "add.s32")
-                          .Case("minsi", "min.s32")
-                          .Case("maxsi", "max.s32")
-                          .Case("minui", "min.u32")
-                          .Case("maxui", "max.u32")
-                          .Case("andi", "and.b32")
-                          .Case("ori", "or.b32")
-                          .Case("xori", "xor.b32")
-                          .Default("");
+Value PtxEmitter::reduceInWarp(Operation *combiner, Value value) {
+  static const llvm::StringMap<StringRef> kinds = {
+      {"addi", "add.s32"},  {"minsi", "min.s32"}, {"maxsi", "max.s32"}, {"minui", "min.u32"},
+      {"maxui", "max.u32"}, {"andi", "and.b32"},  {"ori", "or.b32"},    {"xori", "xor.b32"}};
+  StringRef words = kinds.lookup(combiner->getName().stripDialect());
   if (words.empty())
     return {};
   InlinePtx ptx(b);
-  ptx.results(value, /*keep=*/false);
-  return ptx.emit("redux.sync." + words + " $0, " + ptx.input(value) + ", 0xffffffff;")[0];
+  return ptx.run("redux.sync." + words, ptx.result(value.getType()), value, "0xffffffff")[0];
 }
 
-Registers PtxEmitter::multiply(ThreadBuilder &b, tile::DotOp op, ArrayRef<Value> aWords,
-                               ArrayRef<Value> bWords, ArrayRef<Value> accumulator,
-                               ArrayRef<thread::Scales> scales) const {
+Registers PtxEmitter::multiply(tile::DotOp op, ArrayRef<Value> aWords, ArrayRef<Value> bWords,
+                               ArrayRef<Value> accumulator, ArrayRef<Scales> scales) {
   std::optional<MatrixInput> input = scales.empty() ? std::nullopt : tile::matrixInputOf(op);
   InlinePtx ptx(b);
-  std::string text = "mma.sync.aligned.m16n8" +
-                     (input ? spellScaled(op, *input)
-                            : depthOf(op) + ".row.col" + sumType(op) + operandType(op.getA()) +
-                                  operandType(op.getB()) + sumType(op)) +
-                     " " + declareSums(b, ptx, accumulator, /*keep=*/false);
+  std::string text =
+      "mma.sync.aligned.m16n8" +
+      (input ? spellScaled(op, *input)
+             : depthOf(op) + ".row.col" + accumulatorType(op) + operandType(op.getA()) +
+                   operandType(op.getB()) + accumulatorType(op)) +
+      " " + braced(ptx.results(wordsOf(b, accumulator), /*keep=*/false));
   for (auto [operand, given] : {std::pair(op.getA(), aWords), std::pair(op.getB(), bWords)}) {
     Registers words(given);
     if (input == MatrixInput::Mx8 && tile::tileOf(operand).getElementType().isInteger())
       for (Value &word : words)
         word = spreadPairs(b, word);
-    text += ", " + ptx.inputs(words);
+    text += ", " + ptx.input(words);
   }
-  text += ", " + ptx.inputs(accumulator[0].getType().isF16() ? b.pack(accumulator)
-                                                             : Registers(accumulator));
+  text += ", " + ptx.input(wordsOf(b, accumulator));
   for (auto [word, byte] : scales)
     text += ", " + ptx.input(word) + ", {" + std::to_string(byte) + ", 0}";
-  return readSums(b, ptx.emit(text + ";"), accumulator[0]);
+  return readAccumulator(b, ptx.emit(text + ";"), accumulator[0]);
 }
 
-// The fence, the products and the commits are one piece of text, so that LLVM can put no write of
+// The fence, the MMAs and the commits are one piece of text, so that LLVM can put no write of
 // their registers between them.
-void PtxEmitter::startWarpgroupMmas(ThreadBuilder &b,
-                                    MutableArrayRef<WarpgroupMma> products) const {
+void PtxEmitter::startWarpgroupMmas(MutableArrayRef<WarpgroupMma> mmas) {
   InlinePtx ptx(b);
-  SmallVector<std::string> sums;
-  for (WarpgroupMma &product : products)
-    for (GroupChain &chain : product.chains)
-      sums.push_back(
-          declareSums(b, ptx, chain.accumulator, /*keep=*/!tile::isAllZeroBits(product.op.getC())));
+  SmallVector<std::string> accumulators;
+  for (WarpgroupMma &mma : mmas)
+    for (MmaChain &chain : mma.chains)
+      accumulators.push_back(braced(ptx.results(wordsOf(b, chain.accumulator),
+                                                /*keep=*/!tile::isAllZeroBits(mma.op.getC()))));
   std::string text = "wgmma.fence.sync.aligned;";
-  ArrayRef<std::string> names = sums;
-  for (WarpgroupMma &product : products) {
+  ArrayRef<std::string> names = accumulators;
+  for (WarpgroupMma &mma : mmas) {
     // LLVM gives the whole text the line of the last.
-    FileLineColLoc own = tile::sourceLine(product.op.getLoc()), last = tile::sourceLine(b.getLoc());
-    if (products.size() > 1 && own && last && own.getFilename() == last.getFilename())
+    FileLineColLoc own = tile::sourceLine(mma.op.getLoc()), last = tile::sourceLine(b.getLoc());
+    if (mmas.size() > 1 && own && last && own.getFilename() == last.getFilename())
       text += "\n\t" + lineMark.str() + std::to_string(own.getLine());
-    text += spellGroup(b, ptx, product, names.take_front(product.chains.size()));
-    names = names.drop_front(product.chains.size());
+    text += spellWarpgroupMma(b, ptx, mma, names.take_front(mma.chains.size()));
+    names = names.drop_front(mma.chains.size());
   }
   Registers results = ptx.emit(text);
   ArrayRef<Value> rest = results;
-  for (WarpgroupMma &product : products)
-    for (GroupChain &chain : product.chains) {
-      size_t words = chain.accumulator.size() * tile::elementBytes(product.op) / 4;
-      chain.accumulator = readSums(b, rest.take_front(words), chain.accumulator[0]);
+  for (WarpgroupMma &mma : mmas)
+    for (MmaChain &chain : mma.chains) {
+      size_t words = chain.accumulator.size() * tile::elementBytes(mma.op) / 4;
+      chain.accumulator = readAccumulator(b, rest.take_front(words), chain.accumulator[0]);
       rest = rest.drop_front(words);
     }
 }
 
-Registers PtxEmitter::waitForMmas(ThreadBuilder &b, ArrayRef<Value> sums, ArrayRef<Value> factors,
-                                  int pending) const {
-  // Passing the sums through the wait keeps their readers behind it, and passing the factors keeps
-  // other values out of their registers.
+Registers PtxEmitter::waitForMmas(ArrayRef<Value> accumulators, ArrayRef<Value> operands,
+                                  int pending) {
+  // Passing the accumulators through the wait keeps their readers behind it, and passing the
+  // operands keeps other values out of their registers.
   InlinePtx ptx(b);
-  if (!sums.empty())
-    declareSums(b, ptx, sums, /*keep=*/true);
-  ptx.inputs(factors);
-  Registers ready = ptx.emit("wgmma.wait_group.sync.aligned " + std::to_string(pending) + ";");
-  return sums.empty() ? ready : readSums(b, ready, sums[0]);
+  if (!accumulators.empty())
+    ptx.results(wordsOf(b, accumulators), /*keep=*/true);
+  ptx.input(operands);
+  Registers ready = ptx.run("wgmma.wait_group.sync.aligned", pending);
+  return accumulators.empty() ? ready : readAccumulator(b, ready, accumulators[0]);
 }
 
-Registers PtxEmitter::widenToHalf(ThreadBuilder &b, ArrayRef<Value> pair, Type float8) const {
+Registers PtxEmitter::widenToHalf(ArrayRef<Value> pair, Type float8) {
   if (chip.generation < 89 || !isa<Float8E4M3FNType>(float8))
     return {};
-  InlinePtx ptx(b);
-  ptx.results(b.i32(0), /*keep=*/false);
-  return b.unpack(ptx.emitPure("cvt.rn.f16x2.e4m3x2 $0, " + ptx.input(b.pack(pair)[0]) + ";"),
-                  b.getF16Type());
+  Value word = InlinePtx(b).compute("cvt.rn.f16x2.e4m3x2", b.getI32Type(), b.pack(pair)[0]);
+  return b.unpack(word, b.getF16Type());
 }
 
-Registers PtxEmitter::narrowFromFloat(ThreadBuilder &b, ArrayRef<Value> pair, Type to,
-                                      bool towardZero) const {
+Registers PtxEmitter::narrowFromFloat(ArrayRef<Value> pair, Type to, bool towardZero) {
   if (to.isFloat(8) &&
       (towardZero || chip.generation < 89 || !isa<Float8E4M3FNType, Float8E5M2Type>(to)))
     return {};
@@ -235,12 +209,10 @@ Registers PtxEmitter::narrowFromFloat(ThreadBuilder &b, ArrayRef<Value> pair, Ty
     text += isa<Float8E5M2Type>(to) ? "satfinite.e5m2" : "satfinite.e4m3";
   else
     text += to.isF16() ? "f16" : "bf16";
-  Type element = thread::registerType(to);
-  InlinePtx ptx(b);
-  ptx.results(b.integer(b.wordType(element, 2), 0), /*keep=*/false);
+  Type element = registerType(to);
   // The first operand goes to the upper half.
-  text += "x2.f32 $0, " + ptx.input(pair[1]);
-  return b.unpack(ptx.emitPure(text + ", " + ptx.input(pair[0]) + ";"), element);
+  return b.unpack(InlinePtx(b).compute(text + "x2.f32", b.wordType(element, 2), pair[1], pair[0]),
+                  element);
 }
 
 } // namespace heddle::nvidia

@@ -1,6 +1,4 @@
 // Global accesses, atomics and asynchronous copies.
-#include "compiler/backend/Atomics.h"
-#include "compiler/backend/nvidia/InlinePtx.h"
 #include "compiler/backend/nvidia/PtxEmitter.h"
 
 namespace heddle::nvidia {
@@ -70,21 +68,17 @@ Value updated(ThreadBuilder &b, AtomicKind kind, Value old, Value value) {
 /// LLVM's own loop starts with a plain load, which races, and takes in a half word's neighbour.
 Value compareAndSwapLoop(ThreadBuilder &b, AtomicOp op, Address at, Value value) {
   Value word = b.pack(value)[0];
-  auto access = [&](const std::string &name, ArrayRef<Value> inputs) {
+  auto access = [&](const std::string &name, auto... inputs) {
     InlinePtx ptx(b);
-    SmallVector<std::string> operands = ptx.results(word, /*keep=*/false);
-    operands.push_back(ptx.address(at));
-    for (Value input : inputs)
-      operands.push_back(ptx.input(input));
-    return ptx.emit(name + ".b" + std::to_string(8 * elementBytes(op)) + " " +
-                    llvm::join(operands, ", ") + ";")[0];
+    return ptx.run(name + ".b" + Twine(8 * elementBytes(op)), ptx.result(word.getType()), at,
+                   inputs...)[0];
   };
-  Value first = access("ld" + orderWords(op, Ordering::Relaxed) + ".global", {});
+  Value first = access("ld" + orderWords(op, Ordering::Relaxed) + ".global");
   auto loop = scf::WhileOp::create(
       b, word.getType(), first,
       [&](OpBuilder &, Location, ValueRange seen) {
         Value next = updated(b, op.getKind(), b.unpack(seen[0], value.getType())[0], value);
-        Value old = access("atom" + orderWords(op) + ".global.cas", {seen[0], b.pack(next)[0]});
+        Value old = access("atom" + orderWords(op) + ".global.cas", seen[0], b.pack(next)[0]);
         scf::ConditionOp::create(
             b, arith::CmpIOp::create(b, arith::CmpIPredicate::ne, old, seen[0]), old);
       },
@@ -94,126 +88,99 @@ Value compareAndSwapLoop(ThreadBuilder &b, AtomicOp op, Address at, Value value)
 
 } // namespace
 
-// Left to LLVM, the product would be hoisted, and a loop would keep two registers for it, not one.
-Value PtxEmitter::advanceWide(ThreadBuilder &b, Value pointer, Value count, int scale) const {
-  InlinePtx ptx(b);
-  ptx.results(pointer, /*keep=*/false);
-  std::string text = "mad.wide.s32 $0, " + ptx.input(count) + ", " + std::to_string(scale);
-  return ptx.emitPure(text + ", " + ptx.input(pointer) + ";")[0];
+// Left to LLVM, the multiplication would be hoisted, and a loop would keep two registers for it,
+// not one.
+Value PtxEmitter::advanceWide(Value pointer, Value count, int scale) {
+  return InlinePtx(b).compute("mad.wide.s32", pointer.getType(), count, scale, pointer);
 }
 
-Value PtxEmitter::pin(ThreadBuilder &b, Value value) const {
+Value PtxEmitter::pin(Value value) {
   InlinePtx ptx(b);
   ptx.results(value, /*keep=*/true);
   return ptx.emit("")[0];
 }
 
-Registers PtxEmitter::loadGlobal(ThreadBuilder &b, Address from, Value predicate,
-                                 ArrayRef<Value> fill, MemoryHints hints) const {
+Registers PtxEmitter::loadGlobal(Address from, Value predicate, ArrayRef<Value> fill,
+                                 MemoryHints hints) {
   InlinePtx ptx(b);
   std::string to = braced(ptx.results(fill, /*keep=*/bool(predicate)));
-  std::string text = ptx.guard(predicate);
-  text +=
+  std::string name =
       hints.isVolatile ? "ld.volatile.global" : "ld.global" + cacheWords(hints, /*isStore=*/false);
-  return ptx.emit(text + shapeOf(fill) + " " + to + ", " + ptx.address(from) + ";");
+  return ptx.run(ptx.guard(predicate) + name + shapeOf(fill), to, from);
 }
 
-void PtxEmitter::storeGlobal(ThreadBuilder &b, Address to, Value predicate, ArrayRef<Value> words,
-                             MemoryHints hints) const {
+void PtxEmitter::storeGlobal(Address to, Value predicate, ArrayRef<Value> words,
+                             MemoryHints hints) {
   InlinePtx ptx(b);
-  std::string text = ptx.guard(predicate) + "st.global" + cacheWords(hints, /*isStore=*/true);
-  text += shapeOf(words) + " " + ptx.address(to);
-  ptx.emit(text + ", " + ptx.inputs(words) + ";");
+  ptx.run(ptx.guard(predicate) + "st.global" + cacheWords(hints, /*isStore=*/true) + shapeOf(words),
+          to, words);
 }
 
-Value PtxEmitter::atomic(ThreadBuilder &b, AtomicOp op, Address at, Value predicate, Value value,
-                         Value expected) const {
+Value PtxEmitter::atomic(AtomicOp op, Address at, Value predicate, Value value, Value expected) {
   using enum AtomicKind;
   AtomicKind kind = op.getKind();
   Type type = op.getType().getElementType();
-  if (!backend::isAtomicDefined(op))
+  if (!isAtomicDefined(op))
     return {};
   std::string operation = atomicWords(kind, type, chip);
   if (operation.empty() && elementBytes(type) == 1)
-    return backend::atomicInLlvm(b, op, b.pointerTo(at), predicate, value, expected,
-                                 {"block", "device", ""});
+    return atomicInLlvm(b, op, b.pointerTo(at), predicate, value, expected,
+                        {"block", "device", ""});
 
   Value word = b.pack(value)[0], zero = b.integer(word.getType(), 0);
   if (operation.empty())
     return b.unpack(b.choose(predicate, zero, [&] { return compareAndSwapLoop(b, op, at, value); }),
                     value.getType())[0];
 
-  bool yields = kind != Store && (backend::onlyMoves(op) || acquires(op) || !op.use_empty());
+  bool yields = kind != Store && (onlyMoves(op) || acquires(op) || !op.use_empty());
   InlinePtx ptx(b);
-  SmallVector<std::string> operands = ptx.results(yields ? ArrayRef(zero) : ArrayRef<Value>(),
-                                                  /*keep=*/predicate && !op.use_empty());
-  operands.push_back(ptx.address(at));
-  if (expected)
-    operands.push_back(ptx.input(b.pack(expected)[0]));
-  if (kind != Load)
-    operands.push_back(ptx.input(word));
-  const char *name = kind == Load ? "ld" : (kind == Store ? "st" : (yields ? "atom" : "red"));
-  Registers old = ptx.emit(ptx.guard(predicate) + name + orderWords(op) + ".global" + operation +
-                           " " + llvm::join(operands, ", ") + ";");
+  std::string result = yields ? ptx.results(zero, /*keep=*/predicate && !op.use_empty())[0] : "";
+  const char *verb = kind == Load ? "ld" : (kind == Store ? "st" : (yields ? "atom" : "red"));
+  std::string text =
+      ptx.spell(verb + orderWords(op) + ".global" + operation, result, at,
+                expected ? b.pack(expected)[0] : Value(), kind == Load ? Value() : word);
+  Registers old = ptx.emit(ptx.guard(predicate) + text);
   return b.unpack(yields ? old[0] : zero, value.getType())[0];
 }
 
-Registers PtxEmitter::addVector(ThreadBuilder &b, AtomicOp op, Address at, Value predicate,
-                                ArrayRef<Value> values) const {
+Registers PtxEmitter::addVector(AtomicOp op, Address at, Value predicate, ArrayRef<Value> values) {
   Type type = values[0].getType();
   if (!type.isF32() && !type.isF16() && !(type.isBF16() && chip.generation >= 90))
     return {};
   Registers words = b.pack(values), zeros(words.size(), b.i32(0));
   bool yields = acquires(op) || !op.use_empty(), isVector = words.size() > 1;
   InlinePtx ptx(b);
-  SmallVector<std::string> operands =
-      ptx.results(yields ? zeros : Registers(), /*keep=*/predicate && !op.use_empty());
-  if (yields && isVector)
-    operands = {braced(operands)};
-  operands.push_back(ptx.address(at));
-  operands.push_back(isVector ? ptx.inputs(words) : ptx.input(words[0]));
-  std::string text = ptx.guard(predicate) + (yields ? "atom" : "red") + orderWords(op) +
-                     ".global.add" + (type.isF32() ? "" : ".noftz") +
+  auto results = ptx.results(yields ? zeros : Registers(), /*keep=*/predicate && !op.use_empty());
+  std::string name = (yields ? "atom" : "red") + orderWords(op) + ".global.add" +
+                     (type.isF32() ? "" : ".noftz") +
                      (isVector ? ".v" + std::to_string(words.size()) : "") +
-                     (type.isF32() ? ".f32 " : (type.isF16() ? ".f16x2 " : ".bf16x2 "));
-  Registers old = ptx.emit(text + llvm::join(operands, ", ") + ";");
+                     (type.isF32() ? ".f32" : (type.isF16() ? ".f16x2" : ".bf16x2"));
+  std::string result = !yields ? "" : (isVector ? braced(results) : results[0]);
+  std::string text =
+      isVector ? ptx.spell(name, result, at, words) : ptx.spell(name, result, at, words[0]);
+  Registers old = ptx.emit(ptx.guard(predicate) + text);
   return b.unpack(yields ? old : zeros, type);
 }
 
-Value PtxEmitter::cachePolicy(ThreadBuilder &b, Eviction eviction) {
-  if (eviction == Eviction::Normal)
-    return {};
-  InlinePtx ptx(b);
-  ptx.results(b.integer(b.getI64Type(), 0), /*keep=*/false);
-  return ptx.emitPure(llvm::formatv("createpolicy.fractional.L2::evict_{0}.b64 $0, 1.0;",
-                                    stringifyEviction(eviction)))[0];
-}
-
-void PtxEmitter::startCopy(ThreadBuilder &b, Address to, Address from, int bytes, Value reads,
-                           Value enabled, MemoryHints hints) const {
+void PtxEmitter::startCopy(Address to, Address from, int bytes, Value reads, Value enabled,
+                           MemoryHints hints) {
   // Only a copy of 16 bytes can bypass the first-level cache.
   bool bypasses = bytes == 16 && hints.caching != Caching::All;
   // It takes no eviction policy. For Hopper, ptxas 12.8 to 13.4 can encode one as an illegal
   // instruction, and code for older chips runs there too.
   InlinePtx ptx(b);
-  std::string text = ptx.guard(enabled) + "cp.async." + (bypasses ? "cg" : "ca") +
-                     ".shared.global" + (hints.advises && bypasses ? ".L2::128B " : " ");
-  text += ptx.address(to) + ", ";
-  text += ptx.address(from) + ", " + std::to_string(bytes);
-  if (reads)
-    text += ", " + ptx.input(reads.getType().isInteger(1) ? b.negate(reads) : reads);
-  ptx.emit(text + ";");
+  std::string name = ptx.guard(enabled) + "cp.async." + (bypasses ? "cg" : "ca") +
+                     ".shared.global" + (hints.advises && bypasses ? ".L2::128B" : "");
+  std::string target = ptx.input(to);
+  ptx.run(name, target, from, bytes,
+          reads && reads.getType().isInteger(1) ? b.negate(reads) : reads);
 }
 
-void PtxEmitter::commitCopies(ThreadBuilder &b) const {
-  InlinePtx(b).emit("cp.async.commit_group;");
-}
+void PtxEmitter::commitCopies() { InlinePtx(b).run("cp.async.commit_group"); }
 
-void PtxEmitter::waitForCopies(ThreadBuilder &b, int pending) const {
-  InlinePtx(b).emit("cp.async.wait_group " + std::to_string(pending) + ";");
-}
+void PtxEmitter::waitForCopies(int pending) { InlinePtx(b).run("cp.async.wait_group", pending); }
 
-void PtxEmitter::fenceAsync(ThreadBuilder &b, bool global) const {
+void PtxEmitter::fenceAsync(bool global) {
   InlinePtx(b).emit(global ? "fence.proxy.async;" : "fence.proxy.async.shared::cta;");
 }
 

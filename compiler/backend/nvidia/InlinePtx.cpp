@@ -18,22 +18,27 @@ std::string braced(ArrayRef<std::string> registers) {
   return "{" + llvm::join(registers, ", ") + "}";
 }
 
+std::string InlinePtx::result(Type type) {
+  resultTypes.push_back(type);
+  resultConstraints.push_back("=" + constraintFor(type));
+  return "$" + std::to_string(resultTypes.size() - 1);
+}
+
 SmallVector<std::string> InlinePtx::results(ArrayRef<Value> like, bool keep) {
-  SmallVector<std::string> names;
-  for (Value value : like) {
-    std::string number = std::to_string(resultTypes.size());
-    names.push_back("$" + number);
-    resultTypes.push_back(value.getType());
-    resultConstraints.push_back("=" + constraintFor(value.getType()));
+  assert((operands.empty() || llvm::isDigit(inputConstraints.back()[0])) &&
+         "an input has its number already");
+  return llvm::map_to_vector(like, [&](Value value) {
     if (keep) {
       operands.push_back(b.resize(value, widened(value.getType())));
-      inputConstraints.push_back(number);
+      inputConstraints.push_back(std::to_string(resultTypes.size()));
     }
-  }
-  return names;
+    return result(value.getType());
+  });
 }
 
 std::string InlinePtx::input(Value value) {
+  if (!value)
+    return {};
   if (auto pointer = dyn_cast<LLVM::LLVMPointerType>(value.getType());
       pointer && pointer.getAddressSpace() == 3)
     value = b.bitcast(value, b.getI32Type());
@@ -42,23 +47,19 @@ std::string InlinePtx::input(Value value) {
   return "$" + std::to_string(resultTypes.size() + operands.size() - 1);
 }
 
-std::string InlinePtx::inputs(ArrayRef<Value> values) {
+std::string InlinePtx::input(ArrayRef<Value> values) {
   return braced(llvm::map_to_vector(values, [&](Value value) { return input(value); }));
 }
 
-std::string InlinePtx::address(thread::Address address) {
+std::string InlinePtx::input(thread::Address address) {
   return "[" + input(address.pointer) +
          (address.offset ? "+" + std::to_string(address.offset) : "") + "]";
 }
 
-std::string InlinePtx::guard(Value predicate) {
-  return predicate ? "@" + input(predicate) + " " : "";
-}
-
-thread::Registers InlinePtx::finish(const std::string &text, bool hasEffects) {
+thread::Registers InlinePtx::emit(const std::string &text, bool hasEffects) {
   SmallVector<Type> types = llvm::map_to_vector(resultTypes, widened);
   if (types.size() > 1)
-    types = {LLVM::LLVMStructType::getLiteral(b.getContext(), types)};
+    types = {b.structOf(types)};
   resultConstraints.append(inputConstraints);
   // Effects alone do not stop the code generator from sinking a load past a barrier.
   if (hasEffects)
@@ -66,13 +67,9 @@ thread::Registers InlinePtx::finish(const std::string &text, bool hasEffects) {
   auto call = LLVM::InlineAsmOp::create(
       b, types, operands, text, llvm::join(resultConstraints, ","), hasEffects,
       /*is_align_stack=*/false, LLVM::tailcallkind::TailCallKind::None, nullptr, nullptr);
-  thread::Registers values;
-  for (auto [index, type] : llvm::enumerate(resultTypes)) {
-    Value value = call.getRes();
-    if (resultTypes.size() > 1)
-      value = LLVM::ExtractValueOp::create(b, value, int64_t(index));
-    values.push_back(b.resize(value, type));
-  }
+  thread::Registers values = types.empty() ? thread::Registers() : b.fromStruct(call.getRes());
+  for (auto [value, type] : llvm::zip_equal(values, resultTypes))
+    value = b.resize(value, type);
   return values;
 }
 

@@ -5,7 +5,10 @@
 
 namespace heddle::nvidia {
 
-/// Each method adds operands and returns their text. Results must be asked for before any input.
+/// In inline assembly, this and a number move what follows to that line of the current file.
+constexpr StringLiteral lineMark = "// heddle.line ";
+
+/// Collects the operands of one piece of text. Results must be declared before any input.
 class InlinePtx {
 public:
   explicit InlinePtx(thread::ThreadBuilder &builder) : b(builder) {}
@@ -13,19 +16,39 @@ public:
   /// Registers that the code writes. With `keep`, they first hold `like`; else only its types
   /// count.
   SmallVector<std::string> results(ArrayRef<Value> like, bool keep);
+  /// Each adds an input and returns its text: `$1`, `{$1, $2}`, `[$1+8]`. A null value has none.
   std::string input(Value value);
-  std::string inputs(ArrayRef<Value> values);
-  std::string address(thread::Address address);
+  std::string input(ArrayRef<Value> values);
+  std::string input(thread::Address address);
+  std::string input(int64_t number) { return std::to_string(number); }
+  std::string input(std::string text) { return text; }
   /// `@p ` for a predicate that is not null.
-  std::string guard(Value predicate);
+  std::string guard(Value predicate) { return predicate ? "@" + input(predicate) + " " : ""; }
 
-  /// Keeps its place among all other code that has effects.
-  thread::Registers emit(const std::string &text) { return finish(text, /*hasEffects=*/true); }
-  thread::Registers emitPure(const std::string &text) { return finish(text, /*hasEffects=*/false); }
+  /// `name a, b;`, with those of the operands that have a text.
+  template <typename... Operands>
+  std::string spell(const Twine &name, const Operands &...each) {
+    SmallVector<std::string> texts{input(each)...};
+    llvm::erase(texts, "");
+    return (name + (texts.empty() ? "" : " ") + llvm::join(texts, ", ") + ";").str();
+  }
+
+  /// With effects, the text keeps its place among all other code that has some.
+  thread::Registers emit(const std::string &text, bool hasEffects = true);
+  /// One instruction with effects.
+  template <typename... Operands>
+  thread::Registers run(const Twine &name, const Operands &...each) {
+    return emit(spell(name, each...));
+  }
+  /// One instruction without, whose first operand is a result of this type.
+  template <typename... Operands>
+  Value compute(const Twine &name, Type type, const Operands &...each) {
+    return emit(spell(name, result(type), each...), /*hasEffects=*/false)[0];
+  }
+  /// Declares one, and returns its text.
+  std::string result(Type type);
 
 private:
-  thread::Registers finish(const std::string &text, bool hasEffects);
-
   thread::ThreadBuilder &b;
   SmallVector<Type> resultTypes;
   SmallVector<Value> operands;

@@ -1,4 +1,5 @@
-// What several ops of the source need, built from formulas and loops on the host.
+// What several ops of the source need, built from formulas and loops on the host. Each takes
+// dimensions that its caller has checked.
 #pragma once
 
 #include "compiler/frontend/arrays/Program.h"
@@ -12,13 +13,12 @@ Scalar undilate(Scalar position, Scalar dilation);
 
 /// The array itself, if it has such elements.
 Array convert(Array source, Type element);
-Scalars joined(Index first, Index second);
 
 Array transpose(Array source, ArrayRef<int64_t> order);
 /// Requires that a slice lies within `whole`.
 void requireWithin(Array whole, Index starts, Index sizes, Index strides);
 Array slice(Array source, Index starts, Index sizes, Index strides);
-Array concatenate(ArrayRef<Array> parts, int64_t dim);
+Array concatenate(ProgramBuilder &b, ArrayRef<Array> parts, int64_t dim);
 /// `destination` with `update` written at `starts`, which a formula gives.
 Array insertSlice(Array destination, Array update, function_ref<Scalars()> starts, Index strides);
 
@@ -27,15 +27,16 @@ Scalars broadcastShape(ProgramBuilder &b, ArrayRef<Scalars> shapes);
 /// Dimension i of the source becomes `dims[i]`, and is repeated if its extent is one.
 Array broadcast(Array source, Index shape, ArrayRef<int64_t> dims);
 
-using Factors = function_ref<std::pair<Scalar, Scalar>(Index)>;
+/// The two elements that one step of a matmul multiplies.
+using Operands = function_ref<std::pair<Scalar, Scalar>(Index)>;
 struct SumOptions {
-  /// Of a complex sum: that the first factor is real, which halves the work.
+  /// Of a complex sum: that the first operand is real, which halves the work.
   bool isFirstReal = false;
   /// Multiplies two real numbers. Without it, the product is exact whatever the options.
   function_ref<Scalar(Scalar, Scalar)> multiply = nullptr;
 };
-/// The sums, over further loops of these `extents`, of the products of two factors.
-Array sumOfProducts(ProgramBuilder &b, Type type, Index shape, Index extents, Factors factors,
+/// A matmul, or any other contraction: it sums over further loops of these `extents`.
+Array sumOfProducts(ProgramBuilder &b, Type type, Index shape, Index extents, Operands operands,
                     SumOptions options = {});
 
 /// The discrete Fourier transform along a dimension of static size.

@@ -1,6 +1,5 @@
 // Branches and loops on the host, and the function's end.
 #include "compiler/frontend/arrays/Program.h"
-#include "compiler/tensor/ir/Array.h"
 
 namespace heddle::frontend {
 
@@ -10,16 +9,18 @@ SmallVector<Value> ProgramBuilder::flatten(const State &state) {
   return values;
 }
 
-static void requireSameKinds(const State &a, const State &b) {
+bool ProgramBuilder::requireSameKinds(const State &a, const State &b) {
   auto same = [](const Array &x, const Array &y) {
     return x.element() == y.element() && x.rank() == y.rank();
   };
   if (!llvm::equal(a.arrays, b.arrays, same) || a.indices.size() != b.indices.size())
     refuse("yields values of other types than it should");
+  return !hasRefused;
 }
 
 SmallVector<Value> ProgramBuilder::flattenLike(const State &state, const State &model) {
-  requireSameKinds(state, model);
+  if (!requireSameKinds(state, model))
+    return flatten(model);
   State same{partsOf(state.arrays), state.indices};
   for (auto [x, like] : llvm::zip(same.arrays, partsOf(model.arrays))) {
     requireShape(x.shape(), like.shape());
@@ -41,7 +42,7 @@ State ProgramBuilder::unflatten(ValueRange values, const State &model) {
 State ProgramBuilder::branch(Scalar condition, function_ref<State()> yes,
                              function_ref<State()> no) {
   if (!condition.isBool())
-    refuse("needs a boolean condition");
+    return refuse("needs a boolean condition");
   if (condition.constant())
     return condition.is(1) ? yes() : no();
   struct Arm {
@@ -61,11 +62,12 @@ State ProgramBuilder::branch(Scalar condition, function_ref<State()> yes,
           kept.append(valuesOf(shape));
       scf::YieldOp::create(*this, kept);
     });
-  requireSameKinds(arms[0].whole, arms[1].whole);
+  if (!requireSameKinds(arms[0].whole, arms[1].whole))
+    return {};
 
   SmallVector<Type> types;
   for (auto [x, left, right] : llvm::zip(arms[0].state.arrays, arms[0].shapes, arms[1].shapes)) {
-    SmallVector<int64_t> extents;
+    Integers extents;
     for (auto [a, b] : llvm::zip(left, right))
       extents.push_back(a.constant() && same(a, b) ? *a.constant() : ShapedType::kDynamic);
     types.push_back(RankedTensorType::get(extents, signless(x.element())));
@@ -96,7 +98,7 @@ State ProgramBuilder::branch(Scalar condition, function_ref<State()> yes,
 
 State ProgramBuilder::forLoop(Scalar low, Scalar high, Scalar step, const State &first,
                               function_ref<State(Scalar, const State &)> body) {
-  require(step > 0, [&] { return Message("needs a positive step, not ") << step; });
+  require(step > 0, "needs a positive step, not {}", {step});
   SmallVector<Value> values = flatten(first);
   SmallVector<Type> types{getIndexType()};
   llvm::append_range(types, ValueRange(values).getTypes());

@@ -1,5 +1,5 @@
-// Stockham's algorithm, with radices so large that each pass is a product with a small matrix and
-// its twiddle factors are that product's epilogue. A length of 1,024 takes two launches.
+// Stockham's algorithm, with radices so large that each pass is a matmul with a small matrix, and
+// its twiddle factors are that matmul's epilogue. A length of 1,024 takes two launches.
 #include "compiler/frontend/arrays/Algorithms.h"
 
 #include <complex>
@@ -9,7 +9,7 @@ namespace heddle::frontend {
 
 namespace {
 
-/// Up to about the first, a pass takes little longer than to move its elements.
+/// Up to about `largestRadix`, a pass takes little longer than to move its elements.
 constexpr int64_t largestRadix = 32, largestPrime = 256, longestTable = 4096;
 
 /// The next pass's radix, or zero if the length has no factor that is small enough.
@@ -32,6 +32,7 @@ public:
   /// Along the middle one of three dimensions, and then divided by `divisor`.
   Array run(Array x, int64_t divisor = 1) {
     Scalars shape = x.shape();
+    assert(shape.size() == 3 && shape[1].constant() && "rows of static length");
     int64_t length = *shape[1].constant(), radix = radixOf(length);
     if (length == 1)
       return convert(x, type);
@@ -40,13 +41,11 @@ public:
     int64_t rest = length / radix;
     x = b.reshape(x, {shape[0], b.index(radix), b.index(rest), shape[2]});
     Array matrix = table({radix, radix}, radix, [&](int64_t k) { return k / radix * (k % radix); });
-    Array y =
-        sumOfProducts(b, type, {shape[0], b.index(rest), b.index(radix), shape[2]}, b.index(radix),
-                      [&](Index i) {
-                        Scalar element = x({i[0], i[4], i[1], i[3]});
-                        return std::pair(element, matrix({i[4], i[2]}));
-                      },
-                      {.isFirstReal = !x.isComplex()});
+    auto operands = [&](Index i) {
+      return std::pair{x({i[0], i[4], i[1], i[3]}), matrix({i[4], i[2]})};
+    };
+    Array y = sumOfProducts(b, type, {shape[0], b.index(rest), b.index(radix), shape[2]},
+                            b.index(radix), operands, {.isFirstReal = !x.isComplex()});
     if (rest == 1)
       return b.reshape(b.map(y.shape(), [&](Index i) { return y(i) / divisor; }), shape);
     auto root = rootsOf(length);
@@ -60,8 +59,7 @@ public:
   Array fromReal(Array x) {
     Scalar rows = x.size(0), half = x.size(1) / 2, zero = b.index(0);
     Array z = run(b.map({rows, half, b.index(1)}, [&](Index i) {
-      Scalar even = x({i[0], i[1] * 2});
-      return complex(even, x({i[0], i[1] * 2 + 1}));
+      return complex(x({i[0], i[1] * 2}), x({i[0], i[1] * 2 + 1}));
     }));
     auto root = rootsOf(*x.size(1).constant());
     return b.map({rows, half + 1}, [&](Index i) {
@@ -110,8 +108,8 @@ private:
       parts[1].push_back(
           b.getFloatAttr(realType(type), double(root.imag()) * (isInverse ? 1 : -1)));
     }
-    Array real = b.dense(DenseElementsAttr::get(part, parts[0]));
-    return complex(real, b.dense(DenseElementsAttr::get(part, parts[1])));
+    return complex(b.dense(DenseElementsAttr::get(part, parts[0])),
+                   b.dense(DenseElementsAttr::get(part, parts[1])));
   }
 
   /// For formulas: each power below the order. A long table is the product of two short ones.
@@ -152,7 +150,7 @@ Array fourier(Array source, int64_t dim, bool isInverse) {
   ProgramBuilder &b = *source.builder;
   Scalars shape = source.shape();
   Type type = ComplexType::get(realType(source.element()));
-  if (b.product(shape).is(0))
+  if (source.isEmpty())
     return convert(source, type);
   Array rows = b.reshape(source, {b.product(Index(shape).take_front(dim)), shape[dim],
                                   b.product(Index(shape).drop_front(dim + 1))});
@@ -165,7 +163,7 @@ Array realFourier(Array source, int64_t length, bool isInverse) {
   int64_t last = source.rank() - 1;
   Scalar half = b.index(length ? length / 2 + 1 : 0);
   Scalars shape = with(source.shape(), last, isInverse ? b.index(length) : half);
-  if (length % 2 == 0 && length > largestRadix && !b.product(shape).is(0)) {
+  if (length % 2 == 0 && length > largestRadix && !source.isEmpty()) {
     Fourier transform(b, ComplexType::get(realType(source.element())), isInverse);
     Array rows = b.reshape(source, {b.product(Index(shape).drop_back()), source.size(last)});
     return b.reshape(isInverse ? transform.toReal(rows) : transform.fromReal(rows), shape);

@@ -1,6 +1,5 @@
 // Formulas become generics.
-#include "compiler/frontend/arrays/Program.h"
-#include "compiler/tensor/ir/Array.h"
+#include "compiler/frontend/arrays/Algorithms.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -56,10 +55,15 @@ Scalars readAllOrZero(ArrayRef<Array> arrays, Index at) {
   return llvm::map_to_vector<4>(arrays, [&](const Array &x) { return x.readOr(at); });
 }
 
-Scalars with(Index at, int64_t dim, Scalar value) {
+Scalars with(Index at, ArrayRef<int64_t> dims, Index values) {
   Scalars changed(at);
-  changed[dim] = value;
+  for (auto [dim, value] : llvm::zip_equal(dims, values))
+    changed[dim] = value;
   return changed;
+}
+
+Scalars inserted(Index at, int64_t dim, Scalar value) {
+  return joined(at.take_front(dim), value, at.drop_front(dim));
 }
 
 Scalars pick(Index at, ArrayRef<int64_t> dims) {
@@ -71,9 +75,7 @@ SmallVector<int64_t> otherDims(int64_t rank, ArrayRef<int64_t> dims) {
                                 [&](int64_t dim) { return !llvm::is_contained(dims, dim); });
 }
 
-[[noreturn]] static void refuseCapture() {
-  refuse("needs a combiner that uses only its arguments and constants");
-}
+constexpr const char *noCaptures = "needs a combiner that uses only its arguments and constants";
 
 /// Whether to repeat a producer's formula in each reader: it only moves an element, or is a short
 /// function of the indices.
@@ -91,10 +93,9 @@ Value ProgramBuilder::inlined(linalg::GenericOp producer, Value result, Index at
   IRMapping mapping;
   for (OpOperand *input : producer.getDpsInputOperands()) {
     Scalars place;
-    for (AffineExpr dim : producer.getMatchingIndexingMap(input).getResults()) {
-      auto loop = dyn_cast<AffineDimExpr>(dim);
-      place.push_back(loop ? at[loop.getPosition()] : index(0));
-    }
+    for (AffineExpr dim : producer.getMatchingIndexingMap(input).getResults())
+      place.push_back(isa<AffineDimExpr>(dim) ? at[cast<AffineDimExpr>(dim).getPosition()]
+                                              : index(0));
     mapping.map(producer.getMatchingBlockArgument(input), Array{this, input->get()}(place).value);
   }
   for (Operation &op : producer.getBody()->without_terminator()) {
@@ -110,9 +111,7 @@ Value ProgramBuilder::inlined(linalg::GenericOp producer, Value result, Index at
 Value ProgramBuilder::asInput(Value tensor, Index at) {
   SmallVector<AffineExpr> dims;
   for (auto [i, size] : llvm::zip(at, Array{this, tensor}.shape())) {
-    size_t loop = 0;
-    while (loop < nest->loops.size() && nest->loops[loop].value != i.value)
-      ++loop;
+    size_t loop = std::ranges::find(nest->loops, i.value, &Scalar::value) - nest->loops.begin();
     if (loop < nest->loops.size() && same(size, nest->extents[loop]) &&
         !llvm::is_contained(dims, getAffineDimExpr(loop)))
       dims.push_back(getAffineDimExpr(loop));
@@ -138,9 +137,10 @@ Scalar ProgramBuilder::read(Array source, Index at, Scalar given) {
   Value fill = given.value;
   if (std::ssize(at) != source.rank())
     refuse("needs an operand of rank {0}, not {1}", at.size(), source.rank());
+  if (hasRefused)
+    return constant(source.element(), 0);
   auto result = [&](Value value) { return Scalar(this, value, source.isUnsigned); };
-  Scalars shape = source.shape();
-  if (llvm::any_of(shape, [](const Scalar &size) { return size.is(0); }))
+  if (source.isEmpty())
     return fill ? result(fill) : constant(source.element(), 0);
   if (auto producer = source.value.getDefiningOp<linalg::GenericOp>();
       producer && (!fill || at.empty()) && isFree(producer))
@@ -152,17 +152,18 @@ Scalar ProgramBuilder::read(Array source, Index at, Scalar given) {
       return result(constant(cast<TypedAttr>(elements.getValues<Attribute>()[place])).value);
   }
   if (!nest)
-    refuseCapture();
+    return refuse(noCaptures).giving(constant(source.element(), 0));
   if (Value argument = asInput(source.value, at))
     return result(argument);
   return result(make<array::ReadOp>(source.value, valuesOf(at), fill).value);
 }
 
-/// Gives a combiner its own copy of each constant.
-static void isolate(Region &combiner) {
+/// The region gets its own copy of each constant.
+std::unique_ptr<Region> ProgramBuilder::combinerRegion(TypeRange types, const Combiner &combine) {
+  std::unique_ptr<Region> combiner = pairRegion(types, combine);
   SmallPtrSet<Block *, 2> inside;
   SmallVector<Operation *> users;
-  combiner.walk([&](Operation *op) {
+  combiner->walk([&](Operation *op) {
     inside.insert(op->getBlock());
     users.push_back(op);
   });
@@ -173,42 +174,26 @@ static void isolate(Region &combiner) {
       Operation *outer = use.get().getDefiningOp();
       if (!outer || outer->getNumResults() != 1 ||
           !isa<arith::ArithDialect, math::MathDialect>(outer->getDialect()))
-        refuseCapture();
+        return refuse(noCaptures).giving(std::move(combiner));
       users.push_back(outer->clone());
-      combiner.front().push_front(users.back());
+      combiner->front().push_front(users.back());
       use.set(users.back()->getResult(0));
     }
-}
-
-std::unique_ptr<Region> ProgramBuilder::combinerRegion(TypeRange types, const Combiner &combine) {
-  SmallVector<Type> arguments(types);
-  llvm::append_range(arguments, types);
-  auto combiner = region(arguments, [&](Block &block) {
-    Scalars both = wrap(block.getArguments(), arguments);
-    array::YieldOp::create(*this, valuesOf(combine(Index(both).take_front(types.size()),
-                                                   Index(both).take_back(types.size()))));
-  });
-  isolate(*combiner);
   return combiner;
 }
 
 template <typename Op>
 Arrays ProgramBuilder::alongRows(ArrayRef<Array> sources, int64_t dim, Index shape,
                                  std::unique_ptr<Region> body) {
-  SmallVector<Value> values, sizes;
-  SmallVector<Type> types;
+  SmallVector<Value> sizes;
   Arrays parts = partsOf(sources);
-  for (const Array &x : parts) {
-    values.push_back(x.value);
-    types.push_back(typeFor(shape, x.element(), sizes));
-  }
-  auto op = Op::create(*this, types, values, dim);
+  auto typeOf = [&](const Array &x) -> Type { return typeFor(shape, x.element(), sizes); };
+  auto op = Op::create(*this, llvm::map_to_vector(parts, typeOf), flatten({parts}), dim);
   if (body)
     op.getRegion().takeBody(*body);
-  Arrays results;
   for (auto [result, x] : llvm::zip(op.getResults(), parts))
-    results.push_back(define(result, x.isUnsigned, shape));
-  return fromParts(results, elementsOf(sources));
+    x = define(result, x.isUnsigned, shape);
+  return fromParts(parts, elementsOf(sources));
 }
 
 Arrays ProgramBuilder::scan(ArrayRef<Array> sources, int64_t dim, const Combiner &combine) {
@@ -229,35 +214,30 @@ Scalar ProgramBuilder::until(Scalar step, Scalar count) {
   return make<array::UntilOp>(getIndexType(), step.value, count.value);
 }
 
-Scalars ProgramBuilder::combineInBody(ArrayRef<Scalar> totals, ArrayRef<Scalar> elements,
-                                      const Accumulation &accumulation) {
-  SmallVector<Type> types = typesOf(totals);
-  auto combiner = combinerRegion(
-      types, [&](Index x, Index y) { return convert(accumulation.combine(x, y), types); });
-  SmallVector<Value> values = valuesOf(totals);
-  auto op = array::CombineOp::create(*this, ValueRange(values).getTypes(), values,
-                                     valuesOf(elements), accumulation.commutative);
-  op.getCombiner().takeBody(*combiner);
-  return wrap(op.getResults(), types);
-}
-
 Arrays ProgramBuilder::generic(Index shape, Index reduced, ArrayRef<Array> first,
                                function_ref<Scalars(Index)> formula,
                                const Accumulation *accumulation) {
-  Nest built{nullptr, Scalars(shape)};
-  built.extents.append(reduced.begin(), reduced.end());
+  Nest built{nullptr, joined(shape, reduced)};
   size_t rank = built.extents.size();
   SmallVector<Type> elements = elementsOf(first);
-  Arrays firstParts = partsOf(first);
+  SmallVector<Value> outputs = flatten({Arrays(first)});
   auto body = region(elements, [&](Block &block) {
     llvm::SaveAndRestore inNest(nest, &built);
     built.body = &block;
     for (size_t loop = 0; loop < rank; ++loop)
       built.loops.emplace_back(this, linalg::IndexOp::create(*this, loop));
     Scalars results = formula(built.loops);
-    if (accumulation)
-      results = combineInBody(wrap(block.getArguments().take_back(firstParts.size()), elements),
-                              convert(results, elements), *accumulation);
+    if (accumulation) {
+      results = convert(results, elements);
+      auto combiner = combinerRegion(elements, [&](Index x, Index y) {
+        return convert(accumulation->combine(x, y), elements);
+      });
+      ValueRange totals = block.getArguments().take_back(outputs.size());
+      auto op = array::CombineOp::create(*this, totals.getTypes(), totals, valuesOf(results),
+                                         accumulation->commutative);
+      op.getCombiner().takeBody(*combiner);
+      results = wrap(op.getResults(), elements);
+    }
     for (Scalar &result : results)
       if (result.type().isIndex())
         result = result.to(getI64Type());
@@ -282,10 +262,8 @@ Arrays ProgramBuilder::generic(Index shape, Index reduced, ArrayRef<Array> first
     built.maps.push_back(identity.getMinorSubMap(reduced.size()));
   }
 
-  SmallVector<Value> outputs =
-      llvm::map_to_vector(firstParts, [](const Array &x) { return x.value; });
   SmallVector<Type> parts = partTypes(elements);
-  for (Type element : ArrayRef(parts).drop_front(firstParts.size())) {
+  for (Type element : ArrayRef(parts).drop_front(outputs.size())) {
     SmallVector<Value> sizes;
     RankedTensorType type = typeFor(shape, element, sizes);
     outputs.push_back(make<tensor::EmptyOp>(type, sizes).value);
@@ -310,6 +288,8 @@ Arrays ProgramBuilder::generate(Index shape, function_ref<Scalars(Index)> formul
 }
 
 Array ProgramBuilder::map(Index shape, function_ref<Scalar(Index)> formula) {
+  if (hasRefused)
+    return standIn(shape);
   return generate(shape, [&](Index i) { return Scalars{formula(i)}; })[0];
 }
 
@@ -321,14 +301,14 @@ Arrays ProgramBuilder::reduce(ArrayRef<Array> first, Index extents,
                               function_ref<Scalars(Index)> formula,
                               const Accumulation &accumulation) {
   Scalars shape = commonShape(first);
-  auto converted = [&](ArrayRef<Array> arrays, TypeRange types) {
-    Arrays result(arrays);
-    for (auto [x, type] : llvm::zip(result, types))
-      if (x.element() != type)
-        x = map(shape, [&](Index i) { return x(i).to(type); });
-    return result;
+  if (hasRefused)
+    return Arrays(first);
+  auto converted = [&](Arrays arrays, TypeRange types) {
+    for (auto [x, type] : llvm::zip(arrays, types))
+      x = frontend::convert(x, type);
+    return arrays;
   };
-  Arrays totals = converted(first, accumulation.types);
+  Arrays totals = converted(Arrays(first), accumulation.types);
   if (extents.empty())
     totals = generate(shape, [&](Index i) {
       return accumulation.combine(readAll(totals, i), convert(formula(i), accumulation.types));
@@ -338,46 +318,47 @@ Arrays ProgramBuilder::reduce(ArrayRef<Array> first, Index extents,
   return converted(totals, elementsOf(first));
 }
 
+Array ProgramBuilder::reduce(Array first, Index extents, Operator op,
+                             function_ref<Scalar(Index)> formula) {
+  auto elements = [&](Index i) { return Scalars{formula(i)}; };
+  return reduce(first, extents, elements, accumulation(pairwise(op), first.element()))[0];
+}
+
 Accumulation ProgramBuilder::accumulation(const Combiner &combine, TypeRange types) {
-  size_t count = types.size();
-  SmallVector<Type> tried(types);
-  llvm::append_range(tried, types);
   Accumulation plain{{}, llvm::to_vector(types), true};
   SmallVector<StringRef> ops;
-  region(tried, [&](Block &block) {
-    Scalars both = wrap(block.getArguments(), tried);
-    Scalars results = combine(Index(both).take_front(count), Index(both).take_back(count));
-    for (auto [i, result] : llvm::enumerate(convert(results, types))) {
+  // The combiner is built once, only to see what it does.
+  pairRegion(types, [&](Index totals, Index elements) {
+    for (auto [i, result] : llvm::enumerate(convert(combine(totals, elements), types))) {
+      Scalar x = totals[i], y = elements[i];
       Operation *op = result.value.getDefiningOp();
-      if (result.isComplex() && valuesOf(result) != valuesOf(both[i] + both[count + i]))
+      if (result.isComplex() && valuesOf(result) != valuesOf(x + y))
         break;
       // An 8-bit float's arithmetic stands between conversions.
       if (auto select = dyn_cast_or_null<arith::SelectOp>(op); select && result.type().isFloat(8))
         if (auto narrow = select.getFalseValue().getDefiningOp<arith::TruncFOp>()) {
           op = narrow.getIn().getDefiningOp();
-          both[i] = both[i].widened(), both[count + i] = both[count + i].widened();
+          x = x.widened(), y = y.widened();
         }
       if (!isa_and_nonnull<arith::AddFOp, arith::MulFOp, arith::MaximumFOp, arith::MinimumFOp,
                            arith::MaxNumFOp, arith::MinNumFOp, arith::AddIOp, arith::MulIOp,
                            arith::MaxSIOp, arith::MinSIOp, arith::MaxUIOp, arith::MinUIOp,
                            arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op) ||
-          !llvm::is_contained(op->getOperands(), both[i].value) ||
-          !llvm::is_contained(op->getOperands(), both[count + i].value))
+          !llvm::is_contained(op->getOperands(), x.value) ||
+          !llvm::is_contained(op->getOperands(), y.value))
         break;
       ops.push_back(op->getName().getStringRef());
       plain.neutrals.push_back(*arith::getNeutralElement(op));
       if (types[i].isFloat(8) || (isNarrowFloat(types[i]) && isa<arith::AddFOp, arith::MulFOp>(op)))
         plain.types[i] = getF32Type();
     }
-    scf::YieldOp::create(*this);
+    return Scalars();
   });
-  if (ops.size() != count)
+  if (ops.size() != types.size())
     return {combine, llvm::to_vector(types)};
   plain.combine = [ops](Index totals, Index elements) {
-    Scalars next;
-    for (auto [op, total, element] : llvm::zip(ops, totals, elements))
-      next.push_back(total.apply(op, element));
-    return next;
+    return zipWith([](StringRef op, Scalar x, Scalar y) { return x.apply(op, y); }, ops, totals,
+                   elements);
   };
   return plain;
 }

@@ -1,6 +1,5 @@
 // Programs compute sizes as small tensors. The host evaluates the formulas of those.
 #include "compiler/frontend/arrays/Program.h"
-#include "compiler/tensor/ir/Array.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -9,7 +8,6 @@ namespace heddle::frontend {
 namespace {
 
 using Known = std::optional<Scalar>;
-using Place = SmallVector<int64_t>;
 
 /// The host's op for one on integers. An `index` is a size, so it is not negative.
 StringRef hostOpFor(Operation *op) {
@@ -33,7 +31,7 @@ class Evaluator {
 public:
   Evaluator(ScalarBuilder &b, bool wraps) : b(b), wraps(wraps) {}
 
-  Known element(Value tensor, const Place &at) {
+  Known element(Value tensor, const Integers &at) {
     auto type = cast<ShapedType>(tensor.getType());
     if (!type.hasStaticShape() || !type.getElementType().isInteger())
       return {};
@@ -56,7 +54,7 @@ private:
   /// A value from outside any formula.
   static Known outer(Scalar x) { return x.isBool() ? x : x.to(x.builder->getIndexType()); }
 
-  Known scalar(Value value, linalg::GenericOp producer, const Place &at) {
+  Known scalar(Value value, linalg::GenericOp producer, const Integers &at) {
     Type type = value.getType();
     if (!type.isIndex() && !type.isInteger(1) && !type.isInteger(32) && !type.isInteger(64))
       return {};
@@ -71,18 +69,18 @@ private:
     return memo[key] = result;
   }
 
-  Known compute(Value value, linalg::GenericOp producer, const Place &at) {
+  Known compute(Value value, linalg::GenericOp producer, const Integers &at) {
     if (auto argument = dyn_cast<BlockArgument>(value)) {
       OpOperand *input = producer.getMatchingOpOperand(argument);
       AffineMap map = producer.getMatchingIndexingMap(input);
-      return element(input->get(), !map.getNumResults() ? Place() : Place(map.compose(at)));
+      return element(input->get(), !map.getNumResults() ? Integers() : Integers(map.compose(at)));
     }
     Operation *op = value.getDefiningOp();
     auto of = [&](Value operand) { return scalar(operand, producer, at); };
     if (auto loop = dyn_cast<linalg::IndexOp>(op))
       return b.index(at[loop.getDim()]);
     if (auto read = dyn_cast<array::ReadOp>(op)) {
-      Place place;
+      Integers place;
       for (auto [i, size] : llvm::zip(read.getIndices(), read.getSource().getType().getShape())) {
         Known known = of(i);
         if (!known || !known->constant() || ShapedType::isDynamic(size))
@@ -119,15 +117,17 @@ private:
 
   ScalarBuilder &b;
   bool wraps;
-  std::map<std::pair<void *, Place>, Known> memo;
+  std::map<std::pair<void *, Integers>, Known> memo;
 };
 
 } // namespace
 
-Scalar ProgramBuilder::onHost(Array source, ArrayRef<int64_t> at, bool wraps) {
+Scalar ProgramBuilder::evaluate(Array source, ArrayRef<int64_t> at, bool wraps) {
   Type type = source.element();
   if (!type.isInteger())
     refuse("needs integers or booleans, not {0}", type);
+  if (hasRefused)
+    return index(0);
   Array one = map(
       {}, [&](Index) { return source(indices(at)).to(type.isInteger(1) ? type : getI64Type()); });
   if (Known known = Evaluator(*this, wraps).element(one.value, {}))
@@ -141,7 +141,7 @@ Scalar ProgramBuilder::onHost(Array source, ArrayRef<int64_t> at, bool wraps) {
 Scalars ProgramBuilder::allOnHost(Array source) {
   auto type = cast<ShapedType>(source.value.getType());
   if (!type.hasStaticShape() || type.getNumElements() > 256 || source.element().isInteger(1))
-    refuse("needs a short list of integers of static length, not {0}", type);
+    return refuse("needs a short list of integers of static length, not {0}", type);
   Scalars all;
   for (int64_t position = 0; position < type.getNumElements(); ++position)
     all.push_back(onHost(source, mlir::delinearize(position, computeStrides(type.getShape()))));

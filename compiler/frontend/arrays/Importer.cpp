@@ -1,49 +1,44 @@
 #include "compiler/frontend/arrays/Importer.h"
 
-#include "compiler/frontend/arrays/NarrowTypes.h"
-
 #include "mlir/Dialect/Complex/IR/Complex.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace heddle::frontend {
 
-/// Makes an op the subject of what is built. After a refusal it stays so, for the message.
+/// Makes an op the subject of what is built, and of any refusal.
 class Importer::Visit {
 public:
-  Visit(Importer &importer, Operation *op) : b(importer.b), outer(b.getLoc()), subject(b.subject) {
+  Visit(Importer &importer, Operation *op)
+      : b(importer.b), outer(b.getLoc()), subject(b.subject, op->getName().getStringRef()) {
     LocationAttr caller = importer.frames.back().caller;
     b.setLoc(caller ? Location(CallSiteLoc::get(op->getLoc(), caller)) : op->getLoc());
-    b.subject = op->getName().getStringRef();
   }
-  ~Visit() {
-    if (std::uncaught_exceptions())
-      return;
-    b.setLoc(outer);
-    b.subject = subject;
-  }
+  ~Visit() { b.setLoc(outer); }
 
 private:
   ProgramBuilder &b;
   Location outer;
-  StringRef subject;
+  llvm::SaveAndRestore<StringRef> subject;
 };
 
-Block &onlyBlock(Region &region, size_t arguments) {
+Block *Importer::onlyBlock(Region &region, size_t arguments) {
   if (!region.hasOneBlock() || region.front().empty())
-    refuse("needs a region of one block; write branches with scf");
-  requireCount(region.getNumArguments(), arguments, "arguments in a region");
-  return region.front();
+    return b.refuse("needs a region of one block; write branches with scf");
+  return b.requireCount(region.getNumArguments(), arguments, "arguments in a region")
+             ? &region.front()
+             : nullptr;
 }
 
 Region &Importer::enter(Attribute callee) {
   auto name = dyn_cast_or_null<FlatSymbolRefAttr>(callee);
   auto function = name ? symbols.lookup<func::FuncOp>(name.getAttr()) : nullptr;
   if (!function || function.isExternal())
-    refuse("names no function with a body");
+    b.refuse("names no function with a body");
   if (llvm::any_of(frames, [&](const Frame &frame) { return frame.function == function; }))
-    refuse("is recursive");
+    b.refuse("is recursive");
   frames.emplace_back().function = function;
   frames.back().caller = b.getLoc();
-  return function.getBody();
+  return function ? function.getBody() : noRegion;
 }
 
 Arrays Importer::call(Attribute callee, ArrayRef<Array> arguments) {
@@ -60,9 +55,8 @@ Scalars Importer::evaluateCall(Attribute callee, ArrayRef<Scalar> arguments) {
 
 Array Importer::array(Value value) {
   Array found = frames.back().arrays.lookup(value);
-  if (!found.value)
-    refuse("uses a value that is not an array there");
-  return found;
+  return found.value ? found
+                     : b.refuse("uses a value that is not an array there").giving(b.standIn());
 }
 
 Arrays Importer::arrays(ValueRange values) {
@@ -85,22 +79,20 @@ Array Importer::conform(Array actual, Type declared) {
   Type element = carrierOf(getElementTypeOrSelf(declared));
   if (isa<IntegerType, FloatType, ComplexType>(element) ? element != actual.element()
                                                         : isa<VectorType>(element))
-    refuse("has elements of {0} where {1} is declared", actual.element(), declared);
+    b.refuse("has elements of {0} where {1} is declared", actual.element(), declared);
   if (auto ranked = dyn_cast<RankedTensorType>(declared)) {
-    Scalars shape = actual.shape(), expected;
     if (actual.rank() != ranked.getRank())
-      refuse("has rank {0} where {1} is declared", actual.rank(), declared);
-    for (auto [size, extent] : llvm::zip(shape, ranked.getShape()))
-      expected.push_back(ShapedType::isStatic(extent) ? b.index(extent) : size);
-    b.requireShape(shape, expected);
+      b.refuse("has rank {0} where {1} is declared", actual.rank(), declared);
+    auto expected = [&](Scalar size, int64_t extent) {
+      return ShapedType::isStatic(extent) ? b.index(extent) : size;
+    };
+    b.requireShape(actual.shape(), zipWith(expected, actual.shape(), ranked.getShape()));
   }
   return actual;
 }
 
 Combiner Importer::combiner(Region &region) {
-  return [this, &region](ArrayRef<Scalar> totals, ArrayRef<Scalar> elements) {
-    return evaluate(region, llvm::to_vector(llvm::concat<const Scalar>(totals, elements)));
-  };
+  return [this, &region](Index x, Index y) { return evaluate(region, joined(x, y)); };
 }
 
 Scalar Importer::scalarConstant(Attribute value) {
@@ -115,7 +107,7 @@ Scalar Importer::scalarConstant(Attribute value) {
                    b.constant(b.getFloatAttr(part, number.getImag())));
   }
   if (!isa_and_nonnull<IntegerAttr, FloatAttr>(value))
-    refuse("needs one number here");
+    return b.refuse("needs one number here").giving(b.index(0));
   return b.constant(cast<TypedAttr>(value));
 }
 
@@ -124,16 +116,16 @@ Array Importer::constant(Attribute value) {
     return b.splat(scalarConstant(value));
   auto type = cast<ElementsAttr>(value).getShapedType();
   if (!isa<RankedTensorType>(type) || !realType(type.getElementType()).isIntOrIndexOrFloat())
-    refuse("is not supported on {0}", type);
+    return b.refuse("is not supported on {0}", type).giving(b.standIn());
   if (auto resource = dyn_cast<DenseResourceElementsAttr>(value)) {
     bool isSplat;
     if (resource.getData().empty() ||
         !DenseElementsAttr::isValidRawBuffer(type, resource.getData(), isSplat))
-      refuse("names a resource that the file does not hold");
+      return b.refuse("names a resource that the file does not hold").giving(b.standIn());
     value = DenseElementsAttr::getFromRawBuffer(type, resource.getData());
   }
   if (!isa<DenseElementsAttr>(value))
-    refuse("needs dense elements");
+    return b.refuse("needs dense elements").giving(b.standIn());
   return b.dense(cast<DenseElementsAttr>(widenConstant(value)));
 }
 
@@ -154,7 +146,9 @@ static Scalars applyRule(const ScalarRule &rule, const Source &op, ArrayRef<Scal
   if ((name.starts_with("shift_right") || name == "popcnt" || name == "count_leading_zeros" ||
        name == "bitcast_convert" || name == "next_after" || name == "mulhi") &&
       (hasNarrow(op.op->getOperandTypes()) || hasNarrow(op.op->getResultTypes())))
-    refuse("is not supported on so few bits; convert to a wider type first");
+    op.b.refuse("is not supported on so few bits; convert to a wider type first");
+  if (op.b.hasRefused)
+    return {};
   if (!hasNarrow(op.op->getResultTypes()))
     return rule(op, operands);
   Scalars results = name == "convert" ? Scalars(operands) : rule(op, operands);
@@ -188,8 +182,11 @@ Arrays Importer::elementwise(const Source &op, const ScalarRule &rule) {
 
 void Importer::import(Operation *op) {
   Visit visit(*this, op);
-  Source source(op, *this);
-  Arrays results;
+  Source source{op, *this, b};
+  // In an unverified region, a value may be used before it is made.
+  Arrays results = source.operands();
+  if (b.hasRefused)
+    return;
   Operation *last = b.getBlock()->empty() ? nullptr : &b.getBlock()->back();
   if (const Rule *rule = ruleFor(rules.onArrays, op))
     results = (*rule)(source);
@@ -198,8 +195,9 @@ void Importer::import(Operation *op) {
   else if (const auto *formula = ruleFor(rules.inFormulas, op))
     results = b.generate({}, [&](Index) { return (*formula)(source); });
   else
-    refuse("is not supported in a tensor program");
-  requireCount(op->getNumResults(), results.size(), "results");
+    b.refuse("is not supported in a tensor program");
+  if (!b.requireCount(op->getNumResults(), results.size(), "results"))
+    return;
   for (auto [value, result] : llvm::zip(op->getResults(), results)) {
     if (Type type = getElementTypeOrSelf(value); isNarrow(type) && computes(op))
       result =
@@ -217,17 +215,19 @@ void Importer::import(Operation *op) {
 }
 
 Arrays Importer::run(Region &region, ArrayRef<Array> arguments) {
-  Block &block = onlyBlock(region, arguments.size());
-  for (auto [value, argument] : llvm::zip(block.getArguments(), arguments))
+  Block *block = onlyBlock(region, arguments.size());
+  if (!block)
+    return {};
+  for (auto [value, argument] : llvm::zip(block->getArguments(), arguments))
     frames.back().arrays[value] = conform(argument, value.getType());
-  for (Operation &op : llvm::drop_end(block))
+  for (Operation &op : llvm::drop_end(*block))
     import(&op);
-  Visit visit(*this, &block.back());
-  if (block.back().getNumResults() || block.back().getNumRegions())
-    refuse("cannot end a region");
-  Arrays results = arrays(block.back().getOperands());
+  Visit visit(*this, &block->back());
+  if (block->back().getNumResults() || block->back().getNumRegions())
+    b.refuse("cannot end a region");
+  Arrays results = arrays(block->back().getOperands());
   // What a branch or a loop has made is gone after it.
-  for (Operation &op : block)
+  for (Operation &op : *block)
     for (Value result : op.getResults())
       frames.back().arrays.erase(result);
   return results;
@@ -235,15 +235,17 @@ Arrays Importer::run(Region &region, ArrayRef<Array> arguments) {
 
 void Importer::evaluate(Operation *op) {
   Visit visit(*this, op);
-  Source source(op, *this);
+  Source source{op, *this, b};
   Scalars results;
+  if (b.hasRefused)
+    return;
   if (const auto *rule = ruleFor(rules.inFormulas, op))
     results = (*rule)(source);
   else if (const ScalarRule *scalarRule = ruleFor(rules.onScalars, op))
     results = applyRule(*scalarRule, source, scalars(op->getOperands()));
   else
-    refuse("is not supported in a region that computes one element");
-  requireCount(op->getNumResults(), results.size(), "results");
+    b.refuse("is not supported in a region that computes one element");
+  b.requireCount(op->getNumResults(), results.size(), "results");
   for (auto [value, result] : llvm::zip(op->getResults(), results))
     bind(value, result);
 }
@@ -271,15 +273,16 @@ Scalar Importer::demand(Value value, Block &block) {
 }
 
 Scalars Importer::evaluate(Region &region, ArrayRef<Scalar> arguments) {
-  Block &block = onlyBlock(region, arguments.size());
-  for (auto [value, argument] : llvm::zip(block.getArguments(), arguments)) {
-    // StableHLO lets a combiner take wider elements than its operands have.
+  Block *block = onlyBlock(region, arguments.size());
+  if (!block)
+    return {};
+  // StableHLO lets a combiner take wider elements than its operands have.
+  for (auto [value, argument] : llvm::zip(block->getArguments(), arguments))
     bind(value, argument.to(carrierOf(getElementTypeOrSelf(value))));
-  }
-  for (Operation &op : llvm::drop_end(block))
+  for (Operation &op : llvm::drop_end(*block))
     evaluate(&op);
-  Scalars results = scalars(block.back().getOperands());
-  forget(block);
+  Scalars results = scalars(block->back().getOperands());
+  forget(*block);
   return results;
 }
 

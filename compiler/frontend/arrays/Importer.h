@@ -5,44 +5,47 @@
 // for whole arrays and within another op's region.
 #pragma once
 
-#include "compiler/frontend/arrays/Program.h"
+#include "compiler/frontend/arrays/Algorithms.h"
+#include "compiler/frontend/arrays/Storage.h"
 
 #include <deque>
 
 namespace heddle::frontend {
 
 class Importer;
-using Integers = SmallVector<int64_t>;
 
 /// Looks also within dictionaries, where the generic form keeps dimension numbers.
 Attribute findAttribute(Operation *op, StringRef name);
 
-/// An op of the source. What it lacks, or has in the wrong form, is refused: nothing has verified
-/// a StableHLO op before its rule reads it.
+/// An op of the source. What it lacks, or has in the wrong form, is refused, and reads as a
+/// stand-in: nothing has verified a StableHLO op before its rule reads it.
 class Source {
 public:
-  Source(Operation *op, Importer &importer);
-
   Array operator[](size_t operand) const;
   Arrays operands(size_t first = 0) const;
   Region &region(size_t number = 0) const;
   Type resultElement(size_t number = 0) const;
+  /// Null unless there is such a result, and it is a ranked tensor.
+  RankedTensorType resultType(size_t number = 0) const;
   Scalars staticResultShape(size_t number = 0) const;
+  /// The shape that an operand lists.
+  Scalars shapeAt(size_t operand) const { return b.requireSizes(b.allOnHost((*this)[operand])); }
 
   Attribute find(StringRef name) const { return findAttribute(op, name); }
+  /// Null if it is refused.
   template <typename Attr>
   Attr get(StringRef name) const {
     auto found = dyn_cast_or_null<Attr>(find(name));
-    if (!found)
-      refuse("lacks a valid '{0}'", name);
-    return found;
+    return found ? found : b.refuse("lacks a valid '{0}'", name).giving(found);
   }
+  StringRef text(StringRef name) const;
   int64_t integer(StringRef name, std::optional<int64_t> otherwise = {}) const;
   /// Flattened, and empty if absent.
   Integers integers(StringRef name) const;
   Scalars sizes(StringRef name, size_t count, std::optional<int64_t> otherwise = {}) const;
   /// Distinct dimensions of something of this rank.
   Integers dims(StringRef name, int64_t rank) const;
+  /// It is in range only if nothing has been refused.
   int64_t dim(StringRef name, int64_t rank) const;
 
   Operation *op;
@@ -50,10 +53,9 @@ public:
   ProgramBuilder &b;
 };
 
-void requireDims(ArrayRef<int64_t> dims, int64_t rank, StringRef what);
-Block &onlyBlock(Region &region, size_t arguments);
-void requireCount(size_t actual, size_t expected, StringRef what);
+using Op = const Source &;
 
+/// Once anything has been refused, what a rule returns is ignored.
 using Rule = std::function<Arrays(const Source &)>;
 using ScalarRule = std::function<Scalars(const Source &, ArrayRef<Scalar> operands)>;
 
@@ -76,7 +78,10 @@ public:
   Importer(ProgramBuilder &b, const Rules &rules, ModuleOp module)
       : b(b), rules(rules), symbols(module) {}
 
-  /// Imports a region of one block, and gives what its terminator takes.
+  /// Null once anything has been refused.
+  Block *onlyBlock(Region &region, size_t arguments);
+  /// Imports a region of one block, and gives what its terminator takes, or nothing if it is
+  /// refused.
   Arrays run(Region &region, ArrayRef<Array> arguments);
   Arrays call(Attribute callee, ArrayRef<Array> arguments);
   Array array(Value value);
@@ -103,6 +108,8 @@ public:
   ProgramBuilder &b;
   /// The loops of the user's generic that is being evaluated.
   Scalars userLoops;
+  /// Stands in for a region that is missing.
+  Region noRegion;
 
 private:
   struct Frame {
@@ -115,6 +122,7 @@ private:
   void import(Operation *op);
   void evaluate(Operation *op);
   Arrays elementwise(const Source &op, const ScalarRule &rule);
+  /// Pushes a frame, even if it refuses the callee.
   Region &enter(Attribute callee);
 
   const Rules &rules;

@@ -1,6 +1,5 @@
-// A complex product of matrices is four real ones in one loop, so that it takes the same kernels.
+// A complex matmul is four real ones in one loop, so that it takes the same kernels.
 #include "compiler/frontend/arrays/Algorithms.h"
-#include "compiler/tensor/ir/Array.h"
 
 namespace heddle::frontend {
 
@@ -10,25 +9,19 @@ static Scalar multiplyExactly(Scalar x, Scalar y) {
   return {x.builder, x.builder->simplify(product)};
 }
 
-Array sumOfProducts(ProgramBuilder &b, Type type, Index shape, Index extents, Factors factors,
+Array sumOfProducts(ProgramBuilder &b, Type type, Index shape, Index extents, Operands operands,
                     SumOptions options) {
   auto multiply = options.multiply ? options.multiply : multiplyExactly;
   size_t count = !isa<ComplexType>(type) ? 1 : options.isFirstReal ? 2 : 4;
   auto products = [&](Index i) {
-    auto [x, y] = factors(i);
+    auto [x, y] = operands(i);
     Scalars terms;
     for (size_t term = 0; term < count; ++term)
       terms.push_back(multiply(term / 2 ? x.imag() : x.real(), term % 2 ? y.imag() : y.real()));
     return terms;
   };
-  Combiner add = [](Index totals, Index terms) {
-    Scalars next;
-    for (auto [total, term] : llvm::zip(totals, terms))
-      next.push_back(total + term);
-    return next;
-  };
-  Arrays sums = b.reduce(Arrays(count, b.splat(b.constant(realType(type), 0), shape)), extents,
-                         products, {add, SmallVector<Type>(count, realType(type)), true});
+  Accumulation add{pairwise(&Scalar::operator+), SmallVector<Type>(count, realType(type)), true};
+  Arrays sums = b.reduce(Arrays(count, b.zeros(realType(type), shape)), extents, products, add);
   if (count < 4)
     return fromParts(sums, type)[0];
   return b.map(shape, [&](Index i) {

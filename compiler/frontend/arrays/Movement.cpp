@@ -20,19 +20,11 @@ Array convert(Array source, Type element) {
   return source.builder->map(source.shape(), [&](Index i) { return source(i).to(element); });
 }
 
-Scalars joined(Index first, Index second) {
-  return llvm::to_vector<4>(llvm::concat<const Scalar>(first, second));
-}
-
 Array transpose(Array source, ArrayRef<int64_t> order) {
   if (llvm::is_sorted(order))
     return source;
-  return source.builder->map(pick(source.shape(), order), [&](Index i) {
-    Scalars at(i);
-    for (auto [place, dim] : llvm::zip(i, order))
-      at[dim] = place;
-    return source(at);
-  });
+  return source.builder->map(pick(source.shape(), order),
+                             [&](Index i) { return source(with(i, order, i)); });
 }
 
 void requireWithin(Array whole, Index starts, Index sizes, Index strides) {
@@ -41,18 +33,15 @@ void requireWithin(Array whole, Index starts, Index sizes, Index strides) {
     if (start.is(0) && stride.is(1) && b.same(size, extent))
       continue;
     Scalar last = start + (size - 1) * stride;
-    b.require(size.eq(0) | ((size > 0) & (start.min(last) >= 0) & (start.max(last) < extent)), [&] {
-      return Message("has a slice of shape ") << Scalars(sizes) << " at " << Scalars(starts)
-                                              << " that leaves shape " << whole.shape();
-    });
+    b.require(size.eq(0) | ((size > 0) & (start.min(last) >= 0) & (start.max(last) < extent)),
+              "has a slice of shape ({}) at ({}) that leaves shape ({})",
+              {sizes, starts, whole.shape()});
   }
 }
 
 static Scalars strided(Index i, Index starts, Index strides) {
-  Scalars at;
-  for (auto [place, start, stride] : llvm::zip(i, starts, strides))
-    at.push_back(place * stride + start);
-  return at;
+  auto moved = [](Scalar place, Scalar start, Scalar stride) { return place * stride + start; };
+  return zipWith(moved, i, starts, strides);
 }
 
 Array slice(Array source, Index starts, Index sizes, Index strides) {
@@ -65,18 +54,19 @@ Array slice(Array source, Index starts, Index sizes, Index strides) {
   });
 }
 
-Array concatenate(ArrayRef<Array> parts, int64_t dim) {
-  ProgramBuilder &b = *parts[0].builder;
+Array concatenate(ProgramBuilder &b, ArrayRef<Array> parts, int64_t dim) {
   Scalars starts{b.index(0)};
   for (const Array &part : parts) {
-    auto message = [&] {
-      return Message("cannot join shapes ") << parts[0].shape() << " and " << part.shape();
+    auto require = [&](Scalar condition) {
+      b.require(condition, "cannot join shapes ({}) and ({})", {parts[0].shape(), part.shape()});
     };
-    b.require(b.boolean(part.rank() == parts[0].rank()), message);
+    require(b.boolean(part.rank() == parts[0].rank()));
     for (int64_t other : otherDims(part.rank(), dim))
-      b.require(parts[0].size(other).eq(part.size(other)), message);
+      require(parts[0].size(other).eq(part.size(other)));
     starts.push_back(starts.back() + part.size(dim));
   }
+  if (b.hasRefused)
+    return {};
   return b.map(with(parts[0].shape(), dim, starts.back()), [&](Index i) {
     Scalar element = b.constant(parts[0].element(), 0);
     for (auto [part, start] : llvm::zip(parts, starts))
@@ -89,14 +79,12 @@ Array insertSlice(Array destination, Array update, function_ref<Scalars()> start
   ProgramBuilder &b = *destination.builder;
   Scalars shape = destination.shape();
   if (update.element() != destination.element())
-    refuse("mixes elements of {0} and {1}", destination.element(), update.element());
+    return b.refuse("mixes elements of {0} and {1}", destination.element(), update.element());
   // A small array is rewritten whole, which fuses. A large one is updated in place.
-  if (std::optional<int64_t> count = b.product(shape).constant(); count && *count <= 1 << 16)
+  auto inUpdate = [](Scalar i, Scalar start, Scalar stride) { return undilate(i - start, stride); };
+  if (b.product(shape).constant().value_or(INT64_MAX) <= 1 << 16)
     return b.map(shape, [&](Index i) {
-      Scalars at;
-      for (auto [place, start, stride] : llvm::zip(i, starts(), strides))
-        at.push_back(undilate(place - start, stride));
-      return update.readOr(at, destination(i));
+      return update.readOr(zipWith(inUpdate, i, starts(), strides), destination(i));
     });
   Array positions = b.map(
       update.shape(), [&](Index i) { return b.linearize(strided(i, starts(), strides), shape); });
@@ -110,8 +98,8 @@ Scalars broadcastShape(ProgramBuilder &b, ArrayRef<Scalars> shapes) {
     if (shape.size() > result.size())
       result.insert(result.begin(), shape.size() - result.size(), b.index(1));
     for (auto [size, other] : llvm::zip(llvm::reverse(result), llvm::reverse(shape))) {
-      b.require(size.eq(1) | other.eq(1) | size.eq(other),
-                [&] { return Message("cannot broadcast shapes ") << before << " and " << shape; });
+      b.require(size.eq(1) | other.eq(1) | size.eq(other), "cannot broadcast shapes ({}) and ({})",
+                {before, shape});
       if (!other.is(1))
         size = other.constant() ? other : size.eq(1).select(other, size);
     }
@@ -124,17 +112,11 @@ Array broadcast(Array source, Index shape, ArrayRef<int64_t> dims) {
   Scalars from = source.shape(), steps;
   for (auto [size, dim] : llvm::zip(from, dims)) {
     Scalar full = b.same(size, shape[dim]) ? b.boolean(true) : size.eq(shape[dim]);
-    b.require(full | size.eq(1), [&] {
-      return Message("cannot broadcast shape ") << from << " to " << Scalars(shape);
-    });
+    b.require(full | size.eq(1), "cannot broadcast shape ({}) to ({})", {from, shape});
     steps.push_back(size.is(1) ? b.index(0) : full.select(b.index(1), 0));
   }
-  return b.map(shape, [&](Index i) {
-    Scalars at;
-    for (auto [step, dim] : llvm::zip(steps, dims))
-      at.push_back(i[dim] * step);
-    return source(at);
-  });
+  return b.map(shape,
+               [&](Index i) { return source(zipWith(std::multiplies(), pick(i, dims), steps)); });
 }
 
 } // namespace heddle::frontend

@@ -1,4 +1,4 @@
-#include "compiler/frontend/arrays/NarrowTypes.h"
+#include "compiler/frontend/arrays/Storage.h"
 
 namespace heddle::frontend {
 
@@ -46,7 +46,7 @@ struct Float8 {
         (size * std::ldexp(1, fraction - leastExponent)).apply("math.roundeven").to(word);
     Scalar code = (size < std::ldexp(1, leastExponent)).select(small, normal.min(beyond));
     Scalar isNegative = (x.bitsAs(word) < 0) & (code.ne(0) | x.builder->boolean(isIeee));
-    return x.ne(x).select(isIeee ? 0x7f : 0x80, isNegative.select(code | 0x80, code));
+    return x.isNan().select(isIeee ? 0x7f : 0x80, isNegative.select(code | 0x80, code));
   }
 
   Scalar decode(Scalar bits) const {
@@ -85,6 +85,7 @@ Scalar encode(Scalar number, Type narrow) {
   Scalar x =
       number.type().isF64() && isa<Float4E2M1FNType>(narrow) ? number : number.to(b.getF32Type());
   Scalar bits = x.bitsAs(b.getIntegerType(x.width()));
+  // Upstream's arith-expand truncates to f8E8M0FNU, and loses the sign and the ties of f4E2M1FN.
   if (isa<Float8E8M0FNUType>(narrow)) {
     Scalar power =
         (bits < 0x800000).select((bits > 0x400000).to(bits.type()), (bits + 0x400000) >> 23);
@@ -107,6 +108,7 @@ Scalar decode(Scalar bits, Type narrow) {
   if (isRareFloat8(narrow))
     return Float8(narrow).decode(bits).to(carrierOf(narrow));
   Scalar code = bits.to(b.getIntegerType(16, /*isSigned=*/false));
+  // Upstream's arith-expand reads 2^-127 as zero, and takes twice the instructions for f4E2M1FN.
   if (isa<Float8E8M0FNUType>(narrow))
     return (code << 7 | (code.eq(0) | code.eq(255)).select(0x40, code.like(0)))
         .bitsAs(b.getBF16Type());
@@ -128,53 +130,9 @@ Attribute widenConstant(Attribute value) {
   if (auto real = dyn_cast<FloatAttr>(value))
     return FloatAttr::get(wide, real.getValueAsDouble());
   if (!isa<IntegerAttr>(value))
-    refuse("needs dense elements");
+    return value;
   APInt bits = cast<IntegerAttr>(value).getValue();
   return IntegerAttr::get(wide, narrow.isUnsignedInteger() ? bits.zext(8) : bits.sext(8));
-}
-
-static bool isPaired(Type tensor) {
-  return getElementTypeOrSelf(tensor).getIntOrFloatBitWidth() == 4 &&
-         cast<ShapedType>(tensor).getRank() > 0;
-}
-
-RankedTensorType packedType(Type tensor) {
-  auto ranked = dyn_cast<RankedTensorType>(tensor);
-  if (!ranked || (isPaired(tensor) && ranked.isDynamicDim(ranked.getRank() - 1)))
-    refuse("passes {0}, whose last size must be static; pass its bytes, and bitcast them", tensor);
-  SmallVector<int64_t> shape(ranked.getShape());
-  if (isPaired(tensor))
-    shape.back() = (shape.back() + 1) / 2;
-  return RankedTensorType::get(shape,
-                               IntegerType::get(tensor.getContext(), 8, IntegerType::Unsigned));
-}
-
-Array unpack(Array bytes, Type tensor) {
-  ProgramBuilder &b = *bytes.builder;
-  Type narrow = getElementTypeOrSelf(tensor);
-  if (!isPaired(tensor))
-    return b.map(bytes.shape(), [&](Index i) { return decode(bytes(i), narrow); });
-  int64_t last = bytes.rank() - 1;
-  Scalars shape = with(bytes.shape(), last, b.index(cast<ShapedType>(tensor).getShape().back()));
-  return b.map(shape, [&](Index i) {
-    Scalar both = bytes(with(i, last, i[last] / 2));
-    return decode((i[last] % 2).eq(0).select(both, both >> 4), narrow);
-  });
-}
-
-Array pack(Array values, Type tensor) {
-  ProgramBuilder &b = *values.builder;
-  Type narrow = getElementTypeOrSelf(tensor);
-  RankedTensorType packed = packedType(tensor);
-  if (!isPaired(tensor))
-    return b.map(values.shape(), [&](Index i) { return encode(values(i), narrow); });
-  int64_t last = values.rank() - 1;
-  return b.map(with(values.shape(), last, b.index(packed.getShape().back())), [&](Index i) {
-    auto half = [&](int64_t which) {
-      return encode(values.readOr(with(i, last, i[last] * 2 + which)), narrow);
-    };
-    return half(0) | half(1) << 4;
-  });
 }
 
 } // namespace heddle::frontend

@@ -7,6 +7,10 @@
 // The builder makes a `linalg.generic` of that. A read at the loops' own indices becomes an input,
 // and any other an `array.read`. A read of a splat, an iota, a broadcast or a transpose becomes its
 // formula, so those leave no op behind.
+//
+// After a refusal, `map` and `reduce` no longer run their formulas, so those may rely on every
+// check that came before them. Other code must test `hasRefused` before it uses such a number as an
+// index.
 #pragma once
 
 #include "compiler/frontend/arrays/Scalar.h"
@@ -14,13 +18,15 @@
 namespace heddle::frontend {
 
 class ProgramBuilder;
-using Index = ArrayRef<Scalar>;
+using Integers = SmallVector<int64_t>;
 
 class Array {
 public:
   int64_t rank() const { return cast<ShapedType>(value.getType()).getRank(); }
   Scalars shape() const;
   Scalar size(int64_t dim) const;
+  /// Whether it is known to have no elements.
+  bool isEmpty() const;
   /// An unsigned integer type where that is meant.
   Type element() const;
   bool isComplex() const { return bool(imaginary); }
@@ -48,26 +54,14 @@ Arrays fromParts(ArrayRef<Array> parts, TypeRange elements);
 SmallVector<Type> elementsOf(ArrayRef<Array> arrays);
 Scalars readAll(ArrayRef<Array> arrays, Index at = {});
 Scalars readAllOrZero(ArrayRef<Array> arrays, Index at);
-/// `at` with another value in one dimension.
-Scalars with(Index at, int64_t dim, Scalar value);
+/// `at` with other values in some dimensions.
+Scalars with(Index at, ArrayRef<int64_t> dims, Index values);
+/// `at` with one more dimension, at `dim`.
+Scalars inserted(Index at, int64_t dim, Scalar value);
 /// The entries of `at` that `dims` name.
 Scalars pick(Index at, ArrayRef<int64_t> dims);
 /// The dimensions below `rank` that are not among `dims`.
 SmallVector<int64_t> otherDims(int64_t rank, ArrayRef<int64_t> dims);
-
-/// The text of a shape error, with sizes that may be known only when the program runs.
-struct Message {
-  Message(const char *start = "") : text(start) {}
-  Message &operator<<(StringRef words);
-  Message &operator<<(Scalar size);
-  Message &operator<<(const Scalars &shape);
-
-  std::string text;
-  Scalars values;
-};
-
-/// Takes every total so far and then every element, and gives the new totals.
-using Combiner = std::function<Scalars(ArrayRef<Scalar> totals, ArrayRef<Scalar> elements)>;
 
 using Less = function_ref<Scalar(ArrayRef<Scalar> left, ArrayRef<Scalar> right)>;
 
@@ -105,9 +99,14 @@ public:
   Arrays generate(Index shape, function_ref<Scalars(Index)> formula);
   Array map(Index shape, function_ref<Scalar(Index)> formula);
   Array splat(Scalar element, Index shape = {});
+  Array zeros(Type element, Index shape) { return splat(constant(element, 0), shape); }
+  /// Takes the place of an array that has been refused.
+  Array standIn(Index shape = {}) { return empty(shape, getF32Type()); }
   /// Combines into each of `first` the elements over further loops of these `extents`.
   Arrays reduce(ArrayRef<Array> first, Index extents, function_ref<Scalars(Index)> formula,
                 const Accumulation &accumulation);
+  /// The same for one array and one operator.
+  Array reduce(Array first, Index extents, Operator op, function_ref<Scalar(Index)> formula);
   Accumulation accumulation(const Combiner &combine, TypeRange types);
   Array reshape(Array source, Index shape);
   /// `destination` with each value at its row-major position, unless that is negative.
@@ -124,22 +123,29 @@ public:
 
   /// See `array.launch`. The builder keeps the kernel, unless it has an equal one.
   Arrays launch(OwningOpRef<func::FuncOp> kernel, Index grid, ValueRange inputs,
-                ArrayRef<Array> destinations);
+                const Arrays &destinations);
 
   //===--- Sizes ---===//
 
   /// An integer element as an `index` on the host, or a boolean as `i1`. If it follows from sizes
   /// and constants alone, the host computes it; otherwise it reads the device. Arithmetic on sizes
-  /// is taken not to overflow, unless it `wraps`.
-  Scalar onHost(Array source, ArrayRef<int64_t> at = {}, bool wraps = false);
+  /// is taken not to overflow.
+  Scalar onHost(Array source, ArrayRef<int64_t> at = {}) { return evaluate(source, at, false); }
+  /// The same for a condition or a loop's bound, whose arithmetic wraps as the device's does.
+  Scalar controlOnHost(Array source) { return evaluate(source, {}, /*wraps=*/true); }
   /// Every element of an integer array of static shape.
   Scalars allOnHost(Array source);
   bool same(Scalar a, Scalar b) const { return leader(a.value) == leader(b.value); }
-  void assertThat(Scalar condition, const Message &message);
-  /// The same, but what is false already refuses the op.
-  void require(Scalar condition, function_ref<Message()> message);
-  void requireSizes(const Scalars &shape);
-  void requireShape(Index actual, Index expected);
+  /// Has the host check a condition. In the message, `{0}` stands for the first of `values`.
+  void assertThat(Scalar condition, StringRef message, Index values = {});
+  /// The same, but what is false already refuses the op. Each `{}` stands for the next of `shapes`.
+  void require(Scalar condition, StringRef message, ArrayRef<Index> shapes = {});
+  /// Gives the shape back.
+  Scalars requireSizes(Scalars shape);
+  // These three say whether the import may go on: that neither they nor any earlier check refused.
+  bool requireShape(Index actual, Index expected);
+  bool requireCount(size_t actual, size_t expected, StringRef what);
+  bool requireDims(ArrayRef<int64_t> dims, int64_t rank, StringRef what);
   /// The shape that all of `arrays` are required to have.
   Scalars commonShape(ArrayRef<Array> arrays);
 
@@ -155,8 +161,6 @@ public:
   /// Ends the function. The host's checks move ahead of all launches.
   void finish(ArrayRef<Array> results);
 
-  /// The name of the op that is being imported, for messages.
-  StringRef subject;
   SmallVector<OwningOpRef<func::FuncOp>> kernels;
 
 private:
@@ -174,10 +178,10 @@ private:
   Value inlined(linalg::GenericOp producer, Value result, Index at);
   Arrays generic(Index shape, Index extents, ArrayRef<Array> first,
                  function_ref<Scalars(Index)> formula, const Accumulation *accumulation);
-  Scalars combineInBody(ArrayRef<Scalar> totals, ArrayRef<Scalar> elements, const Accumulation &);
   std::unique_ptr<Region> combinerRegion(TypeRange types, const Combiner &combine);
   template <typename Op>
   Arrays alongRows(ArrayRef<Array> sources, int64_t dim, Index shape, std::unique_ptr<Region> body);
+  Scalar evaluate(Array source, ArrayRef<int64_t> at, bool wraps);
   Value leader(Value size) const;
   Array define(Value tensor, bool isUnsigned, Index shape);
   RankedTensorType typeFor(Index shape, Type element, SmallVectorImpl<Value> &dynamicSizes);
@@ -185,6 +189,7 @@ private:
   SmallVector<Value> flatten(const State &state);
   SmallVector<Value> flattenLike(const State &state, const State &model);
   State unflatten(ValueRange values, const State &model);
+  bool requireSameKinds(const State &a, const State &b);
 
   Nest *nest = nullptr;
   int64_t barriers = 0;

@@ -2,8 +2,6 @@
 
 namespace heddle::frontend {
 
-using arith::CmpFPredicate, arith::CmpIPredicate;
-
 Type signless(Type type) {
   auto integer = dyn_cast<IntegerType>(type);
   return integer ? IntegerType::get(type.getContext(), integer.getWidth()) : type;
@@ -25,7 +23,9 @@ SmallVector<Type> partTypes(TypeRange types) {
 
 Scalar complex(Scalar real, Scalar imag) {
   if (!real.type().isF32() && !real.type().isF64())
-    refuse("needs f32 or f64 for the parts of a complex number, not {0}", real.type());
+    return real.builder
+        ->refuse("needs f32 or f64 for the parts of a complex number, not {0}", real.type())
+        .giving(real);
   real.imaginary = real.like(imag).value;
   return real;
 }
@@ -44,13 +44,12 @@ SmallVector<Type> typesOf(ArrayRef<Scalar> scalars) {
   return llvm::map_to_vector(scalars, [](const Scalar &x) { return x.type(); });
 }
 
-Scalars convert(ArrayRef<Scalar> scalars, TypeRange types) {
-  if (scalars.size() != types.size())
-    refuse("has {0} values where {1} are needed", scalars.size(), types.size());
-  Scalars converted;
-  for (auto [x, type] : llvm::zip(scalars, types))
-    converted.push_back(x.to(type));
-  return converted;
+Scalars joined(Index first, Index second, Index third) {
+  return llvm::to_vector<4>(llvm::concat<const Scalar>(first, second, third));
+}
+
+Combiner pairwise(Operator op) {
+  return [op](Index totals, Index elements) { return zipWith(std::mem_fn(op), totals, elements); };
 }
 
 Type Scalar::type() const {
@@ -77,7 +76,7 @@ Scalar Scalar::like(const Operand &operand) const {
     return builder->constant(builder->getFloatAttr(value.getType(), *real)).to(type());
   Scalar other = std::get<Scalar>(operand);
   if (other.type() != type())
-    refuse("mixes elements of {0} and {1}", type(), other.type());
+    return builder->refuse("mixes elements of {0} and {1}", type(), other.type()).giving(*this);
   return other;
 }
 
@@ -117,7 +116,7 @@ static Scalar floatToInteger(Scalar x, Type type) {
   result.isUnsigned = isUnsigned;
   result = (x >= std::ldexp(1, bits)).select(largest, result);
   result = (x <= (isUnsigned ? 0 : -std::ldexp(1, bits))).select(~largest, result);
-  return x.ne(x).select(0, result);
+  return x.isNan().select(0, result);
 }
 
 Scalar Scalar::to(Type target) const {
@@ -131,7 +130,7 @@ Scalar Scalar::to(Type target) const {
   if (isComplex())
     return real().to(target);
   if (!target.isIntOrIndexOrFloat())
-    refuse("is not supported on {0}", target);
+    return b.refuse("is not supported on {0}", target).giving(*this);
   if (target.isInteger(1))
     return ne(0);
   Type from = value.getType(), plain = signless(target);
@@ -170,7 +169,7 @@ Scalar Scalar::bitsAs(Type target) const {
   if (target == type())
     return *this;
   if (isComplex() || isa<ComplexType>(target))
-    refuse("cannot take the bits of {0} as {1}", type(), target);
+    return builder->refuse("cannot take the bits of {0} as {1}", type(), target).giving(*this);
   return {builder, builder->make<arith::BitcastOp>(signless(target), value).value,
           target.isUnsignedInteger()};
 }
@@ -190,7 +189,7 @@ Scalar Scalar::abs() const {
 Scalar Scalar::apply(StringRef op, ArrayRef<Scalar> others) const {
   if (isComplex()) {
     if (op != "arith.addf" && op != "arith.subf")
-      refuse("is not defined on {0}", type());
+      return builder->refuse("is not defined on {0}", type()).giving(*this);
     return complex(real().apply(op, like(others[0]).real()), imag().apply(op, others[0].imag()));
   }
   if (value.getType().isFloat(8))
@@ -206,25 +205,22 @@ Scalar Scalar::applyWide(StringRef op, ArrayRef<Scalar> others) const {
   return widened().apply(op, wide).to(type());
 }
 
-Scalar Scalar::binary(const Operand &other, StringRef onFloats, StringRef onSigned,
+Scalar Scalar::binary(const Operand &other, StringRef onFloats, StringRef onIntegers,
                       StringRef onUnsigned) const {
-  StringRef op = isFloat() || isComplex() ? onFloats
-                 : isUnsigned || isBool() ? onUnsigned
-                                          : onSigned;
+  StringRef op = isFloat() || isComplex() ? onFloats : onIntegers;
+  if ((isUnsigned || isBool()) && !onUnsigned.empty())
+    op = onUnsigned;
   if (op.empty())
-    refuse("is not defined on {0}", type());
+    return builder->refuse("is not defined on {0}", type()).giving(*this);
   return apply(op, like(other));
 }
 
 Scalar Scalar::operator+(const Operand &other) const {
-  return isBool() ? *this | other : binary(other, "arith.addf", "arith.addi", "arith.addi");
-}
-Scalar Scalar::operator-(const Operand &other) const {
-  return binary(other, "arith.subf", "arith.subi", "arith.subi");
+  return isBool() ? *this | other : binary(other, "arith.addf", "arith.addi");
 }
 
 /// The second operand of a complex product or quotient, which stays real if it is.
-static Scalar factorFor(Scalar x, const Scalar::Operand &other) {
+static Scalar secondOperand(Scalar x, const Scalar::Operand &other) {
   const auto *y = std::get_if<Scalar>(&other);
   return (y && y->isComplex() ? x : x.real()).like(other);
 }
@@ -243,43 +239,27 @@ static Scalar divideComplex(Scalar x, Scalar y) {
 
 Scalar Scalar::operator*(const Operand &other) const {
   if (isComplex()) {
-    Scalar y = factorFor(*this, other);
+    Scalar y = secondOperand(*this, other);
     return y.isComplex() ? complex(real() * y.real() - imag() * y.imag(),
                                    real() * y.imag() + imag() * y.real())
                          : complex(real() * y, imag() * y);
   }
-  return isBool() ? *this & other : binary(other, "arith.mulf", "arith.muli", "arith.muli");
+  return isBool() ? *this & other : binary(other, "arith.mulf", "arith.muli");
 }
 Scalar Scalar::operator/(const Operand &other) const {
   if (isComplex())
-    return divideComplex(*this, factorFor(*this, other));
+    return divideComplex(*this, secondOperand(*this, other));
   return binary(other, "arith.divf", "arith.divsi", "arith.divui");
 }
 Scalar Scalar::operator%(const Operand &other) const {
   return isFloat() ? applyWide("arith.remf", like(other))
                    : binary(other, "", "arith.remsi", "arith.remui");
 }
-Scalar Scalar::operator&(const Operand &other) const {
-  return binary(other, "", "arith.andi", "arith.andi");
-}
-Scalar Scalar::operator|(const Operand &other) const {
-  return binary(other, "", "arith.ori", "arith.ori");
-}
-Scalar Scalar::operator^(const Operand &other) const {
-  return binary(other, "", "arith.xori", "arith.xori");
-}
-Scalar Scalar::operator<<(const Operand &other) const {
-  return binary(other, "", "arith.shli", "arith.shli");
-}
-Scalar Scalar::operator>>(const Operand &other) const {
-  return binary(other, "", "arith.shrsi", "arith.shrui");
-}
 Scalar Scalar::operator-() const {
   if (isComplex())
     return complex(-real(), -imag());
   return isFloat() ? apply("arith.negf") : like(0) - *this;
 }
-Scalar Scalar::operator~() const { return *this ^ -1; }
 Scalar Scalar::ceilDiv(const Operand &other) const {
   return binary(other, "", "arith.ceildivsi", "arith.ceildivui");
 }
@@ -293,47 +273,29 @@ Scalar Scalar::min(const Operand &other) const {
     return (*this < other).select(*this, other);
   return isBool() ? *this & other : binary(other, "arith.minimumf", "arith.minsi", "arith.minui");
 }
-Scalar Scalar::clamp(const Operand &low, const Operand &high) const { return max(low).min(high); }
 
-Scalar Scalar::compare(const Operand &operand, CmpFPredicate onFloats, CmpIPredicate onSigned,
-                       CmpIPredicate onUnsigned) const {
-  Scalar x = *this, y = like(operand);
+Scalar Scalar::compare(Relation relation, const Operand &other) const {
+  Scalar x = *this, y = like(other);
   if (isComplex()) {
     Scalar isTie = x.real().eq(y.real());
-    return isTie.select(x.imag(), x.real())
-        .compare(isTie.select(y.imag(), y.real()), onFloats, onSigned, onUnsigned);
+    return isTie.select(x.imag(), x.real()).compare(relation, isTie.select(y.imag(), y.real()));
   }
+  using enum arith::CmpFPredicate;
+  using enum arith::CmpIPredicate;
+  constexpr std::array onFloats{OEQ, UNE, OLT, OLE, OGT, OGE};
+  constexpr std::array onSigned{eq, ne, slt, sle, sgt, sge}, onUnsigned{eq, ne, ult, ule, ugt, uge};
   if (!isFloat())
-    return builder->make<arith::CmpIOp>(isUnsigned || isBool() ? onUnsigned : onSigned, x.value,
-                                        y.value);
+    return builder->make<arith::CmpIOp>((isUnsigned || isBool() ? onUnsigned : onSigned)[relation],
+                                        x.value, y.value);
   if (width() == 8)
     x = x.widened(), y = y.widened();
-  return builder->make<arith::CmpFOp>(onFloats, x.value, y.value);
-}
-
-Scalar Scalar::eq(const Operand &other) const {
-  return compare(other, CmpFPredicate::OEQ, CmpIPredicate::eq, CmpIPredicate::eq);
-}
-Scalar Scalar::ne(const Operand &other) const {
-  return compare(other, CmpFPredicate::UNE, CmpIPredicate::ne, CmpIPredicate::ne);
-}
-Scalar Scalar::operator<(const Operand &other) const {
-  return compare(other, CmpFPredicate::OLT, CmpIPredicate::slt, CmpIPredicate::ult);
-}
-Scalar Scalar::operator<=(const Operand &other) const {
-  return compare(other, CmpFPredicate::OLE, CmpIPredicate::sle, CmpIPredicate::ule);
-}
-Scalar Scalar::operator>(const Operand &other) const {
-  return compare(other, CmpFPredicate::OGT, CmpIPredicate::sgt, CmpIPredicate::ugt);
-}
-Scalar Scalar::operator>=(const Operand &other) const {
-  return compare(other, CmpFPredicate::OGE, CmpIPredicate::sge, CmpIPredicate::uge);
+  return builder->make<arith::CmpFOp>(onFloats[relation], x.value, y.value);
 }
 
 Scalar Scalar::select(const Operand &yes, const Operand &no) const {
-  if (!isBool())
-    refuse("needs a boolean condition, not {0}", type());
   Scalar model = std::get<Scalar>(std::holds_alternative<Scalar>(yes) ? yes : no);
+  if (!isBool())
+    return builder->refuse("needs a boolean condition, not {0}", type()).giving(model);
   Scalar ifTrue = model.like(yes), ifFalse = model.like(no);
   if (model.isComplex())
     return complex(select(ifTrue.real(), ifFalse.real()), select(ifTrue.imag(), ifFalse.imag()));
@@ -342,10 +304,7 @@ Scalar Scalar::select(const Operand &yes, const Operand &no) const {
 }
 
 Scalars Scalar::selectEach(ArrayRef<Scalar> yes, ArrayRef<Scalar> no) const {
-  Scalars chosen;
-  for (auto [ifTrue, ifFalse] : llvm::zip(yes, no))
-    chosen.push_back(select(ifTrue, ifFalse));
-  return chosen;
+  return zipWith([&](Scalar ifTrue, Scalar ifFalse) { return select(ifTrue, ifFalse); }, yes, no);
 }
 
 } // namespace heddle::frontend

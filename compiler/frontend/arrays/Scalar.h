@@ -7,23 +7,31 @@
 // same code serves for static and dynamic shapes.
 //
 // A complex number is two real values, and no op ever has a complex type.
+//
+// What the source gets wrong is *refused*: the builder reports the first such error, and the import
+// fails. From then on, each call still gives a stand-in of some type, so an expression needs no
+// checks.
 #pragma once
 
-#include "compiler/Upstream.h"
+#include "compiler/tensor/ir/Array.h"
 
 #include <variant>
 
 namespace heddle::frontend {
 
-/// Why the op that is being imported cannot be.
-struct Refusal {
-  std::string reason;
+/// Lets a function refuse and return in one statement.
+struct Refused {
+  /// An empty result, for a caller that checks `hasRefused`.
+  template <typename T>
+  operator T() const {
+    return {};
+  }
+  /// A result for a caller that does not.
+  template <typename T>
+  T giving(T standIn) const {
+    return standIn;
+  }
 };
-
-template <typename... Args>
-[[noreturn]] void refuse(const char *format, Args &&...args) {
-  throw Refusal{llvm::formatv(format, std::forward<Args>(args)...)};
-}
 
 Type signless(Type type);
 bool isNarrowFloat(Type type);
@@ -35,11 +43,14 @@ SmallVector<Type> partTypes(TypeRange types);
 class ScalarBuilder;
 class Scalar;
 using Scalars = SmallVector<Scalar, 4>;
+/// An element's index, a shape, or any other list of scalars.
+using Index = ArrayRef<Scalar>;
 
 class Scalar {
 public:
-  /// A number takes the type of the scalar that it meets.
+  /// A number takes the type of the other operand.
   using Operand = std::variant<Scalar, int64_t, double>;
+  enum Relation : uint8_t { EQ, NE, LT, LE, GT, GE };
 
   Scalar() = default;
   Scalar(ScalarBuilder *builder, Value value, bool isUnsigned = false)
@@ -65,36 +76,38 @@ public:
   Scalar real() const { return {builder, value, isUnsigned}; }
   Scalar imag() const { return isComplex() ? Scalar(builder, imaginary) : like(0); }
   Scalar conj() const;
+  Scalar isNan() const { return ne(*this); }
   /// The magnitude of a float or a complex number, with no overflow on the way.
   Scalar abs() const;
 
   // On booleans, a sum is `or` and a product is `and`. Integer division truncates. Like a shift,
   // it is undefined where LLVM's is. A complex number may be multiplied or divided by a real one.
   Scalar operator+(const Operand &other) const;
-  Scalar operator-(const Operand &other) const;
+  Scalar operator-(const Operand &y) const { return binary(y, "arith.subf", "arith.subi"); }
   Scalar operator*(const Operand &other) const;
   Scalar operator/(const Operand &other) const;
   Scalar operator%(const Operand &other) const;
-  Scalar operator&(const Operand &other) const;
-  Scalar operator|(const Operand &other) const;
-  Scalar operator^(const Operand &other) const;
-  Scalar operator<<(const Operand &other) const;
-  Scalar operator>>(const Operand &other) const;
+  Scalar operator&(const Operand &y) const { return binary(y, "", "arith.andi"); }
+  Scalar operator|(const Operand &y) const { return binary(y, "", "arith.ori"); }
+  Scalar operator^(const Operand &y) const { return binary(y, "", "arith.xori"); }
+  Scalar operator<<(const Operand &y) const { return binary(y, "", "arith.shli"); }
+  Scalar operator>>(const Operand &y) const { return binary(y, "", "arith.shrsi", "arith.shrui"); }
   Scalar operator-() const;
-  Scalar operator~() const;
+  Scalar operator~() const { return *this ^ -1; }
   Scalar ceilDiv(const Operand &other) const;
   /// A NaN wins.
   Scalar max(const Operand &other) const;
   Scalar min(const Operand &other) const;
-  Scalar clamp(const Operand &low, const Operand &high) const;
+  Scalar clamp(const Operand &low, const Operand &high) const { return max(low).min(high); }
 
-  // Complex numbers are ordered by their real parts, and then by their imaginary ones.
-  Scalar eq(const Operand &other) const;
-  Scalar ne(const Operand &other) const;
-  Scalar operator<(const Operand &other) const;
-  Scalar operator<=(const Operand &other) const;
-  Scalar operator>(const Operand &other) const;
-  Scalar operator>=(const Operand &other) const;
+  /// Complex numbers are ordered by their real parts, and then by their imaginary ones.
+  Scalar compare(Relation relation, const Operand &other) const;
+  Scalar eq(const Operand &other) const { return compare(EQ, other); }
+  Scalar ne(const Operand &other) const { return compare(NE, other); }
+  Scalar operator<(const Operand &other) const { return compare(LT, other); }
+  Scalar operator<=(const Operand &other) const { return compare(LE, other); }
+  Scalar operator>(const Operand &other) const { return compare(GT, other); }
+  Scalar operator>=(const Operand &other) const { return compare(GE, other); }
   /// `yes` where this is true, else `no`. At least one of them is a scalar.
   Scalar select(const Operand &yes, const Operand &no) const;
   Scalars selectEach(ArrayRef<Scalar> yes, ArrayRef<Scalar> no) const;
@@ -111,28 +124,53 @@ public:
   Value imaginary;
 
 private:
-  Scalar binary(const Operand &other, StringRef onFloats, StringRef onSigned,
-                StringRef onUnsigned) const;
-  Scalar compare(const Operand &other, arith::CmpFPredicate onFloats, arith::CmpIPredicate onSigned,
-                 arith::CmpIPredicate onUnsigned) const;
+  /// Without `onUnsigned`, one op serves all integers.
+  Scalar binary(const Operand &other, StringRef onFloats, StringRef onIntegers,
+                StringRef onUnsigned = "") const;
 };
 
 Scalar complex(Scalar real, Scalar imag);
 /// Two for each complex number.
 SmallVector<Value> valuesOf(ArrayRef<Scalar> scalars);
 SmallVector<Type> typesOf(ArrayRef<Scalar> scalars);
-Scalars convert(ArrayRef<Scalar> scalars, TypeRange types);
+Scalars joined(Index first, Index second, Index third = {});
+
+/// `formula` of the first entry of each list, of the second of each, and so on.
+template <typename Formula, typename... Lists>
+Scalars zipWith(Formula formula, const Lists &...lists) {
+  return llvm::map_to_vector<4>(llvm::zip(lists...),
+                                [&](auto entries) { return std::apply(formula, entries); });
+}
+
+/// Takes every total so far and then every element, and gives the new totals.
+using Combiner = std::function<Scalars(ArrayRef<Scalar> totals, ArrayRef<Scalar> elements)>;
+/// Such as `&Scalar::operator+` or `&Scalar::max`.
+using Operator = Scalar (Scalar::*)(const Scalar::Operand &) const;
+/// Combines each total with its own element.
+Combiner pairwise(Operator op);
 
 /// Appends ops to a block, and to regions under construction within it.
 class ScalarBuilder : public ImplicitLocOpBuilder {
 public:
-  ScalarBuilder(Location location, Block *entry);
+  ScalarBuilder(Location location, Block *entry, StringRef subject)
+      : ImplicitLocOpBuilder(location, location.getContext()), subject(subject), entry(entry) {
+    setInsertionPointToEnd(entry);
+  }
+
+  /// Says why `subject` cannot be imported. Later errors follow from the first, and are not shown.
+  template <typename... Args>
+  Refused refuse(const char *format, Args &&...args) {
+    if (!std::exchange(hasRefused, true))
+      emitError("'" + subject + "' ") << llvm::formatv(format, std::forward<Args>(args)...).str();
+    return {};
+  }
 
   Scalar constant(TypedAttr value);
   Scalar constant(Type type, int64_t number);
   Scalar index(int64_t number) { return constant(getIndexType(), number); }
   Scalars indices(ArrayRef<int64_t> numbers);
   Scalar boolean(bool truth) { return constant(getI1Type(), truth); }
+  Scalars convert(ArrayRef<Scalar> scalars, TypeRange types);
 
   /// What stands for the result of a pure op that was just created, and may now be gone.
   Value simplify(Operation *op);
@@ -143,6 +181,8 @@ public:
 
   /// A region of one block, which `fill` ends with a terminator.
   std::unique_ptr<Region> region(TypeRange arguments, function_ref<void(Block &)> fill);
+  /// A region that takes two lists of these types, and yields what `combine` makes of them.
+  std::unique_ptr<Region> pairRegion(TypeRange types, const Combiner &combine);
   /// `values` as scalars of the source's `types`.
   Scalars wrap(ValueRange values, TypeRange types);
 
@@ -158,6 +198,10 @@ public:
   Scalar product(ArrayRef<Scalar> sizes);
   Scalar linearize(ArrayRef<Scalar> at, ArrayRef<Scalar> sizes);
   Scalars delinearize(Scalar position, ArrayRef<Scalar> sizes);
+
+  /// The name of the op that is being imported, for messages.
+  StringRef subject;
+  bool hasRefused = false;
 
 protected:
   struct SameOp : DenseMapInfo<Operation *> {

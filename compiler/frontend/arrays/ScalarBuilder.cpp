@@ -2,11 +2,6 @@
 
 namespace heddle::frontend {
 
-ScalarBuilder::ScalarBuilder(Location location, Block *entry)
-    : ImplicitLocOpBuilder(location, location.getContext()), entry(entry) {
-  setInsertionPointToEnd(entry);
-}
-
 Scalar ScalarBuilder::constant(TypedAttr value) {
   Type type = value.getType();
   if (auto integer = dyn_cast<IntegerAttr>(value))
@@ -31,6 +26,13 @@ Scalar ScalarBuilder::constant(Type type, int64_t number) {
 
 Scalars ScalarBuilder::indices(ArrayRef<int64_t> numbers) {
   return llvm::map_to_vector<4>(numbers, [&](int64_t number) { return index(number); });
+}
+
+Scalars ScalarBuilder::convert(ArrayRef<Scalar> scalars, TypeRange types) {
+  if (scalars.size() == types.size())
+    return zipWith(std::mem_fn(&Scalar::to), scalars, types);
+  refuse("has {0} values where {1} are needed", scalars.size(), types.size());
+  return llvm::map_to_vector<4>(types, [&](Type type) { return constant(type, 0); });
 }
 
 unsigned ScalarBuilder::SameOp::getHashValue(const Operation *op) {
@@ -81,6 +83,16 @@ std::unique_ptr<Region> ScalarBuilder::region(TypeRange arguments,
   return result;
 }
 
+std::unique_ptr<Region> ScalarBuilder::pairRegion(TypeRange types, const Combiner &combine) {
+  SmallVector<Type> arguments(types);
+  llvm::append_range(arguments, types);
+  return region(arguments, [&](Block &block) {
+    Scalars both = wrap(block.getArguments(), arguments);
+    array::YieldOp::create(*this, valuesOf(combine(Index(both).take_front(types.size()),
+                                                   Index(both).take_back(types.size()))));
+  });
+}
+
 void ScalarBuilder::sweep(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
     if (isOpTriviallyDead(&op))
@@ -127,11 +139,8 @@ Scalars ScalarBuilder::loops(ArrayRef<Scalar> counts, ArrayRef<Scalar> first, Ne
   if (counts.empty())
     return step({}, first);
   return loops(counts.drop_back(), first, [&](ArrayRef<Scalar> outer, ArrayRef<Scalar> carried) {
-    return loop(counts.back(), carried, [&](Scalar i, ArrayRef<Scalar> inner) {
-      Scalars at(outer);
-      at.push_back(i);
-      return step(at, inner);
-    });
+    return loop(counts.back(), carried,
+                [&](Scalar i, Index inner) { return step(joined(outer, i), inner); });
   });
 }
 
@@ -146,6 +155,7 @@ Scalar ScalarBuilder::product(ArrayRef<Scalar> sizes) {
 }
 
 Scalar ScalarBuilder::linearize(ArrayRef<Scalar> at, ArrayRef<Scalar> sizes) {
+  assert(at.size() <= sizes.size() && "a size for each index");
   Scalar position = at.empty() ? index(0) : at[0];
   for (size_t dim = 1; dim < at.size(); ++dim)
     position = position * sizes[dim].to(position.type()) + at[dim];

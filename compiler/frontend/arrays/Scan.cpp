@@ -1,4 +1,4 @@
-// Running totals. A block sweeps a whole row, unless there are too few rows to fill a chip.
+// Running totals. A thread block sweeps a whole row, unless there are too few rows to fill a chip.
 #include "compiler/frontend/arrays/Algorithms.h"
 
 namespace heddle::frontend {
@@ -8,17 +8,14 @@ static Arrays scanInChunks(ArrayRef<Array> sources, int64_t dim, const Accumulat
                            function_ref<Scalars(Index)> finish) {
   constexpr int64_t chunk = 4096;
   ProgramBuilder &b = *sources[0].builder;
-  Scalars shape = sources[0].shape(), outer = with(shape, dim, shape[dim].ceilDiv(chunk)),
-          both = outer;
-  both.push_back(b.index(chunk));
+  Scalars shape = sources[0].shape(), outer = with(shape, dim, shape[dim].ceilDiv(chunk));
+  Scalars both = joined(outer, b.index(chunk));
   auto neutralFor = [&](const Array &x, TypedAttr neutral) {
     return b.constant(neutral).bitsAs(realType(x.element())).to(x.element());
   };
   auto readOrNeutral = [&](ArrayRef<Array> arrays, Index at) {
-    Scalars elements;
-    for (auto [x, neutral] : llvm::zip(arrays, accumulation.neutrals))
-      elements.push_back(x.readOr(at, neutralFor(x, neutral)));
-    return elements;
+    auto read = [&](Array x, TypedAttr neutral) { return x.readOr(at, neutralFor(x, neutral)); };
+    return zipWith(read, arrays, accumulation.neutrals);
   };
   auto element = [&](Index i) {
     return readOrNeutral(sources, with(i.drop_back(), dim, i[dim] * chunk + i.back()));
@@ -36,9 +33,7 @@ static Arrays scanInChunks(ArrayRef<Array> sources, int64_t dim, const Accumulat
   if (dim + 1 == std::ssize(shape) && (shape[dim] % chunk).is(0))
     return llvm::map_to_vector<2>(totals, [&](const Array &x) { return b.reshape(x, shape); });
   return b.generate(shape, [&](Index i) {
-    Scalars at = with(i, dim, i[dim] / chunk);
-    at.push_back(i[dim] % chunk);
-    return readAll(totals, at);
+    return readAll(totals, joined(with(i, dim, i[dim] / chunk), i[dim] % chunk));
   });
 }
 
@@ -50,7 +45,7 @@ Arrays scan(ArrayRef<Array> sources, ArrayRef<Array> firsts, int64_t dim, bool r
   auto inOrder = [&](Index i) {
     return reverse ? with(i, dim, shape[dim] - 1 - i[dim]) : Scalars(i);
   };
-  auto widened = [&](Index scalars) { return convert(scalars, accumulation.types); };
+  auto widened = [&](Index scalars) { return b.convert(scalars, accumulation.types); };
   Combiner combine = [&](Index x, Index y) {
     return reverse ? accumulation.combine(y, x) : accumulation.combine(x, y);
   };
@@ -59,7 +54,7 @@ Arrays scan(ArrayRef<Array> sources, ArrayRef<Array> firsts, int64_t dim, bool r
   bool areFewAndLong = accumulation.commutative && (shape[dim] >= longRow).is(1) &&
                        (b.product(shape) <= shape[dim] * fewRows).is(1);
   auto finish = [&](Index totals) {
-    return convert(accumulation.combine(widened(readAll(firsts)), totals), elementsOf(firsts));
+    return b.convert(accumulation.combine(widened(readAll(firsts)), totals), elementsOf(firsts));
   };
   if (!areFewAndLong) {
     Arrays totals = b.scan(elements, dim, combine);

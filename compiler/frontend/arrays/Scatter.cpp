@@ -57,10 +57,8 @@ private:
       Scalars values = readAll(destinations, i);
       for (int64_t slot = 0; slot < count; ++slot) {
         Scalars at = updateIndex(b.index(0), pick(i, map.freeTargets));
-        for (auto [dim, target] : llvm::zip(map.batchDims, map.batchTargets))
-          at[dim] = i[target];
-        for (auto [dim, place] : llvm::zip(ownDims, b.delinearize(b.index(slot), ownShape)))
-          at[dim] = place;
+        at = with(at, map.batchDims, pick(i, map.batchTargets));
+        at = with(at, ownDims, b.delinearize(b.index(slot), ownShape));
         Scalar hits = isCovered(i);
         for (auto [target, own] : llvm::zip(map.target(at), i))
           hits = hits & target.eq(own);
@@ -74,33 +72,25 @@ private:
 
   Scalars updateIndex(Scalar slot, Index free) {
     Scalars at(updateShape.size(), slot);
-    for (auto [dim, i] : llvm::zip(map.slotDims, b.delinearize(slot, slotShape)))
-      at[dim] = i;
-    for (auto [dim, i] : llvm::zip(map.freeDims, free))
-      at[dim] = i;
-    return at;
+    return with(with(at, map.slotDims, b.delinearize(slot, slotShape)), map.freeDims, free);
   }
 
-  Scalar keyOf(Scalar slot) {
-    return positionOf(map.target(updateIndex(slot, Scalars(map.freeDims.size(), b.index(0)))));
-  }
+  /// A number for each free dimension.
+  Scalars allFree(int64_t number) { return Scalars(map.freeDims.size(), b.index(number)); }
+  Scalar keyOf(Scalar slot) { return positionOf(map.target(updateIndex(slot, allFree(0)))); }
 
   /// Whether an update takes the place of what was there.
   bool replaces() {
-    SmallVector<Type> types = elementsOf(destinations);
-    types.append(elementsOf(updates));
-    bool does = false;
-    b.region(types, [&](Block &block) {
-      Scalars both = b.wrap(block.getArguments(), types);
-      Index given = Index(both).take_back(updates.size());
-      does = valuesOf(combiner(Index(both).take_front(updates.size()), given)) == valuesOf(given);
-      scf::YieldOp::create(b);
+    bool does = elementsOf(destinations) == elementsOf(updates);
+    b.pairRegion(elementsOf(destinations), [&](Index old, Index given) {
+      does = does && valuesOf(combiner(old, given)) == valuesOf(given);
+      return Scalars();
     });
-    return does && elementsOf(destinations) == elementsOf(updates);
+    return does;
   }
 
   Scalars combine(Index old, Index at) {
-    return convert(combiner(old, readAllOrZero(updates, at)), typesOf(old));
+    return b.convert(combiner(old, readAllOrZero(updates, at)), typesOf(old));
   }
 
   Arrays write(Array positions, ArrayRef<Array> values) {
@@ -122,26 +112,17 @@ private:
   /// Of the slots with one key, only the last is written.
   Arrays byLastOfEach() {
     Array all = b.map(slots, [&](Index s) { return keyOf(s[0]); });
-    Combiner either = [](Index x, Index y) { return Scalars{x[0] | y[0]}; };
-    Array isReplaced = b.reduce(
-        b.splat(b.boolean(false), slots), slots,
-        [&](Index s) { return Scalars{(s[1] > s[0]) & all(s[0]).eq(all(s[1]))}; },
-        b.accumulation(either, b.getI1Type()))[0];
-    return write(b.map(updateShape,
-                       [&](Index i) {
-                         return isReplaced(b.linearize(pick(i, map.slotDims), slotShape))
-                             .select(-1, positionOf(map.target(i)));
-                       }),
-                 updates);
+    Array isReplaced = b.reduce(b.zeros(b.getI1Type(), slots), slots, &Scalar::operator|,
+                                [&](Index s) { return (s[1] > s[0]) & all(s[0]).eq(all(s[1])); });
+    auto position = [&](Index i) {
+      Scalar slot = b.linearize(pick(i, map.slotDims), slotShape);
+      return isReplaced(slot).select(-1, positionOf(map.target(i)));
+    };
+    return write(b.map(updateShape, position), updates);
   }
 
   /// The key of the slots that could reach an element of the destination.
-  Scalar keyAt(Index i) {
-    Scalars start(i);
-    for (int64_t target : map.freeTargets)
-      start[target] = b.index(0);
-    return b.linearize(start, shape);
-  }
+  Scalar keyAt(Index i) { return b.linearize(with(i, map.freeTargets, allFree(0)), shape); }
 
   Scalar isCovered(Index i) {
     Scalar covered = b.boolean(true);
@@ -163,10 +144,9 @@ private:
 
   void sortSlots() {
     Type type = (b.product(shape) < INT32_MAX).is(1) ? b.getI32Type() : b.getI64Type();
+    Type slotType = (slots < INT32_MAX).is(1) ? type : b.getI64Type();
     Arrays keyed{b.map(slots, [&](Index s) { return keyOf(s[0]).to(type); }),
-                 b.map(slots, [&](Index s) {
-                   return s[0].to((slots < INT32_MAX).is(1) ? type : b.getI64Type());
-                 })};
+                 b.map(slots, [&](Index s) { return s[0].to(slotType); })};
     keyed = sort(keyed, 0, [](Index left, Index right) { return left[0] < right[0]; });
     keys = keyed[0], order = keyed[1];
   }
@@ -196,16 +176,10 @@ private:
 
   /// Each element of the destination looks up its run.
   Arrays byDestination() {
-    auto firstOfRow = [&](Index i, int64_t number) {
-      Scalars row(i);
-      for (int64_t target : map.freeTargets)
-        row[target] = b.index(number);
-      return row;
-    };
-    Arrays runs = b.generate(firstOfRow(shape, 1),
+    Arrays runs = b.generate(with(shape, map.freeTargets, allFree(1)),
                              [&](Index i) { return countBelow({keyAt(i), keyAt(i) + 1}); });
     return b.generate(shape, [&](Index i) {
-      Scalars run = readAll(runs, firstOfRow(i, 0));
+      Scalars run = readAll(runs, with(i, map.freeTargets, allFree(0)));
       Scalar length = run[1] - run[0];
       if (!llvm::equal(pick(shape, map.freeTargets), pick(updateShape, map.freeDims),
                        [&](Scalar x, Scalar y) { return b.same(x, y); }))
@@ -220,8 +194,7 @@ private:
       Scalar key = keys(s), end = countBelow(key.to(b.getIndexType()) + 1)[0];
       return ((key >= 0) & keys.readOr(s[0] - 1, -1).ne(key)).select(end - s[0], 0);
     });
-    Scalars extents = pick(updateShape, map.freeDims);
-    extents.insert(extents.begin(), slots);
+    Scalars extents = joined(slots, pick(updateShape, map.freeDims));
     auto targetOf = [&](Index i) {
       return map.target(
           updateIndex(order(i[0]).to(b.getIndexType()).clamp(0, slots - 1), i.drop_front()));
@@ -230,11 +203,10 @@ private:
       return applyRun(readAllOrZero(destinations, targetOf(i)), i[0], lengths(i[0]),
                       i.drop_front());
     });
-    return write(b.map(extents,
-                       [&](Index i) {
-                         return (lengths(i[0]) > 0).select(b.linearize(targetOf(i), shape), -1);
-                       }),
-                 values);
+    auto position = [&](Index i) {
+      return (lengths(i[0]) > 0).select(b.linearize(targetOf(i), shape), -1);
+    };
+    return write(b.map(extents, position), values);
   }
 
   ProgramBuilder &b;

@@ -1,26 +1,7 @@
 // The shapes of arrays, and the checks that the host makes of them.
 #include "compiler/frontend/arrays/Program.h"
-#include "compiler/tensor/ir/Array.h"
 
 namespace heddle::frontend {
-
-Message &Message::operator<<(StringRef words) {
-  text += words;
-  return *this;
-}
-
-Message &Message::operator<<(Scalar size) {
-  if (std::optional<int64_t> number = size.constant())
-    return *this << std::to_string(*number);
-  values.push_back(size);
-  return *this << "{" << std::to_string(values.size() - 1) << "}";
-}
-
-Message &Message::operator<<(const Scalars &shape) {
-  *this << "(";
-  llvm::interleave(shape, [&](Scalar size) { *this << size; }, [&] { *this << ", "; });
-  return *this << ")";
-}
 
 Value ProgramBuilder::leader(Value size) const {
   for (const Scope &scope : scopes)
@@ -38,8 +19,13 @@ Scalars Array::shape() const {
 
 Scalar Array::size(int64_t dim) const {
   if (dim < 0 || dim >= rank())
-    refuse("names dimension {0} of an operand of rank {1}", dim, rank());
+    return builder->refuse("names dimension {0} of an operand of rank {1}", dim, rank())
+        .giving(builder->index(0));
   return shape()[dim];
+}
+
+bool Array::isEmpty() const {
+  return llvm::any_of(shape(), [](const Scalar &size) { return size.is(0); });
 }
 
 Array ProgramBuilder::define(Value tensor, bool isUnsigned, Index shape) {
@@ -84,11 +70,17 @@ static std::optional<std::pair<int64_t, int64_t>> findBand(DenseElementsAttr ele
   return std::pair(first, last);
 }
 
+/// Those whose size may be other than one.
+static Integers wideDims(Index sizes) {
+  return llvm::filter_to_vector(llvm::seq<int64_t>(sizes.size()),
+                                [&](int64_t dim) { return !sizes[dim].is(1); });
+}
+
 Array ProgramBuilder::dense(DenseElementsAttr elements) {
   Scalars shape = indices(elements.getType().getShape());
   Type element = elements.getElementType();
   if (elements.empty())
-    return splat(constant(element, 0), shape);
+    return zeros(element, shape);
   if (isa<ComplexType>(element)) {
     std::array<SmallVector<APFloat>, 2> parts;
     for (const auto &number : elements.getValues<std::complex<APFloat>>()) {
@@ -98,15 +90,14 @@ Array ProgramBuilder::dense(DenseElementsAttr elements) {
         break;
     }
     ShapedType type = elements.getType().clone(realType(element));
-    Array real = dense(DenseElementsAttr::get(type, parts[0]));
-    return complex(real, dense(DenseElementsAttr::get(type, parts[1])));
+    return complex(dense(DenseElementsAttr::get(type, parts[0])),
+                   dense(DenseElementsAttr::get(type, parts[1])));
   }
   if (elements.isSplat())
     return splat(constant(cast<TypedAttr>(elements.getSplatValue<Attribute>())), shape);
   // The positions and the masks of attention are formulas, even if NumPy has computed them.
   constexpr int64_t shortestFormula = 32;
-  auto wide = llvm::filter_to_vector(llvm::seq(shape.size()),
-                                     [&](size_t dim) { return !shape[dim].is(1); });
+  Integers wide = wideDims(shape);
   int64_t width = *shape[wide.back()].constant(), height = elements.size() / width;
   if (auto counts =
           wide.size() == 1 && width >= shortestFormula ? findProgression(elements) : std::nullopt)
@@ -127,13 +118,13 @@ Array ProgramBuilder::dense(DenseElementsAttr elements) {
 
 RankedTensorType ProgramBuilder::typeFor(Index shape, Type element,
                                          SmallVectorImpl<Value> &dynamicSizes) {
-  SmallVector<int64_t> extents;
+  Integers extents;
   int64_t count = 1;
   for (Scalar size : shape) {
     size.value = leader(size.value);
     std::optional<int64_t> extent = size.constant();
     if (extent && (*extent < 0 || llvm::MulOverflow(count, *extent, count) || count >> 56))
-      refuse("makes an array with a negative size, or too many elements");
+      extent = refuse("makes an array with a negative size, or too many elements").giving(0);
     if (!extent)
       dynamicSizes.push_back(size.value);
     extents.push_back(extent.value_or(ShapedType::kDynamic));
@@ -141,18 +132,11 @@ RankedTensorType ProgramBuilder::typeFor(Index shape, Type element,
   return RankedTensorType::get(extents, signless(element));
 }
 
-/// Does to both parts of a complex array what does not mix them.
-static Array partwise(Array source, function_ref<Array(Array part)> move) {
-  Array real = move(source.real());
-  return complex(real, move(source.imag()));
-}
-
 Array ProgramBuilder::reshape(Array source, Index shape) {
   if (source.isComplex())
-    return partwise(source, [&](Array part) { return reshape(part, shape); });
+    return complex(reshape(source.real(), shape), reshape(source.imag(), shape));
   Scalars from = source.shape();
-  require(product(from).eq(product(shape)),
-          [&] { return Message("cannot reshape ") << from << " to " << Scalars(shape); });
+  require(product(from).eq(product(shape)), "cannot reshape ({}) to ({})", {from, shape});
   SmallVector<Value> sizes;
   RankedTensorType type = typeFor(shape, source.element(), sizes);
   if (type == source.value.getType() &&
@@ -163,19 +147,12 @@ Array ProgramBuilder::reshape(Array source, Index shape) {
     return reshape({this, earlier.getSource(), source.isUnsigned}, shape);
 
   // To add or drop dimensions of extent one is only a broadcast, which a reader sees through.
-  auto wideDims = [](Index sizes) {
-    return llvm::filter_to_vector(llvm::seq<int64_t>(sizes.size()),
-                                  [&](int64_t dim) { return !sizes[dim].is(1); });
-  };
   SmallVector<int64_t> before = wideDims(from), after = wideDims(shape);
   auto producer = source.value.getDefiningOp<linalg::GenericOp>();
   if (from.size() != shape.size() &&
       llvm::equal(before, after, [&](int64_t a, int64_t b) { return same(from[a], shape[b]); }))
     return map(shape, [&](Index i) {
-      Scalars at(from.size(), index(0));
-      for (auto [a, b] : llvm::zip(before, after))
-        at[a] = i[b];
-      return source(at);
+      return source(with(Scalars(from.size(), index(0)), before, pick(i, after)));
     });
   if (producer && !producer.getNumDpsInputs() && llvm::hasSingleElement(*producer.getBody()))
     return map(shape, [&](Index) { return source(Scalars(from.size(), index(0))); });
@@ -184,10 +161,11 @@ Array ProgramBuilder::reshape(Array source, Index shape) {
 }
 
 Array ProgramBuilder::scatter(Array destination, Array positions, Array values) {
-  if (destination.isComplex()) {
-    Array real = scatter(destination.real(), positions, values.real());
-    return complex(real, scatter(destination.imag(), positions, values.imag()));
-  }
+  if (hasRefused)
+    return destination;
+  if (destination.isComplex())
+    return complex(scatter(destination.real(), positions, values.real()),
+                   scatter(destination.imag(), positions, values.imag()));
   Value placed = retype(positions, cast<ShapedType>(values.value.getType()).clone(getI64Type()));
   return define(array::ScatterOp::create(*this, destination.value.getType(), destination.value,
                                          placed, values.value),
@@ -205,7 +183,7 @@ Array ProgramBuilder::empty(Index shape, Type element) {
 }
 
 Arrays ProgramBuilder::launch(OwningOpRef<func::FuncOp> kernel, Index grid, ValueRange inputs,
-                              ArrayRef<Array> destinations) {
+                              const Arrays &destinations) {
   std::string name = (kernel->getName() + "_").str();
   auto *known = llvm::find_if(kernels, [&](OwningOpRef<func::FuncOp> &other) {
     kernel->setName(other->getName());
@@ -216,18 +194,15 @@ Arrays ProgramBuilder::launch(OwningOpRef<func::FuncOp> kernel, Index grid, Valu
     kernel->setName(name + std::to_string(kernels.size()));
     known = &kernels.emplace_back(std::move(kernel));
   }
-  Arrays results = partsOf(destinations);
-  SmallVector<Value> values = flatten({results});
+  SmallVector<Value> values = flatten({destinations});
   auto op = array::LaunchOp::create(*this, ValueRange(values).getTypes(), (*known)->getName(),
                                     valuesOf(grid), inputs, values);
-  for (auto [x, result] : llvm::zip(results, op.getResults()))
-    x = define(result, x.isUnsigned, x.shape());
-  return fromParts(results, elementsOf(destinations));
+  return unflatten(op.getResults(), {destinations}).arrays;
 }
 
 Array ProgramBuilder::barrier(Array source) {
   if (source.isComplex())
-    return partwise(source, [&](Array part) { return barrier(part); });
+    return complex(barrier(source.real()), barrier(source.imag()));
   SmallVector<Value> sizes;
   RankedTensorType type = typeFor(source.shape(), source.element(), sizes);
   auto op = array::ReshapeOp::create(*this, type, source.value, sizes);
@@ -246,10 +221,10 @@ Value ProgramBuilder::retype(Array source, Type type) {
   return array::ReshapeOp::create(*this, type, source.value, sizes);
 }
 
-void ProgramBuilder::assertThat(Scalar condition, const Message &message) {
+void ProgramBuilder::assertThat(Scalar condition, StringRef message, Index values) {
   if (condition.is(1) || !scopes.back().asserted.insert(condition.value).second)
     return;
-  array::AssertOp::create(*this, condition.value, message.text, valuesOf(message.values));
+  array::AssertOp::create(*this, condition.value, message, valuesOf(values));
   auto equal = condition.value.getDefiningOp<arith::CmpIOp>();
   if (!equal || equal.getPredicate() != arith::CmpIPredicate::eq)
     return;
@@ -263,40 +238,58 @@ void ProgramBuilder::assertThat(Scalar condition, const Message &message) {
     scopes.back().leaders[dropped.value] = kept.value;
 }
 
-void ProgramBuilder::require(Scalar condition, function_ref<Message()> message) {
+void ProgramBuilder::require(Scalar condition, StringRef message, ArrayRef<Index> shapes) {
   if (condition.is(1))
     return;
-  Message made = message();
-  if (condition.is(0)) {
-    for (size_t i = 0; i < made.values.size(); ++i) {
-      std::string slot = "{" + std::to_string(i) + "}";
-      made.text.replace(made.text.find(slot), slot.size(), "?");
-    }
-    throw Refusal{made.text};
-  }
-  made.text = ("'" + subject + "' " + made.text).str();
-  assertThat(condition, made);
+  Scalars values;
+  auto spell = [&](Scalar size) -> std::string {
+    if (std::optional<int64_t> number = size.constant())
+      return std::to_string(*number);
+    values.push_back(size);
+    return condition.is(0) ? "?" : "{" + std::to_string(values.size() - 1) + "}";
+  };
+  std::string text = message.str();
+  for (Index shape : shapes)
+    text.replace(text.find("{}"), 2, llvm::join(llvm::map_to_vector(shape, spell), ", "));
+  if (condition.is(0))
+    refuse("{0}", text);
+  else
+    assertThat(condition, ("'" + subject + "' " + text).str(), values);
 }
 
-void ProgramBuilder::requireSizes(const Scalars &shape) {
+Scalars ProgramBuilder::requireSizes(Scalars shape) {
   for (Scalar size : shape)
     if (!size.value.getDefiningOp<tensor::DimOp>())
-      require(size >= 0, [&] { return Message("has the negative shape ") << shape; });
+      require(size >= 0, "has the negative shape ({})", {shape});
+  return shape;
 }
 
-void ProgramBuilder::requireShape(Index actual, Index expected) {
-  auto message = [&] {
-    return Message("has mismatched shapes ") << Scalars(actual) << " and " << Scalars(expected);
-  };
-  require(boolean(actual.size() == expected.size()), message);
+bool ProgramBuilder::requireShape(Index actual, Index expected) {
+  StringRef message = "has mismatched shapes ({}) and ({})";
+  require(boolean(actual.size() == expected.size()), message, {actual, expected});
   for (auto [a, b] : llvm::zip(actual, expected))
     if (!same(a, b))
-      require(Scalar(this, leader(a.value)).eq(Scalar(this, leader(b.value))), message);
+      require(Scalar(this, leader(a.value)).eq(Scalar(this, leader(b.value))), message,
+              {actual, expected});
+  return !hasRefused;
+}
+
+bool ProgramBuilder::requireCount(size_t actual, size_t expected, StringRef what) {
+  if (actual != expected)
+    refuse("has {0} {1}, but needs {2}", actual, what, expected);
+  return !hasRefused;
+}
+
+bool ProgramBuilder::requireDims(ArrayRef<int64_t> dims, int64_t rank, StringRef what) {
+  for (int64_t dim : dims)
+    if (dim < 0 || dim >= rank || llvm::count(dims, dim) > 1)
+      refuse("needs distinct {0} below {1}, not [{2}]", what, rank, llvm::iterator_range(dims));
+  return !hasRefused;
 }
 
 Scalars ProgramBuilder::commonShape(ArrayRef<Array> arrays) {
   if (arrays.empty())
-    refuse("needs an operand");
+    return refuse("needs an operand");
   for (const Array &other : arrays.drop_front())
     requireShape(arrays[0].shape(), other.shape());
   return arrays[0].shape();

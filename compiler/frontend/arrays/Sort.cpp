@@ -1,4 +1,4 @@
-// A block sorts a short row, or a run of a long one, and further launches merge the runs.
+// A thread block sorts a short row, or a run of a long one, and further launches merge the runs.
 //
 // Most orders compare one key of at most 32 bits. Such a key and its element's place are then one
 // integer of 64 bits. Those are all different, so their order is stable, and only they are moved.
@@ -8,21 +8,14 @@ namespace heddle::frontend {
 
 namespace {
 
-/// The longest run that a block sorts: of integers, and of anything else.
+/// The longest run that a thread block sorts: of integers, and of anything else.
 constexpr int64_t longestRun = 4096, longestGeneralRun = 1024;
 
 /// The function of an element that an order compares, if it has that form.
 class Key {
 public:
   Key(ProgramBuilder &b, TypeRange types, Less less) : b(b) {
-    SmallVector<Type> both(types);
-    llvm::append_range(both, types);
-    region = b.region(both, [&](Block &block) {
-      Scalars all = b.wrap(block.getArguments(), both);
-      Index x = Index(all).take_front(types.size()), y = Index(all).take_back(types.size());
-      Value forwards = less(x, y).value;
-      scf::YieldOp::create(b, ValueRange{forwards, less(y, x).value});
-    });
+    region = b.pairRegion(types, [&](Index x, Index y) { return Scalars{less(x, y), less(y, x)}; });
     Block &block = region->front();
     Operation *one = block.back().getOperand(0).getDefiningOp();
     Operation *other = block.back().getOperand(1).getDefiningOp();
@@ -93,7 +86,7 @@ public:
     }
     if (4 * kept > longestRun)
       return merge(runsOf(length, longestRun, longestRun, element));
-    // Each run puts forward its least. Shorter runs share the work among more blocks.
+    // Each run puts forward its least. Shorter runs share the work among more thread blocks.
     int64_t run = 8 * kept > longestRun ? longestRun : longestRun / 2;
     Array least = runsOf(length, run, kept, element);
     return this->run(*least.shape().back().constant(), wanted, [&](Index row, Scalar place) {
@@ -150,8 +143,7 @@ Arrays sortByKey(ArrayRef<Array> sources, int64_t dim, const Key &key, int64_t w
   Scalars shape = sources[0].shape();
   SmallVector<int64_t> others = otherDims(std::ssize(shape), dim);
   auto element = [&](Index row, Scalar place) {
-    Scalars at(row);
-    at.insert(at.begin() + dim, place);
+    Scalars at = inserted(row, dim, place);
     Scalar own = (place < shape[dim]).select(key.of(readAllOrZero(sources, at)), INT32_MAX);
     return own.to(b.getI64Type()) << 32 | place.to(b.getI64Type());
   };
@@ -222,7 +214,7 @@ Arrays sort(ArrayRef<Array> sources, int64_t dim, Less less, SortOptions options
   ProgramBuilder &b = *sources[0].builder;
   Scalar length = b.commonShape(sources)[dim];
   std::optional<int64_t> known = length.constant();
-  if ((known && *known <= 1) || b.product(sources[0].shape()).is(0))
+  if ((known && *known <= 1) || sources[0].isEmpty() || b.hasRefused)
     return Arrays(sources);
   int64_t run = 1;
   if (!options.captures) {

@@ -1,53 +1,44 @@
 #include "compiler/frontend/arrays/Importer.h"
-#include "compiler/frontend/arrays/NarrowTypes.h"
 
 namespace heddle::frontend {
 
-Source::Source(Operation *op, Importer &importer) : op(op), importer(importer), b(importer.b) {}
-
-void requireCount(size_t actual, size_t expected, StringRef what) {
-  if (actual != expected)
-    refuse("has {0} {1}, but needs {2}", actual, what, expected);
-}
-
-void requireDims(ArrayRef<int64_t> dims, int64_t rank, StringRef what) {
-  for (int64_t dim : dims)
-    if (dim < 0 || dim >= rank || llvm::count(dims, dim) > 1)
-      refuse("needs distinct {0} below {1}, not [{2}]", what, rank, llvm::iterator_range(dims));
-}
-
 Array Source::operator[](size_t operand) const {
   if (operand >= op->getNumOperands())
-    refuse("has too few operands");
+    return b.refuse("has too few operands").giving(b.standIn());
   return importer.array(op->getOperand(operand));
 }
 
 Arrays Source::operands(size_t first) const {
   if (first > op->getNumOperands())
-    refuse("has too few operands");
+    return b.refuse("has too few operands");
   return importer.arrays(op->getOperands().drop_front(first));
 }
 
 Region &Source::region(size_t number) const {
   if (number >= op->getNumRegions())
-    refuse("lacks a region");
-  return op->getRegion(number);
+    b.refuse("lacks a region");
+  return b.hasRefused ? importer.noRegion : op->getRegion(number);
 }
 
 Type Source::resultElement(size_t number) const {
   if (number >= op->getNumResults())
-    refuse("has too few results");
+    return b.refuse("has too few results").giving(b.getF32Type());
   Type element = getElementTypeOrSelf(op->getResult(number));
   if (!realType(element).isIntOrIndexOrFloat())
-    refuse("is not supported on {0}", element);
+    return b.refuse("is not supported on {0}", element).giving(b.getF32Type());
   return carrierOf(element);
+}
+
+RankedTensorType Source::resultType(size_t number) const {
+  return number < op->getNumResults() ? dyn_cast<RankedTensorType>(op->getResultTypes()[number])
+                                      : nullptr;
 }
 
 Scalars Source::staticResultShape(size_t number) const {
   resultElement(number);
-  auto type = dyn_cast<RankedTensorType>(op->getResult(number).getType());
+  RankedTensorType type = resultType(number);
   if (!type || !type.hasStaticShape())
-    refuse("needs a result of static shape");
+    return b.refuse("needs a result of static shape");
   return b.indices(type.getShape());
 }
 
@@ -89,10 +80,15 @@ static bool flatten(Attribute attribute, Integers &numbers) {
   return true;
 }
 
+StringRef Source::text(StringRef name) const {
+  auto found = get<StringAttr>(name);
+  return found ? found.getValue() : "";
+}
+
 Integers Source::integers(StringRef name) const {
   Integers numbers;
   if (Attribute found = find(name); found && !flatten(found, numbers))
-    refuse("needs integers for '{0}'", name);
+    b.refuse("needs integers for '{0}'", name);
   return numbers;
 }
 
@@ -104,19 +100,19 @@ Scalars Source::sizes(StringRef name, size_t count, std::optional<int64_t> other
   Integers numbers = integers(name);
   if (numbers.empty() && otherwise)
     numbers.assign(count, *otherwise);
-  requireCount(numbers.size(), count, ("values for '" + name + "'").str());
+  if (!b.requireCount(numbers.size(), count, ("values for '" + name + "'").str()))
+    numbers.assign(count, 1);
   return b.indices(numbers);
 }
 
 Integers Source::dims(StringRef name, int64_t rank) const {
   Integers numbers = integers(name);
-  requireDims(numbers, rank, name);
-  return numbers;
+  return b.requireDims(numbers, rank, name) ? numbers : Integers();
 }
 
 int64_t Source::dim(StringRef name, int64_t rank) const {
   int64_t number = integer(name);
-  requireDims(number, rank, name);
+  b.requireDims(number, rank, name);
   return number;
 }
 

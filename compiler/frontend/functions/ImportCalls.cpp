@@ -171,7 +171,7 @@ private:
         return false;
       if (!isa<BufferType>(argument.getType())) {
         argument = copied.emplace_back(storeToBuffer(b, argument, rowMajorLayout(tile)));
-        argument.getDefiningOp()->setAttr(asWrittenAttr, b.getUnitAttr());
+        setFlag(argument.getDefiningOp(), asWrittenAttr);
       }
       // A function's memrefs become addresses in no particular space.
       if (isa<MemRefType>(parameter))
@@ -223,14 +223,11 @@ LogicalResult importThreadCalls(ModuleOp module) {
       auto text = declaration->getAttrOfType<StringAttr>(name);
       return text ? text.getValue() : "";
     };
-    SmallVector<tt::CallOp> calls;
-    module.walk([&](tt::CallOp call) {
-      if (call.getCallee() == declaration.getName())
-        calls.push_back(call);
-    });
     module.getContext()->loadDialect<memref::MemRefDialect>();
     OwningOpRef<ModuleOp> source;
-    for (tt::CallOp call : calls) {
+    for (tt::CallOp call : collectOps<tt::CallOp>(module)) {
+      if (call.getCallee() != declaration.getName())
+        continue;
       if (!source && !(source = parseThreadSource(field(textAttr), field(fileAttr), call.getLoc())))
         return failure();
       OwningOpRef<ModuleOp> copy = source->clone();

@@ -2,9 +2,8 @@
 //
 // In Triton's IR, one is a `tt.func` without a body:
 //
-//     tt.func private @f(tensor<512xf32>) -> tensor<512xf32>
-//         attributes {heddle.source = "func.func @g(...) ...", heddle.file = "g.mlir", heddle.entry
-//         = "g"}
+//     tt.func private @f(tensor<512xf32>) -> tensor<512xf32> attributes {
+//         heddle.source = "func.func @g(...) ...", heddle.file = "g.mlir", heddle.entry = "g"}
 //
 // The text travels down the levels unread, and is compiled once the kernel is in LLVM's dialect.
 #pragma once
@@ -13,8 +12,7 @@
 
 namespace heddle::frontend {
 
-/// Reports errors, the last of them at `user`, and gives null if the text is neither MLIR nor LLVM
-/// IR.
+/// Null if the text is neither MLIR nor LLVM IR. The last error that it reports is at `user`.
 OwningOpRef<ModuleOp> parseThreadSource(StringRef text, StringRef file, Location user);
 
 /// Turns each call of such a function into a `tile.thread_call`.

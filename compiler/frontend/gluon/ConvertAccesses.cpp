@@ -1,5 +1,5 @@
-// Asynchronous copies by threads, and AMD's accesses by a base and offsets. Both become Triton's
-// plain accesses, which the tile level raises to blocks if it can.
+// Asynchronous copies by threads, and AMD's buffer accesses. Both become Triton's plain accesses,
+// which the tile level raises to block accesses if it can.
 #include "compiler/frontend/gluon/Converter.h"
 
 namespace heddle::tt {
@@ -24,49 +24,43 @@ LogicalResult copy(Converter &c, Operation *op, Value loaded, Value like, Value 
   RankedTensorType from = tile::tileOf(loaded), to = tile::tileOf(buffer);
   if (from != to.dropEncoding())
     return op->emitError("cannot copy ") << from << " to a buffer of " << to.dropEncoding();
-  tile::StartStoreOp::create(c.b, c.held(loaded, like), buffer);
-  return c.replace(op);
+  return c.replace(op, tile::StartStoreOp::create(c, c.held(loaded, like), buffer));
 }
 
 } // namespace
 
 Outcome convertAccess(Converter &c, Operation *op) {
-  ImplicitLocOpBuilder &b = c.b;
   return TypeSwitch<Operation *, Outcome>(op)
       .Case([&](CopyOp start) {
-        return copy(c, op, load(b, start, start.getSrc(), start.getIsVolatile()), start.getSrc(),
+        return copy(c, op, load(c, start, start.getSrc(), start.getIsVolatile()), start.getSrc(),
                     start.getDst());
       })
       .Case([&](BufferCopyOp start) {
-        return copy(c, op, load(b, start, pointersOf(b, start)), start.getOffsets(),
+        return copy(c, op, load(c, start, pointersOf(c, start)), start.getOffsets(),
                     start.getDst());
       })
-      .Case([&](CommitOp) {
-        tile::AsyncCommitOp::create(b);
-        return c.replace(op);
-      })
+      .Case([&](CommitOp) { return c.replace(op, tile::AsyncCommitOp::create(c)); })
       .Case([&](WaitOp wait) {
-        tile::AsyncWaitOp::create(b, ValueRange(), wait.getNum());
-        return c.replace(op);
+        return c.replace(op, tile::AsyncWaitOp::create(c, ValueRange(), wait.getNum()));
       })
-      .Case([&](BufferLoadOp near) {
-        Value loaded = load(b, near, pointersOf(b, near));
+      .Case([&](BufferLoadOp access) {
+        Value loaded = load(c, access, pointersOf(c, access));
         // `multiple_of` and its kin.
         loaded.getDefiningOp()->setDiscardableAttrs(op->getDiscardableAttrDictionary());
         return c.replace(op, loaded);
       })
-      .Case([&](BufferStoreOp near) {
-        StoreOp::create(b, pointersOf(b, near), c.held(near.getValue()), near.getMask(),
-                        near.getCacheAttr(), near.getEvictAttr(), near.getCachePolicyAttr());
+      .Case([&](BufferStoreOp access) {
+        StoreOp::create(c, pointersOf(c, access), c.held(access.getValue()), access.getMask(),
+                        access.getCacheAttr(), access.getEvictAttr(), access.getCachePolicyAttr());
         return c.replace(op);
       })
-      .Case([&](BufferAtomicOp near) {
-        return c.replace(op, AtomicRmwOp::create(b, near.getType(), near.getSem(), near.getScope(),
-                                                 pointersOf(b, near), c.held(near.getValue()),
-                                                 near.getMask(), near.getAtomicRmwOp())
-                                 .getResult());
+      .Case([&](BufferAtomicOp access) {
+        return c.replace(op, AtomicRmwOp::create(c, access.getType(), access.getSem(),
+                                                 access.getScope(), pointersOf(c, access),
+                                                 c.held(access.getValue()), access.getMask(),
+                                                 access.getAtomicRmwOp()));
       })
-      .Default([](Operation *) { return std::nullopt; });
+      .Default(std::nullopt);
 }
 
 } // namespace heddle::tt

@@ -1,9 +1,5 @@
 // Parts of buffers, and what threads do to shared memory.
 #include "compiler/frontend/gluon/Converter.h"
-#include "compiler/frontend/triton/Patterns.h"
-#include "compiler/tile/transforms/Rearrange.h"
-
-#include "mlir/Dialect/UB/IR/UBOps.h"
 
 namespace heddle::tt {
 
@@ -11,7 +7,7 @@ namespace {
 
 tile::BufferType bufferOf(Value value) { return cast<tile::BufferType>(value.getType()); }
 
-/// Those of one block's part, with those of the stages.
+/// The extents of one block's part, after those of its stages.
 ArrayRef<int64_t> extentsOf(Converter &c, Value memory) {
   return cast<MemDescType>(c.ownType(memory)).getTile().getShape();
 }
@@ -26,9 +22,8 @@ LogicalResult convertPart(Converter &c, Operation *op, Value index, SmallVector<
     return op->emitOpError("needs a dimension of stages to index, or an offset for each dimension");
   if (index) {
     int64_t step = bufferOf(source).getStages() / extents[0];
-    index = c.b.createOrFold<arith::MulIOp>(index, c.i32(step));
-    return c.replace(
-        op, tile::PartOp::create(c.b, op->getResult(0).getType(), source, index, 0).getResult());
+    index = c.createOrFold<arith::MulIOp>(index, c.i32(step));
+    return c.replace(op, tile::PartOp::create(c, op->getResult(0).getType(), source, index, 0));
   }
   if (std::optional<unsigned> dim = c.paddedDimOf(source))
     offsets[offsets.size() - 1 - *dim] *= 2;
@@ -42,8 +37,7 @@ LogicalResult convertPart(Converter &c, Operation *op, Value index, SmallVector<
     first = first * each + offset % each;
   }
   return c.replace(
-      op, tile::PartOp::create(c.b, op->getResult(0).getType(), source, c.i32(stage), first)
-              .getResult());
+      op, tile::PartOp::create(c, op->getResult(0).getType(), source, c.i32(stage), first));
 }
 
 LogicalResult convertTensorSlice(Converter &c, TensorSliceOp op) {
@@ -65,32 +59,30 @@ Bits paddingOf(Converter &c, Value buffer) {
 
 /// `like` is the buffer as it was written.
 LogicalResult store(Converter &c, Value written, Value buffer, Value like) {
-  ImplicitLocOpBuilder &b = c.b;
   Value tile = redistribute(c, c.held(written), c.sharingOf(written), c.sharingOf(like));
   if (!tile)
     return failure();
   if (Bits bit = paddingOf(c, like)) {
     int64_t runs = tile::tileOf(tile).getNumElements() / bit;
-    tile = tile::BroadcastOp::create(b, tile::tileOf(tile).clone({runs, 2, bit}),
-                                     tile::reshape(b, tile, {runs, 1, bit}));
-    tile = tile::reshape(b, tile, tile::tileOf(buffer).getShape());
+    tile = tile::BroadcastOp::create(c, tile::tileOf(tile).clone({runs, 2, bit}),
+                                     tile::reshape(c, tile, {runs, 1, bit}));
+    tile = tile::reshape(c, tile, tile::tileOf(buffer).getShape());
   }
-  tile::SharedStoreOp::create(b, tile, buffer);
+  tile::SharedStoreOp::create(c, tile, buffer);
   return success();
 }
 
 LogicalResult convertLoad(Converter &c, LocalLoadOp op) {
-  ImplicitLocOpBuilder &b = c.b;
   Value buffer = op.getSrc();
   Sharing from = c.sharingOf(buffer), to = c.sharingOf(op);
   RankedTensorType own = op.getType().clone(from.partOf(to.wholeOf(op.getType().getShape())));
   Bits bit = paddingOf(c, buffer);
   Value tile =
-      tile::SharedLoadOp::create(b, bit ? tile::tileOf(buffer).dropEncoding() : own, buffer);
+      tile::SharedLoadOp::create(c, bit ? tile::tileOf(buffer).dropEncoding() : own, buffer);
   if (bit) {
     Type half = own.clone({own.getNumElements()});
-    tile = tile::SplitOp::create(b, half, half, tile::moveBitsLast(b, tile, bit)).getEven();
-    tile = tile::reshape(b, tile, own.getShape());
+    tile = tile::SplitOp::create(c, half, half, tile::moveBitsLast(c, tile, bit)).getEven();
+    tile = tile::reshape(c, tile, own.getShape());
   }
   tile = redistribute(c, tile, from, to);
   return tile ? c.replace(op, tile) : failure();
@@ -98,31 +90,27 @@ LogicalResult convertLoad(Converter &c, LocalLoadOp op) {
 
 LogicalResult convertIndexed(Converter &c, Operation *op, tile::AtomicKind kind, Value buffer,
                              Value indices, Value value, Value mask, uint32_t axis) {
-  ImplicitLocOpBuilder &b = c.b;
   if (c.paddedDimOf(buffer))
     return op->emitError("cannot index a buffer with fp4_padded; load all of it");
   if (!value)
     value =
-        c.held(arith::ConstantOp::create(b, b.getZeroAttr(op->getResult(0).getType())), indices);
+        c.held(arith::ConstantOp::create(c, c.getZeroAttr(op->getResult(0).getType())), indices);
   Type element = getElementTypeOrSelf(value);
   if (kind == tile::AtomicKind::Add && element.isFloat(8))
     return op->emitError("cannot add 8-bit floats atomically");
-  Value result = tile::SharedIndexOp::create(b, buffer, c.held(indices), c.held(value), Value(),
-                                             mask, b.getI32IntegerAttr(int(axis)), kind, nullptr);
+  Value result = tile::SharedIndexOp::create(c, buffer, c.held(indices), c.held(value), Value(),
+                                             mask, c.getI32IntegerAttr(int(axis)), kind, nullptr);
   return c.replace(op, ValueRange(result).take_front(op->getNumResults()));
 }
 
 } // namespace
 
 Value allocate(Converter &c, Value like) {
-  auto alloc = tile::AllocOp::create(c.b, bufferOf(like));
-  alloc->setAttr(tile::asWrittenAttr, c.b.getUnitAttr());
-  return alloc;
+  return asWritten(tile::AllocOp::create(c, bufferOf(like)));
 }
 
 Outcome convertBufferOp(Converter &c, Operation *op) {
   using enum tile::AtomicKind;
-  ImplicitLocOpBuilder &b = c.b;
   return TypeSwitch<Operation *, Outcome>(op)
       .Case([&](AllocOp alloc) {
         Value buffer = allocate(c, alloc);
@@ -135,8 +123,7 @@ Outcome convertBufferOp(Converter &c, Operation *op) {
                                                        : Outcome();
       })
       .Case([&](DeallocOp dealloc) {
-        tile::KeepOp::create(b, dealloc.getSrc());
-        return c.replace(op);
+        return c.replace(op, tile::KeepOp::create(c, dealloc.getSrc()));
       })
       .Case([&](IndexOp index) { return convertPart(c, op, index.getIndex(), {}); })
       .Case([&](SubsliceOp slice) {
@@ -144,7 +131,7 @@ Outcome convertBufferOp(Converter &c, Operation *op) {
       })
       .Case([&](TensorSliceOp slice) { return convertTensorSlice(c, slice); })
       .Case<PermuteOp, RegroupOp, ReinterpretOp>([&](auto view) {
-        return c.replace(op, tile::ViewOp::create(b, view.getType(), view.getSrc()).getResult());
+        return c.replace(op, tile::ViewOp::create(c, view.getType(), view.getSrc()));
       })
       .Case([&](LocalLoadOp load) { return convertLoad(c, load); })
       .Case([&](LocalStoreOp put) {
@@ -164,7 +151,7 @@ Outcome convertBufferOp(Converter &c, Operation *op) {
                               update.getIndices(), update.getValues(), update.getMask(),
                               update.getAxis());
       })
-      .Default([](Operation *) { return std::nullopt; });
+      .Default(std::nullopt);
 }
 
 } // namespace heddle::tt

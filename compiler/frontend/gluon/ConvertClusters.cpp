@@ -1,31 +1,28 @@
 // What an op on a whole cluster's tile leaves to each block, and how blocks exchange their parts.
 #include "compiler/frontend/gluon/Converter.h"
-#include "compiler/tile/transforms/Rearrange.h"
-
-#include "mlir/Dialect/UB/IR/UBOps.h"
 
 namespace heddle::tt {
 
 Value Converter::rank(Bits bits) {
-  return b.createOrFold<arith::AndIOp>(tile::ProgramIdOp::create(b, 0), i32(bits & (blocks - 1)));
+  return createOrFold<arith::AndIOp>(tile::ProgramIdOp::create(*this, 0), i32(bits & (blocks - 1)));
 }
 
 Value Converter::isFirst(Bits bits) {
   return bits & (blocks - 1)
-             ? arith::CmpIOp::create(b, arith::CmpIPredicate::eq, rank(bits), i32(0))
+             ? arith::CmpIOp::create(*this, arith::CmpIPredicate::eq, rank(bits), i32(0))
              : Value();
 }
 
-/// Sums show the later passes more of the result's alignment.
+/// It adds where no bits overlap: later passes see the alignment of a sum, but less of an XOR's.
 Value Converter::applyToRank(ArrayRef<Bits> bases) {
   Value result = i32(0);
   for (auto [bit, basis] : llvm::enumerate(bases)) {
     if (!basis)
       continue;
-    Value isSet = b.createOrFold<arith::ShRUIOp>(rank(1 << bit), i32(int64_t(bit)));
-    Value term = b.createOrFold<arith::MulIOp>(isSet, i32(basis));
-    result = basis & unite(bases.take_front(bit)) ? b.createOrFold<arith::XOrIOp>(result, term)
-                                                  : b.createOrFold<arith::AddIOp>(result, term);
+    Value isSet = createOrFold<arith::ShRUIOp>(rank(1 << bit), i32(int64_t(bit)));
+    Value term = createOrFold<arith::MulIOp>(isSet, i32(basis));
+    result = basis & unite(bases.take_front(bit)) ? createOrFold<arith::XOrIOp>(result, term)
+                                                  : createOrFold<arith::AddIOp>(result, term);
   }
   return result;
 }
@@ -34,41 +31,34 @@ Value Converter::groupOf(Bits bits) {
   Bits members = 0;
   for (Bits offset : span(splitBits(bits)))
     members |= Bits(1) << offset;
-  return b.createOrFold<arith::ShLIOp>(i32(members), rank(~bits));
+  return createOrFold<arith::ShLIOp>(i32(members), rank(~bits));
 }
 
 namespace {
 
-/// In the places of `tile.cluster_load`.
+/// The distance from one block to the next, among the places that `tile.cluster_load` takes.
 constexpr Bits oneBlock = tile::maxTileElements;
 
 /// Passes a tile through shared memory. The bases are the places of the result's elements, and what
 /// the reader's own rank adds.
 Value exchange(Converter &c, Value tile, ArrayRef<int64_t> extents, ArrayRef<Bits> ofElements,
                ArrayRef<Bits> ofRank) {
-  ImplicitLocOpBuilder &b = c.b;
   RankedTensorType type = tile::tileOf(tile);
   if (!type.getElementType().isIntOrFloat()) {
-    b.emitError("pointers cannot move between the blocks of a cluster; move their offsets");
+    c.emitError("pointers cannot move between the blocks of a cluster; move their offsets");
     return {};
   }
   bool crosses = unite(ofElements) >= oneBlock;
   for (auto [bit, place] : llvm::enumerate(ofRank))
     crosses |= place / oneBlock != 1U << bit;
-  Value buffer = tile::storeToBuffer(b, tile, tile::rowMajorLayout(type));
+  Value buffer = tile::storeToBuffer(c, tile, tile::rowMajorLayout(type));
   if (crosses)
-    tile::ClusterBarrierOp::create(b);
-  Value result = tile::ClusterLoadOp::create(b, type.clone(extents), buffer, c.applyToRank(ofRank),
+    tile::ClusterBarrierOp::create(c);
+  Value result = tile::ClusterLoadOp::create(c, type.clone(extents), buffer, c.applyToRank(ofRank),
                                              llvm::to_vector_of<int32_t>(ofElements));
   if (crosses)
-    tile::ClusterBarrierOp::create(b);
+    tile::ClusterBarrierOp::create(c);
   return result;
-}
-
-Value asTile(ImplicitLocOpBuilder &b, Value value) {
-  if (tile::tileOf(value))
-    return value;
-  return SplatOp::create(b, RankedTensorType::get({1}, value.getType()), value);
 }
 
 /// The bits of the rank that move along an op's axis.
@@ -77,17 +67,17 @@ Bits ranksAlongAxis(Converter &c, Op op, Value tile) {
   return c.sharingOf(tile).along(tile::tileOf(tile).getRank() - 1 - op.getAxis());
 }
 
-/// Has each use of a result, but for those that `make` adds, take what that makes of them all.
+/// Replaces the results by what `make` builds from them after the op, which is nothing if it fails.
 LogicalResult refine(Converter &c, Operation *op, ValueRange results,
                      function_ref<SmallVector<Value>()> make) {
   SmallVector<SmallVector<OpOperand *>> uses;
   for (Value result : results)
     uses.push_back(llvm::to_vector(llvm::make_pointer_range(result.getUses())));
-  c.b.setInsertionPointAfter(op);
+  c.setInsertionPointAfter(op);
   SmallVector<Value> made = make();
   if (made.empty())
     return failure();
-  for (auto [result, value, operands] : llvm::zip(results, made, uses))
+  for (auto [value, operands] : llvm::zip(made, uses))
     for (OpOperand *use : operands)
       use->set(value);
   return success();
@@ -101,7 +91,7 @@ LogicalResult shareReduction(Converter &c, ReduceOp op) {
   return refine(c, op, op->getResults(), [&]() -> SmallVector<Value> {
     SmallVector<Value> all;
     for (Value result : op->getResults()) {
-      Value own = asTile(c.b, result);
+      Value own = asTile(c, result);
       SmallVector<int64_t> extents(tile::tileOf(result) ? tile::tileOf(result).getShape()
                                                         : ArrayRef<int64_t>());
       extents.push_back(1 << std::popcount(ranks));
@@ -112,7 +102,7 @@ LogicalResult shareReduction(Converter &c, ReduceOp op) {
       if (!all.emplace_back(exchange(c, own, extents, ofElements, ofRank)))
         return {};
     }
-    auto again = cast<ReduceOp>(c.b.clone(*op));
+    auto again = cast<ReduceOp>(c.clone(*op));
     again->setOperands(all);
     again.setAxis(tile::tileOf(all[0]).getRank() - 1);
     for (auto [old, made] : llvm::zip(op->getResults(), again->getResults()))
@@ -123,12 +113,11 @@ LogicalResult shareReduction(Converter &c, ReduceOp op) {
 
 /// Of blocks that hold the same elements, the first writes them, and tells the others what it read.
 LogicalResult shareWrite(Converter &c, Operation *op) {
-  ImplicitLocOpBuilder &b = c.b;
   Sharing sharing = c.sharingOf(op->getOperand(0));
   if (!sharing.copies())
     return success();
-  b.setInsertionPoint(op);
-  auto branch = scf::IfOp::create(b, op->getResultTypes(), c.isFirst(sharing.copies()),
+  c.setInsertionPoint(op);
+  auto branch = scf::IfOp::create(c, op->getResultTypes(), c.isFirst(sharing.copies()),
                                   /*withElseRegion=*/op->getNumResults() > 0);
   op->moveBefore(branch.thenBlock(), branch.thenBlock()->begin());
   if (!op->getNumResults())
@@ -136,18 +125,18 @@ LogicalResult shareWrite(Converter &c, Operation *op) {
   Value old = op->getResult(0), result = branch.getResult(0);
   c.alias(result, old);
   old.replaceAllUsesWith(result);
-  b.setInsertionPointToEnd(branch.thenBlock());
-  scf::YieldOp::create(b, old);
-  b.setInsertionPointToEnd(branch.elseBlock());
-  scf::YieldOp::create(b, Value(ub::PoisonOp::create(b, result.getType())));
+  c.setInsertionPointToEnd(branch.thenBlock());
+  scf::YieldOp::create(c, old);
+  c.setInsertionPointToEnd(branch.elseBlock());
+  scf::YieldOp::create(c, Value(ub::PoisonOp::create(c, result.getType())));
   auto isUsed = [](Operation *user) { return !isa<tile::HoldOp>(user) || !user->use_empty(); };
   if (llvm::none_of(result.getUsers(), isUsed))
     return success();
   return refine(c, branch, result, [&]() -> SmallVector<Value> {
-    Value told = redistribute(c, asTile(b, result), sharing, sharing, /*fromFirst=*/true);
+    Value told = redistribute(c, asTile(c, result), sharing, sharing, /*fromFirst=*/true);
     if (!told)
       return {};
-    told = tile::tileOf(result) ? told : UnsplatOp::create(b, result.getType(), told);
+    told = tile::tileOf(result) ? told : UnsplatOp::create(c, result.getType(), told);
     c.alias(told, result);
     return {told};
   });
@@ -157,7 +146,7 @@ LogicalResult shareRange(Converter &c, MakeRangeOp op) {
   op.setEnd(op.getStart() + op.getType().getNumElements());
   return refine(c, op, op.getResult(), [&]() -> SmallVector<Value> {
     Value first = c.applyToRank(c.sharingOf(op).distancesAlong(0));
-    Value moved = arith::AddIOp::create(c.b, SplatOp::create(c.b, op.getType(), first), op);
+    Value moved = arith::AddIOp::create(c, SplatOp::create(c, op.getType(), first), op);
     c.alias(moved, op);
     return {moved};
   });
@@ -165,10 +154,10 @@ LogicalResult shareRange(Converter &c, MakeRangeOp op) {
 
 /// Whether each block has the rows of A and the columns of B that its part of the result needs.
 bool holdsOperands(Converter &c, Value a, Value b, Value result) {
-  auto [left, right, sums] = std::tuple(c.sharingOf(a), c.sharingOf(b), c.sharingOf(result));
-  return !left.along(0) && !right.along(1) && left.only(1, 0) == sums.only(1, 0) &&
-         right.only(0, 0) == sums.only(0, 0) && left.only(2, 0) == sums.only(2, 0) &&
-         right.only(2, 0) == sums.only(2, 0);
+  Sharing left = c.sharingOf(a), right = c.sharingOf(b), own = c.sharingOf(result);
+  return !left.along(0) && !right.along(1) && left.only(1, 0) == own.only(1, 0) &&
+         right.only(0, 0) == own.only(0, 0) && left.only(2, 0) == own.only(2, 0) &&
+         right.only(2, 0) == own.only(2, 0);
 }
 
 bool staysInBlocks(Converter &c, Operation *op) {
@@ -180,25 +169,23 @@ bool staysInBlocks(Converter &c, Operation *op) {
   auto elementsOf = [&](Value tile) {
     return c.sharingOf(tile).elementsIn(cast<RankedTensorType>(c.writtenType(tile)).getShape());
   };
-  auto picksWithin = [&](auto picker, Value source) {
-    return alike({source, picker.getIndices()}) && !ranksAlongAxis(c, picker, source);
-  };
   return TypeSwitch<Operation *, bool>(op)
       .Case([&](ReshapeOp same) { return elementsOf(same.getSrc()) == elementsOf(same); })
       .Case([&](ScanOp scan) { return !ranksAlongAxis(c, scan, op->getOperand(0)); })
-      .Case<GatherOp, LocalGatherOp, LocalScatterOp, LocalUpdateOp>(
-          [&](auto picker) { return picksWithin(picker, op->getOperand(0)); })
+      .Case<GatherOp, LocalGatherOp, LocalScatterOp, LocalUpdateOp>([&](auto picker) {
+        Value source = op->getOperand(0);
+        return alike({source, picker.getIndices()}) && !ranksAlongAxis(c, picker, source);
+      })
       .Case<HistogramOp, CatOp>(
           [&](auto) { return isWhole(op->getOperand(0)) && isWhole(op->getResult(0)); })
-      .Case([&](CopyOp copy) { return alike({copy.getSrc(), copy.getDst()}); })
-      .Case([&](TensorCopyOp copy) { return alike({copy.getSrc(), copy.getDst()}); })
+      .Case<CopyOp, TensorCopyOp, TensorStoreOp>(
+          [&](auto copy) { return alike({copy.getSrc(), copy.getDst()}); })
       .Case([&](TensorLoadOp load) {
         return alike({load.getSrc(), load.getResult()}) &&
                !(load.getReduced() && c.sharingOf(load.getSrc()).along(0));
       })
-      .Case([&](TensorStoreOp store) { return alike({store.getSrc(), store.getDst()}); })
       .Case([&](TensorAllocOp alloc) { return !alloc.getSrc() || alike({alloc.getSrc(), alloc}); })
-      .Case<DotOp, GroupDotOp, DotScaledOp>(
+      .Case<DotOp, WarpgroupDotOp, DotScaledOp>(
           [&](auto dot) { return holdsOperands(c, dot.getA(), dot.getB(), op->getResult(0)); })
       .Case<TensorDotOp, ScaledTensorDotOp>(
           [&](auto mma) { return c.pairs || holdsOperands(c, mma.getA(), mma.getB(), mma.getD()); })
@@ -223,7 +210,7 @@ LogicalResult shareWork(Converter &c, Operation *op) {
         if (grid.getAxis() != GridAxis::X)
           return success();
         return refine(c, op, grid.getResult(), [&]() -> SmallVector<Value> {
-          return {arith::DivUIOp::create(c.b, grid, c.i32(c.blocks))};
+          return {arith::DivUIOp::create(c, grid, c.i32(c.blocks))};
         });
       })
       .Case([&](MakeRangeOp range) { return shareRange(c, range); })
@@ -257,24 +244,22 @@ Value redistribute(Converter &c, Value tile, const Sharing &from, const Sharing 
 void endTogether(Converter &c, FuncOp kernel) {
   if (c.blocks == 1)
     return;
-  bool stores = false, reaches = c.pairs;
+  Operation *module = kernel->getParentOp();
+  auto stores = tile::collectOps<tile::TmaStoreOp>(module);
   SetVector<Block *> roles;
-  kernel->getParentOp()->walk([&](Operation *op) {
-    reaches |= isa<tile::InBlockOp, tile::MulticastOp>(op);
-    stores |= isa<tile::TmaStoreOp>(op);
-    if (auto role = op->getParentOfType<tile::RoleOp>(); role && isa<tile::TmaStoreOp>(op))
+  for (tile::TmaStoreOp store : stores)
+    if (auto role = store->getParentOfType<tile::RoleOp>())
       roles.insert(role.getBody());
-  });
-  c.b.setLoc(kernel.getLoc());
+  c.setLoc(kernel.getLoc());
   for (Block *role : roles) {
-    c.b.setInsertionPointToEnd(role);
-    tile::TmaWaitOp::create(c.b, ValueRange(), /*written=*/false);
+    c.setInsertionPointToEnd(role);
+    tile::TmaWaitOp::create(c, ValueRange(), /*written=*/false);
   }
-  c.b.setInsertionPoint(kernel.front().getTerminator());
-  if (stores)
-    tile::TmaWaitOp::create(c.b, ValueRange(), /*written=*/false);
-  if (reaches)
-    tile::ClusterBarrierOp::create(c.b);
+  c.setInsertionPoint(kernel.front().getTerminator());
+  if (!stores.empty())
+    tile::TmaWaitOp::create(c, ValueRange(), /*written=*/false);
+  if (c.pairs || tile::containsOp<tile::InBlockOp, tile::MulticastOp>(module))
+    tile::ClusterBarrierOp::create(c);
 }
 
 } // namespace heddle::tt

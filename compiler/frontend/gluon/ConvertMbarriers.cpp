@@ -1,12 +1,11 @@
-// mbarriers, and the copy engine.
+// mbarriers, and TMA.
 #include "compiler/frontend/gluon/Converter.h"
-#include "compiler/frontend/triton/Patterns.h"
 
 namespace heddle::tt {
 
 namespace {
 
-/// Each warp gets whole boxes of them, in all its lanes.
+/// The rows of a gather or a scatter. Each warp gets whole boxes of them, in all its lanes.
 Value spreadRows(Converter &c, Operation *op, Value rows, const Sharing &sharing) {
   Layout layout = c.layoutOf(rows);
   if (c.sharingOf(rows) == sharing && !layout.mask(Layout::Lane) &&
@@ -17,7 +16,7 @@ Value spreadRows(Converter &c, Operation *op, Value rows, const Sharing &sharing
   ThreadBits threads = tile::threadBitsOf(op);
   BitList warps = splitBits(all & -tile::gatheredRows);
   warps.resize(threads.warps);
-  return tile::hold(c.b, rows, Layout::distributed(all, BitList(threads.lanes), warps));
+  return tile::hold(c, rows, Layout::distributed(all, BitList(threads.lanes), warps));
 }
 
 /// Of blocks that share an mbarrier, the first has the one that counts. `others` flips bits of the
@@ -27,7 +26,7 @@ Value reach(Converter &c, Value mbarrier, Bits others = 0) {
   if (!shared && !others)
     return mbarrier;
   return tile::InBlockOp::create(
-      c.b, mbarrier, c.b.createOrFold<arith::XOrIOp>(c.rank(~shared), c.i32(others & ~shared)));
+      c, mbarrier, c.createOrFold<arith::XOrIOp>(c.rank(~shared), c.i32(others & ~shared)));
 }
 
 /// With `fromCTA`, only blocks whose rank has no other bits arrive, and do so for those that differ
@@ -37,7 +36,7 @@ LogicalResult convertArrival(Converter &c, Op op, uint32_t count, uint32_t bytes
   Bits silent = (c.blocks - 1) & ~op.getFromCTA().value_or(~0U);
   c.when(c.both(op.getPred(), c.isFirst(silent)), [&] {
     for (Bits others : span(splitBits(silent)))
-      tile::ArriveOp::create(c.b, reach(c, op.getMbarrier(), others), count, bytes);
+      tile::ArriveOp::create(c, reach(c, op.getMbarrier(), others), count, bytes);
   });
   return c.replace(op);
 }
@@ -46,7 +45,6 @@ LogicalResult convertArrival(Converter &c, Op op, uint32_t count, uint32_t bytes
 /// is one of those.
 FailureOr<std::pair<Value, Value>> endsOf(Converter &c, Operation *op, Value buffer,
                                           SmallVector<Value> coordinates, Value rows = {}) {
-  ImplicitLocOpBuilder &b = c.b;
   Value map = op->getOperand(0);
   RankedTensorType held = tile::tileOf(buffer);
   RankedTensorType block = cast<DescriptorType>(c.ownType(map)).getBlock();
@@ -83,11 +81,11 @@ FailureOr<std::pair<Value, Value>> endsOf(Converter &c, Operation *op, Value buf
 
   for (auto [dim, coordinate] : llvm::enumerate(llvm::reverse(coordinates)))
     coordinate =
-        b.createOrFold<arith::AddIOp>(coordinate, c.applyToRank(sharing.distancesAlong(dim)));
+        c.createOrFold<arith::AddIOp>(coordinate, c.applyToRank(sharing.distancesAlong(dim)));
   if (paddedDimOf(block.getEncoding())) {
     if (!isa<TmaLoadOp, TmaGatherOp>(op))
       return op->emitError("TMA cannot store from a buffer with fp4_padded; use one without");
-    coordinates.back() = arith::MulIOp::create(b, coordinates.back(), c.i32(2));
+    coordinates.back() = arith::MulIOp::create(c, coordinates.back(), c.i32(2));
   }
   if (rows) {
     boxing->box[0] = tile::gatheredRows;
@@ -96,14 +94,14 @@ FailureOr<std::pair<Value, Value>> endsOf(Converter &c, Operation *op, Value buf
       return op->emitError("a gather or a scatter needs rows of at least 32 bytes");
   }
   auto tile = RankedTensorType::get(block.getShape(), held.getElementType());
-  Value view = tile::ViewOp::create(b, tile::BufferType::get(tile, shared), buffer);
+  Value view = tile::ViewOp::create(c, tile::BufferType::get(tile, shared), buffer);
   Value window = tile::WindowOp::create(
-      b, tile::BlockType::get(b.getContext(), tile), map,
+      c, tile::BlockType::get(c.getContext(), tile), map,
       llvm::to_vector(llvm::reverse(coordinates)), /*fits=*/nullptr, /*block=*/nullptr,
       llvm::to_vector(llvm::reverse(llvm::seq<int32_t>(int32_t(shape.rank())))),
       llvm::to_vector(llvm::reverse(boxing->box)));
   if (rows)
-    window = tile::RowsOp::create(b, window, spreadRows(c, op, rows, sharing.only(1, 0)));
+    window = tile::RowsOp::create(c, window, spreadRows(c, op, rows, sharing.only(1, 0)));
   return std::pair(view, window);
 }
 
@@ -119,13 +117,13 @@ LogicalResult convertLoad(Converter &c, Op op, ValueRange coordinates, Value row
   // Where the chip has no multicast, each block loads for itself.
   Bits sharers =
       op.getMulticast() && chip.clusterBlocks > 1 ? c.sharingOf(op.getDst()).copies() : 0;
-  // An mbarrier is a channel's first, as far as a load can tell.
+  // The load takes the mbarrier as if it were that of a channel's first stage.
   c.when(c.both(op.getPred(), c.isFirst(sharers)), [&] {
     Value buffer = ends->first;
     if (sharers)
-      buffer = tile::MulticastOp::create(c.b, buffer, c.groupOf(sharers));
-    tile::TmaLoadOp::create(c.b, buffer, ends->second, reach(c, op.getMbarrier()), c.i32(0),
-                            Value(), hintsOf(op).second);
+      buffer = tile::MulticastOp::create(c, buffer, c.groupOf(sharers));
+    tile::TmaLoadOp::create(c, buffer, ends->second, reach(c, op.getMbarrier()), c.i32(0), Value(),
+                            hintsOf(op).second);
   });
   return c.replace(op);
 }
@@ -137,32 +135,27 @@ LogicalResult convertStore(Converter &c, Op op, tile::Eviction eviction, tile::A
   if (failed(ends))
     return failure();
   c.when(c.isFirst(c.sharingOf(op.getSrc()).copies()),
-         [&] { tile::TmaStoreOp::create(c.b, ends->first, ends->second, eviction, kind); });
+         [&] { tile::TmaStoreOp::create(c, ends->first, ends->second, eviction, kind); });
   return c.replace(op);
 }
 
 } // namespace
 
 Outcome convertMbarrierOp(Converter &c, Operation *op) {
-  ImplicitLocOpBuilder &b = c.b;
   if (!isa<TTNGDialect>(op->getDialect()))
     return std::nullopt;
   const Chip &chip = tile::chipOf(op);
   if (!chip.hasMbarriers || (chip.generation < 90 && isa<ExpectOp, FenceOp, TmaWaitOp>(op)) ||
       (!chip.tensorColumns && isa<TmaGatherOp, TmaScatterOp>(op)))
     return op->emitOpError("is not supported on ") << chip.name;
-  auto under = [&](Value predicate, function_ref<void()> body) {
-    c.when(predicate, body);
-    return c.replace(op);
-  };
   return TypeSwitch<Operation *, Outcome>(op)
       .Case([&](InitOp init) {
         uint32_t arrivals = init.getCount()
                             << std::popcount(c.sharingOf(init.getMbarrier()).copies());
-        return under({}, [&] { tile::InitMbarrierOp::create(b, init.getMbarrier(), arrivals); });
+        return c.replace(op, tile::InitMbarrierOp::create(c, init.getMbarrier(), arrivals));
       })
       .Case([&](InvalidateOp close) {
-        return under({}, [&] { tile::InvalidateMbarrierOp::create(b, close.getMbarrier()); });
+        return c.replace(op, tile::InvalidateMbarrierOp::create(c, close.getMbarrier()));
       })
       .Case([&](ExpectOp expect) { return convertArrival(c, expect, 1, expect.getSize()); })
       .Case([&](ArriveOp arrive) -> LogicalResult {
@@ -173,25 +166,24 @@ Outcome convertMbarrierOp(Converter &c, Operation *op) {
       .Case([&](CopyArriveOp arrive) -> LogicalResult {
         if (c.sharingOf(arrive.getMbarrier()).copies())
           return op->emitError("the threads' copies need an mbarrier in each block");
-        return under({}, [&] {
-          tile::ArriveAfterCopiesOp::create(b, arrive.getMbarrier(), arrive.getNoIncrement());
-        });
+        return c.replace(op, tile::ArriveAfterCopiesOp::create(c, arrive.getMbarrier(),
+                                                               arrive.getNoIncrement()));
       })
       .Case([&](AwaitOp wait) {
         c.when(c.both(wait.getPred(), c.isFirst(c.sharingOf(wait.getMbarrier()).copies())),
-               [&] { tile::AwaitOp::create(b, wait.getMbarrier(), wait.getPhase()); });
+               [&] { tile::AwaitOp::create(c, wait.getMbarrier(), wait.getPhase()); });
         for (Value buffer : wait.getDeps())
-          tile::KeepOp::create(b, buffer);
+          tile::KeepOp::create(c, buffer);
         return c.replace(op);
       })
       .Case([&](FenceOp fence) {
         bool isWide = c.blocks > 1 && fence.getBCluster().value_or(false);
-        return under({}, [&] { tile::AsyncFenceOp::create(b, /*global=*/isWide); });
+        return c.replace(op, tile::AsyncFenceOp::create(c, /*global=*/isWide));
       })
       .Case([&](ClusterBarrierOp) {
         if (c.blocks > 1)
-          return under({}, [&] { tile::ClusterBarrierOp::create(b); });
-        return under({}, [&] { tile::BarrierOp::create(b); });
+          return c.replace(op, tile::ClusterBarrierOp::create(c));
+        return c.replace(op, tile::BarrierOp::create(c));
       })
       .Case([&](TmaLoadOp load) { return convertLoad(c, load, load.getCoordinates()); })
       .Case([&](TmaGatherOp gather) {
@@ -212,9 +204,8 @@ Outcome convertMbarrierOp(Converter &c, Operation *op) {
                    : op->emitOpError("is not supported");
       })
       .Case([&](TmaWaitOp wait) {
-        return under({}, [&] {
-          tile::TmaWaitOp::create(b, ValueRange(), !wait.getReadOnly(), wait.getPendings());
-        });
+        return c.replace(
+            op, tile::TmaWaitOp::create(c, ValueRange(), !wait.getReadOnly(), wait.getPendings()));
       });
 }
 

@@ -1,9 +1,11 @@
 // Ops that only a tile with a layout can have.
 #include "compiler/frontend/gluon/Converter.h"
-#include "compiler/frontend/triton/Patterns.h"
-#include "compiler/tile/transforms/Rearrange.h"
 
 #include "mlir/Target/LLVMIR/TypeToLLVM.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Support/Error.h"
 
 namespace heddle::tt {
 
@@ -22,139 +24,106 @@ LogicalResult convertSlice(Converter &c, SliceOp op) {
   Value tile = c.held(op.getSrc());
   for (Bits bit : llvm::reverse(splitBits(whole.all() & ~own))) {
     Type half = tile::tileOf(tile).clone({tile::tileOf(tile).getNumElements() / 2});
-    tile = tile::SplitOp::create(c.b, half, half, tile::moveBitsLast(c.b, tile, bit))
+    tile = tile::SplitOp::create(c, half, half, tile::moveBitsLast(c, tile, bit))
                .getResult((first & bit) != 0);
   }
-  return c.replace(op, tile::reshape(c.b, tile, op.getType().getShape()));
+  return c.replace(op, tile::reshape(c, tile, op.getType().getShape()));
 }
 
 /// The back end pairs neighbours by itself.
 LogicalResult convertPacked(Converter &c, PackedOp op) {
-  constexpr std::array<StringRef, packedOperations.size()> names = {
-      "arith.addf", "arith.subf", "arith.mulf", "math.fma", "arith.minnumf", "arith.maxnumf"};
-  StringRef name = op.getOpKind() < names.size() ? names[op.getOpKind()] : StringRef();
-  if (name.empty() || op.getSources().size() != (name == "math.fma" ? 3 : 2) ||
+  // In the order of `Arithmetic`.
+  constexpr std::array names = {"arith.addf", "arith.subf",    "arith.mulf",
+                                "math.fma",   "arith.minnumf", "arith.maxnumf"};
+  StringRef name = names[int(op.getOpKind())];
+  if (op.getSources().size() != (name == "math.fma" ? 3 : 2) ||
       !isa<FloatType>(getElementTypeOrSelf(op)) ||
       llvm::any_of(op.getOperandTypes(), [&](Type type) { return type != op.getType(); }))
     return op.emitError(
         "packed arithmetic needs operands of its result's type; convert them first");
-  return c.replace(
-      op, c.b.create(op.getLoc(), c.b.getStringAttr(name), op.getSources(), Type(op.getType()))
-              ->getResults());
+  Operation *made =
+      c.create(op.getLoc(), c.getStringAttr(name), op.getSources(), Type(op.getType()));
+  return c.replace(op, made->getResults());
+}
+
+/// Heddle's number for each of the registers that Triton would have.
+SmallVector<unsigned> registersOf(Converter &c, Value value) {
+  if (!isa<RankedTensorType>(value.getType()))
+    return {0};
+  Layout layout = c.layoutOf(value);
+  return llvm::map_to_vector(span(c.registersOf(value)),
+                             [&](Bits e) { return layout.registerOf(e); });
+}
+
+/// The type of what one thread has of a value.
+Type threadTypeOf(Converter &c, Value value) {
+  Type type = getElementTypeOrSelf(value);
+  if (!type.isIntOrFloat())
+    type = LLVM::LLVMPointerType::get(c.getContext(), isa<tile::BufferType>(type) ? 3 : 1);
+  type = type.isFloat(8) ? c.getI8Type() : type;
+  unsigned length = isa<RankedTensorType>(value.getType()) ? c.layoutOf(value).numRegisters() : 1;
+  return length > 1 ? VectorType::get(length, type) : type;
+}
+
+/// LLVM gives several results as a structure.
+llvm::Type *resultTypeFor(llvm::LLVMContext &context, ArrayRef<llvm::Type *> types) {
+  if (types.size() > 1)
+    return llvm::StructType::get(context, types);
+  return types.empty() ? llvm::Type::getVoidTy(context) : types[0];
 }
 
 /// Writes a function in LLVM IR that holds the assembly, and calls it with every register.
-class AssemblyWriter {
-public:
-  AssemblyWriter(Converter &c, ThreadAsmOp op) : c(c), op(op) {}
-
-  LogicalResult run() {
-    SmallVector<std::string> parameters, operands, outputs, results;
-    SmallVector<Type> inputTypes, resultTypes;
-    for (auto [index, argument] : llvm::enumerate(op.getArgs())) {
-      inputTypes.push_back(typeOf(argument));
-      parameters.push_back(llvm::formatv("{0} %a{1}", spell(inputTypes.back()), index));
-      if (isa<tile::BufferType>(argument.getType()))
-        operands.push_back("i32 " + add("ptrtoint " + parameters.back() + " to i32"));
-      else if (!isa<VectorType>(inputTypes.back()))
-        operands.append(registersOf(argument).size(), parameters.back());
-      else
-        for (unsigned reg : registersOf(argument))
-          operands.push_back(
-              elementOf(argument) + " " +
-              add(llvm::formatv("extractelement {0}, i32 {1}", parameters.back(), reg)));
-    }
-    for (Value result : op.getResults()) {
-      outputs.append(registersOf(result).size(), elementOf(result));
-      results.push_back(spell(resultTypes.emplace_back(typeOf(result))));
-    }
-    std::string call = llvm::formatv("call {0} asm sideeffect \"{1}\", \"{2}\"({3})",
-                                     joined(outputs), escaped(op.getAsmString()),
-                                     escaped(op.getConstraints()), llvm::join(operands, ", "));
-    if (outputs.empty())
-      body += call + "\nret void\n";
-    else
-      writeReturn(add(call), outputs, results);
-    std::string source = llvm::formatv("define {0} @assembly({1}) {{\n{2}}\n", joined(results),
-                                       llvm::join(parameters, ", "), body);
-    auto arguments = llvm::map_to_vector(op.getArgs(), [&](Value value) { return c.held(value); });
-    return c.replace(op, tile::ThreadCallOp::create(c.b, op.getResultTypes(), arguments, "assembly",
-                                                    source, "",
-                                                    c.b.getFunctionType(inputTypes, resultTypes))
-                             .getResults());
-  }
-
-private:
-  void writeReturn(const std::string &made, ArrayRef<std::string> outputs,
-                   ArrayRef<std::string> results) {
-    std::string all = "poison";
-    unsigned next = 0;
-    for (auto [index, result, type] : llvm::enumerate(op.getResults(), results)) {
-      std::string value = "poison";
-      for (unsigned reg : registersOf(result)) {
-        std::string output =
-            outputs.size() == 1
-                ? made
-                : add(llvm::formatv("extractvalue {0} {1}, {2}", joined(outputs), made, next++));
-        value = !isa<VectorType>(typeOf(result))
-                    ? output
-                    : add(llvm::formatv("insertelement {0} {1}, {2} {3}, i32 {4}", type, value,
-                                        elementOf(result), output, reg));
-      }
-      all = results.size() == 1 ? value
-                                : add(llvm::formatv("insertvalue {0} {1}, {2} {3}, {4}",
-                                                    joined(results), all, type, value, index));
-    }
-    body += "ret " + joined(results) + " " + all + "\n";
-  }
-
-  std::string add(const std::string &instruction) {
-    std::string name = "%v" + std::to_string(count++);
-    body += name + " = " + instruction + "\n";
-    return name;
-  }
-
-  /// Heddle's number for each of the registers that Triton would have.
-  SmallVector<unsigned> registersOf(Value value) {
-    if (!isa<RankedTensorType>(value.getType()))
-      return {0};
-    Layout layout = c.layoutOf(value);
-    return llvm::map_to_vector(span(c.registersOf(value)),
-                               [&](Bits e) { return layout.registerOf(e); });
-  }
-
-  Type typeOf(Value value) {
-    Type type = getElementTypeOrSelf(value);
-    if (!type.isIntOrFloat())
-      type = LLVM::LLVMPointerType::get(c.b.getContext(), isa<tile::BufferType>(type) ? 3 : 1);
-    type = type.isFloat(8) ? c.b.getI8Type() : type;
-    unsigned length = isa<RankedTensorType>(value.getType()) ? c.layoutOf(value).numRegisters() : 1;
-    return length > 1 ? VectorType::get(length, type) : type;
-  }
-
-  std::string elementOf(Value value) { return spell(getElementTypeOrSelf(typeOf(value))); }
-
-  std::string spell(Type type) { return llvm::formatv("{0}", *translator.translateType(type)); }
-
-  static std::string joined(ArrayRef<std::string> types) {
-    return types.size() > 1 ? "{" + llvm::join(types, ", ") + "}"
-                            : (types.empty() ? "void" : types[0]);
-  }
-
-  static std::string escaped(StringRef text) {
-    std::string result;
-    llvm::raw_string_ostream os(result);
-    llvm::printEscapedString(text, os);
-    return result;
-  }
-
-  Converter &c;
-  ThreadAsmOp op;
+LogicalResult convertAssembly(Converter &c, ThreadAsmOp op) {
   llvm::LLVMContext context;
-  LLVM::TypeToLLVMIRTranslator translator{context};
-  std::string body;
-  unsigned count = 0;
-};
+  llvm::Module module("", context);
+  auto typeOf = [&](Value value) { return threadTypeOf(c, value); };
+  FunctionType type = c.getFunctionType(llvm::map_to_vector(op.getArgs(), typeOf),
+                                        llvm::map_to_vector(op.getResults(), typeOf));
+  LLVM::TypeToLLVMIRTranslator translator(context);
+  auto translate = [&](Type own) { return translator.translateType(own); };
+  auto results = llvm::map_to_vector(type.getResults(), translate);
+  auto *signature = llvm::FunctionType::get(
+      resultTypeFor(context, results), llvm::map_to_vector(type.getInputs(), translate), false);
+  auto *function =
+      llvm::Function::Create(signature, llvm::Function::ExternalLinkage, "assembly", module);
+  llvm::IRBuilder<> ir(llvm::BasicBlock::Create(context, "", function));
+
+  SmallVector<llvm::Value *> inputs;
+  for (auto [argument, parameter] : llvm::zip(op.getArgs(), function->args()))
+    for (unsigned reg : registersOf(c, argument))
+      if (isa<tile::BufferType>(argument.getType()))
+        inputs.push_back(ir.CreatePtrToInt(&parameter, ir.getInt32Ty()));
+      else if (parameter.getType()->isVectorTy())
+        inputs.push_back(ir.CreateExtractElement(&parameter, ir.getInt32(reg)));
+      else
+        inputs.push_back(&parameter);
+  SmallVector<llvm::Type *> outputs;
+  for (auto [result, whole] : llvm::zip(op.getResults(), results))
+    outputs.append(registersOf(c, result).size(), whole->getScalarType());
+  auto inputTypes = llvm::map_to_vector(inputs, std::mem_fn(&llvm::Value::getType));
+  auto *shape = llvm::FunctionType::get(resultTypeFor(context, outputs), inputTypes, false);
+  if (llvm::Error error = llvm::InlineAsm::verify(shape, op.getConstraints()))
+    return op.emitError(llvm::toString(std::move(error)));
+  llvm::Value *made = ir.CreateCall(
+      llvm::InlineAsm::get(shape, op.getAsmString(), op.getConstraints(), /*hasSideEffects=*/true),
+      inputs);
+
+  llvm::Value *all = results.empty() ? nullptr : llvm::PoisonValue::get(signature->getReturnType());
+  unsigned next = 0;
+  for (auto [index, result, whole] : llvm::enumerate(op.getResults(), results)) {
+    llvm::Value *value = llvm::PoisonValue::get(whole);
+    for (unsigned reg : registersOf(c, result)) {
+      llvm::Value *output = outputs.size() > 1 ? ir.CreateExtractValue(made, next++) : made;
+      value =
+          whole->isVectorTy() ? ir.CreateInsertElement(value, output, ir.getInt32(reg)) : output;
+    }
+    all = results.size() > 1 ? ir.CreateInsertValue(all, value, index) : value;
+  }
+  ir.CreateRet(all);
+  auto arguments = llvm::map_to_vector(op.getArgs(), [&](Value value) { return c.held(value); });
+  return c.replace(op, tile::ThreadCallOp::create(c, op.getResultTypes(), arguments, "assembly",
+                                                  llvm::formatv("{0}", *function).str(), "", type));
+}
 
 } // namespace
 
@@ -169,12 +138,12 @@ Outcome convertRegisterOp(Converter &c, Operation *op) {
       .Case([&](Fp4Op widen) -> LogicalResult {
         if (widen.getAxis() >= widen.getSrc().getType().getRank())
           return op->emitOpError("needs an axis of its tile");
-        Value halves = unpackFloat4(c.b, c.held(widen.getSrc()), widen.getAxis());
-        return c.replace(op, convertFloat(c.b, halves, widen.getType()));
+        Value halves = unpackFloat4(c, c.held(widen.getSrc()), widen.getAxis());
+        return c.replace(op, convertFloat(c, halves, widen.getType()));
       })
       .Case([&](SliceOp slice) { return convertSlice(c, slice); })
-      .Case([&](ThreadAsmOp assembly) { return AssemblyWriter(c, assembly).run(); })
-      .Default([](Operation *) { return std::nullopt; });
+      .Case([&](ThreadAsmOp assembly) { return convertAssembly(c, assembly); })
+      .Default(std::nullopt);
 }
 
 } // namespace heddle::tt

@@ -9,55 +9,36 @@ namespace {
 /// The bit of a block's rank that tells the two of a pair apart.
 Bits pairBit(Converter &c) { return c.pairs; }
 
-template <typename Op>
-Op asWritten(Op op) {
-  op->setAttr(tile::asWrittenAttr, UnitAttr::get(op.getContext()));
-  return op;
-}
-
 Type elementOf(Value buffer) { return tile::tileOf(buffer).getElementType(); }
 
 LogicalResult store(Converter &c, Value tile, Value buffer, Value predicate) {
-  LogicalResult fits = success();
-  c.when(predicate, [&] {
-    fits = asWritten(tile::TensorStoreOp::create(c.b, c.held(tile), buffer)).verifyInvariants();
+  return c.when(predicate, [&] {
+    return asWritten(tile::TensorStoreOp::create(c, c.held(tile), buffer)).verifyInvariants();
   });
-  return fits;
 }
 
 /// The least or the greatest of each row.
 Value reduceRows(Converter &c, TensorLoadOp op, Value tile) {
-  ImplicitLocOpBuilder &b = c.b;
-  RankedTensorType type = tile::tileOf(tile);
-  Type element = type.getElementType();
   if (op.getAbs())
-    tile = math::AbsFOp::create(b, tile);
-  auto reduce = tile::ReduceOp::create(b, Type(type.clone({type.getDimSize(0), 1})), tile,
-                                       /*axis=*/1, /*commutative=*/true);
-  Value result = tile::ReshapeOp::create(b, op.getReduced().getType(), reduce.getResult(0));
-  OpBuilder::InsertionGuard guard(b);
-  Block *body =
-      b.createBlock(&reduce.getCombiner(), {}, {element, element}, {b.getLoc(), b.getLoc()});
+    tile = math::AbsFOp::create(c, tile);
   bool isMax = op.getRedOpAttr().getFields().contains("max");
   StringRef name = op.getNaN() ? (isMax ? "arith.maximumf" : "arith.minimumf")
                                : (isMax ? "arith.maxnumf" : "arith.minnumf");
-  tile::YieldOp::create(
-      b, b.create(b.getLoc(), b.getStringAttr(name), body->getArguments(), element)->getResults());
-  return result;
+  return tile::ReshapeOp::create(c, op.getReduced().getType(), reduceBy(c, name, tile, 1));
 }
 
 LogicalResult convertLoad(Converter &c, TensorLoadOp op) {
-  auto load = asWritten(tile::TensorLoadOp::create(c.b, op.getResult().getType(), op.getSrc(),
-                                                   arith::ConstantIntOp::create(c.b, 1, 1)));
+  auto load = asWritten(tile::TensorLoadOp::create(c, op.getResult().getType(), op.getSrc(),
+                                                   arith::ConstantIntOp::create(c, 1, 1)));
   if (failed(load.verifyInvariants()))
     return failure();
   if (!op.getReduced())
-    return c.replace(op, load.getResult());
+    return c.replace(op, load);
   if (!op.getRedOpAttr() || !elementOf(load).isF32())
     return op.emitError(
         "only a load of float32 can reduce its rows; load the tile and reduce that");
   Value tile = c.held(load, op.getResult());
-  return c.replace(op, {tile, reduceRows(c, op, tile)});
+  return c.replace(op, Results{tile, reduceRows(c, op, tile)});
 }
 
 /// Arrives in each block that shares one of the operands with this one, or its MMAs.
@@ -67,19 +48,19 @@ void commit(Converter &c, Value mbarrier, Value predicate, ValueRange operands) 
     for (Value operand : operands)
       if (Bits copies = c.sharingOf(operand).copies(); copies && !tile::isInTensorMemory(operand)) {
         Value group = c.groupOf(copies | pairBit(c));
-        ranks = ranks ? arith::OrIOp::create(c.b, ranks, group) : group;
+        ranks = ranks ? arith::OrIOp::create(c, ranks, group) : group;
       }
-    tile::TensorCommitOp::create(c.b, ranks ? tile::MulticastOp::create(c.b, mbarrier, ranks)
-                                            : mbarrier);
+    tile::TensorCommitOp::create(c,
+                                 ranks ? tile::MulticastOp::create(c, mbarrier, ranks) : mbarrier);
   });
 }
 
 /// The two of a pair have neighbouring rows of A and of the result, and halves of its columns of B.
 bool holdsOperandsOfPair(Converter &c, Value a, Value b, Value result) {
-  Sharing left = c.sharingOf(a), right = c.sharingOf(b), sums = c.sharingOf(result);
-  if (!(sums.along(1) & 1) || left != sums.only(1, 1))
+  Sharing left = c.sharingOf(a), right = c.sharingOf(b), accumulator = c.sharingOf(result);
+  if (!(accumulator.along(1) & 1) || left != accumulator.only(1, 1))
     return false;
-  Sharing columns = sums.only(0, 0);
+  Sharing columns = accumulator.only(0, 0);
   columns.steps[0].distance = tile::tileOf(result).getDimSize(1) / 2;
   return right == columns;
 }
@@ -92,10 +73,9 @@ LogicalResult convertMma(Converter &c, Op op, Value a, Value b, ValueRange scale
     return op.emitError(
         "with two_ctas, the first basis of each cga_layout must halve the rows of A "
         "and of the accumulator, and the columns of B");
-  LogicalResult fits = success();
-  c.when(c.both(op.getPred(), c.isFirst(pairBit(c))), [&] {
-    fits = asWritten(tile::TensorDotOp::create(c.b, a, b, op.getD(), op.getUseD(), scales))
-               .verifyInvariants();
+  LogicalResult fits = c.when(c.both(op.getPred(), c.isFirst(pairBit(c))), [&] {
+    return asWritten(tile::TensorDotOp::create(c, a, b, op.getD(), op.getUseD(), scales))
+        .verifyInvariants();
   });
   if (failed(fits))
     return failure();
@@ -120,15 +100,14 @@ LogicalResult convertPlainMma(Converter &c, TensorDotOp op) {
 
 /// The operand, with elements that say its format. Null if an MMA has no such.
 Value withFormat(Converter &c, Value operand, ScaledType format) {
-  Builder &b = c.b;
-  Type element = format == ScaledType::E4M3   ? b.getType<Float8E4M3FNType>()
-                 : format == ScaledType::E5M2 ? b.getType<Float8E5M2Type>()
-                 : format == ScaledType::E2M1 ? b.getI8Type()
+  Type element = format == ScaledType::E4M3   ? c.getType<Float8E4M3FNType>()
+                 : format == ScaledType::E5M2 ? c.getType<Float8E5M2Type>()
+                 : format == ScaledType::E2M1 ? c.getI8Type()
                                               : Type();
   if (!element || tile::elementBytes(operand) != 1)
     return {};
   return tile::ViewOp::create(
-      c.b, tile::BufferType::get(tile::tileOf(operand).clone(element), tile::layoutOf(operand)),
+      c, tile::BufferType::get(tile::tileOf(operand).clone(element), tile::layoutOf(operand)),
       operand);
 }
 
@@ -144,10 +123,11 @@ LogicalResult convertScaledMma(Converter &c, ScaledTensorDotOp op) {
   Type scale = elementOf(op.getAScale());
   bool isExponent = scale.isInteger(8);
   int64_t bytesPerScale = isNarrow ? (isExponent ? 16 : 8) : 32;
-  RankedTensorType sums = tile::tileOf(op.getD());
+  RankedTensorType accumulator = tile::tileOf(op.getD());
   Sharing owners = c.sharingOf(op.getD());
   for (auto [scales, dim] : {std::pair(op.getAScale(), 0U), std::pair(op.getBScale(), 1U)}) {
-    std::array extents = {sums.getDimSize(dim), tile::tileOf(a).getShape().back() / bytesPerScale};
+    std::array extents = {accumulator.getDimSize(dim),
+                          tile::tileOf(a).getShape().back() / bytesPerScale};
     if (!tile::isInTensorMemory(scales) || elementOf(scales) != scale ||
         !(isExponent || (isNarrow && isa<Float8E4M3FNType>(scale))) ||
         tile::tileOf(scales).getShape() != ArrayRef(extents) ||
@@ -168,9 +148,8 @@ LogicalResult convertCommit(Converter &c, TensorCommitOp op) {
 }
 
 LogicalResult convertCopy(Converter &c, TensorCopyOp op) {
-  LogicalResult fits = success();
-  c.when(c.isFirst(pairBit(c)), [&] {
-    fits = asWritten(tile::TensorCopyOp::create(c.b, op.getSrc(), op.getDst())).verifyInvariants();
+  LogicalResult fits = c.when(c.isFirst(pairBit(c)), [&] {
+    return asWritten(tile::TensorCopyOp::create(c, op.getSrc(), op.getDst())).verifyInvariants();
   });
   return failed(fits) ? failure() : c.replace(op);
 }
@@ -214,40 +193,36 @@ Outcome convertTensorMemoryOp(Converter &c, Operation *op) {
       .Case([&](TensorDotOp mma) { return convertPlainMma(c, mma); })
       .Case([&](ScaledTensorDotOp mma) { return convertScaledMma(c, mma); })
       .Case([&](TensorCommitOp done) { return convertCommit(c, done); })
-      .Default([](Operation *) { return std::nullopt; });
+      .Default(std::nullopt);
 }
 
 void awaitCopies(Converter &c, FuncOp kernel) {
-  ImplicitLocOpBuilder &b = c.b;
-  bool copies = false;
-  kernel.walk([&](tile::TensorCopyOp copy) { copies |= !copy->getParentOfType<tile::RoleOp>(); });
-  if (!copies)
+  if (!tile::anyOp(kernel,
+                   [](tile::TensorCopyOp op) { return !op->getParentOfType<tile::RoleOp>(); }))
     return;
-  b.setLoc(kernel.getLoc());
-  b.setInsertionPointToStart(&kernel.front());
+  c.setLoc(kernel.getLoc());
+  c.setInsertionPointToStart(&kernel.front());
   Value mbarrier = tile::AllocOp::create(
-      b, tile::BufferType::get(RankedTensorType::get({1}, b.getI64Type()), Layout::shared({})));
-  tile::InitMbarrierOp::create(b, mbarrier, 1);
-  b.setInsertionPoint(kernel.front().getTerminator());
+      c, tile::BufferType::get(RankedTensorType::get({1}, c.getI64Type()), Layout::shared({})));
+  tile::InitMbarrierOp::create(c, mbarrier, 1);
+  c.setInsertionPoint(kernel.front().getTerminator());
   commit(c, mbarrier, {}, {});
-  tile::AwaitOp::create(b, mbarrier, c.i32(0));
+  tile::AwaitOp::create(c, mbarrier, c.i32(0));
 }
 
 void provideTensorMemory(Converter &c, FuncOp kernel) {
-  bool isNeeded = false;
-  kernel->getParentOp()->walk([&](Operation *op) {
-    isNeeded |=
-        isa<tile::TensorCommitOp>(op) || llvm::any_of(op->getResults(), tile::isInTensorMemory);
-  });
-  if (!isNeeded)
+  auto needsIt = [](Operation *op) {
+    return isa<tile::TensorCommitOp>(op) || llvm::any_of(op->getResults(), tile::isInTensorMemory);
+  };
+  if (!tile::anyOp(kernel->getParentOp(), needsIt))
     return;
-  c.b.setLoc(kernel.getLoc());
-  c.b.setInsertionPointToStart(&kernel.front());
+  c.setLoc(kernel.getLoc());
+  c.setInsertionPointToStart(&kernel.front());
   // Both of a pair must be running before either asks.
   if (c.pairs)
-    tile::ClusterBarrierOp::create(c.b);
-  tile::openTensorMemory(c.b, kernel).setPairs(c.pairs);
-  tile::BarrierOp::create(c.b);
+    tile::ClusterBarrierOp::create(c);
+  tile::openTensorMemory(c, kernel).setPairs(c.pairs);
+  tile::BarrierOp::create(c);
 }
 
 } // namespace heddle::tt

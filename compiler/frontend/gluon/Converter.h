@@ -1,18 +1,20 @@
 // The conversion of Gluon's ops, once every type has lost its layout.
 //
-// In a cluster, each tile and each buffer becomes the part of it that one block holds.
+// In a cluster, each tile and each buffer becomes the part of it that one block holds. In this
+// folder, a block is a thread block, unless it is the block of a descriptor.
 #pragma once
 
 #include "compiler/frontend/gluon/Encodings.h"
 #include "compiler/frontend/gluon/Sharing.h"
-#include "compiler/tile/ir/Explicit.h"
+#include "compiler/frontend/triton/Patterns.h"
 
 namespace heddle::tt {
 
-class Converter {
+/// Builds at the op that is being converted.
+class Converter : public ImplicitLocOpBuilder {
 public:
   Converter(ModuleOp module, int blocks, bool pairs)
-      : b(module.getLoc(), module.getContext()), blocks(blocks), pairs(pairs) {}
+      : ImplicitLocOpBuilder(module.getLoc(), module.getContext()), blocks(blocks), pairs(pairs) {}
 
   /// Gives every value in the region a type of the tile level, and remembers what it had.
   LogicalResult retype(Region &region, int warps);
@@ -32,16 +34,21 @@ public:
   Value held(Value tile, Value like);
   Value held(Value tile) { return held(tile, tile); }
   /// Replaces the op, and holds each of its results.
-  LogicalResult replace(Operation *op, ValueRange results = {});
+  LogicalResult replace(Operation *op, const Replacement &made = {});
   /// Says that a new value stands for one that was written, and leaves its layout free.
   void alias(Value made, Value old) { written[made] = writtenType(old); }
   /// Keeps an op of plain Triton, and holds the tiles that it works on.
   void holdAround(Operation *op);
   /// Builds `body` under a predicate, which may be null.
-  void when(Value predicate, function_ref<void()> body);
-  Value i32(int64_t value) { return arith::ConstantIntOp::create(b, value, 32); }
+  auto when(Value predicate, auto body) {
+    InsertionGuard guard(*this);
+    if (predicate && !matchPattern(predicate, m_One()))
+      setInsertionPoint(scf::IfOp::create(*this, predicate, /*withElseRegion=*/false).thenYield());
+    return body();
+  }
+  Value i32(int64_t value) { return arith::ConstantIntOp::create(*this, value, 32); }
   /// Either may be null, which is true.
-  Value both(Value x, Value y);
+  Value both(Value x, Value y) { return x && y ? createOrFold<arith::AndIOp>(x, y) : (x ? x : y); }
 
   /// The block's rank, with only these bits of it.
   Value rank(Bits bits = ~Bits(0));
@@ -52,7 +59,6 @@ public:
   /// A bit for each block whose rank differs from this one's only in `bits`.
   Value groupOf(Bits bits);
 
-  ImplicitLocOpBuilder b;
   /// Of a cluster, and whether its MMAs take two of them.
   const int blocks;
   const bool pairs;
@@ -77,12 +83,18 @@ using Outcome = std::optional<LogicalResult>;
 Outcome convertBufferOp(Converter &converter, Operation *op);
 Outcome convertAccess(Converter &converter, Operation *op);
 Outcome convertMbarrierOp(Converter &converter, Operation *op);
-Outcome convertProduct(Converter &converter, Operation *op);
+Outcome convertDot(Converter &converter, Operation *op);
 Outcome convertRegisterOp(Converter &converter, Operation *op);
 Outcome convertTensorMemoryOp(Converter &converter, Operation *op);
 Outcome convertLaunchControl(Converter &converter, Operation *op);
 
-/// A buffer that its author has asked for.
+/// Marks an op as one that the kernel's author has asked for, which no pass may choose otherwise.
+template <typename Op>
+Op asWritten(Op op) {
+  tile::setFlag(op, tile::asWrittenAttr);
+  return op;
+}
+/// A buffer of the same type.
 Value allocate(Converter &converter, Value like);
 
 /// Refuses an op that would have to reach across blocks, and cannot.

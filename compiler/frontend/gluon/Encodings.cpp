@@ -21,7 +21,9 @@ namespace {
 /// A field that is missing or out of range sets `problem`, and reads as something harmless.
 class Dealer {
 public:
-  explicit Dealer(ArrayRef<int64_t> extents) : shape(extents), dealt(extents.size(), 1) {}
+  Dealer(ArrayRef<int64_t> extents, EncodingAttr encoding)
+      : shape(extents), dealt(extents.size(), 1),
+        fields(encoding ? encoding.getFields() : nullptr) {}
 
   void deal(Layout::Axis axis, int64_t dim, int64_t count) {
     for (; count > 1; count /= 2) {
@@ -40,9 +42,15 @@ public:
     return position < shape.extent(dim) ? position << shape.shift(dim) : 0;
   }
 
-  int64_t count(Attribute field, int64_t otherwise = -1) {
-    auto number = dyn_cast_or_null<IntegerAttr>(field);
-    return checked(number ? number.getValue().getSExtValue() : otherwise);
+  int64_t number(StringRef name, int64_t otherwise) const {
+    auto given = fields.getAs<IntegerAttr>(name);
+    return given ? given.getValue().getSExtValue() : otherwise;
+  }
+  int64_t count(StringRef name, int64_t otherwise = -1) { return checked(number(name, otherwise)); }
+  /// One for each dimension.
+  List counts(StringRef name) { return counts(fields.get(name), shape.rank()); }
+  List tilesPerWarp() {
+    return fields.contains("tilesPerWarp") ? counts("tilesPerWarp") : List(shape.rank(), 1);
   }
   List counts(Attribute field, size_t size) {
     List list = numbersIn(field);
@@ -50,8 +58,9 @@ public:
     list.resize(size, 1);
     return llvm::map_to_vector(list, [&](int64_t entry) { return checked(entry); });
   }
-  List order(Attribute field) {
-    List list = numbersIn(field), all = llvm::to_vector(llvm::seq<int64_t>(shape.rank()));
+  List order() {
+    List list = numbersIn(fields.get("order")),
+         all = llvm::to_vector(llvm::seq<int64_t>(shape.rank()));
     return require(std::ranges::is_permutation(list, all)) ? list : all;
   }
   /// A list of positions, each a list of coordinates, which may count in larger units.
@@ -75,6 +84,7 @@ public:
 
   Shape shape;
   List dealt;
+  DictionaryAttr fields;
   Layout::Bases bases;
   StringRef problem;
 
@@ -96,7 +106,7 @@ bool isSet(DictionaryAttr fields, StringRef name) {
 
 List lastFirst(unsigned rank) { return llvm::to_vector(llvm::reverse(llvm::seq<int64_t>(rank))); }
 
-/// A, B or the result of a product.
+/// A, B or the result of a dot.
 struct Operand {
   /// The dimensions across K and along it, or -1 for the result.
   int64_t across = -1, k = -1, kWidth = 1;
@@ -112,43 +122,39 @@ void dealOrCopy(Dealer &d, Layout::Axis axis, ArrayRef<int64_t> counts, ArrayRef
       d.deal(axis, dim, counts[dim]);
 }
 
-void spreadBlocked(Dealer &d, DictionaryAttr fields, Operand operand) {
-  unsigned rank = d.shape.rank();
-  List order = d.order(fields.get("order")), held = d.counts(fields.get("sizePerThread"), rank);
+void spreadBlocked(Dealer &d, Operand operand) {
+  List order = d.order(), held = d.counts("sizePerThread");
   for (int64_t dim : order)
     d.deal(Register, dim, dim == operand.k ? d.shape.extent(dim) : held[dim]);
-  dealOrCopy(d, Lane, d.counts(fields.get("threadsPerWarp"), rank), order, operand);
-  dealOrCopy(d, Warp, d.counts(fields.get("warpsPerCTA"), rank), order, operand);
+  dealOrCopy(d, Lane, d.counts("threadsPerWarp"), order, operand);
+  dealOrCopy(d, Warp, d.counts("warpsPerCTA"), order, operand);
   d.dealRest(Register, order);
 }
 
-void spreadNvidia(Dealer &d, DictionaryAttr fields, Operand operand) {
+void spreadNvidia(Dealer &d, Operand operand) {
   unsigned rank = d.shape.rank();
-  auto version = fields.getAs<IntegerAttr>("versionMajor");
-  bool isGroup = version && version.getInt() == 3, isResult = operand.k < 0;
-  List size = d.counts(fields.get("instrShape"), rank), order = lastFirst(rank);
+  bool isWarpgroup = d.number("versionMajor", 0) == 3, isResult = operand.k < 0;
+  List size = d.counts("instrShape"), order = lastFirst(rank);
   int64_t outer = isResult ? rank - 2 : operand.across, inner = isResult ? rank - 1 : operand.k;
   d.deal(Register, inner, isResult ? 2 : operand.kWidth);
   d.deal(Lane, inner, 4);
   d.deal(Lane, outer, 8);
   d.deal(Register, outer, outer == rank - 2 ? size[outer] / 8 : 1);
   d.deal(Register, inner, isResult ? size[inner] / 8 : size[rank - 2] / 8);
-  if (isGroup)
+  if (isWarpgroup)
     std::swap(order[0], order[1]);
-  dealOrCopy(d, Warp, d.counts(fields.get("warpsPerCTA"), rank), order, operand);
+  dealOrCopy(d, Warp, d.counts("warpsPerCTA"), order, operand);
   d.dealRest(Register, {inner, outer, 0});
 }
 
-void spreadAmd(Dealer &d, DictionaryAttr fields, Operand operand) {
+void spreadAmd(Dealer &d, Operand operand) {
   constexpr int lanes = 64;
   unsigned rank = d.shape.rank(), m = rank - 2, n = rank - 1;
-  List size = d.counts(fields.get("instrShape"), 2),
-       warps = d.counts(fields.get("warpsPerCTA"), rank);
-  List tiles =
-      fields.contains("tilesPerWarp") ? d.counts(fields.get("tilesPerWarp"), rank) : List(rank, 1);
-  bool isResult = operand.k < 0, isTransposed = isSet(fields, "isTransposed");
+  List size = d.counts(d.fields.get("instrShape"), 2), warps = d.counts("warpsPerCTA");
+  List tiles = d.tilesPerWarp();
+  bool isResult = operand.k < 0, isTransposed = isSet(d.fields, "isTransposed");
   int64_t outer = isResult ? (isTransposed ? m : n) : operand.across, inner = m + n - outer;
-  int64_t height = d.count(fields.get("elementBitWidth"), 32) == 64 ? 1 : 4, side = size[outer - m];
+  int64_t height = d.count("elementBitWidth", 32) == 64 ? 1 : 4, side = size[outer - m];
   d.deal(Register, inner, isResult ? height : operand.kWidth);
   d.deal(Lane, outer, side);
   d.deal(Lane, inner, lanes / side);
@@ -162,14 +168,12 @@ void spreadAmd(Dealer &d, DictionaryAttr fields, Operand operand) {
 }
 
 /// A tile of 16x16, and then bases that count in such tiles. 3.6 has counts in their place.
-void spreadWmma(Dealer &d, DictionaryAttr fields, Operand operand) {
+void spreadWmma(Dealer &d, Operand operand) {
   constexpr int side = 16;
   unsigned rank = d.shape.rank(), m = rank - 2, n = rank - 1;
-  auto version = fields.getAs<IntegerAttr>("version");
-  d.require(version && (version.getInt() == 1 || version.getInt() == 2),
-            "only the WMMA of gfx11 and gfx12 is known");
-  bool isFirst = version && version.getInt() == 1, isResult = operand.k < 0;
-  int64_t outer = isResult ? (isSet(fields, "isTranspose") ? m : n) : operand.across;
+  bool isFirst = d.number("version", 0) == 1, isResult = operand.k < 0;
+  d.require(isFirst || d.number("version", 0) == 2, "only the WMMA of gfx11 and gfx12 is known");
+  int64_t outer = isResult ? (isSet(d.fields, "isTranspose") ? m : n) : operand.across;
   int64_t inner = m + n - outer;
   d.deal(Register, inner, isResult ? (isFirst ? 1 : side / 2) : operand.kWidth);
   d.deal(Lane, outer, side);
@@ -178,7 +182,7 @@ void spreadWmma(Dealer &d, DictionaryAttr fields, Operand operand) {
   else
     d.deal(Lane, inner, 2);
   d.dealUpTo(Register, inner, side);
-  if (auto bases = fields.getAs<DictionaryAttr>("ctaLayout")) {
+  if (auto bases = d.fields.getAs<DictionaryAttr>("ctaLayout")) {
     List unit(rank, 1);
     unit[m] = unit[n] = side;
     if (!isResult)
@@ -187,11 +191,10 @@ void spreadWmma(Dealer &d, DictionaryAttr fields, Operand operand) {
       if (bases.contains(name))
         d.bases[axis].append(d.elements(bases.get(name), unit));
   } else {
-    List tiles = fields.contains("tilesPerWarp") ? d.counts(fields.get("tilesPerWarp"), rank)
-                                                 : List(rank, 1);
+    List tiles = d.tilesPerWarp();
     for (int64_t dim : lastFirst(rank)) {
       d.deal(Register, dim, dim == operand.k ? 1 : tiles[dim]);
-      dealOrCopy(d, Warp, d.counts(fields.get("warpsPerCTA"), rank), dim, operand);
+      dealOrCopy(d, Warp, d.counts("warpsPerCTA"), dim, operand);
     }
   }
   Bits rest = d.shape.all() & ~Layout(d.bases).all();
@@ -201,40 +204,37 @@ void spreadWmma(Dealer &d, DictionaryAttr fields, Operand operand) {
 }
 
 Dealer spread(Attribute attribute, ArrayRef<int64_t> extents, Operand operand = {}) {
-  Dealer d(extents);
   auto encoding = dyn_cast_or_null<EncodingAttr>(attribute);
+  Dealer d(extents, encoding);
   if (!d.require(bool(encoding), "it has not been resolved"))
     return d;
   StringRef kind = encoding.getKind();
-  DictionaryAttr fields = encoding.getFields();
   int64_t rank = d.shape.rank();
   auto below = [&](StringRef name, int64_t limit) {
-    auto number = fields.getAs<IntegerAttr>(name);
-    return d.require(number && number.getValue().ult(limit)) ? number.getInt() : 0;
+    return d.require(uint64_t(d.number(name, -1)) < uint64_t(limit)) ? d.number(name, -1) : 0;
   };
   if (kind == "blocked") {
-    spreadBlocked(d, fields, operand);
+    spreadBlocked(d, operand);
   } else if (kind == "nvidia_mma" && d.require(rank == 2 || rank == 3)) {
-    spreadNvidia(d, fields, operand);
+    spreadNvidia(d, operand);
   } else if (kind == "amd_mfma" && d.require(rank == 2 || rank == 3)) {
-    spreadAmd(d, fields, operand);
+    spreadAmd(d, operand);
   } else if (kind == "amd_wmma" && d.require(rank == 2 || rank == 3)) {
-    spreadWmma(d, fields, operand);
+    spreadWmma(d, operand);
   } else if (kind == "slice" && operand.k < 0) {
     // A dimension of one element leaves every index as it is.
     List parent(extents);
     parent.insert(parent.begin() + below("dim", rank + 1), 1);
-    Dealer whole = spread(fields.get("parent"), parent);
+    Dealer whole = spread(d.fields.get("parent"), parent);
     llvm::erase(whole.bases[Register], 0);
     return d.problem.empty() ? whole : d;
   } else if (kind == "dot_op" && operand.k < 0 && d.require(rank >= 2)) {
     int64_t which = below("opIdx", 2);
-    auto width = fields.getAs<IntegerAttr>("kWidth");
-    operand = {rank - 2 + which, rank - 1 - which, width && width.getInt() ? d.count(width) : 1};
-    return d.problem.empty() ? spread(fields.get("parent"), extents, operand) : d;
+    operand = {rank - 2 + which, rank - 1 - which, d.number("kWidth", 0) ? d.count("kWidth") : 1};
+    return d.problem.empty() ? spread(d.fields.get("parent"), extents, operand) : d;
   } else if (kind.ends_with("linear") && operand.k < 0) {
     for (auto [axis, name] : {std::pair(Register, "register"), {Lane, "lane"}, {Warp, "warp"}})
-      d.bases[axis] = d.elements(fields.get(name));
+      d.bases[axis] = d.elements(d.fields.get(name));
     llvm::append_range(d.bases[Register], splitBits(d.shape.all() & ~Layout(d.bases).all()));
   } else {
     d.require(false, "Heddle has no layout of that kind");
@@ -243,10 +243,10 @@ Dealer spread(Attribute attribute, ArrayRef<int64_t> extents, Operand operand = 
 }
 
 /// Row r of each matrix has its columns XORed with a multiple of `vec`.
-void arrangeSwizzled(Dealer &d, DictionaryAttr fields, bool rotates) {
-  List order = d.order(fields.get("order"));
-  int64_t vec = d.count(fields.get("vec")), perPhase = d.count(fields.get("perPhase"));
-  int64_t phases = d.count(fields.get("maxPhase")), columns = d.shape.extent(order[0]);
+void arrangeSwizzled(Dealer &d, bool rotates) {
+  List order = d.order();
+  int64_t vec = d.count("vec"), perPhase = d.count("perPhase");
+  int64_t phases = d.count("maxPhase"), columns = d.shape.extent(order[0]);
   d.dealRest(Offset, order);
   for (int64_t row = 1; order.size() > 1 && row < d.shape.extent(order[1]); row *= 2) {
     int64_t phase = (row / perPhase ^ (rotates ? row / perPhase / phases : 0)) % phases;
@@ -254,15 +254,14 @@ void arrangeSwizzled(Dealer &d, DictionaryAttr fields, bool rotates) {
   }
 }
 
-/// The boxes of the copy engine, one after another.
-Boxing arrangeBoxes(Dealer &d, DictionaryAttr fields) {
+/// The boxes of TMA, one after another.
+Boxing arrangeBoxes(Dealer &d) {
   constexpr int64_t maxSide = 256, pieceBytes = 16, lineBytes = 128, patternRows = 8;
-  auto width = fields.getAs<IntegerAttr>("swizzlingByteWidth");
-  int64_t swizzle = width && width.getInt() ? d.count(width) : 0;
-  int64_t bytes = std::max<int64_t>(d.count(fields.get("elementBitWidth")) / 8, 1);
+  int64_t swizzle = d.number("swizzlingByteWidth", 0) ? d.count("swizzlingByteWidth") : 0;
+  int64_t bytes = std::max<int64_t>(d.count("elementBitWidth") / 8, 1);
   d.require(bytes <= 8 && llvm::is_contained({0, 32, 64, 128}, swizzle));
   List order = lastFirst(d.shape.rank());
-  if (isSet(fields, "transposed"))
+  if (isSet(d.fields, "transposed"))
     std::rotate(order.begin(), order.end() - 1, order.end());
   for (int64_t dim : order)
     d.dealUpTo(Offset, dim, swizzle && dim == order[0] ? swizzle / bytes : maxSide);
@@ -279,12 +278,12 @@ Boxing arrangeBoxes(Dealer &d, DictionaryAttr fields) {
   return {box, int(swizzle), Layout::shared(offsets)};
 }
 
-void arrangePadded(Dealer &d, DictionaryAttr fields) {
-  if (fields.contains("order"))
-    d.dealRest(Offset, d.order(fields.get("order")));
+void arrangePadded(Dealer &d) {
+  if (d.fields.contains("order"))
+    d.dealRest(Offset, d.order());
   else
-    d.bases[Offset] = d.elements(fields.get("offset"));
-  auto pads = fields.getAs<ArrayAttr>("padding");
+    d.bases[Offset] = d.elements(d.fields.get("offset"));
+  auto pads = d.fields.getAs<ArrayAttr>("padding");
   for (Attribute pad : pads ? pads.getValue() : ArrayRef<Attribute>()) {
     List pair = d.counts(pad, 2);
     BitList &gaps = d.bases[Layout::Padding];
@@ -294,16 +293,16 @@ void arrangePadded(Dealer &d, DictionaryAttr fields) {
 }
 
 /// Blocks of 64 rows leave half of the lanes to the next block, or to a pair's later columns.
-void arrangeMatrix(Dealer &d, DictionaryAttr fields) {
-  int64_t rows = d.count(fields.get("blockM"));
+void arrangeMatrix(Dealer &d) {
+  int64_t rows = d.count("blockM");
   BitList &lanes = d.bases[Lane], &offsets = d.bases[Offset];
   d.require((rows == 64 || rows == 128) && rows <= d.shape.extent(0),
             "its block must have 64 or 128 rows, and no more than the tile");
-  d.require(!isSet(fields, "fp4Padded"), "4-bit floats are padded only in shared memory");
-  offsets.append(llvm::Log2_64(d.count(fields.get("colStride"))), 0);
-  d.dealUpTo(Offset, 1, d.count(fields.get("blockN")));
+  d.require(!isSet(d.fields, "fp4Padded"), "4-bit floats are padded only in shared memory");
+  offsets.append(llvm::Log2_64(d.count("colStride")), 0);
+  d.dealUpTo(Offset, 1, d.count("blockN"));
   d.deal(Lane, 0, rows == 64 ? 64 : 128);
-  if (rows == 64 && isSet(fields, "twoCTAs") && d.require(!offsets.empty())) {
+  if (rows == 64 && isSet(d.fields, "twoCTAs") && d.require(!offsets.empty())) {
     lanes.push_back(offsets.pop_back_val());
   } else if (rows == 64) {
     d.deal(Lane, d.shape.extent(0) > rows ? 0 : 1, 2);
@@ -311,8 +310,8 @@ void arrangeMatrix(Dealer &d, DictionaryAttr fields) {
   }
 }
 
-void arrangeScales(Dealer &d, DictionaryAttr fields) {
-  d.require(!fields.contains("blockRepOrder"), "Blackwell has its scales in another order");
+void arrangeScales(Dealer &d) {
+  d.require(!d.fields.contains("blockRepOrder"), "Blackwell has its scales in another order");
   d.deal(Lane, 0, 32);
   d.bases[Lane].append(2, 0);
   d.deal(Offset, 1, 4);
@@ -320,14 +319,14 @@ void arrangeScales(Dealer &d, DictionaryAttr fields) {
 }
 
 Dealer arrangeInTensorMemory(EncodingAttr encoding, ArrayRef<int64_t> extents, int elementBytes) {
-  Dealer d(extents);
+  Dealer d(extents, encoding);
   if (!d.require(extents.size() == 2 && elementBytes <= tensorColumnBytes &&
                  encoding.getKind().getValue().starts_with("tensor_memory_")))
     return d;
   if (encoding.getKind() == "tensor_memory_scales_encoding")
-    arrangeScales(d, encoding.getFields());
+    arrangeScales(d);
   else
-    arrangeMatrix(d, encoding.getFields());
+    arrangeMatrix(d);
   d.dealRest(Offset, {0, 1});
   // At least a whole column, and the one basis that tells this layout from a tile's.
   while (d.bases[Offset].empty() || elementBytes << d.bases[Offset].size() < tensorColumnBytes)
@@ -371,14 +370,14 @@ size_t rankOf(EncodingAttr encoding) {
 }
 
 Dealer arrange(EncodingAttr encoding, ArrayRef<int64_t> extents) {
-  Dealer d(extents);
+  Dealer d(extents, encoding);
   StringRef kind = encoding.getKind();
   if (kind == "swizzled_shared" || kind == "amd_rotating_shared")
-    arrangeSwizzled(d, encoding.getFields(), /*rotates=*/kind != "swizzled_shared");
+    arrangeSwizzled(d, /*rotates=*/kind != "swizzled_shared");
   else if (kind == "nvmma_shared")
-    arrangeBoxes(d, encoding.getFields());
+    arrangeBoxes(d);
   else if (kind == "shared_linear" || kind == "padded_shared")
-    arrangePadded(d, encoding.getFields());
+    arrangePadded(d);
   else
     d.require(false, "Heddle has no layout of that kind");
   d.require(Layout(d.bases).isSharedOver(d.shape.all()), "it does not give each element one place");
@@ -459,8 +458,8 @@ FailureOr<Boxing> boxingOf(Location location, RankedTensorType block) {
   if (kindOf(block) != "nvmma_shared" || isSet(encoding.getFields(), "transposed") ||
       !isTileShape(block.getShape(), block.getElementType()))
     return emitError(location, "a descriptor needs an NVMMASharedLayout that is not transposed");
-  Dealer d(block.getShape());
-  Boxing boxing = arrangeBoxes(d, encoding.getFields());
+  Dealer d(block.getShape(), encoding);
+  Boxing boxing = arrangeBoxes(d);
   if (!d.problem.empty())
     return refuse(location, encoding, d.problem);
   return boxing;

@@ -19,7 +19,7 @@ bool isInTensorMemory(MemDescType type);
 /// pairs.
 std::optional<unsigned> paddedDimOf(Attribute layout);
 
-/// How the copy engine moves the block of a descriptor.
+/// How TMA moves the block of a descriptor.
 struct Boxing {
   SmallVector<int64_t> box;
   int swizzleBytes;

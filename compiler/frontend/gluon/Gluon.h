@@ -13,9 +13,3 @@
 #define GET_OP_CLASSES
 #include "compiler/frontend/gluon/GluonOps.h.inc"
 // clang-format on
-
-namespace heddle::tt {
-/// Those of `ttng.packed_arith`, by their numbers.
-constexpr std::array<StringLiteral, 6> packedOperations = {"add", "sub", "mul",
-                                                           "fma", "min", "max"};
-} // namespace heddle::tt

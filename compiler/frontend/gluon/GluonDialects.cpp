@@ -27,17 +27,6 @@ static void printMbarriers(OpAsmPrinter &printer, Operation *, ValueRange mbarri
     printer << ", " << mbarrier << "[" << predicate << "]";
 }
 
-static ParseResult parseArithmetic(OpAsmParser &parser, IntegerAttr &kind) {
-  for (auto [number, name] : llvm::enumerate(packedOperations))
-    if (succeeded(parser.parseOptionalKeyword(name)))
-      return success(bool(kind = parser.getBuilder().getI32IntegerAttr(int(number))));
-  return parser.emitError(parser.getCurrentLocation(), "expected an arithmetic operation");
-}
-
-static void printArithmetic(OpAsmPrinter &printer, Operation *, IntegerAttr kind) {
-  printer << packedOperations[kind.getValue().getLimitedValue(packedOperations.size() - 1)];
-}
-
 } // namespace heddle::tt
 
 // clang-format off
@@ -53,30 +42,28 @@ static void printArithmetic(OpAsmPrinter &printer, Operation *, IntegerAttr kind
 
 namespace heddle::tt {
 
+constexpr auto addOps = addOwnOps<
+#define GET_OP_LIST
+#include "compiler/frontend/gluon/GluonOps.cpp.inc"
+    >;
+
 void TTGDialect::addGluon() {
   allowUnknownOperations();
   addAttributes<EncodingAttr>();
   addTypes<MemDescType>();
-  addOperations<RelayoutOp, Fp4Op, ThreadAsmOp, AllocOp, DeallocOp, IndexOp, SubsliceOp, PermuteOp,
-                RegroupOp, ReinterpretOp, LocalLoadOp, LocalStoreOp, LocalGatherOp, LocalScatterOp,
-                LocalUpdateOp, CopyOp, CommitOp, WaitOp, SpecializeOp, PartitionsOp, WarpYieldOp,
-                WarpReturnOp>();
+  addOps(*this);
 }
 
 void TTNGDialect::initialize() {
   allowUnknownOperations();
   allowUnknownTypes();
-  addOperations<InitOp, InvalidateOp, ExpectOp, ArriveOp, CopyArriveOp, AwaitOp, FenceOp,
-                ClusterBarrierOp, TmaLoadOp, TmaStoreOp, TmaReduceOp, TmaWaitOp, GroupDotOp,
-                GroupWaitOp, TmaGatherOp, TmaScatterOp, TensorAllocOp, TensorSliceOp, TensorLoadOp,
-                TensorStoreOp, TensorCopyOp, TensorDotOp, ScaledTensorDotOp, TensorCommitOp,
-                CancelOp, AnswerOp, SucceededOp, CancelledIdOp, PackedOp>();
+  addOps(*this);
 }
 
 void AMDGDialect::initialize() {
   allowUnknownOperations();
   allowUnknownTypes();
-  addOperations<SliceOp, BufferLoadOp, BufferStoreOp, BufferAtomicOp, BufferCopyOp>();
+  addOps(*this);
 }
 
 /// `name = value`, `name = word` or `name`, with commas between.

@@ -36,34 +36,15 @@ def MemoryOrTensor : AnyTypeOf<[Memory, TT_Tensor]>;
 def Indices : RankedTensorOf<[AnySignlessInteger]>;
 def Mask : RankedTensorOf<[I1]>;
 
-// These capitalised words in a format stand for phrases that many ops share.
-defvar phrases = [
-  ["SIGNATURE", "attr-dict `:` functional-type(operands, results)"],
-  ["ARROW", "attr-dict `:` type($src) `->` type($result)"],
-  ["MBARRIER", "attr-dict `:` type($mbarrier)"],
-  ["NEAR", "attr-dict `:` qualified(type($ptr)) `->`"],
-  ["STORED", "$desc `[` $coordinates `]` $src attr-dict `:` type($desc) `,` type($src)"],
-];
-
-class Gluon_Op<Dialect dialect, string mnemonic, dag inputs, dag outputs, string format,
-               list<Trait> traits = []> : Op<dialect, mnemonic, traits> {
-  let arguments = inputs;
-  let results = outputs;
-  let assemblyFormat =
-      !if(!empty(format), ?, !foldl(format, phrases, text, p, !subst(p[0], p[1], text)));
-}
 class TTG_Op<string mnemonic, dag inputs, dag outputs, string format, list<Trait> traits = []>
-    : Gluon_Op<TTG_Dialect, mnemonic, inputs, outputs, format, traits>;
+    : Triton_Op<TTG_Dialect, mnemonic, inputs, outputs, format, traits>;
 class TTNG_Op<string mnemonic, dag inputs, string format, list<Trait> traits = [],
               dag outputs = (outs)>
-    : Gluon_Op<TTNG_Dialect, mnemonic, inputs, outputs, format, traits>;
+    : Triton_Op<TTNG_Dialect, mnemonic, inputs, outputs, format, traits>;
 class AMDG_Op<string mnemonic, dag inputs, dag outputs, string format, list<Trait> traits = []>
-    : Gluon_Op<AMDG_Dialect, mnemonic, inputs, outputs, format, traits>;
+    : Triton_Op<AMDG_Dialect, mnemonic, inputs, outputs, format, traits>;
 
-defvar hints = (ins OptionalAttr<TT_Cache>:$cache, OptionalAttr<TT_Evict>:$evict,
-                    OptionalAttr<TT_CachePolicy>:$cachePolicy);
 class Like<string from, string to, string how> : OptionalTypesMatchWith<"types agree", from, to, how>;
-class MaskOf<string from> : Like<from, "mask", "maskTypeFor($_self)">;
 
 //===--- Registers ---===//
 
@@ -74,8 +55,8 @@ def TTG_Fp4Op : TTG_Op<"fp4_to_fp", (ins RankedTensorOf<[I8]>:$src, I32Attr:$axi
 def TTG_ThreadAsmOp : TTG_Op<"inline_asm",
     (ins StrAttr:$asm_string, StrAttr:$constraints, BoolAttr:$pure, Variadic<AnyType>:$args),
     (outs Variadic<TT_Value>), "$asm_string attr-dict $args `:` functional-type(operands, results)">;
-def TTNG_PackedOp : TTNG_Op<"packed_arith", (ins I32Attr:$op_kind, Variadic<TT_Tensor>:$sources),
-    "custom<Arithmetic>($op_kind) $sources SIGNATURE", [], (outs TT_Tensor:$result)>;
+def TTNG_PackedOp : TTNG_Op<"packed_arith", (ins TT_Arithmetic:$op_kind, Variadic<TT_Tensor>:$sources),
+    "$op_kind $sources SIGNATURE", [], (outs TT_Tensor:$result)>;
 def AMDG_SliceOp : AMDG_Op<"extract_slice", (ins TT_Tensor:$src, DenseI64ArrayAttr:$static_offsets),
     (outs TT_Tensor:$result), "$src $static_offsets attr-dict `:` type($src) `to` type($result)",
     [AllRanksMatch<["src", "result"]>, AllElementTypesMatch<["src", "result"]>]>;
@@ -119,40 +100,42 @@ def TTG_CopyOp : TTG_Op<"async_copy_global_to_local",
     (outs Token:$token), [{
       $src `,` $dst (`mask` $mask^)? (`other` $other^)? attr-dict
       `:` type($src) `->` custom<Memory>(type($dst))
-    }], [AttrSizedOperandSegments, MaskOf<"src">, Like<"src", "other", "pointeesOf($_self)">]>;
+    }], [AttrSizedOperandSegments, TT_MaskOf<"src">, Like<"src", "other", "pointeesOf($_self)">]>;
 def TTG_CommitOp : TTG_Op<"async_commit_group", (ins Variadic<Token>:$tokens), (outs Token:$token),
     "(`tokens` $tokens^)? attr-dict">;
 def TTG_WaitOp : TTG_Op<"async_wait", (ins Variadic<Token>:$tokens, I32Attr:$num),
     (outs Token:$token), "($tokens^)? attr-dict">;
 
 // A base and a tile of offsets, in place of a tile of pointers.
-defvar near = (ins TT_Pointer:$ptr, Indices:$offsets);
+defvar buffer = (ins TT_Pointer:$ptr, Indices:$offsets);
 class BufferTraits<string tile> : TraitList<[
-    AttrSizedOperandSegments, MaskOf<tile>,
+    AttrSizedOperandSegments, TT_MaskOf<tile>,
     TypesMatchWith<"types agree", tile, "offsets",
                    "withElement($_self, ::mlir::IntegerType::get($_self.getContext(), 32))">]>;
 def AMDG_BufferLoadOp : AMDG_Op<"buffer_load",
-    !con(near, (ins Optional<I32>:$stride, Optional<Mask>:$mask, Optional<TT_Tensor>:$other), hints),
+    !con(buffer, (ins Optional<I32>:$stride, Optional<Mask>:$mask, Optional<TT_Tensor>:$other), hints),
     (outs TT_Tensor:$result),
-    "$ptr `[` $offsets `]` (`,` $mask^)? (`,` $other^)? (`stride` `=` $stride^)? NEAR type($result)", [BufferTraits<"result">, Like<"result", "other", "$_self">]>;
+    "$ptr `[` $offsets `]` (`,` $mask^)? (`,` $other^)? STRIDED type($result)",
+    [BufferTraits<"result">, Like<"result", "other", "$_self">]>;
 def AMDG_BufferStoreOp : AMDG_Op<"buffer_store",
-    !con((ins TT_Tensor:$value), near, (ins Optional<I32>:$stride, Optional<Mask>:$mask), hints),
-    (outs), "$value `,` $ptr `[` $offsets `]` (`,` $mask^)? (`stride` `=` $stride^)? NEAR type($value)", [BufferTraits<"value">]>;
+    !con((ins TT_Tensor:$value), buffer, (ins Optional<I32>:$stride, Optional<Mask>:$mask), hints),
+    (outs), "$value `,` $ptr `[` $offsets `]` (`,` $mask^)? STRIDED type($value)",
+    [BufferTraits<"value">]>;
 def AMDG_BufferAtomicOp : AMDG_Op<"buffer_atomic_rmw",
-    !con(near, (ins TT_Tensor:$value, Optional<I32>:$stride, Optional<Mask>:$mask,
+    !con(buffer, (ins TT_Tensor:$value, Optional<I32>:$stride, Optional<Mask>:$mask,
                     TT_Update:$atomic_rmw_op, TT_Semantics:$sem, TT_Scope:$scope)),
     (outs TT_Tensor:$result),
     "$atomic_rmw_op `,` $sem `,` $scope `,` $value `,` $ptr `[` $offsets `]` (`,` $mask^)?"
-    "(`stride` `=` $stride^)? NEAR type($result)",
+    " STRIDED type($result)",
     [BufferTraits<"result">, TypesMatchWith<"types agree", "result", "value", "$_self">]>;
 def AMDG_BufferCopyOp : AMDG_Op<"buffer_load_to_local",
-    !con((ins Memory:$dst), near,
+    !con((ins Memory:$dst), buffer,
          (ins Optional<Mask>:$mask, Optional<TT_Tensor>:$other, Optional<I32>:$stride), hints),
     (outs Token:$token), [{
       $ptr `[` $offsets `]` (`mask` `=` $mask^)? (`other` `=` $other^)? (`stride` `=` $stride^)?
       `into` $dst attr-dict `:` qualified(type($ptr)) `[` type($offsets) `]` type($other)
       `->` custom<Memory>(type($dst))
-    }], [AttrSizedOperandSegments, MaskOf<"offsets">]>;
+    }], [AttrSizedOperandSegments, TT_MaskOf<"offsets">]>;
 
 //===--- Mbarriers ---===//
 
@@ -175,7 +158,7 @@ def TTNG_AwaitOp : TTNG_Op<"wait_barrier",
 def TTNG_FenceOp : TTNG_Op<"fence_async_shared", (ins OptionalAttr<BoolAttr>:$bCluster), "attr-dict">;
 def TTNG_ClusterBarrierOp : TTNG_Op<"cluster_barrier", (ins OptionalAttr<BoolAttr>:$relaxed), "attr-dict">;
 
-//===--- The copy engine ---===//
+//===--- TMA ---===//
 
 // The mode that has `offsets` as well has another type of descriptor.
 def TTNG_TmaLoadOp : TTNG_Op<"async_tma_copy_global_to_local",
@@ -197,16 +180,16 @@ def TTNG_TmaScatterOp : TTNG_Op<"async_tma_scatter", !con(picked, (ins Memory:$s
 def TTNG_TmaWaitOp : TTNG_Op<"async_tma_store_wait", (ins I32Attr:$pendings, UnitAttr:$read_only),
     "attr-dict">;
 
-//===--- Products ---===//
+//===--- Warpgroup MMA ---===//
 
-def TTNG_GroupDotOp : TTNG_Op<"warp_group_dot",
+def TTNG_WarpgroupDotOp : TTNG_Op<"warp_group_dot",
     (ins MemoryOrTensor:$a, Memory:$b, TT_Tensor:$c, Optional<I1>:$useC,
          DefaultValuedAttr<TT_Precision, "Precision::IEEE">:$inputPrecision,
          DefaultValuedAttr<I32Attr, "0">:$maxNumImpreciseAcc,
          DefaultValuedAttr<BoolAttr, "false">:$isAsync),
     "$a `,` $b `,` $c (`,` $useC^)? attr-dict `:` type($a) `*` type($b) `->` type($d)",
     [AllTypesMatch<["c", "d"]>], (outs TT_Tensor:$d)>;
-def TTNG_GroupWaitOp : TTNG_Op<"warp_group_dot_wait",
+def TTNG_WarpgroupWaitOp : TTNG_Op<"warp_group_dot_wait",
     (ins Variadic<MemoryOrTensor>:$inputs, I32Attr:$pendings), "$inputs attr-dict `:` type($inputs)",
     [RangedTypesMatchWith<"types agree", "inputs", "outputs", "$_self">],
     (outs Variadic<MemoryOrTensor>:$outputs)>;

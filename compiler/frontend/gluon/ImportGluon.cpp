@@ -1,9 +1,7 @@
 #include "compiler/frontend/Passes.h"
 #include "compiler/frontend/gluon/Converter.h"
-#include "compiler/frontend/triton/Patterns.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
-#include "mlir/Dialect/UB/IR/UBOps.h"
 
 namespace heddle::frontend {
 #define GEN_PASS_DEF_IMPORTGLUON
@@ -38,8 +36,9 @@ LogicalResult Converter::findPart(Type type, Location location) {
   for (auto [dim, extents] :
        llvm::enumerate(llvm::zip(llvm::reverse(allocation), llvm::reverse(whole.getShape()))))
     if (sharing->along(dim) && std::get<0>(extents) != std::get<1>(extents))
-      return emitError(location, "a slice must take all of each dimension that the blocks of the "
-                                 "cluster divide; slice another, or allocate the slices apart");
+      return mlir::emitError(location,
+                             "a slice must take all of each dimension that the blocks of the "
+                             "cluster divide; slice another, or allocate the slices apart");
   auto partOf = [&](ArrayRef<int64_t> extents) {
     SmallVector<int64_t> part = sharing->partOf(extents);
     if (std::optional<unsigned> dim = tt::paddedDimOf(whole.getEncoding());
@@ -50,9 +49,9 @@ LogicalResult Converter::findPart(Type type, Location location) {
   RankedTensorType part = whole.clone(partOf(whole.getShape()));
   Type own = part;
   if (memory)
-    own = MemDescType::get(b.getContext(), part, memory.getSpace(), partOf(allocation));
+    own = MemDescType::get(getContext(), part, memory.getSpace(), partOf(allocation));
   else if (descriptor)
-    own = DescriptorType::get(b.getContext(), part);
+    own = DescriptorType::get(getContext(), part);
   parts[type] = {own, *sharing};
   return success();
 }
@@ -70,8 +69,8 @@ std::optional<unsigned> Converter::paddedDimOf(Value buffer) const {
 LogicalResult Converter::describe(Value descriptor, Location location) {
   Type type = descriptor.getType();
   RankedTensorType block = cast<DescriptorType>(ownType(descriptor)).getBlock();
-  b.setLoc(location);
-  b.setInsertionPointAfterValue(descriptor);
+  setLoc(location);
+  setInsertionPointAfterValue(descriptor);
   // A gather has a block of one row, and swizzles it as a row of a larger one.
   bool isRow = block.getRank() == 2 && block.getDimSize(0) == 1;
   FailureOr<Boxing> boxing =
@@ -82,16 +81,15 @@ LogicalResult Converter::describe(Value descriptor, Location location) {
     boxing->box[0] = 1;
   const Chip &chip = tile::chipOf(descriptor.getParentBlock()->getParentOp());
   if (!chip.tma)
-    return b.emitError("descriptors in a Gluon kernel need TMA, which came with sm_90a");
+    return emitError("descriptors in a Gluon kernel need TMA, which came with sm_90a");
   Type element = block.getElementType();
   if (tt::paddedDimOf(block.getEncoding())) {
     if (!chip.findMatrixInstruction(MatrixInput::Mx8, chip.tensorColumns) ||
         boxing->swizzleBytes != 128)
-      return b.emitError(
-          "TMA pads 4-bit floats only on Blackwell, and with a swizzle of 128 bytes");
-    element = b.getType<Float4E2M1FNType>();
+      return emitError("TMA pads 4-bit floats only on Blackwell, and with a swizzle of 128 bytes");
+    element = getType<Float4E2M1FNType>();
   }
-  auto map = tile::DescribeOp::create(b, LLVM::LLVMPointerType::get(b.getContext()), descriptor,
+  auto map = tile::DescribeOp::create(*this, LLVM::LLVMPointerType::get(getContext()), descriptor,
                                       boxing->box, element, boxing->swizzleBytes);
   descriptor.replaceAllUsesExcept(map, map);
   written[map] = type;
@@ -110,7 +108,7 @@ LogicalResult Converter::retype(Value value, Location location, int warps) {
     if (value.getDefiningOp<MakeDescriptorOp>() ||
         (isa<BlockArgument>(value) && function && function.isPublic()))
       return describe(value, location);
-    value.setType(LLVM::LLVMPointerType::get(b.getContext()));
+    value.setType(LLVM::LLVMPointerType::get(getContext()));
     return success();
   }
   Type &made = converted[{type, warps}];
@@ -124,16 +122,16 @@ LogicalResult Converter::retype(Value value, Location location, int warps) {
     made = tensor.dropEncoding();
   } else if (auto memory = dyn_cast<MemDescType>(type); memory && !made) {
     if (isInTensorMemory(memory) && !chip.tensorColumns)
-      return emitError(location, "tensor memory needs sm_100 or sm_103, not ") << chip.name;
+      return mlir::emitError(location, "tensor memory needs sm_100 or sm_103, not ") << chip.name;
     FailureOr<tile::BufferType> buffer = bufferFor(location, cast<MemDescType>(ownType(value)));
     if (failed(buffer))
       return failure();
     made = *buffer;
   } else if (type.isInteger(128)) {
     // An answer of cluster launch control: see ConvertLaunchControl.cpp.
-    made = b.getI64Type();
+    made = getI64Type();
   } else if (isa<OpaqueType>(type)) {
-    return emitError(location, "the type ") << type << " is not supported";
+    return mlir::emitError(location, "the type ") << type << " is not supported";
   }
   value.setType(made ? made : type);
   return success();
@@ -170,6 +168,7 @@ LogicalResult Converter::retype(Region &region, int warps) {
 }
 
 Layout Converter::layoutOf(Value tensor) const {
+  assert(spreads.contains(writtenType(tensor)) && "a new tile needs `held` or `alias` first");
   const Layout &spread = spreads.at(writtenType(tensor));
   return Layout::distributed(spread.all(), spread.bases(Layout::Lane), spread.bases(Layout::Warp));
 }
@@ -177,20 +176,20 @@ Layout Converter::layoutOf(Value tensor) const {
 Value Converter::held(Value tile, Value like) {
   if (!tile || !isa<RankedTensorType>(tile.getType()))
     return tile;
-  Value result = tile::hold(b, tile, layoutOf(like));
+  Value result = tile::hold(*this, tile, layoutOf(like));
   written[result] = writtenType(like);
   return result;
 }
 
-LogicalResult Converter::replace(Operation *op, ValueRange results) {
-  for (auto [old, made] : llvm::zip(op->getResults(), results)) {
-    Value result = held(made, old);
+LogicalResult Converter::replace(Operation *op, const Replacement &made) {
+  for (auto [old, value] : llvm::zip(op->getResults(), made.values)) {
+    Value result = held(value, old);
     written[result] = writtenType(old);
     old.replaceAllUsesWith(result);
   }
   // What remains is a token.
-  for (Value token : op->getResults().drop_front(results.size()))
-    token.replaceAllUsesWith(arith::ConstantIntOp::create(b, 1, 1));
+  for (Value token : op->getResults().drop_front(made.values.size()))
+    token.replaceAllUsesWith(arith::ConstantIntOp::create(*this, 1, 1));
   op->erase();
   return success();
 }
@@ -201,21 +200,10 @@ void Converter::holdAround(Operation *op) {
   for (OpOperand &operand : op->getOpOperands())
     if (!isAccess || (operand.getOperandNumber() == 1 && !isa<LoadOp, AtomicLoadOp>(op)))
       operand.set(held(operand.get()));
-  b.setInsertionPointAfter(op);
+  setInsertionPointAfter(op);
   for (Value result : op->getResults())
     if (Value kept = held(result); kept != result)
       result.replaceAllUsesExcept(kept, kept.getDefiningOp());
-}
-
-void Converter::when(Value predicate, function_ref<void()> body) {
-  OpBuilder::InsertionGuard guard(b);
-  if (predicate && !matchPattern(predicate, m_One()))
-    b.setInsertionPoint(scf::IfOp::create(b, predicate, /*withElseRegion=*/false).thenYield());
-  body();
-}
-
-Value Converter::both(Value x, Value y) {
-  return x && y ? b.createOrFold<arith::AndIOp>(x, y) : (x ? x : y);
 }
 
 namespace {
@@ -236,14 +224,13 @@ LogicalResult checkPartitions(SpecializeOp op) {
 }
 
 LogicalResult convertPartitions(Converter &c, SpecializeOp op) {
-  ImplicitLocOpBuilder &b = c.b;
   auto others = cast<PartitionsOp>(op.getOthers().front().back());
   auto captures = llvm::to_vector(llvm::concat<Value>(op.getCaptures(), others.getCaptures()));
-  auto fork = tile::ForkOp::create(b, IntegerAttr());
-  b.createBlock(&fork.getRegion());
+  auto fork = tile::ForkOp::create(c, IntegerAttr());
+  c.createBlock(&fork.getRegion());
   for (auto [index, partition] : llvm::enumerate(others.getPartitions())) {
-    auto role = tile::RoleOp::create(b, captures, IntegerAttr());
-    role->setAttr(tile::numWarpsAttr, b.getI32IntegerAttr(op.getPartitionNumWarps()[index]));
+    auto role = tile::RoleOp::create(c, captures, IntegerAttr());
+    role->setAttr(tile::numWarpsAttr, c.getI32IntegerAttr(op.getPartitionNumWarps()[index]));
     if (auto registers = op.getRequestedRegisters())
       role.setRegisters(std::max((*registers)[index], 0));
     role.getRegion().takeBody(partition);
@@ -253,18 +240,18 @@ LogicalResult convertPartitions(Converter &c, SpecializeOp op) {
   SmallVector<Value> results(own.back().getOperands());
   own.back().erase();
   op->getBlock()->getOperations().splice(op->getIterator(), own.getOperations());
-  b.setInsertionPoint(op);
-  tile::RejoinOp::create(b);
+  c.setInsertionPoint(op);
+  tile::RejoinOp::create(c);
   return c.replace(op, results);
 }
 
 LogicalResult convert(Converter &c, Operation *op) {
-  c.b.setLoc(op->getLoc());
-  c.b.setInsertionPoint(op);
+  c.setLoc(op->getLoc());
+  c.setInsertionPoint(op);
   if (failed(checkSharing(c, op)))
     return failure();
   for (auto family : {convertTensorMemoryOp, convertBufferOp, convertAccess, convertLaunchControl,
-                      convertProduct, convertRegisterOp, convertMbarrierOp})
+                      convertDot, convertRegisterOp, convertMbarrierOp})
     if (Outcome outcome = family(c, op))
       return *outcome;
   if (auto specialize = dyn_cast<SpecializeOp>(op))
@@ -304,31 +291,23 @@ struct ImportGluon : frontend::impl::ImportGluonBase<ImportGluon> {
     }
     if (blocks > 1)
       module->setAttr(tile::clusterAttr, Builder(module).getI32IntegerAttr(int(blocks)));
-    bool hasPairs = false;
-    module.walk([&](Operation *op) {
-      hasPairs |=
-          TypeSwitch<Operation *, bool>(op)
-              .Case<TensorDotOp, ScaledTensorDotOp>([](auto mma) { return mma.getTwoCtas(); })
-              .Default(false);
-    });
+    bool hasPairs = tile::anyOp(module, [](TensorDotOp mma) { return mma.getTwoCtas(); }) ||
+                    tile::anyOp(module, [](ScaledTensorDotOp mma) { return mma.getTwoCtas(); });
     int warps = takeWarps(module, 0);
     for (NamedAttribute attribute : llvm::to_vector(module->getAttrs()))
       if (attribute.getName().getValue().starts_with("ttg."))
         module->removeAttr(attribute.getName());
-    module->setAttr(tile::asWrittenAttr, UnitAttr::get(module.getContext()));
+    tile::setFlag(module, tile::asWrittenAttr);
 
     Converter converter(module, int(blocks), hasPairs);
     if (failed(liftBranches(module)) ||
-        module.walk([](SpecializeOp op) { return WalkResult(checkPartitions(op)); })
-            .wasInterrupted() ||
+        tile::anyOp(module, [](SpecializeOp op) { return failed(checkPartitions(op)); }) ||
         failed(converter.retype(module.getBodyRegion(), warps)))
       return failure();
     retypeSignatures(module);
-    SmallVector<Operation *> ops;
-    module.walk([&](Operation *op) { ops.push_back(op); });
-    if (!llvm::all_of(llvm::drop_end(ops),
-                      [&](Operation *op) { return succeeded(convert(converter, op)); }))
-      return failure();
+    for (Operation *op : tile::collectOps<Operation *>(module))
+      if (op != module && failed(convert(converter, op)))
+        return failure();
     for (FuncOp function : module.getOps<FuncOp>())
       if (function.isPublic() && !function.isExternal()) {
         awaitCopies(converter, function);

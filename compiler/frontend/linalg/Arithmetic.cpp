@@ -1,4 +1,4 @@
-// Upstream's scalar ops, on tensors or within a region, and calls.
+// Upstream's scalar ops, on tensors or within a region; constants of every dialect; and calls.
 #include "compiler/frontend/linalg/Linalg.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -6,13 +6,15 @@
 namespace heddle::frontend {
 
 /// An op of `arith` or `math` is its own rule.
-static Scalars copyOp(const Source &source, ArrayRef<Scalar> given) {
+static Scalars copyOp(Op source, ArrayRef<Scalar> given) {
   Operation *op = source.op;
   ProgramBuilder &b = source.b;
   if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<VectorType>))
-    refuse("is not supported on vectors in a tensor program");
+    b.refuse("is not supported on vectors in a tensor program");
   Scalars operands(given);
   Type result = source.resultElement();
+  if (b.hasRefused)
+    return {};
   if (auto narrow = dyn_cast<arith::TruncFOp>(op); narrow && !narrow.getRoundingmode())
     return {operands[0].to(result)};
   // Kernels also compute what a branch or a mask discards, and LLVM assumes that no divisor is 0.
@@ -62,7 +64,7 @@ Scalar evaluateAffine(ScalarBuilder &b, AffineExpr expression, Index dims, Index
 }
 
 /// `affine.apply`, `affine.min` or `affine.max`.
-static Scalars applyMap(const Source &op, ArrayRef<Scalar> operands) {
+static Scalars applyMap(Op op, ArrayRef<Scalar> operands) {
   AffineMap map = op.get<AffineMapAttr>("map").getValue();
   std::optional<Scalar> result;
   for (AffineExpr expression : map.getResults()) {
@@ -73,14 +75,15 @@ static Scalars applyMap(const Source &op, ArrayRef<Scalar> operands) {
 }
 
 void addScalarRules(Rules &rules) {
-  using Op = const Source &;
   rules.onScalars["arith"] = rules.onScalars["math"] = copyOp;
   for (StringRef name : {"affine.apply", "affine.min", "affine.max"})
     rules.onScalars[name] = applyMap;
-  rules.add("arith.constant", [](Op op) { return op.importer.constant(op.find("value")); });
-  rules.inFormulas["arith.constant"] = [](Op op) {
-    return Scalars{op.importer.scalarConstant(op.find("value"))};
-  };
+  for (StringRef name : {"arith.constant", "stablehlo.constant", "chlo.constant"}) {
+    rules.add(name, [](Op op) { return op.importer.constant(op.find("value")); });
+    rules.inFormulas[name] = [](Op op) {
+      return Scalars{op.importer.scalarConstant(op.find("value"))};
+    };
+  }
   rules.add("func.call", [](Op op) { return op.importer.call(op.find("callee"), op.operands()); });
   rules.inFormulas["func.call"] = [](Op op) {
     return op.importer.evaluateCall(op.find("callee"), op.importer.scalars(op.op->getOperands()));

@@ -5,20 +5,20 @@ namespace heddle::frontend {
 
 namespace {
 
-using Op = const Source &;
-
 /// The host carries each `index`, and the device all else.
 State pack(Op op, ArrayRef<Array> arrays, TypeRange types) {
   State state;
   for (auto [x, type] : llvm::zip(arrays, types))
     if (type.isIndex())
-      state.indices.push_back(op.b.onHost(x, {}, true));
+      state.indices.push_back(op.b.controlOnHost(x));
     else
       state.arrays.push_back(x);
   return state;
 }
 
 Arrays unpack(Op op, const State &state, TypeRange types) {
+  if (op.b.hasRefused)
+    return {};
   ArrayRef<Array> arrays = state.arrays;
   Index indices = state.indices;
   return llvm::map_to_vector<2>(types, [&](Type type) {
@@ -34,19 +34,19 @@ Arrays hostIf(Op op) {
       return region.empty() ? State() : pack(op, op.importer.run(region, {}), types);
     };
   };
-  return unpack(op, op.b.branch(op.b.onHost(op[0], {}, true), arm(0), arm(1)), types);
+  return unpack(op, op.b.branch(op.b.controlOnHost(op[0]), arm(0), arm(1)), types);
 }
 
 void requireSigned(Op op) {
   if (cast<scf::ForOp>(op.op).getUnsignedCmp())
-    refuse("is not supported with unsigned bounds");
+    op.b.refuse("is not supported with unsigned bounds");
 }
 
 Arrays hostFor(Op op) {
   ProgramBuilder &b = op.b;
   requireSigned(op);
   TypeRange types = op.op->getResultTypes();
-  auto bound = [&](int number) { return b.onHost(op[number], {}, true); };
+  auto bound = [&](int number) { return b.controlOnHost(op[number]); };
   auto body = [&](Scalar i, const State &state) {
     Arrays arguments{b.map({}, [&](Index) { return i.to(op[0].element()); })};
     arguments.append(unpack(op, state, types));
@@ -60,7 +60,9 @@ Arrays hostWhile(Op op) {
   TypeRange carried = op.op->getOperandTypes(), passed = op.op->getResultTypes();
   auto test = [&](const State &state) {
     Arrays results = op.importer.run(op.region(0), unpack(op, state, carried));
-    return std::pair(op.b.onHost(results[0], {}, true),
+    if (op.b.hasRefused)
+      return std::pair(op.b.boolean(false), state);
+    return std::pair(op.b.controlOnHost(results[0]),
                      pack(op, ArrayRef(results).drop_front(), passed));
   };
   auto body = [&](const State &state) {
@@ -71,7 +73,7 @@ Arrays hostWhile(Op op) {
 
 Scalars kernelIf(Op op) {
   if (!op.op->getNumResults())
-    refuse("needs results in a region that computes one element");
+    return op.b.refuse("needs results in a region that computes one element");
   Scalars yes = op.importer.evaluate(op.region(0), {}), no = op.importer.evaluate(op.region(1), {});
   return op.importer.scalar(op.op->getOperand(0)).selectEach(yes, no);
 }
@@ -82,9 +84,7 @@ Scalars kernelFor(Op op) {
   auto bound = [&](int number) { return given[number].to(op.b.getIndexType()); };
   Scalar step = bound(2).max(1), count = ((bound(1) - bound(0)).max(0) + step - 1) / step;
   return op.b.loop(count, Index(given).drop_front(3), [&](Scalar k, Index carried) {
-    Scalars arguments{bound(0) + k * step};
-    llvm::append_range(arguments, carried);
-    return op.importer.evaluate(op.region(), arguments);
+    return op.importer.evaluate(op.region(), joined(bound(0) + k * step, carried));
   });
 }
 

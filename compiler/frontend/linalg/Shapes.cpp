@@ -1,18 +1,15 @@
 // The `shape` dialect. A shape is a list that the host knows, and a constraint is asserted where it
 // stands, so a witness means nothing.
-#include "compiler/frontend/arrays/Algorithms.h"
 #include "compiler/frontend/linalg/Linalg.h"
 
 namespace heddle::frontend {
 
 namespace {
 
-using Op = const Source &;
-
-Array listOf(Op op, const Scalars &sizes) {
+Array listOf(Op op, Index sizes) {
   Type element = getElementTypeOrSelf(op.op->getResult(0));
   SmallVector<Type> types(sizes.size(), element.isInteger() ? element : op.b.getIndexType());
-  return fromElements(op.b, op.b.index(sizes.size()), [&] { return convert(sizes, types); });
+  return fromElements(op.b, op.b.index(sizes.size()), [&] { return op.b.convert(sizes, types); });
 }
 
 SmallVector<Scalars> shapesOf(Op op) {
@@ -22,11 +19,11 @@ SmallVector<Scalars> shapesOf(Op op) {
 Array witness(Op op) { return op.b.splat(op.b.boolean(true)); }
 
 Array require(Op op) {
-  op.b.assertThat(op.b.onHost(op[0], {}, true), Message() << op.get<StringAttr>("msg").getValue());
+  op.b.assertThat(op.b.controlOnHost(op[0]), op.text("msg"));
   return witness(op);
 }
 
-/// Whether a relation holds between every two shapes' last sizes, their last but one, and so on.
+/// Whether every two shapes are equal, or else can be broadcast together.
 Array allPairs(Op op, bool broadcasts) {
   SmallVector<Scalars> shapes = shapesOf(op);
   Scalar holds = op.b.boolean(true);
@@ -72,15 +69,15 @@ void addShapeRules(Rules &rules) {
   arithmetic("shape.min", "arith.minsi");
   rules.add("shape.broadcast",
             [](Op op) { return listOf(op, broadcastShape(op.b, shapesOf(op))); });
-  rules.add("shape.concat", [](Op op) { return concatenate(op.operands(), 0); });
-  rules.add("shape.split_at", [](Op op) {
+  rules.add("shape.concat", [](Op op) { return concatenate(op.b, op.operands(), 0); });
+  rules.add("shape.split_at", [](Op op) -> Arrays {
     Scalars shape = op.b.allOnHost(op[0]);
     std::optional<int64_t> at = op.b.onHost(op[1]).constant();
     if (!at || std::abs(*at) > std::ssize(shape))
-      refuse("needs a constant place within the shape");
-    Scalar *middle = (*at < 0 ? shape.end() : shape.begin()) + *at;
-    return Arrays{listOf(op, Scalars(shape.begin(), middle)),
-                  listOf(op, Scalars(middle, shape.end()))};
+      return op.b.refuse("needs a constant place within the shape");
+    size_t middle = *at < 0 ? shape.size() + *at : *at;
+    return {listOf(op, Index(shape).take_front(middle)),
+            listOf(op, Index(shape).drop_front(middle))};
   });
   rules.add("shape.shape_eq", [](Op op) { return allPairs(op, false); });
   rules.add("shape.is_broadcastable", [](Op op) { return allPairs(op, true); });

@@ -7,13 +7,15 @@ namespace {
 
 class Structured {
 public:
-  Structured(const Source &source, linalg::LinalgOp op)
+  Structured(Op source, linalg::LinalgOp op)
       : importer(source.importer), b(source.b), op(op), operands(source.operands()),
         maps(op.getIndexingMapsArray()), body(*op.getBlock()), inputs(op.getNumDpsInputs()) {}
 
   Arrays import() {
     measure();
     orderLoops();
+    if (b.hasRefused)
+      return {};
     Scalars shape = pick(extents, kept);
     Arrays firsts;
     for (size_t output = inputs; output < operands.size(); ++output)
@@ -52,10 +54,8 @@ private:
         if (!extents[loop].value)
           extents[loop] = size, measured[loop] = x;
         else if (!b.same(extents[loop], size))
-          b.require(extents[loop].eq(size), [&] {
-            return Message("has mismatched shapes ")
-                   << measured[loop].shape() << " and " << x.shape();
-          });
+          b.require(extents[loop].eq(size), "has mismatched shapes ({}) and ({})",
+                    {measured[loop].shape(), x.shape()});
       }
     Scalars last;
     Scalar empty = b.boolean(false);
@@ -66,9 +66,8 @@ private:
     for (auto [x, map] : llvm::zip(operands, maps))
       for (auto [size, expression] : llvm::zip(x.shape(), map.getResults()))
         if (!isa<AffineDimExpr>(expression))
-          b.require(empty | (evaluateAffine(b, expression, last) < size), [&] {
-            return Message("has loops of shape ") << extents << " that leave shape " << x.shape();
-          });
+          b.require(empty | (evaluateAffine(b, expression, last) < size),
+                    "has loops of shape ({}) that leave shape ({})", {extents, x.shape()});
   }
 
   /// The loops of the first result come first, in its order.
@@ -84,17 +83,15 @@ private:
         kept = loops;
       if (!maps[output].isProjectedPermutation(/*allowZeroInResults=*/true) ||
           !std::ranges::is_permutation(loops, kept))
-        refuse("needs results that are each indexed by the same loops, in some order");
+        b.refuse("needs results that are each indexed by the same loops, in some order");
     }
     reduced = otherDims(extents.size(), kept);
   }
 
   /// From our order of the loops to the user's.
   Scalars loopsAt(Index i) const {
-    Scalars loops(extents.size());
-    for (auto [loop, place] : llvm::zip(llvm::concat<const int64_t>(kept, reduced), i))
-      loops[loop] = place;
-    return loops;
+    Scalars loops = with(Scalars(extents.size()), kept, i.take_front(kept.size()));
+    return i.size() > kept.size() ? with(loops, reduced, i.drop_front(kept.size())) : loops;
   }
 
   Scalar read(size_t operand, Index loops) {
@@ -151,12 +148,11 @@ private:
   /// A body that is not known to be associative runs in the order of its loops.
   Scalars inOrder(Index outer, Index firsts) {
     return b.loops(pick(extents, reduced), firsts, [&](Index inner, Index totals) {
-      Scalars loops = loopsAt(llvm::to_vector(llvm::concat<const Scalar>(outer, inner))), arguments;
+      Scalars loops = loopsAt(joined(outer, inner)), arguments;
+      importer.userLoops = loops;
       for (size_t input = 0; input < inputs; ++input)
         arguments.push_back(read(input, loops));
-      llvm::append_range(arguments, totals);
-      importer.userLoops = loops;
-      return importer.evaluate(*body.getParent(), arguments);
+      return importer.evaluate(*body.getParent(), joined(arguments, totals));
     });
   }
 
@@ -171,42 +167,38 @@ private:
   Integers kept, reduced;
 };
 
-Array softmax(const Source &op) {
+Array softmax(Op op) {
   ProgramBuilder &b = op.b;
   Array x = op[0];
   Scalars shape = b.commonShape(op.operands());
   int64_t dim = op.integer("dimension");
   if (!isa<FloatType>(x.element()))
-    refuse("is not defined on {0}", x.element());
+    return op.b.refuse("is not defined on {0}", x.element());
   Integers kept = otherDims(x.rank(), dim);
-  auto along = [&](Array source, double first, const Combiner &combine) {
-    auto element = [&](Index i) {
-      Scalars at(i.drop_back());
-      at.insert(at.begin() + dim, i.back());
-      return Scalars{source(at)};
-    };
+  auto along = [&](Array source, double first, Operator combine) {
     Array firsts = b.splat(b.constant(source.element(), 0).like(first), pick(shape, kept));
-    return b.reduce(firsts, shape[dim], element, b.accumulation(combine, source.element()))[0];
+    auto element = [&](Index i) { return source(inserted(i.drop_back(), dim, i.back())); };
+    return b.reduce(firsts, shape[dim], combine, element);
   };
   Array wide = b.map(shape, [&](Index i) { return x(i).widened(); });
-  Array top = along(wide, -HUGE_VAL, [](Index t, Index e) { return Scalars{t[0].max(e[0])}; });
+  Array top = along(wide, -HUGE_VAL, &Scalar::max);
   Array powers =
       b.map(shape, [&](Index i) { return (wide(i) - top(pick(i, kept))).apply("math.exp"); });
-  Array sum = along(powers, 0, [](Index t, Index e) { return Scalars{t[0] + e[0]}; });
+  Array sum = along(powers, 0, &Scalar::operator+);
   return b.map(shape, [&](Index i) { return (powers(i) / sum(pick(i, kept))).to(x.element()); });
 }
 
 } // namespace
 
 void addStructuredRules(Rules &rules) {
-  rules.add("linalg", [](const Source &source) {
+  rules.add("linalg", [](Op source) -> Arrays {
     auto op = dyn_cast<linalg::LinalgOp>(source.op);
     if (!op || !op.hasPureTensorSemantics() || !op.getNumDpsInits())
-      refuse("is not supported in a tensor program");
+      return source.b.refuse("is not supported in a tensor program");
     return Structured(source, op).import();
   });
   rules.add("linalg.softmax", softmax);
-  rules.inFormulas["linalg.index"] = [](const Source &op) {
+  rules.inFormulas["linalg.index"] = [](Op op) {
     return Scalars{op.importer.userLoops[op.integer("dim")]};
   };
 }

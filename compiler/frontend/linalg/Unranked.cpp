@@ -1,4 +1,4 @@
-#include "compiler/frontend/linalg/Unranked.h"
+#include "compiler/frontend/linalg/Linalg.h"
 
 #include "mlir/Dialect/Shape/IR/Shape.h"
 
@@ -31,16 +31,13 @@ static bool isRankBlind(Operation *op, const Rules &rules) {
 }
 
 void requireRankBlind(ProgramBuilder &b, const Rules &rules, ModuleOp module) {
-  Operation *culprit = nullptr;
   module.walk([&](Operation *op) {
-    if (!culprit && !isRankBlind(op, rules))
-      culprit = op;
+    if (b.hasRefused || isRankBlind(op, rules))
+      return;
+    b.setLoc(op->getLoc());
+    b.subject = op->getName().getStringRef();
+    b.refuse("needs ranked tensors: only elementwise functions take unranked ones");
   });
-  if (!culprit)
-    return;
-  b.setLoc(culprit->getLoc());
-  b.subject = culprit->getName().getStringRef();
-  refuse("needs ranked tensors: only elementwise functions take unranked ones");
 }
 
 SmallVector<int32_t> unrankedSources(Value value) {
@@ -48,7 +45,7 @@ SmallVector<int32_t> unrankedSources(Value value) {
   SmallVector<int32_t> sources;
   for (size_t i = 0; i < reached.size(); ++i) {
     Operation *op = reached[i].getDefiningOp();
-    if (!isa<UnrankedTensorType>(reached[i].getType()))
+    if (!isUnranked(reached[i].getType()))
       continue;
     if (!op)
       sources.push_back(int32_t(cast<BlockArgument>(reached[i]).getArgNumber()));

@@ -1,5 +1,4 @@
-// Gaussian elimination: Cholesky's and the LU factorisation, and triangular and tridiagonal
-// systems.
+// Gaussian elimination: the Cholesky and LU factorisations, and triangular and tridiagonal systems.
 #include "compiler/frontend/matrices/Panels.h"
 
 namespace heddle::frontend {
@@ -8,10 +7,10 @@ namespace {
 
 constexpr int64_t panelWidth = 32, stripWidth = 32;
 
-/// Takes a panel's product from the rows after it, in the columns from `firstColumn` on. The
-/// product covers the whole matrix, so that every panel has the same kernel, of static shape.
+/// Subtracts a panel's matmul from the rows after it, in the columns from `firstColumn` on. The
+/// matmul covers the whole matrix, so that every panel has the same kernel, of static shape.
 Array updateRest(Array c, Span panel, Scalar firstColumn, Array left, Entry right) {
-  Array product = productLike(
+  Array product = matmulLike(
       c, heightOf(c), widthOf(c), c.builder->index(panel.most),
       [&](Index batch, Scalar i, Scalar k) { return entryOf(left, batch, i, panel.first + k); },
       [&](Index batch, Scalar k, Scalar j) { return right(batch, panel.first + k, j); });
@@ -59,11 +58,10 @@ Array cholesky(Array a) {
     });
     r.each(columns, [&](Scalar j) { x.set({j, j}, root(j)); });
     Array l = r.launch()[0];
-    if (isSmall)
-      return Arrays{l};
-    return Arrays{updateRest(l, panel, panel.end, l, [&](Index batch, Scalar k, Scalar j) {
+    auto adjointOfL = [&](Index batch, Scalar k, Scalar j) {
       return entryOf(l, batch, j, k).conj();
-    })};
+    };
+    return Arrays{isSmall ? l : updateRest(l, panel, panel.end, l, adjointOfL)};
   })[0];
   return a.builder->map(a.shape(),
                         [&](Index i) { return (i.end()[-2] >= i.back()).select(factor(i), a(i)); });
@@ -94,11 +92,9 @@ Array solveTriangular(Array a, Array rights, Triangle triangle) {
     View l = r.read(lower), own = r.update(sofar[0]);
     substitute(r, l, own, r.take(panel), r.strip(sofar[0], stripWidth), triangle.hasUnitDiagonal);
     Array solved = r.launch()[0];
-    if (isSmall)
-      return Arrays{solved};
-    return Arrays{
-        updateRest(solved, panel, a.builder->index(0), lower,
-                   [&](Index batch, Scalar k, Scalar j) { return entryOf(solved, batch, k, j); })};
+    if (!isSmall)
+      solved = updateRest(solved, panel, a.builder->index(0), lower, entriesOf(solved));
+    return Arrays{solved};
   })[0]);
   return triangle.isOnLeft ? x : adjoint(x, false);
 }
@@ -134,8 +130,7 @@ Arrays factorLu(Array a) {
     Span rows = upper.take(panel);
     substitute(upper, y, y, rows, upper.strip(next[0], stripWidth).from(rows.end), true);
     Array lu = upper.launch()[0];
-    next[0] = updateRest(lu, panel, panel.end, lu,
-                         [&](Index batch, Scalar k, Scalar j) { return entryOf(lu, batch, k, j); });
+    next[0] = updateRest(lu, panel, panel.end, lu, entriesOf(lu));
     return next;
   });
 }
@@ -154,7 +149,7 @@ Array permutationOf(Array pivots, Scalar size) {
 }
 
 Array solveTridiagonal(Array lower, Array diagonal, Array upper, Array rights, bool perturbs) {
-  if (rights.builder->product(rights.shape()).is(0))
+  if (rights.isEmpty())
     return rights;
   Routine r("tridiagonal_solve", rights);
   View x = r.update(rights), l = r.update(lower), d = r.update(diagonal), u = r.update(upper);

@@ -1,6 +1,6 @@
 // Eigenvalues and singular values by two-sided Jacobi rotations. Each round pairs off all indices,
 // as a tournament does its players, and makes the 2 x 2 matrix of each pair diagonal. A large
-// matrix pairs off blocks of indices instead, and applies their rotations as products.
+// matrix pairs off blocks of indices instead, and applies their rotations as matmuls.
 //
 // The matrix is first scaled so that its largest element is about one, and the rounds go on until
 // all that is off its diagonal is below one rounding. Both bases are products of rotations, so they
@@ -144,21 +144,19 @@ private:
     Array a = state[0];
     ProgramBuilder &b = *a.builder;
     Scalar n = widthOf(a), side = b.index(pairSide), pairs = n / pairSide;
-    Arrays turned =
-        rotate(b.map(shapeLike(a, {pairs, side, side}),
-                     [&](Index i) {
-                       Scalar first = i.end()[-3] * pairSide;
-                       return a(joined(i.drop_back(3), {first + i.end()[-2], first + i.back()}));
-                     }),
-               1);
+    Array blocks = b.map(shapeLike(a, {pairs, side, side}), [&](Index i) {
+      Scalar first = i.end()[-3] * pairSide;
+      return a(joined(i.drop_back(3), {first + i.end()[-2], first + i.back()}));
+    });
+    Arrays turned = rotate(blocks, 1);
     auto timesBlocks = [&](Array m, Array turns) {
-      Array product =
-          sumOfProducts(b, a.element(), shapeLike(a, {n, pairs, side}), side, [&](Index i) {
-            Index batch = i.drop_back(4), at = i.take_back(4);
-            Scalar x = m(joined(batch, {at[0], at[1] * pairSide + at[3]}));
-            return std::pair(x, turns(joined(batch, {at[1], at[3], at[2]})));
-          });
-      return b.reshape(product, a.shape());
+      auto operands = [&](Index i) {
+        Index batch = i.drop_back(4), at = i.take_back(4);
+        return std::pair{m(joined(batch, {at[0], at[1] * pairSide + at[3]})),
+                         turns(joined(batch, {at[1], at[3], at[2]}))};
+      };
+      return b.reshape(
+          sumOfProducts(b, a.element(), shapeLike(a, {n, pairs, side}), side, operands), a.shape());
     };
     auto origin = [&](Scalar i) {
       Scalar block = i / blockSide, last = pairs * 2 - 1;
@@ -166,14 +164,14 @@ private:
                                              block.eq(last).select(last - 1, block + 2));
       return from * blockSide + i % blockSide;
     };
-    Array rows = productLike(
+    Array rows = matmulLike(
         turned[0], side, n, side,
         [&](Index batch, Scalar i, Scalar k) { return entryOf(turned.back(), batch, k, i).conj(); },
         [&](Index batch, Scalar k, Scalar j) {
           return entryOf(a, batch.drop_back(), batch.back() * pairSide + k, j);
         });
     Array both = timesBlocks(b.reshape(rows, a.shape()), turned[1]);
-    // The products would leave rounding errors where the rotations have left zeros.
+    // The matmuls would leave rounding errors where the rotations have left zeros.
     Arrays next{matrixLike(a, n, n, [&](Index batch, Scalar row, Scalar column) {
       Scalar i = origin(row), j = origin(column);
       Scalar own = turned[0](joined(batch, {i / pairSide, i % pairSide, j % pairSide}));
@@ -192,11 +190,8 @@ private:
     ProgramBuilder &b = *a.builder;
     auto goesOn = [&](const State &state) {
       Array off = largestOf(state.arrays[0], /*isOffDiagonal=*/true);
-      Combiner either = [](Index x, Index y) { return Scalars{x[0] | y[0]}; };
-      Array any = b.reduce(
-          b.splat(b.boolean(false)), off.shape(),
-          [&](Index i) { return Scalars{off(i) > roundingOf(a.element())}; },
-          b.accumulation(either, b.getI1Type()))[0];
+      Array any = b.reduce(b.splat(b.boolean(false)), off.shape(), &Scalar::operator|,
+                           [&](Index i) { return off(i) > roundingOf(a.element()); });
       return std::pair(b.onHost(any) & (state.indices[0] < mostSweeps), state);
     };
     auto sweep = [&](const State &state) {
@@ -216,11 +211,10 @@ private:
 Arrays decompose(Array a, bool isHermitian, size_t bases) {
   ProgramBuilder &b = *a.builder;
   Scalar n = widthOf(a);
-  if (!n.constant())
-    refuse("needs matrices of static size; only the batch may be dynamic");
-  if (b.product(a.shape()).is(0)) {
-    Arrays results{b.splat(b.constant(realType(a.element()), 0), shapeLike(a, n)),
-                   b.splat(b.constant(b.getI32Type(), 0), shapeLike(a, {}))};
+  assert(n.constant() && "the pairs of a round are fixed at compile time");
+  if (a.isEmpty()) {
+    Arrays results{b.zeros(realType(a.element()), shapeLike(a, n)),
+                   b.zeros(b.getI32Type(), shapeLike(a, {}))};
     results.append(bases, a);
     return results;
   }
@@ -247,14 +241,11 @@ Arrays decompose(Array a, bool isHermitian, size_t bases) {
   });
   Arrays results{sorted[0], status};
   // Roundings add up most in the lengths of the vectors.
-  Combiner add = [](Index x, Index y) { return Scalars{x[0] + y[0]}; };
-  Scalar zero = b.constant(unit.element(), 0);
   for (size_t side = 1; side <= bases; ++side) {
-    auto square = [&](Index i) {
-      return Scalars{squaredSize(entryOf(rotated[side], i.drop_back(2), i.back(), i.end()[-2]))};
-    };
     Array squares =
-        b.reduce(b.splat(zero, shapeLike(a, n)), n, square, b.accumulation(add, zero.type()))[0];
+        b.reduce(b.zeros(unit.element(), shapeLike(a, n)), n, &Scalar::operator+, [&](Index i) {
+          return squaredSize(entryOf(rotated[side], i.drop_back(2), i.back(), i.end()[-2]));
+        });
     results.push_back(matrixLike(a, n, n, [&](Index batch, Scalar i, Scalar j) {
       Scalar k = sorted[1](joined(batch, j)).to(b.getIndexType());
       Scalar x =
@@ -274,8 +265,6 @@ Arrays decomposeHermitian(Array a) {
 
 Arrays decomposeSingular(Array a, Vectors vectors) {
   Scalar m = heightOf(a), n = widthOf(a);
-  if (!m.constant() || !n.constant())
-    refuse("needs matrices of static size; only the batch may be dynamic");
   bool isWide = (m < n).is(1), isSquare = m.eq(n).is(1);
   Arrays qr = isSquare ? Arrays{a} : factorQr(isWide ? adjoint(a) : a);
   Scalar side = m.min(n), length = m.max(n);

@@ -40,7 +40,7 @@ Array formQ(Array reflectors, Array scales, Scalar columns);
 Arrays reduceToHessenberg(Array a);
 
 /// The eigenvectors of a Hermitian matrix, its rising eigenvalues, and an i32 that is zero if the
-/// iteration converged.
+/// iteration converged. This and the next take only matrices of static size.
 Arrays decomposeHermitian(Array a);
 enum class Vectors : uint8_t { None, Thin, Full };
 /// The falling singular values and the same i32, and then U and V unless there are to be none.

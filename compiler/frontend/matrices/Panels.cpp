@@ -16,10 +16,10 @@ Array identityLike(Array a, Scalar height, Scalar width) {
 
 Scalar entryOf(Array a, Index batch, Scalar i, Scalar j) { return a.readOr(joined(batch, {i, j})); }
 
-Array productLike(Array a, Scalar height, Scalar width, Scalar depth, Entry left, Entry right) {
+Array matmulLike(Array a, Scalar height, Scalar width, Scalar depth, Entry left, Entry right) {
   return sumOfProducts(*a.builder, a.element(), shapeLike(a, {height, width}), depth, [&](Index i) {
-    Scalar x = left(i.drop_back(3), i.end()[-3], i.back());
-    return std::pair(x, right(i.drop_back(3), i.back(), i.end()[-2]));
+    Index batch = i.drop_back(3), at = i.take_back(3);
+    return std::pair{left(batch, at[0], at[2]), right(batch, at[2], at[1])};
   });
 }
 
@@ -43,14 +43,10 @@ Reflector::Reflector(Scalar head, Scalar squaresOfRest)
 
 Array largestOf(Array a, bool isOffDiagonal) {
   ProgramBuilder &b = *a.builder;
-  Type real = realType(a.element());
-  Combiner larger = [](Index x, Index y) { return Scalars{x[0].max(y[0])}; };
-  auto size = [&](Index i) {
-    return Scalars{
-        (b.boolean(isOffDiagonal) & i.back().eq(i.end()[-2])).select(0, roughSize(a(i)))};
-  };
-  return b.reduce(b.splat(b.constant(real, 0), shapeLike(a, {})), {heightOf(a), widthOf(a)}, size,
-                  b.accumulation(larger, real))[0];
+  Array none = b.zeros(realType(a.element()), shapeLike(a, {}));
+  return b.reduce(none, {heightOf(a), widthOf(a)}, &Scalar::max, [&](Index i) {
+    return (b.boolean(isOffDiagonal) & i.back().eq(i.end()[-2])).select(0, roughSize(a(i)));
+  });
 }
 
 Array unitOf(Array a) {
@@ -61,7 +57,7 @@ Array unitOf(Array a) {
 Arrays byPanels(Scalar count, bool isSmall, int64_t width, ArrayRef<Array> first,
                 function_ref<Arrays(Span panel, ArrayRef<Array>)> body) {
   ProgramBuilder &b = *first[0].builder;
-  if (b.product(first[0].shape()).is(0))
+  if (first[0].isEmpty())
     return Arrays(first);
   if (isSmall)
     return body({b.index(0), count, mostOf(count)}, first);
@@ -90,12 +86,10 @@ Array fromTriangle(Array a, bool isLower) {
 Array findOnDiagonal(Array a, function_ref<Scalar(Scalar)> fails) {
   ProgramBuilder &b = *a.builder;
   Scalar none = b.constant(b.getI32Type(), INT32_MAX);
-  Combiner least = [](Index x, Index y) { return Scalars{x[0].min(y[0])}; };
-  auto place = [&](Index i) {
-    return Scalars{fails(a(joined(i, i.back()))).select((i.back() + 1).to(none.type()), none)};
-  };
-  Array first = b.reduce(b.splat(none, shapeLike(a, {})), heightOf(a).min(widthOf(a)), place,
-                         b.accumulation(least, none.type()))[0];
+  Scalar count = heightOf(a).min(widthOf(a));
+  Array first = b.reduce(b.splat(none, shapeLike(a, {})), count, &Scalar::min, [&](Index i) {
+    return fails(a(joined(i, i.back()))).select((i.back() + 1).to(none.type()), none);
+  });
   return b.map(first.shape(), [&](Index i) { return first(i).eq(none).select(0, first(i)); });
 }
 

@@ -8,7 +8,7 @@
 
 namespace heddle::frontend {
 
-/// One block takes a matrix of this many columns faster than several launches do.
+/// One thread block takes a matrix of this many columns faster than several launches do.
 constexpr int64_t smallSide = 128;
 
 inline Scalar heightOf(Array a) { return a.size(a.rank() - 2); }
@@ -21,8 +21,11 @@ using Entry = function_ref<Scalar(Index batch, Scalar i, Scalar j)>;
 Array matrixLike(Array a, Scalar height, Scalar width, Entry entry);
 Array identityLike(Array a, Scalar height, Scalar width);
 Scalar entryOf(Array a, Index batch, Scalar i, Scalar j);
-/// The sums over k below `depth` of `left(i, k) * right(k, j)`.
-Array productLike(Array a, Scalar height, Scalar width, Scalar depth, Entry left, Entry right);
+inline auto entriesOf(Array a) {
+  return [a](Index batch, Scalar i, Scalar j) { return entryOf(a, batch, i, j); };
+}
+/// The sum over k below `depth` of `left(i, k) * right(k, j)`.
+Array matmulLike(Array a, Scalar height, Scalar width, Scalar depth, Entry left, Entry right);
 /// Of the larger part of a number. It is within a factor of two of the magnitude, and cheaper.
 Scalar roughSize(Scalar x);
 Scalar squaredSize(Scalar x);

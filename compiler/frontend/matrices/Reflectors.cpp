@@ -49,7 +49,7 @@ Arrays factorWithPivots(Array a, Array scales, Array marks) {
   ProgramBuilder &b = *a.builder;
   Type real = realType(a.element());
   Array places = b.map(marks.shape(), [&](Index i) { return i.back().to(marks.element()); });
-  if (b.product(a.shape()).is(0))
+  if (a.isEmpty())
     return {a, scales, places};
   Routine r("pivoted_qr", a);
   View x = r.update(a), ownScales = r.update(scales), order = r.update(places);

@@ -53,9 +53,11 @@ RoutineCode::RoutineCode(Location location, StringRef name)
 }
 
 Routine::Routine(StringRef name, Array model)
-    : RoutineCode(model.builder->getLoc(), name), ScalarBuilder(code->getLoc(), &code->front()),
-      host(*model.builder), batch(model.shape()), isComplex(model.isComplex()) {
+    : RoutineCode(model.builder->getLoc(), name),
+      ScalarBuilder(code->getLoc(), &code->front(), model.builder->subject), host(*model.builder),
+      batch(model.shape()), isComplex(model.isComplex()) {
   getContext()->loadDialect<memref::MemRefDialect, tile::TileDialect>();
+  hasRefused = host.hasRefused;
   width = mostOf(batch.pop_back_val());
   height = mostOf(batch.pop_back_val());
   grid = {host.product(batch)};
@@ -112,7 +114,8 @@ Span Routine::strip(Array matrix, int64_t most) {
 Arrays Routine::launch(int64_t elementsPerThread) {
   func::ReturnOp::create(*this);
   ScalarBuilder::sweep(*entry);
-  if (llvm::all_of(destinations, [&](const Array &x) { return host.product(x.shape()).is(0); }))
+  host.hasRefused |= hasRefused;
+  if (host.hasRefused || llvm::all_of(destinations, std::mem_fn(&Array::isEmpty)))
     return destinations;
   constexpr int64_t threadsInWarp = 32;
   int64_t area = std::min(height, unknownSize) * std::min(width, unknownSize);

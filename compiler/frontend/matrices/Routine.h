@@ -1,5 +1,5 @@
-// An algorithm of many dependent steps on one matrix, as one launch. A block takes each matrix of a
-// batch, and works on it in place. This subtracts from each row the one above it, in turn:
+// An algorithm of many dependent steps on one matrix, as one launch. A thread block takes each
+// matrix of a batch, and works on it in place. This subtracts from each row the one above it:
 //
 //   Routine r("differences", x);
 //   View a = r.update(x);
@@ -26,7 +26,7 @@ struct Span {
   Span below(const Scalar::Operand &limit) const { return {first, end.min(limit), most}; }
 };
 
-/// A block's own matrix, vector or number.
+/// A thread block's own matrix, vector or number.
 class View {
 public:
   Scalar operator()(Index at = {}) const;
@@ -55,7 +55,7 @@ struct RoutineCode {
 
 class Routine : RoutineCode, public ScalarBuilder {
 public:
-  /// The last two dimensions of `model` size the block, and the others are the batch.
+  /// The last two dimensions of `model` size the thread block, and the others are the batch.
   Routine(StringRef name, Array model);
 
   /// A size of the host's.
@@ -63,7 +63,7 @@ public:
   Span take(const Span &span) { return {take(span.first), take(span.end), span.most}; }
   View read(Array source) { return view(source, false); }
   View update(Array destination) { return view(destination, true); }
-  /// Shares the columns of a matrix among several blocks, and gives this one's.
+  /// Shares the columns of a matrix among several thread blocks, and gives this one's.
   Span strip(Array matrix, int64_t width);
   /// Gives what `update` took, in that order. A thread takes so many real elements at a time.
   Arrays launch(int64_t elementsPerThread = 16);

@@ -1,5 +1,5 @@
 // The eigenvalues of any square matrix, by Francis's QR iteration with two shifts. Each step of it
-// depends on the last, so one block takes a matrix of any size.
+// depends on the last, so one thread block takes a matrix of any size.
 #include "compiler/frontend/matrices/Panels.h"
 
 namespace heddle::frontend {
@@ -196,8 +196,9 @@ Array normalize(Array vectors) {
   return r.launch()[0];
 }
 
-Array scaled(Array a, function_ref<Scalar(Scalar, Index batch)> scale) {
-  return a.builder->map(a.shape(), [&](Index i) { return scale(a(i), i.drop_back(2)); });
+/// Each matrix, multiplied or divided by its own number.
+Array scaled(Array a, Operator op, Array unit) {
+  return a.builder->map(a.shape(), [&](Index i) { return (a(i).*op)(unit(i.drop_back(2))); });
 }
 
 /// As `decomposeSchur`, for a matrix whose largest element is about one.
@@ -226,8 +227,8 @@ Arrays decomposeScaled(Array a) {
 
 Arrays decomposeSchur(Array a) {
   Array unit = unitOf(a);
-  Arrays made = decomposeScaled(scaled(a, [&](Scalar x, Index batch) { return x / unit(batch); }));
-  made[0] = scaled(made[0], [&](Scalar x, Index batch) { return x * unit(batch); });
+  Arrays made = decomposeScaled(scaled(a, &Scalar::operator/, unit));
+  made[0] = scaled(made[0], &Scalar::operator*, unit);
   return made;
 }
 
@@ -248,14 +249,12 @@ Arrays decomposeGeneral(Array a) {
   Scalar n = widthOf(a);
   Arrays balanced = balance(a);
   Array unit = unitOf(balanced[0]);
-  Arrays schur =
-      decomposeScaled(scaled(balanced[0], [&](Scalar x, Index batch) { return x / unit(batch); }));
+  Arrays schur = decomposeScaled(scaled(balanced[0], &Scalar::operator/, unit));
   Array values = eigenvaluesOfSchurForm(schur[0]);
   // In complex numbers, the iteration splits the blocks that a real form has left.
-  Arrays split = a.isComplex() ? schur
-                               : Iteration(convert(schur[0], values.element()),
-                                           convert(schur[1], values.element()))
-                                     .run();
+  Arrays split = schur;
+  if (Type type = values.element(); !a.isComplex())
+    split = Iteration(convert(schur[0], type), convert(schur[1], type)).run();
   Arrays results{b.map(values.shape(), [&](Index i) { return values(i) * unit(i.drop_back()); })};
   for (bool isLeft : {true, false}) {
     // The left vectors are the right ones of the adjoint, which is an upper triangle in reverse.
@@ -264,9 +263,10 @@ Arrays decomposeGeneral(Array a) {
         !isLeft ? split[0] : matrixLike(a, n, n, [&](Index batch, Scalar i, Scalar j) {
           return entryOf(split[0], batch, inOrder(j), inOrder(i)).conj();
         }));
-    Array turned = productLike(
-        x, n, n, n, [&](Index batch, Scalar i, Scalar k) { return entryOf(split[1], batch, i, k); },
-        [&](Index batch, Scalar k, Scalar j) { return entryOf(x, batch, inOrder(k), inOrder(j)); });
+    Array turned =
+        matmulLike(x, n, n, n, entriesOf(split[1]), [&](Index batch, Scalar k, Scalar j) {
+          return entryOf(x, batch, inOrder(k), inOrder(j));
+        });
     Array vectors = normalize(matrixLike(a, n, n, [&](Index batch, Scalar i, Scalar j) {
       Scalar element = entryOf(turned, batch, i, j), scale = balanced[1](joined(batch, i));
       return isLeft ? element / scale : element * scale;

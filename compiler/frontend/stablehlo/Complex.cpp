@@ -1,6 +1,6 @@
 // Functions of complex numbers. A branch cut follows the sign of zero, as in C.
-#include "compiler/frontend/stablehlo/Elementwise.h"
-#include "compiler/frontend/stablehlo/Stablehlo.h"
+// Upstream's complex-to-standard lacks sinh, cosh and the inverse functions.
+#include "compiler/frontend/stablehlo/Rules.h"
 
 #include <numbers>
 
@@ -31,7 +31,7 @@ Scalar divide(Scalar x, Scalar y) {
       (isInfinite(x) & isFinite(y))
           .select(directionOf(x) * y.conj() * HUGE_VAL,
                   (isFinite(x) & isInfinite(y)).select(x * directionOf(y).conj() * 0, quotient));
-  Scalar isLost = quotient.real().ne(quotient.real()) & quotient.imag().ne(quotient.imag());
+  Scalar isLost = quotient.real().isNan() & quotient.imag().isNan();
   return isLost.select(y.eq(0).select(byZero, limit), quotient);
 }
 
@@ -53,11 +53,9 @@ Scalar expm1(Scalar z) {
 
 Scalar log(Scalar z) {
   Scalar large = z.real().abs().max(z.imag().abs()), small = z.real().abs().min(z.imag().abs());
-  Scalar isBufferAccess = (large > 0.5) & (large < 2),
-         ratio = small.eq(large).select(1, small / large);
-  Scalar rest =
-      isBufferAccess.select(call("fma", large - 1, {large + 1, small * small}), ratio * ratio);
-  Scalar size = call("log", isBufferAccess.select(1, large)) + call("log1p", rest) / 2;
+  Scalar isNearOne = (large > 0.5) & (large < 2), ratio = small.eq(large).select(1, small / large);
+  Scalar rest = isNearOne.select(call("fma", large - 1, {large + 1, small * small}), ratio * ratio);
+  Scalar size = call("log", isNearOne.select(1, large)) + call("log1p", rest) / 2;
   return complex(isInfinite(z).select(HUGE_VAL, size), call("atan2", z.imag(), z.real()));
 }
 
@@ -158,11 +156,10 @@ void addHloComplexRules(Rules &rules) {
   using Z = Scalar;
   auto extend = [&](StringRef name, size_t operands, std::function<Z(Index)> formula) {
     ScalarRule &rule = rules.onScalars[name];
-    rule = [=, onReals = rule](const Source &op, Index x) {
+    rule = [=, onReals = rule](Op op, Index x) {
       if (x.size() != operands || !x[0].isComplex())
         return onReals(op, x);
-      x[0].like(x.back());
-      Z result = formula(x);
+      Z result = formula({x[0], x[0].like(x.back())});
       return Scalars{result.isComplex() ? result.to(x[0].type()) : result};
     };
   };

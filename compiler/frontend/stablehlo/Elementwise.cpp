@@ -1,7 +1,5 @@
 // StableHLO's ops on single elements. Each is defined for every input, where LLVM's may not be.
-#include "compiler/frontend/stablehlo/Elementwise.h"
-#include "compiler/frontend/arrays/Algorithms.h"
-#include "compiler/frontend/stablehlo/Stablehlo.h"
+#include "compiler/frontend/stablehlo/Rules.h"
 
 namespace heddle::frontend {
 
@@ -14,7 +12,7 @@ Scalar withSign(Scalar x, bool isUnsigned) {
 
 /// The quotient, or the remainder. That of a division by zero is all ones, or the dividend.
 Scalar divide(Scalar x, Scalar y, bool remainder) {
-  if (x.isFloat())
+  if (x.isFloat() || x.isComplex())
     return remainder ? x % y : x / y;
   Scalar trivial = y.eq(0);
   if (!x.isUnsigned)
@@ -40,7 +38,10 @@ Scalar inRange(Scalar amount) { return withSign(amount, true) < int64_t(amount.w
 /// the amount.
 Scalar masked(Scalar amount) { return amount & int64_t(amount.width() - 1); }
 
-Scalar shiftRight(Scalar x, Scalar y, bool logical) {
+Scalar shiftLeft(Scalar x, Scalar y) { return inRange(y).select(x << masked(y), 0); }
+
+template <bool logical>
+Scalar shiftRight(Scalar x, Scalar y) {
   Scalar amount = masked(logical ? y : inRange(y).select(y, -1));
   Scalar shifted = withSign(withSign(x, logical) >> withSign(amount, logical), x.isUnsigned);
   return logical ? inRange(y).select(shifted, 0) : shifted;
@@ -62,29 +63,23 @@ Scalar sign(Scalar x) {
   return (x > 0).select(1, (x < 0).select(-1, x));
 }
 
-Scalar compare(const Source &op, Scalar x, Scalar y) {
+Scalar compare(Op op, Scalar x, Scalar y) {
   auto kind = dyn_cast_or_null<StringAttr>(op.find("compare_type"));
   if (x.isFloat() && kind && kind == "TOTALORDER")
     y = totalOrder(x.like(y)), x = totalOrder(x);
-  using Relation = Scalar (Scalar::*)(const Scalar::Operand &) const;
-  Relation relation = StringSwitch<Relation>(op.get<StringAttr>("comparison_direction"))
-                          .Case("EQ", &Scalar::eq)
-                          .Case("NE", &Scalar::ne)
-                          .Case("LT", &Scalar::operator<)
-                          .Case("LE", &Scalar::operator<=)
-                          .Case("GT", &Scalar::operator>)
-                          .Case("GE", &Scalar::operator>=)
-                          .Default(nullptr);
-  if (!relation)
-    refuse("has an unknown comparison direction");
-  return (x.*relation)(y);
+  // In the order of `Scalar::Relation`.
+  constexpr std::array<StringRef, 6> directions = {"EQ", "NE", "LT", "LE", "GT", "GE"};
+  const auto *found = llvm::find(directions, op.text("comparison_direction"));
+  if (found == directions.end())
+    return op.b.refuse("has an unknown comparison direction").giving(x);
+  return x.compare(Scalar::Relation(found - directions.begin()), y);
 }
 
 /// Rounds to even at fewer bits of mantissa, and flushes what leaves the range of the exponent.
-Scalar reducePrecision(const Source &op, Scalar x) {
+Scalar reducePrecision(Op op, Scalar x) {
   int64_t keptExponent = op.integer("exponent_bits"), kept = op.integer("mantissa_bits");
   if (keptExponent < 1 || kept < 0)
-    refuse("needs at least one bit of exponent");
+    return op.b.refuse("needs at least one bit of exponent").giving(x);
   Scalar wide = x.width() == 8 ? x.widened() : x;
   int64_t width = wide.width(), mantissa = cast<FloatType>(wide.type()).getFPMantissaWidth() - 1;
   int64_t exponent = width - 1 - mantissa;
@@ -98,11 +93,11 @@ Scalar reducePrecision(const Source &op, Scalar x) {
     bits = (field > bias + reach)
                .select(zero | ones << mantissa, (field <= bias - reach).select(zero, bits));
   }
-  return wide.ne(wide).select(x, bits.bitsAs(wide.type()).to(x.type()));
+  return wide.isNan().select(x, bits.bitsAs(wide.type()).to(x.type()));
 }
 
 /// `chlo.broadcast_add` and its kin line their operands up as NumPy does.
-Arrays broadcasting(const Source &op, const ScalarRule &rule) {
+Arrays broadcasting(Op op, const ScalarRule &rule) {
   ProgramBuilder &b = op.b;
   Arrays operands = op.operands();
   int64_t rank = 0;
@@ -115,9 +110,7 @@ Arrays broadcasting(const Source &op, const ScalarRule &rule) {
     places.push_back(x.rank() < rank && std::ssize(named) == x.rank()
                          ? named
                          : llvm::to_vector(llvm::seq(rank - x.rank(), rank)));
-    Scalars &shape = shapes.emplace_back(rank, b.index(1));
-    for (auto [dim, size] : llvm::zip(places.back(), x.shape()))
-      shape[dim] = size;
+    shapes.push_back(with(Scalars(rank, b.index(1)), places.back(), x.shape()));
   }
   Scalars shape = broadcastShape(b, shapes);
   for (auto [x, dims] : llvm::zip(operands, places))
@@ -127,86 +120,86 @@ Arrays broadcasting(const Source &op, const ScalarRule &rule) {
 
 } // namespace
 
-void addElementwise(Rules &rules, StringRef name, size_t operands, Domain domain,
-                    std::function<Scalar(const Source &, ArrayRef<Scalar>)> formula) {
-  rules.onScalars[name] = [=](const Source &op, ArrayRef<Scalar> x) {
-    requireCount(x.size(), operands, "operands");
-    if (x.back().type().isIndex() || !(domain & (x.back().isComplex() ? Complexes
-                                                 : x.back().isFloat() ? Floats
-                                                 : x.back().isBool()  ? Booleans
-                                                                      : Wholes)))
-      refuse("is not defined on {0}", x.back().type());
-    return Scalars{formula(op, x)};
+void addElementwise(Rules &rules, const Twine &name, size_t operands, Domain domain,
+                    std::function<Scalar(Op, ArrayRef<Scalar>)> formula) {
+  rules.onScalars[name.str()] = [=](Op op, ArrayRef<Scalar> x) -> Scalars {
+    if (!op.b.requireCount(x.size(), operands, "operands"))
+      return {};
+    Scalar last = x.back();
+    Domain own = last.isComplex() ? Complexes
+                 : last.isFloat() ? Floats
+                 : last.isBool()  ? Booleans
+                                  : Ints;
+    if (last.type().isIndex() || !(domain & own))
+      return op.b.refuse("is not defined on {0}", last.type());
+    return {formula(op, x)};
   };
 }
 
 void addHloElementwiseRules(Rules &rules) {
   using X = Scalar;
   auto unary = [&](StringRef name, Domain domain, X (*formula)(X)) {
-    addElementwise(rules, ("stablehlo." + name).str(), 1, domain,
-                   [=](const Source &, Index x) { return formula(x[0]); });
+    addElementwise(rules, name, 1, domain, [=](Op, Index x) { return formula(x[0]); });
   };
-  unary("abs", Numbers,
-        [](X x) { return x.isFloat() ? x.apply("math.absf") : (x < 0).select(-x, x); });
-  unary("negate", Numbers, [](X x) { return -x; });
-  unary("sign", Numbers, sign);
-  unary("not", Bitwise, [](X x) { return ~x; });
-  unary("popcnt", Wholes, [](X x) { return x.apply("math.ctpop"); });
-  unary("count_leading_zeros", Wholes, [](X x) { return x.apply("math.ctlz"); });
-  unary("real", Inexact, [](X x) { return x.real(); });
-  unary("imag", Inexact, [](X x) { return x.imag(); });
-  unary("is_finite", Floats, [](X x) { return x.widened().apply("math.absf") < HUGE_VAL; });
+  unary("stablehlo.abs", Numbers,
+        [](X x) { return x.isFloat() ? x.abs() : (x < 0).select(-x, x); });
+  unary("stablehlo.negate", Numbers, [](X x) { return -x; });
+  unary("stablehlo.sign", Numbers, sign);
+  unary("stablehlo.not", Bitwise, [](X x) { return ~x; });
+  unary("stablehlo.popcnt", Ints, [](X x) { return x.apply("math.ctpop"); });
+  unary("stablehlo.count_leading_zeros", Ints, [](X x) { return x.apply("math.ctlz"); });
+  unary("stablehlo.real", Inexact, [](X x) { return x.real(); });
+  unary("stablehlo.imag", Inexact, [](X x) { return x.imag(); });
+  unary("stablehlo.is_finite", Floats, [](X x) { return x.widened().abs() < HUGE_VAL; });
+  unary("chlo.square", Numbers, [](X x) { return x * x; });
+  unary("chlo.conj", Inexact, [](X x) { return x.conj(); });
 
   auto binary = [&](StringRef name, Domain domain, X (*formula)(X, X)) {
-    addElementwise(rules, ("stablehlo." + name).str(), 2, domain,
-                   [=](const Source &, Index x) { return formula(x[0], x[0].like(x[1])); });
+    addElementwise(rules, name, 2, domain,
+                   [=](Op, Index x) { return formula(x[0], x[0].like(x[1])); });
   };
-  binary("complex", Floats, complex);
-  binary("add", Anything, [](X x, X y) { return x + y; });
-  binary("subtract", Numbers, [](X x, X y) { return x - y; });
-  binary("multiply", Anything, [](X x, X y) { return x * y; });
-  binary("divide", Numbers, [](X x, X y) { return divide(x, y, false); });
-  binary("remainder", Numbers, [](X x, X y) { return divide(x, y, true); });
-  binary("power", Numbers, power);
-  binary("atan2", Floats, [](X x, X y) { return x.applyWide("math.atan2", y); });
-  binary("maximum", Anything, [](X x, X y) { return x.max(y); });
-  binary("minimum", Anything, [](X x, X y) { return x.min(y); });
-  binary("and", Bitwise, [](X x, X y) { return x & y; });
-  binary("or", Bitwise, [](X x, X y) { return x | y; });
-  binary("xor", Bitwise, [](X x, X y) { return x ^ y; });
-  binary("shift_left", Wholes, [](X x, X y) { return inRange(y).select(x << masked(y), 0); });
-  binary("shift_right_logical", Wholes, [](X x, X y) { return shiftRight(x, y, true); });
-  binary("shift_right_arithmetic", Wholes, [](X x, X y) { return shiftRight(x, y, false); });
+  binary("stablehlo.complex", Floats, complex);
+  binary("stablehlo.add", Anything, [](X x, X y) { return x + y; });
+  binary("stablehlo.subtract", Numbers, [](X x, X y) { return x - y; });
+  binary("stablehlo.multiply", Anything, [](X x, X y) { return x * y; });
+  binary("stablehlo.divide", Numbers, [](X x, X y) { return divide(x, y, false); });
+  binary("stablehlo.remainder", Numbers, [](X x, X y) { return divide(x, y, true); });
+  binary("stablehlo.power", Numbers, power);
+  binary("stablehlo.atan2", Floats, [](X x, X y) { return x.applyWide("math.atan2", y); });
+  binary("stablehlo.maximum", Anything, [](X x, X y) { return x.max(y); });
+  binary("stablehlo.minimum", Anything, [](X x, X y) { return x.min(y); });
+  binary("stablehlo.and", Bitwise, [](X x, X y) { return x & y; });
+  binary("stablehlo.or", Bitwise, [](X x, X y) { return x | y; });
+  binary("stablehlo.xor", Bitwise, [](X x, X y) { return x ^ y; });
+  binary("stablehlo.shift_left", Ints, shiftLeft);
+  binary("stablehlo.shift_right_logical", Ints, shiftRight</*logical=*/true>);
+  binary("stablehlo.shift_right_arithmetic", Ints, shiftRight</*logical=*/false>);
+  binary("chlo.mulhi", Ints, multiplyHigh);
 
   addElementwise(rules, "stablehlo.compare", 2, Anything,
-                 [](const Source &op, Index x) { return compare(op, x[0], x[1]); });
+                 [](Op op, Index x) { return compare(op, x[0], x[1]); });
   addElementwise(rules, "stablehlo.select", 3, Anything,
-                 [](const Source &, Index x) { return x[0].select(x[1], x[2]); });
+                 [](Op, Index x) { return x[0].select(x[1], x[2]); });
   addElementwise(rules, "stablehlo.clamp", 3, Anything,
-                 [](const Source &, Index x) { return x[1].clamp(x[0], x[2]); });
+                 [](Op, Index x) { return x[1].clamp(x[0], x[2]); });
   addElementwise(rules, "stablehlo.convert", 1, Anything,
-                 [](const Source &op, Index x) { return x[0].to(op.resultElement()); });
+                 [](Op op, Index x) { return x[0].to(op.resultElement()); });
   addElementwise(rules, "stablehlo.reduce_precision", 1, Floats,
-                 [](const Source &op, Index x) { return reducePrecision(op, x[0]); });
-  addElementwise(rules, "stablehlo.bitcast_convert", 1, Anything, [](const Source &op, Index x) {
+                 [](Op op, Index x) { return reducePrecision(op, x[0]); });
+  addElementwise(rules, "stablehlo.bitcast_convert", 1, Anything, [](Op op, Index x) {
     Type type = op.resultElement();
-    requireCount(op.b.constant(type, 0).width(), x[0].width(), "bits in its result");
-    return x[0].bitsAs(type);
+    bool fits =
+        op.b.requireCount(op.b.constant(type, 0).width(), x[0].width(), "bits in its result");
+    return fits ? x[0].bitsAs(type) : x[0];
   });
-  addElementwise(rules, "chlo.mulhi", 2, Wholes,
-                 [](const Source &, Index x) { return multiplyHigh(x[0], x[0].like(x[1])); });
-  addElementwise(rules, "chlo.square", 1, Numbers,
-                 [](const Source &, Index x) { return x[0] * x[0]; });
-  addElementwise(rules, "chlo.constant_like", 1, Anything, [](const Source &op, Index) {
+  addElementwise(rules, "chlo.constant_like", 1, Anything, [](Op op, Index) {
     return op.importer.scalarConstant(op.get<TypedAttr>("value"));
   });
-  addElementwise(rules, "chlo.conj", 1, Inexact,
-                 [](const Source &, Index x) { return x[0].conj(); });
 
   for (StringRef name : {"add", "and", "atan2", "compare", "complex", "divide", "maximum",
                          "minimum", "multiply", "or", "power", "remainder", "select", "shift_left",
                          "shift_right_arithmetic", "shift_right_logical", "subtract", "xor"})
-    rules.add(("chlo.broadcast_" + name).str(), [&rules, name](const Source &op) {
+    rules.add(("chlo.broadcast_" + name).str(), [&rules, name](Op op) {
       return broadcasting(op, rules.onScalars.at(("stablehlo." + name).str()));
     });
 }

@@ -1,7 +1,5 @@
 // StableHLO's ops whose indices are data: dynamic slices, gather, scatter and sort.
-#include "compiler/frontend/arrays/Algorithms.h"
-#include "compiler/frontend/stablehlo/Elementwise.h"
-#include "compiler/frontend/stablehlo/Stablehlo.h"
+#include "compiler/frontend/stablehlo/Rules.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -12,47 +10,41 @@ namespace {
 /// The bounds lie either side of zero.
 Scalar clampedIndex(Scalar i, const Scalar::Operand &low, Scalar high) {
   if (!i.type().isIntOrIndex() || i.isBool())
-    refuse("needs integer indices, not {0}", i.type());
+    return i.builder->refuse("needs integer indices, not {0}", i.type()).giving(high);
   if (i.isUnsigned && i.width() == 64)
     i = i.min(INT64_MAX);
   return i.is(0) ? high.like(0) : i.to(high.type()).clamp(low, high);
 }
 
 void requireFits(ProgramBuilder &b, const Scalars &window, const Scalars &shape) {
-  requireCount(window.size(), shape.size(), "dimensions in its slice");
+  b.requireCount(window.size(), shape.size(), "dimensions in its slice");
   for (auto [size, extent] : llvm::zip(window, shape))
-    b.require(size <= extent, [&] {
-      return Message("has a slice of shape ") << window << " that exceeds shape " << shape;
-    });
+    b.require(size <= extent, "has a slice of shape ({}) that exceeds shape ({})", {window, shape});
 }
 
 /// The corner of a dynamic slice, moved so that it lies within the operand.
-Scalars clampedStarts(ArrayRef<Array> starts, Index window, Index shape) {
-  requireCount(starts.size(), shape.size(), "start indices");
-  Scalars corner;
-  for (auto [start, size, extent] : llvm::zip(starts, window, shape))
-    corner.push_back((extent - size).is(0) ? extent - size
-                                           : clampedIndex(start(), 0, extent - size));
-  return corner;
+Scalars clampedStarts(Op op, size_t firstOperand, Index window, Index shape) {
+  Arrays starts = op.operands(firstOperand);
+  op.b.requireCount(starts.size(), shape.size(), "start indices");
+  auto clamped = [](Array start, Scalar size, Scalar extent) {
+    return (extent - size).is(0) ? extent - size : clampedIndex(start(), 0, extent - size);
+  };
+  return zipWith(clamped, starts, window, shape);
 }
 
-Array dynamicSlice(const Source &op) {
+Array dynamicSlice(Op op) {
   Scalars shape = op[0].shape(), window = op.sizes("slice_sizes", shape.size());
   requireFits(op.b, window, shape);
   return op.b.map(window, [&](Index i) {
-    Scalars at = clampedStarts(op.operands(1), window, shape);
-    for (auto [start, place] : llvm::zip(at, i))
-      start = place + start;
-    return op[0](at);
+    return op[0](zipWith(std::plus(), i, clampedStarts(op, 1, window, shape)));
   });
 }
 
-Array dynamicUpdateSlice(const Source &op) {
+Array dynamicUpdateSlice(Op op) {
   Scalars shape = op[0].shape(), window = op[1].shape();
   requireFits(op.b, window, shape);
-  return insertSlice(
-      op[0], op[1], [&] { return clampedStarts(op.operands(2), window, shape); },
-      Scalars(shape.size(), op.b.index(1)));
+  auto starts = [&] { return clampedStarts(op, 2, window, shape); };
+  return insertSlice(op[0], op[1], starts, Scalars(shape.size(), op.b.index(1)));
 }
 
 /// The dimension numbers of a gather or a scatter. Both pair each element of a *sliced* array (the
@@ -63,25 +55,25 @@ public:
     StringRef window, collapsed, operandBatching, indexBatching, indexed;
   };
 
-  Slices(const Source &op, const Names &names, Array operand, Array indices)
+  Slices(Op op, const Names &names, Array operand, Array indices)
       : operand(operand), indices(indices), vectorDim(op.integer("index_vector_dim", 0)),
         batching(op.dims(names.operandBatching, operand.rank())),
         indexBatching(op.dims(names.indexBatching, indices.rank())),
         indexed(op.dims(names.indexed, operand.rank())) {
-    requireDims(vectorDim, indices.rank() + 1, "index_vector_dim");
+    op.b.requireDims(vectorDim, indices.rank() + 1, "index_vector_dim");
     indexDims = otherDims(indices.rank(), vectorDim);
     Integers dropped = op.integers(names.collapsed);
     dropped.append(batching);
-    requireDims(dropped, operand.rank(), names.collapsed);
+    op.b.requireDims(dropped, operand.rank(), names.collapsed);
     spanned = otherDims(operand.rank(), dropped);
     int64_t rank = indexDims.size() + spanned.size();
     window = op.dims(names.window, rank);
     batch = otherDims(rank, window);
-    requireCount(window.size(), spanned.size(), names.window);
-    requireCount(indexBatching.size(), batching.size(), names.indexBatching);
+    op.b.requireCount(window.size(), spanned.size(), names.window);
+    op.b.requireCount(indexBatching.size(), batching.size(), names.indexBatching);
     if (llvm::is_contained(indexBatching, vectorDim) ||
         llvm::any_of(indexed, [&](int64_t dim) { return llvm::is_contained(batching, dim); }))
-      refuse("indexes a batching dimension");
+      op.b.refuse("indexes a batching dimension");
     op.b.requireShape(pick(operand.shape(), batching), pick(indices.shape(), indexBatching));
     op.b.requireShape(vectorDim < indices.rank() ? indices.size(vectorDim) : op.b.index(1),
                       op.b.index(indexed.size()));
@@ -89,24 +81,16 @@ public:
 
   /// The shape of the sliced array, for slices of these sizes in the operand.
   Scalars slicedShape(Index sizes) const {
-    Scalars shape(window.size() + batch.size());
-    for (auto [dim, from] : llvm::zip(window, spanned))
-      shape[dim] = sizes[from];
-    for (auto [dim, from] : llvm::zip(batch, indexDims))
-      shape[dim] = indices.size(from);
-    return shape;
+    Scalars shape = with(Scalars(window.size() + batch.size()), window, pick(sizes, spanned));
+    return with(shape, batch, pick(indices.shape(), indexDims));
   }
 
   /// `start` turns the index given for a dimension of the operand into the slice's start.
   Scalars operandIndex(Index i, function_ref<Scalar(Scalar, int64_t dim)> start) const {
     ProgramBuilder &b = *operand.builder;
-    Scalars at(operand.rank(), b.index(0)), place(indices.rank());
-    for (auto [dim, from] : llvm::zip(indexDims, batch))
-      place[dim] = i[from];
-    for (auto [dim, from] : llvm::zip(spanned, window))
-      at[dim] = i[from];
-    for (auto [dim, from] : llvm::zip(batching, indexBatching))
-      at[dim] = place[from];
+    Scalars place = with(Scalars(indices.rank()), indexDims, pick(i, batch));
+    Scalars at = with(Scalars(operand.rank(), b.index(0)), spanned, pick(i, window));
+    at = with(at, batching, pick(place, indexBatching));
     for (auto [entry, dim] : llvm::enumerate(indexed)) {
       if (vectorDim < indices.rank())
         place[vectorDim] = b.index(entry);
@@ -123,13 +107,15 @@ public:
   Integers window, batch;
 };
 
-Array gather(const Source &op, const Scalars &sizes) {
+Array gather(Op op, const Scalars &sizes) {
   Slices slices(op,
                 {"offset_dims", "collapsed_slice_dims", "operand_batching_dims",
                  "start_indices_batching_dims", "start_index_map"},
                 op[0], op[1]);
   Scalars shape = op[0].shape();
   requireFits(op.b, sizes, shape);
+  if (op.b.hasRefused)
+    return {};
   // A collapsed dimension may be given the size 0, and then the operand may be empty.
   bool inBounds = llvm::all_of(otherDims(shape.size(), slices.spanned),
                                [&](int64_t dim) { return sizes[dim].is(1); });
@@ -141,11 +127,12 @@ Array gather(const Source &op, const Scalars &sizes) {
   });
 }
 
-Arrays scatterOp(const Source &op) {
+Arrays scatterOp(Op op) {
   ProgramBuilder &b = op.b;
   Arrays operands = op.operands();
   size_t count = operands.size() / 2;
-  requireCount(operands.size(), 2 * std::max(count, 1UL) + 1, "operands");
+  if (!b.requireCount(operands.size(), 2 * std::max(count, 1UL) + 1, "operands"))
+    return {};
   ArrayRef<Array> updates = ArrayRef(operands).take_back(count);
   Slices slices(op,
                 {"update_window_dims", "inserted_window_dims", "input_batching_dims",
@@ -164,7 +151,8 @@ Arrays scatterOp(const Source &op) {
     }
   }
   requireFits(b, sizes, shape);
-  b.requireShape(updates[0].shape(), slices.slicedShape(sizes));
+  if (b.hasRefused || !b.requireShape(updates[0].shape(), slices.slicedShape(sizes)))
+    return {};
   map.batchTargets = slices.batching;
   for (int64_t dim : slices.indexBatching)
     map.batchDims.push_back(slices.batch[dim - (dim > slices.vectorDim)]);
@@ -195,57 +183,58 @@ Scalars inPairs(Index left, Index right) {
 Arrays firstInOrder(ArrayRef<Array> sources, int64_t dim, Less less, Scalar k) {
   ProgramBuilder &b = *sources[0].builder;
   Arrays sorted = sort(sources, dim, less, {.wanted = k.constant().value_or(INT64_MAX)});
-  if (b.same(k, sorted[0].size(dim)))
+  if (b.hasRefused || b.same(k, sorted[0].size(dim)))
     return sorted;
+  Scalars starts(sorted[0].rank(), b.index(0)), strides(starts.size(), b.index(1));
   for (Array &part : sorted)
-    part = slice(part, Scalars(part.rank(), b.index(0)), with(part.shape(), dim, k),
-                 Scalars(part.rank(), b.index(1)));
+    part = slice(part, starts, with(part.shape(), dim, k), strides);
   return sorted;
 }
 
-Arrays sortOp(const Source &op) {
+Arrays sortOp(Op op) {
   int64_t rank = op[0].rank(), dim = op.integer("dimension", -1);
-  requireDims(dim += dim < 0 ? rank : 0, rank, "dimension");
+  if (!op.b.requireDims(dim += dim < 0 ? rank : 0, rank, "dimension"))
+    return {};
   bool captures = false;
-  visitUsedValuesDefinedAbove(op.region(), [&](OpOperand *use) {
+  visitUsedValuesDefinedAbove(op.op->getRegions(), [&](OpOperand *use) {
     Operation *source = use->get().getDefiningOp();
     captures |= !source || source->getName().stripDialect() != "constant";
   });
+  Region &order = op.region();
   auto less = [&](Index left, Index right) {
-    return convert(op.importer.evaluate(op.region(), inPairs(left, right)), op.b.getI1Type())[0];
+    return op.b.convert(op.importer.evaluate(order, inPairs(left, right)), op.b.getI1Type())[0];
   };
   return sort(op.operands(), dim, less, {.captures = captures});
 }
 
-Arrays topK(const Source &op, Scalar k) {
-  ProgramBuilder &b = op.b;
+Arrays topK(Op op, Scalar k) {
   Array x = op[0];
   int64_t dim = x.rank() - 1;
-  requireDims(dim, x.rank(), "dimensions");
-  Array places = b.map(x.shape(), [&](Index i) { return i[dim].to(op.resultElement(1)); });
-  auto isGreater = [](Index left, Index right) {
-    return totalOrder(left[0]) > totalOrder(right[0]);
-  };
+  if (!op.b.requireDims(dim, x.rank(), "dimensions"))
+    return {};
+  Array places = op.b.map(x.shape(), [&](Index i) { return i[dim].to(op.resultElement(1)); });
+  auto isGreater = [](Index a, Index b) { return totalOrder(a[0]) > totalOrder(b[0]); };
   return firstInOrder({x, places}, dim, isGreater, k);
 }
 
 /// The exact answer has any recall that is asked for. Without `aggregate_to_topk`, a result is
 /// longer than k, and takes the next best too.
-Arrays approximateTopK(const Source &op, std::optional<Scalar> k) {
+Arrays approximateTopK(Op op, std::optional<Scalar> k) {
   ProgramBuilder &b = op.b;
   Arrays sources = op.operands();
-  requireCount(std::min<size_t>(sources.size(), 2 * op.op->getNumResults()),
-               2 * std::max(op.op->getNumResults(), 1U), "operands");
-  sources.truncate(op.op->getNumResults());
+  size_t count = op.op->getNumResults();
+  if (!b.requireCount(std::min(sources.size(), 2 * count), 2 * std::max(count, 1UL), "operands"))
+    return {};
+  sources.truncate(count);
   int64_t rank = sources[0].rank(), dim = op.dim("reduction_dim", rank);
-  auto type = dyn_cast<RankedTensorType>(op.op->getResult(0).getType());
-  if (type && type.getRank() == rank && !type.isDynamicDim(dim))
+  RankedTensorType type = op.resultType();
+  if (!b.hasRefused && type && type.getRank() == rank && !type.isDynamicDim(dim))
     k = b.index(type.getDimSize(dim));
   auto callees = op.get<ArrayAttr>("called_computations");
-  if (!k || callees.size() != 1)
-    refuse("needs one comparator, and results whose length is static or k");
+  if (b.hasRefused || !k || callees.size() != 1)
+    return op.b.refuse("needs one comparator, and results whose length is static or k");
   auto less = [&](Index left, Index right) {
-    return convert(op.importer.evaluateCall(callees[0], inPairs(left, right)), b.getI1Type())[0];
+    return b.convert(op.importer.evaluateCall(callees[0], inPairs(left, right)), b.getI1Type())[0];
   };
   return firstInOrder(sources, dim, less, *k);
 }
@@ -253,7 +242,6 @@ Arrays approximateTopK(const Source &op, std::optional<Scalar> k) {
 } // namespace
 
 void addHloIndexingRules(Rules &rules) {
-  using Op = const Source &;
   rules.add("stablehlo.dynamic_slice", dynamicSlice);
   rules.add("stablehlo.dynamic_update_slice", dynamicUpdateSlice);
   rules.add("stablehlo.gather",

@@ -1,39 +1,44 @@
 // StableHLO's two ops on matrices, and the calls that JAX makes to LAPACK and to the vendors'
 // solvers. The layouts that those name are only how the libraries would hold the same arrays.
-#include "compiler/frontend/arrays/Importer.h"
 #include "compiler/frontend/matrices/Panels.h"
-#include "compiler/frontend/stablehlo/Stablehlo.h"
+#include "compiler/frontend/stablehlo/Rules.h"
 
 namespace heddle::frontend {
 
 namespace {
 
-using Op = const Source &;
-
 /// A narrow float is computed as f32.
 Array matrixAt(Op op, size_t operand) {
   Array a = op[operand];
   if (a.rank() < 2 || !isa<FloatType>(realType(a.element())))
-    refuse("needs a matrix of floats or complex numbers as operand {0}", operand);
+    return op.b.refuse("needs a matrix of floats or complex numbers as operand {0}", operand)
+        .giving(op.b.standIn(op.b.indices({0, 0})));
   return isNarrowFloat(a.element()) ? convert(a, op.b.getF32Type()) : a;
-}
-
-Array squareAt(Op op, size_t operand) {
-  Array a = matrixAt(op, operand);
-  op.b.requireShape(a.shape(), shapeLike(a, {widthOf(a), widthOf(a)}));
-  return a;
 }
 
 /// An operand with the batch and the elements of a matrix, and then these sizes.
 Array operandLike(Op op, size_t operand, Array a, Index sizes) {
-  op.b.requireShape(op[operand].shape(), shapeLike(a, sizes));
+  if (!op.b.requireShape(op[operand].shape(), shapeLike(a, sizes)))
+    return op.b.standIn(shapeLike(a, sizes));
   return convert(op[operand], a.element());
+}
+
+Array squareAt(Op op, size_t operand) {
+  Array a = matrixAt(op, operand);
+  Scalars square = shapeLike(a, {widthOf(a), widthOf(a)});
+  return op.b.requireShape(a.shape(), square) ? a : op.b.standIn(square);
+}
+
+bool requireStatic(Array a) {
+  if (!heightOf(a).constant() || !widthOf(a).constant())
+    a.builder->refuse("needs matrices of static size; only the batch may be dynamic");
+  return !a.builder->hasRefused;
 }
 
 Array scalesAt(Op op, size_t operand, Array reflectors) {
   Scalar count = op[operand].size(op[operand].rank() - 1);
   op.b.require(count <= heightOf(reflectors).min(widthOf(reflectors)),
-               [] { return Message("has more scales than reflectors"); });
+               "has more scales than reflectors");
   return operandLike(op, operand, reflectors, count);
 }
 
@@ -44,9 +49,7 @@ Array fromOne(Array indices) {
   return indices.builder->map(indices.shape(), [&](Index i) { return indices(i) + 1; });
 }
 
-Array noFault(Array a) {
-  return a.builder->splat(a.builder->constant(a.builder->getI32Type(), 0), shapeLike(a, {}));
-}
+Array noFault(Array a) { return a.builder->zeros(a.builder->getI32Type(), shapeLike(a, {})); }
 
 Arrays potrf(Op op) {
   Array factor = cholesky(isLower(op) ? squareAt(op, 0) : adjoint(squareAt(op, 0)));
@@ -70,9 +73,9 @@ Array solve(Op op, Triangle triangle) {
 }
 
 Array triangularSolve(Op op) {
-  StringRef transpose = op.get<StringAttr>("transpose_a");
+  StringRef transpose = op.text("transpose_a");
   if (!llvm::is_contained({"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"}, transpose))
-    refuse("needs NO_TRANSPOSE, TRANSPOSE or ADJOINT, not {0}", transpose);
+    return op.b.refuse("needs NO_TRANSPOSE, TRANSPOSE or ADJOINT, not {0}", transpose);
   return solve(op, {op.integer("left_side") != 0, isLower(op), transpose != "NO_TRANSPOSE",
                     transpose == "ADJOINT", op.integer("unit_diagonal") != 0});
 }
@@ -96,21 +99,21 @@ Arrays getrf(Op op) {
 }
 
 Array pivotsToPermutation(Op op) {
-  auto type =
-      op.op->getNumResults() ? dyn_cast<RankedTensorType>(op.op->getResult(0).getType()) : nullptr;
+  RankedTensorType type = op.resultType();
   if (!type || !type.getRank() || !op[0].rank() || !op[0].element().isSignlessInteger(32))
-    refuse("needs lists of i32");
+    return op.b.refuse("needs lists of i32");
   // A dynamic shape is the last operand.
-  return permutationOf(op[0], type.hasStaticShape() ? op.b.index(type.getShape().back())
-                                                    : op.b.onHost(op[op.op->getNumOperands() - 1],
-                                                                  type.getRank() - 1));
+  if (type.hasStaticShape())
+    return permutationOf(op[0], op.b.index(type.getShape().back()));
+  return permutationOf(op[0], op.b.onHost(op.operands().back(), type.getRank() - 1));
 }
 
 Arrays geqrf(Op op) { return factorQr(matrixAt(op, 0)); }
 
 Arrays geqp3(Op op) {
   Array a = matrixAt(op, 0);
-  op.b.requireShape(op[1].shape(), shapeLike(a, widthOf(a)));
+  if (!op.b.requireShape(op[1].shape(), shapeLike(a, widthOf(a))))
+    return {};
   Arrays made = factorQr(a, convert(op[1], op.b.getI32Type()));
   return {made[0], fromOne(made[2]), made[1]};
 }
@@ -133,7 +136,7 @@ Array ormqr(Op op) {
 Arrays gehrd(Op op) {
   Array a = squareAt(op, 0);
   if (op.integer("low") != 1 || !widthOf(a).is(op.integer("high")))
-    refuse("must reduce the whole matrix");
+    return op.b.refuse("must reduce the whole matrix");
   Arrays made = reduceToHessenberg(a);
   return {made[0], made[1], noFault(a)};
 }
@@ -161,7 +164,10 @@ Arrays sytrd(Op op) {
   return {reduced, diagonal, beside[0], beside[1], noFault(a)};
 }
 
-Arrays syevd(Op op) { return decomposeHermitian(fromTriangle(squareAt(op, 0), isLower(op))); }
+Arrays syevd(Op op) {
+  Array a = fromTriangle(squareAt(op, 0), isLower(op));
+  return requireStatic(a) ? decomposeHermitian(a) : Arrays();
+}
 
 /// Gives the operand, which the libraries overwrite, and then the values, U, V and the status.
 Arrays svd(Op op, bool givesAdjoint) {
@@ -170,14 +176,15 @@ Arrays svd(Op op, bool givesAdjoint) {
                  : !op.integer("compute_uv")   ? 'N'
                  : op.integer("full_matrices") ? 'A'
                                                : 'S';
-  Arrays made = decomposeSingular(a, mode == 'N'   ? Vectors::None
-                                     : mode == 'A' ? Vectors::Full
-                                                   : Vectors::Thin);
+  Vectors vectors = mode == 'N' ? Vectors::None : mode == 'A' ? Vectors::Full : Vectors::Thin;
+  if (!requireStatic(a))
+    return {};
+  Arrays made = decomposeSingular(a, vectors);
   if (mode == 'N') {
     for (size_t result : {2, 3}) {
-      Scalar zero = op.b.constant(op.resultElement(result), 0);
-      ArrayRef<int64_t> shape = cast<ShapedType>(op.op->getResult(result).getType()).getShape();
-      made.push_back(op.b.splat(zero, shapeLike(a, op.b.indices(shape.take_back(2)))));
+      RankedTensorType type = op.resultType(result);
+      Scalars sides = op.b.indices(type ? type.getShape().take_back(2) : ArrayRef<int64_t>());
+      made.push_back(op.b.zeros(op.resultElement(result), shapeLike(a, sides)));
     }
     return {a, made[0], made[2], made[3], made[1]};
   }
@@ -202,18 +209,17 @@ Arrays geev(Op op) {
 Arrays gees(Op op) {
   Arrays made = decomposeSchur(squareAt(op, 0)), results{made[0], made[1]};
   results.append(asLapackGives(eigenvaluesOfSchurForm(made[0]), op[0]));
-  results.append({noFault(op[0]), made[2]});
+  results.append({noFault(made[0]), made[2]});
   return results;
 }
 
 Array syrk(Op op) {
   Array a = matrixAt(op, 0), c = operandLike(op, 1, a, {heightOf(a), heightOf(a)});
   if (op.integer("transpose"))
-    refuse("must not transpose its operand");
-  Array product = productLike(
-      a, heightOf(a), heightOf(a), widthOf(a),
-      [&](Index batch, Scalar i, Scalar k) { return entryOf(a, batch, i, k); },
-      [&](Index batch, Scalar k, Scalar j) { return entryOf(a, batch, j, k); });
+    return op.b.refuse("must not transpose its operand");
+  Array product =
+      matmulLike(a, heightOf(a), heightOf(a), widthOf(a), entriesOf(a),
+                 [&](Index batch, Scalar k, Scalar j) { return entryOf(a, batch, j, k); });
   return op.b.map(c.shape(), [&](Index i) { return product(i) * op[2]() + c(i) * op[3](); });
 }
 
@@ -224,7 +230,8 @@ void addHloLinearAlgebraRules(Rules &rules) {
     rules.add(name.str(), [rule](Op op) {
       Arrays results{rule(op)};
       for (auto [number, result] : llvm::enumerate(results))
-        result = convert(result, op.resultElement(number));
+        if (!op.b.hasRefused)
+          result = convert(result, op.resultElement(number));
       return results;
     });
   };
@@ -264,8 +271,9 @@ void addHloLinearAlgebraRules(Rules &rules) {
   lapack("gehrd", gehrd);
   lapack("geqp3", geqp3);
   vendors("hybrid_geqp3", geqp3);
-  lapack("gtsv",
-         [](Op op) { return Arrays{op[0], op[1], op[2], gtsv(op, false), noFault(op[3])}; });
+  lapack("gtsv", [](Op op) {
+    return Arrays{op[0], op[1], op[2], gtsv(op, false), noFault(matrixAt(op, 3))};
+  });
   vendors("sparse_gtsv2_ffi", [](Op op) { return gtsv(op, false); });
   vendors("_tridiagonal_solve_perturbed", [](Op op) { return gtsv(op, true); });
   add("@tridiagonal_solve_perturbed_ffi", [](Op op) { return gtsv(op, true); });

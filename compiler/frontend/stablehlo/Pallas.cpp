@@ -1,10 +1,7 @@
 // A Pallas kernel is a custom call that holds Triton's IR. It takes a pointer for each operand and
 // then one for each result.
 #include "compiler/frontend/Passes.h"
-#include "compiler/frontend/arrays/Importer.h"
-#include "compiler/frontend/arrays/Interleaving.h"
-#include "compiler/frontend/arrays/NarrowTypes.h"
-#include "compiler/frontend/stablehlo/Stablehlo.h"
+#include "compiler/frontend/stablehlo/Rules.h"
 #include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/ir/Kernel.h"
 
@@ -15,57 +12,48 @@ namespace {
 constexpr StringLiteral target = "__gpu$xla.gpu.triton", kernelAttr = "pallas.kernel";
 
 bool isWritten(BlockArgument parameter) {
-  auto reaches = [&](Operation *op) {
+  return tile::anyOp(parameter.getOwner()->getParentOp(), [&](Operation *op) {
     return isa<tile::StoreOp, tile::AtomicOp>(op) &&
-                   tile::originsOf(op->getOperand(0)).parameters.contains(parameter)
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
-  };
-  return parameter.getOwner()->walk(reaches).wasInterrupted();
-}
-
-/// The array as it lies in memory for the kernel.
-Array stored(Array x, Type type) {
-  if (x.isComplex())
-    return interleave(x);
-  return isNarrow(getElementTypeOrSelf(type)) ? pack(x, type) : x;
+           tile::originsOf(op->getOperand(0)).parameters.contains(parameter);
+  });
 }
 
 /// For each result, the operand whose memory it starts from, or else -1.
-Integers aliasesOf(const Source &op) {
+Integers aliasesOf(Op op) {
   Integers operands(op.op->getNumResults(), -1);
   if (auto aliases = dyn_cast_or_null<ArrayAttr>(op.find("output_operand_aliases")))
     for (auto alias : llvm::map_range(aliases, llvm::DynCastTo<DictionaryAttr>)) {
       if (!alias)
-        refuse("needs a list of aliases");
+        return op.b.refuse("needs a list of aliases");
       auto path = alias.getAs<ArrayAttr>("output_tuple_indices");
       auto result =
           path && !path.empty() ? dyn_cast<IntegerAttr>(path[0]) : op.b.getI64IntegerAttr(0);
       auto operand = alias.getAs<IntegerAttr>("operand_index");
       if (!result || !operand || result.getValue().uge(operands.size()) ||
           operand.getValue().uge(op.op->getNumOperands()))
-        refuse("has an alias that names no operand or no result");
+        return op.b.refuse("has an alias that names no operand or no result");
       operands[result.getInt()] = operand.getInt();
     }
   return operands;
 }
 
-Arrays launchPallas(const Source &op) {
+Arrays launchPallas(Op op) {
   ProgramBuilder &b = op.b;
-  auto original = SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(
-      op.op, op.get<FlatSymbolRefAttr>(kernelAttr));
+  auto name = op.get<FlatSymbolRefAttr>(kernelAttr);
+  auto original = name ? SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(op.op, name) : nullptr;
   if (!original)
-    refuse("names no kernel");
+    return op.b.refuse("names no kernel");
   OwningOpRef<func::FuncOp> kernel = original.clone();
-  kernel->setName(("pallas_" + op.get<StringAttr>("name").getValue()).str());
+  kernel->setName(("pallas_" + op.text("name")).str());
   kernel->setPublic();
   (*kernel)->setLoc(b.getLoc());
-  (*kernel)->setAttr(tile::kernelAttr, b.getUnitAttr());
+  tile::setFlag(*kernel, tile::kernelAttr);
   (*kernel)->setAttr(tile::numWarpsAttr, b.getI32IntegerAttr(int(op.integer("num_warps"))));
   (*kernel)->setAttr(tile::numStagesAttr, b.getI32IntegerAttr(int(op.integer("num_stages"))));
   size_t count = op.op->getNumOperands();
-  requireCount(kernel->getNumArguments(), count + op.op->getNumResults(),
-               "parameters in its kernel");
+  if (!b.requireCount(kernel->getNumArguments(), count + op.op->getNumResults(),
+                      "parameters in its kernel"))
+    return {};
 
   Integers aliases = aliasesOf(op);
   Arrays destinations;
@@ -73,7 +61,7 @@ Arrays launchPallas(const Source &op) {
     Type type = op.op->getResult(result).getType();
     Array first = alias >= 0 ? op.importer.conform(op[alias], type)
                              : b.empty(op.staticResultShape(result), op.resultElement(result));
-    destinations.push_back(stored(first, type));
+    destinations.push_back(toMemory(first, type));
     if (alias >= 0)
       kernel->getArgument(alias).replaceAllUsesWith(kernel->getArgument(count + result));
   }
@@ -81,7 +69,7 @@ Arrays launchPallas(const Source &op) {
   BitVector moved(kernel->getNumArguments());
   for (size_t number = 0; number < count; ++number) {
     BlockArgument parameter = kernel->getArgument(number);
-    Array x = stored(op[number], op.op->getOperand(number).getType());
+    Array x = toMemory(op[number], op.op->getOperand(number).getType());
     // The kernel may use an operand as scratch, and then gets a copy.
     if (isWritten(parameter)) {
       (void)kernel->insertArgument(moved.size(), parameter.getType(),
@@ -98,13 +86,12 @@ Arrays launchPallas(const Source &op) {
   (void)kernel->eraseArguments(moved);
 
   Scalars grid = b.indices({op.integer("grid_x"), op.integer("grid_y"), op.integer("grid_z")});
+  if (b.hasRefused)
+    return {};
   Arrays results = b.launch(std::move(kernel), grid, inputs, destinations);
   results.truncate(aliases.size());
   for (auto [x, type] : llvm::zip(results, op.op->getResultTypes()))
-    if (isa<ComplexType>(getElementTypeOrSelf(type)))
-      x = deinterleave(x);
-    else if (isNarrow(getElementTypeOrSelf(type)))
-      x = unpack(x, type);
+    x = fromMemory(x, type);
   return results;
 }
 

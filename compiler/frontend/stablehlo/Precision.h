@@ -1,30 +1,28 @@
 // What the `precision` and the `algorithm` of a dot or a convolution ask for.
 #pragma once
 
-#include "compiler/frontend/arrays/Importer.h"
-#include "compiler/tensor/ir/Array.h"
+#include "compiler/frontend/stablehlo/Rules.h"
 
 namespace heddle::frontend {
 
 class DotAlgorithm {
 public:
-  explicit DotAlgorithm(const Source &op);
+  explicit DotAlgorithm(Op op);
 
-  /// The sums of the products that a formula gives the factors of.
-  Array sum(Index shape, Index extents,
-            function_ref<std::pair<Scalar, Scalar>(Index)> factors) const;
-  /// The sums as the op's result.
-  Array finish(Array sums) const;
+  /// The op's result, of this shape. It sums over further loops of these `extents`.
+  Array sum(Index shape, Index extents, Operands operands) const;
+  /// The accumulator as the op's result.
+  Array finish(Array accumulator) const;
 
-  /// Some algorithms split each operand into narrow parts, and add up several products of those.
+  /// Some algorithms split each operand into narrow parts, and add up several dots of those.
   bool splits() const { return !terms.empty(); }
-  /// The part of operand 0 or 1 that each of those products takes, along a new first dimension.
+  /// The part of operand 0 or 1 that each of those dots takes, along a new first dimension.
   Array partsOf(Array operand, int side) const;
 
   Type sumType;
 
 private:
-  void readAlgorithm(const Source &op);
+  void readAlgorithm(Op op);
   /// One term of the sum, of `sumType`.
   Scalar multiply(Scalar x, Scalar y) const;
 
@@ -33,7 +31,7 @@ private:
   /// What each operand is rounded to, and then the sum. Each may be null.
   std::array<Type, 2> operandTypes;
   Type accumulationType, resultType;
-  /// For each product, the parts that it multiplies. Part 0 is the largest.
+  /// For each dot, the parts that it multiplies. Part 0 is the largest.
   SmallVector<std::array<int, 2>> terms;
 };
 

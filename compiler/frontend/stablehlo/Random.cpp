@@ -1,7 +1,5 @@
 // Random bits from a counter. They are those of XLA, and each is made in the kernel that uses it.
-#include "compiler/frontend/arrays/Algorithms.h"
-#include "compiler/frontend/arrays/Importer.h"
-#include "compiler/frontend/stablehlo/Stablehlo.h"
+#include "compiler/frontend/stablehlo/Rules.h"
 
 namespace heddle::frontend {
 
@@ -44,24 +42,22 @@ Scalars philox(Scalar key, Index counter) {
 /// The dimension along which two neighbours share a counter of Threefry's: the first of even size,
 /// or else the longest.
 int64_t pairedDim(Index shape) {
-  if (!llvm::all_of(shape, [](Scalar size) { return size.constant(); }))
-    refuse("needs a static shape for THREE_FRY; use PHILOX, or DEFAULT");
   const auto *found = llvm::find_if(shape, [](Scalar size) { return (size % 2).is(0); });
   if (found == shape.end())
     found = llvm::max_element(shape, [](Scalar x, Scalar y) { return (x < y).is(1); });
   return found - shape.begin();
 }
 
-Arrays generateBits(const Source &op, const Scalars &shape) {
+Arrays generateBits(Op op, const Scalars &shape) {
   ProgramBuilder &b = op.b;
   Array state = op[0];
-  StringRef algorithm = op.get<StringAttr>("rng_algorithm");
+  StringRef algorithm = op.text("rng_algorithm");
   bool isThreefry = algorithm == "THREE_FRY";
   if (!isThreefry && algorithm != "PHILOX" && algorithm != "DEFAULT")
-    refuse("has the unknown algorithm {0}", algorithm);
+    return op.b.refuse("has the unknown algorithm {0}", algorithm);
   if (state.rank() != 1 || !state.element().isUnsignedInteger(64) ||
       !(state.size(0).is(2) || (!isThreefry && state.size(0).is(3))))
-    refuse("needs a state of two ui64, or for PHILOX three");
+    return op.b.refuse("needs a state of two ui64, or for PHILOX three");
   Type element = op.resultElement(1);
   unsigned width = b.constant(element, 0).width();
   bool isWide = width == 64;
@@ -75,8 +71,12 @@ Arrays generateBits(const Source &op, const Scalars &shape) {
   int64_t perCounter = (isThreefry ? 2 : 4) >> isWide;
   std::optional<int64_t> paired;
   Scalars halves = shape;
-  if (isThreefry && !isWide && !shape.empty())
-    halves[*(paired = pairedDim(shape))] = shape[pairedDim(shape)].ceilDiv(2);
+  if (isThreefry && !isWide && !shape.empty()) {
+    if (!llvm::all_of(shape, [](Scalar size) { return size.constant(); }))
+      return b.refuse("needs a static shape for THREE_FRY; use PHILOX, or DEFAULT");
+    paired = pairedDim(shape);
+    halves[*paired] = shape[*paired].ceilDiv(2);
+  }
   Array bits = b.map(shape, [&](Index i) {
     Scalar place = b.linearize(i, shape), lane = paired ? i[*paired] % 2 : place % perCounter;
     Scalars counter = counterAfter(paired ? b.linearize(with(i, *paired, i[*paired] / 2), halves)
@@ -97,17 +97,13 @@ Arrays generateBits(const Source &op, const Scalars &shape) {
 } // namespace
 
 void addHloRandomRules(Rules &rules) {
-  using Op = const Source &;
   rules.add("stablehlo.rng_bit_generator",
             [](Op op) { return generateBits(op, op.staticResultShape(1)); });
-  rules.add("@stablehlo.dynamic_rng_bit_generator", [](Op op) {
-    Scalars shape = op.b.allOnHost(op[1]);
-    op.b.requireSizes(shape);
-    return generateBits(op, shape);
-  });
-  rules.add("stablehlo.rng", [](Op) -> Arrays {
-    refuse("needs a hidden state, which a program does not have; use jax.random, or "
-           "rng_bit_generator");
+  rules.add("@stablehlo.dynamic_rng_bit_generator",
+            [](Op op) { return generateBits(op, op.shapeAt(1)); });
+  rules.add("stablehlo.rng", [](Op op) -> Arrays {
+    return op.b.refuse("needs a hidden state, which a program does not have; use jax.random, or "
+                       "rng_bit_generator");
   });
 }
 

@@ -1,24 +1,16 @@
-// StableHLO's reductions: over dimensions, of products, and over windows.
-#include "compiler/frontend/arrays/Algorithms.h"
-#include "compiler/frontend/arrays/Importer.h"
+// StableHLO's reductions: over dimensions, and over windows, as a convolution is.
 #include "compiler/frontend/stablehlo/Precision.h"
-#include "compiler/frontend/stablehlo/Stablehlo.h"
 
 namespace heddle::frontend {
 
 namespace {
 
-/// Sets the entries of `at` that `dims` name to the next of `values`, which it consumes.
-void take(Scalars &at, ArrayRef<int64_t> dims, Index &values) {
-  for (int64_t dim : dims)
-    at[dim] = values.consume_front();
-}
-
 /// Splits operands into as many sources as first totals, and gives the totals the results' types.
-std::pair<Arrays, Arrays> sourcesAndFirsts(const Source &op, size_t further = 0) {
+std::pair<Arrays, Arrays> sourcesAndFirsts(Op op, size_t further = 0) {
   Arrays operands = op.operands(), firsts;
   size_t count = std::max(1U, op.op->getNumResults());
-  requireCount(operands.size(), 2 * count + further, "operands");
+  if (!op.b.requireCount(operands.size(), 2 * count + further, "operands"))
+    return {};
   for (size_t i = 0; i < count; ++i)
     firsts.push_back(
         op.b.map({}, [&](Index) { return operands[count + i]().to(op.resultElement(i)); }));
@@ -26,7 +18,7 @@ std::pair<Arrays, Arrays> sourcesAndFirsts(const Source &op, size_t further = 0)
   return {operands, firsts};
 }
 
-Arrays reduce(const Source &op) {
+Arrays reduce(Op op) {
   ProgramBuilder &b = op.b;
   auto [sources, firsts] = sourcesAndFirsts(op);
   Scalars shape = b.commonShape(sources);
@@ -34,58 +26,10 @@ Arrays reduce(const Source &op) {
   llvm::sort(reduced);
   for (Array &first : firsts)
     first = b.map(pick(shape, kept), [&](Index) { return first(); });
-  auto elements = [&](Index i) {
-    Scalars at(shape.size());
-    take(at, kept, i);
-    take(at, reduced, i);
-    return readAll(sources, at);
-  };
+  Integers loops = llvm::to_vector(llvm::concat<int64_t>(kept, reduced));
+  auto elements = [&](Index i) { return readAll(sources, with(i, loops, i)); };
   return b.reduce(firsts, pick(shape, reduced), elements,
                   b.accumulation(op.importer.combiner(op.region()), elementsOf(firsts)));
-}
-
-Array dot(const Source &op, const Integers &leftBatch, const Integers &rightBatch,
-          const Integers &leftSummed, const Integers &rightSummed) {
-  Array left = op[0], right = op[1];
-  auto freeDims = [](Array x, Integers named, const Integers &summed) {
-    named.append(summed);
-    requireDims(named, x.rank(), "batching and contracting dimensions");
-    return otherDims(x.rank(), named);
-  };
-  Integers rows = freeDims(left, leftBatch, leftSummed);
-  Integers columns = freeDims(right, rightBatch, rightSummed);
-  for (auto [ours, theirs] : {std::pair(&leftBatch, &rightBatch), {&leftSummed, &rightSummed}}) {
-    requireCount(theirs->size(), ours->size(), "dimensions on the right");
-    for (auto [l, r] : llvm::zip(*ours, *theirs))
-      op.b.require(left.size(l).eq(right.size(r)), [&] {
-        return Message("cannot multiply shapes ") << left.shape() << " and " << right.shape();
-      });
-  }
-  Scalars shape = pick(left.shape(), leftBatch);
-  shape.append(pick(left.shape(), rows));
-  shape.append(pick(right.shape(), columns));
-  Scalars extents = pick(left.shape(), leftSummed);
-  DotAlgorithm algorithm(op);
-  if (algorithm.splits()) {
-    left = algorithm.partsOf(left, 0);
-    right = algorithm.partsOf(right, 1);
-    extents.insert(extents.begin(), left.size(0));
-  }
-  return algorithm.sum(shape, extents, [&](Index i) {
-    Scalars l(op[0].rank()), r(op[1].rank());
-    Index j = i;
-    take(l, leftBatch, i);
-    take(r, rightBatch, j);
-    take(l, rows, i);
-    take(r, columns, i);
-    Index term = i.take_front(algorithm.splits() ? 1 : 0);
-    j = i = i.drop_front(term.size());
-    take(l, leftSummed, i);
-    take(r, rightSummed, j);
-    l.insert(l.begin(), term.begin(), term.end());
-    r.insert(r.begin(), term.begin(), term.end());
-    return std::pair(left(l), right(r));
-  });
 }
 
 /// A window that slides over an array, which is first dilated and then padded.
@@ -99,7 +43,7 @@ struct Window {
     Scalars counts;
     for (auto [d, size] : llvm::enumerate(shape)) {
       b.require((sizes[d] >= 0) & (strides[d] > 0) & (baseDilations[d] > 0) & (dilations[d] > 0),
-                [] { return Message("needs positive strides and dilations"); });
+                "needs positive strides and dilations");
       Scalar padded = size + (size - 1).max(0) * (baseDilations[d] - 1);
       Scalar slack =
           padding[2 * d] + padding[2 * d + 1] - ((sizes[d] - 1) * dilations[d] + 1).max(0);
@@ -122,7 +66,7 @@ struct Window {
   }
 };
 
-Window windowOf(const Source &op, size_t rank) {
+Window windowOf(Op op, size_t rank) {
   return {op.sizes("window_dimensions", rank, 1), op.sizes("window_strides", rank, 1),
           op.sizes("base_dilations", rank, 1), op.sizes("window_dilations", rank, 1),
           op.sizes("padding", 2 * rank, 0)};
@@ -154,50 +98,52 @@ std::optional<Arrays> asScan(ArrayRef<Array> sources, ArrayRef<Array> firsts, co
   return {};
 }
 
-Arrays reduceWindow(const Source &op, const Window &window, const Combiner &combine,
-                    size_t further = 0) {
+Arrays reduceWindow(Op op, const Window &window, const Combiner &combine, size_t further = 0) {
   ProgramBuilder &b = op.b;
   auto [sources, firsts] = sourcesAndFirsts(op, further);
   Scalars shape = b.commonShape(sources);
   Accumulation accumulation = b.accumulation(combine, elementsOf(firsts));
+  if (b.hasRefused)
+    return {};
   if (std::optional<Arrays> scanned = asScan(sources, firsts, window, accumulation))
     return *scanned;
   return b.generate(window.places(b, shape), [&](Index place) {
-    Scalars first = convert(readAll(firsts), accumulation.types);
+    Scalars first = b.convert(readAll(firsts), accumulation.types);
     // As in XLA, padding counts for nothing. Mostly it can stand as the first total all the same.
     bool isAbsorbed = accumulation.absorbs(first);
     Scalars totals = b.loops(window.sizes, first, [&](Index k, Index before) {
       Scalars at = window.index(place, k), elements;
       for (auto [x, fill] : llvm::zip(sources, firsts))
         elements.push_back(x.readOr(at, fill().to(x.element())));
-      Scalars next = accumulation.combine(before, convert(elements, accumulation.types));
-      return isAbsorbed
-                 ? next
-                 : isInside(b, at, shape).selectEach(convert(next, accumulation.types), before);
+      Scalars next =
+          b.convert(accumulation.combine(before, b.convert(elements, accumulation.types)),
+                    accumulation.types);
+      return isAbsorbed ? next : isInside(b, at, shape).selectEach(next, before);
     });
-    return convert(totals, elementsOf(firsts));
+    return b.convert(totals, elementsOf(firsts));
   });
 }
 
-Arrays dynamicReduceWindow(const Source &op) {
+Arrays dynamicReduceWindow(Op op) {
   Window window;
   size_t operand = 2 * op.op->getNumResults(), rank = op[0].rank();
   for (Scalars *list : {&window.sizes, &window.strides, &window.baseDilations, &window.dilations,
                         &window.padding}) {
     *list = op.b.allOnHost(op[operand++]);
-    requireCount(list->size(), list == &window.padding ? 2 * rank : rank, "entries for a window");
+    op.b.requireCount(list->size(), list == &window.padding ? 2 * rank : rank,
+                      "entries for a window");
   }
   auto callees = op.get<ArrayAttr>("called_computations");
-  requireCount(callees.size(), 1, "computations");
-  Combiner combine = [&](Index totals, Index elements) {
-    return op.importer.evaluateCall(callees[0],
-                                    llvm::to_vector(llvm::concat<const Scalar>(totals, elements)));
+  if (!callees || !op.b.requireCount(callees.size(), 1, "computations"))
+    return {};
+  auto combine = [&](Index x, Index y) {
+    return op.importer.evaluateCall(callees[0], joined(x, y));
   };
   return reduceWindow(op, window, combine, 5);
 }
 
 /// Each window notes which element it selects, and each element then asks the windows over it.
-Array selectAndScatter(const Source &op) {
+Array selectAndScatter(Op op) {
   ProgramBuilder &b = op.b;
   Array operand = op[0], source = op[1];
   Scalars shape = operand.shape();
@@ -208,14 +154,12 @@ Array selectAndScatter(const Source &op) {
     Scalars none{b.index(-1), b.constant(operand.element(), 0)};
     return b.loops(window.sizes, none, [&](Index k, Index best) {
       Scalars at = window.index(place, k), next{b.linearize(k, window.sizes), operand.readOr(at)};
-      Scalar stays = (best[0] >= 0) & convert(keeps(best[1], next[1]), b.getI1Type())[0];
+      Scalar stays = (best[0] >= 0) & b.convert(keeps(best[1], next[1]), b.getI1Type())[0];
       return (stays | ~isInside(b, at, shape)).selectEach(best, next);
     })[0];
   });
   return b.map(shape, [&](Index i) {
-    Scalars reach;
-    for (auto [size, stride] : llvm::zip(window.sizes, window.strides))
-      reach.push_back(size.ceilDiv(stride));
+    Scalars reach = zipWith(std::mem_fn(&Scalar::ceilDiv), window.sizes, window.strides);
     return b.loops(reach, op[2]().to(op.resultElement()), [&](Index step, Index total) {
       Scalars place, k;
       Scalar inside = b.boolean(true);
@@ -227,99 +171,83 @@ Array selectAndScatter(const Source &op) {
       }
       Scalar chosen = selected.readOr(place, -1).to(b.getIndexType());
       return (inside & chosen.eq(b.linearize(k, window.sizes)))
-          .selectEach(convert(add(total, source.readOr(place)), typesOf(total)), total);
+          .selectEach(b.convert(add(total, source.readOr(place)), typesOf(total)), total);
     })[0];
   });
 }
 
 /// The dimensions of one operand of a convolution: two named ones, and then the spatial ones.
-Integers layoutOf(const Source &op, StringRef part, StringRef first, StringRef second) {
+Integers layoutOf(Op op, StringRef part, StringRef first, StringRef second) {
   Integers dims{op.integer((part + first + "_dimension").str(), 0),
                 op.integer((part + second + "_dimension").str(), 0)};
   dims.append(op.integers((part + "spatial_dimensions").str()));
-  requireCount(dims.size(), op[0].rank(), "dimension numbers");
-  requireDims(dims, op[1].rank(), "dimension numbers");
+  op.b.requireCount(dims.size(), op[0].rank(), "dimension numbers");
+  op.b.requireDims(dims, op[1].rank(), "dimension numbers");
   return dims;
 }
 
-Array convolution(const Source &op, bool dynamic) {
+Array convolution(Op op, bool dynamic) {
   ProgramBuilder &b = op.b;
   Array image = op[0], kernel = op[1];
-  requireCount(kernel.rank(), image.rank(), "dimensions in its kernel");
+  op.b.requireCount(kernel.rank(), image.rank(), "dimensions in its kernel");
   Integers in = layoutOf(op, "input_", "batch", "feature");
   Integers weights = layoutOf(op, "kernel_", "output_feature", "input_feature");
   Integers out = layoutOf(op, "output_", "batch", "feature");
+  if (b.hasRefused)
+    return {};
   size_t spatial = in.size() - 2;
   Window window{pick(kernel.shape(), ArrayRef(weights).drop_front(2)),
                 op.sizes("window_strides", spatial, 1), op.sizes("lhs_dilation", spatial, 1),
                 op.sizes("rhs_dilation", spatial, 1),
                 dynamic ? b.allOnHost(op[2]) : op.sizes("padding", 2 * spatial, 0)};
-  requireCount(window.padding.size(), 2 * spatial, "entries in its padding");
+  op.b.requireCount(window.padding.size(), 2 * spatial, "entries in its padding");
   Scalars reversed = op.sizes("window_reversal", spatial, 0);
 
   int64_t featureGroups = op.integer("feature_group_count", 1);
   int64_t batchGroups = op.integer("batch_group_count", 1);
-  if (std::min(featureGroups, batchGroups) != 1)
-    refuse("needs positive group counts, one of which is 1");
+  if (b.hasRefused || std::min(featureGroups, batchGroups) != 1)
+    return op.b.refuse("needs positive group counts, one of which is 1");
   int64_t groups = std::max(featureGroups, batchGroups);
   Scalar batch = image.size(in[0]) / batchGroups, depth = kernel.size(weights[1]);
   Scalar features = kernel.size(weights[0]);
-  b.require((image.size(in[0]) % batchGroups).eq(0) & (features % groups).eq(0) &
-                image.size(in[1]).eq(depth * featureGroups),
-            [&] {
-              return Message("cannot convolve shapes ")
-                     << image.shape() << " and " << kernel.shape();
-            });
-  Scalars shape(in.size()), sizes{batch, features};
-  sizes.append(window.places(b, pick(image.shape(), ArrayRef(in).drop_front(2))));
-  Index unplaced = sizes;
-  take(shape, out, unplaced);
+  Scalar agree = (image.size(in[0]) % batchGroups).eq(0) & (features % groups).eq(0) &
+                 image.size(in[1]).eq(depth * featureGroups);
+  b.require(agree, "cannot convolve shapes ({}) and ({})", {image.shape(), kernel.shape()});
+  Scalars shape =
+      joined({batch, features}, window.places(b, pick(image.shape(), ArrayRef(in).drop_front(2))));
+  shape = with(shape, out, shape);
 
   // A group is a loop of its own, so that the image does not depend on the features within it.
-  auto split = [&](Scalars at, int64_t dim, Scalar group, Scalar feature) {
-    at[dim] = feature;
-    if (groups > 1)
-      at.insert(at.begin() + dim, group);
-    return at;
+  auto split = [&](Index at, int64_t dim, Scalar group, Scalar feature) {
+    return groups > 1 ? inserted(with(at, dim, feature), dim, group) : with(at, dim, feature);
   };
   kernel = b.reshape(kernel, split(kernel.shape(), weights[0], b.index(groups), features / groups));
   // The sum runs through the image in the order of its memory.
   Integers summed = llvm::to_vector(llvm::seq<int64_t>(1, in.size()));
   llvm::sort(summed, [&](int64_t x, int64_t y) { return in[x] < in[y]; });
   Scalars extents = pick(pick(op[1].shape(), weights), summed);
-  auto factors = [&](Index i) {
-    Scalars place(i.drop_back(summed.size())), k(in.size()), at(in.size()), weightAt(in.size());
+  auto operands = [&](Index i) {
+    Scalars place(i.drop_back(summed.size())), at(in.size());
+    Scalars k = with(at, summed, i.take_back(summed.size()));
     Scalar group = groups > 1 ? place[out[1]] : b.index(0);
     if (groups > 1)
       place.erase(place.begin() + out[1]);
-    i = i.take_back(summed.size());
-    take(k, summed, i);
     at[in[0]] = place[out[0]] + (batchGroups > 1 ? group * batch : b.index(0));
     at[in[1]] = k[1] + (featureGroups > 1 ? group * depth : b.index(0));
     for (size_t d = 0; d < spatial; ++d)
       at[in[d + 2]] = window.index(d, place[out[d + 2]],
                                    reversed[d].is(0) ? k[d + 2] : window.sizes[d] - 1 - k[d + 2]);
-    for (auto [dim, tap] : llvm::zip(weights, k))
-      weightAt[dim] = tap;
-    Scalar pixel = image.readOr(at);
-    return std::pair(pixel, kernel(split(weightAt, weights[0], group, place[out[1]])));
+    return std::pair{image.readOr(at),
+                     kernel(split(with(k, weights, k), weights[0], group, place[out[1]]))};
   };
-  return b.reshape(DotAlgorithm(op).sum(split(shape, out[1], b.index(groups), features / groups),
-                                        extents, factors),
-                   shape);
+  Scalars grouped = split(shape, out[1], b.index(groups), features / groups);
+  return b.reshape(DotAlgorithm(op).sum(grouped, extents, operands), shape);
 }
 
 } // namespace
 
 void addHloReductionRules(Rules &rules) {
-  using Op = const Source &;
   rules.add("stablehlo.reduce", reduce);
-  rules.add("stablehlo.dot", [](Op op) { return dot(op, {}, {}, {op[0].rank() - 1}, {0}); });
-  rules.add("stablehlo.dot_general", [](Op op) {
-    return dot(op, op.integers("lhs_batching_dimensions"), op.integers("rhs_batching_dimensions"),
-               op.integers("lhs_contracting_dimensions"),
-               op.integers("rhs_contracting_dimensions"));
-  });
   rules.add("stablehlo.convolution", [](Op op) { return convolution(op, false); });
   rules.add("stablehlo.dynamic_conv", [](Op op) { return convolution(op, true); });
   rules.add("stablehlo.reduce_window", [](Op op) {

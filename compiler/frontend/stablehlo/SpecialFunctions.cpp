@@ -1,6 +1,5 @@
 // Functions of floats: those of the math library, and the few that it lacks on some vendor's GPUs.
-#include "compiler/frontend/stablehlo/Elementwise.h"
-#include "compiler/frontend/stablehlo/Stablehlo.h"
+#include "compiler/frontend/stablehlo/Rules.h"
 
 #include <numbers>
 
@@ -10,7 +9,6 @@ namespace {
 
 using std::numbers::pi;
 
-Scalar abs(Scalar x) { return x.apply("math.absf"); }
 Scalar log(Scalar x) { return x.apply("math.log"); }
 Scalar precise(Scalar x) { return x.to(x.builder->getF64Type()); }
 Scalar reciprocal(Scalar x) { return x.like(1) / x; }
@@ -26,7 +24,7 @@ Scalar polynomial(Scalar x, ArrayRef<double> coefficients) {
 /// Winitzki's estimate, which is within 0.2%, and then Halley's method.
 Scalar inverseErf(Scalar x) {
   constexpr double a = 0.147;
-  Scalar size = abs(x), rest = -size + 1;
+  Scalar size = x.abs(), rest = -size + 1;
   Scalar w = (-size).apply("math.log1p") + size.apply("math.log1p"), t = w / 2 + 2 / (pi * a);
   Scalar y = ((t * t - w / a).apply("math.sqrt") - t).max(0).apply("math.sqrt");
   // Near zero the estimate is lost to cancellation, but the function is nearly linear.
@@ -56,8 +54,8 @@ Scalar logGamma(Scalar x) {
       polynomial(r * r, {-691. / 360360, 1. / 1188, -1. / 1680, 1. / 1260, -1. / 360, 1. / 12});
   Scalar y = (z - 0.5) * (log(z) - 1) + (std::log(2 * pi) - 1) / 2 + series * r -
              log(small.select(factors, 1));
-  y = reflects.select(-log(abs(angle(x).apply("math.sin")) / pi) - y, y);
-  return (isPole(x) | abs(x).eq(HUGE_VAL)).select(HUGE_VAL, (x.eq(1) | x.eq(2)).select(0, y));
+  y = reflects.select(-log(angle(x).apply("math.sin").abs() / pi) - y, y);
+  return (isPole(x) | x.abs().eq(HUGE_VAL)).select(HUGE_VAL, (x.eq(1) | x.eq(2)).select(0, y));
 }
 
 Scalar digamma(Scalar x) {
@@ -100,7 +98,7 @@ Scalar polygamma(Scalar n, Scalar x) {
 /// asymptotic one.
 Scalar scaledBessel(Scalar x) {
   ScalarBuilder &b = *x.builder;
-  Scalar size = abs(x), near = size < 20;
+  Scalar size = x.abs(), near = size < 20;
   Scalars series = b.loop(b.index(40), {x.like(1), x.like(1)}, [&](Scalar i, Index s) {
     Scalar k = i.to(x.type()) + 1, odd = k * 2 - 1;
     Scalar term = s[1] * near.select(size * size / (k + 1), (odd * odd - 4) / (size * 2)) / (k * 4);
@@ -115,20 +113,20 @@ Scalar nextAfter(Scalar x, Scalar y) {
   Type integer = x.builder->getIntegerType(x.width());
   Scalar bits = x.bitsAs(integer), least = (y.bitsAs(integer) & llvm::minIntN(x.width())) | 1;
   bits = x.eq(0).select(least, bits + (x < y).eq(x > 0).select(bits.like(1), -1));
-  return (x.ne(x) | y.ne(y)).select(x + y, x.eq(y).select(y, bits.bitsAs(x.type())));
+  return (x.isNan() | y.isNan()).select(x + y, x.eq(y).select(y, bits.bitsAs(x.type())));
 }
 
 } // namespace
 
 void addHloSpecialFunctionRules(Rules &rules) {
-  auto add = [&](StringRef name, std::function<Scalar(Scalar)> formula) {
-    addElementwise(rules, name, 1, Floats, [=](const Source &, Index x) {
+  auto add = [&](const Twine &name, std::function<Scalar(Scalar)> formula) {
+    addElementwise(rules, name, 1, Floats, [=](Op, Index x) {
       Scalar y = formula(x[0].widened());
       return y.isFloat() ? y.to(x[0].type()) : y;
     });
   };
   auto library = [&](const Twine &name, StringRef function) {
-    add(name.str(), [op = ("math." + function).str()](Scalar x) { return x.apply(op); });
+    add(name, [op = ("math." + function).str()](Scalar x) { return x.apply(op); });
   };
   for (StringRef name : {"cbrt", "ceil", "floor", "log", "rsqrt", "sqrt", "tan", "tanh"})
     library("stablehlo." + name, name);
@@ -144,7 +142,7 @@ void addHloSpecialFunctionRules(Rules &rules) {
   library("stablehlo.round_nearest_even", "roundeven");
 
   add("stablehlo.logistic", [](Scalar x) { return reciprocal((-x).apply("math.exp") + 1); });
-  add("chlo.is_inf", [](Scalar x) { return abs(x).eq(HUGE_VAL); });
+  add("chlo.is_inf", [](Scalar x) { return x.abs().eq(HUGE_VAL); });
   add("chlo.is_pos_inf", [](Scalar x) { return x.eq(HUGE_VAL); });
   add("chlo.is_neg_inf", [](Scalar x) { return x.eq(-HUGE_VAL); });
   add("chlo.erf_inv", inverseErf);
@@ -152,11 +150,11 @@ void addHloSpecialFunctionRules(Rules &rules) {
   add("chlo.digamma", [](Scalar x) { return digamma(precise(x)); });
   add("chlo.bessel_i1e", [](Scalar x) { return scaledBessel(precise(x)); });
   for (auto [name, formula] : {std::pair("chlo.zeta", &zeta), {"chlo.polygamma", polygamma}})
-    addElementwise(rules, name, 2, Floats, [formula](const Source &, Index x) {
+    addElementwise(rules, name, 2, Floats, [formula](Op, Index x) {
       return formula(precise(x[0]), precise(x[0].like(x[1]))).to(x[0].type());
     });
   addElementwise(rules, "chlo.next_after", 2, Floats,
-                 [](const Source &, Index x) { return nextAfter(x[0], x[0].like(x[1])); });
+                 [](Op, Index x) { return nextAfter(x[0], x[0].like(x[1])); });
 }
 
 } // namespace heddle::frontend

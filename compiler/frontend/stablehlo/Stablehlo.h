@@ -1,4 +1,4 @@
-// The dialects that read StableHLO and CHLO, and the rules that convert them.
+// The dialects that read StableHLO and CHLO.
 //
 // They define no op classes. An op is a name, and its attributes are builtin ones: an enumeration
 // is a string, and a set of dimension numbers a dictionary. Its rule checks it while converting it.
@@ -44,21 +44,5 @@ struct ShardyDialect : HloDialect {
 
 /// Replaces each value of a tuple type by its leaves, in signatures too.
 LogicalResult flattenTuples(ModuleOp module);
-
-struct Rules;
-void addHloElementwiseRules(Rules &rules);
-void addHloSpecialFunctionRules(Rules &rules);
-/// Extends the rules that the two above have added.
-void addHloComplexRules(Rules &rules);
-void addHloMovementRules(Rules &rules);
-void addHloReductionRules(Rules &rules);
-void addHloRaggedDotRule(Rules &rules);
-void addHloIndexingRules(Rules &rules);
-void addHloControlRules(Rules &rules);
-void addHloHostCallRule(Rules &rules);
-void addHloTransformRules(Rules &rules);
-void addHloRandomRules(Rules &rules);
-void addHloLinearAlgebraRules(Rules &rules);
-void addHloPallasRule(Rules &rules);
 
 } // namespace heddle::frontend

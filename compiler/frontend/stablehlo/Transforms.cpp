@@ -1,27 +1,26 @@
 // StableHLO's Fourier transforms and batch norms.
-#include "compiler/frontend/arrays/Algorithms.h"
-#include "compiler/frontend/arrays/Importer.h"
-#include "compiler/frontend/stablehlo/Stablehlo.h"
+#include "compiler/frontend/stablehlo/Rules.h"
 
 namespace heddle::frontend {
 
 namespace {
 
-Array fft(const Source &op) {
+Array fft(Op op) {
   ProgramBuilder &b = op.b;
   Array x = op[0];
-  StringRef kind = op.get<StringAttr>("fft_type");
+  StringRef kind = op.text("fft_type");
   Integers lengths = op.integers("fft_length");
   Type part = realType(x.element());
   if (!llvm::is_contained({"FFT", "IFFT", "RFFT", "IRFFT"}, kind) ||
       x.isComplex() == (kind == "RFFT") || !(part.isF32() || part.isF64()))
-    refuse("has no transform {0} of {1}", kind, x.element());
+    return op.b.refuse("has no transform {0} of {1}", kind, x.element());
   if (lengths.empty() || std::ssize(lengths) > x.rank() || *llvm::min_element(lengths) < 0)
-    refuse("needs a length for each of its operand's last few dimensions");
+    return op.b.refuse("needs a length for each of its operand's last few dimensions");
   int64_t last = x.rank() - 1, first = x.rank() - std::ssize(lengths), length = lengths.back();
   Scalar half = b.index(length ? length / 2 + 1 : 0);
   Scalars whole = joined(Index(x.shape()).take_front(first), b.indices(lengths));
-  b.requireShape(x.shape(), kind == "IRFFT" ? with(whole, last, half) : whole);
+  if (!b.requireShape(x.shape(), kind == "IRFFT" ? with(whole, last, half) : whole))
+    return {};
 
   bool isInverse = kind.starts_with("I");
   if (kind == "RFFT")
@@ -32,18 +31,26 @@ Array fft(const Source &op) {
 }
 
 /// Narrow floats are normalised in f32.
-class BatchNorm {
-public:
-  BatchNorm(const Source &op, size_t operands)
-      : op(op), b(op.b), shape(op[0].shape()), dim(op.dim("feature_index", op[0].rank())),
-        epsilon(op.get<FloatAttr>("epsilon").getValueAsDouble()) {
-    requireCount(op.operands().size(), operands, "operands");
-    if (!isa<FloatType>(op[0].element()))
-      refuse("is not defined on {0}", op[0].element());
-    type = isNarrowFloat(op[0].element()) ? b.getF32Type() : op[0].element();
+struct BatchNorm {
+  /// The rule for an op of so many operands.
+  static Rule rule(size_t operands, Arrays (BatchNorm::*run)()) {
+    return [=](Op op) -> Arrays {
+      int64_t dim = op.dim("feature_index", op[0].rank());
+      auto epsilon = op.get<FloatAttr>("epsilon");
+      Type type = op[0].element();
+      if (!op.b.requireCount(op.operands().size(), operands, "operands") || !isa<FloatType>(type))
+        return op.b.refuse("is not defined on {0}", type);
+      BatchNorm norm{op,
+                     op.b,
+                     op[0].shape(),
+                     dim,
+                     epsilon.getValueAsDouble(),
+                     isNarrowFloat(type) ? op.b.getF32Type() : type};
+      return (norm.*run)();
+    };
   }
 
-  Array infer() { return normalize(perFeature(3), perFeature(4)); }
+  Arrays infer() { return {normalize(perFeature(3), perFeature(4))}; }
 
   Arrays train() {
     Array mean = meanOf([&](Index i) { return element(0, i); });
@@ -72,7 +79,6 @@ public:
             convert(ofOffset, op.resultElement(2))};
   }
 
-private:
   Scalar element(size_t operand, Index i) { return op[operand](i).to(type); }
   Scalar gain(Scalar variance) { return (variance + epsilon).apply("math.rsqrt"); }
   Scalar count() { return b.product(pick(shape, otherDims(std::ssize(shape), dim))).to(type); }
@@ -83,15 +89,9 @@ private:
   }
 
   Array sumOf(function_ref<Scalar(Index)> term) {
-    Combiner add = [](Index x, Index y) { return Scalars{x[0] + y[0]}; };
-    auto inPlace = [&](Index i) {
-      Scalars at(i.drop_front());
-      at.insert(at.begin() + dim, i[0]);
-      return Scalars{term(at)};
-    };
-    return b.reduce(b.splat(b.constant(type, 0), shape[dim]),
-                    pick(shape, otherDims(std::ssize(shape), dim)), inPlace,
-                    b.accumulation(add, type))[0];
+    return b.reduce(b.zeros(type, shape[dim]), pick(shape, otherDims(std::ssize(shape), dim)),
+                    &Scalar::operator+,
+                    [&](Index i) { return term(inserted(i.drop_front(), dim, i[0])); });
   }
 
   Array meanOf(function_ref<Scalar(Index)> term) {
@@ -107,7 +107,7 @@ private:
     });
   }
 
-  const Source &op;
+  Op op;
   ProgramBuilder &b;
   Scalars shape;
   int64_t dim;
@@ -118,11 +118,10 @@ private:
 } // namespace
 
 void addHloTransformRules(Rules &rules) {
-  using Op = const Source &;
   rules.add("stablehlo.fft", fft);
-  rules.add("stablehlo.batch_norm_inference", [](Op op) { return BatchNorm(op, 5).infer(); });
-  rules.add("stablehlo.batch_norm_training", [](Op op) { return BatchNorm(op, 3).train(); });
-  rules.add("stablehlo.batch_norm_grad", [](Op op) { return BatchNorm(op, 5).differentiate(); });
+  rules.add("stablehlo.batch_norm_inference", BatchNorm::rule(5, &BatchNorm::infer));
+  rules.add("stablehlo.batch_norm_training", BatchNorm::rule(3, &BatchNorm::train));
+  rules.add("stablehlo.batch_norm_grad", BatchNorm::rule(5, &BatchNorm::differentiate));
 }
 
 } // namespace heddle::frontend

@@ -1,6 +1,5 @@
 // No rule sees a tuple: each becomes its leaves before the import.
-#include "compiler/frontend/arrays/Importer.h"
-#include "compiler/frontend/stablehlo/Stablehlo.h"
+#include "compiler/frontend/stablehlo/Rules.h"
 
 namespace heddle::frontend {
 

@@ -1,6 +1,5 @@
 // The `tt` ops that touch no memory.
 #include "compiler/frontend/triton/Patterns.h"
-#include "compiler/tile/ir/Kernel.h"
 
 namespace heddle::tt {
 
@@ -20,6 +19,35 @@ Value convertFloat(ImplicitLocOpBuilder &b, Value value, Type type, bool towardZ
 Value constantLike(ImplicitLocOpBuilder &b, Type type, TypedAttr element) {
   auto shaped = dyn_cast<ShapedType>(type);
   return arith::ConstantOp::create(b, shaped ? SplatElementsAttr::get(shaped, element) : element);
+}
+
+Value integersLike(ImplicitLocOpBuilder &b, Value like, int64_t number) {
+  return constantLike(b, like.getType(), b.getIntegerAttr(getElementTypeOrSelf(like), number));
+}
+
+Value swapWithNext(ImplicitLocOpBuilder &b, Value tile, unsigned dim) {
+  auto order = llvm::to_vector(llvm::seq<int32_t>(int32_t(tile::tileOf(tile).getRank())));
+  std::swap(order[dim], order[dim + 1]);
+  return tile::TransposeOp::create(b, tile, order);
+}
+
+static Type reducedType(Value tile, unsigned axis) {
+  SmallVector<int64_t> shape(tile::tileOf(tile).getShape());
+  if (axis < shape.size())
+    shape[axis] = 1;
+  return tile::tileOf(tile).clone(shape);
+}
+
+Value reduceBy(ImplicitLocOpBuilder &b, StringRef op, Value tile, unsigned axis) {
+  auto reduce =
+      tile::ReduceOp::create(b, reducedType(tile, axis), tile, axis, /*commutative=*/true);
+  OpBuilder::InsertionGuard guard(b);
+  Type element = getElementTypeOrSelf(tile);
+  Block *body =
+      b.createBlock(&reduce.getCombiner(), {}, {element, element}, {b.getLoc(), b.getLoc()});
+  Operation *combine = b.create(b.getLoc(), b.getStringAttr(op), body->getArguments(), element);
+  tile::YieldOp::create(b, combine->getResults());
+  return reduce.getResult(0);
 }
 
 namespace {
@@ -43,7 +71,7 @@ SmallVector<Value> splitPrecision(ImplicitLocOpBuilder &b, Value value, unsigned
   return parts;
 }
 
-Value convertDot(const Site &site, DotOp op) {
+Value convert(const Site &site, DotOp op) {
   ImplicitLocOpBuilder &b = site.b;
   Value lhs = site[op.getA()], rhs = site[op.getB()], c = site[op.getC()];
   Precision precision = op.getInputPrecision();
@@ -54,8 +82,8 @@ Value convertDot(const Site &site, DotOp op) {
     return tile::DotOp::create(b, sum.getType(), x, y, sum, isF32 && precision != Precision::IEEE,
                                fullPrecision, nullptr);
   };
-  // The limit says how many 8-bit terms may meet in a short sum. Zero forbids those of `wgmma`, and
-  // is the default on chips without it.
+  // The limit says how many 8-bit terms may be added up in less than f32. Zero forbids what `wgmma`
+  // does, and is the default on chips without it.
   if (getElementTypeOrSelf(lhs).isFloat(8) && getElementTypeOrSelf(c).isF32()) {
     int64_t depth = op.getA().getType().getShape().back(), limit = op.getMaxNumImpreciseAcc();
     const MatrixInstruction *group =
@@ -75,40 +103,29 @@ Value convertDot(const Site &site, DotOp op) {
   for (unsigned order = count - 1; order > 0; --order)
     for (unsigned i = 0; i <= order; ++i)
       sum = dot(xs[i], ys[order - i], sum);
-  // An infinite operand makes the corrections NaN, and the main product alone is then right.
+  // An infinite operand makes the corrections NaN, and the main dot alone is then right.
   Value isNan = arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, sum, sum);
   sum = arith::SelectOp::create(b, isNan, zero, sum);
   return arith::AddFOp::create(b, dot(xs[0], ys[0], sum), c);
 }
 
-Results convertReduce(const Site &site, ReduceOp op) {
-  ImplicitLocOpBuilder &b = site.b;
+Results convert(const Site &site, ReduceOp op) {
   SmallVector<Value> sources = site.flatOperands();
-  SmallVector<Type> types;
-  for (Value source : sources) {
-    SmallVector<int64_t> shape(tile::tileOf(source).getShape());
-    if (op.getAxis() < shape.size())
-      shape[op.getAxis()] = 1;
-    types.push_back(tile::tileOf(source).clone(shape));
-  }
-  auto reduce = tile::ReduceOp::create(b, types, sources, op.getAxis(), /*commutative=*/true);
-  site.rewriter.inlineRegionBefore(op.getCombiner(), reduce.getCombiner(),
-                                   reduce.getCombiner().end());
-  Results results;
-  for (OpResult kept : reduce.getResults())
-    results.push_back(asResult(site, kept, kept.getResultNumber()));
-  return results;
+  auto types = llvm::map_to_vector(sources, [&](Value v) { return reducedType(v, op.getAxis()); });
+  auto reduce = tile::ReduceOp::create(site.b, types, sources, op.getAxis(), /*commutative=*/true);
+  site.moveRegion(op.getCombiner(), reduce.getCombiner());
+  return asResults(site, reduce);
 }
 
-Results convertScan(const Site &site, ScanOp op) {
+Results convert(const Site &site, ScanOp op) {
   SmallVector<Value> sources = site.flatOperands();
   auto scan = tile::ScanOp::create(site.b, ValueRange(sources).getTypes(), sources, ValueRange(),
                                    op.getAxis(), op.getReverse());
-  site.rewriter.inlineRegionBefore(op.getCombiner(), scan.getCombiner(), scan.getCombiner().end());
+  site.moveRegion(op.getCombiner(), scan.getCombiner());
   return scan.getResults();
 }
 
-Value convertCat(const Site &site, CatOp op) {
+Value convert(const Site &site, CatOp op) {
   ImplicitLocOpBuilder &b = site.b;
   Value lhs = site[op.getSrc()];
   SmallVector<int64_t> shape(tile::tileOf(lhs).getShape());
@@ -119,7 +136,7 @@ Value convertCat(const Site &site, CatOp op) {
   return tile::ReshapeOp::create(b, site.resultType(), tile::TransposeOp::create(b, joined, order));
 }
 
-Results convertPrint(const Site &site, PrintOp op) {
+Results convert(const Site &site, PrintOp op) {
   if (op.getArgs().empty())
     tile::PrintOp::create(site.b, Value(), op.getPrefix(), false, false);
   for (auto [index, value, isSigned] : llvm::enumerate(op.getArgs(), op.getIsSigned())) {
@@ -134,7 +151,7 @@ Results convertPrint(const Site &site, PrintOp op) {
   return {};
 }
 
-Value convertClamp(const Site &site, ClampOp op) {
+Value convert(const Site &site, ClampOp op) {
   ImplicitLocOpBuilder &b = site.b;
   Value x = site[op.getX()], low = site[op.getMin()], high = site[op.getMax()];
   if (op.getPropagateNan() == Propagate::ALL)
@@ -144,66 +161,51 @@ Value convertClamp(const Site &site, ClampOp op) {
 
 } // namespace
 
-std::optional<Results> convertComputation(const Site &site) {
+std::optional<Replacement> convertComputation(const Site &site) {
   ImplicitLocOpBuilder &b = site.b;
   SmallVector<Value> in = site.flatOperands();
   Type type = site.op->getNumResults() ? site.resultType() : Type();
-  auto one = [](Value value) { return Results{value}; };
-  auto all = [](Operation *op) { return Results(op->getResults()); };
-  return TypeSwitch<Operation *, std::optional<Results>>(site.op)
-      .Case([&](GetProgramIdOp op) { return one(tile::ProgramIdOp::create(b, int(op.getAxis()))); })
-      .Case([&](GetNumProgramsOp op) {
-        return one(tile::NumProgramsOp::create(b, int(op.getAxis())));
-      })
+  return TypeSwitch<Operation *, std::optional<Replacement>>(site.op)
+      .Case([&](GetProgramIdOp op) { return tile::ProgramIdOp::create(b, int(op.getAxis())); })
+      .Case([&](GetNumProgramsOp op) { return tile::NumProgramsOp::create(b, int(op.getAxis())); })
       .Case([&](MakeRangeOp op) {
-        return one(arith::AddIOp::create(b, tile::IotaOp::create(b, type),
-                                         constantLike(b, type, op.getStartAttr())));
+        return arith::AddIOp::create(b, tile::IotaOp::create(b, type),
+                                     constantLike(b, type, op.getStartAttr()));
       })
       .Case<IntToPtrOp, PtrToIntOp>(
-          [&](auto) { return one(tile::PointerCastOp::create(b, type, in[0])); })
+          [&](auto) { return tile::PointerCastOp::create(b, type, in[0]); })
       .Case([&](BitcastOp) {
-        return one(type == in[0].getType() ? in[0] : arith::BitcastOp::create(b, type, in[0]));
+        return type == in[0].getType() ? in[0] : arith::BitcastOp::create(b, type, in[0]);
       })
       .Case([&](FpToFpOp op) {
-        return one(convertFloat(b, in[0], type, op.getRounding() == Rounding::RTZ));
+        return convertFloat(b, in[0], type, op.getRounding() == Rounding::RTZ);
       })
-      .Case([&](SplatOp) { return one(tile::SplatOp::create(b, type, in[0])); })
-      .Case([&](UnsplatOp) { return one(tile::ExtractOp::create(b, type, in[0])); })
-      .Case([&](BroadcastOp) { return one(tile::BroadcastOp::create(b, type, in[0])); })
-      .Case<ExpandDimsOp, ReshapeOp>(
-          [&](auto) { return one(tile::ReshapeOp::create(b, type, in[0])); })
+      .Case([&](SplatOp) { return tile::SplatOp::create(b, type, in[0]); })
+      .Case([&](UnsplatOp) { return tile::ExtractOp::create(b, type, in[0]); })
+      .Case([&](BroadcastOp) { return tile::BroadcastOp::create(b, type, in[0]); })
+      .Case<ExpandDimsOp, ReshapeOp>([&](auto) { return tile::ReshapeOp::create(b, type, in[0]); })
+      .Case([&](TransOp op) { return tile::TransposeOp::create(b, type, in[0], op.getOrder()); })
+      .Case([&](JoinOp) { return tile::JoinOp::create(b, type, in[0], in[1]); })
+      .Case([&](SplitOp) { return tile::SplitOp::create(b, type, type, in[0]); })
       .Case(
-          [&](TransOp op) { return one(tile::TransposeOp::create(b, type, in[0], op.getOrder())); })
-      .Case([&](CatOp op) { return one(convertCat(site, op)); })
-      .Case([&](JoinOp) { return one(tile::JoinOp::create(b, type, in[0], in[1])); })
-      .Case([&](SplitOp) { return all(tile::SplitOp::create(b, type, type, in[0])); })
-      .Case([&](GatherOp op) {
-        return one(tile::GatherOp::create(b, type, in[0], in[1], op.getAxis()));
-      })
-      .Case([&](PreciseSqrtOp) { return one(math::SqrtOp::create(b, in[0])); })
-      .Case([&](PreciseDivOp) { return one(arith::DivFOp::create(b, in[0], in[1])); })
+          [&](GatherOp op) { return tile::GatherOp::create(b, type, in[0], in[1], op.getAxis()); })
+      .Case([&](PreciseSqrtOp) { return math::SqrtOp::create(b, in[0]); })
+      .Case([&](PreciseDivOp) { return arith::DivFOp::create(b, in[0], in[1]); })
       .Case([&](ApproxDivOp) {
-        return one(arith::DivFOp::create(b, in[0], in[1], arith::FastMathFlags::afn));
+        return arith::DivFOp::create(b, in[0], in[1], arith::FastMathFlags::afn);
       })
-      .Case([&](MulHiOp) { return one(arith::MulUIExtendedOp::create(b, in[0], in[1]).getHigh()); })
-      .Case([&](ClampOp op) { return one(convertClamp(site, op)); })
-      .Case([&](ExternOp op) {
-        return one(tile::LibraryCallOp::create(b, type, in, op.getSymbol()));
-      })
-      .Case([&](ReduceOp op) { return convertReduce(site, op); })
-      .Case([&](ScanOp op) { return convertScan(site, op); })
-      .Case<MapOp, InlineAsmOp>([&](auto op) { return convert(site, op); })
-      .Case<ReduceReturnOp, ScanReturnOp, MapReturnOp>(
-          [&](auto) { return all(tile::YieldOp::create(b, in)); })
+      .Case([&](MulHiOp) { return arith::MulUIExtendedOp::create(b, in[0], in[1]).getHigh(); })
+      .Case([&](ExternOp op) { return tile::LibraryCallOp::create(b, type, in, op.getSymbol()); })
       .Case([&](HistogramOp op) {
-        return one(tile::HistogramOp::create(b, type, in[0], site[op.getMask()]));
+        return tile::HistogramOp::create(b, type, in[0], site[op.getMask()]);
       })
-      .Case([&](DotOp op) { return one(convertDot(site, op)); })
-      .Case([&](DotScaledOp op) { return one(convert(site, op)); })
-      .Case([&](AssertOp op) { return all(tile::AssertOp::create(b, in[0], op.getMessageAttr())); })
-      .Case([&](PrintOp op) { return convertPrint(site, op); })
-      .Case([&](ReturnOp) { return all(func::ReturnOp::create(b, in)); })
-      .Default([](Operation *) { return std::nullopt; });
+      .Case([&](AssertOp op) { return tile::AssertOp::create(b, in[0], op.getMessageAttr()); })
+      .Case<CatOp, ClampOp, DotOp, DotScaledOp, InlineAsmOp, MapOp, PrintOp, ReduceOp, ScanOp>(
+          [&](auto op) { return convert(site, op); })
+      .Case<ReduceReturnOp, ScanReturnOp, MapReturnOp>(
+          [&](auto) { return tile::YieldOp::create(b, in); })
+      .Case([&](ReturnOp) { return func::ReturnOp::create(b, in); })
+      .Default(std::nullopt);
 }
 
 } // namespace heddle::tt

@@ -8,23 +8,6 @@ namespace heddle::tt {
 
 namespace {
 
-/// Visits an op's body, and once each function that it calls.
-WalkResult walkWithCallees(Operation *root, function_ref<WalkResult(Operation *)> visit) {
-  SetVector<Operation *> bodies;
-  bodies.insert(root);
-  for (size_t i = 0; i < bodies.size(); ++i) {
-    WalkResult result = bodies[i]->walk([&](Operation *op) {
-      if (auto call = dyn_cast<CallOp>(op))
-        if (Operation *callee = SymbolTable::lookupNearestSymbolFrom(op, call.getCalleeAttr()))
-          bodies.insert(callee);
-      return op == root ? WalkResult::advance() : visit(op);
-    });
-    if (result.wasInterrupted())
-      return result;
-  }
-  return WalkResult::advance();
-}
-
 /// Assembly takes elements of less than 32 bits several to a register.
 class Packing {
 public:
@@ -137,29 +120,32 @@ tile::MapOp createMap(ImplicitLocOpBuilder &b, TypeRange results, ValueRange sou
 }
 
 LogicalResult check(MapOp op) {
-  auto isLocal = [](Operation *inner) -> WalkResult {
-    if (llvm::any_of(inner->getResultTypes(), llvm::IsaPred<ShapedType>) ||
-        llvm::any_of(inner->getOperandTypes(), llvm::IsaPred<ShapedType>) ||
-        inner->hasAttr("tt.num_stages") ||
-        isa<StoreOp, AtomicRmwOp, AtomicCasOp, AtomicLoadOp, AtomicStoreOp, AtomicPollOp, PrintOp,
-            BarrierOp, gpu::BarrierOp>(inner))
-      return inner->emitOpError("needs all of a program's threads, so it cannot be in a function "
-                                "that is mapped over elements");
-    return WalkResult::advance();
-  };
-  return failure(walkWithCallees(op, isLocal).wasInterrupted());
+  auto isTile = llvm::IsaPred<ShapedType>;
+  SetVector<Operation *> bodies;
+  bodies.insert(op);
+  for (size_t i = 0; i < bodies.size(); ++i)
+    for (Operation *inner : tile::collectOps<Operation *>(bodies[i])) {
+      if (auto call = dyn_cast<CallOp>(inner))
+        if (Operation *callee = SymbolTable::lookupNearestSymbolFrom(call, call.getCalleeAttr()))
+          bodies.insert(callee);
+      if (inner != op &&
+          (llvm::any_of(inner->getResultTypes(), isTile) ||
+           llvm::any_of(inner->getOperandTypes(), isTile) || inner->hasAttr("tt.num_stages") ||
+           isa<StoreOp, AtomicRmwOp, AtomicCasOp, AtomicLoadOp, AtomicStoreOp, AtomicPollOp,
+               PrintOp, BarrierOp, gpu::BarrierOp>(inner)))
+        return inner->emitOpError("needs all of a program's threads, so it cannot be in a function "
+                                  "that is mapped over elements");
+    }
+  return success();
 }
 
 Results convert(const Site &site, MapOp op) {
   // The body cannot hold the barriers that keep its loads in order with the program's stores.
-  auto mayLoad = [](Operation *inner) { return WalkResult(failure(isa<LoadOp, CallOp>(inner))); };
-  bool needsBarriers = op.walk(mayLoad).wasInterrupted();
+  bool needsBarriers = tile::containsOp<LoadOp, CallOp>(op);
   if (needsBarriers)
     tile::BarrierOp::create(site.b);
-  SmallVector<Type> types;
-  (void)site.converter.convertTypes(op.getResultTypes(), types);
-  auto map = tile::MapOp::create(site.b, types, site.flatOperands(), op.getPack());
-  site.rewriter.inlineRegionBefore(op.getCombiner(), map.getBody(), map.getBody().end());
+  auto map = tile::MapOp::create(site.b, site.resultTypes(), site.flatOperands(), op.getPack());
+  site.moveRegion(op.getCombiner(), map.getBody());
   if (needsBarriers)
     tile::BarrierOp::create(site.b);
   return map.getResults();
@@ -206,19 +192,13 @@ LogicalResult check(InlineAsmOp op) {
 
 Results convert(const Site &site, InlineAsmOp op) {
   ImplicitLocOpBuilder &b = site.b;
-  SmallVector<Type> types;
-  for (unsigned index = 0; index < op.getNumResults(); ++index)
-    types.push_back(asTile(site.resultType(index)));
+  auto types = llvm::map_to_vector(site.resultTypes(), [](Type t) -> Type { return asTile(t); });
   auto sources = llvm::map_to_vector(site.flatOperands(), [&](Value v) { return asTile(b, v); });
   // A map takes its shape from a source.
   if (sources.empty())
     sources.push_back(constantLike(b, maskTypeFor(types[0]), b.getBoolAttr(false)));
-  tile::MapOp map = createMap(b, types, sources, int(op.getPackedElement()),
-                              [&](ValueRange in) { return runAssembly(b, op, types, in); });
-  Results results;
-  for (OpResult tile : map.getResults())
-    results.push_back(asResult(site, tile, tile.getResultNumber()));
-  return results;
+  auto body = [&](ValueRange in) { return runAssembly(b, op, types, in); };
+  return asResults(site, createMap(b, types, sources, int(op.getPackedElement()), body));
 }
 
 } // namespace heddle::tt

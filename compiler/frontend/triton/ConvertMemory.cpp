@@ -1,6 +1,5 @@
 // The `tt` ops on pointers and descriptors.
 #include "compiler/frontend/triton/Patterns.h"
-#include "compiler/tile/ir/Kernel.h"
 
 namespace heddle::tt {
 
@@ -19,6 +18,12 @@ Value asResult(const Site &site, Value tile, unsigned index) {
   if (isa<ShapedType>(type))
     return tile::ReshapeOp::create(site.b, type, tile);
   return tile::ExtractOp::create(site.b, type, tile);
+}
+
+Results asResults(const Site &site, Operation *made) {
+  return llvm::map_to_vector(made->getResults(), [&](OpResult tile) {
+    return asResult(site, tile, tile.getResultNumber());
+  });
 }
 
 tile::AtomicOp createAtomic(ImplicitLocOpBuilder &b, tile::AtomicKind kind, Semantics semantics,
@@ -59,22 +64,13 @@ Results convertAtomic(const Site &site, Op op, tile::AtomicKind kind, Value valu
   return op->getNumResults() ? Results{asResult(site, old)} : Results();
 }
 
-/// A descriptor's values, in the order in which a kernel takes them as parameters.
-struct Descriptor {
-  explicit Descriptor(ValueRange values)
-      : base(values[0]), padsWithNan(values[1]), extents(values.slice(2, values.size() / 2 - 1)),
-        strides(values.take_back(extents.size())) {}
-  Value base, padsWithNan;
-  ValueRange extents, strides;
-};
-
 /// TLE marks an asynchronous load, and the load that a copy to a descriptor stores.
 template <typename Op>
 Op withRequests(Op access, Operation *load, ArrayRef<StringRef> names) {
   auto asked = load ? load->getAttrOfType<BoolAttr>("tt.load.async") : nullptr;
   for (StringRef name : names)
     if (asked && asked.getValue())
-      access->setAttr(name, UnitAttr::get(access.getContext()));
+      tile::setFlag(access, name);
   return access;
 }
 
@@ -83,7 +79,7 @@ Op withRequests(Op access, Operation *load, ArrayRef<StringRef> names) {
 template <typename Op>
 Value blockOf(const Site &site, Op op, Type element) {
   ImplicitLocOpBuilder &b = site.b;
-  Descriptor descriptor(site.all(op.getDesc()));
+  tile::MapArray descriptor(site.all(op.getDesc()));
   auto type = RankedTensorType::get(op.getDesc().getType().getBlock().getShape(), element);
   tile::BlockDescription block{promise(b, descriptor.base, 16)};
   block.terms.push_back({arith::ConstantIntOp::create(b, 0, 64)});
@@ -108,24 +104,24 @@ Value paddingOf(const Site &site, Value descriptor, RankedTensorType type) {
     return {};
   Value nan = arith::ConstantFloatOp::create(b, real, APFloat::getNaN(real.getFloatSemantics()));
   Value zero = arith::ConstantOp::create(b, b.getZeroAttr(real));
-  Value padsWithNan = Descriptor(site.all(descriptor)).padsWithNan;
+  Value padsWithNan = tile::MapArray(site.all(descriptor)).fillsWithNan;
   return tile::SplatOp::create(b, type, arith::SelectOp::create(b, padsWithNan, nan, zero));
 }
 
-Results convertDescriptorLoad(const Site &site, DescriptorLoadOp op) {
+Value convertDescriptorLoad(const Site &site, DescriptorLoadOp op) {
   Value block = blockOf(site, op, op.getType().getElementType());
   Value fill = paddingOf(site, op.getDesc(), tile::tileOf(block));
   auto [caching, eviction] = hintsOf(op);
   auto load = tile::LoadOp::create(site.b, tile::tileOf(block), block, nullptr, fill, false,
                                    nullptr, caching, eviction);
-  return {asResult(site, withRequests(load, op, {tile::asyncAttr, tile::byTmaAttr}))};
+  return asResult(site, withRequests(load, op, {tile::asyncAttr, tile::byTmaAttr}));
 }
 
 /// The pointers and the mask for the rows that a gather or a scatter names.
 template <typename Op>
 std::pair<Value, Value> rowsOf(const Site &site, Op op, RankedTensorType type) {
   ImplicitLocOpBuilder &b = site.b;
-  Descriptor descriptor(site.all(op.getDesc()));
+  tile::MapArray descriptor(site.all(op.getDesc()));
   auto spread = [&](Value value) -> Value {
     Type whole = type.clone(getElementTypeOrSelf(value));
     if (tile::tileOf(value))
@@ -160,7 +156,7 @@ std::pair<Value, Value> blockAndValue(const Site &site, Op op) {
   return {block, tile::ReshapeOp::create(site.b, tile::tileOf(block), site[op.getSrc()])};
 }
 
-std::optional<Results> convertDescriptorReduce(const Site &site, DescriptorReduceOp op) {
+std::optional<Replacement> convertDescriptorReduce(const Site &site, DescriptorReduceOp op) {
   bool isUnsigned = op.getDesc().getType().getBlock().getElementType().isUnsignedInteger();
   std::optional<tile::AtomicKind> kind = atomicKindOf(op.getKind(), isUnsigned);
   if (!kind)
@@ -168,32 +164,31 @@ std::optional<Results> convertDescriptorReduce(const Site &site, DescriptorReduc
   auto [block, value] = blockAndValue(site, op);
   tile::AtomicOp::create(site.b, value.getType(), block, value, nullptr, nullptr, *kind,
                          tile::Ordering::Relaxed, tile::Scope::Device, nullptr);
-  return Results();
+  return Replacement();
 }
 
 } // namespace
 
-std::optional<Results> convertMemoryOp(const Site &site) {
+std::optional<Replacement> convertMemoryOp(const Site &site) {
   using enum tile::AtomicKind;
   ImplicitLocOpBuilder &b = site.b;
   auto tileFor = [&](Value original) { return asTile(b, site[original]); };
-  return TypeSwitch<Operation *, std::optional<Results>>(site.op)
+  return TypeSwitch<Operation *, std::optional<Replacement>>(site.op)
       .Case([&](AddPtrOp op) {
         int scale = tile::elementBytes(pointeesOf(op.getType()));
-        return Results{tile::AddPtrOp::create(b, site[op.getPtr()], site[op.getOffset()], scale)};
+        return tile::AddPtrOp::create(b, site[op.getPtr()], site[op.getOffset()], scale);
       })
       .Case([&](LoadOp op) {
         auto [caching, eviction] = hintsOf(op);
         auto loaded = tile::LoadOp::create(b, asTile(site.resultType()), tileFor(op.getPtr()),
                                            tileFor(op.getMask()), tileFor(op.getOther()),
                                            op.getIsVolatile(), nullptr, caching, eviction);
-        return Results{asResult(site, withRequests(loaded, op, {tile::asyncAttr}))};
+        return asResult(site, withRequests(loaded, op, {tile::asyncAttr}));
       })
       .Case([&](StoreOp op) {
         auto [caching, eviction] = hintsOf(op);
-        tile::StoreOp::create(b, tileFor(op.getPtr()), tileFor(op.getValue()),
-                              tileFor(op.getMask()), nullptr, caching, eviction);
-        return Results();
+        return tile::StoreOp::create(b, tileFor(op.getPtr()), tileFor(op.getValue()),
+                                     tileFor(op.getMask()), nullptr, caching, eviction);
       })
       .Case([&](AtomicRmwOp op) {
         return convertAtomic(site, op, atomicKindOf(op.getAtomicRmwOp()), site[op.getVal()],
@@ -209,7 +204,7 @@ std::optional<Results> convertMemoryOp(const Site &site) {
       .Case([&](AtomicStoreOp op) {
         return convertAtomic(site, op, Store, site[op.getVal()], site[op.getMask()]);
       })
-      .Case([&](AtomicPollOp op) { return Results{convert(site, op)}; })
+      .Case([&](AtomicPollOp op) { return convert(site, op); })
       .Case([&](MakeDescriptorOp op) {
         Results values = site.flatOperands();
         values.insert(values.begin() + 1,
@@ -219,28 +214,23 @@ std::optional<Results> convertMemoryOp(const Site &site) {
       .Case([&](DescriptorLoadOp op) { return convertDescriptorLoad(site, op); })
       .Case([&](DescriptorStoreOp op) {
         auto [block, value] = blockAndValue(site, op);
-        withRequests(tile::StoreOp::create(b, block, value, Value(), tile::RunAttr()),
-                     op.getSrc().getDefiningOp(), {tile::byTmaAttr});
-        return Results();
+        return withRequests(tile::StoreOp::create(b, block, value, Value(), tile::RunAttr()),
+                            op.getSrc().getDefiningOp(), {tile::byTmaAttr});
       })
       .Case([&](DescriptorReduceOp op) { return convertDescriptorReduce(site, op); })
       .Case([&](DescriptorGatherOp op) {
         auto [pointers, mask] = rowsOf(site, op, op.getType());
         Value fill = paddingOf(site, op.getDesc(), op.getType());
-        return Results{tile::LoadOp::create(b, op.getType(), pointers, mask, fill, false, nullptr)};
+        return tile::LoadOp::create(b, op.getType(), pointers, mask, fill, false, nullptr);
       })
       .Case([&](DescriptorScatterOp op) {
         auto [pointers, mask] = rowsOf(site, op, op.getSrc().getType());
-        tile::StoreOp::create(b, pointers, site[op.getSrc()], mask, tile::RunAttr());
-        return Results();
+        return tile::StoreOp::create(b, pointers, site[op.getSrc()], mask, tile::RunAttr());
       })
       // A launch never begins before the one ahead of it has ended.
       .Case<AwaitGridOp, ReleaseGridOp>([](auto) { return Results(); })
-      .Case<BarrierOp, gpu::BarrierOp>([&](auto) {
-        tile::BarrierOp::create(b);
-        return Results();
-      })
-      .Default([](Operation *) { return std::nullopt; });
+      .Case<BarrierOp, gpu::BarrierOp>([&](auto) { return tile::BarrierOp::create(b); })
+      .Default(std::nullopt);
 }
 
 } // namespace heddle::tt

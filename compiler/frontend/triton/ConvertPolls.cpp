@@ -1,6 +1,5 @@
 // A poll is a loop of atomic loads, which all of a program's threads leave together.
 #include "compiler/frontend/triton/Patterns.h"
-#include "compiler/tile/ir/Kernel.h"
 
 namespace heddle::tt {
 
@@ -9,17 +8,8 @@ namespace {
 /// The least of a tile's unsigned integers.
 Value leastOf(ImplicitLocOpBuilder &b, Value values) {
   RankedTensorType type = tile::tileOf(values);
-  Type element = type.getElementType();
   Value line = tile::ReshapeOp::create(b, type.clone({type.getNumElements()}), values);
-  auto reduce = tile::ReduceOp::create(b, asTile(element), line, 0, /*commutative=*/true);
-  {
-    OpBuilder::InsertionGuard guard(b);
-    Block *body =
-        b.createBlock(&reduce.getCombiner(), {}, {element, element}, {b.getLoc(), b.getLoc()});
-    Value least = arith::MinUIOp::create(b, body->getArgument(0), body->getArgument(1));
-    tile::YieldOp::create(b, least);
-  }
-  return tile::ExtractOp::create(b, element, reduce.getResult(0));
+  return tile::ExtractOp::create(b, type.getElementType(), reduceBy(b, "arith.minui", line, 0));
 }
 
 /// In nanoseconds. Each thread reads the clock, and they agree on one reading.
@@ -33,8 +23,7 @@ Value timeNow(ImplicitLocOpBuilder &b, Operation *at) {
                        ->getResults());
   });
   Value ticks = leastOf(b, read.getResult(0));
-  return arith::MulIOp::create(b, ticks,
-                               arith::ConstantIntOp::create(b, chip.clockNanoseconds, 64));
+  return arith::MulIOp::create(b, ticks, integersLike(b, ticks, chip.clockNanoseconds));
 }
 
 } // namespace

@@ -1,9 +1,7 @@
-// A scaled product. It keeps its scales if the chip has an instruction for it. Otherwise each
+// A scaled dot. It keeps its scales if the chip has an instruction for it. Otherwise each
 // operand is widened to 16 bits and scaled, and then they are multiplied.
 #include "compiler/frontend/triton/Patterns.h"
 #include "compiler/tile/analysis/DotSpace.h"
-#include "compiler/tile/ir/Kernel.h"
-#include "compiler/tile/transforms/Rearrange.h"
 
 namespace heddle::tt {
 
@@ -11,7 +9,7 @@ using tile::reshape;
 
 namespace {
 
-struct Factor {
+struct Operand {
   Value data, scale;
   ScaledType format;
   /// The dimension that is summed over, and the one along which a byte holds two elements.
@@ -25,22 +23,12 @@ struct Factor {
   }
 };
 
-std::array<Factor, 2> factorsOf(DotScaledOp op) {
+std::array<Operand, 2> operandsOf(DotScaledOp op) {
   unsigned columns = op.getType().getRank() - 1, rows = columns - 1;
-  return {Factor{op.getA(), op.getAScale(), op.getAElemType(), columns,
-                 op.getLhsKPack().value_or(true) ? columns : rows},
-          Factor{op.getB(), op.getBScale(), op.getBElemType(), rows,
-                 op.getRhsKPack().value_or(true) ? rows : columns}};
-}
-
-Value swapWithNext(ImplicitLocOpBuilder &b, Value value, unsigned dim) {
-  auto order = llvm::to_vector(llvm::seq<int32_t>(int32_t(tile::tileOf(value).getRank())));
-  std::swap(order[dim], order[dim + 1]);
-  return tile::TransposeOp::create(b, value, order);
-}
-
-Value integersLike(ImplicitLocOpBuilder &b, Value like, int64_t value) {
-  return constantLike(b, like.getType(), b.getIntegerAttr(getElementTypeOrSelf(like), value));
+  return {Operand{op.getA(), op.getAScale(), op.getAElemType(), columns,
+                  op.getLhsKPack().value_or(true) ? columns : rows},
+          Operand{op.getB(), op.getBScale(), op.getBElemType(), rows,
+                  op.getRhsKPack().value_or(true) ? rows : columns}};
 }
 
 /// A scale is a float, or an exponent alone, whose largest value means NaN.
@@ -54,32 +42,32 @@ Value decodeScales(ImplicitLocOpBuilder &b, Value scales, FloatType type) {
   Value isNan =
       arith::CmpIOp::create(b, arith::CmpIPredicate::eq, codes, integersLike(b, codes, 255));
   Value bits = arith::ShLIOp::create(b, codes, integersLike(b, codes, fraction));
-  // The least, 2^-127, is subnormal.
+  // The least, 2^-127, is subnormal. Upstream's arith-expand reads it as zero.
   bits = arith::MaxUIOp::create(b, bits, integersLike(b, codes, 1 << (fraction - 1)));
   bits = arith::SelectOp::create(b, isNan, integersLike(b, codes, 0x1FF << (fraction - 1)), bits);
   return arith::BitcastOp::create(b, reals, bits);
 }
 
 /// A scale for each element. Both operands' scales come with a column for each group along K.
-Value spreadScales(ImplicitLocOpBuilder &b, Value scales, const Factor &factor) {
-  SmallVector<int64_t> shape = factor.shape(), given(tile::tileOf(scales).getShape());
+Value spreadScales(ImplicitLocOpBuilder &b, Value scales, const Operand &operand) {
+  SmallVector<int64_t> shape = operand.shape(), given(tile::tileOf(scales).getShape());
   given.insert(given.begin(), shape.size() - given.size(), 1);
   scales = reshape(b, scales, given);
-  if (factor.depth + 1 < shape.size())
-    scales = swapWithNext(b, scales, factor.depth);
+  if (operand.depth + 1 < shape.size())
+    scales = swapWithNext(b, scales, operand.depth);
 
   SmallVector<int64_t> single(tile::tileOf(scales).getShape()), grouped = shape;
-  grouped[factor.depth] = given.back();
-  single.insert(single.begin() + factor.depth + 1, 1);
-  grouped.insert(grouped.begin() + factor.depth + 1, shape[factor.depth] / given.back());
+  grouped[operand.depth] = given.back();
+  single.insert(single.begin() + operand.depth + 1, 1);
+  grouped.insert(grouped.begin() + operand.depth + 1, shape[operand.depth] / given.back());
   scales = reshape(b, scales, single);
   return reshape(b, tile::BroadcastOp::create(b, tile::tileOf(scales).clone(grouped), scales),
                  shape);
 }
 
-bool isStoredAsItsFormatSays(const Factor &factor) {
-  Type type = factor.stored().getElementType();
-  switch (factor.format) {
+bool isStoredAsItsFormatSays(const Operand &operand) {
+  Type type = operand.stored().getElementType();
+  switch (operand.format) {
   case ScaledType::E4M3:
     return isa<Float8E4M3FNType>(type);
   case ScaledType::E5M2:
@@ -99,30 +87,30 @@ bool isStoredAsItsFormatSays(const Factor &factor) {
 Value keepScales(const Site &site, DotScaledOp op) {
   constexpr int exponentGroup = 32, floatGroup = 16, leastBytes = 32, exponentOfOne = 127;
   ImplicitLocOpBuilder &b = site.b;
-  std::array factors = factorsOf(op);
-  Value given = factors[0].scale ? factors[0].scale : factors[1].scale;
+  std::array operands = operandsOf(op);
+  Value given = operands[0].scale ? operands[0].scale : operands[1].scale;
   if (!given || op.getType().getRank() != 2 || !op.getType().getElementType().isF32() ||
       !tile::isEnabled(op, tile::Feature::ScaledInstructions))
     return {};
   Type type = getElementTypeOrSelf(given);
   SmallVector<Value> scales;
-  int64_t depth = factors[0].shape()[1];
+  int64_t depth = operands[0].shape()[1];
   bool areBothPacked =
       op.getAElemType() == ScaledType::E2M1 && op.getBElemType() == ScaledType::E2M1;
-  for (const Factor &factor : factors) {
-    auto wanted = RankedTensorType::get(
-        {factor.shape()[1 - factor.depth], depth / (type.isInteger() ? exponentGroup : floatGroup)},
-        type);
-    if (tile::elementBytes(factor.data) > 1 || depth < leastBytes << areBothPacked ||
-        (factor.format == ScaledType::E2M1 && factor.packed != factor.depth) ||
+  for (const Operand &operand : operands) {
+    auto wanted = RankedTensorType::get({operand.shape()[1 - operand.depth],
+                                         depth / (type.isInteger() ? exponentGroup : floatGroup)},
+                                        type);
+    if (tile::elementBytes(operand.data) > 1 || depth < leastBytes << areBothPacked ||
+        (operand.format == ScaledType::E2M1 && operand.packed != operand.depth) ||
         !(type.isInteger() || (isa<Float8E4M3FNType>(type) && areBothPacked)) ||
-        (factor.scale && tile::tileOf(factor.scale) != wanted))
+        (operand.scale && tile::tileOf(operand.scale) != wanted))
       return {};
-    scales.push_back(factor.scale ? site[factor.scale]
-                                  : constantLike(b, wanted,
-                                                 type.isInteger()
-                                                     ? TypedAttr(b.getI8IntegerAttr(exponentOfOne))
-                                                     : b.getFloatAttr(type, 1)));
+    scales.push_back(operand.scale ? site[operand.scale]
+                                   : constantLike(b, wanted,
+                                                  type.isInteger()
+                                                      ? TypedAttr(b.getI8IntegerAttr(exponentOfOne))
+                                                      : b.getFloatAttr(type, 1)));
   }
   auto dot = tile::DotOp::create(b, site.resultType(), site[op.getA()], site[op.getB()],
                                  site[op.getC()], scales, false, false, nullptr);
@@ -134,6 +122,7 @@ Value keepScales(const Site &site, DotScaledOp op) {
 
 } // namespace
 
+// Upstream's arith-expand takes three to five times the instructions for f4E2M1FN.
 Value unpackFloat4(ImplicitLocOpBuilder &b, Value bytes, unsigned dim) {
   RankedTensorType halves = tile::tileOf(bytes).clone(b.getF16Type());
   Value words = arith::ExtUIOp::create(b, halves.clone(b.getI16Type()), bytes);
@@ -161,18 +150,18 @@ LogicalResult check(DotScaledOp op) {
   int64_t rank = op.getType().getRank();
   if (rank < 2 || op.getA().getType().getRank() != rank || op.getB().getType().getRank() != rank)
     return op.emitOpError("needs operands of one rank, which is two or more");
-  for (const Factor &factor : factorsOf(op)) {
-    if (!isStoredAsItsFormatSays(factor))
+  for (const Operand &operand : operandsOf(op)) {
+    if (!isStoredAsItsFormatSays(operand))
       return op.emitOpError("cannot take ")
-             << stringifyScaledType(factor.format) << " from a tile of "
-             << factor.stored().getElementType();
-    if (!factor.scale)
+             << stringifyScaledType(operand.format) << " from a tile of "
+             << operand.stored().getElementType();
+    if (!operand.scale)
       continue;
-    RankedTensorType scales = tile::tileOf(factor.scale);
+    RankedTensorType scales = tile::tileOf(operand.scale);
     Type type = scales.getElementType();
-    if (scales.getRank() > rank || scales.getShape().back() > factor.shape()[factor.depth] ||
+    if (scales.getRank() > rank || scales.getShape().back() > operand.shape()[operand.depth] ||
         !(type.isInteger(8) || isa<FloatType>(type)))
-      return op.emitOpError("cannot scale ") << factor.stored() << " by " << scales;
+      return op.emitOpError("cannot scale ") << operand.stored() << " by " << scales;
   }
   return success();
 }
@@ -182,22 +171,22 @@ Value convert(const Site &site, DotScaledOp op) {
   if (Value kept = keepScales(site, op))
     return kept;
   bool hasHalf = llvm::is_contained({op.getAElemType(), op.getBElemType()}, ScaledType::FP16);
-  auto prepare = [&](const Factor &factor) {
-    Value value = site[factor.data];
-    if (factor.format == ScaledType::E2M1)
-      value = unpackFloat4(b, value, factor.packed);
-    if (factor.scale) {
+  auto prepare = [&](const Operand &operand) {
+    Value value = site[operand.data];
+    if (operand.format == ScaledType::E2M1)
+      value = unpackFloat4(b, value, operand.packed);
+    if (operand.scale) {
       // bf16 has the range of f32, and holds every scale of 8 bits. So its product rounds alike.
-      FloatType type = hasHalf || tile::elementBytes(factor.scale) > 1 ? FloatType(b.getF32Type())
-                                                                       : b.getBF16Type();
-      Value scales = spreadScales(b, decodeScales(b, site[factor.scale], type), factor);
+      FloatType type = hasHalf || tile::elementBytes(operand.scale) > 1 ? FloatType(b.getF32Type())
+                                                                        : b.getBF16Type();
+      Value scales = spreadScales(b, decodeScales(b, site[operand.scale], type), operand);
       value = arith::MulFOp::create(b, convertFloat(b, value, scales.getType()), scales);
     }
     Type narrow = hasHalf ? Type(b.getF16Type()) : b.getBF16Type();
     return convertFloat(b, value, withElement(value.getType(), narrow));
   };
-  std::array factors = factorsOf(op);
-  Value lhs = prepare(factors[0]), rhs = prepare(factors[1]);
+  std::array operands = operandsOf(op);
+  Value lhs = prepare(operands[0]), rhs = prepare(operands[1]);
   return tile::DotOp::create(b, site.resultType(), lhs, rhs, site[op.getC()], false, false,
                              nullptr);
 }

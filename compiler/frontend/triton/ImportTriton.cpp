@@ -1,12 +1,9 @@
 #include "compiler/frontend/Passes.h"
 #include "compiler/frontend/triton/Patterns.h"
-#include "compiler/frontend/triton/RoundDescriptors.h"
-#include "compiler/tile/ir/Explicit.h"
 
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/SCF/Transforms/Patterns.h"
-#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -18,6 +15,7 @@ namespace heddle::frontend {
 namespace heddle::tt {
 
 ValueRange Site::all(Value original) const {
+  assert(llvm::is_contained(op->getOperands(), original) && "only an operand has been converted");
   return operands[llvm::find(op->getOperands(), original) - op->operand_begin()];
 }
 
@@ -28,21 +26,24 @@ SmallVector<Value> Site::flatOperands() const {
   return values;
 }
 
+SmallVector<Type> Site::resultTypes() const {
+  SmallVector<Type> types;
+  (void)converter.convertTypes(op->getResultTypes(), types);
+  return types;
+}
+
 LogicalResult liftBranches(ModuleOp module) {
   ControlFlowToSCFTransformation lifting;
   IRRewriter rewriter(module.getContext());
-  auto result = module.walk([&](Operation *op) -> WalkResult {
-    for (Region &region : op->getRegions()) {
+  return failure(tile::anyOp(module, [&](Operation *op) {
+    return llvm::any_of(op->getRegions(), [&](Region &region) {
       if (region.empty() || region.hasOneBlock())
-        continue;
+        return false;
       (void)eraseUnreachableBlocks(rewriter, region);
       DominanceInfo dominance(op);
-      if (failed(transformCFGToSCF(region, lifting, dominance)))
-        return failure();
-    }
-    return success();
-  });
-  return failure(result.wasInterrupted());
+      return failed(transformCFGToSCF(region, lifting, dominance));
+    });
+  }));
 }
 
 namespace {
@@ -68,12 +69,12 @@ public:
 bool canInline(FuncOp function, SetVector<Operation *> &callers) {
   if (!function || function.isExternal() || !callers.insert(function))
     return false;
-  WalkResult result = function.walk([&](CallOp call) {
-    auto callee = SymbolTable::lookupNearestSymbolFrom<FuncOp>(call, call.getCalleeAttr());
-    return WalkResult(success(canInline(callee, callers)));
+  bool isStuck = tile::anyOp(function, [&](CallOp call) {
+    return !canInline(SymbolTable::lookupNearestSymbolFrom<FuncOp>(call, call.getCalleeAttr()),
+                      callers);
   });
   callers.pop_back();
-  return !result.wasInterrupted();
+  return !isStuck;
 }
 
 LogicalResult checkFunction(FuncOp function) {
@@ -122,8 +123,7 @@ LogicalResult checkConvertible(Operation *op) {
   for (Type type : types)
     if (!isKnownElement(getElementTypeOrSelf(type)))
       return op->emitOpError("has the unsupported type ") << type;
-  for (Type type : types)
-    if (isa<ShapedType>(type) && !tile::isTile(type))
+    else if (isa<ShapedType>(type) && !tile::isTile(type))
       return op->emitOpError("has the type ")
              << type << ", but a tile's extents must be powers of two, with at most "
              << tile::maxTileElements << " elements in all and no layout";
@@ -157,19 +157,18 @@ LogicalResult checkConvertible(Operation *op) {
 
 /// `tl.multiple_of` and its kin leave attributes, which the first fold would lose.
 void keepPromises(Operation *op) {
-  Builder attrs(op->getContext());
+  OpBuilder b(op->getContext());
   auto take = [&](StringRef name) -> DenseI64ArrayAttr {
     auto values = dyn_cast_or_null<DenseIntElementsAttr>(op->removeAttr(name));
     if (!values)
       return {};
-    return attrs.getDenseI64ArrayAttr(
+    return b.getDenseI64ArrayAttr(
         llvm::map_to_vector(values, [](const APInt &value) { return value.getSExtValue(); }));
   };
   auto contiguity = take("tt.contiguity"), divisibility = take("tt.divisibility"),
        constancy = take("tt.constancy");
   if (op->getNumResults() != 1 || !(contiguity || divisibility || constancy))
     return;
-  OpBuilder b(op->getContext());
   b.setInsertionPointAfter(op);
   Value value = op->getResult(0);
   auto assume = tile::AssumeOp::create(b, op->getLoc(), value.getType(), value, contiguity,
@@ -210,16 +209,13 @@ void computeFloat8InF32(Operation *op) {
     }
 }
 
-/// Assembly, or a thread's own function, may read a block's or a thread's number, or wait at a
-/// barrier. Its kernel must then have the blocks and the warps that its author launched.
+/// Assembly, or a thread's own function, may read a thread block's or a thread's number, or wait at
+/// a barrier. Its kernel must then have the grid and the warps that its author launched.
 void keepLaunchForAssembly(ModuleOp module) {
-  auto looksAround = [](Operation *op) {
-    auto assembly = dyn_cast<InlineAsmOp>(op);
-    return WalkResult(success(assembly
-                                  ? assembly.getPure() && !assembly.getAsmString().contains('%')
-                                  : !isa<tile::ThreadCallOp>(op)));
+  auto looksAround = [](InlineAsmOp op) {
+    return !op.getPure() || op.getAsmString().contains('%');
   };
-  if (!module.walk(looksAround).wasInterrupted())
+  if (!tile::anyOp(module, looksAround) && !tile::containsOp<tile::ThreadCallOp>(module))
     return;
   Builder b(module.getContext());
   SmallVector<Attribute> names{b.getStringAttr("specialized-warps")};
@@ -228,15 +224,18 @@ void keepLaunchForAssembly(ModuleOp module) {
   module->setAttr(tile::disabledAttr, b.getArrayAttr(names));
 }
 
-void convertFunction(const Site &site, FuncOp op, TypeConverter::SignatureConversion &signature) {
+Replacement convertFunction(const Site &site, FuncOp op) {
   ImplicitLocOpBuilder &b = site.b;
+  TypeConverter::SignatureConversion signature(op.getNumArguments());
+  (void)site.converter.convertSignatureArgs(op.getArgumentTypes(), signature);
+  (void)site.rewriter.convertRegionTypes(&op.getBody(), site.converter, &signature);
   SmallVector<Type> results;
   (void)site.converter.convertTypes(op.getResultTypes(), results);
   auto function = func::FuncOp::create(b, op.getName(),
                                        b.getFunctionType(signature.getConvertedTypes(), results));
   function.setVisibility(op.getVisibility());
   if (op.isPublic())
-    function->setAttr(tile::kernelAttr, b.getUnitAttr());
+    tile::setFlag(function, tile::kernelAttr);
   for (auto [index, type] : llvm::enumerate(op.getArgumentTypes())) {
     unsigned first = signature.getInputMapping(index)->inputNo;
     if (Attribute divisibility = op.getArgAttrOfType<IntegerAttr>(index, "tt.divisibility"))
@@ -249,12 +248,12 @@ void convertFunction(const Site &site, FuncOp op, TypeConverter::SignatureConver
     if (pointee)
       function.setArgAttr(first, tile::pointeeAttr, TypeAttr::get(pointee));
   }
-  site.rewriter.inlineRegionBefore(op.getBody(), function.getBody(), function.end());
+  site.moveRegion(op.getBody(), function.getBody());
+  return function;
 }
 
 /// What lifting branches leaves on paths that never use it.
-Results convertPoison(const Site &site, ArrayRef<Type> types) {
-  ImplicitLocOpBuilder &b = site.b;
+Results convertPoison(ImplicitLocOpBuilder &b, ArrayRef<Type> types) {
   return llvm::map_to_vector(types, [&](Type type) -> Value {
     if (TypedAttr zero = b.getZeroAttr(getElementTypeOrSelf(type)) ? b.getZeroAttr(type) : nullptr)
       return arith::ConstantOp::create(b, zero);
@@ -271,11 +270,11 @@ struct ConvertOp : ConversionPattern {
                                 ConversionPatternRewriter &rewriter) const override {
     ImplicitLocOpBuilder b(op->getLoc(), rewriter);
     Site site{b, rewriter, *getTypeConverter(), operands, op};
-    std::optional<Results> results = convert(site);
-    if (!results)
+    std::optional<Replacement> made = convert(site);
+    if (!made)
       return failure();
     SmallVector<SmallVector<Value>> groups;
-    ArrayRef<Value> rest = *results;
+    ArrayRef<Value> rest = made->values;
     for (Type type : op->getResultTypes()) {
       SmallVector<Type> parts;
       (void)site.converter.convertType(type, parts);
@@ -287,32 +286,23 @@ struct ConvertOp : ConversionPattern {
   }
 
 private:
-  static std::optional<Results> convert(const Site &site) {
+  static std::optional<Replacement> convert(const Site &site) {
     Operation *op = site.op;
-    SmallVector<Type> types;
-    (void)site.converter.convertTypes(op->getResultTypes(), types);
+    SmallVector<Type> types = site.resultTypes();
+    if (auto function = dyn_cast<FuncOp>(op))
+      return convertFunction(site, function);
     for (Region &region : op->getRegions())
-      if (isa<ReduceOp, ScanOp, MapOp>(op))
+      if (isa<TTDialect, tile::TileDialect>(op->getDialect()))
         (void)site.rewriter.convertRegionTypes(&region, site.converter);
-    if (auto function = dyn_cast<FuncOp>(op)) {
-      TypeConverter::SignatureConversion signature(function.getNumArguments());
-      (void)site.converter.convertSignatureArgs(function.getArgumentTypes(), signature);
-      (void)site.rewriter.convertRegionTypes(&function.getBody(), site.converter, &signature);
-      convertFunction(site, function, signature);
-      return Results();
-    }
     if (auto call = dyn_cast<CallOp>(op))
-      return func::CallOp::create(site.b, call.getCallee(), types, site.flatOperands())
-          .getResults();
-    if (auto call = dyn_cast<ExternOp>(op); call && localBytesOf(call)) {
-      Value pointer = tile::LocalAllocOp::create(site.b, types[0], localBytesOf(call));
-      return Results{promise(site.b, pointer, 16)};
-    }
+      return func::CallOp::create(site.b, call.getCallee(), types, site.flatOperands());
+    if (auto call = dyn_cast<ExternOp>(op); call && localBytesOf(call))
+      return promise(site.b, tile::LocalAllocOp::create(site.b, types[0], localBytesOf(call)), 16);
     if (isa<ub::PoisonOp>(op))
-      return convertPoison(site, types);
+      return convertPoison(site.b, types);
     if (isa<LLVM::AssumeOp>(op))
       return Results();
-    if (auto select = dyn_cast<arith::SelectOp>(op)) {
+    if (isa<arith::SelectOp>(op)) {
       Results chosen;
       for (auto [yes, no] : llvm::zip(site.operands[1], site.operands[2]))
         chosen.push_back(arith::SelectOp::create(site.b, site.operands[0][0], yes, no));
@@ -322,17 +312,15 @@ private:
     if (isa<tile::TileDialect>(op->getDialect())) {
       OperationState state(op->getLoc(), op->getName(), site.flatOperands(), types,
                            op->getAttrDictionary().getValue());
-      for (Region &region : op->getRegions()) {
-        (void)site.rewriter.convertRegionTypes(&region, site.converter);
+      while (state.regions.size() < op->getNumRegions())
         state.addRegion();
-      }
       Operation *copy = site.b.create(state);
       for (auto [region, into] : llvm::zip(op->getRegions(), copy->getRegions()))
-        site.rewriter.inlineRegionBefore(region, into, into.end());
+        site.moveRegion(region, into);
       return copy->getResults();
     }
-    if (std::optional<Results> results = convertComputation(site))
-      return results;
+    if (std::optional<Replacement> made = convertComputation(site))
+      return made;
     return convertMemoryOp(site);
   }
 };
@@ -342,8 +330,7 @@ struct ImportTriton : frontend::impl::ImportTritonBase<ImportTriton> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (module.walk([](Operation *op) { return WalkResult(checkConvertible(op)); })
-            .wasInterrupted() ||
+    if (tile::anyOp(module, [](Operation *op) { return failed(checkConvertible(op)); }) ||
         failed(liftBranches(module)) || failed(roundDescriptorLoads(module)))
       return signalPassFailure();
     keepLaunchForAssembly(module);

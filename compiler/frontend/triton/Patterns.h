@@ -2,7 +2,11 @@
 #pragma once
 
 #include "compiler/frontend/triton/Triton.h"
-#include "compiler/tile/ir/Tile.h"
+#include "compiler/tile/ir/Explicit.h"
+#include "compiler/tile/ir/Kernel.h"
+#include "compiler/tile/transforms/Rearrange.h"
+
+#include "mlir/Dialect/UB/IR/UBOps.h"
 
 namespace heddle::tt {
 
@@ -19,6 +23,10 @@ struct Site {
   /// The converted operand, or null for an absent one.
   Value operator[](Value original) const { return original ? all(original).front() : Value(); }
   SmallVector<Value> flatOperands() const;
+  SmallVector<Type> resultTypes() const;
+  void moveRegion(Region &from, Region &to) const {
+    rewriter.inlineRegionBefore(from, to, to.end());
+  }
   Type resultType(unsigned index = 0) const {
     return converter.convertType(op->getResult(index).getType());
   }
@@ -26,15 +34,32 @@ struct Site {
 
 using Results = SmallVector<Value>;
 
+/// The values that take the place of an op's results: given as such, or as the op that has them.
+struct Replacement {
+  Replacement() = default;
+  Replacement(Value value) : values{value} {}
+  Replacement(ValueRange range) : values(range) {}
+  Replacement(ResultRange range) : values(range) {}
+  Replacement(Results all) : values(std::move(all)) {}
+  Replacement(std::derived_from<OpState> auto op) : values(op->getResults()) {}
+  Results values;
+};
+
 /// The tile level has no scalar accesses or maps: a scalar is a tile of one element there.
 Value asTile(ImplicitLocOpBuilder &b, Value value);
 RankedTensorType asTile(Type type);
 /// A tile in the shape of one of the op's results, which may be a scalar.
 Value asResult(const Site &site, Value tile, unsigned index = 0);
+Results asResults(const Site &site, Operation *made);
 /// The value, with the promise that it is a multiple of `divisibility`.
 Value promise(ImplicitLocOpBuilder &b, Value value, int64_t divisibility);
 /// A scalar constant, or a tile of them.
 Value constantLike(ImplicitLocOpBuilder &b, Type type, TypedAttr element);
+Value integersLike(ImplicitLocOpBuilder &b, Value like, int64_t number);
+/// Exchanges a dimension of a tile with the next.
+Value swapWithNext(ImplicitLocOpBuilder &b, Value tile, unsigned dim);
+/// Reduces a tile by one commutative op. The axis stays, with an extent of one.
+Value reduceBy(ImplicitLocOpBuilder &b, StringRef op, Value tile, unsigned axis);
 Value convertFloat(ImplicitLocOpBuilder &b, Value value, Type type, bool towardZero = false);
 tile::AtomicOp createAtomic(ImplicitLocOpBuilder &b, tile::AtomicKind kind, Semantics semantics,
                             Scope scope, Value pointers, Value value, Value mask,
@@ -57,6 +82,8 @@ std::pair<tile::Caching, tile::Eviction> hintsOf(Op op) {
 
 /// Turns branches into `scf`. An early `return` is their usual source.
 LogicalResult liftBranches(ModuleOp module);
+/// Rounds what is loaded through each parameter that has the attribute `tt.round_f32_to_tf32`.
+LogicalResult roundDescriptorLoads(ModuleOp module);
 
 /// Each refuses what its op's conversion cannot take.
 LogicalResult check(DotScaledOp op);
@@ -71,8 +98,8 @@ Results convert(const Site &site, MapOp op);
 tile::MapOp createMap(ImplicitLocOpBuilder &b, TypeRange results, ValueRange sources, int pack,
                       function_ref<Results(ValueRange)> body);
 
-/// Each returns the values that replace the op's results, or nothing if the op is not of its kind.
-std::optional<Results> convertComputation(const Site &site);
-std::optional<Results> convertMemoryOp(const Site &site);
+/// Each returns nothing if the op is not of its kind.
+std::optional<Replacement> convertComputation(const Site &site);
+std::optional<Replacement> convertMemoryOp(const Site &site);
 
 } // namespace heddle::tt

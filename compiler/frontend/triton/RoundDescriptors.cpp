@@ -1,5 +1,4 @@
-#include "compiler/frontend/triton/RoundDescriptors.h"
-
+// Triton's `round_f32_to_tf32`, which is a property of a descriptor that comes from the host.
 #include "compiler/frontend/triton/Patterns.h"
 #include "compiler/tile/analysis/Ties.h"
 
@@ -9,11 +8,9 @@ constexpr StringLiteral roundsAttr = "tt.round_f32_to_tf32";
 
 /// The kernel's parameters, and the ops, from which a descriptor may come.
 static SmallVector<Value> originsOf(Value descriptor, ModuleOp module) {
-  SetVector<Value> seen;
-  seen.insert(descriptor);
+  tile::Worklist seen(descriptor);
   SmallVector<Value> origins;
-  for (size_t i = 0; i < seen.size(); ++i) {
-    Value value = seen[i];
+  while (Value value = seen.next()) {
     auto argument = dyn_cast<BlockArgument>(value);
     auto function = argument ? dyn_cast<FuncOp>(argument.getOwner()->getParentOp()) : nullptr;
     if (std::optional<tile::Tie> tie = tile::tieOf(value)) {
@@ -38,12 +35,10 @@ static SmallVector<Value> originsOf(Value descriptor, ModuleOp module) {
 
 /// To nearest even, as TMA does it. Infinities and NaNs stay as they are.
 static void roundToTf32(Value loaded) {
-  ImplicitLocOpBuilder b(loaded.getLoc(), loaded.getContext());
-  b.setInsertionPointAfterValue(loaded);
-  Type words = withElement(loaded.getType(), b.getI32Type());
-  auto word = [&](int32_t bits) { return constantLike(b, words, b.getI32IntegerAttr(bits)); };
+  ImplicitLocOpBuilder b = tile::builderAfter(loaded);
   using namespace arith;
-  auto bits = BitcastOp::create(b, words, loaded);
+  auto bits = BitcastOp::create(b, withElement(loaded.getType(), b.getI32Type()), loaded);
+  auto word = [&](int32_t number) { return integersLike(b, bits, number); };
   Value isOdd = AndIOp::create(b, ShRUIOp::create(b, bits, word(13)), word(1));
   Value raised = AddIOp::create(b, bits, AddIOp::create(b, isOdd, word(0xFFF)));
   Value rounded = AndIOp::create(b, raised, word(~0x1FFF)), exponent = word(0x7F800000);
@@ -60,10 +55,10 @@ LogicalResult roundDescriptorLoads(ModuleOp module) {
         rounding.insert(parameter);
   if (rounding.empty())
     return success();
-  WalkResult result = module.walk([&](Operation *op) -> WalkResult {
+  for (Operation *op : tile::collectOps<Operation *>(module)) {
     if (!isa<DescriptorLoadOp, DescriptorGatherOp>(op) ||
         !getElementTypeOrSelf(op->getResult(0)).isF32())
-      return success();
+      continue;
     SmallVector<Value> origins = originsOf(op->getOperand(0), module);
     size_t count = llvm::count_if(origins, [&](Value each) { return rounding.contains(each); });
     if (count != 0 && count != origins.size())
@@ -71,9 +66,8 @@ LogicalResult roundDescriptorLoads(ModuleOp module) {
                            "round_f32_to_tf32; load through each in a branch of its own");
     if (count != 0)
       roundToTf32(op->getResult(0));
-    return success();
-  });
-  return failure(result.wasInterrupted());
+  }
+  return success();
 }
 
 } // namespace heddle::tt

@@ -5,6 +5,7 @@
 // clang-format off
 #include "compiler/frontend/triton/TritonDialect.cpp.inc"
 #include "compiler/frontend/triton/TritonGpuDialect.cpp.inc"
+#include "compiler/frontend/triton/ProtonDialect.cpp.inc"
 #include "compiler/frontend/triton/TritonEnums.cpp.inc"
 #define GET_ATTRDEF_CLASSES
 #include "compiler/frontend/triton/TritonAttrs.cpp.inc"
@@ -16,24 +17,23 @@
 
 namespace heddle::tt {
 
+constexpr auto addOps = addOwnOps<
+#define GET_OP_LIST
+#include "compiler/frontend/triton/TritonOps.cpp.inc"
+    >;
+
 void TTDialect::initialize() {
   addAttributes<CachePolicyAttr>();
   addTypes<PointerType, DescriptorType>();
-  addOperations<FuncOp, CallOp, ReturnOp, ReduceReturnOp, ScanReturnOp, MapReturnOp, GetProgramIdOp,
-                GetNumProgramsOp, MakeRangeOp, IntToPtrOp, PtrToIntOp, BitcastOp, FpToFpOp, SplatOp,
-                BroadcastOp, ExpandDimsOp, TransOp, ReshapeOp, UnsplatOp, CatOp, JoinOp, SplitOp,
-                GatherOp, PreciseSqrtOp, PreciseDivOp, ApproxDivOp, MulHiOp, ClampOp, ExternOp,
-                InlineAsmOp, ReduceOp, ScanOp, MapOp, HistogramOp, DotOp, DotScaledOp, AssertOp,
-                PrintOp, AddPtrOp, LoadOp, StoreOp, AtomicRmwOp, AtomicCasOp, AtomicLoadOp,
-                AtomicStoreOp, AtomicPollOp, AwaitGridOp, ReleaseGridOp, MakeDescriptorOp,
-                DescriptorLoadOp, DescriptorStoreOp, DescriptorReduceOp, DescriptorGatherOp,
-                DescriptorScatterOp>();
+  addOps(*this);
 }
 
 void TTGDialect::initialize() {
-  addOperations<BarrierOp>();
+  addOps(*this);
   addGluon();
 }
+
+void ProtonDialect::initialize() { addOps(*this); }
 
 Type withElement(Type type, Type element) {
   auto shaped = dyn_cast<ShapedType>(type);

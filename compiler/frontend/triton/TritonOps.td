@@ -4,22 +4,8 @@ include "mlir/Interfaces/ControlFlowInterfaces.td"
 include "mlir/Interfaces/FunctionInterfaces.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 
-// These capitalised words in a format stand for phrases that many ops share.
-defvar phrases = [
-  ["SIGNATURE", "attr-dict `:` functional-type(operands, results)"],
-  ["ARROW", "attr-dict `:` type($src) `->` type($result)"],
-  ["HINTS", "oilist(`cacheModifier` `=` $cache | `evictionPolicy` `=` $evict) attr-dict"],
-  ["WRITTEN",
-   "$desc `[` $indices `]` `,` $src attr-dict `:` qualified(type($desc)) `,` type($src)"],
-];
-
 class TT_Op<string mnemonic, dag inputs, dag outputs, string format, list<Trait> traits = []>
-    : Op<TT_Dialect, mnemonic, traits> {
-  let arguments = inputs;
-  let results = outputs;
-  let assemblyFormat =
-      !if(!empty(format), ?, !foldl(format, phrases, text, p, !subst(p[0], p[1], text)));
-}
+    : Triton_Op<TT_Dialect, mnemonic, inputs, outputs, format, traits>;
 
 //===--- Functions ---===//
 
@@ -118,8 +104,6 @@ def TT_ReduceOp : TT_RegionOp<"reduce", (ins I32Attr:$axis)>;
 def TT_ScanOp : TT_RegionOp<"scan", (ins I32Attr:$axis, BoolAttr:$reverse)>;
 def TT_MapOp : TT_RegionOp<"map_elementwise", (ins I32Attr:$pack)>;
 
-class TT_MaskOf<string source, string mask = "mask">
-    : OptionalTypesMatchWith<"mask has the shape", source, mask, "maskTypeFor($_self)">;
 class TT_PointeeOf<string value>
     : OptionalTypesMatchWith<"elements are pointed to", "ptr", value, "pointeesOf($_self)">;
 
@@ -151,6 +135,10 @@ def TT_PrintOp : TT_Op<"print",
     (ins StrAttr:$prefix, BoolAttr:$hex, Variadic<TT_Value>:$args, DenseI32ArrayAttr:$isSigned),
     (outs), "$prefix attr-dict (`:` $args^ `:` type($args))?">;
 
+// Enters or leaves a named scope.
+def Proton_RecordOp : Triton_Op<Proton_Dialect, "record", (ins TT_Edge:$edge, StrAttr:$name), (outs),
+    "$edge $name attr-dict", []>;
+
 //===--- Memory ---===//
 
 def TTG_BarrierOp : Op<TTG_Dialect, "barrier"> {
@@ -161,10 +149,6 @@ def TTG_BarrierOp : Op<TTG_Dialect, "barrier"> {
 def TT_AddPtrOp : TT_Op<"addptr", (ins TT_Pointers:$ptr, SignlessIntegerLike:$offset),
     (outs TT_Pointers:$result), "$ptr `,` $offset attr-dict `:` type($result) `,` type($offset)",
     [AllTypesMatch<["ptr", "result"]>]>;
-
-// `cachePolicy` has replaced the other two.
-defvar hints = (ins OptionalAttr<TT_Cache>:$cache, OptionalAttr<TT_Evict>:$evict,
-                    OptionalAttr<TT_CachePolicy>:$cachePolicy);
 
 def TT_LoadOp : TT_Op<"load",
     !con((ins TT_Pointers:$ptr, Optional<BoolLike>:$mask, Optional<TT_Value>:$other,

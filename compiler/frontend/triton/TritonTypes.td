@@ -1,6 +1,4 @@
-#ifndef HEDDLE_TRITON_TYPES_TD
-#define HEDDLE_TRITON_TYPES_TD
-
+// The types and the attributes of Triton's dialects.
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
@@ -30,6 +28,12 @@ def TTG_Dialect : Dialect {
   }];
 }
 
+def Proton_Dialect : Dialect {
+  let name = "proton";
+  let cppNamespace = "::heddle::tt";
+  let summary = "Triton's profiler";
+}
+
 // The cases are numbered from `first`.
 class TT_Enum<string name, int first, list<string> names>
     : I32EnumAttr<name, name,
@@ -47,6 +51,8 @@ def TT_Update : TT_Enum<"Update", 1,
     ["and", "or", "xor", "add", "fadd", "max", "min", "umax", "umin", "exch"]>;
 def TT_Reduction : TT_Enum<"Reduction", 1, ["add", "min", "max", "inc", "dec", "and", "or", "xor"]>;
 def TT_GridAxis : TT_Enum<"GridAxis", 0, ["x", "y", "z"]>;
+def TT_Edge : TT_Enum<"Edge", 0, ["start", "end"]>;
+def TT_Arithmetic : TT_Enum<"Arithmetic", 0, ["add", "sub", "mul", "fma", "min", "max"]>;
 def TT_Rounding : TT_Enum<"Rounding", 0, ["rtz", "rtne"]>;
 def TT_Precision : TT_Enum<"Precision", 0, ["tf32", "tf32x3", "ieee", "bf16x3", "bf16x6"]>;
 def TT_ScaledType : TT_Enum<"ScaledType", 0,
@@ -81,4 +87,31 @@ def TT_Tensor : RankedTensorOf<[TT_Scalar]>;
 def TT_Value : AnyTypeOf<[TT_Scalar, TT_Tensor]>;
 def TT_Pointers : AnyTypeOf<[TT_Pointer, RankedTensorOf<[TT_Pointer]>]>;
 
-#endif
+//===--- What the ops of Triton and of Gluon share ---===//
+
+// These capitalised words in a format stand for phrases that many ops have.
+defvar phrases = [
+  ["SIGNATURE", "attr-dict `:` functional-type(operands, results)"],
+  ["ARROW", "attr-dict `:` type($src) `->` type($result)"],
+  ["HINTS", "oilist(`cacheModifier` `=` $cache | `evictionPolicy` `=` $evict) attr-dict"],
+  ["WRITTEN",
+   "$desc `[` $indices `]` `,` $src attr-dict `:` qualified(type($desc)) `,` type($src)"],
+  ["MBARRIER", "attr-dict `:` type($mbarrier)"],
+  ["STRIDED", "(`stride` `=` $stride^)? attr-dict `:` qualified(type($ptr)) `->`"],
+  ["STORED", "$desc `[` $coordinates `]` $src attr-dict `:` type($desc) `,` type($src)"],
+];
+
+class Triton_Op<Dialect dialect, string mnemonic, dag inputs, dag outputs, string format,
+                list<Trait> traits> : Op<dialect, mnemonic, traits> {
+  let arguments = inputs;
+  let results = outputs;
+  let assemblyFormat =
+      !if(!empty(format), ?, !foldl(format, phrases, text, p, !subst(p[0], p[1], text)));
+}
+
+// `cachePolicy` has replaced the other two.
+defvar hints = (ins OptionalAttr<TT_Cache>:$cache, OptionalAttr<TT_Evict>:$evict,
+                    OptionalAttr<TT_CachePolicy>:$cachePolicy);
+class TT_MaskOf<string source, string mask = "mask">
+    : OptionalTypesMatchWith<"mask has the shape", source, mask, "maskTypeFor($_self)">;
+

@@ -32,7 +32,7 @@ def Plan_Dialect : Dialect {
 
 def Plan_TensorMapType : TypeDef<Plan_Dialect, "TensorMap"> {
   let mnemonic = "tensor_map";
-  let summary = "The copy engine's description of an array";
+  let summary = "TMA's description of an array";
 }
 
 def Plan_Address : LLVM_PointerInAddressSpace<1>;
@@ -202,7 +202,7 @@ def Plan_CallHostOp : Plan_Op<"call_host"> {
 //===--- Launches ---===//
 
 def Plan_TensorMapOp : Plan_Op<"tensor_map", [NoMemoryEffect, AttrSizedOperandSegments]> {
-  let summary = "Describes an array to the copy engine";
+  let summary = "Describes an array to TMA";
   let description = [{
     Dimension 0 is the contiguous one. Strides are in bytes, and start with dimension 1. A view that
     the device cannot encode fails the call, so a guard comes first. A kernel takes the map as 128

@@ -5,10 +5,9 @@
 
 #include "mlir/IR/DialectResourceBlobManager.h"
 
-namespace step = heddle::runtime::step;
-using heddle::runtime::Parameter;
-
 namespace heddle::plan {
+
+using runtime::Parameter;
 
 uint32_t operandBytes(Type type) {
   if (isa<TensorMapType>(type))
@@ -82,7 +81,8 @@ public:
     writeConstants(*op.getBody());
     for (BlockArgument argument : op.getBody()->getArguments())
       writeParameter(argument);
-    return writeBlock(*op.getBody());
+    writeBlock(*op.getBody());
+    return failure(refused);
   }
 
 private:
@@ -100,107 +100,91 @@ private:
     values[argument] = type.isInteger() ? fitted(value, type) : value;
   }
 
-  FailureOr<uint32_t> parameterOf(mlir::Value array) const {
-    auto argument = dyn_cast<BlockArgument>(array);
-    if (!argument || argument.getOwner()->getParentOp() != source)
-      return emitError(array.getLoc(), "only a parameter of the function has a shape");
-    return argument.getArgNumber();
-  }
-
-  /// The parameter whose address this is, if it is one's.
-  std::optional<uint32_t> arrayAt(mlir::Value address) const {
-    if (auto op = address.getDefiningOp<AddressOp>())
-      address = op.getArray();
-    auto argument = dyn_cast<BlockArgument>(address);
+  /// The number of the parameter that this is, or whose address it is.
+  std::optional<uint32_t> findParameter(mlir::Value value) const {
+    if (auto op = value.getDefiningOp<AddressOp>())
+      value = op.getArray();
+    auto argument = dyn_cast<BlockArgument>(value);
     if (!argument || argument.getOwner()->getParentOp() != source)
       return std::nullopt;
     return argument.getArgNumber();
   }
 
-  LogicalResult writeOther(Operation *op) override {
-    auto yield = [&](Value value) {
-      if (op->getNumResults())
-        values[op->getResult(0)] = value;
-      return success();
-    };
-    auto append = [&](runtime::Step step) { return yield(add(std::move(step))); };
-    return TypeSwitch<Operation *, LogicalResult>(op)
-        .Case([&](GridOp grid) { return yield(geometry(Geometry::GridX, int(grid.getAxis()))); })
-        .Case([&](MultiprocessorsOp) { return yield(geometry(Geometry::Multiprocessors)); })
-        .Case([&](AddressOp address) { return yield(of(address.getArray())); })
+  uint32_t parameterOf(mlir::Value array) {
+    std::optional<uint32_t> index = findParameter(array);
+    if (!index)
+      refuse(emitError(array.getLoc(), "only a parameter of the function has a shape"));
+    return index.value_or(0);
+  }
+
+  Value writeOther(Operation *op) override {
+    return TypeSwitch<Operation *, Value>(op)
+        .Case([&](GridOp grid) { return geometry(Geometry::GridX, int(grid.getAxis())); })
+        .Case([&](MultiprocessorsOp) { return geometry(Geometry::Multiprocessors); })
+        .Case([&](AddressOp address) { return of(address.getArray()); })
         .Case([&](ApartOp apart) {
-          std::optional<uint32_t> first = arrayAt(apart.getFirst()),
-                                  second = arrayAt(apart.getSecond());
-          return first && second ? append(step::AreApart{*first, *second})
-                                 : append(step::Constant{0});
+          auto first = findParameter(apart.getFirst()), second = findParameter(apart.getSecond());
+          return first && second ? add(step::AreApart{*first, *second}) : constant(0);
         })
         .Case([&](NoteOp note) {
-          return append(step::Note{of(note.getCondition()),
-                                   linkage.place(note.getLoc()) +
-                                       ": warning: " + note.getMessage().str() + "\n"});
+          std::string text = linkage.place(note.getLoc()) + ": warning: " + note.getMessage().str();
+          return add(step::Note{of(note.getCondition()), text + "\n"});
         })
-        .Case([&](RankOp rank) {
-          FailureOr<uint32_t> index = parameterOf(rank.getArray());
-          return failed(index) ? failure() : append(step::ReadRank{*index});
+        .Case([&](RankOp rank) { return add(step::ReadRank{parameterOf(rank.getArray())}); })
+        .Case([&](ExtentOp each) {
+          return add(step::ReadExtentAt{parameterOf(each.getArray()), of(each.getDimension())});
         })
-        .Case([&](ExtentOp extent) {
-          FailureOr<uint32_t> index = parameterOf(extent.getArray());
-          return failed(index) ? failure()
-                               : append(step::ReadExtentAt{*index, of(extent.getDimension())});
-        })
-        .Case([&](AllocateOp each) { return append(step::Allocate{of(each.getBytes())}); })
-        .Case([&](ReleaseOp each) { return append(step::Release{of(each.getAddress())}); })
+        .Case([&](AllocateOp each) { return add(step::Allocate{of(each.getBytes())}); })
+        .Case([&](ReleaseOp each) { return add(step::Release{of(each.getAddress())}); })
         .Case([&](AddExtentOp each) {
-          return append(step::AddExtent{each.getIndex(), of(each.getExtent())});
+          return add(step::AddExtent{each.getIndex(), of(each.getExtent())});
         })
         .Case([&](CopyOp each) {
-          return append(step::Copy{of(each.getTo()), of(each.getFrom()), of(each.getBytes())});
+          return add(step::Copy{of(each.getTo()), of(each.getFrom()), of(each.getBytes())});
         })
         .Case([&](ClearOp each) {
-          return append(step::Clear{of(each.getAddress()), of(each.getBytes())});
+          return add(step::Clear{of(each.getAddress()), of(each.getBytes())});
         })
         .Case([&](CallHostOp call) {
-          return append(step::CallHost{call.getNumber(), of(call.getAddresses())});
+          return add(step::CallHost{call.getNumber(), of(call.getAddresses())});
         })
         .Case([&](ReadOp read) {
           Value bits = add(step::ReadMemory{of(read.getAddress()), operandBytes(read.getType())});
-          return yield(fitted(bits, read.getType()));
+          return fitted(bits, read.getType());
         })
         .Case([&](TensorMapOp map) {
-          return append(step::EncodeTensorMap{of(map.getAddress()),
-                                              of(map.getExtents()),
-                                              of(map.getStrides()),
-                                              {map.getBox().begin(), map.getBox().end()},
-                                              map.getElementBytes(),
-                                              map.getSwizzleBytes()});
+          return add(step::EncodeTensorMap{of(map.getAddress()),
+                                           of(map.getExtents()),
+                                           of(map.getStrides()),
+                                           {map.getBox().begin(), map.getBox().end()},
+                                           map.getElementBytes(),
+                                           map.getSwizzleBytes()});
         })
         .Case<ConstantOp, ResultOp, RequireOp, LaunchOp>([&](auto each) { return write(each); })
-        .Default([&](Operation *) { return op->emitOpError("cannot run on the host"); });
+        .Default([&](Operation *) { return refuse(op->emitOpError("cannot run on the host")); });
   }
 
-  LogicalResult write(ConstantOp op) {
+  Value write(ConstantOp op) {
     FailureOr<std::string> bytes = bytesOf(op.getValue());
     if (failed(bytes))
-      return op.emitError("this constant's data is missing, or is not dense");
+      return refuse(op.emitError("this constant's data is missing, or is not dense"));
     auto index = uint32_t(llvm::find(code.constants, *bytes) - code.constants.begin());
     if (index == code.constants.size())
       code.constants.push_back(std::move(*bytes));
-    values[op] = add(step::FindConstant{index});
-    return success();
+    return add(step::FindConstant{index});
   }
 
-  LogicalResult write(ResultOp op) {
+  Value write(ResultOp op) {
     if (op.getIndex() >= function.results.size())
-      return op.emitOpError("names a result that the function lacks");
+      return refuse(op.emitOpError("names a result that the function lacks"));
     for (Value extent : of(op.getExtents()))
       add(step::AddExtent{op.getIndex(), extent});
     Type type = cast<TypeAttr>(source.getOutputs()[op.getIndex()]).getValue();
-    values[op] = add(step::PlaceResult{op.getIndex(), operandBytes(getElementTypeOrSelf(type)),
-                                       int32_t(op.getOver().value_or(-1))});
-    return success();
+    return add(step::PlaceResult{op.getIndex(), operandBytes(getElementTypeOrSelf(type)),
+                                 int32_t(op.getOver().value_or(-1))});
   }
 
-  LogicalResult write(RequireOp op) {
+  Value write(RequireOp op) {
     step::Require require{of(op.getCondition()), runtime::Status::Code(op.getStatus())};
     require.text = {linkage.place(op.getLoc()) + ": error: "};
     for (StringRef rest = op.getMessage(); !rest.empty();) {
@@ -215,22 +199,16 @@ private:
       rest = after;
       require.text.emplace_back();
       mlir::Value value = op.getValues()[index];
-      if (!isa<BaseMemRefType>(value.getType())) {
-        require.values.push_back(of(value));
-        continue;
-      }
-      FailureOr<uint32_t> parameter = parameterOf(value);
-      if (failed(parameter))
-        return failure();
-      require.shapes.push_back(require.values.size());
-      require.values.push_back(add(step::ReadRank{*parameter}));
+      bool isArray = isa<BaseMemRefType>(value.getType());
+      if (isArray)
+        require.shapes.push_back(require.values.size());
+      require.values.push_back(isArray ? add(step::ReadRank{parameterOf(value)}) : of(value));
     }
     require.text.back() += '\n';
-    add(std::move(require));
-    return success();
+    return add(std::move(require));
   }
 
-  LogicalResult write(LaunchOp op) {
+  Value write(LaunchOp op) {
     step::LaunchKernel launch{.grid = {of(op.getGridX()), of(op.getGridY()), of(op.getGridZ())}};
     for (mlir::Value argument : op.getArguments())
       launch.operands.push_back({of(argument), operandBytes(argument.getType())});
@@ -242,17 +220,17 @@ private:
         kernels[kernel.name] = &kernel;
     const KernelInfo *kernel = kernels.lookup(op.getKernel());
     if (!kernel)
-      return op.emitOpError("names no kernel");
+      return refuse(op.emitOpError("names no kernel"));
     if (!std::ranges::equal(launch.operands, kernel->parameterBytes, {},
                             &step::LaunchKernel::Operand::bytes))
-      return op.emitOpError("has arguments that do not match the parameters of ")
-             << op.getKernelAttr();
+      return refuse(op.emitOpError("has arguments that do not match the parameters of ")
+                    << op.getKernelAttr());
     describeKernel(*kernel, launch);
     addLaunch(std::move(launch));
-    return success();
+    return next() - 1;
   }
 
-  LogicalResult writeDeferred(StringRef kernel, step::LaunchKernel launch) {
+  Value writeDeferred(StringRef kernel, step::LaunchKernel launch) {
     auto holds = [&](const runtime::Image &image) {
       return image.deferred && image.name == kernel;
     };
@@ -265,7 +243,7 @@ private:
           add(step::ReadKernel{launch.image, Geometry::Field(Geometry::BlockX + axis)});
     launch.sharedBytes = add(step::ReadKernel{launch.image, Geometry::SharedBytes});
     addLaunch(std::move(launch));
-    return success();
+    return next() - 1;
   }
 
   const Linkage &linkage;

@@ -14,7 +14,7 @@ bool Comparison::same(ValueRange xs, ValueRange ys) {
   return llvm::equal(xs, ys, [&](Value x, Value y) { return same(x, y); });
 }
 
-bool Comparison::sameElement(LoadOp x, LoadOp y) {
+static bool sameElement(Algebra &algebra, LoadOp x, LoadOp y) {
   return x && y && !x.getGuard() && !y.getGuard() &&
          withoutReshapes(x.getSource()) == withoutReshapes(y.getSource()) &&
          algebra.positionOf(x) == algebra.positionOf(y);
@@ -26,7 +26,7 @@ bool Comparison::same(Value x, Value y) {
   if (x.getType() != y.getType())
     return false;
   if ((x.getType().isIndex() && algebra.of(x) == algebra.of(y)) ||
-      sameElement(x.getDefiningOp<LoadOp>(), y.getDefiningOp<LoadOp>()))
+      sameElement(algebra, x.getDefiningOp<LoadOp>(), y.getDefiningOp<LoadOp>()))
     return true;
   Operation *p = x.getDefiningOp(), *q = y.getDefiningOp();
   if (!p || !q || p->getName() != q->getName() ||

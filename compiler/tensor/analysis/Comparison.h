@@ -16,7 +16,6 @@ public:
 
 private:
   bool same(ValueRange xs, ValueRange ys);
-  bool sameElement(LoadOp x, LoadOp y);
 
   DenseSet<std::pair<Value, Value>> equal;
 };

@@ -4,13 +4,6 @@ namespace heddle::fused {
 
 using Product = Index::Monomial;
 
-Index productOf(ArrayRef<Index> factors) {
-  Index result = 1;
-  for (const Index &factor : factors)
-    result = result * factor;
-  return result;
-}
-
 static Product without(const Product &product, const Product &factors) {
   Product rest;
   std::ranges::set_difference(product, factors, std::back_inserter(rest));
@@ -37,22 +30,21 @@ Index Algebra::intern(Atom atom) {
   unsigned id = same - atoms.begin();
   if (id < atoms.size())
     return {{id}, 1};
-  if (!atom.value)
-    atom.divisions = 1 + std::max(divisionsIn(atom.dividend), divisionsIn(atom.divisor));
-  else
+  atom.divisions =
+      atom.value ? 0 : 1 + std::max(divisionsIn(atom.dividend), divisionsIn(atom.divisor));
+  atom.depth = mostOf(atom.dividend, &Atom::depth);
+  if (atom.value)
     for (Operation *op = atom.value.getParentBlock()->getParentOp(); op; op = op->getParentOp())
       ++atom.depth;
-  for (const auto &term : atom.dividend.terms)
-    atom.depth = std::max(atom.depth, depthOf(term.first));
   atoms.push_back(std::move(atom));
   return {{id}, 1};
 }
 
-unsigned Algebra::divisionsIn(const Index &index) const {
+unsigned Algebra::mostOf(const Index &index, unsigned Atom::*measure) const {
   unsigned most = 0;
   for (const auto &term : index.terms)
     for (unsigned id : term.first)
-      most = std::max(most, atoms[id].divisions);
+      most = std::max(most, atoms[id].*measure);
   return most;
 }
 
@@ -70,7 +62,7 @@ Index Algebra::of(Value value) {
 /// A longer product stays one atom, since repeated squares would grow without end.
 constexpr size_t maxExpansion = 256;
 
-static size_t lengthOf(const Index &index) {
+static size_t degreeSumOf(const Index &index) {
   size_t length = 0;
   for (const auto &term : index.terms)
     length += term.first.size();
@@ -86,7 +78,7 @@ Index Algebra::read(Value value) {
                     ofSizes(owner->getOperand(cast<BlockArgument>(value).getArgNumber())).front());
   if (isa_and_nonnull<arith::MulIOp>(op))
     if (Index x = of(op->getOperand(0)), y = of(op->getOperand(1));
-        x.constant() || y.constant() || lengthOf(x) * lengthOf(y) <= maxExpansion)
+        x.constant() || y.constant() || degreeSumOf(x) * degreeSumOf(y) <= maxExpansion)
       return x * y;
   // A sum on the host stays whole, so that every size is one term.
   if (!value.getParentRegion()->getParentOfType<MapOp>())
@@ -279,26 +271,13 @@ bool Algebra::isAtMost(const Index &x, const Index &y) {
          });
 }
 
-unsigned Algebra::depthOf(const Product &product) const {
-  unsigned deepest = 0;
-  for (unsigned id : product)
-    deepest = std::max(deepest, atoms[id].depth);
-  return deepest;
-}
-
-Value Algebra::emit(ImplicitLocOpBuilder &b, const Index &index, Type type,
-                    function_ref<Value(Value)> valueFor) {
-  auto constant = [&](int64_t value) -> Value {
-    return arith::ConstantOp::create(b, b.getIntegerAttr(type, value));
-  };
+Value Algebra::emit(ImplicitLocOpBuilder &b, const Index &index) {
   DenseMap<unsigned, Value> emitted;
   std::function<Value(const Index &)> emitSum;
   auto emitAtom = [&](unsigned id) -> Value {
     const Atom &atom = atoms[id];
-    if (atom.value)
-      return valueFor(atom.value);
-    if (Value known = emitted.lookup(id))
-      return known;
+    if (Value value = atom.value ? atom.value : emitted.lookup(id))
+      return value;
     Value x = emitSum(atom.dividend), y = emitSum(atom.divisor);
     return emitted[id] = atom.kind == Atom::Quotient ? Value(arith::DivUIOp::create(b, x, y))
                                                      : arith::RemUIOp::create(b, x, y);
@@ -306,24 +285,21 @@ Value Algebra::emit(ImplicitLocOpBuilder &b, const Index &index, Type type,
   emitSum = [&](const Index &whole) {
     auto terms = whole.terms;
     std::ranges::sort(terms, {}, [&](const auto &term) {
-      return std::pair<unsigned, const Product &>(depthOf(term.first), term.first);
+      return std::pair<unsigned, const Product &>(mostOf({term.first, 1}, &Atom::depth),
+                                                  term.first);
     });
     Value sum;
     for (const auto &[product, coefficient] : terms) {
-      Value term = coefficient != 1 || product.empty() ? constant(coefficient) : Value();
+      Value term = coefficient != 1 || product.empty() ? createIndex(b, coefficient) : Value();
       for (unsigned id : product) {
         Value factor = emitAtom(id);
         term = term ? arith::MulIOp::create(b, factor, term) : factor;
       }
       sum = sum ? arith::AddIOp::create(b, sum, term) : term;
     }
-    return sum ? sum : constant(0);
+    return sum ? sum : createIndex(b, 0);
   };
   return emitSum(index);
-}
-
-Value Algebra::emit(ImplicitLocOpBuilder &b, const Index &index) {
-  return emit(b, index, b.getIndexType(), [](Value value) { return value; });
 }
 
 std::optional<unsigned> takeSharedIndex(Algebra &algebra, Index &position, Value variable) {

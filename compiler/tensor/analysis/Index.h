@@ -16,7 +16,7 @@ namespace heddle::fused {
 /// Its atoms are those of an `Algebra`.
 using Index = tile::Polynomial;
 
-Index productOf(ArrayRef<Index> factors);
+inline Index productOf(ArrayRef<Index> factors) { return llvm::product_of(factors, Index(1)); }
 
 /// Remembers values, so it must not outlive a change to the ops that it has read.
 class Algebra {
@@ -68,12 +68,10 @@ public:
   /// Whether the index is below the size even where one of its dividends could be negative.
   bool isAlwaysWithin(const Index &x, const Index &size);
   /// The most divisions that lie one inside another.
-  unsigned divisionsIn(const Index &index) const;
+  unsigned divisionsIn(const Index &index) const { return mostOf(index, &Atom::divisions); }
 
   const Atom &atom(unsigned id) const { return atoms[id]; }
   /// Equal indices become equal ops, with the terms of outer loops first.
-  Value emit(ImplicitLocOpBuilder &b, const Index &index, Type type,
-             function_ref<Value(Value)> valueFor);
   Value emit(ImplicitLocOpBuilder &b, const Index &index);
 
 private:
@@ -81,7 +79,7 @@ private:
   Index intern(Atom atom);
   std::optional<Bounds> findBounds(const Atom &atom);
   std::optional<Bounds> boundsOfAtom(unsigned id);
-  unsigned depthOf(const Index::Monomial &product) const;
+  unsigned mostOf(const Index &index, unsigned Atom::*measure) const;
 
   /// An atom comes after those that it is made of. Several may share one, so nothing walks them as
   /// a tree.

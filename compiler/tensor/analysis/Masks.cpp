@@ -103,10 +103,9 @@ double largestOf(Value value, int depth = 8) {
     bound = of(op->getOperand(0)) / std::abs(divisor.convertToDouble());
   else if (isa<math::TanhOp>(op))
     bound = 1;
-  else if (auto sum = dyn_cast<ReduceOp>(op); sum && factorsOf(sum) && !sum.getFirsts().empty())
+  else if (auto sum = dyn_cast<ReduceOp>(op); sum && dotOperandsOf(sum) && !sum.getFirsts().empty())
     bound = of(sum.getFirsts()[0]) +
-            of(yielded(sum.getElements())[0]) *
-                double(getConstantIntValue(sum.getExtent()).value_or(INT32_MAX));
+            of(yielded(sum.getElements())[0]) * double(lengthOf(sum).value_or(INT32_MAX));
   return std::min(ofType, bound);
 }
 
@@ -162,8 +161,7 @@ Value emitBound(ImplicitLocOpBuilder &b, Algebra &algebra, const Bound &bound) {
   Value value = algebra.emit(b, bound.bound);
   for (Value unknown : bound.mustBeSmall) {
     Value shifted = algebra.emit(b, algebra.of(unknown) + small);
-    Value isSmall =
-        arith::CmpIOp::create(b, arith::CmpIPredicate::ult, shifted, algebra.emit(b, 2 * small));
+    Value isSmall = isBelow(b, shifted, createIndex(b, 2 * small));
     value = arith::SelectOp::create(b, isSmall, value,
                                     algebra.emit(b, bound.upper ? bound.period : Index(0)));
   }

@@ -1,7 +1,5 @@
 #include "compiler/tensor/analysis/Nest.h"
 
-#include "mlir/Transforms/RegionUtils.h"
-
 namespace heddle::fused {
 
 static Variables only(unsigned index) { return Variables(1) << index; }
@@ -27,10 +25,8 @@ Variables Dependence::of(Value value) {
 Variables Dependence::of(Operation *op) {
   if (auto found = known.find(op); found != known.end())
     return found->second;
-  SetVector<Value> used(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), used);
   Variables variables = 0;
-  for (Value value : used)
+  for (Value value : valuesUsedBy(op))
     variables |= of(value);
   return known[op] = variables;
 }
@@ -47,25 +43,17 @@ Operation *combiningOp(ReduceOp reduce, std::optional<unsigned> result) {
 }
 
 bool holdsReduction(Operation *loop, Value value) {
-  SetVector<Value> reached;
-  reached.insert(value);
-  for (size_t i = 0; i < reached.size(); ++i)
-    if (Operation *op = reached[i].getDefiningOp(); op && loop->isProperAncestor(op)) {
-      if (isSweep(op))
-        return true;
-      reached.insert_range(op->getOperands());
-    }
-  return false;
+  return llvm::any_of(sliceOf(value, loop), isSweep);
 }
 
-std::optional<std::array<Value, 2>> factorsOf(ReduceOp reduce, std::optional<unsigned> result) {
+std::optional<std::array<Value, 2>> dotOperandsOf(ReduceOp reduce, std::optional<unsigned> result) {
   Operation *product = yielded(reduce.getElements())[result.value_or(0)].getDefiningOp();
   if (!isa_and_nonnull<arith::AddFOp, arith::AddIOp>(combiningOp(reduce, result)) ||
       !isa_and_nonnull<arith::MulFOp, arith::MulIOp>(product) ||
       bytesOf(product->getResult(0).getType()) < (isa<arith::MulFOp>(product) ? 4 : 1) ||
       product->getResult(0).getType().isInteger(1))
     return std::nullopt;
-  std::array factors = {product->getOperand(0), product->getOperand(1)};
+  std::array operands = {product->getOperand(0), product->getOperand(1)};
   auto narrower = [](Value value) {
     Operation *op = value.getDefiningOp();
     return isa_and_nonnull<arith::ExtFOp, arith::ExtSIOp>(op) &&
@@ -73,12 +61,12 @@ std::optional<std::array<Value, 2>> factorsOf(ReduceOp reduce, std::optional<uns
                ? op->getOperand(0)
                : Value();
   };
-  while (narrower(factors[0]) && narrower(factors[1]))
-    factors = {narrower(factors[0]), narrower(factors[1])};
-  return factors;
+  while (narrower(operands[0]) && narrower(operands[1]))
+    operands = {narrower(operands[0]), narrower(operands[1])};
+  return operands;
 }
 
-array::Precision precisionOfProduct(Operation *reduction, unsigned result) {
+array::Precision precisionOfDot(Operation *reduction, unsigned result) {
   using enum array::Precision;
   array::Precision precision = array::precisionOf(
       isa<AttendOp>(reduction) ? reduction
@@ -88,8 +76,8 @@ array::Precision precisionOfProduct(Operation *reduction, unsigned result) {
   return precision == Highest ? Default : precision;
 }
 
-SmallVector<Operation *> reductionsIn(Block *block) {
-  return llvm::filter_to_vector(llvm::make_pointer_range(*block), isSweep);
+SmallVector<Operation *> reductionsIn(MapOp map) {
+  return llvm::filter_to_vector(llvm::make_pointer_range(*map.getBody()), isSweep);
 }
 
 bool isElementwise(MapOp map) {
@@ -126,7 +114,7 @@ StringRef nameOf(Kind kind) {
   return names[int(kind)];
 }
 
-Nest::Nest(MapOp map) : map(map), reductions(reductionsIn(map.getBody())) {
+Nest::Nest(MapOp map) : map(map), reductions(reductionsIn(map)) {
   for (auto [index, extent] : llvm::enumerate(algebra.ofSizes(map.getExtents())))
     all |= extent == 1 ? 0 : only(index);
   std::ranges::stable_partition(reductions, llvm::IsaPred<AttendOp>);
@@ -144,7 +132,7 @@ Nest::Nest(MapOp map) : map(map), reductions(reductionsIn(map.getBody())) {
     rows = ~columns;
   } else if (isa<AttendOp>(reductions[0]) || !opsIn<ReduceOp>(reductions[0]).empty()) {
     findAttention(reductions[0]);
-  } else if (!findProduct()) {
+  } else if (!findMatmul()) {
     findReduction();
   }
   rows &= all;
@@ -152,25 +140,29 @@ Nest::Nest(MapOp map) : map(map), reductions(reductionsIn(map.getBody())) {
   batch = all & ~rows & ~columns;
 }
 
-SmallVector<Index> Nest::extentsOf(Variables variables) {
-  SmallVector<Index> extents;
+Index Nest::countOf(Variables variables) {
+  Index count = 1;
   for (auto [index, extent] : llvm::enumerate(map.getExtents()))
     if (variables & only(index))
-      extents.push_back(algebra.of(extent));
-  return extents;
+      count = count * algebra.of(extent);
+  return count;
 }
 
-/// Where a factor has too few rows to use again, a product is a reduction like any other.
-bool Nest::findProduct() {
+Value Nest::lastIndexOf(Variables variables) {
+  return variables ? map.getBody()->getArgument(lastOf(variables)) : Value();
+}
+
+/// Where an operand has too few rows to use again, a matmul is a reduction like any other.
+bool Nest::findMatmul() {
   auto reduce = cast<ReduceOp>(reductions[0]);
   if (reductions.size() > 1)
     return false;
   SmallVector<std::array<Value, 2>, 1> found;
   for (unsigned result = 0; result < reduce.getNumResults(); ++result) {
-    auto factors = factorsOf(reduce, result);
-    if (!factors)
+    auto operands = dotOperandsOf(reduce, result);
+    if (!operands)
       return false;
-    Variables a = dependence.parallel((*factors)[0]), b = dependence.parallel((*factors)[1]);
+    Variables a = dependence.parallel((*operands)[0]), b = dependence.parallel((*operands)[1]);
     Variables shared = (a & b) | dependence.parallel(reduce.getExtent());
     // The columns are the side that the result is contiguous along.
     std::pair<Variables, Variables> sides = std::minmax({a & all & ~shared, b & all & ~shared});
@@ -178,8 +170,8 @@ bool Nest::findProduct() {
       return false;
     std::tie(rows, columns) = sides;
     if (a & columns)
-      std::ranges::reverse(*factors);
-    found.push_back(*factors);
+      std::ranges::reverse(*operands);
+    found.push_back(*operands);
   }
   auto isBelow = [](const Index &count, int64_t least) {
     return count.constant().value_or(least) < least;
@@ -190,7 +182,7 @@ bool Nest::findProduct() {
       isBelow(algebra.of(reduce.getExtent()), 4))
     return false;
   kind = Kind::Matmul;
-  products = found;
+  dots = found;
   return true;
 }
 
@@ -199,13 +191,12 @@ bool Nest::isLargeMatrixVector() {
   SetVector<std::tuple<Variables, Variables, int64_t, Type>> shapes;
   for (Operation *op : reductions)
     for (unsigned result = 0; result < op->getNumResults(); ++result) {
-      auto factors = isa<ReduceOp>(op) ? factorsOf(cast<ReduceOp>(op), result) : std::nullopt;
-      if (!factors || (*factors)[0].getType() != (*factors)[1].getType())
+      auto operands = isa<ReduceOp>(op) ? dotOperandsOf(cast<ReduceOp>(op), result) : std::nullopt;
+      if (!operands || (*operands)[0].getType() != (*operands)[1].getType())
         return false;
       auto [vector, matrix] = std::minmax(
-          {dependence.parallel((*factors)[0]) & all, dependence.parallel((*factors)[1]) & all});
-      shapes.insert({vector, matrix, getConstantIntValue(op->getOperand(0)).value_or(0),
-                     (*factors)[0].getType()});
+          {dependence.parallel((*operands)[0]) & all, dependence.parallel((*operands)[1]) & all});
+      shapes.insert({vector, matrix, lengthOf(op).value_or(0), (*operands)[0].getType()});
     }
   if (shapes.size() != 1 || reductions.size() > 2)
     return false;
@@ -216,37 +207,38 @@ bool Nest::isLargeMatrixVector() {
 }
 
 std::optional<std::array<Value, 2>> Nest::queryAndKeyOf(ReduceOp reduce) {
-  auto factors = factorsOf(reduce);
+  auto operands = dotOperandsOf(reduce);
   auto variesWithKey = [&](int side) {
-    return (dependence.of((*factors)[side]) & only(maxRank)) != 0;
+    return (dependence.of((*operands)[side]) & only(maxRank)) != 0;
   };
-  if (!isSweep(reduce->getParentOp()) || !factors || variesWithKey(0) == variesWithKey(1))
+  if (!isSweep(reduce->getParentOp()) || !operands || variesWithKey(0) == variesWithKey(1))
     return std::nullopt;
   if (variesWithKey(0))
-    std::ranges::reverse(*factors);
-  return factors;
+    std::ranges::reverse(*operands);
+  return operands;
 }
 
-/// Sums of values whose weights are made from products, as in the gradients of attention.
+/// Sums of values whose weights are made from matmuls, as in the gradients of attention.
 void Nest::findWeightedSums(ReduceOp reduce) {
   Variables weights = 0, values = 0;
   SmallVector<std::array<Value, 2>, 1> found;
   rows = dependence.parallel(reduce.getOperation());
   for (unsigned result = 0; result < reduce.getNumResults(); ++result) {
-    auto factors = factorsOf(reduce, result);
-    if (!factors || holdsReduction(reduce, (*factors)[0]) == holdsReduction(reduce, (*factors)[1]))
+    auto operands = dotOperandsOf(reduce, result);
+    if (!operands ||
+        holdsReduction(reduce, (*operands)[0]) == holdsReduction(reduce, (*operands)[1]))
       return;
-    if (holdsReduction(reduce, (*factors)[1]))
-      std::ranges::reverse(*factors);
-    weights |= dependence.parallel((*factors)[0]);
-    values |= dependence.parallel((*factors)[1]);
-    found.push_back(*factors);
+    if (holdsReduction(reduce, (*operands)[1]))
+      std::ranges::reverse(*operands);
+    weights |= dependence.parallel((*operands)[0]);
+    values |= dependence.parallel((*operands)[1]);
+    found.push_back(*operands);
   }
   if (!(values & ~weights & all))
     return;
   columns = values & ~weights;
   rows = weights & ~values;
-  products = found;
+  dots = found;
 }
 
 void Nest::findAttention(Operation *outer) {
@@ -266,9 +258,9 @@ void Nest::findAttention(Operation *outer) {
     for (BoundOp bound : opsIn<BoundOp>(outer))
       ofBounds |= dependence.parallel(bound.getBound());
   }
-  for (ReduceOp product : opsIn<ReduceOp>(outer))
-    if (auto factors = queryAndKeyOf(product))
-      rows &= dependence.of((*factors)[0]) & ~dependence.of((*factors)[1]);
+  for (ReduceOp dot : opsIn<ReduceOp>(outer))
+    if (auto operands = queryAndKeyOf(dot))
+      rows &= dependence.of((*operands)[0]) & ~dependence.of((*operands)[1]);
   if (countOf(rows & ofBounds).constant().value_or(manyQueries) >= manyQueries)
     rows &= ofBounds;
 }
@@ -303,10 +295,10 @@ bool Nest::findTranspose() {
   unsigned last = lastOf(all);
   for (LoadOp load : opsIn<LoadOp>(map)) {
     Index position = algebra.positionOf(load);
-    if (!(dependence.of(load) & only(last)) || algebra.runsAlong(position, variable(last)))
+    if (!(dependence.of(load) & only(last)) || algebra.runsAlong(position, lastIndexOf(all)))
       continue;
     for (unsigned index = 0; index < last; ++index)
-      if (algebra.runsAlong(position, variable(index))) {
+      if (algebra.runsAlong(position, map.getBody()->getArgument(index))) {
         kind = Kind::Transpose;
         columns = ~(only(index + 1) - 1);
         rows = contiguousPart(all & ~columns, /*divides=*/true);
@@ -326,8 +318,8 @@ Variables Nest::contiguousPart(Variables variables, bool divides) {
   while (Variables rest = variables & ~part) {
     Index count = countOf(part);
     auto continues = [&](const Index &position) {
-      std::optional<Index> inner = algebra.strideOf(position, variable(lastOf(variables)));
-      return inner && algebra.strideOf(position, variable(lastOf(rest))) == *inner * count;
+      std::optional<Index> inner = algebra.strideOf(position, lastIndexOf(variables));
+      return inner && algebra.strideOf(position, lastIndexOf(rest)) == *inner * count;
     };
     if (count.constant().value_or(warp) >= warp && !(divides && count.isMultipleOf(warp)) &&
         !llvm::all_of(positions, continues))

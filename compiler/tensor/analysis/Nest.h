@@ -30,15 +30,17 @@ private:
 /// The one op that combines a result, on its own total and element. Otherwise null. Without a
 /// result's number, there must be just one.
 Operation *combiningOp(ReduceOp reduce, std::optional<unsigned> result = {});
-/// The two factors of a sum of products, without the exact extensions that both have.
-std::optional<std::array<Value, 2>> factorsOf(ReduceOp reduce, std::optional<unsigned> result = {});
+/// The two operands of a dot, which is a sum of products, without the exact extensions that both
+/// have.
+std::optional<std::array<Value, 2>> dotOperandsOf(ReduceOp reduce,
+                                                  std::optional<unsigned> result = {});
 /// Whether a value in a loop is made from a reduction inside that loop.
 bool holdsReduction(Operation *loop, Value value);
 /// Of a sum of products, or of the one that an attention stands for, with the compiler's options
 /// applied. It is `Highest` only where those would otherwise allow tf32.
-array::Precision precisionOfProduct(Operation *reduction, unsigned result = 0);
-/// The sweeps directly in a block.
-SmallVector<Operation *> reductionsIn(Block *block);
+array::Precision precisionOfDot(Operation *reduction, unsigned result = 0);
+/// The sweeps directly in its body.
+SmallVector<Operation *> reductionsIn(MapOp map);
 /// Whether a map has no loop of any kind, and is no scatter.
 bool isElementwise(MapOp map);
 /// Whether each result that has all of the map's indices is of floats of 16 bits or fewer.
@@ -76,14 +78,15 @@ struct Nest {
   /// Whether a block has every column of its rows.
   bool hasWholeRows() const { return isReduction() || kind == Kind::Scan || kind == Kind::Sort; }
   bool multiplies() const { return kind == Kind::Matmul || kind == Kind::Attention; }
-  SmallVector<Index> extentsOf(Variables variables);
-  Index countOf(Variables variables) { return productOf(extentsOf(variables)); }
+  Index countOf(Variables variables);
+  /// Null if there are none.
+  Value lastIndexOf(Variables variables);
 
-  /// Whether it is one or two products of a vector and a large matrix of 16-bit floats. A strategy
-  /// with columns makes such a map a product of one row, whose loads run far ahead.
+  /// Whether it is one or two matmuls of a vector and a large matrix of 16-bit floats. A strategy
+  /// with columns makes such a map a matmul of one row, whose loads run far ahead.
   bool isLargeMatrixVector();
 
-  /// The factors of a product in an attention's scores, if just one varies with the key.
+  /// The operands of a matmul in an attention's scores, if just one varies with the key.
   std::optional<std::array<Value, 2>> queryAndKeyOf(ReduceOp reduce);
 
   MapOp map;
@@ -92,21 +95,20 @@ struct Nest {
   Kind kind = Kind::Elementwise;
   /// `all` is the three together: every index whose extent is not one.
   Variables all = 0, batch = 0, rows = 0, columns = 0;
-  /// An attention comes first. One total for all elements, such as the norm of a product's vector,
+  /// An attention comes first. One total for all elements, such as the norm of a matmul's vector,
   /// is left out if there are others.
   SmallVector<Operation *> reductions;
   /// For each result of the first reduction, if they are sums that matrix instructions can make:
-  /// the factor with the rows, and that with the columns.
-  SmallVector<std::array<Value, 2>, 1> products;
+  /// the operand with the rows, and that with the columns.
+  SmallVector<std::array<Value, 2>, 1> dots;
 
 private:
-  bool findProduct();
+  bool findMatmul();
   void findAttention(Operation *outer);
   void findWeightedSums(ReduceOp reduce);
   void findReduction();
   bool findTranspose();
   Variables contiguousPart(Variables variables, bool divides);
-  Value variable(unsigned index) { return map.getBody()->getArgument(index); }
 };
 
 } // namespace heddle::fused

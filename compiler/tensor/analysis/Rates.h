@@ -7,7 +7,7 @@ namespace heddle::fused {
 
 struct Rates {
   /// For 16-bit operands, on one multiprocessor.
-  double warpFlops, groupFlops;
+  double mmaFlops, wgmmaFlops;
   /// Bytes between one multiprocessor and L2, and then for the whole chip.
   double loadBytes, storeBytes, l2Bytes, dramBytes;
   /// Cycles: of a load while memory is busy, between two blocks, and between two launches.

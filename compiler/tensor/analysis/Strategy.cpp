@@ -117,8 +117,8 @@ public:
     }
     for (Operation *reduction : nest.reductions) {
       // The writer takes values that are also keys from the tile that it has.
-      for (ReduceOp product : opsIn<ReduceOp>(reduction))
-        for (LoadOp load : opsIn<LoadOp>(product))
+      for (ReduceOp dot : opsIn<ReduceOp>(reduction))
+        for (LoadOp load : opsIn<LoadOp>(dot))
           keys.insert(withoutReshapes(load.getSource()));
       for (LoadOp load : opsIn<LoadOp>(reduction))
         streams.push_back(describe(load, reduction));
@@ -133,14 +133,14 @@ public:
     }
     if (nest.multiplies()) {
       findInstruction();
-      // Factors that wait in registers take the room of half the sums.
-      sumsPerThread =
+      // Operands that wait in registers take the room of half the accumulators.
+      accumulatorsPerThread =
           (instruction && hasRings() && !isExactInstruction() ? 128
                                                               : 256 / std::max<int64_t>(bytes, 4)) /
           (hasHeavyEpilogue() ? 2 : 1);
-      sums = std::max<int64_t>(std::ssize(nest.products), nest.columns ? 1 : 0);
-      for (ReduceOp product : opsIn<ReduceOp>(nest.reductions[0]))
-        heads.push_back(estimate(nest.algebra.of(product.getExtent())));
+      accumulators = std::max<int64_t>(std::ssize(nest.dots), nest.columns ? 1 : 0);
+      for (ReduceOp dot : opsIn<ReduceOp>(nest.reductions[0]))
+        heads.push_back(estimate(nest.algebra.of(dot.getExtent())));
     }
   }
 
@@ -157,7 +157,7 @@ public:
         all.push_back(s);
     };
     if (nest.multiplies()) {
-      listProducts(add);
+      listMatmuls(add);
       auto timed =
           llvm::map_to_vector(all, [&](const Strategy &s) { return std::pair(cycles(s), s); });
       std::ranges::stable_sort(timed, {}, [](const auto &each) { return each.first; });
@@ -201,8 +201,8 @@ public:
     if (s.splits > 1 && !canSplit())
       return "only attention, or a kernel with one reduction and one result for each, can be split";
     if (nest.multiplies() &&
-        std::min({s.rows, sums ? s.columns : minProductTile, s.depth}) < minProductTile)
-      return llvm::formatv("each side of a product's tile must be at least {0}", minProductTile);
+        std::min({s.rows, accumulators ? s.columns : minDotTile, s.depth}) < minDotTile)
+      return llvm::formatv("each side of a matmul's tile must be at least {0}", minDotTile);
     if (s.rows * std::max(s.columns, s.depth) > maxElementsPerThread * s.warps * chip.warpSize)
       return llvm::formatv("a thread would hold more than {0} elements", maxElementsPerThread);
     if (nest.multiplies() && sharedBytes(s) > chip.sharedBytes)
@@ -226,12 +226,9 @@ private:
       if (shared ? position - rest == Index({*shared}, 1) : nest.algebra.runsAlong(position, last))
         stream.adjacent = side;
     };
-    auto lastOf = [&](Variables variables) -> Value {
-      return variables ? nest.map.getBody()->getArgument(llvm::Log2_64(variables)) : Value();
-    };
     stream.elements = double(estimate(nest.countOf(own & nest.batch)));
-    addSide(Stream::Rows, nest.rows, lastOf(nest.rows), rows);
-    addSide(Stream::Columns, nest.columns, lastOf(nest.columns), columns);
+    addSide(Stream::Rows, nest.rows, nest.lastIndexOf(nest.rows), rows);
+    addSide(Stream::Columns, nest.columns, nest.lastIndexOf(nest.columns), columns);
     addSide(Stream::Depth, nest.dependence.of(stepOf(outer)), stepOf(outer), depth);
     if (nest.kind == Kind::Matmul && !nest.rows && !(own & nest.columns))
       stream.sharing[Stream::Rows] = 1;
@@ -239,7 +236,7 @@ private:
       Index head = nest.algebra.of(loop->getOperand(0));
       stream.headTile = headTileOf(head);
       addSide(Stream::Head, nest.dependence.of(stepOf(loop)), stepOf(loop), estimate(head));
-    } else if (!nest.products.empty() && keys.contains(withoutReshapes(load.getSource())) &&
+    } else if (!nest.dots.empty() && keys.contains(withoutReshapes(load.getSource())) &&
                columns <= 256) {
       stream.bytes = 0;
     }
@@ -272,7 +269,10 @@ private:
     if (nest.kind == Kind::Attention)
       return s.rows >= 128 || (s.rows >= 64 && !instruction && elements > 64 * 64) ? 8 : 4;
     if (nest.kind == Kind::Matmul)
-      return elements * sums > (instruction ? sumsPerThread : 32) * 4 * chip.warpSize ? 8 : 4;
+      return elements * accumulators >
+                     (instruction ? accumulatorsPerThread : 32) * 4 * chip.warpSize
+                 ? 8
+                 : 4;
     if (nest.kind == Kind::Sort)
       return cover(elements / 256, chip.maxThreads / chip.warpSize / 2);
     // Small maps can share a launch only if their blocks are alike.
@@ -283,14 +283,14 @@ private:
 
   /// The warps of such a kernel move in step, so only another block can hide their arithmetic.
   bool isGradient() const {
-    return nest.kind == Kind::Attention && isa<ReduceOp>(nest.reductions[0]) && sums;
+    return nest.kind == Kind::Attention && isa<ReduceOp>(nest.reductions[0]) && accumulators;
   }
 
-  /// A thin product waits for memory alone, and needs as much in flight as a large one.
+  /// A thin matmul waits for memory alone, and needs as much in flight as a large one.
   int64_t stagesFor(const Strategy &s) const {
     if (nest.kind == Kind::Attention) {
       bool fitsTwice = 2 * sharedBytes(s.with({{"stages", 2}})) < chip.sharedBytes;
-      return isGradient() && isGroup(s) && s.warps == 4 && fitsTwice ? 2 : 3;
+      return isGradient() && usesWarpgroups(s) && s.warps == 4 && fitsTwice ? 2 : 3;
     }
     int64_t room =
         chip.sharedBytes / std::min<int64_t>(divideCeilSigned(blocks(s), chip.multiprocessors), 4);
@@ -308,7 +308,7 @@ private:
            largestStream().totalBytes() * crowd >= 1 << 21;
   }
 
-  /// A product of a vector and a matrix whose rows it sums. Memory is busy only if the blocks
+  /// A matmul of a vector and a matrix whose rows it sums. Memory is busy only if the blocks
   /// together have as much in flight as it delivers in the time of one load.
   Strategy streamColumns(int64_t elements) const {
     const Stream &matrix = largestStream();
@@ -391,7 +391,7 @@ private:
           cover(whole, nest.rows && !nest.countOf(nest.columns).constant() ? 256 : elements);
       s.rows = cover(rows, elements / s.columns);
     }
-    // A reduction that keeps its order makes the threads meet at each step, and so is far slower.
+    // A reduction that keeps its order needs a barrier at each step, and so is far slower.
     auto reduce = canSplit() ? cast<ReduceOp>(nest.reductions[0]) : nullptr;
     bool isOrdered = reduce && !combiningOp(reduce) && isDepthKnown;
     if (reduce && blocks(s) < chip.multiprocessors &&
@@ -403,22 +403,21 @@ private:
 
   void findInstruction() {
     Operation *outer = nest.reductions[0];
-    // The products of attention all have operands of one type, or else the widest counts.
+    // The matmuls of attention all have operands of one type, or else the widest counts.
     SmallVector<Value> operands;
     if (isa<AttendOp>(outer))
       operands.push_back(asMatrixOperand(yielded(outer->getRegion(0))[1]));
-    for (const auto &factors : nest.products)
-      operands.push_back(nest.kind == Kind::Matmul ? factors[0] : asMatrixOperand(factors[1]));
-    for (ReduceOp product : opsIn<ReduceOp>(outer))
-      operands.push_back(factorsOf(product) ? (*factorsOf(product))[0] : product.getResult(0));
+    for (auto [a, b] : nest.dots)
+      operands.push_back(nest.kind == Kind::Matmul ? a : asMatrixOperand(b));
+    for (ReduceOp dot : opsIn<ReduceOp>(outer))
+      operands.push_back(dotOperandsOf(dot) ? (*dotOperandsOf(dot))[0] : dot.getResult(0));
     Type type =
         std::ranges::max(operands, {}, [](Value x) { return bytesOf(x.getType()); }).getType();
-    if (nest.kind == Kind::Attention && !isa<AttendOp>(outer) && nest.products.empty())
+    if (nest.kind == Kind::Attention && !isa<AttendOp>(outer) && nest.dots.empty())
       outer = opsIn<ReduceOp>(outer)[0];
     // 8-bit floats that are summed in full are multiplied as f16.
-    bytes = type.isFloat(8) && precisionOfProduct(outer) != array::Precision::ShortSums
-                ? 2
-                : bytesOf(type);
+    bytes =
+        type.isFloat(8) && precisionOfDot(outer) != array::Precision::ShortSums ? 2 : bytesOf(type);
     auto take = [&](MatrixInput input) {
       for (bool group : {true, false})
         if (!instruction)
@@ -428,7 +427,7 @@ private:
       take(MatrixInput::Int8);
     if (isa<FloatType>(type) && bytes <= 2)
       take(MatrixInput::F16);
-    if (type.isF32() && precisionOfProduct(outer) == array::Precision::Tf32)
+    if (type.isF32() && precisionOfDot(outer) == array::Precision::Tf32)
       take(MatrixInput::TF32);
     if (type.isF64() || type.isF32())
       take(type.isF32() ? MatrixInput::F32 : MatrixInput::F64);
@@ -441,38 +440,40 @@ private:
            llvm::is_contained({MatrixInput::F32, MatrixInput::F64}, instruction->input);
   }
 
-  /// A whole second tile and the temporaries of a math function do not fit beside the most sums.
+  /// A whole second tile and the temporaries of a math function do not fit beside the most
+  /// accumulators.
   bool hasHeavyEpilogue() {
-    Block &body = *nest.map.getBody();
     constexpr int manyOps = 100;
-    if (nest.kind == Kind::Matmul && llvm::hasNItemsOrMore(body, manyOps))
-      return true;
+    Block &body = *nest.map.getBody();
+    auto isMath = [](Operation &op) { return isa<math::MathDialect>(op.getDialect()); };
+    auto isWholeTile = [&](LoadOp load) {
+      return nest.dependence.of(load) & nest.rows && nest.dependence.of(load) & nest.columns;
+    };
     return nest.kind == Kind::Matmul &&
-           llvm::any_of(body,
-                        [](Operation &op) { return isa<math::MathDialect>(op.getDialect()); }) &&
-           llvm::any_of(body.getOps<LoadOp>(), [&](LoadOp load) {
-             return nest.dependence.of(load) & nest.rows && nest.dependence.of(load) & nest.columns;
-           });
+           (llvm::hasNItemsOrMore(body, manyOps) ||
+            (llvm::any_of(body, isMath) && llvm::any_of(body.getOps<LoadOp>(), isWholeTile)));
   }
 
-  /// Whether the threads have registers for the sums, and for a step's scores beside them.
-  bool holds(const Strategy &s) const {
+  /// The accumulators, and a step's scores beside them.
+  int64_t liveElements(const Strategy &s) const {
+    return s.rows * (s.columns * accumulators + s.depth * std::ssize(heads));
+  }
+
+  bool fitsRegisters(const Strategy &s) const {
     // Two vector cores share an accumulator, and the epilogue takes it in strips.
     if (chip.matrixBuffers)
-      return s.rows * (s.columns * sums + s.depth * std::ssize(heads)) <= 4 * elementsInBuffer();
-    int64_t threads = warpsFor(s) * chip.warpSize;
+      return liveElements(s) <= 4 * elementsInBuffer();
     if (nest.kind == Kind::Matmul)
-      return s.rows * s.columns * sums <= sumsPerThread * 8 * chip.warpSize;
-    return s.rows * (s.columns * sums + s.depth * std::ssize(heads)) <=
-           sumsPerThread * threads * 3 / 2;
+      return liveElements(s) <= accumulatorsPerThread * 8 * chip.warpSize;
+    return liveElements(s) <= accumulatorsPerThread * warpsFor(s) * chip.warpSize * 3 / 2;
   }
 
-  void listProducts(function_ref<void(Strategy)> add) const {
+  void listMatmuls(function_ref<void(Strategy)> add) const {
     bool isAttention = nest.kind == Kind::Attention;
     int64_t step =
         !instruction ? 16
                      : std::max<int64_t>((instruction->isGroup() || !hasRings() ? 128 : 64) / bytes,
-                                         minProductTile);
+                                         minDotTile);
     SmallVector<int64_t> depths{step};
     if (isAttention)
       depths = instruction ? SmallVector<int64_t>{64, 128, 32, 16} : SmallVector<int64_t>{32, 16};
@@ -484,11 +485,11 @@ private:
       for (int64_t n : {256, 128, 64, 32, 16})
         for (int64_t k : depths)
           for (int64_t splits : {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128}) {
-            Strategy s{cover(rows, m, minProductTile), sums ? cover(columns, n, minProductTile) : 1,
-                       cover(depth, k, minProductTile)};
+            Strategy s{cover(rows, m, minDotTile), accumulators ? cover(columns, n, minDotTile) : 1,
+                       cover(depth, k, minDotTile)};
             // Each tile of attention's columns would compute the scores again.
             bool suits = !isAttention || (m <= (instruction ? 128 : 64) && n >= 128);
-            if (suits && (holds(s) || (m == 16 && n <= 128 && k == depths.back())) &&
+            if (suits && (fitsRegisters(s) || (m == 16 && n <= 128 && k == depths.back())) &&
                 (splits == 1 || (maySplit && blocks(s) < 3 * chip.multiprocessors &&
                                  blocks(s) * splits <= 16 * chip.multiprocessors &&
                                  depth / splits >= (isAttention ? 2 : 4) * k))) {
@@ -506,23 +507,23 @@ private:
     return total;
   }
 
-  /// The rings, and one more copy of each factor that is not a plain window on a tensor.
+  /// The rings, and one more copy of each operand that is not a plain window on a tensor.
   int64_t sharedBytes(const Strategy &s) const {
-    auto stagedBytes = [&](Value factor, int64_t side) {
-      auto load = factor.getDefiningOp<LoadOp>();
+    auto stagedBytes = [&](Value operand, int64_t side) {
+      auto load = operand.getDefiningOp<LoadOp>();
       bool isPlain = load && !load.getGuard() && bytesOf(load.getType()) == bytes;
       return isPlain && hasRings() ? 0 : side * s.depth * bytes;
     };
     int64_t staged = 0, step = loadedBytes(s, true);
     if (nest.kind == Kind::Matmul) {
-      staged = stagedBytes(nest.products[0][0], s.rows);
-      for (const auto &factors : nest.products)
-        staged += stagedBytes(factors[1], s.columns);
-    } else if (isGroup(s) && llvm::all_of(streams, [&](const Stream &x) {
+      staged = stagedBytes(nest.dots[0][0], s.rows);
+      for (const auto &operands : nest.dots)
+        staged += stagedBytes(operands[1], s.columns);
+    } else if (usesWarpgroups(s) && llvm::all_of(streams, [&](const Stream &x) {
                  return !x.bytes || x.bytes >= bytes;
                })) {
       // The weights stay in registers. The sweep for a finite mask has a short tile of its own.
-      staged = 2 * minProductTile * s.columns * bytes;
+      staged = 2 * minDotTile * s.columns * bytes;
     } else {
       staged = (s.rows + s.columns) * s.depth * bytes;
     }
@@ -537,11 +538,11 @@ private:
     for (const Stream &stream : streams)
       if (nest.kind == Kind::Matmul && stream.bytes == 1 && bytes > 1 &&
           stream.sharing[Stream::Depth])
-        total = s.depth * (minProductTile + (stream.sharing[Stream::Columns] ? s.columns : s.rows));
+        total = s.depth * (minDotTile + (stream.sharing[Stream::Columns] ? s.columns : s.rows));
     return total;
   }
 
-  bool isGroup(const Strategy &s) const {
+  bool usesWarpgroups(const Strategy &s) const {
     return instruction && instruction->isGroup() && s.rows >= instruction->m;
   }
 
@@ -552,20 +553,22 @@ private:
     double flops =
         !instruction
             ? scalarFlops * 4
-            : (isExactInstruction() ? 1024 : 2 * (isGroup(s) ? rates.groupFlops : rates.warpFlops));
-    double width = double(s.columns * sums + llvm::sum_of(heads));
+            : (isExactInstruction() ? 1024
+                                    : 2 * (usesWarpgroups(s) ? rates.wgmmaFlops : rates.mmaFlops));
+    double width = double(s.columns * accumulators + llvm::sum_of(heads));
     double arithmetic = 2 * double(s.rows * s.depth) * width / (flops / double(bytes));
 
     auto loaded = double(loadedBytes(s, true));
-    double readers = isGroup(s) ? double(s.rows) / instruction->m : std::sqrt(double(s.warps));
+    double readers =
+        usesWarpgroups(s) ? double(s.rows) / instruction->m : std::sqrt(double(s.warps));
     double operands =
-        (double(s.rows) * (isGroup(s) ? double(std::max<int64_t>(sums, 1)) : readers) +
-         width * (isGroup(s) || s.rows > 16 ? readers : 1)) *
+        (double(s.rows) *
+             (usesWarpgroups(s) ? double(std::max<int64_t>(accumulators, 1)) : readers) +
+         width * (usesWarpgroups(s) || s.rows > 16 ? readers : 1)) *
         double(s.depth * bytes);
     double active = double(std::min<int64_t>(blocks(s), chip.multiprocessors));
     double waves = double(divideCeilSigned(blocks(s), chip.multiprocessors));
-    int64_t registers =
-        48 + s.rows * (s.columns * sums + s.depth * std::ssize(heads)) / (s.warps * chip.warpSize);
+    int64_t registers = 48 + liveElements(s) / (s.warps * chip.warpSize);
     double together =
         std::clamp<double>(double(std::min(chip.sharedBytes / std::max<int64_t>(sharedBytes(s), 1),
                                            chip.registers / (registers * s.warps * chip.warpSize))),
@@ -575,15 +578,15 @@ private:
     // A few warps unpack at the pace of their instructions' latency.
     arithmetic += double(unpackedElements(s)) / std::min(together * double(s.warps), 12.0) / 1.5;
     // What a block does between its instructions, others on the multiprocessor can hide.
-    double pause = (heads.empty() ? (isGroup(s) ? 40 : 120) : 500) / together;
-    if (isGradient() && isGroup(s))
-      pause += double(s.rows * s.depth * sums) / scoresPerCycle / together;
+    double pause = (heads.empty() ? (usesWarpgroups(s) ? 40 : 120) : 500) / together;
+    if (isGradient() && usesWarpgroups(s))
+      pause += double(s.rows * s.depth * accumulators) / scoresPerCycle / together;
     double step = std::max(
         {std::max(arithmetic, (operands + loaded) / sharedBytesPerCycle) + pause,
          loaded / rates.loadBytes, loaded * active / rates.l2Bytes,
          rates.latency * (rows > 64 ? 0.5 : 1) / (std::max(double(s.stages) - 1, 0.7) * together)});
 
-    double results = double(s.rows * s.columns * std::max<int64_t>(sums, 1));
+    double results = double(s.rows * s.columns * std::max<int64_t>(accumulators, 1));
     double ends =
         (rates.blockLatency + results * (s.splits > 1 ? 4 : 2) / rates.storeBytes) / together;
     double busy = waves * (ends + step * double(divideCeilSigned(depth, s.splits * s.depth)));
@@ -596,7 +599,7 @@ private:
     }
     // Memory reaches its rate only if most multiprocessors ask for it.
     memory *= std::max(0.75 * chip.multiprocessors / active, 1.0);
-    double parts = 4 * double(s.splits * sums) * double(batch * rows * columns) * crowd;
+    double parts = 4 * double(s.splits * accumulators) * double(batch * rows * columns) * crowd;
     double combining = rates.launch + rates.latency + 2 * parts / rates.dramBytes;
     return std::max(busy, memory + rates.blockLatency) + 0.05 * std::min(busy, memory) +
            (s.splits > 1 ? combining : 0);
@@ -612,11 +615,11 @@ private:
   /// The work of all the maps that share the launch, as a multiple of this one's.
   double crowd = 1;
   bool isShared = false;
-  /// The tiles of sums that a block has, and the depth of each product in its scores.
-  int64_t sums = 0;
+  /// The tiles of accumulators that a block has, and the depth of each matmul in its scores.
+  int64_t accumulators = 0;
   SmallVector<int64_t> heads;
-  /// Of a product: the size of a factor's element, and what multiplies, if not scalar units.
-  int64_t bytes = 4, sumsPerThread = 0;
+  /// Of a matmul: the size of an operand's element, and what multiplies, if not scalar units.
+  int64_t bytes = 4, accumulatorsPerThread = 0;
   const MatrixInstruction *instruction = nullptr;
 };
 
@@ -649,7 +652,7 @@ bool areFewAndLong(const Nest &nest, const Index &rows, const Index &length) {
 }
 
 int64_t headTileOf(const Index &extent) {
-  return cover(extent.constant().value_or(64), 256, minProductTile);
+  return cover(extent.constant().value_or(64), 256, minDotTile);
 }
 
 } // namespace heddle::fused

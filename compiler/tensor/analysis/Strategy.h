@@ -6,8 +6,8 @@
 
 namespace heddle::fused {
 
-/// Each side of a product's tile is at least this long.
-constexpr int64_t minProductTile = 16;
+/// Each side of a matmul's tile is at least this long.
+constexpr int64_t minDotTile = 16;
 
 struct Strategy {
   /// The tile, along the nest's rows, its columns and its reductions.
@@ -36,7 +36,7 @@ std::string findMisfit(Nest &nest, const Strategy &strategy);
 
 /// Whether to reduce whole rows in each block would leave most of the chip idle for long.
 bool areFewAndLong(const Nest &nest, const Index &rows, const Index &length);
-/// The tile along the depth of the product of a query and a key.
+/// The tile along the depth of the matmul of a query and a key.
 int64_t headTileOf(const Index &extent);
 
 } // namespace heddle::fused

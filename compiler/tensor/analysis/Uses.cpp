@@ -30,9 +30,8 @@ bool mayOverwrite(Operation *op, Value tensor) {
 }
 
 SetVector<Value> inputsOf(Operation *op) {
-  SetVector<Value> used(op->operand_begin(), op->operand_end()), inputs;
-  getUsedValuesDefinedAbove(op->getRegions(), used);
-  for (Value value : used)
+  SetVector<Value> inputs;
+  for (Value value : valuesUsedBy(op))
     if (isa<TensorType>(value.getType()))
       inputs.insert(withoutReshapes(value));
   return inputs;

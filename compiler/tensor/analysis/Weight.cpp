@@ -116,19 +116,17 @@ Value convertFloat(ImplicitLocOpBuilder &b, Value value, Type type) {
 Value applyTerms(ImplicitLocOpBuilder &b, Value start, ArrayRef<Term> terms) {
   Type type = start.getType();
   // In one order, whichever way the program has nested them.
-  for (Term::Role role : {Term::Times, Term::Over, Term::If, Term::Unless})
-    for (const Term &term : terms) {
-      if (term.role != role)
-        continue;
-      if (role == Term::Times)
-        start = arith::MulFOp::create(b, start, convertFloat(b, term.value, type));
-      else if (role == Term::Over)
-        start = arith::DivFOp::create(b, start, convertFloat(b, term.value, type));
-      else if (Value zero = createReal(b, type, 0); role == Term::If)
-        start = arith::SelectOp::create(b, term.value, start, zero);
-      else
-        start = arith::SelectOp::create(b, term.value, zero, start);
-    }
+  SmallVector<Term> sorted(terms);
+  std::ranges::stable_sort(sorted, {}, &Term::role);
+  for (const Term &term : sorted)
+    if (term.role == Term::Times)
+      start = arith::MulFOp::create(b, start, convertFloat(b, term.value, type));
+    else if (term.role == Term::Over)
+      start = arith::DivFOp::create(b, start, convertFloat(b, term.value, type));
+    else if (term.role == Term::If)
+      start = arith::SelectOp::create(b, term.value, start, createReal(b, type, 0));
+    else
+      start = arith::SelectOp::create(b, term.value, createReal(b, type, 0), start);
   return start;
 }
 

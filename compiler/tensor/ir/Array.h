@@ -46,7 +46,7 @@ enum class Precision : uint8_t {
   Default,
   /// Exact products, whatever the options.
   Highest,
-  /// Factors of f32 may lose their low 13 bits.
+  /// Operands of f32 may lose their low 13 bits.
   Tf32,
   /// Products of 8-bit floats may be summed in fewer bits than f32 has.
   ShortSums,

@@ -1,5 +1,8 @@
 #include "compiler/tensor/ir/Fused.h"
 
+#include "mlir/Analysis/SliceAnalysis.h"
+#include "mlir/Transforms/RegionUtils.h"
+
 // clang-format off
 #include "compiler/tensor/ir/FusedDialect.cpp.inc"
 #define GET_OP_CLASSES
@@ -21,18 +24,6 @@ static LogicalResult verifySignature(Region &region, TypeRange takes, TypeRange 
     return region.getParentOp()->emitOpError("needs a region from (")
            << takes << ") to (" << yields << ")";
   return success();
-}
-
-void MapOp::build(OpBuilder &b, OperationState &state, TypeRange types, ValueRange extents,
-                  Value into) {
-  state.addTypes(types);
-  state.addOperands(extents);
-  if (into)
-    state.addOperands(into);
-  state.getOrAddProperties<Properties>().operandSegmentSizes = {int(extents.size()), into ? 1 : 0};
-  Block &body = state.addRegion()->emplaceBlock();
-  for (size_t i = 0; i < extents.size(); ++i)
-    body.addArgument(b.getIndexType(), state.location);
 }
 
 SmallVector<int64_t> MapOp::dimsOf(unsigned result) {
@@ -84,19 +75,15 @@ SmallVector<Value> sizesOf(ImplicitLocOpBuilder &b, Value tensor) {
     return map.getInto() ? sizesOf(b, map.getInto())
                          : llvm::map_to_vector(map.dimsOf(cast<OpResult>(tensor).getResultNumber()),
                                                [&](int64_t dim) { return map.getExtents()[dim]; });
-  ValueRange given;
-  if (isa_and_nonnull<array::ReshapeOp, tensor::EmptyOp>(op))
-    given = op->getOperands().drop_front(isa<array::ReshapeOp>(op) ? 1 : 0);
+  auto type = cast<RankedTensorType>(tensor.getType());
   SmallVector<Value> sizes;
-  for (auto [dim, size] : llvm::enumerate(cast<ShapedType>(tensor.getType()).getShape()))
-    if (ShapedType::isStatic(size)) {
-      sizes.push_back(arith::ConstantIndexOp::create(b, size));
-    } else if (given.empty()) {
+  for (auto [dim, size] : llvm::enumerate(type.getShape()))
+    if (ShapedType::isStatic(size))
+      sizes.push_back(createIndex(b, size));
+    else if (isa_and_nonnull<array::ReshapeOp, tensor::EmptyOp>(op))
+      sizes.push_back(op->getOperand(isa<array::ReshapeOp>(op) + type.getDynamicDimIndex(dim)));
+    else
       sizes.push_back(tensor::DimOp::create(b, tensor, int64_t(dim)));
-    } else {
-      sizes.push_back(given.front());
-      given = given.drop_front();
-    }
   return sizes;
 }
 
@@ -108,6 +95,12 @@ Value withoutReshapes(Value tensor) {
 array::ReshapeOp plainReshapeOf(Value tensor) {
   auto reshape = tensor.getDefiningOp<array::ReshapeOp>();
   return reshape && !reshape->hasAttr(array::barrierAttr) ? reshape : nullptr;
+}
+
+MapOp startMap(ImplicitLocOpBuilder &b, TypeRange tensors, ValueRange extents, Value into) {
+  auto map = MapOp::create(b, tensors, extents, into, /*strategy=*/nullptr, /*layouts=*/nullptr);
+  b.createBlock(&map.getRegion(), {}, extents.getTypes(), SmallVector(extents.size(), b.getLoc()));
+  return map;
 }
 
 MapOp createMap(ImplicitLocOpBuilder &b, TypeRange elements, ValueRange extents,
@@ -123,10 +116,9 @@ MapOp createMap(ImplicitLocOpBuilder &b, TypeRange elements, ValueRange extents,
       dim = getConstantIntValue(extents[dim]).value_or(ShapedType::kDynamic);
     types.push_back(RankedTensorType::get(dims, element));
   }
-  auto map = MapOp::create(b, types, extents);
+  MapOp map = startMap(b, types, extents);
   if (!layouts.empty())
     map.setLayoutsAttr(b.getArrayAttr(lists));
-  b.setInsertionPointToStart(map.getBody());
   return map;
 }
 
@@ -157,8 +149,38 @@ Value createReal(ImplicitLocOpBuilder &b, Type type, double number) {
   return arith::ConstantOp::create(b, b.getFloatAttr(type, number));
 }
 
-LoadOp createLoad(ImplicitLocOpBuilder &b, Value source, ValueRange indices, ValueRange sizes,
-                  Value guard, Value fill) {
+Value createIndex(ImplicitLocOpBuilder &b, int64_t number) {
+  return arith::ConstantIndexOp::create(b, number);
+}
+
+Value isZero(ImplicitLocOpBuilder &b, Value real) {
+  return arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, real,
+                               createReal(b, real.getType(), 0));
+}
+
+Value isBelow(ImplicitLocOpBuilder &b, Value x, Value limit) {
+  return arith::CmpIOp::create(b, arith::CmpIPredicate::ult, x, limit);
+}
+
+SubMap::SubMap(ImplicitLocOpBuilder &b, MapOp whole, TypeRange elements,
+               function_ref<bool(BlockArgument)> keeps, Operation *sweep) {
+  b.setInsertionPoint(whole);
+  SmallVector<Value> extents;
+  for (auto [index, extent] : llvm::zip(whole.getBody()->getArguments(), whole.getExtents()))
+    if (keeps(index)) {
+      indices.push_back(index);
+      extents.push_back(extent);
+    }
+  if (sweep) {
+    indices.push_back(stepOf(sweep));
+    extents.push_back(createIndex(b, *lengthOf(sweep)));
+  }
+  map = createMap(b, elements, extents);
+  mapping.map(indices, map.getBody()->getArguments());
+}
+
+Value createLoad(ImplicitLocOpBuilder &b, Value source, ValueRange indices, ValueRange sizes,
+                 Value guard, Value fill) {
   auto type = cast<ShapedType>(source.getType());
   SmallVector<Value> dynamic;
   for (auto [dim, size] : llvm::enumerate(sizes))
@@ -180,15 +202,28 @@ SmallVector<Value> cloneBody(OpBuilder &b, Region &region, ValueRange arguments)
   return llvm::map_to_vector(yielded(region), [&](Value v) { return mapping.lookupOrDefault(v); });
 }
 
+SetVector<Value> valuesUsedBy(Operation *op) {
+  SetVector<Value> used(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), used);
+  return used;
+}
+
+SetVector<Operation *> sliceOf(ValueRange values, Operation *outer) {
+  BackwardSliceOptions options([&](Operation *op) { return outer->isProperAncestor(op); });
+  options.inclusive = options.omitBlockArguments = true;
+  SetVector<Operation *> slice;
+  for (Value value : values)
+    if (Operation *op = value.getDefiningOp())
+      (void)getBackwardSlice(op, &slice, options);
+  return slice;
+}
+
 SmallVector<Block *> hostBlocksOf(Operation *op) {
   SmallVector<Block *> blocks;
-  if (!isa<MapOp>(op))
-    for (Region &region : op->getRegions())
-      for (Block &block : region) {
-        for (Operation &inner : block)
-          llvm::append_range(blocks, hostBlocksOf(&inner));
-        blocks.push_back(&block);
-      }
+  op->walk([&](Block *block) {
+    if (!block->getParent()->getParentOfType<MapOp>())
+      blocks.push_back(block);
+  });
   return blocks;
 }
 

@@ -48,9 +48,6 @@ def Fused_MapOp : Fused_Op<"map", [AttrSizedOperandSegments, SingleBlock]> {
                        UnitAttr:$joins);
   let results = (outs Variadic<AnyRankedTensor>:$tensors);
   let regions = (region SizedRegion<1>:$region);
-  let skipDefaultBuilders = 1;
-  let builders = [OpBuilder<(ins "::mlir::TypeRange":$types, "::mlir::ValueRange":$extents,
-                                 CArg<"::mlir::Value", "{}">:$into)>];
   let assemblyFormat = [{
     `[` $extents `]` (`into` $into^ `:` type($into))? attr-dict `:` type($tensors) $region
   }];

@@ -23,8 +23,7 @@ Tile KernelWriter::evaluateAsGiven(Value value) {
   Operation *op = value.getDefiningOp();
   if (!op || !map->isAncestor(op))
     return parameter(value, value.getType());
-  for (auto [result, tile] : llvm::zip(op->getResults(), compute(op)))
-    known[result] = tile;
+  assign(known, op->getResults(), compute(op));
   return known[value];
 }
 
@@ -65,9 +64,7 @@ Tiles KernelWriter::computeElementwise(Operation *op) {
   }
 
   Tiles operands = evaluate(op->getOperands());
-  Axes axes = 0;
-  for (Tile operand : operands)
-    axes |= operand.axes;
+  Axes axes = fused::axesOf(operands);
   if (isa<arith::IndexCastOp, arith::IndexCastUIOp>(op))
     return {{castInteger(b, operands[0].value, type, isa<arith::IndexCastOp>(op)), axes}};
   bool isOfScores =
@@ -75,7 +72,7 @@ Tiles KernelWriter::computeElementwise(Operation *op) {
   if (isOfScores && isa<arith::DivFOp>(op) && operands[1].axes != axes)
     return {
         b.apply<arith::MulFOp>(operands[0], b.apply<arith::DivFOp>(b.real(type, 1), operands[1]))};
-  auto values = llvm::map_to_vector(operands, [&](Tile tile) { return b.spread(tile, axes); });
+  SmallVector<Value> values = valuesOf(b.spreadEach(operands, axes));
   if (isa<arith::TruncFOp>(op) && type.isFloat(8))
     return {{tile::NarrowOp::create(b, b.typeOf(type, axes), values[0], false), axes}};
   Operation *copy = b.clone(*op);
@@ -128,13 +125,13 @@ std::optional<Tile> KernelWriter::loadOnce(LoadOp op, const Index &position) {
 /// The gradients of attention multiply by the same tile along both of its sides.
 Tile KernelWriter::findLoadedKeys(LoadOp op, const Index &position) {
   for (auto [keys, tile] : loadedKeys) {
-    Operation *product = keys->getParentOp();
+    Operation *dot = keys->getParentOp();
     Index other = algebra.positionOf(keys);
-    std::optional<Index> stride = algebra.strideOf(other, stepOf(product));
+    std::optional<Index> stride = algebra.strideOf(other, stepOf(dot));
     if (stride && withoutReshapes(keys.getSource()) == withoutReshapes(op.getSource()) &&
-        !keys.getGuard() && !op.getGuard() && algebra.of(product->getOperand(0)) == columns &&
+        !keys.getGuard() && !op.getGuard() && algebra.of(dot->getOperand(0)) == columns &&
         headTileOf(columns) == strategy.columns && algebra.isAtMost(columns, strategy.columns) &&
-        other + *stride * (algebra.of(columnVariable) - algebra.of(stepOf(product))) == position) {
+        other + *stride * (algebra.of(columnVariable) - algebra.of(stepOf(dot))) == position) {
       Axes axes = b.bit(Depth) | b.bit(Column);
       return {tile::TransposeOp::create(b, tile.value, ArrayRef{1, 0}), axes, axes};
     }
@@ -150,7 +147,7 @@ Tile KernelWriter::load(LoadOp op) {
   if (std::optional<Tile> repeated = loadOnce(op, position))
     return *repeated;
   Tile pointers = address(op.getSource(), position);
-  // As the first row of a matrix, a product's vector goes through a ring as the other factor does.
+  // As the first row of a matrix, a matmul's vector goes through a ring as the other operand does.
   if (nest.kind == Kind::Matmul && !nest.rows && op->getParentOp() == nest.reductions[0] &&
       pointers.axes == b.bit(Depth)) {
     Tile below = b.apply<arith::MulIOp>(b.count(Row, scalar(0)), scalar(strategy.depth));

@@ -4,21 +4,20 @@ namespace heddle::fused {
 
 /// What the plan promises of every buffer.
 constexpr int64_t bufferAlignment = 16;
-/// Blocks of a product go down this many tiles before they go across, so that those that run
-/// together share both factors in the cache.
+/// Blocks of a matmul go down this many tiles before they go across, so that those that run
+/// together share both operands in the cache.
 constexpr int64_t bandHeight = 8;
 
 static bool scansBackwards(Nest &nest) {
-  if (nest.kind != Kind::Scan || !nest.columns)
-    return false;
-  Value index = nest.map.getBody()->getArgument(llvm::Log2_64(nest.columns));
-  return nest.algebra.of(nest.reductions[0]->getOperand(1)) != nest.algebra.of(index);
+  return nest.kind == Kind::Scan && nest.columns &&
+         nest.algebra.of(nest.reductions[0]->getOperand(1)) !=
+             nest.algebra.of(nest.lastIndexOf(nest.columns));
 }
 
-/// Whether a product's blocks each have the rows of one group, and look up which group that is.
-/// Neighbouring batches then mostly have the same second factor.
+/// Whether a matmul's blocks each have the rows of one group, and look up which group that is.
+/// Neighbouring batches then mostly have the same second operand.
 static bool isGrouped(Nest &nest) {
-  auto load = nest.kind == Kind::Matmul ? nest.products[0][1].getDefiningOp<LoadOp>() : nullptr;
+  auto load = nest.kind == Kind::Matmul ? nest.dots[0][1].getDefiningOp<LoadOp>() : nullptr;
   return load &&
          llvm::any_of(nest.algebra.atomsIn(nest.algebra.positionOf(load)), [&](unsigned id) {
            const Algebra::Atom &atom = nest.algebra.atom(id);
@@ -70,7 +69,7 @@ OwningOpRef<func::FuncOp> KernelWriter::write() {
 
   placeBlock();
   // One total for all elements has the whole block to itself.
-  for (Operation *total : reductionsIn(map.getBody()))
+  for (Operation *total : reductionsIn(map))
     if (!llvm::is_contained(nest.reductions, total)) {
       int64_t most = strategy.rows * strategy.depth;
       llvm::SaveAndRestore depth(
@@ -248,14 +247,14 @@ void KernelWriter::assumeSmall(const Index &given) {
 Value KernelWriter::emitCondition(ImplicitLocOpBuilder &host) {
   Value all = arith::ConstantIntOp::create(host, 1, /*width=*/1);
   auto require = [&](arith::CmpIPredicate predicate, Value x, int64_t y) {
-    Value holds = host.createOrFold<arith::CmpIOp>(predicate, x, algebra.emit(host, y));
+    Value holds = host.createOrFold<arith::CmpIOp>(predicate, x, createIndex(host, y));
     all = host.createOrFold<arith::AndIOp>(holds, all);
   };
   for (const Index &index : assumedSmall)
     require(arith::CmpIPredicate::sle, algebra.emit(host, index), maxNarrow);
   for (auto [size, divisor] : alignments)
     require(arith::CmpIPredicate::eq,
-            arith::RemSIOp::create(host, size, algebra.emit(host, divisor)), 0);
+            arith::RemSIOp::create(host, size, createIndex(host, divisor)), 0);
   return all;
 }
 
@@ -264,7 +263,7 @@ Value KernelWriter::emitBlocks(ImplicitLocOpBuilder &host) {
   auto multiply = [&](const Index &extent, int64_t size) {
     Value count = algebra.emit(host, extent);
     blocks = host.createOrFold<arith::MulIOp>(
-        blocks, host.createOrFold<arith::CeilDivSIOp>(count, algebra.emit(host, size)));
+        blocks, host.createOrFold<arith::CeilDivSIOp>(count, createIndex(host, size)));
   };
   multiply(rows, strategy.rows);
   if (!nest.hasWholeRows())

@@ -2,7 +2,7 @@
 //
 // Each index is bound to an axis of the block's tile, or to a scalar. A value is then a tile along
 // the axes of what it is computed from: a row's maximum has one dimension, and a bias another.
-// Everything is written when first needed, so that an epilogue's loads follow the product's loop.
+// Everything is written when first needed, so that an epilogue's loads follow the matmul's loop.
 #pragma once
 
 #include "compiler/tensor/analysis/Strategy.h"
@@ -81,9 +81,9 @@ private:
   Tile reduceFromNeutral(ReduceOp op, Axis axis, TypedAttr neutral);
   Tiles reduceInOrder(ReduceOp op, Axis axis);
   Tiles reduce(ReduceOp op);
-  /// Of each pair, the first factor is the one with the rows.
-  Tiles multiply(ReduceOp op, Axis axis, ArrayRef<std::array<Value, 2>> products);
-  /// Adds the product of attention's weights and its values, as a result of `op`.
+  /// Of each pair, the first operand is the one with the rows.
+  Tiles multiply(ReduceOp op, Axis axis, ArrayRef<std::array<Value, 2>> dots);
+  /// Adds the matmul of attention's weights and its values, as a result of `op`.
   Tile addWeighted(Tile weights, Value values, Tile sum, Operation *op, unsigned result);
   Tiles repeat(scf::ForOp op);
 
@@ -142,7 +142,7 @@ private:
   DenseMap<Value, Tile> bounds;
   /// The variable that each axis was last bound to, and its tile.
   std::array<Value, NumAxes> variables, coordinates;
-  /// The keys that products have loaded in this step, which may also be its values.
+  /// The keys that matmuls have loaded in this step, which may also be its values.
   SmallVector<std::pair<LoadOp, Tile>> loadedKeys;
   /// In a loop whose elements end at different times: those that still run.
   Tile running;

@@ -115,7 +115,7 @@ struct Draft {
     for (tile::ProgramIdOp old : ids)
       old.replaceAllUsesWith(later);
     b.setInsertionPoint(map);
-    launch.blocks = arith::ConstantIndexOp::create(b, before + *getConstantIntValue(launch.blocks));
+    launch.blocks = createIndex(b, before + *getConstantIntValue(launch.blocks));
     earlier.kernels.clear();
     earlier.launch = {.isWithNext = true};
   }

@@ -42,10 +42,7 @@ private:
     return b.advance(known.at(memref), known.at(position), getElementTypeOrSelf(memref));
   }
 
-  void write(Operation *op) {
-    for (auto [result, tile] : llvm::zip(op->getResults(), compute(op)))
-      known[result] = tile;
-  }
+  void write(Operation *op) { assign(known, op->getResults(), compute(op)); }
 
   Tiles compute(Operation *op) {
     if (auto load = dyn_cast<memref::LoadOp>(op)) {
@@ -76,10 +73,8 @@ private:
   /// Arithmetic on tiles, or anything on scalars.
   Tiles copy(Operation *op) {
     Tiles operands = tilesOf(op->getOperands());
-    Axes axes = 0;
-    for (Tile operand : operands)
-      axes |= operand.axes;
-    auto values = llvm::map_to_vector(operands, [&](Tile tile) { return b.spread(tile, axes); });
+    Axes axes = axesOf(operands);
+    SmallVector<Value> values = valuesOf(b.spreadEach(operands, axes));
     Operation *made = b.insert(op->cloneWithoutRegions());
     made->setOperands(values);
     for (auto [from, to] : llvm::zip(op->getRegions(), made->getRegions()))
@@ -107,18 +102,12 @@ private:
     auto step = [&](Value origin, ArrayRef<Tile> totals) {
       b.ranges[axis].origin = origin;
       known[op.getInductionVar()] = b.count(axis, origin);
-      for (auto [argument, total] : llvm::zip(op.getRegionIterArgs(), totals))
-        known[argument] = total;
+      assign(known, op.getRegionIterArgs(), totals);
       for (Operation &each : op.getBody()->without_terminator())
         write(&each);
-      Tiles next = tilesOf(op.getYieldedValues());
-      for (auto [tile, before] : llvm::zip(next, totals))
-        tile = b.select(b.inside(b.bit(axis)), tile, before);
-      return next;
+      return b.selectEach(b.inside(b.bit(axis)), tilesOf(op.getYieldedValues()), totals);
     };
-    Tiles totals = tilesOf(op.getInitArgs());
-    for (Tile &total : totals)
-      total = {b.spread(total, open), open};
+    Tiles totals = b.spreadEach(tilesOf(op.getInitArgs()), open);
     totals = size == wholeTileOf(op)
                  ? step(from, totals)
                  : b.loop(from, to, b.constant(indexType, size).value, totals, step);

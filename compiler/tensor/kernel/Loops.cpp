@@ -1,4 +1,4 @@
-// Reductions, products and a body's own loops.
+// Reductions, matmuls and a body's own loops.
 #include "compiler/tensor/kernel/KernelWriter.h"
 
 #include "mlir/Transforms/RegionUtils.h"
@@ -41,7 +41,7 @@ Tiles KernelWriter::sweep(Axis axis, Value variable, Value from, Value to, Value
 
 Tiles KernelWriter::sweep(Axis axis, Value variable, const Index &extent, ArrayRef<Tile> carried,
                           Step step) {
-  // The extent of a part of a split reduction has no bounds, but its factors' sizes cover it.
+  // The extent of a part of a split reduction has no bounds, but its operands' sizes cover it.
   if (std::optional<Algebra::Bounds> bounds = algebra.boundsOf(extent))
     assumeSmall(bounds->most);
   Value from = scalar(0), to = scalar(extent);
@@ -56,21 +56,21 @@ void KernelWriter::prepare(Operation *loop) {
   });
   if (!isSweep(loop))
     return;
-  for (ReduceOp product : opsIn<ReduceOp>(loop)) {
-    Index head = algebra.of(product.getExtent());
+  for (ReduceOp dot : opsIn<ReduceOp>(loop)) {
+    Index head = algebra.of(dot.getExtent());
     b.ranges[Head].size = headTileOf(head);
     // Queries that are one tile are loaded once.
-    if (auto factors = nest.queryAndKeyOf(product);
-        factors && algebra.isAtMost(head, headTileOf(head))) {
-      bind(Head, stepOf(product), scalar(0), limitOf(Head, head));
-      evaluate((*factors)[0]);
+    if (auto operands = nest.queryAndKeyOf(dot);
+        operands && algebra.isAtMost(head, headTileOf(head))) {
+      bind(Head, stepOf(dot), scalar(0), limitOf(Head, head));
+      evaluate((*operands)[0]);
     }
   }
 }
 
 Axes KernelWriter::axesOf(Operation *op) {
   Variables own = nest.dependence.of(op);
-  // A product or a scan has rows even where its kernel has only one, and so has what follows it.
+  // A matmul or a scan has rows even where its kernel has only one, and so has what follows it.
   bool hasRows = own & nest.rows || (nest.kind == Kind::Attention && op == nest.reductions[0]) ||
                  (nest.kind == Kind::Scan && !nest.rows);
   return (hasRows ? b.bit(Row) : 0) | (own & nest.columns ? b.bit(Column) : 0) |
@@ -85,7 +85,7 @@ Tiles KernelWriter::combine(Operation *op, ArrayRef<Tile> earlier, ArrayRef<Tile
   return evaluate(yielded(op->getRegion(1)));
 }
 
-/// Each thread keeps totals of its own, and they meet once, at the end.
+/// Each thread keeps totals of its own, which are combined once, at the end.
 Tile KernelWriter::reduceFromNeutral(ReduceOp op, Axis axis, TypedAttr neutral) {
   bool isSum = isa<arith::AddFOp, arith::AddIOp>(combiningOp(op));
   // Adding +0 would lose the sign of a zero, so it could not be folded away.
@@ -104,11 +104,6 @@ Tile KernelWriter::reduceFromNeutral(ReduceOp op, Axis axis, TypedAttr neutral) 
 /// With no neutral value to pad with, each element says whether it is there. Those that are not
 /// come last, so they are only ever the later of two.
 Tiles KernelWriter::reduceInOrder(ReduceOp op, Axis axis) {
-  auto choose = [&](Tile condition, Tiles yes, ArrayRef<Tile> no) {
-    for (auto [tile, otherwise] : llvm::zip(yes, no))
-      tile = b.select(condition, tile, otherwise);
-    return yes;
-  };
   auto reduceTile = [&] {
     Tiles elements = evaluate(yielded(op.getElements()));
     Tile isThere = b.inside(b.bit(axis));
@@ -117,7 +112,7 @@ Tiles KernelWriter::reduceInOrder(ReduceOp op, Axis axis) {
                       [&](auto x, auto y) { return combine(op, x, y); });
     elements.push_back(isThere);
     Tiles part = b.reduce(axis, elements, false, [&](ArrayRef<Tile> x, ArrayRef<Tile> y) {
-      Tiles both = choose(y.back(), combine(op, x.drop_back(), y.drop_back()), x);
+      Tiles both = b.selectEach(y.back(), combine(op, x.drop_back(), y.drop_back()), x);
       both.push_back(x.back());
       return both;
     });
@@ -129,21 +124,20 @@ Tiles KernelWriter::reduceInOrder(ReduceOp op, Axis axis) {
   if (firsts.empty())
     for (Type type : op.getResultTypes())
       firsts.push_back(b.constant(b.getZeroAttr(type)));
-  for (Tile &first : firsts)
-    first = {b.spread(first, axesOf(op)), axesOf(op)};
+  firsts = b.spreadEach(firsts, axesOf(op));
   for (BoundOp mark : op.getElements().getOps<BoundOp>())
     evaluateBound(mark.getBound(), algebra.of(mark.getPeriod()));
   return sweep(axis, stepOf(op), algebra.of(op.getExtent()), firsts, [&](ArrayRef<Tile> sofar) {
     Tiles part = reduceTile(), totals = combine(op, sofar, part);
     return op.getFirsts().empty()
-               ? choose(b.isBelow(scalar(0), b.ranges[axis].origin), totals, part)
+               ? b.selectEach(b.isBelow(scalar(0), b.ranges[axis].origin), totals, part)
                : totals;
   });
 }
 
 Tile KernelWriter::addWeighted(Tile weights, Value values, Tile sum, Operation *op,
                                unsigned result) {
-  array::Precision precision = precisionOfProduct(op, result);
+  array::Precision precision = precisionOfDot(op, result);
   Value narrow = asMatrixOperand(values);
   Tile operand = evaluate(narrow);
   // Three numbers of bf16 add up to any of f32, and two come closer than a narrow result can tell.
@@ -160,49 +154,49 @@ Tile KernelWriter::addWeighted(Tile weights, Value values, Tile sum, Operation *
   }
 }
 
-Tiles KernelWriter::multiply(ReduceOp op, Axis axis, ArrayRef<std::array<Value, 2>> products) {
-  Tiles sums;
+Tiles KernelWriter::multiply(ReduceOp op, Axis axis, ArrayRef<std::array<Value, 2>> dots) {
+  Tiles accumulators;
   // A narrow integer sum wraps to the same bits.
   for (Type type : op.getResultTypes())
-    sums.push_back(filled(b.getZeroAttr(bytesOf(type) < 4 ? b.getI32Type() : type),
-                          b.bit(Row) | b.bit(axis == Head ? Depth : Column)));
-  sums = sweepSteps(op, axis, sums, [&](ArrayRef<Tile> sofar) {
+    accumulators.push_back(filled(b.getZeroAttr(bytesOf(type) < 4 ? b.getI32Type() : type),
+                                  b.bit(Row) | b.bit(axis == Head ? Depth : Column)));
+  accumulators = sweepSteps(op, axis, accumulators, [&](ArrayRef<Tile> sofar) {
     // All the scores come first, so that the values can be tiles that those have loaded.
     for (ReduceOp scores : op.getElements().getOps<ReduceOp>())
       evaluate(scores.getResult(0));
     Tiles next;
-    for (auto [result, factors] : llvm::enumerate(products)) {
-      Tile first = evaluate(factors[0]);
+    for (auto [result, operands] : llvm::enumerate(dots)) {
+      Tile first = evaluate(operands[0]);
       next.push_back(nest.kind == Kind::Attention && axis == Depth
-                         ? addWeighted(first, factors[1], sofar[result], op, result)
-                         : b.dot(axis, first, evaluate(factors[1]), sofar[result],
-                                 precisionOfProduct(op, result)));
+                         ? addWeighted(first, operands[1], sofar[result], op, result)
+                         : b.dot(axis, first, evaluate(operands[1]), sofar[result],
+                                 precisionOfDot(op, result)));
     }
     return next;
   });
-  for (auto [sum, type] : llvm::zip(sums, op.getResultTypes()))
+  for (auto [sum, type] : llvm::zip(accumulators, op.getResultTypes()))
     sum = b.cast(sum, type);
-  return sums;
+  return accumulators;
 }
 
 Tiles KernelWriter::reduce(ReduceOp op) {
   prepare(op);
   Axis axis = isSweep(op->getParentOp()) ? Head : Depth;
-  SmallVector<std::array<Value, 2>, 1> products;
+  SmallVector<std::array<Value, 2>, 1> dots;
   if (op == nest.reductions[0])
-    products = nest.products;
-  else if (auto factors = nest.queryAndKeyOf(op))
-    products.push_back(*factors);
+    dots = nest.dots;
+  else if (auto operands = nest.queryAndKeyOf(op))
+    dots.push_back(*operands);
   if (axis == Head)
-    b.ranges[Head].size = products.empty() ? 1 : headTileOf(algebra.of(op.getExtent()));
+    b.ranges[Head].size = dots.empty() ? 1 : headTileOf(algebra.of(op.getExtent()));
 
   Operation *combiner = combiningOp(op);
   std::optional<TypedAttr> neutral = combiner ? arith::getNeutralElement(combiner) : std::nullopt;
-  if (!neutral && products.empty())
+  if (!neutral && dots.empty())
     return reduceInOrder(op, axis);
-  Tiles totals = products.empty() ? Tiles{reduceFromNeutral(op, axis, *neutral)}
-                                  : multiply(op, axis, products);
-  if (op.getFirsts().empty() || (!products.empty() && llvm::all_of(op.getFirsts(), [](Value x) {
+  Tiles totals =
+      dots.empty() ? Tiles{reduceFromNeutral(op, axis, *neutral)} : multiply(op, axis, dots);
+  if (op.getFirsts().empty() || (!dots.empty() && llvm::all_of(op.getFirsts(), [](Value x) {
         return tile::isAllZeroBits(x);
       })))
     return totals;
@@ -220,22 +214,15 @@ Tiles KernelWriter::repeat(scf::ForOp op) {
   for (Axis axis : {Row, Head, Depth, Column})
     if (longest.axes & b.bit(axis))
       longest = b.reduce<arith::MaxSIOp>(axis, longest);
-  Axes axes = axesOf(op) | to.axes;
-  Tiles firsts = evaluate(op.getInitArgs());
-  for (Tile &first : firsts)
-    first = {b.spread(first, axes), axes};
-  return b.loop(from.value, longest.value, step.value, firsts,
-                [&](Value index, ArrayRef<Tile> state) {
-                  llvm::SaveAndRestore scope(known);
-                  llvm::SaveAndRestore active(running, to.axes ? b.isBelow(index, to) : Tile());
-                  known[op.getInductionVar()] = index;
-                  for (auto [argument, tile] : llvm::zip(op.getRegionIterArgs(), state))
-                    known[argument] = tile;
-                  Tiles next = evaluate(op.getYieldedValues());
-                  for (auto [tile, before] : llvm::zip(next, state))
-                    tile = b.select(running, tile, before);
-                  return next;
-                });
+  Tiles firsts = b.spreadEach(evaluate(op.getInitArgs()), axesOf(op) | to.axes);
+  auto iterate = [&](Value index, ArrayRef<Tile> state) {
+    llvm::SaveAndRestore scope(known);
+    llvm::SaveAndRestore active(running, to.axes ? b.isBelow(index, to) : Tile());
+    known[op.getInductionVar()] = index;
+    assign(known, op.getRegionIterArgs(), state);
+    return b.selectEach(running, evaluate(op.getYieldedValues()), state);
+  };
+  return b.loop(from.value, longest.value, step.value, firsts, iterate);
 }
 
 } // namespace heddle::fused

@@ -90,7 +90,7 @@ Tiles KernelWriter::addRest(AttendOp op, const Band &band, ArrayRef<Tile> state,
       b.reduce<arith::MaxSIOp>(Row, b.select(isZero(b, weight), scalar(0), scalar(band.extent)));
   weight = b.apply<MulFOp>(weight, share);
   // The loop seldom runs, and so is not worth a pipeline's buffers, nor a large one.
-  llvm::SaveAndRestore depth(b.ranges[Depth].size, minProductTile);
+  llvm::SaveAndRestore depth(b.ranges[Depth].size, minDotTile);
   auto addHidden = [&](ArrayRef<Tile> sofar) {
     b.getBlock()->getParentOp()->setAttr(tile::numStagesAttr, b.getI32IntegerAttr(1));
     Tile weights = b.select(isWithin(band, known[stepOf(op)]), b.real(type, 0), weight);

@@ -13,8 +13,8 @@ void KernelWriter::scan(ScanOp op) {
     Tiles own = b.scan(Column, evaluate(yielded(op.getElements())), b.bit(Row), both);
     Tiles totals = both(before, own);
     Tile hasEarlier = b.isBelow(scalar(0), b.ranges[Column].origin);
-    for (auto [result, total, alone] : llvm::zip(op.getResults(), totals, own))
-      known[result] = total = b.select(hasEarlier, total, alone);
+    totals = b.selectEach(hasEarlier, totals, own);
+    assign(known, op.getResults(), totals);
     storeResults();
     return b.reduce(Column, totals, false, [](auto, ArrayRef<Tile> later) { return Tiles(later); });
   });
@@ -39,20 +39,13 @@ public:
   void halve(Tiles &tiles, int64_t run) {
     Tiles lesser = inPairs(tiles, run, [&](ArrayRef<Tile> pairs) {
       return b.reduce(Depth, pairs, false,
-                      [&](auto x, auto y) { return choose(less(y, x), y, x); });
+                      [&](auto x, auto y) { return b.selectEach(less(y, x), y, x); });
     });
     b.ranges[Depth].size /= 2;
     tiles = flatten(lesser);
   }
 
 private:
-  Tiles choose(Tile condition, ArrayRef<Tile> yes, ArrayRef<Tile> no) {
-    Tiles chosen;
-    for (auto [x, y] : llvm::zip(yes, no))
-      chosen.push_back(b.select(condition, x, y));
-    return chosen;
-  }
-
   Tiles reshape(ArrayRef<Tile> tiles, Axes axes) {
     return llvm::map_to_vector(tiles, [&](Tile tile) { return b.reshape(tile, axes); });
   }
@@ -85,10 +78,10 @@ private:
     }));
     // Both must come to one decision, whatever the order does, or an element would be lost.
     Tile isLater = hasBit(stride), falls = hasBit(run);
-    Tile isInverted =
-        isTotal ? b.apply<arith::XOrIOp>(less(partners, tiles), isLater)
-                : less(choose(isLater, tiles, partners), choose(isLater, partners, tiles));
-    tiles = choose(b.apply<arith::XOrIOp>(isInverted, falls), partners, tiles);
+    Tile isInverted = isTotal ? b.apply<arith::XOrIOp>(less(partners, tiles), isLater)
+                              : less(b.selectEach(isLater, tiles, partners),
+                                     b.selectEach(isLater, partners, tiles));
+    tiles = b.selectEach(b.apply<arith::XOrIOp>(isInverted, falls), partners, tiles);
   }
 
   TileBuilder &b;
@@ -103,9 +96,7 @@ void KernelWriter::sort(SortOp op) {
   int64_t length = b.ranges[Depth].size = *algebra.of(op.getExtent()).constant();
   int64_t kept = b.ranges[Column].size;
   bind(Depth, stepOf(op), scalar(0), {});
-  Tiles tiles = evaluate(yielded(op.getElements()));
-  for (Tile &tile : tiles)
-    tile = {b.spread(tile, b.bit(Row) | b.bit(Depth)), b.bit(Row) | b.bit(Depth)};
+  Tiles tiles = b.spreadEach(evaluate(yielded(op.getElements())), b.bit(Row) | b.bit(Depth));
 
   bool isTotal = op.getCombiner().empty();
   auto less = [&](ArrayRef<Tile> x, ArrayRef<Tile> y) {

@@ -14,6 +14,19 @@ static Type storedType(Type element) {
                              : element;
 }
 
+Axes axesOf(ArrayRef<Tile> tiles) {
+  return llvm::accumulate(tiles, Axes(0), [](Axes axes, Tile tile) { return axes | tile.axes; });
+}
+
+SmallVector<Value> valuesOf(ArrayRef<Tile> tiles) {
+  return llvm::map_to_vector(tiles, std::mem_fn(&Tile::value));
+}
+
+void assign(DenseMap<Value, Tile> &known, ValueRange values, ArrayRef<Tile> tiles) {
+  for (auto [value, tile] : llvm::zip(values, tiles))
+    known[value] = tile;
+}
+
 Value castInteger(ImplicitLocOpBuilder &b, Value value, Type element, bool isSigned) {
   Type type = withElement(value.getType(), element);
   if (type == value.getType())
@@ -39,12 +52,24 @@ Type TileBuilder::typeOf(Type element, Axes axes) const {
 Value TileBuilder::spread(Tile tile, Axes axes) {
   if (tile.axes == axes)
     return tile.value;
+  assert(!(tile.axes & ~axes) && "spreading only adds axes");
   Type type = typeOf(tile.element(), axes);
   if (!tile.axes)
     return createOrFold<tile::SplatOp>(type, tile.value);
   Value flat = tile::ReshapeOp::create(
       *this, RankedTensorType::get(shapeOf(axes, tile.axes), tile.element()), tile.value);
   return tile::BroadcastOp::create(*this, type, flat);
+}
+
+Tiles TileBuilder::spreadEach(ArrayRef<Tile> tiles, Axes axes) {
+  return llvm::map_to_vector(tiles, [&](Tile tile) { return Tile(spread(tile, axes), axes); });
+}
+
+Tiles TileBuilder::selectEach(Tile condition, ArrayRef<Tile> yes, ArrayRef<Tile> no) {
+  Tiles chosen;
+  for (auto [x, y] : llvm::zip(yes, no))
+    chosen.push_back(select(condition, x, y));
+  return chosen;
 }
 
 Value TileBuilder::asTile(Tile tile, Axes axes) {
@@ -97,8 +122,7 @@ Tile TileBuilder::inside(Axes axes) {
   return mask;
 }
 
-Tile TileBuilder::advance(Tile base, ArrayRef<Tile> offsets, Type element) {
-  Tile pointers = base;
+Tile TileBuilder::advance(Tile pointers, ArrayRef<Tile> offsets, Type element) {
   for (Tile offset : offsets) {
     Axes axes = pointers.axes | offset.axes;
     Value from = spread(pointers, axes);
@@ -129,25 +153,23 @@ void TileBuilder::store(Tile pointers, Tile value, Tile mask) {
   tile::StoreOp::create(*this, address, stored, asTile(mask, axes), nullptr);
 }
 
-void TileBuilder::fillCombiner(Region &region, TypeRange elements, Combiner combine) {
+void TileBuilder::fillCombiner(Region &region, ArrayRef<Tile> sources, Combiner combine) {
   InsertionGuard guard(*this);
   Block *block = createBlock(&region);
   std::array<Tiles, 2> sides;
   for (Tiles &side : sides)
-    for (Type element : elements)
-      side.emplace_back(block->addArgument(element, getLoc()));
-  tile::YieldOp::create(*this, llvm::map_to_vector(combine(sides[0], sides[1]),
-                                                   [](Tile tile) { return tile.value; }));
+    for (Tile source : sources)
+      side.emplace_back(block->addArgument(source.element(), getLoc()));
+  tile::YieldOp::create(*this, valuesOf(combine(sides[0], sides[1])));
 }
 
 Tiles TileBuilder::scan(Axis axis, ArrayRef<Tile> sources, Axes others, Combiner combine) {
   Axes axes = others | bit(axis);
-  auto tiles = llvm::map_to_vector(sources, [&](Tile tile) { return spread(tile, axes); });
+  auto tiles = valuesOf(spreadEach(sources, axes));
   if (bit(axis)) {
     auto op = tile::ScanOp::create(*this, ValueRange(tiles).getTypes(), tiles, ValueRange(),
                                    std::popcount(axes & (bit(axis) - 1)), /*reverse=*/false);
-    fillCombiner(op.getCombiner(), llvm::map_to_vector(sources, std::mem_fn(&Tile::element)),
-                 combine);
+    fillCombiner(op.getCombiner(), sources, combine);
     tiles = op.getResults();
   }
   return llvm::map_to_vector(tiles, [&](Value value) { return Tile(value, axes); });
@@ -156,44 +178,38 @@ Tiles TileBuilder::scan(Axis axis, ArrayRef<Tile> sources, Axes others, Combiner
 Tiles TileBuilder::reduce(Axis axis, ArrayRef<Tile> sources, bool commutative, Combiner combine) {
   if (!bit(axis))
     return Tiles(sources);
-  Axes axes = bit(axis);
-  for (Tile source : sources)
-    axes |= source.axes;
+  Axes axes = bit(axis) | axesOf(sources);
   Axes rest = axes & ~bit(axis);
-  SmallVector<Value> tiles;
-  SmallVector<Type> types, elements;
-  for (Tile source : sources) {
-    tiles.push_back(spread(source, axes));
-    types.push_back(RankedTensorType::get(shapeOf(axes, rest), source.element()));
-    elements.push_back(source.element());
-  }
+  SmallVector<Value> tiles = valuesOf(spreadEach(sources, axes));
+  auto types = llvm::map_to_vector(sources, [&](Tile source) -> Type {
+    return RankedTensorType::get(shapeOf(axes, rest), source.element());
+  });
   auto op = tile::ReduceOp::create(*this, types, tiles, std::popcount(axes & (bit(axis) - 1)),
                                    commutative);
-  fillCombiner(op.getCombiner(), elements, combine);
-  Tiles totals;
-  for (auto [kept, element] : llvm::zip(op.getResults(), elements))
-    totals.emplace_back(rest ? Value(tile::ReshapeOp::create(*this, typeOf(element, rest), kept))
-                             : tile::ExtractOp::create(*this, element, kept),
-                        rest);
-  return totals;
+  fillCombiner(op.getCombiner(), sources, combine);
+  return llvm::map_to_vector(op.getResults(), [&](Value kept) {
+    Type type = typeOf(getElementTypeOrSelf(kept), rest);
+    return rest ? Tile(tile::ReshapeOp::create(*this, type, kept), rest)
+                : Tile(tile::ExtractOp::create(*this, type, kept).getResult());
+  });
 }
 
-Tile TileBuilder::dot(Axis depth, Tile a, Tile b, Tile sum, array::Precision precision) {
-  auto factor = [&](Tile tile, Axes side) {
+Tile TileBuilder::dot(Axis depth, Tile a, Tile b, Tile accumulator, array::Precision precision) {
+  auto operand = [&](Tile tile, Axes side) {
     if (!(tile.zeroed & bit(depth)))
       tile = select(inside(bit(depth)), tile, constant(getZeroAttr(tile.element())));
     return spread(tile, side | bit(depth));
   };
-  Value lhs = factor(a, bit(Row)), rhs = factor(b, sum.axes & ~bit(Row));
+  Value lhs = operand(a, bit(Row)), rhs = operand(b, accumulator.axes & ~bit(Row));
   bool isF32 = a.element().isF32() && b.element().isF32();
   bool isFloat8 = a.element().isFloat(8) && b.element().isFloat(8);
   auto op = tile::DotOp::create(
-      *this, sum.value.getType(), lhs, rhs, sum.value,
+      *this, accumulator.value.getType(), lhs, rhs, accumulator.value,
       /*tf32=*/isF32 && precision == array::Precision::Tf32,
       /*full_precision=*/(isFloat8 && precision != array::Precision::ShortSums) ||
           (isF32 && precision == array::Precision::Highest),
       nullptr);
-  return {op.getResult(), sum.axes};
+  return {op.getResult(), accumulator.axes};
 }
 
 Tiles TileBuilder::loop(Value from, Value to, Value step, ArrayRef<Tile> carried,
@@ -204,9 +220,7 @@ Tiles TileBuilder::loop(Value from, Value to, Value step, ArrayRef<Tile> carried
       tiles.emplace_back(value, first.axes);
     return tiles;
   };
-  auto op = scf::ForOp::create(*this, from, to, step,
-                               llvm::map_to_vector(carried, [](Tile tile) { return tile.value; }),
-                               [](auto &&...) {});
+  auto op = scf::ForOp::create(*this, from, to, step, valuesOf(carried), [](auto &&...) {});
   InsertionGuard guard(*this);
   setInsertionPointToStart(op.getBody());
   SmallVector<Value> next;

@@ -6,7 +6,7 @@
 
 namespace heddle::fused {
 
-/// In the order of a tile's dimensions, so that no product needs a transpose: a matmul is
+/// In the order of a tile's dimensions, so that no matmul needs a transpose: a matmul is
 /// (Row, Depth) by (Depth, Column), and attention's scores are (Row, Head) by (Head, Depth).
 enum Axis : uint8_t { Row, Head, Depth, Column, NumAxes };
 /// A bit for each axis.
@@ -25,6 +25,12 @@ struct Tile {
   Type element() const { return getElementTypeOrSelf(value); }
 };
 using Tiles = SmallVector<Tile>;
+
+Axes axesOf(ArrayRef<Tile> tiles);
+SmallVector<Value> valuesOf(ArrayRef<Tile> tiles);
+
+/// Maps each value to its tile.
+void assign(DenseMap<Value, Tile> &known, ValueRange values, ArrayRef<Tile> tiles);
 
 /// Sign-extends or truncates an integer, or a tile of them.
 Value castInteger(ImplicitLocOpBuilder &b, Value value, Type element, bool isSigned = true);
@@ -45,6 +51,7 @@ public:
   Axes bit(Axis axis) const { return ranges[axis].size > 1 ? 1U << axis : 0; }
   Type typeOf(Type element, Axes axes) const;
   Value spread(Tile tile, Axes axes);
+  Tiles spreadEach(ArrayRef<Tile> tiles, Axes axes);
 
   Tile constant(TypedAttr value) { return {arith::ConstantOp::create(*this, value)}; }
   Tile constant(Type type, int64_t value) { return constant(getIntegerAttr(type, value)); }
@@ -80,13 +87,15 @@ public:
     return condition ? apply<arith::SelectOp>(condition, yes, no) : yes;
   }
 
+  Tiles selectEach(Tile condition, ArrayRef<Tile> yes, ArrayRef<Tile> no);
+
   /// `origin`, and the numbers after it along the axis.
   Tile count(Axis axis, Value origin);
   /// Which elements are within the limits of these axes, or null if all are.
   Tile inside(Axes axes);
 
-  /// The address of `base` plus each of the offsets, in elements.
-  Tile advance(Tile base, ArrayRef<Tile> offsets, Type element);
+  /// Adds each of the offsets, in elements.
+  Tile advance(Tile pointers, ArrayRef<Tile> offsets, Type element);
   /// A boolean, or any integer of an odd width, takes whole bytes in memory.
   Tile load(Tile pointers, Type element, Tile mask, Tile fill);
   void store(Tile pointers, Tile value, Tile mask);
@@ -100,14 +109,14 @@ public:
   }
   /// The results have the `others` among their axes.
   Tiles scan(Axis axis, ArrayRef<Tile> sources, Axes others, Combiner combine);
-  /// Adds to a sum of two axes the product over a third, with zeros past that one's limit.
-  Tile dot(Axis depth, Tile a, Tile b, Tile sum, array::Precision precision);
+  /// Adds `a` times `b` to an accumulator, with zeros past the limit of the axis that they share.
+  Tile dot(Axis depth, Tile a, Tile b, Tile accumulator, array::Precision precision);
 
   Tiles loop(Value from, Value to, Value step, ArrayRef<Tile> carried,
              function_ref<Tiles(Value, ArrayRef<Tile>)> body);
 
 private:
-  void fillCombiner(Region &region, TypeRange elements, Combiner combine);
+  void fillCombiner(Region &region, ArrayRef<Tile> sources, Combiner combine);
   /// The shape along `axes`, with ones for those that are not `present`.
   SmallVector<int64_t> shapeOf(Axes axes, Axes present) const;
   /// Memory ops take no scalars, so here one becomes a tile of one element.

@@ -19,7 +19,7 @@ bool isAll(ReduceOp reduce) {
          reduce.getType(0).isInteger(1) && matchPattern(reduce.getFirsts()[0], m_One());
 }
 
-/// The weights are made of elementwise maps, sums over a row, and products for each key. Their
+/// The weights are made of elementwise maps, sums over a row, and dots for each key. Their
 /// maximum stays a load: any shift gives the same softmax, so it need not be understood.
 bool isPartOfWeights(LoadOp load, MapOp map) {
   Operation *loop = load->getParentOp();
@@ -30,19 +30,19 @@ bool isPartOfWeights(LoadOp load, MapOp map) {
     return plainReshapeOf(load.getSource());
   if (isElementwise(source))
     return true;
-  SmallVector<Operation *> reductions = reductionsIn(source.getBody());
+  SmallVector<Operation *> reductions = reductionsIn(source);
   auto sum = reductions.size() == 1 ? dyn_cast<ReduceOp>(reductions[0]) : nullptr;
   if (!sum || load.getGuard() || source->getBlock() != map->getBlock())
     return false;
   if (loop == map)
-    return isAll(sum) || (isSumFromZero(sum) && !factorsOf(sum));
-  return isSumFromZero(sum) && factorsOf(sum) && opsIn<ReduceOp>(sum).empty();
+    return isAll(sum) || (isSumFromZero(sum) && !dotOperandsOf(sum));
+  return isSumFromZero(sum) && dotOperandsOf(sum) && opsIn<ReduceOp>(sum).empty();
 }
 
-/// The division of the product by the sum of its weights, if the program divides last.
-arith::DivFOp findLastDivision(ReduceOp product, Weight &weight) {
-  for (arith::DivFOp division : product->getBlock()->getOps<arith::DivFOp>())
-    if (withoutCasts(division.getLhs()) == product.getResult(0)) {
+/// The division of the dot by the sum of its weights, if the program divides last.
+arith::DivFOp findLastDivision(ReduceOp dot, Weight &weight) {
+  for (arith::DivFOp division : dot->getBlock()->getOps<arith::DivFOp>())
+    if (withoutCasts(division.getLhs()) == dot.getResult(0)) {
       for (Value value : division.getOperands())
         for (Value bare = withoutCasts(value);; value = value.getDefiningOp()->getOperand(0))
           if (weight.types.push_back(value.getType()); value == bare)
@@ -53,13 +53,13 @@ arith::DivFOp findLastDivision(ReduceOp product, Weight &weight) {
 }
 
 /// Whether the term says that not every score of the row is minus infinity, as PyTorch's does.
-bool isRowVisible(const Term &term, ReduceOp product, Value score) {
+bool isRowVisible(const Term &term, ReduceOp dot, Value score) {
   auto all = term.value.getDefiningOp<ReduceOp>();
-  if (term.role != Term::Unless || !isAll(all) || all.getExtent() != product.getExtent())
+  if (term.role != Term::Unless || !isAll(all) || all.getExtent() != dot.getExtent())
     return false;
   auto compare = yielded(all.getElements())[0].getDefiningOp<arith::CmpFOp>();
   Comparison comparison;
-  comparison.pair(product.getElements(), all.getElements());
+  comparison.pair(dot.getElements(), all.getElements());
   return compare && compare.getPredicate() == arith::CmpFPredicate::OEQ &&
          matchPattern(compare.getRhs(), m_NegInfFloat()) &&
          comparison.same(score, compare.getLhs());
@@ -67,16 +67,16 @@ bool isRowVisible(const Term &term, ReduceOp product, Value score) {
 
 bool formAttend(MapOp map, Variables ofValues) {
   Dependence dependence;
-  auto products = llvm::filter_to_vector(map.getOps<ReduceOp>(), [&](ReduceOp reduce) {
+  auto dots = llvm::filter_to_vector(map.getOps<ReduceOp>(), [&](ReduceOp reduce) {
     return dependence.of(reduce.getOperation()) & ofValues;
   });
-  if (products.size() != 1 || !isSumFromZero(products[0]) || !factorsOf(products[0]))
+  if (dots.size() != 1 || !isSumFromZero(dots[0]) || !dotOperandsOf(dots[0]))
     return false;
-  ReduceOp product = products[0];
-  auto [factor, value] = *factorsOf(product);
-  if (dependence.of(factor) & ofValues)
-    std::swap(factor, value);
-  std::optional<Weight> weight = Weight::of(product, factor);
+  ReduceOp dot = dots[0];
+  auto [operand, value] = *dotOperandsOf(dot);
+  if (dependence.of(operand) & ofValues)
+    std::swap(operand, value);
+  std::optional<Weight> weight = Weight::of(dot, operand);
   if (!weight || weight->isNegated)
     return false;
 
@@ -84,17 +84,17 @@ bool formAttend(MapOp map, Variables ofValues) {
   SmallVector<Term> sums = weight->take([&](const Term &term) {
     return term.role == Term::Over && term.value.getDefiningOp<ReduceOp>();
   });
-  Value result = product.getResult(0);
-  if (arith::DivFOp division = sums.empty() ? findLastDivision(product, *weight) : nullptr) {
+  Value result = dot.getResult(0);
+  if (arith::DivFOp division = sums.empty() ? findLastDivision(dot, *weight) : nullptr) {
     sums.push_back({Term::Over, withoutCasts(division.getRhs())});
     result = division;
   }
   auto sum = sums.size() == 1 ? sums[0].value.getDefiningOp<ReduceOp>() : nullptr;
-  if (!isSumFromZero(sum) || sum.getExtent() != product.getExtent())
+  if (!isSumFromZero(sum) || sum.getExtent() != dot.getExtent())
     return false;
   std::optional<Weight> summed = Weight::of(sum, yielded(sum.getElements())[0]);
   Comparison comparison;
-  comparison.pair(product.getElements(), sum.getElements());
+  comparison.pair(dot.getElements(), sum.getElements());
   if (!summed || summed->isNegated || !comparison.same(weight->power, summed->power))
     return false;
   // A key that is left out of both sums might as well score minus infinity.
@@ -107,43 +107,39 @@ bool formAttend(MapOp map, Variables ofValues) {
       return false;
   }
   bool spareHiddenRows =
-      !weight->take([&](const Term &term) { return isRowVisible(term, product, weight->score); })
+      !weight->take([&](const Term &term) { return isRowVisible(term, dot, weight->score); })
            .empty();
   if (llvm::any_of(llvm::concat<Term>(weight->terms, masks),
                    [&](const Term &term) { return holdsReduction(map, term.value); }))
     return false;
 
-  // The online softmax works in the type of the sums, and rounds each weight to that of the values.
+  // The online softmax works in the accumulator's type, and rounds each weight to the values'.
   // It cannot stand for a softmax that rounds to any other.
-  Type type = product.getType(0);
-  bool roundsWeights = factor.getType() == value.getType() && bytesOf(value.getType()) > 1;
+  Type type = dot.getType(0);
+  bool roundsWeights = operand.getType() == value.getType() && bytesOf(value.getType()) > 1;
   Type narrow = roundsWeights ? value.getType() : type;
   if (!weight->roundsOnlyTo(type, narrow) || !summed->roundsOnlyTo(type, narrow))
     return false;
 
-  ImplicitLocOpBuilder b(product.getLoc(), product.getElements().front().getTerminator());
+  ImplicitLocOpBuilder b(dot.getLoc(), dot.getElements().front().getTerminator());
   for (const Term &mask : masks) {
     std::array arms = {weight->score, createReal(b, weight->score.getType(), -INFINITY)};
     weight->score = arith::SelectOp::create(b, mask.value, arms[mask.role == Term::Unless],
                                             arms[mask.role == Term::If]);
   }
-  AttendOp attend = createAttend(product, *weight, convertFloat(b, value, narrow));
+  AttendOp attend = createAttend(dot, *weight, convertFloat(b, value, narrow));
   attend = spareHiddenRows ? withStatistics(attend) : attend;
-  b.setInsertionPoint(product);
+  b.setInsertionPoint(dot);
   Value mean = attend.getMean();
-  if (spareHiddenRows) {
-    Value zero = createReal(b, type, 0);
-    Value isHidden =
-        arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, attend.getStatistics()[1], zero);
-    mean = arith::SelectOp::create(b, isHidden, zero, mean);
-  }
-  if (result == product.getResult(0))
-    mean = spareEmptyRows(b, mean, product, all);
+  if (spareHiddenRows)
+    mean = zeroIfEmpty(b, mean, attend.getStatistics()[1]);
+  if (result == dot.getResult(0))
+    mean = spareEmptyRows(b, mean, dot, all);
   result.replaceAllUsesWith(convertFloat(b, mean, result.getType()));
   tidy(map);
 
   Nest nest(map);
-  if (reductionsIn(map.getBody()).size() != 1 || !isa<AttendOp>(nest.reductions[0]))
+  if (reductionsIn(map).size() != 1 || !isa<AttendOp>(nest.reductions[0]))
     return false;
   SmallVector<ReduceOp> inner = opsIn<ReduceOp>(nest.reductions[0]);
   return nest.columns && !inner.empty() &&
@@ -170,6 +166,10 @@ AttendOp createAttend(ReduceOp sum, const Weight &weight, Value value) {
   return attend;
 }
 
+Value zeroIfEmpty(ImplicitLocOpBuilder &b, Value x, Value total) {
+  return arith::SelectOp::create(b, isZero(b, total), createReal(b, x.getType(), 0), x);
+}
+
 AttendOp withStatistics(AttendOp attend) {
   if (!attend.getStatistics().empty())
     return attend;
@@ -177,8 +177,7 @@ AttendOp withStatistics(AttendOp attend) {
   auto full = AttendOp::create(b, SmallVector<Type>(3, attend.getMean().getType()),
                                attend->getOperands(), attend->getAttrDictionary().getValue());
   full.getElements().takeBody(attend.getElements());
-  attend.getMean().replaceAllUsesWith(full.getMean());
-  attend.erase();
+  tile::replaceOp(attend, full.getMean());
   return full;
 }
 
@@ -193,15 +192,11 @@ void inlineWeights(MapOp map, Variables ofValues, const SetVector<Operation *> *
   });
 }
 
-bool tryAttention(MapOp map, Variables ofValues) {
-  OpBuilder b(map);
-  auto copy = cast<MapOp>(b.clone(*map));
-  inlineWeights(copy, ofValues);
-  bool isAttention = formAttend(copy, ofValues);
-  if (isAttention)
-    map.getRegion().takeBody(copy.getRegion());
-  copy.erase();
-  return isAttention;
+void tryAttention(MapOp map, Variables ofValues) {
+  OwningOpRef<MapOp> copy = cast<MapOp>(OpBuilder(map).clone(*map));
+  inlineWeights(*copy, ofValues);
+  if (formAttend(*copy, ofValues))
+    map.getRegion().takeBody(copy->getRegion());
 }
 
 /// An index whose quotient by a constant is all that the keys and the values see of it.
@@ -230,36 +225,36 @@ void groupHeads(MapOp map) {
     splitDimension(map, shared->first, shared->second);
 }
 
-void scaleAfterProducts(MapOp map) {
+void scaleAfterDots(MapOp map) {
   bool hasChanged = false;
-  for (ReduceOp product : opsIn<ReduceOp>(map)) {
-    if (!isSweep(product->getParentOp()) || !isSumFromZero(product) || !factorsOf(product))
+  for (ReduceOp dot : opsIn<ReduceOp>(map)) {
+    if (!isSweep(dot->getParentOp()) || !isSumFromZero(dot) || !dotOperandsOf(dot))
       continue;
-    Operation *term = yielded(product.getElements())[0].getDefiningOp();
+    Operation *term = yielded(dot.getElements())[0].getDefiningOp();
     SmallVector<Value, 2> bare, scales;
-    for (Value factor : term->getOperands()) {
-      auto scaled = factor.getDefiningOp<arith::MulFOp>();
-      Value constant = scaled ? scaled.getRhs() : factor;
+    for (Value operand : term->getOperands()) {
+      auto scaled = operand.getDefiningOp<arith::MulFOp>();
+      Value constant = scaled ? scaled.getRhs() : operand;
       if (auto rounded = constant.getDefiningOp<arith::TruncFOp>())
         constant = rounded.getIn();
       APFloat scale(0.0);
-      // The product without its scale must not overflow where the program's would not.
+      // The dot without its scale must not overflow where the program's would not.
       if (scaled && matchPattern(constant, m_ConstantFloat(&scale)) &&
           std::abs(std::log2(scale.convertToDouble())) < 16) {
         scales.push_back(scaled.getRhs());
-        factor = scaled.getLhs();
+        operand = scaled.getLhs();
       }
-      bare.push_back(factor);
+      bare.push_back(operand);
     }
-    if (scales.empty() || precisionOfProduct(product) == array::Precision::Highest ||
+    if (scales.empty() || precisionOfDot(dot) == array::Precision::Highest ||
         !llvm::all_of(bare, [](Value x) { return bytesOf(withoutExtensions(x).getType()) == 2; }))
       continue;
     term->setOperands(bare);
-    ImplicitLocOpBuilder b(product.getLoc(), product->getNextNode());
+    ImplicitLocOpBuilder b(dot.getLoc(), dot->getNextNode());
     Value scale =
         scales.size() > 1 ? b.createOrFold<arith::MulFOp>(scales[0], scales[1]) : scales[0];
-    auto scaled = arith::MulFOp::create(b, product.getResult(0), scale);
-    product.getResult(0).replaceAllUsesExcept(scaled, scaled);
+    auto scaled = arith::MulFOp::create(b, dot.getResult(0), scale);
+    dot.getResult(0).replaceAllUsesExcept(scaled, scaled);
     hasChanged = true;
   }
   if (hasChanged)

@@ -6,23 +6,24 @@
 
 namespace heddle::fused {
 
-/// Inlines the elementwise maps, the products and the sums over each row that a reduction's
+/// Inlines the elementwise maps, the dots and the sums over each row that a reduction's
 /// elements are made of, apart from what varies with `ofValues`. With `scores`, no reduction but
 /// those.
 void inlineWeights(MapOp map, Variables ofValues, const SetVector<Operation *> *scores = nullptr);
 
-/// Tries, on a copy of a product's map, whether the factor that does not vary with `ofValues` is a
-/// softmax of another product. If it is, the map then holds a `fused.attend`, and loads neither the
+/// Tries, on a copy of a dot's map, whether the operand that does not vary with `ofValues` is a
+/// softmax of another dot. If it is, the map then holds a `fused.attend`, and loads neither the
 /// scores nor the weights.
-bool tryAttention(MapOp map, Variables ofValues);
+void tryAttention(MapOp map, Variables ofValues);
 
 /// An attention over the keys of a sum, in front of it, with the terms of the weight as its factor.
 AttendOp createAttend(ReduceOp sum, const Weight &weight, Value value);
 /// What a sum of weights with these terms is: `total`, unless their conditions leave out every key.
-/// An attention has NaN for such a row, where the program has zero, times what it applies
-/// afterwards.
+/// There an attention has NaN, but the program has zero times the factors that it applies later.
 Value spareEmptyRows(ImplicitLocOpBuilder &b, Value total, ReduceOp sum,
                      ArrayRef<Weight::Term> terms);
+/// Zero where the sum of a row's weights is zero, since its mean is NaN there. Elsewhere `x`.
+Value zeroIfEmpty(ImplicitLocOpBuilder &b, Value x, Value total);
 /// Replaces the op by one that also has its statistics, unless it has them already.
 AttendOp withStatistics(AttendOp attend);
 bool isSumFromZero(ReduceOp reduce);
@@ -31,7 +32,7 @@ bool isSumFromZero(ReduceOp reduce);
 /// of one block.
 void groupHeads(MapOp map);
 /// Takes constant scales off narrow queries and keys, so that matrix instructions can take those.
-void scaleAfterProducts(MapOp map);
+void scaleAfterDots(MapOp map);
 
 /// Turns the masks that hide a range of keys into bounds: those of an attention, or `fused.bound`s.
 void limitKeys(MapOp map);

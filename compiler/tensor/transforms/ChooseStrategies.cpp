@@ -63,15 +63,15 @@ std::string keyOf(MapOp map) {
 struct ChooseStrategies : impl::ChooseStrategiesBase<ChooseStrategies> {
   using Base::Base;
 
-  /// A product of a vector is a reduction if its strategy has no columns, and else a matmul.
+  /// A matmul of a vector is a reduction if its strategy has no columns, and else a matmul.
   void chooseKind(MapOp map, const std::string &key, const StrategyFields &fixed) {
     map.removeStrategyAttr();
     Nest nest(map);
     Strategy own{.columns = fixed.empty() && tile::chipOf(map).asyncCopies == AsyncCopies::Anywhere
-                                ? minProductTile
+                                ? minDotTile
                                 : 1};
     own = own.with(tuned.contains(key) ? tuned.at(key) : StrategyFields()).with(fixed);
-    if (own.columns < minProductTile || !nest.isLargeMatrixVector())
+    if (own.columns < minDotTile || !nest.isLargeMatrixVector())
       return;
     if (nest.reductions.size() > 1)
       fuseReductions(map);

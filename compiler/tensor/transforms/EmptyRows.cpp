@@ -6,11 +6,10 @@ namespace heddle::fused {
 
 using Term = Weight::Term;
 
-static bool isCheapCondition(const Term &term) {
+static bool isCheapCondition(const Term &term, MapOp map) {
   // Random bits take more, and a row of them is as good as never all zero.
   constexpr size_t mostOps = 64;
-  SetVector<Operation *> slice;
-  addSlice(term.value.getDefiningOp(), slice);
+  SetVector<Operation *> slice = sliceOf(term.value, map);
   return term.isCondition() && slice.size() <= mostOps &&
          llvm::none_of(slice, [](Operation *op) { return op->getNumRegions(); });
 }
@@ -26,45 +25,39 @@ static Value allHold(ImplicitLocOpBuilder &b, ArrayRef<Term> conditions, const I
 
 /// If they vary with the key, a new map finds that, for just the indices that they vary with.
 static Value holdForAnyKey(ImplicitLocOpBuilder &b, ReduceOp sum, ArrayRef<Term> conditions) {
-  IRMapping mapping;
   if (llvm::none_of(conditions, [&](const Term &term) { return isInside(sum, term.value); }))
-    return allHold(b, conditions, mapping);
-  SetVector<Operation *> slice;
-  for (const Term &term : conditions)
-    addSlice(term.value.getDefiningOp(), slice);
-  addSlice(sum.getExtent().getDefiningOp(), slice);
+    return allHold(b, conditions, {});
   auto map = sum->getParentOfType<MapOp>();
-  SmallVector<Value> indices, extents;
-  for (auto [index, extent] : llvm::zip(map.getBody()->getArguments(), map.getExtents()))
-    if (sum.getExtent() == index ||
-        llvm::any_of(index.getUsers(), [&](Operation *user) { return slice.contains(user); })) {
-      indices.push_back(index);
-      extents.push_back(extent);
-    }
+  auto needed = llvm::map_to_vector(conditions, [](const Term &term) { return term.value; });
+  needed.push_back(sum.getExtent());
+  SetVector<Operation *> slice = sliceOf(needed, map);
 
-  ImplicitLocOpBuilder ahead(b.getLoc(), map);
-  MapOp any = createMap(ahead, b.getI1Type(), extents);
-  mapping.map(indices, any.getBody()->getArguments());
+  ImplicitLocOpBuilder ahead = b;
+  SubMap any(ahead, map, b.getI1Type(), [&](BlockArgument index) {
+    return sum.getExtent() == index ||
+           llvm::any_of(index.getUsers(), [&](Operation *user) { return slice.contains(user); });
+  });
   auto cloneSlice = [&](bool isInLoop) {
     for (Operation *op : slice)
       if (sum->isAncestor(op) == isInLoop)
-        ahead.clone(*op, mapping);
+        ahead.clone(*op, any.mapping);
   };
   cloneSlice(false);
+  auto holdFor = [&](Value key) {
+    any.mapping.map(stepOf(sum), key);
+    cloneSlice(true);
+    return allHold(ahead, conditions, any.mapping);
+  };
   Value no = arith::ConstantIntOp::create(ahead, 0, 1);
-  ReduceOp found = createReduce(ahead, arith::OrIOp::getOperationName(),
-                                mapping.lookupOrDefault(sum.getExtent()), no, [&](Value key) {
-                                  mapping.map(stepOf(sum), key);
-                                  cloneSlice(true);
-                                  return SmallVector<Value>{allHold(ahead, conditions, mapping)};
-                                });
-  YieldOp::create(ahead, found.getResults());
-  return createLoad(b, any.getResult(0), indices, extents);
+  Value keys = any.mapping.lookupOrDefault(sum.getExtent());
+  YieldOp::create(ahead, reduceWith<arith::OrIOp>(ahead, keys, no, holdFor));
+  return any.load(b);
 }
 
 Value spareEmptyRows(ImplicitLocOpBuilder &b, Value total, ReduceOp sum, ArrayRef<Term> terms) {
   auto map = sum->getParentOfType<MapOp>();
-  SmallVector<Term> conditions = llvm::filter_to_vector(terms, isCheapCondition);
+  auto conditions =
+      llvm::filter_to_vector(terms, [&](const Term &term) { return isCheapCondition(term, map); });
   std::ranges::stable_sort(conditions, {}, &Term::selects);
   // From the innermost condition outwards. One test serves those with no factor between them.
   for (size_t factors = SIZE_MAX; !conditions.empty(); conditions.pop_back()) {

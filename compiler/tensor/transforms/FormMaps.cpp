@@ -29,14 +29,14 @@ public:
     SmallVector<Value> sizes = sizesOf(host, op.getSources()[0]), extents = sizes;
     size_t dim = op.getDim();
     if (auto type = cast<ShapedType>(op.getType(0)); !type.isDynamicDim(dim))
-      extents[dim] = arith::ConstantIndexOp::create(host, type.getDimSize(dim));
+      extents[dim] = createIndex(host, type.getDimSize(dim));
     start(op, extents, {});
     auto types =
         llvm::map_to_vector(op.getResults(), [](Value v) { return getElementTypeOrSelf(v); });
     auto row = Row::create(b, types, sizes[dim], loops[dim]);
     YieldOp::create(b, row.getResults());
     loops[dim] = startElements(b, row.getElements());
-    YieldOp::create(b, llvm::map_to_vector(op.getSources(), [&](Value source) -> Value {
+    YieldOp::create(b, llvm::map_to_vector(op.getSources(), [&](Value source) {
                       return createLoad(b, source, loops, sizes);
                     }));
     if (!op.getRegion().empty())
@@ -55,13 +55,12 @@ public:
       return map;
     }
 
-    auto firsts = llvm::map_to_vector(op.getOutputs(), [&](Value first) -> Value {
-      return createLoad(b, first, loops, parallel);
-    });
+    auto firsts = llvm::map_to_vector(
+        op.getOutputs(), [&](Value first) { return createLoad(b, first, loops, parallel); });
     Algebra algebra;
     SmallVector<Index> reduced = algebra.ofSizes(ArrayRef(extents).drop_front(parallel.size()));
     if (productOf(reduced) == 1) {
-      loops.resize(extents.size(), algebra.emit(b, 0));
+      loops.resize(extents.size(), createIndex(b, 0));
       llvm::append_range(firsts, copyBody(op, extents, combine.getElements()));
       YieldOp::create(b, cloneBody(b, combine.getCombiner(), firsts));
       return map;
@@ -82,12 +81,10 @@ public:
     map.walk([&](Operation *op) {
       b.setLoc(op->getLoc());
       b.setInsertionPoint(op);
-      auto index = dyn_cast<linalg::IndexOp>(op);
-      if (!index && !isa<array::ReadOp>(op))
-        return;
-      op->getResult(0).replaceAllUsesWith(index ? loops[index.getDim()]
-                                                : load(cast<array::ReadOp>(op)));
-      op->erase();
+      if (auto index = dyn_cast<linalg::IndexOp>(op))
+        tile::replaceOp(op, loops[index.getDim()]);
+      else if (auto read = dyn_cast<array::ReadOp>(op))
+        tile::replaceOp(op, load(read));
     });
     // First totals are mostly a fill, which the passes after this one want to see as a constant.
     for (LoadOp load : opsIn<LoadOp>(map))
@@ -99,26 +96,22 @@ public:
     // Tidying has moved each count out of its loop.
     for (array::UntilOp until : opsIn<array::UntilOp>(map)) {
       until->getParentOfType<ReduceOp>().getExtentMutable().assign(until.getCount());
-      until.replaceAllUsesWith(until.getStep());
-      until.erase();
+      tile::replaceOp(until, until.getStep());
       tidy(map);
     }
   }
 
 private:
-  void takeCombiner(Region &own, Region &given) {
+  static void takeCombiner(Region &own, Region &given) {
     own.takeBody(given);
     Operation *yield = own.front().getTerminator();
-    b.setInsertionPoint(yield);
-    YieldOp::create(b, yield->getOperands());
-    yield->erase();
+    IRRewriter(yield).replaceOpWithNewOp<YieldOp>(yield, yield->getOperands());
   }
 
   void start(Operation *op, ValueRange extents, Value into) {
-    map = MapOp::create(host, op->getResultTypes(), extents, into);
+    map = startMap(b, op->getResultTypes(), extents, into);
     map.setStrategyAttr(op->getAttrOfType<DictionaryAttr>(strategyAttr));
     host.setInsertionPoint(map);
-    b.setInsertionPointToStart(map.getBody());
     loops.assign(map.getBody()->args_begin(), map.getBody()->args_end());
   }
 
@@ -143,7 +136,7 @@ private:
       SmallVector<Value> indices, sizes = sizesOf(host, input->get());
       for (auto [size, index] : llvm::zip(sizes, op.getMatchingIndexingMap(input).getResults())) {
         auto loop = dyn_cast<AffineDimExpr>(index);
-        indices.push_back(loop ? loops[loop.getPosition()] : arith::ConstantIndexOp::create(b, 0));
+        indices.push_back(loop ? loops[loop.getPosition()] : createIndex(b, 0));
         size = loop ? extents[loop.getPosition()] : size;
       }
       mapping.map(op.getMatchingBlockArgument(input), createLoad(b, input->get(), indices, sizes));
@@ -159,12 +152,12 @@ private:
     Value guard;
     if (read.getFill())
       for (auto [index, size] : llvm::zip(read.getIndices(), sizes)) {
-        Value inside = arith::CmpIOp::create(b, arith::CmpIPredicate::ult, index, size);
+        Value inside = isBelow(b, index, size);
         guard = guard ? arith::AndIOp::create(b, guard, inside) : inside;
       }
     // One element can always be read. A guard would spread to all that it is made of.
     if (guard && countOf(read.getSource()) == 1) {
-      SmallVector<Value> zeros(sizes.size(), arith::ConstantIndexOp::create(b, 0));
+      SmallVector<Value> zeros(sizes.size(), createIndex(b, 0));
       return arith::SelectOp::create(b, guard, createLoad(b, read.getSource(), zeros, sizes),
                                      read.getFill());
     }
@@ -186,23 +179,15 @@ void reduceOnce(MapOp map) {
   Block::BlockArgListType indices = map.getBody()->getArguments();
   if (map.getInto() || map.getOps<ReduceOp>().empty() || llvm::none_of(indices, repeats))
     return;
-  SmallVector<Value> kept, extents;
-  for (auto [index, extent] : llvm::zip(indices, map.getExtents()))
-    if (!repeats(index)) {
-      kept.push_back(index);
-      extents.push_back(extent);
-    }
   ImplicitLocOpBuilder b(map.getLoc(), map);
-  MapOp once = createMap(b, yielded(map.getRegion()).getTypes(), extents);
-  once.setStrategyAttr(map.getStrategyAttr());
+  SubMap once(b, map, yielded(map.getRegion()).getTypes(), std::not_fn(repeats));
+  once.map.setStrategyAttr(map.getStrategyAttr());
   map.removeStrategyAttr();
-  IRMapping mapping;
-  mapping.map(kept, once.getBody()->getArguments());
   for (Operation &op : *map.getBody())
-    b.clone(op, mapping);
+    b.clone(op, once.mapping);
   b.setInsertionPoint(map.getBody()->getTerminator());
-  for (auto [element, tensor] : llvm::zip(map.getBody()->back().getOpOperands(), once.getResults()))
-    element.set(createLoad(b, tensor, kept, extents));
+  for (OpOperand &element : map.getBody()->back().getOpOperands())
+    element.set(once.load(b, element.getOperandNumber()));
   tidy(map);
 }
 

@@ -16,11 +16,11 @@ namespace {
 constexpr unsigned maxDivisions = 12;
 /// What may be computed more than once, in `Facts`' units.
 constexpr int maxRepeatedWork = 6, maxRepeatedLoads = 3;
-/// What a product may spend to unpack a factor, since it then reads far fewer bytes.
+/// What a matmul may spend to unpack an operand, since it then reads far fewer bytes.
 constexpr int maxUnpackingWork = 40, maxUnpackingLoads = 12;
 /// The work of a function that takes dozens of instructions, as a sine does.
 constexpr int slowWork = 16, longWork = 1000;
-/// One block takes this many rows of a product, and so reads the other factor once.
+/// One block takes this many rows of a matmul, and so reads the other operand once.
 constexpr int64_t fewRows = 128;
 
 /// Of a map as the program has it, before anything is inlined into it.
@@ -59,7 +59,7 @@ bool hasLongIndex(LoadOp load) {
 
 MapOp kernelOf(Operation *op) { return op->getParentOfType<MapOp>(); }
 
-/// How many of a kernel's elements need the same load in their loops, as with a product's factor.
+/// How many of a kernel's elements need the same load in their loops, as with a matmul's operand.
 Index reuseOf(LoadOp load) {
   Dependence dependence;
   Variables variables = 0;
@@ -89,20 +89,17 @@ void dropCopy(MapOp map) {
       !countOf(map.getResult(0)) || countOf(map.getResult(0)) != countOf(load.getSource()) ||
       !llvm::is_contained(loadsInPlace(map), load))
     return;
-  ImplicitLocOpBuilder b(map.getLoc(), map);
-  map.replaceAllUsesWith(
-      array::ReshapeOp::create(b, map.getType(0), load.getSource(), ValueRange()));
-  map.erase();
+  IRRewriter(map).replaceOpWithNewOp<array::ReshapeOp>(map, map.getType(0), load.getSource(),
+                                                       ValueRange());
 }
 
-/// Lets the products of a short vector each normalise it for themselves. That takes them no longer
+/// Lets the matmuls of a short vector each normalise it for themselves. That takes them no longer
 /// than its own kernel takes, and saves the launch.
-void joinNormToProducts(MapOp map) {
+void joinNormToMatmuls(MapOp map) {
   constexpr int64_t maxLength = 1 << 14;
   Nest nest(map);
   auto isShort = [](Operation *reduce) {
-    return isa<ReduceOp>(reduce) &&
-           getConstantIntValue(reduce->getOperand(0)).value_or(INT64_MAX) <= maxLength;
+    return isa<ReduceOp>(reduce) && lengthOf(reduce).value_or(INT64_MAX) <= maxLength;
   };
   if (!nest.isReduction() || map->getNumResults() > 1 || map.getInto() || map.getStrategy() ||
       nest.columns != nest.all || !nest.all || !llvm::all_of(nest.reductions, isShort))
@@ -111,8 +108,8 @@ void joinNormToProducts(MapOp map) {
   SetVector<MapOp> kernels;
   for (Operation *user : map->getUsers()) {
     auto load = dyn_cast<LoadOp>(user);
-    auto product = dyn_cast<ReduceOp>(user->getParentOp());
-    if (!load || !product || !factorsOf(product) || load.getGuard() ||
+    auto dot = dyn_cast<ReduceOp>(user->getParentOp());
+    if (!load || !dot || !dotOperandsOf(dot) || load.getGuard() ||
         kernelOf(load)->getBlock() != map->getBlock() ||
         kernelOf(load).getInto() == map.getResult(0))
       return;
@@ -214,8 +211,9 @@ public:
     plain &= loads.size() == kernels.size();
     if (!plain && llvm::count_if(kernels, [&](MapOp kernel) { return catchUp(kernel); }))
       return decide(op);
-    if (!loads.empty() && (map ? shouldInline(map, loads, kernels.size()) : true)) {
-      bool isSecondProduct = map && facts[map].reduces && Nest(kernels[0]).kind == Kind::Matmul;
+    bool reduces = map && facts[map].reduces;
+    if (!loads.empty() && (!map || shouldInline(map, loads, kernels.size()))) {
+      bool isSecondMatmul = reduces && Nest(kernels[0]).kind == Kind::Matmul;
       llvm::for_each(loads, inlineLoad);
       if (plain)
         untidy.insert_range(kernels);
@@ -223,15 +221,14 @@ public:
         llvm::for_each(kernels, tidy);
       if (map && map.getStrategy() && !MapOp(kernels[0]).getStrategy())
         MapOp(kernels[0]).setStrategyAttr(map.getStrategyAttr());
-      if (map && facts[map].reduces) {
-        if (isSecondProduct)
-          fuseReductions(kernels[0]);
+      if (isSecondMatmul)
+        fuseReductions(kernels[0]);
+      if (reduces)
         lookForAttention(kernels[0]);
-      }
     }
     if (op->use_empty())
       op->erase();
-    else if (map && facts[map].reduces)
+    else if (reduces)
       lookForAttention(map);
   }
 
@@ -265,21 +262,21 @@ private:
         (own.loads && llvm::any_of(loads, hasLongIndex)))
       return false;
     bool isStoredAnyway = !llvm::all_of(map->getUsers(), llvm::IsaPred<LoadOp>);
-    if (!opsIn<scf::ForOp>(map).empty()) {
+    if (tile::containsOp<scf::ForOp>(map)) {
       Nest outer(kernel);
       return !isStoredAnyway && kernel.getInto() && loads.size() == 1 && outer.reductions.empty() &&
              kernel->getBlock() == map->getBlock() && isOneForOne(outer, loads[0]);
     }
-    bool isFactor = llvm::any_of(loads, [](LoadOp load) { return reuseOf(load) != 1; });
+    bool isOperand = llvm::any_of(loads, [](LoadOp load) { return reuseOf(load) != 1; });
     if (own.isView ||
-        (own.isCheap() && !(isFactor && own.endsReduction) && (!isStoredAnyway || !own.loads)))
+        (own.isCheap() && !(isOperand && own.endsReduction) && (!isStoredAnyway || !own.loads)))
       return own.isView || hasRoom(kernel);
     if (isStoredAnyway || !hasRoom(kernel))
       return false;
     if (!own.endsReduction && !own.reduces &&
         llvm::all_of(loads, [&](LoadOp load) { return isReadWhereItLies(map, load); }))
       return true;
-    if (isFactor || kernels > 1 || kernel->getBlock() != map->getBlock() ||
+    if (isOperand || kernels > 1 || kernel->getBlock() != map->getBlock() ||
         (!own.endsReduction && (own.work > longWork || (own.isSlow && !map.getExtents().empty())) &&
          isSpreadWidely(loads[0])))
       return false;
@@ -295,12 +292,12 @@ private:
     return !own.reduces || (firstIn.size() == 1 && admitsReduction(kernel, map, loads));
   }
 
-  /// Whether a product had better unpack or gather a large factor than read a copy of it.
+  /// Whether a matmul had better unpack or gather a large operand than read a copy of it.
   bool isReadWhereItLies(MapOp map, LoadOp load) {
     constexpr int64_t manyElements = 1 << 12;
     const Facts &own = facts[map];
-    auto product = dyn_cast<ReduceOp>(load->getParentOp());
-    if (!(product ? factorsOf(product).has_value() : isa<AttendOp>(load->getParentOp())) ||
+    auto dot = dyn_cast<ReduceOp>(load->getParentOp());
+    if (!(dot ? dotOperandsOf(dot).has_value() : isa<AttendOp>(load->getParentOp())) ||
         countOf(load.getSource()).value_or(manyElements) < manyElements)
       return false;
     if (own.isUnpacked && own.work <= maxUnpackingWork && own.loads <= maxUnpackingLoads)
@@ -327,21 +324,19 @@ private:
            });
   }
 
-  /// Whether two products of one input can be one loop, as a gate and what it lets through are.
-  static bool shareFactor(Nest &outer, Nest &inner, Variables rows, Variables columns) {
-    if (outer.kind != Kind::Matmul || inner.kind != Kind::Matmul || outer.products.size() != 1 ||
-        reductionsIn(outer.map.getBody()).size() != 1 || outer.rows != rows ||
-        outer.columns != columns)
+  /// Whether two matmuls of one input can be one loop, as a gate and what it lets through are.
+  static bool shareOperand(Nest &outer, Nest &inner, Variables rows, Variables columns) {
+    if (outer.kind != Kind::Matmul || inner.kind != Kind::Matmul || outer.dots.size() != 1 ||
+        reductionsIn(outer.map).size() != 1 || outer.rows != rows || outer.columns != columns)
       return false;
     Operation *one = outer.reductions[0], *other = inner.reductions[0];
-    auto x = outer.products[0][0].getDefiningOp<LoadOp>();
-    auto y = inner.products[0][0].getDefiningOp<LoadOp>();
-    std::optional<int64_t> depth = getConstantIntValue(one->getOperand(0));
+    auto x = outer.dots[0][0].getDefiningOp<LoadOp>();
+    auto y = inner.dots[0][0].getDefiningOp<LoadOp>();
+    std::optional<int64_t> depth = lengthOf(one);
     return x && y && x.getSource() == y.getSource() &&
-           one->getResultTypes() == other->getResultTypes() && depth &&
-           depth == getConstantIntValue(other->getOperand(0)) &&
-           outer.products[0][1].getType() == inner.products[0][1].getType() &&
-           precisionOfProduct(one) == precisionOfProduct(other);
+           one->getResultTypes() == other->getResultTypes() && depth && depth == lengthOf(other) &&
+           outer.dots[0][1].getType() == inner.dots[0][1].getType() &&
+           precisionOfDot(one) == precisionOfDot(other);
   }
 
   bool admitsReduction(MapOp kernel, MapOp map, ArrayRef<LoadOp> loads) {
@@ -355,9 +350,7 @@ private:
       // Its row must stay one index of the kernel, forwards or backwards.
       Value place = load.getIndices()[llvm::Log2_64(inner.columns)];
       Variables own = outer.dependence.of(place);
-      Index step = llvm::isPowerOf2_64(own)
-                       ? outer.algebra.of(kernel.getBody()->getArgument(llvm::Log2_64(own)))
-                       : 0;
+      Index step = llvm::isPowerOf2_64(own) ? outer.algebra.of(outer.lastIndexOf(own)) : 0;
       Index index = outer.algebra.of(place), last = outer.countOf(own) - 1;
       return outer.reductions.empty() && !kernel.getInto() && step != 0 &&
              load->getParentOp() == kernel && rows == outer.all &&
@@ -373,7 +366,7 @@ private:
         !outer.algebra.isAtMost(outer.countOf(rows), productOf(outer.algebra.sizesOf(load))))
       return false;
     if (inner.multiplies()) {
-      // The product's sides must stay apart under the kernel's indices.
+      // The matmul's sides must stay apart under the kernel's indices.
       auto side = [&](Variables variables) {
         Variables mapped = 0;
         for (auto [dim, index] : llvm::enumerate(load.getIndices()))
@@ -381,12 +374,12 @@ private:
         return mapped;
       };
       Variables m = side(inner.rows), n = side(inner.columns), batch = side(inner.batch);
-      return (outer.reductions.empty() || shareFactor(outer, inner, m, n)) && rows == outer.all &&
+      return (outer.reductions.empty() || shareOperand(outer, inner, m, n)) && rows == outer.all &&
              !(m & n) && !((m | n) & batch);
     }
     if (outer.reductions.empty() && rows == outer.all)
       return true;
-    // Where attention divides last, its sum must leave the kernel free for its product.
+    // Where attention divides last, its sum must leave the kernel free for its matmul.
     Operation *weights = facts[map].summedExponential;
     if (weights && llvm::any_of(kernel.getOps<LoadOp>(), [&](LoadOp other) {
           return outer.dependence.of(other) == outer.all &&
@@ -402,16 +395,16 @@ private:
 
   void lookForAttention(MapOp kernel) {
     Nest nest(kernel);
-    auto product = nest.reductions.size() == 1 ? dyn_cast<ReduceOp>(nest.reductions[0]) : nullptr;
-    if (!product || !factorsOf(product) || nest.kind == Kind::Attention)
+    auto dot = nest.reductions.size() == 1 ? dyn_cast<ReduceOp>(nest.reductions[0]) : nullptr;
+    if (!dot || !dotOperandsOf(dot) || nest.kind == Kind::Attention)
       return;
-    auto [a, b] = *factorsOf(product);
+    auto [a, b] = *dotOperandsOf(dot);
     for (auto [weight, value] : {std::pair(a, b), std::pair(b, a)}) {
       Variables ofValues = nest.dependence.parallel(value) & ~nest.dependence.of(weight);
-      if (ofValues && llvm::any_of(opsIn<LoadOp>(product), [&](LoadOp load) {
+      if (ofValues && llvm::any_of(opsIn<LoadOp>(dot), [&](LoadOp load) {
             return !(nest.dependence.of(load) & ofValues) && factsOf(load.getSource()).exponential;
           }))
-        return (void)tryAttention(kernel, ofValues);
+        return tryAttention(kernel, ofValues);
     }
   }
 
@@ -431,7 +424,7 @@ struct Fuse : impl::FuseBase<Fuse> {
     for (MapOp kernel : opsIn<MapOp>(getOperation()))
       fuser.catchUp(kernel);
 
-    for (auto step : {dropCopy, joinNormToProducts, groupHeads, scaleAfterProducts})
+    for (auto step : {dropCopy, joinNormToMatmuls, groupHeads, scaleAfterDots})
       llvm::for_each(opsIn<MapOp>(getOperation()), step);
 
     // Gradients that had different shapes may have lost their reshapes by now.

@@ -1,4 +1,4 @@
-// The kernels for the gradients of attention: sums whose weights are made from products.
+// The kernels for the gradients of attention: sums whose weights are made from dots.
 #include "compiler/tensor/analysis/Comparison.h"
 #include "compiler/tensor/transforms/Attention.h"
 #include "compiler/tensor/transforms/Inline.h"
@@ -7,7 +7,7 @@
 namespace heddle::fused {
 
 static bool isGradient(MapOp map) {
-  SmallVector<Operation *> sweeps = reductionsIn(map.getBody());
+  SmallVector<Operation *> sweeps = reductionsIn(map);
   return sweeps.size() == 1 && isa<ReduceOp>(sweeps[0]) && !opsIn<ReduceOp>(sweeps[0]).empty();
 }
 
@@ -16,9 +16,9 @@ static bool mergeSums(MapOp first, MapOp second) {
     std::swap(first, second);
   Nest one(first), other(second);
   auto sharesScores = [&] {
-    SmallVector<ReduceOp> products = opsIn<ReduceOp>(other.reductions[0]);
+    SmallVector<ReduceOp> dots = opsIn<ReduceOp>(other.reductions[0]);
     return llvm::any_of(opsIn<ReduceOp>(one.reductions[0]), [&](ReduceOp own) {
-      return llvm::any_of(products, [&](ReduceOp theirs) {
+      return llvm::any_of(dots, [&](ReduceOp theirs) {
         Comparison comparison;
         comparison.pair(first.getRegion(), second.getRegion());
         comparison.pair(one.reductions[0]->getRegion(0), other.reductions[0]->getRegion(0));
@@ -28,11 +28,10 @@ static bool mergeSums(MapOp first, MapOp second) {
   };
   auto shapeOf = [](MapOp map) { return cast<ShapedType>(map.getType(0)).getShape(); };
   if (first->getBlock() != second->getBlock() || first.getInto() || second.getInto() ||
-      one.products.size() != 1 || other.products.size() != 1 || shapeOf(first) != shapeOf(second) ||
+      one.dots.size() != 1 || other.dots.size() != 1 || shapeOf(first) != shapeOf(second) ||
       one.rows != other.rows || one.columns != other.columns ||
-      getConstantIntValue(one.reductions[0]->getOperand(0)) !=
-          getConstantIntValue(other.reductions[0]->getOperand(0)) ||
-      !sharesScores() || !bringTogether(first.getOperation(), second))
+      lengthOf(one.reductions[0]) != lengthOf(other.reductions[0]) || !sharesScores() ||
+      !bringTogether(first.getOperation(), second))
     return false;
   fuseReductions(mergeMaps(first, second, second));
   return true;
@@ -56,8 +55,7 @@ void storeStepWork(MapOp map) {
     return;
   Nest nest(map);
   auto sum = cast<ReduceOp>(nest.reductions[0]);
-  if (!getConstantIntValue(sum.getExtent()) ||
-      nest.countOf(nest.rows).constant().value_or(0) < manyRows)
+  if (!lengthOf(sum) || nest.countOf(nest.rows).constant().value_or(0) < manyRows)
     return;
   auto isOfStep = [&](Value value) {
     Operation *op = value.getDefiningOp();
@@ -70,44 +68,34 @@ void storeStepWork(MapOp map) {
       ImplicitLocOpBuilder b(quotient.getLoc(), quotient);
       Value reciprocal =
           arith::DivFOp::create(b, createReal(b, b.getF32Type(), 1), quotient.getRhs());
-      quotient.replaceAllUsesWith(Value(arith::MulFOp::create(b, quotient.getLhs(), reciprocal)));
-      quotient.erase();
+      tile::replaceOp(quotient, Value(arith::MulFOp::create(b, quotient.getLhs(), reciprocal)));
       tidy(map);
       return storeStepWork(map);
     }
 
   SmallVector<Value> stored;
-  SetVector<Operation *> slice;
   for (Operation &op : sum.getElements().front())
     if (op.getNumResults() == 1 && isa<FloatType>(op.getResultTypes()[0]) && !isa<LoadOp>(op) &&
         isOfStep(op.getResult(0)) && llvm::any_of(op.getUsers(), [&](Operation *user) {
           return nest.dependence.of(user) & nest.rows;
-        })) {
+        }))
       stored.push_back(op.getResult(0));
-      addSlice(&op, slice);
-    }
+  SetVector<Operation *> slice = sliceOf(stored, map);
   if (llvm::none_of(slice, llvm::IsaPred<arith::DivFOp>) ||
       llvm::any_of(slice, [](Operation *op) { return op->getNumRegions() || isa<BoundOp>(op); }))
     return;
 
   ImplicitLocOpBuilder b(map.getLoc(), map);
-  SmallVector<Value> extents, indices;
-  for (auto [index, extent] : llvm::zip(map.getBody()->getArguments(), map.getExtents()))
-    if (!(nest.dependence.of(index) & (nest.rows | nest.columns))) {
-      indices.push_back(index);
-      extents.push_back(extent);
-    }
-  indices.push_back(stepOf(sum));
-  extents.push_back(arith::ConstantIndexOp::create(b, *getConstantIntValue(sum.getExtent())));
-  MapOp work = createMap(b, TypeRange(ValueRange(stored)), extents);
-  IRMapping mapping;
-  mapping.map(indices, work.getBody()->getArguments());
+  auto isOfBatch = [&](Value index) {
+    return !(nest.dependence.of(index) & (nest.rows | nest.columns));
+  };
+  SubMap work(b, map, TypeRange(ValueRange(stored)), isOfBatch, sum);
   for (Operation *op : slice)
-    b.clone(*op, mapping);
-  YieldOp::create(b, llvm::map_to_vector(stored, [&](Value x) { return mapping.lookup(x); }));
-  for (auto [value, tensor] : llvm::zip(stored, work.getResults())) {
+    b.clone(*op, work.mapping);
+  YieldOp::create(b, llvm::map_to_vector(stored, [&](Value x) { return work.mapping.lookup(x); }));
+  for (auto [result, value] : llvm::enumerate(stored)) {
     b.setInsertionPointAfterValue(value);
-    value.replaceAllUsesWith(createLoad(b, tensor, indices, extents));
+    value.replaceAllUsesWith(work.load(b, result));
   }
 }
 

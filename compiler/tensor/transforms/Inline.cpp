@@ -4,7 +4,6 @@
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/Transforms/CSE.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 namespace heddle::fused {
 
@@ -79,7 +78,7 @@ Value simplifyGuard(ImplicitLocOpBuilder &b, Algebra &algebra, Value guard) {
   if (algebra.isWithin(index, size))
     return {};
   Value x = algebra.emit(b, index);
-  return arith::CmpIOp::create(b, arith::CmpIPredicate::ult, x, algebra.emit(b, size));
+  return isBelow(b, x, algebra.emit(b, size));
 }
 
 void simplifyIndices(MapOp map) {
@@ -117,8 +116,7 @@ void hoist(Block &block, Block *outermost) {
       hoist(op.getRegion(0).front(), outermost);
     if (&block == outermost)
       continue;
-    SetVector<Value> used(op.operand_begin(), op.operand_end());
-    getUsedValuesDefinedAbove(op.getRegions(), used);
+    SetVector<Value> used = valuesUsedBy(&op);
     Operation *place = &op;
     while (place->getBlock() != outermost &&
            llvm::none_of(used, [&](Value v) { return v.getParentBlock() == place->getBlock(); }))
@@ -132,10 +130,9 @@ void hoist(Block &block, Block *outermost) {
 
 void inlineLoad(LoadOp load) {
   Operation *source = load.getSource().getDefiningOp();
-  load.replaceAllUsesWith(isa<MapOp>(source)
-                              ? computeElement(load, cast<MapOp>(source))
-                              : loadThroughReshape(load, cast<array::ReshapeOp>(source)));
-  load.erase();
+  tile::replaceOp(load, isa<MapOp>(source)
+                            ? computeElement(load, cast<MapOp>(source))
+                            : loadThroughReshape(load, cast<array::ReshapeOp>(source)));
 }
 
 bool isDirect(LoadOp load) {
@@ -162,8 +159,7 @@ void mergeEqual(SmallVectorImpl<LoadOp> &loads) {
           })) {
         if (loads[i]->isBeforeInBlock(other))
           std::swap(other, loads[i]);
-        loads[i].replaceAllUsesWith(other.getResult());
-        loads[i].erase();
+        tile::replaceOp(loads[i], other->getResults());
         loads.erase(&loads[i]);
         break;
       }
@@ -214,9 +210,8 @@ MapOp mergeMaps(MapOp first, MapOp second, Operation *place) {
   ImplicitLocOpBuilder b(first.getLoc(), place);
   SmallVector<Type> types(first.getResultTypes());
   llvm::append_range(types, second.getResultTypes());
-  auto both = MapOp::create(b, types, first.getExtents());
+  MapOp both = startMap(b, types, first.getExtents());
   both.setStrategyAttr(first.getStrategyAttr());
-  b.setInsertionPointToStart(both.getBody());
   SmallVector<Value> elements = cloneBody(b, first.getRegion(), both.getBody()->getArguments());
   llvm::append_range(elements, cloneBody(b, second.getRegion(), both.getBody()->getArguments()));
   auto yield = YieldOp::create(b, elements);
@@ -224,23 +219,14 @@ MapOp mergeMaps(MapOp first, MapOp second, Operation *place) {
     if (load.getSource().getDefiningOp() == first)
       load.replaceAllUsesWith(yield.getOperand(cast<OpResult>(load.getSource()).getResultNumber()));
   tidy(both);
-  second.replaceAllUsesWith(both.getResults().drop_front(first.getNumResults()));
-  second.erase();
-  first.replaceAllUsesWith(both.getResults().take_front(first.getNumResults()));
-  first.erase();
+  tile::replaceOp(second, both.getResults().drop_front(first.getNumResults()));
+  tile::replaceOp(first, both.getResults().take_front(first.getNumResults()));
   return both;
-}
-
-void addSlice(Operation *op, SetVector<Operation *> &slice) {
-  if (!op || !op->getParentOfType<MapOp>() || slice.contains(op))
-    return;
-  for (Value operand : op->getOperands())
-    addSlice(operand.getDefiningOp(), slice);
-  slice.insert(op);
 }
 
 void fuseReductions(MapOp map) {
   auto both = llvm::map_to_vector(Nest(map).reductions, llvm::CastTo<ReduceOp>);
+  assert(both.size() == 2 && "the map has just the two reductions to fuse");
   ImplicitLocOpBuilder b(both[0].getLoc(), both[1]);
   SmallVector<Value> firsts(both[0].getFirsts());
   llvm::append_range(firsts, both[1].getFirsts());
@@ -262,7 +248,7 @@ void splitDimension(MapOp map, unsigned dim, int64_t inner) {
   for (auto [each, extent] : llvm::enumerate(extents))
     if (cast<ShapedType>(map.getType(0)).isDynamicDim(each))
       dynamic.push_back(extent);
-  Value size = arith::ConstantIndexOp::create(b, inner);
+  Value size = createIndex(b, inner);
   extents[dim] = b.createOrFold<arith::DivSIOp>(extents[dim], size);
   extents.insert(extents.begin() + dim + 1, size);
   MapOp split = createMap(b, getElementTypeOrSelf(map.getType(0)), extents);

@@ -33,7 +33,4 @@ void splitDimension(MapOp map, unsigned dim, int64_t inner);
 /// does not vary with, and keeps one of equal ops. Every map is tidy between passes.
 void tidy(MapOp map);
 
-/// Adds the ops that an op needs inside its map, each after those that it needs in turn.
-void addSlice(Operation *op, SetVector<Operation *> &slice);
-
 } // namespace heddle::fused

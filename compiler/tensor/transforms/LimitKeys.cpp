@@ -79,33 +79,26 @@ Value findException(Nest &nest, ReduceOp sum, ArrayRef<Assumption::Doubt> doubts
   if (!(variables & ~parallelVariables))
     return isAnyLarge(b, doubts, {});
 
-  SmallVector<Value> extents, indices;
-  for (auto [index, extent] : llvm::zip(nest.map.getBody()->getArguments(), nest.map.getExtents()))
-    if (nest.dependence.of(index) & variables) {
-      extents.push_back(extent);
-      indices.push_back(index);
-    }
-  b.setInsertionPoint(nest.map);
-  MapOp flags = createMap(b, b.getI32Type(), extents);
-  SmallVector<Value> own(nest.map.getExtents().size(), arith::ConstantIndexOp::create(b, 0));
-  for (auto [index, argument] : llvm::zip(indices, flags.getBody()->getArguments()))
-    own[cast<BlockArgument>(index).getArgNumber()] = argument;
+  SubMap flags(b, nest.map, b.getI32Type(),
+               [&](Value index) { return nest.dependence.of(index) & variables; });
+  SmallVector<Value> own(nest.map.getExtents().size(), createIndex(b, 0));
+  for (Value index : flags.indices)
+    own[cast<BlockArgument>(index).getArgNumber()] = flags.mapping.lookup(index);
   IRMapping mapping = cloneInto(b, nest.map.getRegion(), own);
   Value none = arith::ConstantOp::create(b, b.getBoolAttr(false));
-  ReduceOp any = createReduce(b, arith::OrIOp::getOperationName(),
-                              mapping.lookupOrDefault(sum.getExtent()), none, [&](Value step) {
-                                mapping.map(stepOf(sum), step);
-                                for (Operation &op : sum.getElements().front().without_terminator())
-                                  b.clone(op, mapping);
-                                return SmallVector<Value>{isAnyLarge(b, doubts, mapping)};
-                              });
-  YieldOp::create(b, arith::ExtUIOp::create(b, b.getI32Type(), any.getResult(0)).getResult());
-  tidy(flags);
+  Value steps = mapping.lookupOrDefault(sum.getExtent());
+  Value any = reduceWith<arith::OrIOp>(b, steps, none, [&](Value step) {
+    mapping.map(stepOf(sum), step);
+    for (Operation &op : sum.getElements().front().without_terminator())
+      b.clone(op, mapping);
+    return isAnyLarge(b, doubts, mapping);
+  });
+  YieldOp::create(b, arith::ExtUIOp::create(b, b.getI32Type(), any).getResult());
+  tidy(flags.map);
   b.setInsertionPoint(sum);
-  // An estimate has not run that map, and should take whatever it finds there for the usual case.
+  // An estimate does not run that map. Testing for exactly one makes stale memory the usual case.
   Value one = arith::ConstantIntOp::create(b, 1, /*width=*/32);
-  return arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
-                               createLoad(b, flags.getResult(0), indices, extents), one);
+  return arith::CmpIOp::create(b, arith::CmpIPredicate::eq, flags.load(b), one);
 }
 
 bool isNeutral(ReduceOp reduce, unsigned result, Attribute element) {

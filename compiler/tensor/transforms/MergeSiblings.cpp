@@ -14,7 +14,7 @@ namespace {
 constexpr size_t maxTensors = 16;
 
 /// Where one map could stand for both, or null if they must stay apart.
-Operation *findMeeting(MapOp first, MapOp second) {
+Operation *findCommonPlace(MapOp first, MapOp second) {
   Algebra algebra;
   if (first.getInto() || first.getLayouts() || second.getInto() || second.getStrategy() ||
       algebra.ofSizes(first.getExtents()) != algebra.ofSizes(second.getExtents()) ||
@@ -34,14 +34,11 @@ Operation *findMeeting(MapOp first, MapOp second) {
     return second;
   SetVector<Value> inputs;
   getUsedValuesDefinedAbove(second.getRegion(), inputs);
-  return llvm::all_of(inputs,
-                      [&](Value input) {
-                        Operation *source = input.getDefiningOp();
-                        return !source || source->getBlock() != first->getBlock() ||
-                               !first->isBeforeInBlock(source);
-                      })
-             ? first
-             : nullptr;
+  auto isMadeLater = [&](Value input) {
+    Operation *source = input.getDefiningOp();
+    return source && source->getBlock() == first->getBlock() && first->isBeforeInBlock(source);
+  };
+  return llvm::any_of(inputs, isMadeLater) ? nullptr : first;
 }
 
 /// With an earlier map that makes, or also reads, elements that this one reads.
@@ -56,7 +53,7 @@ void mergeWithSibling(MapOp map) {
   }
   for (MapOp sibling : siblings)
     if (sibling->getBlock() == map->getBlock() && sibling->isBeforeInBlock(map))
-      if (Operation *place = findMeeting(sibling, map))
+      if (Operation *place = findCommonPlace(sibling, map))
         return (void)mergeMaps(sibling, map, place);
 }
 

@@ -4,7 +4,8 @@
 
 namespace heddle::fused {
 
-bool takesMemoryOf(Operation *op, Value tensor) {
+/// Whether the op may take the memory of a tensor that it uses.
+static bool takesMemoryOf(Operation *op, Value tensor) {
   if (isa<array::ReshapeOp, tensor::DimOp>(op))
     return false;
   return llvm::is_contained(llvm::map_range(op->getOperands(), withoutReshapes), tensor) ||

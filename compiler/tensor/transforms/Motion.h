@@ -12,7 +12,4 @@ bool bringTogether(ArrayRef<Operation *> earlier, Operation *later);
 /// The same, but to just after it.
 bool moveAfter(Operation *earlier, Operation *later);
 
-/// Whether the op may take the memory of a tensor that it uses.
-bool takesMemoryOf(Operation *op, Value tensor);
-
 } // namespace heddle::fused

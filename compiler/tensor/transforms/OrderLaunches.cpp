@@ -4,7 +4,6 @@
 #include "compiler/tensor/transforms/Motion.h"
 
 #include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 namespace heddle::fused {
 #define GEN_PASS_DEF_ORDERLAUNCHES
@@ -21,12 +20,7 @@ bool isStatic(MapOp map) {
   return llvm::all_of(map.getResults(), [](Value result) { return countOf(result); });
 }
 
-int64_t bytesMadeBy(MapOp map) {
-  int64_t bytes = 0;
-  for (Value result : map.getResults())
-    bytes += bytesIn(result);
-  return bytes;
-}
+int64_t bytesMadeBy(MapOp map) { return llvm::sum_of(llvm::map_range(map.getResults(), bytesIn)); }
 
 bool isTemporary(Value tensor, Block *block) {
   return tensor.getParentBlock() == block && tensor.getDefiningOp() &&
@@ -92,13 +86,12 @@ void runEarly(MapOp map) {
   }
   if (freed < std::max(bytesMadeBy(map), fewBytes))
     return;
-  SetVector<Value> used(map->operand_begin(), map->operand_end());
-  getUsedValuesDefinedAbove(map.getRegion(), used);
-  for (Value value : used)
+  for (Value value : valuesUsedBy(map))
     follow(value.getDefiningOp());
   // It stays behind checks and control flow, and behind the results that may be its donor's.
   for (Operation *op = map->getPrevNode(); op && op != after; op = op->getPrevNode())
-    if (!isa<MapOp, array::ReshapeOp, arith::ConstantOp>(op))
+    if (!isa<MapOp, array::ReshapeOp>(op) &&
+        !isa<arith::ArithDialect, tensor::TensorDialect>(op->getDialect()))
       return map->moveAfter(op);
   if (after)
     map->moveAfter(after);

@@ -61,11 +61,11 @@ public:
     Block *body = &function.front();
     for (BlockArgument argument : function.getArguments()) {
       if (!isTensor(argument)) {
-        scalars.map(argument, signature.scalar(argument));
+        scalars.map(argument, signature.parameterOf(argument));
         continue;
       }
       sizes[argument] = signature.checkedSizes(argument);
-      buffers[argument] = {signature.address(argument)};
+      buffers[argument] = {plan::AddressOp::create(b, signature.parameterOf(argument))};
     }
     planBlock(body);
     for (OpOperand &result : body->getTerminator()->getOpOperands())

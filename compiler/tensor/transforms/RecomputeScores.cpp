@@ -1,4 +1,4 @@
-// Scores are the results of shallow products, and what is made of them element by element. They are
+// Scores are the results of shallow dots, and what is made of them element by element. They are
 // far more than the queries and keys that they come from, so each reduction that reads them had
 // better compute them again.
 #include "compiler/tensor/Passes.h"
@@ -17,14 +17,14 @@ namespace {
 constexpr int64_t maxHead = 256, maxColumns = 512;
 
 ReduceOp onlyReduction(MapOp map) {
-  SmallVector<Operation *> reductions = reductionsIn(map.getBody());
+  SmallVector<Operation *> reductions = reductionsIn(map);
   return reductions.size() == 1 && !map.getInto() ? dyn_cast<ReduceOp>(reductions[0]) : nullptr;
 }
 
-bool isShallowProduct(MapOp map) {
-  ReduceOp product = onlyReduction(map);
-  return isSumFromZero(product) && factorsOf(product) && countOf(map.getResult(0)) &&
-         getConstantIntValue(product.getExtent()).value_or(maxHead + 1) <= maxHead;
+bool isShallowDot(MapOp map) {
+  ReduceOp dot = onlyReduction(map);
+  return isSumFromZero(dot) && dotOperandsOf(dot) && countOf(map.getResult(0)) &&
+         lengthOf(dot).value_or(maxHead + 1) <= maxHead;
 }
 
 /// The map or the host's op that a use belongs to.
@@ -43,7 +43,7 @@ void putLongestLast(ReduceOp sum, LoadOp scores) {
                                [&](Value i) { return algebra.of(i).constant(); });
   };
   SmallVector<std::pair<int64_t, int64_t>> sizesAndStrides;
-  int64_t extent = *getConstantIntValue(sum.getExtent()), stride = 1;
+  int64_t extent = *lengthOf(sum), stride = 1;
   while (stride < extent) {
     auto indices = indicesAt(stride);
     if (llvm::count(indices, 1) != 1)
@@ -68,7 +68,7 @@ void putLongestLast(ReduceOp sum, LoadOp scores) {
   tidy(sum->getParentOfType<MapOp>());
 }
 
-/// Moves a product into the casts and transposes after it, so that it is stored as it is wanted.
+/// Moves a dot into the casts and transposes after it, so that it is stored as it is wanted.
 MapOp joinSuccessors(MapOp map) {
   while (map->hasOneUse()) {
     auto load = dyn_cast<LoadOp>(*map->user_begin());
@@ -87,7 +87,7 @@ MapOp joinSuccessors(MapOp map) {
   return map;
 }
 
-/// Stores a product whose rows would be adjacent as its queries are stored, which is how the
+/// Stores a dot whose rows would be adjacent as its queries are stored, which is how the
 /// program will want it sooner or later. What it was is then a view.
 MapOp layOutAsQueries(MapOp map) {
   Nest nest(map);
@@ -138,21 +138,16 @@ public:
     if (!llvm::all_of(readers, [&](Operation *op) { return isReader(op); }) || !areSoftmax() ||
         !areNeededAgain() || (hasTies() && !multipliesAlike()))
       return {};
-    SmallVector<MapOp> copies;
+    SmallVector<OwningOpRef<MapOp>> copies;
     for (Operation *reader : readers)
-      if (!inlineInto(copies.emplace_back(cast<MapOp>(OpBuilder(reader).clone(*reader))))) {
-        for (MapOp copy : copies)
-          copy.erase();
+      if (!inlineInto(*copies.emplace_back(cast<MapOp>(OpBuilder(reader).clone(*reader)))))
         return {};
-      }
 
     bool keepsMaxima = hasTies();
-    SmallVector<MapOp> kernels;
-    for (auto [reader, copy] : llvm::zip(readers, copies)) {
-      kernels.push_back(cast<MapOp>(reader));
-      kernels.back().getRegion().takeBody(copy.getRegion());
-      copy.erase();
-    }
+    auto kernels = llvm::map_to_vector(readers, llvm::CastTo<MapOp>);
+    for (auto [kernel, copy] : llvm::zip(kernels, copies))
+      kernel.getRegion().takeBody(copy->getRegion());
+    copies.clear();
     for (Operation *op : llvm::reverse(members))
       op->erase();
     for (MapOp &kernel : kernels)
@@ -178,7 +173,7 @@ private:
   bool isReader(Operation *op) const {
     ReduceOp reduce = isa<MapOp>(op) ? onlyReduction(cast<MapOp>(op)) : nullptr;
     return reduce && !members.contains(op) && op->getBlock() == members[0]->getBlock() &&
-           countOf(op->getResult(0)) && getConstantIntValue(reduce.getExtent()) &&
+           countOf(op->getResult(0)) && lengthOf(reduce) &&
            llvm::all_of(loadsOfScores(op), [&](LoadOp load) {
              return load->getParentOp() == reduce && !load.getGuard();
            });
@@ -198,26 +193,26 @@ private:
     DenseSet<Operation *> powers;
     auto isPower = [&](LoadOp load) { return powers.contains(load.getSource().getDefiningOp()); };
     for (Operation *op : members)
-      if (isa<MapOp>(op) ? !opsIn<math::ExpOp>(op).empty() ||
+      if (isa<MapOp>(op) ? tile::containsOp<math::ExpOp>(op) ||
                                (isMadeOfScores(op) && llvm::all_of(loadsOfScores(op), isPower))
                          : powers.contains(op->getOperand(0).getDefiningOp()))
         powers.insert(op);
     return llvm::any_of(readers, [&](Operation *op) {
       ReduceOp sum = onlyReduction(cast<MapOp>(op));
-      return isSumFromZero(sum) && !factorsOf(sum) && llvm::all_of(loadsOfScores(op), isPower);
+      return isSumFromZero(sum) && !dotOperandsOf(sum) && llvm::all_of(loadsOfScores(op), isPower);
     });
   }
 
   /// Whether the program is more than one attention, which fusion finds for itself.
   bool areNeededAgain() const {
-    auto products = llvm::filter_to_vector(readers, [&](Operation *op) { return ofValues(op); });
-    if (products.size() != 1) {
-      // To store a few scores costs less than to read their factors again.
-      auto product = cast<MapOp>(members[0]);
-      int64_t factors = 0;
-      for (LoadOp load : opsIn<LoadOp>(product))
-        factors += countOf(load.getSource()).value_or(INT32_MAX);
-      return !products.empty() && 2 * *countOf(product.getResult(0)) >= factors;
+    auto dots = llvm::filter_to_vector(readers, [&](Operation *op) { return ofValues(op); });
+    if (dots.size() != 1) {
+      // To store a few scores costs less than to read their operands again.
+      auto dot = cast<MapOp>(members[0]);
+      int64_t operands = 0;
+      for (LoadOp load : opsIn<LoadOp>(dot))
+        operands += countOf(load.getSource()).value_or(INT32_MAX);
+      return !dots.empty() && 2 * *countOf(dot.getResult(0)) >= operands;
     }
     auto reach = [&](SetVector<Operation *> found, function_ref<bool(Operation *)> ends) {
       for (size_t i = 0; i < found.size() && i < 64; ++i)
@@ -227,16 +222,16 @@ private:
       return found;
     };
     auto isReduction = [](Operation *op) { return !isMadeOfScores(op); };
-    SetVector<Operation *> after = reach({products.begin(), products.end()}, isReduction);
+    SetVector<Operation *> after = reach({dots.begin(), dots.end()}, isReduction);
     after.remove_if([](Operation *op) { return !isa<MapOp, array::ReshapeOp>(op); });
     SetVector<Operation *> statistics = readers;
-    statistics.remove(products[0]);
+    statistics.remove(dots[0]);
     statistics = reach(statistics,
                        [&](Operation *op) { return members.contains(op) || after.contains(op); });
     return llvm::any_of(statistics, [&](Operation *op) {
       // A log-sum-exp, or a denominator with more in it than the weights.
-      return !isa<MapOp, array::ReshapeOp>(op) || !opsIn<math::LogOp>(op).empty() ||
-             (!isReduction(op) && !opsIn<arith::AddFOp>(op).empty()) ||
+      return !isa<MapOp, array::ReshapeOp>(op) || tile::containsOp<math::LogOp>(op) ||
+             (!isReduction(op) && tile::containsOp<arith::AddFOp>(op)) ||
              (isReduction(op) && !readers.contains(op));
     });
   }
@@ -267,10 +262,9 @@ private:
     inlineWeights(map, values, &members);
     Nest nest(map);
     return loadsOfScores(map).empty() && nest.kind == Kind::Attention && nest.columns == values &&
-           reductionsIn(map.getBody()).size() == 1 &&
-           *nest.countOf(values).constant() <= maxColumns &&
+           reductionsIn(map).size() == 1 && *nest.countOf(values).constant() <= maxColumns &&
            llvm::all_of(opsIn<ReduceOp>(nest.reductions[0]),
-                        [&](ReduceOp product) { return nest.queryAndKeyOf(product); });
+                        [&](ReduceOp dot) { return nest.queryAndKeyOf(dot); });
   }
 
   SetVector<Operation *> members, readers;
@@ -282,7 +276,7 @@ SmallVector<SmallVector<Operation *>> findScores(Block &block) {
   for (Operation &op : block) {
     auto map = dyn_cast<MapOp>(op);
     SmallVector<Value> sources;
-    if (map && isShallowProduct(map))
+    if (map && isShallowDot(map))
       sets.insert(&op);
     else if (map && isElementwise(map) && op.getNumResults() == 1)
       for (LoadOp load : map.getOps<LoadOp>())
@@ -303,7 +297,7 @@ SmallVector<SmallVector<Operation *>> findScores(Block &block) {
 struct RecomputeScores : impl::RecomputeScoresBase<RecomputeScores> {
   void runOnOperation() override {
     for (Block *block : hostBlocksOf(getOperation())) {
-      // A product that reads one set begins another, which is no longer one once it has changed.
+      // A dot that reads one set begins another, which is no longer one once it has changed.
       DenseSet<Operation *> changed;
       for (ArrayRef<Operation *> ops : findScores(*block))
         if (llvm::none_of(ops, [&](Operation *op) { return changed.contains(op); }))

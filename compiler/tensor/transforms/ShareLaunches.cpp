@@ -19,12 +19,12 @@ struct Likeness {
   /// A small map has no depth.
   Kind kind = Kind::Elementwise;
   int64_t depth = 0;
-  /// Of a product.
-  SetVector<Value> factors = {};
+  /// Of a matmul.
+  SetVector<Value> operands = {};
 
   bool matches(const Likeness &other) const {
     return kind == other.kind && depth == other.depth &&
-           (!depth || llvm::any_of(factors, [&](Value x) { return other.factors.contains(x); }));
+           (!depth || llvm::any_of(operands, [&](Value x) { return other.operands.contains(x); }));
   }
 };
 
@@ -32,24 +32,24 @@ std::optional<Likeness> likenessOf(MapOp map) {
   Nest nest(map);
   int64_t count = nest.countOf(nest.all).constant().value_or(0), depth = 1;
   for (Operation *reduction : nest.reductions)
-    depth = std::max(depth, getConstantIntValue(reduction->getOperand(0)).value_or(INT32_MAX));
+    depth = std::max(depth, lengthOf(reduction).value_or(INT32_MAX));
   if (!count || count > INT32_MAX || depth >= INT32_MAX || map.getStrategy() ||
-      !opsIn<scf::ForOp>(map).empty() ||
+      tile::containsOp<scf::ForOp>(map) ||
       !llvm::all_of(inputsOf(map), [](Value input) { return countOf(input); }))
     return std::nullopt;
   bool streams = !nest.multiplies() && nest.kind != Kind::Sort && nest.kind != Kind::Scan;
   if (streams && (nest.columns ? std::max(count, depth) : count * depth) <= fewElements)
     return Likeness();
 
-  // A product that fills the chip gains nothing, and would lose its persistent blocks.
-  auto product = nest.reductions.size() == 1 ? dyn_cast<ReduceOp>(nest.reductions[0]) : nullptr;
+  // A matmul that fills the chip gains nothing, and would lose its persistent blocks.
+  auto dot = nest.reductions.size() == 1 ? dyn_cast<ReduceOp>(nest.reductions[0]) : nullptr;
   int64_t rows = std::max<int64_t>(*nest.countOf(nest.rows).constant(), 1);
   int64_t multiprocessors = tile::chipOf(map).multiprocessors;
-  if (!product || !factorsOf(product) ||
+  if (!dot || !dotOperandsOf(dot) ||
       !(nest.kind == Kind::Matmul ? rows <= 64 && count / rows <= 128 * multiprocessors
                                   : streams && !nest.columns && count <= 128 * multiprocessors))
     return std::nullopt;
-  return Likeness{nest.kind, depth, inputsOf(product)};
+  return Likeness{nest.kind, depth, inputsOf(dot)};
 }
 
 void shareLaunches(Block *block) {

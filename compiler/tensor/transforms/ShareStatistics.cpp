@@ -23,6 +23,12 @@ AttendOp attendIn(MapOp map) {
   return map.getOps<AttendOp>().empty() ? nullptr : *map.getOps<AttendOp>().begin();
 }
 
+ReduceOp reduceIn(MapOp map) { return *map.getOps<ReduceOp>().begin(); }
+
+std::optional<Weight> weightOf(ReduceOp sum) {
+  return isSumFromZero(sum) ? Weight::of(sum, yielded(sum.getElements())[0]) : std::nullopt;
+}
+
 /// A copy of a map that has `mean`, and then the statistics with the queries along their rows.
 MapOp copyWithStatistics(MapOp map, Value mean) {
   Nest nest(map);
@@ -43,7 +49,7 @@ MapOp copyWithStatistics(MapOp map, Value mean) {
   return copy;
 }
 
-/// The loads that tell a kernel's indices apart: those of the scores' products, and of the values.
+/// The loads that tell a kernel's indices apart: those of the scores' dots, and of the values.
 SmallVector<LoadOp> landmarksOf(ValueRange elements) {
   SmallVector<LoadOp> loads;
   SetVector<Operation *> reached;
@@ -69,8 +75,7 @@ public:
       : kernel(kernel), attend(attendIn(kernel)), solved(kernel.getExtents().size()) {
     OperandRange own = yielded(attend.getElements());
     bool hasValues = elements.size() > 1;
-    if (getConstantIntValue(attend.getExtent()) != getConstantIntValue(sweep->getOperand(0)) ||
-        (hasValues && elements.size() != own.size()))
+    if (lengthOf(attend) != lengthOf(sweep) || (hasValues && elements.size() != own.size()))
       return;
     for (LoadOp ours : landmarksOf(own.take_front(elements.size())))
       for (LoadOp theirs : landmarksOf(elements))
@@ -129,13 +134,12 @@ class Sharer {
 public:
   void add(MapOp map) {
     MapOp kernel = copyWithStatistics(map, yielded(map.getRegion())[0]);
-    map.replaceAllUsesWith(kernel.getResults().take_front());
-    map.erase();
+    tile::replaceOp(map, kernel.getResult(Mean));
     kernels.push_back(kernel);
   }
 
   bool shareMaximum(MapOp map) {
-    ReduceOp reduce = *map.getOps<ReduceOp>().begin();
+    ReduceOp reduce = reduceIn(map);
     if (!isa_and_nonnull<arith::MaximumFOp>(combiningOp(reduce)))
       return false;
     ImplicitLocOpBuilder b(map.getLoc(), reduce);
@@ -153,9 +157,8 @@ public:
       auto source = load.getSource().getDefiningOp<MapOp>();
       return load->getParentOp() == map && source && isElementwise(source);
     });
-    ReduceOp sum = *map.getOps<ReduceOp>().begin();
-    std::optional<Weight> weight =
-        isSumFromZero(sum) ? Weight::of(sum, yielded(sum.getElements())[0]) : std::nullopt;
+    ReduceOp sum = reduceIn(map);
+    std::optional<Weight> weight = weightOf(sum);
     if (!weight || !weight->terms.empty() || weight->isNegated)
       return false;
     ImplicitLocOpBuilder b(map.getLoc(), sum);
@@ -167,18 +170,18 @@ public:
     return !found.empty();
   }
 
-  bool shareProduct(MapOp map) {
+  bool shareDot(MapOp map) {
     Nest nest(map);
     auto sum = cast<ReduceOp>(nest.reductions[0]);
-    if (nest.products.size() != 1 || !isSumFromZero(sum))
+    if (nest.dots.size() != 1 || !isSumFromZero(sum))
       return false;
-    auto [factor, value] = nest.products[0];
-    std::optional<Weight> weight = Weight::of(sum, factor);
-    Type narrow = factor.getType() == value.getType() && bytesOf(value.getType()) > 1
+    auto [operand, value] = nest.dots[0];
+    std::optional<Weight> weight = Weight::of(sum, operand);
+    Type narrow = operand.getType() == value.getType() && bytesOf(value.getType()) > 1
                       ? value.getType()
                       : sum.getType(0);
     // Where a shift varies with the key, the sum is over queries, and has no statistics to give.
-    if (!weight || !weight->roundsOnlyTo(sum.getType(0), narrow) || hasProducts(sum, *weight) ||
+    if (!weight || !weight->roundsOnlyTo(sum.getType(0), narrow) || hasDots(sum, *weight) ||
         (weight->shifts.empty() && withoutExtensions(weight->score).getDefiningOp<arith::SubFOp>()))
       return false;
     ImplicitLocOpBuilder b(map.getLoc(), sum.getElements().front().getTerminator());
@@ -187,21 +190,20 @@ public:
   }
 
   /// Changes the order of the two sums, in a map that has the inner one's index as its last.
-  bool shareSumOfProducts(MapOp map) {
-    if (!readSumOfProducts(map))
+  bool shareSumOfDots(MapOp map) {
+    if (!readSumOfDots(map))
       return false;
-    ReduceOp sum = *map.getOps<ReduceOp>().begin();
+    ReduceOp sum = reduceIn(map);
     ImplicitLocOpBuilder b(map.getLoc(), map);
     SmallVector<Value> extents(map.getExtents());
-    extents.push_back(arith::ConstantIndexOp::create(
-        b, *getConstantIntValue(readSumOfProducts(map)->second.getExtent())));
+    extents.push_back(createIndex(b, *lengthOf(readSumOfDots(map)->second)));
     MapOp terms = createMap(b, sum.getResultTypes(), extents);
     ValueRange indices = terms.getBody()->getArguments();
     IRMapping mapping = cloneInto(b, map.getRegion(), indices.drop_back());
     auto outer = mapping.lookup(sum.getResult(0)).getDefiningOp<ReduceOp>();
     YieldOp::create(b, outer.getResults());
 
-    auto [weight, inner] = *readSumOfProducts(terms);
+    auto [weight, inner] = *readSumOfDots(terms);
     auto [query, key] = *Nest(terms).queryAndKeyOf(inner);
     b.setInsertionPoint(inner);
     IRMapping atIndex = cloneInto(b, inner.getElements(), indices.back());
@@ -210,7 +212,8 @@ public:
     Value value = convertFloat(b, atIndex.lookupOrDefault(key), narrow);
     b.setInsertionPoint(outer.getElements().front().getTerminator());
     Value own = convertFloat(b, atIndex.lookupOrDefault(query), type);
-    hoistOut(own, outer);
+    for (Operation *op : sliceOf(own, outer))
+      op->moveBefore(outer);
     Value mean = sumByAttention(outer, weight, value, narrow);
     b.setInsertionPoint(outer);
     replace(outer, arith::MulFOp::create(b, mean, own));
@@ -221,53 +224,43 @@ public:
       return false;
     }
     b.setInsertionPoint(sum);
-    LoadOp term;
-    ReduceOp total = createReduce(
-        b, arith::AddFOp::getOperationName(), extents.back(), sum.getFirsts(), [&](Value step) {
-          SmallVector<Value> at(map.getBody()->getArguments());
-          at.push_back(step);
-          return SmallVector<Value>{term = createLoad(b, terms.getResult(0), at, extents)};
-        });
-    inlineLoad(term);
+    Value term;
+    Value total = reduceWith<arith::AddFOp>(b, extents.back(), sum.getFirsts()[0], [&](Value step) {
+      SmallVector<Value> at(map.getBody()->getArguments());
+      at.push_back(step);
+      return term = createLoad(b, terms.getResult(0), at, extents);
+    });
+    inlineLoad(term.getDefiningOp<LoadOp>());
     terms.erase();
-    replace(sum, total.getResult(0));
+    replace(sum, total);
     return true;
   }
 
 private:
-  static bool hasProducts(ReduceOp sum, const Weight &weight) {
+  static bool hasDots(ReduceOp sum, const Weight &weight) {
     return llvm::any_of(weight.terms,
                         [&](const Term &term) { return holdsReduction(sum, term.value); });
   }
 
-  /// The weight without its one product, and that product.
-  static std::optional<std::pair<Weight, ReduceOp>> readSumOfProducts(MapOp map) {
-    ReduceOp sum = *map.getOps<ReduceOp>().begin();
-    std::optional<Weight> weight =
-        isSumFromZero(sum) ? Weight::of(sum, yielded(sum.getElements())[0]) : std::nullopt;
-    if (!weight || !Nest(map).products.empty())
+  /// The weight without its one dot, and that dot.
+  static std::optional<std::pair<Weight, ReduceOp>> readSumOfDots(MapOp map) {
+    ReduceOp sum = reduceIn(map);
+    std::optional<Weight> weight = weightOf(sum);
+    if (!weight || !Nest(map).dots.empty())
       return std::nullopt;
-    SmallVector<Term> products = weight->take([&](const Term &term) {
+    SmallVector<Term> dots = weight->take([&](const Term &term) {
       return term.role == Term::Times && isSumFromZero(term.value.getDefiningOp<ReduceOp>());
     });
-    if (products.size() != 1 || hasProducts(sum, *weight) || !holdsReduction(sum, weight->score))
+    if (dots.size() != 1 || hasDots(sum, *weight) || !holdsReduction(sum, weight->score))
       return std::nullopt;
-    auto inner = products[0].value.getDefiningOp<ReduceOp>();
-    auto factors = Nest(map).queryAndKeyOf(inner);
-    if (!factors || inner.getType(0) != sum.getType(0) ||
-        !weight->roundsOnlyTo(sum.getType(0), bytesOf((*factors)[1].getType()) > 1
-                                                  ? (*factors)[1].getType()
+    auto inner = dots[0].value.getDefiningOp<ReduceOp>();
+    auto operands = Nest(map).queryAndKeyOf(inner);
+    if (!operands || inner.getType(0) != sum.getType(0) ||
+        !weight->roundsOnlyTo(sum.getType(0), bytesOf((*operands)[1].getType()) > 1
+                                                  ? (*operands)[1].getType()
                                                   : sum.getType(0)))
       return std::nullopt;
     return std::pair(*weight, inner);
-  }
-
-  static void hoistOut(Value value, Operation *loop) {
-    if (!isInside(loop, value))
-      return;
-    for (Value operand : value.getDefiningOp()->getOperands())
-      hoistOut(operand, loop);
-    value.getDefiningOp()->moveBefore(loop);
   }
 
   static void replace(ReduceOp reduce, Value value) {
@@ -324,10 +317,7 @@ private:
       for (Result result : {Mean, Top, Total})
         found.push_back(loadResult(b, kernel, result, map.getBody()->getArguments()));
     }
-    // A row that sees no key has no mean, and its sum is zero.
-    Value zero = createReal(b, type, 0);
-    Value isHidden = arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, found[Total], zero);
-    Value mean = arith::SelectOp::create(b, isHidden, zero, convertFloat(b, found[Mean], type));
+    Value mean = zeroIfEmpty(b, convertFloat(b, found[Mean], type), found[Total]);
     Value scale = scaleOf(b, found, weight);
     Value total = arith::MulFOp::create(
         b, applyTerms(b, weight.isNegated ? arith::NegFOp::create(b, scale) : scale, ofRow), mean);
@@ -348,8 +338,8 @@ SmallVector<MapOp> shareStatistics(ArrayRef<MapOp> readers, bool keepsMaxima) {
     else
       rest.push_back(map);
   // The first two may make attentions, which the others then use.
-  llvm::erase_if(rest, [&](MapOp map) { return sharer.shareProduct(map); });
-  llvm::erase_if(rest, [&](MapOp map) { return sharer.shareSumOfProducts(map); });
+  llvm::erase_if(rest, [&](MapOp map) { return sharer.shareDot(map); });
+  llvm::erase_if(rest, [&](MapOp map) { return sharer.shareSumOfDots(map); });
   llvm::erase_if(rest, [&](MapOp map) { return !keepsMaxima && sharer.shareMaximum(map); });
   llvm::erase_if(rest, [&](MapOp map) { return sharer.shareSum(map); });
   return rest;

@@ -33,10 +33,6 @@ Signature::Signature(ImplicitLocOpBuilder &b, func::FuncOp function) : b(b), fun
   b.setInsertionPointToStart(entry.getBody());
 }
 
-Value Signature::address(BlockArgument argument) {
-  return plan::AddressOp::create(b, parameterOf(argument));
-}
-
 /// Folds `step` over the extents of an unranked parameter.
 static Value foldExtents(ImplicitLocOpBuilder &b, Value array,
                          function_ref<Value(Value total, Value extent)> step) {

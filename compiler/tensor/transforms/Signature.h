@@ -10,8 +10,9 @@ class Signature {
 public:
   Signature(ImplicitLocOpBuilder &b, func::FuncOp function);
 
-  Value scalar(BlockArgument argument) { return parameterOf(argument); }
-  Value address(BlockArgument argument);
+  Value parameterOf(BlockArgument argument) {
+    return entry.getBody()->getArgument(argument.getArgNumber());
+  }
   /// The runtime has checked those that the type fixes.
   SmallVector<Value> checkedSizes(BlockArgument argument);
 
@@ -21,9 +22,6 @@ public:
 private:
   SmallVector<Value> sizesAtRank(BlockArgument unranked, int64_t rank);
   void addExtents(unsigned index, ValueRange sizes, ArrayRef<int32_t> sources);
-  Value parameterOf(BlockArgument argument) {
-    return entry.getBody()->getArgument(argument.getArgNumber());
-  }
 
   ImplicitLocOpBuilder &b;
   func::FuncOp function;

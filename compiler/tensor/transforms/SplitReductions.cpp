@@ -33,7 +33,8 @@ Value loadPart(ImplicitLocOpBuilder &b, MapOp parts, unsigned result, Value part
 /// takes a sweep of its own, in the rare rows whose `weight` for them is not zero.
 struct Hidden {
   Hidden(ImplicitLocOpBuilder &b, AttendOp attend) : b(b), attend(attend) {
-    first = arith::ConstantIndexOp::create(b, 0), limit = attend.getExtent();
+    first = createIndex(b, 0);
+    limit = attend.getExtent();
     for (Value bound : attend.getFirsts())
       first = arith::MaxSIOp::create(b, first, bound);
     for (Value bound : attend.getLimits())
@@ -46,10 +47,10 @@ struct Hidden {
   }
 
   Value sum(Value weight) {
-    Value zero = createReal(b, weight.getType(), 0), none = arith::ConstantIndexOp::create(b, 0);
+    Value zero = createReal(b, weight.getType(), 0), none = createIndex(b, 0);
     Value weighs = arith::CmpFOp::create(b, arith::CmpFPredicate::ONE, weight, zero);
     Value end = arith::SelectOp::create(b, weighs, attend.getExtent(), none);
-    auto loop = scf::ForOp::create(b, none, end, arith::ConstantIndexOp::create(b, 1), zero);
+    auto loop = scf::ForOp::create(b, none, end, createIndex(b, 1), zero);
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(loop.getBody());
     Value key = loop.getInductionVar();
@@ -58,8 +59,7 @@ struct Hidden {
     if (elements.size() > 2)
       value = arith::MulFOp::create(b, value, elements[2]);
     Value isSeen =
-        arith::CmpIOp::create(b, arith::CmpIPredicate::ult, arith::SubIOp::create(b, key, first),
-                              arith::SubIOp::create(b, limit, first));
+        isBelow(b, arith::SubIOp::create(b, key, first), arith::SubIOp::create(b, limit, first));
     value = arith::SelectOp::create(b, isSeen, zero, value);
     scf::YieldOp::create(b, arith::AddFOp::create(b, loop.getRegionIterArg(0), value).getResult());
     return loop.getResult(0);
@@ -82,7 +82,7 @@ MapOp splitAttention(ImplicitLocOpBuilder &b, Nest &nest, const Strategy &strate
       ofRows.push_back(dim + 1);
   }
   IRMapping mapping;
-  Value count = arith::ConstantIndexOp::create(b, strategy.splits);
+  Value count = createIndex(b, strategy.splits);
   MapOp parts = startParts(b, attend, {type, type, type}, count, mapping, {all, ofRows, ofRows});
   AttendOp part = withStatistics(cast<AttendOp>(b.clone(*attend, mapping)));
   part.getPartMutable().assign(parts.getBody()->getArgument(0));
@@ -92,36 +92,28 @@ MapOp splitAttention(ImplicitLocOpBuilder &b, Nest &nest, const Strategy &strate
 
   b.setInsertionPoint(attend);
   Value zero = createReal(b, type, 0), lowest = createReal(b, type, -INFINITY), rest = lowest;
-  auto isZero = [&](Value x) {
-    return arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, x, zero);
-  };
-  auto over = [&](StringRef combiner, Value first, function_ref<Value(Value)> element) {
-    auto elements = [&](Value step) { return SmallVector<Value>{element(step)}; };
-    return createReduce(b, combiner, count, first, elements).getResult(0);
-  };
+
   auto own = [&](unsigned result, Value step) {
     return loadPart(b, parts, result, step, nest.map);
   };
   std::optional<Hidden> hidden;
   if (attend.getRest()) {
     rest = createReal(b, type, attend.getRest()->convertToDouble());
-    rest = SelectOp::create(b, isZero(hidden.emplace(b, attend).count), lowest, rest);
+    rest = SelectOp::create(b, isZero(b, hidden.emplace(b, attend).count), lowest, rest);
   }
-  Value top = over(arith::MaximumFOp::getOperationName(), rest, [&](Value p) { return own(1, p); });
+  Value top = reduceWith<arith::MaximumFOp>(b, count, rest, [&](Value p) { return own(1, p); });
   // What has no weight adds nothing, though its mean is NaN.
   auto weigh = [&](Value score, Value number, Value mean = {}) -> Value {
     Value weight = math::ExpOp::create(b, arith::SubFOp::create(b, score, top));
     weight = MulFOp::create(b, weight, number);
-    return SelectOp::create(b, isZero(number), zero,
-                            mean ? MulFOp::create(b, weight, mean) : weight);
+    return zeroIfEmpty(b, mean ? MulFOp::create(b, weight, mean) : weight, number);
   };
-  Value total = over(AddFOp::getOperationName(), hidden ? weigh(rest, hidden->count) : zero,
-                     [&](Value p) { return weigh(own(1, p), own(2, p)); });
-  Value sum = over(AddFOp::getOperationName(), zero,
-                   [&](Value p) { return weigh(own(1, p), own(2, p), own(0, p)); });
+  Value total = reduceWith<AddFOp>(b, count, hidden ? weigh(rest, hidden->count) : zero,
+                                   [&](Value p) { return weigh(own(1, p), own(2, p)); });
+  Value sum = reduceWith<AddFOp>(b, count, zero,
+                                 [&](Value p) { return weigh(own(1, p), own(2, p), own(0, p)); });
   if (hidden) {
-    Value weight =
-        weigh(rest, SelectOp::create(b, isZero(hidden->count), zero, createReal(b, type, 1)));
+    Value weight = weigh(rest, zeroIfEmpty(b, createReal(b, type, 1), hidden->count));
     sum = AddFOp::create(b, sum, MulFOp::create(b, weight, hidden->sum(weight)));
   }
   SmallVector<Value> results{arith::DivFOp::create(b, sum, total), top, total};
@@ -131,7 +123,7 @@ MapOp splitAttention(ImplicitLocOpBuilder &b, Nest &nest, const Strategy &strate
 
 MapOp splitReduction(ImplicitLocOpBuilder &b, Nest &nest, const Strategy &strategy) {
   // The parts are whole tiles, and none is empty, so none needs a first total.
-  auto constant = [&](int64_t n) -> Value { return arith::ConstantIndexOp::create(b, n); };
+  auto constant = [&](int64_t n) { return createIndex(b, n); };
   auto reduce = cast<ReduceOp>(nest.reductions[0]);
   Algebra algebra;
   Index known = algebra.of(reduce.getExtent());
@@ -152,7 +144,7 @@ MapOp splitReduction(ImplicitLocOpBuilder &b, Nest &nest, const Strategy &strate
   part.getExtentMutable().assign(fixed && known.isMultipleOf(*fixed) ? length : left);
   part.getFirstsMutable().clear();
   b.setInsertionPointToStart(&part.getElements().front());
-  Value step = part.getElements().getArgument(0);
+  Value step = stepOf(part);
   auto shifted = arith::AddIOp::create(b, start, step);
   step.replaceAllUsesExcept(shifted, shifted);
 
@@ -176,7 +168,7 @@ void split(MapOp map, Strategy strategy) {
                                                   : splitReduction(b, nest, strategy);
   parts.setJoins(place != members.begin() && !place[-1].getStrategy());
   tidy(parts);
-  // A product that was too shallow to be one may no longer look so, and then needs a new strategy.
+  // A matmul that was too shallow to be one may no longer look so, and then needs a new strategy.
   strategy.splits = 1;
   parts.setStrategyAttr(strategy.toAttribute(b.getContext()));
   if (Nest(parts).kind != nest.kind)

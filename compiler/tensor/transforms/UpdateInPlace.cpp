@@ -49,7 +49,8 @@ private:
   /// Whether it is the loop's counter, perhaps in another type, or clamped to its own range.
   bool isCounter(Value value) {
     Operation *op = value.getDefiningOp();
-    if (!op || !value.getType().isIntOrIndex() || bytesOfInteger(value) < 4)
+    Type type = value.getType();
+    if (!op || !(type.isIndex() || (type.isInteger() && bytesOf(type) >= 4)))
       return value == loop.getInductionVar();
     if (isa<arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp>(op))
       return isCounter(op->getOperand(0));
@@ -65,17 +66,13 @@ private:
            isCounter(op->getOperand(0));
   }
 
-  static int64_t bytesOfInteger(Value value) {
-    return value.getType().isIndex() ? 8 : bytesOf(value.getType());
-  }
-
   /// A map that reads a tensor through all the views and the small counts that it is made of.
   struct Probe {
     Probe(Scan &scan, Value tensor, bool computes) {
       ImplicitLocOpBuilder b(tensor.getLoc(), scan.loop.getBody()->getTerminator());
       SmallVector<Value> sizes = sizesOf(b, tensor);
       map = createMap(b, getElementTypeOrSelf(tensor), sizes);
-      YieldOp::create(b, createLoad(b, tensor, map->getBody()->getArguments(), sizes).getResult());
+      YieldOp::create(b, createLoad(b, tensor, map->getBody()->getArguments(), sizes));
       inlineAll(*map, [&](LoadOp load, Dependence &) {
         auto source = load.getSource().getDefiningOp<MapOp>();
         if (!isInside(scan.loop, load.getSource()))
@@ -124,10 +121,7 @@ private:
   /// The nearest tensor from outside that the values are made from, if the loop reads only its
   /// slices and nothing needs it afterwards.
   Value findInput(Value values, Type type) {
-    SetVector<Value> reached;
-    reached.insert(withoutReshapes(values));
-    for (size_t i = 0; i < reached.size(); ++i) {
-      Value tensor = reached[i];
+    for (tile::Worklist reached(withoutReshapes(values)); Value tensor = reached.next();) {
       if (Operation *op = tensor.getDefiningOp(); op && isInside(loop, tensor)) {
         reached.insert_range(inputsOf(op));
         continue;
@@ -175,18 +169,14 @@ private:
   /// Makes the scatters go into the whole tensor, and their result a view of that.
   Value updateWhole(Value whole, ArrayRef<MapOp> updates) {
     ImplicitLocOpBuilder b(loop.getLoc(), loop.getContext());
-    auto start = [&] {
-      return arith::MulIOp::create(b, loop.getInductionVar(),
-                                   arith::ConstantIndexOp::create(b, slice));
-    };
     for (MapOp update : updates) {
       b.setLoc(update.getLoc());
       b.setInsertionPoint(update);
-      auto wider = MapOp::create(b, whole.getType(), update.getExtents(), whole);
-      b.setInsertionPointToStart(wider.getBody());
+      MapOp wider = startMap(b, whole.getType(), update.getExtents(), whole);
       SmallVector<Value> parts = cloneBody(b, update.getRegion(), wider.getBody()->getArguments());
-      Value moved = arith::AddIOp::create(b, parts[1],
-                                          arith::IndexCastOp::create(b, b.getI64Type(), start()));
+      Value start = arith::MulIOp::create(b, loop.getInductionVar(), createIndex(b, slice));
+      Value moved =
+          arith::AddIOp::create(b, parts[1], arith::IndexCastOp::create(b, b.getI64Type(), start));
       Value isNone = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, parts[1],
                                            arith::ConstantIntOp::create(b, 0, /*width=*/64));
       YieldOp::create(b, ValueRange{parts[0], arith::SelectOp::create(b, isNone, parts[1], moved)});
@@ -201,7 +191,7 @@ private:
         algebra.variable(loop.getInductionVar(), steps) * slice + algebra.positionOf(view);
     auto indices = llvm::map_to_vector(algebra.unflatten(position, algebra.ofSizes(wholeSizes)),
                                        [&](const Index &index) { return algebra.emit(b, index); });
-    YieldOp::create(b, createLoad(b, whole, indices, wholeSizes).getResult());
+    YieldOp::create(b, createLoad(b, whole, indices, wholeSizes));
     last.replaceAllUsesWith(view);
     return whole;
   }

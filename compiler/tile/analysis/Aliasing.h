@@ -1,14 +1,18 @@
-// What memory an address or a buffer may stand for.
+// What memory an address or a buffer may stand for, and what an op does to it.
 #pragma once
 
-#include "compiler/tile/ir/Tile.h"
+#include "compiler/tile/ir/Channel.h"
 
 namespace heddle::tile {
 
-/// The allocation that a buffer is all or part of. Buffers never pass through control flow.
+/// The allocation that a buffer is all or part of. Null if it passes through control flow or into a
+/// role, as only an author's own buffers do.
 AllocOp allocationOf(Value buffer);
-/// Whether the buffer is reached through `tile.stage`.
-bool isRingStage(Value buffer);
+/// Every allocation of which the buffer may be a part, by any way.
+SmallVector<AllocOp, 1> allocationsOf(Value buffer);
+Value withoutViews(Value buffer);
+/// The wait for a producer's stage that holds the buffer, or null.
+ReceiveOp arrivalOf(Value buffer);
 /// Every op that uses the buffer or a part of it.
 SmallVector<Operation *> usersOfBuffer(Value buffer);
 
@@ -27,5 +31,25 @@ Origins originsOf(Value address);
 bool ordersLoads(Operation *op);
 /// Whether `earlier` may run before `later` in one program.
 bool mayPrecede(Operation *earlier, Operation *later);
+
+/// Work that goes on after the op that starts it, by the kind of wait that ends it.
+enum class Background : uint8_t { None, Copy, TmaLoad, TmaStore, Dot, TensorWork };
+
+struct BufferUse {
+  Value buffer;
+  bool writes;
+  /// The use is as an mbarrier.
+  bool mbarriers = false;
+  Background starts = Background::None;
+};
+SmallVector<BufferUse, 2> bufferUsesOf(Operation *op);
+
+struct Wait {
+  Background ends = Background::None;
+  /// Whether it leaves nothing of that kind running.
+  bool drains = false;
+};
+/// A wait that an author has written, which names no buffers. It is empty for any other op.
+Wait writtenWaitOf(Operation *op);
 
 } // namespace heddle::tile

@@ -3,7 +3,6 @@
 #include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/analysis/Ties.h"
 #include "compiler/tile/ir/Explicit.h"
-#include "compiler/tile/ir/Kernel.h"
 
 namespace heddle::tile {
 
@@ -42,6 +41,10 @@ Alignment build(Value value, function_ref<Dim(unsigned dim, int64_t extent)> dim
 
 Alignment uniform(Value value, int64_t divisibility) {
   return build(value, [&](unsigned, int64_t extent) { return Dim{1, extent, divisibility}; });
+}
+
+Alignment unknown(Value value) {
+  return build(value, [](auto...) { return Dim(); });
 }
 
 Alignment withoutRuns(Alignment alignment) {
@@ -122,6 +125,20 @@ Alignment promise(Alignment alignment, AssumeOp op) {
   return alignment;
 }
 
+/// What divides the result of an elementwise op, if `x` and `y` divide its first two operands.
+int64_t divisibilityAfter(Operation *op, int64_t x, int64_t y) {
+  using namespace arith;
+  if (isa<ShLIOp, ShRSIOp, ShRUIOp>(op)) {
+    int64_t shift = min<int64_t>(constantOf(op->getOperand(1)).value_or(-1), 30);
+    if (isa<ShLIOp>(op))
+      return shift < 0 ? x : times(x, 1 << shift);
+    return shift < 0 ? 1 : std::max<int64_t>(x >> shift, 1);
+  }
+  if (isa<MulIOp, AndIOp>(op))
+    return isa<MulIOp>(op) ? times(x, y) : std::max(x, y);
+  return isa<OrIOp, XOrIOp, MinSIOp, MaxSIOp, MinUIOp, MaxUIOp, PointerCastOp>(op) ? min(x, y) : 1;
+}
+
 } // namespace
 
 int64_t Alignment::divisibilityOfRuns(unsigned dim, int64_t length) const {
@@ -146,17 +163,13 @@ AlignmentAnalysis::AlignmentAnalysis(FunctionOpInterface function) {
 
 Alignment AlignmentAnalysis::of(Value value) const {
   auto found = known.find(value);
-  return found != known.end() ? found->second : build(value, [](auto...) { return Dim(); });
+  return found != known.end() ? found->second : unknown(value);
 }
 
 bool AlignmentAnalysis::neverWraps(Value first, int64_t count) const {
   std::optional<int64_t> constant = constantOf(first);
   return count <= unbounded &&
          (divisibilityOf(first) >= count || (constant && *constant < unbounded));
-}
-
-RunAttr AlignmentAnalysis::runOf(AccessInterface access) const {
-  return runOf(access, isa<LoadOp>(access) ? access->getResult(0) : Value());
 }
 
 RunAttr AlignmentAnalysis::runOf(AccessInterface access, Value tile) const {
@@ -187,7 +200,7 @@ RunAttr AlignmentAnalysis::runOf(AccessInterface access, Value tile) const {
   bool isRagged = load && vector < unmasked && shapeOf(load).field(dim) != shapeOf(load).all() &&
                   chipOf(load).asyncCopies == AsyncCopies::Anywhere &&
                   unmasked * bytes >= chipOf(load).minAsyncCopyBytes && !load.getIsVolatile() &&
-                  load->getParentOfType<LoopLikeOpInterface>() && feedsDot(tile) &&
+                  loopAround(load) && feedsDot(tile ? tile : load.getResult()) &&
                   hidesOnlyEnds(load.getMask(), dim, unmasked);
   if (auto block = access.getAddress().getDefiningOp<BlockOp>())
     for (const auto &bound : block.describe().bounds)
@@ -244,27 +257,23 @@ void AlignmentAnalysis::visit(Block &block) {
 }
 
 void AlignmentAnalysis::visitControlFlow(Operation *op) {
-  if (auto loop = dyn_cast<scf::ForOp>(op)) {
+  if (auto loop = dyn_cast<scf::ForOp>(op))
     known[loop.getInductionVar()] =
         uniform(loop.getInductionVar(),
                 min(divisibilityOf(loop.getLowerBound()), divisibilityOf(loop.getStep())));
-  }
   // Start from what enters the op, and weaken it until the regions confirm it. What an earlier
   // visit has given up stays so, or a nest of loops would take exponential time.
   SmallVector<Tie> ties = tiesOf(op);
-  SmallVector<std::optional<Alignment>> facts(ties.size());
-  for (auto [tie, fact] : llvm::zip(ties, facts))
-    if (auto earlier = known.find(tie.values[0]); earlier != known.end())
-      fact = earlier->second;
   auto update = [&](function_ref<bool(Operation *)> counts) {
     bool changed = false;
-    for (auto [tie, fact] : llvm::zip(ties, facts))
+    for (const Tie &tie : ties)
       for (OpOperand *source : tie.sources) {
         if (!counts(source->getOwner()))
           continue;
-        Alignment next = fact ? either(*fact, of(source->get())) : of(source->get());
-        changed |= fact != next;
-        fact = next;
+        auto fact = known.find(tie.values[0]);
+        Alignment next =
+            fact != known.end() ? either(fact->second, of(source->get())) : of(source->get());
+        changed |= fact == known.end() || fact->second != next;
         for (Value value : tie.values)
           known[value] = next;
       }
@@ -282,14 +291,14 @@ void AlignmentAnalysis::visitControlFlow(Operation *op) {
   }
 }
 
-Alignment AlignmentAnalysis::divide(Operation *op, bool isRemainder, bool isSigned) const {
+Alignment AlignmentAnalysis::divide(Operation *op) const {
   Alignment x = of(op->getOperand(0)), y = of(op->getOperand(1));
   int64_t divisor = constantOf(op->getOperand(1)).value_or(0);
-  bool keepsRuns = !isSigned || op->hasAttr(naturalDividendAttr);
+  bool keepsRuns = isa<arith::DivUIOp, arith::RemUIOp>(op) || op->hasAttr(naturalDividendAttr);
   return build(op->getResult(0), [&](unsigned dim, int64_t) {
     int64_t run = keepsRuns ? runsWithin(x, y, dim) : 1;
     int64_t constancy = min(x.dims[dim].constancy, y.dims[dim].constancy);
-    if (isRemainder)
+    if (isa<arith::RemSIOp, arith::RemUIOp>(op))
       return Dim{run, constancy, min(x.divisibilityOfRuns(dim, run), y.divisibilityOfRuns(dim, 1))};
     bool exact = divisor > 0 && x.divisibility() % divisor == 0;
     return Dim{1, std::max(run, constancy), exact ? x.divisibility() / divisor : 1};
@@ -334,29 +343,22 @@ Alignment AlignmentAnalysis::transfer(Operation *op) {
                                                     : uniform(result, divisibilityOf(operand)));
 
   // Equal operands give equal results, whatever the op.
-  auto elementwise = [&](function_ref<int64_t(unsigned)> divisibility) {
+  auto elementwise = [&] {
     return build(result, [&](unsigned dim, int64_t extent) {
       for (const Alignment &operand : in)
         extent = min(extent, operand.dims[dim].constancy);
-      return Dim{1, extent, divisibility(dim)};
+      auto each = [&](size_t i) {
+        return i < in.size() ? in[i].divisibilityOfRuns(dim, 1) : unbounded;
+      };
+      return Dim{1, extent, divisibilityAfter(op, each(0), each(1))};
     });
-  };
-  auto each = [&](unsigned operand, unsigned dim) {
-    return in[operand].divisibilityOfRuns(dim, 1);
-  };
-  auto one = [](unsigned) { return 1; };
-  auto shiftFactor = [&] {
-    int64_t shift = constantOf(op->getOperand(1)).value_or(-1);
-    return shift >= 0 ? int64_t(1) << min<int64_t>(shift, 30) : 0;
   };
 
   return TypeSwitch<Operation *, Alignment>(op)
       .Case([&](arith::ConstantOp constant) {
         if (std::optional<int64_t> value = constantOf(result))
           return uniform(result, powerOfTwoIn(*value));
-        return isa<SplatElementsAttr>(constant.getValue())
-                   ? uniform(result, 1)
-                   : build(result, [](auto...) { return Dim(); });
+        return isa<SplatElementsAttr>(constant.getValue()) ? uniform(result, 1) : unknown(result);
       })
       .Case([&](IotaOp) {
         return build(result, [&](unsigned dim, int64_t extent) {
@@ -388,36 +390,15 @@ Alignment AlignmentAnalysis::transfer(Operation *op) {
           offsets.step = in[0].step;
         return sum(in[0], offsets);
       })
-      .Case([&](arith::AddIOp) { return sum(in[0], in[1]); })
-      .Case([&](arith::SubIOp) { return sum(in[0], in[1], /*subtracts=*/true); })
-      .Case([&](arith::MulIOp) {
-        return elementwise([&](unsigned d) { return times(each(0, d), each(1, d)); });
-      })
-      .Case([&](arith::ShLIOp) {
-        int64_t factor = std::max<int64_t>(shiftFactor(), 1);
-        return elementwise([&](unsigned d) { return times(each(0, d), factor); });
-      })
-      .Case<arith::ShRSIOp, arith::ShRUIOp>([&](auto) {
-        int64_t factor = shiftFactor() ? shiftFactor() : unbounded;
-        return elementwise([&](unsigned d) { return std::max<int64_t>(each(0, d) / factor, 1); });
-      })
-      .Case([&](arith::AndIOp) {
-        return elementwise([&](unsigned d) { return std::max(each(0, d), each(1, d)); });
-      })
-      .Case<arith::OrIOp, arith::XOrIOp, arith::MinSIOp, arith::MaxSIOp, arith::MinUIOp,
-            arith::MaxUIOp>([&](auto) {
-        return elementwise([&](unsigned d) { return min(each(0, d), each(1, d)); });
-      })
-      .Case<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>([&](auto) {
-        return divide(op, isa<arith::RemSIOp, arith::RemUIOp>(op),
-                      isa<arith::DivSIOp, arith::RemSIOp>(op));
-      })
+      .Case<arith::AddIOp, arith::SubIOp>(
+          [&](auto) { return sum(in[0], in[1], /*subtracts=*/isa<arith::SubIOp>(op)); })
+      .Case<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(
+          [&](auto) { return divide(op); })
       .Case<arith::ExtSIOp, arith::ExtUIOp, arith::TruncIOp>([&](auto) {
         // A run of a narrow type can be long enough to wrap although it is aligned.
         bool narrow = elementBytes(op->getOperand(0)) < 4 || elementBytes(result) < 4;
         return narrow ? withoutRuns(in[0]) : in[0];
       })
-      .Case([&](PointerCastOp) { return elementwise([&](unsigned d) { return each(0, d); }); })
       .Case([&](arith::SelectOp) {
         Alignment out = either(in[1], in[2]);
         for (auto [dim, d] : llvm::enumerate(out.dims)) {
@@ -428,7 +409,7 @@ Alignment AlignmentAnalysis::transfer(Operation *op) {
       })
       .Case([&](arith::CmpIOp compare) {
         using enum arith::CmpIPredicate;
-        Alignment out = elementwise(one);
+        Alignment out = elementwise();
         unsigned left = isBelowOrNot(compare.getPredicate()) ? 0 : 1;
         if (!llvm::is_contained({eq, ne}, compare.getPredicate()) &&
             elementBytes(compare.getLhs()) >= 4)
@@ -440,9 +421,7 @@ Alignment AlignmentAnalysis::transfer(Operation *op) {
         auto load = dyn_cast<LoadOp>(op);
         bool repeats =
             load && !load.getIsVolatile() && !isa<BlockType>(load.getAddress().getType());
-        return repeats || op->hasTrait<OpTrait::Elementwise>()
-                   ? elementwise(one)
-                   : build(result, [](auto...) { return Dim(); });
+        return repeats || isElementwise(op) ? elementwise() : unknown(result);
       });
 }
 

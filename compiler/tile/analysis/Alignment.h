@@ -40,9 +40,8 @@ public:
   Alignment of(Value value) const;
   int64_t divisibilityOf(Value value) const { return of(value).divisibility(); }
   /// Along which dimension an access's elements are adjacent, and how many may move at once.
-  RunAttr runOf(AccessInterface access) const;
-  /// The same for a load whose tile reaches its users under another name.
-  RunAttr runOf(AccessInterface access, Value tile) const;
+  /// If a load's tile reaches its users under another name, that is `tile`.
+  RunAttr runOf(AccessInterface access, Value tile = {}) const;
   /// Takes in the ops without regions that a value needs, and that are newer than the analysis.
   void catchUp(Value value);
 
@@ -53,7 +52,7 @@ private:
   void visit(Block &block);
   void visitControlFlow(Operation *op);
   Alignment transfer(Operation *op);
-  Alignment divide(Operation *op, bool isRemainder, bool isSigned) const;
+  Alignment divide(Operation *op) const;
   Alignment describe(BlockOp op) const;
   /// Whether no element that a mask shows follows one that it hides, within a run of this length.
   bool hidesOnlyEnds(Value mask, unsigned dim, int64_t length, int depth = 8) const;

@@ -1,6 +1,6 @@
 #include "compiler/tile/analysis/Allocation.h"
 
-#include "compiler/tile/analysis/BufferUses.h"
+#include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/ir/TensorMemory.h"
 
 namespace heddle::tile {
@@ -15,7 +15,7 @@ constexpr int64_t maxAlignment = 1024;
 /// Reusing memory takes a barrier, so small buffers get their own, up to this much in all.
 constexpr int64_t unsharedBytes = 2048;
 
-/// The copy engine's boxes need this much, and an author may put one in any buffer but an mbarrier.
+/// TMA's boxes need this much, and an author may put one in any buffer but an mbarrier.
 constexpr int64_t writtenAlignment = 128, mbarrierBytes = 8;
 
 int64_t alignmentOf(AllocOp op) {
@@ -24,7 +24,7 @@ int64_t alignmentOf(AllocOp op) {
     return std::clamp<int64_t>(stage, 16, 128);
   if (!op->hasAttr(asWrittenAttr) || stage == mbarrierBytes)
     return std::clamp<int64_t>(llvm::bit_floor(uint64_t(stage)), 16, maxAlignment);
-  return std::clamp<int64_t>(llvm::PowerOf2Ceil(stage * op.getType().getStages()), writtenAlignment,
+  return std::clamp<int64_t>(llvm::PowerOf2Ceil(op.getType().getBytes()), writtenAlignment,
                              maxAlignment);
 }
 
@@ -42,18 +42,14 @@ Operation *endOfWork(Operation *start, Background kind) {
 /// this is the last wait for any before more such work starts, and outside the loops that reuse
 /// `alloc`.
 Operation *endOfTensorWork(Operation *start, AllocOp alloc, const DenseSet<Operation *> &waits) {
-  auto holds = [](Operation *op, function_ref<bool(Operation *)> isSought) {
-    return op->walk([&](Operation *inner) { return WalkResult(failure(isSought(inner))); })
-        .wasInterrupted();
-  };
   if (Operation *outer = alloc->getBlock()->findAncestorOpInBlock(*start))
     start = outer;
   for (; !isa<FunctionOpInterface>(start); start = start->getParentOp()) {
     Operation *last = nullptr;
     for (Operation *next = start; next && !isa<RoleOp>(next); next = next->getNextNode()) {
-      if (last && holds(next, llvm::IsaPred<TensorDotOp, TensorCopyOp>))
+      if (last && containsOp<TensorDotOp, TensorCopyOp>(next))
         break;
-      if (holds(next, [&](Operation *op) { return waits.contains(op); }))
+      if (anyOp(next, [&](Operation *op) { return waits.contains(op); }))
         last = next;
     }
     if (last)
@@ -62,16 +58,15 @@ Operation *endOfTensorWork(Operation *start, AllocOp alloc, const DenseSet<Opera
   return start;
 }
 
-/// Only those that an author has written.
+/// The waits of an author's on the mbarriers that MMAs commit to.
 DenseSet<Operation *> findWaitsForCommits(Operation *function) {
   DenseSet<Operation *> mbarriers, waits;
   function->walk(
       [&](TensorCommitOp op) { mbarriers.insert_range(allocationsOf(op.getMbarrier())); });
-  function->walk([&](AwaitOp wait) {
-    if (llvm::any_of(allocationsOf(wait.getMbarrier()),
-                     [&](AllocOp a) { return mbarriers.contains(a) && a->hasAttr(asWrittenAttr); }))
-      waits.insert(wait);
-  });
+  for (AwaitOp wait : collectOps<AwaitOp>(function))
+    for (AllocOp alloc : allocationsOf(wait.getMbarrier()))
+      if (mbarriers.contains(alloc) && alloc->hasAttr(asWrittenAttr))
+        waits.insert(wait);
   return waits;
 }
 
@@ -83,8 +78,7 @@ public:
     function->walk([&](AllocOp alloc) {
       BufferType type = alloc.getType();
       if (type.isInTensorMemory() == inTensorMemory && !alloc->getParentOfType<IssuerOp>())
-        buffers[alloc] = {alloc, type.getStageBytes() * type.getStages(), 0, position[alloc],
-                          position[alloc]};
+        buffers[alloc] = {alloc, type.getBytes(), 0, position[alloc], position[alloc]};
     });
     DenseSet<Operation *> closed, waits = findWaitsForCommits(function);
     function->walk([&](InvalidateMbarrierOp close) {
@@ -116,7 +110,7 @@ public:
       }
   }
 
-  llvm::MapVector<Operation *, Buffer> buffers;
+  SmallVector<Buffer> all() const { return llvm::to_vector(llvm::make_second_range(buffers)); }
 
 private:
   int firstIn(Operation *op) {
@@ -147,6 +141,7 @@ private:
       buffer.last = std::max(buffer.last, position[outer]);
   }
 
+  llvm::MapVector<Operation *, Buffer> buffers;
   DenseMap<Operation *, int> position;
 };
 
@@ -157,7 +152,7 @@ bool liveTogether(const Buffer &a, const Buffer &b) {
   return range(a).first <= range(b).second && range(b).first <= range(a).second;
 }
 
-/// Largest first, each at the lowest offset where it meets no rival.
+/// Largest first, each at the lowest offset where it overlaps no buffer that is live with it.
 Allocation pack(SmallVector<Buffer> buffers, int64_t unsharedBudget) {
   llvm::stable_sort(buffers, [](const Buffer &a, const Buffer &b) { return a.bytes > b.bytes; });
   size_t firstUnshared = buffers.size();
@@ -180,20 +175,18 @@ Allocation pack(SmallVector<Buffer> buffers, int64_t unsharedBudget) {
   return {std::move(buffers), total};
 }
 
-/// For the mbarriers that products get once they move to tensor memory.
+/// For the mbarriers that dots get once they move to tensor memory.
 int64_t reservedBytes(Operation *function) {
-  constexpr int64_t eachProduct = 96, rest = 128;
-  int64_t products = 0;
-  if (chipOf(function).tensorColumns)
-    function->walk([&](DotOp dot) { products += usesTensorMemory(dot); });
-  return products ? products * eachProduct + rest : 0;
+  constexpr int64_t eachDot = 96, rest = 128;
+  int64_t dots =
+      chipOf(function).tensorColumns ? llvm::count_if(collectOps<DotOp>(function), isGroupDot) : 0;
+  return dots ? dots * eachDot + rest : 0;
 }
 
 } // namespace
 
 Allocation allocateShared(Operation *function, bool repeats) {
-  SmallVector<Buffer> buffers =
-      llvm::to_vector(llvm::make_second_range(Liveness(function, repeats).buffers));
+  SmallVector<Buffer> buffers = Liveness(function, repeats).all();
   int64_t reserved = reservedBytes(function);
   Allocation allocation = pack(buffers, unsharedBytes);
   if (allocation.totalBytes + reserved > chipOf(function).sharedBytes)
@@ -203,24 +196,29 @@ Allocation allocateShared(Operation *function, bool repeats) {
 }
 
 Allocation allocateTensorMemory(Operation *function) {
-  Liveness liveness(function, /*repeats=*/false, /*inTensorMemory=*/true);
-  return pack(llvm::to_vector(llvm::make_second_range(liveness.buffers)), 0);
+  return pack(Liveness(function, /*repeats=*/false, /*inTensorMemory=*/true).all(), 0);
 }
 
-bool hasRoomForRings(Operation *function, ArrayRef<Operation *> loads) {
+bool hasRoomForRings(Operation *function, ArrayRef<LoadOp> loads) {
   int64_t all = 0, added = 0, limit = chipOf(function).sharedBytes;
-  for (Operation *load : loads) {
-    int64_t bytes = tileOf(load->getResult(0)).getNumElements() * elementBytes(load->getResult(0));
-    all += bytes;
-    added += llvm::any_of(load->getUsers(), llvm::IsaPred<SharedStoreOp>) ? 0 : bytes;
+  for (LoadOp load : loads) {
+    all += tileBytes(load);
+    added += llvm::any_of(load->getUsers(), llvm::IsaPred<SharedStoreOp>) ? 0 : tileBytes(load);
   }
   if (all > limit || (!added && !loads.empty()))
     return all <= limit;
-  SmallVector<Buffer> buffers =
-      llvm::to_vector(llvm::make_second_range(Liveness(function, /*repeats=*/false).buffers));
+  SmallVector<Buffer> buffers = Liveness(function, /*repeats=*/false).all();
   for (Buffer &buffer : buffers)
     buffer.bytes = buffer.op.getType().getStageBytes();
   return pack(buffers, 0).totalBytes + added + reservedBytes(function) <= limit;
+}
+
+bool fitsShared(Operation *function, int64_t moreBytes) {
+  return allocateShared(function).totalBytes + moreBytes <= chipOf(function).sharedBytes;
+}
+
+int64_t residentBlocks(Operation *function, int64_t moreBytes, bool repeats) {
+  return blocksThatFit(chipOf(function), allocateShared(function, repeats).totalBytes + moreBytes);
 }
 
 int64_t blocksThatFit(const Chip &chip, int64_t sharedBytes) {

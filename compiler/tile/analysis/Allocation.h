@@ -27,9 +27,11 @@ Allocation allocateTensorMemory(Operation *function);
 
 /// Whether rings of a single stage for these loads would fit. Each takes over its tile's buffer, if
 /// it has one.
-bool hasRoomForRings(Operation *function, ArrayRef<Operation *> loads);
+bool hasRoomForRings(Operation *function, ArrayRef<LoadOp> loads);
 
-/// How many blocks one multiprocessor's shared memory holds.
+bool fitsShared(Operation *function, int64_t moreBytes = 0);
+/// How many thread blocks one multiprocessor's shared memory holds: of this function, or of a size.
+int64_t residentBlocks(Operation *function, int64_t moreBytes = 0, bool repeats = false);
 int64_t blocksThatFit(const Chip &chip, int64_t sharedBytes);
 
 } // namespace heddle::tile

@@ -1,5 +1,6 @@
 #include "compiler/tile/analysis/DotSpace.h"
 
+#include "compiler/layout/Boxes.h"
 #include "compiler/tile/ir/Kernel.h"
 
 namespace heddle::tile {
@@ -42,12 +43,12 @@ const MatrixInstruction *chooseInstruction(DotOp op) {
       (input == MatrixInput::Float8 && op.getFullPrecision()))
     return nullptr;
   const Chip &chip = chipOf(op);
-  DotSpace product(op);
+  DotSpace space(op);
   auto fits = [&](const MatrixInstruction &group) {
     // Scales need columns beside the accumulator's.
-    int64_t columns = product.extent(DimN) * std::max<int64_t>(1, product.extent(DimM) / 128);
-    return numWarpsOf(op) >= 1 << group.groupWarps.size() && product.extent(DimM) >= group.m &&
-           product.extent(DimN) >= group.n &&
+    int64_t columns = space.extent(DimN) * std::max<int64_t>(1, space.extent(DimM) / 128);
+    return numWarpsOf(op) >= 1 << group.groupWarps.size() && space.extent(DimM) >= group.m &&
+           space.extent(DimN) >= group.n &&
            (!group.usesTensorMemory || (isEnabled(op, Feature::TensorMemory) &&
                                         columns + !op.getScales().empty() <= chip.tensorColumns));
   };
@@ -58,7 +59,7 @@ const MatrixInstruction *chooseInstruction(DotOp op) {
   return chip.findMatrixInstruction(*input, /*group=*/false);
 }
 
-DotSpace::DotSpace(DotOp op) {
+DotSpace::DotSpace(DotOp op) : dot(op) {
   ArrayRef<int64_t> c = op.getType().getShape();
   int64_t m = c[c.size() - 2], n = c.back();
   int64_t depth =
@@ -129,6 +130,7 @@ Layout DotSpace::operandLayout(Operand operand, const Layout &result) const {
 }
 
 int64_t DotSpace::groupWidth(const Layout &result) const {
+  assert(isGroup() && "only a warpgroup MMA has a choice of N");
   int64_t width = std::min<int64_t>(extents[DimN], chosen->maxN);
   while (!usesTensorMemory() && (width - 1) & result.mask(Layout::Warp))
     width /= 2;
@@ -136,10 +138,8 @@ int64_t DotSpace::groupWidth(const Layout &result) const {
 }
 
 bool feedsDot(Value tile) {
-  SetVector<Value> values;
-  values.insert(tile);
-  for (size_t i = 0; i < values.size(); ++i)
-    for (OpOperand &use : values[i].getUses()) {
+  for (Worklist values(tile); Value value = values.next();)
+    for (OpOperand &use : value.getUses()) {
       Operation *user = use.getOwner();
       if (isa<DotOp>(user) && use.getOperandNumber() != DotSpace::C)
         return true;
@@ -149,6 +149,26 @@ bool feedsDot(Value tile) {
         values.insert_range(user->getResults());
     }
   return false;
+}
+
+bool suitsSums(DotOp op, const Layout &result) {
+  DotSpace space(op);
+  const MatrixInstruction *instruction = space.instruction();
+  if (!instruction)
+    return true;
+  auto elements = [&](ArrayRef<DotBits> points) { return space.elementsOf(DotSpace::C, points); };
+  return llvm::equal(result.bases(Layout::Lane), elements(instruction->c.lanes)) &&
+         llvm::equal(result.bases(Layout::Warp).take_front(instruction->groupWarps.size()),
+                     elements(instruction->groupWarps)) &&
+         !(unite(elements(instruction->c.registers)) & result.mask(Layout::Warp));
+}
+
+bool readsInPlace(DotOp op, DotSpace::Operand operand) {
+  Value buffer = op->getOperand(operand);
+  std::optional<Panels> panels =
+      findPanels(layoutOf(buffer), shapeOf(buffer), elementBytes(buffer));
+  return panels && (DotSpace(op).instruction()->readsTransposed ||
+                    panels->major == (operand == DotSpace::A ? 1 : 0));
 }
 
 } // namespace heddle::tile

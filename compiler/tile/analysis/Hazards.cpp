@@ -1,7 +1,6 @@
 #include "compiler/tile/analysis/Hazards.h"
 
 #include "compiler/tile/analysis/Aliasing.h"
-#include "compiler/tile/analysis/BufferUses.h"
 #include "compiler/tile/ir/TensorMemory.h"
 
 #include "llvm/ADT/SparseBitVector.h"
@@ -20,9 +19,7 @@ struct Access {
 
 bool overlap(AllocOp a, AllocOp b) {
   auto begin = [](AllocOp op) { return int64_t(op.getOffset().value_or(0)); };
-  auto end = [&](AllocOp op) {
-    return begin(op) + op.getType().getStageBytes() * op.getType().getStages();
-  };
+  auto end = [&](AllocOp op) { return begin(op) + op.getType().getBytes(); };
   return isInTensorMemory(a) == isInTensorMemory(b) && begin(a) < end(b) && begin(b) < end(a);
 }
 
@@ -57,6 +54,7 @@ bool commute(Operation *first, Operation *second) {
 }
 
 bool racesInShared(const Access &earlier, const Access &later) {
+  auto isRingStage = [](Value buffer) { return withoutViews(buffer).getDefiningOp<StageOp>(); };
   if (isWait(later.op) || !overlap(earlier, later))
     return false;
   if (earlier.allocations != later.allocations)
@@ -76,9 +74,9 @@ bool needsFence(const Access &earlier, const Access &later) {
          (!isWait(earlier.op) || earlier.writes) && overlap(earlier, later);
 }
 
-/// Other blocks do the same to this one. So its mbarriers must be initialised, and what had the
-/// memory before must be done with it. All else is its author's to order, but for the threads' own
-/// accesses to what a pair's MMA uses, where there are no roles.
+/// The cluster's other blocks access this one's memory as it accesses theirs. So its mbarriers must
+/// be initialised, and earlier users of the memory must be done. The author orders all else, except
+/// the threads' own accesses to what a pair's MMA uses, in a kernel without roles.
 bool racesInCluster(const Access &earlier, const Access &later) {
   auto isRemote = [](Value operand) {
     return isa_and_nonnull<InBlockOp, MulticastOp>(operand.getDefiningOp());
@@ -165,7 +163,7 @@ private:
       return conflicts && needsFence(earlier, later);
     if (remedy == Remedy::ClusterBarrier)
       return racesInCluster(earlier, later);
-    // One thread vouches for what all have done, and starts a phase that all must be ready for.
+    // One thread arrives on behalf of all, so all must have finished their accesses first.
     if (isa<ArriveOp, TensorCommitOp>(later.op))
       return !isByLeader(earlier.op) && earlier.use.starts == Background::None;
     if (earlier.use.buffer && later.use.buffer)

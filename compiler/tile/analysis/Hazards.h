@@ -1,4 +1,4 @@
-// Where threads must meet so that one's access to memory does not race with another's.
+// Where threads need a barrier, so that one's access to memory does not race with another's.
 #pragma once
 
 #include "compiler/tile/ir/Tile.h"
@@ -11,9 +11,9 @@ struct Hazard {
   Operation *barrierBefore;
 };
 
-/// A barrier parts the accesses of two threads. A fence parts a thread's from those of a group
-/// product or TMA; only buffers `as_written` are examined for these. A cluster's
-/// barrier comes before a block reaches into memory that another may not have made ready.
+/// A barrier separates the accesses of two threads. A proxy fence separates a thread's from those
+/// of a warpgroup MMA or TMA; only buffers `as_written` are examined for these. A cluster's barrier
+/// comes before a thread block reaches into memory that another may not have made ready.
 enum class Remedy : uint8_t { Barrier, Fence, ClusterBarrier };
 
 /// One hazard for each remedy that a function still needs. Its buffers must have their offsets.

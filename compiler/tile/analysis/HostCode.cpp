@@ -28,9 +28,8 @@ HostCode::HostCode(func::FuncOp kernel) : b(kernel.getLoc(), kernel.getContext()
   for (Value parameter : kernel.getArguments())
     fromKernel.map(parameter, block.addArgument(parameter.getType(), b.getLoc()));
   // The runtime refuses a launch with any other extent.
-  auto extents = ConstantIntRanges::fromUnsigned(APInt(64, 0), APInt(64, UINT32_MAX));
   for (int axis = 0; axis < 3; ++axis)
-    ranges.try_emplace(block.addArgument(b.getI64Type(), b.getLoc()), extents);
+    ranges.note(block.addArgument(b.getI64Type(), b.getLoc()), RangeAnalysis::upTo(64, UINT32_MAX));
   b.setInsertionPointToEnd(&block);
 }
 
@@ -44,28 +43,17 @@ Value HostCode::unique(Value value) {
   for (Value operand : op->getOperands())
     key.push_back(operand.getAsOpaquePointer());
   auto [entry, isNew] = expressions.try_emplace(key, value);
-  if (auto inferring = dyn_cast<InferIntRangeInterface>(op); inferring && isNew) {
-    inferring.inferResultRanges(
-        llvm::map_to_vector(op->getOperands(), [&](Value v) { return rangeOf(v); }),
-        [&](Value result, const ConstantIntRanges &range) { ranges.try_emplace(result, range); });
-    if (std::optional<APInt> truth = rangeOf(value).getConstantValue();
-        truth && isa<arith::CmpIOp>(op))
+  if (isNew && ranges.visit(op) && isa<arith::CmpIOp>(op))
+    if (std::optional<APInt> truth = ranges.of(value).getConstantValue())
       entry->second = arith::ConstantIntOp::create(b, truth->isOne(), 1);
-  }
   return entry->second;
-}
-
-ConstantIntRanges HostCode::rangeOf(Value value) const {
-  auto found = ranges.find(value);
-  return found != ranges.end()
-             ? found->second
-             : ConstantIntRanges::maxRange(value.getType().getIntOrFloatBitWidth());
 }
 
 Value HostCode::copyOf(Value uniform) {
   if (Value made = fromKernel.lookupOrNull(uniform))
     return made;
   Operation *op = uniform.getDefiningOp();
+  assert(op && "the only uniform arguments are the kernel's parameters");
   if (auto count = dyn_cast<NumProgramsOp>(op))
     return unique(arith::TruncIOp::create(b, uniform.getType(), gridExtent(count.getAxis())));
   auto operands = llvm::map_to_vector(op->getOperands(), [&](Value v) { return copyOf(v); });

@@ -1,7 +1,7 @@
 // What the host can work out about a kernel before it launches it.
 #pragma once
 
-#include "compiler/tile/ir/Tile.h"
+#include "compiler/tile/analysis/Ranges.h"
 
 namespace heddle::tile {
 
@@ -15,7 +15,7 @@ private:
   DenseMap<Value, bool> known;
 };
 
-/// A block of host code that takes the kernel's parameters, then the grid's extents as i64.
+/// Host code that takes the kernel's parameters, then the grid's extents as i64.
 class HostCode {
 public:
   explicit HostCode(func::FuncOp kernel);
@@ -35,6 +35,11 @@ public:
     return unique(b.createOrFold<arith::CmpIOp>(predicate, x, y));
   }
 
+  Value isMultiple(Value value, int64_t powerOfTwo) {
+    Value rest = apply<arith::AndIOp>(value, constant(powerOfTwo - 1));
+    return compare(arith::CmpIPredicate::eq, rest, constant(0));
+  }
+
   /// Copies the code that `results` need to a launch, and returns them there.
   SmallVector<Value> copyTo(ImplicitLocOpBuilder &site, ValueRange arguments, ValueRange results);
 
@@ -45,13 +50,12 @@ private:
   /// Equal expressions are one value, so that a condition is tested once, and one that the types
   /// decide is not tested at all.
   Value unique(Value value);
-  ConstantIntRanges rangeOf(Value value) const;
 
   Block block;
   ImplicitLocOpBuilder b;
   IRMapping fromKernel;
   std::map<SmallVector<const void *, 4>, Value> expressions;
-  DenseMap<Value, ConstantIntRanges> ranges;
+  RangeAnalysis ranges;
 };
 
 } // namespace heddle::tile

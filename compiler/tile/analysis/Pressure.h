@@ -12,7 +12,8 @@ int registersOf(Value value);
 /// allowance for addresses and temporaries.
 int registersNeeded(Operation *root);
 
-/// An assembler wants each instruction to fit the registers that a thread is launched with.
+/// The registers that the widest `wgmma` needs. `ptxas` wants them to fit the count that a thread
+/// is launched with, whatever `setmaxnreg` gives it later.
 int widestInstruction(Operation *root);
 
 } // namespace heddle::tile

@@ -3,12 +3,11 @@
 
 #include "compiler/tile/ir/Tile.h"
 
-#include "mlir/Interfaces/InferIntRangeInterface.h"
-
 namespace heddle::tile {
 
-/// One pass in program order, in which a carried value may be anything. Upstream's ops say what
-/// they make of their operands' ranges.
+/// One pass in program order, by upstream's `InferIntRangeInterface`. A carried value may be
+/// anything. `IntegerRangeAnalysis` solves a finished function, but this must follow ops as they
+/// are built.
 class RangeAnalysis {
 public:
   /// Ops come in pre-order. Returns whether this one computes an integer from integers.

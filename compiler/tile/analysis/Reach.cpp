@@ -2,6 +2,8 @@
 
 namespace heddle::tile {
 
+using enum arith::CmpIPredicate;
+
 // With constant strides, a term is a uniform part plus a small one. If the first is aligned to more
 // than the second can reach, they never carry.
 bool neverWraps(const BlockDescription::Term &term, const Shape &shape,
@@ -50,11 +52,6 @@ bool requireBufferAccess(BlockOp block, const AlignmentAnalysis &alignment, Scal
   return isNatural(total * elementBytes(block)) && !scalars.isImpossible();
 }
 
-static bool isUpperBound(const BlockDescription::Bound &bound) {
-  return bound.predicate == arith::CmpIPredicate::slt ||
-         bound.predicate == arith::CmpIPredicate::ult;
-}
-
 // A guard that fails costs the whole launch its variant. So this takes only what is all but sure to
 // pass: a vector, or the rows of a matrix whose columns are adjacent.
 std::optional<unsigned> requireSizingBound(BlockOp op, const AlignmentAnalysis &alignment,
@@ -72,8 +69,9 @@ std::optional<unsigned> requireSizingBound(BlockOp op, const AlignmentAnalysis &
       (axes.size() == 2 && axes[0].dim == axes[1].dim))
     return std::nullopt;
   auto boundOf = [&](unsigned dim) {
-    return llvm::find_if(
-        block.bounds, [&](const auto &bound) { return bound.dim == dim && isUpperBound(bound); });
+    return llvm::find_if(block.bounds, [&](const auto &bound) {
+      return bound.dim == dim && llvm::is_contained({slt, ult}, bound.predicate);
+    });
   };
   auto *outer = boundOf(axes.back().dim), *inner = boundOf(axes[0].dim);
   if (outer == block.bounds.end())
@@ -82,14 +80,14 @@ std::optional<unsigned> requireSizingBound(BlockOp op, const AlignmentAnalysis &
   // The most elements of a dimension that a bound may let through.
   auto roomIn = [&](const BlockDescription::Bound &bound) -> std::optional<Scalars::Range> {
     Polynomial first = scalars.modular(bound.first), limit = scalars.modular(bound.limit);
-    bool natural = bound.predicate == arith::CmpIPredicate::ult;
+    bool natural = bound.predicate == ult;
     if (!scalars.requireInt32(first, natural) ||
         !scalars.requireInt32(first + (shape.extent(bound.dim) - 1)) ||
         !scalars.requireInt32(limit, natural))
       return std::nullopt;
     return scalars.rangeOf(limit - first);
   };
-  bool isPlain = outer->predicate == arith::CmpIPredicate::slt && elementBytes(outer->first) == 4 &&
+  bool isPlain = outer->predicate == slt && elementBytes(outer->first) == 4 &&
                  alignment.neverWraps(outer->first, shape.extent(outer->dim));
   if (!isPlain && !roomIn(*outer))
     return std::nullopt;
@@ -103,7 +101,7 @@ std::optional<unsigned> requireSizingBound(BlockOp op, const AlignmentAnalysis &
     Value width = host.constant(shape.extent(axes[0].dim));
     if (room)
       width = host.apply<arith::MinSIOp>(room->high, width);
-    scalars.require(host.compare(arith::CmpIPredicate::sle, width, stride->low));
+    scalars.require(host.compare(sle, width, stride->low));
   }
   return scalars.isImpossible() ? std::nullopt
                                 : std::optional<unsigned>(outer - block.bounds.begin());

@@ -1,4 +1,4 @@
-// How far apart the elements of a block may lie.
+// How far apart the elements of a block access may lie.
 #pragma once
 
 #include "compiler/tile/analysis/Alignment.h"
@@ -11,8 +11,9 @@ namespace heddle::tile {
 bool neverWraps(const BlockDescription::Term &term, const Shape &shape,
                 const AlignmentAnalysis &alignment);
 
-/// On a near block: the number of a bound that can be the size of the memory that it reaches. That
-/// is `first + i < limit` in i32 without wrap, for a dimension whose slices lie one after another.
+/// On a buffer access: the number of a bound that can be the size of the memory that it reaches.
+/// That is `first + i < limit` in i32 without wrap, for a dimension whose slices lie one after
+/// another.
 constexpr StringLiteral sizingBoundAttr = "tile.sizing_bound";
 
 /// Gathers the conditions under which a block may be marked `tile.buffer_access`. False if there

@@ -15,9 +15,10 @@ static scf::ForOp loopOf(Value value) {
 //===--- Polynomials ---===//
 
 Polynomial Scalars::atomFor(Value value) {
-  if (!llvm::is_contained(atoms, value))
+  auto number = unsigned(llvm::find(atoms, value) - atoms.begin());
+  if (number == atoms.size())
     atoms.push_back(value);
-  return {{unsigned(llvm::find(atoms, value) - atoms.begin())}, 1};
+  return {{number}, 1};
 }
 
 Polynomial Scalars::modular(Value value) {
@@ -71,7 +72,8 @@ Polynomial Scalars::expand(Value value) {
 }
 
 Polynomial Scalars::expandCarried(scf::ForOp loop, BlockArgument carried) {
-  // What is learnt while the value stands for itself is true, but hides the iterations.
+  // What is learnt while the value stands for itself is true, but is not in terms of the
+  // iteration count, so it is forgotten again.
   DenseMap<Value, Polynomial> before = polynomials;
   Polynomial self = polynomials[carried] = atomFor(carried);
   Polynomial step = modular(loop.getTiedLoopYieldedValue(carried)->get()) - self;
@@ -230,8 +232,7 @@ void Scalars::requireOrder(Value low, Value high) {
 }
 
 void Scalars::requireMultiple(Value value, int64_t powerOfTwo) {
-  require(host.compare(CmpIPredicate::eq, host.apply<AndIOp>(value, host.constant(powerOfTwo - 1)),
-                       host.constant(0)));
+  require(host.isMultiple(value, powerOfTwo));
 }
 
 bool Scalars::isImpossible() const { return llvm::any_of(required, isAllZeroBits); }

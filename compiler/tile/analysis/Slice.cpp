@@ -3,18 +3,17 @@
 #include "compiler/layout/Conversion.h"
 #include "compiler/tile/analysis/Ties.h"
 
+#include "mlir/Transforms/RegionUtils.h"
+
 namespace heddle::tile {
 
 void Slice::add(Operation *op) {
-  size_t known = values.size();
   addAlone(op);
-  for (size_t i = known; i < values.size(); ++i) {
-    Value value = values[i];
-    addAlone(value.getDefiningOp() ? value.getDefiningOp() : value.getParentBlock()->getParentOp());
+  while (Value value = values.next()) {
+    addAlone(definerOf(value));
     if (std::optional<Tie> tie = tieOf(value)) {
       values.insert_range(tie->values);
-      for (OpOperand *source : tie->sources)
-        values.insert(source->get());
+      values.insert_range(tie->sourceValues());
     }
   }
 }
@@ -49,6 +48,44 @@ bool Slice::hasTiles() const {
   return llvm::any_of(values, [](Value value) {
     return isa<RankedTensorType>(value.getType()) && tileOf(value).getNumElements() > 1;
   });
+}
+
+static bool canRepeat(Operation *op) {
+  if (auto load = dyn_cast<LoadOp>(op))
+    return !load.getIsVolatile();
+  // A loop might not end for an iteration that never happens.
+  return isMemoryEffectFree(op) && !containsOp<DotOp, LoopLikeOpInterface>(op);
+}
+
+bool Lookahead::passes(const WriteOrder &order) const {
+  return llvm::all_of(ops, [&](Operation *op) {
+    auto load = dyn_cast<LoadOp>(op);
+    return !load || order.letsPass(load, load);
+  });
+}
+
+std::optional<Lookahead> findLookahead(scf::ForOp loop, ValueRange values) {
+  Lookahead lookahead;
+  DenseSet<Operation *> ops;
+  for (Worklist needed(values); Value value = needed.next();) {
+    if (value.getParentBlock() != loop.getBody() || value == loop.getInductionVar())
+      continue;
+    if (auto argument = dyn_cast<BlockArgument>(value)) {
+      lookahead.carried.push_back(argument.getArgNumber() - 1);
+      needed.insert(loop.getTiedLoopYieldedValue(argument)->get());
+      continue;
+    }
+    Operation *op = value.getDefiningOp();
+    if (!canRepeat(op))
+      return std::nullopt;
+    ops.insert(op);
+    needed.insert_range(op->getOperands());
+    getUsedValuesDefinedAbove(op->getRegions(), needed);
+  }
+  for (Operation &op : *loop.getBody())
+    if (ops.contains(&op))
+      lookahead.ops.push_back(&op);
+  return lookahead;
 }
 
 } // namespace heddle::tile

@@ -26,9 +26,16 @@ SmallVector<Tie> tiesOf(Operation *op) {
 }
 
 std::optional<Tie> tieOf(Value value) {
-  Operation *owner = value.getDefiningOp();
-  for (Tie &tie : tiesOf(owner ? owner : value.getParentBlock()->getParentOp()))
+  for (Tie &tie : tiesOf(definerOf(value)))
     if (llvm::is_contained(tie.values, value))
+      return tie;
+  return std::nullopt;
+}
+
+std::optional<Tie> tieFedBy(OpOperand &use) {
+  Operation *user = use.getOwner();
+  for (Tie &tie : tiesOf(user->hasTrait<OpTrait::IsTerminator>() ? user->getParentOp() : user))
+    if (llvm::is_contained(tie.sources, &use))
       return tie;
   return std::nullopt;
 }

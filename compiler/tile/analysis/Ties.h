@@ -1,7 +1,7 @@
 // How values pass through structured control flow.
 #pragma once
 
-#include "compiler/Upstream.h"
+#include "compiler/tile/ir/Queries.h"
 
 namespace heddle::tile {
 
@@ -10,11 +10,18 @@ namespace heddle::tile {
 struct Tie {
   SmallVector<OpOperand *, 2> sources;
   SmallVector<Value, 2> values;
+
+  auto sourceValues() const { return llvm::map_to_vector(sources, std::mem_fn(&OpOperand::get)); }
+  SmallVector<Value> allValues() const {
+    return to_vector(llvm::concat<const Value>(values, sourceValues()));
+  }
 };
 
 /// Empty for any op but those of `scf`.
 SmallVector<Tie> tiesOf(Operation *op);
 /// The tie that gives a value, if there is one.
 std::optional<Tie> tieOf(Value value);
+/// The tie that has an operand among its sources, if there is one.
+std::optional<Tie> tieFedBy(OpOperand &use);
 
 } // namespace heddle::tile

@@ -70,23 +70,21 @@ bool spread(OpOperand &use, unsigned dim, const BlockDescription::Axis &wrapping
       taints.insert({value, along});
     return true;
   };
-  Operation *flow = op->hasTrait<OpTrait::IsTerminator>() ? op->getParentOp() : op;
   // In a loop's next iteration, a mask of the same values would stand for other elements.
-  auto variesInside = [&](Value value) {
-    return flow->isAncestor(value.getParentBlock()->getParentOp());
-  };
-  for (const Tie &tie : tiesOf(flow))
-    if (llvm::is_contained(tie.sources, &use))
-      return !variesInside(wrapping.offset) && !variesInside(wrapping.modulus) &&
-             reaches(tie.values, dim);
+  if (std::optional<Tie> tie = tieFedBy(use)) {
+    auto variesInside = [flow = definerOf(tie->values[0])](Value value) {
+      return flow->isAncestor(value.getParentBlock()->getParentOp());
+    };
+    return !variesInside(wrapping.offset) && !variesInside(wrapping.modulus) &&
+           reaches(tie->values, dim);
+  }
   unsigned last = shapeOf(use.get()).rank() - 1;
   // The rows of B's scales are the result's columns.
   if (isa<DotOp>(op) && use.getOperandNumber() > 2)
     return dim == 0 && reaches(op->getResults(), use.getOperandNumber() - 3);
-  if (isa<DotOp>(op))
-    return dim + use.getOperandNumber() != last || use.getOperandNumber() == 2
-               ? reaches(op->getResults(), dim)
-               : false;
+  // A dot sums over K, which is the last dimension of A and the one before it of B.
+  if (unsigned operand = use.getOperandNumber(); isa<DotOp>(op))
+    return (operand == 2 || dim + operand != last) && reaches(op->getResults(), dim);
   if (auto transpose = dyn_cast<TransposeOp>(op))
     return reaches(op->getResults(),
                    llvm::find(transpose.getOrder(), dim) - transpose.getOrder().begin());

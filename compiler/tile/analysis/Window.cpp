@@ -89,7 +89,7 @@ StringRef Window::addAxis(const BlockDescription::Axis &axis) {
     return addBound({axis.dim, slt, axis.offset, axis.modulus});
   if (!axis.modulus)
     return {};
-  // Aligned tiles wrap whole.
+  // If the offset and the modulus are multiples of the side, no tile straddles the wrap.
   if (!host.isUniform(axis.modulus) || alignment.divisibilityOf(axis.offset) < dim->side)
     return "its indices may wrap inside a tile";
   scalars.failure = "TMA needs the divisor in this access's `%` to be a multiple of its tile";
@@ -184,7 +184,8 @@ StringRef Window::requireAlignment(const BlockDescription &block) {
     scalars.requireMultiple(dim.stride, unit);
   if (isAligned())
     return {};
-  // A store's test would cost the loads their TMA wherever it failed. A descriptor's is promised.
+  // A launch that failed a store's test would lose TMA for its loads too. So only a descriptor's
+  // store is tested, since descriptors promise to be aligned.
   Dim &inner = dims[0];
   if (isa<StoreOp>(access) && !inner.isTrue)
     return unaligned;

@@ -2,18 +2,13 @@
 
 #include "compiler/plan/ir/Plan.h"
 #include "compiler/tile/analysis/Aliasing.h"
-#include "compiler/tile/ir/Channel.h"
 
 namespace heddle::tile {
 
 using namespace arith;
 
-WriteOrder::WriteOrder(Operation *scope) {
-  scope->walk([&](Operation *op) {
-    if (ordersLoads(op))
-      ops.push_back(op);
-  });
-}
+WriteOrder::WriteOrder(Operation *scope)
+    : ops(llvm::filter_to_vector(collectOps<Operation *>(scope), ordersLoads)) {}
 
 SmallVector<Operation *> WriteOrder::before(Operation *place) const {
   return llvm::filter_to_vector(ops, [&](Operation *op) { return mayPrecede(op, place); });
@@ -41,7 +36,7 @@ struct Span {
 
 bool isFixedInProgram(Value atom) {
   Operation *owner = atom.getParentBlock()->getParentOp();
-  return !isa<LoopLikeOpInterface>(owner) && !owner->getParentOfType<LoopLikeOpInterface>();
+  return !isa<LoopLikeOpInterface>(owner) && !loopAround(owner);
 }
 
 /// A relative span starts from what differs between programs, and is right only modulo 2^32.

@@ -8,7 +8,7 @@ namespace heddle::tile {
 
 namespace {
 
-/// A product stages its operands again, so they take no registers while they wait.
+/// A dot stages its operands again, so they take no registers while they wait.
 bool isOnlyMultiplied(Value tile) {
   return llvm::all_of(tile.getUses(), [](OpOperand &use) {
     Operation *user = use.getOwner();
@@ -28,7 +28,6 @@ bool onlyMerges(SharedLoadOp load) {
 /// The store that a load must see. Null if there may be several, or none, or if the tile would
 /// hold registers through a loop.
 SharedStoreOp findStore(SharedLoadOp load, const DenseSet<Operation *> &writers) {
-  auto isLoop = [](LoopLikeOpInterface) { return WalkResult::interrupt(); };
   bool mayPassLoops = isOnlyMultiplied(load);
   for (Operation *op = load; op != load.getBuffer().getDefiningOp();) {
     bool leavesBlock = !op->getPrevNode();
@@ -37,7 +36,7 @@ SharedStoreOp findStore(SharedLoadOp load, const DenseSet<Operation *> &writers)
       continue;
     if (writers.contains(op))
       return dyn_cast<SharedStoreOp>(op);
-    if (!mayPassLoops && op->walk(isLoop).wasInterrupted())
+    if (!mayPassLoops && containsOp<LoopLikeOpInterface>(op))
       break;
   }
   return {};
@@ -95,9 +94,7 @@ struct ForwardBuffers : impl::ForwardBuffersBase<ForwardBuffers> {
   void runOnOperation() override {
     if (!isEnabled(getOperation(), Feature::Forwarding))
       return;
-    SmallVector<AllocOp> allocs;
-    getOperation().walk([&](AllocOp alloc) { allocs.push_back(alloc); });
-    if (llvm::count_if(allocs, removeIfForwarded))
+    if (llvm::count_if(collectOps<AllocOp>(getOperation()), removeIfForwarded))
       (void)applyPatternsGreedily(getOperation(), RewritePatternSet(&getContext()));
   }
 };

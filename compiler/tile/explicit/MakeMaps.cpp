@@ -14,10 +14,8 @@ constexpr int mapBytes = 128;
 /// The copies that may go through a map.
 SmallVector<Operation *> copiesThrough(Value map) {
   SmallVector<Operation *> copies;
-  SetVector<Value> values;
-  values.insert(map);
-  for (size_t i = 0; i < values.size(); ++i)
-    for (OpOperand &use : values[i].getUses()) {
+  for (Worklist values(map); Value value = values.next();)
+    for (OpOperand &use : value.getUses()) {
       Operation *user = use.getOwner();
       if (isa<TmaLoadOp, TmaStoreOp>(user))
         copies.push_back(user);
@@ -25,9 +23,8 @@ SmallVector<Operation *> copiesThrough(Value map) {
         values.insert(role.getBody()->getArgument(use.getOperandNumber()));
       else if (isa<WindowOp, RowsOp, arith::SelectOp>(user))
         values.insert(user->getResult(0));
-      for (Tie &tie : tiesOf(user->hasTrait<OpTrait::IsTerminator>() ? user->getParentOp() : user))
-        if (llvm::is_contained(tie.sources, &use))
-          values.insert_range(tie.values);
+      else if (std::optional<Tie> tie = tieFedBy(use))
+        values.insert_range(tie->values);
     }
   return copies;
 }
@@ -61,19 +58,21 @@ public:
     });
   }
 
-  /// Sends the launches that want NaN from one of the host's maps to `other()`.
-  void divert(function_ref<func::FuncOp()> other) {
+  /// Sends the launches that want NaN from one of the host's maps to a copy, and returns that or
+  /// null.
+  func::FuncOp divert(SymbolTable &symbols) {
     Value any;
     for (DescribeOp op : llvm::make_filter_range(byHost, fillMatters)) {
       Value wants = host.valueOf(MapArray(op.getArray()).fillsWithNan);
       any = any ? host.apply<arith::OrIOp>(any, wants) : wants;
     }
     if (!any)
-      return;
+      return {};
     any = host.compare(arith::CmpIPredicate::ne, any, host.constant(0));
-    func::FuncOp filling = other();
+    func::FuncOp filling = makeFallback(kernel, symbols, "_nan");
     for (plan::LaunchOp launch : plan::launchesOf(kernel))
       launchInstead(launch, holdAt(launch, host, any), filling);
+    return filling;
   }
 
   void make() {
@@ -85,10 +84,8 @@ public:
         extra.push_back(allocateSlots(b, launch));
       launch.getArgumentsMutable().append(extra);
     }
-    for (DescribeOp op : byHost) {
-      op.replaceAllUsesWith(addMapParameter(kernel));
-      op.erase();
-    }
+    for (DescribeOp op : byHost)
+      replaceOp(op, addMapParameter(kernel));
     if (byKernel.empty())
       return;
     Value slots = addParameter(kernel, globalPointerType(kernel.getContext()));
@@ -121,8 +118,7 @@ private:
       bytes = arith::MulIOp::create(b, bytes, extent);
     Value memory =
         plan::AllocateOp::create(b, arith::AddIOp::create(b, bytes, plan::constant(b, mapBytes)));
-    ImplicitLocOpBuilder after(b.getLoc(), b.getContext());
-    after.setInsertionPointAfter(launch);
+    ImplicitLocOpBuilder after(b.getLoc(), launch->getNextNode());
     plan::ReleaseOp::create(after, memory);
     return memory;
   }
@@ -147,8 +143,7 @@ private:
     Value draft = AllocOp::create(b, BufferType::get(bytes, rowMajorLayout(bytes)));
     WriteMapOp::create(b, map, draft, op.getArray(), op.getBox(), op.getElement(),
                        op.getSwizzleBytes());
-    op.replaceAllUsesWith(map);
-    op.erase();
+    replaceOp(op, map);
   }
 
   func::FuncOp kernel;
@@ -161,14 +156,7 @@ struct MakeMaps : impl::MakeMapsBase<MakeMaps> {
     SymbolTable symbols(getOperation());
     for (auto kernel : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       Maker maker(kernel, /*hostMayFill=*/true);
-      func::FuncOp filling;
-      maker.divert([&] {
-        filling = kernel.clone();
-        filling.setName((kernel.getName() + "_nan").str());
-        filling->setAttr(plan::fallbackAttr, UnitAttr::get(&getContext()));
-        symbols.insert(filling, std::next(kernel->getIterator()));
-        return filling;
-      });
+      func::FuncOp filling = maker.divert(symbols);
       maker.make();
       if (filling)
         Maker(filling, /*hostMayFill=*/false).make();

@@ -12,10 +12,10 @@ Value number(ImplicitLocOpBuilder &b, int64_t value) {
 }
 
 /// The barriers of one set of warps.
-class Meeting {
+class ClusterBarriers {
 public:
-  Meeting(func::FuncOp kernel, int blocks) : blocks(blocks) {
-    ImplicitLocOpBuilder b(kernel.getLoc(), &kernel.front().front());
+  ClusterBarriers(func::FuncOp kernel, int blocks) : blocks(blocks) {
+    ImplicitLocOpBuilder b = builderAtTop(kernel);
     mbarrier = BufferType::get(RankedTensorType::get({1}, b.getI64Type()), Layout::shared({}));
     mbarriers = AllocOp::create(b, mbarrier.withStages(2));
     for (int index : {0, 1})
@@ -59,12 +59,11 @@ struct NarrowClusterBarriers : impl::NarrowClusterBarriersBase<NarrowClusterBarr
     func::FuncOp kernel = getOperation();
     auto blocks = kernel->getAttrOfType<IntegerAttr>(clusterAttr);
     // The kernel's own warps have no role.
-    std::map<Operation *, Meeting> meetings;
-    kernel.walk([&](ClusterBarrierOp op) {
+    std::map<Operation *, ClusterBarriers> ofRoles;
+    for (ClusterBarrierOp op : collectOps<ClusterBarrierOp>(kernel))
       if (blocks && forkAround(op))
-        meetings.try_emplace(op->getParentOfType<RoleOp>(), kernel, int(blocks.getInt()))
+        ofRoles.try_emplace(op->getParentOfType<RoleOp>(), kernel, int(blocks.getInt()))
             .first->second.replace(op);
-    });
   }
 };
 

@@ -19,8 +19,8 @@ public:
     SmallVector<Value> captures(role.getCaptures());
     SmallVector<BlockArgument> arguments(body.getArguments());
     for (auto [outer, argument] : llvm::zip(captures, arguments))
-      if (Value inner = argument.use_empty() ? argument : pass(outer); inner != argument)
-        argument.replaceAllUsesWith(inner);
+      if (!argument.use_empty())
+        argument.replaceAllUsesWith(pass(outer));
     llvm::BitVector unused(body.getNumArguments());
     for (BlockArgument argument : body.getArguments())
       unused[argument.getArgNumber()] = argument.use_empty();
@@ -56,9 +56,9 @@ private:
 
   Value send(Value outer) {
     ImplicitLocOpBuilder b(outer.getLoc(), role->getParentOp());
-    Value tile = tileOf(outer)
-                     ? outer
-                     : SplatOp::create(b, RankedTensorType::get({1}, outer.getType()), outer);
+    Value tile = outer;
+    if (!tileOf(outer))
+      tile = SplatOp::create(b, RankedTensorType::get({1}, outer.getType()), outer);
     Value buffer = storeToBuffer(b, tile, rowMajorLayout(tileOf(tile)));
     Value received = SharedLoadOp::create(inside, tile.getType(), role.capture(buffer));
     if (tileOf(outer))
@@ -78,10 +78,9 @@ private:
 struct PassCaptures : impl::PassCapturesBase<PassCaptures> {
   void runOnOperation() override {
     AlignmentAnalysis alignment(getOperation());
-    getOperation().walk([&](RoleOp role) {
+    for (RoleOp role : collectOps<RoleOp>(getOperation()))
       if (failed(Passer(role, alignment).run()))
         signalPassFailure();
-    });
   }
 };
 

@@ -17,8 +17,8 @@ def ResolvePointers : ExplicitPass<"resolve-pointers"> {
 def ForwardBuffers : ExplicitPass<"forward-buffers"> {
   let summary = "Removes a local buffer if each read of it has one write that it must see";
   let description = [{
-    The tile then goes straight to its users, so a copy that feeds a product is scheduled like any
-    other load. A buffer stays if a tile waits in it through a loop, unless only products read it.
+    The tile then goes straight to its users, so a copy that feeds a dot is scheduled like any
+    other load. A buffer stays if a tile waits in it through a loop, unless only dots read it.
   }];
 }
 
@@ -67,11 +67,11 @@ def StartLoads : ExplicitPass<"start-loads"> {
   let summary = "Starts each `tile.async` load that no schedule took as a copy, and waits at its use";
 }
 
-def PlaceOperands : ExplicitPass<"place-factors"> {
-  let summary = "Keeps the operands of a product `as_written` where its author has put them";
+def PlaceOperands : ExplicitPass<"place-operands"> {
+  let summary = "Keeps the operands of a dot `as_written` where its author has put them";
   let description = [{
     A sum does not depend on its order. So if A and B in registers have K spread over the lanes
-    alike, but not as the instruction has, both are only renamed. A product whose operands would
+    alike, but not as the instruction has, both are only renamed. A dot whose operands would
     have to move is left to `tile-stage-dots`.
   }];
 }

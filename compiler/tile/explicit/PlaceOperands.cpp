@@ -26,21 +26,17 @@ SmallVector<int32_t> matchDepth(const Layout &given, const Layout &wanted, const
 Value renameDepth(ImplicitLocOpBuilder &b, Value tile, unsigned dim, ArrayRef<int32_t> to) {
   if (llvm::is_sorted(to))
     return tile;
-  ArrayRef<int64_t> extents = tileOf(tile).getShape();
-  SmallVector<int64_t> split(extents.take_front(dim));
-  split.append(to.size(), 2);
-  llvm::append_range(split, extents.drop_front(dim + 1));
-  auto order = llvm::to_vector(llvm::seq<int32_t>(int32_t(split.size())));
-  auto lowest = int32_t(dim + to.size() - 1);
+  int32_t rank = std::popcount(shapeOf(tile).all()), lowest = rank - 1 - shapeOf(tile).shift(dim);
+  auto order = llvm::to_vector(llvm::seq(rank));
   for (auto [from, bit] : llvm::enumerate(to))
     order[lowest - bit] = lowest - int32_t(from);
-  return reshape(b, TransposeOp::create(b, reshape(b, tile, split), order), extents);
+  return reshape(b, permuteBits(b, tile, order), tileOf(tile).getShape());
 }
 
 void place(DotOp op) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
-  DotSpace product(op);
-  Layout a = product.operandLayout(DotSpace::A, layoutOf(op));
+  DotSpace space(op);
+  Layout a = space.operandLayout(DotSpace::A);
   if (isa<BufferType>(op.getB().getType())) {
     if (!isa<BufferType>(op.getA().getType()))
       op.getAMutable().assign(convertLayout(b, op.getA(), a));
@@ -49,22 +45,21 @@ void place(DotOp op) {
   unsigned last = op.getType().getRank() - 1;
   SmallVector<int32_t> to = matchDepth(layoutOf(op.getA()), a, shapeOf(op.getA()));
   Value x = renameDepth(b, op.getA(), last, to), y = renameDepth(b, op.getB(), last - 1, to);
-  if (layoutOf(x) == a && layoutOf(y) == product.operandLayout(DotSpace::B, layoutOf(op))) {
+  if (layoutOf(x) == a && layoutOf(y) == space.operandLayout(DotSpace::B)) {
     op.getAMutable().assign(x);
     op.getBMutable().assign(y);
     return;
   }
   op->removeAttr(asWrittenAttr);
-  op.emitWarning("the operands of this product are moved: ")
+  op.emitWarning("the operands of this dot are moved: ")
       << chipOf(op).name << " has no instruction here that takes them in their layouts";
 }
 
 struct PlaceOperands : impl::PlaceOperandsBase<PlaceOperands> {
   void runOnOperation() override {
-    getOperation().walk([](DotOp op) {
+    for (DotOp op : collectOps<DotOp>(getOperation()))
       if (op->hasAttr(asWrittenAttr))
         place(op);
-    });
   }
 };
 

@@ -1,5 +1,6 @@
 #include "compiler/layout/SharedAccess.h"
 #include "compiler/tile/explicit/Passes.h"
+#include "compiler/tile/transforms/Rings.h"
 
 namespace heddle::tile {
 #define GEN_PASS_DEF_STARTCOPIES
@@ -44,10 +45,8 @@ void start(StartStoreOp store) {
     run.vector = load.getRunAttr().getVector();
   StringRef obstacle = load ? findObstacle(load, store.getBuffer(), run) : "it loads nothing";
   if (obstacle.empty()) {
-    AsyncCopyOp::create(b, store.getBuffer(), load.getAddress(), load.getMask(), Value(),
-                        load.getType(),
-                        RunAttr::get(b.getContext(), run.dim, run.length, run.vector, 0),
-                        load.getCaching(), load.getEviction());
+    startCopyOf(b, load, store.getBuffer(),
+                RunAttr::get(b.getContext(), run.dim, run.length, run.vector, 0));
   } else {
     store.emitWarning("this copy goes through registers, and is not asynchronous: ") << obstacle;
     SharedStoreOp::create(b, store.getValue(), store.getBuffer());
@@ -59,9 +58,7 @@ void start(StartStoreOp store) {
 
 struct StartCopies : impl::StartCopiesBase<StartCopies> {
   void runOnOperation() override {
-    SmallVector<StartStoreOp> stores;
-    getOperation().walk([&](StartStoreOp store) { stores.push_back(store); });
-    llvm::for_each(stores, start);
+    llvm::for_each(collectOps<StartStoreOp>(getOperation()), start);
   }
 };
 

@@ -10,14 +10,11 @@ namespace heddle::tile {
 namespace {
 
 StringRef findObstacle(LoadOp load) {
-  const Chip &chip = chipOf(load);
-  if (chip.asyncCopies != AsyncCopies::Anywhere)
+  if (chipOf(load).asyncCopies != AsyncCopies::Anywhere)
     return "the chip cannot copy it that way";
   if (load.getIsVolatile())
     return "it is volatile";
-  if (allocateShared(load->getParentOfType<func::FuncOp>()).totalBytes +
-          load.getType().getNumElements() * elementBytes(load) >
-      chip.sharedBytes)
+  if (!fitsShared(load->getParentOfType<func::FuncOp>(), tileBytes(load)))
     return "shared memory has no room for it";
   return findCopyObstacle(load);
 }
@@ -29,13 +26,11 @@ void start(LoadOp load) {
   }
   ImplicitLocOpBuilder b(load.getLoc(), load);
   Value buffer = AllocOp::create(b, BufferType::get(load.getType(), chooseCopyBuffer(load)));
-  AsyncCopyOp::create(b, buffer, load.getAddress(), load.getMask(), Value(), load.getType(),
-                      load.getRunAttr(), load.getCaching(), load.getEviction());
+  startCopyOf(b, load, buffer, load.getRunAttr());
   AsyncCommitOp::create(b);
   // The copy must also have ended before anything may overwrite what it reads.
-  auto orders = [](Operation *op) { return WalkResult(failure(ordersLoads(op))); };
   Operation *need = firstNeedOf(load), *place = load;
-  while (place != need && !place->walk(orders).wasInterrupted())
+  while (place != need && !anyOp(place, ordersLoads))
     place = place->getNextNode();
   b.setInsertionPoint(place);
   AsyncWaitOp::create(b, buffer, 0);
@@ -44,12 +39,9 @@ void start(LoadOp load) {
 
 struct StartLoads : impl::StartLoadsBase<StartLoads> {
   void runOnOperation() override {
-    SmallVector<LoadOp> loads;
-    getOperation().walk([&](LoadOp load) {
+    for (LoadOp load : collectOps<LoadOp>(getOperation()))
       if (load->removeAttr(asyncAttr) && !load.use_empty() && !load->getParentOfType<ProducerOp>())
-        loads.push_back(load);
-    });
-    llvm::for_each(loads, start);
+        start(load);
   }
 };
 

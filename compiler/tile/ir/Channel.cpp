@@ -7,14 +7,6 @@
 
 namespace heddle::tile {
 
-void TileDialect::addChannelOps() {
-  addOperations<
-#define GET_OP_LIST
-#include "compiler/tile/ir/ChannelOps.cpp.inc"
-      >();
-  addExplicitOps();
-}
-
 LogicalResult WindowOp::verify() {
   Shape shape = shapeOf(getResult());
   auto fits = [&](int32_t dim, int64_t box) {
@@ -30,9 +22,8 @@ LogicalResult ProducerOp::verify() {
   auto kernel = dyn_cast<func::FuncOp>((*this)->getParentOp());
   if (!kernel || !llvm::hasSingleElement(kernel.getOps<ProducerOp>()))
     return emitOpError("must stand directly in a kernel, and once");
-  if (getSingleWarp())
-    return success();
-  if (numWarpsOf(kernel) % groupWarps || numWarpsOf(kernel) * getBlocks() > 2 * groupWarps)
+  int warps = numWarpsOf(kernel);
+  if (!getSingleWarp() && (warps % groupWarps || warps * getBlocks() > 2 * groupWarps))
     return emitOpError("needs one or two groups of consumers on a multiprocessor");
   return success();
 }
@@ -52,9 +43,20 @@ LogicalResult DrainOp::verify() {
   return success();
 }
 
-BufferType channelType(MLIRContext *context, int stages) {
-  return BufferType::get(RankedTensorType::get({2}, IntegerType::get(context, 64)),
-                         Layout::shared({1}), stages);
+OpenChannelOp openChannel(ImplicitLocOpBuilder b, int stages, int commits, int releases) {
+  // A stage has two mbarriers of eight bytes: one says that it is full, and one that it is free.
+  auto pair = RankedTensorType::get({2}, b.getI64Type());
+  Value ring = AllocOp::create(b, BufferType::get(pair, Layout::shared({1}), stages));
+  return OpenChannelOp::create(b, ring, /*paired=*/false, /*takes_copies=*/false, commits,
+                               releases);
+}
+
+Value stageOf(ImplicitLocOpBuilder &b, Value ring, Value index) {
+  return StageOp::create(b, cast<BufferType>(ring.getType()).withStages(1), ring, index);
+}
+
+void setStages(Value ring, int stages) {
+  ring.setType(cast<BufferType>(ring.getType()).withStages(stages));
 }
 
 ProducerOp producerOf(func::FuncOp kernel) {
@@ -62,18 +64,20 @@ ProducerOp producerOf(func::FuncOp kernel) {
   return producers.empty() ? nullptr : *producers.begin();
 }
 
-bool copiesTiles(ProducerOp producer) {
-  return producer.walk([](AsyncCopyOp) { return WalkResult::interrupt(); }).wasInterrupted();
+bool copiesTiles(ProducerOp producer) { return containsOp<AsyncCopyOp>(producer); }
+
+bool hasCall(func::FuncOp kernel) {
+  return containsOp<PrintOp>(kernel) || anyOp(kernel, [](AssertOp op) { return op.getMessage(); });
 }
 
-bool usesTensorMemory(DotOp op) {
-  return op && op.getEngine() == Engine::Group && chipOf(op).tensorColumns;
+bool isGroupDot(Operation *op) {
+  return isa<DotOp>(op) && cast<DotOp>(op).getEngine() == Engine::Group;
 }
+
+bool usesTensorMemory(DotOp op) { return op && isGroupDot(op) && chipOf(op).tensorColumns; }
 
 bool hasTensorDots(Operation *root) {
-  return chipOf(root).tensorColumns &&
-         root->walk([](DotOp op) { return WalkResult(failure(usesTensorMemory(op))); })
-             .wasInterrupted();
+  return chipOf(root).tensorColumns && anyOp(root, isGroupDot);
 }
 
 bool hasIssuerGroup(ProducerOp producer) {
@@ -81,6 +85,7 @@ bool hasIssuerGroup(ProducerOp producer) {
   return (!kernel.getOps<IssuerOp>().empty() || hasTensorDots(kernel)) && copiesTiles(producer);
 }
 
+/// Registers are given to a thread in multiples of `granule`.
 constexpr int granule = 8, most = 248;
 
 int registersBesideWarp(func::FuncOp kernel, int blocks) {
@@ -99,13 +104,12 @@ RegisterShares shareRegisters(func::FuncOp kernel, int blocks, int producerRegis
   int launched = std::min(most, perThread / all / granule * granule);
   if (launched == most)
     return {most, most, most};
-  // The issuers of several products follow more channels.
-  int products = 0;
-  if (hasIssuerGroup)
-    kernel.walk([&](Operation *op) {
-      products += isa<TensorDotOp>(op) || usesTensorMemory(dyn_cast<DotOp>(op));
-    });
-  int left = launched * all - (products ? issuerRegisters + (products > 1 ? 2 * granule : 0) : 0);
+  // The issuers of several dots follow more channels.
+  auto isTensorDot = [](Operation *op) {
+    return isa<TensorDotOp>(op) || usesTensorMemory(dyn_cast<DotOp>(op));
+  };
+  int dots = hasIssuerGroup ? llvm::count_if(collectOps<Operation *>(kernel), isTensorDot) : 0;
+  int left = launched * all - (dots ? issuerRegisters + (dots > 1 ? 2 * granule : 0) : 0);
   int consumer =
       std::min(most, (left - std::min(producerRegisters, launched)) / groups / granule * granule);
   return {launched, std::min(launched, left - consumer * groups), consumer};
@@ -128,7 +132,7 @@ SmallVector<Operation *> fillOf(ReserveOp reserve) {
     ops.insert_range(user->getUsers());
   }
   SmallVector<Operation *> ordered(ops.takeVector());
-  llvm::sort(ordered, [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
+  llvm::sort(ordered, std::mem_fn(&Operation::isBeforeInBlock));
   return ordered;
 }
 

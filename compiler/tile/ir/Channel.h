@@ -1,4 +1,4 @@
-// The tile dialect's ops for the copy engine and for warps with roles. See ChannelOps.td.
+// The tile dialect's ops for TMA and for warps with roles. See ChannelOps.td.
 #pragma once
 
 #include "compiler/tile/ir/Kernel.h"
@@ -8,8 +8,12 @@
 
 namespace heddle::tile {
 
-/// A stage has two mbarriers of eight bytes: one says that it is full, and one that it is free.
-BufferType channelType(MLIRContext *context, int stages);
+/// A new channel, whose stages so many arrivals fill and free. See `tile.open_channel`.
+OpenChannelOp openChannel(ImplicitLocOpBuilder b, int stages, int commits = 1, int releases = 0);
+
+Value stageOf(ImplicitLocOpBuilder &b, Value ring, Value index);
+inline int stagesOf(Value ring) { return cast<BufferType>(ring.getType()).getStages(); }
+void setStages(Value ring, int stages);
 
 /// The kernel's producer, or null.
 ProducerOp producerOf(func::FuncOp kernel);
@@ -19,10 +23,11 @@ constexpr StringLiteral mapsAttr = "tile.maps";
 
 /// On a kernel with roles: the warps that it is launched with beyond its own.
 constexpr StringLiteral extraWarpsAttr = "tile.extra_warps";
-/// On a module, an allocation or a product: its author has made the choices that passes would.
+/// On a module, an allocation or a dot: its author has made the choices that passes would.
 constexpr StringLiteral asWrittenAttr = "tile.as_written";
 
-/// The warps that run a matrix instruction together. Registers change hands in such groups.
+/// A warpgroup: it runs a `wgmma` together, and `setmaxnreg` gives all its warps the same
+/// registers.
 constexpr int groupWarps = 4;
 
 /// What each thread holds when it is launched, and once it has its role.
@@ -39,7 +44,11 @@ inline int warpsOf(ProducerOp producer) { return producer.getSingleWarp() ? 1 : 
 
 /// Whether its threads copy tiles. If not, one of them runs it alone.
 bool copiesTiles(ProducerOp producer);
-/// Whether a product is to run in tensor memory.
+/// Whether it prints anything. That is a call, across which `setmaxnreg` cannot move registers.
+bool hasCall(func::FuncOp kernel);
+/// Whether it is a dot on warpgroup MMAs, which are asynchronous.
+bool isGroupDot(Operation *op);
+/// Whether a dot is to run in tensor memory.
 bool usesTensorMemory(DotOp op);
 bool hasTensorDots(Operation *root);
 /// Whether the kernel's issuers, present or to come, need a warpgroup beside the producer's.

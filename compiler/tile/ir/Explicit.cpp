@@ -7,14 +7,6 @@
 
 namespace heddle::tile {
 
-void TileDialect::addExplicitOps() {
-  addOperations<
-#define GET_OP_LIST
-#include "compiler/tile/ir/ExplicitOps.cpp.inc"
-      >();
-  addTensorMemoryOps();
-}
-
 Value hold(ImplicitLocOpBuilder &b, Value tile, const Layout &layout) {
   return HoldOp::create(b, tile, LayoutAttr::get(b.getContext(), layout));
 }

@@ -21,24 +21,17 @@
 // Each op is a step of all the warps that run it, so the passes still add the barriers and fences
 // that make it one. They add no wait.
 include "compiler/tile/ir/TileTypes.td"
-include "mlir/Interfaces/InferTypeOpInterface.td"
-include "mlir/Interfaces/SideEffectInterfaces.td"
-
-class Explicit_Op<string mnemonic, list<Trait> traits = [MemoryEffects<[MemRead, MemWrite]>]>
-    : Op<Tile_Dialect, mnemonic, traits> {
-  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
-}
 
 //===--- Registers ---===//
 
-def Tile_HoldOp : Explicit_Op<"hold", [Pure, AllTypesMatch<["source", "result"]>]> {
+def Tile_HoldOp : Tile_Op<"hold", [Pure, AllTypesMatch<["source", "result"]>]> {
   let summary = "Its operand, which `tile-assign-layouts` must put in this layout";
   let arguments = (ins AnyRankedTensor:$source, Tile_LayoutAttr:$layout);
   let results = (outs AnyRankedTensor:$result);
   let hasVerifier = 1;
 }
 
-def Tile_ThreadCallOp : Explicit_Op<"thread_call", [
+def Tile_ThreadCallOp : Tile_Op<"thread_call", [
     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "Each thread calls a function, which `source` defines in MLIR or LLVM IR";
   let description = [{
@@ -53,8 +46,8 @@ def Tile_ThreadCallOp : Explicit_Op<"thread_call", [
   let extraClassDeclaration = "size_t countCalls();";
 }
 
-def Tile_AwaitDotsOp : Explicit_Op<"await_dots", [MemoryEffects<[MemWrite]>]> {
-  let summary = "Waits until at most `pending` products are running, and then yields its operands";
+def Tile_AwaitDotsOp : Tile_Op<"await_dots", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Waits until at most `pending` dots are running, and then yields its operands";
   let arguments = (ins Variadic<Tile_Tile>:$tiles, I32Attr:$pending);
   let results = (outs Variadic<Tile_Tile>);
   let hasVerifier = 1;
@@ -62,23 +55,23 @@ def Tile_AwaitDotsOp : Explicit_Op<"await_dots", [MemoryEffects<[MemWrite]>]> {
 
 //===--- Buffers ---===//
 
-def Tile_PartOp : Explicit_Op<"part", [Pure]> {
+def Tile_PartOp : Tile_Op<"part", [Pure]> {
   let summary = "What begins at element `first` of stage `index`. No schedule places its barriers";
   let arguments = (ins Tile_BufferType:$source, I32:$index, I32Attr:$first);
   let results = (outs Tile_BufferType:$result);
 }
 
-def Tile_KeepOp : Explicit_Op<"keep", [MemoryEffects<[MemWrite]>]> {
+def Tile_KeepOp : Tile_Op<"keep", [MemoryEffects<[MemWrite]>]> {
   let summary = "Nothing else gets the buffer's memory before this point";
   let arguments = (ins Tile_BufferType:$buffer);
 }
 
-def Tile_StartStoreOp : Explicit_Op<"start_store", []> {
+def Tile_StartStoreOp : Tile_Op<"start_store"> {
   let summary = "Writes a loaded tile to a buffer by the next `tile.async_wait` that covers it";
   let arguments = (ins Tile_Tile:$value, Arg<Tile_BufferType, "", [MemWrite]>:$buffer);
 }
 
-def Tile_SharedIndexOp : Explicit_Op<"shared_index", [
+def Tile_SharedIndexOp : Tile_Op<"shared_index", [
     AllTypesMatch<["value", "result"]>, AllShapesMatch<["indices", "value"]>,
     AttrSizedOperandSegments, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "Reads, writes or atomically updates the elements that `indices` pick";
@@ -94,7 +87,7 @@ def Tile_SharedIndexOp : Explicit_Op<"shared_index", [
   let hasVerifier = 1;
 }
 
-def Tile_LocalAllocOp : Explicit_Op<"local_alloc", []> {
+def Tile_LocalAllocOp : Tile_Op<"local_alloc"> {
   let summary = "A pointer to a new buffer, until `tile-resolve-pointers` has found its accesses";
   let arguments = (ins ConfinedAttr<I32Attr, [IntPositive]>:$bytes);
   let results = (outs Res<Tile_Pointer, "", [MemAlloc]>:$result);
@@ -102,18 +95,18 @@ def Tile_LocalAllocOp : Explicit_Op<"local_alloc", []> {
 
 //===--- Mbarriers. Each is the first eight bytes of a buffer. ---===//
 
-def Tile_InitMbarrierOp : Explicit_Op<"init_mbarrier", []> {
+def Tile_InitMbarrierOp : Tile_Op<"init_mbarrier"> {
   let summary = "Prepares an mbarrier whose every phase ends after so many arrivals";
   let arguments = (ins Arg<Tile_BufferType, "", [MemWrite]>:$mbarrier,
                        ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<1048575>]>:$arrivals);
 }
 
-def Tile_InvalidateMbarrierOp : Explicit_Op<"invalidate_mbarrier", []> {
+def Tile_InvalidateMbarrierOp : Tile_Op<"invalidate_mbarrier"> {
   let summary = "Lets an mbarrier's memory hold something else";
   let arguments = (ins Arg<Tile_BufferType, "", [MemWrite]>:$mbarrier);
 }
 
-def Tile_ArriveOp : Explicit_Op<"arrive"> {
+def Tile_ArriveOp : Tile_SyncOp<"arrive"> {
   let summary = "One thread arrives for all: `count` times, or once and announcing `bytes`";
   let description = "With `in_cluster`, other blocks that wait in that way see what this one wrote.";
   let arguments = (ins Tile_BufferType:$mbarrier,
@@ -122,13 +115,13 @@ def Tile_ArriveOp : Explicit_Op<"arrive"> {
                        UnitAttr:$in_cluster);
 }
 
-def Tile_ArriveAfterCopiesOp : Explicit_Op<"arrive_after_copies"> {
+def Tile_ArriveAfterCopiesOp : Tile_SyncOp<"arrive_after_copies"> {
   let summary = "Keeps the phase open until each thread's asynchronous copies have landed";
   let description = "With `counts`, each thread's is one of the arrivals that the mbarrier expects.";
   let arguments = (ins Tile_BufferType:$mbarrier, UnitAttr:$counts);
 }
 
-def Tile_AwaitOp : Explicit_Op<"await"> {
+def Tile_AwaitOp : Tile_SyncOp<"await"> {
   let summary = "Waits for the end of the mbarrier's phase with that parity";
   let arguments = (ins Tile_BufferType:$mbarrier, I32:$parity, UnitAttr:$in_cluster);
 }
@@ -136,7 +129,7 @@ def Tile_AwaitOp : Explicit_Op<"await"> {
 //===--- Clusters. All blocks run the same code, and so have their buffers at the same places. ---===//
 
 class Tile_RemoteOp<string mnemonic, dag which>
-    : Explicit_Op<mnemonic, [Pure, AllTypesMatch<["buffer", "result"]>]> {
+    : Tile_Op<mnemonic, [Pure, AllTypesMatch<["buffer", "result"]>]> {
   let arguments = !con((ins Tile_BufferType:$buffer), which);
   let results = (outs Tile_BufferType:$result);
 }
@@ -150,7 +143,7 @@ def Tile_MulticastOp : Tile_RemoteOp<"multicast", (ins I32:$ranks)> {
   let description = "It serves a TMA load, a `tile.cancel` for all blocks, or a `tile.tensor_commit`.";
 }
 
-def Tile_ClusterLoadOp : Explicit_Op<"cluster_load", []> {
+def Tile_ClusterLoadOp : Tile_Op<"cluster_load"> {
   let summary = "Reads a tile whose elements lie in any blocks' copies of a buffer";
   let description = [{
     A place is a block's rank times `maxTileElements`, plus an element of the buffer. The result's
@@ -164,7 +157,7 @@ def Tile_ClusterLoadOp : Explicit_Op<"cluster_load", []> {
 
 //===--- Tensor maps ---===//
 
-def Tile_RowsOp : Explicit_Op<"rows", [Pure, AllTypesMatch<["window", "result"]>]> {
+def Tile_RowsOp : Tile_Op<"rows", [Pure, AllTypesMatch<["window", "result"]>]> {
   let summary = "A window whose rows are those of the map that `indices` name, four to a box";
   let description = "Every lane has all its warp's indices, and each warp copies those rows.";
   let arguments = (ins Tile_BlockType:$window, Tile_TileOf<[I32]>:$indices);
@@ -173,7 +166,7 @@ def Tile_RowsOp : Explicit_Op<"rows", [Pure, AllTypesMatch<["window", "result"]>
 
 defvar mapFields = (ins DenseI64ArrayAttr:$box, TypeAttr:$element, I32Attr:$swizzle_bytes);
 
-def Tile_DescribeOp : Explicit_Op<"describe", [NoMemoryEffect]> {
+def Tile_DescribeOp : Tile_Op<"describe", [NoMemoryEffect]> {
   let summary = "A tensor map, until `tile-make-maps` has decided who writes it";
   let description = [{
     The operands are a base, whether what lies outside reads as NaN, the extents, and the strides in
@@ -184,7 +177,7 @@ def Tile_DescribeOp : Explicit_Op<"describe", [NoMemoryEffect]> {
   let results = (outs Tile_Pointer:$map);
 }
 
-def Tile_WriteMapOp : Explicit_Op<"write_map", [MemoryEffects<[MemWrite]>]> {
+def Tile_WriteMapOp : Tile_Op<"write_map", [MemoryEffects<[MemWrite]>]> {
   let summary = "One warp drafts a tensor map in a buffer, and publishes it at `slot`";
   let arguments = !con((ins Tile_Pointer:$slot, Arg<Tile_BufferType, "", [MemWrite]>:$draft,
                             Variadic<AnyType>:$array), mapFields);
@@ -192,8 +185,8 @@ def Tile_WriteMapOp : Explicit_Op<"write_map", [MemoryEffects<[MemWrite]>]> {
 
 //===--- Roles ---===//
 
-def Tile_RoleOp : Explicit_Op<"role", [IsolatedFromAbove, NoTerminator, SingleBlock,
-                                       HasParent<"ForkOp">, MemoryEffects<[MemRead, MemWrite]>]> {
+def Tile_RoleOp : Tile_SyncOp<"role", [IsolatedFromAbove, NoTerminator, SingleBlock,
+                                       HasParent<"ForkOp">]> {
   let summary = "What `tile.num_warps` extra warps do, with `registers` for each thread";
   let arguments = (ins Variadic<AnyType>:$captures, OptionalAttr<I32Attr>:$registers);
   let regions = (region SizedRegion<1>:$region);
@@ -205,8 +198,7 @@ def Tile_RoleOp : Explicit_Op<"role", [IsolatedFromAbove, NoTerminator, SingleBl
   }];
 }
 
-def Tile_ForkOp : Explicit_Op<"fork", [NoTerminator, SingleBlock, NoRegionArguments,
-                                       MemoryEffects<[MemRead, MemWrite]>]> {
+def Tile_ForkOp : Tile_SyncOp<"fork", [NoTerminator, SingleBlock, NoRegionArguments]> {
   let summary = "Starts roles, which run beside the ops up to the block's next `tile.rejoin`";
   let description = [{
     Its region holds only roles. Both ops are barriers for all warps. `registers` are those that the
@@ -218,12 +210,12 @@ def Tile_ForkOp : Explicit_Op<"fork", [NoTerminator, SingleBlock, NoRegionArgume
   let hasRegionVerifier = 1;
 }
 
-def Tile_RejoinOp : Explicit_Op<"rejoin"> {
+def Tile_RejoinOp : Tile_SyncOp<"rejoin"> {
   let summary = "Waits until the roles have ended";
   let assemblyFormat = "attr-dict";
 }
 
-def Tile_WorkersOp : Explicit_Op<"workers"> {
+def Tile_WorkersOp : Tile_SyncOp<"workers"> {
   let summary = "From here, the extra warps wait for forks, which they tell apart by `order`";
   let description = [{
     It stands directly in the kernel, and a `tile.dismiss` ends it. Between forks, the kernel's own
@@ -232,7 +224,7 @@ def Tile_WorkersOp : Explicit_Op<"workers"> {
   let arguments = (ins Tile_BufferType:$order, OptionalAttr<I32Attr>:$registers);
 }
 
-def Tile_DismissOp : Explicit_Op<"dismiss"> {
+def Tile_DismissOp : Tile_SyncOp<"dismiss"> {
   let summary = "Lets the extra warps exit";
   let arguments = (ins Tile_BufferType:$order);
 }

@@ -17,74 +17,35 @@ const Chip &chipOf(Operation *op) {
   return chip ? *chip : *findChip("sm_90a");
 }
 
-int numWarpsOf(Operation *op) {
-  auto count = nearest<IntegerAttr>(op, numWarpsAttr);
-  return count ? int(count.getInt()) : 4;
+static int nearestCount(Operation *op, StringRef name, int otherwise) {
+  auto count = nearest<IntegerAttr>(op, name);
+  return count ? int(count.getInt()) : otherwise;
 }
 
-int numStagesOf(Operation *op) {
-  auto count = nearest<IntegerAttr>(op, numStagesAttr);
-  return count ? std::max(1, int(count.getInt())) : 3;
-}
-
-int matrixSideOf(Operation *op) {
-  auto side = nearest<IntegerAttr>(op, matrixSideAttr);
-  return side ? int(side.getInt()) : 0;
-}
+int numWarpsOf(Operation *op) { return nearestCount(op, numWarpsAttr, 4); }
+int numStagesOf(Operation *op) { return std::max(1, nearestCount(op, numStagesAttr, 3)); }
+int matrixSideOf(Operation *op) { return nearestCount(op, matrixSideAttr, 0); }
 
 ThreadBits threadBitsOf(Operation *op) {
   return {llvm::Log2_32(chipOf(op).warpSize), llvm::Log2_32(numWarpsOf(op))};
 }
 
-static constexpr std::array<StringLiteral, size_t(Feature::Forwarding) + 1> featureNames = {
-    "copy-engine",
-    "bulk-stores",
-    "specialized-warps",
-    "persistent-blocks",
-    "clusters",
-    "overlap",
-    "ping-pong",
-    "matrix-stores",
-    "packed-math",
-    "warp-reductions",
-    "vector-atomics",
-    "cache-hints",
-    "peeling",
-    "unrolling",
-    "ranges",
-    "sinking",
-    "near-accesses",
-    "direct-loads",
-    "register-transposes",
-    "gathering-producers",
-    "extra-stages",
-    "apart-arrays",
-    "prefetching",
-    "rematerialization",
-    "repeated-loads",
-    "swapped-operands",
-    "tensor-memory",
-    "scaled-instructions",
-    "held-operands",
-    "work-stealing",
-    "extra-warps",
-    "forwarding"};
-
 bool isEnabled(Operation *op, Feature feature) {
   auto disabled = nearest<ArrayAttr>(op, disabledAttr);
   return !disabled ||
-         !llvm::is_contained(disabled.getAsValueRange<StringAttr>(), featureNames[int(feature)]);
+         !llvm::is_contained(disabled.getAsValueRange<StringAttr>(), stringifyFeature(feature));
 }
 
 static LogicalResult verifyDisabled(Operation *op, Attribute value) {
   auto list = dyn_cast<ArrayAttr>(value);
   if (!list)
     return op->emitError() << disabledAttr << " must be a list of names";
+  auto names = llvm::map_range(llvm::seq(getMaxEnumValForFeature() + 1),
+                               [](unsigned n) { return stringifyFeature(Feature(n)); });
   for (Attribute entry : list)
-    if (auto name = dyn_cast<StringAttr>(entry);
-        !name || !llvm::is_contained(featureNames, name.getValue()))
+    if (auto name = dyn_cast<StringAttr>(entry); !name || !symbolizeFeature(name.getValue()))
       return op->emitError("cannot disable ")
-             << entry << "; the features are " << llvm::join(featureNames, ", ");
+             << entry << "; the features are " << llvm::join(llvm::to_vector(names), ", ");
   return success();
 }
 
@@ -111,9 +72,9 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op, NamedAttribut
     auto target = dyn_cast<StringAttr>(attribute.getValue());
     if (!target || !findChip(target))
       return op->emitError("unknown target ") << attribute.getValue();
-  } else if (name == numWarpsAttr || name == numStagesAttr || name == sharedBytesAttr ||
-             name == clusterAttr || name == registersAttr || name == matrixSideAttr ||
-             name == instructionAttr) {
+  } else if (llvm::is_contained({numWarpsAttr, numStagesAttr, sharedBytesAttr, clusterAttr,
+                                 registersAttr, matrixSideAttr, instructionAttr, twinAttr},
+                                name)) {
     auto count = dyn_cast<IntegerAttr>(attribute.getValue());
     if (!count || !count.getType().isSignlessInteger() || count.getInt() < 0)
       return op->emitError() << name << " must be a count";

@@ -1,4 +1,5 @@
 // What a tile kernel is compiled for. It is kept in attributes, so that each pass can run alone.
+// They are not ODS's `discardableAttrs`, which verify nothing and need the dialect at each use.
 #pragma once
 
 #include "compiler/tile/ir/Tile.h"
@@ -22,9 +23,10 @@ constexpr StringLiteral clusterAttr = "tile.cluster_blocks";
 constexpr StringLiteral registersAttr = "tile.registers";
 /// On the module: the side that a matrix instruction should have, where there is a choice.
 constexpr StringLiteral matrixSideAttr = "tile.matrix_side";
-/// On a product: its place among the chip's matrix instructions, where there is a choice.
+/// On a dot: its place among the chip's matrix instructions, where there is a choice.
 constexpr StringLiteral instructionAttr = "tile.instruction";
-/// On a block: each element lies less than 2^31 bytes after the part of its address that all share.
+/// On a `tile.block`: each element lies less than 2^31 bytes after the part of its address that all
+/// share.
 constexpr StringLiteral bufferAccessAttr = "tile.buffer_access";
 /// On a load: no store or atomic that may run before it in its program writes what it reads.
 /// On a barrier: such loads may pass it.
@@ -47,41 +49,7 @@ ThreadBits threadBitsOf(Operation *op);
 /// Zero leaves the choice to the compiler.
 int matrixSideOf(Operation *op);
 
-/// What makes code faster and never changes its results, so that each can be timed alone.
-enum class Feature : uint8_t {
-  Tma,
-  TmaStores,
-  SpecializedWarps,
-  PersistentBlocks,
-  Clusters,
-  Overlap,
-  PingPong,
-  MatrixStores,
-  PackedMath,
-  WarpReductions,
-  VectorAtomics,
-  CacheHints,
-  Peeling,
-  Unrolling,
-  Ranges,
-  Sinking,
-  BufferAccesses,
-  DirectLoads,
-  RegisterTransposes,
-  GatheringProducers,
-  ExtraStages,
-  ApartArrays,
-  Prefetching,
-  Rematerialization,
-  RepeatedLoads,
-  SwappedOperands,
-  TensorMemory,
-  ScaledInstructions,
-  HeldOperands,
-  WorkStealing,
-  ExtraWarps,
-  Forwarding
-};
+/// Whether `tile.disabled` leaves it on. The features are listed in TileTypes.td.
 bool isEnabled(Operation *op, Feature feature);
 
 /// The line to blame: the innermost frame of the location outside the language's own library.

@@ -5,23 +5,6 @@
 
 namespace heddle::tile {
 
-void TileDialect::addTensorMemoryOps() {
-  addOperations<
-#define GET_OP_LIST
-#include "compiler/tile/ir/TensorMemoryOps.cpp.inc"
-      >();
-}
-
-static LogicalResult verifySameTile(Operation *op, Value x, Value y) {
-  if (tileOf(x).dropEncoding() != tileOf(y).dropEncoding())
-    return op->emitOpError("needs a buffer of the same shape and elements");
-  return success();
-}
-
-LogicalResult TensorLoadOp::verify() { return verifySameTile(*this, getBuffer(), getResult()); }
-LogicalResult TensorStoreOp::verify() { return verifySameTile(*this, getBuffer(), getValue()); }
-LogicalResult TensorCopyOp::verify() { return verifySameTile(*this, getBuffer(), getSource()); }
-
 LogicalResult TensorDotOp::verify() {
   ArrayRef<int64_t> a = tileOf(getA()).getShape(), b = tileOf(getB()).getShape(),
                     c = tileOf(getAccumulator()).getShape();

@@ -1,16 +1,17 @@
 // The tile dialect.
 #pragma once
 
-#include "compiler/Upstream.h"
 #include "compiler/chip/Chip.h"
 #include "compiler/layout/Coalescing.h"
+#include "compiler/tile/ir/Queries.h"
 
 namespace heddle::tile {
 
 /// The largest tile. It keeps an element's index within `Bits`, and is Triton's limit too.
 constexpr int64_t maxTileElements = 1 << 20;
 
-/// Whether a type is a tensor that a block can hold, with a layout that fits it or with none.
+/// Whether a type is a tensor that a thread block can hold, with a layout that fits it or with
+/// none.
 bool isTile(Type type);
 /// The tile that a tensor, a block or a buffer holds, or null for a scalar.
 RankedTensorType tileOf(Type type);
@@ -22,6 +23,8 @@ RankedTensorType withLayout(RankedTensorType tile, const Layout &layout);
 /// The bytes that a scalar, or one element of a tile, takes in memory.
 int elementBytes(Type type);
 inline int elementBytes(Value value) { return elementBytes(value.getType()); }
+inline int64_t tileBytes(Value tile) { return tileOf(tile).getNumElements() * elementBytes(tile); }
+bool haveSameElements(RankedTensorType a, RankedTensorType b);
 Type globalPointerType(MLIRContext *context);
 /// Whether a scalar or a tile is a constant with no bit set.
 bool isAllZeroBits(Value value);

@@ -1,6 +1,5 @@
 // The dialect, its types and its attributes.
-#include "compiler/layout/TensorMemory.h"
-#include "compiler/tile/ir/Channel.h"
+#include "compiler/tile/ir/TensorMemory.h"
 
 #include "mlir/Interfaces/FoldInterfaces.h"
 #include "mlir/Transforms/InliningUtils.h"
@@ -72,8 +71,16 @@ void TileDialect::initialize() {
   addOperations<
 #define GET_OP_LIST
 #include "compiler/tile/ir/TileOps.cpp.inc"
+      ,
+#define GET_OP_LIST
+#include "compiler/tile/ir/ChannelOps.cpp.inc"
+      ,
+#define GET_OP_LIST
+#include "compiler/tile/ir/ExplicitOps.cpp.inc"
+      ,
+#define GET_OP_LIST
+#include "compiler/tile/ir/TensorMemoryOps.cpp.inc"
       >();
-  addChannelOps();
   addInterfaces<Folding, Inliner, Aliases>();
 }
 
@@ -152,6 +159,7 @@ RankedTensorType tileOf(Type type) {
 }
 
 const Layout &layoutOf(Type type) {
+  assert(tileOf(type) && tileOf(type).getEncoding() && "the tile has no layout yet");
   return cast<LayoutAttr>(tileOf(type).getEncoding()).getValue();
 }
 
@@ -163,6 +171,10 @@ int elementBytes(Type type) {
   if (RankedTensorType tile = tileOf(type))
     type = tile.getElementType();
   return type.isIntOrFloat() ? int(llvm::divideCeil(type.getIntOrFloatBitWidth(), 8)) : 8;
+}
+
+bool haveSameElements(RankedTensorType a, RankedTensorType b) {
+  return a.getShape() == b.getShape() && a.getElementType() == b.getElementType();
 }
 
 Type globalPointerType(MLIRContext *context) { return LLVM::LLVMPointerType::get(context, 1); }

@@ -11,10 +11,6 @@ LogicalResult require(Operation *op, bool condition, const Twine &what) {
   return condition ? success() : op->emitOpError("needs ") << what;
 }
 
-bool haveSameElements(RankedTensorType a, RankedTensorType b) {
-  return a.getShape() == b.getShape() && a.getElementType() == b.getElementType();
-}
-
 /// A shape op leaves a tile that has one value throughout as it is.
 OpFoldResult foldShapeOp(Operation *op, Attribute constant) {
   auto type = cast<RankedTensorType>(op->getResult(0).getType());
@@ -144,8 +140,7 @@ LogicalResult GatherOp::verify() {
 }
 
 OpFoldResult AddPtrOp::fold(FoldAdaptor adaptor) {
-  return adaptor.getOffset() && matchPattern(adaptor.getOffset(), m_Zero()) ? getPointer()
-                                                                            : OpFoldResult();
+  return matchPattern(adaptor.getOffset(), m_Zero()) ? getPointer() : OpFoldResult();
 }
 
 LogicalResult MapOp::verifyRegions() {
@@ -199,7 +194,7 @@ LogicalResult DotOp::verify() {
   ArrayRef<int64_t> a = tileOf(getA()).getShape(), b = tileOf(getB()).getShape(),
                     c = getType().getShape();
   size_t rank = c.size();
-  // Until `tile-fit-dots`, pairs of four bits are half as deep as the bytes that they meet.
+  // Until `tile-fit-dots`, an operand of packed 4-bit pairs stores half of the other's K.
   auto depthOf = [&](Value operand, int64_t stored) {
     bool isPacked =
         !getScales().empty() && !getEngine() && tileOf(operand).getElementType().isInteger();
@@ -318,15 +313,6 @@ LogicalResult AtomicOp::verify() {
                      ? getExpected() && getExpected().getType() == getType()
                      : !getExpected(),
                  "an expected tile like its value for cas, and none otherwise");
-}
-
-LogicalResult SharedStoreOp::verify() {
-  return require(*this, haveSameElements(getValue().getType(), tileOf(getBuffer())),
-                 "a buffer for its tile");
-}
-
-LogicalResult SharedLoadOp::verify() {
-  return require(*this, haveSameElements(getType(), tileOf(getBuffer())), "a buffer of its tile");
 }
 
 } // namespace heddle::tile

@@ -1,11 +1,5 @@
 include "compiler/tile/ir/TileTypes.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"
-include "mlir/Interfaces/InferTypeOpInterface.td"
-include "mlir/Interfaces/SideEffectInterfaces.td"
-
-class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits> {
-  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
-}
 
 //===--- Values ---===//
 
@@ -130,7 +124,7 @@ def Tile_AssertOp : Tile_Op<"assert", [MemoryEffects<[MemWrite]>]> {
   let summary = "Stops the kernel unless every element is true";
   let description = [{
     Without a message it only traps. Printing one takes a call, and a kernel that holds a call
-    cannot keep asynchronous products in flight.
+    cannot keep asynchronous dots in flight.
   }];
   let arguments = (ins AnyTypeOf<[I1, Tile_Mask]>:$condition, OptionalAttr<StrAttr>:$message);
   let assemblyFormat = "$condition (`,` $message^)? attr-dict `:` type($condition)";
@@ -143,7 +137,7 @@ def Tile_PrintOp : Tile_Op<"print", [MemoryEffects<[MemWrite]>]> {
                        UnitAttr:$hex);
 }
 
-//===--- Reductions and products ---===//
+//===--- Reductions and dots ---===//
 
 def Tile_YieldOp
     : Tile_Op<"yield", [Pure, Terminator, ParentOneOf<["ReduceOp", "ScanOp", "MapOp"]>]> {
@@ -199,14 +193,14 @@ def Tile_DotOp : Tile_Op<"dot", [AllTypesMatch<["c", "result"]>,
                                  DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "A * B + C, over any leading batch dimensions";
   let description = [{
-    `tf32` lets f32 operands lose their low 13 bits, and `full_precision` forbids the shortened
-    sums of 8-bit float instructions. `engine` is the strategy: `tile-fit-dots` writes it where it
-    is absent. Once its operands are staged, a `group` product is asynchronous: its result and its
+    `tf32` lets f32 operands lose their low 13 bits, and `full_precision` forbids the narrow
+    accumulation of 8-bit float MMAs. `engine` is the strategy: `tile-fit-dots` writes it where it
+    is absent. Once its operands are staged, a `group` dot is asynchronous: its result and its
     buffers are in use until a `tile.dot_wait` retires it.
 
     `scales` are none, or those of A and of B, each with a row for every M or N and a column for every
     group along K. An i8 scale is an exponent, and an i8 operand then holds pairs of 4-bit floats.
-    The chip must have an instruction for such a product.
+    The chip must have an instruction for such a dot.
   }];
   let arguments = (ins Tile_DotOperand:$a, Tile_DotOperand:$b, Tile_Tile:$c,
                        Variadic<Tile_DotOperand>:$scales, UnitAttr:$tf32,
@@ -221,7 +215,7 @@ def Tile_DotOp : Tile_Op<"dot", [AllTypesMatch<["c", "result"]>,
 
 def Tile_DotWaitOp : Tile_Op<"dot_wait", [AllTypesMatch<["source", "result"]>,
                                           MemoryEffects<[MemWrite]>]> {
-  let summary = "Waits until at most `pending` products are running, the others off `buffers`";
+  let summary = "Waits until at most `pending` dots are running. The rest have done with `buffers`";
   let arguments = (ins Tile_Tile:$source, Arg<Variadic<Tile_BufferType>, "", [MemRead]>:$buffers,
                        I32Attr:$pending);
   let results = (outs Tile_Tile:$result);
@@ -342,17 +336,15 @@ def Tile_ViewOp : Tile_Op<"view", [Pure]> {
   let results = (outs Tile_BufferType:$result);
 }
 
-def Tile_SharedStoreOp : Tile_Op<"shared_store"> {
+def Tile_SharedStoreOp : Tile_Op<"shared_store", [Tile_SameTile<"value", "buffer">]> {
   let summary = "Writes a tile to a buffer";
   let arguments = (ins Tile_Tile:$value, Arg<Tile_BufferType, "", [MemWrite]>:$buffer);
-  let hasVerifier = 1;
 }
 
-def Tile_SharedLoadOp : Tile_Op<"shared_load"> {
+def Tile_SharedLoadOp : Tile_Op<"shared_load", [Tile_SameTile<"buffer", "result">]> {
   let summary = "Reads a buffer, into any layout";
   let arguments = (ins Arg<Tile_BufferType, "", [MemRead]>:$buffer);
   let results = (outs Tile_Tile:$result);
-  let hasVerifier = 1;
 }
 
 def Tile_SharedCountOp : Tile_Op<"shared_count"> {
@@ -361,13 +353,13 @@ def Tile_SharedCountOp : Tile_Op<"shared_count"> {
                        Tile_TileOf<[AnySignlessInteger]>:$indices, Optional<Tile_Mask>:$mask);
 }
 
-def Tile_BarrierOp : Tile_Op<"barrier", [MemoryEffects<[MemRead, MemWrite]>]> {
-  let summary = "All threads meet, and see what each has written";
+def Tile_BarrierOp : Tile_SyncOp<"barrier"> {
+  let summary = "A barrier for the thread block, after which each thread sees what all have written";
   let assemblyFormat = "attr-dict";
 }
 
 def Tile_AsyncFenceOp : Tile_Op<"async_fence", [MemoryEffects<[MemWrite]>]> {
-  let summary = "Shows this thread's writes to shared memory to the asynchronous units";
+  let summary = "A proxy fence: TMA and warpgroup MMAs see this thread's writes to shared memory";
   let description = "With `global`, also those to global memory.";
   let arguments = (ins UnitAttr:$global);
   let assemblyFormat = "attr-dict";
@@ -417,7 +409,7 @@ def Tile_AsyncWaitOp : Tile_Op<"async_wait", [MemoryEffects<[MemWrite]>]> {
 
 //===--- Warps that take turns ---===//
 
-def Tile_StaggerOp : Tile_Op<"stagger", [MemoryEffects<[MemRead, MemWrite]>]> {
+def Tile_StaggerOp : Tile_SyncOp<"stagger"> {
   let summary = "A barrier for half of the warps, which the others match with their next one";
   let description = [{
     With `upper`, the upper half falls one barrier behind. Without, the lower half lets it catch up.

@@ -1,15 +1,17 @@
+// The tile dialect, and what its four files of ops share.
 #ifndef HEDDLE_TILE_TYPES_TD
 #define HEDDLE_TILE_TYPES_TD
 
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/BuiltinTypeInterfaces.td"
 include "mlir/IR/EnumAttr.td"
-include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def Tile_Dialect : Dialect {
   let name = "tile";
   let cppNamespace = "::heddle::tile";
-  let summary = "What one block of threads does to whole tiles";
+  let summary = "What one thread block does to whole tiles";
   let description = [{
     A tile is a builtin tensor whose extents are powers of two. Its encoding, once assigned, is a
     `#tile.layout`. Arithmetic is upstream's `arith` and `math`, and control flow is `scf`. A
@@ -24,8 +26,18 @@ def Tile_Dialect : Dialect {
   let useDefaultTypePrinterParser = 1;
   let hasConstantMaterializer = 1;
   let hasOperationAttrVerify = 1;
-  let extraClassDeclaration = "void addChannelOps(); void addExplicitOps(); void addTensorMemoryOps();";
 }
+
+class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits> {
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+}
+// An op that synchronises or starts work. Its effects keep every access from moving across it.
+class Tile_SyncOp<string mnemonic, list<Trait> traits = []>
+    : Tile_Op<mnemonic, traits # [MemoryEffects<[MemRead, MemWrite]>]>;
+
+class Tile_SameTile<string x, string y>
+    : PredOpTrait<x # " and " # y # " have the same shape and elements",
+                  CPred<"haveSameElements(tileOf($" # x # "), tileOf($" # y # "))">>;
 
 def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout"> {
   let mnemonic = "layout";
@@ -66,7 +78,8 @@ def Tile_AtomicKind : Tile_Enum<"AtomicKind", "an atomic operation",
 def Tile_Ordering : Tile_Enum<"Ordering", "a memory order",
                               ["relaxed", "acquire", "release", "both"]>;
 def Tile_Scope : Tile_Enum<"Scope", "who takes part", ["block", "device", "system"]>;
-def Tile_Engine : Tile_Enum<"Engine", "what multiplies", ["scalar", "warp", "group"]>;
+def Tile_Engine : Tile_Enum<"Engine", "what runs a dot: FMAs, MMAs or warpgroup MMAs",
+                            ["scalar", "warp", "group"]>;
 def Tile_Party : Tile_Enum<"Party", "who acts on a channel", ["loader", "consumers", "issuer"]>;
 
 def Tile_CachingAttr : Tile_EnumAttr<Tile_Caching, "caching">;
@@ -76,6 +89,46 @@ def Tile_OrderingAttr : Tile_EnumAttr<Tile_Ordering, "ordering">;
 def Tile_ScopeAttr : Tile_EnumAttr<Tile_Scope, "scope">;
 def Tile_EngineAttr : Tile_EnumAttr<Tile_Engine, "engine">;
 def Tile_PartyAttr : Tile_EnumAttr<Tile_Party, "party">;
+
+// Optimisations that never change results, so that `--disable` can time each alone. Each has its
+// name in C++ and its name for users.
+defvar features = [
+  ["Tma", "copy-engine"],
+  ["TmaStores", "bulk-stores"],
+  ["SpecializedWarps", "specialized-warps"],
+  ["PersistentBlocks", "persistent-blocks"],
+  ["Clusters", "clusters"],
+  ["Overlap", "overlap"],
+  ["PingPong", "ping-pong"],
+  ["MatrixStores", "matrix-stores"],
+  ["PackedMath", "packed-math"],
+  ["WarpReductions", "warp-reductions"],
+  ["VectorAtomics", "vector-atomics"],
+  ["CacheHints", "cache-hints"],
+  ["Peeling", "peeling"],
+  ["Unrolling", "unrolling"],
+  ["Ranges", "ranges"],
+  ["Sinking", "sinking"],
+  ["BufferAccesses", "near-accesses"],
+  ["DirectLoads", "direct-loads"],
+  ["RegisterTransposes", "register-transposes"],
+  ["GatheringProducers", "gathering-producers"],
+  ["ExtraStages", "extra-stages"],
+  ["ApartArrays", "apart-arrays"],
+  ["Prefetching", "prefetching"],
+  ["Rematerialization", "rematerialization"],
+  ["RepeatedLoads", "repeated-loads"],
+  ["SwappedOperands", "swapped-operands"],
+  ["TensorMemory", "tensor-memory"],
+  ["ScaledInstructions", "scaled-instructions"],
+  ["HeldOperands", "held-operands"],
+  ["WorkStealing", "work-stealing"],
+  ["ExtraWarps", "extra-warps"],
+  ["Forwarding", "forwarding"]];
+def Tile_Feature : I32Enum<"Feature", "an optimisation",
+    !foreach(i, !range(features), I32EnumCase<features[i][0], i, features[i][1]>)> {
+  let cppNamespace = "::heddle::tile";
+}
 
 def Tile_BlockType : TypeDef<Tile_Dialect, "Block"> {
   let mnemonic = "block";
@@ -96,6 +149,7 @@ def Tile_BufferType : TypeDef<Tile_Dialect, "Buffer"> {
     static BufferType get(::mlir::RankedTensorType tile, const Layout &layout, int stages = 1);
     BufferType withStages(int stages) const { return get(getContext(), getTile(), stages); }
     int64_t getStageBytes() const;
+    int64_t getBytes() const { return getStageBytes() * getStages(); }
     bool isInTensorMemory() const;
   }];
 }

@@ -15,25 +15,8 @@ constexpr int64_t slackBytes = 512;
 /// A thread cannot fetch more at once and still work on it.
 constexpr int mostFetched = 128;
 
-Value withoutViews(Value buffer) {
-  auto view = buffer.getDefiningOp<ViewOp>();
-  return view ? withoutViews(view.getSource()) : buffer;
-}
-
-Operation *loopAround(Operation *op) { return op->getParentOfType<LoopLikeOpInterface>(); }
-
 Type tileIn(Operation *access) {
   return (isa<TensorStoreOp>(access) ? access->getOperand(0) : access->getResult(0)).getType();
-}
-
-bool holdsAny(Operation *root, const SetVector<Operation *> &ops) {
-  return llvm::any_of(ops, [&](Operation *op) { return root->isAncestor(op); });
-}
-
-/// The wait for a producer's stage that holds the buffer, or null.
-ReceiveOp arrivalOf(Value buffer) {
-  auto stage = withoutViews(buffer).getDefiningOp<StageOp>();
-  return stage ? stage.getIndex().getDefiningOp<ReceiveOp>() : nullptr;
 }
 
 class Handovers {
@@ -63,7 +46,7 @@ public:
           !isEnabled(kernel, Feature::Overlap))
         return;
       spareColumns -= columns;
-      resident.ring.getResult().setType(resident.ring.getType().withStages(2));
+      setStages(resident.ring, 2);
     };
     llvm::for_each(residents.accumulators, grow);
     llvm::for_each(residents.operands, grow);
@@ -86,15 +69,23 @@ public:
   }
 
 private:
-  /// The buffers that a product reads where they lie, by the op for all of which they are ready.
+  /// The buffers that a dot reads where they lie, by the op for all of which they are ready.
   using Loans = llvm::MapVector<Operation *, SmallVector<Value>>;
 
   unsigned issuerOf(const Issue &issue) const { return isBehind[issue.slot]; }
 
+  /// Notes that the op is an issuer's.
   template <typename Op>
   Op by(unsigned issuer, Op op) {
     ops[issuer].insert(op);
     return op;
+  }
+
+  /// Has an issuer release a stage once its MMAs up to `last` are done.
+  void releaseAfter(Operation *last, unsigned issuer, Value channel, Value index) {
+    b.setInsertionPointAfter(last);
+    by(issuer, ReleaseOp::create(b, channel, index, /*partner=*/Value(), /*after_loads=*/false,
+                                 /*fences=*/false, Issuer));
   }
 
   void classify(Issue &issue) {
@@ -123,7 +114,7 @@ private:
   }
 
   /// An operand that each iteration stores outlives the iteration if there is room, with a second
-  /// stage if there is more. Threads then go on while the product runs.
+  /// stage if there is more. Threads then go on while the dot runs.
   bool becomesRing(AllocOp alloc) {
     Operation *loop = loopAround(alloc), *next = alloc->getNextNode();
     SmallVector<Operation *> others;
@@ -133,18 +124,15 @@ private:
     if (!loop || !isEnabled(kernel, Feature::Overlap) || others.size() != 1 ||
         !isa<SharedStoreOp>(others[0]) || others[0]->getBlock() != alloc->getBlock())
       return false;
-    const Chip &chip = chipOf(kernel);
     ProducerOp producer = producerOf(kernel);
     auto blocks = [&](bool repeats) {
-      return std::min<int64_t>(
-          blocksThatFit(chip, allocateShared(kernel, repeats).totalBytes + slackBytes),
-          producer ? producer.getBlocks() : 2);
+      return std::min<int64_t>(residentBlocks(kernel, slackBytes, repeats),
+                               producer ? producer.getBlocks() : 2);
     };
     std::array before = {std::max<int64_t>(blocks(false), 1), blocks(true)};
-    BufferType type = alloc.getType();
     alloc->moveBefore(loop);
     for (int stages = forRoles ? 2 : 1; stages > 0; --stages) {
-      alloc.getResult().setType(type.withStages(stages));
+      setStages(alloc, stages);
       if (blocks(false) >= before[0] && blocks(true) >= before[1])
         return true;
     }
@@ -152,18 +140,19 @@ private:
     return false;
   }
 
-  Value stageOf(Value ring, Value index) {
-    return StageOp::create(b, cast<BufferType>(ring.getType()).withStages(1), ring, index);
+  Value newChannel(int stages, int commits, int releases) {
+    return openChannel(builderAtTop(kernel), stages, commits, releases).getChannel();
   }
-
-  Value consumersChannel(int stages) { return openChannel(kernel, stages, warps, 1); }
+  Value consumersChannel(int stages) {
+    return newChannel(stages, /*commits=*/warps, /*releases=*/1);
+  }
 
   /// The consumers fill a stage by `store`. Returns the stage.
   Value fill(Value channel, Value ring, Operation *first, Operation *store) {
     b.setLoc(store->getLoc());
     b.setInsertionPoint(first);
-    Value index = ReserveOp::create(b, b.getI32Type(), channel, Consumers);
-    Value stage = stageOf(ring, index);
+    Value index = ReserveOp::create(b, channel, Consumers);
+    Value stage = stageOf(b, ring, index);
     b.setInsertionPointAfter(store);
     CommitOp::create(b, channel, index, Value(), Consumers, /*fences=*/!isInTensorMemory(ring));
     return stage;
@@ -172,16 +161,15 @@ private:
   /// An issuer has the channel's next stage from `first` to `last`. Returns its index.
   Value borrow(unsigned issuer, Value channel, Operation *first, Operation *last) {
     b.setInsertionPoint(first);
-    auto receive = by(issuer, ReceiveOp::create(b, b.getI32Type(), channel, false, Issuer));
-    b.setInsertionPointAfter(last);
-    by(issuer, ReleaseOp::create(b, channel, receive, Value(), false, false, Issuer));
+    auto receive = by(issuer, ReceiveOp::create(b, channel, /*fences=*/false, Issuer));
+    releaseAfter(last, issuer, channel, receive);
     b.setInsertionPointAfter(receive);
     return receive;
   }
 
-  /// Waits for the products on some buffers, whose memory others may have from then on.
+  /// Waits for the dots on some buffers, whose memory others may have from then on.
   void takeBack(Value channel, int pending, ArrayRef<Value> buffers) {
-    DrainOp::create(b, b.getI32Type(), channel, pending, Consumers);
+    DrainOp::create(b, channel, pending, Consumers);
     for (Value buffer : buffers)
       KeepOp::create(b, allocationOf(buffer));
   }
@@ -189,11 +177,11 @@ private:
   void lendTensorOperands(Resident &resident) {
     Value channel = consumersChannel(resident.ring.getType().getStages());
     for (auto [store, dot] : llvm::zip(resident.accesses, resident.dots)) {
-      Operation *written = store->getOperand(1).getDefiningOp();
+      Operation *written = viewOf(store);
       written->setOperand(0, fill(channel, resident.ring, written, store));
       Operation *read = dot->getOperand(0).getDefiningOp();
       read->moveBefore(issueOf.at(dot)->first);
-      read->setOperand(0, stageOf(resident.ring, borrow(/*issuer=*/1, channel, read, dot)));
+      read->setOperand(0, stageOf(b, resident.ring, borrow(/*issuer=*/1, channel, read, dot)));
     }
   }
 
@@ -205,7 +193,7 @@ private:
         store = user;
       else if (issueOf.contains(user))
         readers.push_back(user);
-    llvm::sort(readers, [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
+    llvm::sort(readers, std::mem_fn(&Operation::isBeforeInBlock));
     Value channel = consumersChannel(ring.getType().getStages());
     // Views stand anywhere after the allocation, so each party takes its own.
     std::function<Value(Value, Value)> viewAgain = [&](Value buffer, Value stage) -> Value {
@@ -215,8 +203,9 @@ private:
     Value filled = fill(channel, ring, store, store);
     b.setInsertionPoint(store);
     store->setOperand(1, viewAgain(store->getOperand(1), filled));
-    Value read = stageOf(ring, borrow(/*issuer=*/1, channel, issueOf.at(readers.front())->first,
-                                      issueOf.at(readers.back())->dot));
+    Value read = stageOf(b, ring,
+                         borrow(/*issuer=*/1, channel, issueOf.at(readers.front())->first,
+                                issueOf.at(readers.back())->dot));
     for (Operation *reader : readers)
       for (OpOperand &operand : reader->getOpOperands())
         if (isa<BufferType>(operand.get().getType()) && withoutViews(operand.get()) == ring)
@@ -236,8 +225,8 @@ private:
       brief[issuer] = isBrief ? channel : brief[issuer];
       Operation *first = isOwn ? issue.first : span;
       b.setInsertionPoint(first);
-      CommitOp::create(b, channel, ReserveOp::create(b, b.getI32Type(), channel, Consumers),
-                       Value(), Consumers, /*fences=*/!llvm::all_of(buffers, arrivalOf));
+      CommitOp::create(b, channel, ReserveOp::create(b, channel, Consumers), Value(), Consumers,
+                       /*fences=*/!llvm::all_of(buffers, arrivalOf));
       Value index = borrow(issuer, channel, first, span);
       Operation *release = *index.user_begin();
       b.setInsertionPointAfter(isOwn ? issue.wait : release);
@@ -249,35 +238,28 @@ private:
     }
   }
 
-  /// A copy may overtake an earlier product, so the issuer waits for the stage's last reader.
+  /// A copy may overtake an earlier dot, so the issuer waits for the stage's last reader.
   void rotateScales(Issue &issue) {
     if (issue.dot.getScales().empty())
       return;
-    Value channel = openChannel(kernel, scaleStages, 1, 1);
+    Value channel = newChannel(scaleStages, /*commits=*/1, /*releases=*/1);
     b.setInsertionPoint(issue.first);
-    Value index = by(issuerOf(issue), ReserveOp::create(b, b.getI32Type(), channel, Issuer));
+    Value index = by(issuerOf(issue), ReserveOp::create(b, channel, Issuer));
     for (Value ring : llvm::to_vector(issue.dot.getScales())) {
-      ring.setType(cast<BufferType>(ring.getType()).withStages(scaleStages));
-      Value stage = stageOf(ring, index);
+      setStages(ring, scaleStages);
+      Value stage = stageOf(b, ring, index);
       ring.replaceAllUsesExcept(stage, stage.getDefiningOp());
     }
-    b.setInsertionPointAfter(issue.dot);
-    by(issuerOf(issue), ReleaseOp::create(b, channel, index, Value(), false, false, Issuer));
+    releaseAfter(issue.dot, issuerOf(issue), channel, index);
   }
 
   void shareAccumulator(Resident &resident, unsigned issuer) {
     int stages = resident.ring.getType().getStages();
-    Value channel = openChannel(kernel, stages, 1, warps);
+    Value channel = newChannel(stages, /*commits=*/1, /*releases=*/warps);
     SetVector<Operation *> uses = resident.dots;
     uses.insert_range(resident.accesses);
-    auto viewOf = [](Operation *op) {
-      return op->getOperand(isa<TensorDotOp>(op) ? 2 : isa<TensorStoreOp>(op)).getDefiningOp();
-    };
-    SmallVector<Operation *> ordered, arrivals;
-    kernel.walk([&](Operation *op) {
-      if (resident.accesses.contains(op))
-        ordered.push_back(op);
-    });
+    SmallVector<Operation *> ordered = collectOps<Operation *>(kernel), arrivals;
+    llvm::erase_if(ordered, [&](Operation *op) { return !resident.accesses.contains(op); });
     for (Operation *op : ordered)
       viewOf(op)->moveBefore(op);
     for (ArrayRef<Operation *> rest = ordered; !rest.empty();) {
@@ -293,7 +275,8 @@ private:
       ArrayRef<Operation *> turn = rest.take_front(count);
       rest = rest.drop_front(count);
 
-      // The commit comes early, but after the issuer's releases, which its end then vouches for.
+      // The commit comes as early as it can, but after the issuer's releases, so that a consumer
+      // that has seen it knows those to have landed.
       Operation *start = turn[0];
       while (start->getPrevNode() && !holdsAny(start->getPrevNode(), uses) &&
              !isa<ProducerOp, BarrierOp>(start->getPrevNode()) &&
@@ -301,11 +284,11 @@ private:
         start = start->getPrevNode();
       b.setLoc(turn[0]->getLoc());
       b.setInsertionPoint(start);
-      auto reserve = by(issuer, ReserveOp::create(b, b.getI32Type(), channel, Issuer));
+      auto reserve = by(issuer, ReserveOp::create(b, channel, Issuer));
       by(issuer, CommitOp::create(b, channel, reserve, Value(), Issuer));
       b.setInsertionPoint(viewOf(turn[0]));
-      auto receive = ReceiveOp::create(b, b.getI32Type(), channel);
-      Value stage = stageOf(resident.ring, receive);
+      auto receive = ReceiveOp::create(b, channel);
+      Value stage = stageOf(b, resident.ring, receive);
       for (Operation *access : turn)
         viewOf(access)->setOperand(0, stage);
       // A release waits for the loads. So an epilogue first uses them up piece by piece, if the
@@ -329,8 +312,7 @@ private:
         b.setLoc(dot->getLoc());
         b.setInsertionPoint(place);
         owned[place] =
-            stageOf(resident.ring,
-                    by(issuer, DrainOp::create(b, b.getI32Type(), channel, stages - 1, Issuer)));
+            stageOf(b, resident.ring, by(issuer, DrainOp::create(b, channel, stages - 1, Issuer)));
       }
       viewOf(dot)->moveBefore(dot);
       viewOf(dot)->setOperand(0, owned[place]);
@@ -344,10 +326,9 @@ private:
     Operation *last = load;
     for (Operation *op = load; op != end; op = op->getNextNode()) {
       auto usesLarge = [&](Operation *inner) {
-        return WalkResult(failure(
-            llvm::any_of(inner->getOperands(), [&](Value v) { return large.contains(v); })));
+        return llvm::any_of(inner->getOperands(), [&](Value v) { return large.contains(v); });
       };
-      if (!op->walk(usesLarge).wasInterrupted())
+      if (!anyOp(op, usesLarge))
         continue;
       last = op;
       for (Value result : op->getResults())
@@ -358,7 +339,7 @@ private:
     return last->getNextNode();
   }
 
-  /// The producer's rings are in use until the consumers have seen the product end.
+  /// The producer's rings are in use until the consumers have seen the dot end.
   void keepStages(const Issue &issue, ArrayRef<Operation *> arrivals) {
     Operation *seen = nullptr;
     for (Operation *outer = issue.dot; !seen && outer != kernel; outer = outer->getParentOp())
@@ -403,23 +384,20 @@ private:
           llvm::find_if(receive->getUsers(), llvm::IsaPred<ReleaseOp>)->erase();
         for (unsigned issuer = 0; issuer < issuerCount; ++issuer)
           if (readers.issuers[issuer])
-            releaseAfterProducts(receive, issuer);
+            releaseAfterDots(receive, issuer);
         if (!readers.consumers)
           by(readers.issuers[0] ? 0 : 1, receive);
       }
     }
   }
 
-  void releaseAfterProducts(ReceiveOp receive, unsigned issuer) {
-    Operation *last = receive;
+  void releaseAfterDots(ReceiveOp receive, unsigned issuer) {
+    SmallVector<Operation *> dots;
     for (Operation *user : usersOfBuffer(receive))
       if (Issue *issue = issueOf.lookup(user); issue && issuerOf(*issue) == issuer)
-        if (user = receive->getBlock()->findAncestorOpInBlock(*issue->dot);
-            last->isBeforeInBlock(user))
-          last = user;
+        dots.push_back(issue->dot);
     b.setLoc(receive.getLoc());
-    b.setInsertionPointAfter(last);
-    by(issuer, ReleaseOp::create(b, receive.getChannel(), receive, Value(), false, false, Issuer));
+    releaseAfter(lastHolding(receive, dots), issuer, receive.getChannel(), receive);
   }
 
   func::FuncOp kernel;
@@ -427,9 +405,9 @@ private:
   bool forRoles;
   int warps;
   ImplicitLocOpBuilder b;
-  /// For each slot of accumulators.
+  /// For each slot of accumulators: whether its MMAs wait for the consumers, and so take issuer 1.
   SmallVector<bool> isBehind;
-  /// For each product, and each copy of its scales.
+  /// For each dot, and each copy of its scales.
   DenseMap<Operation *, Issue *> issueOf;
   SetVector<AllocOp> rings;
   DenseMap<Issue *, Loans> loans;
@@ -438,13 +416,6 @@ private:
 };
 
 } // namespace
-
-Value openChannel(func::FuncOp kernel, int stages, int commits, int releases) {
-  ImplicitLocOpBuilder b(kernel.getLoc(), &kernel.front().front());
-  Value channel = AllocOp::create(b, channelType(b.getContext(), stages));
-  OpenChannelOp::create(b, channel, /*paired=*/false, /*takes_copies=*/false, commits, releases);
-  return channel;
-}
 
 IssuerOps addHandovers(func::FuncOp kernel, Residents &residents, bool forRoles, int spareColumns) {
   return Handovers(kernel, residents, forRoles).run(spareColumns);

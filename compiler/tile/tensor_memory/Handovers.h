@@ -17,7 +17,4 @@ using IssuerOps = std::array<SetVector<Operation *>, issuerCount>;
 /// Then the returned ops must move to their issuers. Rings may take `spareColumns`.
 IssuerOps addHandovers(func::FuncOp kernel, Residents &residents, bool forRoles, int spareColumns);
 
-/// A channel that so many arrivals fill, and free.
-Value openChannel(func::FuncOp kernel, int stages, int commits, int releases);
-
 } // namespace heddle::tile

@@ -20,28 +20,19 @@ Resident allocate(ImplicitLocOpBuilder &top, const Slot &slot) {
                           tensorBufferFor(cells, /*packed=*/false))};
 }
 
-/// The first op of `block` that uses a value, or else its terminator.
-Operation *firstUserIn(Block *block, Operation *op) {
-  Operation *first = block->getTerminator();
-  for (Operation *user : op->getUsers())
-    if (Operation *place = block->findAncestorOpInBlock(*user); place->isBeforeInBlock(first))
-      first = place;
-  return first;
-}
-
 /// Moves the accumulators of one slot into it.
 class Mover {
 public:
   Mover(Resident &resident, MLIRContext *context)
       : resident(resident), b(resident.ring.getLoc(), context) {}
 
-  /// `dot` has the product's operands, and stands just after it.
-  void replace(DotOp product, TensorDotOp dot) {
+  /// `dot` has the operands of `old`, and stands just after it.
+  void replace(DotOp old, TensorDotOp dot) {
     resident.dots.insert(dot);
-    b.setLoc(product.getLoc());
+    b.setLoc(old.getLoc());
     b.setInsertionPointAfter(dot);
-    load(product.getResult(), truth(b, true));
-    entries.push_back({&product.getCMutable(), &dot.getAccumulatesMutable()});
+    load(old.getResult(), truth(b, true));
+    entries.push_back({&old.getCMutable(), &dot.getAccumulatesMutable()});
   }
 
   void carry(const Tie &tie) {
@@ -69,11 +60,8 @@ public:
   }
 
   void finish(func::FuncOp kernel) {
-    SmallVector<TensorStoreOp> stores;
-    kernel.walk([&](TensorStoreOp store) {
-      if (flags.contains(store))
-        stores.push_back(store);
-    });
+    SmallVector<TensorStoreOp> stores = collectOps<TensorStoreOp>(kernel);
+    llvm::erase_if(stores, [&](TensorStoreOp store) { return !flags.contains(store); });
     llvm::erase_if(stores, [&](TensorStoreOp store) { return forward(store, *flags[store]); });
     // Where threads rewrite the tile anyway, zeros spare each of their loads a branch.
     auto isZero = [](TensorStoreOp store) { return isAllZeroBits(store.getValue()); };
@@ -104,18 +92,17 @@ private:
   }
 
   void erase(Operation *access) {
-    Operation *own = access->getOperand(isa<TensorStoreOp>(access)).getDefiningOp();
+    Operation *own = viewOf(access);
     resident.accesses.remove(access);
     access->erase();
     own->erase();
   }
 
   bool writes(Operation *root) const {
-    auto visit = [&](Operation *op) {
-      return WalkResult(failure(resident.dots.contains(op) ||
-                                (isa<TensorStoreOp>(op) && resident.accesses.contains(op))));
-    };
-    return root->walk(visit).wasInterrupted();
+    return anyOp(root, [&](Operation *op) {
+      return resident.dots.contains(op) ||
+             (isa<TensorStoreOp>(op) && resident.accesses.contains(op));
+    });
   }
 
   /// Erases a store if the slot has its tile already.
@@ -130,13 +117,11 @@ private:
         return false;
     }
     flag.set(source.getHolds());
-    // A load also marks a wait for the products before it, unless a later one is sure to follow.
+    // A load also marks a wait for the dots before it, unless a later one is sure to follow.
     Operation *user = flag.getOwner();
-    bool isFollowed =
-        (isa<scf::YieldOp>(user) && user->getBlock() != source->getBlock() ? user->getParentOp()
-                                                                           : user)
-            ->getBlock() == source->getBlock();
-    passedOn[source] |= isFollowed;
+    if (isa<scf::YieldOp>(user) && user->getBlock() != source->getBlock())
+      user = user->getParentOp();
+    passedOn[source] |= user->getBlock() == source->getBlock();
     erase(store);
     return true;
   }
@@ -152,22 +137,22 @@ private:
     SetVector<Operation *> made;
     getForwardSlice(load.getResult(), &made, ForwardSliceOptions([&](Operation *op) {
                       return op->getBlock() == load->getBlock() &&
-                             (resident.accesses.contains(op) ||
-                              (op->hasTrait<OpTrait::Elementwise>() && isPure(op)));
+                             (resident.accesses.contains(op) || (isElementwise(op) && isPure(op)));
                     }));
     if (llvm::any_of(made, llvm::IsaPred<TensorStoreOp>))
       for (Operation *op : llvm::reverse(made))
         if (!isa<TensorStoreOp>(op))
-          op->moveBefore(firstUserIn(op->getBlock(), op));
+          op->moveBefore(firstHolding(op->getBlock(), op->getUsers()));
 
-    // Past an allocation, it would keep the operands' memory from buffers that were to have it.
-    bool isInLoop = bool(load->getParentOfType<LoopLikeOpInterface>());
+    // The operands' buffers live until this load. Moved past an allocation, it would keep that from
+    // reusing their memory.
+    bool isInLoop = bool(loopAround(load));
     for (Operation *next = load->getNextNode();;) {
-      Operation *user = firstUserIn(next->getBlock(), load);
+      Operation *user = firstHolding(next->getBlock(), load->getUsers());
       while (next != user && !writes(next) && (isInLoop || !isa<AllocOp>(next)))
         next = next->getNextNode();
       load->moveBefore(next);
-      load.getBuffer().getDefiningOp()->moveBefore(load);
+      viewOf(load)->moveBefore(load);
       auto branch = dyn_cast<scf::IfOp>(next);
       auto hasAllUsers = [&](Region &arm) {
         return llvm::all_of(load->getUsers(),
@@ -205,14 +190,11 @@ private:
   DenseMap<Operation *, bool> passedOn;
 };
 
-/// Stores a computed A as soon as it exists and the slot's last product has started.
+/// Stores a computed A as soon as it exists and the slot's last dot has started.
 Value storeOperand(DotOp dot, Resident &resident) {
-  auto holdsEarlier = [&](Operation *op) {
-    return llvm::any_of(resident.dots, [&](Operation *other) { return op->isAncestor(other); });
-  };
   Operation *place = dot, *source = dot.getA().getDefiningOp();
   while (source && source->getBlock() == dot->getBlock() && place->getPrevNode() != source &&
-         !holdsEarlier(place->getPrevNode()))
+         !holdsAny(place->getPrevNode(), resident.dots))
     place = place->getPrevNode();
   ImplicitLocOpBuilder b(dot.getLoc(), place);
   BufferType type = tensorBufferFor(tileOf(dot.getA()), /*packed=*/true);
@@ -224,18 +206,23 @@ Value storeOperand(DotOp dot, Resident &resident) {
 
 } // namespace
 
+Operation *viewOf(Operation *op) {
+  return op->getOperand(isa<TensorDotOp>(op) ? 2 : isa<TensorStoreOp>(op)).getDefiningOp();
+}
+
+bool holdsAny(Operation *root, const SetVector<Operation *> &ops) {
+  return llvm::any_of(ops, [&](Operation *op) { return root->isAncestor(op); });
+}
+
 Residents::Residents(const Slots &slots, ImplicitLocOpBuilder &top) {
   auto kernel = cast<func::FuncOp>(top.getInsertionBlock()->getParentOp());
   ImplicitLocOpBuilder b(kernel.getLoc(), kernel.getContext());
   DenseMap<Operation *, std::pair<Operation *, bool>> waits;
-  SmallVector<DotWaitOp> all;
-  kernel.walk([&](DotWaitOp wait) { all.push_back(wait); });
-  for (DotWaitOp wait : all) {
+  for (DotWaitOp wait : collectOps<DotWaitOp>(kernel)) {
     b.setInsertionPoint(wait);
     if (auto dot = wait.getSource().getDefiningOp<DotOp>())
       waits[dot] = {AsyncFenceOp::create(b), wait.getPending() > 0};
-    wait.replaceAllUsesWith(wait.getSource());
-    wait.erase();
+    replaceOp(wait, wait.getSource());
   }
 
   std::list<Mover> movers;
@@ -253,9 +240,9 @@ Residents::Residents(const Slots &slots, ImplicitLocOpBuilder &top) {
                     .slot = unsigned(number)};
         llvm::copy_if(dot->getOperands(), std::back_inserter(issue.buffers),
                       [](Value operand) { return isa<BufferType>(operand.getType()); });
-        Value always = truth(b, true),
-              sum = ViewOp::create(b, tensorBufferFor(dot.getType(), /*packed=*/false),
-                                   accumulators[number].ring);
+        Value always = truth(b, true);
+        Value accumulator = ViewOp::create(b, tensorBufferFor(dot.getType(), /*packed=*/false),
+                                           accumulators[number].ring);
         SmallVector<Value> scales;
         for (Value source : dot.getScales())
           TensorCopyOp::create(b, source,
@@ -263,8 +250,8 @@ Residents::Residents(const Slots &slots, ImplicitLocOpBuilder &top) {
         // B stands in for a computed A, until that has been stored.
         issue.dot = made[dot] =
             TensorDotOp::create(b, isa<BufferType>(dot.getA().getType()) ? dot.getA() : dot.getB(),
-                                dot.getB(), sum, always, scales);
-        issue.first = sum.getDefiningOp()->getNextNode();
+                                dot.getB(), accumulator, always, scales);
+        issue.first = accumulator.getDefiningOp()->getNextNode();
         issues.push_back(issue);
         mover.replace(dot, issue.dot);
       }

@@ -1,7 +1,6 @@
-// Rewrites products as work on slots, in a form that is right if each op ends before the next
-// starts.
+// Rewrites dots as work on slots, in a form that is right if each op ends before the next starts.
 //
-// Each product, and each branch that carries its accumulator, first becomes a store to the slot and
+// Each dot, and each branch that carries its accumulator, first becomes a store to the slot and
 // a load after it. A store of what was just loaded then goes, and so does one of zeros: in place of
 // the tile, control flow carries whether the slot *holds* one.
 #pragma once
@@ -10,14 +9,14 @@
 
 namespace heddle::tile {
 
-/// What an issuer starts for one product.
+/// What an issuer starts for one dot.
 struct Issue {
   TensorDotOp dot;
-  /// The first copy of scales, or else the product.
+  /// The first copy of scales, or else the dot.
   Operation *first;
   /// What it reads of shared memory.
   SmallVector<Value> buffers;
-  /// Marks where the schedule waited for the product, or for the one before if it stays `inFlight`.
+  /// Marks where the schedule waited for the dot, or for the one before if it stays `inFlight`.
   Operation *wait;
   bool inFlight;
   /// Of the slot that has its accumulator.
@@ -31,6 +30,11 @@ struct Resident {
   /// Whether nothing adds to a tile once threads have fetched it, so the next may go elsewhere.
   bool mayRotate = true;
 };
+
+/// The view of its slot that a load, a store or a dot's accumulator takes.
+Operation *viewOf(Operation *op);
+/// Whether `root` is or holds one of the ops.
+bool holdsAny(Operation *root, const SetVector<Operation *> &ops);
 
 struct Residents {
   /// The allocations go to `top`.

@@ -6,19 +6,14 @@ namespace heddle::tile {
 
 namespace {
 
-Operation *ownerOf(const Tie &tie) {
-  Value value = tie.values[0];
-  return value.getDefiningOp() ? value.getDefiningOp() : value.getParentBlock()->getParentOp();
-}
-
-/// Follows each product's result into the products that add to it, and through control flow.
+/// Follows each dot's result into the dots that add to it, and through control flow.
 SmallVector<Accumulator> findAccumulators(ArrayRef<DotOp> dots, bool carries) {
   llvm::EquivalenceClasses<Value> classes;
-  SetVector<Value> values(llvm::from_range,
-                          llvm::map_range(dots, [](DotOp dot) -> Value { return dot; }));
+  Worklist values;
+  for (DotOp dot : dots)
+    values.insert(dot);
   SmallVector<Tie> ties;
-  for (size_t i = 0; i < values.size(); ++i) {
-    Value value = values[i];
+  while (Value value = values.next()) {
     classes.insert(value);
     auto reaches = [&](Value next) {
       classes.unionSets(value, next);
@@ -31,9 +26,8 @@ SmallVector<Accumulator> findAccumulators(ArrayRef<DotOp> dots, bool carries) {
         break;
       if (isa<DotWaitOp>(user) || (usesTensorMemory(dot) && &use == &dot.getCMutable()))
         reaches(user->getResult(0));
-      for (Tie &tie : tiesOf(user->hasTrait<OpTrait::IsTerminator>() ? user->getParentOp() : user))
-        if (llvm::is_contained(tie.sources, &use) && llvm::count_if(tie.values, reaches))
-          ties.push_back(tie);
+      if (std::optional<Tie> tie = tieFedBy(use); tie && llvm::count_if(tie->values, reaches))
+        ties.push_back(*tie);
     }
   }
 
@@ -86,11 +80,11 @@ private:
       life = {std::min(life.first, first), std::max(life.second, last)};
     };
     for (DotOp dot : tenant.dots) {
-      Operation *loop = dot->getParentOfType<LoopLikeOpInterface>();
+      Operation *loop = loopAround(dot);
       cover(loop && packing == Packing::Apart ? loop : dot);
     }
     for (const Tie &tie : tenant.ties)
-      cover(ownerOf(tie));
+      cover(definerOf(tie.values[0]));
     return life;
   }
 

@@ -6,7 +6,7 @@
 
 namespace heddle::tile {
 
-/// Products that add to one another's results, and the control flow that carries those.
+/// Dots that add to one another's results, and the control flow that carries those.
 struct Accumulator {
   SmallVector<DotOp> dots;
   SmallVector<Tie, 1> ties;
@@ -14,17 +14,17 @@ struct Accumulator {
 
 /// Columns, which one channel hands back and forth.
 struct Slot {
-  /// For operands, each is one product with no ties.
+  /// For operands, each is one dot with no ties.
   SmallVector<Accumulator, 1> tenants;
   int columns = 0;
 };
 
 /// From the fastest to the smallest.
 enum class Packing : uint8_t {
-  /// The products of one loop have slots of their own, so that they can overlap.
+  /// The dots of one loop have slots of their own, so that they can overlap.
   Apart,
   Packed,
-  /// Accumulators wait in registers between their products, so one slot serves all.
+  /// Accumulators wait in registers between their dots, so one slot serves all.
   Alone
 };
 
@@ -37,7 +37,7 @@ struct Slots {
   int scaleColumns = 0;
 };
 
-/// The scales of a product are copied while the one before still reads its own.
+/// The scales of a dot are copied while the one before still reads its own.
 constexpr int scaleStages = 2;
 BufferType tensorScalesFor(Value scales);
 

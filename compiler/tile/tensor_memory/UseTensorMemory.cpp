@@ -2,7 +2,6 @@
 #include "compiler/tile/tensor_memory/Handovers.h"
 #include "compiler/tile/transforms/Channels.h"
 #include "compiler/tile/transforms/Passes.h"
-#include "compiler/tile/transforms/Roles.h"
 
 #include "mlir/IR/Iterators.h"
 
@@ -18,8 +17,7 @@ std::pair<Slots, int> chooseSlots(func::FuncOp kernel, ProducerOp producer) {
   constexpr int mostBlocks = 4;
   const Chip &chip = chipOf(kernel);
   std::array candidates = {Slots(kernel, Packing::Apart), Slots(kernel, Packing::Packed)};
-  int64_t blocks =
-      producer ? producer.getBlocks() : blocksThatFit(chip, allocateShared(kernel).totalBytes);
+  int64_t blocks = producer ? producer.getBlocks() : residentBlocks(kernel);
   for (int count = mostBlocks; count > 0; count /= 2)
     for (const Slots &slots : candidates)
       if (count <= std::max<int64_t>(blocks, 1) && slots.columns() * count <= chip.tensorColumns) {
@@ -27,7 +25,7 @@ std::pair<Slots, int> chooseSlots(func::FuncOp kernel, ProducerOp producer) {
           producer.setBlocks(count);
         return {slots, chip.tensorColumns / count};
       }
-  kernel.emitRemark("to fit in tensor memory, accumulators wait in registers between products");
+  kernel.emitRemark("to fit in tensor memory, accumulators wait in registers between dots");
   if (producer)
     producer.setBlocks(1);
   return {Slots(kernel, Packing::Alone), chip.tensorColumns};
@@ -75,11 +73,11 @@ void moveToIssuers(func::FuncOp kernel, ProducerOp producer, IssuerOps all) {
     copyToRole(issuer, /*warps=*/1, slice);
     issuer.walk([](ReceiveOp receive) { receive.setParty(Party::Issuer); });
     // Its arrivals must land before the block gives up its shared memory.
-    Value own = openChannel(kernel, /*stages=*/1, /*commits=*/1, /*releases=*/1);
+    Value own =
+        openChannel(builderAtTop(kernel), /*stages=*/1, /*commits=*/1, /*releases=*/1).getChannel();
     b.setInsertionPointToEnd(&body);
-    CommitOp::create(b, own, ReserveOp::create(b, b.getI32Type(), own, Party::Issuer), Value(),
-                     Party::Issuer);
-    ReceiveOp::create(b, b.getI32Type(), own, /*fences=*/false, Party::Issuer);
+    CommitOp::create(b, own, ReserveOp::create(b, own, Party::Issuer), Value(), Party::Issuer);
+    ReceiveOp::create(b, own, /*fences=*/false, Party::Issuer);
   }
   kernel.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
     if (llvm::any_of(all, [&](const auto &ops) { return ops.contains(op); }) ||
@@ -97,7 +95,7 @@ struct UseTensorMemory : impl::UseTensorMemoryBase<UseTensorMemory> {
     auto [slots, columns] = chooseSlots(kernel, producer);
 
     // The channels that are open already have a barrier, which serves the new ones too.
-    ImplicitLocOpBuilder top(kernel.getLoc(), &kernel.front().front());
+    ImplicitLocOpBuilder top = builderAtTop(kernel);
     openTensorMemory(top, kernel);
     if (kernel.getOps<OpenChannelOp>().empty())
       BarrierOp::create(top);

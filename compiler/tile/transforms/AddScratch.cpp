@@ -29,36 +29,30 @@ void addScratch(ImplicitLocOpBuilder &b, GatherOp op) {
 }
 
 void addScratch(ImplicitLocOpBuilder &b, HistogramOp op) {
-  Value zeros = arith::ConstantOp::create(b, b.getZeroAttr(op.getType()));
-  Value bins = storeToBuffer(b, zeros, rowMajorLayout(op.getType()));
+  Value bins = storeToBuffer(b, makeConstant(b, op.getType(), 0), rowMajorLayout(op.getType()));
   SharedCountOp::create(b, bins, op.getSource(), op.getMask());
-  op.replaceAllUsesWith(SharedLoadOp::create(b, op.getType(), bins).getResult());
-  op.erase();
+  replaceOp(op, {SharedLoadOp::create(b, op.getType(), bins)});
 }
 
 /// Only the first copy of each element has the atomic's result, and only that copy stores.
-void relay(ImplicitLocOpBuilder &b, Value old) {
+void shareAtomicResult(Value old) {
   if (old.use_empty() || !layoutOf(old).redundantThreads())
     return;
-  b.setInsertionPointAfterValue(old);
+  ImplicitLocOpBuilder b = builderAfter(old);
   Value buffer = storeToBuffer(b, old, rowMajorLayout(tileOf(old)));
   Operation *store = *buffer.user_begin();
   old.replaceAllUsesExcept(SharedLoadOp::create(b, old.getType(), buffer), store);
-}
-
-void addScratch(ImplicitLocOpBuilder &b, AtomicOp op) { relay(b, op); }
-
-void addScratch(ImplicitLocOpBuilder &b, SharedIndexOp op) {
-  if (op.getKind() != AtomicKind::Load)
-    relay(b, op);
 }
 
 struct AddScratch : impl::AddScratchBase<AddScratch> {
   void runOnOperation() override {
     getOperation().walk([](Operation *op) {
       ImplicitLocOpBuilder b(op->getLoc(), op);
-      TypeSwitch<Operation *>(op).Case<ScanOp, GatherOp, HistogramOp, AtomicOp, SharedIndexOp>(
-          [&](auto needy) { addScratch(b, needy); });
+      auto indexed = dyn_cast<SharedIndexOp>(op);
+      if (isa<AtomicOp>(op) || (indexed && indexed.getKind() != AtomicKind::Load))
+        return shareAtomicResult(op->getResult(0));
+      TypeSwitch<Operation *>(op).Case<ScanOp, GatherOp, HistogramOp>(
+          [&](auto each) { addScratch(b, each); });
     });
   }
 };

@@ -1,8 +1,6 @@
 #include "compiler/tile/ir/Explicit.h"
 #include "compiler/tile/transforms/Passes.h"
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-
 namespace heddle::tile {
 #define GEN_PASS_DEF_ADDWARPS
 #include "compiler/tile/transforms/Passes.h.inc"
@@ -10,18 +8,18 @@ namespace heddle::tile {
 namespace {
 
 /// A thread's limit, and how many of them accumulators can take before a loop must spill.
-constexpr int mostRegisters = 256, roomForSums = 224;
+constexpr int mostRegisters = 256, roomForAccumulators = 224;
 
 /// The words of the accumulators that one loop carries, at most.
 int64_t carriedWords(func::FuncOp kernel) {
   int64_t most = 0;
   kernel.walk([&](scf::ForOp loop) {
-    DenseSet<Type> sums;
-    loop.walk([&](DotOp dot) { sums.insert(dot.getType()); });
+    DenseSet<Type> results;
+    loop.walk([&](DotOp dot) { results.insert(dot.getType()); });
     int64_t bytes = 0;
     for (Value carried : loop.getRegionIterArgs())
-      if (sums.contains(carried.getType()))
-        bytes += tileOf(carried).getNumElements() * elementBytes(tileOf(carried));
+      if (results.contains(carried.getType()))
+        bytes += tileBytes(carried);
     most = std::max(most, bytes / 4);
   });
   return most;
@@ -30,13 +28,10 @@ int64_t carriedWords(func::FuncOp kernel) {
 /// Assembly and thread functions may count threads, and a loop that waits for other blocks needs
 /// them all resident.
 bool reliesOnItsSize(func::FuncOp kernel) {
-  auto check = [](Operation *op) {
-    auto assembly = dyn_cast<LLVM::InlineAsmOp>(op);
-    return WalkResult(failure(
-        isa<scf::WhileOp, func::CallOp, ThreadCallOp>(op) ||
-        (assembly && (assembly.getHasSideEffects() || assembly.getAsmString().contains('%')))));
-  };
-  return kernel.walk(check).wasInterrupted();
+  return containsOp<scf::WhileOp, func::CallOp, ThreadCallOp>(kernel) ||
+         anyOp(kernel, [](LLVM::InlineAsmOp op) {
+           return op.getHasSideEffects() || op.getAsmString().contains('%');
+         });
 }
 
 struct AddWarps : impl::AddWarpsBase<AddWarps> {
@@ -48,7 +43,7 @@ struct AddWarps : impl::AddWarpsBase<AddWarps> {
       return;
     int64_t words = carriedWords(kernel);
     int asked = numWarpsOf(kernel), warps = asked;
-    while (words >= int64_t(roomForSums) * warps * chip.warpSize &&
+    while (words >= int64_t(roomForAccumulators) * warps * chip.warpSize &&
            2 * warps * chip.warpSize * mostRegisters <= chip.registers)
       warps *= 2;
     if (warps == asked)

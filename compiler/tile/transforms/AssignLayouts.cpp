@@ -1,7 +1,7 @@
 #include "compiler/layout/Conversion.h"
 #include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/analysis/Ties.h"
-#include "compiler/tile/explicit/Fragments.h"
+#include "compiler/tile/ir/Explicit.h"
 #include "compiler/tile/transforms/DotLayout.h"
 #include "compiler/tile/transforms/LayoutTransfer.h"
 #include "compiler/tile/transforms/Passes.h"
@@ -24,8 +24,7 @@ bool isTensor(Value value) { return isa<RankedTensorType>(value.getType()); }
 bool isBoundForRing(AccessInterface access) {
   auto load = dyn_cast<LoadOp>(*access);
   return load && chipOf(load).asyncCopies == AsyncCopies::Anywhere &&
-         isa<scf::ForOp>(load->getParentOp()) &&
-         load.getType().getNumElements() * elementBytes(load) >= minRingBytes && feedsDot(load);
+         isa<scf::ForOp>(load->getParentOp()) && tileBytes(load) >= minRingBytes && feedsDot(load);
 }
 
 bool isOperandAsLoaded(Value tile) {
@@ -35,7 +34,7 @@ bool isOperandAsLoaded(Value tile) {
 }
 
 /// Decides. Tiles that must agree form a class, and a class has one layout. So conversions can
-/// only stand where classes meet: at accesses, products, reductions and shape ops.
+/// only stand between classes: at accesses, dots, reductions and shape ops.
 class Chooser {
 public:
   explicit Chooser(func::FuncOp function) {
@@ -55,21 +54,22 @@ public:
       propose(dot.getC(), layout);
     });
     spread();
-    // An operand that is computed where its product reads it needs no buffer of its own, and what
+    // An operand that is computed where its dot reads it needs no buffer of its own, and what
     // it is computed from can be read from a ring in any layout.
     function.walk([&](DotOp dot) {
-      DotSpace product(dot);
+      if (dot->hasAttr(asWrittenAttr))
+        return;
+      DotSpace space(dot);
       for (DotSpace::Operand operand : {DotSpace::A, DotSpace::B}) {
-        Layout layout = product.operandLayout(operand, ofOps.at(dot));
-        if (product.instruction() && !(product.isGroup() && operand == DotSpace::B) &&
+        Value value = dot->getOperand(operand);
+        Layout layout = space.operandLayout(operand, ofOps.at(dot));
+        if (space.instruction() && !(space.isGroup() && operand == DotSpace::B) &&
             !layout.redundantThreads() && hasRoomForA(dot, ofOps.at(dot)) &&
-            chipOf(dot).asyncCopies == AsyncCopies::Anywhere && !dot->hasAttr(asWrittenAttr) &&
-            isEnabled(dot, Feature::SwappedOperands) && isDecodedInLoop(dot->getOperand(operand)))
-          propose(dot->getOperand(operand), layout);
+            chipOf(dot).asyncCopies == AsyncCopies::Anywhere &&
+            isEnabled(dot, Feature::SwappedOperands) && isDecodedInLoop(value))
+          propose(value, layout);
         // So can a local buffer.
-        if (Value value = dot->getOperand(operand); value.getDefiningOp<SharedLoadOp>() &&
-                                                    value.hasOneUse() && !product.isGroup() &&
-                                                    !dot->hasAttr(asWrittenAttr))
+        if (value.getDefiningOp<SharedLoadOp>() && value.hasOneUse() && !space.isGroup())
           propose(value, layout);
       }
     });
@@ -80,18 +80,17 @@ public:
   bool isRecomputed(Value value) const { return recomputed.contains(value); }
   /// The layout in which an op that takes any would like this tile.
   Layout ofClass(Value value) const {
-    if (!isRecomputed(value))
-      return ofClasses.at(classes.getLeaderValue(value));
-    return plainLayout(value);
+    return isRecomputed(value) ? plainLayout(value) : ofClasses.at(classes.getLeaderValue(value));
   }
 
   /// The tiles that are not recomputed.
   SmallVector<Value> tiles;
-  /// The layouts in which accesses and products work.
+  /// The layouts in which accesses and dots work.
   DenseMap<Operation *, Layout> ofOps;
 
 private:
-  /// A hold parts two classes. Its result's has no choice, and nor has an access of the held tile.
+  /// A hold separates two classes. It dictates the layout of its result, and of any access that
+  /// loads or stores the held tile.
   void obeyHolds(func::FuncOp function) {
     function.walk([&](HoldOp hold) { propose(hold, ofOps[hold] = hold.getLayout().getValue()); });
     function.walk([&](HoldOp hold) {
@@ -125,15 +124,15 @@ private:
         !isOperandAsLoaded(load))
       return std::nullopt;
     ThreadBits threads = threadBitsOf(access);
-    // A block's few rows cost no more than the bounds of its further columns would.
+    // In a block access, a few rows cost no more than the bounds checks of more columns would.
     Layout plain = coalescedLayout(shape, run, threads);
     if (isa<BlockType>(load.getAddress().getType()) &&
         std::popcount(plain.mask(Layout::Register) & ~shape.field(run.dim)) < 3)
       return std::nullopt;
     Bits line = shape.leading(run.dim, lineBytes / bytes);
-    BitList order = splitBits(line & ~shape.leading(run.dim, run.vector));
-    llvm::append_range(order, splitBits(shape.all() & ~shape.field(run.dim)));
-    llvm::append_range(order, splitBits(shape.field(run.dim) & ~line));
+    Bits vector = shape.leading(run.dim, run.vector);
+    BitList order =
+        bitsInOrder({line & ~vector, shape.all() & ~shape.field(run.dim), shape.all() & ~line});
     if (order.size() < threads.lanes + threads.warps)
       return std::nullopt;
     return distributeInOrder(shape.all(), order, threads);
@@ -150,20 +149,17 @@ private:
 
   void classify(Operation *op) {
     bool cheap =
-        (op->hasTrait<OpTrait::Elementwise>() ||
+        (isElementwise(op) ||
          isa<arith::ConstantOp, IotaOp, SplatOp, ReshapeOp, BroadcastOp, TransposeOp>(op)) &&
         llvm::all_of(op->getOperands(), [&](Value v) { return !isTensor(v) || isRecomputed(v); });
     SmallVector<Value> defined(op->getResults());
     for (Region &region : op->getRegions())
       llvm::append_range(defined, region.getArguments());
-    for (Value value : llvm::make_filter_range(defined, isTensor)) {
-      if (cheap) {
+    for (Value value : llvm::make_filter_range(defined, isTensor))
+      if (cheap)
         recomputed.insert(value);
-        continue;
-      }
-      tiles.push_back(value);
-      classes.insert(value);
-    }
+      else
+        classes.insert(tiles.emplace_back(value));
   }
 
   void unite(ValueRange values) {
@@ -174,11 +170,8 @@ private:
   }
 
   void connect(Operation *op) {
-    for (Tie &tie : tiesOf(op)) {
-      for (OpOperand *source : tie.sources)
-        tie.values.push_back(source->get());
-      unite(tie.values);
-    }
+    for (const Tie &tie : tiesOf(op))
+      unite(tie.allValues());
     if (isa<SharedIndexOp>(op) || keepsLayout(op))
       unite(llvm::to_vector(llvm::concat<Value>(op->getOperands(), op->getResults())));
     if (isa<AwaitDotsOp>(op))
@@ -208,14 +201,11 @@ private:
   void offer(AccessInterface access, const Layout &layout) {
     Layout preferred = preferredLayout(access);
     int bytes = elementBytes(access.getTile());
-    auto vectorOf = [&](const Layout &candidate) {
-      return vectorBits(candidate, access.getTile().getShape(), access.getRunOrDefault());
-    };
-    auto cost = [&](const Layout &candidate) {
-      return globalAccessCost(candidate, access.getTile().getShape(), access.getRunOrDefault(),
-                              bytes);
-    };
-    if (isBoundForRing(access) && vectorOf(layout) != vectorOf(preferred))
+    Shape shape = access.getTile().getShape();
+    Run run = access.getRunOrDefault();
+    auto cost = [&](const Layout &each) { return globalAccessCost(each, shape, run, bytes); };
+    if (isBoundForRing(access) &&
+        vectorBits(layout, shape, run) != vectorBits(preferred, shape, run))
       return;
     if (!ofOps.contains(access) &&
         cost(layout) <= cost(preferred) + cheapestConversion(layout, preferred, bytes).cost)
@@ -298,10 +288,7 @@ public:
     }
     for (Operation *op : llvm::reverse(originals))
       op->erase();
-    function.walk([](HoldOp hold) {
-      hold.replaceAllUsesWith(hold.getSource());
-      hold.erase();
-    });
+    function.walk([](HoldOp hold) { replaceOp(hold, hold.getSource()); });
   }
 
 private:
@@ -325,7 +312,7 @@ private:
     unsigned index = operand.getOperandNumber();
     if (Value tied = tiedTo.lookup(&operand))
       return layoutOf(tied);
-    if (chosen.ofOps.contains(op) && (!isa<DotOp>(op) || index == 2))
+    if (chosen.ofOps.contains(op) && (!isa<DotOp>(op) || index == DotSpace::C))
       return chosen.ofOps.at(op);
     if (isa<ReduceOp, HistogramOp>(op))
       return commonLayout(op->getOperands());
@@ -341,8 +328,7 @@ private:
     std::pair<Value, Type> key(value, withLayout(tileOf(value), layout));
     if (Value made = versions.lookup(key))
       return made;
-    ImplicitLocOpBuilder b(value.getLoc(), value.getContext());
-    b.setInsertionPointAfterValue(value);
+    ImplicitLocOpBuilder b = builderAfter(value);
     if (!chosen.isRecomputed(value))
       return versions[key] = convertLayout(b, value, layout);
 

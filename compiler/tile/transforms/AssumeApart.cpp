@@ -1,6 +1,5 @@
 #include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/analysis/WriteOrder.h"
-#include "compiler/tile/ir/Kernel.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rings.h"
 #include "compiler/tile/transforms/Variants.h"
@@ -27,15 +26,17 @@ void assumeApart(func::FuncOp kernel, SymbolTable &symbols) {
     SmallVector<Operation *> writes = order.before(firstNeedOf(load));
     if (llvm::none_of(writes, [&](Operation *op) { return mayMoveFar || loop->isAncestor(op); }))
       return;
-    SmallVector<Value> tests;
-    for (Operation *write : writes)
-      if (!onlyWrites(write) ||
-          !tests.emplace_back(testApart(host, load, cast<AccessInterface>(write))))
+    SmallVector<Guard> own;
+    for (Operation *write : writes) {
+      Value test =
+          onlyWrites(write) ? testApart(host, load, cast<AccessInterface>(write)) : Value();
+      if (!test)
         return;
-    for (auto [write, test] : llvm::zip(writes, tests))
-      guards.push_back(
+      own.push_back(
           {test, write->getLoc(),
            "this store's array may share memory with one that the kernel loads afterwards"});
+    }
+    llvm::append_range(guards, own);
     marked.push_back(load);
     gains |= isWanted;
   });
@@ -44,18 +45,15 @@ void assumeApart(func::FuncOp kernel, SymbolTable &symbols) {
     return;
 
   for (LoadOp load : marked)
-    load->setAttr(apartAttr, UnitAttr::get(kernel.getContext()));
-  func::FuncOp fast = kernel.clone();
+    setFlag(load, apartAttr);
+  func::FuncOp fast = makeVariant(kernel, symbols, "_apart");
   for (LoadOp load : marked)
     load->removeAttr(apartAttr);
-  fast.setName((kernel.getName() + "_apart").str());
-  symbols.insert(fast, kernel->getIterator());
   for (plan::LaunchOp launch : launches)
     launchUnderGuards(launch, host, guards, fast);
-  kernel->setAttr(plan::fallbackAttr, UnitAttr::get(kernel.getContext()));
-  fast.emitRemark(
-      "loads run ahead of stores in each launch whose arrays are apart; any other takes "
-      "a general variant");
+  setFlag(kernel, plan::fallbackAttr);
+  fast.emitRemark("loads run ahead of stores in each launch whose arrays are apart; any other "
+                  "takes a general variant");
 }
 
 struct AssumeApart : impl::AssumeApartBase<AssumeApart> {

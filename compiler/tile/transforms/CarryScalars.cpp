@@ -16,8 +16,7 @@ bool isUniform(Value tile) {
 }
 
 Value scalarOf(ImplicitLocOpBuilder &b, Value uniform) {
-  SplatElementsAttr splat;
-  if (matchPattern(uniform, m_Constant(&splat)))
+  if (SplatElementsAttr splat; matchPattern(uniform, m_Constant(&splat)))
     return arith::ConstantOp::create(b, splat.getSplatValue<TypedAttr>());
   return uniform.getDefiningOp<SplatOp>().getScalar();
 }
@@ -76,14 +75,13 @@ void carryScalar(scf::ForOp loop, unsigned index) {
   yielded.set(next);
 }
 
-/// A persistent kernel often counts its tiles a second time, for its epilogue.
+/// A persistent kernel often counts its tiles a second time, for its epilogue. If that counter
+/// starts a step early and has the loop's step, the induction variable replaces it.
 bool followInduction(scf::ForOp loop, BlockArgument counter) {
   auto next = loop.getTiedLoopYieldedValue(counter)->get().getDefiningOp<arith::AddIOp>();
-  if (!next || next.getLhs() != counter || next.getRhs() != loop.getStep())
-    return false;
-  Value first = loop.getTiedLoopInit(counter)->get();
-  auto before = first.getDefiningOp<arith::SubIOp>();
-  if (!before || before.getLhs() != loop.getLowerBound() || before.getRhs() != loop.getStep())
+  auto before = loop.getTiedLoopInit(counter)->get().getDefiningOp<arith::SubIOp>();
+  if (!next || next.getLhs() != counter || next.getRhs() != loop.getStep() || !before ||
+      before.getLhs() != loop.getLowerBound() || before.getRhs() != loop.getStep())
     return false;
   next.replaceAllUsesWith(loop.getInductionVar());
   return true;

@@ -2,7 +2,6 @@
 
 #include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/Allocation.h"
-#include "compiler/tile/analysis/Slice.h"
 #include "compiler/tile/transforms/Rings.h"
 
 namespace heddle::tile {
@@ -16,94 +15,70 @@ constexpr int enoughStages = 3, mostStages = 8;
 constexpr int64_t epilogueBytes = 16384;
 
 Operation *ownerOf(Operation *op) {
-  Operation *loop = op->getParentOfType<LoopLikeOpInterface>();
+  Operation *loop = loopAround(op);
   return loop ? loop : op->getParentOfType<func::FuncOp>();
 }
 
-bool hasOneProduct(Operation *loop) {
-  int products = 0;
-  loop->walk([&](DotOp) { ++products; });
-  return products == 1;
-}
-
-bool isByMatrixUnit(Operation *user) {
-  auto dot = dyn_cast<DotOp>(user);
-  return dot && dot.getEngine() == Engine::Group;
-}
-
 bool isByThreads(Operation *user) {
-  return isa<SharedLoadOp, GatherOp, DotOp>(user) && !isByMatrixUnit(user);
+  return isa<SharedLoadOp, GatherOp, DotOp>(user) && !isGroupDot(user);
 }
 
 /// A producer has fewer warps, and so could move longer vectors than the buffer keeps whole.
 RunAttr runOfCopy(LoadOp load) {
   RunAttr run = load.getRunAttr();
+  if (!run)
+    return run;
   int64_t vector = int64_t(1) << vectorOf(load).size();
-  return run ? RunAttr::get(run.getContext(), run.getDim(), run.getLength(),
-                            std::min(vector, run.getVector()),
-                            vector > run.getVector() ? vector : 0)
-             : run;
+  return RunAttr::get(run.getContext(), run.getDim(), run.getLength(),
+                      std::min(vector, run.getVector()), vector > run.getVector() ? vector : 0);
 }
 
 class ChannelMaker {
 public:
-  explicit ChannelMaker(func::FuncOp kernel)
-      : kernel(kernel), top(kernel.getLoc(), &kernel.front().front()) {}
+  explicit ChannelMaker(func::FuncOp kernel) : kernel(kernel), top(builderAtTop(kernel)) {}
 
   /// Loads that are first needed together share a channel. `place` marks that need.
   void make(Operation *place, ArrayRef<Fill> fills) {
     SmallVector<Value> rings;
     Channel &channel = channelFor(fills, rings);
-    LoadOp first = fills[0].load;
-    ImplicitLocOpBuilder b(first.getLoc(), place);
-    auto stageOf = [&](Value ring, Value index) -> Value {
-      return StageOp::create(b, cast<BufferType>(ring.getType()).withStages(1), ring, index);
-    };
+    ImplicitLocOpBuilder b(fills[0].load->getLoc(), place);
     auto windows = llvm::map_to_vector(fills, [&](Fill fill) {
-      return fill.bulk ? fill.bulk->createWindow(b, fill.load.getType()) : Value();
+      return fill.tma ? fill.tma->createWindow(b, fill.load.getType()) : Value();
     });
-    Value filled = ReserveOp::create(b, b.getI32Type(), channel.mbarriers);
+    Value filled = ReserveOp::create(b, channel.mbarriers);
     // TMA goes first, since it takes one instruction and then needs no thread.
-    for (bool byTma : {true, false})
-      for (auto [fill, ring, window] : llvm::zip(fills, rings, windows)) {
-        LoadOp load = fill.load;
-        if (byTma && window) {
-          fill.bulk->explain();
-          TmaLoadOp::create(b, load.getLoc(), stageOf(ring, filled), window, channel.mbarriers,
-                            filled, Value(), load.getEviction());
-        } else if (!byTma && !window) {
-          load.emitRemark("the producer's threads copy this load");
-          AsyncCopyOp::create(b, load.getLoc(), stageOf(ring, filled), load.getAddress(),
-                              load.getMask(), Value(), load.getType(), runOfCopy(load),
-                              load.getCaching(), load.getEviction());
-          channel.open.setTakesCopies(true);
-        }
+    for (auto [fill, ring, window] : llvm::zip(fills, rings, windows))
+      if (LoadOp load = fill.load; window) {
+        fill.tma->explain();
+        TmaLoadOp::create(b, load.getLoc(), stageOf(b, ring, filled), window, channel.mbarriers,
+                          filled, Value(), load.getEviction());
+      }
+    for (auto [fill, ring] : llvm::zip(fills, rings))
+      if (!fill.tma) {
+        fill.load->emitRemark("the producer's threads copy this load");
+        startCopyOf(b, fill.load, stageOf(b, ring, filled), runOfCopy(fill.load));
+        channel.open.setTakesCopies(true);
       }
     CommitOp::create(b, channel.mbarriers, filled, Value());
 
-    auto receive = ReceiveOp::create(b, b.getI32Type(), channel.mbarriers);
-    auto stages = llvm::map_to_vector(rings, [&](Value ring) { return stageOf(ring, receive); });
+    auto receive = ReceiveOp::create(b, channel.mbarriers);
+    auto stages = llvm::map_to_vector(rings, [&](Value ring) { return stageOf(b, ring, receive); });
     for (auto [fill, stage] : llvm::zip(fills, stages))
       readFromStage(fill.load, stage, place);
-    Operation *last = place;
-    for (Operation *user : usersOfBuffer(receive))
-      if (user = place->getBlock()->findAncestorOpInBlock(*user); last->isBeforeInBlock(user))
-        last = user;
-    b.setInsertionPointAfter(last);
-    channel.uses.emplace_back(receive, ReleaseOp::create(b, channel.mbarriers, receive, Value()));
+    b.setInsertionPointAfter(lastHolding(place, usersOfBuffer(receive)));
+    uses.emplace_back(receive, ReleaseOp::create(b, channel.mbarriers, receive, Value()));
   }
 
   BarrierOp finish(int blocks) {
-    for (Channel &channel : channels)
-      for (auto [receive, release] : channel.uses)
-        addFences(receive, release);
+    for (auto [receive, release] : uses)
+      addFences(receive, release);
     for (int stages = 2; blocks && stages <= mostStages; ++stages)
       for (Channel &channel : channels)
-        if (isInnermost(channel.owners[0]->getParentOp()) && stagesOf(channel) == stages - 1 &&
-            (stages <= enoughStages || hasOneProduct(channel.owners[0]->getParentOp()))) {
+        if (Operation *loop = channel.owners[0]->getParentOp();
+            isInnermost(loop) && stagesOf(channel.mbarriers) == stages - 1 &&
+            (stages <= enoughStages || collectOps<DotOp>(loop).size() == 1)) {
           resize(channel, stages);
-          int64_t bytes = allocateShared(kernel).totalBytes + (stages > 2 ? epilogueBytes : 0);
-          if (blocksThatFit(chipOf(kernel), bytes) < blocks)
+          if (residentBlocks(kernel, stages > 2 ? epilogueBytes : 0) < blocks)
             resize(channel, stages - 1);
         }
     return BarrierOp::create(top);
@@ -114,20 +89,15 @@ private:
     OpenChannelOp open;
     Value mbarriers;
     SmallVector<Value> rings;
-    /// The types of the rings that are no riders'.
+    /// The types of the rings of dot operands. Fills that only ride along are left out.
     SmallVector<Type> operands;
     /// The loops' bodies that use it, or outside a loop the regions.
     SmallVector<Region *> owners;
-    SmallVector<std::pair<ReceiveOp, ReleaseOp>> uses;
   };
-
-  static int stagesOf(const Channel &channel) {
-    return cast<BufferType>(channel.mbarriers.getType()).getStages();
-  }
 
   static void resize(Channel &channel, int stages) {
     for (Value ring : llvm::concat<Value>(channel.rings, MutableArrayRef(channel.mbarriers)))
-      ring.setType(cast<BufferType>(ring.getType()).withStages(stages));
+      setStages(ring, stages);
   }
 
   /// Threads reach shared memory through one proxy, and TMA and warpgroup MMAs through another.
@@ -137,7 +107,7 @@ private:
       if (!stage)
         continue;
       SmallVector<Operation *> readers = usersOfBuffer(stage), all = usersOfBuffer(stage.getRing());
-      if (llvm::any_of(readers, isByMatrixUnit) && llvm::any_of(all, llvm::IsaPred<AsyncCopyOp>))
+      if (llvm::any_of(readers, isGroupDot) && llvm::any_of(all, llvm::IsaPred<AsyncCopyOp>))
         receive.setFences(true);
       if (llvm::any_of(readers, isByThreads)) {
         release.setAfterLoads(true);
@@ -155,7 +125,7 @@ private:
     int stages = stagesFor(fills[0].load);
     auto types = llvm::map_to_vector(fills, [&](Fill fill) -> Type {
       return BufferType::get(fill.load.getType(),
-                             fill.bulk ? fill.bulk->shared : chooseCopyBuffer(fill.load), stages);
+                             fill.tma ? fill.tma->shared : chooseCopyBuffer(fill.load), stages);
     });
     SmallVector<Type> operands;
     for (auto [type, fill] : llvm::zip(types, fills))
@@ -169,8 +139,8 @@ private:
     if (channel == channels.end()) {
       channel = &channels.emplace_back();
       channel->operands = operands;
-      channel->mbarriers = AllocOp::create(top, channelType(top.getContext(), stages));
-      channel->open = OpenChannelOp::create(top, channel->mbarriers);
+      channel->open = openChannel(top, stages);
+      channel->mbarriers = channel->open.getChannel();
     }
     channel->owners.push_back(owner);
     for (auto [type, fill] : llvm::zip(types, fills)) {
@@ -188,9 +158,11 @@ private:
   func::FuncOp kernel;
   ImplicitLocOpBuilder top;
   SmallVector<Channel, 0> channels;
+  SmallVector<std::pair<ReceiveOp, ReleaseOp>> uses;
 };
 
-/// The last need that a rider's own does not precede, or else the first of its block.
+/// Where a fill that rides along joins a channel: at the last of `needs` that is in time for its
+/// `own` need, or else at the first in its block.
 Operation *hostOf(Operation *own, ArrayRef<Operation *> needs) {
   Operation *best = nullptr;
   for (Operation *need : needs) {
@@ -229,14 +201,9 @@ bool findJoins(Block &block, const Slice &slice, bool isOpen,
       continue;
     }
     // A load and a write in one loop are known to be apart.
-    bool writes = false, loads = false;
-    op.walk([&](Operation *inner) {
-      writes |= isa<StoreOp, TmaStoreOp, AtomicOp>(inner);
-      loads |= isa<LoadOp>(inner) && slice.ops.contains(inner);
-    });
-    if (writes && std::exchange(isOpen, false))
+    if (containsOp<StoreOp, TmaStoreOp, AtomicOp>(&op) && std::exchange(isOpen, false))
       places.push_back(&op);
-    isOpen |= loads;
+    isOpen |= anyOp(&op, [&](LoadOp load) { return slice.ops.contains(load); });
   }
   return isOpen;
 }
@@ -248,37 +215,33 @@ SmallVector<Operation *> joinBeforeWrites(func::FuncOp kernel, const Slice &slic
   findJoins(kernel.front(), slice, /*isOpen=*/false, places);
   if (places.empty())
     return steps;
-  ImplicitLocOpBuilder b(kernel.getLoc(), &kernel.front().front());
-  Value channel = AllocOp::create(b, channelType(b.getContext(), 1));
-  OpenChannelOp::create(b, channel)
-      .setTakesCopies(llvm::any_of(slice.ops, llvm::IsaPred<AsyncCopyOp>));
+  ImplicitLocOpBuilder b = builderAtTop(kernel);
+  OpenChannelOp open = openChannel(b, /*stages=*/1);
+  open.setTakesCopies(llvm::any_of(slice.ops, llvm::IsaPred<AsyncCopyOp>));
+  Value channel = open.getChannel();
   for (Operation *place : places) {
     b.setInsertionPoint(place);
-    auto reserve = ReserveOp::create(b, b.getI32Type(), channel);
+    auto reserve = ReserveOp::create(b, channel);
     steps.append({reserve, CommitOp::create(b, channel, reserve, Value())});
-    ReleaseOp::create(b, channel, ReceiveOp::create(b, b.getI32Type(), channel), Value());
+    ReleaseOp::create(b, channel, ReceiveOp::create(b, channel), Value());
   }
   return steps;
 }
 
 Slice sliceOfFills(func::FuncOp kernel) {
   Slice slice;
-  kernel.walk([&](ReserveOp reserve) {
+  for (ReserveOp reserve : collectOps<ReserveOp>(kernel))
     for (Operation *op : fillOf(reserve))
       slice.add(op);
-  });
   return slice;
 }
 
 bool isInnermost(Operation *owner) {
-  auto isOwn = [&](DotOp dot) { return WalkResult(success(ownerOf(dot) == owner)); };
-  return isa<LoopLikeOpInterface>(owner) && !owner->walk(isOwn).wasInterrupted();
+  return isa<LoopLikeOpInterface>(owner) &&
+         !anyOp(owner, [&](DotOp dot) { return ownerOf(dot) != owner; });
 }
 
-int stagesFor(LoadOp load) {
-  Operation *owner = ownerOf(load);
-  return isInnermost(owner) ? numStagesOf(owner) : 1;
-}
+int stagesFor(LoadOp load) { return isInnermost(ownerOf(load)) ? numStagesOf(ownerOf(load)) : 1; }
 
 BarrierOp makeChannels(func::FuncOp kernel, ArrayRef<Fill> fills, int blocks) {
   llvm::MapVector<Operation *, SmallVector<Fill>> groups;
@@ -293,7 +256,7 @@ BarrierOp makeChannels(func::FuncOp kernel, ArrayRef<Fill> fills, int blocks) {
       groups[joins ? need : own].push_back(fill);
     }
 
-  // A need may be a conversion, which a stage replaces.
+  // A need may be a conversion, which reading from a stage erases. So a dummy op keeps each place.
   OpBuilder b(kernel.getContext());
   auto places = llvm::map_to_vector(groups, [&](const auto &group) -> Operation * {
     b.setInsertionPoint(group.first);

@@ -11,12 +11,12 @@ namespace heddle::tile {
 struct Fill {
   LoadOp load;
   /// Null if threads copy the tile.
-  TmaAccess *bulk = nullptr;
-  /// It is no operand of a product, and shares the channel of one that is.
+  TmaAccess *tma = nullptr;
+  /// It is no operand of a dot, and rides along in the channel of one that is.
   bool rides = false;
 };
 
-/// Whether it is a loop with no product in a further loop.
+/// Whether it is a loop with no dot in a further loop.
 bool isInnermost(Operation *owner);
 /// The stages that a load's ring asks for.
 int stagesFor(LoadOp load);
@@ -28,9 +28,13 @@ BarrierOp makeChannels(func::FuncOp kernel, ArrayRef<Fill> fills, int blocks);
 /// All that a producer must run.
 Slice sliceOfFills(func::FuncOp kernel);
 
-/// A role loads lengths and indices for itself, and may lag if it has no stage to fill. So the
-/// consumers receive a stage with nothing in it before they write what it may have yet to read.
-/// Returns the role's own steps.
+/// Gives a producer or an issuer its own copy of a part of the kernel. `role` stands directly in
+/// the kernel, and shares the allocations before it.
+void copyToRole(Operation *role, int warps, const Slice &slice);
+
+/// A role loads lengths and indices for itself, and may lag if it has no stage to fill. The
+/// consumers must not overwrite those before it has, so they first wait for an empty stage that it
+/// commits. Returns the role's own steps.
 SmallVector<Operation *> joinBeforeWrites(func::FuncOp kernel, const Slice &slice);
 
 } // namespace heddle::tile

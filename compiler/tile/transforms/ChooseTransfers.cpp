@@ -21,10 +21,9 @@ constexpr int mostPrefetched = 8;
 /// What a producer's thread may keep.
 constexpr int fewestRegisters = 32, plainRegisters = 40, roomyRegisters = 56, mostRegisters = 88;
 
-int64_t bytesOf(LoadOp load) { return load.getType().getNumElements() * elementBytes(load); }
-bool isInLoop(LoadOp load) { return bool(load->getParentOfType<LoopLikeOpInterface>()); }
+bool isInLoop(LoadOp load) { return bool(loopAround(load)); }
 
-bool isAskedFor(Fill fill) { return fill.bulk && fill.load->hasAttr(byTmaAttr); }
+bool isAskedFor(Fill fill) { return fill.tma && fill.load->hasAttr(byTmaAttr); }
 
 bool movesWholeVectors(AccessInterface access) {
   return access.getRunOrDefault().vector * elementBytes(access.getTile()) >=
@@ -47,11 +46,8 @@ int registersToCopy(LoadOp load) {
 } // namespace
 
 bool mayTakeTma(func::FuncOp kernel) {
-  auto isWorthIt = [](LoadOp load) {
-    return WalkResult(failure(load->hasAttr(byTmaAttr) || (isInLoop(load) && feedsDot(load))));
-  };
-  return chipOf(kernel).tma && isEnabled(kernel, Feature::Tma) &&
-         kernel.walk(isWorthIt).wasInterrupted();
+  auto gains = [](LoadOp op) { return op->hasAttr(byTmaAttr) || (isInLoop(op) && feedsDot(op)); };
+  return chipOf(kernel).tma && isEnabled(kernel, Feature::Tma) && anyOp(kernel, gains);
 }
 
 Value padsWithNan(Operation *access) {
@@ -87,32 +83,32 @@ Transfers::Transfers(func::FuncOp kernel, StringRef againstProducer)
   // A store that needs no change of layout is as quick from registers.
   kernel.walk([&](StoreOp store) {
     // In the loop that multiplies, the waits for its buffer would cost more than it saves.
-    auto loop = store->getParentOfType<LoopLikeOpInterface>();
+    auto loop = loopAround(store);
     // Nor does it pay where other blocks hide the epilogue.
     bool isHidden = (loop && isInnermost(loop)) || (producer && producer->isSingleWarp);
     bool pays = !(isHidden && movesWholeVectors(store)) &&
                 store.getValue().getDefiningOp<ConvertLayoutOp>();
     if ((pays || store->hasAttr(byTmaAttr)) && store.getTile().getRank() > 1)
-      if (TmaAccess *bulk = tryTma(store))
-        stores.push_back(bulk);
+      if (TmaAccess *tma = tryTma(store))
+        stores.push_back(tma);
   });
 }
 
 SmallVector<TmaAccess *> Transfers::tmaAccesses() const {
   SmallVector<TmaAccess *> accesses;
   for (Fill fill : fills)
-    if (fill.bulk)
-      accesses.push_back(fill.bulk);
+    if (fill.tma)
+      accesses.push_back(fill.tma);
   llvm::append_range(accesses, stores);
   return accesses;
 }
 
 void Transfers::consider(LoadOp load) {
-  auto loop = load->getParentOfType<LoopLikeOpInterface>();
+  auto loop = loopAround(load);
   bool isOperand =
       load.getType().getRank() > 1 &&
       (load->hasAttr(byTmaAttr) ||
-       (feedsDot(load) && (stagingOf(load) || (loop && bytesOf(load) >= minRingBytes))));
+       (feedsDot(load) && (stagingOf(load) || (loop && tileBytes(load) >= minRingBytes))));
   bool rides =
       !isOperand && loop && hasDots(loop) && load.getType().getNumElements() > 1 &&
       std::max<int>(registersToHold(load), readersLayoutOf(load).numRegisters()) > mostPrefetched;
@@ -124,22 +120,22 @@ void Transfers::consider(LoadOp load) {
                                  : "it may read what the program has written or waited for");
     return;
   }
-  TmaAccess *bulk = isOperand || bytesOf(load) >= minRingBytes ? tryTma(load) : nullptr;
-  if (bulk ||
+  TmaAccess *tma = isOperand || tileBytes(load) >= minRingBytes ? tryTma(load) : nullptr;
+  if (tma ||
       (loop && findCopyObstacle(load).empty() && isEnabled(kernel, Feature::GatheringProducers)))
-    fills.push_back({load, bulk, rides});
+    fills.push_back({load, tma, rides});
 }
 
 TmaAccess *Transfers::tryTma(AccessInterface access) {
-  TmaAccess &bulk = all.emplace_back(TmaAccess{Window(host, alignment, access)});
-  StringRef obstacle = bulk.window.obstacle;
+  TmaAccess &tma = all.emplace_back(TmaAccess{Window(host, alignment, access)});
+  StringRef obstacle = tma.window.obstacle;
   if (auto load = dyn_cast<LoadOp>(*access);
-      obstacle.empty() && load && !requireZeroFill(load, bulk.window.scalars))
+      obstacle.empty() && load && !requireZeroFill(load, tma.window.scalars))
     obstacle = "its fill is not zero";
-  if (obstacle.empty() && (access.getTile().getElementType().isInteger(1) || !bulk.chooseBuffer()))
-    obstacle = "TMA cannot copy its shape, or the layout that its product needs";
+  if (obstacle.empty() && (access.getTile().getElementType().isInteger(1) || !tma.chooseBuffer()))
+    obstacle = "TMA cannot copy its shape, or the layout that its dot needs";
   if (obstacle.empty())
-    return &bulk;
+    return &tma;
   access->emitRemark("this ") << access->getName().stripDialect() << " misses TMA: " << obstacle;
   return nullptr;
 }
@@ -158,17 +154,13 @@ bool Transfers::requireZeroFill(LoadOp load, Scalars &scalars) {
 }
 
 StringRef Transfers::findProducerObstacle() const {
-  auto calls = [](Operation *op) {
-    auto assertion = dyn_cast<AssertOp>(op);
-    return WalkResult(failure(isa<PrintOp>(op) || (assertion && assertion.getMessage())));
-  };
   if (!isEnabled(kernel, Feature::SpecializedWarps))
     return "that is disabled";
   if (numWarpsOf(kernel) != groupWarps && numWarpsOf(kernel) != 2 * groupWarps)
     return "that takes 4 or 8 warps";
   if (!againstProducer.empty())
     return againstProducer;
-  if (kernel->walk(calls).wasInterrupted())
+  if (hasCall(kernel))
     return "a print or an assertion is a call, which keeps registers from changing hands";
   return {};
 }
@@ -180,9 +172,9 @@ int64_t Transfers::estimateSharedBytes() const {
   };
   DenseMap<Operation *, Bytes> loops;
   for (Fill fill : fills) {
-    Bytes &bytes = loops[fill.load->getParentOfType<LoopLikeOpInterface>()];
-    bytes.rings += bytesOf(fill.load) * stagesFor(fill.load);
-    bytes.staged += stagingOf(fill.load) ? bytesOf(fill.load) : 0;
+    Bytes &bytes = loops[loopAround(fill.load)];
+    bytes.rings += tileBytes(fill.load) * stagesFor(fill.load);
+    bytes.staged += stagingOf(fill.load) ? tileBytes(fill.load) : 0;
   }
   int64_t now = allocateShared(kernel).totalBytes, most = now;
   for (Bytes bytes : llvm::make_second_range(loops))
@@ -204,7 +196,7 @@ void Transfers::chooseProducer() {
       taken.push_back(fill);
     else if (obstacle.empty() && !fill.rides && isInLoop(fill.load) && numStagesOf(fill.load) > 1)
       obstacle = "its loads' addresses or loops depend on the consumers' work";
-    addresses[fill.load->getParentOp()] += fill.bulk ? 0 : registersToCopy(fill.load);
+    addresses[fill.load->getParentOp()] += fill.tma ? 0 : registersToCopy(fill.load);
   }
   if (!obstacle.empty()) {
     kernel.emitRemark("warps are not specialised: ") << obstacle;
@@ -218,7 +210,7 @@ void Transfers::chooseProducer() {
   bool isOneGroup = numWarpsOf(kernel) == groupWarps;
   Producer plan{room > 1 && isOneGroup ? 2 : 1, std::min(mostRegisters, plainRegisters + held)};
   bool hasIssuers = hasTensorDots(kernel);
-  // Such a producer also follows the programs that its block takes over.
+  // Such a producer also tracks the programs that its block steals.
   if (hasIssuers && held && plan.blocks == 1)
     plan.registers = std::min(mostRegisters, plan.registers + 8);
   auto shares = [&] {
@@ -226,7 +218,7 @@ void Transfers::chooseProducer() {
   };
   if (!held && needed > shares().consumer)
     plan.registers = fewestRegisters;
-  // The windows of several loops are more than fit, and these consumers can spare some.
+  // The coordinates of several loops need more registers, if the consumers can spare them.
   constexpr int margin = 64;
   if (!held && addresses.size() > 2 &&
       needed + margin <= shareRegisters(kernel, plan.blocks, roomyRegisters, false).consumer)
@@ -239,20 +231,16 @@ void Transfers::chooseProducer() {
   // A chip with TMA and no warpgroup MMA needs a producer for the same large tiles.
   constexpr int64_t groupRows = 64;
   bool hasGroups = chip.findMatrixInstruction(MatrixInput::F16, /*group=*/true);
-  auto multipliesInGroups = [&](DotOp dot) {
-    return WalkResult(failure(hasGroups ? dot.getEngine() == Engine::Group
-                                        : dot.getEngine() == Engine::Warp &&
-                                              DotSpace(dot).extent(DimM) >= groupRows));
-  };
-  // Two warpgroups gain more by overlapping several products. And a kernel that loops over its own
-  // tiles is launched with one block for each multiprocessor, which TMA then keeps busy.
-  int products = 0, loops = 0;
-  kernel.walk([&](Operation *op) {
-    products += isa<DotOp>(op);
-    loops += isa<LoopLikeOpInterface>(op) && hasDots(op);
+  bool isAsynchronous = anyOp(kernel, [&](DotOp dot) {
+    return hasGroups ? isGroupDot(dot)
+                     : dot.getEngine() == Engine::Warp && DotSpace(dot).extent(DimM) >= groupRows;
   });
-  bool onlyGathers = llvm::none_of(taken, [](Fill fill) { return fill.bulk; });
-  bool isCrowded = (isOneGroup || (products == 1 && (loops == 1 || onlyGathers))) &&
+  // Two warpgroups gain more by overlapping several dots. And a kernel that loops over its own
+  // tiles is launched with one block for each multiprocessor, which TMA then keeps busy.
+  size_t dots = collectOps<DotOp>(kernel).size(),
+         loops = llvm::count_if(collectOps<LoopLikeOpInterface>(kernel), hasDots);
+  bool onlyGathers = llvm::none_of(taken, [](Fill fill) { return fill.tma; });
+  bool isCrowded = (isOneGroup || (dots == 1 && (loops == 1 || onlyGathers))) &&
                    room * numWarpsOf(kernel) >= crowdedWarps &&
                    crowdedWarps * chip.warpSize * needed <= chip.registers;
   StringRef loss;
@@ -261,9 +249,8 @@ void Transfers::chooseProducer() {
     return !fill.rides && isInLoop(fill.load) && !isa<scf::ForOp>(fill.load->getParentOp());
   };
   bool needsProducer = asked || hasIssuers || llvm::any_of(taken, isUnderBranch);
-  bool isAsynchronous = kernel.walk(multipliesInGroups).wasInterrupted();
   if (!needsProducer && !isAsynchronous)
-    loss = "its products are not asynchronous";
+    loss = "its dots are not asynchronous";
   else if (!needsProducer && (isCrowded || (plan.blocks > 1 && widest > shares().launched)))
     loss = "more of its blocks share a multiprocessor without them";
   else if (!needsProducer && llvm::any_of(taken, isBesideStore))
@@ -286,13 +273,13 @@ void Transfers::chooseProducer() {
 /// have without it.
 bool Transfers::trySingleWarp(ArrayRef<Fill> taken, int64_t room, int needed) {
   auto byTma =
-      llvm::filter_to_vector(taken, [](Fill fill) { return fill.bulk && isInLoop(fill.load); });
+      llvm::filter_to_vector(taken, [](Fill fill) { return fill.tma && isInLoop(fill.load); });
   int64_t bytes = 0;
   for (Fill fill : fills)
     if (!fill.rides && isInLoop(fill.load)) {
       if (llvm::none_of(byTma, [&](Fill other) { return other.load == fill.load; }))
         return false;
-      bytes += bytesOf(fill.load);
+      bytes += tileBytes(fill.load);
     }
   const Chip &chip = chipOf(kernel);
   int threads = numWarpsOf(kernel) * chip.warpSize;
@@ -310,12 +297,12 @@ void Transfers::keepWhatNeedsNoProducer() {
   DenseSet<Operation *> needsTma;
   for (Fill fill : fills)
     if (isAskedFor(fill) ||
-        (fill.bulk && bytesOf(fill.load) >= minBytesWithoutProducer &&
+        (fill.tma && tileBytes(fill.load) >= minBytesWithoutProducer &&
          (!movesWholeVectors(fill.load) || !findCopyObstacle(fill.load).empty())))
       needsTma.insert(fill.load->getParentOp());
   llvm::erase_if(fills, [&](Fill fill) {
     Operation *parent = fill.load->getParentOp();
-    return !fill.bulk || fill.rides ||
+    return !fill.tma || fill.rides ||
            (isInLoop(fill.load) && !(isa<scf::ForOp>(parent) && needsTma.contains(parent)));
   });
 }

@@ -1,14 +1,13 @@
 // Decides who moves a kernel's tiles: TMA, a producer's threads, or the warps that use them.
 #pragma once
 
-#include "compiler/tile/analysis/Slice.h"
 #include "compiler/tile/transforms/Channels.h"
 
 #include <list>
 
 namespace heddle::tile {
 
-/// Whether the chip has TMA, and the kernel a loop that loads for a product.
+/// Whether the chip has TMA, and the kernel a loop that loads for a dot.
 bool mayTakeTma(func::FuncOp kernel);
 /// The condition under which a descriptor's load is padded with NaN and not with zero, or null.
 Value padsWithNan(Operation *access);

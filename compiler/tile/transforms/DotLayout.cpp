@@ -7,15 +7,11 @@ namespace heddle::tile {
 
 SmallVector<Operation *> dotsBehind(DotOp second) {
   SmallVector<Operation *> dots;
-  SetVector<Value> values;
-  values.insert(second.getA());
-  for (size_t i = 0; i < values.size(); ++i) {
-    Operation *op = values[i].getDefiningOp();
-    if (isa_and_nonnull<DotOp>(op))
+  for (Worklist values(second.getA()); Value value = values.next();)
+    if (Operation *op = value.getDefiningOp(); isa_and_nonnull<DotOp>(op))
       dots.push_back(op);
-    else if (op && op->hasTrait<OpTrait::Elementwise>())
+    else if (isElementwise(op))
       values.insert_range(op->getOperands());
-  }
   return dots;
 }
 
@@ -26,17 +22,15 @@ bool isDecodedInLoop(Value operand) {
   Block *body = operand.getParentBlock();
   if (!isa<scf::ForOp>(body->getParentOp()) || operand.getDefiningOp<LoadOp>())
     return false;
-  SetVector<Value> values;
-  values.insert(operand);
   bool loads = false;
-  for (size_t i = 0; i < values.size(); ++i) {
-    Operation *op = values[i].getDefiningOp();
-    if (Value value = values[i]; value.getParentBlock() != body || !tileOf(value))
+  for (Worklist values(operand); Value value = values.next();) {
+    Operation *op = value.getDefiningOp();
+    if (value.getParentBlock() != body || !tileOf(value))
       continue;
     if (isa_and_nonnull<LoadOp>(op))
       loads = true;
     else if (renames(op) || isa_and_nonnull<BroadcastOp, SplatOp, JoinOp, MapOp>(op) ||
-             (op && op->hasTrait<OpTrait::Elementwise>()))
+             isElementwise(op))
       values.insert_range(op->getOperands());
     else
       return false;
@@ -54,9 +48,9 @@ DenseSet<Operation *> findChainedDots(Operation *function) {
 }
 
 /// Each thread gets a patch of up to 4x4 neighbours, which it reads as vectors.
-static Layout chooseScalarLayout(const DotSpace &product, ThreadBits threads) {
-  SmallVector<DotBits> m = product.bitsOf(DimM), n = product.bitsOf(DimN);
-  SmallVector<DotBits> order = product.bitsOf(DimBatch), mixed;
+static Layout chooseScalarLayout(const DotSpace &space, ThreadBits threads) {
+  SmallVector<DotBits> m = space.bitsOf(DimM), n = space.bitsOf(DimN);
+  SmallVector<DotBits> order = space.bitsOf(DimBatch), mixed;
   for (size_t i = 0; i < std::max(m.size(), n.size()); ++i)
     for (const auto *bits : {&n, &m})
       if (i < bits->size())
@@ -65,42 +59,42 @@ static Layout chooseScalarLayout(const DotSpace &product, ThreadBits threads) {
   ArrayRef<DotBits> rest =
       ArrayRef(mixed).drop_front(std::clamp(spare, 0, std::min(4, int(mixed.size()))));
   order.insert(order.begin(), rest.begin(), rest.end());
-  BitList bases = product.elementsOf(DotSpace::C, order);
+  BitList bases = space.elementsOf(DotSpace::C, order);
   std::sort(bases.begin(), bases.begin() + std::min<size_t>(threads.lanes, bases.size()));
-  return distributeInOrder(product.elementOf(DotSpace::C, ~DotBits(0)), bases, threads);
+  return distributeInOrder(space.elementOf(DotSpace::C, ~DotBits(0)), bases, threads);
 }
 
 Layout chooseDotLayout(DotOp op, bool chained) {
-  DotSpace product(op);
+  DotSpace space(op);
   ThreadBits threads = threadBitsOf(op);
-  const MatrixInstruction *instruction = product.instruction();
+  const MatrixInstruction *instruction = space.instruction();
   if (!instruction)
-    return chooseScalarLayout(product, threads);
+    return chooseScalarLayout(space, threads);
 
   // Warps take the highest bits, and keep their own part as square as they can, which loads the
   // fewest operands. A group shares B whatever its width, so it takes rows first.
-  SmallVector<DotBits> warps = instruction->groupWarps, batch = product.bitsOf(DimBatch);
-  SmallVector<DotBits> m = product.bitsOf(DimM, llvm::Log2_32(instruction->m));
+  SmallVector<DotBits> warps = instruction->groupWarps, batch = space.bitsOf(DimBatch);
+  SmallVector<DotBits> m = space.bitsOf(DimM, llvm::Log2_32(instruction->m));
   // Two groups can share the lanes of tensor memory, by taking 16 each.
   if (instruction->usesTensorMemory && !llvm::is_contained(warps, dotBit(DimM, 4)))
     m.insert(m.begin(), dotBit(DimM, 4));
-  SmallVector<DotBits> n = product.bitsOf(DimN, llvm::Log2_32(instruction->n));
+  SmallVector<DotBits> n = space.bitsOf(DimN, llvm::Log2_32(instruction->n));
   while (warps.size() < threads.warps) {
     bool isTall = (instruction->m << m.size()) >= (instruction->n << n.size());
-    bool takesRows = !m.empty() && (chained || product.isGroup() || isTall);
+    bool takesRows = !m.empty() && (chained || space.isGroup() || isTall);
     auto &from = !batch.empty() ? batch : (takesRows ? m : n);
     warps.push_back(from.empty() ? 0 : from.pop_back_val());
   }
-  return product.layout(DotSpace::C, instruction->c.lanes, warps);
+  return space.layout(DotSpace::C, instruction->c.lanes, warps);
 }
 
 bool hasRoomForA(DotOp op, const Layout &result) {
   constexpr int mostRegisters = 224;
-  DotSpace product(op);
+  DotSpace space(op);
   // A warp's MMAs take A piece by piece.
-  return !product.isGroup() || product.usesTensorMemory() ||
+  return !space.isGroup() || space.usesTensorMemory() ||
          result.numRegisters() * elementBytes(op) +
-                 product.operandLayout(DotSpace::A, result).numRegisters() *
+                 space.operandLayout(DotSpace::A, result).numRegisters() *
                      elementBytes(op.getA()) <=
              4 * mostRegisters;
 }

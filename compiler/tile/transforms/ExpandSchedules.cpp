@@ -1,8 +1,6 @@
 #include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/DotSpace.h"
-#include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/Passes.h"
-#include "compiler/tile/transforms/PrefetchLoads.h"
 #include "compiler/tile/transforms/RunAhead.h"
 
 namespace heddle::tile {
@@ -22,15 +20,13 @@ void startCopy(ImplicitLocOpBuilder &b, ProduceOp produce, Value buffer, const I
 
 /// The first and the last op of the loop's body that use a stage.
 std::pair<Operation *, Operation *> lifeOf(ProduceOp produce) {
-  Operation *first = produce->getBlock()->getTerminator(), *last = produce;
-  for (Operation *user : usersOfBuffer(produce)) {
-    Operation *place = produce->getBlock()->findAncestorOpInBlock(*user);
-    if (!isa<ViewOp>(user) && place->isBeforeInBlock(first))
-      first = place;
-    if (last->isBeforeInBlock(place))
-      last = place;
-  }
-  return {first, last};
+  SmallVector<Operation *> users = usersOfBuffer(produce);
+  auto readers = llvm::make_filter_range(users, std::not_fn(llvm::IsaPred<ViewOp>));
+  return {firstHolding(produce->getBlock(), readers), lastHolding(produce, users)};
+}
+
+SmallVector<Value> ringsOf(ArrayRef<ProduceOp> produces) {
+  return llvm::map_to_vector(produces, [](ProduceOp each) -> Value { return each.getRing(); });
 }
 
 /// Nothing runs ahead in a buffer that lasts only one iteration.
@@ -41,8 +37,7 @@ void copyInPlace(ProduceOp produce) {
   // The iteration's other copies start before this one is awaited.
   b.setInsertionPoint(lifeOf(produce).first);
   AsyncWaitOp::create(b, produce.getRing(), 0);
-  produce.replaceAllUsesWith(produce.getRing());
-  produce.erase();
+  replaceOp(produce, produce.getRing());
 }
 
 /// Refills each buffer as soon as its last reader is done, so in attention the keys come during the
@@ -52,29 +47,24 @@ void refillEarly(scf::ForOp &loop, ArrayRef<ProduceOp> produces, const Lookahead
     Operation *first, *last;
     SmallVector<ProduceOp> produces;
   };
-  auto rings =
-      llvm::map_to_vector(produces, [](ProduceOp each) -> Value { return each.getRing(); });
-  auto singles = llvm::map_to_vector(produces, [](ProduceOp produce) {
-    auto [first, last] = lifeOf(produce);
-    return Group{first, last, {produce}};
+  SmallVector<ProduceOp> byLastUse(produces);
+  std::ranges::stable_sort(byLastUse, [](ProduceOp x, ProduceOp y) {
+    return lifeOf(x).second->isBeforeInBlock(lifeOf(y).second);
   });
-  std::ranges::stable_sort(
-      singles, [](const Group &x, const Group &y) { return x.last->isBeforeInBlock(y.last); });
   // A group costs two barriers, which only an exchange between warps is slow enough to repay.
   auto areClose = [](Operation *from, Operation *to) {
     return llvm::none_of(llvm::make_range(from->getIterator(), to->getIterator()),
                          llvm::IsaPred<SharedStoreOp, ReduceOp>);
   };
   SmallVector<Group> groups;
-  for (const Group &single : singles) {
-    if (groups.empty() || !areClose(groups.back().last, single.last)) {
-      groups.push_back(single);
-      continue;
-    }
+  for (ProduceOp produce : byLastUse) {
+    auto [first, last] = lifeOf(produce);
+    if (groups.empty() || !areClose(groups.back().last, last))
+      groups.push_back({first});
     Group &group = groups.back();
-    group.first = single.first->isBeforeInBlock(group.first) ? single.first : group.first;
-    group.last = single.last;
-    group.produces.push_back(single.produces[0]);
+    group.first = first->isBeforeInBlock(group.first) ? first : group.first;
+    group.last = last;
+    group.produces.push_back(produce);
   }
 
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
@@ -85,10 +75,7 @@ void refillEarly(scf::ForOp &loop, ArrayRef<ProduceOp> produces, const Lookahead
                        return other.last->isBeforeInBlock(first);
                      });
     b.setInsertionPoint(group.first);
-    AsyncWaitOp::create(
-        b,
-        llvm::map_to_vector(group.produces, [](ProduceOp each) -> Value { return each.getRing(); }),
-        pending);
+    AsyncWaitOp::create(b, ringsOf(group.produces), pending);
   }
   auto start = [&](const Group &group, const IRMapping &mapping, Value exists) {
     for (ProduceOp produce : group.produces)
@@ -108,15 +95,13 @@ void refillEarly(scf::ForOp &loop, ArrayRef<ProduceOp> produces, const Lookahead
       start(group, mapping, exists);
     }
   });
-  for (ProduceOp produce : produces) {
-    produce.replaceAllUsesWith(produce.getRing());
-    produce.erase();
-  }
   b.setInsertionPointAfter(loop);
-  AsyncWaitOp::create(b, rings, 0);
+  AsyncWaitOp::create(b, ringsOf(produces), 0);
+  for (ProduceOp produce : produces)
+    replaceOp(produce, produce.getRing());
 }
 
-/// Copies start while an asynchronous product runs, if there is one. A product that stays in
+/// Copies start while an asynchronous dot runs, if there is one. A dot that stays in
 /// flight reads the previous stage until the next has started, so that takes a second barrier.
 void moveToRefillPoint(ImplicitLocOpBuilder &b, scf::ForOp loop) {
   if (isEnabled(loop, Feature::Overlap) && loop.getOps<ReleaseOp>().empty() &&
@@ -128,28 +113,26 @@ void moveToRefillPoint(ImplicitLocOpBuilder &b, scf::ForOp loop) {
   }
 }
 
-/// A loop with thin products, or none, waits for memory. So it gains by
-/// refilling each stage as soon as it has been read, which takes a second barrier but leaves none
-/// idle.
+/// A loop with thin dots, or none, waits for memory. So it gains by refilling each stage as soon as
+/// it has been read, which takes a second barrier but leaves no stage idle.
 bool refillsAtOnce(scf::ForOp loop, int stages) {
   // A ring that has given up a stage has more to gain.
   int64_t thinSide = stages < numStagesOf(loop) ? 64 : 32;
   auto isBusy = [&](DotOp dot) {
-    DotSpace product(dot);
-    return WalkResult(failure(dot.getEngine() == Engine::Group ||
-                              std::min(product.extent(DimM), product.extent(DimN)) > thinSide));
+    DotSpace space(dot);
+    return isGroupDot(dot) || std::min(space.extent(DimM), space.extent(DimN)) > thinSide;
   };
-  return chipOf(loop).asyncCopies == AsyncCopies::Anywhere && !loop.walk(isBusy).wasInterrupted();
+  return chipOf(loop).asyncCopies == AsyncCopies::Anywhere && !anyOp(loop, isBusy);
 }
 
 void rotate(scf::ForOp &loop, MutableArrayRef<ProduceOp> produces, const Lookahead &lookahead) {
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
-  int stages = produces[0].getRing().getType().getStages();
+  int stages = stagesOf(produces[0].getRing());
+  assert(stages > 1 && "a ring of one stage has nothing to rotate");
   auto index = [&](int value) -> Value { return arith::ConstantIntOp::create(b, value, 32); };
   auto startCopies = [&](Value stage, const IRMapping &mapping, Value enabled) {
     for (ProduceOp produce : produces)
-      startCopy(b, produce, StageOp::create(b, produce.getType(), produce.getRing(), stage),
-                mapping, enabled);
+      startCopy(b, produce, stageOf(b, produce.getRing(), stage), mapping, enabled);
     AsyncCommitOp::create(b);
   };
   Operation *lastReader = nullptr;
@@ -169,12 +152,9 @@ void rotate(scf::ForOp &loop, MutableArrayRef<ProduceOp> produces, const Lookahe
 
   // This barrier shows the current stage to all, and shows that all have left the previous one.
   b.setInsertionPointToStart(loop.getBody());
-  SmallVector<Value> consumed, rings;
-  for (ProduceOp produce : produces) {
-    rings.push_back(produce.getRing());
-    consumed.push_back(StageOp::create(b, produce.getType(), produce.getRing(), current));
-    produce.replaceAllUsesWith(consumed.back());
-  }
+  SmallVector<Value> consumed;
+  for (ProduceOp produce : produces)
+    produce.replaceAllUsesWith(consumed.emplace_back(stageOf(b, produce.getRing(), current)));
   AsyncWaitOp::create(b, consumed, distance - 1);
   BarrierOp::create(b);
 
@@ -196,10 +176,10 @@ void rotate(scf::ForOp &loop, MutableArrayRef<ProduceOp> produces, const Lookahe
     passOn(current, arith::SelectOp::create(b, wraps, zero, following));
     passOn(previous, current);
   }
+  b.setInsertionPoint(after);
+  AsyncWaitOp::create(b, ringsOf(produces), 0);
   for (ProduceOp produce : produces)
     produce.erase();
-  b.setInsertionPoint(after);
-  AsyncWaitOp::create(b, rings, 0);
 }
 
 /// Without a producer, the leader fills each stage some iterations ahead.
@@ -208,7 +188,7 @@ void advanceChannels(scf::ForOp &loop) {
   SmallVector<Value> windows;
   int stages = INT_MAX;
   for (ReserveOp reserve : loop.getOps<ReserveOp>())
-    if (int count = reserve.getChannel().getType().getStages(); count > 1) {
+    if (int count = stagesOf(reserve.getChannel()); count > 1) {
       stages = std::min(stages, count);
       llvm::append_range(fills, fillOf(reserve));
     }
@@ -242,11 +222,13 @@ LogicalResult advanceRings(scf::ForOp &loop) {
   auto produces = llvm::to_vector(loop.getOps<ProduceOp>());
   if (produces.empty())
     return success();
-  auto lookahead =
-      findLookahead(loop, SmallVector<AccessInterface>(produces.begin(), produces.end()));
+  SmallVector<Value> operands;
+  for (ProduceOp produce : produces)
+    llvm::append_range(operands, produce->getOperands().drop_front());
+  std::optional<Lookahead> lookahead = findLookahead(loop, operands);
   if (!lookahead)
     return loop.emitError("a ring's addresses depend on the loop's results");
-  if (produces[0].getRing().getType().getStages() > 1)
+  if (stagesOf(produces[0].getRing()) > 1)
     rotate(loop, produces, *lookahead);
   else if (loop.isDefinedOutsideOfLoop(produces[0].getRing()) &&
            isEnabled(loop, Feature::Prefetching) &&

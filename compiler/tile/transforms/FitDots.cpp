@@ -35,9 +35,7 @@ Value padWithZeros(ImplicitLocOpBuilder &b, Value value, unsigned dim, int64_t e
 
   Value copy = IotaOp::create(b, RankedTensorType::get(copies, b.getI32Type()));
   copy = BroadcastOp::create(b, tileOf(copy).clone(repeated), copy);
-  auto zeros = [&](Value like) {
-    return arith::ConstantOp::create(b, b.getZeroAttr(like.getType()));
-  };
+  auto zeros = [&](Value like) { return makeConstant(b, like.getType(), 0); };
   Value isFirst = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, copy, zeros(copy));
   value = BroadcastOp::create(b, tile.clone(repeated), reshape(b, value, single));
   return reshape(b, arith::SelectOp::create(b, isFirst, value, zeros(value)), padded);
@@ -56,19 +54,19 @@ Value repeatRuns(ImplicitLocOpBuilder &b, Value value, unsigned dim, int64_t run
   return reshape(b, BroadcastOp::create(b, tileOf(value).clone(runs), value), whole);
 }
 
-/// Gives a block-scaled product the shapes that its instruction reads. Copies fill what it skips.
+/// Gives a block-scaled dot the shapes that its instruction reads. Copies fill what it skips.
 void fitScaled(ImplicitLocOpBuilder &b, DotOp op, const MatrixInstruction &instruction) {
-  DotSpace product(op);
-  int64_t depth = std::max<int64_t>(product.extent(DimK), instruction.k);
+  DotSpace space(op);
+  int64_t depth = std::max<int64_t>(space.extent(DimK), instruction.k);
   for (unsigned index : {0, 1}) {
     OpOperand &operand = op->getOpOperand(index), &scales = op.getScalesMutable()[index];
     bool isPacked =
         instruction.input == MatrixInput::Mx8 && getElementTypeOrSelf(operand.get()).isInteger();
-    if (product.extent(DimK) < depth)
+    if (space.extent(DimK) < depth)
       operand.set(padWithZeros(b, operand.get(), 1 - index, depth >> isPacked));
     if (isPacked)
       operand.set(repeatRuns(b, operand.get(), 1 - index, instruction.packedRun, 2));
-    std::array<int64_t, 2> least = {1, depth / product.scaledDepth()};
+    std::array<int64_t, 2> least = {1, depth / space.scaledDepth()};
     if (instruction.usesTensorMemory)
       least = {instruction.m, std::max<int64_t>(least[1], tensorColumnBytes)};
     for (auto [dim, extent] : llvm::enumerate(least)) {
@@ -78,10 +76,11 @@ void fitScaled(ImplicitLocOpBuilder &b, DotOp op, const MatrixInstruction &instr
   }
 }
 
+/// Whether a dot is the last of a chain in which each result is the next one's A, or feeds another.
 enum class Chain : uint8_t { None, Last, Feeds };
 
 /// Of the instructions like `best`, the first that needs no padding and leaves each warp a part.
-/// The warps of a chained product must not split its rows, or the next would need shared memory.
+/// The warps of a chained dot must not split its rows, or the next would need shared memory.
 const MatrixInstruction *chooseShape(DotOp op, const MatrixInstruction *best, Chain chain) {
   SmallVector<const MatrixInstruction *> alike;
   for (const MatrixInstruction &instruction : chipOf(op).matrixInstructions)
@@ -97,10 +96,10 @@ const MatrixInstruction *chooseShape(DotOp op, const MatrixInstruction *best, Ch
     return best;
   if (best->isGroup())
     return choose(best);
-  DotSpace product(op);
+  DotSpace space(op);
   auto fills = [&](const MatrixInstruction *each, bool rowsAlone) {
-    int64_t columns = product.extent(DimN) / each->n;
-    return product.extent(DimBatch) * (product.extent(DimM) / each->m) *
+    int64_t columns = space.extent(DimN) / each->n;
+    return space.extent(DimBatch) * (space.extent(DimM) / each->m) *
                (rowsAlone ? std::min<int64_t>(columns, 1) : columns) >=
            numWarpsOf(op);
   };
@@ -113,7 +112,7 @@ const MatrixInstruction *chooseShape(DotOp op, const MatrixInstruction *best, Ch
   llvm::erase_if(alike, std::not_fn(hasSide(side)));
   // Lanes that skip a bit of N leave half of the banks idle when they read columns.
   bool mayBeWide = chain == Chain::Feeds || chipOf(op).matrixMoves != MatrixMoves::Columns;
-  int64_t depth = std::max<int64_t>(product.extent(DimK), alike.back()->k);
+  int64_t depth = std::max<int64_t>(space.extent(DimK), alike.back()->k);
   return choose(*llvm::find_if(alike, [&](const MatrixInstruction *each) {
     return each->k <= depth && (each->n == side || (mayBeWide && fills(each, /*rowsAlone=*/false)));
   }));
@@ -128,11 +127,11 @@ void fit(DotOp op, Chain chain) {
 
   Type result = op.getType().getElementType();
   unsigned width = std::max({32U, widthOf(op.getA()), widthOf(op.getB()), widthOf(op.getC())});
-  Type sum = result.isInteger() ? b.getIntegerType(width)
-                                : (width == 32 ? Type(b.getF32Type()) : b.getF64Type());
-  if (sum != result && !chooseInstruction(op)) {
+  Type wide = result.isInteger() ? b.getIntegerType(width)
+                                 : (width == 32 ? Type(b.getF32Type()) : b.getF64Type());
+  if (wide != result && !chooseInstruction(op)) {
     OpBuilder::InsertionGuard guard(b);
-    op.getCMutable().assign(castTo(b, op.getC(), sum));
+    op.getCMutable().assign(castTo(b, op.getC(), wide));
     op.getResult().setType(op.getC().getType());
     b.setInsertionPointAfter(op);
     Value narrowed = castTo(b, op, result);
@@ -146,27 +145,27 @@ void fit(DotOp op, Chain chain) {
     });
   };
   for (Type half : {b.getF16Type(), b.getBF16Type()})
-    if (sum.isF32() && !chooseInstruction(op) && fitsIn(half))
+    if (wide.isF32() && !chooseInstruction(op) && fitsIn(half))
       castOperands(half);
   if (!chooseInstruction(op)) {
-    if (sum.isF32() && std::max(widthOf(op.getA()), widthOf(op.getB())) < 32)
+    if (wide.isF32() && std::max(widthOf(op.getA()), widthOf(op.getB())) < 32)
       op.setTf32(true);
-    castOperands(sum);
+    castOperands(wide);
   }
 
   const MatrixInstruction *instruction = chooseInstruction(op);
   if (!instruction) {
     op.setEngine(Engine::Scalar);
-    op.emitRemark("product on scalar multiply-adds: no matrix instruction keeps the precision of ")
-        << sum;
+    op.emitRemark("dot on scalar multiply-adds: no matrix instruction keeps the precision of ")
+        << wide;
     return;
   }
   op.setEngine(instruction->isGroup() ? Engine::Group : Engine::Warp);
   instruction = chooseShape(op, instruction, chain);
-  op.emitRemark("product on ") << stringifyEngine(*op.getEngine()) << " matrix instructions for "
-                               << getElementTypeOrSelf(op.getA())
-                               << (op.getScales().empty() ? "" : ", with block scales")
-                               << (instruction->usesTensorMemory ? ", in tensor memory" : "");
+  op.emitRemark("dot on ") << stringifyEngine(*op.getEngine()) << " matrix instructions for "
+                           << getElementTypeOrSelf(op.getA())
+                           << (op.getScales().empty() ? "" : ", with block scales")
+                           << (instruction->usesTensorMemory ? ", in tensor memory" : "");
   if (!op.getScales().empty())
     return fitScaled(b, op, *instruction);
   if (DotSpace(op).extent(DimK) < instruction->k) {

@@ -1,7 +1,6 @@
 #include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/Allocation.h"
 #include "compiler/tile/analysis/Pressure.h"
-#include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/PersistBlocks.h"
 
@@ -21,7 +20,7 @@ struct Rings {
 
   void add(Operation *filler, Value ring) {
     auto type = cast<BufferType>(ring.getType());
-    loop = loop ? loop : filler->getParentOfType<LoopLikeOpInterface>();
+    loop = loop ? loop : loopAround(filler).getOperation();
     stageBytes += rings.insert(ring) ? type.getStageBytes() : 0;
     asked = stages = type.getStages();
   }
@@ -30,7 +29,7 @@ struct Rings {
     stages = count;
     for (Value ring : llvm::concat<const Value>(rings, ArrayRef(mbarriers)))
       if (ring)
-        ring.setType(cast<BufferType>(ring.getType()).withStages(stages));
+        setStages(ring, stages);
   }
 };
 
@@ -41,29 +40,26 @@ int64_t mostBlocks(func::FuncOp kernel, int registers) {
   const Chip &chip = chipOf(kernel);
   constexpr int mostRegisters = 256;
   int threads = numWarpsOf(kernel) * chip.warpSize;
-  return std::max(
-      1,
-      std::min(2 * chip.maxThreads, chip.registers / std::min(registers, mostRegisters)) / threads);
+  int resident = std::min(2 * chip.maxThreads, chip.registers / std::min(registers, mostRegisters));
+  return std::max(1, resident / threads);
 }
 
-/// Configurations are tuned for Triton, whose rings for `mma.sync` hold a stage less than they say.
+/// Gives up a stage that costs a resident block, or adds a second that costs none. Configurations
+/// are tuned for Triton, whose rings for `mma.sync` hold a stage less than they say.
 void keepBlocks(func::FuncOp kernel, Rings &rings) {
-  // `ptxas` takes up to half as many registers again as the tiles need. That is worth heeding
-  // before the second stage goes for a block that might not fit.
+  // `ptxas` may use 1.5 times the registers that the tiles need. Allow for that before giving up
+  // the second stage, or it would go for a resident block that does not fit anyway.
   int registers = registersNeeded(kernel) * (rings.asked == 2 ? 3 : 2) / 2;
   auto blocksWith = [&](int stages) {
     rings.resize(stages);
-    return std::min(blocksThatFit(chipOf(kernel), allocateShared(kernel).totalBytes),
-                    mostBlocks(kernel, registers));
+    return std::min(residentBlocks(kernel), mostBlocks(kernel, registers));
   };
-  auto isGroup = [](DotOp dot) { return WalkResult(failure(dot.getEngine() == Engine::Group)); };
   bool mayGrow = rings.asked == 1 && !rings.mbarriers && isEnabled(kernel, Feature::ExtraStages);
-  if (!mayGrow &&
-      (rings.asked < (rings.mbarriers ? 3 : 2) || rings.loop->walk(isGroup).wasInterrupted()))
+  if (!mayGrow && (rings.asked < (rings.mbarriers ? 3 : 2) || anyOp(rings.loop, isGroupDot)))
     return;
   int fewer = mayGrow ? 1 : rings.asked - 1;
   int64_t blocks = blocksWith(fewer);
-  // A lone stage that two products read, as in MLA, would be refilled only after all of the
+  // A lone stage that two dots read, as in MLA, would be refilled only after all of the
   // iteration's work. A second is then worth every block but the second.
   auto lastsLong = [](Value ring) {
     return llvm::count_if(usersOfBuffer(ring), llvm::IsaPred<DotOp>) > 1;
@@ -76,14 +72,15 @@ void keepBlocks(func::FuncOp kernel, Rings &rings) {
 
 /// Persistent blocks hide each program's start, which is worth more than a stage that nobody asked
 /// for beyond the second.
-void makeRoomToPersist(func::FuncOp kernel, ProducerOp producer, ArrayRef<Rings *> all) {
+void makeRoomToPersist(func::FuncOp kernel, ProducerOp producer,
+                       llvm::MapVector<Value, Rings> &owners) {
   if (obstacleToPersisting(kernel, producer).empty())
     return;
   SmallVector<std::pair<Rings *, int>> before;
-  for (Rings *rings : all)
-    if (rings->stages > std::max(2, numStagesOf(rings->loop))) {
-      before.emplace_back(rings, rings->stages);
-      rings->resize(rings->stages - 1);
+  for (Rings &rings : llvm::make_second_range(owners))
+    if (rings.stages > std::max(2, numStagesOf(rings.loop))) {
+      before.emplace_back(&rings, rings.stages);
+      rings.resize(rings.stages - 1);
     }
   if (!obstacleToPersisting(kernel, producer).empty())
     for (auto [rings, stages] : before)
@@ -92,40 +89,36 @@ void makeRoomToPersist(func::FuncOp kernel, ProducerOp producer, ArrayRef<Rings 
 
 struct FitRings : impl::FitRingsBase<FitRings> {
   void runOnOperation() override {
+    func::FuncOp kernel = getOperation();
     llvm::MapVector<Value, Rings> owners;
-    getOperation().walk([&](Operation *op) {
+    kernel.walk([&](Operation *op) {
       if (auto produce = dyn_cast<ProduceOp>(op))
         owners[cast<scf::ForOp>(op->getParentOp()).getInductionVar()].add(op, produce.getRing());
-      if (auto reserve = dyn_cast<ReserveOp>(op);
-          reserve && op->getParentOfType<LoopLikeOpInterface>())
+      if (auto reserve = dyn_cast<ReserveOp>(op); reserve && loopAround(op))
         for (Operation *fill : fillOf(reserve))
-          if (auto stage = dyn_cast<StageOp>(fill))
+          if (auto stage = dyn_cast<StageOp>(fill)) {
             owners[reserve.getChannel()].add(op, stage.getRing());
-      if (auto reserve = dyn_cast<ReserveOp>(op); reserve && owners.contains(reserve.getChannel()))
-        owners[reserve.getChannel()].mbarriers = reserve.getChannel();
+            owners[reserve.getChannel()].mbarriers = reserve.getChannel();
+          }
     });
 
-    const Chip &chip = chipOf(getOperation());
+    const Chip &chip = chipOf(kernel);
     for (Rings &rings : llvm::make_second_range(owners))
-      if (chip.asyncCopies == AsyncCopies::Anywhere && !producerOf(getOperation()))
-        keepBlocks(getOperation(), rings);
-    auto spareBytes = [](const auto &entry) {
-      return entry.second.stageBytes * (entry.second.stages - 1);
-    };
-    while (!owners.empty() && allocateShared(getOperation()).totalBytes > chip.sharedBytes) {
+      if (chip.asyncCopies == AsyncCopies::Anywhere && !producerOf(kernel))
+        keepBlocks(kernel, rings);
+    auto spareBytes = [](auto &each) { return each.second.stageBytes * (each.second.stages - 1); };
+    while (!owners.empty() && !fitsShared(kernel)) {
       Rings &largest = std::ranges::max_element(owners, {}, spareBytes)->second;
       if (largest.stages == 1) {
         // Rings of one stage can share memory, if each lives only from its fill to its last use.
-        getOperation().walk(
-            [](ProduceOp produce) { produce.getRing().getDefiningOp()->moveBefore(produce); });
+        kernel.walk([](ProduceOp op) { op.getRing().getDefiningOp()->moveBefore(op); });
         return;
       }
       largest.resize(largest.stages - 1);
     }
 
-    if (ProducerOp producer = producerOf(getOperation()))
-      makeRoomToPersist(getOperation(), producer,
-                        llvm::to_vector(llvm::make_pointer_range(llvm::make_second_range(owners))));
+    if (ProducerOp producer = producerOf(kernel))
+      makeRoomToPersist(kernel, producer, owners);
 
     for (Rings &rings : llvm::make_second_range(owners)) {
       rings.loop->emitRemark() << rings.rings.size()

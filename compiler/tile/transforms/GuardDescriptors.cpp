@@ -1,4 +1,3 @@
-#include "compiler/tile/analysis/Alignment.h"
 #include "compiler/tile/transforms/ChooseTransfers.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Variants.h"
@@ -10,10 +9,8 @@ namespace heddle::tile {
 namespace {
 
 void guardDescriptors(func::FuncOp kernel, SymbolTable &symbols) {
-  SmallVector<AccessInterface> accesses;
-  kernel.walk([&](AccessInterface access) {
-    if (isa<BlockType>(access.getAddress().getType()) || padsWithNan(access))
-      accesses.push_back(access);
+  auto accesses = llvm::filter_to_vector(collectOps<AccessInterface>(kernel), [](auto access) {
+    return isa<BlockType>(access.getAddress().getType()) || padsWithNan(access);
   });
   if (accesses.empty())
     return;
@@ -22,9 +19,7 @@ void guardDescriptors(func::FuncOp kernel, SymbolTable &symbols) {
   AlignmentAnalysis alignment(kernel);
   SmallVector<Guard> guards;
   auto requireMultiple = [&](Operation *op, Value value, int64_t factor, StringRef failure) {
-    Value rest = host.apply<arith::AndIOp>(host.valueOf(value), host.constant(factor - 1));
-    guards.push_back(
-        {host.compare(arith::CmpIPredicate::eq, rest, host.constant(0)), op->getLoc(), failure});
+    guards.push_back({host.isMultiple(host.valueOf(value), factor), op->getLoc(), failure});
   };
   SmallVector<LoadOp> padded;
   SmallVector<std::pair<OpOperand *, int64_t>> extents;

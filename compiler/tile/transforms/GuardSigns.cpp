@@ -1,4 +1,3 @@
-#include "compiler/tile/analysis/Alignment.h"
 #include "compiler/tile/analysis/LaunchRanges.h"
 #include "compiler/tile/analysis/Ties.h"
 #include "compiler/tile/transforms/Passes.h"
@@ -15,12 +14,7 @@ using Divisions = llvm::MapVector<Operation *, Value>;
 
 void mark(const Divisions &divisions) {
   for (Operation *op : llvm::make_first_range(divisions))
-    op->setAttr(naturalDividendAttr, UnitAttr::get(op->getContext()));
-}
-
-void unmark(const Divisions &divisions) {
-  for (Operation *op : llvm::make_first_range(divisions))
-    op->removeAttr(naturalDividendAttr);
+    setFlag(op, naturalDividendAttr);
 }
 
 /// Keeps the divisions from which a better access would be computed.
@@ -28,9 +22,10 @@ void keepUseful(Divisions &divisions, func::FuncOp kernel) {
   AlignmentAnalysis without(kernel);
   mark(divisions);
   AlignmentAnalysis with(kernel);
-  unmark(divisions);
+  for (Operation *op : llvm::make_first_range(divisions))
+    op->removeAttr(naturalDividendAttr);
 
-  SetVector<Value> better;
+  Worklist better;
   auto follow = [&](Value value) {
     if (value && with.of(value) != without.of(value))
       better.insert(value);
@@ -46,21 +41,21 @@ void keepUseful(Divisions &divisions, func::FuncOp kernel) {
       follow(access.getMask());
     }
   });
-  for (size_t i = 0; i < better.size(); ++i) {
-    if (std::optional<Tie> tie = tieOf(better[i]))
-      for (OpOperand *source : tie->sources)
-        follow(source->get());
-    else if (Operation *op = better[i].getDefiningOp())
+  while (Value value = better.next())
+    if (std::optional<Tie> tie = tieOf(value))
+      llvm::for_each(tie->sourceValues(), follow);
+    else if (Operation *op = value.getDefiningOp())
       llvm::for_each(op->getOperands(), follow);
-  }
   divisions.remove_if([&](auto &entry) { return !better.contains(entry.first->getResult(0)); });
 }
 
-/// The last resort needs no variants of its own.
+/// The fallback has the features switched off that would give it variants of its own.
 func::FuncOp makeLastResort(func::FuncOp kernel, SymbolTable &symbols) {
   Builder b(kernel);
   func::FuncOp general = makeFallback(kernel, symbols, "_signed");
-  SmallVector<Attribute> disabled{b.getStringAttr("copy-engine"), b.getStringAttr("near-accesses")};
+  SmallVector<Attribute> disabled;
+  for (Feature feature : {Feature::Tma, Feature::BufferAccesses})
+    disabled.push_back(b.getStringAttr(stringifyFeature(feature)));
   if (auto others = kernel->getParentOp()->getAttrOfType<ArrayAttr>(disabledAttr))
     llvm::append_range(disabled, others);
   general->setAttr(disabledAttr, b.getArrayAttr(disabled));
@@ -68,10 +63,8 @@ func::FuncOp makeLastResort(func::FuncOp kernel, SymbolTable &symbols) {
 }
 
 void guardSigns(func::FuncOp kernel, SymbolTable &symbols, bool defers) {
-  SmallVector<Operation *> candidates;
-  kernel.walk([&](Operation *op) {
-    if (isa<arith::DivSIOp, arith::RemSIOp>(op) && tileOf(op->getResult(0)))
-      candidates.push_back(op);
+  auto candidates = llvm::filter_to_vector(collectOps<Operation *>(kernel), [](Operation *op) {
+    return isa<arith::DivSIOp, arith::RemSIOp>(op) && tileOf(op->getResult(0));
   });
   if (candidates.empty())
     return;
@@ -101,7 +94,7 @@ void guardSigns(func::FuncOp kernel, SymbolTable &symbols, bool defers) {
       launch.setKernel(general.getName());
       launchInstead(launch, test, kernel);
       if (defers)
-        launch->setAttr(plan::deferredAttr, UnitAttr::get(kernel.getContext()));
+        setFlag(launch, plan::deferredAttr);
     }
     if (defers)
       symbols.erase(general);

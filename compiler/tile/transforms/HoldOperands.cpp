@@ -1,7 +1,6 @@
 #include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/DotSpace.h"
 #include "compiler/tile/analysis/Pressure.h"
-#include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/Passes.h"
 
 namespace heddle::tile {
@@ -11,27 +10,20 @@ namespace heddle::tile {
 namespace {
 
 /// Up to this N, a `wgmma` that reads both operands from shared memory takes all its bandwidth. Up
-/// to this K, the work between the products takes longer than they do.
+/// to this K, the work between the dots takes longer than they do.
 constexpr int64_t narrowWidth = 64;
 
-/// A producer's stage, or a buffer that was stored, before the loop. Null if it may change inside.
-Value findInvariant(Value buffer, scf::ForOp loop) {
-  Value root = buffer;
-  while (auto view = root.getDefiningOp<ViewOp>())
-    root = view.getSource();
+/// Whether the buffer is a producer's stage, or was stored before the loop, and stays unchanged.
+bool isInvariant(Value buffer, scf::ForOp loop) {
   auto writes = [&](Operation *user) {
     return loop->isAncestor(user) && !isa<ViewOp, DotOp, DotWaitOp, SharedLoadOp>(user);
   };
-  return loop.isDefinedOutsideOfLoop(buffer) && llvm::none_of(usersOfBuffer(root), writes)
-             ? root
-             : Value();
+  return loop.isDefinedOutsideOfLoop(buffer) &&
+         llvm::none_of(usersOfBuffer(withoutViews(buffer)), writes);
 }
 
 /// Threads now read the stage too, so its release must wait for them.
-void noteReaders(Value root) {
-  auto stage = root.getDefiningOp<StageOp>();
-  if (!stage)
-    return;
+void noteReaders(StageOp stage) {
   for (Operation *user : stage.getIndex().getUsers())
     if (auto release = dyn_cast<ReleaseOp>(user)) {
       release.setAfterLoads(true);
@@ -50,23 +42,23 @@ struct HoldOperands : impl::HoldOperandsBase<HoldOperands> {
       constexpr int margin = 16;
       std::optional<int> spare;
       for (DotOp dot : loop.getOps<DotOp>()) {
-        DotSpace product(dot);
-        if (!product.isGroup() || !isa<BufferType>(dot.getA().getType()) ||
-            product.groupWidth(layoutOf(dot)) > narrowWidth || product.extent(DimK) <= narrowWidth)
+        DotSpace space(dot);
+        if (!space.isGroup() || !isa<BufferType>(dot.getA().getType()) ||
+            space.groupWidth(layoutOf(dot)) > narrowWidth || space.extent(DimK) <= narrowWidth ||
+            !isInvariant(dot.getA(), loop))
           continue;
-        Value root = findInvariant(dot.getA(), loop);
-        RankedTensorType tile =
-            withLayout(tileOf(dot.getA()), product.operandLayout(DotSpace::A, layoutOf(dot)));
-        int registers = int(layoutOf(tile).numRegisters()) * elementBytes(tile) / 4;
-        if (root && !spare)
+        int registers = space.bytesPerThread(DotSpace::A) / 4;
+        if (!spare)
           spare = shareRegisters(producer).consumer - registersNeeded(loop) - margin;
-        if (!root || registers > *spare)
+        if (registers > *spare)
           continue;
         *spare -= registers;
-        dot.emitRemark("this product keeps its first operand in registers throughout the loop");
+        dot.emitRemark("this dot keeps its first operand in registers throughout the loop");
         ImplicitLocOpBuilder b(dot.getLoc(), loop);
+        Type tile = withLayout(tileOf(dot.getA()), space.operandLayout(DotSpace::A));
+        if (auto stage = withoutViews(dot.getA()).getDefiningOp<StageOp>())
+          noteReaders(stage);
         dot.getAMutable().assign(SharedLoadOp::create(b, tile, dot.getA()));
-        noteReaders(root);
       }
     });
   }

@@ -1,6 +1,5 @@
 #include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/Hazards.h"
-#include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/Passes.h"
 
 namespace heddle::tile {
@@ -9,13 +8,10 @@ namespace heddle::tile {
 
 namespace {
 
-/// Whether an op completes writes that a group product or the copy engine goes on to read. A wait
+/// Whether an op completes writes that a warpgroup MMA or TMA goes on to read. A wait
 /// for a whole ring only ends the ring's life.
 bool needsFence(Operation *op) {
-  auto readsAsynchronously = [](Operation *user) {
-    auto dot = dyn_cast<DotOp>(user);
-    return isa<TmaStoreOp>(user) || (dot && dot.getEngine() == Engine::Group);
-  };
+  auto readsAsynchronously = [](Operation *op) { return isa<TmaStoreOp>(op) || isGroupDot(op); };
   return isa<SharedStoreOp, AsyncWaitOp>(op) && llvm::any_of(op->getOperands(), [&](Value operand) {
            auto type = dyn_cast<BufferType>(operand.getType());
            AllocOp alloc = type && type.getStages() == 1 ? allocationOf(operand) : nullptr;
@@ -26,28 +22,26 @@ bool needsFence(Operation *op) {
 
 struct InsertBarriers : impl::InsertBarriersBase<InsertBarriers> {
   void runOnOperation() override {
-    OpBuilder b(&getContext());
     // A fence goes before the barrier that tells the other threads of it.
-    if (getOperation()->hasAttr(clusterAttr))
-      for (const Hazard &hazard : findHazards(getOperation(), Remedy::ClusterBarrier)) {
-        b.setInsertionPoint(hazard.barrierBefore);
-        AsyncFenceOp::create(b, hazard.later->getLoc());
-        ClusterBarrierOp::create(b, hazard.later->getLoc());
+    for (Remedy remedy : {Remedy::ClusterBarrier, Remedy::Fence, Remedy::Barrier}) {
+      if (remedy == Remedy::ClusterBarrier && !getOperation()->hasAttr(clusterAttr))
+        continue;
+      for (const Hazard &hazard : findHazards(getOperation(), remedy)) {
+        ImplicitLocOpBuilder b(hazard.later->getLoc(), hazard.barrierBefore);
+        if (remedy == Remedy::Barrier)
+          BarrierOp::create(b);
+        else
+          AsyncFenceOp::create(b);
+        if (remedy == Remedy::ClusterBarrier)
+          ClusterBarrierOp::create(b);
       }
-    for (const Hazard &hazard : findHazards(getOperation(), Remedy::Fence)) {
-      b.setInsertionPoint(hazard.barrierBefore);
-      AsyncFenceOp::create(b, hazard.later->getLoc());
     }
-    for (const Hazard &hazard : findHazards(getOperation())) {
-      b.setInsertionPoint(hazard.barrierBefore);
-      BarrierOp::create(b, hazard.later->getLoc());
-    }
-    getOperation().walk([&](Operation *op) {
-      if (!needsFence(op))
-        return;
-      b.setInsertionPointAfter(op);
-      AsyncFenceOp::create(b, op->getLoc());
-    });
+    OpBuilder b(&getContext());
+    for (Operation *op : collectOps<Operation *>(getOperation()))
+      if (needsFence(op)) {
+        b.setInsertionPointAfter(op);
+        AsyncFenceOp::create(b, op->getLoc());
+      }
   }
 };
 

@@ -10,13 +10,7 @@ static Layout joined(const Layout &half) {
                              shifted.bases(Layout::Warp));
 }
 
-static Layout transposed(const Layout &layout, const Shape &shape, ArrayRef<int32_t> order) {
-  return layout.rename([&](Bits basis) { return shape.transpose(basis, order); });
-}
-
-bool keepsLayout(Operation *op) {
-  return op->hasTrait<OpTrait::Elementwise>() || isa<ScanOp, MapOp>(op);
-}
+bool keepsLayout(Operation *op) { return isElementwise(op) || isa<ScanOp, MapOp>(op); }
 
 Layout pairedLayout(const Layout &layout) {
   ArrayRef<Bits> registers = layout.bases(Layout::Register);
@@ -28,30 +22,26 @@ Layout pairedLayout(const Layout &layout) {
 }
 
 std::optional<Layout> resultLayout(Operation *op, const Layout &operand) {
-  return TypeSwitch<Operation *, std::optional<Layout>>(op)
-      .Case([&](ReshapeOp) { return operand; })
-      .Case(
-          [&](TransposeOp t) { return transposed(operand, shapeOf(t.getSource()), t.getOrder()); })
-      .Case([&](ReduceOp reduce) {
-        return operand.without(shapeOf(reduce.getSources()[0]).field(reduce.getAxis()));
-      })
-      .Case([&](JoinOp) { return joined(operand); })
-      .Case([&](SplitOp) { return pairedLayout(operand).without(1); })
-      .Default([](Operation *) { return std::nullopt; });
+  if (isa<ReshapeOp>(op))
+    return operand;
+  if (auto turn = dyn_cast<TransposeOp>(op))
+    return operand.rename(
+        [&](Bits basis) { return shapeOf(turn.getSource()).transpose(basis, turn.getOrder()); });
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    return operand.without(shapeOf(reduce.getSources()[0]).field(reduce.getAxis()));
+  if (isa<JoinOp, SplitOp>(op))
+    return isa<JoinOp>(op) ? joined(operand) : pairedLayout(operand).without(1);
+  return std::nullopt;
 }
 
 std::optional<Layout> operandLayout(Operation *op, const Layout &result) {
   if (keepsLayout(op) || isa<ReshapeOp>(op))
     return result;
-  return TypeSwitch<Operation *, std::optional<Layout>>(op)
-      .Case(
-          [&](TransposeOp t) { return transposed(result, shapeOf(t), inverseOrder(t.getOrder())); })
-      .Case([&](BroadcastOp broadcast) {
-        return result.without(shapeOf(broadcast).fieldsMissingFrom(shapeOf(broadcast.getSource())));
-      })
-      .Case([&](JoinOp) { return pairedLayout(result).without(1); })
-      .Case([&](SplitOp) { return joined(result); })
-      .Default([](Operation *) { return std::nullopt; });
+  if (isa<TransposeOp, BroadcastOp>(op))
+    return result.rename([&](Bits basis) { return sourceIndex(op, basis); });
+  if (isa<JoinOp, SplitOp>(op))
+    return isa<SplitOp>(op) ? joined(result) : pairedLayout(result).without(1);
+  return std::nullopt;
 }
 
 } // namespace heddle::tile

@@ -11,7 +11,6 @@ namespace {
 void markBufferAccess(func::FuncOp kernel, SymbolTable &symbols) {
   HostCode host(kernel);
   AlignmentAnalysis alignment(kernel);
-  UnitAttr mark = UnitAttr::get(kernel.getContext());
   SmallVector<Value> conditions;
   // The marks that hold only under those conditions.
   SmallVector<std::pair<BlockOp, StringRef>> guarded;
@@ -30,7 +29,7 @@ void markBufferAccess(func::FuncOp kernel, SymbolTable &symbols) {
       block.emitRemark("this access takes 64-bit addresses: its offsets have no known range");
       return;
     }
-    add(block, bufferAccessAttr, mark, scalars);
+    add(block, bufferAccessAttr, Builder(block).getUnitAttr(), scalars);
     // By itself, a bound is not worth a variant.
     Scalars sizing(host);
     if (std::optional<unsigned> bound = requireSizingBound(block, alignment, sizing);
@@ -46,12 +45,10 @@ void markBufferAccess(func::FuncOp kernel, SymbolTable &symbols) {
   if (!tests.empty() && llvm::all_of(tests, [](Value test) { return matchPattern(test, m_One()); }))
     return;
   if (!llvm::all_of(tests, isAllZeroBits)) {
-    func::FuncOp fast = kernel.clone();
-    fast.setName((kernel.getName() + "_near").str());
-    symbols.insert(fast, kernel->getIterator());
+    func::FuncOp fast = makeVariant(kernel, symbols, "_near");
     for (auto [launch, test] : llvm::zip(launches, tests))
       launchInstead(launch, test, fast);
-    kernel->setAttr(plan::fallbackAttr, mark);
+    setFlag(kernel, plan::fallbackAttr);
     fast.emitRemark("32-bit offsets serve each launch whose strides are not negative, whose tiles "
                     "span less than 2 GiB and whose offsets do not wrap; any other takes a general "
                     "variant");

@@ -12,10 +12,7 @@ struct MeasureAccesses : impl::MeasureAccessesBase<MeasureAccesses> {
     func::FuncOp function = getOperation();
     AlignmentAnalysis alignment(function);
     function.walk([&](AccessInterface access) { access->setAttr("run", alignment.runOf(access)); });
-    function.walk([](AssumeOp assume) {
-      assume.replaceAllUsesWith(assume.getSource());
-      assume.erase();
-    });
+    function.walk([](AssumeOp assume) { replaceOp(assume, assume.getSource()); });
   }
 };
 

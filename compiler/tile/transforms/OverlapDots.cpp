@@ -1,7 +1,5 @@
 #include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/Pressure.h"
-#include "compiler/tile/analysis/Scalars.h"
-#include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/RunAhead.h"
 
@@ -13,14 +11,14 @@ namespace heddle::tile {
 
 namespace {
 
-/// A product that stays in flight reads its stage for one more iteration.
+/// A dot that stays in flight reads its stage for one more iteration.
 void releaseLate(scf::ForOp loop) {
   auto releases = llvm::to_vector(loop.getOps<ReleaseOp>());
-  auto hasSpare = [](ReleaseOp release) { return release.getChannel().getType().getStages() > 1; };
+  auto hasSpare = [](ReleaseOp release) { return stagesOf(release.getChannel()) > 1; };
   Operation *after = loop->getNextNode();
   if (!llvm::all_of(releases, hasSpare) || !keepDotsInFlight(loop))
     return;
-  loop.emitRemark("each product runs until the next has started");
+  loop.emitRemark("each dot runs until the next has started");
   for (ReleaseOp release : releases) {
     ImplicitLocOpBuilder b(release.getLoc(), loop);
     BlockArgument previous = carry(loop, arith::ConstantIntOp::create(b, -1, 32));
@@ -32,18 +30,16 @@ void releaseLate(scf::ForOp loop) {
   }
 }
 
-/// A loop in the shape of attention: a first product, work on its result, and a second product of
-/// that into a carried sum. Each iteration's second product is put off until the next iteration's
+/// A loop in the shape of attention: a first dot, work on its result, and a second dot that adds
+/// that to a carried accumulator. Each iteration's second dot is put off until the next iteration's
 /// first has started, so that the work between them runs beside it.
-class Stagger {
+class AttentionLoop {
 public:
-  explicit Stagger(scf::ForOp loop) : loop(loop), b(loop.getLoc(), loop) {}
+  explicit AttentionLoop(scf::ForOp loop) : loop(loop), b(loop.getLoc(), loop) {}
 
   bool match() {
     auto waits = llvm::to_vector(loop.getOps<DotWaitOp>());
-    size_t products = 0;
-    loop.walk([&](DotOp) { ++products; });
-    if (products != 2 || waits.size() != 2 || !waits[1]->hasOneUse() ||
+    if (collectOps<DotOp>(loop).size() != 2 || waits.size() != 2 || !waits[1]->hasOneUse() ||
         *waits[1]->user_begin() != loop.getBody()->getTerminator())
       return false;
     std::tie(firstWait, secondWait) = std::pair(waits[0], waits[1]);
@@ -55,13 +51,13 @@ public:
   }
 
   int registers() { return registersNeeded(loop) + registersOf(second.getA()); }
-  /// With shorter products, the turns cost more than the order gains.
+  /// With shorter dots, the turns cost more than the order gains.
   bool canTakeTurns() {
     constexpr int64_t leastWork = 128 * 128;
     return readsLastingBuffers(first, loop) && tileOf(first.getB()).getNumElements() >= leastWork;
   }
 
-  /// Whether the work between the products takes longer than they do, as for a head size of 64.
+  /// Whether the work between the dots takes longer than they do, as for a head size of 64.
   bool isLight() {
     constexpr int64_t mostTerms = 128;
     return tileOf(first.getB()).getDimSize(0) + second.getType().getDimSize(1) <= mostTerms;
@@ -76,7 +72,7 @@ public:
     loop->moveBefore(branch.thenBlock(), branch.thenBlock()->end());
     b.setInsertionPoint(loop);
 
-    // The sum's slot now carries what the second product adds to, and new ones its operands.
+    // The accumulator's slot now carries what the second dot adds to, and new ones its operands.
     passOn(loop.getRegionIterArg(slot), second.getC());
     IRMapping peeled = peelFirstIteration();
     for (Value input : {second.getA(), Value(receive)}) {
@@ -85,9 +81,9 @@ public:
           previous, [&](OpOperand &use) { return llvm::is_contained(tail, use.getOwner()); });
       passOn(previous, input);
     }
-    BlockArgument sum = loop.getRegionIterArg(slot);
-    sum.replaceAllUsesWith(secondWait);
-    second.getCMutable().assign(sum);
+    BlockArgument accumulator = loop.getRegionIterArg(slot);
+    accumulator.replaceAllUsesWith(secondWait);
+    second.getCMutable().assign(accumulator);
     reorder(takesTurns);
 
     b.setInsertionPointAfter(loop);
@@ -101,18 +97,12 @@ public:
   }
 
 private:
-  /// What uses the second product's stage, which nothing else may read. The wait for that stage
-  /// stays in its iteration: its branch keeps an assembler from moving the tail's wait up, past the
-  /// work.
+  /// Finds the *tail*: what uses the second dot's stage, which nothing else may read. The wait for
+  /// that stage stays in its iteration, since its branch keeps `ptxas` from moving the wait for the
+  /// second dot up, past the work that should overlap it.
   bool findTail() {
-    Value buffer = second.getB();
-    for (; isa_and_nonnull<ViewOp>(buffer.getDefiningOp());
-         buffer = buffer.getDefiningOp()->getOperand(0))
-      ;
-    auto stage = buffer.getDefiningOp<StageOp>();
-    receive = stage ? stage.getIndex().getDefiningOp<ReceiveOp>() : nullptr;
-    if (!receive || receive->getParentOp() != loop ||
-        receive.getChannel().getType().getStages() < 2)
+    receive = arrivalOf(second.getB());
+    if (!receive || receive->getParentOp() != loop || stagesOf(receive.getChannel()) < 2)
       return false;
     SmallVector<Operation *> users = usersOfBuffer(receive);
     for (Operation &op : *loop.getBody())
@@ -123,14 +113,11 @@ private:
            });
   }
 
-  /// What reads the sum has to wait for the second product, and so should what overwrites its
+  /// What reads the accumulator has to wait for the second dot, and so should what overwrites its
   /// operand.
   bool findLateWork() {
-    ForwardSliceOptions options;
-    options.filter = [&](Operation *op) {
-      return op != second && op != loop.getBody()->getTerminator();
-    };
-    getForwardSlice(loop.getRegionIterArg(slot), &late, options);
+    auto follows = [&](Operation *op) { return op != second && op != &loop.getBody()->back(); };
+    getForwardSlice(loop.getRegionIterArg(slot), &late, ForwardSliceOptions(follows));
     Operation *cast = second.getA().getDefiningOp();
     if (!cast || cast->getParentOp() != loop)
       return false;
@@ -202,25 +189,24 @@ struct OverlapDots : impl::OverlapDotsBase<OverlapDots> {
         numWarpsOf(kernel) == 2 * groupWarps && isEnabled(kernel, Feature::PingPong);
     bool hasTurns = false;
     kernel.walk([&](scf::ForOp loop) {
-      // Issuers overlap products in tensor memory by running on their own.
+      // Issuers overlap dots in tensor memory by running on their own.
       if (loop.getOps<ReceiveOp>().empty() || !loop.getOps<ProduceOp>().empty() ||
           (producer && hasTensorDots(loop)))
         return;
-      Stagger stagger(loop);
-      // Another block hides light products better, since this order parts the work on each pipe.
-      if (!producer || !stagger.match() || isKnownToBeShort(loop) ||
-          (producer.getBlocks() > 1 && stagger.isLight()))
+      AttentionLoop attention(loop);
+      // A second resident block hides light dots better than this order does.
+      if (!producer || !attention.match() || isKnownToBeShort(loop) ||
+          (producer.getBlocks() > 1 && attention.isLight()))
         return releaseLate(loop);
-      if (stagger.registers() > shareRegisters(producer).consumer) {
+      if (attention.registers() > shareRegisters(producer).consumer) {
         loop.emitRemark(
-            "the two products do not overlap: that would take more registers than there are");
+            "the two dots do not overlap: that would take more registers than there are");
         return;
       }
-      bool takesTurns = hasTwoGroups && stagger.canTakeTurns();
-      loop.emitRemark(
-          "the work between the two products runs beside the previous iteration's second")
-          << (takesTurns ? ", and two groups of warps take turns at the matrix unit" : "");
-      stagger.apply(takesTurns);
+      bool takesTurns = hasTwoGroups && attention.canTakeTurns();
+      loop.emitRemark("the work between the two dots runs beside the previous iteration's second")
+          << (takesTurns ? ", and two groups of warps take turns at the tensor cores" : "");
+      attention.apply(takesTurns);
       hasTurns |= takesTurns;
     });
     if (!hasTurns)

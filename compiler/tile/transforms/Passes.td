@@ -63,8 +63,8 @@ def PeelLoops : TilePass<"peel-loops"> {
   let summary = "Runs a loop's ragged last iteration apart, so that the others need no bounds";
   let description = [{
     A bound of the form `k + i < K`, in a loop of `k` up to `K` in steps of the tile, holds in every
-    iteration but the last. A loop of products is left whole: its loads run ahead, and a last iteration on its
-    own would wait for them.
+    iteration but the last. A loop of dots is left whole: its loads run ahead, and a last iteration
+    on its own would wait for them.
   }];
 }
 
@@ -79,20 +79,19 @@ def SinkOps : TilePass<"sink-ops"> {
 def MarkUnusedWraps : TilePass<"mark-unused-wraps"> {
   let summary = "Finds the loads whose wrapped rows or columns reach only masked stores";
   let description = [{
-    A matmul often reads row `m % M` and stores row `m` only if `m < M`. The copy engine cannot wrap,
+    A matmul often reads row `m % M` and stores row `m` only if `m < M`. TMA cannot wrap,
     but may then read zeros.
   }];
 }
 
 def FitDots : TilePass<"fit-dots"> {
-  let summary = "Chooses each product's engine, and casts and pads its operands to fit";
+  let summary = "Chooses each dot's engine, and casts and pads its operands to fit";
   let description = [{
     Operands are widened to a type that the chip multiplies, a narrow accumulator that it lacks
-    becomes f32, and
-    a short K is padded with zeros. A short M or N needs no padding: the layout holds copies.
+    becomes f32, and a short K is padded with zeros. A short M or N needs none: the layout holds copies.
   }];
   let options = [Option<"allowTf32", "allow-tf32", "bool", "false",
-                        "Let every f32 product round its operands to tf32">];
+                        "Let every f32 dot round its operands to tf32">];
 }
 
 def SimplifyLoads : TilePass<"simplify-loads"> {
@@ -118,7 +117,7 @@ def Rematerialize : TilePass<"rematerialize"> {
 def AssignLayouts : TilePass<"assign-layouts"> {
   let summary = "Gives every tile a layout, with few conversions";
   let description = [{
-    Products choose first and then global accesses, largest first. Each choice spreads through the
+    Dots choose first and then global accesses, largest first. Each choice spreads through the
     ops that keep a layout, forwards and backwards. An access that it reaches takes it if that
     costs less than a conversion. A tile that is computed from indices and scalars alone is
     recomputed in each layout that needs it.
@@ -130,12 +129,12 @@ def SplitReductions : TilePass<"split-reductions"> {
 }
 
 def StageDots : TilePass<"stage-dots"> {
-  let summary = "Puts each operand of a product where its engine reads it";
+  let summary = "Puts each operand of a dot where its engine reads it";
   let description = [{
-    An operand stays in registers if it need not leave its warp, as when one product feeds another.
+    An operand stays in registers if it need not leave its warp, as when one dot feeds another.
     Otherwise it goes to a swizzled buffer that keeps its orientation in memory if it can, so a
     transpose costs nothing. If the buffers would not fit, the operands go to registers after all,
-    with a warning. A `group` product gets its `tile.dot_wait`.
+    with a warning. A `group` dot gets its `tile.dot_wait`.
   }];
 }
 
@@ -152,11 +151,11 @@ def AssumeApart : LaunchPass<"assume-apart"> {
   }];
 }
 
-def UseTma : LaunchPass<"use-copy-engine"> {
+def UseTma : LaunchPass<"use-tma"> {
   let summary = "Makes a variant of a kernel whose loads go through channels, by TMA or a producer";
   let description = [{
-    A load that feeds a product, and a store that would change layout, take TMA if the host knows
-    their strides. The kernel gets a producer if a loop asks, or else if products are asynchronous
+    A load that feeds a dot, and a store that would change layout, take TMA if the host knows
+    their strides. The kernel gets a producer if a loop asks, or else if dots are asynchronous
     and the consumers keep the registers that they need. It is a warpgroup, whose threads copy the
     other tiles, or one warp where a crowd of blocks shares the multiprocessor. Each launch tests the
     strides and makes the tensor maps, or takes the original kernel.
@@ -174,7 +173,7 @@ def PlanConversions : TilePass<"plan-conversions"> {
                         "The largest buffer for one round">];
 }
 
-def MarkBufferAccesses : LaunchPass<"mark-near-blocks"> {
+def MarkBufferAccesses : LaunchPass<"mark-buffer-accesses"> {
   let summary = "Marks the blocks that a scalar base and 32-bit offsets can reach";
   let description = [{
     The chip then drops masked elements by its own bounds check. Where that depends on a launch's
@@ -200,10 +199,10 @@ def FitRings : TilePass<"fit-rings"> {
 }
 
 def RestageOperands : TilePass<"restage-operands"> {
-  let summary = "Stores operands just before their products, until the kernel fits in shared memory";
+  let summary = "Stores operands just before their dots, until the kernel fits in shared memory";
   let description = [{
-    An operand is otherwise stored as soon as it exists, and once for all its products, which frees
-    its registers. In a long chain of products that keeps every buffer alive at once.
+    An operand is otherwise stored as soon as it exists, and once for all its dots, which frees
+    its registers. In a long chain of dots that keeps every buffer alive at once.
   }];
 }
 
@@ -221,11 +220,11 @@ def PersistBlocks : LaunchPass<"persist-blocks"> {
   }];
 }
 
-def OverlapDots : TilePass<"overlap-products"> {
-  let summary = "Keeps the matrix unit busy across the iterations of a loop that reads channels";
+def OverlapDots : TilePass<"overlap-dots"> {
+  let summary = "Keeps the tensor cores busy across the iterations of a loop that reads channels";
   let description = [{
-    A product that only accumulates runs until the next has started. In a loop with two chained
-    products, such as attention, the second is put off by an iteration and runs beside the softmax, and
+    A dot that only accumulates runs until the next has started. In a loop with two chained
+    dots, such as attention, the second is put off by an iteration and runs beside the softmax, and
     two groups of consumers take turns to start theirs.
   }];
 }
@@ -236,7 +235,7 @@ def ExpandSchedules : TilePass<"expand-schedules"> {
     With S stages, iteration i fills the stage for iteration i + S - 1, which iteration i - 1 used.
     A ring of one stage is refilled as soon as its last reader is done.
     A load into registers starts one iteration early, and the load of its indices one before that.
-    A `group` product that only accumulates stays in flight until the next one has started.
+    A `group` dot that only accumulates stays in flight until the next one has started.
   }];
 }
 
@@ -266,7 +265,7 @@ def InsertBarriers : TilePass<"insert-barriers"> {
 }
 
 def StaggerWarps : TilePass<"stagger-warps"> {
-  let summary = "Has the two warps of each matrix unit take turns at a loop's product";
+  let summary = "Has the two warps of each matrix unit take turns at a loop's dot";
   let description = [{
     Half of the block runs one barrier behind. While one warp multiplies, at a higher priority, the
     other moves memory.

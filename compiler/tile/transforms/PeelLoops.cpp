@@ -1,6 +1,6 @@
-#include "compiler/tile/ir/Kernel.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
+#include "compiler/tile/transforms/Rings.h"
 
 namespace heddle::tile {
 #define GEN_PASS_DEF_PEELLOOPS
@@ -20,20 +20,18 @@ bool holdsInWholeIterations(scf::ForOp loop, Value end, BlockOp block,
               : isAllZeroBits(bound.first) && left && left.getLhs() == end && left.getRhs() == k);
 }
 
+// Not SCF's `peelForLoopAndSimplifyBounds`: that splits by `affine.apply`, which takes only
+// `index`.
 void peel(scf::ForOp loop) {
   Value end = loop.getUpperBound();
-  SmallVector<BlockOp> blocks;
-  WalkResult scan = loop.getBody()->walk([&](Operation *op) {
-    if (auto block = dyn_cast<BlockOp>(op);
-        block && llvm::any_of(block.describe().bounds, [&](auto &bound) {
-          return holdsInWholeIterations(loop, end, block, bound);
-        }))
-      blocks.push_back(block);
-    return WalkResult(failure(isa<DotOp, LoopLikeOpInterface>(op)));
+  auto blocks = llvm::filter_to_vector(collectOps<BlockOp>(loop), [&](BlockOp block) {
+    return llvm::any_of(block.describe().bounds, [&](auto &bound) {
+      return holdsInWholeIterations(loop, end, block, bound);
+    });
   });
   // A known start at or above zero keeps `end - k` from wrapping.
-  if (scan.wasInterrupted() || blocks.empty() || loop.getUnsignedCmp() ||
-      getConstantIntValue(loop.getLowerBound()).value_or(-1) < 0)
+  if (blocks.empty() || hasDots(loop) || collectOps<LoopLikeOpInterface>(loop).size() > 1 ||
+      loop.getUnsignedCmp() || getConstantIntValue(loop.getLowerBound()).value_or(-1) < 0)
     return;
 
   // The two copies keep what they share alive through the loop, for which such tiles leave no room.

@@ -6,9 +6,6 @@
 #include "compiler/tile/ir/TensorMemory.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/ProgramOrder.h"
-#include "compiler/tile/transforms/StealPrograms.h"
-
-#include <list>
 
 namespace heddle::tile {
 #define GEN_PASS_DEF_PERSISTBLOCKS
@@ -18,15 +15,14 @@ namespace {
 
 using namespace arith;
 
-template <typename Op>
-bool any(Operation *root, function_ref<bool(Op)> test) {
-  return root->walk([&](Op op) { return WalkResult(failure(test(op))); }).wasInterrupted();
-}
+/// The shared memory that `stealPrograms` takes.
+constexpr int64_t stealingBytes = 128;
 
-/// Starting a short program takes longer than an uneven share of them loses.
+/// Short programs gain more by skipping a block's start than they lose by being shared out
+/// unevenly.
 bool isShort(ProducerOp producer) {
   constexpr uint64_t mostIterations = 8;
-  return !any<LoopLikeOpInterface>(producer, [](LoopLikeOpInterface loop) {
+  return !anyOp(producer, [](LoopLikeOpInterface loop) {
     std::optional<APInt> count = loop.getStaticTripCount();
     return !count || count->ugt(mostIterations);
   });
@@ -34,39 +30,20 @@ bool isShort(ProducerOp producer) {
 
 bool isUnpredictable(ProducerOp producer) {
   return !isShort(producer) &&
-         any<Operation *>(producer,
-                          llvm::IsaPred<LoadOp, scf::IfOp, scf::WhileOp, scf::IndexSwitchOp>);
+         containsOp<LoadOp, scf::IfOp, scf::WhileOp, scf::IndexSwitchOp>(producer);
 }
 
-} // namespace
-
-StringRef obstacleToPersisting(func::FuncOp kernel, ProducerOp producer) {
-  if (!isEnabled(kernel, Feature::PersistentBlocks))
-    return "that is disabled";
-  if (producer.getSingleWarp() && producer.getBlocks() > 1)
-    return "a crowd of blocks hides the start of each";
-  if (any<AtomicOp>(kernel,
-                    [](AtomicOp op) {
-                      return op.getOrdering() == Ordering::Acquire ||
-                             op.getOrdering() == Ordering::Both || !op.use_empty();
-                    }) ||
-      any<LoadOp>(kernel, [](LoadOp op) { return op.getIsVolatile(); }))
-    return "its programs may wait for one another";
-  if (isUnpredictable(producer) && !(chipOf(kernel).stealsWork && producer.getBlocks() == 1 &&
-                                     isEnabled(kernel, Feature::WorkStealing)))
-    return "its programs' work is not known in advance, so the hardware shares it out better";
-  int64_t bytes = allocateShared(kernel, /*repeats=*/true).totalBytes +
-                  (isUnpredictable(producer) ? stealingBytes : 0);
-  if (blocksThatFit(chipOf(kernel), bytes) < producer.getBlocks())
-    return "its last buffers need the rings' memory";
-  return {};
+/// Whether it may be how one program waits for another, which would hang if that had yet to start.
+bool mayBeWait(Operation *op) {
+  if (auto atomic = dyn_cast<AtomicOp>(op))
+    return llvm::is_contained({Ordering::Acquire, Ordering::Both}, atomic.getOrdering()) ||
+           !op->use_empty();
+  return isa<LoadOp>(op) && cast<LoadOp>(op).getIsVolatile();
 }
-
-namespace {
 
 /// A cluster starts a microsecond later, and gains only where the consumers outrun the L2 cache:
 /// with two blocks on a multiprocessor, each with a large tile of its own.
-bool isHungry(func::FuncOp kernel, ProducerOp producer) {
+bool isBoundByL2(func::FuncOp kernel, ProducerOp producer) {
   constexpr int leastAccumulators = 128;
   auto isLarge = [&](Operation *op) {
     auto dot = dyn_cast<TensorDotOp>(op);
@@ -74,53 +51,44 @@ bool isHungry(func::FuncOp kernel, ProducerOp producer) {
            tileOf(dot ? Value(dot.getAccumulator()) : op->getResult(0)).getNumElements() >=
                leastAccumulators * numWarpsOf(kernel) * chipOf(kernel).warpSize;
   };
-  return producer.getBlocks() > 1 && any<Operation *>(kernel, isLarge);
+  return producer.getBlocks() > 1 && anyOp(kernel, isLarge);
 }
 
 /// Two blocks can share stages only if both take the same number of them.
 bool canPair(func::FuncOp kernel, ProducerOp producer, const DenseSet<Value> &channels) {
   Uniformity isUniform;
+  auto isUneven = [&](scf::ForOp loop) {
+    return !llvm::all_of(loop->getOperands().take_front(3), std::ref(isUniform));
+  };
+  auto isReadByThreads = [&](ReleaseOp op) {
+    return op.getAfterLoads() && channels.contains(op.getChannel());
+  };
   return chipOf(kernel).clusterBlocks > 1 && isEnabled(kernel, Feature::Clusters) &&
-         isHungry(kernel, producer) &&
-         !any<Operation *>(
-             producer,
-             llvm::IsaPred<LoadOp, AsyncCopyOp, scf::IfOp, scf::WhileOp, scf::IndexSwitchOp>) &&
-         !any<ReleaseOp>(kernel,
-                         [&](ReleaseOp op) {
-                           return op.getAfterLoads() && channels.contains(op.getChannel());
-                         }) &&
-         !any<scf::ForOp>(producer, [&](scf::ForOp loop) {
-           return !llvm::all_of(loop->getOperands().take_front(3), std::ref(isUniform));
-         });
+         isBoundByL2(kernel, producer) &&
+         !containsOp<LoadOp, AsyncCopyOp, scf::IfOp, scf::WhileOp, scf::IndexSwitchOp>(producer) &&
+         !anyOp(kernel, isReadByThreads) && !anyOp(producer, isUneven);
 }
 
 /// The one axis of the grid along which the lengths of the loops change, if there is one.
 std::optional<unsigned> findUnevenAxis(ProducerOp producer) {
-  SetVector<Value> values;
+  Worklist values;
   producer.walk([&](scf::ForOp loop) { values.insert_range(loop->getOperands().take_front(3)); });
   llvm::SmallSetVector<unsigned, 3> axes;
-  for (size_t i = 0; i < values.size(); ++i)
-    if (auto id = values[i].getDefiningOp<ProgramIdOp>())
+  while (Value value = values.next())
+    if (auto id = value.getDefiningOp<ProgramIdOp>())
       axes.insert(id.getAxis());
-    else if (Operation *op = values[i].getDefiningOp())
+    else if (Operation *op = value.getDefiningOp())
       values.insert_range(op->getOperands());
   return axes.size() == 1 ? std::optional(axes[0]) : std::nullopt;
 }
 
 /// Runs some ops for each of a block's programs.
-class ProgramLoop {
+class ProgramLoop : ProgramOrder {
 public:
   ProgramLoop(Block::iterator begin, Block::iterator end, ArrayRef<Value> grid,
               std::optional<unsigned> unevenAxis)
-      : b(begin->getLoc(), &*begin) {
-    ProgramOrder order(b, grid, unevenAxis);
+      : ProgramOrder(&*begin, grid, unevenAxis), b(loop.getLoc(), loop) {
     rank = AndIOp::create(b, ProgramIdOp::create(b, 0), number(1));
-    loop = scf::ForOp::create(b, number(0), order.rounds, number(1));
-    b.setInsertionPointToStart(loop.getBody());
-    std::array<Value, 3> ids = order.idsIn(loop.getInductionVar());
-    programs = order.programs;
-    program = order.program;
-
     Block body;
     body.getOperations().splice(body.end(), loop->getBlock()->getOperations(), begin, end);
     body.walk([&](Operation *op) {
@@ -141,24 +109,23 @@ public:
     ofPartner[program] = SelectOp::create(b, paired, other, program);
     Value partner = XOrIOp::create(b, rank, ExtUIOp::create(b, b.getI32Type(), paired));
     loop.walk([&](Operation *op) {
-      TypeSwitch<Operation *>(op).Case<CommitOp, ReleaseOp>([&](auto mbarrier) {
-        if (channels.contains(mbarrier.getChannel()))
-          mbarrier.getPartnerMutable().assign(partner);
+      TypeSwitch<Operation *>(op).Case<CommitOp, ReleaseOp>([&](auto step) {
+        if (channels.contains(step.getChannel()))
+          step.getPartnerMutable().assign(partner);
       });
     });
     loop.walk([&](TmaLoadOp load) {
       if (!channels.contains(load.getChannel()))
         return;
       auto window = load.getWindow().getDefiningOp<WindowOp>();
-      SetVector<Value> place(llvm::from_range, window.getCoordinates());
+      Worklist place(window.getCoordinates());
       Value same = paired;
       if (window.getFits())
         place.insert(window.getFits());
       // The same code gives the same coordinates from the same inputs, which are compared before
       // the load's loop.
       Operation *inner = load->getParentOp() == loop ? load : load->getParentOp();
-      for (size_t i = 0; i < place.size(); ++i) {
-        Value value = place[i];
+      while (Value value = place.next()) {
         Operation *source = value.getDefiningOp();
         if (source && inner->isAncestor(source) && !source->getNumRegions()) {
           place.insert_range(source->getOperands());
@@ -223,8 +190,7 @@ private:
   }
 
   ImplicitLocOpBuilder b;
-  scf::ForOp loop;
-  Value programs, program, rank;
+  Value rank;
   DenseMap<Value, Value> ofPartner;
   Uniformity isUniform;
 };
@@ -271,10 +237,50 @@ SmallVector<llvm::iterator_range<Block::iterator>> programOfEachRole(func::FuncO
   return roles;
 }
 
+/// Persistence by cluster launch control, for programs whose work is not known in advance. The grid
+/// stays the user's. Once the producer has loaded all of a program, it cancels a block that has not
+/// started, and a channel brings that block's ids to every role.
+void stealPrograms(func::FuncOp kernel, ProducerOp producer) {
+  constexpr int stages = 2;
+  ImplicitLocOpBuilder b = builderAtTop(kernel);
+  auto answer = BufferType::get(RankedTensorType::get({2}, b.getI64Type()), Layout::shared({1}));
+  Value ring = AllocOp::create(b, answer.withStages(stages));
+  int readers = numWarpsOf(kernel) + int(llvm::range_size(kernel.getOps<IssuerOp>())) +
+                (copiesTiles(producer) ? warpsOf(producer) : 1);
+  Value channel = openChannel(b, stages, /*commits=*/1, /*releases=*/readers).getChannel();
+
+  for (auto ops : programOfEachRole(kernel, producer)) {
+    b.setInsertionPoint(&*ops.begin());
+    SmallVector<Value> first;
+    for (int axis = 0; axis < 3; ++axis)
+      first.push_back(ProgramIdOp::create(b, axis));
+    auto loop = scf::WhileOp::create(
+        b, ValueRange(first).getTypes(), first, [](OpBuilder &, Location, ValueRange) {},
+        [](OpBuilder &inside, Location at, ValueRange ids) {
+          scf::YieldOp::create(inside, at, ids);
+        });
+    Block *body = loop.getBeforeBody();
+    body->getOperations().splice(body->end(), loop->getBlock()->getOperations(), ops.begin(),
+                                 ops.end());
+    body->walk([&](ProgramIdOp id) { id.replaceAllUsesWith(body->getArgument(id.getAxis())); });
+
+    b.setInsertionPointToEnd(body);
+    if (loop->getParentOp() == producer) {
+      Value index = ReserveOp::create(b, channel);
+      CancelOp::create(b, stageOf(b, ring, index), channel, index);
+      CommitOp::create(b, channel, index, Value());
+    }
+    Value index = ReceiveOp::create(b, channel);
+    auto next = CancelledOp::create(b, stageOf(b, ring, index));
+    ReleaseOp::create(b, channel, index, Value(), /*after_loads=*/true, /*fences=*/true);
+    scf::ConditionOp::create(b, next.getSucceeded(), next.getResults().drop_front());
+  }
+}
+
 void persist(func::FuncOp kernel, ProducerOp producer) {
   if (isUnpredictable(producer)) {
     kernel.emitRemark("blocks are persistent, and take over programs that have yet to start");
-    return stealPrograms(producer, programOfEachRole(kernel, producer));
+    return stealPrograms(kernel, producer);
   }
   DenseSet<Value> channels;
   producer.walk([&](ReserveOp reserve) {
@@ -292,7 +298,7 @@ void persist(func::FuncOp kernel, ProducerOp producer) {
   SmallVector<Value> grid;
   for (int axis = 0; axis < 3; ++axis)
     grid.push_back(addParameter(kernel, IntegerType::get(kernel.getContext(), 32)));
-  std::list<ProgramLoop> loops;
+  SmallVector<ProgramLoop, 0> loops;
   for (auto ops : programOfEachRole(kernel, producer))
     loops.emplace_back(ops.begin(), ops.end(), grid, unevenAxis);
   if (!pairs)
@@ -301,7 +307,7 @@ void persist(func::FuncOp kernel, ProducerOp producer) {
     loop.pair(channels);
   for (OpenChannelOp open : kernel.getOps<OpenChannelOp>())
     open.setPaired(channels.contains(open.getChannel()));
-  // No block may mbarrier one that has not opened its channels, or that has ended.
+  // No block may arrive at the mbarriers of one that has not opened its channels, or has ended.
   BarrierOp opened = *kernel.getOps<BarrierOp>().begin();
   for (Operation *place : {opened.getOperation(), kernel.front().getTerminator()}) {
     ImplicitLocOpBuilder b(kernel.getLoc(), place);
@@ -325,4 +331,21 @@ struct PersistBlocks : impl::PersistBlocksBase<PersistBlocks> {
 };
 
 } // namespace
+
+StringRef obstacleToPersisting(func::FuncOp kernel, ProducerOp producer) {
+  if (!isEnabled(kernel, Feature::PersistentBlocks))
+    return "that is disabled";
+  if (producer.getSingleWarp() && producer.getBlocks() > 1)
+    return "a crowd of blocks hides the start of each";
+  if (anyOp(kernel, mayBeWait))
+    return "its programs may wait for one another";
+  if (isUnpredictable(producer) && !(chipOf(kernel).stealsWork && producer.getBlocks() == 1 &&
+                                     isEnabled(kernel, Feature::WorkStealing)))
+    return "its programs' work is not known in advance, so the hardware shares it out better";
+  if (residentBlocks(kernel, isUnpredictable(producer) ? stealingBytes : 0, /*repeats=*/true) <
+      producer.getBlocks())
+    return "its last buffers need the rings' memory";
+  return {};
+}
+
 } // namespace heddle::tile

@@ -1,7 +1,11 @@
-#include "compiler/tile/transforms/Placement.h"
-
+// The kernel's code for a window's coordinates, in the arithmetic that the source's pointers had.
+//
+// One thread runs it, at about ten cycles an instruction, so a loop must repeat little of it. Where
+// every index moves by the same step in each iteration, the coordinates are placed once before the
+// loop, for all its iterations, and the loop only adds the steps.
 #include "compiler/tile/analysis/Reach.h"
-#include "compiler/tile/ir/Kernel.h"
+#include "compiler/tile/ir/Channel.h"
+#include "compiler/tile/transforms/TmaAccess.h"
 
 namespace heddle::tile {
 
@@ -14,6 +18,14 @@ using enum CmpIPredicate;
 /// for a pointer is i64. A null step is zero.
 struct Line {
   Value first, step;
+};
+
+struct Placement {
+  /// For each of the window's dimensions, by its number in the tile.
+  DenseMap<unsigned, Value> coordinates;
+  std::array<Value, 2> address;
+  /// False where an index wraps inside the tile. Null if none can.
+  Value fits;
 };
 
 class Placer {
@@ -174,7 +186,8 @@ private:
   }
   Line difference(Line x, Line y) { return sum(x, scaled(y, number(y.first.getType(), -1))); }
 
-  /// Extends the sign, which keeps a line only if that never wraps, even with `reach` added.
+  /// Extends the sign. That is still a line only if no iteration wraps, even with `reach` added,
+  /// which `fits` then requires.
   Line widened(Line x, Value reach = {}) {
     if (x.first.getType().isInteger(64))
       return x;
@@ -304,13 +317,53 @@ private:
   DenseMap<unsigned, Line> starts;
 };
 
-} // namespace
-
 Placement place(ImplicitLocOpBuilder &b, const Window &window) {
   auto loop = dyn_cast<scf::ForOp>(window.access->getParentOp());
   if (Placer steady(b, window, loop); loop && isa<LoadOp>(window.access) && steady.isSteady())
     return steady.run();
   return Placer(b, window, nullptr).run();
+}
+
+/// The part of a block that starts `shift` elements along a dimension.
+Value partOf(ImplicitLocOpBuilder &b, BlockOp whole, RankedTensorType part, unsigned dim,
+             int64_t shift) {
+  BlockDescription block = whole.describe();
+  auto move = [&](Value &index) {
+    index = b.createOrFold<AddIOp>(index, ConstantIntOp::create(b, index.getType(), shift));
+  };
+  for (auto &term : block.terms)
+    for (auto &axis : term.axes)
+      if (axis.dim == dim)
+        move(axis.offset);
+  for (auto &bound : block.bounds)
+    if (bound.dim == dim)
+      move(bound.first);
+  return BlockOp::create(b, part, block);
+}
+
+} // namespace
+
+Value TmaAccess::createWindow(ImplicitLocOpBuilder &b, RankedTensorType part, int64_t shift) const {
+  Placement placement = place(b, window);
+  SmallVector<Value> coordinates;
+  SmallVector<int32_t> dims;
+  SmallVector<int64_t> box;
+  for (auto [dim, side] : mapDimensions()) {
+    coordinates.push_back(
+        b.createOrFold<AddIOp>(placement.coordinates[dim->ofTile],
+                               ConstantIntOp::create(b, dims.empty() ? shift : 0, 32)));
+    dims.push_back(int32_t(dim->ofTile));
+    box.push_back(side);
+  }
+  llvm::append_range(coordinates, placement.address);
+  dims.resize(coordinates.size(), -1);
+  box.resize(coordinates.size(), 1);
+  part = part.cloneWithEncoding({});
+  Value fits = placement.fits, block;
+  if (AccessInterface access = window.access; fits)
+    block = partOf(b, access.getAddress().getDefiningOp<BlockOp>(), part, dims[0], shift);
+  return WindowOp::create(b, BlockType::get(b.getContext(), part), map, coordinates, fits, block,
+                          dims, box);
 }
 
 } // namespace heddle::tile

@@ -1,6 +1,5 @@
 #include "compiler/layout/Conversion.h"
 #include "compiler/layout/SharedAccess.h"
-#include "compiler/tile/ir/Kernel.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
 
@@ -14,9 +13,7 @@ struct PlanConversions : impl::PlanConversionsBase<PlanConversions> {
   using Base::Base;
 
   void runOnOperation() override {
-    SmallVector<ConvertLayoutOp> conversions;
-    getOperation().walk([&](ConvertLayoutOp op) { conversions.push_back(op); });
-    for (ConvertLayoutOp op : conversions) {
+    for (ConvertLayoutOp op : collectOps<ConvertLayoutOp>(getOperation())) {
       Route route =
           cheapestConversion(layoutOf(op.getSource()), layoutOf(op), elementBytes(op)).route;
       constexpr std::array names = {"in registers", "by shuffles", "through shared memory"};
@@ -28,8 +25,7 @@ struct PlanConversions : impl::PlanConversionsBase<PlanConversions> {
       Value result = throughBuffer(b, op.getSource(), layoutOf(op));
       if (auto load = result.getDefiningOp<SharedLoadOp>())
         load->moveBefore(endOfGroup(op));
-      op.replaceAllUsesWith(result);
-      op.erase();
+      replaceOp(op, result);
     }
   }
 
@@ -37,7 +33,7 @@ struct PlanConversions : impl::PlanConversionsBase<PlanConversions> {
   Operation *endOfGroup(ConvertLayoutOp op) const {
     auto joins = [&](Operation *next) {
       return isa<ConvertLayoutOp>(next) && next->getOperand(0) != op.getResult() &&
-             bytesOf(op) + bytesOf(next->getResult(0)) <= roundBytes;
+             tileBytes(op) + tileBytes(next->getResult(0)) <= roundBytes;
     };
     Operation *next = op->getNextNode();
     while (joins(next))
@@ -45,16 +41,12 @@ struct PlanConversions : impl::PlanConversionsBase<PlanConversions> {
     return next;
   }
 
-  static int64_t bytesOf(Value tile) { return tileOf(tile).getNumElements() * elementBytes(tile); }
-
   Value throughBuffer(ImplicitLocOpBuilder &b, Value value, const Layout &to) const {
     const Layout &from = layoutOf(value);
     Bits common = from.mask(Layout::Register) & to.mask(Layout::Register);
-    if (bytesOf(value) <= roundBytes || !common) {
-      Value buffer =
-          storeToBuffer(b, value,
-                        exchangeLayout(from, to, elementBytes(value),
-                                       chipOf(b.getInsertionBlock()->getParentOp()).readBanks));
+    if (tileBytes(value) <= roundBytes || !common) {
+      const Banks &banks = chipOf(b.getInsertionBlock()->getParentOp()).readBanks;
+      Value buffer = storeToBuffer(b, value, exchangeLayout(from, to, elementBytes(value), banks));
       return SharedLoadOp::create(b, withLayout(tileOf(value), to), buffer);
     }
     // Halves that differ in a bit that both sides keep in registers can go one after the other.

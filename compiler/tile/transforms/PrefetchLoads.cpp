@@ -1,5 +1,3 @@
-#include "compiler/tile/transforms/PrefetchLoads.h"
-
 #include "compiler/tile/analysis/Allocation.h"
 #include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/Rings.h"
@@ -39,22 +37,20 @@ public:
     for (Early &early : loads)
       if (!early.store)
         early.carried = carry(loop, early.load).getArgNumber() - 1;
-    auto stageOf = [&](Early &early, Value index) -> Value {
-      if (copies < 2)
-        return early.buffer;
-      return StageOp::create(b, early.buffer.getType().withStages(1), early.buffer, index);
+    auto bufferOf = [&](Early &early, Value index) -> Value {
+      return copies > 1 ? stageOf(b, early.buffer, index) : early.buffer;
     };
 
     RunAhead ahead(b, loop, *lookahead, /*distance=*/1);
     ahead.prime([&](IRMapping &mapping, Value exists) {
       SmallVector<Value> tiles = start(mapping, exists);
-      // Nothing else keeps the stages from those who still read them in an outer loop's last
+      // In an outer loop, other threads may still be reading the stages from its previous
       // iteration.
-      if (copies > 1 && loop->getParentOfType<LoopLikeOpInterface>())
+      if (copies > 1 && loopAround(loop))
         BarrierOp::create(b);
       for (auto [early, tile] : llvm::zip(loads, tiles))
         if (early.store)
-          SharedStoreOp::create(b, tile, stageOf(early, zero));
+          SharedStoreOp::create(b, tile, bufferOf(early, zero));
         else
           loop.getInitArgsMutable()[early.carried].set(tile);
     });
@@ -69,7 +65,7 @@ public:
       passOn(current, next = arith::XOrIOp::create(b, current, one));
       for (Early &early : loads)
         if (early.store)
-          early.buffer.getResult().replaceUsesWithIf(stageOf(early, current), [&](OpOperand &use) {
+          early.buffer.getResult().replaceUsesWithIf(bufferOf(early, current), [&](OpOperand &use) {
             return !isa<StageOp>(use.getOwner());
           });
       BarrierOp::create(b);
@@ -82,7 +78,7 @@ public:
       AsyncWaitOp::create(b, ValueRange(), /*pending=*/0);
     for (auto [early, tile] : llvm::zip(loads, tiles)) {
       if (early.store) {
-        SharedStoreOp::create(b, tile, stageOf(early, next));
+        SharedStoreOp::create(b, tile, bufferOf(early, next));
         early.store.erase();
       } else {
         early.load.replaceAllUsesWith(loop.getRegionIterArg(early.carried));
@@ -94,13 +90,6 @@ public:
   }
 
 private:
-  std::optional<Lookahead> lookaheadOf(ArrayRef<Early> some) {
-    SmallVector<Value> operands;
-    for (const Early &early : some)
-      llvm::append_range(operands, early.load->getOperands());
-    return findLookahead(loop, operands);
-  }
-
   std::optional<Lookahead> findLoads() {
     SmallVector<Value> addressing;
     for (Operation &op : *loop.getBody()) {
@@ -113,7 +102,10 @@ private:
     llvm::erase_if(loads, [&](const Early &early) {
       return llvm::is_contained(all.ops, early.load) || early.load->use_empty();
     });
-    return loads.empty() ? std::nullopt : lookaheadOf(loads);
+    SmallVector<Value> operands;
+    for (const Early &early : loads)
+      llvm::append_range(operands, early.load->getOperands());
+    return loads.empty() ? std::nullopt : findLookahead(loop, operands);
   }
 
   /// Takes the buffers out of the loop, and returns how many copies of each there is room for. A
@@ -131,9 +123,8 @@ private:
     }
     for (int copies = std::min(numStagesOf(loop) - 1, 2); copies && !stored.empty(); --copies) {
       for (Early *early : stored)
-        early->buffer.getResult().setType(early->buffer.getType().withStages(copies));
-      if (allocateShared(loop->getParentOfType<func::FuncOp>()).totalBytes <=
-          chipOf(loop).sharedBytes)
+        setStages(early->buffer, copies);
+      if (fitsShared(loop->getParentOfType<func::FuncOp>()))
         return copies;
     }
     for (Early *early : stored)

@@ -2,80 +2,89 @@
 
 namespace heddle::tile {
 
+namespace {
+
 using namespace arith;
 
-Value ProgramOrder::number(int value) { return ConstantIntOp::create(b, value, 32); }
-Value ProgramOrder::isBelow(Value x, Value y) {
-  return CmpIOp::create(b, CmpIPredicate::ult, x, y);
-}
-Value ProgramOrder::isOdd(Value x) { return TruncIOp::create(b, b.getI1Type(), x); }
-Value ProgramOrder::select(Value condition, Value yes, Value no) {
-  return SelectOp::create(b, condition, yes, no);
-}
+/// An unsigned scalar of the kernel, whose operators build ops.
+struct Number {
+  template <typename Op>
+  Number apply(auto... others) const {
+    return {b, Op::create(*b, value, others.value...)};
+  }
+  Number operator+(Number other) const { return apply<AddIOp>(other); }
+  Number operator-(Number other) const { return apply<SubIOp>(other); }
+  Number operator*(Number other) const { return apply<MulIOp>(other); }
+  Number operator/(Number other) const { return apply<DivUIOp>(other); }
+  Number operator%(Number other) const { return apply<RemUIOp>(other); }
+  Number operator&(Number other) const { return apply<AndIOp>(other); }
+  Number operator|(Number other) const { return apply<OrIOp>(other); }
+  Number operator<<(Number other) const { return apply<ShLIOp>(other); }
+  Number operator>>(Number other) const { return apply<ShRUIOp>(other); }
+  Number operator<(Number other) const {
+    return {b, CmpIOp::create(*b, CmpIPredicate::ult, value, other.value)};
+  }
+  Number isOdd() const { return {b, TruncIOp::create(*b, b->getI1Type(), value)}; }
 
-Value ProgramOrder::placeIn(Value round) {
-  return select(isOdd(round), apply<SubIOp>(apply<SubIOp>(blocks, number(1)), turn), turn);
-}
+  ImplicitLocOpBuilder *b = nullptr;
+  Value value;
+};
 
-ProgramOrder::ProgramOrder(ImplicitLocOpBuilder &b, ArrayRef<Value> grid,
-                           std::optional<unsigned> unevenAxis)
-    : b(b), grid(grid), axis(unevenAxis), blocks(NumProgramsOp::create(b, 0)),
-      turn(ProgramIdOp::create(b, 0)) {
-  programs = apply<MulIOp>(apply<MulIOp>(grid[0], grid[1]), grid[2]);
-  Value dealt = programs, one = number(1), two = number(2);
+Number where(Number test, Number yes, Number no) { return test.apply<SelectOp>(yes, no); }
+
+} // namespace
+
+ProgramOrder::ProgramOrder(Operation *place, ArrayRef<Value> grid, std::optional<unsigned> axis) {
+  ImplicitLocOpBuilder b(place->getLoc(), place);
+  auto number = [&](int value) { return Number{&b, ConstantIntOp::create(b, value, 32)}; };
+  auto extent = [&](unsigned dim) { return Number{&b, grid[dim % 3]}; };
+  // `turn` is this block's number among those that go back and forth over the `dealt` programs.
+  Number blocks{&b, NumProgramsOp::create(b, 0)}, turn{&b, ProgramIdOp::create(b, 0)};
+  Number dealt = extent(0) * extent(1) * extent(2), one = number(1), two = number(2);
+  programs = dealt.value;
+  auto placeIn = [&](Number round) { return where(round.isOdd(), blocks - one - turn, turn); };
+
+  Number length = extent(axis.value_or(0)), pairedRows, pairedRounds, lastRows;
   if (axis) {
     // Between two and four rounds are left for the last rows.
-    Value length = grid[*axis], twice = apply<MulIOp>(blocks, two);
-    Value doubleRounds = apply<SubIOp>(apply<MaxUIOp>(apply<DivUIOp>(programs, twice), one), one);
-    pairedRows =
-        apply<AndIOp>(apply<DivUIOp>(apply<MulIOp>(doubleRounds, twice), length), number(-2));
-    lastRows =
-        apply<SubIOp>(apply<MulIOp>(grid[(*axis + 1) % 3], grid[(*axis + 2) % 3]), pairedRows);
-    dealt = apply<MulIOp>(lastRows, length);
-    Value pairs = apply<ShRUIOp>(apply<MulIOp>(pairedRows, length), one);
-    Value each = apply<DivUIOp>(pairs, blocks), extra = apply<RemUIOp>(pairs, blocks);
-    Value hasExtra = isBelow(turn, extra);
-    pairedRounds = apply<MulIOp>(select(hasExtra, apply<AddIOp>(each, one), each), two);
+    Number twice = blocks * two, doubleRounds = (dealt / twice).apply<MaxUIOp>(one) - one;
+    pairedRows = (doubleRounds * twice / length) & number(-2);
+    lastRows = extent(*axis + 1) * extent(*axis + 2) - pairedRows;
+    dealt = lastRows * length;
+    Number pairs = (pairedRows * length) >> one;
+    Number each = pairs / blocks, extra = pairs % blocks, hasExtra = turn < extra;
+    pairedRounds = where(hasExtra, each + one, each) * two;
     // The blocks with a pair less take the longest of the rest.
-    turn = apply<SubIOp>(select(hasExtra, apply<AddIOp>(turn, blocks), turn), extra);
+    turn = where(hasExtra, turn + blocks, turn) - extra;
   }
-  Value whole = apply<DivUIOp>(dealt, blocks);
-  Value left = apply<SubIOp>(dealt, apply<MulIOp>(whole, blocks));
-  rounds = apply<AddIOp>(whole, ExtUIOp::create(b, b.getI32Type(), isBelow(placeIn(whole), left)));
-  if (axis)
-    rounds = apply<AddIOp>(rounds, pairedRounds);
-}
+  Number whole = dealt / blocks, left = dealt - whole * blocks;
+  Number rounds =
+      whole + Number{&b, ExtUIOp::create(b, b.getI32Type(), (placeIn(whole) < left).value)};
+  loop = scf::ForOp::create(b, number(0).value, (axis ? rounds + pairedRounds : rounds).value,
+                            one.value);
 
-std::pair<Value, Value> ProgramOrder::unevenPlaceIn(Value round) {
-  Value one = number(1), length = grid[*axis], isPaired = isBelow(round, pairedRounds);
-  Value pair =
-      apply<AddIOp>(apply<MulIOp>(apply<ShRUIOp>(round, one), blocks), ProgramIdOp::create(b, 0));
-  Value slot = apply<OrIOp>(apply<ShLIOp>(pair, one), apply<AndIOp>(round, one));
-  Value later =
-      apply<AddIOp>(apply<MulIOp>(apply<SubIOp>(round, pairedRounds), blocks), placeIn(round));
-  // One division serves both parts.
-  Value dividend = select(isPaired, slot, later), divisor = select(isPaired, length, lastRows);
-  Value quotient = apply<DivUIOp>(dividend, divisor), rest = apply<RemUIOp>(dividend, divisor);
-  Value step = select(isPaired, apply<ShRUIOp>(rest, one), quotient);
-  return {select(apply<AndIOp>(isPaired, isOdd(rest)), step,
-                 apply<SubIOp>(apply<SubIOp>(length, one), step)),
-          select(isPaired, quotient, apply<AddIOp>(pairedRows, rest))};
-}
-
-std::array<Value, 3> ProgramOrder::idsIn(Value round) {
-  std::array<Value, 3> ids;
-  Value row;
+  b.setInsertionPointToStart(loop.getBody());
+  Number round{&b, loop.getInductionVar()}, row;
   if (axis) {
-    std::tie(ids[*axis], row) = unevenPlaceIn(round);
+    Number isPaired = round < pairedRounds;
+    Number pair = (round >> one) * blocks + Number{&b, ProgramIdOp::create(b, 0)};
+    Number slot = (pair << one) | (round & one);
+    Number later = (round - pairedRounds) * blocks + placeIn(round);
+    // One division serves both parts.
+    Number dividend = where(isPaired, slot, later), divisor = where(isPaired, length, lastRows);
+    Number quotient = dividend / divisor, rest = dividend % divisor;
+    Number step = where(isPaired, rest >> one, quotient);
+    ids[*axis] = where(isPaired & rest.isOdd(), step, length - one - step).value;
+    row = where(isPaired, quotient, pairedRows + rest);
   } else {
-    program = apply<AddIOp>(apply<MulIOp>(round, blocks), placeIn(round));
-    ids[0] = apply<RemUIOp>(program, grid[0]);
-    row = apply<DivUIOp>(program, grid[0]);
+    Number own = round * blocks + placeIn(round);
+    program = own.value;
+    ids[0] = (own % length).value;
+    row = own / length;
   }
   unsigned inner = axis.value_or(0) == 0 ? 1 : 0, outer = axis == 2U ? 1 : 2;
-  ids[inner] = apply<RemUIOp>(row, grid[inner]);
-  ids[outer] = apply<DivUIOp>(row, grid[inner]);
-  return ids;
+  ids[inner] = (row % extent(inner)).value;
+  ids[outer] = (row / extent(inner)).value;
 }
 
 } // namespace heddle::tile

@@ -92,7 +92,8 @@ public:
   }
 
 private:
-  /// A clamped index stands as one that wraps, with a mark of its own for a modulus.
+  /// A clamped index is recorded as one that wraps. Its modulus is a fresh constant, by which
+  /// `maskClampedRows` finds the limit.
   std::optional<Form> clamp(Value index, Value limit) {
     std::optional<Form> form = formOf(index);
     Axis *axis = form ? form->range() : nullptr;
@@ -142,13 +143,12 @@ private:
         if (!load || load.getIsVolatile() || !isUnusedPastModulus(load, axis))
           return false;
         // Kernels promise that a clamped index has whole runs, whatever its limit.
-        if (Run run = load.getRunOrDefault(); run.dim == axis.dim)
-          load.setRunAttr(
-              RunAttr::get(b.getContext(), run.dim, run.length,
-                           std::min({load.getRunAttr() ? load.getRunAttr().getVector() : 1,
+        if (Run run = load.getRunOrDefault(); run.dim == axis.dim) {
+          int64_t vector = std::min({load.getRunAttr() ? load.getRunAttr().getVector() : 1,
                                      alignmentUpTo(limit).divisibilityOf(limit),
-                                     alignmentUpTo(axis.offset).divisibilityOf(axis.offset)}),
-                           0));
+                                     alignmentUpTo(axis.offset).divisibilityOf(axis.offset)});
+          load.setRunAttr(RunAttr::get(b.getContext(), run.dim, run.length, vector, 0));
+        }
         block.bounds.push_back({axis.dim, arith::CmpIPredicate::slt, axis.offset, limit});
         axis.modulus = nullptr;
       }
@@ -165,9 +165,8 @@ private:
   SplitMask split(Value mask) {
     if (auto found = masks.find(mask); found != masks.end())
       return found->second;
-    SplitMask parts = splitAnew(mask);
-    return masks[mask] =
-               parts.bounds.size() <= maxBounds ? parts : SplitMask{{}, mask, /*isCrowded=*/true};
+    SplitMask parts = splitAnew(mask), whole{{}, mask, /*isCrowded=*/true};
+    return masks[mask] = parts.bounds.size() <= maxBounds ? parts : whole;
   }
 
   SplitMask splitAnew(Value mask) {
@@ -221,10 +220,8 @@ private:
         !(element.isInteger(32) || element.isInteger(64) || isa<LLVM::LLVMPointerType>(element)) ||
         !isMemoryEffectFree(op))
       return std::nullopt;
-    if (isa<arith::SelectOp, arith::MinSIOp>(op)) {
-      std::optional<Form> clamped = formOfClamp(op);
-      return forms[value] = clamped;
-    }
+    if (isa<arith::SelectOp, arith::MinSIOp>(op))
+      return forms[value] = formOfClamp(op);
     SmallVector<Form, 2> in;
     for (Value operand : op->getOperands()) {
       std::optional<Form> form = isa<SplatOp>(op) ? Form() : formOf(operand);
@@ -243,8 +240,7 @@ private:
   std::optional<Form> transfer(Operation *op, MutableArrayRef<Form> in) {
     Value result = op->getResult(0);
     Type type = getElementTypeOrSelf(result);
-    APInt number;
-    if (matchPattern(result, m_ConstantInt(&number)))
+    if (APInt number; matchPattern(result, m_ConstantInt(&number)))
       return Form{{}, {{constant(type, number.getSExtValue())}}};
     return TypeSwitch<Operation *, std::optional<Form>>(op)
         .Case([&](SplatOp splat) {

@@ -1,5 +1,7 @@
 #include "compiler/tile/transforms/Rearrange.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+
 namespace heddle::tile {
 
 /// With one dimension per bit, highest first: the order that puts those of `bits` last.
@@ -11,7 +13,7 @@ static SmallVector<int32_t> orderWithBitsLast(Value value, Bits bits) {
   return order;
 }
 
-static Value permuteBits(ImplicitLocOpBuilder &b, Value value, ArrayRef<int32_t> order) {
+Value permuteBits(ImplicitLocOpBuilder &b, Value value, ArrayRef<int32_t> order) {
   if (llvm::is_sorted(order))
     return value;
   return TransposeOp::create(b, reshape(b, value, SmallVector<int64_t>(order.size(), 2)), order);
@@ -32,6 +34,7 @@ Value moveBitsBack(ImplicitLocOpBuilder &b, Value value, Bits bits, ArrayRef<int
 }
 
 ValueRange splitAtBit(ImplicitLocOpBuilder &b, Value value, Bits bit) {
+  assert((bit & layoutOf(value).mask(Layout::Register)) && "each thread must hold both halves");
   RankedTensorType tile = tileOf(value);
   RankedTensorType half =
       withLayout(tile.clone({tile.getNumElements() / 2}), layoutOf(value).without(bit));
@@ -59,6 +62,19 @@ SmallVector<int32_t> inverseOrder(ArrayRef<int32_t> order) {
   for (auto [dim, from] : llvm::enumerate(order))
     inverse[from] = int32_t(dim);
   return inverse;
+}
+
+Bits sourceIndex(Operation *op, Bits index) {
+  if (auto transpose = dyn_cast<TransposeOp>(op))
+    return shapeOf(transpose).transpose(index, inverseOrder(transpose.getOrder()));
+  if (auto spread = dyn_cast<BroadcastOp>(op))
+    return compress(index, ~shapeOf(spread).fieldsMissingFrom(shapeOf(spread.getSource())));
+  return index;
+}
+
+Value makeConstant(ImplicitLocOpBuilder &b, Type type, int64_t value) {
+  return value ? createScalarOrSplatConstant(b, b.getLoc(), type, value)
+               : arith::ConstantOp::create(b, b.getZeroAttr(type));
 }
 
 void eraseBounds(BlockOp block, function_ref<bool(const BlockDescription::Bound &)> holds) {

@@ -1,4 +1,3 @@
-#include "compiler/tile/ir/Kernel.h"
 #include "compiler/tile/transforms/LayoutTransfer.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
@@ -23,16 +22,14 @@ int64_t weightOf(Operation *op) {
     return matchPattern(op->getOperand(1), m_Constant()) ? 4 : 20;
   if (isa<math::MathDialect>(op->getDialect()) || isa<LibraryCallOp, arith::DivFOp, LoadOp>(op))
     return 4;
-  return op->hasTrait<OpTrait::Elementwise>();
+  return isElementwise(op);
 }
 
 bool feedsAddress(Value tile) {
-  SetVector<Value> values;
-  values.insert(tile);
-  for (size_t i = 0; i < values.size(); ++i)
-    for (Operation *user : values[i].getUsers()) {
+  for (Worklist values(tile); Value value = values.next();)
+    for (Operation *user : value.getUsers()) {
       if (auto access = dyn_cast<AccessInterface>(user))
-        if (llvm::is_contained({access.getAddress(), access.getMask()}, values[i]))
+        if (llvm::is_contained({access.getAddress(), access.getMask()}, value))
           return true;
       if (isPure(user) && !isa<DotOp>(user))
         values.insert_range(user->getResults());
@@ -43,24 +40,16 @@ bool feedsAddress(Value tile) {
 /// Makes one conversion's result from its sources.
 class Copier {
 public:
-  Copier(ConvertLayoutOp op, bool multiplies)
-      : root(op), isAddress(feedsAddress(op)), multiplies(multiplies) {}
+  Copier(ConvertLayoutOp op, bool kernelHasDots)
+      : root(op), isAddress(feedsAddress(op)), kernelHasDots(kernelHasDots) {}
 
   void run() {
-    budget = isAddress ? addressBudget : plainBudget;
-    if (!isAddress && root.getType().getNumElements() > maxElements)
-      return;
-    if (!canCopy(root.getSource(), layoutOf(root)) || converted == root.getSource())
-      return;
-    root.replaceAllUsesWith(copy(root.getSource(), layoutOf(root)));
-    root.erase();
+    if ((isAddress || root.getType().getNumElements() <= maxElements) &&
+        canCopy(root.getSource(), layoutOf(root)) && converted != root.getSource())
+      replaceOp(root, copy(root.getSource(), layoutOf(root)));
   }
 
 private:
-  static Layout operandLayoutOf(Operation *op, const Layout &result) {
-    return operandLayout(op, result).value_or(result);
-  }
-
   bool canCopy(Value value, const Layout &layout) {
     if (!isa<RankedTensorType>(value.getType()) || layoutOf(value) == layout ||
         !copies.try_emplace({value, withLayout(tileOf(value), layout)}).second)
@@ -73,21 +62,21 @@ private:
       if (load.getIsVolatile() || load.getType().getNumElements() > maxElements)
         return false;
       // A kernel that is bound by memory converts its data in order to keep each access coalesced.
-      if (!isAddress && !multiplies)
+      if (!isAddress && !kernelHasDots)
         return false;
       // If it comes through a ring, its conversion is free.
       if (layout.numRegisters() > (isAddress ? maxIndices : maxLoaded))
-        return !std::exchange(converted, value) && load->getParentOfType<LoopLikeOpInterface>();
-    } else if (!isPure(op) || !(op->hasTrait<OpTrait::Elementwise>() ||
-                                isa<arith::ConstantOp, IotaOp, SplatOp, ReshapeOp, BroadcastOp,
-                                    TransposeOp, ConvertLayoutOp>(op))) {
+        return !std::exchange(converted, value) && loopAround(load);
+    } else if (!isPure(op) ||
+               !(isElementwise(op) || isa<arith::ConstantOp, IotaOp, SplatOp, ReshapeOp,
+                                          BroadcastOp, TransposeOp, ConvertLayoutOp>(op))) {
       return false;
     }
     // What a loop does not repeat costs it nothing but registers.
     budget -=
         1 + weightOf(op) * layout.numRegisters() / (op->getBlock() == root->getBlock() ? 1 : 4);
     return budget >= 0 && llvm::all_of(op->getOperands(), [&](Value operand) {
-             return canCopy(operand, operandLayoutOf(op, layout));
+             return canCopy(operand, operandLayout(op, layout).value_or(layout));
            });
   }
 
@@ -104,7 +93,7 @@ private:
     if (value == converted)
       return copies[{value, type}] = convertLayout(b, value, layout);
     auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
-      return copy(operand, operandLayoutOf(op, layout));
+      return copy(operand, operandLayout(op, layout).value_or(layout));
     });
     Operation *made = b.clone(*op);
     made->setOperands(operands);
@@ -115,8 +104,8 @@ private:
   }
 
   ConvertLayoutOp root;
-  bool isAddress, multiplies;
-  int64_t budget = 0;
+  bool isAddress, kernelHasDots;
+  int64_t budget = isAddress ? addressBudget : plainBudget;
   /// The one load that is converted in the root's place.
   Value converted;
   DenseMap<std::pair<Value, Type>, Value> copies;
@@ -126,11 +115,9 @@ struct Rematerialize : impl::RematerializeBase<Rematerialize> {
   void runOnOperation() override {
     if (!isEnabled(getOperation(), Feature::Rematerialization))
       return;
-    bool multiplies = hasDots(getOperation());
-    SmallVector<ConvertLayoutOp> conversions;
-    getOperation().walk([&](ConvertLayoutOp op) { conversions.push_back(op); });
-    for (ConvertLayoutOp op : conversions)
-      Copier(op, multiplies).run();
+    bool kernelHasDots = hasDots(getOperation());
+    for (ConvertLayoutOp op : collectOps<ConvertLayoutOp>(getOperation()))
+      Copier(op, kernelHasDots).run();
     getOperation().walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
       if (isOpTriviallyDead(op))
         op->erase();

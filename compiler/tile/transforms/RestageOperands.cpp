@@ -8,17 +8,15 @@ namespace heddle::tile {
 
 namespace {
 
-/// The store that fills an allocation, if products do all the rest.
+/// The store that fills an allocation, if dots do all the rest.
 SharedStoreOp onlyStoreTo(AllocOp alloc) {
-  SmallVector<Operation *> others;
-  for (Operation *user : usersOfBuffer(alloc))
-    if (!isa<ViewOp, DotOp, DotWaitOp>(user))
-      others.push_back(user);
+  SmallVector<Operation *> others = usersOfBuffer(alloc);
+  llvm::erase_if(others, llvm::IsaPred<ViewOp, DotOp, DotWaitOp>);
   auto store = others.size() == 1 ? dyn_cast<SharedStoreOp>(others[0]) : nullptr;
   return store && store.getBuffer() == alloc ? store : nullptr;
 }
 
-/// A like view of a new buffer, which a copy of the store fills.
+/// The same view of a new buffer, which a copy of the store fills.
 Value storeAgain(OpBuilder &b, Value buffer, SharedStoreOp store) {
   IRMapping mapping;
   auto view = buffer.getDefiningOp<ViewOp>();
@@ -52,14 +50,12 @@ void restage(DotOp dot, Value buffer) {
 
 struct RestageOperands : impl::RestageOperandsBase<RestageOperands> {
   void runOnOperation() override {
-    func::FuncOp function = getOperation();
-    SmallVector<DotOp> dots;
-    function.walk([&](DotOp dot) { dots.push_back(dot); });
-    // The last products keep their operands waiting longest.
+    SmallVector<DotOp> dots = collectOps<DotOp>(getOperation());
+    // The last dots keep their operands waiting longest.
     for (DotOp dot : llvm::reverse(dots)) {
-      if (allocateShared(function).totalBytes <= chipOf(function).sharedBytes)
+      if (fitsShared(getOperation()))
         return;
-      dot.emitRemark("to fit in shared memory, this product's operands wait in registers");
+      dot.emitRemark("to fit in shared memory, this dot's operands wait in registers");
       for (unsigned index = 0; index < dot->getNumOperands(); ++index)
         if (isa<BufferType>(dot->getOperand(index).getType()))
           restage(dot, dot->getOperand(index));

@@ -3,17 +3,11 @@
 #include "compiler/layout/SharedAccess.h"
 #include "compiler/tile/analysis/Aliasing.h"
 #include "compiler/tile/analysis/DotSpace.h"
-#include "compiler/tile/ir/Channel.h"
 
 namespace heddle::tile {
 
-bool hasDots(Operation *root) {
-  return root->walk([](DotOp) { return WalkResult::interrupt(); }).wasInterrupted();
-}
-
 bool wantsRing(LoadOp load) {
-  return load->getParentOfType<LoopLikeOpInterface>()->hasAttr(numStagesAttr) ||
-         load->hasAttr(asyncAttr) || feedsDot(load);
+  return loopAround(load)->hasAttr(numStagesAttr) || load->hasAttr(asyncAttr) || feedsDot(load);
 }
 
 int registersToHold(LoadOp load) {
@@ -42,15 +36,6 @@ Layout readersLayoutOf(LoadOp load) {
   return conversion ? layoutOf(conversion) : layoutOf(load);
 }
 
-/// The first op of a block that holds one of the users, or else its terminator.
-static Operation *firstOf(Block *block, ArrayRef<Operation *> users) {
-  Operation *first = block->getTerminator();
-  for (Operation *user : users)
-    if (Operation *place = block->findAncestorOpInBlock(*user); place->isBeforeInBlock(first))
-      first = place;
-  return first;
-}
-
 Operation *firstNeedOf(LoadOp load) {
   SharedStoreOp staging = stagingOf(load);
   SmallVector<Operation *> users(load->getUsers());
@@ -62,11 +47,18 @@ Operation *firstNeedOf(LoadOp load) {
   llvm::erase_if(users, [&](Operation *user) {
     return user == staging || isa<ViewOp, ConvertLayoutOp>(user);
   });
-  return firstOf(load->getBlock(), users);
+  return firstHolding(load->getBlock(), users);
 }
 
 BitList vectorOf(LoadOp load) {
   return splitBits(vectorBits(layoutOf(load), shapeOf(load), load.getRunOrDefault()));
+}
+
+bool movesDirectVectors(LoadOp load) {
+  const Chip &chip = chipOf(load);
+  return chip.asyncCopies == AsyncCopies::AfterPreviousLane &&
+         isEnabled(load, Feature::DirectLoads) && chip.maxAsyncCopyBytes == chip.vectorBytes &&
+         elementBytes(load) << vectorOf(load).size() == chip.vectorBytes;
 }
 
 StringRef findCopyObstacle(LoadOp load) {
@@ -89,6 +81,12 @@ Layout chooseCopyBuffer(LoadOp load) {
   return swizzleAround(vector, layoutOf(load), readersLayoutOf(load), bytes);
 }
 
+void startCopyOf(ImplicitLocOpBuilder &b, LoadOp load, Value buffer, RunAttr run) {
+  AsyncCopyOp::create(b, load.getLoc(), buffer, load.getAddress(), load.getMask(),
+                      /*enabled=*/Value(), load.getType(), run, load.getCaching(),
+                      load.getEviction());
+}
+
 void readFromStage(LoadOp load, Value stage, Operation *need) {
   SharedStoreOp staging = stagingOf(load);
   if (staging && staging.getBuffer().getType() == stage.getType()) {
@@ -97,20 +95,17 @@ void readFromStage(LoadOp load, Value stage, Operation *need) {
     for (Operation *user : usersOfBuffer(buffer))
       if (user->getBlock() == need->getBlock() && user->isBeforeInBlock(need))
         user->moveBefore(need);
-    buffer.replaceAllUsesWith(stage);
-    buffer.getDefiningOp()->erase();
+    replaceOp(buffer.getDefiningOp(), stage);
   } else if (staging && staging->isBeforeInBlock(need)) {
     staging->moveBefore(need);
   }
 
   // A stage can be read in any layout, and need not be read before it is used.
-  SmallVector<Operation *> tiles =
-      llvm::filter_to_vector(load->getUsers(), llvm::IsaPred<ConvertLayoutOp>);
+  auto tiles = llvm::filter_to_vector(load->getUsers(), llvm::IsaPred<ConvertLayoutOp>);
   tiles.push_back(load);
   for (Operation *tile : tiles) {
     if (!tile->use_empty()) {
-      ImplicitLocOpBuilder b(load.getLoc(),
-                             firstOf(tile->getBlock(), llvm::to_vector(tile->getUsers())));
+      ImplicitLocOpBuilder b(load.getLoc(), firstHolding(tile->getBlock(), tile->getUsers()));
       tile->replaceAllUsesWith(SharedLoadOp::create(b, tile->getResult(0).getType(), stage));
     }
     tile->erase();

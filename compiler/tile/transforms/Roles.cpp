@@ -1,8 +1,6 @@
-#include "compiler/tile/transforms/Roles.h"
-
 #include "compiler/layout/TensorMemory.h"
 #include "compiler/tile/analysis/Ties.h"
-#include "compiler/tile/ir/Channel.h"
+#include "compiler/tile/transforms/Channels.h"
 
 namespace heddle::tile {
 
@@ -40,8 +38,7 @@ void copySlice(ImplicitLocOpBuilder &b, const Slice &slice, Operation *op, IRMap
 
 /// Each of a role's threads takes the elements of the consumers that it stands for.
 void fitLayouts(Operation *role, int warps) {
-  Builder b(role);
-  role->setAttr(numWarpsAttr, b.getI32IntegerAttr(warps));
+  role->setAttr(numWarpsAttr, Builder(role).getI32IntegerAttr(warps));
   ThreadBits threads = threadBitsOf(role);
   AttrTypeReplacer replacer;
   replacer.addReplacement([&](RankedTensorType tile) -> Type {
@@ -58,18 +55,18 @@ void fitLayouts(Operation *role, int warps) {
   });
   replacer.recursivelyReplaceElementsIn(role, /*replaceAttrs=*/true, /*replaceLocs=*/false,
                                         /*replaceTypes=*/true);
-  // A block can be copied in any layout.
+  // A block access can be copied in any layout.
   role->walk([&](AsyncCopyOp copy) {
-    if (copy.getAddress().getDefiningOp<BlockOp>() && !copy.getMask() &&
-        layoutOf(copy.getTile()).redundantThreads()) {
-      Run run = copy.getRunOrDefault();
-      run.vector = int64_t(1) << std::popcount(
-                       vectorBits(layoutOf(copy.getTile()), copy.getTile().getShape(), run));
-      Layout layout = coalescedLayout(copy.getTile().getShape(), run, threads);
-      if (vectorBits(layout, copy.getTile().getShape(), copy.getRunOrDefault()) ==
-          vectorBits(layoutOf(copy.getTile()), copy.getTile().getShape(), run))
-        copy.setTile(withLayout(copy.getTile(), layout));
-    }
+    const Layout &old = layoutOf(copy.getTile());
+    if (!copy.getAddress().getDefiningOp<BlockOp>() || copy.getMask() || !old.redundantThreads())
+      return;
+    Shape shape = copy.getTile().getShape();
+    Run run = copy.getRunOrDefault();
+    Bits vector = vectorBits(old, shape, run);
+    Layout layout =
+        coalescedLayout(shape, {run.dim, run.length, 1 << std::popcount(vector)}, threads);
+    if (vectorBits(layout, shape, run) == vector)
+      copy.setTile(withLayout(copy.getTile(), layout));
   });
 }
 

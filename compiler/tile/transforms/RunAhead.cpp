@@ -1,7 +1,6 @@
 #include "compiler/tile/transforms/RunAhead.h"
 
 #include "compiler/tile/analysis/Aliasing.h"
-#include "compiler/tile/ir/Kernel.h"
 
 namespace heddle::tile {
 
@@ -12,6 +11,7 @@ BlockArgument carry(scf::ForOp &loop, Value initial) {
 }
 
 void passOn(BlockArgument carried, Value next) {
+  assert(carried.getArgNumber() > 0 && "the first argument is the induction variable");
   carried.getOwner()->getTerminator()->setOperand(carried.getArgNumber() - 1, next);
 }
 
@@ -73,10 +73,9 @@ void RunAhead::prime(Start start) {
     state = issue(
         first, iteration, state,
         iteration ? arith::AndIOp::create(b, runs, hasIterations(first, iteration)) : runs, start);
-  size_t known = loop.getNumResults();
   for (Value value : state)
     carry(loop, value);
-  llvm::append_range(carried, loop.getRegionIterArgs().drop_front(known));
+  llvm::append_range(carried, loop.getRegionIterArgs().take_back(state.size()));
   b.setInsertionPoint(loop);
 }
 
@@ -97,26 +96,25 @@ bool readsLastingBuffers(DotOp dot, scf::ForOp loop) {
 }
 
 bool keepDotsInFlight(scf::ForOp loop) {
-  SmallVector<DotWaitOp> waits;
-  WalkResult result = loop.walk([&](DotWaitOp wait) {
+  SmallVector<DotWaitOp> waits = collectOps<DotWaitOp>(loop);
+  auto onlyAccumulates = [&](DotWaitOp wait) {
     auto dot = wait.getSource().getDefiningOp<DotOp>();
-    auto sum = dot ? dyn_cast<BlockArgument>(dot.getC()) : nullptr;
-    waits.push_back(wait);
-    return WalkResult(success(sum && sum.getOwner() == loop.getBody() && sum.hasOneUse() &&
-                              wait->hasOneUse() && readsLastingBuffers(dot, loop) &&
-                              loop.getTiedLoopYieldedValue(sum)->get() == wait.getResult()));
-  });
-  if (result.wasInterrupted() || waits.empty())
+    auto accumulator = dot ? dyn_cast<BlockArgument>(dot.getC()) : nullptr;
+    return accumulator && accumulator.getOwner() == loop.getBody() && accumulator.hasOneUse() &&
+           wait->hasOneUse() && readsLastingBuffers(dot, loop) &&
+           loop.getTiedLoopYieldedValue(accumulator)->get() == wait.getResult();
+  };
+  if (waits.empty() || !llvm::all_of(waits, onlyAccumulates))
     return false;
   ImplicitLocOpBuilder b(loop.getLoc(), loop->getNextNode());
   for (DotWaitOp wait : waits) {
     wait.setPending(waits.size());
     wait->moveBefore(loop.getBody()->getTerminator());
-    Value sum = loop.getResult(wait->use_begin()->getOperandNumber());
+    Value accumulator = loop.getResult(wait->use_begin()->getOperandNumber());
     auto buffers =
         llvm::map_to_vector(wait.getBuffers(), [](Value v) -> Value { return allocationOf(v); });
-    auto last = DotWaitOp::create(b, sum.getType(), sum, buffers, /*pending=*/0);
-    sum.replaceAllUsesExcept(last, last);
+    auto last = DotWaitOp::create(b, accumulator.getType(), accumulator, buffers, /*pending=*/0);
+    accumulator.replaceAllUsesExcept(last, last);
   }
   return true;
 }

@@ -1,8 +1,7 @@
-// What schedules share: loops that carry more, work for a later iteration, and products left
-// running.
+// What schedules share: loops that carry more, work for a later iteration, and dots left running.
 #pragma once
 
-#include "compiler/tile/analysis/Lookahead.h"
+#include "compiler/tile/analysis/Slice.h"
 
 namespace heddle::tile {
 
@@ -41,10 +40,14 @@ private:
   SmallVector<BlockArgument> carried;
 };
 
-/// Whether a product reads only buffers that outlive the iteration.
+/// Starts the loop's `tile.prefetch` loads an iteration early, but for those that give the address
+/// of another early load. Returns whether it moved any, in which case the loop is a new one.
+bool prefetchLoads(scf::ForOp &loop);
+
+/// Whether a dot reads only buffers that outlive the iteration.
 bool readsLastingBuffers(DotOp dot, scf::ForOp loop);
 
-/// If each of the loop's group products only adds to a carried tile, lets it run until the next
+/// If each of the loop's warpgroup MMAs only adds to a carried tile, lets it run until the next
 /// iteration's has started. The waits then end the body, and one more follows the loop.
 bool keepDotsInFlight(scf::ForOp loop);
 

@@ -1,8 +1,7 @@
 #include "compiler/layout/SharedAccess.h"
 #include "compiler/tile/analysis/Allocation.h"
-#include "compiler/tile/analysis/Lookahead.h"
 #include "compiler/tile/analysis/Pressure.h"
-#include "compiler/tile/analysis/WriteOrder.h"
+#include "compiler/tile/analysis/Slice.h"
 #include "compiler/tile/ir/Channel.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rings.h"
@@ -15,18 +14,13 @@ namespace {
 
 constexpr int mostRegisters = 248;
 
-/// Copies that land in the order of lanes are worth it only at their widest, into a product's
-/// buffer.
+/// Copies that land in the order of lanes are worth it only at their widest, into a dot's buffer.
 bool copiesInLaneOrder(LoadOp load) {
-  const Chip &chip = chipOf(load);
   SharedStoreOp store = load->hasOneUse() ? stagingOf(load) : nullptr;
   Operation *block = load.getAddress().getDefiningOp();
-  BitList vector = vectorOf(load);
-  return chip.asyncCopies == AsyncCopies::AfterPreviousLane && store && block &&
-         block->hasAttr(bufferAccessAttr) && !load.getMask() && numStagesOf(load) > 1 &&
-         isEnabled(load, Feature::DirectLoads) && chip.maxAsyncCopyBytes == chip.vectorBytes &&
-         elementBytes(load) << vector.size() == chip.vectorBytes &&
-         fillsInLaneOrder(vector, layoutOf(load), layoutOf(store.getBuffer()));
+  return store && block && block->hasAttr(bufferAccessAttr) && !load.getMask() &&
+         numStagesOf(load) > 1 && movesDirectVectors(load) &&
+         fillsInLaneOrder(vectorOf(load), layoutOf(load), layoutOf(store.getBuffer()));
 }
 
 void formRing(scf::ForOp loop, LoadOp load) {
@@ -36,8 +30,8 @@ void formRing(scf::ForOp loop, LoadOp load) {
   b.setInsertionPoint(load);
   auto produce = ProduceOp::create(b, type, ring, load.getAddress(), load.getMask(), load.getType(),
                                    load.getRunAttr(), load.getCaching(), load.getEviction());
-  if (Attribute apart = load->getAttr(apartAttr))
-    produce->setAttr(apartAttr, apart);
+  if (load->hasAttr(apartAttr))
+    setFlag(produce, apartAttr);
   readFromStage(load, produce, load);
 }
 
@@ -46,7 +40,7 @@ public:
   explicit Scheduler(scf::ForOp loop)
       : loop(loop), order(loop), multiplies(hasDots(loop)),
         copiesAnywhere(chipOf(loop).asyncCopies == AsyncCopies::Anywhere),
-        isProducers(loop->getParentOfType<ProducerOp>()) {}
+        isInProducer(loop->getParentOfType<ProducerOp>()) {}
 
   void run() {
     SmallVector<LoadOp> movable, rings, others;
@@ -71,7 +65,7 @@ public:
       StringRef obstacle = findCopyObstacle(load);
       if (copiesAnywhere ? takesRegisters(load, spare)
                          : wantsRing(load) && !isIndex(load) && numStagesOf(loop) > 1)
-        load->setAttr(prefetchAttr, UnitAttr::get(load.getContext()));
+        setFlag(load, prefetchAttr);
       else if (copiesAnywhere && obstacle.empty() && !rings.empty() && multiplies &&
                isEnabled(loop, Feature::Prefetching) && !feedsAnAddress(load))
         rings.push_back(load);
@@ -79,8 +73,7 @@ public:
         load.emitRemark("this load does not run ahead: ") << obstacle;
       load->removeAttr(asyncAttr);
     }
-    if (!hasRoomForRings(loop->getParentOfType<func::FuncOp>(),
-                         llvm::to_vector_of<Operation *>(rings)))
+    if (!hasRoomForRings(loop->getParentOfType<func::FuncOp>(), rings))
       for (LoadOp load : std::exchange(rings, {}))
         load.emitRemark("this load does not run ahead: shared memory has no room for one stage");
     for (LoadOp load : rings)
@@ -91,16 +84,16 @@ private:
   StringRef findObstacle(LoadOp load) {
     if (!order.letsPass(load, load))
       return "the loop writes or waits for memory that it may read";
-    std::optional<Lookahead> lookahead = findLookahead(loop, llvm::to_vector(load->getOperands()));
+    std::optional<Lookahead> lookahead = findLookahead(loop, load->getOperands());
     if (!lookahead)
-      return "its address needs a product, a further loop or an exchange between warps";
+      return "its address needs a dot, a further loop or an exchange between warps";
     if (!lookahead->passes(order))
       return "its address or mask comes from memory that the loop may write";
     return {};
   }
 
   bool suitsRing(LoadOp load) {
-    if (isProducers || !findCopyObstacle(load).empty())
+    if (isInProducer || !findCopyObstacle(load).empty())
       return false;
     if (!copiesAnywhere)
       return wantsRing(load) && copiesInLaneOrder(load);
@@ -108,29 +101,25 @@ private:
       return wantsRing(load);
     if (numStagesOf(loop) == 1)
       return wantsRing(load) && stagingOf(load);
-    return stagingOf(load) || !suitsRegisters(load) ||
-           load.getType().getNumElements() * elementBytes(load) >= minRingBytes;
+    return stagingOf(load) || !suitsRegisters(load) || tileBytes(load) >= minRingBytes;
   }
 
   bool feedsAnAddress(LoadOp index) {
     return llvm::any_of(loop.getOps<LoadOp>(), [&](LoadOp load) {
-      std::optional<Lookahead> lookahead =
-          findLookahead(loop, llvm::to_vector(load->getOperands()));
+      std::optional<Lookahead> lookahead = findLookahead(loop, load->getOperands());
       return lookahead && llvm::is_contained(lookahead->ops, index);
     });
   }
 
   int spareRegisters() {
-    ProducerOp producer = producerOf(loop->getParentOfType<func::FuncOp>());
-    const Chip &chip = chipOf(loop);
-    int limit = producer
-                    ? shareRegisters(producer).consumer
-                    : std::min(mostRegisters, chip.registers / chip.warpSize / numWarpsOf(loop));
-    return limit - registersNeeded(loop);
+    if (ProducerOp producer = producerOf(loop->getParentOfType<func::FuncOp>()))
+      return shareRegisters(producer).consumer - registersNeeded(loop);
+    int each = chipOf(loop).registers / chipOf(loop).warpSize / numWarpsOf(loop);
+    return std::min(mostRegisters, each) - registersNeeded(loop);
   }
 
   bool takesRegisters(LoadOp load, int &spare) {
-    if (!isEnabled(loop, Feature::Prefetching) || !(multiplies || isProducers) ||
+    if (!isEnabled(loop, Feature::Prefetching) || !(multiplies || isInProducer) ||
         !suitsRegisters(load) || registersToHold(load) > spare)
       return false;
     spare -= registersToHold(load);
@@ -139,15 +128,14 @@ private:
 
   scf::ForOp loop;
   WriteOrder order;
-  bool multiplies, copiesAnywhere, isProducers;
+  bool multiplies, copiesAnywhere, isInProducer;
 };
 
 struct ScheduleLoops : impl::ScheduleLoopsBase<ScheduleLoops> {
   void runOnOperation() override {
-    getOperation().walk([](scf::ForOp loop) {
+    for (scf::ForOp loop : collectOps<scf::ForOp>(getOperation()))
       if (!loop.getOps<LoadOp>().empty())
         Scheduler(loop).run();
-    });
   }
 };
 

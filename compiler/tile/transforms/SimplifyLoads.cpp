@@ -1,5 +1,4 @@
 #include "compiler/tile/analysis/Alignment.h"
-#include "compiler/tile/ir/Kernel.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
 
@@ -53,8 +52,7 @@ void mergeArms(scf::IfOp branch, const AlignmentAnalysis &alignment) {
     masked.getMaskMutable().assign(
         OrIOp::create(b, masked.getMask(), SplatOp::create(b, masked.getMask().getType(), whole)));
   }
-  branch.replaceAllUsesWith(masked);
-  branch.erase();
+  replaceOp(branch, {masked});
 }
 
 /// Computes only those elements of a tile whose index has none of some bits.
@@ -68,8 +66,7 @@ public:
       return tile;
     if (auto found = made.find({tile, bits}); found != made.end())
       return found->second;
-    Value result = tile.getDefiningOp() ? make(tile.getDefiningOp(), bits) : Value();
-    return made[{tile, bits}] = result;
+    return made[{tile, bits}] = tile.getDefiningOp() ? make(tile.getDefiningOp(), bits) : Value();
   }
 
   static RankedTensorType typeOf(Value tile, Bits bits) {
@@ -80,19 +77,6 @@ public:
   }
 
 private:
-  static Bits operandBits(Operation *op, Bits bits) {
-    if (auto transpose = dyn_cast<TransposeOp>(op))
-      return shapeOf(transpose).transpose(bits, inverseOrder(transpose.getOrder()));
-    if (auto spread = dyn_cast<BroadcastOp>(op))
-      return compress(bits, ~shapeOf(spread).fieldsMissingFrom(shapeOf(spread.getSource())));
-    return bits;
-  }
-
-  static Value splat(ImplicitLocOpBuilder &b, RankedTensorType type, int64_t value) {
-    return ConstantOp::create(
-        b, SplatElementsAttr::get(type, b.getIntegerAttr(type.getElementType(), value)));
-  }
-
   Value make(Operation *op, Bits bits) {
     if (op->getNumResults() != 1)
       return {};
@@ -103,7 +87,7 @@ private:
       return ConstantOp::create(b, constant.resizeSplat(type));
     if (isa<IotaOp>(op))
       return llvm::isMask_64(bits)
-                 ? MulIOp::create(b, IotaOp::create(b, type), splat(b, type, bits + 1))
+                 ? MulIOp::create(b, IotaOp::create(b, type), makeConstant(b, type, bits + 1))
                  : Value();
     if (isa<AssumeOp>(op))
       return thin(op->getOperand(0), bits);
@@ -117,11 +101,11 @@ private:
   }
 
   Value rebuild(Operation *op, Bits bits, function_ref<Value(Value, Bits)> convert) {
-    if (!isMemoryEffectFree(op) || !(op->hasTrait<OpTrait::Elementwise>() ||
-                                     isa<SplatOp, ReshapeOp, BroadcastOp, TransposeOp>(op)))
+    if (!isMemoryEffectFree(op) ||
+        !(isElementwise(op) || isa<SplatOp, ReshapeOp, BroadcastOp, TransposeOp>(op)))
       return {};
     auto operands = llvm::map_to_vector(
-        op->getOperands(), [&](Value operand) { return convert(operand, operandBits(op, bits)); });
+        op->getOperands(), [&](Value operand) { return convert(operand, sourceIndex(op, bits)); });
     if (llvm::is_contained(operands, Value()))
       return {};
     Operation *copy = OpBuilder(op).clone(*op);
@@ -139,13 +123,13 @@ private:
     ImplicitLocOpBuilder b(op->getLoc(), op);
     RankedTensorType type = typeOf(tile, bits);
     if (isa<IotaOp>(op) && llvm::isMask_64(bits) && (bits + 1) >> shift)
-      return b.createOrFold<MulIOp>(IotaOp::create(b, type), splat(b, type, (bits + 1) >> shift));
+      return b.createOrFold<MulIOp>(IotaOp::create(b, type),
+                                    makeConstant(b, type, (bits + 1) >> shift));
     if (auto same = dyn_cast<SplatOp>(op);
-        same && alignment.divisibilityOf(same.getScalar()) >> shift)
-      return SplatOp::create(
-          b, type,
-          ShRSIOp::create(b, same.getScalar(),
-                          ConstantIntOp::create(b, type.getElementType(), shift)));
+        same && alignment.divisibilityOf(same.getScalar()) >> shift) {
+      Value count = makeConstant(b, type.getElementType(), shift);
+      return SplatOp::create(b, type, ShRSIOp::create(b, same.getScalar(), count));
+    }
     if (isa<AssumeOp>(op))
       return divide(op->getOperand(0), bits, shift);
     if (!isa<AddIOp, ExtSIOp, ReshapeOp, BroadcastOp>(op) || ++steps > mostSteps)
@@ -221,9 +205,7 @@ struct SimplifyLoads : impl::SimplifyLoadsBase<SimplifyLoads> {
       return;
     AlignmentAnalysis alignment(function);
     function.walk([&](scf::IfOp branch) { mergeArms(branch, alignment); });
-    SmallVector<LoadOp> loads;
-    function.walk([&](LoadOp load) { loads.push_back(load); });
-    for (LoadOp load : loads) {
+    for (LoadOp load : collectOps<LoadOp>(function)) {
       for (Value operand : load->getOperands())
         alignment.catchUp(operand);
       loadOnce(load, alignment);

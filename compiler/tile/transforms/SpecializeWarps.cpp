@@ -1,6 +1,5 @@
 #include "compiler/tile/transforms/Channels.h"
 #include "compiler/tile/transforms/Passes.h"
-#include "compiler/tile/transforms/Roles.h"
 
 namespace heddle::tile {
 #define GEN_PASS_DEF_SPECIALIZEWARPS

@@ -6,6 +6,7 @@
 #include "compiler/tile/transforms/LayoutTransfer.h"
 #include "compiler/tile/transforms/Passes.h"
 #include "compiler/tile/transforms/Rearrange.h"
+#include "compiler/tile/transforms/Rings.h"
 
 namespace heddle::tile {
 #define GEN_PASS_DEF_STAGEDOTS
@@ -54,21 +55,16 @@ unsigned majorDimension(const Layout &layout, const Shape &shape) {
   return closest & shape.field(last - 1) ? last - 1 : last;
 }
 
-bool holdsFloat4(DotOp op, DotSpace::Operand operand) {
-  return !op.getScales().empty() && getElementTypeOrSelf(op->getOperand(operand)).isInteger();
-}
-
-Layout chooseGroupBuffer(DotOp op, const DotSpace &product, DotSpace::Operand operand) {
+Layout chooseGroupBuffer(DotOp op, const DotSpace &space, DotSpace::Operand operand) {
   Value value = op->getOperand(operand);
   Shape shape = shapeOf(value);
   int64_t bytes = elementBytes(value);
   unsigned k = operand == DotSpace::A ? 1 : 0,
            major = majorDimension(inheritedLayout(value), shape);
   // One instruction must cover whole panels of the dimension that it reads transposed.
-  int64_t across =
-      operand == DotSpace::A ? product.instruction()->m : product.groupWidth(layoutOf(op));
-  if (!product.instruction()->readsTransposed || across * bytes < minPanelBytes ||
-      holdsFloat4(op, operand))
+  int64_t across = operand == DotSpace::A ? space.instruction()->m : space.groupWidth(layoutOf(op));
+  bool holdsFloat4 = !op.getScales().empty() && getElementTypeOrSelf(value).isInteger();
+  if (!space.instruction()->readsTransposed || across * bytes < minPanelBytes || holdsFloat4)
     major = k;
   int64_t panelBytes =
       std::min<int64_t>(maxPanelBytes, bytes * (major == k ? shape.extent(k) : across));
@@ -76,35 +72,29 @@ Layout chooseGroupBuffer(DotOp op, const DotSpace &product, DotSpace::Operand op
 }
 
 /// Whether a load in a loop may yet become copies in which each lane moves a whole vector.
-bool fillsDirectly(const Chip &chip, LoadOp load) {
-  if (!load || chip.asyncCopies != AsyncCopies::AfterPreviousLane ||
-      !isEnabled(load, Feature::DirectLoads) || layoutOf(load).redundantThreads())
-    return false;
-  Run run = load.getRunOrDefault();
-  Shape shape = shapeOf(load);
-  Bits vector = vectorBits(layoutOf(load), shape, run);
-  return chip.maxAsyncCopyBytes == chip.vectorBytes &&
-         elementBytes(load) << std::popcount(vector) == chip.vectorBytes &&
-         layoutOf(load) == coalescedLayout(shape, run, threadBitsOf(load));
+bool fillsDirectly(LoadOp load) {
+  return load && movesDirectVectors(load) && !layoutOf(load).redundantThreads() &&
+         layoutOf(load) ==
+             coalescedLayout(shapeOf(load), load.getRunOrDefault(), threadBitsOf(load));
 }
 
 /// Keeps the writer's vectors whole, so that an asynchronous copy can fill the buffer too. Where
 /// none can, and no load moves matrices, the writer may as well transpose its registers.
-Layout chooseWarpBuffer(DotOp op, const DotSpace &product, DotSpace::Operand operand) {
+Layout chooseWarpBuffer(DotOp op, const DotSpace &space, DotSpace::Operand operand) {
   const Chip &chip = chipOf(op);
   Value value = op->getOperand(operand);
   Shape shape = shapeOf(value);
-  Layout writer = inheritedLayout(value), reader = product.operandLayout(operand, layoutOf(op));
+  Layout writer = inheritedLayout(value), reader = space.operandLayout(operand);
   int bytes = elementBytes(value);
   BitList fragment;
-  if (const MatrixInstruction *instruction = product.instruction())
-    fragment = product.elementsOf(
+  if (const MatrixInstruction *instruction = space.instruction())
+    fragment = space.elementsOf(
         operand, (operand == DotSpace::A ? instruction->a : instruction->b).registers);
   unsigned major = majorDimension(writer, shape);
   BitList vector = splitBits(shape.leading(major, chip.vectorBytes / bytes));
 
   SmallVector<Layout> candidates;
-  if (fillsDirectly(chip, originOf(value).getDefiningOp<LoadOp>()) &&
+  if (fillsDirectly(originOf(value).getDefiningOp<LoadOp>()) &&
       !(unite(vector) & ~writer.mask(Layout::Register))) {
     Layout plain = laneOrderLayout(vector, writer);
     candidates.push_back(
@@ -124,23 +114,21 @@ Layout chooseWarpBuffer(DotOp op, const DotSpace &product, DotSpace::Operand ope
   });
 }
 
-int bytesPerThread(DotOp op, const DotSpace &product, DotSpace::Operand operand) {
-  return int(product.operandLayout(operand, layoutOf(op)).numRegisters()) *
-         elementBytes(op->getOperand(operand));
-}
-
 /// Whether threads can store a tile to tensor memory, as an operand, from that layout.
 bool reachesTensorMemory(Value value, const Layout &layout) {
-  return planTensorAccess(layout, layoutOf(tensorBufferFor(tileOf(value), /*packed=*/true)),
-                          elementBytes(value))
-      .has_value();
+  BufferType operand = tensorBufferFor(tileOf(value), /*packed=*/true);
+  return planTensorAccess(layout, layoutOf(operand), elementBytes(value)).has_value();
+}
+
+bool convertsWithinWarps(Value value, const Layout &to) {
+  return cheapestConversion(layoutOf(value), to, elementBytes(value)).route != Route::SharedMemory;
 }
 
 /// An A that each iteration computes goes from registers to tensor memory, if that has room for it
 /// beside any accumulator.
-bool suitsTensorMemory(DotOp op, const DotSpace &product) {
+bool suitsTensorMemory(DotOp op, const DotSpace &space) {
   Value value = op.getA();
-  auto loop = op->getParentOfType<LoopLikeOpInterface>();
+  auto loop = loopAround(op);
   if (originOf(value).getDefiningOp<LoadOp>() || (loop && loop.isDefinedOutsideOfLoop(value)) ||
       !op.getScales().empty())
     return false;
@@ -149,123 +137,106 @@ bool suitsTensorMemory(DotOp op, const DotSpace &product) {
     if (usesTensorMemory(other))
       columns = std::max(columns, columnsOf(tensorBufferFor(other.getType(), /*packed=*/false)));
   });
-  Layout wanted = product.operandLayout(DotSpace::A, layoutOf(op));
+  Layout wanted = space.operandLayout(DotSpace::A);
   return columns + columnsOf(tensorBufferFor(tileOf(value), /*packed=*/true)) <=
              chipOf(op).tensorColumns &&
          (reachesTensorMemory(value, layoutOf(value)) ||
-          (reachesTensorMemory(value, wanted) &&
-           cheapestConversion(layoutOf(value), wanted, elementBytes(value)).route !=
-               Route::SharedMemory));
+          (reachesTensorMemory(value, wanted) && convertsWithinWarps(value, wanted)));
 }
 
-bool isBestInRegisters(DotOp op, const DotSpace &product, DotSpace::Operand operand) {
-  if (product.isGroup() && (operand == DotSpace::B || !hasRoomForA(op, layoutOf(op))))
+bool isBestInRegisters(DotOp op, const DotSpace &space, DotSpace::Operand operand) {
+  if (space.isGroup() && (operand == DotSpace::B || !hasRoomForA(op, layoutOf(op))))
     return false;
-  if (product.usesTensorMemory())
-    return suitsTensorMemory(op, product);
+  if (space.usesTensorMemory())
+    return suitsTensorMemory(op, space);
   Value value = op->getOperand(operand);
-  Layout wanted = product.operandLayout(operand, layoutOf(op));
-  if (!originOf(value).getDefiningOp<LoadOp>() &&
-      cheapestConversion(layoutOf(value), wanted, elementBytes(value)).route != Route::SharedMemory)
+  Layout wanted = space.operandLayout(operand);
+  if (!originOf(value).getDefiningOp<LoadOp>() && convertsWithinWarps(value, wanted))
     return true;
-  auto loop = op->getParentOfType<LoopLikeOpInterface>();
-  return loop && loop.isDefinedOutsideOfLoop(value) && !product.isGroup() &&
-         bytesPerThread(op, product, operand) <= maxInvariantBytes;
+  auto loop = loopAround(op);
+  return loop && loop.isDefinedOutsideOfLoop(value) && !space.isGroup() &&
+         space.bytesPerThread(operand) <= maxInvariantBytes;
 }
 
-/// The operands that the product reads from buffers.
-SmallVector<DotSpace::Operand> chooseBuffered(DotOp op, const DotSpace &product) {
+/// The operands that the dot reads from buffers.
+SmallVector<DotSpace::Operand> chooseBuffered(DotOp op, const DotSpace &space) {
   SmallVector<DotSpace::Operand> buffered;
   DenseSet<Value> origins;
   int64_t bytes = 0;
   for (DotSpace::Operand operand : {DotSpace::A, DotSpace::B}) {
-    if (isBestInRegisters(op, product, operand))
+    if (isBestInRegisters(op, space, operand))
       continue;
     buffered.push_back(operand);
     Value value = op->getOperand(operand);
     if (origins.insert(originOf(value)).second)
-      bytes += tileOf(value).getNumElements() * elementBytes(value);
+      bytes += tileBytes(value);
   }
   const Chip &chip = chipOf(op);
-  if (bytes <= chip.sharedBytes || product.isGroup() ||
+  if (bytes <= chip.sharedBytes || space.isGroup() ||
       llvm::any_of(buffered, [&](DotSpace::Operand operand) {
-        return bytesPerThread(op, product, operand) > maxCrowdedBytes;
+        return space.bytesPerThread(operand) > maxCrowdedBytes;
       }))
     return buffered;
   // A conversion goes in rounds, so it needs little room.
-  op.emitWarning() << "this product's operands take " << bytes << " bytes, but " << chip.name
-                   << " has " << chip.sharedBytes
+  op.emitWarning() << "this dot's operands take " << bytes << " bytes, but " << chip.name << " has "
+                   << chip.sharedBytes
                    << " of shared memory; keeping them in registers, which may spill";
   return {};
 }
 
-class Stager {
-public:
+struct StageDots : impl::StageDotsBase<StageDots> {
+  void runOnOperation() override {
+    made.clear();
+    for (DotOp op : collectOps<DotOp>(getOperation()))
+      if (!op->hasAttr(asWrittenAttr))
+        stage(op);
+  }
+
   void stage(DotOp op) {
-    DotSpace product(op);
-    SmallVector<DotSpace::Operand> buffered = chooseBuffered(op, product);
+    DotSpace space(op);
+    SmallVector<DotSpace::Operand> buffered = chooseBuffered(op, space);
     SmallVector<Value> buffers;
     for (DotSpace::Operand operand : {DotSpace::A, DotSpace::B}) {
       Value value = op->getOperand(operand);
       if (llvm::is_contained(buffered, operand)) {
-        value = bufferFor(value, product.isGroup() ? chooseGroupBuffer(op, product, operand)
-                                                   : chooseWarpBuffer(op, product, operand));
+        value = bufferFor(value, space.isGroup() ? chooseGroupBuffer(op, space, operand)
+                                                 : chooseWarpBuffer(op, space, operand));
         buffers.push_back(value);
-      } else if (!product.usesTensorMemory() || !reachesTensorMemory(value, layoutOf(value))) {
-        ImplicitLocOpBuilder b = after(value);
-        value = convertLayout(b, value, product.operandLayout(operand, layoutOf(op)));
+      } else if (!space.usesTensorMemory() || !reachesTensorMemory(value, layoutOf(value))) {
+        ImplicitLocOpBuilder b = builderAfter(value);
+        value = convertLayout(b, value, space.operandLayout(operand));
       }
       op->setOperand(operand, value);
     }
-    for (DotSpace::Operand operand : product.scales()) {
+    for (DotSpace::Operand operand : space.scales()) {
       Value value = op->getOperand(operand);
-      ImplicitLocOpBuilder b = after(value);
+      ImplicitLocOpBuilder b = builderAfter(value);
       op->setOperand(
-          operand, product.usesTensorMemory()
+          operand, space.usesTensorMemory()
                        ? buffers.emplace_back(bufferFor(value, sharedScalesLayout(shapeOf(value))))
-                       : convertLayout(b, value, product.operandLayout(operand, layoutOf(op))));
+                       : convertLayout(b, value, space.operandLayout(operand)));
     }
-    if (!product.isGroup())
+    if (!space.isGroup())
       return;
     ImplicitLocOpBuilder b(op.getLoc(), op->getNextNode());
     auto wait = DotWaitOp::create(b, op.getType(), op, buffers, /*pending=*/0);
     op.getResult().replaceAllUsesExcept(wait, wait);
   }
 
-private:
-  static ImplicitLocOpBuilder after(Value value) {
-    ImplicitLocOpBuilder b(value.getLoc(), value.getContext());
-    b.setInsertionPointAfterValue(value);
-    return b;
-  }
-
   /// Stores the origin as soon as it exists. Whatever renames it later renames the buffer.
   Value bufferFor(Value value, const Layout &shared) {
     auto type = BufferType::get(tileOf(value), shared);
-    if (Value made = buffers.lookup({value, type}))
-      return made;
-    ImplicitLocOpBuilder b = after(value);
+    if (Value buffer = made.lookup({value, type}))
+      return buffer;
+    ImplicitLocOpBuilder b = builderAfter(value);
     Operation *op = value.getDefiningOp();
     if (!onlyRenames(op))
-      return buffers[{value, type}] = storeToBuffer(b, value, shared);
+      return made[{value, type}] = storeToBuffer(b, value, shared);
     Value source = bufferFor(op->getOperand(0), operandLayout(op, shared).value_or(shared));
-    return buffers[{value, type}] = ViewOp::create(b, type, source);
+    return made[{value, type}] = ViewOp::create(b, type, source);
   }
 
-  DenseMap<std::pair<Value, Type>, Value> buffers;
-};
-
-struct StageDots : impl::StageDotsBase<StageDots> {
-  void runOnOperation() override {
-    SmallVector<DotOp> dots;
-    getOperation().walk([&](DotOp op) {
-      if (!op->hasAttr(asWrittenAttr))
-        dots.push_back(op);
-    });
-    Stager stager;
-    for (DotOp op : dots)
-      stager.stage(op);
-  }
+  DenseMap<std::pair<Value, Type>, Value> made;
 };
 
 } // namespace

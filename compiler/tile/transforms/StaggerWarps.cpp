@@ -9,16 +9,16 @@ namespace heddle::tile {
 
 namespace {
 
-/// What a thread may hold of the sums and both factors together.
+/// What a thread may hold of the accumulator and both operands together.
 constexpr int maxHeldBytes = 4 * 192;
 
 bool usesBuffer(Operation &op) {
   return !isa<ViewOp, StageOp>(op) && llvm::any_of(op.getOperandTypes(), llvm::IsaPred<BufferType>);
 }
 
-/// The loop's product, if the loop is a barrier, one accumulating product of two buffers and at
+/// The loop's dot, if the loop is a barrier, one accumulating dot of two buffers and at
 /// most one more barrier, with loads and the filling of buffers around them.
-DotOp findLoneProduct(scf::ForOp loop) {
+DotOp findLoneDot(scf::ForOp loop) {
   DotOp dot;
   int barriers = 0;
   for (Operation &op : *loop.getBody()) {
@@ -35,40 +35,36 @@ DotOp findLoneProduct(scf::ForOp loop) {
   }
   if (!dot || !dot->hasOneUse() || !isa<scf::YieldOp>(*dot->user_begin()))
     return {};
-  DotSpace product(dot);
-  int bytes = int(layoutOf(dot).numRegisters()) * elementBytes(dot);
-  for (DotSpace::Operand operand : {DotSpace::A, DotSpace::B}) {
-    Value factor = dot->getOperand(operand);
-    if (!isa<BufferType>(factor.getType()))
-      return {};
-    bytes +=
-        int(product.operandLayout(operand, layoutOf(dot)).numRegisters()) * elementBytes(factor);
-  }
-  bool splits = product.instruction() && product.extent(DimK) > product.instruction()->k;
-  return splits && bytes <= maxHeldBytes ? dot : nullptr;
+  DotSpace space(dot);
+  if (!isa<BufferType>(dot.getA().getType()) || !isa<BufferType>(dot.getB().getType()) ||
+      !space.instruction() || space.extent(DimK) <= space.instruction()->k)
+    return {};
+  int bytes = int(layoutOf(dot).numRegisters()) * elementBytes(dot) +
+              space.bytesPerThread(DotSpace::A) + space.bytesPerThread(DotSpace::B);
+  return bytes <= maxHeldBytes ? dot : nullptr;
 }
 
-/// Reads a factor to registers, as the two halves of K.
+/// Reads an operand to registers, as the two halves of K.
 std::array<Value, 2> readHalves(ImplicitLocOpBuilder &b, DotOp dot, DotSpace::Operand operand) {
-  DotSpace product(dot);
+  DotSpace space(dot);
   Value buffer = dot->getOperand(operand);
-  Value tile = SharedLoadOp::create(
-      b, withLayout(tileOf(buffer), product.operandLayout(operand, layoutOf(dot))), buffer);
+  Value tile =
+      SharedLoadOp::create(b, withLayout(tileOf(buffer), space.operandLayout(operand)), buffer);
   SmallVector<int64_t> shape(tileOf(buffer).getShape());
   shape.end()[operand == DotSpace::A ? -1 : -2] /= 2;
-  ValueRange halves = splitAtBit(b, tile, product.elementOf(operand, product.bitsOf(DimK).back()));
+  ValueRange halves = splitAtBit(b, tile, space.elementOf(operand, space.bitsOf(DimK).back()));
   return {reshape(b, halves[0], shape), reshape(b, halves[1], shape)};
 }
 
 // A warp that is one barrier behind is still ordered by any two barriers in a row. So each barrier
-// is doubled, with half of the product between, which then touches no shared memory.
+// is doubled, with half of the dot between, which then touches no shared memory.
 void stagger(scf::ForOp loop, DotOp dot) {
-  loop.emitRemark("two halves of the block take turns at the product and at memory");
+  loop.emitRemark("two halves of the block take turns at the dot and at memory");
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
   auto barriers = llvm::to_vector(loop.getOps<BarrierOp>());
   Operation *end = loop.getBody()->getTerminator();
   for (AsyncWaitOp wait : llvm::to_vector(loop.getOps<AsyncWaitOp>())) {
-    // One for loads to registers belongs with the stores that follow the product.
+    // One for loads to registers belongs with the stores that follow the dot.
     if (wait.getBuffers().empty()) {
       if (wait->isBeforeInBlock(barriers.back()))
         wait->moveAfter(barriers.back());
@@ -89,18 +85,17 @@ void stagger(scf::ForOp loop, DotOp dot) {
   std::array left = readHalves(b, dot, DotSpace::A), right = readHalves(b, dot, DotSpace::B);
   if (barriers.size() == 1)
     barriers.push_back(BarrierOp::create(b));
-  Value sum = dot.getC();
+  Value accumulator = dot.getC();
   for (auto [barrier, x, y] : llvm::zip(llvm::reverse(barriers), left, right)) {
     b.setInsertionPointAfter(barrier);
     PriorityOp::create(b, b.getI32IntegerAttr(1));
     Operation *half = b.clone(*dot);
-    half->setOperands({x, y, sum});
-    sum = half->getResult(0);
+    half->setOperands({x, y, accumulator});
+    accumulator = half->getResult(0);
     PriorityOp::create(b, b.getI32IntegerAttr(0));
     BarrierOp::create(b);
   }
-  dot.replaceAllUsesWith(sum);
-  dot.erase();
+  replaceOp(dot, accumulator);
 }
 
 struct StaggerWarps : impl::StaggerWarpsBase<StaggerWarps> {
@@ -109,10 +104,9 @@ struct StaggerWarps : impl::StaggerWarpsBase<StaggerWarps> {
     if (numWarpsOf(kernel) != 2 * chipOf(kernel).matrixUnits ||
         !isEnabled(kernel, Feature::PingPong))
       return;
-    kernel.walk([](scf::ForOp loop) {
-      if (DotOp dot = findLoneProduct(loop))
+    for (scf::ForOp loop : collectOps<scf::ForOp>(kernel))
+      if (DotOp dot = findLoneDot(loop))
         stagger(loop, dot);
-    });
   }
 };
 

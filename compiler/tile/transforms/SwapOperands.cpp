@@ -1,5 +1,4 @@
 #include "compiler/tile/analysis/DotSpace.h"
-#include "compiler/tile/ir/Kernel.h"
 #include "compiler/tile/transforms/DotLayout.h"
 #include "compiler/tile/transforms/Passes.h"
 
@@ -17,16 +16,15 @@ bool gainsBySwap(DotOp op) {
   if (!group || !group->readsTransposed || op.getEngine() || op.getType().getRank() != 2 ||
       !op.getScales().empty())
     return false;
-  DotSpace product(op);
+  DotSpace space(op);
   int groups = numWarpsOf(op) >> group->groupWarps.size();
   // With fewer rows, an MMA in tensor memory runs at half its rate.
   constexpr int64_t fullRows = 128;
   if (group->usesTensorMemory && (!isEnabled(op, Feature::TensorMemory) ||
-                                  product.extent(DimN) < std::min(product.extent(DimM), fullRows)))
+                                  space.extent(DimN) < std::min(space.extent(DimM), fullRows)))
     return false;
-  return groups > 0 && product.extent(DimN) >= group->m * groups &&
-         product.extent(DimM) >= group->n && isDecodedInLoop(op.getB()) &&
-         !isDecodedInLoop(op.getA());
+  return groups > 0 && space.extent(DimN) >= group->m * groups && space.extent(DimM) >= group->n &&
+         isDecodedInLoop(op.getB()) && !isDecodedInLoop(op.getA());
 }
 
 struct SwapOperands : impl::SwapOperandsBase<SwapOperands> {
@@ -35,12 +33,12 @@ struct SwapOperands : impl::SwapOperandsBase<SwapOperands> {
       return;
     DenseSet<Operation *> chained = findChainedDots(getOperation());
     getOperation().walk([&](DotOp op) {
-      // Another product on the same tiles would want them the other way round.
-      auto isOnlyProduct = [&](DotOp other) { return WalkResult(success(other == op)); };
+      // Another dot on the same tiles would want them the other way round.
+      auto isOther = [&](DotOp other) { return WalkResult(failure(other != op)); };
       if (chained.contains(op) || !gainsBySwap(op) ||
-          op->getBlock()->walk(isOnlyProduct).wasInterrupted())
+          op->getBlock()->walk(isOther).wasInterrupted())
         return;
-      op.emitRemark("the product is transposed, so that its computed operand stays in registers");
+      op.emitRemark("the dot is transposed, so that its computed operand stays in registers");
       ImplicitLocOpBuilder b(op.getLoc(), op);
       auto turn = [&](Value tile) -> Value { return TransposeOp::create(b, tile, ArrayRef{1, 0}); };
       op->setOperands({turn(op.getB()), turn(op.getA()), turn(op.getC())});

@@ -10,8 +10,8 @@ struct TmaAccess {
   Window window;
   Layout shared;
   Boxes boxes;
-  /// The kernel's new parameters. A store has the second if it must keep an order with other
-  /// accesses. Unless that is zero, none of them touches its memory.
+  /// The kernel's new parameters. A store has the second if other accesses may come before or after
+  /// it. The host passes a non-zero value if none of them touches the store's memory.
   Value map, isLeftAlone;
 
   /// Fills in `shared` and `boxes`, unless TMA cannot fill or drain a buffer for the tile.

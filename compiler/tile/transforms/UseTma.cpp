@@ -10,7 +10,7 @@ namespace heddle::tile {
 
 namespace {
 
-/// Host code for whether the writes that may precede a bulk store, and the accesses that may follow
+/// Host code for whether the writes that may precede a TMA store, and the accesses that may follow
 /// it, all keep clear of it. Null if there are none.
 Value testLeftAlone(HostCode &host, func::FuncOp kernel, AccessInterface store) {
   Value alone;
@@ -30,8 +30,8 @@ Value testLeftAlone(HostCode &host, func::FuncOp kernel, AccessInterface store) 
 
 /// An array that some access needs anyway, or else the first, which then leads to the others.
 BlockArgument chooseAnchor(func::FuncOp kernel, ArrayRef<TmaAccess *> accesses) {
-  for (TmaAccess *bulk : accesses)
-    if (Origins origins = originsOf(bulk->window.access.getAddress()); !origins.parameters.empty())
+  for (TmaAccess *tma : accesses)
+    if (Origins origins = originsOf(tma->window.access.getAddress()); !origins.parameters.empty())
       return cast<BlockArgument>(origins.parameters.front());
   for (BlockArgument parameter : kernel.getArguments())
     if (parameter.getType() == globalPointerType(kernel.getContext()))
@@ -50,29 +50,27 @@ public:
     guards.push_back({host.compare(arith::CmpIPredicate::ult, programs, host.constant(1 << 30)),
                       kernel.getLoc(), "it has 2^30 programs or more"});
     if (!accesses.empty()) {
-      Value address = host.valueOf(anchor), zero = host.constant(0);
-      Value offset =
-          host.apply<arith::AndIOp>(address, host.constant(Window::addressStrides[0] - 1));
-      guards.push_back(
-          {host.apply<arith::AndIOp>(host.compare(arith::CmpIPredicate::ne, address, zero),
-                                     host.compare(arith::CmpIPredicate::eq, offset, zero)),
-           accesses[0]->window.access->getLoc(),
-           "its array is empty, or does not start at a multiple of 16 bytes"});
+      Value address = host.valueOf(anchor);
+      Value exists = host.compare(arith::CmpIPredicate::ne, address, host.constant(0));
+      Value isAligned = host.isMultiple(address, Window::addressStrides[0]);
+      guards.push_back({host.apply<arith::AndIOp>(exists, isAligned),
+                        accesses[0]->window.access->getLoc(),
+                        "its array is empty, or does not start at a multiple of 16 bytes"});
     }
-    for (TmaAccess *bulk : accesses) {
-      bulk->window.anchor = anchor;
-      const Scalars &scalars = bulk->window.scalars;
+    for (TmaAccess *tma : accesses) {
+      tma->window.anchor = anchor;
+      const Scalars &scalars = tma->window.scalars;
       for (auto [condition, failure] : llvm::zip(scalars.conditions(), scalars.failures()))
-        guards.push_back({condition, bulk->window.access->getLoc(), failure});
+        guards.push_back({condition, tma->window.access->getLoc(), failure});
       Map &map = maps.emplace_back();
-      map.swizzleBytes = bulk->boxes.swizzleBytes;
-      map.elementBytes = elementBytes(bulk->window.access.getTile());
-      for (auto [dim, side] : bulk->mapDimensions())
+      map.swizzleBytes = tma->boxes.swizzleBytes;
+      map.elementBytes = elementBytes(tma->window.access.getTile());
+      for (auto [dim, side] : tma->mapDimensions())
         map.add(dim->extent, dim->stride, side);
       for (int64_t stride : Window::addressStrides)
         map.add(host.constant(Window::openExtent), host.constant(stride), 1);
-      bool stores = isa<StoreOp>(bulk->window.access);
-      flags.push_back(stores ? testLeftAlone(host, kernel, bulk->window.access) : Value());
+      bool stores = isa<StoreOp>(tma->window.access);
+      flags.push_back(stores ? testLeftAlone(host, kernel, tma->window.access) : Value());
     }
   }
 
@@ -81,7 +79,7 @@ public:
     ImplicitLocOpBuilder b(launch.getLoc(), copy);
     SmallVector<Value> arguments = launch.getArguments();
     for (auto [index, map] : llvm::enumerate(maps)) {
-      if (isFirstOfItsKind(index))
+      if (firstLike(index) == index)
         arguments.push_back(plan::TensorMapOp::create(
             b, plan::TensorMapType::get(b.getContext()), arguments[anchor.getArgNumber()],
             valuesAt(b, launch, host, map.extents),
@@ -96,12 +94,11 @@ public:
 
   /// Accesses with the same strides and boxes share a map.
   void addParameters(func::FuncOp fast) {
-    for (auto [index, bulk] : llvm::enumerate(accesses)) {
-      bulk->map = isFirstOfItsKind(index)
-                      ? addMapParameter(fast)
-                      : accesses[llvm::find(maps, maps[index]) - maps.begin()]->map;
+    for (auto [index, tma] : llvm::enumerate(accesses)) {
+      tma->map =
+          firstLike(index) == index ? addMapParameter(fast) : accesses[firstLike(index)]->map;
       if (flags[index])
-        bulk->isLeftAlone = addParameter(fast, IntegerType::get(fast.getContext(), 32));
+        tma->isLeftAlone = addParameter(fast, IntegerType::get(fast.getContext(), 32));
     }
   }
 
@@ -119,9 +116,7 @@ private:
     bool operator==(const Map &) const = default;
   };
 
-  bool isFirstOfItsKind(size_t index) const {
-    return llvm::find(maps, maps[index]) == &maps[index];
-  }
+  size_t firstLike(size_t index) const { return llvm::find(maps, maps[index]) - maps.begin(); }
 
   HostCode &host;
   SmallVector<TmaAccess *> accesses;
@@ -154,27 +149,25 @@ struct UseTma : impl::UseTmaBase<UseTma> {
   /// Only the remarks about the attempt that counts reach the user.
   Outcome tryVariant(func::FuncOp kernel, SymbolTable &symbols, ArrayRef<plan::LaunchOp> launches,
                      StringRef againstProducer) {
-    func::FuncOp fast = kernel.clone();
-    fast.setName((kernel.getName() + "_bulk").str());
-    symbols.insert(fast, kernel->getIterator());
+    func::FuncOp fast = makeVariant(kernel, symbols, "_bulk");
     SmallVector<Diagnostic, 0> remarks;
     Outcome outcome = [&] {
       ScopedDiagnosticHandler held(
           &getContext(), [&](Diagnostic &remark) { remarks.push_back(std::move(remark)); });
-      return makeVariant(fast, launches, againstProducer);
+      return rewriteVariant(fast, launches, againstProducer);
     }();
     for (Diagnostic &remark : remarks)
       if (outcome != Outcome::TooLarge)
         getContext().getDiagEngine().emit(std::move(remark));
     if (outcome == Outcome::Made)
-      kernel->setAttr(plan::fallbackAttr, UnitAttr::get(&getContext()));
+      setFlag(kernel, plan::fallbackAttr);
     else
       symbols.erase(fast);
     return outcome;
   }
 
-  static Outcome makeVariant(func::FuncOp fast, ArrayRef<plan::LaunchOp> launches,
-                             StringRef againstProducer) {
+  static Outcome rewriteVariant(func::FuncOp fast, ArrayRef<plan::LaunchOp> launches,
+                                StringRef againstProducer) {
     Transfers transfers(fast, againstProducer);
     BlockArgument anchor = chooseAnchor(fast, transfers.tmaAccesses());
     if (transfers.fills.empty() || !anchor)
@@ -189,12 +182,11 @@ struct UseTma : impl::UseTmaBase<UseTma> {
     if (!hasRoomForRings(fast, {}))
       return Outcome::TooLarge;
     // The mbarriers may take the last bytes of one block in a crowd.
-    if (producer && producer->blocks > 3 &&
-        blocksThatFit(chipOf(fast), allocateShared(fast).totalBytes) < producer->blocks)
+    int64_t room = producer ? residentBlocks(fast) : 0;
+    if (producer && producer->blocks > 3 && room < producer->blocks)
       --producer->blocks;
-    if (producer &&
-        blocksThatFit(chipOf(fast), allocateShared(fast).totalBytes) < producer->blocks &&
-        std::exchange(producer->blocks, 1) > 1 && !producer->isAsked)
+    if (producer && room < producer->blocks && std::exchange(producer->blocks, 1) > 1 &&
+        !producer->isAsked)
       return Outcome::TooLarge;
     makeTmaStores(fast, transfers.stores, numWarpsOf(fast) > groupWarps ? 1 : 2);
     if (producer) {

@@ -27,11 +27,17 @@ plan::LaunchOp launchInstead(plan::LaunchOp launch, Value test, func::FuncOp fas
   return copy;
 }
 
+func::FuncOp makeVariant(func::FuncOp kernel, SymbolTable &symbols, StringRef suffix) {
+  func::FuncOp copy = kernel.clone();
+  copy.setName((kernel.getName() + suffix).str());
+  symbols.insert(copy, kernel->getIterator());
+  return copy;
+}
+
 func::FuncOp makeFallback(func::FuncOp kernel, SymbolTable &symbols, StringRef suffix) {
-  func::FuncOp general = kernel.clone();
-  general.setName((kernel.getName() + suffix).str());
-  general->setAttr(plan::fallbackAttr, UnitAttr::get(kernel.getContext()));
-  symbols.insert(general, std::next(kernel->getIterator()));
+  func::FuncOp general = makeVariant(kernel, symbols, suffix);
+  general->moveAfter(kernel);
+  setFlag(general, plan::fallbackAttr);
   return general;
 }
 

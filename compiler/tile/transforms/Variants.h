@@ -14,6 +14,8 @@ Value holdAt(plan::LaunchOp launch, HostCode &host, ValueRange conditions);
 /// Returns a launch of `fast`, which takes the other's place if the test is true.
 plan::LaunchOp launchInstead(plan::LaunchOp launch, Value test, func::FuncOp fast);
 
+/// Adds a copy of the kernel before it, to be made faster.
+func::FuncOp makeVariant(func::FuncOp kernel, SymbolTable &symbols, StringRef suffix);
 /// Adds a copy of the kernel, which the JIT compiles only when a launch needs it.
 func::FuncOp makeFallback(func::FuncOp kernel, SymbolTable &symbols, StringRef suffix);
 

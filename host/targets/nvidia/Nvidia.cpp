@@ -1,8 +1,8 @@
-#include "host/Compile.h"
-#include "host/Environment.h"
-#include "host/Recovery.h"
+#include "host/compile/Compile.h"
+#include "host/compile/Recovery.h"
+#include "host/process/Environment.h"
 #include "host/targets/nvidia/Ptxas.h"
-#include "runtime/cuda/CudaDevice.h"
+#include "runtime/gpu/Open.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/Program.h"
@@ -62,7 +62,7 @@ public:
     described.tritonArch = std::to_string(capability);
     described.major = capability / 10;
     described.minor = capability % 10;
-    described.impreciseSums = capability == 90 ? 1 << 30 : 0;
+    described.tritonImpreciseAcc = capability == 90 ? 1 << 30 : 0;
     described.defaultSharedBytes = 48 << 10;
   }
 
@@ -82,8 +82,8 @@ public:
 
   std::string assemble(const Job &job, std::string_view text,
                        std::string &warnings) const override {
-    return runPtxas(job.assemblers.at("ptxas"), text, architectureOf(job.options.target), warnings,
-                    deadlineOf(job));
+    return runPtxas(job.assemblers.at("ptxas"), "--generate-line-info", text,
+                    architectureOf(job.options.target), warnings, deadlineOf(job));
   }
 
   std::string assembleForDriver(const Job &job, std::string_view text,

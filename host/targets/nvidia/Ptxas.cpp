@@ -1,14 +1,14 @@
 #include "host/targets/nvidia/Ptxas.h"
 
-#include "host/Workshop.h"
+#include "host/process/Workshop.h"
 
 #include "llvm/ADT/StringExtras.h"
 
 namespace heddle::host {
 
-static std::string runWith(const char *option, std::span<const std::string> assemblers,
-                           std::string_view ptx, const std::string &target, std::string &warnings,
-                           const Deadline &deadline) {
+std::string runPtxas(std::span<const std::string> assemblers, const char *option,
+                     std::string_view ptx, const std::string &target, std::string &warnings,
+                     const Deadline &deadline) {
   if (assemblers.empty())
     refuse({}, "a cubin needs ptxas, and there is none; install the CUDA toolkit or Triton, or set "
                "HEDDLE_PTXAS");
@@ -21,7 +21,7 @@ static std::string runWith(const char *option, std::span<const std::string> asse
         shop.run({{ptxas, option, "--gpu-name", target, input, "-o", output}}, output, deadline);
     if (outcome.succeeded) {
       warnings += outcome.log;
-      return std::move(outcome.product);
+      return std::move(outcome.output);
     }
     llvm::StringRef log = llvm::StringRef(outcome.log).rtrim();
     bool tooOld = log.contains("Unsupported .version") || log.contains("is not defined for option");
@@ -36,18 +36,6 @@ static std::string runWith(const char *option, std::span<const std::string> asse
   if (allTooOld)
     throw PtxasTooOld(failure);
   throw Failure(failure);
-}
-
-std::string runPtxas(std::span<const std::string> assemblers, std::string_view ptx,
-                     const std::string &target, std::string &warnings, const Deadline &deadline) {
-  return runWith("--generate-line-info", assemblers, ptx, target, warnings, deadline);
-}
-
-std::string describeAssembly(std::span<const std::string> assemblers, std::string_view ptx,
-                             const std::string &target) {
-  std::string log;
-  runWith("--verbose", assemblers, ptx, target, log, Deadline());
-  return log;
 }
 
 sim::timing::Assembly readAssembly(std::string_view description, std::string_view kernel) {

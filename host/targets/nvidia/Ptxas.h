@@ -1,7 +1,7 @@
 // From PTX to a cubin.
 #pragma once
 
-#include "host/Waiting.h"
+#include "host/process/Waiting.h"
 #include "simulator/timing/Estimate.h"
 
 namespace heddle::host {
@@ -11,13 +11,12 @@ struct PtxasTooOld : Failure {
   using Failure::Failure;
 };
 
-/// Runs the first of `assemblers` that takes the text. Its warnings are appended to `warnings`.
-std::string runPtxas(std::span<const std::string> assemblers, std::string_view ptx,
-                     const std::string &target, std::string &warnings, const Deadline &deadline);
+/// Runs the first of `assemblers` that takes the text. What it prints is appended to `warnings`.
+std::string runPtxas(std::span<const std::string> assemblers, const char *option,
+                     std::string_view ptx, const std::string &target, std::string &warnings,
+                     const Deadline &deadline = Deadline());
 
-/// What ptxas says of the text when it is asked to be verbose, and what that means for one kernel.
-std::string describeAssembly(std::span<const std::string> assemblers, std::string_view ptx,
-                             const std::string &target);
+/// Reads what ptxas says of one kernel with `--verbose`.
 sim::timing::Assembly readAssembly(std::string_view description, std::string_view kernel);
 
 } // namespace heddle::host

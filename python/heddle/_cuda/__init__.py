@@ -13,8 +13,6 @@ they always do on the CPU, and only what Python can see of a device needs standi
     proton      the sessions of Triton's profiler
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any

@@ -4,8 +4,6 @@ Their own functions stay, since libraries import them by name. What those call i
 to a PyTorch that was built without CUDA.
 """
 
-from __future__ import annotations
-
 import os
 import uuid
 from types import SimpleNamespace
@@ -26,7 +24,7 @@ def _properties(index: int) -> SimpleNamespace:
     """Of the chip that Triton compiles for. Its memory is the machine's."""
     driver = active_driver()
     assert driver, "Heddle is active for as long as it stands in for cuda"
-    placement = driver.get_current_device().placement
+    placement = driver.placement
     target, shared_bytes = placement.target, placement.shared_bytes
     chip = _compiler.chip(target)
     gpu, its_target, _ = heddle._native.describe_gpu("", _compiler.timed_as(target))
@@ -74,7 +72,7 @@ def _free_and_total(device: object = None) -> tuple[int, int]:
     return _TOTAL_BYTES - memory.usage.current, _TOTAL_BYTES
 
 
-def _nothing(*_: object) -> None:
+def do_nothing(*_: object, **__: object) -> None:
     """Work is done by the time that its call returns, and no memory is kept in a cache."""
 
 
@@ -116,24 +114,24 @@ def install(patches: Patches) -> None:
         "_cuda_setDevice": lambda index: _choose(index),
         "_cuda_hasPrimaryContext": lambda index: True,
         "_cuda_synchronize": lambda: None,
-        "_cuda_sleep": _nothing,
-        "_cuda_ipc_collect": _nothing,
-        "_cuda_emptyCache": _nothing,
+        "_cuda_sleep": do_nothing,
+        "_cuda_ipc_collect": do_nothing,
+        "_cuda_emptyCache": do_nothing,
         "_cuda_memoryStats": _memory_stats,
         "_cuda_resetPeakMemoryStats": _reset_peak,
-        "_cuda_resetAccumulatedMemoryStats": _nothing,
+        "_cuda_resetAccumulatedMemoryStats": do_nothing,
         "_accelerator_getAccelerator": lambda: torch.device("cuda"),
         "_accelerator_getDeviceIndex": lambda: 0,
         "_accelerator_setDeviceIndex": _choose,
         "_accelerator_exchangeDevice": _choose,
         "_accelerator_maybeExchangeDevice": _choose,
-        "_accelerator_synchronizeDevice": _nothing,
+        "_accelerator_synchronizeDevice": do_nothing,
         "_accelerator_isAllocatorInitialized": lambda: True,
-        "_accelerator_emptyCache": _nothing,
+        "_accelerator_emptyCache": do_nothing,
         "_accelerator_getDeviceStats": _memory_stats,
         "_accelerator_getMemoryInfo": _free_and_total,
         "_accelerator_resetPeakStats": _reset_peak,
-        "_accelerator_resetAccumulatedStats": _nothing,
+        "_accelerator_resetAccumulatedStats": do_nothing,
     }
     for name, value in in_c.items():
         patches.put(torch._C, name, value)

@@ -1,7 +1,5 @@
 """CUDA graphs. A capture runs nothing, and a replay runs it all again on the same memory."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import itertools

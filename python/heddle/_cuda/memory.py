@@ -1,7 +1,5 @@
 """Which storages count as the device's."""
 
-from __future__ import annotations
-
 import contextlib
 import enum
 import threading

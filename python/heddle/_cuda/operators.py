@@ -1,7 +1,5 @@
 """Where the CPU's ops differ from a GPU's: half floats, custom ops, and autocast."""
 
-from __future__ import annotations
-
 import functools
 import warnings
 from collections.abc import Callable
@@ -53,35 +51,29 @@ def _exit_autocast(leave: Callable[..., Any], context: Any, *exception: Any) -> 
 
 def _register_matmul(library: Any, name: str) -> None:
     """Half floats are multiplied in f32. Most CPUs take a hundred times as long otherwise."""
-    stock = {
-        overload: torch.library.get_kernel(f"aten::{name}{overload}", "CPU")
-        for overload in ("", ".out")
-    }
+    stock = torch.library.get_kernel(f"aten::{name}", "CPU")
+    stock_out = torch.library.get_kernel(f"aten::{name}.out", "CPU")
 
     def in_float32(keys: Any, operands: Any, dtype: Any, out: Any = None, **scales: Any) -> Any:
-        result = stock[""].call_boxed(keys, *map(_widen, operands), **scales)
+        result = stock.call_boxed(keys, *map(_widen, operands), **scales)
         return result.to(dtype) if out is None else out.resize_(result.shape).copy_(result)
 
     def plain(keys: Any, *operands: Any, **keywords: Any) -> Any:
         dtypes = {each.dtype for each in (*operands, keywords.get("out", operands[0]))}
         if len(dtypes) == 1 and operands[0].dtype in _HALVES:
             return in_float32(keys, operands, operands[0].dtype, **keywords)
-        return stock[".out" if "out" in keywords else ""].call_boxed(keys, *operands, **keywords)
+        return (stock_out if "out" in keywords else stock).call_boxed(keys, *operands, **keywords)
 
     def typed(keys: Any, *arguments: Any, **keywords: Any) -> Any:
         return in_float32(keys, arguments[:-1], arguments[-1], **keywords)
 
-    for overload, kernel in {
-        "": plain,
-        ".out": plain,
-        ".dtype": typed,
-        ".dtype_out": typed,
-    }.items():
+    for overload in ("", ".out", ".dtype", ".dtype_out"):
+        kernel = typed if "dtype" in overload else plain
         library.impl(name + overload, kernel, "CPU", with_keyset=True)
 
 
 def _register_norm(library: Any, name: str) -> None:
-    """As on a GPU, the statistics of half floats and the sums of their gradients are in f32."""
+    """As on a GPU, the statistics of half floats and the accumulators of gradients are in f32."""
     stock = torch.library.get_kernel(f"aten::{name}", "CPU")
 
     def in_float32(keys: Any, first: Any, *rest: Any) -> Any:
@@ -147,9 +139,8 @@ class _CublasLt:
 def install(patches: Patches) -> None:
     library = torch.library.Library("aten", "IMPL")
     patches.callback(library._destroy)
-    with warnings.catch_warnings():
-        # PyTorch warns that its own kernels are overridden.
-        warnings.simplefilter("ignore", UserWarning)
+    # PyTorch warns that its own kernels are overridden.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         for name in ("mm", "bmm", "addmm", "baddbmm"):
             _register_matmul(library, name)
         for name in ("native_layer_norm", "native_group_norm"):

@@ -1,7 +1,5 @@
 """What graphs and benchmarks need of an op that they will not run, or not yet."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

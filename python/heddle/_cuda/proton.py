@@ -66,7 +66,7 @@ class _Session:
             self._scopes[-1].child(name).metrics.update(_numbers(metrics) | totals)
 
     def count_ops(self) -> None:
-        """Those of PyTorch since the last call."""
+        """Adds the time of PyTorch's own ops since the last call."""
         before, self._counted = self._counted, self._elapsed()
         if self._counted > before:
             self._add("PyTorch's ops, estimated", self._counted - before, {})
@@ -76,8 +76,8 @@ class _Session:
             return make()
         known = self._known.get(likeness := launch.likeness)
         quick = heddle._native.Runs.QUICK
-        estimator = known[0] if known else heddle.timing._estimator(quick, ranks=True)
-        with heddle.timing._using(estimator):
+        resumed = known[0] if known else None
+        with heddle.timing._estimating(quick, ranks=True, resumed=resumed) as estimator:
             make()
         if not known:
             known = self._known[likeness] = estimator, estimator.microseconds()
@@ -146,17 +146,12 @@ def _exit_scope(*_: object, **__: object) -> None:
 def install(patches: Patches) -> None:
     def replace() -> None:
         proton = sys.modules["triton.profiler"]
-
-        functions: dict[str, Callable[..., object]] = {
-            "start": _start,
-            "activate": functools.partial(_switch, True),
-            "deactivate": functools.partial(_switch, False),
-            "finalize": _finalize,
-            "enter_scope": _enter_scope,
-            "exit_scope": _exit_scope,
-        }
-        for name, function in functions.items():
-            patches.replace(proton, name, function)
+        patches.replace(proton, "start", _start)
+        patches.replace(proton, "activate", functools.partial(_switch, True))
+        patches.replace(proton, "deactivate", functools.partial(_switch, False))
+        patches.replace(proton, "finalize", _finalize)
+        patches.replace(proton, "enter_scope", _enter_scope)
+        patches.replace(proton, "exit_scope", _exit_scope)
         patches.replace(
             proton.scope, "_enter_scope", lambda self: _enter_scope(self.name, metrics=self.metrics)
         )

@@ -28,7 +28,7 @@ class Roofline(OpMode):
         self.microseconds = 0.0
         self._estimator = estimator
         driver = active_driver()
-        target = driver.get_current_device().placement.target if driver else ""
+        target = driver.placement.target if driver else ""
         named = heddle.timing._gpu.get() or heddle._native.environment_variable("HEDDLE_GPU")
         gpu, target, _ = heddle._native.describe_gpu(named, timed_as(target))
         self._rates = heddle.timing.rates(named or gpu)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import threading
 import time
 import weakref
@@ -13,6 +14,7 @@ import torch
 
 import heddle
 from heddle._cuda import graphs
+from heddle._cuda.device import do_nothing
 from heddle._cuda.tensors import DEVICE
 from heddle._patching import Patches
 from heddle.triton import _launcher
@@ -67,14 +69,7 @@ class Stream(torch.Stream):  # type: ignore[misc]
         event.record(self)
         return event
 
-    def synchronize(self) -> None:
-        pass
-
-    def wait_event(self, event: object) -> None:
-        pass
-
-    def wait_stream(self, stream: object) -> None:
-        pass
+    synchronize = wait_event = wait_stream = do_nothing
 
 
 class ExternalStream(Stream):
@@ -99,8 +94,7 @@ class _Clock:
     def intercept(self, launch: _launcher.SimulatedLaunch, make: Callable[[], None]) -> None:
         if not self.readers or heddle.timing._current.get():
             return make()
-        estimator = heddle.timing._estimator(heddle._native.Runs.ALL, ranks=True)
-        with heddle.timing._using(estimator):
+        with heddle.timing._estimating(heddle._native.Runs.ALL, ranks=True) as estimator:
             make()
         self.milliseconds += estimator.microseconds() / 1e3
 
@@ -124,19 +118,13 @@ class Event:
         """An estimate for the launches between the two. If there were none, the host's time."""
         if self._readings is None or end_event._readings is None:
             raise ValueError("error: both events need enable_timing=True, and must be recorded")
-        estimated, on_host = (
-            b - a for a, b in zip(self._readings, end_event._readings, strict=True)
-        )
-        return estimated or on_host
+        estimated, on_host = map(operator.sub, end_event._readings, self._readings)
+        return float(estimated or on_host)
 
     def query(self) -> bool:
         return True
 
-    def synchronize(self) -> None:
-        pass
-
-    def wait(self, stream: object = None) -> None:
-        pass
+    synchronize = wait = do_nothing
 
 
 def install(patches: Patches) -> None:

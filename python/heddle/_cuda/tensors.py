@@ -1,10 +1,9 @@
 """Runs each of PyTorch's functions on the CPU, and has its results say that they are on `cuda`."""
 
-from __future__ import annotations
-
 import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -14,38 +13,19 @@ from torch.utils import _device, checkpoint
 
 from heddle._cuda import memory, operators
 from heddle._cuda.memory import Place
-from heddle._patching import Patches
+from heddle._patching import Patches, assigned
 
 DEVICE = torch.device("cuda", 0)
 
-
-class _State(threading.local):
-    # In a backward pass or a compiled graph, where C++ makes tensors that Python has not seen.
-    is_inside = False
-    # While Inductor compiles, which must see CPU tensors as what they are.
-    is_suspended = False
-
-
-_state = _State()
-
-
-@contextlib.contextmanager
-def _setting(flag: str) -> Iterator[None]:
-    before = getattr(_state, flag)
-    setattr(_state, flag, True)
-    try:
-        yield
-    finally:
-        setattr(_state, flag, before)
-
-
-def suspended() -> contextlib.AbstractContextManager[None]:
-    return _setting("is_suspended")
+# In a backward pass or a compiled graph, where C++ makes tensors that Python has not seen.
+_is_inside = ContextVar("is_inside", default=False)
+# While Inductor compiles, which must see CPU tensors as what they are.
+is_suspended = ContextVar("is_suspended", default=False)
 
 
 def is_strict() -> bool:
     """Whether a tensor that seems to be the host's surely is, so that a misuse can be refused."""
-    return not (_state.is_inside or _state.is_suspended)
+    return not (_is_inside.get() or is_suspended.get())
 
 
 def entered() -> contextlib.AbstractContextManager[object]:
@@ -66,7 +46,7 @@ def _place_of(tensor: Any) -> Place:
     storage = memory.storage_of(tensor)
     if storage is None:
         return Place.HOST
-    return memory.settle(storage, Place.CUDA if _state.is_inside else Place.HOST)
+    return memory.settle(storage, Place.CUDA if _is_inside.get() else Place.HOST)
 
 
 def place_for(inputs: Iterable[Any]) -> Place | None:
@@ -134,7 +114,7 @@ def _call(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             place = _place_of(args[1])
         if place and _needs_copy(memory.storage_of(result), place):
             result = result.clone()
-    elif _state.is_inside and place is not Place.PINNED:
+    elif _is_inside.get() and place is not Place.PINNED:
         # Compiled code spells the device "cpu".
         place = place if place is Place.CUDA else inherited or Place.CUDA
     _settle([result], place or inherited or Place.HOST)
@@ -185,7 +165,7 @@ _ANYWHERE: dict[Any, Callable[..., Any]] = {
 class _Mode(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if torch.compiler.is_dynamo_compiling() or _state.is_suspended:
+        if torch.compiler.is_dynamo_compiling() or is_suspended.get():
             func, args, kwargs, _ = _on_cpu(func, args, kwargs)
             return func(*args, **kwargs)
         if func in _ON_DEVICE and _place_of(args[0]) is Place.CUDA:
@@ -200,7 +180,7 @@ def as_compiled_graph(graph: Callable[..., Any]) -> Callable[..., Any]:
 
     def run(*inputs: Any) -> Any:
         place = place_for(inputs) or Place.CUDA
-        with _setting("is_inside" if place is Place.CUDA else "is_suspended"):
+        with assigned(_is_inside if place is Place.CUDA else is_suspended, True):
             results = graph(*inputs)
         _settle(results, place)
         return results
@@ -209,7 +189,7 @@ def as_compiled_graph(graph: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _run_backward(engine: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    with entered(), _setting("is_inside"):
+    with entered(), assigned(_is_inside, True):
         return engine(*args, **kwargs)
 
 

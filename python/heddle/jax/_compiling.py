@@ -1,7 +1,5 @@
 """From the module that JAX has lowered to an executable of the plug-in. See host/pjrt/Plugin.h."""
 
-from __future__ import annotations
-
 import json
 import threading
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """DLPack for Heddle's arrays, which jaxlib offers only for platforms that it knows by name."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -19,9 +17,7 @@ _KINDS = {
 }
 # What a consumer passes for the default stream, on which all of the plug-in's work is, or for none.
 _NEEDS_NO_WAIT = {"sim": (), "cuda": (1, -1), "hip": (0, -1)}
-# DLPack's codes, by NumPy's kinds and for the floats that NumPy lacks.
-_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6, "bfloat16": 4}
-_CODES |= {"float8_e4m3fn": 10, "float8_e4m3fnuz": 11, "float8_e5m2": 12, "float8_e5m2fnuz": 13}
+_CODES = {dtype: code for _, dtype, code, _ in heddle._native.element_types()}
 
 
 def register(patches: Patches) -> None:
@@ -33,10 +29,8 @@ def register(patches: Patches) -> None:
 def _take_imports(client: Any) -> None:
     """Another library's array on one of Heddle's GPUs becomes Heddle's, unless XLA has them too."""
     if client.platform == PLATFORM and (driver := client.devices()[0].driver) != "sim":
-        kind = _KINDS[driver]
-        if not {"gpu", dlpack._DL_DEVICE_TO_PLATFORM[kind]} & {
-            *jax.config.jax_platforms.split(",")
-        }:
+        kind, asked = _KINDS[driver], jax.config.jax_platforms.split(",")
+        if "gpu" not in asked and dlpack._DL_DEVICE_TO_PLATFORM[kind] not in asked:
             dlpack._DL_DEVICE_TO_PLATFORM[kind] = PLATFORM
 
 
@@ -57,7 +51,7 @@ def _export(stock: Callable[..., Any], x: Any, **options: Any) -> Any:
     place = _device(stock, x)
     if options.get("dl_device") not in (None, place):
         return stock(x, **options)
-    code = _CODES.get(x.dtype.name, _CODES.get(x.dtype.kind))
+    code = _CODES.get(x.dtype.name)
     if code is None:
         raise BufferError(f"DLPack has no type for {x.dtype}; convert the array first")
     x = x.copy() if options.get("copy") else x

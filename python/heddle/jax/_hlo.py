@@ -1,7 +1,5 @@
 """Small steps on jaxlib's StableHLO. What makes ops does so at the current insertion point."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any, NoReturn

@@ -1,7 +1,5 @@
 """Collectives and Python callbacks, as the numbered calls that the plug-in serves."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import math
@@ -14,6 +12,7 @@ from jax._src.interpreters import mlir
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
+import heddle
 from heddle.jax import _hlo
 
 Groups = Sequence[Sequence[int]]
@@ -24,13 +23,10 @@ _WIDER |= {
     f"f8{kind}": "f32"
     for kind in ("E8M0FNU", "E3M4", "E4M3", "E4M3FNUZ", "E4M3B11FNUZ", "E5M2FNUZ")
 }
+_NCCL_TYPES = {name for name, *_, in_nccl in heddle._native.element_types() if in_nccl}
 # NCCL's maximum of floats drops a NaN, which StableHLO's keeps.
-_NCCL_INTEGERS = {"i8", "ui8", "i32", "ui32", "i64", "ui64"}
-_NCCL_REDUCES = {
-    "add": _NCCL_INTEGERS | {"f16", "bf16", "f32", "f64"},
-    "maximum": _NCCL_INTEGERS,
-    "minimum": _NCCL_INTEGERS,
-}
+_NCCL_INTEGERS = {name for name in _NCCL_TYPES if name.startswith(("i", "ui"))}
+_NCCL_REDUCES = {"add": _NCCL_TYPES, "maximum": _NCCL_INTEGERS, "minimum": _NCCL_INTEGERS}
 
 
 class HostCalls:

@@ -4,11 +4,11 @@ One that is not named here takes the rule that JAX has for any platform. That is
 convolutions, scans, scatters and random numbers, where the others work around limits of XLA's.
 """
 
-from __future__ import annotations
-
 import importlib
+from collections.abc import Callable
 from typing import Any
 
+from jax._src import callback, checkify, debugging, xla_bridge
 from jax._src.interpreters import mlir
 from jax._src.lax import lax, linalg
 
@@ -32,6 +32,11 @@ def register(patches: Patches) -> None:
         for name in names.split():
             if (primitive := getattr(linalg, f"{name}_p", None)) in rules[platform]:
                 rules[PLATFORM][primitive] = rules[platform][primitive]
+    # `jax.debug.print` and every callback lower as on the CPU, to a call that names a function.
+    patches.wrap(callback, "emit_python_callback", _emit_callback, "ctx")
+    for value in (*vars(debugging).values(), *vars(checkify).values()):
+        if isinstance(value, debugging.core.Primitive) and value in rules["cpu"]:
+            rules[PLATFORM][value] = rules["cpu"][value]
     _choose(lax.ragged_dot_general_p, _ragged_dot)
     patches.after_import(
         _PALLAS, lambda: _choose(importlib.import_module(_PALLAS).pallas_call_p, _pallas_call)
@@ -43,13 +48,21 @@ def _choose(primitive: Any, rule: Any) -> None:
 
 
 def _rule(primitive: Any, platform: str = "") -> Any:
-    return (mlir._platform_specific_lowerings[platform] if platform else mlir._lowerings)[
-        primitive
-    ].rule
+    rules = mlir._platform_specific_lowerings[platform] if platform else mlir._lowerings
+    return rules[primitive].rule
+
+
+def _emit_callback(stock: Callable[..., Any], ctx: Any, *args: Any, **kwargs: Any) -> Any:
+    if tuple(ctx.module_context.platforms) == (PLATFORM,):
+        cpu = xla_bridge.get_backend("cpu")
+        ctx = ctx.replace(
+            module_context=ctx.module_context.replace(platforms=("cpu",), backend=cpu)
+        )
+    return stock(ctx, *args, **kwargs)
 
 
 def _ragged_dot(ctx: Any, *args: Any, **params: Any) -> Any:
-    """A grouped matmul where the compiler has one, and else a dense product with a mask."""
+    """A grouped matmul where the compiler has one, and else a dense matmul with a mask."""
     is_grouped = ctx.avals_in[2].ndim == 1 and isinstance(params["precision"], tuple | None)
     return _rule(lax.ragged_dot_general_p, "cuda" if is_grouped else "")(ctx, *args, **params)
 

@@ -6,8 +6,6 @@ they are, and any other op gets its operands whole. That is refused for the ops 
 automatic partitioner would be expected to share.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from collections.abc import Callable, Collection, Sequence

@@ -1,7 +1,5 @@
 """Registers the plug-in, and adds Heddle wherever JAX has a closed list of platforms."""
 
-from __future__ import annotations
-
 import types
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +11,7 @@ from jax._src.lib import xla_client
 
 import heddle
 from heddle._patching import Patches
-from heddle.jax import PLATFORM, _callbacks, _compiling, _dlpack, _lowerings
+from heddle.jax import PLATFORM, _compiling, _dlpack, _lowerings
 
 
 def register() -> None:
@@ -23,7 +21,6 @@ def register() -> None:
     mlir._platforms_with_donation.append(PLATFORM)
     patches.wrap(xla_client.Client, "compile_and_load", _compiling.compile_and_load)
     patches.wrap(compilation_cache, "is_cache_used", _is_cache_used, "backend")
-    _callbacks.register(patches)
     _dlpack.register(patches)
     _lowerings.register(patches)
 

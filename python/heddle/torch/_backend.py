@@ -1,7 +1,5 @@
 """What Dynamo calls for each graph: chooses the device and Inductor's settings, and compiles."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +8,8 @@ from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 
 import heddle
 from heddle.errors import CompileError
-from heddle.torch import _flex, _internals, _matmuls, _simulated
-from heddle.torch._route import REQUIRED, Route
+from heddle.torch import _flex, _internals, _settings
+from heddle.torch._route import Route
 from heddle.triton.driver import active_driver
 
 # Dynamo traces before it calls a back end, so these must be done by the time that one is named.
@@ -30,24 +28,26 @@ def backend(
     """`options` are `target`, `matmuls` and Inductor's own."""
     options = dict(options or {})
     simulated = not _uses_gpu(graph, inputs)
-    target = options.pop("target", None) or _activated_target(simulated)
+    target, active = options.pop("target", None), active_driver()
+    if not target and active and (simulated or active.runs_on_gpu):
+        target = active.placement.target
     matmuls = bool(options.pop("matmuls", simulated))
 
     # The wrapper spells out the mode, and checks each option's name and type.
     asked = torch._TorchCompileInductorWrapper(mode, options, None).config
-    for key, value in REQUIRED.items():
+    for key, value in _settings.REQUIRED.items():
         if asked.get(key, value) != value:
             raise CompileError(f"error: Heddle does not support the option {key}={asked[key]!r}")
-    settings = REQUIRED | (_simulated.SETTINGS if simulated else {})
-    settings |= (_matmuls.settings() if matmuls else {}) | asked
+    settings = _settings.REQUIRED | (_settings.ON_SIMULATOR if simulated else {})
+    settings |= (_settings.for_matmuls() if matmuls else {}) | asked
 
-    # On the simulator results do not come sooner for it, so it tunes only when asked.
+    # Tuning does not make a simulation faster, so the simulator tunes only when asked.
     tuned = asked.get("max_autotune", torch._inductor.config.max_autotune)
     route = Route(target, simulated, matmuls, tuned=tuned or not simulated)
     with route.entered():
         # The backward graph is compiled when it is first needed, long after this returns.
         inner = route.entered()(compile_fx_inner)
-        decompositions = _simulated.decompositions() if simulated else None
+        decompositions = _settings.decompositions() if simulated else None
         # Only the releases that can name a region pass a name.
         region = {"compile_region_name": name} if name else {}
         compiled = compile_fx(graph, inputs, inner, settings, decompositions, **region)
@@ -73,10 +73,3 @@ def _uses_gpu(graph: Any, inputs: Sequence[Any]) -> bool:
     if foreign := kinds - {"cpu", "cuda", "meta"}:
         raise CompileError(f"error: Heddle cannot run tensors on '{min(foreign)}'")
     return "cuda" in kinds
-
-
-def _activated_target(simulated: bool) -> str | None:
-    active = active_driver()
-    if active and (simulated or active.runs_on_gpu):
-        return active.get_current_device().placement.target
-    return None

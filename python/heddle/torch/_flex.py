@@ -1,7 +1,5 @@
 """`flex_attention` on the simulator. For CPU tensors PyTorch has only a forward pass, in C++."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

@@ -3,8 +3,6 @@
 Inductor picks Triton's driver and target from a tensor's device, and has no setting for either.
 """
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Says which kernels Heddle ran, and which ops stayed in PyTorch, by watching a model run."""
 
-from __future__ import annotations
-
 import contextlib
 from collections import Counter
 from collections.abc import Iterator
@@ -9,10 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import triton
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import heddle
-from heddle._cuda.outlines import moves_no_data
+from heddle._cuda.outlines import OpMode, moves_no_data
 
 
 @dataclass
@@ -48,21 +45,15 @@ def report() -> Iterator[Report]:
         hooks.remove(launched)
 
 
-class _Watcher(TorchDispatchMode):  # type: ignore[misc]
-    supports_higher_order_operators = True
+class _Watcher(OpMode):
+    """It counts a custom op as one call, and so does not look inside as its base would."""
 
     def __init__(self, calls: Counter[str]) -> None:
         super().__init__()
         self._calls = calls
 
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True
-
-    def __torch_dispatch__(
-        self, op: Any, types: Any, arguments: Any = (), keywords: Any = None
-    ) -> Any:
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         packet = getattr(op, "overloadpacket", None)
         if packet is None or not moves_no_data(op):
             self._calls[str(packet or op)] += 1
-        return op(*arguments, **keywords or {})
+        return op(*args, **kwargs or {})

@@ -4,8 +4,6 @@ Leaving it undoes every change, which lets Heddle and stock Inductor share a pro
 and tuning need the route: a kernel that has run once holds its launcher.
 """
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import threading
@@ -21,22 +19,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import _disable_current_modes
 
 import heddle
-from heddle._patching import Patches
-from heddle.torch import _internals, _matmuls
+from heddle._patching import Patches, assigned
+from heddle.torch import _internals, _settings
 
 # What is replaced is global, and a backward pass may run on another thread.
 _lock = threading.RLock()
 
 _SOURCES = [source.read_bytes() for source in sorted(Path(__file__).parent.glob("*.py"))]
-
-# Each of these would take a kernel past Triton's driver, to a worker or straight to a cubin.
-REQUIRED = {
-    "autotune_in_subproc": False,
-    "bundle_triton_into_fx_graph_cache": False,
-    "compile_threads": 1,
-    "cpp_wrapper": False,
-    "use_static_cuda_launcher": False,
-}
 
 
 class Route:
@@ -47,7 +36,7 @@ class Route:
             self._name = activation.target
             driver = triton.runtime.driver.active
             self._target = driver.get_current_target()
-            self._sms = driver.get_current_device().placement.multiprocessors
+            self._sms = driver.placement.multiprocessors
             self._backend = triton.compiler.make_backend(self._target)
             identity = (_SOURCES, self._backend.hash(), self._device, self._sms, matmuls, tuned)
         # Goes into each kernel's text and each graph's key, so that no cache mixes two routes.
@@ -60,28 +49,28 @@ class Route:
             if heddle.simulator._is_cuda:
                 from heddle._cuda import tensors
 
-                patches.enter_context(tensors.suspended())
+                patches.enter_context(assigned(tensors.is_suspended, True))
             patches.enter_context(heddle.triton.activate(self._name, self._device))
             patches.enter_context(torch.compiler.config.patch(cache_key_tag=self._tag))
-            patches.enter_context(config.patch(REQUIRED))
+            patches.enter_context(config.patch(_settings.REQUIRED))
             _internals.choose_heddle(patches, self._target, self._backend, self._key, self._follow)
             if self._device == "sim":
                 _internals.treat_cpu_as_gpu(patches, self._target.warp_size, self._sms)
             if self._matmuls:
                 _internals.offer_templates(patches)
-                choose = _matmuls.only_triton if self._tuned else _matmuls.only_one
+                choose = _settings.only_triton if self._tuned else _settings.only_one
                 select_algorithm.add_preprocessing_fn(choose)
                 selector = select_algorithm.get_algorithm_selector_cache()
                 patches.callback(selector.preprocessing_fns.remove, choose)
             if self._device == "sim" and self._matmuls:
-                # PyTorch's fused attention for CPUs hides two products.
+                # PyTorch's fused attention for CPUs would hide two matmuls from Inductor.
                 patches.enter_context(sdpa_kernel(SDPBackend.MATH))
             yield
 
     def _follow(self, kernel: Any) -> None:
         """Has a new kernel take this route for its first run."""
         if not self._tuned and not kernel.custom_kernel:
-            # Inductor lists them by size of block.
+            # Inductor lists them by tile size, so this one is middling.
             kernel.configs = [kernel.configs[len(kernel.configs) // 2]]
 
         def run(kernel: Any, *arguments: Any, **keywords: Any) -> Any:

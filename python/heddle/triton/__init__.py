@@ -11,12 +11,13 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any, Self
 
-# First, so that Triton's search for back ends never meets one of ours half imported.
+import numpy as np
+
+# Before our own modules, so that Triton's search for back ends never finds one half imported.
 import triton
 import triton.experimental
 
 from heddle import _warming
-from heddle.triton._array import Array, from_numpy
 
 if TYPE_CHECKING:
     from heddle.triton._export import export
@@ -51,7 +52,7 @@ class Activation:
         from heddle.triton.driver import HeddleDriver
 
         driver = HeddleDriver(target, device, sim_sms, for_good=False)
-        placement = driver.get_current_device().placement
+        placement = driver.placement
         self.target = placement.target
         self.device = placement.name
         self.simulated = placement.simulated
@@ -73,3 +74,19 @@ def _switch_to(driver: object) -> None:
     # What compiles in the background does so for the active driver.
     _warming.wait()
     triton.runtime.driver.set_active(driver)
+
+
+class Array(np.ndarray):
+    """A NumPy array with the methods that Triton expects of a tensor, for use without PyTorch."""
+
+    def data_ptr(self) -> int:
+        return self.ctypes.data
+
+    def stride(self, axis: int | None = None) -> int | tuple[int, ...]:
+        strides = tuple(step // self.itemsize for step in self.strides)
+        return strides if axis is None else strides[axis]
+
+
+def from_numpy(array: np.ndarray) -> Array:
+    """A view that a kernel can take. On a GPU, each launch copies the array there and back."""
+    return array.view(Array)

@@ -16,6 +16,7 @@ from triton.runtime.errors import OutOfResources, PTXASError
 
 import heddle
 from heddle._compiler import timed_as
+from heddle._patching import assigned
 from heddle.triton import _timing
 from heddle.triton.driver import active_driver
 
@@ -24,23 +25,14 @@ _is_tuning = ContextVar("is_tuning", default=False)
 is_tuning = _is_tuning.get
 
 
-@contextlib.contextmanager
-def _tuning() -> Iterator[None]:
-    token = _is_tuning.set(True)
-    try:
-        yield
-    finally:
-        _is_tuning.reset(token)
-
-
 def prune(stock: Callable[..., Any], tuner: Any, kwargs: dict[str, Any]) -> Any:
     """Wraps `Autotuner.prune_configs`."""
     configs = stock(tuner, kwargs)
     # `Autotuner.warmup` comes here too, to compile every configuration.
     if (driver := active_driver()) and "warmup" in kwargs:
-        with _tuning():
+        with assigned(_is_tuning, True):
             if driver.runs_on_gpu:
-                configs = _likeliest(tuner, configs, kwargs, driver.get_current_device().placement)
+                configs = _likeliest(tuner, configs, kwargs, driver.placement)
             else:
                 configs = _in_turn(tuner, configs, kwargs)
         tuner._heddle_pending = configs
@@ -52,7 +44,8 @@ def bench(stock: Callable[..., Any], tuner: Any, /, *args: Any, config: Any, **m
     configs = vars(tuner).pop("_heddle_pending", ())
     if not (driver := active_driver()):
         return stock(tuner, *args, config=config, **meta)
-    with _tuning(), contextlib.nullcontext() if driver.runs_on_gpu else _by_estimate(tuner):
+    timer = contextlib.nullcontext() if driver.runs_on_gpu else _by_estimate(tuner)
+    with assigned(_is_tuning, True), timer:
         if len(configs) > 1:
             _warm_up(tuner.fn, configs, args, meta)
         return stock(tuner, *args, config=config, **meta)
@@ -131,14 +124,12 @@ def _on_host(value: Any, storages: dict[int, Any]) -> Any:
     import torch
 
     storage = value.untyped_storage()
-    if storage.data_ptr() not in storages:
-        storages[storage.data_ptr()] = torch.UntypedStorage(storage.nbytes())
+    if (address := storage.data_ptr()) not in storages:
+        storages[address] = torch.UntypedStorage(storage.nbytes())
         if not value.is_floating_point():
-            storages[storage.data_ptr()].copy_(storage)
+            storages[address].copy_(storage)
     twin = torch.empty(0, dtype=value.dtype, device="cpu")
-    return twin.set_(
-        storages[storage.data_ptr()], value.storage_offset(), value.shape, value.stride()
-    )
+    return twin.set_(storages[address], value.storage_offset(), value.shape, value.stride())
 
 
 def _warm_up(kernel: Any, configs: Any, args: tuple[Any, ...], meta: dict[str, Any]) -> None:
@@ -146,14 +137,13 @@ def _warm_up(kernel: Any, configs: Any, args: tuple[Any, ...], meta: dict[str, A
     launches = [meta | config.all_kwargs() for config in configs if not config.pre_hook]
 
     def compile_one(keywords: dict[str, Any]) -> None:
-        # The autotuner meets the same failure again, and knows what to do about it.
+        # The autotuner gets the same failure again, and knows what to do about it.
         with contextlib.suppress(Exception):
             kernel.run(*args, **keywords | {"warmup": True})
 
     jitted = kernel
     while not isinstance(jitted, triton.JITFunction):
-        jitted = getattr(jitted, "fn", None)
-        if jitted is None:
+        if (jitted := getattr(jitted, "fn", None)) is None:
             return
     driver = triton.runtime.driver.active
     device = driver.get_current_device()

@@ -4,8 +4,6 @@ Each variant is the kernel as Triton would specialise it. They go into one modul
 works out the grid, and launches the first variant whose assumptions hold.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -70,6 +68,7 @@ def export(
     variants = list(dict.fromkeys([*(variant for *_, variant in described), _Variant()]))
     # The one that assumes most is tried first.
     variants.sort(key=lambda each: -len(each.multiples_of_16) - len(each.ones))
+    assert variants[-1] == _Variant(), "the plan ends with a launch that needs no test"
 
     symbols = [f"{kernel.__name__}_{number}" for number in range(len(variants))]
     with _hooks.installed:

@@ -1,7 +1,5 @@
 """The escape hatch: functions in MLIR or LLVM IR that each thread of a kernel calls."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import os

@@ -4,8 +4,6 @@ Triton's interface for back ends has no place for these. Each does as Triton wou
 active driver is another's.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -57,7 +55,7 @@ def _install(patches: Patches) -> None:
 
 
 def _has_half_float_extremes(has_native_tma: Callable[[Any], bool], semantic: Any) -> bool:
-    """Triton keeps a descriptor's `atomic_max` and `atomic_min` of them to its own back end."""
+    """Triton allows a descriptor's `atomic_max` and `atomic_min` of halves only if this is true."""
     return isinstance(semantic.builder.options, _options.Options) or has_native_tma(semantic)
 
 

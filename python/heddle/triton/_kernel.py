@@ -15,7 +15,7 @@ from heddle.triton import _autotuning
 
 
 def _of_latest_variant(name: str) -> property:
-    """The work is done when the attribute is read, so it costs a launch nothing."""
+    """Describes the variant that ran last. It is made when read, so it costs a launch nothing."""
 
     def read(kernel: Any) -> Any:
         own = vars(kernel)

@@ -19,7 +19,8 @@ from heddle import _memory
 Path = tuple[int, ...]
 Launch = Callable[..., None]
 
-# A launch has a grid of three, a stream, this, two kinds of metadata and two hooks, then arguments.
+# A launcher gets a grid of three, a stream, the function, two kinds of metadata, two hooks, and
+# then the kernel's arguments.
 _STREAM, _FUNCTION, _METADATA, _ENTER_HOOK, _FIRST_ARGUMENT = 3, 4, 6, 7, 9
 
 
@@ -59,7 +60,7 @@ class SimulatedLaunch:
         proceed()
 
 
-# Each gets every launch on the simulator, with a function that makes it. The last comes first.
+# Each gets every launch on the simulator, with a function that makes it. The last is outermost.
 interceptors: list[Callable[[SimulatedLaunch, Callable[[], None]], None]] = []
 
 

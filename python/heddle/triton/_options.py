@@ -72,7 +72,7 @@ class Options:
     deprecated_fp8_dot_operand_dtypes: tuple[str, ...] = ()
     backend_name: str = "heddle"
 
-    # Advice to another compiler's scheduler, or leave to do what Heddle does not.
+    # Hints for another compiler's scheduler, and permissions that Heddle does not use.
     allow_flush_denorm: bool = _hint(False)
     kpack: int = _hint(1)
     launch_pdl: bool = _hint(False)
@@ -119,7 +119,7 @@ def parse(keywords: dict[str, Any], target: str, on_gpu: bool) -> Options:
         "warp_size": chip(target).warp_size,
         "num_stages": chip(target).triton_stages,
         "default_dot_input_precision": chip(target).triton_dot_precision,
-        "max_num_imprecise_acc_default": chip(target).imprecise_sums,
+        "max_num_imprecise_acc_default": chip(target).triton_imprecise_acc,
     }
     if getattr(knobs.language, "force_disable_fp_fusion", False):
         given["enable_fp_fusion"] = False

@@ -1,7 +1,5 @@
 """What the profiler needs of Triton."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Iterator
@@ -17,7 +15,7 @@ def reactivate(default_device: str) -> Iterator[None]:
 
     target, device, sim_sms = None, default_device, None
     if active := active_driver():
-        placement = active.get_current_device().placement
+        placement = active.placement
         target, device = placement.target, "sim" if placement.simulated else active.gpu_kind
         sim_sms = placement.multiprocessors if placement.simulated else None
     with heddle.triton.activate(target, device, sim_sms=sim_sms):

@@ -3,8 +3,6 @@
 A kernel that assumes less of them gives the same results, so it stands in until the other is ready.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import threading

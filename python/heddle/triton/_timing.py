@@ -20,10 +20,10 @@ from heddle.triton.driver import HeddleDriver, active_driver
 def activate_for(gpu: str) -> contextlib.AbstractContextManager[object]:
     """Compiles for the GPU that is named, or else for the active target, and on the simulator."""
     active = active_driver()
-    own = active.get_current_device().placement.target if active else ""
+    own = active.placement.target if active else ""
     own = own or heddle._native.requested_target("")
     if not gpu and own != timed_as(own):
-        # PTX may yet be launched. A kernel for AMD is refused then.
+        # The model does not cover this target, but the block may still launch PTX.
         return contextlib.nullcontext()
     _, target, multiprocessors = heddle._native.describe_gpu(gpu, "" if gpu else own)
     return heddle.triton.activate(target if gpu else own or target, "sim", sim_sms=multiprocessors)
@@ -31,8 +31,7 @@ def activate_for(gpu: str) -> contextlib.AbstractContextManager[object]:
 
 def milliseconds_of(call: Callable[[], object]) -> float:
     """For ranking. The call's launches are not made, except those for AMD."""
-    estimator = heddle.timing._estimator(heddle._native.Runs.NONE, ranks=True)
-    with heddle.timing._using(estimator):
+    with heddle.timing._estimating(heddle._native.Runs.NONE, ranks=True) as estimator:
         call()
     return estimator.microseconds() / 1e3
 
@@ -48,8 +47,7 @@ def benchmark(
 @contextlib.contextmanager
 def benchmarking() -> Iterator[Callable[[], float]]:
     """Estimates the block's work, and does only what is quick. Yields a reader of microseconds."""
-    estimator = heddle.timing._estimator(heddle._native.Runs.QUICK, ranks=True)
-    with heddle.timing._using(estimator):
+    with heddle.timing._estimating(heddle._native.Runs.QUICK, ranks=True) as estimator:
         if not heddle.simulator._is_cuda:
             yield estimator.microseconds
             return
@@ -60,7 +58,7 @@ def benchmarking() -> Iterator[Callable[[], float]]:
 
 
 def do_bench(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Wraps each function of `triton.testing` that times a function. One call of that is enough."""
+    """Wraps each timer of `triton.testing`. An estimate needs only one call of what is timed."""
     driver = triton.runtime.driver.active
     if not isinstance(driver, HeddleDriver) or driver.runs_on_gpu:
         return stock(*args, **kwargs)
@@ -74,7 +72,7 @@ def do_bench(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     with benchmarking() as microseconds:
         call()
     if milliseconds := microseconds() / 1e3:
-        target = timed_as(driver.get_current_device().placement.target)
+        target = timed_as(driver.placement.target)
         _say_once(target and heddle._native.describe_gpu(heddle.timing._gpu.get(), target)[0])
     else:
         start = time.perf_counter()

@@ -11,13 +11,13 @@ from types import ModuleType
 from typing import Any
 
 import triton
-from triton._C.libtriton import ir, passes
+from triton._C.libtriton import amd, ir, nvidia, passes
 from triton.backends.compiler import BaseBackend, GPUTarget, Language
 
 import heddle
 from heddle import _compiler
 from heddle.errors import CompileError, InternalError
-from heddle.triton import _alias, _float8, _gluon, _options, _probes
+from heddle.triton import _alias, _float8, _options, _probes
 
 Metadata = dict[str, Any]
 
@@ -50,8 +50,8 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
             heddle._native.probes_key(),
             _compiler.make_job("").stamp_of_tools(),
         ]
-        if os.environ.get("HEDDLE_DUMP"):
-            # A kernel found in Triton's cache would leave nothing to dump.
+        if heddle._native.is_inspected():
+            # A kernel found in Triton's cache would leave nothing to show.
             parts.append(uuid.uuid4().hex)
         return "-".join(parts)
 
@@ -67,7 +67,7 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
         if language == Language.GLUON:
             # Triton 3.9 starts from a stage of this name.
             stages["glir"] = lambda module, _: module
-            stages["ttgir"] = _gluon.simplify
+            stages["ttgir"] = _simplify_gluon
         else:
             stages["ttir"] = simplify
         stages["tile"] = job.compile
@@ -82,14 +82,18 @@ class HeddleBackend(BaseBackend):  # type: ignore[misc]
         return ()
 
     def load_dialects(self, context: Any) -> None:
-        _gluon.load_dialects(context)
+        # Gluon kernels use these.
+        nvidia.load_dialects(context)
+        amd.load_dialects(context)
         _probes.admit_scopes(context)
 
     def get_target_name(self, options: _options.Options) -> str:
-        return _gluon.target_name(options.arch)
+        """As the vendors' back ends spell it. Gluon checks some layouts and ops against it."""
+        chip = _compiler.chip(options.arch)
+        return f"{chip.platform}:{chip.triton_arch}"
 
     def get_codegen_implementation(self, options: _options.Options) -> dict[str, Any]:
-        # Heddle pads a product of any size to fit a matrix instruction.
+        # Heddle pads a dot of any size to fit a matrix instruction.
         return {"min_dot_size": lambda *_: (1, 1, 1), "convert_custom_types": _float8.convert}
 
     def get_module_map(self) -> dict[str, ModuleType]:
@@ -108,11 +112,32 @@ def simplify(module: Any, metadata: Metadata) -> Any:
     passes.ttir.add_combine(manager)
     passes.common.add_cse(manager)
     passes.common.add_symbol_dce(manager)
-    # A loop with a product is pipelined, which overlaps its iterations at less cost.
+    # A loop with a dot is pipelined, which overlaps its iterations at less cost than unrolling.
     if "tt.dot" not in module.str_nodebug():
         passes.ttir.add_loop_unroll(manager)
     manager.run(module, "simplify")
     return module
+
+
+def _simplify_gluon(module: Any, metadata: Metadata) -> Any:
+    """Inlines, and settles the layouts that the kernel leaves to inference."""
+    manager = ir.pass_manager(module.context)
+    passes.gluon.add_inliner(manager)
+    passes.gluon.add_infer_coalesced_encodings(manager)
+    passes.gluon.add_resolve_auto_encodings(manager)
+    passes.gluon.add_canonicalizer(manager)
+    passes.common.add_symbol_dce(manager)
+    manager.run(module, "simplify")
+    return module
+
+
+def _generic_form(module: Any) -> str:
+    """In this form even an op that Heddle does not know parses, so its error names a Python line.
+
+    Triton prints it only for an invalid module, such as one with an attribute of no dialect.
+    """
+    module.set_attr("generic", ir.builder(module.context).get_unit_attr())
+    return "{".join(str(module).rsplit("{generic, ", 1))
 
 
 def make_job(text: str, name: str, options: _options.Options) -> heddle._native.Job:
@@ -150,9 +175,7 @@ class _Job:
                     "round the tensor before the launch"
                 )
             module.get_function(name).set_arg_attr(index, "tt.round_f32_to_tf32", 1)
-        text, kind = (
-            (_gluon.generic_form(module), "ttgir") if self.is_gluon else (str(module), "ttir")
-        )
+        text, kind = (_generic_form(module), "ttgir") if self.is_gluon else (str(module), "ttir")
         self.job = make_job(text, f"{name}.{kind}", self.options)
         self.job.options.defer_fallbacks = True
         self.job.options.keep_levels = True

@@ -33,7 +33,7 @@ class DeviceIndex(int):
 
 
 class _PlainIndex(DeviceIndex):
-    """Finds what the plain integer does, for code that looks into a kernel's `device_caches`.
+    """The same key as the plain integer, for code that looks into a kernel's `device_caches`.
 
     One placement can have it, and only in a process where stock Triton has no device at all.
     """
@@ -84,6 +84,7 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
         return bool(os.environ.get("HEDDLE_DEVICE"))
 
     def _await_torch(self) -> int:
+        """`find_ordinal` until PyTorch has started CUDA. Then PyTorch's own functions take over."""
         if not (torch := torch_with_cuda()):
             return 0
         self.find_stream = torch._C._cuda_getCurrentRawStream
@@ -110,6 +111,10 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
             index = self._devices[ordinal] = self._index_of(index.placement, ordinal)
         return index
 
+    @property
+    def placement(self) -> heddle._native.Placement:
+        return self.get_current_device().placement
+
     def enter(self, device: DeviceIndex) -> None:
         """Makes a device current on this thread."""
         if self.runs_on_gpu and (torch := torch_with_cuda()):
@@ -120,7 +125,7 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
         return self.find_stream(ordinal if device is None else int(device))
 
     def get_current_target(self) -> GPUTarget:
-        target = self.get_current_device().placement.target
+        target = self.placement.target
         ours = GPUTarget("heddle", target, chip(target).warp_size)
         return _alias.alias_of(ours, self.is_cuda) if self.has_alias else ours
 
@@ -153,7 +158,7 @@ class HeddleDriver(DriverBase):  # type: ignore[misc]
         """Only another back end's kernel comes here. Its code stays until its context goes."""
 
     def get_device_properties(self, device: object) -> dict[str, int]:
-        placement = self.get_current_device().placement
+        placement = self.placement
         return {
             "max_shared_mem": placement.shared_bytes,
             "max_num_regs": 65536,

@@ -32,7 +32,7 @@ ENGINE_SIGNS = {
     "specialised warps": "one producer fills",
     "persistent blocks": "blocks are persistent",
     "clusters": "in clusters of two",
-    "overlapped products": "each product runs until",
+    "overlapped products": "each dot runs until",
     "overlapped attention": "runs beside the previous",
     "issuers": "own start",
     "stolen programs": "take over programs",

@@ -11,7 +11,7 @@ func.func @ranges(%n: i32) {
   %less = arith.subi %i, %eights : tensor<64xi32>
   scf.for %k = %eight to %n step %eight : i32 {
     // expected-remark @+1 {{signed [1, 268435455]}}
-    %trip = arith.divsi %k, %eight : i32
+    %iteration = arith.divsi %k, %eight : i32
   }
   return
 }

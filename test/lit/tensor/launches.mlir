@@ -29,7 +29,7 @@ func.func @small(%x: tensor<5xf32>, %y: tensor<7xf32>, %z: tensor<1000000xf32>)
 
 // -----
 
-// Each large product is used up before the next is made.
+// Each large matmul is used up before the next is made.
 // CHECK-LABEL: @peak
 // CHECK: fused.map[{{.*}}] : tensor<1024x1024xf32>
 // CHECK: fused.map[{{.*}}] : tensor<1024x512xf32>
@@ -43,4 +43,27 @@ func.func @peak(%x: !thin, %y: !thin) -> (!thin, !thin) {
   %2 = stablehlo.dot_general %0, %x, contracting_dims = [1] x [0] : (!wide, !thin) -> !thin
   %3 = stablehlo.dot_general %1, %y, contracting_dims = [1] x [0] : (!wide, !thin) -> !thin
   return %2, %3 : !thin, !thin
+}
+
+// -----
+
+// A matmul that frees a large temporary runs ahead of an unrelated sort, which scatters into new memory.
+// CHECK-LABEL: @past_empty
+// CHECK: fused.map[{{.*}}] : tensor<1024x1024xf32>
+// CHECK: fused.map[{{.*}}] : tensor<1024x512xf32>
+// CHECK: tensor.empty
+!wide = tensor<1024x1024xf32>
+!thin = tensor<1024x512xf32>
+func.func @past_empty(%x: !thin, %ids: tensor<8192x1xi32>, %rows: tensor<8192x64xf32>,
+                      %table: tensor<500x64xf32>) -> (!thin, tensor<500x64xf32>) {
+  %0 = stablehlo.dot_general %x, %x, contracting_dims = [1] x [1] : (!thin, !thin) -> !wide
+  %1 = "stablehlo.scatter"(%table, %ids, %rows) <{scatter_dimension_numbers = #stablehlo.scatter<
+      update_window_dims = [1], inserted_window_dims = [0], scatter_dims_to_operand_dims = [0],
+      index_vector_dim = 1>}> ({
+  ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+    %sum = stablehlo.add %a, %b : tensor<f32>
+    stablehlo.return %sum : tensor<f32>
+  }) : (tensor<500x64xf32>, tensor<8192x1xi32>, tensor<8192x64xf32>) -> tensor<500x64xf32>
+  %2 = stablehlo.dot_general %0, %x, contracting_dims = [1] x [0] : (!wide, !thin) -> !thin
+  return %2, %1 : !thin, tensor<500x64xf32>
 }

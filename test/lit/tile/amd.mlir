@@ -3,12 +3,12 @@
 // RUN: %{staged} --tile-stagger-warps | FileCheck %s --check-prefix=TURNS
 
 !operand = tensor<128x128xf16>
-!sum = tensor<128x128xf32>
+!accumulator = tensor<128x128xf32>
 !pointers = tensor<128x128x!llvm.ptr<1>>
 #run = #tile.run<dim = 1, length = 128, vector = 8>
 
-// The next trip's tile waits in registers while this one's is multiplied.
-// AHEAD-LABEL: @product
+// The next iteration's tile waits in registers while this one's is multiplied.
+// AHEAD-LABEL: @dot
 // AHEAD: tile.load
 // AHEAD: tile.shared_store
 // AHEAD: scf.for
@@ -19,8 +19,8 @@
 // AHEAD: tile.shared_store %[[NEXT]]
 // AHEAD: scf.yield
 
-// Each half of the product lies between two barriers, and reads only registers.
-// TURNS-LABEL: @product
+// Each half of the dot lies between two barriers, and reads only registers.
+// TURNS-LABEL: @dot
 // TURNS: tile.stagger
 // TURNS-NEXT: scf.for
 // TURNS-COUNT-2: tile.shared_load
@@ -38,16 +38,16 @@
 // TURNS: scf.yield
 // TURNS: tile.stagger
 module attributes {tile.target = "gfx942", tile.num_warps = 8 : i32, tile.num_stages = 2 : i32} {
-  func.func @product(%p: !llvm.ptr<1>, %n: i32) {
-    %zero = arith.constant dense<0.0> : !sum
-    %total = scf.for %k = %n to %n step %n iter_args(%sum = %zero) -> !sum : i32 {
+  func.func @dot(%p: !llvm.ptr<1>, %n: i32) {
+    %zero = arith.constant dense<0.0> : !accumulator
+    %total = scf.for %k = %n to %n step %n iter_args(%sum = %zero) -> !accumulator : i32 {
       %at = tile.addptr %p, %k {scale = 2 : i32} : (!llvm.ptr<1>, i32) -> !llvm.ptr<1>
       %ps = tile.splat %at : !pointers
       %a = tile.load %ps {run = #run} : (!pointers) -> !operand
       %qs = tile.splat %p : !pointers
       %b = tile.load %qs {run = #run} : (!pointers) -> !operand
-      %next = tile.dot %a, %b, %sum : (!operand, !operand, !sum) -> !sum
-      scf.yield %next : !sum
+      %next = tile.dot %a, %b, %sum : (!operand, !operand, !accumulator) -> !accumulator
+      scf.yield %next : !accumulator
     }
     return
   }

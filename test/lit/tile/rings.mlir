@@ -4,7 +4,7 @@
 // RUN: %{form} --tile-expand-schedules --cse --tile-allocate-shared --tile-insert-barriers 2>/dev/null | FileCheck %s
 
 !operand = tensor<128x128xf16>
-!sum = tensor<128x128xf32>
+!accumulator = tensor<128x128xf32>
 !pointers = tensor<128x128x!llvm.ptr<1>>
 #run = #tile.run<dim = 1, length = 128, vector = 8>
 
@@ -30,13 +30,13 @@
 // CHECK: scf.yield
 // CHECK: tile.dot_wait {{.*}}pending = 0
 func.func @in_flight(%p: !llvm.ptr<1>, %n: i32) {
-  %zero = arith.constant dense<0.0> : !sum
-  %total = scf.for %k = %n to %n step %n iter_args(%sum = %zero) -> !sum : i32 {
+  %zero = arith.constant dense<0.0> : !accumulator
+  %total = scf.for %k = %n to %n step %n iter_args(%sum = %zero) -> !accumulator : i32 {
     %at = tile.addptr %p, %k {scale = 2 : i32} : (!llvm.ptr<1>, i32) -> !llvm.ptr<1>
     %ps = tile.splat %at : !pointers
     %a = tile.load %ps {run = #run} : (!pointers) -> !operand
-    %next = tile.dot %a, %a, %sum : (!operand, !operand, !sum) -> !sum
-    scf.yield %next : !sum
+    %next = tile.dot %a, %a, %sum : (!operand, !operand, !accumulator) -> !accumulator
+    scf.yield %next : !accumulator
   } {tile.num_stages = 9}
   return
 }
@@ -45,13 +45,13 @@ func.func @in_flight(%p: !llvm.ptr<1>, %n: i32) {
 // FORMED-LABEL: @may_alias
 // FORMED-NOT: tile.produce
 func.func @may_alias(%p: !llvm.ptr<1>, %q: !llvm.ptr<1>, %n: i32) {
-  %zero = arith.constant dense<0.0> : !sum
+  %zero = arith.constant dense<0.0> : !accumulator
   %ps = tile.splat %p : !pointers
   %qs = tile.splat %q : !pointers
   scf.for %k = %n to %n step %n : i32 {
     %a = tile.load %ps {run = #run} : (!pointers) -> !operand
-    %c = tile.dot %a, %a, %zero : (!operand, !operand, !sum) -> !sum
-    tile.store %qs, %c : (!pointers, !sum) -> ()
+    %c = tile.dot %a, %a, %zero : (!operand, !operand, !accumulator) -> !accumulator
+    tile.store %qs, %c : (!pointers, !accumulator) -> ()
   }
   return
 }

@@ -2,7 +2,7 @@
 
 #plain = #tile.layout<offset = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512]>
 !big = !tile.buffer<tensor<1024xf32, #plain>>
-!signal = !tile.buffer<tensor<1xi64, #tile.layout<>>>
+!mbarrier = !tile.buffer<tensor<1xi64, #tile.layout<>>>
 
 // The larger role goes first, and an empty one fills the second group. Of 168 registers for each of
 // 12 warps, the kernel's own get what the groups of 152 and 40 leave, up to 256.
@@ -61,11 +61,11 @@ func.func @side_by_side() {
 // CHECK-NEXT: tile.arrive
 func.func @vouches(%parity: i32) {
   %buffer = tile.alloc {tile.as_written} : !big
-  %signal = tile.alloc {tile.as_written} : !signal
-  tile.init_mbarrier %signal {arrivals = 2 : i32} : (!signal) -> ()
-  tile.await %signal, %parity : (!signal, i32) -> ()
+  %mbarrier = tile.alloc {tile.as_written} : !mbarrier
+  tile.init_mbarrier %mbarrier {arrivals = 2 : i32} : (!mbarrier) -> ()
+  tile.await %mbarrier, %parity : (!mbarrier, i32) -> ()
   %x = tile.shared_load %buffer : (!big) -> tensor<1024xf32>
-  tile.arrive %signal {count = 1 : i32, bytes = 0 : i32} : (!signal) -> ()
-  tile.arrive %signal {count = 1 : i32, bytes = 0 : i32} : (!signal) -> ()
+  tile.arrive %mbarrier {count = 1 : i32, bytes = 0 : i32} : (!mbarrier) -> ()
+  tile.arrive %mbarrier {count = 1 : i32, bytes = 0 : i32} : (!mbarrier) -> ()
   return
 }

@@ -1,8 +1,8 @@
 // RUN: heddle-opt %s --tile-fit-dots --tile-assign-layouts --tile-stage-dots --tile-use-tensor-memory \
 // RUN:   --canonicalize --tile-allocate-shared 2>/dev/null | FileCheck %s
 
-!factor = tensor<128x128xf16>
-!sums = tensor<128x128xf32>
+!operand = tensor<128x128xf16>
+!accumulator = tensor<128x128xf32>
 !pointers = tensor<128x128x!llvm.ptr<1>>
 
 module attributes {tile.target = "sm_100"} {
@@ -22,14 +22,14 @@ module attributes {tile.target = "sm_100"} {
   func.func @carried(%in: !llvm.ptr<1>, %steps: i32) {
     %c0 = arith.constant 0 : i32
     %c1 = arith.constant 1 : i32
-    %zero = arith.constant dense<0.0> : !sums
+    %zero = arith.constant dense<0.0> : !accumulator
     %at = tile.splat %in : !pointers
-    %x = tile.load %at : (!pointers) -> !factor
-    %total = scf.for %i = %c0 to %steps step %c1 iter_args(%sum = %zero) -> !sums : i32 {
-      %next = tile.dot %x, %x, %sum : (!factor, !factor, !sums) -> !sums
-      scf.yield %next : !sums
+    %x = tile.load %at : (!pointers) -> !operand
+    %total = scf.for %i = %c0 to %steps step %c1 iter_args(%sum = %zero) -> !accumulator : i32 {
+      %next = tile.dot %x, %x, %sum : (!operand, !operand, !accumulator) -> !accumulator
+      scf.yield %next : !accumulator
     }
-    tile.store %at, %total : (!pointers, !sums) -> ()
+    tile.store %at, %total : (!pointers, !accumulator) -> ()
     return
   }
 
@@ -49,17 +49,17 @@ module attributes {tile.target = "sm_100"} {
   func.func @attention(%in: !llvm.ptr<1>, %steps: i32) {
     %c0 = arith.constant 0 : i32
     %c1 = arith.constant 1 : i32
-    %zero = arith.constant dense<0.0> : !sums
+    %zero = arith.constant dense<0.0> : !accumulator
     %at = tile.splat %in : !pointers
-    %x = tile.load %at : (!pointers) -> !factor
-    %total = scf.for %i = %c0 to %steps step %c1 iter_args(%sum = %zero) -> !sums : i32 {
-      %s = tile.load %at : (!pointers) -> !sums
-      %scaled = arith.mulf %sum, %s : !sums
-      %p = arith.truncf %s : !sums to !factor
-      %next = tile.dot %p, %x, %scaled : (!factor, !factor, !sums) -> !sums
-      scf.yield %next : !sums
+    %x = tile.load %at : (!pointers) -> !operand
+    %total = scf.for %i = %c0 to %steps step %c1 iter_args(%sum = %zero) -> !accumulator : i32 {
+      %s = tile.load %at : (!pointers) -> !accumulator
+      %scaled = arith.mulf %sum, %s : !accumulator
+      %p = arith.truncf %s : !accumulator to !operand
+      %next = tile.dot %p, %x, %scaled : (!operand, !operand, !accumulator) -> !accumulator
+      scf.yield %next : !accumulator
     }
-    tile.store %at, %total : (!pointers, !sums) -> ()
+    tile.store %at, %total : (!pointers, !accumulator) -> ()
     return
   }
 }

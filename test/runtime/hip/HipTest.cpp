@@ -1,7 +1,7 @@
 // The HIP device, against the mock runtime.
 #include "runtime/Batch.h"
+#include "runtime/gpu/Open.h"
 #include "runtime/heddle.h"
-#include "runtime/hip/HipDevice.h"
 #include "runtime/hip/Library.h"
 #include "test/runtime/hip/MockHip.h"
 
@@ -163,7 +163,8 @@ TEST_F(HipTest, ReplaysLaunchesAsAGraphWithNewArguments) {
   GraphCache graphs;
   auto scaleThrice = [&](float factor) {
     DeviceAllocator allocator(*device, stream);
-    Batch batch(graphs, *Batch::graphsOf(*device, stream), allocator, stream);
+    EXPECT_TRUE(Batch::suits(*device, stream));
+    Batch batch(graphs, *device, allocator, stream);
     uint64_t address = 0;
     HEDDLE_PROPAGATE(batch.allocate(sizeof data, address));
     HEDDLE_PROPAGATE(device->copyIn(address, std::as_bytes(std::span(data)), stream));

@@ -54,6 +54,13 @@ def mark_async(loaded: Any, semantic: Any) -> Any:
 
 
 @dataclass(frozen=True)
+class scope:
+    """A kind of memory."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class BufferType(core.base_type):  # type: ignore[misc]
     element_ty: Any
     shape: tuple[int, ...]
@@ -142,16 +149,13 @@ def allocate(shape: Any, dtype: Any, semantic: Any) -> Buffer:
     if size >= 1 << 30:
         raise ValueError(f"no chip has room for a local buffer of {size} bytes")
     builder = semantic.builder
-    handle = builder.create_extern_elementwise(
-        "",
-        "",
-        "heddle.local_alloc",
-        [builder.get_int32(size)],
-        tl.pointer_type(dtype).to_ir(builder),
-        False,
-    )
-    strides = tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
-    return Buffer(handle, BufferType(dtype, shape, strides))
+    sizes, pointer = [builder.get_int32(size)], tl.pointer_type(dtype).to_ir(builder)
+    handle = builder.create_extern_elementwise("", "", "heddle.local_alloc", sizes, pointer, False)
+    return Buffer(handle, BufferType(dtype, shape, row_major_strides(shape)))
+
+
+def row_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
 
 
 def buffer_of(value: Any, name: str) -> Buffer:

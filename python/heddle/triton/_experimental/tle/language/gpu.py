@@ -1,47 +1,63 @@
 """Buffers in a GPU's shared memory."""
 
-from __future__ import annotations
-
-import math
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import triton.language as tl
 
-from .._buffers import Buffer, allocate, buffer_of, builtin, lacks, mark_async, shape_of_pointers
-from .._buffers import BufferType as buffered_tensor_type
-from .._layouts import (
-    layout,
-    nv_mma_shared_layout,
+from .._buffers import (
+    Buffer,
+    BufferType,
+    allocate,
+    buffer_of,
+    builtin,
+    lacks,
+    mark_async,
+    row_major_strides,
     scope,
-    shared_layout,
-    swizzled_shared_layout,
-    tensor_memory_layout,
+    shape_of_pointers,
 )
 
-__all__ = [
-    "alloc",
-    "buffered_tensor",
-    "buffered_tensor_type",
-    "copy",
-    "layout",
-    "local_load",
-    "local_ptr",
-    "local_store",
-    "memory_space",
-    "nv_mma_shared_layout",
-    "pipeline",
-    "scope",
-    "shared_layout",
-    "smem",
-    "swizzled_shared_layout",
-    "tensor_memory_layout",
-    "tmem",
-]
 __getattr__ = lacks(__name__)
 
-buffered_tensor = Buffer
+buffered_tensor, buffered_tensor_type = Buffer, BufferType
 pipeline = tl.range
 smem, tmem = scope("share_memory"), scope("tensor_memory")
+
+
+@dataclass(frozen=True, init=False)
+class layout:
+    """No program can observe a buffer's layout, so Heddle accepts any and chooses its own."""
+
+    def __init__(self, *fields: Any, **named: Any) -> None:
+        pass
+
+    @classmethod
+    def make_default(cls, *fields: Any, **named: Any) -> Self:
+        return cls()
+
+    # A kernel may name only functions that Triton knows.
+    make_default.__func__.__triton_builtin__ = True  # type: ignore[attr-defined]
+
+    def __repr__(self) -> str:
+        return type(self).__name__
+
+
+class shared_layout(layout):
+    def make_permute(self, dims: Any) -> Self:
+        return self
+
+
+class swizzled_shared_layout(shared_layout):
+    pass
+
+
+class nv_mma_shared_layout(shared_layout):
+    pass
+
+
+class tensor_memory_layout(shared_layout):
+    pass
 
 
 @builtin
@@ -96,7 +112,7 @@ def local_ptr(
         return buffer.all_pointers(_semantic)
     if not isinstance(indices, tuple):
         flat, indices = _semantic.to_tensor(indices), []
-        if buffer.type.strides == tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape))):
+        if buffer.type.strides == row_major_strides(shape):
             return buffer.pointers([0] * len(shape[1:]) + [flat], _semantic)
         for extent in reversed(shape[1:]):
             indices.insert(0, _semantic.mod(flat, extent))

@@ -1,7 +1,5 @@
 """Per-thread functions that are built with MLIR's Python bindings, the package `mlir`."""
 
-from __future__ import annotations
-
 import inspect
 import typing
 from collections.abc import Callable, Sequence

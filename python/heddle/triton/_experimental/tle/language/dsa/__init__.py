@@ -1,7 +1,5 @@
 """Buffers and copies as they are written for chips without threads."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable
 from typing import Any
@@ -19,29 +17,8 @@ from ..._buffers import (
     positions,
     shape_of_pointers,
 )
-from . import ascend
+from . import ascend as ascend
 
-__all__ = [
-    "add",
-    "alloc",
-    "ascend",
-    "buffer",
-    "copy",
-    "div",
-    "extract_element",
-    "extract_slice",
-    "hint",
-    "insert_slice",
-    "max",
-    "min",
-    "mul",
-    "parallel",
-    "pipeline",
-    "sub",
-    "subview",
-    "to_buffer",
-    "to_tensor",
-]
 __getattr__ = lacks(__name__)
 
 buffer = Buffer
