@@ -118,7 +118,8 @@ private:
       bytes = arith::MulIOp::create(b, bytes, extent);
     Value memory =
         plan::AllocateOp::create(b, arith::AddIOp::create(b, bytes, plan::constant(b, mapBytes)));
-    ImplicitLocOpBuilder after(b.getLoc(), launch->getNextNode());
+    ImplicitLocOpBuilder after = b;
+    after.setInsertionPointAfter(launch);
     plan::ReleaseOp::create(after, memory);
     return memory;
   }
