@@ -19,8 +19,8 @@ public:
     SmallVector<Value> captures(role.getCaptures());
     SmallVector<BlockArgument> arguments(body.getArguments());
     for (auto [outer, argument] : llvm::zip(captures, arguments))
-      if (!argument.use_empty())
-        argument.replaceAllUsesWith(pass(outer));
+      if (Value inner = argument.use_empty() ? argument : pass(outer); inner != argument)
+        argument.replaceAllUsesWith(inner);
     llvm::BitVector unused(body.getNumArguments());
     for (BlockArgument argument : body.getArguments())
       unused[argument.getArgNumber()] = argument.use_empty();
