@@ -487,6 +487,14 @@ def test_what_is_missing_has_a_remedy():
         _ = tle.gpu.barrier_wait
 
 
+@pytest.mark.parametrize("module", [tle.dsa, tle.gpu])
+def test_a_star_import_brings_no_helpers(module):
+    names = {}
+    exec(f"from {module.__name__} import *", names)
+    assert {"alloc", "copy", "pipeline"} <= names.keys()
+    assert not {"allocate", "builtin", "tl"} & names.keys()
+
+
 @triton.jit
 def overrun():
     tl.store(tle.gpu.local_ptr(tle.gpu.alloc([64], tl.float32)) + 1, 1.0)

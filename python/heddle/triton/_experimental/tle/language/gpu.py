@@ -18,6 +18,25 @@ from .._buffers import (
     shape_of_pointers,
 )
 
+__all__ = [
+    "alloc",
+    "buffered_tensor",
+    "buffered_tensor_type",
+    "copy",
+    "layout",
+    "local_load",
+    "local_ptr",
+    "local_store",
+    "memory_space",
+    "nv_mma_shared_layout",
+    "pipeline",
+    "scope",
+    "shared_layout",
+    "smem",
+    "swizzled_shared_layout",
+    "tensor_memory_layout",
+    "tmem",
+]
 __getattr__ = lacks(__name__)
 
 buffered_tensor, buffered_tensor_type = Buffer, BufferType

@@ -17,8 +17,29 @@ from ..._buffers import (
     positions,
     shape_of_pointers,
 )
-from . import ascend as ascend
+from . import ascend
 
+__all__ = [
+    "add",
+    "alloc",
+    "ascend",
+    "buffer",
+    "copy",
+    "div",
+    "extract_element",
+    "extract_slice",
+    "hint",
+    "insert_slice",
+    "max",
+    "min",
+    "mul",
+    "parallel",
+    "pipeline",
+    "sub",
+    "subview",
+    "to_buffer",
+    "to_tensor",
+]
 __getattr__ = lacks(__name__)
 
 buffer = Buffer
