@@ -16,7 +16,7 @@ SUSPECTS += ["bulk-stores", "copy-engine"]
 def features() -> list[str]:
     """The name of every optimisation. The compiler lists them when it refuses another."""
     try:
-        heddle.emit("tt.func public @empty() { tt.return }", "tile", disable="?")
+        heddle.emit("tt.func public @empty() { tt.return }", "tile", "sm_80", disable="?")
     except heddle.CompileError as refusal:
         return str(refusal).partition("the features are ")[2].splitlines()[0].split(", ")
     raise AssertionError("the compiler accepts an unknown feature")
