@@ -107,9 +107,12 @@ def instructions_per_megaflop(launch: Launch, run: Run) -> float:
         ]
     else:
         return 0
-    counted = [(weight, count(changed, run)) for weight, changed in weighted]
-    instructions = sum(weight * each["warp_instructions"] for weight, each in counted)
-    return float(1e6 * instructions / sum(w * each["matrix_flops"] for w, each in counted))
+    instructions = flops = 0
+    for weight, changed in weighted:
+        counters = count(changed, run)
+        instructions += weight * counters["warp_instructions"]
+        flops += weight * counters["matrix_flops"]
+    return 1e6 * instructions / flops
 
 
 def measure_both(name: str, target: str, repeats: int, **options: int) -> tuple[Figures, Figures]:

@@ -143,7 +143,8 @@ def main() -> None:
     parser = common.make_parser(__doc__, sorted(MODELS))
     parser.add_argument("--iree", action="store_true", help="add IREE's compile time and launches")
     parser.add_argument("--whole", action="store_true", help="estimate all of a Llama's layers")
-    options, rows = parser.parse_args(), []
+    options = parser.parse_args()
+    rows = []
     for name in options.only:
         text = lower(name, *MODELS[name]("real")).as_text()
         theirs = [under_iree(text)] if options.iree else []

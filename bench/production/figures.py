@@ -23,7 +23,8 @@ MULTIPROCESSORS = 4
 
 
 def _code(compiled: Any, target: str, repeats: int) -> Figures:
-    figures, metadata = compare.measure_code(compiled, target, repeats), compiled.metadata
+    figures = compare.measure_code(compiled, target, repeats)
+    metadata = compiled.metadata
     if target.startswith("gfx"):
         text, warps = compiled.asm["amdgcn"], metadata.num_warps
         figures["compile_ms"] = figures["cubin_ms"]

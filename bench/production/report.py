@@ -40,6 +40,10 @@ def describe_path(figures: Figures) -> str:
     return f"{features}: {loads}" if features else loads
 
 
+def mean_ratio(compared: Results, key: str) -> float:
+    return geometric_mean(ours[key] / stock[key] for ours, stock in compared.values())
+
+
 def tables(results: Results) -> Iterator[str]:
     paths = [[name, *map(describe_path, pair)] for name, pair in results.items()]
     yield common.table(["launch", "Heddle's loads", "stock's loads"], paths)
@@ -47,14 +51,11 @@ def tables(results: Results) -> Iterator[str]:
     def cell(pair: tuple[Figures, Figures], key: str) -> str:
         return " / ".join(f"{each[key]:,.0f}" if key in each else "-" for each in pair)
 
-    def mean(key: str) -> str:
-        ratios = (ours[key] / stock[key] for ours, stock in compared.values())
-        return f"{geometric_mean(ratios):.2f}" if key in AVERAGED else ""
-
     rows = [[name, *(cell(pair, key) for key in COLUMNS)] for name, pair in results.items()]
     compared = {name: pair for name, pair in results.items() if all("error" not in f for f in pair)}
     if compared:
-        rows.append([f"geometric mean of {len(compared)}", *map(mean, COLUMNS)])
+        means = (f"{mean_ratio(compared, key):.2f}" if key in AVERAGED else "" for key in COLUMNS)
+        rows.append([f"geometric mean of {len(compared)}", *means])
     yield common.table(["launch", *COLUMNS.values()], rows)
 
     notes = *losses(compared), *fast_path(results), *errors(results)

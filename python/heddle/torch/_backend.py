@@ -28,7 +28,8 @@ def backend(
     """`options` are `target`, `matmuls` and Inductor's own."""
     options = dict(options or {})
     simulated = not _uses_gpu(graph, inputs)
-    target, active = options.pop("target", None), active_driver()
+    target = options.pop("target", None)
+    active = active_driver()
     if not target and active and (simulated or active.runs_on_gpu):
         target = active.placement.target
     matmuls = bool(options.pop("matmuls", simulated))
