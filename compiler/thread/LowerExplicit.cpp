@@ -18,8 +18,9 @@ void lowerPart(Lowering &l, PartOp op) {
 void lowerAwaitDots(Lowering &l, AwaitDotsOp op) {
   llvm::MapVector<Type, Registers> accumulators;
   Registers operands;
-  auto mayAccumulate = [](Value tile) {
-    return elementBytes(tile) == 4 || getElementTypeOrSelf(tile).isF16();
+  // An accumulator fills whole registers.
+  auto mayAccumulate = [&](Value tile) {
+    return elementBytes(tile) == 4 || (getElementTypeOrSelf(tile).isF16() && l[tile].size() > 1);
   };
   for (Value tile : op.getTiles())
     if (mayAccumulate(tile))
@@ -89,8 +90,7 @@ void lowerRowCopy(Lowering &l, Operation *op) {
 /// Each thread counts its own groups of stores. So where several warps scatter, those that have no
 /// part in a store close an empty group, and a wait leaves the same stores running in all.
 void keepCountOfStores(Lowering &l, TmaStoreOp op) {
-  auto isPlain = [](TmaStoreOp store) { return WalkResult(success(!rowsOf(store))); };
-  if (!op->getParentOfType<func::FuncOp>().walk(isPlain).wasInterrupted())
+  if (!anyOp(l.source, [](TmaStoreOp store) { return rowsOf(store); }))
     return;
   ThreadBuilder &b = l.b;
   Bits idle = rowsOf(op) ? layoutOf(rowsOf(op).getIndices()).redundantThreads() : ~Bits(0);
