@@ -479,7 +479,7 @@ void extendOperands(vector::ContractionOp op) {
 
 void distributeContractions(gpu::GPUModuleOp module, bool allowTf32, const WarpOps &ops) {
   for (auto kernel : module.getOps<gpu::GPUFuncOp>()) {
-    if (!kernel.isKernel() || !contains<vector::ContractionOp>(kernel))
+    if (!kernel.isKernel() || !tile::containsOp<vector::ContractionOp>(kernel))
       continue;
     OwningOpRef<gpu::GPUFuncOp> copy = kernel.clone();
     if (auto obstacle = Distributor(*copy, tile::chipOf(kernel), allowTf32, ops).run()) {

@@ -9,11 +9,6 @@ namespace heddle::backend {
 #define GEN_PASS_REGISTRATION
 #include "compiler/backend/Passes.h.inc"
 
-template <typename Op>
-bool contains(Operation *root) {
-  return root->walk([](Op) { return WalkResult::interrupt(); }).wasInterrupted();
-}
-
 /// Picks intrinsics for the scalar math that needs no library. `approximations` has them, by the
 /// op's name, for f32 ops that may be approximated. That for `exp` takes a power of two.
 void lowerMath(gpu::GPUModuleOp module, const llvm::StringMap<StringRef> &approximations);

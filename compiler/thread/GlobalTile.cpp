@@ -26,7 +26,7 @@ GlobalTile::GlobalTile(Lowering &lowering, AccessInterface access, Value place)
     : l(lowering), b(lowering.b), access(access), shape(access.getTile().getShape()), place(place),
       mask(access.getMask()) {
   const Layout &layout = layoutOf(access.getTile());
-  isCrowded = access->getParentOfType<LoopLikeOpInterface>() &&
+  isCrowded = loopAround(access) &&
               layout.numRegisters() >>
                   std::popcount(vectorBits(layout, shape, access.getRunOrDefault())) > maxHoisted;
   auto op = access.getAddress().getDefiningOp<BlockOp>();

@@ -108,7 +108,7 @@ int countBack(Operation *op, int groups, bool cameAround = false) {
   for (Operation *earlier = op->getPrevNode(); earlier; earlier = earlier->getPrevNode()) {
     if (auto copy = dyn_cast<AsyncCopyOp>(earlier))
       count += countLaneCopies(copy);
-    if (!earlier->walk([](AsyncCommitOp) { return WalkResult::interrupt(); }).wasInterrupted())
+    if (!containsOp<AsyncCommitOp>(earlier))
       continue;
     if (earlier->getNumRegions() || groups-- == 0)
       return count;
@@ -126,8 +126,11 @@ int countBack(Operation *op, int groups, bool cameAround = false) {
 
 void lowerCopy(Lowering &l, AsyncCopyOp op) {
   if (l.chip.asyncCopies == AsyncCopies::Anywhere)
-    return copyAnywhere(l, op);
-  countLaneCopies(op) ? copyInLaneOrder(l, op) : copyThroughRegisters(l, op);
+    copyAnywhere(l, op);
+  else if (countLaneCopies(op))
+    copyInLaneOrder(l, op);
+  else
+    copyThroughRegisters(l, op);
 }
 
 void lowerCommit(Lowering &l, AsyncCommitOp) {

@@ -260,7 +260,8 @@ void lowerDot(Lowering &l, DotOp op) {
   if (startsWithNext(op))
     return;
   std::list<Multiplier> multipliers;
-  for (Operation *each = op; each == op || startsWithNext(each); each = each->getPrevNode())
+  multipliers.emplace_front(l, op);
+  for (Operation *each = op->getPrevNode(); startsWithNext(each); each = each->getPrevNode())
     multipliers.emplace_front(l, cast<DotOp>(each));
   if (l.hasFailed())
     return;

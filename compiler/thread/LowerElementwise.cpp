@@ -126,8 +126,9 @@ void lowerElementwise(Lowering &l, Operation *op) {
         !(type.isFloat(8) && (movesBits || converts)))
       return l.refuse(op, "is not supported on ", type);
   }
-  auto select = dyn_cast<arith::SelectOp>(op);
-  if (select ? lowerMasking(l, select) : lowerCast(l, op))
+  if (auto select = dyn_cast<arith::SelectOp>(op); select && lowerMasking(l, select))
+    return;
+  if (lowerCast(l, op))
     return;
 
   size_t count = tileOf(op->getResult(0)) ? layoutOf(op->getResult(0)).numRegisters() : 1;

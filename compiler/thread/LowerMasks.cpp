@@ -4,8 +4,6 @@
 #include "compiler/thread/Lowering.h"
 #include "compiler/tile/analysis/Pressure.h"
 
-#include <numeric>
-
 namespace heddle::thread {
 
 using namespace tile;
@@ -50,8 +48,7 @@ private:
 
   Value holdsEverywhere(Value mask) {
     if (SetVector<Value> few = distinctRegisters(mask); !few.empty())
-      return std::accumulate(few.begin(), few.end(), Value(),
-                             [&](Value x, Value y) { return b.both(x, y); });
+      return llvm::accumulate(few, Value(), [&](Value x, Value y) { return b.both(x, y); });
     Operation *op = ++steps <= mostSteps ? mask.getDefiningOp() : nullptr;
     if (onlyRenames(op))
       return holdsEverywhere(op->getOperand(0));

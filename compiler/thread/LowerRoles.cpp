@@ -23,8 +23,8 @@ constexpr int firstRoleBarrier = 2, dismissal = -1, clusterBarrier = -2;
 
 class Roles {
 public:
-  explicit Roles(Lowering &lowering) : l(lowering), b(lowering.b), kernel(lowering.source) {
-    kernel.walk([&](ForkOp fork) { forks.push_back(fork); });
+  explicit Roles(Lowering &lowering)
+      : l(lowering), b(lowering.b), kernel(lowering.source), forks(collectOps<ForkOp>(kernel)) {
     if (auto all = kernel.getOps<WorkersOp>(); !all.empty())
       workers = *all.begin();
   }

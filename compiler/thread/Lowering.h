@@ -22,7 +22,7 @@ public:
   /// Defines each register of a tile from the element that it holds in thread 0.
   void define(Value tile, function_ref<Value(Bits)> element);
   void defineEach(ValueRange values, ArrayRef<Registers> each);
-  /// Shares out registers in the form in which they cross control flow.
+  /// Shares out one list among the values. It has 16-bit elements in pairs, as control flow does.
   void defineAll(ValueRange values, ValueRange flat);
 
   /// Lowers an MLIR block's ops, all but the terminator, and returns the terminator's operands.

@@ -229,9 +229,10 @@ private:
   /// Calls `llvm.amdgcn.NAME`. A null type is none.
   Value intrinsic(const Twine &name, Type result, ValueRange operands) {
     StringAttr full = b.getStringAttr("llvm.amdgcn." + name);
-    return (result ? LLVM::CallIntrinsicOp::create(b, result, full, operands)
-                   : LLVM::CallIntrinsicOp::create(b, full, operands))
-        .getResults();
+    if (result)
+      return LLVM::CallIntrinsicOp::create(b, result, full, operands).getResults();
+    LLVM::CallIntrinsicOp::create(b, full, operands);
+    return {};
   }
 
   /// The last operands of a buffer instruction: a resource and two offsets.

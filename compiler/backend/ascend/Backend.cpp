@@ -26,12 +26,12 @@ struct AscendForwardBuffers : impl::AscendForwardBuffersBase<AscendForwardBuffer
     passes.addPass(tile::createResolvePointers());
     passes.addPass(tile::createForwardBuffers());
     for (func::FuncOp kernel : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
-      if (!contains<tile::LocalAllocOp>(kernel))
+      if (!tile::containsOp<tile::LocalAllocOp>(kernel))
         continue;
       auto trial = cast<func::FuncOp>(OpBuilder(kernel).clone(*kernel));
       if (failed(runPipeline(passes, trial)))
         return signalPassFailure();
-      if (!contains<tile::AllocOp>(trial)) {
+      if (!tile::containsOp<tile::AllocOp>(trial)) {
         kernel.erase();
         continue;
       }

@@ -339,8 +339,7 @@ private:
       first[dim] = enterLoop(starts[dim], ends[dim]);
     // It would give a bare copy between buffers to the cube too, and fold a loop that plainly runs
     // once.
-    auto isDot = [](DotOp) { return WalkResult::interrupt(); };
-    if (isLocal() && !looped && op->getParentOfType<func::FuncOp>().walk(isDot).wasInterrupted())
+    if (isLocal() && !looped && containsOp<DotOp>(op->getParentOfType<func::FuncOp>()))
       enterLoop(b.index(0), arith::MinSIOp::create(b, b.toIndex(l.grid[0]), b.index(1)));
     // The start of an empty box may lie just past the tile.
     SmallVector<Value> inside = first;

@@ -215,10 +215,8 @@ bool Lowering::fits(Operation *op) {
       return false;
   }
   // What is computed may yet be shared by two cores, or be needed only for an address.
-  if (auto load = dyn_cast<LoadOp>(op);
-      load && !llvm::all_of(op->getUsers(), llvm::IsaPred<DotOp, TransposeOp>))
-    if (int64_t bytes = load.getTile().getNumElements() * elementBytes(load.getTile());
-        bytes > chip.sharedBytes)
+  if (isa<LoadOp>(op) && !llvm::all_of(op->getUsers(), llvm::IsaPred<DotOp, TransposeOp>))
+    if (int64_t bytes = tileBytes(op->getResult(0)); bytes > chip.sharedBytes)
       refuse(op, "this tile takes ", bytes, " bytes, and the unified buffer of ", chip.name,
              " has ", chip.sharedBytes, "; use smaller blocks");
   return !refused;

@@ -13,8 +13,9 @@ class InlinePtx {
 public:
   explicit InlinePtx(thread::ThreadBuilder &builder) : b(builder) {}
 
-  /// Registers that the code writes. With `keep`, they first hold `like`; else only its types
-  /// count.
+  /// Declares a register that the code writes, and returns its text.
+  std::string result(Type type);
+  /// The same for several. With `keep`, they first hold `like`; else only its types count.
   SmallVector<std::string> results(ArrayRef<Value> like, bool keep);
   /// Each adds an input and returns its text: `$1`, `{$1, $2}`, `[$1+8]`. A null value has none.
   std::string input(Value value);
@@ -40,13 +41,11 @@ public:
   thread::Registers run(const Twine &name, const Operands &...each) {
     return emit(spell(name, each...));
   }
-  /// One instruction without, whose first operand is a result of this type.
+  /// One instruction without effects, whose first operand is a result of this type.
   template <typename... Operands>
   Value compute(const Twine &name, Type type, const Operands &...each) {
     return emit(spell(name, result(type), each...), /*hasEffects=*/false)[0];
   }
-  /// Declares one, and returns its text.
-  std::string result(Type type);
 
 private:
   thread::ThreadBuilder &b;
