@@ -3,6 +3,7 @@
 
 #include <array>
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -23,8 +24,15 @@ struct [[nodiscard]] Status {
 };
 
 inline void appendText(std::string &text, std::string_view part) { text += part; }
-inline void appendText(std::string &text, char part) { text += part; }
-void appendText(std::string &text, std::integral auto part) { text += std::to_string(part); }
+
+/// A plain overload for `char` would also take floats and enumerations, and garble them.
+template <std::integral Integer>
+void appendText(std::string &text, Integer part) {
+  if constexpr (std::same_as<Integer, char>)
+    text += part;
+  else
+    text += std::to_string(part);
+}
 
 /// Joins strings, characters and integers.
 std::string concat(const auto &...parts) {
