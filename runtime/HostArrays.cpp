@@ -21,8 +21,10 @@ public:
     auto shared = std::ranges::find_if(copies, [&](const Copy &copy) {
       return copy.host.data() == host.data() && copy.host.size() == host.size();
     });
-    uint64_t address = shared == copies.end() ? 0 : shared->address;
-    if (shared == copies.end()) {
+    uint64_t address = 0;
+    if (shared != copies.end()) {
+      address = shared->address;
+    } else {
       // A kernel may have been specialised on an aligned address, which must stay so. Without one,
       // this argument becomes aligned, so that data can be used wherever a file has put it.
       auto aligned = std::ranges::find_if(all, [&](const Argument &other) {

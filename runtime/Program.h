@@ -26,6 +26,7 @@ struct LoadOptions {
   void *stream = nullptr;
 };
 
+/// Refuses a plan with a step that names something that does not exist.
 Status verifyPlan(const Function &function, const TargetCode &code);
 
 /// The most shared memory that a launch of these verified plans needs, before any that a caller

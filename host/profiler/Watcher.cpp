@@ -85,7 +85,8 @@ private:
   runtime::Device &device;
   Checks checks;
   Probes probes;
-  bool guards, simulated = &device == simulator().get();
+  bool guards;
+  bool simulated = &device == simulator().get();
 };
 
 } // namespace

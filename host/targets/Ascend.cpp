@@ -13,13 +13,12 @@ namespace fs = std::filesystem;
 namespace heddle::host {
 namespace {
 
-/// The copies in those folders, and then the one on `$PATH`.
-std::vector<std::string> findAll(const char *name, const std::vector<fs::path> &folders) {
+/// The copy in `$BISHENG_INSTALL_PATH`, and then the one on `$PATH`.
+std::vector<std::string> findAll(const char *name) {
   std::vector<std::string> found;
-  std::error_code absent;
-  for (const fs::path &folder : folders)
-    if (!folder.empty() && fs::exists(folder / name, absent))
-      found.push_back(folder / name);
+  fs::path toolkit = environmentVariable("BISHENG_INSTALL_PATH");
+  if (std::error_code absent; !toolkit.empty() && fs::exists(toolkit / name, absent))
+    found.push_back(toolkit / name);
   if (llvm::ErrorOr<std::string> onPath = llvm::sys::findProgramByName(name))
     found.push_back(*onPath);
   return found;
@@ -54,15 +53,13 @@ public:
 
   /// The first tool runs the second, and looks for it in the same places.
   void findTools(Job &job, std::span<const std::string> tritonPackages) const override {
-    fs::path toolkit = environmentVariable("BISHENG_INSTALL_PATH");
-    job.assemblers["hivmc"] = findAll("hivmc", {toolkit});
-    std::vector<std::string> &compilers = job.assemblers["bishengir-compile"] =
-        findAll("bishengir-compile", {toolkit});
+    for (const char *tool : {"hivmc", "bishengir-compile"})
+      job.assemblers[tool] = findAll(tool);
     std::error_code absent;
     for (const fs::path package : tritonPackages)
       if (fs::path own = package.parent_path() / "ascendnpuir/bin/bishengir-compile";
           fs::exists(own, absent))
-        compilers.push_back(own);
+        job.assemblers["bishengir-compile"].push_back(own);
   }
 
   std::string assemble(const Job &job, std::string_view text,

@@ -331,9 +331,13 @@ void bindDispatch(nb::module_ &module) {
                                  nb::callable categorize, nb::object keyOf) {
     static PyMethodDef runMethod = {"run", asMethod(run), METH_FASTCALL | METH_KEYWORDS};
     static PyMethodDef indexMethod = {"__getitem__", chooseGrid, METH_O};
-    dispatcher = new Dispatcher{
-        stockRun, drivers, driverClass, knobs.attr("runtime"), knobs.attr("compilation"),
-        bind,     keyOf};
+    dispatcher = new Dispatcher{.stockRun = stockRun,
+                                .drivers = drivers,
+                                .driverClass = driverClass,
+                                .runtimeKnobs = knobs.attr("runtime"),
+                                .compilationKnobs = knobs.attr("compilation"),
+                                .bind = bind,
+                                .keyOf = keyOf};
     categorizeBy(std::move(categorize));
     auto *type = reinterpret_cast<PyTypeObject *>(owner.ptr());
     return nb::make_tuple(own(PyDescr_NewMethod(type, &runMethod)),

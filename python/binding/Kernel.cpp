@@ -232,10 +232,13 @@ std::string Kernel::variant() const {
 }
 
 std::pair<uint32_t, uint32_t> Kernel::usage() const {
+  std::vector launches = {latest};
+  if (variant().empty()) {
+    launches = function->stepsOf<runtime::step::LaunchKernel>();
+    std::erase_if(launches, [&](auto *each) { return program->code.images[each->image].deferred; });
+  }
   uint32_t registers = 0, localBytes = 0;
-  for (const auto *launch : function->stepsOf<runtime::step::LaunchKernel>()) {
-    if (variant().empty() ? program->code.images[launch->image].deferred : launch != latest)
-      continue;
+  for (const auto *launch : launches) {
     runtime::KernelUsage usage;
     host::check(program->usage(*launch, usage));
     registers = std::max(registers, usage.registers);

@@ -59,8 +59,10 @@ void cleanUp(const Entry<Handle> &entry, Handle handle) {
 /// has capability 0.
 struct Architecture {
   explicit Architecture(std::string_view target) {
-    if (target.starts_with("sm_"))
-      specific = std::from_chars(target.begin() + 3, target.end(), capability).ptr != target.end();
+    if (!target.starts_with("sm_"))
+      return;
+    const char *suffix = std::from_chars(target.begin() + 3, target.end(), capability).ptr;
+    specific = suffix != target.end();
   }
 
   int capability = 0;

@@ -39,10 +39,9 @@ Status requireReachable(const Region &region) {
       Place::api().pointerGetAttribute(&onDevice, PointerAttribute::DevicePointer, region.address);
   if (status.code == Status::Fault || (!status.failed() && onDevice == region.address))
     return status;
-  return {
-      Status::Refused,
-      errorAt({}, region.name, " is not in memory that this GPU can reach; is it a CPU tensor?") +
-          status.message};
+  std::string reason =
+      errorAt({}, region.name, " is not in memory that this GPU can reach; is it a CPU tensor?");
+  return {Status::Refused, reason + status.message};
 }
 
 template <typename Place>
