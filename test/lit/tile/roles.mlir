@@ -69,3 +69,20 @@ func.func @vouches(%parity: i32) {
   tile.arrive %mbarrier {count = 1 : i32, bytes = 0 : i32} : (!mbarrier) -> ()
   return
 }
+
+// A parameter and an allocation are captured as they are.
+// CHECK-LABEL: @captured_directly
+// CHECK: %[[BUFFER:.*]] = tile.alloc {{.*}}1024xf32
+// CHECK: tile.role(%arg0, %[[BUFFER]])
+func.func @captured_directly(%n: i32) {
+  %buffer = tile.alloc : !big
+  tile.fork {
+    tile.role(%n, %buffer) {tile.num_warps = 4 : i32} : (i32, !big) -> () {
+    ^bb0(%x: i32, %own: !big):
+      %y = arith.addi %x, %x : i32
+      %z = tile.shared_load %own : (!big) -> tensor<1024xf32>
+    }
+  }
+  tile.rejoin
+  return
+}
