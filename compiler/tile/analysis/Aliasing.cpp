@@ -105,11 +105,11 @@ SmallVector<BufferUse, 2> bufferUsesOf(Operation *op) {
       !op->hasAttr(asWrittenAttr))
     return uses;
   for (Value operand : llvm::make_filter_range(op->getOperands(), isBuffer)) {
-    bool mbarriers = isa<InitMbarrierOp, InvalidateMbarrierOp, ArriveOp, ArriveAfterCopiesOp,
-                         AwaitOp, TensorCommitOp>(op) ||
-                     (isa<TmaLoadOp, CancelOp>(op) && !uses.empty());
-    uses.push_back({operand, hasEffect<MemoryEffects::Write>(op, operand), mbarriers,
-                    mbarriers ? Background::None : backgroundOf(op)});
+    bool isMbarrier = isa<InitMbarrierOp, InvalidateMbarrierOp, ArriveOp, ArriveAfterCopiesOp,
+                          AwaitOp, TensorCommitOp>(op) ||
+                      (isa<TmaLoadOp, CancelOp>(op) && !uses.empty());
+    uses.push_back({operand, hasEffect<MemoryEffects::Write>(op, operand), isMbarrier,
+                    isMbarrier ? Background::None : backgroundOf(op)});
   }
   return uses;
 }

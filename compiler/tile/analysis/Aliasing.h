@@ -38,8 +38,7 @@ enum class Background : uint8_t { None, Copy, TmaLoad, TmaStore, Dot, TensorWork
 struct BufferUse {
   Value buffer;
   bool writes;
-  /// The use is as an mbarrier.
-  bool mbarriers = false;
+  bool isMbarrier = false;
   Background starts = Background::None;
 };
 SmallVector<BufferUse, 2> bufferUsesOf(Operation *op);

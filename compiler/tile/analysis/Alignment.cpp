@@ -134,8 +134,10 @@ int64_t divisibilityAfter(Operation *op, int64_t x, int64_t y) {
       return shift < 0 ? x : times(x, 1 << shift);
     return shift < 0 ? 1 : std::max<int64_t>(x >> shift, 1);
   }
-  if (isa<MulIOp, AndIOp>(op))
-    return isa<MulIOp>(op) ? times(x, y) : std::max(x, y);
+  if (isa<MulIOp>(op))
+    return times(x, y);
+  if (isa<AndIOp>(op))
+    return std::max(x, y);
   return isa<OrIOp, XOrIOp, MinSIOp, MaxSIOp, MinUIOp, MaxUIOp, PointerCastOp>(op) ? min(x, y) : 1;
 }
 

@@ -89,7 +89,7 @@ public:
         if (isa<BufferType>(operand.getType()))
           for (AllocOp alloc : allocationsOf(operand)) {
             keep(alloc, isa<RoleOp>(op) ? rejoinOf(op->getParentOfType<ForkOp>()) : op);
-            // Mbarriers would have to be closed before their bytes held anything else.
+            // An mbarrier must be invalidated before its bytes hold anything else.
             if (isa<OpenChannelOp>(op) || (repeats && op->getParentOfType<ProducerOp>()) ||
                 (isa<InitMbarrierOp>(op) && !closed.contains(alloc)))
               keep(alloc, function);

@@ -40,8 +40,7 @@ public:
   Layout layout(Operand operand, ArrayRef<DotBits> lanes, ArrayRef<DotBits> warps) const;
   /// The layout in which the engine needs an operand or its scales, given the result's.
   Layout operandLayout(Operand operand, const Layout &result) const;
-  /// The same once the result has its layout, and the bytes that a thread then holds of the
-  /// operand.
+  /// The same once the result has its layout.
   Layout operandLayout(Operand operand) const {
     return operandLayout(operand, layoutOf(dot->getResult(0)));
   }

@@ -70,7 +70,7 @@ bool racesInShared(const Access &earlier, const Access &later) {
 bool needsFence(const Access &earlier, const Access &later) {
   auto isByUnit = [](const Access &access) { return access.use.starts > Background::Copy; };
   return isByUnit(later) && isAsWritten(later) && !isInTensorMemory(later.use.buffer) &&
-         !earlier.use.mbarriers && !isByUnit(earlier) && earlier.use.starts != Background::Copy &&
+         !earlier.use.isMbarrier && !isByUnit(earlier) && earlier.use.starts != Background::Copy &&
          (!isWait(earlier.op) || earlier.writes) && overlap(earlier, later);
 }
 

@@ -78,18 +78,19 @@ bool spread(OpOperand &use, unsigned dim, const BlockDescription::Axis &wrapping
     return !variesInside(wrapping.offset) && !variesInside(wrapping.modulus) &&
            reaches(tie->values, dim);
   }
-  unsigned last = shapeOf(use.get()).rank() - 1;
-  // The rows of B's scales are the result's columns.
-  if (isa<DotOp>(op) && use.getOperandNumber() > 2)
-    return dim == 0 && reaches(op->getResults(), use.getOperandNumber() - 3);
-  // A dot sums over K, which is the last dimension of A and the one before it of B.
-  if (unsigned operand = use.getOperandNumber(); isa<DotOp>(op))
+  if (isa<DotOp>(op)) {
+    unsigned operand = use.getOperandNumber(), last = shapeOf(use.get()).rank() - 1;
+    // The rows of B's scales are the result's columns.
+    if (operand > 2)
+      return dim == 0 && reaches(op->getResults(), operand - 3);
+    // A dot sums over K, which is the last dimension of A and the one before it of B.
     return (operand == 2 || dim + operand != last) && reaches(op->getResults(), dim);
+  }
   if (auto transpose = dyn_cast<TransposeOp>(op))
     return reaches(op->getResults(),
                    llvm::find(transpose.getOrder(), dim) - transpose.getOrder().begin());
   // An integer division by the zero that takes their place would be undefined.
-  return op->hasTrait<OpTrait::Elementwise>() && isPure(op) && reaches(op->getResults(), dim);
+  return isElementwise(op) && isPure(op) && reaches(op->getResults(), dim);
 }
 
 } // namespace

@@ -93,7 +93,8 @@ LogicalResult planRoles(func::FuncOp kernel, ArrayRef<ForkOp> forks, int maxRegi
   b.setInsertionPoint(kernel.front().getTerminator());
   DismissOp::create(b, order);
 
-  if (!chip.tma || hasCall(kernel) || anyOp(kernel, [](RoleOp op) { return !op.getRegisters(); })) {
+  bool allAsk = !anyOp(kernel, [](RoleOp role) { return !role.getRegisters(); });
+  if (!allAsk || !chip.tma || hasCall(kernel)) {
     kernel.walk([](RoleOp role) { role.removeRegistersAttr(); });
     return success();
   }

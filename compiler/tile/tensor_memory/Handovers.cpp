@@ -175,7 +175,7 @@ private:
   }
 
   void lendTensorOperands(Resident &resident) {
-    Value channel = consumersChannel(resident.ring.getType().getStages());
+    Value channel = consumersChannel(stagesOf(resident.ring));
     for (auto [store, dot] : llvm::zip(resident.accesses, resident.dots)) {
       Operation *written = viewOf(store);
       written->setOperand(0, fill(channel, resident.ring, written, store));
@@ -194,7 +194,7 @@ private:
       else if (issueOf.contains(user))
         readers.push_back(user);
     llvm::sort(readers, std::mem_fn(&Operation::isBeforeInBlock));
-    Value channel = consumersChannel(ring.getType().getStages());
+    Value channel = consumersChannel(stagesOf(ring));
     // Views stand anywhere after the allocation, so each party takes its own.
     std::function<Value(Value, Value)> viewAgain = [&](Value buffer, Value stage) -> Value {
       auto view = buffer.getDefiningOp<ViewOp>();
@@ -254,7 +254,7 @@ private:
   }
 
   void shareAccumulator(Resident &resident, unsigned issuer) {
-    int stages = resident.ring.getType().getStages();
+    int stages = stagesOf(resident.ring);
     Value channel = newChannel(stages, /*commits=*/1, /*releases=*/warps);
     SetVector<Operation *> uses = resident.dots;
     uses.insert_range(resident.accesses);

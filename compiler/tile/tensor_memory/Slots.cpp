@@ -15,6 +15,8 @@ SmallVector<Accumulator> findAccumulators(ArrayRef<DotOp> dots, bool carries) {
   SmallVector<Tie> ties;
   while (Value value = values.next()) {
     classes.insert(value);
+    if (!carries)
+      continue;
     auto reaches = [&](Value next) {
       classes.unionSets(value, next);
       return values.insert(next);
@@ -22,8 +24,6 @@ SmallVector<Accumulator> findAccumulators(ArrayRef<DotOp> dots, bool carries) {
     for (OpOperand &use : value.getUses()) {
       Operation *user = use.getOwner();
       auto dot = dyn_cast<DotOp>(user);
-      if (!carries)
-        break;
       if (isa<DotWaitOp>(user) || (usesTensorMemory(dot) && &use == &dot.getCMutable()))
         reaches(user->getResult(0));
       if (std::optional<Tie> tie = tieFedBy(use); tie && llvm::count_if(tie->values, reaches))

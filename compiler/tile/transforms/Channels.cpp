@@ -48,7 +48,8 @@ public:
     Value filled = ReserveOp::create(b, channel.mbarriers);
     // TMA goes first, since it takes one instruction and then needs no thread.
     for (auto [fill, ring, window] : llvm::zip(fills, rings, windows))
-      if (LoadOp load = fill.load; window) {
+      if (fill.tma) {
+        LoadOp load = fill.load;
         fill.tma->explain();
         TmaLoadOp::create(b, load.getLoc(), stageOf(b, ring, filled), window, channel.mbarriers,
                           filled, Value(), load.getEviction());

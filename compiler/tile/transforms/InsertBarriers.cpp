@@ -22,21 +22,22 @@ bool needsFence(Operation *op) {
 
 struct InsertBarriers : impl::InsertBarriersBase<InsertBarriers> {
   void runOnOperation() override {
-    // A fence goes before the barrier that tells the other threads of it.
-    for (Remedy remedy : {Remedy::ClusterBarrier, Remedy::Fence, Remedy::Barrier}) {
-      if (remedy == Remedy::ClusterBarrier && !getOperation()->hasAttr(clusterAttr))
-        continue;
-      for (const Hazard &hazard : findHazards(getOperation(), remedy)) {
-        ImplicitLocOpBuilder b(hazard.later->getLoc(), hazard.barrierBefore);
-        if (remedy == Remedy::Barrier)
-          BarrierOp::create(b);
-        else
-          AsyncFenceOp::create(b);
-        if (remedy == Remedy::ClusterBarrier)
-          ClusterBarrierOp::create(b);
-      }
-    }
     OpBuilder b(&getContext());
+    // A fence goes before the barrier that tells the other threads of it.
+    if (getOperation()->hasAttr(clusterAttr))
+      for (const Hazard &hazard : findHazards(getOperation(), Remedy::ClusterBarrier)) {
+        b.setInsertionPoint(hazard.barrierBefore);
+        AsyncFenceOp::create(b, hazard.later->getLoc());
+        ClusterBarrierOp::create(b, hazard.later->getLoc());
+      }
+    for (const Hazard &hazard : findHazards(getOperation(), Remedy::Fence)) {
+      b.setInsertionPoint(hazard.barrierBefore);
+      AsyncFenceOp::create(b, hazard.later->getLoc());
+    }
+    for (const Hazard &hazard : findHazards(getOperation(), Remedy::Barrier)) {
+      b.setInsertionPoint(hazard.barrierBefore);
+      BarrierOp::create(b, hazard.later->getLoc());
+    }
     for (Operation *op : collectOps<Operation *>(getOperation()))
       if (needsFence(op)) {
         b.setInsertionPointAfter(op);

@@ -29,8 +29,10 @@ std::optional<Layout> resultLayout(Operation *op, const Layout &operand) {
         [&](Bits basis) { return shapeOf(turn.getSource()).transpose(basis, turn.getOrder()); });
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return operand.without(shapeOf(reduce.getSources()[0]).field(reduce.getAxis()));
-  if (isa<JoinOp, SplitOp>(op))
-    return isa<JoinOp>(op) ? joined(operand) : pairedLayout(operand).without(1);
+  if (isa<JoinOp>(op))
+    return joined(operand);
+  if (isa<SplitOp>(op))
+    return pairedLayout(operand).without(1);
   return std::nullopt;
 }
 
@@ -39,8 +41,10 @@ std::optional<Layout> operandLayout(Operation *op, const Layout &result) {
     return result;
   if (isa<TransposeOp, BroadcastOp>(op))
     return result.rename([&](Bits basis) { return sourceIndex(op, basis); });
-  if (isa<JoinOp, SplitOp>(op))
-    return isa<SplitOp>(op) ? joined(result) : pairedLayout(result).without(1);
+  if (isa<JoinOp>(op))
+    return pairedLayout(result).without(1);
+  if (isa<SplitOp>(op))
+    return joined(result);
   return std::nullopt;
 }
 

@@ -8,7 +8,7 @@ namespace heddle::tile {
 
 namespace {
 
-void markBufferAccess(func::FuncOp kernel, SymbolTable &symbols) {
+void markBufferAccesses(func::FuncOp kernel, SymbolTable &symbols) {
   HostCode host(kernel);
   AlignmentAnalysis alignment(kernel);
   SmallVector<Value> conditions;
@@ -62,7 +62,7 @@ struct MarkBufferAccesses : impl::MarkBufferAccessesBase<MarkBufferAccesses> {
     SymbolTable symbols(getOperation());
     for (auto kernel : llvm::to_vector(getOperation().getOps<func::FuncOp>()))
       if (chipOf(kernel).hasBufferAccesses && isEnabled(kernel, Feature::BufferAccesses))
-        markBufferAccess(kernel, symbols);
+        markBufferAccesses(kernel, symbols);
   }
 };
 

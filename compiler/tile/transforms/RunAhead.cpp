@@ -69,10 +69,10 @@ void RunAhead::prime(Start start) {
   SmallVector<Value> state = llvm::map_to_vector(
       lookahead.carried, [&](unsigned number) -> Value { return loop.getInitArgs()[number]; });
   Value first = loop.getLowerBound(), runs = runsAtAll(b, loop);
-  for (int iteration = 0; iteration < distance; ++iteration)
-    state = issue(
-        first, iteration, state,
-        iteration ? arith::AndIOp::create(b, runs, hasIterations(first, iteration)) : runs, start);
+  for (int ahead = 0; ahead < distance; ++ahead) {
+    Value exists = ahead ? arith::AndIOp::create(b, runs, hasIterations(first, ahead)) : runs;
+    state = issue(first, ahead, state, exists, start);
+  }
   for (Value value : state)
     carry(loop, value);
   llvm::append_range(carried, loop.getRegionIterArgs().take_back(state.size()));

@@ -11,7 +11,8 @@ void sink(Operation *op) {
   if (op->getNumResults() != 1 || !op->getNumOperands() || op->use_empty() || !isPure(op) ||
       op->getNumRegions())
     return;
-  if (registersOf(op->getResult(0)) > llvm::sum_of(llvm::map_range(op->getOperands(), registersOf)))
+  int held = llvm::sum_of(llvm::map_range(op->getOperands(), registersOf));
+  if (registersOf(op->getResult(0)) > held)
     op->moveBefore(firstHolding(op->getBlock(), op->getUsers()));
 }
 
