@@ -37,10 +37,14 @@ bool Order::follows(const Warp &warp, const Event &event) const {
 }
 
 void Order::releaseInto(const Warp &warp, Clock &clock, bool releases) {
-  clock.join(releases ? clockOf(warp) : stateOf(warp).atFence, grid.history);
-  if (!releases)
+  if (releases) {
+    clock.join(clockOf(warp), grid.history);
+    clock.times.raise(warp.id, tick(warp));
+  } else {
+    clock.join(stateOf(warp).atFence, grid.history);
     clock.follow(clockOf(warp));
-  (releases ? clock.times : clock.executed).raise(warp.id, tick(warp));
+    clock.executed.raise(warp.id, tick(warp));
+  }
 }
 
 Times Order::snapshot(const Warp &warp) {
@@ -77,7 +81,12 @@ void Order::arrive(const Warp &warp, const Arrival &arrival) {
     if (!follows(warp, other))
       refuse(other, early, advice);
   barrier.threads = threads;
-  barrier.arrivals.emplace_back(*begin(warp, Access::Load)).instruction = arrival.instruction;
+  barrier.arrivals.push_back({.instruction = arrival.instruction,
+                              .cluster = cluster.index(),
+                              .warp = warp.id,
+                              .agent = warp.id,
+                              .time = stateOf(warp).now,
+                              .since = grid.history.size()});
   releaseInto(warp, barrier.clock);
 }
 

@@ -280,7 +280,7 @@ private:
     };
     if (other.engine != Engine::Copy || event.engine == Engine::Tma)
       fail(warp.cluster, finding());
-    grid.warnings.add(copyProxyWarning, warp, *event.instruction, finding);
+    grid.warnings.add(copyProxyWarning, warp.cluster, *event.instruction, finding);
   }
 
   bool isIndirect(const Event &store) const {
@@ -323,7 +323,8 @@ private:
   [[gnu::noinline]] void reportRace(const Record &record) const {
     const Event &other = *record.event;
     auto warn = [&](std::string_view name, std::string_view kind, const char *advice) {
-      grid.warnings.add(name, warp, *(event.kind == Access::Store ? event : other).instruction,
+      const Event &store = event.kind == Access::Store ? event : other;
+      grid.warnings.add(name, warp.cluster, *store.instruction,
                         [&] { return describe(record, kind, "races with", advice); });
     };
     bool byThreads = event.engine == Engine::Thread && other.engine == Engine::Thread;

@@ -62,13 +62,14 @@ void fail(const Cluster &cluster, const Finding &finding) {
   throw Error(runtime::Status::Fault, word(cluster, finding, "error", ""));
 }
 
-void Warnings::add(std::string_view name, const Warp &warp, const Instruction &instruction,
-                   const std::function<Finding()> &describe) {
+bool Warnings::isNew(std::string_view name, const Instruction &instruction) {
   const Origin &origin = instruction.origin;
   uint32_t line = origin.source.position.line;
-  if (seen.insert({name, origin.source.file, line != 0 ? line : origin.position.line}).second)
-    list.push_back(
-        {std::string(name), word(warp.cluster, describe(), "warning", concat(" [", name, "]"))});
+  return seen.insert({name, origin.source.file, line != 0 ? line : origin.position.line}).second;
+}
+
+void Warnings::record(std::string_view name, const Cluster &cluster, const Finding &finding) {
+  list.push_back({std::string(name), word(cluster, finding, "warning", concat(" [", name, "]"))});
 }
 
 } // namespace heddle::sim::checks

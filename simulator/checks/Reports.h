@@ -56,11 +56,18 @@ constexpr const char *commitAdvice =
 class Warnings {
 public:
   explicit Warnings(std::vector<Warning> &list) : list(list) {}
-  /// A finding is costly to word, so `describe` is called only for a new one.
-  void add(std::string_view name, const Warp &warp, const Instruction &instruction,
-           const std::function<Finding()> &describe);
+  /// A finding is costly to word, so `describe` is called only for a new one. This may run for each
+  /// granule of an access, where a std::function would allocate.
+  void add(std::string_view name, const Cluster &cluster, const Instruction &instruction,
+           const auto &describe) {
+    if (isNew(name, instruction))
+      record(name, cluster, describe());
+  }
 
 private:
+  bool isNew(std::string_view name, const Instruction &instruction);
+  void record(std::string_view name, const Cluster &cluster, const Finding &finding);
+
   std::vector<Warning> &list;
   std::set<std::tuple<std::string_view, uint32_t, uint32_t>> seen;
 };

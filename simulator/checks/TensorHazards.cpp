@@ -34,9 +34,9 @@ std::vector<TensorHazards::Record> &TensorHazards::recordsOf(unsigned rank, unsi
 }
 
 void TensorHazards::allocate(const Warp &warp, const TensorArea &area, uint32_t held) {
-  uint64_t blocks = held == 0 ? 0
-                              : std::min<uint64_t>(mostResidentBlocks(cluster.grid),
-                                                   TensorMemory::columns / held);
+  uint64_t blocks = 0;
+  if (held != 0)
+    blocks = std::min<uint64_t>(mostResidentBlocks(cluster.grid), TensorMemory::columns / held);
   if (blocks > 1 && blocks * held + area.columns > TensorMemory::columns)
     warp.fault(0, concat("tensor-memory deadlock: ", blocks,
                          " blocks may share a multiprocessor, each hold ", held,
@@ -130,7 +130,7 @@ void TensorHazards::compare(const Warp &warp, const Use &earlier, const Use &lat
     return Finding{kind, later.party(), std::move(relation), std::move(other), std::string(advice)};
   };
   auto warn = [&](std::string_view name, std::string_view kind, std::string_view advice) {
-    warnings.add(name, warp, warp.instruction(),
+    warnings.add(name, cluster, warp.instruction(),
                  [&] { return describe(kind, "may overtake", advice); });
   };
 
