@@ -18,10 +18,10 @@ Gpu fromJson(const std::string &name, const nlohmann::json &file) {
   if (!base.empty() && !files.contains(base))
     refuse(concat("the base '", base, "' is not a GPU that Heddle knows, such as h100-sxm"));
   Gpu known = base.empty() ? Gpu() : findGpu(base);
-  for (const auto &entry : file.at("rates").items()) {
-    if (std::ranges::count(std::views::keys(known.keys), entry.key()) == 0)
-      refuse(concat("there is no rate named '", entry.key(), "'; heddle.timing.rates lists them"));
-    known.given[entry.key()] = entry.value();
+  for (const auto &[key, value] : file.at("rates").get<nlohmann::json::object_t>()) {
+    if (std::ranges::count(std::views::keys(known.keys), key) == 0)
+      refuse(concat("there is no rate named '", key, "'; heddle.timing.rates lists them"));
+    known.given[key] = value;
   }
   Gpu gpu{name, file.value("target", known.target), known.given};
   for (const auto &[key, range] : gpu.keys) {

@@ -262,7 +262,7 @@ TEST(TimingGpu, AFileChangesItsBaseOrIsRefused) {
   for (const char *text :
        {"[", "[]", R"({"rates": {}})", R"({"base": "z80", "rates": {}})",
         R"({"base": "a100", "rates": {"clock": 1}})", R"({"base": "a100", "rates": {"l2_gbs": 0}})",
-        R"({"base": "a100", "rates": {"l2_gbs": "fast"}})"})
+        R"({"base": "a100", "rates": {"l2_gbs": "fast"}})", R"({"base": "a100", "rates": []})"})
     EXPECT_TRUE(contains(guarded([&] { timing::parseGpu("x", text); }).message, "x:1:1: error"));
 }
 
