@@ -8,6 +8,7 @@
 
 namespace heddle::sim {
 
+/// The first four are in the order of the table that gives the host's modes, in ptx/Float.cpp.
 enum class Rounding : uint8_t { NearestEven, Zero, Down, Up, NearestAway };
 
 struct FloatFormat {

@@ -80,7 +80,7 @@ HEDDLE_VECTOR_CLONES void widenElements(MatrixElement element, const void *packe
   }
 }
 
-/// An 8x8 tile of accumulator stays in the host's registers.
+/// An 8x8 tile of the accumulator stays in the host's registers.
 constexpr size_t tile = 8;
 using TileRow = float __attribute__((vector_size(tile * sizeof(float))));
 using Tile = std::array<TileRow, tile>;

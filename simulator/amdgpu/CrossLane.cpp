@@ -55,15 +55,22 @@ std::optional<unsigned> dppSource(const Chip &chip, unsigned control, unsigned l
   if (chip.isAmong(rdna))
     return control - count == 0x160 ? std::optional(lane ^ count) : std::nullopt;
   // Shifts and rotations of the whole wave by one lane, and broadcasts to the rows that follow.
-  if (control == 0x130 || control == 0x134)
-    return control == 0x130 ? lane + 1 : (lane + 1) % maxLanes;
-  if (control == 0x138 || control == 0x13c)
-    return control == 0x138 && lane == 0 ? maxLanes : (lane - 1) % maxLanes;
-  if (control == 0x142)
+  switch (control) {
+  case 0x130:
+    return lane + 1;
+  case 0x134:
+    return (lane + 1) % maxLanes;
+  case 0x138:
+    return lane != 0 ? lane - 1 : maxLanes;
+  case 0x13c:
+    return (lane - 1) % maxLanes;
+  case 0x142:
     return row != 0 ? row - 1 : maxLanes;
-  if (control == 0x143)
+  case 0x143:
     return lane >= 32 ? 31 : maxLanes;
-  return std::nullopt;
+  default:
+    return std::nullopt;
+  }
 }
 
 /// `mov.dpp` has no old value before its source.

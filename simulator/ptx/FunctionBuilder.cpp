@@ -48,6 +48,12 @@ Register FunctionBuilder::constant(uint64_t value, bool wide) {
   return reg;
 }
 
+Register FunctionBuilder::carry() {
+  if (!carryFlag)
+    carryFlag = temporary(1);
+  return carryFlag;
+}
+
 Register FunctionBuilder::stackPointer() {
   if (!stackTop)
     stackTop =
@@ -112,10 +118,12 @@ FunctionBuilder::Member FunctionBuilder::lookUp(std::string_view name, uint32_t 
 
 Binding FunctionBuilder::addressOf(const Variable &variable, Position use, bool wide) {
   Binding binding{.anyWidth = true, .space = variable.space};
-  auto parameter = parameterOffsets.find(&variable);
-  bool isParameter = parameter != parameterOffsets.end();
-  if (isParameter || variable.space == Space::Global || variable.space == Space::Constant) {
-    binding.reg = constant(isParameter ? parameter->second : symbols.valueOf(variable, use), wide);
+  if (auto parameter = parameterOffsets.find(&variable); parameter != parameterOffsets.end()) {
+    binding.reg = constant(parameter->second, wide);
+    return binding;
+  }
+  if (variable.space == Space::Global || variable.space == Space::Constant) {
+    binding.reg = constant(symbols.valueOf(variable, use), wide);
     return binding;
   }
   // The parameters of calls live on the stack.

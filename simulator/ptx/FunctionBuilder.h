@@ -32,7 +32,7 @@ public:
   Register temporary(unsigned bits);
   Register constant(uint64_t value, bool wide);
   /// The flag of `add.cc` and its kin.
-  Register carry() { return carryFlag = carryFlag ? carryFlag : temporary(1); }
+  Register carry();
   /// Where the next `alloca` goes.
   Register stackPointer();
 

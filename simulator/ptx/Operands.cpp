@@ -134,10 +134,13 @@ static Operand parseName(Lexer &lexer, unsigned depth) {
 
 static Operand parseSingleOperand(Lexer &lexer, unsigned depth) {
   Position position = lexer.peek().position;
-  for (auto [kind, opener, closer] :
-       {std::tuple(Operand::Vector, "{", "}"), {Operand::Memory, "[", "]"}})
-    if (lexer.takeSymbol(opener))
-      return {.kind = kind, .items = parseOperands(lexer, closer, depth + 1), .position = position};
+  auto enclosed = [&](Operand::Kind kind, std::string_view closer) -> Operand {
+    return {.kind = kind, .items = parseOperands(lexer, closer, depth + 1), .position = position};
+  };
+  if (lexer.takeSymbol("{"))
+    return enclosed(Operand::Vector, "}");
+  if (lexer.takeSymbol("["))
+    return enclosed(Operand::Memory, "]");
   const Token &next = lexer.peek();
   if ((next.kind == Token::Name && next.text != "WARP_SZ") || lexer.at(Token::Symbol, "!"))
     return parseName(lexer, depth);

@@ -165,7 +165,9 @@ void decodeTensorLoadOrStore(Decoder &decoder, bool stores) {
   movement.layOut(pattern, repetitions);
   decoder.emitWarpWide([=](Warp &warp) {
     stores ? movement.store(warp) : movement.load(warp);
-    for (unsigned thread = 0; reduces && thread < warpSize; ++thread) {
+    if (!reduces)
+      return;
+    for (unsigned thread = 0; thread < warpSize; ++thread) {
       uint32_t value = warp.values(movement.registers[0])[thread] & kept;
       for (Register reg : std::span(movement.registers).subspan(1))
         value = combine(value, warp.values(reg)[thread] & kept);

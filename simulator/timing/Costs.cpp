@@ -102,11 +102,13 @@ private:
     auto value = static_cast<uint32_t>(code.writers.size() + id);
     bool isNew = true;
     if (op.kind == Kind::Compute && !op.guard && op.writes.size() == 1 && op.places.empty()) {
-      bool copies = op.is("mov") && operands.size() == 1;
-      value = copies
-                  ? operands[0]
-                  : computed.try_emplace({op.opcode, op.modifiers, operands}, value).first->second;
-      isNew = copies || value == code.writers.size() + id;
+      if (op.is("mov") && operands.size() == 1) {
+        value = operands[0];
+      } else {
+        auto [entry, inserted] = computed.try_emplace({op.opcode, op.modifiers, operands}, value);
+        value = entry->second;
+        isNew = inserted;
+      }
     }
     // The results of one operation are told apart by their registers.
     for (uint32_t reg : code.writes[id])

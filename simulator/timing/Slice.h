@@ -14,7 +14,6 @@ public:
   /// Adds an operation, and those that compute its operands. Which stores are needed shows
   /// only at run time, so a `Recorder` asks for them.
   void add(uint32_t operation);
-  bool has(uint32_t operation) const { return runs[operation]; }
   bool readsSharedMemory() const { return readsShared; }
   /// Whether a block's course may depend on other blocks, and does so again and again.
   bool listensToOtherBlocks() const { return listens; }

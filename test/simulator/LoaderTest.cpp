@@ -43,6 +43,17 @@ TEST(Loader, AcceptsWindowsTextAndDebugSections) {
   EXPECT_FALSE(status.failed()) << status.message;
 }
 
+TEST(Loader, ReadsRareRegistersAndDirectives) {
+  Rig rig{.attributes = ".minnctapersm 1 .maxnctapersm 2 .maxclusterrank 8", .threads = 1};
+  for (const char *name : {"%envreg1", "%envreg2", "%gridid", "%clock_hi"})
+    EXPECT_EQ(rig.run(concat("mov.u32 %r0, ", name, "; add.u32 %r0, %r0, 7;")), Words{7}) << name;
+  for (const char *name : {"%clock64", "%globaltimer"})
+    EXPECT_EQ(rig.run(concat("mov.u64 %rd0, ", name, "; setp.ne.u64 %p0, %rd0, 0;",
+                             "selp.u32 %r0, 1, 0, %p0;")),
+              Words{1})
+        << name;
+}
+
 TEST(Loader, RefusalsAreLocatedAndNameTheCulprit) {
   std::vector<std::pair<std::string_view, std::string_view>> cases = {
       {"  frobnicate.b32 %r0;", "3:3: error: unknown instruction 'frobnicate.b32'"},
