@@ -18,7 +18,10 @@ void pad(LoadOp load, MapOp dot, int64_t length) {
                                    [&](const Index &size) { return algebra.emit(b, size); });
   SmallVector<Value> extents = sizes;
   extents.back() = createIndex(b, length);
-  MapOp copy = createMap(b, load.getType(), extents);
+  // The load keeps its sizes, so a dynamic dimension stays dynamic even if its size is a constant.
+  SmallVector<int64_t> shape(load.getSource().getType().getShape());
+  shape.back() = length;
+  MapOp copy = startMap(b, load.getSource().getType().clone(shape), extents);
   ValueRange indices = copy.getBody()->getArguments();
   Value inside = isBelow(b, indices.back(), sizes.back());
   YieldOp::create(b, createLoad(b, load.getSource(), indices, sizes, inside));
