@@ -28,10 +28,13 @@ void checkDivisibility(ImplicitLocOpBuilder &b, Value value, int64_t divisor, co
   else if (value.getType() != i64)
     value = arith::ExtSIOp::create(b, i64, value);
   Value rest = arith::RemSIOp::create(b, value, plan::constant(b, divisor));
-  StringRef rule = isAddress ? "aligned to " : "a multiple of ";
-  StringRef found = isAddress ? " bytes, but is off by {0}" : ", but is {0}";
-  requireEqual(b, rest, 0, name + " must be " + rule + Twine(divisor) + found,
-               isAddress ? rest : value);
+  if (isAddress)
+    requireEqual(b, rest, 0,
+                 name + " must be aligned to " + Twine(divisor) + " bytes, but is off by {0}",
+                 rest);
+  else
+    requireEqual(b, rest, 0, name + " must be a multiple of " + Twine(divisor) + ", but is {0}",
+                 value);
 }
 
 /// A kernel takes an array as its address, and then its dynamic extents.

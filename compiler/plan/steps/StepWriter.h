@@ -46,11 +46,11 @@ public:
     launch.sharedBytes = constant(kernel.dynamicSharedBytes);
   }
 
-  void addLaunch(runtime::step::LaunchKernel launch) {
+  Value addLaunch(runtime::step::LaunchKernel launch) {
     if (function.takesGrid)
       launch.sharedBytes =
           compute(Arithmetic::Add, launch.sharedBytes, geometry(Geometry::SharedBytes));
-    add(std::move(launch));
+    return add(std::move(launch));
   }
 
   /// The whole plan of a kernel that takes the function's own parameters, on the caller's grid.

@@ -226,8 +226,7 @@ private:
       return refuse(op.emitOpError("has arguments that do not match the parameters of ")
                     << op.getKernelAttr());
     describeKernel(*kernel, launch);
-    addLaunch(std::move(launch));
-    return next() - 1;
+    return addLaunch(std::move(launch));
   }
 
   Value writeDeferred(StringRef kernel, step::LaunchKernel launch) {
@@ -242,8 +241,7 @@ private:
       launch.block[axis] =
           add(step::ReadKernel{launch.image, Geometry::Field(Geometry::BlockX + axis)});
     launch.sharedBytes = add(step::ReadKernel{launch.image, Geometry::SharedBytes});
-    addLaunch(std::move(launch));
-    return next() - 1;
+    return addLaunch(std::move(launch));
   }
 
   const Linkage &linkage;

@@ -30,12 +30,13 @@ Index Algebra::intern(Atom atom) {
   unsigned id = same - atoms.begin();
   if (id < atoms.size())
     return {{id}, 1};
-  atom.divisions =
-      atom.value ? 0 : 1 + std::max(divisionsIn(atom.dividend), divisionsIn(atom.divisor));
-  atom.depth = mostOf(atom.dividend, &Atom::depth);
-  if (atom.value)
+  if (atom.value) {
     for (Operation *op = atom.value.getParentBlock()->getParentOp(); op; op = op->getParentOp())
       ++atom.depth;
+  } else {
+    atom.divisions = 1 + std::max(divisionsIn(atom.dividend), divisionsIn(atom.divisor));
+    atom.depth = mostOf(atom.dividend, &Atom::depth);
+  }
   atoms.push_back(std::move(atom));
   return {{id}, 1};
 }
@@ -63,10 +64,10 @@ Index Algebra::of(Value value) {
 constexpr size_t maxExpansion = 256;
 
 static size_t degreeSumOf(const Index &index) {
-  size_t length = 0;
+  size_t sum = 0;
   for (const auto &term : index.terms)
-    length += term.first.size();
-  return length;
+    sum += term.first.size();
+  return sum;
 }
 
 Index Algebra::read(Value value) {
@@ -276,8 +277,10 @@ Value Algebra::emit(ImplicitLocOpBuilder &b, const Index &index) {
   std::function<Value(const Index &)> emitSum;
   auto emitAtom = [&](unsigned id) -> Value {
     const Atom &atom = atoms[id];
-    if (Value value = atom.value ? atom.value : emitted.lookup(id))
-      return value;
+    if (atom.value)
+      return atom.value;
+    if (Value known = emitted.lookup(id))
+      return known;
     Value x = emitSum(atom.dividend), y = emitSum(atom.divisor);
     return emitted[id] = atom.kind == Atom::Quotient ? Value(arith::DivUIOp::create(b, x, y))
                                                      : arith::RemUIOp::create(b, x, y);

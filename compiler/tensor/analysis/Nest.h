@@ -41,6 +41,10 @@ bool holdsReduction(Operation *loop, Value value);
 array::Precision precisionOfDot(Operation *reduction, unsigned result = 0);
 /// The sweeps directly in its body.
 SmallVector<Operation *> reductionsIn(MapOp map);
+/// Null unless there is just one, and it is a `fused.reduce`.
+inline ReduceOp onlyReduce(ArrayRef<Operation *> sweeps) {
+  return sweeps.size() == 1 ? dyn_cast<ReduceOp>(sweeps[0]) : nullptr;
+}
 /// Whether a map has no loop of any kind, and is no scatter.
 bool isElementwise(MapOp map);
 /// Whether each result that has all of the map's indices is of floats of 16 bits or fewer.

@@ -268,11 +268,10 @@ private:
     int64_t elements = s.rows * std::max(s.columns, nest.kind == Kind::Matmul ? 1 : s.depth);
     if (nest.kind == Kind::Attention)
       return s.rows >= 128 || (s.rows >= 64 && !instruction && elements > 64 * 64) ? 8 : 4;
-    if (nest.kind == Kind::Matmul)
-      return elements * accumulators >
-                     (instruction ? accumulatorsPerThread : 32) * 4 * chip.warpSize
-                 ? 8
-                 : 4;
+    if (nest.kind == Kind::Matmul) {
+      int64_t inFourWarps = (instruction ? accumulatorsPerThread : 32) * 4 * chip.warpSize;
+      return elements * accumulators > inFourWarps ? 8 : 4;
+    }
     if (nest.kind == Kind::Sort)
       return cover(elements / 256, chip.maxThreads / chip.warpSize / 2);
     // Small maps can share a launch only if their blocks are alike.
@@ -308,8 +307,8 @@ private:
            largestStream().totalBytes() * crowd >= 1 << 21;
   }
 
-  /// A matmul of a vector and a matrix whose rows it sums. Memory is busy only if the blocks
-  /// together have as much in flight as it delivers in the time of one load.
+  /// A vector times a matrix whose rows it sums. Memory is busy only if the blocks together have
+  /// as much in flight as it delivers in the time of one load.
   Strategy streamColumns(int64_t elements) const {
     const Stream &matrix = largestStream();
     Strategy s;
@@ -550,21 +549,17 @@ private:
   /// kernel at least as long as memory needs.
   double cycles(const Strategy &s) const {
     constexpr double sharedBytesPerCycle = 128, scoresPerCycle = 16, scalarFlops = 200;
-    double flops =
-        !instruction
-            ? scalarFlops * 4
-            : (isExactInstruction() ? 1024
-                                    : 2 * (usesWarpgroups(s) ? rates.wgmmaFlops : rates.mmaFlops));
+    bool isWgmma = usesWarpgroups(s);
+    double matrixFlops = 2 * (isWgmma ? rates.wgmmaFlops : rates.mmaFlops);
+    double flops = !instruction ? scalarFlops * 4 : (isExactInstruction() ? 1024 : matrixFlops);
     double width = double(s.columns * accumulators + llvm::sum_of(heads));
     double arithmetic = 2 * double(s.rows * s.depth) * width / (flops / double(bytes));
 
     auto loaded = double(loadedBytes(s, true));
-    double readers =
-        usesWarpgroups(s) ? double(s.rows) / instruction->m : std::sqrt(double(s.warps));
+    double readers = isWgmma ? double(s.rows) / instruction->m : std::sqrt(double(s.warps));
     double operands =
-        (double(s.rows) *
-             (usesWarpgroups(s) ? double(std::max<int64_t>(accumulators, 1)) : readers) +
-         width * (usesWarpgroups(s) || s.rows > 16 ? readers : 1)) *
+        (double(s.rows) * (isWgmma ? double(std::max<int64_t>(accumulators, 1)) : readers) +
+         width * (isWgmma || s.rows > 16 ? readers : 1)) *
         double(s.depth * bytes);
     double active = double(std::min<int64_t>(blocks(s), chip.multiprocessors));
     double waves = double(divideCeilSigned(blocks(s), chip.multiprocessors));
@@ -578,8 +573,8 @@ private:
     // A few warps unpack at the pace of their instructions' latency.
     arithmetic += double(unpackedElements(s)) / std::min(together * double(s.warps), 12.0) / 1.5;
     // What a block does between its instructions, others on the multiprocessor can hide.
-    double pause = (heads.empty() ? (usesWarpgroups(s) ? 40 : 120) : 500) / together;
-    if (isGradient() && usesWarpgroups(s))
+    double pause = (heads.empty() ? (isWgmma ? 40 : 120) : 500) / together;
+    if (isGradient() && isWgmma)
       pause += double(s.rows * s.depth * accumulators) / scoresPerCycle / together;
     double step = std::max(
         {std::max(arithmetic, (operands + loaded) / sharedBytesPerCycle) + pause,

@@ -80,8 +80,10 @@ SmallVector<Value> sizesOf(ImplicitLocOpBuilder &b, Value tensor) {
   for (auto [dim, size] : llvm::enumerate(type.getShape()))
     if (ShapedType::isStatic(size))
       sizes.push_back(createIndex(b, size));
-    else if (isa_and_nonnull<array::ReshapeOp, tensor::EmptyOp>(op))
-      sizes.push_back(op->getOperand(isa<array::ReshapeOp>(op) + type.getDynamicDimIndex(dim)));
+    else if (auto reshape = dyn_cast_or_null<array::ReshapeOp>(op))
+      sizes.push_back(reshape.getSizes()[type.getDynamicDimIndex(dim)]);
+    else if (auto empty = dyn_cast_or_null<tensor::EmptyOp>(op))
+      sizes.push_back(empty.getDynamicSize(dim));
     else
       sizes.push_back(tensor::DimOp::create(b, tensor, int64_t(dim)));
   return sizes;

@@ -96,9 +96,9 @@ Tile KernelWriter::address(Value tensor, const Index &position, AtomTiles atoms)
 
 /// Where neighbours along an axis have one element, as packed numbers and their scales do, loads a
 /// shorter tile and repeats it. That one has vectors, and can go through a ring.
-std::optional<Tile> KernelWriter::loadOnce(LoadOp op, const Index &position) {
+Tile KernelWriter::loadOnce(LoadOp op, const Index &position) {
   if (op.getGuard() || running || op.getPadded())
-    return std::nullopt;
+    return {};
   for (Axis axis : {Row, Head, Depth, Column}) {
     Index rest = position;
     std::optional<unsigned> shared =
@@ -119,7 +119,7 @@ std::optional<Tile> KernelWriter::loadOnce(LoadOp op, const Index &position) {
     b.ranges[axis] = whole;
     return b.repeat(tile, axis, times);
   }
-  return std::nullopt;
+  return {};
 }
 
 /// The gradients of attention multiply by the same tile along both of its sides.
@@ -144,8 +144,8 @@ Tile KernelWriter::load(LoadOp op) {
   Index position = algebra.positionOf(op);
   if (Tile keys = columns != 1 ? findLoadedKeys(op, position) : Tile())
     return keys;
-  if (std::optional<Tile> repeated = loadOnce(op, position))
-    return *repeated;
+  if (Tile repeated = loadOnce(op, position))
+    return repeated;
   Tile pointers = address(op.getSource(), position);
   // As the first row of a matrix, a matmul's vector goes through a ring as the other operand does.
   if (nest.kind == Kind::Matmul && !nest.rows && op->getParentOp() == nest.reductions[0] &&

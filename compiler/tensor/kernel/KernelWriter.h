@@ -54,7 +54,7 @@ private:
   Tiles compute(Operation *op);
   Tiles computeElementwise(Operation *op);
   Tile load(LoadOp op);
-  std::optional<Tile> loadOnce(LoadOp op, const Index &position);
+  Tile loadOnce(LoadOp op, const Index &position);
   Tile findLoadedKeys(LoadOp op, const Index &position);
   Tile evaluate(const Index &index, Type type);
   /// The atoms that one index has needed so far, which its divisions share.

@@ -196,9 +196,8 @@ Tiles KernelWriter::reduce(ReduceOp op) {
     return reduceInOrder(op, axis);
   Tiles totals =
       dots.empty() ? Tiles{reduceFromNeutral(op, axis, *neutral)} : multiply(op, axis, dots);
-  if (op.getFirsts().empty() || (!dots.empty() && llvm::all_of(op.getFirsts(), [](Value x) {
-        return tile::isAllZeroBits(x);
-      })))
+  auto isZero = [](Value first) { return tile::isAllZeroBits(first); };
+  if (op.getFirsts().empty() || (!dots.empty() && llvm::all_of(op.getFirsts(), isZero)))
     return totals;
   return combine(op, evaluate(op.getFirsts()), totals);
 }

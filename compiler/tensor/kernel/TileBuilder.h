@@ -6,7 +6,7 @@
 
 namespace heddle::fused {
 
-/// In the order of a tile's dimensions, so that no matmul needs a transpose: a matmul is
+/// In the order of a tile's dimensions, so that no dot needs a transpose: a matmul is
 /// (Row, Depth) by (Depth, Column), and attention's scores are (Row, Head) by (Head, Depth).
 enum Axis : uint8_t { Row, Head, Depth, Column, NumAxes };
 /// A bit for each axis.

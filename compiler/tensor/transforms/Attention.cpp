@@ -30,8 +30,7 @@ bool isPartOfWeights(LoadOp load, MapOp map) {
     return plainReshapeOf(load.getSource());
   if (isElementwise(source))
     return true;
-  SmallVector<Operation *> reductions = reductionsIn(source);
-  auto sum = reductions.size() == 1 ? dyn_cast<ReduceOp>(reductions[0]) : nullptr;
+  ReduceOp sum = onlyReduce(reductionsIn(source));
   if (!sum || load.getGuard() || source->getBlock() != map->getBlock())
     return false;
   if (loop == map)

@@ -63,7 +63,7 @@ std::string keyOf(MapOp map) {
 struct ChooseStrategies : impl::ChooseStrategiesBase<ChooseStrategies> {
   using Base::Base;
 
-  /// A matmul of a vector is a reduction if its strategy has no columns, and else a matmul.
+  /// A vector times a matrix runs as a reduction if its strategy has no columns, else as a matmul.
   void chooseKind(MapOp map, const std::string &key, const StrategyFields &fixed) {
     map.removeStrategyAttr();
     Nest nest(map);

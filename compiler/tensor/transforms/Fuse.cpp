@@ -251,8 +251,7 @@ private:
   }
 
   Facts factsOf(Value tensor) const {
-    auto found = facts.find(tensor.getDefiningOp());
-    return found == facts.end() ? Facts{.loads = 1} : found->second;
+    return facts.lookup_or(tensor.getDefiningOp(), Facts{.loads = 1});
   }
 
   bool shouldInline(MapOp map, ArrayRef<LoadOp> loads, size_t kernels) {
@@ -273,7 +272,7 @@ private:
       return own.isView || hasRoom(kernel);
     if (isStoredAnyway || !hasRoom(kernel))
       return false;
-    if (!own.endsReduction && !own.reduces &&
+    if (!own.endsReduction &&
         llvm::all_of(loads, [&](LoadOp load) { return isReadWhereItLies(map, load); }))
       return true;
     if (isOperand || kernels > 1 || kernel->getBlock() != map->getBlock() ||
@@ -352,8 +351,7 @@ private:
       Variables own = outer.dependence.of(place);
       Index step = llvm::isPowerOf2_64(own) ? outer.algebra.of(outer.lastIndexOf(own)) : 0;
       Index index = outer.algebra.of(place), last = outer.countOf(own) - 1;
-      return outer.reductions.empty() && !kernel.getInto() && step != 0 &&
-             load->getParentOp() == kernel && rows == outer.all &&
+      return outer.reductions.empty() && !kernel.getInto() && step != 0 && rows == outer.all &&
              outer.countOf(outer.all & ~own) == inner.countOf(inner.rows) &&
              llvm::count_if(load.getIndices(),
                             [&](Value i) { return outer.dependence.of(i) & own; }) == 1 &&
@@ -395,7 +393,7 @@ private:
 
   void lookForAttention(MapOp kernel) {
     Nest nest(kernel);
-    auto dot = nest.reductions.size() == 1 ? dyn_cast<ReduceOp>(nest.reductions[0]) : nullptr;
+    ReduceOp dot = onlyReduce(nest.reductions);
     if (!dot || !dotOperandsOf(dot) || nest.kind == Kind::Attention)
       return;
     auto [a, b] = *dotOperandsOf(dot);

@@ -7,8 +7,8 @@
 namespace heddle::fused {
 
 static bool isGradient(MapOp map) {
-  SmallVector<Operation *> sweeps = reductionsIn(map);
-  return sweeps.size() == 1 && isa<ReduceOp>(sweeps[0]) && !opsIn<ReduceOp>(sweeps[0]).empty();
+  ReduceOp sum = onlyReduce(reductionsIn(map));
+  return sum && !opsIn<ReduceOp>(sum).empty();
 }
 
 static bool mergeSums(MapOp first, MapOp second) {

@@ -44,7 +44,7 @@ Value computeElement(LoadOp load, MapOp source) {
 
   SmallVector<LoadOp> loads;
   for (Operation *op = load->getPrevNode(); op != before; op = op->getPrevNode())
-    op->walk([&](LoadOp inner) { loads.push_back(inner); });
+    llvm::append_range(loads, tile::collectOps<LoadOp>(op));
   llvm::erase_if(loads, isInterleaved);
   auto direct = element.getDefiningOp<LoadOp>();
   if (direct && !direct.getGuard() && llvm::is_contained(loads, direct)) {
@@ -259,9 +259,8 @@ void splitDimension(MapOp map, unsigned dim, int64_t inner) {
   indices.erase(indices.begin() + dim + 1);
   YieldOp::create(b, cloneBody(b, map.getRegion(), indices));
   tidy(split);
-  b.setInsertionPoint(map);
-  map.replaceAllUsesWith(array::ReshapeOp::create(b, map.getType(0), split.getResult(0), dynamic));
-  map.erase();
+  IRRewriter(map).replaceOpWithNewOp<array::ReshapeOp>(map, map.getType(0), split.getResult(0),
+                                                       dynamic);
 }
 
 void tidy(MapOp map) {

@@ -57,10 +57,9 @@ void runLate(MapOp map) {
         return isTemporary(input, block) && bytesIn(input) >= fewBytes;
       }))
     return;
-  SetVector<Value> views(map->result_begin(), map->result_end());
   Operation *first = nullptr;
-  for (size_t i = 0; i < views.size(); ++i)
-    for (Operation *user : views[i].getUsers())
+  for (tile::Worklist views(map.getResults()); Value view = views.next();)
+    for (Operation *user : view.getUsers())
       if (user->getBlock() == block && isa<array::ReshapeOp>(user))
         views.insert(user->getResult(0));
       else if (user = block->findAncestorOpInBlock(*user); !first || user->isBeforeInBlock(first))
@@ -89,6 +88,7 @@ void runEarly(MapOp map) {
   for (Value value : valuesUsedBy(map))
     follow(value.getDefiningOp());
   // It stays behind checks and control flow, and behind the results that may be its donor's.
+  // Sizes and empty tensors must not stop it, or a gradient's matmuls would leave their layer.
   for (Operation *op = map->getPrevNode(); op && op != after; op = op->getPrevNode())
     if (!isa<MapOp, array::ReshapeOp>(op) &&
         !isa<arith::ArithDialect, tensor::TensorDialect>(op->getDialect()))

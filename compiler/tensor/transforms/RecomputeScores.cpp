@@ -17,8 +17,7 @@ namespace {
 constexpr int64_t maxHead = 256, maxColumns = 512;
 
 ReduceOp onlyReduction(MapOp map) {
-  SmallVector<Operation *> reductions = reductionsIn(map);
-  return reductions.size() == 1 && !map.getInto() ? dyn_cast<ReduceOp>(reductions[0]) : nullptr;
+  return map.getInto() ? nullptr : onlyReduce(reductionsIn(map));
 }
 
 bool isShallowDot(MapOp map) {

@@ -42,7 +42,7 @@ std::optional<Likeness> likenessOf(MapOp map) {
     return Likeness();
 
   // A matmul that fills the chip gains nothing, and would lose its persistent blocks.
-  auto dot = nest.reductions.size() == 1 ? dyn_cast<ReduceOp>(nest.reductions[0]) : nullptr;
+  ReduceOp dot = onlyReduce(nest.reductions);
   int64_t rows = std::max<int64_t>(*nest.countOf(nest.rows).constant(), 1);
   int64_t multiprocessors = tile::chipOf(map).multiprocessors;
   if (!dot || !dotOperandsOf(dot) ||
