@@ -41,6 +41,29 @@ def test_a_refusal_is_located(line):
         heddle.emit(text, "tile", "sm_90a")
 
 
+@pytest.mark.parametrize("op", ["stablehlo.shift_right_logical", "chlo.mulhi"])
+def test_a_formula_for_integers_never_sees_a_float(op):
+    text = f"""{TYPES}  !narrow = tensor<4xf8E4M3FN>
+    func.func @main(%x: !narrow, %i: !i) -> !narrow {{
+      %r = {op} %x, %i : (!narrow, !i) -> !narrow
+      return %r : !narrow
+    }}"""
+    with pytest.raises(heddle.CompileError, match="mixes elements of f8E4M3FN and i32"):
+        heddle.emit(text, "tile", "sm_90a")
+
+
+def test_a_transform_that_is_too_long_builds_no_tables():
+    length = 2**57
+    text = f"""!real = tensor<1x2x{length}xf32>
+    !spectrum = tensor<1x2x{length // 2 + 1}xcomplex<f32>>
+    func.func @main(%x: !real) -> !spectrum {{
+      %r = stablehlo.fft %x, type = RFFT, length = [{length}] : (!real) -> !spectrum
+      return %r : !spectrum
+    }}"""
+    with pytest.raises(heddle.CompileError, match="too many elements"):
+        heddle.emit(text, "tile", "sm_90a")
+
+
 def test_a_combiner_cannot_capture_an_array():
     text = f"""{TYPES}
     func.func @main(%v: !v, %s: !s) -> !s {{

@@ -34,7 +34,7 @@ public:
     Scalars shape = x.shape();
     assert(shape.size() == 3 && shape[1].constant() && "rows of static length");
     int64_t length = *shape[1].constant(), radix = radixOf(length);
-    if (length == 1)
+    if (length == 1 || b.hasRefused)
       return convert(x, type);
     if (!radix)
       return byConvolution(x, divisor);
@@ -95,6 +95,9 @@ private:
 
   /// Roots of unity of an order, each to the power that its row-major place gives.
   Array table(ArrayRef<int64_t> shape, int64_t order, function_ref<int64_t(int64_t)> power) {
+    // A length that was refused as too great would take all of the host's memory here.
+    if (b.hasRefused)
+      return b.standIn();
     auto part = RankedTensorType::get(shape, realType(type));
     std::array<SmallVector<Attribute>, 2> parts;
     for (int64_t place = 0; place < part.getNumElements(); ++place) {

@@ -44,7 +44,7 @@ public:
 
   int64_t number(StringRef name, int64_t otherwise) const {
     auto given = fields.getAs<IntegerAttr>(name);
-    return given ? given.getValue().getSExtValue() : otherwise;
+    return given ? given.getValue().trySExtValue().value_or(-1) : otherwise;
   }
   int64_t count(StringRef name, int64_t otherwise = -1) { return checked(number(name, otherwise)); }
   /// One for each dimension.
@@ -59,8 +59,8 @@ public:
     return llvm::map_to_vector(list, [&](int64_t entry) { return checked(entry); });
   }
   List order() {
-    List list = numbersIn(fields.get("order")),
-         all = llvm::to_vector(llvm::seq<int64_t>(shape.rank()));
+    List list = numbersIn(fields.get("order"));
+    List all = llvm::to_vector(llvm::seq<int64_t>(shape.rank()));
     return require(std::ranges::is_permutation(list, all)) ? list : all;
   }
   /// A list of positions, each a list of coordinates, which may count in larger units.

@@ -155,8 +155,11 @@ void addHloElementwiseRules(Rules &rules) {
   unary("chlo.conj", Inexact, [](X x) { return x.conj(); });
 
   auto binary = [&](StringRef name, Domain domain, X (*formula)(X, X)) {
-    addElementwise(rules, name, 2, domain,
-                   [=](Op, Index x) { return formula(x[0], x[0].like(x[1])); });
+    addElementwise(rules, name, 2, domain, [=](Op op, Index x) {
+      // If the types differ, the first operand may be outside the formula's domain.
+      Scalar y = x[0].like(x[1]);
+      return op.b.hasRefused ? y : formula(x[0], y);
+    });
   };
   binary("stablehlo.complex", Floats, complex);
   binary("stablehlo.add", Anything, [](X x, X y) { return x + y; });

@@ -88,3 +88,15 @@ module attributes {"ttg.num-warps" = 4 : i32} {
     tt.return
   }
 }
+
+// -----
+
+#rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
+#slice = #ttg.slice<{dim = 99999999999999999999 : i128, parent = #rows}>
+module attributes {"ttg.num-warps" = 4 : i32} {
+  tt.func public @huge_field() {
+    // expected-error @+1 {{this slice layout is not supported}}
+    %i = tt.make_range {start = 0 : i32, end = 32 : i32} : tensor<32xi32, #slice>
+    tt.return
+  }
+}
