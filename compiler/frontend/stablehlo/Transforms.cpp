@@ -38,7 +38,9 @@ struct BatchNorm {
       int64_t dim = op.dim("feature_index", op[0].rank());
       auto epsilon = op.get<FloatAttr>("epsilon");
       Type type = op[0].element();
-      if (!op.b.requireCount(op.operands().size(), operands, "operands") || !isa<FloatType>(type))
+      if (!op.b.requireCount(op.operands().size(), operands, "operands"))
+        return {};
+      if (!isa<FloatType>(type))
         return op.b.refuse("is not defined on {0}", type);
       BatchNorm norm{op,
                      op.b,

@@ -122,7 +122,7 @@ Value keepScales(const Site &site, DotScaledOp op) {
 
 } // namespace
 
-// Upstream's arith-expand takes three to five times the instructions for f4E2M1FN.
+// Upstream's arith-expand takes more than twice as many ops for f4E2M1FN.
 Value unpackFloat4(ImplicitLocOpBuilder &b, Value bytes, unsigned dim) {
   RankedTensorType halves = tile::tileOf(bytes).clone(b.getF16Type());
   Value words = arith::ExtUIOp::create(b, halves.clone(b.getI16Type()), bytes);

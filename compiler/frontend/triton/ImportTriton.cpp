@@ -123,7 +123,8 @@ LogicalResult checkConvertible(Operation *op) {
   for (Type type : types)
     if (!isKnownElement(getElementTypeOrSelf(type)))
       return op->emitOpError("has the unsupported type ") << type;
-    else if (isa<ShapedType>(type) && !tile::isTile(type))
+  for (Type type : types)
+    if (isa<ShapedType>(type) && !tile::isTile(type))
       return op->emitOpError("has the type ")
              << type << ", but a tile's extents must be powers of two, with at most "
              << tile::maxTileElements << " elements in all and no layout";
