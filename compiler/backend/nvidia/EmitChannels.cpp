@@ -1,5 +1,10 @@
 // TMA, mbarriers, clusters, named barriers, and registers that change hands.
+//
+// What is inline PTX here either has no NVVM op, or is worse as one. NVVM's ops for mbarriers and
+// TMA copies take pointers and no predicate, which costs a kernel up to 200 more instructions.
 #include "compiler/backend/nvidia/PtxEmitter.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
 namespace heddle::nvidia {
 
@@ -75,8 +80,7 @@ void PtxEmitter::arriveTimes(Address mbarrier, int count) {
 }
 
 void PtxEmitter::arriveAfterCopies(Address mbarrier, bool counts) {
-  InlinePtx(b).run(
-      Twine("cp.async.mbarrier.arrive") + (counts ? ".noinc" : "") + ".shared::cta.b64", mbarrier);
+  NVVM::CpAsyncMBarrierArriveOp::create(b, b.pointerTo(mbarrier), /*noinc=*/counts);
 }
 
 void PtxEmitter::prefetchMap(Value map) { InlinePtx(b).run("prefetch.tensormap", Address{map}); }
@@ -107,11 +111,11 @@ void PtxEmitter::startTmaStores(ArrayRef<BoxCopy> boxes, tile::AtomicKind kind) 
                        (policy ? ".L2::cache_hint" : "");
     ptx.run(name, tensorOperand(ptx, box), box.shared, policy);
   }
-  InlinePtx(b).run("cp.async.bulk.commit_group");
+  NVVM::CpAsyncBulkCommitGroupOp::create(b);
 }
 
 void PtxEmitter::waitForTmaStores(bool written, int pending) {
-  InlinePtx(b).run(written ? "cp.async.bulk.wait_group" : "cp.async.bulk.wait_group.read", pending);
+  NVVM::CpAsyncBulkWaitGroupOp::create(b, pending, /*read=*/written ? nullptr : b.getUnitAttr());
 }
 
 /// The codes of `tensormap.replace`.
@@ -165,7 +169,8 @@ void PtxEmitter::writeMap(tile::WriteMapOp op, Value slot, Value draft, ValueRan
 }
 
 void PtxEmitter::clusterBarrier() {
-  InlinePtx(b).emit("barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;");
+  NVVM::ClusterArriveOp::create(b, /*aligned=*/b.getUnitAttr());
+  NVVM::ClusterWaitOp::create(b, /*aligned=*/b.getUnitAttr());
 }
 
 Value PtxEmitter::addressInBlock(Value pointer, Value rank) {
@@ -193,16 +198,14 @@ Registers PtxEmitter::readCancelled(Address answer) {
                   "answer;\n\t}");
 }
 
-Value PtxEmitter::electLane() {
-  InlinePtx ptx(b);
-  return ptx.run("elect.sync", "_|" + ptx.result(b.getI1Type()), "0xffffffff")[0];
-}
+Value PtxEmitter::electLane() { return NVVM::ElectSyncOp::create(b, b.getI1Type(), Value()); }
 
 void PtxEmitter::setRegisters(int count, bool grows) {
-  InlinePtx(b).run(Twine("setmaxnreg.") + (grows ? "inc" : "dec") + ".sync.aligned.u32", count);
+  using enum NVVM::SetMaxRegisterAction;
+  NVVM::SetMaxRegisterOp::create(b, count, grows ? increase : decrease);
 }
 
-void PtxEmitter::synchronizeWarp() { InlinePtx(b).run("bar.warp.sync", "0xffffffff"); }
+void PtxEmitter::synchronizeWarp() { NVVM::SyncWarpOp::create(b, b.i32(-1)); }
 
 void PtxEmitter::namedBarrier(Value barrier, int threads, bool waits) {
   InlinePtx ptx(b);
