@@ -4,7 +4,6 @@
 #include "runtime/Device.h"
 
 #include <charconv>
-#include <concepts>
 #include <stdexcept>
 
 namespace heddle::sim {
@@ -21,16 +20,7 @@ struct Position {
   uint32_t column = 0;
 };
 
-inline void appendTo(std::string &text, std::string_view part) { text += part; }
-void appendTo(std::string &text, std::integral auto part) { text += std::to_string(part); }
-
-/// Joins strings and integers.
-template <typename... Parts>
-std::string concat(const Parts &...parts) {
-  std::string text;
-  (appendTo(text, parts), ...);
-  return text;
-}
+using runtime::concat;
 
 template <typename Work>
 runtime::Status guarded(Work work) {

@@ -27,7 +27,7 @@ void chooseInstruction(tile::DotOp dot, const Layout &accumulator, int64_t depth
   for (auto [index, instruction] : llvm::enumerate(tile::chipOf(dot).matrixInstructions)) {
     dot->setAttr(tile::instructionAttr, Builder(dot).getI32IntegerAttr(int(index)));
     DotSpace space(dot);
-    if (space.instruction() != &instruction || !tile::suitsSums(dot, accumulator) ||
+    if (space.instruction() != &instruction || !tile::suitsAccumulator(dot, accumulator) ||
         instruction.k > space.extent(DimK))
       continue;
     if (instruction.k == depth)
@@ -86,7 +86,7 @@ StringRef findObstacle(tile::DotOp dot, const Layout &accumulator) {
   if (dot.getType().getRank() != 2 || space.extent(DimM) < instruction->m ||
       space.extent(DimN) < instruction->n || space.extent(DimK) < instruction->k)
     return "it is smaller than a wgmma";
-  if (!tile::suitsSums(dot, accumulator))
+  if (!tile::suitsAccumulator(dot, accumulator))
     return "a wgmma does not leave its accumulator in this layout";
   for (DotSpace::Operand operand : {DotSpace::A, DotSpace::B})
     if (isBuffer(dot->getOperand(operand)) && !tile::readsInPlace(dot, operand))

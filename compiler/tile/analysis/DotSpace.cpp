@@ -151,7 +151,7 @@ bool feedsDot(Value tile) {
   return false;
 }
 
-bool suitsSums(DotOp op, const Layout &result) {
+bool suitsAccumulator(DotOp op, const Layout &result) {
   DotSpace space(op);
   const MatrixInstruction *instruction = space.instruction();
   if (!instruction)

@@ -58,7 +58,7 @@ private:
 };
 
 /// Whether the dot's engine can leave its result in this layout.
-bool suitsSums(DotOp op, const Layout &result);
+bool suitsAccumulator(DotOp op, const Layout &result);
 
 /// Whether a warpgroup MMA can read its operand from that buffer.
 bool readsInPlace(DotOp op, DotSpace::Operand operand);

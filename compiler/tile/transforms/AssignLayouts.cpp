@@ -46,10 +46,10 @@ public:
     DenseSet<Operation *> chained = findChainedDots(function);
     function.walk([&](DotOp dot) {
       auto held = ofClasses.find(classes.getLeaderValue(dot));
-      const Layout &layout = ofOps[dot] =
-          dot->hasAttr(asWrittenAttr) && held != ofClasses.end() && suitsSums(dot, held->second)
-              ? held->second
-              : chooseDotLayout(dot, chained.contains(dot));
+      const Layout &layout = ofOps[dot] = dot->hasAttr(asWrittenAttr) && held != ofClasses.end() &&
+                                                  suitsAccumulator(dot, held->second)
+                                              ? held->second
+                                              : chooseDotLayout(dot, chained.contains(dot));
       propose(dot, layout);
       propose(dot.getC(), layout);
     });
