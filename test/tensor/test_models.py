@@ -48,3 +48,12 @@ def test_the_benchmark_puts_estimates_beside_floors(root):
     assert (name, launches) == ("w8a16_decode", "2")
     assert float(floor) == pytest.approx(4096 * 14336 / 3080e3, rel=0.01)
     assert float(estimate) > float(floor)
+
+
+@pytest.mark.filterwarnings("error::heddle.CompileWarning")
+@pytest.mark.parametrize("target", ["sm_90a", "sm_100"])
+def test_a_strategy_whose_last_stage_does_not_fit_gives_no_warning(target):
+    x = jax.ShapeDtypeStruct((8192, 8192), "float32")
+    lowered = jax.jit(lambda x, y: x.T @ y).lower(x, x)
+    heddle.compile(lowered, target, "sim", allow_tf32=True)
+    assert b"tf32" in heddle.emit(lowered, "asm", target, allow_tf32=True)

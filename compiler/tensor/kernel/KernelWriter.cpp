@@ -62,6 +62,7 @@ OwningOpRef<func::FuncOp> KernelWriter::write() {
   OwningOpRef<func::FuncOp> owner = kernel =
       func::FuncOp::create(b.getLoc(), nameOf(nest.kind), b.getFunctionType({}, {}));
   kernel->setAttr(tile::kernelAttr, b.getUnitAttr());
+  tile::setFlag(kernel, tile::generatedAttr);
   kernel->setAttr(tile::numWarpsAttr, b.getI32IntegerAttr(int(strategy.warps)));
   kernel->setAttr(tile::numStagesAttr, b.getI32IntegerAttr(int(strategy.stages)));
   b.setInsertionPointToStart(kernel.addEntryBlock());

@@ -49,6 +49,10 @@ static LogicalResult verifyDisabled(Operation *op, Attribute value) {
   return success();
 }
 
+InFlightDiagnostic warnAuthor(Operation *op) {
+  return nearest<UnitAttr>(op, generatedAttr) ? op->emitRemark() : op->emitWarning();
+}
+
 FileLineColLoc sourceLine(Location location) {
   FileLineColLoc found;
   // A call site lists the callee first.

@@ -13,6 +13,8 @@ constexpr StringLiteral numStagesAttr = "tile.num_stages";
 /// On a function: it is launched; it has passed the tile level and needs this much memory.
 constexpr StringLiteral kernelAttr = "tile.kernel";
 constexpr StringLiteral sharedBytesAttr = "tile.shared_bytes";
+/// On a function: the tensor level wrote it, so no author chose its tiles and stages.
+constexpr StringLiteral generatedAttr = "tile.generated";
 /// On the module: the names of the `Feature`s that are switched off.
 constexpr StringLiteral disabledAttr = "tile.disabled";
 /// On a loop: its author asks for this many copies of the body, or for specialised warps.
@@ -51,6 +53,9 @@ int matrixSideOf(Operation *op);
 
 /// Whether `tile.disabled` leaves it on. The features are listed in TileTypes.td.
 bool isEnabled(Operation *op, Feature feature);
+
+/// For a choice that does not suit the chip: a warning, or a remark if the compiler made it.
+InFlightDiagnostic warnAuthor(Operation *op);
 
 /// The line to blame: the innermost frame of the location outside the language's own library.
 FileLineColLoc sourceLine(Location location);

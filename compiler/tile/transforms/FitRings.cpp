@@ -127,9 +127,9 @@ struct FitRings : impl::FitRingsBase<FitRings> {
                                << rings.stages << " stages, with " << rings.stageBytes
                                << " bytes per stage";
       if (rings.stages < std::min(rings.asked, numStagesOf(rings.loop)))
-        rings.loop->emitWarning() << numStagesOf(rings.loop) << " stages do not fit in the "
-                                  << chip.sharedBytes << " bytes of shared memory on " << chip.name
-                                  << "; using " << rings.stages;
+        warnAuthor(rings.loop) << numStagesOf(rings.loop) << " stages do not fit in the "
+                               << chip.sharedBytes << " bytes of shared memory on " << chip.name
+                               << "; using " << rings.stages;
     }
   }
 };

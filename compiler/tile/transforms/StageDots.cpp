@@ -178,9 +178,9 @@ SmallVector<DotSpace::Operand> chooseBuffered(DotOp op, const DotSpace &space) {
       }))
     return buffered;
   // A conversion goes in rounds, so it needs little room.
-  op.emitWarning() << "this dot's operands take " << bytes << " bytes, but " << chip.name << " has "
-                   << chip.sharedBytes
-                   << " of shared memory; keeping them in registers, which may spill";
+  warnAuthor(op) << "this dot's operands take " << bytes << " bytes, but " << chip.name << " has "
+                 << chip.sharedBytes
+                 << " of shared memory; keeping them in registers, which may spill";
   return {};
 }
 

@@ -1,7 +1,7 @@
 // RUN: heddle-opt %s --import-tensors --tensor-pipeline 2>/dev/null | FileCheck %s
 
 // The sizes are known to be equal, so a kernel takes one. Only the first variant is compiled early.
-// CHECK: func.func @[[ALIGNED:.*]](%arg0: i32 {tile.divisibility = 4 : i32}, %arg1: !llvm.ptr<1> {tile.divisibility = 16 : i32}, %arg2: !llvm.ptr<1> {{[{][^}]*[}]}}, %arg3: !llvm.ptr<1> {{[{][^}]*[}]}}) attributes {tile.kernel
+// CHECK: func.func @[[ALIGNED:.*]](%arg0: i32 {tile.divisibility = 4 : i32}, %arg1: !llvm.ptr<1> {tile.divisibility = 16 : i32}, %arg2: !llvm.ptr<1> {{[{][^}]*[}]}}, %arg3: !llvm.ptr<1> {{[{][^}]*[}]}}) attributes {tile.generated, tile.kernel
 // CHECK: func.func @[[NARROW:.*]](%arg0: i32, {{.*}}plan.fallback
 // CHECK: func.func @[[WIDE:.*]](%arg0: i64, {{.*}}plan.fallback
 // CHECK: plan.func "main"
