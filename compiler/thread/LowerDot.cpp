@@ -76,7 +76,8 @@ private:
 
     // The instruction places the warps of a warpgroup itself.
     BitList groups(layout.bases(Layout::Lane).size() + space.instruction()->groupWarps.size());
-    for (Bits basis : llvm::drop_begin(layout.threadBases(), groups.size()))
+    BitList threads = layout.threadBases();
+    for (Bits basis : llvm::drop_begin(threads, groups.size()))
       groups.push_back(bytesTo(basis));
     panels.start.pointer = l.scalar(value);
     if (unite(groups))

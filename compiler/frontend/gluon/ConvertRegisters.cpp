@@ -22,7 +22,8 @@ LogicalResult convertSlice(Converter &c, SliceOp op) {
     first |= offset << whole.shift(dim);
   }
   Value tile = c.held(op.getSrc());
-  for (Bits bit : llvm::reverse(splitBits(whole.all() & ~own))) {
+  BitList lacking = splitBits(whole.all() & ~own);
+  for (Bits bit : llvm::reverse(lacking)) {
     Type half = tile::tileOf(tile).clone({tile::tileOf(tile).getNumElements() / 2});
     tile = tile::SplitOp::create(c, half, half, tile::moveBitsLast(c, tile, bit))
                .getResult((first & bit) != 0);
