@@ -58,11 +58,12 @@ test-oldest: build build/oldest/torch build/triton-3.6/triton
 # The binding and the command of `build` load the sanitized libheddle.so in place of their own.
 # LLVM's headers poison memory that its libraries, which have no sanitizer, would never unpoison.
 test-sanitizers: export ASAN_OPTIONS = allow_user_poisoning=0:detect_container_overflow=0:detect_leaks=0:detect_odr_violation=0
+test-sanitizers: export LD_LIBRARY_PATH = $(dir $(ASAN))
 test-sanitizers: build
 	cmake --preset sanitizers
 	cmake --build build-sanitizers -j $(JOBS) --target heddle_package heddle-opt
 	$(VENV)/lit -sv build-sanitizers/test/lit
-	LD_PRELOAD=$(ASAN):libstdc++.so.6:$(abspath build-sanitizers/lib/libheddle.so) $(VENV)/pytest -q -n $(JOBS) $(SANITIZED_TESTS)
+	LD_PRELOAD=$(ASAN):libstdc++.so.6:$(abspath build-sanitizers/lib/libheddle.so) $(VENV)/pytest -q -n $(JOBS) --capture=sys $(SANITIZED_TESTS)
 
 lint: build .venv/has-lint build/OwnCodeOnly.so
 	@cmake/install-debian-packages $(LINT_PACKAGES)
