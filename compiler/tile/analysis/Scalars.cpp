@@ -7,6 +7,11 @@ using namespace arith;
 /// A longer sum, or a longer product, is left as an atom.
 constexpr size_t maxTerms = 32, maxDegree = 8;
 
+static scf::ForOp loopOf(Value value) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  return argument ? dyn_cast<scf::ForOp>(argument.getOwner()->getParentOp()) : nullptr;
+}
+
 //===--- Polynomials ---===//
 
 Polynomial Scalars::atomFor(Value value) {
@@ -29,8 +34,9 @@ Polynomial Scalars::modular(Value value) {
 
 Polynomial Scalars::exact(Value value) {
   Polynomial polynomial = modular(value);
+  scf::ForOp loop = loopOf(value);
   if (lowBitsOnly || elementBytes(value) == 8 || matchPattern(value, m_Constant()) ||
-      scf::getForInductionVarOwner(value) || polynomial == atomFor(value))
+      (loop && value == loop.getInductionVar()) || polynomial == atomFor(value))
     return polynomial;
   return requireInt32(polynomial) ? polynomial : atomFor(value);
 }
@@ -38,7 +44,7 @@ Polynomial Scalars::exact(Value value) {
 Polynomial Scalars::expand(Value value) {
   if (std::optional<int64_t> constant = getConstantIntValue(value))
     return *constant;
-  if (scf::ForOp loop = scf::getForInductionVarOwner(value)) {
+  if (scf::ForOp loop = loopOf(value); loop && value == loop.getInductionVar()) {
     if (!lowBitsOnly && loop.getUnsignedCmp() && !measureIterations(loop))
       requireOrder(host.constant(1), host.constant(0));
     Polynomial first = exact(loop.getLowerBound());
@@ -46,7 +52,7 @@ Polynomial Scalars::expand(Value value) {
   }
   if (elementBytes(value) < 4)
     return atomFor(value);
-  if (auto loop = dyn_cast<scf::ForOp>(definerOf(value)); loop && isa<BlockArgument>(value))
+  if (scf::ForOp loop = loopOf(value))
     return expandCarried(loop, cast<BlockArgument>(value));
   Operation *op = value.getDefiningOp();
   if (isa_and_nonnull<TruncIOp, ExtSIOp>(op))
@@ -152,8 +158,8 @@ std::optional<Scalars::Range> Scalars::measure(Value atom) {
     Value value = host.valueOf(atom);
     return Range{value, value};
   }
-  if (scf::ForOp loop = scf::getForInductionVarOwner(atom))
-    return measureIterations(loop);
+  if (scf::ForOp loop = loopOf(atom))
+    return atom == loop.getInductionVar() ? measureIterations(loop) : std::nullopt;
   Operation *op = atom.getDefiningOp();
   if (auto id = dyn_cast_or_null<ProgramIdOp>(op))
     return Range{host.constant(0),

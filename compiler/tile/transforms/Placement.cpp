@@ -317,6 +317,13 @@ private:
   DenseMap<unsigned, Line> starts;
 };
 
+Placement place(ImplicitLocOpBuilder &b, const Window &window) {
+  auto loop = dyn_cast<scf::ForOp>(window.access->getParentOp());
+  if (Placer steady(b, window, loop); loop && isa<LoadOp>(window.access) && steady.isSteady())
+    return steady.run();
+  return Placer(b, window, nullptr).run();
+}
+
 /// The part of a block that starts `shift` elements along a dimension.
 Value partOf(ImplicitLocOpBuilder &b, BlockOp whole, RankedTensorType part, unsigned dim,
              int64_t shift) {
@@ -337,9 +344,7 @@ Value partOf(ImplicitLocOpBuilder &b, BlockOp whole, RankedTensorType part, unsi
 } // namespace
 
 Value TmaAccess::createWindow(ImplicitLocOpBuilder &b, RankedTensorType part, int64_t shift) const {
-  auto loop = dyn_cast<scf::ForOp>(window.access->getParentOp());
-  bool isSteady = loop && isa<LoadOp>(window.access) && Placer(b, window, loop).isSteady();
-  Placement placement = Placer(b, window, isSteady ? loop : nullptr).run();
+  Placement placement = place(b, window);
   SmallVector<Value> coordinates;
   SmallVector<int32_t> dims;
   SmallVector<int64_t> box;
