@@ -8,6 +8,7 @@ import triton
 import triton.language as tl
 from launch import poisoned
 from triton import cdiv
+from triton.tools.tensor_descriptor import TensorDescriptor
 from workloads import WORKLOADS
 
 # Each feature, and what shows it in the PTX of which workload.
@@ -101,6 +102,31 @@ def multiply_in_clusters(run, m, n, k, disable=""):
 def test_clusters_at_any_size_on_any_device(run, monkeypatch, sms, sizes):
     monkeypatch.setenv("HEDDLE_SIM_SMS", str(sms))
     multiply_in_clusters(run, *sizes)
+
+
+@triton.jit
+def rotated_matmul(a, b, c, steps, skew, stride, K: tl.constexpr, WRAPS: tl.constexpr):
+    program = tl.program_id(0)
+    row, total = program * skew, tl.zeros((128, 128), tl.float32)
+    for step in range(steps):
+        total = tl.dot(a.load([program * 128, step * 64]), b.load([row, 0]), total)
+        row = (row + 64) % K if WRAPS else row + 64 + program * stride
+    c.store([program * 128, 0], total.to(tl.float16))
+
+
+@pytest.mark.parametrize(
+    ("skew", "stride", "wraps"), [(64, 0, True), (64, 0, False), (0, 8, False)]
+)
+def test_a_cluster_shares_no_load_whose_carried_offset_differs(run, skew, stride, wraps):
+    a, b = (torch.randint(-2, 3, shape).half() for shape in ((512, 256), (512, 128)))
+    c = poisoned(512, 128, like=a)
+    boxes = [(a, [128, 64]), (b, [64, 128]), (c, [128, 128])]
+    descriptors = [TensorDescriptor.from_tensor(*each) for each in boxes]
+    run(rotated_matmul, (4,), *descriptors, 4, skew, stride, 256, wraps)
+    for program, (rows, result) in enumerate(zip(a.split(128), c.split(128), strict=True)):
+        starts = [program * skew + step * (64 + program * stride) for step in range(4)]
+        picked = torch.cat([b[start % 256 if wraps else start :][:64] for start in starts])
+        assert torch.equal(result.float(), rows.float() @ picked.float())
 
 
 def test_a_cluster_fetches_a_common_operand_once(run):

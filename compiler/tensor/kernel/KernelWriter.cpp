@@ -226,9 +226,9 @@ static Index withoutCounters(const Algebra &algebra, const Index &index) {
   for (const auto &[product, coefficient] : index.terms) {
     Value value = product.size() == 1 ? algebra.atom(product[0]).value : Value();
     scf::ForOp loop = value ? scf::getForInductionVarOwner(value) : nullptr;
-    auto end =
-        loop ? getConstantIntValue(coefficient > 0 ? loop.getUpperBound() : loop.getLowerBound())
-             : std::nullopt;
+    std::optional<int64_t> end;
+    if (loop && value == loop.getInductionVar())
+      end = getConstantIntValue(coefficient > 0 ? loop.getUpperBound() : loop.getLowerBound());
     most = most + (end && llvm::isInt<32>(*end) && llvm::isInt<32>(coefficient)
                        ? Index(coefficient * (coefficient > 0 ? *end - 1 : *end))
                        : Index(product, coefficient));

@@ -155,9 +155,11 @@ private:
     return CmpIOp::create(b, CmpIPredicate::eq, asInteger(x), asInteger(y));
   }
 
-  /// Whether a carried value starts and steps alike in every program.
+  /// Whether a loop's argument starts and steps alike in every program, as its counter does.
   bool isSameForAll(BlockArgument carried) {
     auto owner = cast<scf::ForOp>(carried.getOwner()->getParentOp());
+    if (carried == owner.getInductionVar())
+      return true;
     auto step = owner.getTiedLoopYieldedValue(carried)->get().getDefiningOp<AddIOp>();
     return step && step.getLhs() == carried && isUniform(step.getRhs()) &&
            isUniform(owner.getTiedLoopInit(carried)->get());
@@ -168,7 +170,7 @@ private:
     if (auto found = ofPartner.find(value); found != ofPartner.end())
       return found->second;
     Operation *op = value.getDefiningOp();
-    if (loop.isDefinedOutsideOfLoop(value) || scf::getForInductionVarOwner(value))
+    if (loop.isDefinedOutsideOfLoop(value))
       return value;
     if (!op)
       return isSameForAll(cast<BlockArgument>(value)) ? value : Value();
